@@ -1,0 +1,209 @@
+"""Every setting of a run, as one typed and frozen config. The defaults are the `textbook` preset's."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from mlpcls import limits
+
+GENERATED = ("moons", "circles", "xor", "spirals", "blobs")
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _whole(value: Any) -> Any:
+    """Let `1e3` stand for 1000."""
+    if isinstance(value, str) and "e" in value.lower() and value[0].isdigit():
+        return float(value)
+    return _lower(value)
+
+
+def _named_dataset(value: Any) -> Any:
+    if isinstance(value, str):
+        return {"path" if "." in value or "/" in value else "name": value}
+    return value
+
+
+Lower = BeforeValidator(_lower)
+Whole = BeforeValidator(_whole)
+Count = Annotated[int, Field(ge=1, le=10**12), Whole]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Positive = Annotated[float, Field(gt=0, le=1e30)]
+Amount = Annotated[float, Field(ge=0, le=1e30)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[str | int] | str | int)]
+Widths = Annotated[tuple[Count, ...], BeforeValidator(_as_list, json_schema_input_type=list[Count] | Count)]
+Builtin = Literal["moons", "circles", "xor", "spirals", "blobs", "iris", "wine", "digits", "breast_cancer"]
+Activation = Literal["sigmoid", "tanh", "relu", "leaky_relu", "selu", "identity"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+class Reading(Settings):
+    """Overrides for what is detected in a table file."""
+
+    sheet: str | None = None
+    """The Excel sheet's name. Default: the one that holds the target."""
+    encoding: str | None = None
+    """The text encoding, such as `utf-8`, `gbk` or `cp1252`. Default: detected."""
+    separator: Annotated[str, Field(pattern=r'^(tab|space|[^"\r\n])$')] | None = None
+    """One character, `tab` or `space`. Default: detected."""
+    header: bool | None = None
+    """Whether the first row names the columns. Default: detected."""
+    decimal: Annotated[Literal["point", "comma"], Lower] | None = None
+    """The decimal mark. Default: detected."""
+    dayfirst: bool | None = None
+    """Whether 03/04/2020 is in April. Default: detected."""
+    gap_labels: Annotated[Literal["skip", "keep"], Lower] | None = None
+    """What `NA`, `?` and the like mean among text labels: rows to skip, or a class to keep. Default: stop and ask."""
+
+
+class Dataset(Reading):
+    name: Annotated[Builtin, Lower] | None = None
+    """A built-in data set."""
+    path: str | None = None
+    """A table file, relative to the YAML file."""
+    split: tuple[Amount, Amount, Amount] | None = None
+    """Train, dev and test rows, as counts or fractions. Default: 0.64, 0.16, 0.2, or 0.8, 0.2, 0 with `test_path`."""
+    seed: Seed = 0
+    """Moves generated points, the split and the folds."""
+    n_samples: Annotated[int, Field(ge=4, le=limits.ROWS), Whole] | None = None
+    """How many points to generate. Default: the sum of the split's counts, or 1,000."""
+    noise: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    """The spread of the noise on generated points. Default: 0.1, but 1 for `blobs` and 0.03 for `spirals`."""
+    centers: Annotated[int, Field(ge=2, le=limits.CLASSES)] | tuple[tuple[float, ...], ...] | None = None
+    """For `blobs`: how many, or a point for each. Default: 3."""
+    target: str | int | None = None
+    """The column of labels: a name, or a position from 0 (negative counts from the end)."""
+    drop: Names = ()
+    """Columns to leave out."""
+    categorical: Names = ()
+    """Columns to use as categories, whatever they look like. List the target to have it taken as classes."""
+    numeric: Names = ()
+    """Columns to use as numbers, whatever they look like. Other text in them is a gap."""
+    test_path: str | None = None
+    """A second table that holds the test rows."""
+    group: str | None = None
+    """A column, not a feature, whose equal values stay together in every split and fold."""
+    order: str | None = None
+    """A column of numbers or dates, not a feature: the oldest rows train and the newest test."""
+    spellings: Annotated[Literal["auto", "merge", "keep"], Lower] = "auto"
+    """Whether labels and categories that differ only in letter case are one."""
+
+    def foreign_keys(self) -> set[str]:
+        """The keys that mean nothing for this kind of data set."""
+        if self.path is not None:
+            return {"name", "n_samples", "noise", "centers"}
+        own = {"name", "split", "seed"} | ({"n_samples", "noise"} if self.name in GENERATED else set())
+        return set(Dataset.model_fields) - own - ({"centers"} if self.name == "blobs" else set())
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.name is None) == (self.path is None):
+            raise ValueError("give either `name` or `path`")
+        if foreign := sorted(self.foreign_keys() & set(self.model_dump(exclude_defaults=True))):
+            raise ValueError(f"{', '.join(foreign)} can't be set for {self.name or 'a file'}")
+        if self.path is not None and self.target is None:
+            raise ValueError("name the column of labels with --target COLUMN, or with `target`")
+        if isinstance(self.centers, tuple):
+            widths = {len(center) for center in self.centers}
+            if not 2 <= len(self.centers) <= limits.CLASSES or len(widths) > 1 or 0 in widths:
+                raise ValueError("centers must be two or more points of one length")
+        if self.split is not None:
+            if not self.split[0] or not self.split[1]:
+                raise ValueError("split needs both train and dev rows")
+            if abs(sum(self.split) - 1) > 0.011 and not all(part.is_integer() for part in self.split):
+                raise ValueError("split must be three whole counts, or three fractions that add up to 1")
+            if self.test_path is not None and self.split[2]:
+                raise ValueError("test_path holds the test rows, so the last part of split must be 0")
+        return self
+
+
+class Config(Settings):
+    dataset: Annotated[Dataset, BeforeValidator(_named_dataset, json_schema_input_type=Builtin | Dataset | str)]
+    """A built-in's name, or a mapping of the keys below."""
+    preset: Annotated[Literal["textbook", "tabular"], Lower] | None = None
+    """Fills in the keys left unsaid. Default: `textbook` for built-ins, `tabular` for files."""
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """Names the run folder. Default: the file's stem."""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda|cuda:\d{1,3})$"), Lower] = "auto"
+    """`auto`, `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU for large jobs only."""
+    engine: Annotated[Literal["auto", "autograd", "backprop"], Lower] = "auto"
+    """What takes the steps. `auto` takes the compiled `backprop` unless the job is tiny or runs on a GPU."""
+    seed: Seed = 0
+    """Moves the initial weights, batch order and dropout, never the data."""
+    hidden_size: Annotated[Widths, Field(max_length=limits.LAYERS)] = (16,)
+    """A width or a list of widths. `[]` is logistic or softmax regression."""
+    activation: Annotated[Activation, Lower] = "tanh"
+    """The hidden layers' activation."""
+    init: Annotated[Literal["torch", "normal", "xavier", "he", "zeros", "tabular"], Lower] = "torch"
+    """The initial weights. `tabular` is N(0, 1/fan_in) with N(0, 1) biases and a last layer of zeros."""
+    init_std: Positive = 1.0
+    """The spread of `init: normal`."""
+    bias_init: Annotated[float, Field(ge=-1e30, le=1e30)] | None = None
+    """A constant for the biases. Default: 0, but random under `init: torch` and `init: tabular`."""
+    bias: bool = True
+    """`false` drops the biases."""
+    loss: Annotated[Literal["auto", "bce", "cross_entropy"], Lower] = "auto"
+    """`auto` is BCEWithLogits on one logit for two classes, and CrossEntropy otherwise."""
+    optimizer: Annotated[Literal["sgd", "adamw"], Lower] = "sgd"
+    """The update rule, as PyTorch defines it."""
+    lr: Positive = 0.2
+    """The learning rate. Its default follows the optimizer."""
+    momentum: Share = 0.9
+    """SGD's momentum, or AdamW's first beta."""
+    beta2: Share = 0.999
+    """AdamW's second beta."""
+    weight_decay: Amount = 0.0
+    """An L2 term under SGD; decoupled decay under AdamW."""
+    schedule: Annotated[Literal["constant", "cosine"], Lower] = "constant"
+    """How the learning rate moves from step to step. `cosine` ends at 0."""
+    warmup: Share = 0.0
+    """The share of the steps over which the learning rate first rises from 0."""
+    layer_rates: bool = False
+    """Gives each kind of parameter its own multiple of `lr` and `weight_decay`. Made for AdamW."""
+    epochs: Annotated[int, Field(ge=1, le=limits.EPOCHS), Whole] = 1000
+    """Passes over the training rows."""
+    batch_size: Annotated[Count | Literal["full", "auto"], Whole] = "auto"
+    """Rows per step. Under `textbook`, `auto` is `full` up to 5,000 training rows."""
+    shuffle: bool = True
+    """`false` takes the batches in the data's order."""
+    patience: Count | None = None
+    """Stops a member after this many epochs without a better checkpoint."""
+    dropout: Share = 0.0
+    """The chance that a hidden unit is dropped in a training step."""
+    label_smoothing: Share = 0.0
+    """The share of each label that is spread evenly over all classes."""
+    class_weight: Annotated[Literal["balanced"] | dict[str, Positive] | None, Lower] = None
+    """`balanced`, or a mapping from label to weight, in which labels left out weigh 1."""
+    monitor: Annotated[Literal["accuracy", "balanced_accuracy", "loss"], Lower] = "accuracy"
+    """What picks the checkpoint on the dev rows. Ties go to the lower dev loss."""
+    folds: Annotated[int, Field(ge=1, le=limits.FOLDS)] = 1
+    """Deals the train and dev rows into this many folds, trains a member for each, and averages them."""
+    scaling: Annotated[Literal["none", "standard", "robust"], Lower] = "standard"
+    """How numbers are scaled. Generated points default to `none`."""
+    embedding: Annotated[int, Field(ge=0, le=1024)] = 0
+    """Learnt cosine waves per numeric column. 0 turns the embedding off."""
+    input_scale: bool = False
+    """Learns a factor for each input of the first layer."""
+    calibrate: bool = False
+    """Fits one temperature to the dev rows, so that probabilities match frequencies."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values that validate back to this config."""
+        return self.model_dump(mode="json", exclude={"dataset": self.dataset.foreign_keys()})

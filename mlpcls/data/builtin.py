@@ -1,0 +1,36 @@
+"""The built-in data sets."""
+
+import numpy as np
+
+from mlpcls import limits
+from mlpcls.config import GENERATED, Dataset
+
+
+def load_builtin(spec: Dataset) -> tuple[np.ndarray, np.ndarray, list[str], list[str]]:
+    """Features, labels, feature names and class names. The spec must be complete: see `presets.complete_dataset`."""
+    from sklearn import datasets
+
+    if spec.name not in GENERATED:
+        data = getattr(datasets, f"load_{spec.name}")()
+        return data.data, data.target, list(map(str, data.feature_names)), list(map(str, data.target_names))
+
+    assert spec.n_samples is not None and spec.noise is not None
+    n, noise, rng = spec.n_samples, spec.noise, np.random.default_rng(spec.seed)
+    match spec.name:
+        case "moons":
+            points, labels = datasets.make_moons(n, noise=noise, random_state=spec.seed)
+        case "circles":
+            points, labels = datasets.make_circles(n, noise=noise, factor=0.5, random_state=spec.seed)
+        case "blobs":
+            centers = np.array(spec.centers) if isinstance(spec.centers, tuple) else spec.centers
+            limits.require_memory(32 * n * np.size(np.atleast_2d(centers)[0]), "dataset.n_samples")
+            points, labels = datasets.make_blobs(n, centers=centers, cluster_std=noise, random_state=spec.seed)
+        case "xor":
+            corners = rng.permutation(n)[:, None] >> np.arange(2) & 1
+            points, labels = 2.0 * corners - 1 + rng.normal(0, noise, (n, 2)), corners[:, 0] ^ corners[:, 1]
+        case _:
+            labels, radius = rng.permutation(n) % 2, np.sqrt(rng.uniform(0.01, 1, n))
+            angle = np.pi * (3 * radius + labels)  # two arms of one and a half turns
+            points = radius[:, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1) + rng.normal(0, noise, (n, 2))
+    classes, labels = np.unique(labels, return_inverse=True)
+    return points, labels, [f"x{j + 1}" for j in range(points.shape[1])], list(map(str, classes))

@@ -1,0 +1,199 @@
+"""Columns to the network's input rows. All of it is fitted on training rows, and stored in the model file."""
+
+import collections
+import dataclasses
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlpcls.data import spelling
+from mlpcls.data.columns import Column, Format, Text
+from mlpcls.data.dataset import Data
+from mlpcls.errors import InputError, brief
+from mlpcls.shape import MOST_ONE_HOT
+
+UNKNOWN = -1
+MOST_LEVELS = 2_000  # the most frequent; rarer ones read as unknown
+SOFT_LIMIT = 3.0  # what robust scaling squeezes outliers towards
+HARD_LIMIT = 1e6  # keeps any scaled number, and its square, finite in float32
+IDENTIFIER = "identifier"
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(no|nr|#|idx|index|row|rownames|key|serial|unnamed: 0|__index_level_0__)\.?$"
+    r"|^(row|case|record|serial|sample|customer|account|sl|sr|s)[\W_]*(code[\W_]*)?(no|nr|num|number)\.?$)|[a-z]I[dD]$|编号|序号"
+)
+
+
+@dataclass(frozen=True)
+class Number:
+    name: str
+    format: Format
+    median: float  # what a gap becomes
+    center: float
+    scale: float
+    flags_gaps: bool  # training had gaps here, so the network is told of them
+
+
+@dataclass(frozen=True)
+class Category:
+    name: str
+    codes: dict[str, int]  # every spelling seen in training. "" stands for any gap.
+
+    @functools.cached_property
+    def match(self) -> spelling.Matcher:
+        return spelling.Matcher(self.codes)
+
+    def code(self, text: str) -> int:
+        code = self.match("" if spelling.is_gap(text) else text)
+        return UNKNOWN if code is None else code
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """An encoded row is the scaled numbers, a code for each category, then a code for each number that flags gaps."""
+
+    numbers: list[Number]
+    categories: list[Category]
+    dropped: dict[str, str]  # column -> why
+    squeezes: bool
+    target: str
+    layout: list[str]
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        of_categories = [max(category.codes.values()) + 1 for category in self.categories]
+        return (*of_categories, *(1 for number in self.numbers if number.flags_gaps))
+
+    @property
+    def formats(self) -> dict[str, Format]:
+        return {number.name: number.format for number in self.numbers} | {
+            category.name: Format("text") for category in self.categories
+        }
+
+    @property
+    def sources(self) -> list[str]:
+        """The column behind each value of an encoded row."""
+        return [*self.formats, *(number.name for number in self.numbers if number.flags_gaps)]
+
+    def encode(self, columns: Mapping[str, Column], unseen: collections.Counter[str] | None = None) -> np.ndarray:
+        """`unseen` counts, per column, the cells whose category the model doesn't know."""
+        encoded = np.empty((len(next(iter(columns.values()))), len(self.sources)), np.float32)
+        flag = len(self.numbers) + len(self.categories)
+        for j, number in enumerate(self.numbers):
+            values = np.asarray(columns[number.name])
+            encoded[:, j] = self.scale(number, values)
+            if number.flags_gaps:
+                encoded[:, flag], flag = np.where(np.isnan(values), 0, UNKNOWN), flag + 1
+        for j, category in enumerate(self.categories, start=len(self.numbers)):
+            text = columns[category.name]
+            assert isinstance(text, Text)
+            encoded[:, j] = text.map([category.code(value) for value in text.values])
+            if unseen is not None:
+                is_gap = text.map([spelling.is_gap(value) for value in text.values])
+                unseen += {category.name: int(((encoded[:, j] == UNKNOWN) & ~is_gap).sum())}  # type: ignore[arg-type]
+        return encoded
+
+    def scale(self, number: Number, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            z = (np.where(np.isnan(values), number.median, values) - number.center) / number.scale
+        z = z.clip(-HARD_LIMIT, HARD_LIMIT)
+        return z / np.sqrt(1 + (z / SOFT_LIMIT) ** 2) if self.squeezes else z
+
+    def unscale(self, number: Number, z: np.ndarray) -> np.ndarray:
+        z = z.astype(float)
+        if self.squeezes:
+            z = z / np.sqrt(np.maximum(1 - (z / SOFT_LIMIT) ** 2, 1e-7))
+        return z * number.scale + number.center
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Encoder":
+        numbers = [Number(**number | {"format": Format(**number["format"])}) for number in stored["numbers"]]
+        categories = [Category(**category) for category in stored["categories"]]
+        return cls(**{**stored, "numbers": numbers, "categories": categories})
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str) -> Encoder:
+    numbers, categories, dropped = [], [], dict(data.set_aside)
+    for name, whole in data.columns.items():
+        column, may_drop = whole[rows], name not in data.declared
+        if isinstance(column, Text):
+            counts = column.counts()
+            if may_drop and (why := _why_not_a_category(name, counts)):
+                dropped[name] = why
+            elif len(set((codes := _category_codes(name, counts, spellings)).values())) < 2:
+                dropped[name] = "constant"
+            else:
+                categories.append(Category(name, codes))
+            continue
+        values = column[~np.isnan(column)]
+        has_gaps = len(values) < len(column)
+        if not len(values) or (values.min() == values.max() and not has_gaps):
+            dropped[name] = "constant" if len(values) else "empty"
+        elif may_drop and not has_gaps and _is_numeric_identifier(name, values, data.row_numbers[rows], data.layout):
+            dropped[name] = IDENTIFIER
+        else:
+            numbers.append(Number(name, data.formats[name], *_statistics(name, values, scaling), has_gaps))
+    if not numbers and not categories:
+        reasons = brief(f"{name} ({why})" for name, why in dropped.items()) or "the target is the only one"
+        raise InputError(f"No column is left to learn from: {reasons}.")
+    return Encoder(numbers, categories, dropped, scaling == "robust", data.target, data.layout)
+
+
+def _statistics(name: str, values: np.ndarray, scaling: str) -> tuple[float, float, float]:
+    """The median, and the centre and scale."""
+    if np.abs(values).max() > 1e150:
+        raise InputError(f"column {name!r} has numbers beyond ±1e150, which is too large to compute with.")
+    low, lower, median, upper, high = map(float, np.quantile(values, [0, 0.25, 0.5, 0.75, 1]))
+    if scaling == "none":
+        return median, 0.0, 1.0
+    if scaling == "standard":
+        return median, float(values.mean()), float(values.std()) or 1.0
+    return median, median, (upper - lower) or (high - low) / 2 or 1.0
+
+
+def _is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray, layout: list[str]) -> bool:
+    """Distinct values aren't enough. It must count the rows, or be named or placed like an identifier."""
+    if len(values) < 5 or (values % 1).any():
+        return False
+    offsets = values - row_numbers
+    if offsets.min() == offsets.max() and offsets[0] in (0, -1):
+        return True
+    if not IDENTIFIER_NAME.search(name) and not (name == layout[0] == "column_0" and len(layout) > 2):
+        return False
+    is_distinct = len(np.unique(values)) >= 0.9 * len(values)
+    # A first column with no name may be a measurement, unless it counts upwards or is a long serial number.
+    return is_distinct and (name != "column_0" or bool((np.diff(values) > 0).all()) or values.min() >= 1000 and np.median(values) >= 1e5)
+
+
+def _why_not_a_category(name: str, counts: Mapping[str, int]) -> str | None:
+    filled = {text: n for text, n in counts.items() if not spelling.is_gap(text)}
+    n_rows = sum(filled.values())
+    if not filled:
+        return "empty"
+    if len(filled) < 8:
+        return None
+    is_prose = np.mean([max(text.count(" ") + 1, len(text.encode()) // 12) for text in filled]) >= 5
+    distinct = len(filled) / n_rows
+    if is_prose and distinct > 0.5:
+        return "free text"
+    return IDENTIFIER if distinct > 0.9 or (distinct > 0.5 and IDENTIFIER_NAME.search(name)) else None
+
+
+def _category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict[str, int]:
+    """Codes in order of frequency. Among many values, those seen once teach nothing and would name their rows."""
+    filled = {text: n for text, n in counts.items() if not spelling.is_gap(text)}
+    usual = spelling.usual_spellings(filled, spellings, name) | {"": ""}
+    sizes: collections.Counter[str] = collections.Counter()
+    for text, n in counts.items():
+        sizes[usual.get(text, "")] += n
+    levels = sorted(sizes, key=lambda text: (-sizes[text], text.casefold()))[:MOST_LEVELS]
+    if len(levels) > MOST_ONE_HOT:
+        levels = [text for text in levels if sizes[text] > 1]
+    codes = {text: code for code, text in enumerate(levels)}
+    return {text: codes[level] for text, level in usual.items() if level in codes}

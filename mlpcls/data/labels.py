@@ -1,0 +1,73 @@
+"""The target column as classes."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlpcls import limits
+from mlpcls.data import spelling
+from mlpcls.data.columns import Text
+from mlpcls.errors import InputError, brief
+
+NO_LABEL = -1
+MANY_CLASSES = 20
+
+
+def find_classes(target: Text, name: str, spellings: str, gap_labels: str | None, is_declared: bool) -> tuple[list[str], np.ndarray]:
+    """The classes in order, and each row's class or NO_LABEL. `is_declared` waives the tests for a measurement."""
+    counts = target.counts()
+    counts = {text: counts[text] for text in counts.keys() - _gaps(list(counts), name, gap_labels)}
+    values = [_as_number(text) for text in counts]
+    is_numeric = None not in values
+    if not is_declared:
+        _refuse_if_not_classes(name, np.array(list(counts.values())), np.array(values) if is_numeric else None)
+    limits.require_at_most(len(counts) // 4, limits.CLASSES * 4, f"target {name!r}: classes")
+    usual = spelling.usual_spellings(counts, spellings, name)
+    classes = sorted(set(usual.values()), key=lambda text: (_as_number(text) if is_numeric else text.casefold(), text))
+    limits.require_at_most(len(classes), limits.CLASSES, f"target {name!r}: classes")
+    if len(classes) < 2:
+        found = f"only one class, {classes[0]!r}" if classes else "no labels"
+        raise InputError(f"target {name!r} has {found}. A classifier needs two classes or more.")
+    index = {text: i for i, text in enumerate(classes)}
+    return classes, target.map([index[usual[text]] if text in usual else NO_LABEL for text in target.values])
+
+
+def match_classes(target: Text, name: str, classes: Sequence[str], gap_labels: str | None) -> np.ndarray:
+    """Each row's place among a trained model's classes, or NO_LABEL."""
+    match = spelling.Matcher({text: i for i, text in enumerate(classes)})
+    codes = {text: match(text) for text in target.values}
+    unknown = [text for text, code in codes.items() if code is None]
+    if strangers := set(unknown) - _gaps([*unknown, *(text for text in classes if not spelling.is_gap(text))], name, gap_labels):
+        raise InputError(f"target {name!r} has labels that training never saw: {brief(sorted(strangers))}. The classes are {brief(classes)}.")
+    return target.map([NO_LABEL if code is None else code for code in codes.values()])
+
+
+def _gaps(texts: list[str], name: str, gap_labels: str | None) -> set[str]:
+    words = {text for text in texts if text and spelling.is_gap(text)}
+    if gap_labels == "keep":
+        return {""}
+    if words and gap_labels is None and any(_as_number(text) is None for text in set(texts) - words - {""}):
+        raise InputError(
+            f"target {name!r}: {brief(map(repr, sorted(words)))} could be a class or a missing label. "
+            "Set dataset.gap_labels to keep or skip."
+        )
+    return words | {""}
+
+
+def _as_number(text: str) -> float | None:
+    return float(text.replace(",", ".")) if re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?", text) else None
+
+
+def _refuse_if_not_classes(name: str, sizes: np.ndarray, values: np.ndarray | None) -> None:
+    n_rows, n_classes = sizes.sum(), len(sizes)
+    is_fractional = values is not None and (values % 1 != 0).any()
+    is_scattered = n_classes > n_rows / 2 and n_classes > 5
+    # Classes numbered 0 to 99 are of like sizes. Ages and counts thin out.
+    is_spread = values is not None and n_classes > MANY_CLASSES and (is_fractional or sizes.max() > 10 * sizes.min() or np.ptp(values) > 2 * n_classes)
+    if is_scattered or is_spread:
+        kind = "an identifier" if values is None or (n_classes == n_rows and not is_fractional) else "a measurement"
+        raise InputError(
+            f"target {name!r} looks like {kind}, not a class: it has {n_classes:,} different values in {n_rows:,} rows. "
+            "If they are classes, list the target in dataset.categorical."
+        )

@@ -1,0 +1,214 @@
+"""A text file or an Excel sheet as blocks of rows of cells. What the rows mean is `table.py`'s job."""
+
+import csv
+import datetime
+import gzip
+import io
+import itertools
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, cast
+
+import numpy as np
+import polars as pl
+
+from mlpcls import limits
+from mlpcls.config import Reading
+from mlpcls.errors import InputError, brief, suggest
+from mlpcls.files import GUARDED_FORMULA
+
+BLOCK_CHARACTERS = 2**23
+SEPARATOR_NAMES = {"tab": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows of any length. Cells are stripped, and lie in one series so that each operation is one call."""
+
+    cells: pl.Series
+    lengths: np.ndarray
+    lines: np.ndarray  # each row's line in the file, from 1
+
+    @classmethod
+    def of(cls, cells: pl.Series, lengths: np.ndarray, lines: np.ndarray) -> "Block":
+        cells = cells.str.strip_chars()
+        if cells.str.starts_with("'").any():
+            cells = cells.str.replace(GUARDED_FORMULA, "$1")
+        return cls(cells, lengths.astype(np.int64), lines)
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Sequence[str]], lines: Sequence[int]) -> "Block":
+        cells = pl.Series(list(itertools.chain.from_iterable(rows)), dtype=pl.String)
+        return cls.of(cells, np.array([len(row) for row in rows]), np.array(lines))
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def n_filled(self) -> np.ndarray:
+        return np.add.reduceat((self.cells != "").to_numpy(), self.starts, dtype=np.int64)
+
+    def row(self, index: int) -> list[str]:
+        return self.cells.slice(int(self.lengths[:index].sum()), int(self.lengths[index])).to_list()
+
+
+def text_blocks(path: Path, reading: Reading, decimal_hints: list[str]) -> Iterator[Block]:
+    """Appends the decimal mark that the separator implies, if it implies one, to `decimal_hints`."""
+    encoding = reading.encoding or _detect_encoding(path)
+    try:
+        with io.TextIOWrapper(_open(path), encoding=encoding) as file:
+            yield from _split_text(file, path, reading, decimal_hints)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"{path}: can't be read as {encoding} text ({error}). Set dataset.encoding.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path}: the compressed file is damaged or cut short ({error}).") from None
+
+
+def _open(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _detect_encoding(path: Path) -> str:
+    """Shows the detector the first lines and the first that aren't ASCII, however far down those are."""
+    import chardet
+
+    head, telling, size = b"", b"", 0
+    try:
+        with _open(path) as file:
+            while chunk := file.read(2**22) + file.readline(2**16):
+                head, size = head or chunk[:4096], size + len(chunk)
+                if path.suffix.lower() == ".gz":
+                    limits.require_at_most(size, limits.UNPACKED_BYTES, f"{path}: unpacked bytes")
+                if len(telling) < 2**15 and not chunk.isascii():
+                    telling += b"".join(line for line in chunk.splitlines(keepends=True) if not line.isascii())
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path}: the compressed file is damaged or cut short ({error}).") from None
+    sample = head if b"\0" in head else head[: head.rfind(b"\n", 0, 512) + 1] + telling[: 2**15]
+    name = chardet.detect(sample, prefer_superset=True, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+    if name is None:
+        raise InputError(f"{path}: this is not a text table, an Excel file or a Parquet file.")
+    return name
+
+
+def _split_text(file: IO[str], path: Path, reading: Reading, decimal_hints: list[str]) -> Iterator[Block]:
+    separator, runs, line = "", False, 1
+    while text := file.read(BLOCK_CHARACTERS):
+        rest = file.readline(limits.LINE_CHARACTERS)
+        if len(rest) == limits.LINE_CHARACTERS:
+            raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
+        text = (text + rest).replace("\0", "").replace("\ufeff", "").replace("\x1a", "")
+        if not separator:
+            if declared := re.match(r'"?sep=(.)"?(?=\n)', text):  # Excel's own way to name the separator
+                text = text[declared.end() :]
+            separator = reading.separator or (declared[1] if declared else _detect_separator(text))
+            separator = SEPARATOR_NAMES.get(separator, separator)
+            runs = separator == " " or (separator == "\t" and _tabs_are_padding(text))
+            decimal_hints += {",": ["point"], ";": ["comma"]}.get(separator, [])
+        lines = pl.Series(text.removesuffix("\n").split("\n"))
+        if runs:
+            lines = lines.str.strip_chars().str.replace_all(r"[ \t]+" if separator == " " else r"\t+", separator)
+        limits.require_at_most(_most(lines.str.count_matches(separator, literal=True)) // 2, limits.COLUMNS * 8, f"{path}: separators in a line")
+        if '"' in text:
+            block, n_lines = _split_quoted(lines, file, separator, line, path)
+        else:
+            rows, n_lines = lines.str.split(separator), len(lines)
+            block = Block.of(rows.explode(empty_as_null=False), rows.list.len().to_numpy(), line + np.arange(n_lines))
+        line += n_lines
+        yield block
+
+
+def _most(counts: pl.Series) -> int:
+    return cast(int, counts.max() or 0)
+
+
+def _detect_separator(text: str) -> str:
+    import clevercsv
+
+    lines = [line for line in text[: 2**17].split("\n")[:80] if line.strip()]
+    sample = "\n".join(line[:2000] for line in lines)
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "]) if sample else None
+    return (dialect.delimiter if dialect else "") or ","
+
+
+def _tabs_are_padding(text: str) -> bool:
+    """Doubled tabs line columns up, and aren't gaps, where rows differ in their tabs but not in their values."""
+    rows = [line.strip().split("\t") for line in text[: 2**20].split("\n")[:-1] if "\t" in line.strip()]
+    return len({len(row) for row in rows}) > 1 and len({sum(map(bool, row)) for row in rows}) == 1
+
+
+def _split_quoted(lines: pl.Series, file: IO[str], separator: str, first: int, path: Path) -> tuple[Block, int]:
+    """Reads on from the file where a quoted cell runs past these lines."""
+    csv.field_size_limit(limits.LINE_CHARACTERS)
+    unpadded = lines.str.replace_all(rf'" +({pl.escape_regex(separator)}|$)', '"$1') + "\n"
+    reader = csv.reader(itertools.chain(unpadded.to_list(), file), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, numbers = [], []
+    try:
+        while reader.line_num < len(lines):
+            numbers.append(first + reader.line_num)
+            rows.append(next(reader) or [""])
+    except csv.Error:
+        raise InputError(f'{path}, line {numbers[-1]}: a quote (") opens a cell and is not closed at its end.') from None
+    return Block.from_rows(rows, numbers), reader.line_num
+
+
+def sheet_blocks(path: Path, reading: Reading, wanted: set[str]) -> Iterator[Block]:
+    """The rows of the sheet that `reading` names, or else of the one that holds the wanted column names."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        _check_workbook_size(path)
+        book = CalamineWorkbook.from_path(path)
+        sheet = book.get_sheet_by_name(_choose_sheet(book, path, reading.sheet, wanted))
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: can't be read as a spreadsheet ({error}).") from None
+    rows, line = sheet.iter_rows() if sheet.height else iter([]), 1
+    while batch := list(itertools.islice(rows, max(1000, 2**20 // max(sheet.width, 1)))):
+        yield Block.from_rows([[_cell_text(cell) for cell in row] for row in batch], range(line, line + len(batch)))
+        line += len(batch)
+
+
+def _check_workbook_size(path: Path) -> None:
+    """A sheet is loaded as a full rectangle, so one far-off cell can cost as much as a huge table."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(entry.file_size for entry in archive.infolist())
+        limits.require_at_most(unpacked, limits.UNPACKED_BYTES, f"{path}: unpacked bytes")
+        for name in archive.namelist():
+            with archive.open(name) as entry:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', entry.read(4096))
+            if corner:
+                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
+                limits.require_at_most(width * int(corner[2]), limits.SHEET_CELLS, f"{path}: cells in a sheet")
+
+
+def _choose_sheet(book: Any, path: Path, name: str | None, wanted: set[str]) -> str:
+    names: list[str] = book.sheet_names
+    if name is not None and name not in names:
+        raise InputError(f"{path}: no sheet {name!r}.{suggest(name, names)} The sheets are {brief(names)}.")
+    if name is not None or len(names) == 1:
+        return name or names[0]
+    fits = {}
+    for candidate in names:
+        sheet = book.get_sheet_by_name(candidate)
+        top = sheet.to_python(nrows=30)
+        found = max((len({_cell_text(cell).strip().casefold() for cell in row} & wanted) for row in top), default=0)
+        fits[candidate] = (found, sheet.height if sheet.width > 1 else 0)
+    most, tallest = max(fits.values())
+    # A sheet that describes the columns holds their names too, but is far shorter than the data.
+    best = [candidate for candidate, (found, height) in fits.items() if found == most and height * 5 >= tallest]
+    if len(best) > 1:
+        raise InputError(f"{path}: the table could be any of the sheets {brief(best)}. Set dataset.sheet.")
+    return best[0]
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, datetime.timedelta):
+        return repr(cell / datetime.timedelta(days=1))
+    return str(cell).upper() if isinstance(cell, bool) else str(cell)

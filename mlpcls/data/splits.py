@@ -1,0 +1,81 @@
+"""Train, dev and test rows, and folds. What is dealt is a unit: one row, or all the rows of a group."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlpcls.errors import InputError
+
+SPLITS = ("train", "dev", "test", "unused")
+TRAIN, DEV, TEST, UNUSED = range(4)
+
+
+def split_sizes(split: Sequence[float], n_rows: int) -> list[int]:
+    if sum(split) > 1.5:
+        if sum(split) > n_rows:
+            raise InputError(f"dataset.split asks for {sum(split):,.0f} rows, and the data has {n_rows:,}.")
+        return [int(part) for part in split]
+    dev, test = (max(round(part / sum(split) * n_rows), int(part > 0)) for part in split[1:])
+    if n_rows - dev - test < 2:
+        raise InputError(f"dataset.split leaves too few of the {n_rows:,} rows to train on.")
+    return [n_rows - dev - test, dev, test]
+
+
+def assign_splits(
+    labels: np.ndarray, sizes: Sequence[int], seed: int, groups: np.ndarray | None = None, times: np.ndarray | None = None
+) -> np.ndarray:
+    """Each row's split. Units are put in a line, which is cut where the sizes say."""
+    if groups is None and times is not None:  # rows of one moment stay together
+        groups = np.unique(times, return_inverse=True)[1]
+    units, unit_sizes, unit_labels = _units(labels, groups)
+    if times is None:
+        line = _stratified_line(unit_sizes, unit_labels, np.random.default_rng([seed, 0]))
+    else:
+        latest = np.full(len(unit_sizes), -np.inf)
+        np.maximum.at(latest, units, times)
+        line = np.argsort(latest, kind="stable")
+
+    wanted = [split for split, size in enumerate(sizes) if size]
+    if len(line) < len(wanted):
+        raise InputError(f"dataset.{'group' if times is None else 'order'} has too few different values to fill the splits.")
+    middles = np.cumsum(unit_sizes[line]) - unit_sizes[line] / 2
+    unit_splits, start = np.full(len(line), UNUSED, np.int8), 0
+    for i, split in enumerate(wanted):
+        end = int(np.searchsorted(middles, sum(sizes[: split + 1])))
+        end = min(max(end, start + 1), len(line) - (len(wanted) - i - 1))  # at least one unit each
+        unit_splits[line[start:end]], start = split, end
+    return unit_splits[units]
+
+
+def assign_folds(labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None) -> np.ndarray:
+    """Each row's fold. Units are dealt like cards, class by class and the largest first."""
+    units, unit_sizes, unit_labels = _units(labels, groups)
+    if len(unit_sizes) < n_folds:
+        raise InputError(f"folds: {n_folds} folds can't be filled from {len(unit_sizes)} {'rows' if groups is None else 'groups'}.")
+    deck = np.lexsort((np.random.default_rng([seed, 1]).random(len(unit_sizes)), -unit_sizes, unit_labels))
+    folds = np.empty(len(deck), np.int64)
+    folds[deck] = np.arange(len(deck)) % n_folds
+    return folds[units]
+
+
+def _units(labels: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's unit, and each unit's size and most frequent label."""
+    if groups is None:
+        return np.arange(len(labels)), np.ones(len(labels), np.int64), labels
+    _, units, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    n_classes = int(labels.max()) + 1
+    pairs, counts = np.unique(units * n_classes + labels, return_counts=True)
+    ranked = pairs[np.lexsort((counts, pairs // n_classes))]
+    is_last = np.append(np.diff(ranked // n_classes) != 0, True)
+    return units, sizes, ranked[is_last] % n_classes
+
+
+def _stratified_line(sizes: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An order in which every class is spread evenly from end to end, so that any stretch of it is stratified."""
+    shuffled = rng.permutation(len(sizes))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    position = np.empty(len(sizes))
+    for own in np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1):
+        position[own] = (np.cumsum(sizes[own]) - sizes[own] / 2) / sizes[own].sum()
+        position[own[0]] = -1  # however thin, a class has something to train on
+    return shuffled[np.argsort(position[shuffled], kind="stable")]

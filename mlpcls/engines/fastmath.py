@@ -1,0 +1,55 @@
+"""How the `backprop` engine is compiled, and polynomials for exp, log and cos: calls to libm would not vectorise."""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+
+f32 = np.float32  # a bare 1.0 is a double, and would halve the width of every vector it touches
+ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
+TAU = f32(math.tau)
+
+# Every fast-math flag but "no NaN" and "no infinity": a diverging run must still show.
+OPTIONS: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
+# Only the entry point is called from Python, and the wrappers are a good part of the compile time.
+compiled: Any = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+inlined: Any = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)
+view: Any = numba.njit(inline="always")  # without reference counts a function can't return a view, so it is pasted in
+
+
+@inlined
+def exp(x: f32) -> f32:
+    """2ⁿ·eʳ with |r| ≤ ln 2 / 2. The clamp keeps results far from denormals, which are slow, and lets NaN through."""
+    x = f32(-60) if x < f32(-60) else x
+    x = f32(60) if x > f32(60) else x
+    n = np.floor(x * f32(1 / math.log(2)) + HALF)
+    r = x - n * f32(math.log(2))
+    series = ONE + r * (ONE + r * (HALF + r * (f32(0.1666652) + r * (f32(0.0416668) + r * (f32(0.008369) + r * f32(0.001389))))))
+    return series * np.int32((np.int32(n) + 127) << 23).view(f32)
+
+
+@inlined
+def log(x: f32) -> f32:
+    """For x ≥ 1: x = 2ⁿ·m with m near 1, and ln m = 2·artanh((m − 1) / (m + 1))."""
+    n = np.int32((f32(x).view(np.int32) - 0x3F3504F3) >> 23)
+    m = np.int32(f32(x).view(np.int32) - (n << 23)).view(f32)
+    t = (m - ONE) / (m + ONE)
+    s = t * t
+    return f32(n) * f32(math.log(2)) + t * (TWO + s * (f32(2 / 3) + s * (f32(2 / 5) + s * f32(0.2987))))
+
+
+@inlined
+def cos_turns(turns: f32) -> f32:
+    """cos(2π·turns), as the sine of an angle within a quarter turn of 0."""
+    x = TAU * (f32(0.25) - abs(turns - np.floor(turns + HALF)))
+    s = x * x
+    return x * (ONE + s * (f32(-0.16666657) + s * (f32(0.008333017) + s * (f32(-0.00019806615) + s * f32(2.600055e-6)))))
+
+
+@inlined
+def random_bits(counter: int) -> np.uint32:
+    """A hash of a counter: unlike a generator, it has no state to carry from one element to the next."""
+    bits = np.uint32(counter)
+    bits = np.uint32(np.uint32(bits ^ np.uint32(bits >> np.uint32(16))) * np.uint32(0x7FEB352D))
+    return np.uint32(np.uint32(bits ^ np.uint32(bits >> np.uint32(15))) * np.uint32(0x846CA68B))

@@ -1,0 +1,34 @@
+"""The two ways a command fails, and the wording that their messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A file, key or argument is at fault: exit status 2."""
+
+
+class TrainingError(RuntimeError):
+    """The input was fine, but training failed: exit status 1."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A question that names the nearest valid spelling, or nothing when none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.5)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def brief(items: Iterable[object], most: int = 6) -> str:
+    """A list short enough for one line of a message."""
+    texts = [shorten(str(item)) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def shorten(text: str, most: int = 48) -> str:
+    """Cut from the middle, since long names often differ only at one end."""
+    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[-(most // 3 - 1) :]}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith(("s", "ch")) else "s")
