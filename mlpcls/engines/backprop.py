@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -18,8 +19,9 @@ from mlpcls.engines import ADAM_EPSILON, Job, Plan, kernel
 from mlpcls.engines.operators import ACTIVATIONS
 from mlpcls.shape import Shape
 
-TILE_ROWS = 512
-LARGE_STEP_FLOPS = 2e7  # from here on, cores without a member of their own help with the matrix products
+MOST_TILE_ROWS = 256
+MOST_LANES = 8
+LANE_FLOPS = 4e6  # less work than this isn't worth a meeting of threads
 SHORT_EPOCH_SECONDS = 0.2
 
 log = logging.getLogger(__name__)
@@ -28,55 +30,58 @@ log = logging.getLogger(__name__)
 class Backprop:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.network, self.recipe = _network(job.shape), _recipe(job)
-        n_members = len(job.weights)
-        self.n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.scratches = [_scratch(job, self.recipe.tile) for _ in range(min(self.n_cores, n_members))]
+        n_members, (n_lanes, tile) = len(job.weights), _lanes_and_tile(job)
+        self.network, self.recipe = _network(job.shape), _recipe(job, tile)
+        n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.stop = np.zeros(1, np.int64)
+        n_teams = min(n_cores, n_members)
+        size = min(n_cores // n_teams, n_lanes)
+        self.teams = [
+            kernel.Team(size, _floats(n_lanes, job.shape.n_parameters), np.zeros(32, np.int64), self.stop)
+            for _ in range(n_teams)
+        ]
+        self.threads = [(team, rank, _scratch(job, self.recipe.tile)) for team in range(n_teams) for rank in range(size)]
         self.arrays = (job.weights.numpy(), job.moments.numpy(), job.inputs, job.labels, job.n_train, job.dev_rows)
-        self.totals = np.zeros((n_members, 2))
+        self.totals = np.zeros((n_members, n_lanes, 16))  # two are used; the rest keeps threads off one cache line
         self.dev_logits = np.zeros((n_members, job.shape.n_outputs, job.dev_rows.shape[1]), np.float32)
-        self.stop = np.zeros(1, bool)
-        self.pool = ThreadPoolExecutor(len(self.scratches))
+        self.pool = ThreadPoolExecutor(len(self.threads))
         self.epochs_are_short = False
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        helps = len(self.job.weights) == 1 and self.job.shape.flops_per_row * self.recipe.tile >= LARGE_STEP_FLOPS
         n_torch_threads = torch.get_num_threads()
         torch.set_num_threads(1)  # after a copy, its idle threads would spin on the kernel's cores
         try:
-            with (
-                _thread_pools().limit(limits=self.n_cores if helps else 1, user_api="blas"),
-                event.install_listener("numba:compile", _CompileNotice()),
-            ):
+            with _thread_pools().limit(limits=1, user_api="blas"), event.install_listener("numba:compile", _CompileNotice()):
                 yield
         finally:
-            self.stop[0] = True
+            self.stop[0] = 1
             self.pool.shutdown(wait=False)
             torch.set_num_threads(n_torch_threads)
 
     def epoch(self, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
         started = time.perf_counter()
-        shares = list(range(min(len(self.scratches), len(plan.running))))
+        self.totals.fill(0)
+        threads = [thread for thread in self.threads if thread[0] < len(plan.running)]
         # Compiled code can't hear Ctrl-C, so this thread joins in only when it will soon be back.
-        own = shares.pop() if self.epochs_are_short else None
-        futures = [self.pool.submit(self._work, share, plan) for share in shares]
+        own = threads.pop() if self.epochs_are_short else None
+        futures = [self.pool.submit(self._work, plan, *thread) for thread in threads]
         if own is not None:
-            self._work(own, plan)
+            self._work(plan, *own)
         for future in futures:
             while wait([future], timeout=0.2).not_done:  # on Windows a wait without a timeout can't hear it either
                 pass
             future.result()
         self.epochs_are_short = time.perf_counter() - started < SHORT_EPOCH_SECONDS
-        return self.totals, self.dev_logits
+        return self.totals[..., :2].sum(axis=1), self.dev_logits
 
-    def _work(self, share: int, plan: Plan) -> None:
-        members = plan.running[share :: len(self.scratches)].copy()
+    def _work(self, plan: Plan, team: int, rank: int, scratch: kernel.Scratch) -> None:
+        members = plan.running[team :: len(self.teams)].copy()
         torch.set_flush_denormal(True)  # per thread; moments that decay towards 0 would slow every step
         try:
             kernel.epoch(
-                self.network, self.recipe, self.scratches[share], members, *self.arrays,
-                plan.rows, plan.rates, plan.first_step, plan.dropout_keys, self.totals, self.dev_logits, self.stop,
+                self.network, self.recipe, scratch, self.teams[team], rank, members, *self.arrays,
+                plan.rows, plan.rates, plan.first_step, plan.dropout_keys, self.totals, self.dev_logits,
             )  # fmt: skip
         finally:
             torch.set_flush_denormal(False)
@@ -110,12 +115,21 @@ def _network(shape: Shape) -> kernel.Network:
     )
 
 
-def _recipe(job: Job) -> kernel.Recipe:
+def _lanes_and_tile(job: Job) -> tuple[int, int]:
+    batch = job.batch_size
+    # Each lane costs a pass over the parameters, so it needs enough rows to be worth that.
+    most_lanes = min(MOST_LANES, max(2 * (batch >= 64), batch // 128), int(batch * job.shape.flops_per_row / LANE_FLOPS))
+    n_lanes = 2 ** int(math.log2(max(most_lanes, 1)))
+    n_tiles = n_lanes * math.ceil(batch / n_lanes / MOST_TILE_ROWS)
+    return n_lanes, 16 * math.ceil(batch / n_tiles / 16)
+
+
+def _recipe(job: Job, tile: int) -> kernel.Recipe:
     config = job.config
     rate_factors, decay_factors = np.array(list(job.factors.values()), float).T.copy()
     return kernel.Recipe(
         batch_size=job.batch_size,
-        tile=TILE_ROWS,
+        tile=tile,
         dropout=float(config.dropout),
         smoothing=float(config.label_smoothing),
         is_adamw=config.optimizer == "adamw",
@@ -130,18 +144,19 @@ def _recipe(job: Job) -> kernel.Recipe:
 
 
 def _scratch(job: Job, tile: int) -> kernel.Scratch:
-    def floats(n: int) -> np.ndarray:
-        return torch.empty(n + 1).numpy()  # PyTorch aligns to cache lines; NumPy doesn't
-
-    shape, n_units = job.shape, sum(job.shape.widths)
+    shape, n_units, tile = job.shape, sum(job.shape.widths), max(tile, kernel.DEV_TILE)
     return kernel.Scratch(
-        columns=floats(job.inputs.shape[1] * tile),
-        a=floats(n_units * tile),
-        kept=floats(n_units * tile),
-        d=floats(n_units * tile),
-        waves=floats(shape.n_numbers * shape.n_waves * tile),
-        per_row=floats(3 * tile),
+        columns=_floats(len(shape.levels) * tile),
+        a=_floats(n_units * tile),
+        kept=_floats(n_units * tile),
+        d=_floats(n_units * tile),
+        waves=_floats(shape.n_numbers * shape.n_waves * tile),
+        per_row=_floats(3 * tile),
         labels=np.empty(tile, np.int32),
-        gradient=floats(shape.n_parameters),
-        tile_gradient=floats(shape.n_parameters),
+        spare=_floats(max(shape.widths) * tile),
+        tile_gradient=_floats(shape.n_parameters),
     )
+
+
+def _floats(*size: int) -> np.ndarray:
+    return torch.empty(size, dtype=torch.float32).numpy()  # PyTorch aligns to cache lines; NumPy doesn't

@@ -14,9 +14,12 @@ from numpy import ndarray
 from mlpcls.engines import fastmath
 from mlpcls.engines import operators as op
 from mlpcls.engines.fastmath import compiled, f32, inlined, random_bits, view
+from mlpcls.engines.machine import atomic_add, atomic_read, yield_core
 from mlpcls.shape import D_EMBEDDING, D_LOOKUP, MOST_ONE_HOT
 
 ABSENT = -1
+DEV_TILE = 128
+PIECE = 2048  # parameters updated at a time, while their summed gradient is still in the nearest cache
 
 
 class Network(NamedTuple):
@@ -39,7 +42,7 @@ class Network(NamedTuple):
 
 class Recipe(NamedTuple):
     batch_size: int
-    tile: int  # a batch is worked through this many rows at a time, to stay in the cache
+    tile: int  # a batch is worked through this many rows at a time
     dropout: float
     smoothing: float
     is_adamw: bool
@@ -62,8 +65,21 @@ class Scratch(NamedTuple):
     waves: ndarray
     per_row: ndarray  # [3, tile]
     labels: ndarray
-    gradient: ndarray
+    spare: ndarray
     tile_gradient: ndarray
+
+
+class Team(NamedTuple):
+    """The threads that work on one member at a time: usually just one.
+
+    A batch's tiles are dealt to lanes, each with a gradient of its own, and the lanes are added in order. Tiles and
+    lanes follow from the network and the batch size alone, so the team's size changes no bit of the result.
+    """
+
+    size: int
+    gradients: ndarray  # [lanes, P]
+    arrivals: ndarray  # [1], how often its threads have come to a meeting
+    stop: ndarray  # [1], set from outside to cut the epoch short
 
 
 @view
@@ -85,7 +101,7 @@ def mask_key(key: int, layer: int) -> int:
 def embed_forward(net: Network, w: ndarray, s: Scratch, inputs: ndarray, rows: ndarray) -> None:
     """Fill the input layer, in the order of `MLP.embed`."""
     n, n_waves = len(rows), net.n_waves
-    columns, x = matrix(s.columns, 0, inputs.shape[1], n), matrix(s.a, 0, net.widths[0], n)
+    columns, x = matrix(s.columns, 0, len(net.levels), n), matrix(s.a, 0, net.widths[0], n)
     for row in range(n):
         source = np.uint64(rows[row])
         for j in range(net.n_numbers):
@@ -124,7 +140,7 @@ def embed_backward(net: Network, w: ndarray, s: Scratch, n: int, dw: ndarray) ->
         waves, dy = matrix(s.waves, j * n_waves * n, n_waves, n), matrix(s.d, (net.n_numbers + j * D_EMBEDDING) * n, D_EMBEDDING, n)
         frequency, phase = net.frequency_at + j * n_waves, net.phase_at + j * n_waves
         mix = net.mix_at + j * n_waves * D_EMBEDDING
-        op.linear_backward_weights(waves, dy, matrix(dw, mix, n_waves, D_EMBEDDING))
+        op.linear_backward_weights(waves, dy, matrix(dw, mix, n_waves, D_EMBEDDING), s.spare)
         op.linear_backward_inputs(matrix(w, mix, n_waves, D_EMBEDDING), dy, waves)  # the waves become their gradient
         op.waves_backward(
             vector(w, frequency, n_waves), vector(w, phase, n_waves), x[j], waves,
@@ -185,7 +201,7 @@ def backward(net: Network, w: ndarray, s: Scratch, n: int, dropout: float, key: 
         if net.bias_at[layer] != ABSENT:
             op.bias_backward(dz, vector(dw, net.bias_at[layer], d_out))
         x = layer_input(net, s, layer, n, dropout)
-        op.linear_backward_weights(x, dz, matrix(dw, net.weight_at[layer], d_in, d_out))
+        op.linear_backward_weights(x, dz, matrix(dw, net.weight_at[layer], d_in, d_out), s.spare)
         if layer > 0 or has_embedding:
             dx = matrix(s.d, net.unit_at[layer] * n, d_in, n)
             op.linear_backward_inputs(matrix(w, net.weight_at[layer], d_in, d_out), dz, dx)
@@ -211,49 +227,76 @@ def loss(net: Network, recipe: Recipe, s: Scratch, labels: ndarray, rows: ndarra
 
 
 @compiled
-def update(recipe: Recipe, w: ndarray, dw: ndarray, first: ndarray, second: ndarray, rate: float, step: int) -> None:
+def add(total: ndarray, part: ndarray) -> None:
+    for i in range(len(total)):
+        total[i] += part[i]
+
+
+@compiled
+def update(recipe: Recipe, w: ndarray, lanes: ndarray, moments: ndarray, k: int, rate: float, step: int, low: int, high: int) -> None:
+    """One optimizer step on the pieces that start from `low` to `high`, with the sum of the lanes' gradients."""
     beta1, beta2 = f32(recipe.beta1), f32(recipe.beta2)
-    correction1, correction2 = 1 - recipe.beta1 ** (step + 1.0), np.sqrt(1 - recipe.beta2 ** (step + 1.0))
+    correction1, correction2 = 1 - recipe.beta1 ** (step + 1), np.sqrt(1 - recipe.beta2 ** (step + 1))
     for i in range(len(recipe.decays)):
-        at, n = recipe.edges[i], recipe.edges[i + 1] - recipe.edges[i]
-        part, dpart, m, lr = vector(w, at, n), vector(dw, at, n), vector(first, at, n), rate * recipe.rate_factors[i]
-        if recipe.is_adamw:
-            lr, epsilon = lr * correction2 / correction1, f32(recipe.epsilon * correction2)
-            shrink = f32(1 - rate * recipe.decays[i])
-            op.adamw_step(part, dpart, m, vector(second, at, n), f32(lr), beta1, beta2, epsilon, shrink)
-        else:
-            op.sgd_step(part, dpart, m, f32(lr), beta1, f32(recipe.decays[i]))
+        for at in range(recipe.edges[i], recipe.edges[i + 1], PIECE):
+            if not low <= at < high:
+                continue
+            n, lr = min(PIECE, recipe.edges[i + 1] - at), rate * recipe.rate_factors[i]
+            part, dpart, m = vector(w, at, n), vector(lanes[0], at, n), vector(moments[0, k], at, n)
+            for lane in range(1, len(lanes)):
+                add(dpart, vector(lanes[lane], at, n))
+            if recipe.is_adamw:
+                lr, epsilon = lr * correction2 / correction1, f32(recipe.epsilon * correction2)
+                shrink = f32(1 - rate * recipe.decays[i])
+                op.adamw_step(part, dpart, m, vector(moments[1, k], at, n), f32(lr), beta1, beta2, epsilon, shrink)
+            else:
+                op.sgd_step(part, dpart, m, f32(lr), beta1, f32(recipe.decays[i]))
+
+
+@compiled
+def meet(team: Team) -> None:
+    """Wait for the rest of the team. A step is too short to sleep through, so this spins."""
+    if team.size > 1:
+        everyone, spins = (atomic_add(team.arrivals, 1) // team.size + 1) * team.size, 0
+        while atomic_read(team.arrivals) < everyone and not atomic_read(team.stop):
+            spins += 1
+            if spins > 2000:  # a teammate may be waiting for this very core
+                yield_core()
 
 
 def _epoch(
-    net: Network, recipe: Recipe, s: Scratch, members: ndarray, weights: ndarray, moments: ndarray,
-    inputs: ndarray, labels: ndarray, n_train: ndarray, dev_rows: ndarray,
-    order: ndarray, rates: ndarray, first_step: ndarray, dropout_keys: ndarray,
-    totals: ndarray, dev_logits: ndarray, stop: ndarray,
+    net: Network, recipe: Recipe, s: Scratch, team: Team, rank: int, members: ndarray,
+    weights: ndarray, moments: ndarray, inputs: ndarray, labels: ndarray, n_train: ndarray, dev_rows: ndarray,
+    order: ndarray, rates: ndarray, first_step: ndarray, dropout_keys: ndarray, totals: ndarray, dev_logits: ndarray,
 ) -> None:  # fmt: skip
-    """One epoch of each of `members`, then its dev logits. Another thread may set `stop[0]` to cut it short."""
+    """This thread's part of one epoch of each of `members`, and of their dev logits."""
+    n_lanes, tile = len(team.gradients), recipe.tile
+    low, high = weights.shape[1] * rank // team.size, weights.shape[1] * (rank + 1) // team.size
     for k in members:
         w = weights[k]
-        totals[k, 0] = totals[k, 1] = 0
         for batch, start in enumerate(range(0, n_train[k], recipe.batch_size)):
             end, step = min(start + recipe.batch_size, n_train[k]), first_step[k] + batch
-            for at in range(start, end, recipe.tile):
-                if stop[0]:
-                    return
-                rows = vector(order[k], at, min(recipe.tile, end - at))
-                key = np.int64(random_bits(dropout_keys[k] + step * 0x9E3779B1)) + at
-                forward(net, w, s, inputs, rows, recipe.dropout, key)
-                tile_loss, tile_hits = loss(net, recipe, s, labels, rows, end - start)
-                totals[k, 0] += tile_loss
-                totals[k, 1] += tile_hits
-                backward(net, w, s, len(rows), recipe.dropout, key, s.gradient if at == start else s.tile_gradient)
-                for i in range(len(w) if at > start else 0):
-                    s.gradient[i] += s.tile_gradient[i]
-            update(recipe, w, s.gradient, moments[0, k], moments[1, k], np.float64(rates[k, batch]), step)
-        for at in range(0, dev_rows.shape[1], recipe.tile):
-            if stop[0]:
+            lanes = team.gradients[: min(n_lanes, (end - start + tile - 1) // tile)]
+            for lane in range(rank, len(lanes), team.size):
+                for i, at in enumerate(range(start + lane * tile, end, n_lanes * tile)):
+                    if atomic_read(team.stop):
+                        return
+                    rows = vector(order[k], at, min(tile, end - at))
+                    key = np.int64(random_bits(dropout_keys[k] + step * 0x9E3779B1)) + at
+                    forward(net, w, s, inputs, rows, recipe.dropout, key)
+                    tile_loss, tile_hits = loss(net, recipe, s, labels, rows, end - start)
+                    totals[k, lane, 0] += tile_loss
+                    totals[k, lane, 1] += tile_hits
+                    backward(net, w, s, len(rows), recipe.dropout, key, s.tile_gradient if i else lanes[lane])
+                    if i:
+                        add(lanes[lane], s.tile_gradient)
+            meet(team)
+            update(recipe, w, lanes, moments, k, np.float64(rates[k, batch]), step, low, high)
+            meet(team)
+        for at in range(rank * DEV_TILE, dev_rows.shape[1], team.size * DEV_TILE):
+            if atomic_read(team.stop):
                 return
-            rows = vector(dev_rows[k], at, min(recipe.tile, dev_rows.shape[1] - at))
+            rows = vector(dev_rows[k], at, min(DEV_TILE, dev_rows.shape[1] - at))
             forward(net, w, s, inputs, rows, 0.0, at)
             z = logits(net, s, len(rows))
             for output in range(len(z)):
@@ -264,7 +307,7 @@ def _epoch(
 def _compile_once(function: Any) -> Any:
     # Numba's cache notices edits to this file only, so the sources that it takes in go into the cache's name.
     here = Path(__file__).parent
-    sources = (here / "fastmath.py", here / "operators.py", here / "products.py", here.parent / "shape.py")
+    sources = [*sorted(here.glob("*.py")), here.parent / "shape.py"]
     function.__qualname__ += hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     try:
         return numba.njit(cache=True, **fastmath.OPTIONS)(function)

@@ -26,9 +26,9 @@ def linear_forward(w: ndarray, x: ndarray, z: ndarray) -> None:
 
 
 @compiled
-def linear_backward_weights(x: ndarray, dz: ndarray, dw: ndarray) -> None:
+def linear_backward_weights(x: ndarray, dz: ndarray, dw: ndarray, spare: ndarray) -> None:
     # dW = x·dzᵀ
-    product_transposed(x, dz, dw)
+    product_transposed(x, dz, dw, spare)
 
 
 @compiled
