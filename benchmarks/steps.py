@@ -20,6 +20,7 @@ from sklearn.neural_network import MLPClassifier
 from mlpcls import experiment, presets
 from mlpcls.config import Config
 from mlpcls.data.dataset import from_arrays
+from mlpcls.problem import prepare
 
 # inputs, hidden layers, classes, batch
 SHAPES = [
@@ -50,7 +51,7 @@ def ours(n_members, device):
         config = presets.complete(Config(dataset=dataset, batch_size=batch, device=device, engine=engine, **settings))
         names, classes = [f"x{j}" for j in range(widths[0])], [str(c) for c in range(widths[-1])]
         data = from_arrays(config.dataset, np.r_[x, x[:N_DEV]], np.r_[y, y[:N_DEV]], names, classes)
-        problem = experiment.prepare(config, data)
+        problem = prepare(config, data)
         members = [experiment.design(config.model_copy(update={"seed": seed}), problem) for seed in range(n_members)]
         started = time.perf_counter()
         state = experiment.make_runner(members, problem).run()
@@ -148,13 +149,22 @@ def main():
             times[name] = min(times[name], seconds / epochs / STEPS_PER_EPOCH * 1e6)
         low, high = min(losses.values()), max(losses.values())
         label = f"{'-'.join(map(str, widths))}, {batch}"
-        print(f"{label:28}" + "".join(f"{us:14.1f}" for us in times.values()) + f"   {low:.2f} to {high:.2f}", flush=True)
+        print(
+            f"{label:28}" + "".join(f"{us:14.1f}" for us in times.values()) + f"   {low:.2f} to {high:.2f}", flush=True
+        )
         # scikit-learn starts from larger weights, so it overfits the noisy labels a little sooner.
-        if max(abs(loss - losses["PyTorch"]) for name, loss in losses.items() if name != "scikit-learn") > 0.1 or high > 2 * low:
+        if (
+            max(abs(loss - losses["PyTorch"]) for name, loss in losses.items() if name != "scikit-learn") > 0.1
+            or high > 2 * low
+        ):
             raise SystemExit(f"The losses are not alike: {losses}")
         results.append(times)
     for name in list(contenders)[-2:]:
-        for peer, others in {"JAX": ["JAX"], "PyTorch": ["PyTorch"], "the faster of PyTorch and scikit-learn": ["PyTorch", "scikit-learn"]}.items():
+        for peer, others in {
+            "JAX": ["JAX"],
+            "PyTorch": ["PyTorch"],
+            "the faster of PyTorch and scikit-learn": ["PyTorch", "scikit-learn"],
+        }.items():
             ratios = [min(times[other] for other in others) / times[name] for times in results]
             print(f"{name} against {peer}: {common.geometric_mean(ratios):.2f}x, at worst {min(ratios):.2f}x")
 

@@ -11,6 +11,7 @@ import torch
 from mlpcls import metrics, storage
 from mlpcls.data.encoding import Encoder
 from mlpcls.model import MLP, build, logits_in_chunks
+from mlpcls.problem import Problem
 from mlpcls.shape import Shape
 
 
@@ -21,20 +22,31 @@ class Classifier:
     classes: list[str]
     temperature: float = 1.0
 
-    def log_probabilities(self, inputs: np.ndarray, member_of_row: np.ndarray | None = None) -> np.ndarray:
-        """Of the members' mean probability, or of one given member for each row, as out-of-fold scores need."""
+    def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
+        """Of the members' mean probability, for encoded rows."""
         result, start = np.empty((len(inputs), len(self.classes))), 0
-        like = self.module.get_parameter("weight0")
-        for logits in logits_in_chunks(self.module, torch.from_numpy(inputs).to(like)):
-            n = logits.shape[1]
+        for logits in logits_in_chunks(self.module, torch.from_numpy(inputs).to(self.module.get_parameter("weight0"))):
             each = metrics.log_softmax(logits.cpu().numpy().astype(float) / self.temperature)
-            if member_of_row is None:
-                top = each.max(axis=0)
-                result[start : start + n] = top + np.log(np.exp(each - top).sum(axis=0)) - math.log(len(each))
-            else:
-                result[start : start + n] = each[member_of_row[start : start + n], np.arange(n)]
-            start += n
+            top, end = each.max(axis=0), start + logits.shape[1]
+            result[start:end], start = top + np.log(np.exp(each - top).mean(axis=0)), end
         return result
+
+    def split_log_probabilities(self, problem: Problem, split: str) -> np.ndarray:
+        """With folds, each dev row is scored by the one member that didn't train on it."""
+        rows = problem.rows[split]
+        if split != "dev" or problem.fold_of_dev_row is None:
+            return self.log_probabilities(problem.inputs[rows])
+        result = np.empty((len(rows), len(self.classes)))
+        for fold in range(problem.n_members):
+            own = problem.fold_of_dev_row == fold
+            result[own] = self.member(fold).log_probabilities(problem.inputs[rows[own]])
+        return result
+
+    def member(self, index: int) -> "Classifier":
+        return self.with_weights(self.module.flat_weights()[index : index + 1])
+
+    def with_weights(self, weights: torch.Tensor) -> "Classifier":
+        return dataclasses.replace(self, module=build(self.module.shape, weights))
 
     def save(self, path: Path) -> None:
         details = {

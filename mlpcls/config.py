@@ -207,3 +207,11 @@ class Config(Settings):
     def to_dict(self) -> dict[str, Any]:
         """Plain values that validate back to this config."""
         return self.model_dump(mode="json", exclude={"dataset": self.dataset.foreign_keys()})
+
+
+def json_schema() -> dict[str, Any]:
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **Config.model_json_schema(),
+        "title": "mlpcls config",
+    }

@@ -109,8 +109,9 @@ def override(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
     return result
 
 
-def make_config(settings: Mapping[str, Any], origin: str) -> Config:
-    return validate(Config, _anchor_paths(dict(settings), Path()), origin)
+def make_config(settings: Mapping[str, Any], origin: str, folder: Path = Path()) -> Config:
+    """Paths that are still relative start from `folder`."""
+    return validate(Config, _anchor_paths(dict(settings), folder), origin)
 
 
 def validate(kind: type[Checked], settings: Mapping[str, Any], origin: str) -> Checked:

@@ -1,6 +1,7 @@
 """The two ways a command fails, and the wording that their messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -30,5 +31,10 @@ def shorten(text: str, most: int = 48) -> str:
     return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[-(most // 3 - 1) :]}"
 
 
+def printable(text: str) -> str:
+    """Escape control characters, with which a label or a file name could drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
 def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith(("s", "ch")) else "s")
+    return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")

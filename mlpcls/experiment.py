@@ -11,35 +11,11 @@ from mlpcls.calibration import fit_temperature
 from mlpcls.classifier import Classifier
 from mlpcls.config import Config
 from mlpcls.data import spelling
-from mlpcls.data.dataset import Data
-from mlpcls.data.encoding import Encoder, fit_encoder
-from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds
 from mlpcls.errors import InputError, TrainingError, brief, suggest
 from mlpcls.model import build
+from mlpcls.problem import Problem
 from mlpcls.runner import Member, Runner, State
 from mlpcls.shape import Shape
-
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The data as members meet it. It doesn't depend on the network or the optimizer, so sweeps share it."""
-
-    encoder: Encoder
-    classes: list[str]
-    inputs: np.ndarray
-    labels: np.ndarray
-    rows: dict[str, np.ndarray]  # of train, dev and test. With folds, both train and dev are the pooled rows.
-    fold_of_dev_row: np.ndarray | None  # None where all members share one dev split
-    n_members: int
-
-    def member_rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
-        if self.fold_of_dev_row is None:
-            return self.rows["train"], self.rows["dev"]
-        return self.rows["train"][self.fold_of_dev_row != fold], self.rows["dev"][self.fold_of_dev_row == fold]
-
-    def log_probabilities(self, classifier: Classifier, split: str) -> np.ndarray:
-        return classifier.log_probabilities(self.inputs[self.rows[split]], self.fold_of_dev_row if split == "dev" else None)
 
 
 @dataclass(frozen=True)
@@ -48,19 +24,6 @@ class Experiment:
     shape: Shape
     class_weights: np.ndarray
     n_train: int  # the most that one member has
-
-
-def prepare(config: Config, data: Data, encoder: Encoder | None = None) -> Problem:
-    """A stored run passes its own encoder."""
-    pool = data.rows_of(TRAIN, DEV)
-    groups = None if data.groups is None else data.groups[pool]
-    config = presets.default_folds(config, len(pool), len(pool if groups is None else np.unique(groups)))
-    rows, folds = {"train": data.rows_of(TRAIN), "dev": data.rows_of(DEV), "test": data.rows_of(TEST)}, None
-    if config.folds > 1 and config.dataset.order is None:
-        rows |= {"train": pool, "dev": pool}
-        folds = assign_folds(data.labels[pool], config.folds, config.dataset.seed, groups)
-    encoder = encoder or fit_encoder(data, rows["train"], config.scaling, config.dataset.spellings)
-    return Problem(encoder, data.classes, encoder.encode(data.columns), data.labels, rows, folds, config.folds)
 
 
 def design(config: Config, problem: Problem, n_runs: int = 1) -> Experiment:
@@ -78,9 +41,13 @@ def design(config: Config, problem: Problem, n_runs: int = 1) -> Experiment:
         n_waves=config.embedding if n_numbers else 0,
         input_scale=config.input_scale,
     )
-    experiment = Experiment(presets.place(config, shape, n_train, n_runs), shape, _class_weights(config, problem), n_train)
+    experiment = Experiment(
+        presets.place(config, shape, n_train, n_runs), shape, _class_weights(config, problem), n_train
+    )
     what = f"hidden_size {brief(config.hidden_size)}"
-    limits.require_at_most(shape.n_parameters * config.folds, limits.PARAMETERS, f"{what}: too large for memory; parameters")
+    limits.require_at_most(
+        shape.n_parameters * config.folds, limits.PARAMETERS, f"{what}: too large for memory; parameters"
+    )
     limits.require_memory(memory_needed(experiment), f"{what}, at this batch_size and folds,")
     return experiment
 
@@ -116,14 +83,18 @@ def raise_if_diverged(config: Config, state: State) -> None:
 def best_classifier(experiment: Experiment, problem: Problem, state: State, index: int = 0) -> Classifier:
     """Every member at its best checkpoint, uncalibrated. `index` picks among experiments that trained together."""
     weights = state.best_weights[index * problem.n_members : (index + 1) * problem.n_members]
+    if not weights.isfinite().all():
+        raise TrainingError("Training diverged: some weights are no longer numbers. Try a lower lr.")
     return Classifier(build(experiment.shape, weights.clone()), problem.encoder, problem.classes)
 
 
 def calibrated(classifier: Classifier, experiment: Experiment, problem: Problem) -> Classifier:
     if not experiment.config.calibrate:
         return classifier
-    dev_logits, dev_labels = problem.log_probabilities(classifier, "dev"), problem.labels[problem.rows["dev"]]
-    return dataclasses.replace(classifier, temperature=fit_temperature(dev_logits, dev_labels, experiment.class_weights))
+    dev_logits, dev_labels = classifier.split_log_probabilities(problem, "dev"), problem.labels[problem.rows["dev"]]
+    return dataclasses.replace(
+        classifier, temperature=fit_temperature(dev_logits, dev_labels, experiment.class_weights)
+    )
 
 
 def _class_weights(config: Config, problem: Problem) -> np.ndarray:

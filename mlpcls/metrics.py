@@ -28,6 +28,16 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
+def mean_loss(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
+    return abs(float(log_probabilities[np.arange(len(labels)), labels].mean(dtype=np.float64)))
+
+
+def monitor_weights(monitor: str, labels: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
+    """Each dev row's share in the monitored score."""
+    weights = 1 / np.bincount(labels)[labels] if monitor == "balanced_accuracy" else class_weights[labels]
+    return weights / weights.sum()
+
+
 def score(log_probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Score:
     n, n_classes = log_probabilities.shape
     cells = labels.astype(np.int64) * n_classes + log_probabilities.argmax(axis=1)
@@ -38,7 +48,7 @@ def score(log_probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[s
     return {
         "rows": n,
         "accuracy": float(hits.sum() / n),
-        "loss": float(-log_probabilities[np.arange(n), labels].mean(dtype=np.float64)) + 0.0,
+        "loss": mean_loss(log_probabilities, labels),
         "balanced_accuracy": float(recall[support > 0].mean()),
         "macro_f1": float(f1[support + predicted > 0].mean()),
         "roc_auc": _roc_auc(log_probabilities, labels) if support.all() else None,

@@ -76,11 +76,16 @@ class MLP(nn.Module):
         if len(self.lookup_column):
             codes = inputs[..., self.lookup_column].long()  # −1, an unknown category, looks up zeros
             rows = (codes.clamp(min=0) + self.lookup_start).flatten(1)[..., None].expand(-1, -1, D_LOOKUP)
-            parts.append((self.get_parameter("lookup").gather(1, rows) * (codes >= 0).flatten(1)[..., None]).reshape(
-                self.n_members, -1, len(self.lookup_column) * D_LOOKUP
-            ))
+            parts.append(
+                (self.get_parameter("lookup").gather(1, rows) * (codes >= 0).flatten(1)[..., None]).reshape(
+                    self.n_members, -1, len(self.lookup_column) * D_LOOKUP
+                )
+            )
         x = torch.cat(parts, dim=2) if len(parts) > 1 else numbers
         return x * self.get_parameter("scale")[:, None] if self.shape.input_scale else x
+
+    def flat_weights(self) -> Tensor:
+        return torch.cat([parameter.detach().flatten(1) for parameter in self.parameters()], dim=1)
 
     def adopt(self, weights: Tensor) -> "MLP":
         """Make the parameters views of `weights`, `[K, P]`, so that an update or a checkpoint is one operation."""

@@ -19,7 +19,9 @@ def complete(config: Config) -> Config:
     """What can be settled before the data is read."""
     dataset = complete_dataset(config.dataset)
     preset = config.preset or ("textbook" if dataset.path is None else "tabular")
-    config = config.model_copy(update={"dataset": dataset, "preset": preset, "name": config.name or dataset.name or "run"})
+    config = config.model_copy(
+        update={"dataset": dataset, "preset": preset, "name": config.name or dataset.name or "run"}
+    )
     if preset == "tabular":
         return _fill(config, {"scaling": "robust"})
     return _fill(config, {"scaling": "none" if dataset.name in GENERATED else "standard"})
@@ -56,7 +58,9 @@ def resolve(config: Config, n_train: int, n_numbers: int, n_classes: int) -> Con
     even_batch = math.ceil(n_train / max(1, round(n_train / wanted_batch)))
     settled = {
         "loss": ("bce" if n_classes == 2 else "cross_entropy") if config.loss == "auto" else config.loss,
-        "batch_size": ("full" if even_batch == n_train else even_batch) if config.batch_size == "auto" else config.batch_size,
+        "batch_size": ("full" if even_batch == n_train else even_batch)
+        if config.batch_size == "auto"
+        else config.batch_size,
     }
     return config.model_copy(update=settled)
 
@@ -103,7 +107,9 @@ def _gpu(config: Config) -> str:
     if config.device == "auto":
         return "cuda" if n_gpus else "cpu"
     if int(config.device.partition(":")[2] or 0) >= n_gpus:
-        raise InputError(f"device: {config.device} was asked for, and PyTorch sees {n_gpus or 'no'} GPU. Use --device cpu.")
+        raise InputError(
+            f"device: {config.device} was asked for, and PyTorch sees {n_gpus or 'no'} GPU. Use --device cpu."
+        )
     if config.engine == "backprop":
         raise InputError("engine: backprop runs on the CPU only. Use --set engine=autograd, or --device cpu.")
     return config.device

@@ -1,6 +1,7 @@
 """The epoch loop: batch order, schedule, dev score, best checkpoint and early stop, for all members at once."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from mlpcls import metrics
 from mlpcls.config import Config
 from mlpcls.engines import Engine, Job, Plan
-from mlpcls.model import initial_weights
+from mlpcls.model import build, initial_weights, row_losses
 from mlpcls.shape import Shape
 
 N_SNAPSHOTS = 40
@@ -36,11 +37,13 @@ class State:
     best_weights: Tensor  # [K, P]
     best_scores: np.ndarray  # [K, 2]: the monitored score, and the dev loss that breaks its ties
     best_epochs: np.ndarray  # [K], 0 until there is a checkpoint
+    most_losses: np.ndarray  # [K]: past this train loss a member has diverged
     running: np.ndarray  # [K]
     diverged: np.ndarray  # [K]
     history: list[np.ndarray]  # per epoch, [K, 4]: train loss and accuracy, dev loss and accuracy
     snapshots: list[np.ndarray]  # the first member's weights
     snapshot_epochs: list[int]
+    seconds: float = 0.0
 
     @property
     def epoch(self) -> int:
@@ -61,7 +64,7 @@ class Runner:
         state: State | None = None,
     ) -> None:
         self.config, self.members = config, members
-        self.state = state or _initial_state(config, shape, members)
+        self.state = state or _initial_state(config, shape, members, inputs, labels)
         self.snapshot_epochs = _snapshot_epochs(config.epochs, shape)
 
         n_train = np.array([len(member.train_rows) for member in members])
@@ -73,20 +76,21 @@ class Runner:
         self.lr = np.array([member.lr for member in members])
         self.dropout_keys = np.array([np.random.default_rng(member.seed).integers(2**31) for member in members])
 
-        n_dev = np.array([len(member.dev_rows) for member in members])
-        dev_rows = _padded([member.dev_rows for member in members], int(n_dev.max()))
+        dev_rows = _padded([member.dev_rows for member in members], max(len(member.dev_rows) for member in members))
         self.dev_labels = labels[dev_rows]
-        self.dev_shares = _dev_shares(config, self.dev_labels, n_dev, class_weights)
+        self.dev_shares = _dev_shares(config.monitor, [labels[member.dev_rows] for member in members], class_weights)
         self.job = Job(
             config, shape, self.state.weights, self.state.moments, _rate_factors(config, shape),
             inputs, labels, class_weights.astype(np.float32), batch_size, n_train, dev_rows,
         )  # fmt: skip
 
     def run(self, after_epoch: Callable[[State], None] = lambda state: None) -> State:
-        state, engine = self.state, _make_engine(self.job)
+        state, started = self.state, time.perf_counter() - self.state.seconds
+        engine = _make_engine(self.job)
         with engine.running(), np.errstate(all="ignore"):  # a diverging member overflows, and is caught below
             while state.epoch < self.config.epochs and state.running.any():
                 self._record(*engine.epoch(self._plan()))
+                state.seconds = time.perf_counter() - started
                 after_epoch(state)
         return state
 
@@ -116,8 +120,7 @@ class Runner:
 
         if state.history:
             np.copyto(figures, state.history[-1], where=~state.running[:, None])  # a stopped member's curves go flat
-        start = np.maximum((state.history[0] if state.history else figures)[:, 0], 1.0)
-        sane = (figures[:, 0] <= BLOW_UP * start) & np.isfinite(figures.sum(axis=1))
+        sane = (figures[:, 0] <= state.most_losses) & np.isfinite(figures.sum(axis=1))
         best_score, best_loss = state.best_scores.T
         better = state.running & sane & ((score > best_score) | ((score == best_score) & (dev_loss < best_loss)))
         for k in np.flatnonzero(better):
@@ -164,15 +167,22 @@ def _make_engine(job: Job) -> Engine:
     return Autograd(job)
 
 
-def _initial_state(config: Config, shape: Shape, members: Sequence[Member]) -> State:
+def _initial_state(
+    config: Config, shape: Shape, members: Sequence[Member], inputs: np.ndarray, labels: np.ndarray
+) -> State:
     start = np.stack([initial_weights(shape, config, member.seed) for member in members])
     weights = torch.tensor(start, device=config.device)
+    rows = np.stack([np.resize(member.train_rows, 32) for member in members])
+    with torch.no_grad():
+        logits = build(shape, weights)(torch.tensor(inputs[rows], device=config.device))
+        losses = row_losses(logits, torch.tensor(labels[rows], device=config.device).long())
     return State(
         weights=weights,
         moments=weights.new_zeros(2, *weights.shape),
         best_weights=weights.clone(),
         best_scores=np.tile([-np.inf, np.inf], (len(members), 1)),
         best_epochs=np.zeros(len(members), np.int64),
+        most_losses=BLOW_UP * losses.mean(1).clamp(min=1).double().cpu().numpy(),
         running=np.ones(len(members), bool),
         diverged=np.zeros(len(members), bool),
         history=[],
@@ -192,11 +202,10 @@ def _padded(rows: Sequence[np.ndarray], width: int) -> np.ndarray:
     return np.stack([np.pad(own, (0, width - len(own)), mode="edge") for own in rows]).astype(np.int32)
 
 
-def _dev_shares(config: Config, labels: np.ndarray, n_dev: np.ndarray, class_weights: np.ndarray) -> list[np.ndarray]:
+def _dev_shares(monitor: str, labels: list[np.ndarray], class_weights: np.ndarray) -> list[np.ndarray]:
     """Each dev row's share, `[K, n]`, in the plain means, in the monitored loss and in the monitored accuracy."""
-    real = np.arange(labels.shape[1]) < n_dev[:, None]
-    by_class = for_hits = real * class_weights[labels]
-    if config.monitor == "balanced_accuracy":
-        sizes = np.stack([np.bincount(own[:n])[own] for own, n in zip(labels, n_dev, strict=True)])
-        for_hits = real / sizes
-    return [weights / weights.sum(axis=1, keepdims=True) for weights in (real, by_class, for_hits)]
+    width = max(map(len, labels))
+    return [
+        np.stack([np.pad(metrics.monitor_weights(kind, own, weights), (0, width - len(own))) for own in labels])
+        for kind, weights in (("loss", np.ones_like(class_weights)), ("loss", class_weights), (monitor, class_weights))
+    ]

@@ -11,8 +11,7 @@ import safetensors.numpy
 
 from mlpcls import files
 from mlpcls.errors import InputError
-
-FORMAT_VERSION = 1  # of the model file and the run folder. Raising it takes a migration: see docs/architecture.md.
+from mlpcls.run import FORMAT_VERSION, require_known_version
 
 
 def save(path: Path, kind: str, arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> None:
@@ -39,8 +38,3 @@ def loading(path: Path, kind: str) -> Iterator[tuple[dict[str, np.ndarray], dict
         raise
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path}: the file is cut short, damaged or not from mlpcls ({error}).") from None
-
-
-def require_known_version(version: int, path: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path}: a newer mlpcls wrote this, in format {version}; this one reads up to {FORMAT_VERSION}. Upgrade mlpcls.")

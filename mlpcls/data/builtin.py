@@ -4,15 +4,18 @@ import numpy as np
 
 from mlpcls import limits
 from mlpcls.config import GENERATED, Dataset
+from mlpcls.data.dataset import Data, from_arrays
 
 
-def load_builtin(spec: Dataset) -> tuple[np.ndarray, np.ndarray, list[str], list[str]]:
-    """Features, labels, feature names and class names. The spec must be complete: see `presets.complete_dataset`."""
+def load_builtin(spec: Dataset) -> Data:
+    """The spec must be complete: see `presets.complete_dataset`."""
     from sklearn import datasets
 
     if spec.name not in GENERATED:
         data = getattr(datasets, f"load_{spec.name}")()
-        return data.data, data.target, list(map(str, data.feature_names)), list(map(str, data.target_names))
+        return from_arrays(
+            spec, data.data, data.target, list(map(str, data.feature_names)), list(map(str, data.target_names))
+        )
 
     assert spec.n_samples is not None and spec.noise is not None
     n, noise, rng = spec.n_samples, spec.noise, np.random.default_rng(spec.seed)
@@ -33,4 +36,4 @@ def load_builtin(spec: Dataset) -> tuple[np.ndarray, np.ndarray, list[str], list
             angle = np.pi * (3 * radius + labels)  # two arms of one and a half turns
             points = radius[:, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1) + rng.normal(0, noise, (n, 2))
     classes, labels = np.unique(labels, return_inverse=True)
-    return points, labels, [f"x{j + 1}" for j in range(points.shape[1])], list(map(str, classes))
+    return from_arrays(spec, points, labels, [f"x{j + 1}" for j in range(points.shape[1])], list(map(str, classes)))

@@ -1,5 +1,6 @@
 """A column of data once it is read: an array of doubles with NaN for gaps, or Text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -40,10 +41,12 @@ class Format:
     dayfirst: bool = True
 
 
-def concatenate(parts: list[Column]) -> Column:
+def concatenate(parts: Sequence[Column]) -> Column:
     texts = [part for part in parts if isinstance(part, Text)]
-    if not texts:
-        return np.concatenate([part for part in parts if isinstance(part, np.ndarray)])
+    return concatenate_text(texts) if texts else np.concatenate([np.asarray(part) for part in parts])
+
+
+def concatenate_text(parts: Sequence[Text]) -> Text:
     codes: dict[str, int] = {}
-    joined = [text.map([codes.setdefault(value, len(codes)) for value in text.values]) for text in texts]
+    joined = [text.map([codes.setdefault(value, len(codes)) for value in text.values]) for text in parts]
     return Text(np.concatenate(joined, dtype=np.int32), list(codes))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -40,6 +41,17 @@ class Data:
             with np.errstate(over="ignore"):
                 digest.update(np.nan_to_num(column.astype("<f4"), nan=np.pi).tobytes())
         return digest.hexdigest()
+
+    def fingerprints(self, spec: Dataset, rows: Mapping[str, np.ndarray]) -> dict[str, str]:
+        """Of all the data, and of which rows are dev and test: scores compare only where those are equal."""
+        whole = self.fingerprint()
+        # A file's rows are the same rows whichever columns are used. Generated points move with their settings.
+        source = json.dumps([self.classes, self.layout, whole if spec.path is None else None]).encode()
+        numbered = np.stack([self.row_numbers, self.labels], axis=1).astype("<i8")
+        of_rows = {
+            split: hashlib.sha256(source + numbered[rows[split]].tobytes()).hexdigest() for split in ("dev", "test")
+        }
+        return {"data": whole, **of_rows}
 
 
 def from_arrays(spec: Dataset, features: np.ndarray, labels: np.ndarray, names: list[str], classes: list[str]) -> Data:

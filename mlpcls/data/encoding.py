@@ -19,6 +19,7 @@ from mlpcls.shape import MOST_ONE_HOT
 UNKNOWN = -1
 MOST_LEVELS = 2_000  # the most frequent; rarer ones read as unknown
 SOFT_LIMIT = 3.0  # what robust scaling squeezes outliers towards
+N_KNOTS, RANK_SPAN = 33, 3.0
 HARD_LIMIT = 1e6  # keeps any scaled number, and its square, finite in float32
 IDENTIFIER = "identifier"
 IDENTIFIER_NAME = re.compile(
@@ -33,8 +34,27 @@ class Number:
     format: Format
     median: float  # what a gap becomes
     center: float
-    scale: float
+    spread: float
+    # Under robust scaling: quantiles, and their ranks on the scale of the result. Otherwise empty.
+    knots: list[float]
+    ranks: list[float]
     flags_gaps: bool  # training had gaps here, so the network is told of them
+
+    def scale(self, values: np.ndarray) -> np.ndarray:
+        """Robust scaling is the mean of two views: distance with outliers squeezed in, and rank."""
+        values = np.where(np.isnan(values), self.median, values)
+        with np.errstate(over="ignore"):
+            z = ((values - self.center) / self.spread).clip(-HARD_LIMIT, HARD_LIMIT)
+        if not self.knots:
+            return z
+        return (z / np.sqrt(1 + (z / SOFT_LIMIT) ** 2) + np.interp(values, self.knots, self.ranks)) / 2
+
+    def unscale(self, scaled: np.ndarray) -> np.ndarray:
+        """Near enough for a figure."""
+        if not self.knots:
+            return scaled.astype(float) * self.spread + self.center
+        values = np.union1d(self.knots, self.center + self.spread * np.sinh(np.linspace(-8, 8, 2001)))
+        return np.interp(scaled, self.scale(values), values)
 
 
 @dataclass(frozen=True)
@@ -45,6 +65,11 @@ class Category:
     @functools.cached_property
     def match(self) -> spelling.Matcher:
         return spelling.Matcher(self.codes)
+
+    @property
+    def level_names(self) -> list[str]:
+        names = {code: text or "(gap)" for text, code in reversed(self.codes.items())}
+        return [names[code] for code in range(len(names))]
 
     def code(self, text: str) -> int:
         code = self.match("" if spelling.is_gap(text) else text)
@@ -58,7 +83,6 @@ class Encoder:
     numbers: list[Number]
     categories: list[Category]
     dropped: dict[str, str]  # column -> why
-    squeezes: bool
     target: str
     layout: list[str]
 
@@ -84,7 +108,7 @@ class Encoder:
         flag = len(self.numbers) + len(self.categories)
         for j, number in enumerate(self.numbers):
             values = np.asarray(columns[number.name])
-            encoded[:, j] = self.scale(number, values)
+            encoded[:, j] = number.scale(values)
             if number.flags_gaps:
                 encoded[:, flag], flag = np.where(np.isnan(values), 0, UNKNOWN), flag + 1
         for j, category in enumerate(self.categories, start=len(self.numbers)):
@@ -95,18 +119,6 @@ class Encoder:
                 is_gap = text.map([spelling.is_gap(value) for value in text.values])
                 unseen += {category.name: int(((encoded[:, j] == UNKNOWN) & ~is_gap).sum())}  # type: ignore[arg-type]
         return encoded
-
-    def scale(self, number: Number, values: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            z = (np.where(np.isnan(values), number.median, values) - number.center) / number.scale
-        z = z.clip(-HARD_LIMIT, HARD_LIMIT)
-        return z / np.sqrt(1 + (z / SOFT_LIMIT) ** 2) if self.squeezes else z
-
-    def unscale(self, number: Number, z: np.ndarray) -> np.ndarray:
-        z = z.astype(float)
-        if self.squeezes:
-            z = z / np.sqrt(np.maximum(1 - (z / SOFT_LIMIT) ** 2, 1e-7))
-        return z * number.scale + number.center
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Encoder":
@@ -142,19 +154,25 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str) -> E
     if not numbers and not categories:
         reasons = brief(f"{name} ({why})" for name, why in dropped.items()) or "the target is the only one"
         raise InputError(f"No column is left to learn from: {reasons}.")
-    return Encoder(numbers, categories, dropped, scaling == "robust", data.target, data.layout)
+    return Encoder(numbers, categories, dropped, data.target, data.layout)
 
 
-def _statistics(name: str, values: np.ndarray, scaling: str) -> tuple[float, float, float]:
-    """The median, and the centre and scale."""
+def _statistics(name: str, values: np.ndarray, scaling: str) -> tuple[float, float, float, list[float], list[float]]:
+    """A Number's median, centre, spread, knots and ranks."""
     if np.abs(values).max() > 1e150:
         raise InputError(f"column {name!r} has numbers beyond ±1e150, which is too large to compute with.")
     low, lower, median, upper, high = map(float, np.quantile(values, [0, 0.25, 0.5, 0.75, 1]))
     if scaling == "none":
-        return median, 0.0, 1.0
+        return median, 0.0, 1.0, [], []
     if scaling == "standard":
-        return median, float(values.mean()), float(values.std()) or 1.0
-    return median, median, (upper - lower) or (high - low) / 2 or 1.0
+        return median, float(values.mean()), float(values.std()) or 1.0, [], []
+    # A value weighs the root of its count, so that a spike, such as many zeros, leaves room for the rest.
+    distinct, counts = np.unique(values, return_counts=True)
+    weights = np.sqrt(counts)
+    ranks = (np.cumsum(weights) - weights / 2) / weights.sum()
+    kept = np.union1d(np.searchsorted(ranks, np.linspace(0, 1, N_KNOTS)).clip(max=len(ranks) - 1), [counts.argmax()])
+    ranks = RANK_SPAN * (ranks[kept] - np.interp(median, distinct, ranks))
+    return median, median, (upper - lower) or (high - low) / 2 or 1.0, distinct[kept].tolist(), ranks.tolist()
 
 
 def _is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray, layout: list[str]) -> bool:
@@ -168,7 +186,9 @@ def _is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarra
         return False
     is_distinct = len(np.unique(values)) >= 0.9 * len(values)
     # A first column with no name may be a measurement, unless it counts upwards or is a long serial number.
-    return is_distinct and (name != "column_0" or bool((np.diff(values) > 0).all()) or values.min() >= 1000 and np.median(values) >= 1e5)
+    return is_distinct and (
+        name != "column_0" or bool((np.diff(values) > 0).all()) or (values.min() >= 1000 and np.median(values) >= 1e5)
+    )
 
 
 def _why_not_a_category(name: str, counts: Mapping[str, int]) -> str | None:

@@ -52,7 +52,9 @@ def detect(sample: pl.DataFrame, reading: Reading, hint: str | None, numeric: Co
         has_commas = doubtful.str.contains(",", literal=True).any()
         mark = usual or (hint if has_commas else "point")
         if mark is None:
-            raise InputError(f"column {name!r}: the comma in {doubtful[0]} could mark decimals or thousands. Set dataset.decimal.")
+            raise InputError(
+                f"column {name!r}: the comma in {doubtful[0]} could mark decimals or thousands. Set dataset.decimal."
+            )
         formats[name] = dataclasses.replace(formats[name], decimal=mark)
     return formats
 
@@ -69,7 +71,9 @@ def adapt(trained: Mapping[str, Format], sample: pl.DataFrame, reading: Reading)
     usual = proven.pop() if len(proven) == 1 else None
     formats = dict(trained)
     for name, mark in marks.items():
-        formats[name] = dataclasses.replace(trained[name], decimal=reading.decimal or mark or usual or trained[name].decimal)
+        formats[name] = dataclasses.replace(
+            trained[name], decimal=reading.decimal or mark or usual or trained[name].decimal
+        )
     for name, column in texts.items():
         if trained[name].kind == "date":
             fallback = trained[name].dayfirst if reading.dayfirst is None else reading.dayfirst

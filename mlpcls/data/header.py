@@ -89,7 +89,11 @@ def _stands_apart(rows: list[list[str]]) -> bool:
     """Whether a first row of numbers, or one above columns of words, is a header all the same."""
     if [cell for cell in rows[0] if cell] == [str(i) for i in range(sum(map(bool, rows[0])))] and len(rows[0]) > 2:
         return True  # pandas numbers its columns
-    words = [column for column in _columns(rows) if any(map(str.isalpha, column[0])) and column[0].lower() not in cells.GAP_WORDS]
+    words = [
+        column
+        for column in _columns(rows)
+        if any(map(str.isalpha, column[0])) and column[0].lower() not in cells.GAP_WORDS
+    ]
     repeating = [column for column in words if len(set(column[1:])) * 2 <= len(column)]
     if not repeating and len(words) < len(_columns(rows)):
         return False

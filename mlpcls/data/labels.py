@@ -14,7 +14,9 @@ NO_LABEL = -1
 MANY_CLASSES = 20
 
 
-def find_classes(target: Text, name: str, spellings: str, gap_labels: str | None, is_declared: bool) -> tuple[list[str], np.ndarray]:
+def find_classes(
+    target: Text, name: str, spellings: str, gap_labels: str | None, is_declared: bool
+) -> tuple[list[str], np.ndarray]:
     """The classes in order, and each row's class or NO_LABEL. `is_declared` waives the tests for a measurement."""
     counts = target.counts()
     counts = {text: counts[text] for text in counts.keys() - _gaps(list(counts), name, gap_labels)}
@@ -38,8 +40,12 @@ def match_classes(target: Text, name: str, classes: Sequence[str], gap_labels: s
     match = spelling.Matcher({text: i for i, text in enumerate(classes)})
     codes = {text: match(text) for text in target.values}
     unknown = [text for text, code in codes.items() if code is None]
-    if strangers := set(unknown) - _gaps([*unknown, *(text for text in classes if not spelling.is_gap(text))], name, gap_labels):
-        raise InputError(f"target {name!r} has labels that training never saw: {brief(sorted(strangers))}. The classes are {brief(classes)}.")
+    if strangers := set(unknown) - _gaps(
+        [*unknown, *(text for text in classes if not spelling.is_gap(text))], name, gap_labels
+    ):
+        raise InputError(
+            f"target {name!r} has labels that training never saw: {brief(sorted(strangers))}. The classes are {brief(classes)}."
+        )
     return target.map([NO_LABEL if code is None else code for code in codes.values()])
 
 
@@ -64,7 +70,11 @@ def _refuse_if_not_classes(name: str, sizes: np.ndarray, values: np.ndarray | No
     is_fractional = values is not None and (values % 1 != 0).any()
     is_scattered = n_classes > n_rows / 2 and n_classes > 5
     # Classes numbered 0 to 99 are of like sizes. Ages and counts thin out.
-    is_spread = values is not None and n_classes > MANY_CLASSES and (is_fractional or sizes.max() > 10 * sizes.min() or np.ptp(values) > 2 * n_classes)
+    is_spread = (
+        values is not None
+        and n_classes > MANY_CLASSES
+        and (is_fractional or sizes.max() > 10 * sizes.min() or np.ptp(values) > 2 * n_classes)
+    )
     if is_scattered or is_spread:
         kind = "an identifier" if values is None or (n_classes == n_rows and not is_fractional) else "a measurement"
         raise InputError(

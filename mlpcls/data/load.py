@@ -32,7 +32,12 @@ def load_file(spec: Dataset) -> Data:
     return data if spec.test_path is None else _with_test_rows(data, Path(spec.test_path), spec)
 
 
-def load_table(reopen: Callable[[], Table], spec: Dataset, target_key: str | int, labels: tuple[list[str], np.ndarray] | None = None) -> Data:
+def load_table(
+    reopen: Callable[[], Table],
+    spec: Dataset,
+    target_key: str | int,
+    labels: tuple[list[str], np.ndarray] | None = None,
+) -> Data:
     """Reads a long table twice: for a sample from end to end that settles the formats, then for the values.
 
     Classes and labels that the caller already has take the place of the target column's.
@@ -42,7 +47,8 @@ def load_table(reopen: Callable[[], Table], spec: Dataset, target_key: str | int
     group = None if spec.group is None else table.find(spec.group, "dataset.group")
     order = None if spec.order is None else table.find(spec.order, "dataset.order")
     drop, categorical, numeric = (
-        {table.find(name, f"dataset.{key}") for name in getattr(spec, key)} for key in ("drop", "categorical", "numeric")
+        {table.find(name, f"dataset.{key}") for name in getattr(spec, key)}
+        for key in ("drop", "categorical", "numeric")
     )
     set_aside = {name: "listed in drop" for name in table.names if name in drop} | {group: "group", order: "order"}
     if target in set_aside:
@@ -106,7 +112,9 @@ def open_like(path: Path, reading: Reading, layout: Sequence[str], target: str, 
     )
 
 
-def read_like(table: Table, formats: Mapping[str, Format], reading: Reading) -> Iterator[tuple[pl.DataFrame, dict[str, Column]]]:
+def read_like(
+    table: Table, formats: Mapping[str, Format], reading: Reading
+) -> Iterator[tuple[pl.DataFrame, dict[str, Column]]]:
     """Each chunk, and its columns in `formats` read as training read them."""
     own_names = table.lookup_all(formats)
     if missing := [name for name in formats if name not in own_names]:
@@ -171,7 +179,9 @@ def _group_codes(column: Text) -> np.ndarray:
     """Stray spellings are one group, and a row with a gap is a group of its own."""
     codes: dict[str, int] = {}
     known = column.map([codes.setdefault(spelling.tidy(text).casefold(), len(codes)) for text in column.values])
-    return np.where(column.map([spelling.is_gap(text) for text in column.values]), len(codes) + np.arange(len(column)), known)
+    return np.where(
+        column.map([spelling.is_gap(text) for text in column.values]), len(codes) + np.arange(len(column)), known
+    )
 
 
 def _times(column: Column, name: str) -> np.ndarray:

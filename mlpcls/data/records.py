@@ -111,7 +111,11 @@ def _split_text(file: IO[str], path: Path, reading: Reading, decimal_hints: list
         lines = pl.Series(text.removesuffix("\n").split("\n"))
         if runs:
             lines = lines.str.strip_chars().str.replace_all(r"[ \t]+" if separator == " " else r"\t+", separator)
-        limits.require_at_most(_most(lines.str.count_matches(separator, literal=True)) // 2, limits.COLUMNS * 8, f"{path}: separators in a line")
+        limits.require_at_most(
+            _most(lines.str.count_matches(separator, literal=True)) // 2,
+            limits.COLUMNS * 8,
+            f"{path}: separators in a line",
+        )
         if '"' in text:
             block, n_lines = _split_quoted(lines, file, separator, line, path)
         else:
@@ -144,14 +148,18 @@ def _split_quoted(lines: pl.Series, file: IO[str], separator: str, first: int, p
     """Reads on from the file where a quoted cell runs past these lines."""
     csv.field_size_limit(limits.LINE_CHARACTERS)
     unpadded = lines.str.replace_all(rf'" +({pl.escape_regex(separator)}|$)', '"$1') + "\n"
-    reader = csv.reader(itertools.chain(unpadded.to_list(), file), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        itertools.chain(unpadded.to_list(), file), delimiter=separator, skipinitialspace=True, strict=True
+    )
     rows, numbers = [], []
     try:
         while reader.line_num < len(lines):
             numbers.append(first + reader.line_num)
             rows.append(next(reader) or [""])
     except csv.Error:
-        raise InputError(f'{path}, line {numbers[-1]}: a quote (") opens a cell and is not closed at its end.') from None
+        raise InputError(
+            f'{path}, line {numbers[-1]}: a quote (") opens a cell and is not closed at its end.'
+        ) from None
     return Block.from_rows(rows, numbers), reader.line_num
 
 

@@ -22,7 +22,11 @@ def split_sizes(split: Sequence[float], n_rows: int) -> list[int]:
 
 
 def assign_splits(
-    labels: np.ndarray, sizes: Sequence[int], seed: int, groups: np.ndarray | None = None, times: np.ndarray | None = None
+    labels: np.ndarray,
+    sizes: Sequence[int],
+    seed: int,
+    groups: np.ndarray | None = None,
+    times: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each row's split. Units are put in a line, which is cut where the sizes say."""
     if groups is None and times is not None:  # rows of one moment stay together
@@ -37,7 +41,9 @@ def assign_splits(
 
     wanted = [split for split, size in enumerate(sizes) if size]
     if len(line) < len(wanted):
-        raise InputError(f"dataset.{'group' if times is None else 'order'} has too few different values to fill the splits.")
+        raise InputError(
+            f"dataset.{'group' if times is None else 'order'} has too few different values to fill the splits."
+        )
     middles = np.cumsum(unit_sizes[line]) - unit_sizes[line] / 2
     unit_splits, start = np.full(len(line), UNUSED, np.int8), 0
     for i, split in enumerate(wanted):
@@ -51,7 +57,9 @@ def assign_folds(labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray
     """Each row's fold. Units are dealt like cards, class by class and the largest first."""
     units, unit_sizes, unit_labels = _units(labels, groups)
     if len(unit_sizes) < n_folds:
-        raise InputError(f"folds: {n_folds} folds can't be filled from {len(unit_sizes)} {'rows' if groups is None else 'groups'}.")
+        raise InputError(
+            f"folds: {n_folds} folds can't be filled from {len(unit_sizes)} {'rows' if groups is None else 'groups'}."
+        )
     deck = np.lexsort((np.random.default_rng([seed, 1]).random(len(unit_sizes)), -unit_sizes, unit_labels))
     folds = np.empty(len(deck), np.int64)
     folds[deck] = np.arange(len(deck)) % n_folds

@@ -95,7 +95,9 @@ def open_table(path: Path, reading: Reading, wanted: Iterable[str] = ()) -> Tabl
     positions, names = _name_columns(first, start)
     table = Table(str(path), names, iter([]), start.header is not None, hints[0] if hints else None)
     above = np.flatnonzero(first.n_filled()[: start.first_row])
-    table.skipped_lines += [int(first.lines[i]) for i in above if len(above) > table.has_header and first.row(i) != start.header]
+    table.skipped_lines += [
+        int(first.lines[i]) for i in above if len(above) > table.has_header and first.row(i) != start.header
+    ]
     table.chunks = _frames(table, itertools.chain([first], blocks), start, positions)
     return table
 
@@ -142,7 +144,9 @@ def _name_columns(block: Block, start: Start) -> tuple[list[int], list[str]]:
     in_body = np.repeat(np.arange(len(block.lengths)) >= start.first_row, block.lengths)
     position = np.arange(len(block.cells)) - np.repeat(block.starts, block.lengths)
     used = set(np.flatnonzero(np.bincount(position[in_body & (block.cells != "").to_numpy()])))
-    positions = [j for j in range(max(start.width, len(start.header or []))) if header[j] or (j < start.width and j in used)]
+    positions = [
+        j for j in range(max(start.width, len(start.header or []))) if header[j] or (j < start.width and j in used)
+    ]
     seen: collections.Counter[str] = collections.Counter()
     names = []
     for i, j in enumerate(positions):
@@ -160,7 +164,9 @@ def _frames(table: Table, blocks: Iterator[Block], start: Start, positions: list
         rows = _data_rows(table, block, start, positions, first_row, is_last=following is None)
         longest = block.cells.str.len_chars().arg_max() or 0
         line = block.lines[np.searchsorted(block.starts, longest, "right") - 1]
-        limits.require_at_most(len(block.cells[longest]), limits.CELL_CHARACTERS, f"{table.origin}, line {line}: characters in a cell")
+        limits.require_at_most(
+            len(block.cells[longest]), limits.CELL_CHARACTERS, f"{table.origin}, line {line}: characters in a cell"
+        )
         if len(rows):
             cells = block.cells.gather((block.starts[rows] + np.array(positions)[:, None]).ravel())
             yield pl.DataFrame({name: cells.slice(j * len(rows), len(rows)) for j, name in enumerate(table.names)})

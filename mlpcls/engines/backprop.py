@@ -40,7 +40,9 @@ class Backprop:
             kernel.Team(size, _floats(n_lanes, job.shape.n_parameters), np.zeros(32, np.int64), self.stop)
             for _ in range(n_teams)
         ]
-        self.threads = [(team, rank, _scratch(job, self.recipe.tile)) for team in range(n_teams) for rank in range(size)]
+        self.threads = [
+            (team, rank, _scratch(job, self.recipe.tile)) for team in range(n_teams) for rank in range(size)
+        ]
         self.arrays = (job.weights.numpy(), job.moments.numpy(), job.inputs, job.labels, job.n_train, job.dev_rows)
         self.totals = np.zeros((n_members, n_lanes, 16))  # two are used; the rest keeps threads off one cache line
         self.dev_logits = np.zeros((n_members, job.shape.n_outputs, job.dev_rows.shape[1]), np.float32)
@@ -52,7 +54,10 @@ class Backprop:
         n_torch_threads = torch.get_num_threads()
         torch.set_num_threads(1)  # after a copy, its idle threads would spin on the kernel's cores
         try:
-            with _thread_pools().limit(limits=1, user_api="blas"), event.install_listener("numba:compile", _CompileNotice()):
+            with (
+                _thread_pools().limit(limits=1, user_api="blas"),
+                event.install_listener("numba:compile", _CompileNotice()),
+            ):
                 yield
         finally:
             self.stop[0] = 1
@@ -118,7 +123,9 @@ def _network(shape: Shape) -> kernel.Network:
 def _lanes_and_tile(job: Job) -> tuple[int, int]:
     batch = job.batch_size
     # Each lane costs a pass over the parameters, so it needs enough rows to be worth that.
-    most_lanes = min(MOST_LANES, max(2 * (batch >= 64), batch // 128), int(batch * job.shape.flops_per_row / LANE_FLOPS))
+    most_lanes = min(
+        MOST_LANES, max(2 * (batch >= 64), batch // 128), int(batch * job.shape.flops_per_row / LANE_FLOPS)
+    )
     n_lanes = 2 ** int(math.log2(max(most_lanes, 1)))
     n_tiles = n_lanes * math.ceil(batch / n_lanes / MOST_TILE_ROWS)
     return n_lanes, 16 * math.ceil(batch / n_tiles / 16)

@@ -11,7 +11,12 @@ ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
 TAU = f32(math.tau)
 
 # Every fast-math flag but "no NaN" and "no infinity": a diverging run must still show.
-OPTIONS: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
+OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+}
 # Only the entry point is called from Python, and the wrappers are a good part of the compile time.
 compiled: Any = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 inlined: Any = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)
@@ -25,7 +30,9 @@ def exp(x: f32) -> f32:
     x = f32(60) if x > f32(60) else x
     n = np.floor(x * f32(1 / math.log(2)) + HALF)
     r = x - n * f32(math.log(2))
-    series = ONE + r * (ONE + r * (HALF + r * (f32(0.1666652) + r * (f32(0.0416668) + r * (f32(0.008369) + r * f32(0.001389))))))
+    series = ONE + r * (
+        ONE + r * (HALF + r * (f32(0.1666652) + r * (f32(0.0416668) + r * (f32(0.008369) + r * f32(0.001389)))))
+    )
     return series * np.int32((np.int32(n) + 127) << 23).view(f32)
 
 
@@ -44,7 +51,9 @@ def cos_turns(turns: f32) -> f32:
     """cos(2π·turns), as the sine of an angle within a quarter turn of 0."""
     x = TAU * (f32(0.25) - abs(turns - np.floor(turns + HALF)))
     s = x * x
-    return x * (ONE + s * (f32(-0.16666657) + s * (f32(0.008333017) + s * (f32(-0.00019806615) + s * f32(2.600055e-6)))))
+    return x * (
+        ONE + s * (f32(-0.16666657) + s * (f32(0.008333017) + s * (f32(-0.00019806615) + s * f32(2.600055e-6))))
+    )
 
 
 @inlined

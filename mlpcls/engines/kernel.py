@@ -137,7 +137,10 @@ def embed_backward(net: Network, w: ndarray, s: Scratch, n: int, dw: ndarray) ->
         dx = matrix(s.d, 0, len(x), n)
         op.scale_backward(vector(w, net.scale_at, len(x)), x, dx, vector(dw, net.scale_at, len(x)))
     for j in range(net.n_numbers if n_waves else 0):
-        waves, dy = matrix(s.waves, j * n_waves * n, n_waves, n), matrix(s.d, (net.n_numbers + j * D_EMBEDDING) * n, D_EMBEDDING, n)
+        waves, dy = (
+            matrix(s.waves, j * n_waves * n, n_waves, n),
+            matrix(s.d, (net.n_numbers + j * D_EMBEDDING) * n, D_EMBEDDING, n),
+        )
         frequency, phase = net.frequency_at + j * n_waves, net.phase_at + j * n_waves
         mix = net.mix_at + j * n_waves * D_EMBEDDING
         op.linear_backward_weights(waves, dy, matrix(dw, mix, n_waves, D_EMBEDDING), s.spare)
@@ -233,7 +236,9 @@ def add(total: ndarray, part: ndarray) -> None:
 
 
 @compiled
-def update(recipe: Recipe, w: ndarray, lanes: ndarray, moments: ndarray, k: int, rate: float, step: int, low: int, high: int) -> None:
+def update(
+    recipe: Recipe, w: ndarray, lanes: ndarray, moments: ndarray, k: int, rate: float, step: int, low: int, high: int
+) -> None:
     """One optimizer step on the pieces that start from `low` to `high`, with the sum of the lanes' gradients."""
     beta1, beta2 = f32(recipe.beta1), f32(recipe.beta2)
     correction1, correction2 = 1 - recipe.beta1 ** (step + 1), np.sqrt(1 - recipe.beta2 ** (step + 1))

@@ -1,0 +1,15 @@
+# The nn.Module lab, whose boundary stays straight.
+# Expect a test accuracy of about 0.88. The cause is not the width: PyTorch's small initial weights
+# and this small step keep the sigmoids in their straight middle part. Try lr: 5.
+dataset:
+  name: moons
+  n_samples: 1000
+  noise: 0.1
+  split: [640, 160, 200]
+hidden_size: 7
+activation: sigmoid
+init: torch
+batch_size: full
+lr: 0.2
+momentum: 0
+epochs: 1000

@@ -1,0 +1,55 @@
+"""Looks inside a trained network: gradient sizes, the state of its units, and which columns it leans on."""
+
+import numpy as np
+import torch
+
+from mlpcls import metrics
+from mlpcls.classifier import Classifier
+from mlpcls.model import build, row_losses
+from mlpcls.shape import Shape
+
+MOST_FLOPS = 2e10  # for each of these, which sets how many rows it looks at
+MOST_RANKED_COLUMNS = 1_000
+
+
+def rows_within_budget(shape: Shape, n_passes: int) -> int:
+    return int(np.clip(MOST_FLOPS / n_passes / (shape.flops_per_row + 200 * shape.values_per_row), 50, 1_000))
+
+
+def gradient_sizes(shape: Shape, snapshots: np.ndarray, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The root mean square of each layer's weight gradient, `[snapshots, layers]`. Snapshots pass as members."""
+    module, n = build(shape, torch.tensor(snapshots)), min(128, rows_within_budget(shape, len(snapshots)))
+    weights = [module.get_parameter(f"weight{layer}") for layer in range(len(shape.hidden) + 1)]
+    losses = row_losses(module(torch.tensor(inputs[:n])), torch.tensor(labels[:n]).long().expand(len(snapshots), -1))
+    gradients = torch.autograd.grad(losses.mean(1).sum(), weights)
+    return torch.stack([gradient.double().square().mean((1, 2)).sqrt() for gradient in gradients], dim=1).numpy()
+
+
+@torch.no_grad()
+def unit_health(shape: Shape, weights: np.ndarray, inputs: np.ndarray) -> tuple[list[float], list[float]]:
+    """Per hidden layer: the share of units with the same incoming weights as another, and the share never positive."""
+    module, copied = build(shape, torch.tensor(weights[None])), []
+    for layer in range(len(shape.hidden)):
+        incoming = module.get_parameter(f"weight{layer}")[0].double().numpy()
+        # Copies lie side by side once units are sorted by a random projection of their weights.
+        incoming = incoming[:, np.argsort(np.random.default_rng(0).normal(size=len(incoming)) @ incoming)]
+        alike = np.abs(np.diff(incoming)).max(axis=0) <= 1e-6 * np.abs(incoming).max()
+        copied.append(float((np.append(alike, False) | np.append(False, alike)).mean()))
+    outputs = module.layer_outputs(torch.tensor(inputs[: rows_within_budget(shape, 1)]))[:-1]
+    return copied, [float((output[0] <= 0).all(0).double().mean()) for output in outputs]
+
+
+def importances(classifier: Classifier, inputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    """How much the loss on these rows rises when one column is shuffled among them."""
+    sources, names = np.array(classifier.encoder.sources), list(classifier.encoder.formats)
+    if len(names) > MOST_RANKED_COLUMNS:
+        return {}
+    n = rows_within_budget(classifier.module.shape, len(names))
+    inputs, labels = inputs[:n], labels[:n]
+    order = np.random.default_rng(0).permutation(len(inputs))
+
+    def loss(rows: np.ndarray) -> float:
+        return metrics.mean_loss(classifier.log_probabilities(rows), labels)
+
+    intact = loss(inputs)
+    return {name: loss(np.where(sources == name, inputs[order], inputs)) - intact for name in names}

@@ -1,0 +1,86 @@
+"""The finding `leak`: a column that gives the label away, or test rows that repeat training rows."""
+
+import dataclasses
+
+import numpy as np
+
+from mlpcls import references
+from mlpcls.data.encoding import UNKNOWN
+from mlpcls.errors import brief
+from mlpcls.findings import Finding
+from mlpcls.problem import Problem
+
+NEARLY_PURE = 0.06  # of the disagreement that an unrelated column would show
+MOST_REPEATS = 0.2
+
+
+def telltale_columns(problem: Problem, already_dropped: tuple[str, ...]) -> Finding | None:
+    """A column is suspect if it nearly settles the label. It is a leak if it only renames the classes, or if the
+    other columns together fall far short of it: where they don't, the task is merely easy."""
+    rows = np.random.default_rng(0).permutation(problem.rows["train"])[:5_000]
+    labels, n_classes = problem.labels[rows], len(problem.classes)
+    chance = 1 - ((np.bincount(labels) / len(labels)) ** 2).sum()
+    if chance * len(rows) < 10:
+        return None
+    suspects, renamers = {}, {}
+    for j, name in enumerate(problem.encoder.sources):
+        disagreement, n_values = _disagreement(problem.inputs[rows, j], labels, n_classes)
+        if disagreement <= NEARLY_PURE * chance:
+            suspects[name] = disagreement
+            if n_values <= n_classes or (disagreement == 0 and j >= len(problem.encoder.numbers)):
+                renamers[name] = disagreement
+    guilty = suspects if suspects and _others_fall_short(problem, set(suspects)) else renamers
+    if not guilty:
+        return None
+    return Finding(
+        "leak",
+        f"The label can be read off {brief(map(repr, guilty))} alone: training rows that agree there share their class "
+        f"{1 - max(guilty.values()):.1%} of the time, against {1 - chance:.1%} by chance. It was kept. If it won't be "
+        "known when you predict, these scores are too good.",
+        {"dataset.drop": [*already_dropped, *guilty]},
+    )
+
+
+def repeated_rows(problem: Problem) -> Finding | None:
+    train, test = np.union1d(problem.rows["train"], problem.rows["dev"]), problem.rows["test"]
+    rng, bits = np.random.default_rng(0), problem.inputs.view(np.uint32)
+    hashes, scrambled = np.zeros(len(bits), np.uint64), np.zeros(len(test), np.uint64)
+    for j, factor in enumerate(rng.integers(2**63, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)):
+        part = bits[:, j] * factor
+        hashes += part
+        scrambled += rng.permutation(part[test])
+    # Where columns have few values, even rows made up from them repeat training rows, and repeats mean nothing.
+    n_repeats, n_by_chance = (int(np.isin(each, hashes[train]).sum()) for each in (hashes[test], scrambled))
+    if n_repeats < max(5, MOST_REPEATS * len(test), 10 * n_by_chance):
+        return None
+    return Finding(
+        "leak",
+        f"{n_repeats:,} of the {len(test):,} test rows repeat a training row in every feature, so the test score "
+        "partly measures memory. Remove the repeats, or keep them together with dataset.group.",
+        {},
+    )
+
+
+def _disagreement(values: np.ndarray, labels: np.ndarray, n_classes: int) -> tuple[float, int]:
+    """How often rows that are neighbours in this column differ in class, and how many values the column has."""
+    order = np.argsort(values, kind="stable")
+    differ, tied = np.diff(labels[order]) != 0, np.diff(values[order]) == 0
+    n_values = int((~tied).sum()) + 1
+    if n_values * 3 <= len(values):
+        return float(differ[tied].mean()), n_values
+    return max(int(differ.sum()) - (n_classes - 1), 0) / len(differ), n_values
+
+
+def _others_fall_short(problem: Problem, suspects: set[str]) -> bool:
+    hidden = np.array([name in suspects for name in problem.encoder.sources])
+    if hidden.all():
+        return False
+    blind = dataclasses.replace(problem, inputs=np.where(hidden, np.float32(UNKNOWN), problem.inputs))
+    features = references.design_matrix(blind)
+    dev, predictions = references.nearest_neighbours(blind, features)
+    train, labels = problem.member_rows(0)[0], problem.labels[dev]
+    linear = references.fit_linear(features[train], problem.labels[train], np.ones(len(problem.classes)))
+    error = min(
+        (guess != labels).mean() for guess in (predictions, (features[dev] @ linear[:-1] + linear[-1]).argmax(1))
+    )
+    return bool(error > 0.3 * (1 - np.bincount(labels).max() / len(labels)))
