@@ -21,6 +21,7 @@ class Classifier:
     encoder: Encoder
     classes: list[str]
     temperature: float = 1.0
+    label_type: str = "U"  # NumPy's kind for the labels that the estimator was given, to give the same back
 
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
         """Of the members' mean probability, for encoded rows."""
@@ -51,6 +52,7 @@ class Classifier:
     def save(self, path: Path) -> None:
         details = {
             "classes": self.classes,
+            "label_type": self.label_type,
             "temperature": self.temperature,
             "shape": dataclasses.asdict(self.module.shape),
             "preprocessing": self.encoder.to_dict(),
@@ -65,4 +67,5 @@ class Classifier:
             shape = Shape(**stored | {"levels": tuple(stored["levels"]), "hidden": tuple(stored["hidden"])})
             flat = [arrays[name].reshape(-1, math.prod(size)) for name, size in shape.parameters().items()]
             module = build(shape, torch.tensor(np.concatenate(flat, axis=1, dtype=np.float32)))
-            return cls(module, Encoder.from_dict(details["preprocessing"]), details["classes"], details["temperature"])
+            encoder = Encoder.from_dict(details["preprocessing"])
+            return cls(module, encoder, details["classes"], details["temperature"], details["label_type"])

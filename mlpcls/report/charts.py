@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from mlpcls.data.splits import SPLITS
 from mlpcls.report.scene import Scene
-from mlpcls.report.style import GREY, INK, PALETTE, Names, class_colours, new_figure
+from mlpcls.report.style import GREY, INK, PALETTE, Names, class_colours, new_figure, text_width
 
 MARGINS = (0.8, 0.55, 0.2, 0.4)
 TRAIN_COLOUR, DEV_COLOUR = "#999999", "#332288"  # not the first classes' colours
@@ -68,7 +68,7 @@ def confusion(scene: Scene, names: Names) -> Figure:
         counts, shares, classes = counts[worst][:, worst], shares[worst][:, worst], classes[worst]
 
     n, side = len(classes), float(np.clip(0.3 * len(classes), 3.4, 9.5))
-    room = 0.085 * max(len(name) + sum(ord(char) > 0x2E80 for char in name) for name in classes)
+    room = 1.1 * max(map(text_width, classes))
     slanted = room > side / n
     left, bottom = 0.6 + room, 0.85 + (0.72 * room if slanted else 0)
     figure = new_figure(left + side + 0.3, bottom + side + 0.4, (left, bottom, 0.3, 0.4))

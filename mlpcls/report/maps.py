@@ -11,9 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from mlpcls.report.scene import Map, Panel, Regions, Scene
-from mlpcls.report.style import GREY, INK, PALETTE, Names, class_colours, new_figure
+from mlpcls.report.style import GREY, INK, PALETTE, Names, class_colours, new_figure, text_width
 
 SPLIT_MARKERS = {"train": "o", "dev": "s", "test": "^"}
+MOST_NAMED = 30  # classes; their colours repeat after this
 MOST_POINTS = 1_200  # of each split
 
 
@@ -24,7 +25,7 @@ def texts_of(plane: Map) -> list[str]:
 def data(scene: Scene, names: Names) -> Figure:
     figure, axes = _map_figure(scene.map, names, "Data", note=scene.map.note and _projection_note(scene.map))
     _, _, legend = draw_points(axes, scene.map)
-    _finish(axes, scene.map, names, legend)
+    _finish(axes, scene.map, names, legend, scene.map.x.points, scene.map.y.points, scene.map.labels)
     return figure
 
 
@@ -49,7 +50,10 @@ def boundary(scene: Scene, names: Names) -> Figure:
         Line2D([], [], markersize=9, label="mistake", **ring),
         Line2D([], [], color=INK, linewidth=1, label="boundary"),
     ]
-    _finish(axes, scene.map, names, legend)
+    x, y = (along.ravel() for along in np.meshgrid(scene.map.x.grid, scene.map.y.grid))
+    _finish(
+        axes, scene.map, names, legend, x, y, scene.regions.classes[scene.regions.probabilities.argmax(axis=2)].ravel()
+    )
     return figure
 
 
@@ -66,7 +70,7 @@ def units(scene: Scene, names: Names) -> Figure:
     corners = np.array([(i % n_columns * pitch, (n_rows - 1 - i // n_columns) * pitch) for i in range(n)])
     for (left, bottom), unit in zip(corners, scene.units, strict=True):
         tiles[bottom : bottom + side, left : left + side] = unit
-    image = axes.imshow(tiles, origin="lower", cmap="cividis", interpolation="nearest")
+    image = axes.imshow(tiles, origin="lower", cmap="gray", interpolation="nearest")
     for label, colour in enumerate(class_colours(len(plane.classes))[: len(PALETTE)]):
         own = plane.labels[some] == label
         xs, ys = ((corners[:, [i]] + along[own]).ravel() for i, along in enumerate((x, y)))
@@ -148,8 +152,9 @@ def _projection_note(plane: Map) -> str:
 
 def _map_figure(plane: Map, names: Names, title: str, note: str) -> tuple[Figure, Axes]:
     """The legend's room follows the longest name, so the plot keeps its size."""
-    classes = names.of_classes(plane.classes) if len(plane.classes) <= len(PALETTE) else []
-    right = 0.7 + 0.075 * max([11, *(len(name) + sum(ord(char) > 0x2E80 for char in name) for name in classes)])
+    classes = names.of_classes(plane.classes) if len(plane.classes) <= MOST_NAMED else []
+    widest = max(map(text_width, classes), default=0)
+    right = 0.7 + max(widest, 0.85) + (_legend_columns(plane) - 1) * (0.7 + widest)
     left = 0.85 + 0.06 * max((min(len(tick), 14) for tick in plane.y.ticks), default=3 * plane.y.is_date)
     lines = textwrap.wrap(note, 110)
     bottom = 0.6 + 0.16 * len(lines) + 0.5 * bool(plane.x.ticks or plane.x.is_date)
@@ -168,29 +173,44 @@ def _map_figure(plane: Map, names: Names, title: str, note: str) -> tuple[Figure
     return figure, axes
 
 
-def _finish(axes: Axes, plane: Map, names: Names, legend: list[Line2D]) -> None:
+def _finish(
+    axes: Axes, plane: Map, names: Names, legend: list[Line2D], x: np.ndarray, y: np.ndarray, labels: np.ndarray
+) -> None:
+    """Where colours are too many to tell apart, each class is also named in the middle of its places `x, y`."""
     frame(axes, plane)
+    handles = [*_class_legend(plane, names), *legend]
     axes.legend(
-        handles=[*_class_legend(plane, names), *legend], loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0
+        handles=handles, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0, ncols=_legend_columns(plane)
     )
-    if 5 < len(plane.classes) <= 60:  # too many colours to tell apart, so each class is named at its middle
-        colours = class_colours(len(plane.classes))
-        for label, name in enumerate(names.of_classes(plane.classes, 14)):
-            own = (plane.labels == label) & np.isfinite(plane.x.points + plane.y.points)
-            if own.any():
+    if len(plane.classes) <= 5:
+        return
+    colours, classes = class_colours(len(plane.classes)), names.of_classes(plane.classes, 14)
+    places, taken = np.stack([x, y], axis=1), list[np.ndarray]()
+    extent = np.array([np.ptp(plane.x.grid), np.ptp(plane.y.grid)])
+    for label in np.argsort(-np.bincount(labels), kind="stable")[:MOST_NAMED]:
+        if len(own := places[(labels == label) & np.isfinite(x + y)]):
+            middle = own[(np.abs(own - np.median(own, axis=0)) / extent).sum(axis=1).argmin()]
+            room = extent * (0.025 + 0.014 * len(classes[label]), 0.045)
+            if not any((np.abs(middle - other) < room).all() for other in taken):
                 box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": colours[label], "alpha": 0.9}
-                middle = np.median(plane.x.points[own]), np.median(plane.y.points[own])
-                axes.text(*middle, name, fontsize=8, ha="center", va="center", bbox=box, zorder=5)
+                axes.text(
+                    middle[0], middle[1], classes[label], fontsize=8, ha="center", va="center", bbox=box, zorder=5
+                )
+                taken.append(middle)
+
+
+def _legend_columns(plane: Map) -> int:
+    return 2 if 14 < len(plane.classes) <= MOST_NAMED else 1
 
 
 def _class_legend(plane: Map, names: Names) -> list[Patch]:
-    if len(plane.classes) > len(PALETTE):
+    if len(plane.classes) > MOST_NAMED:
         return []
-    colours = class_colours(len(plane.classes))
-    # The space keeps a name that starts with _, which matplotlib would leave out.
+    colours, classes = class_colours(len(plane.classes)), names.of_classes(plane.classes)
+    # matplotlib leaves out a label that starts with _.
     return [
-        Patch(color=colour, label=f" {name}")
-        for colour, name in zip(colours, names.of_classes(plane.classes), strict=True)
+        Patch(color=colour, label=" " * name.startswith("_") + name)
+        for colour, name in zip(colours, classes, strict=True)
     ]
 
 

@@ -76,6 +76,11 @@ def styled(texts: Iterable[str]) -> Iterator[Names]:
         yield names
 
 
+def text_width(text: str) -> float:
+    """Inches at the legend's size, roughly. Capitals and East Asian characters are wider."""
+    return sum(0.13 if ord(char) > 0x2E80 else 0.095 if char.isupper() else 0.075 for char in text)
+
+
 def class_colours(n_classes: int) -> np.ndarray:
     """RGB rows. Each further round of the palette is darker or lighter than the first."""
     base = np.array([to_rgb(colour) for colour in PALETTE])

@@ -103,9 +103,12 @@ def _train(plan: Plan, folder: Path, client: Any) -> Results:
     log.info(f"{count(len(trials), 'trial')} in {count(len(groups), 'group')}, on {' and '.join(sorted(engines))}.")
     with terminal.progress(len(trials), "trial") as advance:
         for group, own in train_groups(groups, plan.problems, plan.by_monitor, client):
-            results |= {
-                (trial.variant, trial.experiment.config.seed): result for trial, result in zip(group, own, strict=True)
-            }
+            results.update(
+                {
+                    (trial.variant, trial.experiment.config.seed): result
+                    for trial, result in zip(group, own, strict=True)
+                }
+            )
             values, rows = plan.grid.values, [[*plan.grid.axes, "seed", "dev_accuracy", "dev_loss", "status"]]
             for (variant, seed), result in sorted(results.items()):
                 figures = [repr(result.accuracy), repr(result.loss), "done"] if result else ["", "", "failed"]
