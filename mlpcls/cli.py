@@ -94,7 +94,7 @@ def train(
       mlpcls train customers.xlsx --target churn
       mlpcls train --resume outputs/customers
     """
-    with _command(quiet):
+    with _command(quiet, source):
         from mlpcls import config_file, run
 
         if resume is not None:
@@ -257,7 +257,7 @@ def sweep(
       mlpcls sweep moons-lab --vary hidden_size=5,20,100 --vary lr=0.2,1,5 --seeds 10
       mlpcls sweep data.csv --target y --vary hidden_size=[64],[64,64]
     """
-    with _command(quiet):
+    with _command(quiet, source):
         from mlpcls import run
         from mlpcls.helper import Helper, preload
         from mlpcls.sweep.grid import make_grid
@@ -383,7 +383,7 @@ class _Notes(logging.Handler):
 
 
 @contextlib.contextmanager
-def _command(quiet: bool = False) -> Iterator[None]:
+def _command(quiet: bool = False, source: str | None = None) -> Iterator[None]:
     """Sends notes to standard error, and turns each kind of failure into a message and its exit status."""
     log.addHandler(notes := _Notes())
     log.setLevel(logging.WARNING if quiet else logging.INFO)
@@ -395,8 +395,11 @@ def _command(quiet: bool = False) -> Iterator[None]:
     except (KeyboardInterrupt, Exception) as error:
         if (verdict := _verdict(error)) is None:
             raise
-        log.error("\n".join([verdict[1], *getattr(error, "__notes__", [])]))
-        raise typer.Exit(verdict[0]) from None
+        status, message = verdict
+        if status == 2 and source and Path(source).name not in message:  # faults found in the data don't know the file
+            message = f"{source}: {message}"
+        log.error("\n".join([message if status == 130 else f"Error: {message}", *getattr(error, "__notes__", [])]))
+        raise typer.Exit(status) from None
     finally:
         log.removeHandler(notes)
         log.setLevel(logging.NOTSET)
@@ -407,14 +410,12 @@ def _verdict(error: BaseException) -> tuple[int, str] | None:
     if isinstance(error, KeyboardInterrupt):
         return 130, "Interrupted."
     if isinstance(error, InputError | TrainingError):
-        return 2 if isinstance(error, InputError) else 1, f"Error: {error}"
+        return 2 if isinstance(error, InputError) else 1, str(error)
     if isinstance(error, OSError):
         is_users = isinstance(error, PermissionError | FileNotFoundError | IsADirectoryError | NotADirectoryError)
-        return 2 if is_users else 1, f"Error: {error.strerror or error}" + (
-            f": {error.filename}" if error.filename else "."
-        )
+        return 2 if is_users else 1, f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ".")
     if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and "memory" in str(error)):
-        return 1, "Error: out of memory. Try a smaller batch_size or hidden_size, or fewer folds."
+        return 1, "Out of memory. Try a smaller batch_size or hidden_size, or fewer folds."
     return None
 
 

@@ -60,7 +60,7 @@ def _flat_settings(config: Config) -> dict[str, str]:
 
 
 def _scores(summary: dict[str, Any]) -> dict[str, str]:
-    scores = {}
+    scores: dict[str, str] = {}
     for split in ("train", "dev", "test"):
         if summary[split]:
             scores |= {f"{split} {key}": f"{summary[split][key]:.4f}" for key in ("accuracy", "loss")}

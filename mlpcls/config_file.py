@@ -32,10 +32,8 @@ def read_source(source: str, target: str | None = None) -> dict[str, Any]:
             hint = suggest(source, shipped) or f" Shipped configs: {', '.join(shipped)}."
             raise InputError(f"{source}: no such file or shipped config.{hint}")
         path = shipped[source.lower()]
-    if path.suffix.lower() in (".yaml", ".yml"):
-        settings = read_yaml(path)
-    else:
-        settings = {"dataset": {"path": str(path)}}
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    settings: dict[str, Any] = read_yaml(path) if is_yaml else {"dataset": {"path": str(path)}}
     settings.setdefault("name", Path(path.name.removesuffix(".gz")).stem[:200])
     return settings if target is None else override(settings, {"dataset.target": target})
 

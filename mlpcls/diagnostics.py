@@ -25,18 +25,24 @@ def gradient_sizes(shape: Shape, snapshots: np.ndarray, inputs: np.ndarray, labe
     return torch.stack([gradient.double().square().mean((1, 2)).sqrt() for gradient in gradients], dim=1).numpy()
 
 
-@torch.no_grad()
-def unit_health(shape: Shape, weights: np.ndarray, inputs: np.ndarray) -> tuple[list[float], list[float]]:
-    """Per hidden layer: the share of units with the same incoming weights as another, and the share never positive."""
-    module, copied = build(shape, torch.tensor(weights[None])), []
+def copied_units(shape: Shape, weights: np.ndarray) -> np.ndarray:
+    """Per hidden layer, the share of units that have the same incoming weights as another."""
+    shares = []
     for layer in range(len(shape.hidden)):
-        incoming = module.get_parameter(f"weight{layer}")[0].double().numpy()
+        incoming = weights[shape.spans()[f"weight{layer}"]].reshape(shape.widths[layer], -1).astype(float)
         # Copies lie side by side once units are sorted by a random projection of their weights.
         incoming = incoming[:, np.argsort(np.random.default_rng(0).normal(size=len(incoming)) @ incoming)]
-        alike = np.abs(np.diff(incoming)).max(axis=0) <= 1e-6 * np.abs(incoming).max()
-        copied.append(float((np.append(alike, False) | np.append(False, alike)).mean()))
-    outputs = module.layer_outputs(torch.tensor(inputs[: rows_within_budget(shape, 1)]))[:-1]
-    return copied, [float((output[0] <= 0).all(0).double().mean()) for output in outputs]
+        alike = np.abs(np.diff(incoming)).max(axis=0) <= 1e-5 * np.abs(incoming).max()
+        shares.append((np.append(alike, False) | np.append(False, alike)).mean())
+    return np.array(shares)
+
+
+@torch.no_grad()
+def silent_units(shape: Shape, weights: np.ndarray, inputs: np.ndarray) -> list[float]:
+    """Per hidden layer, the share of units that none of these rows makes positive."""
+    rows = torch.tensor(inputs[: rows_within_budget(shape, 1)])
+    outputs = build(shape, torch.tensor(weights[None])).layer_outputs(rows)[:-1]
+    return [float((output[0] <= 0).all(0).double().mean()) for output in outputs]
 
 
 def importances(classifier: Classifier, inputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:

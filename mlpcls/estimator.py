@@ -84,7 +84,8 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         if not by_name:
             if frame.width != self.n_features_in_:
                 raise InputError(
-                    f"X has {frame.width} features, but MLPClassifier is expecting {self.n_features_in_} features as input."
+                    f"X has {frame.width} features, but MLPClassifier is expecting {self.n_features_in_} features as "
+                    "input."
                 )
             frame.columns = [name for name in encoder.layout if name != encoder.target]
         # In doubles, so that a row's result doesn't depend on its batch even in the last digits of a float.

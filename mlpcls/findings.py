@@ -3,7 +3,6 @@
 import json
 import math
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,8 +39,8 @@ class Evidence:
     linear: np.ndarray
     neighbours: np.ndarray
     gradient_sizes: np.ndarray  # [snapshots, layers]
-    copied_units: list[float]  # per hidden layer, at the end of training: the share of units that copy another
-    silent_units: list[float]  # and the share that no training row makes positive
+    copied_units: np.ndarray  # per hidden layer: the share of units that copy another from start to end
+    silent_units: list[float]  # and the share that no training row makes positive at the end
 
     def clearly_beats_network(self, rival: np.ndarray) -> bool:
         """By four points and by McNemar's test, on the same rows."""
@@ -59,8 +58,12 @@ def diagnose(evidence: Evidence) -> list[Finding]:
     for cause in (_symmetric, _dead, _vanishing):
         if finding := cause(evidence):
             return [finding]
-    checks: list[Callable[[Evidence], Finding | None]] = [lambda e: _linear(e) or _undertrained(e), _overfit]
-    found = [finding for check in checks if (finding := check(evidence))]
+    found = list(
+        filter(
+            None,
+            [_undertrained(evidence, steeply=True) or _linear(evidence) or _undertrained(evidence), _overfit(evidence)],
+        )
+    )
     is_unfinished = any(finding.code != "overfit" for finding in found)
     return found + ([rare] if not is_unfinished and (rare := _imbalance(evidence)) else [])
 
@@ -71,7 +74,8 @@ def _symmetric(e: Evidence) -> Finding | None:
         if share > 0.5:
             return Finding(
                 "symmetric",
-                f"In hidden layer {layer + 1}, {round(share * width)} of {width} units are copies of one another. Units "
+                f"In hidden layer {layer + 1}, {round(share * width)} of {width} units are copies of one another. "
+                "Units "
                 "that start equal get equal gradients, so they never come to differ.",
                 {"init": _suited_init(e.config)},
             )
@@ -89,7 +93,8 @@ def _dead(e: Evidence) -> Finding | None:
     too_fast = e.config.lr > _usual_lr(e.config)
     return Finding(
         "dead",
-        f"In hidden layer {layer + 1}, {round(share * width)} of {width} ReLU units never fire on the training rows, so "
+        f"In hidden layer {layer + 1}, {round(share * width)} of {width} ReLU units never fire on the training rows, "
+        "so "
         "no gradient reaches them. " + ("Negative biases" if is_biased else "Large steps") + " can push units there.",
         {"bias_init": 0}
         if is_biased
@@ -126,7 +131,7 @@ def _linear(e: Evidence) -> Finding | None:
     elif config.weight_decay * (1 if config.optimizer == "sgd" else 0.01) >= 0.005:
         cause, changes = "Weight decay keeps the units in their straight middle part.", {"weight_decay": 0}
     else:
-        cause = "Small initial weights and small steps keep the units in their straight middle part, however many there are."
+        cause = "Small initial weights and small steps keep any number of units in their straight middle part."
         changes = _faster(config)
     return Finding(
         "linear",
@@ -137,21 +142,23 @@ def _linear(e: Evidence) -> Finding | None:
     )
 
 
-def _undertrained(e: Evidence) -> Finding | None:
+def _undertrained(e: Evidence, steeply: bool = False) -> Finding | None:
+    """A loss that falls steeply explains a straight boundary. One that creeps is explained by it."""
     train, dev = e.history[:, 0], e.history[:, 2]
     # A cosine schedule ends flat by design, so there the whole second half is looked at.
     n_late = max(1, len(train) // (2 if e.config.schedule == "cosine" else 5))
     if len(train) < 2 or len(train) < e.config.epochs:
         return None
     before, fall = train[-1 - n_late], train[-1 - n_late] - train[-1]
-    is_falling = fall > 0.03 * before or fall > 0.1 * (train[0] - train[-1]) > 0
+    is_falling = fall > (0.15 if steeply else 0.03) * before or fall > 0.1 * (train[0] - train[-1]) > 0
     if not is_falling or dev[-1] >= dev[-1 - n_late] or not e.has_room:
         return None
     reachable = max((e.neighbours == e.labels).mean(), e.linear_dev["accuracy"])
     return Finding(
         "undertrained",
         f"The train loss was still falling at the end, from {before:.4f} to {train[-1]:.4f} in the last {n_late:,} of "
-        f"{len(train):,} epochs. Dev accuracy is {e.dev['accuracy']:.3f}, where a simple model reaches {reachable:.3f}.",
+        f"{len(train):,} epochs. Dev accuracy is {e.dev['accuracy']:.3f}, "
+        f"where a simple model reaches {reachable:.3f}.",
         _faster(e.config) if e.config.lr < _usual_lr(e.config) / 4 else {"epochs": max(10 * e.config.epochs, 100)},
     )
 
@@ -185,7 +192,8 @@ def _imbalance(e: Evidence) -> Finding | None:
     name = min(missed, key=lambda name: missed[name]["recall"])
     return Finding(
         "imbalance",
-        f"Dev accuracy is {e.dev['accuracy']:.3f}, but only {missed[name]['recall']:.0%} of the {missed[name]['rows']:,} "
+        f"Dev accuracy is {e.dev['accuracy']:.3f}, "
+        f"but only {missed[name]['recall']:.0%} of the {missed[name]['rows']:,} "
         f"rows of class {name!r} are found; the largest class has {largest:,}. Balanced accuracy is "
         f"{e.dev['balanced_accuracy']:.3f}.",
         {"class_weight": "balanced"},

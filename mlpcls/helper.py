@@ -63,9 +63,10 @@ def _serve(pipe: Connection) -> None:
         while True:
             function, args, kwargs = pipe.recv()
             try:
-                reply = function(*args, **kwargs), None
+                result = function(*args, **kwargs)
             except Exception as error:
-                reply = None, error
-            pipe.send(reply)
+                pipe.send((None, error))
+            else:
+                pipe.send((result, None))
     except (EOFError, ConnectionError):
         os._exit(0)

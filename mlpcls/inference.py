@@ -33,7 +33,8 @@ def predict_chunks(classifier: Classifier, table: Table, reading: Reading) -> It
     if unseen:
         where = brief(f"{name} ({n:,})" for name, n in unseen.items())
         log.warning(
-            f"{count(unseen.total(), 'cell')} held a category that the model has not learnt, and counted as unknown: {where}."
+            f"{count(unseen.total(), 'cell')} held a category that the model has not learnt, and counted as unknown: "
+            f"{where}."
         )
 
 

@@ -45,8 +45,8 @@ def repeated_rows(problem: Problem) -> Finding | None:
     train, test = np.union1d(problem.rows["train"], problem.rows["dev"]), problem.rows["test"]
     rng, bits = np.random.default_rng(0), problem.inputs.view(np.uint32)
     hashes, scrambled = np.zeros(len(bits), np.uint64), np.zeros(len(test), np.uint64)
-    for j, factor in enumerate(rng.integers(2**63, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)):
-        part = bits[:, j] * factor
+    for column in bits.T:
+        part = column * np.uint64(rng.integers(2**63) | 1)
         hashes += part
         scrambled += rng.permutation(part[test])
     # Where columns have few values, even rows made up from them repeat training rows, and repeats mean nothing.
@@ -75,12 +75,13 @@ def _others_fall_short(problem: Problem, suspects: set[str]) -> bool:
     hidden = np.array([name in suspects for name in problem.encoder.sources])
     if hidden.all():
         return False
-    blind = dataclasses.replace(problem, inputs=np.where(hidden, np.float32(UNKNOWN), problem.inputs))
+    rows = np.union1d(problem.rows["train"], problem.rows["dev"])
+    train, dev = np.array_split(np.random.default_rng(0).permutation(rows), 2)
+    inputs = np.where(hidden, np.float32(UNKNOWN), problem.inputs)
+    blind = dataclasses.replace(problem, inputs=inputs, rows={"train": train, "dev": dev}, fold_of_dev_row=None)
     features = references.design_matrix(blind)
-    dev, predictions = references.nearest_neighbours(blind, features)
-    train, labels = problem.member_rows(0)[0], problem.labels[dev]
+    dev, by_neighbours = references.nearest_neighbours(blind, features)
     linear = references.fit_linear(features[train], problem.labels[train], np.ones(len(problem.classes)))
-    error = min(
-        (guess != labels).mean() for guess in (predictions, (features[dev] @ linear[:-1] + linear[-1]).argmax(1))
-    )
-    return bool(error > 0.3 * (1 - np.bincount(labels).max() / len(labels)))
+    by_line, labels = (features[dev] @ linear[:-1] + linear[-1]).argmax(axis=1), problem.labels[dev]
+    n_wrong = min((by_neighbours != labels).sum(), (by_line != labels).sum())
+    return bool(n_wrong > max(3, 0.2 * (len(labels) - np.bincount(labels).max())))

@@ -131,7 +131,7 @@ def _evidence(
 ) -> Evidence:
     problem, rows = outcome.problem, outcome.references.neighbour_rows
     train = np.random.default_rng(0).permutation(problem.member_rows(0)[0])[:1_000]
-    copied, silent = diagnostics.unit_health(outcome.experiment.shape, view["snapshots"][-1], problem.inputs[train])
+    shape, snapshots = outcome.experiment.shape, view["snapshots"]
     return Evidence(
         config=outcome.experiment.config,
         history=view["history"],
@@ -142,6 +142,6 @@ def _evidence(
         linear=linear_dev[np.searchsorted(problem.rows["dev"], rows)].argmax(axis=1),
         neighbours=outcome.references.neighbour_predictions,
         gradient_sizes=view["gradient_sizes"],
-        copied_units=copied,
-        silent_units=silent,
+        copied_units=np.minimum(*(diagnostics.copied_units(shape, snapshots[i]) for i in (0, -1))),
+        silent_units=diagnostics.silent_units(shape, snapshots[-1], problem.inputs[train]),
     )

@@ -109,9 +109,7 @@ def start(folder: Path, config: Config, fingerprints: dict[str, str]) -> None:
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    record = _read_json(folder / RECORD, {"format_version", "config", "data", "dev", "test"})
-    require_known_version(record["format_version"], folder)
-    return record
+    return _read_json(folder / RECORD, {"format_version", "config", "data", "dev", "test"})
 
 
 def read_config(folder: Path) -> Config:
@@ -140,14 +138,19 @@ def require_same_data(folder: Path, fingerprint: str) -> None:
 def require_known_version(version: int, path: Path) -> None:
     if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{path}: written in format {version} by a newer mlpcls; this one reads up to {FORMAT_VERSION}. Upgrade mlpcls."
+            f"{path}: written in format {version} by a newer mlpcls; this one reads up to {FORMAT_VERSION}. "
+            "Upgrade mlpcls."
         )
 
 
 def _read_json(path: Path, keys: set[str]) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path.parent}: this needs a run's folder, and there is no {path.name} here.")
-    with contextlib.suppress(ValueError, AttributeError, RecursionError):
-        if keys <= (content := json.loads(path.read_bytes())).keys():
-            return content
+    try:
+        content = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        content = {}
+    require_known_version(content.get("format_version", FORMAT_VERSION), path)
+    if keys <= content.keys():
+        return content
     raise InputError(f"{path}: the file is cut short, damaged or not from mlpcls.")

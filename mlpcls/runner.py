@@ -97,7 +97,7 @@ class Runner:
     def _plan(self) -> Plan:
         epoch, running = self.state.epoch, np.flatnonzero(self.state.running)
         if self.shuffles:
-            for k in running:
+            for k in running.tolist():
                 member = self.members[k]
                 rng = np.random.default_rng([*member.seed, epoch + 1])
                 self.rows[k, : len(member.train_rows)] = rng.permutation(member.train_rows)

@@ -103,7 +103,8 @@ def show_score(score: Score, what: str) -> None:
     say(f"Accuracy {score['accuracy']:.4f} (95% interval {wording.interval(score)}) on {score['rows']:,} {what}")
     auc = "" if score["roc_auc"] is None else f", ROC AUC {score['roc_auc']:.4f}"
     say(
-        f"Loss {score['loss']:.4f}, balanced accuracy {score['balanced_accuracy']:.4f}, macro F1 {score['macro_f1']:.4f}{auc}\n"
+        f"Loss {score['loss']:.4f}, balanced accuracy {score['balanced_accuracy']:.4f}, "
+        f"macro F1 {score['macro_f1']:.4f}{auc}\n"
     )
     show_table(*wording.class_table(score))
     names = [shorten(name, 20) for name in score["classes"]]

@@ -26,7 +26,9 @@ def load_builtin(spec: Dataset) -> Data:
             points, labels = datasets.make_circles(n, noise=noise, factor=0.5, random_state=spec.seed)
         case "blobs":
             centers = np.array(spec.centers) if isinstance(spec.centers, tuple) else spec.centers
-            limits.require_memory(32 * n * np.size(np.atleast_2d(centers)[0]), "dataset.n_samples")
+            limits.require_memory(
+                32 * n * (len(spec.centers[0]) if isinstance(spec.centers, tuple) else 2), "dataset.n_samples"
+            )
             points, labels = datasets.make_blobs(n, centers=centers, cluster_std=noise, random_state=spec.seed)
         case "xor":
             corners = rng.permutation(n)[:, None] >> np.arange(2) & 1

@@ -23,8 +23,10 @@ N_KNOTS, RANK_SPAN = 33, 3.0
 HARD_LIMIT = 1e6  # keeps any scaled number, and its square, finite in float32
 IDENTIFIER = "identifier"
 IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(no|nr|#|idx|index|row|rownames|key|serial|unnamed: 0|__index_level_0__)\.?$"
-    r"|^(row|case|record|serial|sample|customer|account|sl|sr|s)[\W_]*(code[\W_]*)?(no|nr|num|number)\.?$)|[a-z]I[dD]$|编号|序号"
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
+    r"|^(no|nr|#|idx|index|row|rownames|key|serial|unnamed: 0|__index_level_0__)\.?$"
+    r"|^(row|case|record|serial|sample|customer|account|sl|sr|s)[\W_]*(code[\W_]*)?(no|nr|num|number)\.?$)"
+    r"|[a-z]I[dD]$|编号|序号"
 )
 
 
@@ -117,7 +119,7 @@ class Encoder:
             encoded[:, j] = text.map([category.code(value) for value in text.values])
             if unseen is not None:
                 is_gap = text.map([spelling.is_gap(value) for value in text.values])
-                unseen += {category.name: int(((encoded[:, j] == UNKNOWN) & ~is_gap).sum())}  # type: ignore[arg-type]
+                unseen += collections.Counter({category.name: int(((encoded[:, j] == UNKNOWN) & ~is_gap).sum())})
         return encoded
 
     @classmethod

@@ -43,13 +43,14 @@ def find_start(block: Block, wanted: set[str], has_header: bool | None) -> Start
     if has_header is False:
         return Start(None, int(indices[top]), width)
     named = [i for i in full or [0] if found[i]]
-    header = max(named, key=lambda i: (found[i], n_filled[indices[i]])) if named else None
+    header = max(named, key=lambda i: found[i]) if named else None
     top = top if header is None else header
 
     body = [row for row in rows[top:] if len(row) >= width - 1 and len(row) > (width > 1)]
     n_wordy = _wordy_rows(body)
-    if header is None and n_wordy:  # of two header rows, take the one that names more columns
-        header = max(range(top, top + n_wordy), key=lambda i: len(set(rows[i]) - {""}))
+    if n_wordy:  # of two header rows, take the one that has the wanted names, or else that names more columns
+        candidates = range(top, min(top + n_wordy, len(found)))
+        header = max(candidates, key=lambda i: (found[i], i * bool(named), len(set(rows[i]) - {""})))
     if header is None and (has_header or len(rows[top]) == width - 1 or _stands_apart(body)):
         header = top
     if header is None:

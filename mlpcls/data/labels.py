@@ -44,7 +44,8 @@ def match_classes(target: Text, name: str, classes: Sequence[str], gap_labels: s
         [*unknown, *(text for text in classes if not spelling.is_gap(text))], name, gap_labels
     ):
         raise InputError(
-            f"target {name!r} has labels that training never saw: {brief(sorted(strangers))}. The classes are {brief(classes)}."
+            f"target {name!r} has labels that training never saw: {brief(sorted(strangers))}. "
+            f"The classes are {brief(classes)}."
         )
     return target.map([NO_LABEL if code is None else code for code in codes.values()])
 
@@ -78,6 +79,7 @@ def _refuse_if_not_classes(name: str, sizes: np.ndarray, values: np.ndarray | No
     if is_scattered or is_spread:
         kind = "an identifier" if values is None or (n_classes == n_rows and not is_fractional) else "a measurement"
         raise InputError(
-            f"target {name!r} looks like {kind}, not a class: it has {n_classes:,} different values in {n_rows:,} rows. "
+            f"target {name!r} looks like {kind}, not a class: "
+            f"it has {n_classes:,} different values in {n_rows:,} rows. "
             "If they are classes, list the target in dataset.categorical."
         )

@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import itertools
+import logging
 import re
 import zipfile
 import zlib
@@ -22,7 +23,11 @@ from mlpcls.errors import InputError, brief, suggest
 from mlpcls.files import GUARDED_FORMULA
 
 BLOCK_CHARACTERS = 2**23
+# Among more candidates, a table's few short words are often given to the wrong one.
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gb18030", "cp932", "cp1250", "cp1251", "cp1252")
 SEPARATOR_NAMES = {"tab": "\t", "space": " "}
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,9 +63,10 @@ class Block:
 
 def text_blocks(path: Path, reading: Reading, decimal_hints: list[str]) -> Iterator[Block]:
     """Appends the decimal mark that the separator implies, if it implies one, to `decimal_hints`."""
-    encoding = reading.encoding or _detect_encoding(path)
+    encoding = reading.encoding
     try:
-        with io.TextIOWrapper(_open(path), encoding=encoding) as file:
+        sample = _telling_bytes(path)
+        with io.TextIOWrapper(_open(path), encoding=(encoding := encoding or _detect_encoding(sample, path))) as file:
             yield from _split_text(file, path, reading, decimal_hints)
     except (UnicodeError, LookupError) as error:
         raise InputError(f"{path}: can't be read as {encoding} text ({error}). Set dataset.encoding.") from None
@@ -72,26 +78,32 @@ def _open(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
-def _detect_encoding(path: Path) -> str:
-    """Shows the detector the first lines and the first that aren't ASCII, however far down those are."""
+def _telling_bytes(path: Path) -> bytes:
+    """The first line, and each cell that isn't ASCII once: a table's repeats and digits mislead the detector."""
+    head, cells, size, n_searched = b"", dict[bytes, None](), 0, 0
+    with _open(path) as file:
+        while chunk := file.read(2**20) + file.readline(2**16):
+            head, size = head or chunk[:4096], size + len(chunk)
+            if path.suffix.lower() == ".gz":
+                limits.require_at_most(size, limits.UNPACKED_BYTES, f"{path}: unpacked bytes")
+            if n_searched < 4 and not chunk.isascii():
+                n_searched += 1
+                cells |= dict.fromkeys(cell for cell in re.split(rb"[\r\n,;\t]", chunk) if not cell.isascii())
+    if b"\0" in head:
+        return head
+    first_cells = re.split(rb"[,;\t]", re.split(rb"[\r\n]", head)[0])[:-1]  # the last may end in mid-character
+    return b",".join([*first_cells[:20], b""]) * bool(first_cells) + b" ".join(itertools.islice(cells, 2_000))
+
+
+def _detect_encoding(sample: bytes, path: Path) -> str:
     import chardet
 
-    head, telling, size = b"", b"", 0
-    try:
-        with _open(path) as file:
-            while chunk := file.read(2**22) + file.readline(2**16):
-                head, size = head or chunk[:4096], size + len(chunk)
-                if path.suffix.lower() == ".gz":
-                    limits.require_at_most(size, limits.UNPACKED_BYTES, f"{path}: unpacked bytes")
-                if len(telling) < 2**15 and not chunk.isascii():
-                    telling += b"".join(line for line in chunk.splitlines(keepends=True) if not line.isascii())
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: the compressed file is damaged or cut short ({error}).") from None
-    sample = head if b"\0" in head else head[: head.rfind(b"\n", 0, 512) + 1] + telling[: 2**15]
-    name = chardet.detect(sample, prefer_superset=True, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+    name = chardet.detect(sample.replace(b"\x1b", b""), include_encodings=ENCODINGS)["encoding"]
     if name is None:
         raise InputError(f"{path}: this is not a text table, an Excel file or a Parquet file.")
-    return name
+    if not name.lower().startswith("utf") and not sample.isascii():
+        log.info(f"{path.name}: read as {name}. If names look garbled, set dataset.encoding.")
+    return "utf-8" if name == "ascii" else name
 
 
 def _split_text(file: IO[str], path: Path, reading: Reading, decimal_hints: list[str]) -> Iterator[Block]:
@@ -111,11 +123,6 @@ def _split_text(file: IO[str], path: Path, reading: Reading, decimal_hints: list
         lines = pl.Series(text.removesuffix("\n").split("\n"))
         if runs:
             lines = lines.str.strip_chars().str.replace_all(r"[ \t]+" if separator == " " else r"\t+", separator)
-        limits.require_at_most(
-            _most(lines.str.count_matches(separator, literal=True)) // 2,
-            limits.COLUMNS * 8,
-            f"{path}: separators in a line",
-        )
         if '"' in text:
             block, n_lines = _split_quoted(lines, file, separator, line, path)
         else:
@@ -125,15 +132,11 @@ def _split_text(file: IO[str], path: Path, reading: Reading, decimal_hints: list
         yield block
 
 
-def _most(counts: pl.Series) -> int:
-    return cast(int, counts.max() or 0)
-
-
 def _detect_separator(text: str) -> str:
     import clevercsv
 
     lines = [line for line in text[: 2**17].split("\n")[:80] if line.strip()]
-    sample = "\n".join(line[:2000] for line in lines)
+    sample = "\n".join(re.sub(r" *([,;|\t]) *", r"\1", line[:2000]) for line in lines)  # padding would pass for one
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "]) if sample else None
     return (dialect.delimiter if dialect else "") or ","
 
@@ -170,7 +173,7 @@ def sheet_blocks(path: Path, reading: Reading, wanted: set[str]) -> Iterator[Blo
     try:
         _check_workbook_size(path)
         book = CalamineWorkbook.from_path(path)
-        sheet = book.get_sheet_by_name(_choose_sheet(book, path, reading.sheet, wanted))
+        sheet = book.get_sheet_by_name(_choose_sheet(book, path, reading.sheet, wanted), load_merged_cells=False)
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: can't be read as a spreadsheet ({error}).") from None
     rows, line = sheet.iter_rows() if sheet.height else iter([]), 1
@@ -202,7 +205,7 @@ def _choose_sheet(book: Any, path: Path, name: str | None, wanted: set[str]) -> 
         return name or names[0]
     fits = {}
     for candidate in names:
-        sheet = book.get_sheet_by_name(candidate)
+        sheet = book.get_sheet_by_name(candidate, load_merged_cells=False)
         top = sheet.to_python(nrows=30)
         found = max((len({_cell_text(cell).strip().casefold() for cell in row} & wanted) for row in top), default=0)
         fits[candidate] = (found, sheet.height if sheet.width > 1 else 0)

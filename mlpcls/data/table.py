@@ -94,7 +94,7 @@ def open_table(path: Path, reading: Reading, wanted: Iterable[str] = ()) -> Tabl
     start = find_start(first, keys, reading.header)
     positions, names = _name_columns(first, start)
     table = Table(str(path), names, iter([]), start.header is not None, hints[0] if hints else None)
-    above = np.flatnonzero(first.n_filled()[: start.first_row])
+    above = np.flatnonzero(first.n_filled()[: start.first_row]).tolist()
     table.skipped_lines += [
         int(first.lines[i]) for i in above if len(above) > table.has_header and first.row(i) != start.header
     ]
@@ -183,7 +183,7 @@ def _data_rows(table: Table, block: Block, start: Start, positions: list[int], f
         keep[index] = False
         table.skipped_lines.append(int(block.lines[index]))
 
-    for index in np.flatnonzero(keep & (block.lengths != width)):
+    for index in np.flatnonzero(keep & (block.lengths != width)).tolist():
         row = block.cells.slice(starts[index], block.lengths[index]).to_list() if block.lengths[index] < width else None
         if row is None and (block.cells.slice(starts[index] + width, block.lengths[index] - width) == "").all():
             continue
@@ -195,7 +195,7 @@ def _data_rows(table: Table, block: Block, start: Start, positions: list[int], f
             "columns. Look for a missing cell or an unquoted separator, or set dataset.separator."
         )
     if start.header:
-        for index in np.flatnonzero(keep & (lead == start.header[positions[0]]).to_numpy()):
+        for index in np.flatnonzero(keep & (lead == start.header[positions[0]]).to_numpy()).tolist():
             if block.cells.slice(starts[index], width).to_list() == start.header[:width]:
                 skip(index)
     for index in np.flatnonzero(keep)[:-6:-1] if is_last else []:

@@ -1,4 +1,4 @@
-"""The `backprop` engine: hands the module's own parameters to the compiled kernel, a share of the members per thread."""
+"""The `backprop` engine: hands the module's own parameters to the compiled kernel, and the members to threads."""
 
 import contextlib
 import functools

@@ -1,7 +1,8 @@
 """How the `backprop` engine is compiled, and polynomials for exp, log and cos: calls to libm would not vectorise."""
 
+import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -10,16 +11,16 @@ f32 = np.float32  # a bare 1.0 is a double, and would halve the width of every v
 ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
 TAU = f32(math.tau)
 
-# Every fast-math flag but "no NaN" and "no infinity": a diverging run must still show.
-OPTIONS: dict[str, Any] = {
-    "_nrt": False,
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
-}
+jit: Any = functools.partial(
+    cast(Any, numba.njit),
+    nogil=True,
+    error_model="numpy",
+    fastmath={"contract", "reassoc", "arcp", "nsz"},  # not "no NaN" or "no infinity": a diverging run must show
+    _nrt=False,  # nothing is allocated, so no array's references need counting
+)
 # Only the entry point is called from Python, and the wrappers are a good part of the compile time.
-compiled: Any = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
-inlined: Any = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)
+inner_jit = functools.partial(jit, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+compiled, inlined = inner_jit(), inner_jit(forceinline=True)
 view: Any = numba.njit(inline="always")  # without reference counts a function can't return a view, so it is pasted in
 
 

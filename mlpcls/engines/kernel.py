@@ -7,7 +7,6 @@ import hashlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy import ndarray
 
@@ -93,7 +92,7 @@ def vector(flat: ndarray, start: int, length: int) -> ndarray:
 
 
 @inlined
-def mask_key(key: int, layer: int) -> int:
+def mask_key(key: int, layer: int) -> np.int64:
     return np.int64(random_bits(key + layer * 0x85EBCA6B))
 
 
@@ -315,9 +314,9 @@ def _compile_once(function: Any) -> Any:
     sources = [*sorted(here.glob("*.py")), here.parent / "shape.py"]
     function.__qualname__ += hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     try:
-        return numba.njit(cache=True, **fastmath.OPTIONS)(function)
+        return fastmath.jit(cache=True)(function)
     except RuntimeError:  # neither the package nor the user's cache folder is writable
-        return numba.njit(**fastmath.OPTIONS)(function)
+        return fastmath.jit()(function)
 
 
 epoch = _compile_once(_epoch)

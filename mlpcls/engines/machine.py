@@ -1,13 +1,13 @@
-"""Two things that Numba has no words for, spelt in LLVM's: a block of a product held in registers, and shared counters."""
+"""What Numba has no words for, spelt in LLVM's: a block of a product held in registers, and shared counters."""
 
 import sys
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+intrinsic: Any = extending.intrinsic  # callers leave out the first argument, the typing context
 BLOCK_HEIGHT = 6  # by two vectors: twelve sums, which leaves four of AVX2's sixteen registers for the operands
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 

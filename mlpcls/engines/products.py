@@ -4,11 +4,10 @@ BLAS first copies both operands into a layout of its own. That pays on large mat
 multiplying them where they lie is faster.
 """
 
-import numba
 import numpy as np
 from numpy import ndarray
 
-from mlpcls.engines.fastmath import OPTIONS, ZERO, compiled
+from mlpcls.engines.fastmath import ZERO, compiled, inner_jit
 from mlpcls.engines.machine import BLOCK_HEIGHT, LANES, product_block
 
 LARGE = 2**17  # values in the left operand, which then no longer stays in the cache
@@ -16,7 +15,7 @@ NARROWEST = 8
 _wide_block, _middle_block, _narrow_block = map(product_block, (2 * LANES, LANES, NARROWEST))
 
 
-@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS | {"_nrt": True})
+@inner_jit(_nrt=True)
 def _blas(a: ndarray, b: ndarray, out: ndarray) -> None:
     np.dot(a, b, out)
 
@@ -80,8 +79,8 @@ def product_transposed(a: ndarray, b: ndarray, out: ndarray, spare: ndarray) -> 
     else:
         turned = spare[: b.size].reshape((depth, width))
         for left in range(0, width, NARROWEST):
-            j = np.uint64(min(left, width - NARROWEST))
+            start = np.uint64(min(left, width - NARROWEST))  # unsigned indices need no test for being negative
             for n in range(depth):
                 for offset in range(NARROWEST):
-                    turned[n, j + np.uint64(offset)] = b[j + np.uint64(offset), n]
+                    turned[n, start + np.uint64(offset)] = b[start + np.uint64(offset), n]
         product(a, turned, out)

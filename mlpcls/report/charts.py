@@ -77,7 +77,7 @@ def confusion(scene: Scene, names: Names) -> Figure:
         np.arange(n), np.arange(n), shares, cmap="Blues", vmin=0, vmax=1, edgecolors="#EEEEEE", linewidth=0.4
     )
     axes.set_xticks(
-        range(n), classes, **({"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {})
+        range(n), classes, rotation=45 * slanted, ha="right" if slanted else "center", rotation_mode="anchor"
     )
     axes.set_yticks(range(n), classes)
     axes.invert_yaxis()

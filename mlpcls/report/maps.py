@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib import dates
@@ -38,7 +39,7 @@ def boundary(scene: Scene, names: Names) -> Figure:
     draw_regions(axes, scene.map, scene.regions)
     shown, size, legend = draw_points(axes, scene.map)
     wrong = shown[scene.log_probabilities[shown].argmax(axis=1) != scene.map.labels[shown]]
-    ring = {
+    ring: dict[str, Any] = {
         "marker": "o",
         "linestyle": "",
         "markerfacecolor": "none",
@@ -106,7 +107,7 @@ def panels(rows: list[list[Panel]], names: Names) -> Figure:
 def draw_regions(axes: Axes, plane: Map, regions: Regions) -> None:
     """Each point takes its likeliest class's colour, paler as the model is less sure."""
     probabilities, n_classes = regions.probabilities, len(plane.classes)
-    xs, ys = (np.linspace(*axis.grid[[0, -1]], len(probabilities)) for axis in (plane.x, plane.y))
+    xs, ys = (np.linspace(axis.grid[0], axis.grid[-1], len(probabilities)) for axis in (plane.x, plane.y))
     leader = probabilities.argmax(axis=2)
     strength = 0.04 + 0.36 * ((probabilities.max(axis=2) * n_classes - 1) / (n_classes - 1))[..., None]
     colours = 1 - strength * (1 - class_colours(n_classes)[regions.classes[leader]])

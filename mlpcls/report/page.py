@@ -92,7 +92,8 @@ def page(scene: Scene, images: dict[str, bytes], key: dict[str, str]) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n"
+        '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data:; style-src '
+        "'unsafe-inline'\">\n"
         f"<title>{escape(scene.name)}: mlpcls report</title><style>{CSS}</style></head><body>\n"
         + "\n".join(parts)
         + "\n</body></html>\n"
@@ -121,8 +122,10 @@ def _importances(importances: dict[str, float]) -> str:
     ranked = sorted(importances.items(), key=lambda pair: -pair[1])[:MOST_BARS]
     top = max(ranked[0][1], 1e-9)
     rows = (
-        f'<tr><td>{escape(name)}</td><td><span class="bar" style="width: {max(rise, 0) / top * 35:.1f}vw"></span>{rise:.3f}</td></tr>'
+        f'<tr><td>{escape(name)}</td><td><span class="bar" style="width: '
+        f'{max(rise, 0) / top * 35:.1f}vw"></span>{rise:.3f}</td></tr>'
         for name, rise in ranked
     )
     note = "Permutation importance: the rise in the first member's dev loss when a column is shuffled."
-    return f'<p class="note">{note} Columns that stand in for one another share the credit.</p><table>{"".join(rows)}</table>'
+    note += " Columns that stand in for one another share the credit."
+    return f'<p class="note">{note}</p><table>{"".join(rows)}</table>'

@@ -4,6 +4,7 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -70,7 +71,7 @@ class Names:
 def styled(texts: Iterable[str]) -> Iterator[Names]:
     """Whatever the user's own matplotlibrc says."""
     names = Names(texts)
-    defaults = {key: value for key, value in mpl.rcParamsDefault.items() if not key.startswith("backend")}
+    defaults: Any = {key: value for key, value in mpl.rcParamsDefault.items() if not key.startswith("backend")}
     with mpl.rc_context(defaults | SETTINGS | {"font.family": names.families}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "constrained_layout not applied")
         yield names
@@ -101,7 +102,6 @@ def new_figure(
 
 def render(figure: Figure, file_format: str = "png") -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(
-        buffer, format=file_format, **({"pil_kwargs": {"compress_level": 2}} if file_format == "png" else {})
-    )
+    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if file_format == "png" else {}
+    figure.savefig(buffer, format=file_format, **options)
     return buffer.getvalue()

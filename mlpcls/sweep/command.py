@@ -76,7 +76,7 @@ def _plan(grid: Grid, helper: Executor) -> Plan:
     """Each table is read once, and encoded once for each way of scaling and folding it."""
     data = {spec: start_loading(spec, helper)() for spec in dict.fromkeys(config.dataset for config in grid.variants)}
     places: dict[object, int] = {}
-    problems, trials, dev_rows = [], [], set()
+    problems, trials, dev_rows = list[Problem](), [], set()
     for variant, config in enumerate(grid.variants):
         key = (config.dataset, config.scaling, config.preset, config.folds, "folds" in config.model_fields_set)
         if key not in places:

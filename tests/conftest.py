@@ -1,0 +1,27 @@
+from concurrent.futures import Executor, Future
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import mlpcls.evaluation
+import mlpcls.helper
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+class InProcess(Executor):
+    def submit(self, function, /, *args, **kwargs):
+        future = Future()
+        future.set_result(function(*args, **kwargs))
+        return future
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    """An empty working folder, and no helper process to wait for. Tests that spawn mlpcls get the real one."""
+    monkeypatch.chdir(tmp_path)
+    for module in (mlpcls.helper, mlpcls.evaluation):
+        monkeypatch.setattr(module, "Helper", InProcess)
