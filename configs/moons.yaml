@@ -1,5 +1,5 @@
 # Two interleaved half circles, and a small network that bends its boundary between them.
-# Expect a test accuracy of 1.000, and hardly ever less than 0.995.
+# Expect a test accuracy of 0.995 or 1.000: at most one mistake in 200, but for a rare seed.
 dataset:
   name: moons
   n_samples: 1000

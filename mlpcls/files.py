@@ -14,7 +14,7 @@ from mlpcls.errors import InputError
 # A cell that already starts with ' gets one more, so that the reader can always take exactly one off.
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 HARMLESS = re.compile(r"[-+]|[-+](\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
-GUARDED_FORMULA = r"^'('*[=+\-@])"
+GUARDED_FORMULA = r"^'('*[=+\-@\t\r])"
 
 
 def as_text_cell(cell: str) -> str:

@@ -29,7 +29,7 @@ def telltale_columns(problem: Problem, already_dropped: tuple[str, ...]) -> Find
             suspects[name] = disagreement
             if n_values <= n_classes or (disagreement == 0 and j >= len(problem.encoder.numbers)):
                 renamers[name] = disagreement
-    guilty = suspects if suspects and _others_fall_short(problem, set(suspects)) else renamers
+    guilty = suspects if suspects and _others_fall_short(problem, suspects) else renamers
     if not guilty:
         return None
     return Finding(
@@ -71,7 +71,7 @@ def _disagreement(values: np.ndarray, labels: np.ndarray, n_classes: int) -> tup
     return max(int(differ.sum()) - (n_classes - 1), 0) / len(differ), n_values
 
 
-def _others_fall_short(problem: Problem, suspects: set[str]) -> bool:
+def _others_fall_short(problem: Problem, suspects: dict[str, float]) -> bool:
     hidden = np.array([name in suspects for name in problem.encoder.sources])
     if hidden.all():
         return False
@@ -84,4 +84,4 @@ def _others_fall_short(problem: Problem, suspects: set[str]) -> bool:
     linear = references.fit_linear(features[train], problem.labels[train], np.ones(len(problem.classes)))
     by_line, labels = (features[dev] @ linear[:-1] + linear[-1]).argmax(axis=1), problem.labels[dev]
     n_wrong = min((by_neighbours != labels).sum(), (by_line != labels).sum())
-    return bool(n_wrong > max(3, 0.2 * (len(labels) - np.bincount(labels).max())))
+    return bool(n_wrong > 4 + len(labels) * (0.03 + 3 * min(suspects.values())))

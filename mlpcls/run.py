@@ -34,6 +34,7 @@ def require_unused(out: Path | None) -> None:
 def new_folder(name: str, out: Path | None) -> Iterator[Path]:
     """A folder that is this command's alone. Making it, or its lock file, is the atomic step that claims it."""
     require_unused(out)
+    was_there = out is not None and out.exists()
     try:
         folder = out or _next_free_folder(name)
         folder.mkdir(parents=True, exist_ok=True)
@@ -44,7 +45,7 @@ def new_folder(name: str, out: Path | None) -> Iterator[Path]:
         with locked(folder):
             yield folder
     finally:
-        if not any(folder.iterdir()):
+        if not was_there and not any(folder.iterdir()):
             folder.rmdir()
 
 

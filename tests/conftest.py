@@ -1,6 +1,7 @@
 from concurrent.futures import Executor, Future
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 import mlpcls.evaluation
@@ -10,6 +11,7 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+torch.set_num_threads(1)  # the suite runs in two processes
 
 
 class InProcess(Executor):

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import column, pets, predict, train, weights, write_table
 
-from mlpcls import MLPClassifier
+from mlpcls import MLPClassifier, metrics
 
 
 @parametrize_with_checks([MLPClassifier()])
@@ -48,7 +48,7 @@ def test_it_trains_what_the_command_line_trains_and_they_share_the_model_file():
     ):
         np.testing.assert_allclose(model.predict_proba(rows)[:, 1], wanted, atol=1e-6)
     logits = fitted.module_(torch.tensor(fitted.encode(frame))).detach() / fitted.classifier_.temperature
-    np.testing.assert_allclose(logits.softmax(2).mean(0)[:, 1], wanted, atol=1e-6)
+    np.testing.assert_allclose(np.exp(metrics.log_softmax(logits.numpy())).mean(0)[:, 1], wanted, atol=1e-6)
 
 
 @pytest.mark.parametrize("labels", [(10, 2), (True, False), ("NA", "na"), (1.0, 2.0)], ids=str)

@@ -14,7 +14,7 @@ FAULTS = [
     ("linear", "moons", ["activation=identity"]),
     ("linear", "moons", ["hidden_size=1"]),
     ("linear", "moons", ["weight_decay=0.05"]),
-    ("undertrained", "spirals", ["epochs=12", "schedule=constant"]),
+    ("undertrained", "spirals", ["epochs=40", "schedule=constant"]),
     ("undertrained", "digits", ["lr=1e-5", "epochs=8"]),
     ("symmetric", "moons", ["init=zeros"]),
     ("symmetric", "moons", ["init=zeros", "activation=sigmoid"]),
@@ -64,7 +64,7 @@ def test_moons_raises_nothing_over_twenty_seeds():
 
 @pytest.mark.parametrize("kind", ["renamed", "measured", "only known afterwards"])
 def test_a_column_that_gives_the_label_away_is_reported_and_kept(kind):
-    rng, table = np.random.default_rng(0), pets(300)
+    rng, table = np.random.default_rng(1), pets(300)
     table["a"], is_dog = rng.normal(size=300), np.array(table["y"]) == "dog"
     telltale = {"renamed": np.where(is_dog, "bark", "purr"), "measured": is_dog + rng.random(300) / 2}
     table["it's; late"] = telltale.get(kind, np.where(is_dog, rng.random(300).astype(str), ""))

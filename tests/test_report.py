@@ -97,7 +97,7 @@ def test_dollars_stay_text_in_figures():
     cli("plot", run, "--format", "svg")
     for name in ("confusion", "boundary"):
         svg = (run / f"{name}.svg").read_text(encoding="utf-8")
-        assert "$5-$10" in svg and r"_$\bad{$" in svg and "DejaVuSans-24" in svg  # the glyph of $
+        assert "$5-$10" in svg and r"_$\bad{$" in svg  # as mathtext, the second would have raised
 
 
 def test_names_without_a_font_are_numbered_and_a_key_is_printed(monkeypatch):

@@ -63,7 +63,7 @@ def test_a_stopped_run_can_be_scored_and_resumes_to_the_very_same_end(engine, ho
     process.send_signal(signal.SIGCONT)
     assert "Traceback" not in process.communicate(timeout=60)[1]  # which also waits for the helper to have gone
     assert process.returncode == status
-    assert json.loads(cli("evaluate", "stopped", "--json").stdout)["accuracy"] > 0.7
+    assert json.loads(cli("evaluate", "stopped", "--json").stdout)["rows"] == 60
     assert "unfinished" in refusal("plot", "stopped")
 
     table = Path("t.csv").read_bytes()

@@ -3,7 +3,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -82,6 +81,11 @@ def free_address():
         return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
 
+def is_listening(address):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(address.rpartition(":")[2]))) == 0
+
+
 def test_an_unreachable_scheduler_is_a_clear_error():
     assert "no Dask scheduler answers" in refusal("sweep", "moons", "--vary=lr=0.1,1", "--scheduler", free_address())
 
@@ -110,9 +114,9 @@ def test_dask_workers_give_the_same_trials_even_when_one_is_killed():
 
         dask("scheduler", f"--port={address.rpartition(':')[2]}")
         first = dask("worker", address, "--nthreads=1", "--no-nanny")
-        time.sleep(1)
+        wait_for(lambda: is_listening(address))
         client = stack.enter_context(spawn(*args, "--out=there", "--scheduler", address))
-        wait_for(Path("there/trials.csv").exists)
+        wait_for(lambda: Path("there/trials.csv").exists() or client.poll() is not None)
         first.kill()  # the only worker, and so the only one that held the data
         assert len(read_csv("there/trials.csv")) < 12
         dask("worker", address, "--nthreads=1", "--no-nanny")

@@ -66,7 +66,8 @@ def text_blocks(path: Path, reading: Reading, decimal_hints: list[str]) -> Itera
     encoding = reading.encoding
     try:
         sample = _telling_bytes(path)
-        with io.TextIOWrapper(_open(path), encoding=(encoding := encoding or _detect_encoding(sample, path))) as file:
+        encoding = encoding or _detect_encoding(sample, path)
+        with _open(path) as raw, io.TextIOWrapper(raw, encoding=encoding) as file:
             yield from _split_text(file, path, reading, decimal_hints)
     except (UnicodeError, LookupError) as error:
         raise InputError(f"{path}: can't be read as {encoding} text ({error}). Set dataset.encoding.") from None

@@ -51,7 +51,7 @@ class Names:
                 break
             with contextlib.suppress(OSError, RuntimeError, ValueError):
                 font = font_manager.get_font(
-                    font_manager.findfont(font_manager.FontProperties([family]), fallback_to_default=False)
+                    font_manager.findfont(font_manager.FontProperties(family=[family]), fallback_to_default=False)
                 )
                 if found := {char for char in self.missing if font.get_char_index(ord(char))}:
                     self.families.append(family)

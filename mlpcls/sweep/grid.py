@@ -1,5 +1,6 @@
 """`--vary` arguments as a checked config for every variant."""
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,7 @@ class Grid:
     variants: list[Config]  # the last key changes fastest
     seeds: list[int]
 
-    @property
+    @functools.cached_property
     def values(self) -> list[tuple[str, ...]]:
         return list(itertools.product(*self.axes.values()))
 
