@@ -195,8 +195,8 @@ class Config(Settings):
     """What picks the checkpoint on the dev rows. Ties go to the lower dev loss."""
     folds: Annotated[int, Field(ge=1, le=limits.FOLDS)] = 1
     """Deals the train and dev rows into this many folds, trains a member for each, and averages them."""
-    scaling: Annotated[Literal["none", "standard", "robust"], Lower] = "standard"
-    """How numbers are scaled. Generated points default to `none`."""
+    scaling: Annotated[Literal["none", "standard", "robust", "ranked"], Lower] = "standard"
+    """How numbers are scaled: `none` (generated points), `standard`, `robust`, or `ranked`, which mixes in ranks."""
     embedding: Annotated[int, Field(ge=0, le=1024)] = 0
     """Learnt cosine waves per numeric column. 0 turns the embedding off."""
     input_scale: bool = False

@@ -30,7 +30,12 @@ def design(config: Config, problem: Problem, n_runs: int = 1) -> Experiment:
     """Settle every setting, and refuse what can't be trained before anything is allocated."""
     n_train = max(len(problem.member_rows(fold)[0]) for fold in range(problem.n_members))
     n_numbers, n_classes = len(problem.encoder.numbers), len(problem.classes)
-    config = presets.resolve(config.model_copy(update={"folds": problem.n_members}), n_train, n_numbers, n_classes)
+    config = presets.resolve(
+        config.model_copy(update={"folds": problem.n_members, "scaling": problem.scaling}),
+        n_train,
+        n_numbers,
+        n_classes,
+    )
     shape = Shape(
         n_numbers=n_numbers,
         levels=problem.encoder.levels,

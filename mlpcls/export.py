@@ -118,19 +118,13 @@ def _numbers(graph: _Graph, numbers: list[Number], input_names: dict[str, str]) 
     values = graph("Where", is_known, raw, [number.median for number in numbers])
     z = graph("Div", graph("Sub", values, [number.center for number in numbers]), [number.spread for number in numbers])
     z = graph("Min", graph("Max", z, -HARD_LIMIT), HARD_LIMIT)
+    if numbers[0].squeezes:
+        z = graph("Div", z, graph("Sqrt", graph("Add", graph("Div", graph("Mul", z, z), SOFT_LIMIT**2), 1.0)))
     if numbers[0].knots:
-        squeezed = graph("Div", z, graph("Sqrt", graph("Add", graph("Div", graph("Mul", z, z), SOFT_LIMIT**2), 1.0)))
         # The rank is a sum of ramps, one between each pair of knots. Columns with fewer knots get flat ones.
         most = max(2, *(len(number.knots) for number in numbers))
-        knots, ranks = (
-            np.array(
-                [
-                    np.pad(each, (0, most - len(each)), mode="edge")
-                    for each in (getattr(number, part) for number in numbers)
-                ]
-            )
-            for part in ("knots", "ranks")
-        )
+        knots = np.array([np.pad(each.knots, (0, most - len(each.knots)), mode="edge") for each in numbers])
+        ranks = np.array([np.pad(each.ranks, (0, most - len(each.ranks)), mode="edge") for each in numbers])
         along = graph(
             "Div",
             graph("Sub", graph("Unsqueeze", values, [2]), knots[:, :-1]),
@@ -138,7 +132,7 @@ def _numbers(graph: _Graph, numbers: list[Number], input_names: dict[str, str]) 
         )
         rises = graph("Mul", graph("Min", graph("Max", along, 0.0), 1.0), np.diff(ranks))
         rank = graph("Add", graph("ReduceSum", rises, [2], keepdims=0), ranks[:, 0])
-        z = graph("Div", graph("Add", squeezed, rank), 2.0)
+        z = graph("Div", graph("Add", z, rank), 2.0)
     flagged = [j for j, number in enumerate(numbers) if number.flags_gaps]
     flags = (
         [graph("Gather", graph("Where", is_known, np.float32(UNKNOWN), np.float32(0)), flagged, axis=1)]

@@ -11,6 +11,7 @@ from mlpcls.shape import Shape
 Filled = TypeVar("Filled", bound=Settings)
 
 MOST_FULL_BATCH = 5_000
+SMALL_TABLE = 2_000  # rows
 PATIENT_SECONDS = 1.5  # a job that autograd does in this time isn't worth loading the compiler for
 GPU_FLOPS = 2e12  # less is done on the CPU before CUDA has started
 
@@ -19,12 +20,9 @@ def complete(config: Config) -> Config:
     """What can be settled before the data is read."""
     dataset = complete_dataset(config.dataset)
     preset = config.preset or ("textbook" if dataset.path is None else "tabular")
-    config = config.model_copy(
+    return config.model_copy(
         update={"dataset": dataset, "preset": preset, "name": config.name or dataset.name or "run"}
     )
-    if preset == "tabular":
-        return _fill(config, {"scaling": "robust"})
-    return _fill(config, {"scaling": "none" if dataset.name in GENERATED else "standard"})
 
 
 def complete_dataset(spec: Dataset) -> Dataset:
@@ -36,10 +34,12 @@ def complete_dataset(spec: Dataset) -> Dataset:
     return Dataset.model_validate(spec.model_dump() | {key: usual[key] for key in usual if getattr(spec, key) is None})
 
 
-def default_folds(config: Config, n_rows: int, n_units: int) -> Config:
-    """`n_units` counts what can be dealt among the train and dev rows: rows, or groups."""
-    wanted = 1 if config.preset == "textbook" else 6 if n_rows <= 200_000 else 2
-    return _fill(config, {"folds": min(wanted, n_units)})
+def for_rows(config: Config, n_rows: int, n_units: int) -> Config:
+    """What the encoding and the folds need. `n_units` counts what can be dealt among the train and dev rows."""
+    if config.preset == "textbook":
+        return _fill(config, {"scaling": "none" if config.dataset.name in GENERATED else "standard"})
+    folds = 12 if n_rows <= 10_000 else 8 if n_rows <= 50_000 else 4
+    return _fill(config, {"folds": min(folds, n_units), "scaling": "robust" if n_rows < SMALL_TABLE else "ranked"})
 
 
 def resolve(config: Config, n_train: int, n_numbers: int, n_classes: int) -> Config:
@@ -47,7 +47,7 @@ def resolve(config: Config, n_train: int, n_numbers: int, n_classes: int) -> Con
     if config.preset == "tabular":
         config = _fill(config, {"optimizer": "adamw"})
         config = _fill(config, _tabular(config.optimizer, n_train, n_numbers))
-        wanted_batch = min(max(n_train // 8, 16), 256)
+        wanted_batch = min(max(n_train // 5, 16), 128 if n_train <= 20_000 else 256)
     else:
         large = n_train > MOST_FULL_BATCH
         config = _fill(config, {"lr": 0.2 if config.optimizer == "sgd" else 0.01})
@@ -75,14 +75,13 @@ def _tabular(optimizer: str, n_train: int, n_numbers: int) -> dict[str, Any]:
         "input_scale": True,
         "schedule": "cosine",
         "warmup": 0.1,
-        "epochs": 64,
-        "dropout": 0.1,
+        "epochs": max(4, min(64, round(64 * (50_000 / n_train) ** 0.5))),
         "label_smoothing": 0.1,
         "calibrate": True,
     }
     if optimizer == "sgd":
         return recipe | {"lr": 0.03, "weight_decay": 1e-4}
-    return recipe | {"lr": 0.009, "weight_decay": 0.2, "beta2": 0.95, "layer_rates": True}
+    return recipe | {"lr": 0.009, "weight_decay": 0.1, "beta2": 0.95, "layer_rates": True}
 
 
 def place(config: Config, shape: Shape, n_train: int, n_runs: int = 1) -> Config:

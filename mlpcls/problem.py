@@ -21,6 +21,7 @@ class Problem:
     rows: dict[str, np.ndarray]  # of train, dev and test. With folds, both train and dev are the pooled rows.
     fold_of_dev_row: np.ndarray | None  # None where all members share one dev split
     n_members: int
+    scaling: str
 
     def member_rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         if self.fold_of_dev_row is None:
@@ -41,13 +42,15 @@ def prepare(config: Config, data: Data, encoder: Encoder | None = None) -> Probl
     """A stored run passes its own encoder."""
     pool = data.rows_of(TRAIN, DEV)
     groups = None if data.groups is None else data.groups[pool]
-    config = presets.default_folds(config, len(pool), len(pool if groups is None else np.unique(groups)))
+    config = presets.for_rows(config, len(pool), len(pool if groups is None else np.unique(groups)))
     rows, folds = {"train": data.rows_of(TRAIN), "dev": data.rows_of(DEV), "test": data.rows_of(TEST)}, None
     if config.folds > 1 and config.dataset.order is None:
         rows |= {"train": pool, "dev": pool}
         folds = assign_folds(data.labels[pool], config.folds, config.dataset.seed, groups)
     encoder = encoder or fit_encoder(data, rows["train"], config.scaling, config.dataset.spellings)
-    return Problem(encoder, data.classes, encoder.encode(data.columns), data.labels, rows, folds, config.folds)
+    return Problem(
+        encoder, data.classes, encoder.encode(data.columns), data.labels, rows, folds, config.folds, config.scaling
+    )
 
 
 def spread(n: int, most: int) -> np.ndarray:

@@ -164,7 +164,7 @@ VALUES = {
     "monitor": ["loss", "balanced_accuracy"],
     "folds": ["2", "31", "200"],
     "preset": ["tabular"],
-    "scaling": ["robust", "none"],
+    "scaling": ["robust", "ranked", "none"],
     "embedding": ["2"],
     "calibrate": ["true"],
     "engine": ["autograd", "backprop"],

@@ -19,7 +19,13 @@ def run_onnx(run, feeds):
 
 
 @pytest.mark.parametrize(
-    "settings", [[], ["scaling=standard", "loss=bce", "folds=1", "embedding=0", "bias=false"]], ids=str
+    "settings",
+    [
+        [],
+        ["scaling=ranked", "loss=cross_entropy"],
+        ["scaling=standard", "loss=bce", "folds=1", "embedding=0", "bias=false"],
+    ],
+    ids=str,
 )
 def test_onnx_runtime_agrees_with_predict(settings):
     rng, table = np.random.default_rng(0), pets(400, ("是", "no"))

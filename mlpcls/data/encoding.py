@@ -37,23 +37,23 @@ class Number:
     median: float  # what a gap becomes
     center: float
     spread: float
-    # Under robust scaling: quantiles, and their ranks on the scale of the result. Otherwise empty.
+    squeezes: bool  # draws outliers in towards SOFT_LIMIT
+    # Under ranked scaling: quantiles, and their ranks on the scale of the result. Otherwise empty.
     knots: list[float]
     ranks: list[float]
     flags_gaps: bool  # training had gaps here, so the network is told of them
 
     def scale(self, values: np.ndarray) -> np.ndarray:
-        """Robust scaling is the mean of two views: distance with outliers squeezed in, and rank."""
+        """Ranked scaling is the mean of two views: distance from the median, and rank."""
         values = np.where(np.isnan(values), self.median, values)
         with np.errstate(over="ignore"):
             z = ((values - self.center) / self.spread).clip(-HARD_LIMIT, HARD_LIMIT)
-        if not self.knots:
-            return z
-        return (z / np.sqrt(1 + (z / SOFT_LIMIT) ** 2) + np.interp(values, self.knots, self.ranks)) / 2
+        z = z / np.sqrt(1 + (z / SOFT_LIMIT) ** 2) if self.squeezes else z
+        return (z + np.interp(values, self.knots, self.ranks)) / 2 if self.knots else z
 
     def unscale(self, scaled: np.ndarray) -> np.ndarray:
         """Near enough for a figure."""
-        if not self.knots:
+        if not self.squeezes:
             return scaled.astype(float) * self.spread + self.center
         values = np.union1d(self.knots, self.center + self.spread * np.sinh(np.linspace(-8, 8, 2001)))
         return np.interp(scaled, self.scale(values), values)
@@ -159,22 +159,27 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str) -> E
     return Encoder(numbers, categories, dropped, data.target, data.layout)
 
 
-def _statistics(name: str, values: np.ndarray, scaling: str) -> tuple[float, float, float, list[float], list[float]]:
-    """A Number's median, centre, spread, knots and ranks."""
+def _statistics(
+    name: str, values: np.ndarray, scaling: str
+) -> tuple[float, float, float, bool, list[float], list[float]]:
+    """A Number's fields from `median` to `ranks`."""
     if np.abs(values).max() > 1e150:
         raise InputError(f"column {name!r} has numbers beyond ±1e150, which is too large to compute with.")
     low, lower, median, upper, high = map(float, np.quantile(values, [0, 0.25, 0.5, 0.75, 1]))
     if scaling == "none":
-        return median, 0.0, 1.0, [], []
+        return median, 0.0, 1.0, False, [], []
     if scaling == "standard":
-        return median, float(values.mean()), float(values.std()) or 1.0, [], []
+        return median, float(values.mean()), float(values.std()) or 1.0, False, [], []
+    spread = (upper - lower) or (high - low) / 2 or 1.0
+    if scaling == "robust":
+        return median, median, spread, True, [], []
     # A value weighs the root of its count, so that a spike, such as many zeros, leaves room for the rest.
     distinct, counts = np.unique(values, return_counts=True)
     weights = np.sqrt(counts)
     ranks = (np.cumsum(weights) - weights / 2) / weights.sum()
     kept = np.union1d(np.searchsorted(ranks, np.linspace(0, 1, N_KNOTS)).clip(max=len(ranks) - 1), [counts.argmax()])
     ranks = RANK_SPAN * (ranks[kept] - np.interp(median, distinct, ranks))
-    return median, median, (upper - lower) or (high - low) / 2 or 1.0, distinct[kept].tolist(), ranks.tolist()
+    return median, median, spread, True, distinct[kept].tolist(), ranks.tolist()
 
 
 def _is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray, layout: list[str]) -> bool:

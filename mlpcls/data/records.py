@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import functools
 import gzip
 import io
 import itertools
@@ -50,15 +51,22 @@ class Block:
         cells = pl.Series(list(itertools.chain.from_iterable(rows)), dtype=pl.String)
         return cls.of(cells, np.array([len(row) for row in rows]), np.array(lines))
 
-    @property
+    @functools.cached_property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
 
-    def n_filled(self) -> np.ndarray:
-        return np.add.reduceat((self.cells != "").to_numpy(), self.starts, dtype=np.int64)
+    def places(self) -> np.ndarray:
+        """Each cell's place in its row."""
+        return np.arange(len(self.cells)) - np.repeat(self.starts, self.lengths)
+
+    def n_filled(self, first_place: int = 0) -> np.ndarray:
+        """Per row, the cells from that place on that aren't empty."""
+        is_filled = (self.cells != "").to_numpy()
+        counted = is_filled & (self.places() >= first_place) if first_place else is_filled
+        return np.add.reduceat(counted, self.starts, dtype=np.int64)
 
     def row(self, index: int) -> list[str]:
-        return self.cells.slice(int(self.lengths[:index].sum()), int(self.lengths[index])).to_list()
+        return self.cells.slice(int(self.starts[index]), int(self.lengths[index])).to_list()
 
 
 def text_blocks(path: Path, reading: Reading, decimal_hints: list[str]) -> Iterator[Block]:

@@ -17,7 +17,7 @@ from mlpcls.config import Reading
 from mlpcls.data import records
 from mlpcls.data.header import Start, find_start, name_key
 from mlpcls.data.records import Block
-from mlpcls.errors import InputError, brief, suggest
+from mlpcls.errors import InputError, brief, count, suggest
 
 SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|合计|总计", re.IGNORECASE)
@@ -66,7 +66,7 @@ class Table:
 
     def report_skipped(self) -> None:
         if self.skipped_lines:
-            log.info(f"{self.origin}: skipped as titles, units, notes or totals: line {brief(self.skipped_lines)}.")
+            log.info(f"{self.origin}: skipped what is no row of data, in line {brief(sorted(self.skipped_lines))}.")
 
 
 def is_position(column: str | int) -> bool:
@@ -142,19 +142,16 @@ def _name_columns(block: Block, start: Start) -> tuple[list[int], list[str]]:
     """Positions and distinct names. A column with neither a name nor a value is only a stray separator."""
     header = (start.header or []) + [""] * start.width
     in_body = np.repeat(np.arange(len(block.lengths)) >= start.first_row, block.lengths)
-    position = np.arange(len(block.cells)) - np.repeat(block.starts, block.lengths)
-    used = set(np.flatnonzero(np.bincount(position[in_body & (block.cells != "").to_numpy()])))
+    used = set(np.flatnonzero(np.bincount(block.places()[in_body & (block.cells != "").to_numpy()])))
     positions = [
         j for j in range(max(start.width, len(start.header or []))) if header[j] or (j < start.width and j in used)
     ]
-    seen: collections.Counter[str] = collections.Counter()
-    names = []
+    names: dict[str, None] = {}
     for i, j in enumerate(positions):
         name = " ".join(header[j].split()) or f"column_{i}"
-        while seen.update([name]) or seen[name] > 1:
-            name = f"{name} ({seen[name]})"
-        names.append(name)
-    return positions, names
+        numbered = (f"{name} ({copy})" if copy > 1 else name for copy in itertools.count(1))
+        names[next(each for each in numbered if each not in names)] = None
+    return positions, list(names)
 
 
 def _frames(table: Table, blocks: Iterator[Block], start: Start, positions: list[int]) -> Iterator[pl.DataFrame]:
@@ -175,29 +172,30 @@ def _frames(table: Table, blocks: Iterator[Block], start: Start, positions: list
 
 def _data_rows(table: Table, block: Block, start: Start, positions: list[int], first: int, is_last: bool) -> np.ndarray:
     """Leave out blank rows, notes, a repeated header and a closing total. Refuse a row that doesn't fit the columns."""
-    n_filled, starts, width = block.n_filled(), block.starts, positions[-1] + 1
+    n_filled, width = block.n_filled(), positions[-1] + 1
     keep = (n_filled > 0) & (np.arange(len(n_filled)) >= first)
-    lead = block.cells.gather(starts + np.minimum(positions[0], block.lengths - 1))
+    lead = block.cells.gather(block.starts + np.minimum(positions[0], block.lengths - 1))
 
     def skip(index: int) -> None:
         keep[index] = False
         table.skipped_lines.append(int(block.lines[index]))
 
-    for index in np.flatnonzero(keep & (block.lengths != width)).tolist():
-        row = block.cells.slice(starts[index], block.lengths[index]).to_list() if block.lengths[index] < width else None
-        if row is None and (block.cells.slice(starts[index] + width, block.lengths[index] - width) == "").all():
-            continue
-        if row is not None and ((len(row) == 1 and not re.fullmatch(r"[-+\d.]+", row[0])) or row[0].startswith("#")):
-            skip(index)
-            continue
-        raise InputError(
-            f"{table.origin}, line {block.lines[index]}: {block.lengths[index]} cells, where the table has {width} "
-            "columns. Look for a missing cell or an unquoted separator, or set dataset.separator."
-        )
+    overflows = block.n_filled(width) > 0 if block.lengths.max() > width else False
+    for index in np.flatnonzero(keep & ((block.lengths < width) | overflows)).tolist():
+        row = block.row(index)
+        if not row[0].startswith("#") and (len(row) > 1 or re.fullmatch(r"[-+\d.]+", row[0])):
+            raise InputError(
+                f"{table.origin}, line {block.lines[index]}: {count(len(row), 'cell')}, where the table has {width} "
+                "columns. Look for a missing cell or an unquoted separator, or set dataset.separator."
+            )
+        skip(index)
     if start.header:
         for index in np.flatnonzero(keep & (lead == start.header[positions[0]]).to_numpy()).tolist():
-            if block.cells.slice(starts[index], width).to_list() == start.header[:width]:
+            if block.row(index)[:width] == start.header[:width]:
                 skip(index)
+    # Empty cells between rows of data are told of, since predictions then no longer line up with the file.
+    is_between = np.logical_or.accumulate(keep) & np.logical_or.accumulate(keep[::-1])[::-1]
+    table.skipped_lines += block.lines[is_between & (n_filled == 0) & (block.lengths > 1)].tolist()
     for index in np.flatnonzero(keep)[:-6:-1] if is_last else []:
         text = lead[int(index)]
         is_note = n_filled[index] == 1 and len(positions) > 2 and " " in text

@@ -78,7 +78,13 @@ def _plan(grid: Grid, helper: Executor) -> Plan:
     places: dict[object, int] = {}
     problems, trials, dev_rows = list[Problem](), [], set()
     for variant, config in enumerate(grid.variants):
-        key = (config.dataset, config.scaling, config.preset, config.folds, "folds" in config.model_fields_set)
+        key = (
+            config.dataset,
+            config.scaling,
+            config.preset,
+            config.folds,
+            *sorted({"folds", "scaling"} & config.model_fields_set),
+        )
         if key not in places:
             places[key] = len(problems)
             problems.append(prepare(config, data[config.dataset]))
