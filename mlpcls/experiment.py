@@ -96,10 +96,10 @@ def best_classifier(experiment: Experiment, problem: Problem, state: State, inde
 def calibrated(classifier: Classifier, experiment: Experiment, problem: Problem) -> Classifier:
     if not experiment.config.calibrate:
         return classifier
-    dev_logits, dev_labels = classifier.split_log_probabilities(problem, "dev"), problem.labels[problem.rows["dev"]]
-    return dataclasses.replace(
-        classifier, temperature=fit_temperature(dev_logits, dev_labels, experiment.class_weights)
-    )
+    logits, labels = classifier.split_log_probabilities(problem, "dev"), problem.labels[problem.rows["dev"]]
+    n_members = 1 if problem.fold_of_dev_row is None else problem.n_members  # without folds, the mean itself is fitted
+    temperature = fit_temperature(logits, labels, experiment.class_weights, n_members)
+    return dataclasses.replace(classifier, temperature=temperature)
 
 
 def _class_weights(config: Config, problem: Problem) -> np.ndarray:
