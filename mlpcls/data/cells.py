@@ -16,6 +16,7 @@ WELL_FORMED = {
     "point": r"^[-+]?(\d+|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})?(\.\d*)?([eE][-+]?\d+)?$",
     "comma": r"^[-+]?(\d+|[1-9]\d{0,2}([. ']\d{3})+)?(,\d*)?([eE][-+]?\d+)?$",
 }
+ONLY_A_POINT = r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$"  # can't be a mark of thousands
 DATE_LIKE = r"^(\d{1,4}[-/.年 ]\s?\w{1,9}([-/.月 ]|$)|\p{L}{3,9}\.?[ -]\d|\d\d?:\d\d)"
 CLOCK = r"(?i)(?:^|[T\s]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?\s*(?:Z|UTC|([-+])(\d\d):?(\d\d)?)?$"
 CLEAR_DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%d %B %y", "%B %Y", "%Y %m")
@@ -86,6 +87,10 @@ def days(cells: pl.Series, dayfirst: bool) -> np.ndarray:
 
 def telling_mark(values: pl.Series, unit: str = "") -> str | None:
     """The decimal mark under which more of these values are numbers, if there is one."""
+    if not values.str.contains(r"[.,]").any():
+        return None
+    if not values.str.contains(r",|\..*\.").any() and values.str.contains(ONLY_A_POINT).any():
+        return "point"  # the usual case, told quickly
     point, comma = (np.isfinite(numbers(values, mark, unit)).sum() for mark in ("point", "comma"))
     return None if point == comma else "point" if point > comma else "comma"
 

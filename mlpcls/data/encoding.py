@@ -1,7 +1,6 @@
 """Columns to the network's input rows. All of it is fitted on training rows, and stored in the model file."""
 
 import collections
-import dataclasses
 import functools
 import re
 from collections.abc import Mapping
@@ -129,7 +128,9 @@ class Encoder:
         return cls(**{**stored, "numbers": numbers, "categories": categories})
 
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        numbers = [vars(number) | {"format": vars(number.format)} for number in self.numbers]
+        categories = [{"name": category.name, "codes": category.codes} for category in self.categories]
+        return vars(self) | {"numbers": numbers, "categories": categories}
 
 
 def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str) -> Encoder:

@@ -15,6 +15,7 @@ from mlpcls.errors import InputError, brief, count, shorten
 
 NUMERIC_SHARE = 0.9  # of the cells that aren't gaps
 FEW_VALUES = 10
+LONGEST_VALUE = 100  # bytes of a number or a date
 
 log = logging.getLogger(__name__)
 
@@ -26,15 +27,15 @@ def detect(sample: pl.DataFrame, reading: Reading, hint: str | None, numeric: Co
         formats[column.name] = Format("number")
         if column.dtype != pl.String:
             continue
-        as_is = column.cast(pl.Float64, strict=False)
-        if not as_is.null_count() and not column.str.contains(r"\.\d{3}$").any() and reading.decimal != "comma":
-            marks |= {"point"} if column.str.contains(".", literal=True).any() else set()
-            continue  # plain numbers, the usual case
-        values = column.filter(~cells.is_gap(column, numeric=True))
-        unit = cells.shared_unit(values)
+        if column.name not in numeric and (column.str.len_bytes() > LONGEST_VALUE).to_numpy().mean() > 0.5:
+            formats[column.name] = Format("text")
+            continue
+        is_plain = not column.cast(pl.Float64, strict=False).null_count()
+        values = column if is_plain else column.filter(~cells.is_gap(column, numeric=True))
+        unit = "" if is_plain else cells.shared_unit(values)
         mark = reading.decimal or cells.telling_mark(values, unit)
         parsed = cells.numbers(values, mark or "point", unit)
-        if column.name in numeric or _mostly_numbers(parsed, values, column):
+        if is_plain or column.name in numeric or _mostly_numbers(parsed, values, column):
             formats[column.name] = Format("number", mark or "point", unit)
             if mark:
                 marks.add(mark)
