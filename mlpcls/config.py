@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_serializer, model_validator
 
 from mlpcls import limits
 
@@ -104,6 +104,10 @@ class Dataset(Reading):
     """A column of numbers or dates, not a feature: the oldest rows train and the newest test."""
     spellings: Annotated[Literal["auto", "merge", "keep"], Lower] = "auto"
     """Whether labels and categories that differ only in letter case are one."""
+
+    @field_serializer("split", when_used="json-unless-none")
+    def _counts_as_integers(self, split: tuple[float, ...]) -> list[int | float]:
+        return [int(part) if part.is_integer() else part for part in split]
 
     def foreign_keys(self) -> set[str]:
         """The keys that mean nothing for this kind of data set."""

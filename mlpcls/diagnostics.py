@@ -1,5 +1,7 @@
 """Looks inside a trained network: gradient sizes, the state of its units, and which columns it leans on."""
 
+import itertools
+
 import numpy as np
 import torch
 
@@ -45,17 +47,18 @@ def silent_units(shape: Shape, weights: np.ndarray, inputs: np.ndarray) -> list[
     return [float((output[0] <= 0).all(0).double().mean()) for output in outputs]
 
 
-def importances(classifier: Classifier, inputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    """How much the loss on these rows rises when one column is shuffled among them."""
+def importances(classifier: Classifier, inputs: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> dict[str, float]:
+    """How much the loss on these dev rows rises when one column is shuffled. Each row goes to its own fold's member."""
     sources, names = np.array(classifier.encoder.sources), list(classifier.encoder.formats)
     if len(names) > MOST_RANKED_COLUMNS:
         return {}
-    n = rows_within_budget(classifier.module.shape, len(names))
-    inputs, labels = inputs[:n], labels[:n]
-    order = np.random.default_rng(0).permutation(len(inputs))
-
-    def loss(rows: np.ndarray) -> float:
-        return metrics.mean_loss(classifier.log_probabilities(rows), labels)
-
-    intact = loss(inputs)
-    return {name: loss(np.where(sources == name, inputs[order], inputs)) - intact for name in names}
+    rng = np.random.default_rng(0)
+    rows = np.lexsort((rng.random(len(folds)), folds))[: rows_within_budget(classifier.module.shape, len(names))]
+    rises = np.zeros(len(names))
+    for fold in np.unique(folds[rows]):
+        member, own = classifier.member(fold), rows[folds[rows] == fold]
+        intact, others = inputs[own], inputs[rng.choice(len(inputs), len(own), replace=False)]
+        versions = itertools.chain([intact], (np.where(sources == name, others, intact) for name in names))
+        losses = np.array([metrics.mean_loss(member.log_probabilities(each), labels[own]) for each in versions])
+        rises += (losses[1:] - losses[0]) * len(own) / len(rows)
+    return dict(zip(names, rises.tolist(), strict=True))

@@ -107,7 +107,9 @@ def _dead(e: Evidence) -> Finding | None:
 def _vanishing(e: Evidence) -> Finding | None:
     first, last = e.gradient_sizes[:, 0], e.gradient_sizes[:, -1]
     shrinkage = float(np.median(last / np.maximum(first, 1e-30)))
-    if len(e.config.hidden_size) < 2 or shrinkage < 300 or not e.has_room:
+    # AdamW divides by the gradient's size, so it only suffers once that nears its epsilon.
+    is_felt = e.config.optimizer == "sgd" or np.median(first) < 1e-6
+    if len(e.config.hidden_size) < 2 or shrinkage < 300 or not is_felt or not e.has_room:
         return None
     activation = "tanh" if e.config.activation in ("sigmoid", "identity") else e.config.activation
     return Finding(
@@ -169,7 +171,7 @@ def _overfit(e: Evidence) -> Finding | None:
     late_train, late_dev = np.median(train[-n_late:]), np.median(dev[-n_late:])
     if late_dev < 1.25 * dev[best] + 0.05 or late_train > 0.8 * train[best]:
         return None
-    usual = 0.01 if e.config.optimizer == "sgd" else 1.0
+    usual = 0.003 if e.config.optimizer == "sgd" else 0.5
     return Finding(
         "overfit",
         f"Dev loss rose from {dev[best]:.3f} at epoch {best + 1:,} to {late_dev:.3f} at the end, while train loss fell "

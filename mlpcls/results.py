@@ -106,15 +106,16 @@ def _view(outcome: Outcome, by_row: np.ndarray, split_of_row: np.ndarray) -> dic
     most = int(np.clip(MOST_VIEW_VALUES // (problem.inputs.shape[1] + len(problem.classes)), 100, MOST_VIEW_ROWS))
     of_splits = (np.flatnonzero(split_of_row == split) for split in range(UNUSED))
     shown = np.concatenate([rows[spread(len(rows), most)] for rows in of_splits])
-    train, dev = (rng.permutation(rows)[: min(most, 1_000)] for rows in problem.member_rows(0))
+    train, folds = rng.permutation(problem.member_rows(0)[0])[:1_000], np.zeros(len(by_row), np.int16)
+    if problem.fold_of_dev_row is not None:
+        folds[problem.rows["dev"]] = problem.fold_of_dev_row
     snapshots = np.stack(outcome.state.snapshots)
     return {
         "inputs": problem.inputs[shown],
         "labels": problem.labels[shown],
         "splits": split_of_row[shown].astype(np.int8),
         "log_probabilities": by_row[shown].astype(np.float32),
-        "first_member_dev_inputs": problem.inputs[dev],
-        "first_member_dev_labels": problem.labels[dev],
+        "folds": folds[shown],
         "snapshots": snapshots,
         "snapshot_epochs": np.array(outcome.state.snapshot_epochs),
         "gradient_sizes": diagnostics.gradient_sizes(shape, snapshots, problem.inputs[train], problem.labels[train]),

@@ -40,6 +40,7 @@ def test_a_planted_fault_is_found_and_its_suggestion_helps(code, config, fault):
     if code == "overfit":
         before, after = (column(read_csv(run / "history.csv"), "dev_loss")[-1] for run in (broken, mended))
         assert after < before / 2
+        assert summary(mended)["dev"]["loss"] < summary(broken)["dev"]["loss"]
     else:
         assert summary(mended)["dev"]["accuracy"] > summary(broken)["dev"]["accuracy"] + 0.05
 

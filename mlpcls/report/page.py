@@ -31,7 +31,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .9rem .25rem 0; text-align: left; border-bottom: 1px solid #eee; vertical-align: top }
 th, td:first-child { overflow-wrap: break-word; max-width: 45vw }
 .numbers :is(th, td) + :is(th, td) { text-align: right }
-.numbers td + td { white-space: nowrap }
+.numbers td + td { overflow-wrap: normal }
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, var(--least)), 1fr)); gap: 1.5rem }
 figure { margin: 0 } img { max-width: 100%; max-height: 30rem } figcaption, .note { color: #666; font-size: .9rem }
 .finding { border-left: 4px solid #E69F00; background: #fff8ea; padding: .6rem 1rem }
@@ -120,12 +120,12 @@ def _importances(importances: dict[str, float]) -> str:
     if not importances:
         return "<p>There are too many columns to rank.</p>"
     ranked = sorted(importances.items(), key=lambda pair: -pair[1])[:MOST_BARS]
-    top = max(ranked[0][1], 1e-9)
+    top = max(ranked[0][1], 0.01)
     rows = (
         f'<tr><td>{escape(name)}</td><td><span class="bar" style="width: '
-        f'{max(rise, 0) / top * 35:.1f}vw"></span>{rise:.3f}</td></tr>'
+        f'{max(rise, 0) / top * 25:.1f}vw"></span>{rise:z.3f}</td></tr>'
         for name, rise in ranked
     )
-    note = "Permutation importance: the rise in the first member's dev loss when a column is shuffled."
+    note = "Permutation importance: the rise in dev loss when a column is shuffled."
     note += " Columns that stand in for one another share the credit."
     return f'<p class="note">{note}</p><table>{"".join(rows)}</table>'

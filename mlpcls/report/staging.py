@@ -8,6 +8,7 @@ import torch
 from mlpcls import config_file, diagnostics, run, storage
 from mlpcls.classifier import Classifier
 from mlpcls.data.encoding import Encoder
+from mlpcls.data.splits import DEV
 from mlpcls.errors import brief
 from mlpcls.report.plane import Plane, affordable_resolution
 from mlpcls.report.scene import Map, Regions, Scene
@@ -29,6 +30,7 @@ class Stage:
 
     def scene(self) -> Scene:
         view, first = self.view, self.classifier.member(0)
+        dev_rows = (view[name][view["splits"] == DEV] for name in ("inputs", "labels", "folds"))
         return Scene(
             name=str(self.config.name),
             summary=self.summary,
@@ -41,9 +43,7 @@ class Stage:
             units=self._units(first) if self.plane.is_whole and first.module.shape.hidden else None,
             snapshot_epochs=view["snapshot_epochs"],
             gradient_sizes=view["gradient_sizes"],
-            importances=diagnostics.importances(
-                first, view["first_member_dev_inputs"], view["first_member_dev_labels"]
-            ),
+            importances=diagnostics.importances(self.classifier, *dev_rows),
         )
 
     def frames(self) -> list[Regions]:
