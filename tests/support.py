@@ -28,9 +28,9 @@ def cli(*args, status=0):
     return result
 
 
-def spawn(*args, **options):
+def spawn(*args, command=MLPCLS, **options):
     return subprocess.Popen(
-        [*MLPCLS, *map(str, args)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", **options
+        [*command, *map(str, args)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", **options
     )
 
 

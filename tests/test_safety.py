@@ -29,12 +29,14 @@ from support import (
 from mlpcls import checkpoint, files, storage
 
 STORED = Path(__file__).parent / "stored"
+# The first save comes early, so that the job is far from done however fast the machine is.
+EAGER = [sys.executable, "-c", "from mlpcls import checkpoint, cli; checkpoint.FIRST_SAVE_SECONDS = 0.05; cli.main()"]
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
 def long_job(engine):
     write_table("t.csv", pets(300))
-    epochs = {"autograd": 160, "backprop": 1_500}[engine]
+    epochs = {"autograd": 160, "backprop": 1_000}[engine]
     return [
         "train",
         "t.csv",
@@ -55,7 +57,7 @@ def assert_same_run(one, other):
 def test_a_stopped_run_can_be_scored_and_resumes_to_the_very_same_end(engine, how, status):
     job = long_job(engine)
     cli(*job, "--out=whole")
-    process = spawn(*job, "--out=stopped")
+    process = spawn(*job, "--out=stopped", command=EAGER)
     wait_for(Path("stopped/state.safetensors").exists)
     process.send_signal(signal.SIGSTOP)
     assert "another mlpcls" in cli("train", "--resume", "stopped", status=2).stderr
@@ -82,7 +84,9 @@ def test_a_disk_that_fills_up_loses_nothing():
     job = long_job("backprop")
     cli(*job, "--out=whole")
     room = 2 * Path("whole/model.safetensors").stat().st_size  # for the model, but not for the state
-    process = spawn(*job, "--out=full", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
+    process = spawn(
+        *job, "--out=full", command=EAGER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    )
     errors = process.communicate()[1]
     assert process.returncode == 1 and "--resume full" in errors and "Traceback" not in errors
     assert cli("evaluate", "full").stdout.startswith("Accuracy")

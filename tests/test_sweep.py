@@ -117,6 +117,7 @@ def test_dask_workers_give_the_same_trials_even_when_one_is_killed():
         wait_for(lambda: is_listening(address))
         client = stack.enter_context(spawn(*args, "--out=there", "--scheduler", address))
         wait_for(lambda: Path("there/trials.csv").exists() or client.poll() is not None)
+        assert client.poll() is None, client.communicate()[1]
         first.kill()  # the only worker, and so the only one that held the data
         assert len(read_csv("there/trials.csv")) < 12
         dask("worker", address, "--nthreads=1", "--no-nanny")

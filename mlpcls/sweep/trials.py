@@ -92,7 +92,7 @@ def train_groups(
         client.submit(train_group, group, shared[group[0].problem], by_monitor, pure=False): group for group in groups
     }
     try:
-        yield from ((pending[future], future.result()) for future in distributed.as_completed(pending))
+        yield from ((pending[future], future.result()) for future in distributed.as_completed(pending, client.loop))
     except (distributed.KilledWorker, distributed.CancelledError) as error:
         raise ConnectionError(f"the cluster could not finish the sweep: {error}") from None
 
