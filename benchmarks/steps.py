@@ -1,7 +1,7 @@
 """Microseconds per training step per model: mlpcls beside plain PyTorch, scikit-learn and JAX.
 
 All train ReLU networks with Adam in float32 on the same rows, reshuffled each epoch. Only mlpcls also scores dev rows
-and keeps checkpoints. Each figure is the best of several interleaved rounds; compilation is not counted.
+and keeps checkpoints. Each figure is the best of several interleaved rounds; building the model and compiling are not counted.
 """
 
 import argparse
@@ -53,8 +53,9 @@ def ours(n_members, device):
         data = from_arrays(config.dataset, np.r_[x, x[:N_DEV]], np.r_[y, y[:N_DEV]], names, classes)
         problem = prepare(config, data)
         members = [experiment.design(config.model_copy(update={"seed": seed}), problem) for seed in range(n_members)]
+        runner = experiment.make_runner(members, problem)
         started = time.perf_counter()
-        state = experiment.make_runner(members, problem).run()
+        state = runner.run()
         return (time.perf_counter() - started) / n_members, state.history[-1][:, 0].mean()
 
     return train

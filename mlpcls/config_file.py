@@ -15,6 +15,11 @@ from mlpcls.config import Config, Dataset, Settings
 from mlpcls.errors import InputError, shorten, suggest
 
 Checked = TypeVar("Checked", bound=Settings)
+RULES = {  # where pydantic's own words would be a pattern or a tuple's length
+    "dataset.split": "three counts or fractions, as in [0.7, 0.1, 0.2]",
+    "dataset.separator": "one character, tab or space",
+    "device": "auto, cpu, cuda or cuda:N",
+}
 PATH_KEYS = ("path", "test_path")
 
 
@@ -147,14 +152,14 @@ def _explain(error: ValidationError, kind: type[Settings]) -> Iterator[str]:
             yield f"{shorten(key)}: no such key.{_nearest_key(key, kind)}"
         elif faults[0]["type"] == "missing" and key == "dataset":
             yield "dataset: missing. Name a built-in, as in `dataset: moons`, or give `dataset: {path: …, target: …}`."
-        elif key == "dataset.split":
-            yield f"{key}: should be three counts or fractions, as in [0.7, 0.1, 0.2]."
+        elif key in RULES:
+            yield f"{key}: should be {RULES[key]}."
         elif key == "dataset" and faults[0]["type"] == "value_error":
             yield f"{key}: {wanted[0].removeprefix('Value error, ')}."
         else:
-            rules = ", or ".join(dict.fromkeys(re.sub(r"^(Input|String) |, unable.*", "", text) for text in wanted))
-            choices = re.findall(r"'(\w+)'", rules)
-            yield f"{key}: {rules}, not {shorten(repr(given))}.{suggest(str(given), choices)}"
+            rules = " or ".join(dict.fromkeys(re.sub(r"^(Input|String) |, unable.*", "", text) for text in wanted))
+            hint = suggest(str(given), re.findall(r"'(\w+)'", rules))
+            yield f"{key}: {rules.replace(' or should be', ' or')}, not {shorten(repr(given))}.{hint}"
 
 
 def _nearest_key(key: str, kind: type[Settings]) -> str:

@@ -11,7 +11,7 @@ from mlpcls import leaks, references, results, run, terminal
 from mlpcls.checkpoint import Saver, load_state
 from mlpcls.config import Config
 from mlpcls.data.dataset import Data
-from mlpcls.errors import InputError, TrainingError
+from mlpcls.errors import InputError
 from mlpcls.experiment import Experiment, best_classifier, calibrated, design, make_runner, raise_if_diverged
 from mlpcls.helper import preload
 from mlpcls.problem import Problem, prepare
@@ -76,7 +76,7 @@ def _train_into(
         found = [telltale.result(), leaks.repeated_rows(problem)] if telltale else []
         outcome = results.Outcome(experiment, problem, state, classifier, fitted.result(), list(filter(None, found)))
         results.write(folder, outcome, data.row_numbers)
-    except (KeyboardInterrupt, OSError, MemoryError) as error:
+    except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
             saver.save_model(runner.state)
         error.add_note(f"Go on with: mlpcls train --resume {shlex.quote(str(folder))}")
@@ -86,10 +86,10 @@ def _train_into(
 
 @contextlib.contextmanager
 def _tidied_on_failure(folder: Path) -> Iterator[None]:
-    """A run that diverges before it has saved a model leaves nothing behind."""
+    """A run that diverges or runs out of memory before it has saved a model leaves nothing behind."""
     try:
         yield
-    except TrainingError as error:
+    except (RuntimeError, MemoryError) as error:
         if (folder / run.MODEL).exists():
             error.add_note(f"The best model from before then is in {folder}.")
         else:

@@ -24,8 +24,8 @@ def find_classes(
     is_numeric = None not in values
     if not is_declared:
         _refuse_if_not_classes(name, np.array(list(counts.values())), np.array(values) if is_numeric else None)
-    limits.require_at_most(len(counts) // 4, limits.CLASSES * 4, f"target {name!r}: classes")
-    usual = spelling.usual_spellings(counts, spellings, name)
+    is_hopeless = len(counts) > 100 * limits.CLASSES  # and merging so many spellings would delay the refusal
+    usual = {text: text for text in counts} if is_hopeless else spelling.usual_spellings(counts, spellings, name)
     classes = sorted(set(usual.values()), key=lambda text: (_as_number(text) if is_numeric else text.casefold(), text))
     limits.require_at_most(len(classes), limits.CLASSES, f"target {name!r}: classes")
     if len(classes) < 2:
