@@ -1,7 +1,7 @@
 """Microseconds per training step per model: mlpcls beside plain PyTorch, scikit-learn and JAX.
 
 All train ReLU networks with Adam in float32 on the same rows, reshuffled each epoch. Only mlpcls also scores dev rows
-and keeps checkpoints. Each figure is the best of several interleaved rounds; building the model and compiling are not counted.
+and keeps checkpoints. Each figure is the best of several interleaved rounds, without set-up or compilation.
 """
 
 import argparse

@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mlpcls import __version__
-from mlpcls.errors import InputError, TrainingError, printable, suggest
+from mlpcls.errors import InputError, printable, suggest
+from mlpcls.failures import reported
 
 if TYPE_CHECKING:
     from mlpcls.config import Reading
@@ -94,16 +94,15 @@ def train(
       mlpcls train customers.xlsx --target churn
       mlpcls train --resume outputs/customers
     """
-    with _command(quiet, source):
+    with reported(quiet, source):
         from mlpcls import config_file, run
 
         if resume is not None:
-            if source or target or sets or device or out:
-                raise InputError(
-                    "--resume goes on with the run's own settings, so it takes no config, --set, --device or --out."
-                )
+            if source or target or sets or out:
+                raise InputError("--resume goes on with the run's own settings, so it takes no config, --set or --out.")
             folder = run.find(resume)
             config = run.read_config(folder)
+            config = config_file.make_config(config.to_dict() | {"device": device or config.device}, "--device")
         elif source is None:
             raise InputError(
                 "Name a config or a table, as in `mlpcls train moons` or `mlpcls train data.csv --target label`."
@@ -148,7 +147,7 @@ def evaluate(
       mlpcls evaluate outputs/moons --split dev
       mlpcls evaluate --data next_month.csv --json
     """
-    with _command():
+    with reported():
         from mlpcls import run as runs
 
         found = runs.find(run)
@@ -182,7 +181,7 @@ def plot(
       mlpcls plot --format pdf
       mlpcls plot outputs/moons --animate
     """
-    with _command():
+    with reported():
         from mlpcls import run as runs
         from mlpcls.helper import Helper, preload
 
@@ -213,7 +212,7 @@ def predict(
       mlpcls predict --data new.csv
       mlpcls predict outputs/customers --data new.xlsx --keep email --out predictions.csv
     """
-    with _command():
+    with reported():
         from mlpcls import files
         from mlpcls import run as runs
 
@@ -257,7 +256,7 @@ def sweep(
       mlpcls sweep moons-lab --vary hidden_size=5,20,100 --vary lr=0.2,1,5 --seeds 10
       mlpcls sweep data.csv --target y --vary hidden_size=[64],[64,64]
     """
-    with _command(quiet, source):
+    with reported(quiet, source):
         from mlpcls import run
         from mlpcls.helper import Helper, preload
         from mlpcls.sweep.grid import make_grid
@@ -282,7 +281,7 @@ def compare(
     Example:
       mlpcls compare outputs/moons outputs/moons-lab
     """
-    with _command():
+    with reported():
         from mlpcls import run
         from mlpcls.helper import Helper, preload
 
@@ -305,7 +304,7 @@ def export(out: Annotated[Path, typer.Option(metavar="FILE", help="A new .onnx f
     Example:
       mlpcls export outputs/customers --out model.onnx
     """
-    with _command():
+    with reported():
         from mlpcls import files
         from mlpcls import run as runs
 
@@ -326,7 +325,7 @@ def init(name: Annotated[str | None, typer.Argument(help="Leave it out to list t
     Example:
       mlpcls init moons
     """
-    with _command():
+    with reported():
         from mlpcls import files
         from mlpcls.config_file import shipped_configs
 
@@ -375,48 +374,6 @@ def _reading(run: Path, table: Path, sets: list[str] | None) -> "Reading":
         inherited = dataset.model_dump(include=set(Reading.model_fields) if is_same else {"gap_labels"})
     given = {key.removeprefix("dataset."): value for key, value in config_file.parse_overrides(sets or []).items()}
     return config_file.validate(Reading, inherited | given, "--set")
-
-
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(printable(record.getMessage()), file=sys.stderr)
-
-
-@contextlib.contextmanager
-def _command(quiet: bool = False, source: str | None = None) -> Iterator[None]:
-    """Sends notes to standard error, and turns each kind of failure into a message and its exit status."""
-    log.addHandler(notes := _Notes())
-    log.setLevel(logging.WARNING if quiet else logging.INFO)
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:  # as in `mlpcls predict | head`
-        raise typer.Exit(0) from None
-    except (KeyboardInterrupt, Exception) as error:
-        if (verdict := _verdict(error)) is None:
-            raise
-        status, message = verdict
-        if status == 2 and source and Path(source).name not in message:  # faults found in the data don't know the file
-            message = f"{source}: {message}"
-        log.error("\n".join([message if status == 130 else f"Error: {message}", *getattr(error, "__notes__", [])]))
-        raise typer.Exit(status) from None
-    finally:
-        log.removeHandler(notes)
-        log.setLevel(logging.NOTSET)
-
-
-def _verdict(error: BaseException) -> tuple[int, str] | None:
-    """The exit status and message, or None for a bug, which keeps its traceback."""
-    if isinstance(error, KeyboardInterrupt):
-        return 130, "Interrupted."
-    if isinstance(error, InputError | TrainingError):
-        return 2 if isinstance(error, InputError) else 1, str(error)
-    if isinstance(error, OSError):
-        is_users = isinstance(error, PermissionError | FileNotFoundError | IsADirectoryError | NotADirectoryError)
-        return 2 if is_users else 1, f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ".")
-    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and "memory" in str(error)):
-        return 1, "Out of memory. Try a smaller batch_size or hidden_size, or fewer folds."
-    return None
 
 
 def main() -> None:

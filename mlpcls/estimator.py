@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, col
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_array, check_is_fitted, validate_data
 
-from mlpcls import config_file, presets, run
+from mlpcls import config_file, limits, presets, run
 from mlpcls.classifier import Classifier
 from mlpcls.config import Config, Reading
 from mlpcls.data import load
@@ -57,6 +57,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         check_consistent_length(X, y)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
+        limits.require_at_most(len(classes), limits.CLASSES, "y: classes")
         if len(classes) < 2:
             raise InputError("y has only one class. A classifier needs two or more.")
 

@@ -14,8 +14,8 @@ from mlpcls.config import Reading
 from mlpcls.data import labels as labelling
 from mlpcls.data import load
 from mlpcls.data.columns import concatenate_text
-from mlpcls.data.encoding import IDENTIFIER
 from mlpcls.data.formats import as_text
+from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.table import Table
 from mlpcls.errors import InputError, brief, count
 

@@ -38,7 +38,7 @@ def for_rows(config: Config, n_rows: int, n_units: int) -> Config:
     """What the encoding and the folds need. `n_units` counts what can be dealt among the train and dev rows."""
     if config.preset == "textbook":
         return _fill(config, {"scaling": "none" if config.dataset.name in GENERATED else "standard"})
-    folds = 12 if n_rows <= 10_000 else 8 if n_rows <= 50_000 else 4
+    folds = 10 if n_rows <= 10_000 else 8 if n_rows <= 50_000 else 4
     return _fill(config, {"folds": min(folds, n_units), "scaling": "robust" if n_rows < SMALL_TABLE else "ranked"})
 
 
@@ -56,13 +56,12 @@ def resolve(config: Config, n_train: int, n_numbers: int, n_classes: int) -> Con
         raise InputError(f"loss: bce is for two classes, and the data has {n_classes}. Use cross_entropy or auto.")
     # Batches of nearly equal size: a last one of a few rows would end each epoch on a wild step.
     even_batch = math.ceil(n_train / max(1, round(n_train / wanted_batch)))
-    settled = {
-        "loss": ("bce" if n_classes == 2 else "cross_entropy") if config.loss == "auto" else config.loss,
-        "batch_size": ("full" if even_batch == n_train else even_batch)
-        if config.batch_size == "auto"
-        else config.batch_size,
-    }
-    return config.model_copy(update=settled)
+    loss, batch_size = config.loss, config.batch_size
+    if loss == "auto":
+        loss = "bce" if n_classes == 2 else "cross_entropy"
+    if batch_size == "auto":
+        batch_size = "full" if even_batch == n_train else even_batch
+    return config.model_copy(update={"loss": loss, "batch_size": batch_size})
 
 
 def _tabular(optimizer: str, n_train: int, n_numbers: int) -> dict[str, Any]:

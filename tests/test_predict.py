@@ -123,3 +123,17 @@ def test_a_label_cannot_drive_the_terminal():
     shown = cli("evaluate", run).stdout
     assert "[red]cat" in shown
     assert "\x1b" not in shown
+
+
+def test_a_model_trained_on_decimal_commas_reads_an_ordinary_csv():
+    run = train_table(
+        write_table(
+            "t.csv",
+            {name: [str(each).replace(".", ",") for each in values] for name, values in pets().items()},
+            delimiter=";",
+        )
+    )
+    Path("points.csv").write_text("a,b,colour\n1.125,-1.375,red\n")
+    Path("commas.csv").write_text("a;b;colour\n1,125;-1,375;red\n")
+    Path("clear.csv").write_text("a,b,colour\n1.1250,-1.3750,red\n")
+    assert predict(run, "points.csv") == predict(run, "commas.csv") == predict(run, "clear.csv")

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from mlpcls.data import spelling
 from mlpcls.data.columns import Column, Format, Text
 from mlpcls.data.dataset import Data
+from mlpcls.data.identifiers import IDENTIFIER, is_numeric_identifier, why_not_a_category
 from mlpcls.errors import InputError, brief
 from mlpcls.shape import MOST_ONE_HOT
 
@@ -20,13 +20,6 @@ MOST_LEVELS = 2_000  # the most frequent; rarer ones read as unknown
 SOFT_LIMIT = 3.0  # what robust scaling squeezes outliers towards
 N_KNOTS, RANK_SPAN = 33, 3.0
 HARD_LIMIT = 1e6  # keeps any scaled number, and its square, finite in float32
-IDENTIFIER = "identifier"
-IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
-    r"|^(no|nr|#|idx|index|row|rownames|key|serial|unnamed: 0|__index_level_0__)\.?$"
-    r"|^(row|case|record|serial|sample|customer|account|sl|sr|s)[\W_]*(code[\W_]*)?(no|nr|num|number)\.?$)"
-    r"|[a-z]I[dD]$|编号|序号"
-)
 
 
 @dataclass(frozen=True)
@@ -139,7 +132,7 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str) -> E
         column, may_drop = whole[rows], name not in data.declared
         if isinstance(column, Text):
             counts = column.counts()
-            if may_drop and (why := _why_not_a_category(name, counts)):
+            if may_drop and (why := why_not_a_category(name, counts)):
                 dropped[name] = why
             elif len(set((codes := _category_codes(name, counts, spellings)).values())) < 2:
                 dropped[name] = "constant"
@@ -150,7 +143,7 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str) -> E
         has_gaps = len(values) < len(column)
         if not len(values) or (values.min() == values.max() and not has_gaps):
             dropped[name] = "constant" if len(values) else "empty"
-        elif may_drop and not has_gaps and _is_numeric_identifier(name, values, data.row_numbers[rows], data.layout):
+        elif may_drop and not has_gaps and is_numeric_identifier(name, values, data.row_numbers[rows], data.layout):
             dropped[name] = IDENTIFIER
         else:
             numbers.append(Number(name, data.formats[name], *_statistics(name, values, scaling), has_gaps))
@@ -181,36 +174,6 @@ def _statistics(
     kept = np.union1d(np.searchsorted(ranks, np.linspace(0, 1, N_KNOTS)).clip(max=len(ranks) - 1), [counts.argmax()])
     ranks = RANK_SPAN * (ranks[kept] - np.interp(median, distinct, ranks))
     return median, median, spread, True, distinct[kept].tolist(), ranks.tolist()
-
-
-def _is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray, layout: list[str]) -> bool:
-    """Distinct values aren't enough. It must count the rows, or be named or placed like an identifier."""
-    if len(values) < 5 or (values % 1).any():
-        return False
-    offsets = values - row_numbers
-    if offsets.min() == offsets.max() and offsets[0] in (0, -1):
-        return True
-    if not IDENTIFIER_NAME.search(name) and not (name == layout[0] == "column_0" and len(layout) > 2):
-        return False
-    is_distinct = len(np.unique(values)) >= 0.9 * len(values)
-    # A first column with no name may be a measurement, unless it counts upwards or is a long serial number.
-    return is_distinct and (
-        name != "column_0" or bool((np.diff(values) > 0).all()) or (values.min() >= 1000 and np.median(values) >= 1e5)
-    )
-
-
-def _why_not_a_category(name: str, counts: Mapping[str, int]) -> str | None:
-    filled = {text: n for text, n in counts.items() if not spelling.is_gap(text)}
-    n_rows = sum(filled.values())
-    if not filled:
-        return "empty"
-    if len(filled) < 8:
-        return None
-    is_prose = np.mean([max(text.count(" ") + 1, len(text.encode()) // 12) for text in filled]) >= 5
-    distinct = len(filled) / n_rows
-    if is_prose and distinct > 0.5:
-        return "free text"
-    return IDENTIFIER if distinct > 0.9 or (distinct > 0.5 and IDENTIFIER_NAME.search(name)) else None
 
 
 def _category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict[str, int]:

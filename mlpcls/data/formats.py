@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
@@ -60,7 +60,7 @@ def detect(sample: pl.DataFrame, reading: Reading, hint: str | None, numeric: Co
     return formats
 
 
-def adapt(trained: Mapping[str, Format], sample: pl.DataFrame, reading: Reading) -> dict[str, Format]:
+def adapt(trained: Mapping[str, Format], sample: pl.DataFrame, reading: Reading, hint: str | None) -> dict[str, Format]:
     """Training's formats, but with this file's decimal mark and date order where its own cells prove them."""
     texts = {name: sample[name] for name in trained if sample[name].dtype == pl.String}
     marks = {
@@ -72,9 +72,10 @@ def adapt(trained: Mapping[str, Format], sample: pl.DataFrame, reading: Reading)
     usual = proven.pop() if len(proven) == 1 else None
     formats = dict(trained)
     for name, mark in marks.items():
-        formats[name] = dataclasses.replace(
-            trained[name], decimal=reading.decimal or mark or usual or trained[name].decimal
-        )
+        # In a sheet or between commas, 1.234 has a decimal point even if training's file had decimal commas.
+        implied = "point" if hint == "point" and not texts[name].str.contains(",", literal=True).any() else None
+        decimal = reading.decimal or mark or usual or implied or trained[name].decimal
+        formats[name] = dataclasses.replace(trained[name], decimal=decimal)
     for name, column in texts.items():
         if trained[name].kind == "date":
             fallback = trained[name].dayfirst if reading.dayfirst is None else reading.dayfirst
@@ -125,9 +126,9 @@ class Parser:
                 self.example.setdefault(column.name, shorten(strays[0]))
         return values
 
-    def refuse_misfits(self, excused: Iterable[str] = ()) -> None:
+    def refuse_misfits(self) -> None:
         """A column that is mostly unreadable is the wrong column, not a column of gaps."""
-        for name in self.n_strays.keys() - set(excused):
+        for name in self.n_strays:
             if self.n_strays[name] > self.n_read[name]:
                 raise InputError(
                     f"{self.origin}: column {name!r} should hold {self.formats[name].kind}s, "

@@ -123,7 +123,9 @@ def read_like(
     parser = None
     for chunk in table.chunks:
         needed = pl.DataFrame({name: chunk[own] for name, own in own_names.items()})
-        parser = parser or formatting.Parser(formatting.adapt(formats, needed, reading), table.origin)
+        parser = parser or formatting.Parser(
+            formatting.adapt(formats, needed, reading, table.decimal_hint), table.origin
+        )
         columns = parser(needed)
         parser.refuse_misfits()
         yield chunk, columns

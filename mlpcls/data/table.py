@@ -14,7 +14,7 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.config import Reading
-from mlpcls.data import records
+from mlpcls.data import records, sheets
 from mlpcls.data.header import Start, find_start, name_key
 from mlpcls.data.records import Block
 from mlpcls.errors import InputError, brief, count, suggest
@@ -83,7 +83,7 @@ def open_table(path: Path, reading: Reading, wanted: Iterable[str] = ()) -> Tabl
         return _parquet(path)
     keys, hints = {name_key(name) for name in wanted if not is_position(name)}, list[str]()
     if path.suffix.lower() in SHEET_SUFFIXES and magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
-        blocks, hints = records.sheet_blocks(path, reading, keys), ["point"]
+        blocks, hints = sheets.sheet_blocks(path, reading, keys), ["point"]
     else:
         blocks = records.text_blocks(path, reading, hints)
     blocks = (block for block in blocks if (block.cells != "").any())

@@ -15,7 +15,7 @@ import torch
 from numba.core import event
 from threadpoolctl import ThreadpoolController
 
-from mlpcls.engines import ADAM_EPSILON, Job, Plan, kernel
+from mlpcls.engines import ADAM_EPSILON, Job, Plan, kernel, passes
 from mlpcls.engines.operators import ACTIVATIONS
 from mlpcls.shape import Shape
 
@@ -80,7 +80,7 @@ class Backprop:
         self.epochs_are_short = time.perf_counter() - started < SHORT_EPOCH_SECONDS
         return self.totals[..., :2].sum(axis=1), self.dev_logits
 
-    def _work(self, plan: Plan, team: int, rank: int, scratch: kernel.Scratch) -> None:
+    def _work(self, plan: Plan, team: int, rank: int, scratch: passes.Scratch) -> None:
         members = plan.running[team :: len(self.teams)].copy()
         torch.set_flush_denormal(True)  # per thread; moments that decay towards 0 would slow every step
         try:
@@ -104,19 +104,19 @@ class _CompileNotice(event.Listener):
 _thread_pools = functools.cache(ThreadpoolController)  # finding the loaded libraries takes milliseconds
 
 
-def _network(shape: Shape) -> kernel.Network:
+def _network(shape: Shape) -> passes.Network:
     starts = {name: span.start for name, span in shape.spans().items()}
     layers = range(len(shape.hidden) + 1)
-    return kernel.Network(
+    return passes.Network(
         widths=np.array(shape.widths),
         unit_at=np.cumsum([0, *shape.widths[:-1]]),
         weight_at=np.array([starts[f"weight{layer}"] for layer in layers]),
-        bias_at=np.array([starts.get(f"bias{layer}", kernel.ABSENT) for layer in layers]),
+        bias_at=np.array([starts.get(f"bias{layer}", passes.ABSENT) for layer in layers]),
         levels=np.array(shape.levels, np.int64),
         n_numbers=shape.n_numbers,
         n_waves=shape.n_waves,
         activation=ACTIVATIONS.index(shape.activation),
-        **{f"{name}_at": starts.get(name, kernel.ABSENT) for name in ("frequency", "phase", "mix", "lookup", "scale")},
+        **{f"{name}_at": starts.get(name, passes.ABSENT) for name in ("frequency", "phase", "mix", "lookup", "scale")},
     )
 
 
@@ -150,9 +150,9 @@ def _recipe(job: Job, tile: int) -> kernel.Recipe:
     )
 
 
-def _scratch(job: Job, tile: int) -> kernel.Scratch:
+def _scratch(job: Job, tile: int) -> passes.Scratch:
     shape, n_units, tile = job.shape, sum(job.shape.widths), max(tile, kernel.DEV_TILE)
-    return kernel.Scratch(
+    return passes.Scratch(
         columns=_floats(len(shape.levels) * tile),
         a=_floats(n_units * tile),
         kept=_floats(n_units * tile),

@@ -1,0 +1,54 @@
+"""How a command ends: notes on standard error, and a message and exit status for each kind of failure."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import typer
+
+from mlpcls.errors import InputError, TrainingError, printable
+
+log = logging.getLogger("mlpcls")
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def reported(quiet: bool = False, source: str | None = None) -> Iterator[None]:
+    log.addHandler(notes := _Notes())
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `mlpcls predict | head`
+        raise typer.Exit(0) from None
+    except (KeyboardInterrupt, Exception) as error:
+        if (verdict := _verdict(error)) is None:
+            raise
+        status, message = verdict
+        if status == 2 and source and Path(source).name not in message:  # faults found in the data don't know the file
+            message = f"{source}: {message}"
+        log.error("\n".join([message if status == 130 else f"Error: {message}", *getattr(error, "__notes__", [])]))
+        raise typer.Exit(status) from None
+    finally:
+        log.removeHandler(notes)
+        log.setLevel(logging.NOTSET)
+
+
+def _verdict(error: BaseException) -> tuple[int, str] | None:
+    """The exit status and message, or None for a bug, which keeps its traceback."""
+    if isinstance(error, KeyboardInterrupt):
+        return 130, "Interrupted."
+    if isinstance(error, InputError | TrainingError):
+        return 2 if isinstance(error, InputError) else 1, str(error)
+    if isinstance(error, OSError):
+        is_users = isinstance(error, PermissionError | FileNotFoundError | IsADirectoryError | NotADirectoryError)
+        return 2 if is_users else 1, f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ".")
+    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and "memory" in str(error)):
+        return 1, "Out of memory. Try a smaller batch_size or hidden_size, or fewer folds."
+    return None
