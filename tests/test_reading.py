@@ -120,6 +120,7 @@ def test_headers_that_are_missing_short_or_numbers():
     assert list(read(written("\n".join(["400,410,hue,kind", *LINES[1:]])), target="-1").values()) == list(
         TABLE.values()
     )
+    assert read(written(CLEAN.replace(",y\n", ",'Y'\n")))["'Y'"] == TABLE["y"]
     from_r = read(
         written("\n".join([LINES[0], *(f"r{i},{line}" for i, line in enumerate(LINES[1:]))]).replace(",", " "))
     )

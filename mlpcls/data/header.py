@@ -24,8 +24,8 @@ class Start:
 
 
 def name_key(name: str) -> str:
-    """Column names match whatever their letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """Column names match whatever their letter case, spacing, single quotes and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().strip("'").split())
 
 
 def find_start(block: Block, wanted: set[str], has_header: bool | None) -> Start:

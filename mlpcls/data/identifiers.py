@@ -11,8 +11,9 @@ IDENTIFIER = "identifier"
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
     r"|^(no|nr|#|idx|index|row|rownames|key|serial|unnamed: 0|__index_level_0__)\.?$"
+    r"|^(user|customer|client|patient|passenger|order|item|row)id$"
     r"|^(row|case|record|serial|sample|customer|account|sl|sr|s)[\W_]*(code[\W_]*)?(no|nr|num|number)\.?$)"
-    r"|[a-z]I[dD]$|编号|序号"
+    r"|[a-z]I[dD]$|^[A-Z]ID$|编号|序号"
 )
 
 
