@@ -1,5 +1,6 @@
 """Every setting of a run, as one typed and frozen config. The defaults are the `textbook` preset's."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_serializer, model_validator
@@ -19,7 +20,7 @@ def _as_list(value: Any) -> Any:
 
 def _whole(value: Any) -> Any:
     """Let `1e3` stand for 1000."""
-    if isinstance(value, str) and "e" in value.lower() and value[0].isdigit():
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d+", value):
         return float(value)
     return _lower(value)
 

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -31,7 +32,7 @@ def shipped_configs() -> dict[str, Path]:
 
 def read_source(source: str, target: str | None = None) -> dict[str, Any]:
     """The unchecked settings behind a command's first argument: a YAML file, a table or a shipped config's name."""
-    path, shipped = Path(source).expanduser(), shipped_configs()
+    path, shipped = _expand_home(source), shipped_configs()
     if not path.is_file():
         if source.lower() not in shipped:
             hint = suggest(source, shipped) or f" Shipped configs: {', '.join(shipped)}."
@@ -128,6 +129,10 @@ def to_yaml(config: Config) -> str:
     return yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)
 
 
+def _expand_home(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  (Path's own raises on a name like ~draft.csv)
+
+
 def _anchor_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     dataset = settings.get("dataset")
     if isinstance(dataset, str) and re.search(r"[./]", dataset):
@@ -135,7 +140,7 @@ def _anchor_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     if not isinstance(dataset, dict):
         return settings
     paths = {key: dataset[key] for key in PATH_KEYS if isinstance(dataset.get(key), str)}
-    anchored = {key: str((folder / Path(path).expanduser()).absolute()) for key, path in paths.items()}
+    anchored = {key: str((folder / _expand_home(path)).absolute()) for key, path in paths.items()}
     return settings | {"dataset": dataset | anchored}
 
 

@@ -50,6 +50,8 @@ def test_every_bad_key_is_reported_at_once_with_its_nearest_spelling():
         ("dataset: moons\nhidden_size: [1000000, 1000000]", "too large for memory"),
         ("dataset: moons\nclass_weight: {2: 1}", "no class '2'"),
         ("dataset: {path: gone.csv, target: y}", "gone.csv: no such file"),
+        ("dataset: {path: ~gone.csv, target: y}", "~gone.csv: no such file"),
+        ("dataset: moons\nepochs: 1e", "epochs: should be a valid integer"),
         ("dataset: moons\nlr: .nan", "lr:"),
         ("dataset:\n\tname: moons", "not tabs"),
         ("lr: 1", "dataset: missing"),

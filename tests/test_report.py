@@ -71,10 +71,11 @@ def test_curves_confusion_and_slice_say_what_the_run_says():
 
 
 @pytest.mark.parametrize(
-    "columns", [["a"], ["colour"], ["a", "colour"], ["day", "b", "colour"], ["a", "b", "day"]], ids=str
+    "columns", [["a"], ["colour"], ["a", "colour"], ["a", "until"], ["day", "b", "colour"], ["a", "b", "day"]], ids=str
 )
 def test_any_mix_of_columns_is_drawn_even_after_the_table_is_gone(columns):
     table = pets() | {"day": [str(np.datetime64("2020-01-01") + i) for i in range(120)]}
+    table["until"] = ["0001-01-01", "9999-12-31", *table["day"][2:]]
     run = train_table(
         write_table("t.csv", {name: table[name] for name in [*columns, "y"]}), "dataset.split=[0.8,0.2,0]"
     )

@@ -7,6 +7,7 @@ from mlpcls.data.encoding import UNKNOWN, Encoder
 from mlpcls.report.scene import Axis, Map, Regions
 
 MOST_TICKS = 12
+MOST_DAYS = 500_000  # a stand-in such as 9999-12-31 would run the axis off matplotlib's calendar
 
 
 class Plane:
@@ -58,7 +59,8 @@ class Plane:
         jitter = np.random.default_rng(j).uniform(-0.35, 0.35, len(self.inputs))
         if j < len(numbers):
             points = numbers[j].unscale(self.inputs[:, j])
-            axis = Axis(numbers[j].name, self._span(points), points, is_date=numbers[j].format.kind == "date")
+            is_date = numbers[j].format.kind == "date" and np.abs(points).max() < MOST_DAYS
+            axis = Axis(numbers[j].name, self._span(points), points, is_date)
             values = numbers[j].scale(axis.grid)
         elif j < len(numbers) + len(categories):
             category = categories[j - len(numbers)]
