@@ -3,13 +3,13 @@
 import sys
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, the typing context
 BLOCK_HEIGHT = 6  # by two vectors: twelve sums, which leaves four of AVX2's sixteen registers for the operands
-LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+LANES = 16 if "+avx512f" in codegen.get_host_cpu_features() else 8
 
 
 def product_block(width: int) -> Any:
