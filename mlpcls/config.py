@@ -25,7 +25,8 @@ def _whole(value: Any) -> Any:
     return _lower(value)
 
 
-def _named_dataset(value: Any) -> Any:
+def dataset_mapping(value: Any) -> Any:
+    """`dataset: moons` and `dataset: data.csv` are short for a mapping."""
     if isinstance(value, str):
         return {"path" if "." in value or "/" in value else "name": value}
     return value
@@ -140,7 +141,7 @@ class Dataset(Reading):
 
 
 class Config(Settings):
-    dataset: Annotated[Dataset, BeforeValidator(_named_dataset, json_schema_input_type=Builtin | Dataset | str)]
+    dataset: Annotated[Dataset, BeforeValidator(dataset_mapping, json_schema_input_type=Builtin | Dataset | str)]
     """A built-in's name, or a mapping of the keys below."""
     preset: Annotated[Literal["textbook", "tabular"], Lower] | None = None
     """Fills in the keys left unsaid. Default: `textbook` for built-ins, `tabular` for files."""

@@ -12,7 +12,7 @@ import yaml
 from pydantic import ValidationError
 
 from mlpcls import limits
-from mlpcls.config import Config, Dataset, Settings
+from mlpcls.config import Config, Dataset, Settings, dataset_mapping
 from mlpcls.errors import InputError, shorten, suggest
 
 Checked = TypeVar("Checked", bound=Settings)
@@ -106,9 +106,7 @@ def override(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
         if not dot:
             result[key] = value
             continue
-        outer = result.get(key)
-        if key == "dataset" and isinstance(outer, str):
-            outer = {"name": outer}
+        outer = dataset_mapping(result.get(key)) if key == "dataset" else result.get(key)
         result[key] = (outer if isinstance(outer, dict) else {}) | {inner: value}
     return result
 
@@ -134,9 +132,7 @@ def _expand_home(path: str) -> Path:
 
 
 def _anchor_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
-    dataset = settings.get("dataset")
-    if isinstance(dataset, str) and re.search(r"[./]", dataset):
-        dataset = {"path": dataset}
+    dataset = dataset_mapping(settings.get("dataset"))
     if not isinstance(dataset, dict):
         return settings
     paths = {key: dataset[key] for key in PATH_KEYS if isinstance(dataset.get(key), str)}

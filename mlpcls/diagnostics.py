@@ -15,7 +15,7 @@ MOST_RANKED_COLUMNS = 1_000
 
 
 def rows_within_budget(shape: Shape, n_passes: int) -> int:
-    return int(np.clip(MOST_FLOPS / n_passes / (shape.flops_per_row + 200 * shape.values_per_row), 50, 1_000))
+    return int(np.clip(MOST_FLOPS / n_passes / shape.cost_per_row, 50, 1_000))
 
 
 def gradient_sizes(shape: Shape, snapshots: np.ndarray, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:

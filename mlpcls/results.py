@@ -1,5 +1,6 @@
 """What a finished run writes: scores, findings, history, rows, and the view that figures are drawn from."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,11 @@ class Outcome:
     classifier: Classifier
     references: References
     leaks: list[Finding]
+
+    @functools.cached_property
+    def probe_rows(self) -> np.ndarray:
+        """Some of the first member's training rows, on which to look inside it."""
+        return np.random.default_rng(0).permutation(self.problem.member_rows(0)[0])[:1_000]
 
 
 def write(folder: Path, outcome: Outcome, row_numbers: np.ndarray) -> None:
@@ -102,11 +108,11 @@ def _row_lines(
 
 def _view(outcome: Outcome, by_row: np.ndarray, split_of_row: np.ndarray) -> dict[str, np.ndarray]:
     """A bounded sample of rows, so that `plot` works after the table has moved."""
-    problem, shape, rng = outcome.problem, outcome.experiment.shape, np.random.default_rng(0)
+    problem, shape, train = outcome.problem, outcome.experiment.shape, outcome.probe_rows
     most = int(np.clip(MOST_VIEW_VALUES // (problem.inputs.shape[1] + len(problem.classes)), 100, MOST_VIEW_ROWS))
     of_splits = (np.flatnonzero(split_of_row == split) for split in range(UNUSED))
     shown = np.concatenate([rows[spread(len(rows), most)] for rows in of_splits])
-    train, folds = rng.permutation(problem.member_rows(0)[0])[:1_000], np.zeros(len(by_row), np.int16)
+    folds = np.zeros(len(by_row), np.int16)
     if problem.fold_of_dev_row is not None:
         folds[problem.rows["dev"]] = problem.fold_of_dev_row
     snapshots = np.stack(outcome.state.snapshots)
@@ -131,7 +137,6 @@ def _evidence(
     baseline: metrics.Score,
 ) -> Evidence:
     problem, rows = outcome.problem, outcome.references.neighbour_rows
-    train = np.random.default_rng(0).permutation(problem.member_rows(0)[0])[:1_000]
     shape, snapshots = outcome.experiment.shape, view["snapshots"]
     return Evidence(
         config=outcome.experiment.config,
@@ -144,5 +149,5 @@ def _evidence(
         neighbours=outcome.references.neighbour_predictions,
         gradient_sizes=view["gradient_sizes"],
         copied_units=np.minimum(*(diagnostics.copied_units(shape, snapshots[i]) for i in (0, -1))),
-        silent_units=diagnostics.silent_units(shape, snapshots[-1], problem.inputs[train]),
+        silent_units=diagnostics.silent_units(shape, snapshots[-1], problem.inputs[outcome.probe_rows]),
     )

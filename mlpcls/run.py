@@ -5,6 +5,7 @@ import itertools
 import json
 import logging
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -97,9 +98,13 @@ def find(run: Path | None) -> Path:
     raise InputError(f"{run}: no such run.{suggest(str(run), map(str, finished_runs()))}")
 
 
+def resume_hint(folder: Path) -> str:
+    return f"Go on with: mlpcls train --resume {shlex.quote(str(folder))}"
+
+
 def model_path(run: Path) -> Path:
     if run.is_dir() and not (run / MODEL).exists():
-        resume = f" Go on with: mlpcls train --resume {run}" if (run / RECORD).exists() else ""
+        resume = f" {resume_hint(run)}" if (run / RECORD).exists() else ""
         raise InputError(f"{run}: this run has no checkpoint ({MODEL}).{resume}")
     return run / MODEL if run.is_dir() else run
 
@@ -121,7 +126,7 @@ def read_config(folder: Path) -> Config:
 def read_metrics(folder: Path) -> dict[str, Any]:
     read_record(folder)
     if not (folder / METRICS).exists():
-        raise InputError(f"{folder}: this run is unfinished. Go on with: mlpcls train --resume {folder}")
+        raise InputError(f"{folder}: this run is unfinished. {resume_hint(folder)}")
     return _read_json(folder / METRICS, {"classes", "best_epoch", "findings", "train", "dev", "test", "baseline"})
 
 

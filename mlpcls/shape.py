@@ -46,6 +46,11 @@ class Shape:
         """Of a training step: three matrix products per layer."""
         return 6 * sum(d_in * d_out for d_in, d_out in itertools.pairwise(self.widths))
 
+    @property
+    def cost_per_row(self) -> int:
+        """In flops, with an allowance for the elementwise work that dominates a narrow network's time."""
+        return self.flops_per_row + 200 * self.values_per_row
+
     def parameters(self) -> dict[str, tuple[int, ...]]:
         sizes: dict[str, tuple[int, ...]] = {}
         if self.n_waves:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import shlex
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
@@ -79,7 +78,7 @@ def _train_into(
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
             saver.save_model(runner.state)
-        error.add_note(f"Go on with: mlpcls train --resume {shlex.quote(str(folder))}")
+        error.add_note(run.resume_hint(folder))
         raise
     (folder / run.STATE).unlink(missing_ok=True)
 

@@ -96,6 +96,11 @@ def test_paths_are_relative_to_the_yaml_file_and_a_preset_fills_only_what_is_uns
     assert stored.keys() == Config.model_fields.keys()
 
 
+def test_a_path_given_as_the_dataset_takes_further_keys():
+    dataset = make_config("moons", "dataset=t.csv", "dataset.target=y").dataset
+    assert (dataset.path, dataset.target) == (str(Path("t.csv").absolute()), "y")
+
+
 def test_init_lists_and_writes_but_never_overwrites():
     assert all(name in cli("init").stdout for name in shipped_configs())
     cli("init", "moons")

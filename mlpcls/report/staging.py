@@ -18,7 +18,7 @@ MOST_UNITS = 16
 
 class Stage:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.summary, self.config = folder, run.read_metrics(folder), run.read_config(folder)
+        self.summary, self.config = run.read_metrics(folder), run.read_config(folder)
         self.classifier = Classifier.load(run.model_path(folder))
         with storage.loading(folder / run.VIEW, "view") as (self.view, _):
             self.plane = Plane(
