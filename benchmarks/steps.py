@@ -17,10 +17,10 @@ import optax
 import torch
 from sklearn.neural_network import MLPClassifier
 
-from mlpcls import experiment, presets
-from mlpcls.config import Config
+from mlpcls.config.schema import Config
 from mlpcls.data.dataset import from_arrays
-from mlpcls.problem import prepare
+from mlpcls.training import experiment, presets
+from mlpcls.training.problem import prepare
 
 # inputs, hidden layers, classes, batch
 SHAPES = [

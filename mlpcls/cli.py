@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mlpcls import __version__
+from mlpcls.commands.failures import reported
 from mlpcls.errors import InputError, printable, suggest
-from mlpcls.failures import reported
 
 if TYPE_CHECKING:
-    from mlpcls.config import Reading
+    from mlpcls.config.schema import Reading
 
 log = logging.getLogger("mlpcls")
 app = typer.Typer(
@@ -95,24 +95,25 @@ def train(
       mlpcls train --resume outputs/customers
     """
     with reported(quiet, source):
-        from mlpcls import config_file, run
+        from mlpcls.config import loading
+        from mlpcls.runs import folder as run
 
         if resume is not None:
             if source or target or sets or out:
                 raise InputError("--resume goes on with the run's own settings, so it takes no config, --set or --out.")
             folder = run.find(resume)
             config = run.read_config(folder)
-            config = config_file.make_config(config.to_dict() | {"device": device or config.device}, "--device")
+            config = loading.make_config(config.to_dict() | {"device": device or config.device}, "--device")
         elif source is None:
             raise InputError(
                 "Name a config or a table, as in `mlpcls train moons` or `mlpcls train data.csv --target label`."
             )
         else:
-            config = config_file.make_config(_settings(source, target, sets, device), source)
+            config = loading.make_config(_settings(source, target, sets, device), source)
             run.require_unused(out)
 
-        from mlpcls import presets
-        from mlpcls.helper import Helper, preload
+        from mlpcls.background import Helper, preload
+        from mlpcls.training import presets
 
         with Helper() as helper:
             helper.submit(preload, "sklearn.datasets" if config.dataset.path is None else "sklearn.linear_model")
@@ -120,13 +121,14 @@ def train(
 
             config = presets.complete(config)
             get_data = start_loading(config.dataset, helper)
-            from mlpcls import terminal, training
+            from mlpcls.commands import terminal
             from mlpcls.report import draw_run
+            from mlpcls.runs import producing
 
             if resume is None:
-                folder = training.train(config, get_data(), out, helper, not no_plots)
+                folder = producing.train(config, get_data(), out, helper, not no_plots)
             else:
-                training.resume(folder, config, get_data(), helper, not no_plots)
+                producing.resume(folder, config, get_data(), helper, not no_plots)
             terminal.show_run(folder, run.read_metrics(folder))
             if not no_plots:
                 draw_run(folder, "png", helper)
@@ -148,22 +150,22 @@ def evaluate(
       mlpcls evaluate --data next_month.csv --json
     """
     with reported():
-        from mlpcls import run as runs
+        from mlpcls.runs import folder as runs
 
         found = runs.find(run)
         model = runs.model_path(found)
         if data is not None and split is not None:
             raise InputError("--data scores a whole table, so it takes no --split.")
         if data is None:
-            from mlpcls.evaluation import score_split
+            from mlpcls.commands.evaluate import score_split
 
             score, what = score_split(found, split or "test"), f"{split or 'test'} rows"
         else:
-            from mlpcls import classifier, inference
+            from mlpcls.model import classifier, predicting
 
             reading = _reading(found, data, sets)
-            score, what = inference.score_table(classifier.Classifier.load(model), data, reading), f"rows of {data}"
-        from mlpcls import terminal
+            score, what = predicting.score_table(classifier.Classifier.load(model), data, reading), f"rows of {data}"
+        from mlpcls.commands import terminal
 
         print(json.dumps(score, ensure_ascii=False)) if as_json else terminal.show_score(score, what)
 
@@ -182,8 +184,8 @@ def plot(
       mlpcls plot outputs/moons --animate
     """
     with reported():
-        from mlpcls import run as runs
-        from mlpcls.helper import Helper, preload
+        from mlpcls.background import Helper, preload
+        from mlpcls.runs import folder as runs
 
         folder = runs.find(run)
         runs.read_metrics(folder)
@@ -214,7 +216,7 @@ def predict(
     """
     with reported():
         from mlpcls import files
-        from mlpcls import run as runs
+        from mlpcls.runs import folder as runs
 
         found = runs.find(run)
         model, reading = runs.model_path(found), _reading(found, data, sets)
@@ -224,9 +226,9 @@ def predict(
                 raise InputError(
                     f"--out {out}: predictions are written as CSV, which Excel opens. Name it {out.stem}.csv."
                 )
-        from mlpcls import classifier, inference
+        from mlpcls.model import classifier, predicting
 
-        lines = inference.predict_lines(classifier.Classifier.load(model), data, reading, keep or [])
+        lines = predicting.predict_lines(classifier.Classifier.load(model), data, reading, keep or [])
         if out is None:
             sys.stdout.writelines(map(printable, lines) if sys.stdout.isatty() else lines)
         else:
@@ -257,15 +259,15 @@ def sweep(
       mlpcls sweep data.csv --target y --vary hidden_size=[64],[64,64]
     """
     with reported(quiet, source):
-        from mlpcls import run
-        from mlpcls.helper import Helper, preload
-        from mlpcls.sweep.grid import make_grid
+        from mlpcls.background import Helper, preload
+        from mlpcls.runs import folder as run
+        from mlpcls.training.sweep.grid import make_grid
 
         grid = make_grid(_settings(source, target, sets, device), vary or [], seeds, source)
         run.require_unused(out)
         with Helper() as helper:
             helper.submit(preload, "sklearn.datasets")
-            from mlpcls.sweep.command import run_sweep
+            from mlpcls.commands.sweep import run_sweep
 
             run_sweep(grid, out, scheduler, helper, not no_plots)
 
@@ -282,8 +284,8 @@ def compare(
       mlpcls compare outputs/moons outputs/moons-lab
     """
     with reported():
-        from mlpcls import run
-        from mlpcls.helper import Helper, preload
+        from mlpcls.background import Helper, preload
+        from mlpcls.runs import folder as run
 
         folders = [run.find(each) for each in runs] if runs else run.finished_runs()[3::-1]
         if len(folders) < 2:
@@ -291,7 +293,7 @@ def compare(
         run.require_unused(out)
         with Helper() as helper:
             helper.submit(preload, "mlpcls.report.comparison")
-            from mlpcls.compare import compare_runs
+            from mlpcls.commands.compare import compare_runs
 
             compare_runs(folders, out, helper)
 
@@ -306,12 +308,12 @@ def export(out: Annotated[Path, typer.Option(metavar="FILE", help="A new .onnx f
     """
     with reported():
         from mlpcls import files
-        from mlpcls import run as runs
+        from mlpcls.runs import folder as runs
 
         model = runs.model_path(runs.find(run))
         files.require_new_file(out)
-        from mlpcls.classifier import Classifier
-        from mlpcls.export import to_onnx
+        from mlpcls.model.classifier import Classifier
+        from mlpcls.model.onnx_graph import to_onnx
 
         files.write_bytes(out, to_onnx(Classifier.load(model)))
         print(printable(str(out)))
@@ -327,7 +329,7 @@ def init(name: Annotated[str | None, typer.Argument(help="Leave it out to list t
     """
     with reported():
         from mlpcls import files
-        from mlpcls.config_file import shipped_configs
+        from mlpcls.config.loading import shipped_configs
 
         shipped = shipped_configs()
         if name is None:
@@ -349,31 +351,31 @@ def schema() -> None:
     Example:
       mlpcls schema > mlpcls.schema.json
     """
-    from mlpcls.config import json_schema
+    from mlpcls.config.schema import json_schema
 
     print(json.dumps(json_schema(), indent=1))
 
 
 def _settings(source: str, target: str | None, sets: list[str] | None, device: str | None) -> dict[str, Any]:
-    from mlpcls import config_file
+    from mlpcls.config import loading
 
-    changes = config_file.parse_overrides(sets or []) | ({"device": device} if device else {})
-    return config_file.override(config_file.read_source(source, target), changes)
+    changes = loading.parse_overrides(sets or []) | ({"device": device} if device else {})
+    return loading.override(loading.read_source(source, target), changes)
 
 
 def _reading(run: Path, table: Path, sets: list[str] | None) -> "Reading":
     """Training's overrides describe its own file. Another file inherits only what a gap among the labels means."""
-    from mlpcls import config_file
-    from mlpcls import run as runs
-    from mlpcls.config import Reading
+    from mlpcls.config import loading
+    from mlpcls.config.schema import Reading
+    from mlpcls.runs import folder as runs
 
     inherited = {}
     if (run / runs.RECORD).exists():
         dataset = runs.read_config(run).dataset
         is_same = dataset.path is not None and Path(dataset.path).resolve() == table.resolve()
         inherited = dataset.model_dump(include=set(Reading.model_fields) if is_same else {"gap_labels"})
-    given = {key.removeprefix("dataset."): value for key, value in config_file.parse_overrides(sets or []).items()}
-    return config_file.validate(Reading, inherited | given, "--set")
+    given = {key.removeprefix("dataset."): value for key, value in loading.parse_overrides(sets or []).items()}
+    return loading.validate(Reading, inherited | given, "--set")
 
 
 def main() -> None:

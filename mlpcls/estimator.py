@@ -14,15 +14,18 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, col
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_array, check_is_fitted, validate_data
 
-from mlpcls import config_file, limits, presets, run
-from mlpcls.classifier import Classifier
-from mlpcls.config import Config, Reading
+from mlpcls import limits
+from mlpcls.config import loading
+from mlpcls.config.schema import Config, Reading
 from mlpcls.data import load
-from mlpcls.data.table import Table, frame_table
+from mlpcls.data.reading.table import Table, frame_table
 from mlpcls.errors import InputError
-from mlpcls.experiment import best_classifier, calibrated, design, make_runner, raise_if_diverged
-from mlpcls.inference import predict_chunks
-from mlpcls.problem import prepare
+from mlpcls.model.classifier import Classifier
+from mlpcls.model.predicting import predict_chunks
+from mlpcls.runs import folder as run
+from mlpcls.training import presets
+from mlpcls.training.experiment import best_classifier, calibrated, design, make_runner, raise_if_diverged
+from mlpcls.training.problem import prepare
 
 
 class MLPClassifier(ClassifierMixin, BaseEstimator):
@@ -142,7 +145,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         changes |= {f"dataset.{key}": value for key, value in changes.pop("dataset", {}).items()}
         if isinstance(weights := changes.get("class_weight"), Mapping):
             changes["class_weight"] = {str(label): weight for label, weight in weights.items()}
-        return presets.complete(config_file.make_config(config_file.override(settings, changes), "MLPClassifier"))
+        return presets.complete(loading.make_config(loading.override(settings, changes), "MLPClassifier"))
 
 
 def _checked(X: Any) -> Any:

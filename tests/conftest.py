@@ -4,8 +4,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-import mlpcls.evaluation
-import mlpcls.helper
+import mlpcls.background
+import mlpcls.commands.evaluate
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -25,5 +25,5 @@ class InProcess(Executor):
 def workplace(tmp_path, monkeypatch):
     """An empty working folder, and no helper process to wait for. Tests that spawn mlpcls get the real one."""
     monkeypatch.chdir(tmp_path)
-    for module in (mlpcls.helper, mlpcls.evaluation):
+    for module in (mlpcls.background, mlpcls.commands.evaluate):
         monkeypatch.setattr(module, "Helper", InProcess)

@@ -12,10 +12,11 @@ import numpy as np
 from safetensors.numpy import load_file
 from typer.testing import CliRunner
 
-from mlpcls import config_file, presets
 from mlpcls.cli import app
+from mlpcls.config import loading
 from mlpcls.data import load
-from mlpcls.data.columns import Text
+from mlpcls.data.reading.columns import Text
+from mlpcls.training import presets
 
 ROOT = Path(__file__).parents[1]
 MLPCLS = [sys.executable, "-m", "mlpcls"]
@@ -104,10 +105,8 @@ def pets(n=120, labels=("cat", "dog"), seed=0):
 
 
 def make_config(source, *assignments, target=None):
-    settings = config_file.override(
-        config_file.read_source(str(source), target), config_file.parse_overrides(assignments)
-    )
-    return presets.complete(config_file.make_config(settings, str(source)))
+    settings = loading.override(loading.read_source(str(source), target), loading.parse_overrides(assignments))
+    return presets.complete(loading.make_config(settings, str(source)))
 
 
 def read(path, *assignments, target="y"):

@@ -22,7 +22,7 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
         wheel.extractall("site")
     installed = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    where = "from mlpcls.config_file import shipped_configs as s; print(s()['moons'])"
+    where = "from mlpcls.config.loading import shipped_configs as s; print(s()['moons'])"
     assert subprocess.check_output([sys.executable, "-c", where], env=installed, text=True).startswith(str(tmp_path))
     process = spawn("train", "moons", env=installed)
     assert "Files are in" in process.communicate()[0] and process.returncode == 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlpcls import limits
-from mlpcls.config import GENERATED, Dataset
+from mlpcls.config.schema import GENERATED, Dataset
 from mlpcls.data.dataset import Data, from_arrays
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlpcls.config import Dataset
+from mlpcls.config.schema import Dataset
 from mlpcls.data import splits
-from mlpcls.data.columns import Column, Format, Text
+from mlpcls.data.reading.columns import Column, Format, Text
 
 
 @dataclass(frozen=True)

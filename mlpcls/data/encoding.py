@@ -1,22 +1,19 @@
 """Columns to the network's input rows. All of it is fitted on training rows, and stored in the model file."""
 
 import collections
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mlpcls.data import spelling
-from mlpcls.data.columns import Column, Format, Text
+from mlpcls.data.categories import UNKNOWN, Category, category_codes
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER, is_numeric_identifier, why_not_a_category
+from mlpcls.data.reading import spelling
+from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.errors import InputError, brief
-from mlpcls.shape import MOST_ONE_HOT
 
-UNKNOWN = -1
-MOST_LEVELS = 2_000  # the most frequent; rarer ones read as unknown
 SOFT_LIMIT = 3.0  # what robust scaling squeezes outliers towards
 N_KNOTS, RANK_SPAN = 33, 3.0
 HARD_LIMIT = 1e6  # keeps any scaled number, and its square, finite in float32
@@ -49,25 +46,6 @@ class Number:
             return scaled.astype(float) * self.spread + self.center
         values = np.union1d(self.knots, self.center + self.spread * np.sinh(np.linspace(-8, 8, 2001)))
         return np.interp(scaled, self.scale(values), values)
-
-
-@dataclass(frozen=True)
-class Category:
-    name: str
-    codes: dict[str, int]  # every spelling seen in training. "" stands for any gap.
-
-    @functools.cached_property
-    def match(self) -> spelling.Matcher:
-        return spelling.Matcher(self.codes)
-
-    @property
-    def level_names(self) -> list[str]:
-        names = {code: text or "(gap)" for text, code in reversed(self.codes.items())}
-        return [names[code] for code in range(len(names))]
-
-    def code(self, text: str) -> int:
-        code = self.match("" if spelling.is_gap(text) else text)
-        return UNKNOWN if code is None else code
 
 
 @dataclass(frozen=True)
@@ -134,7 +112,7 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str) -> E
             counts = column.counts()
             if may_drop and (why := why_not_a_category(name, counts)):
                 dropped[name] = why
-            elif len(set((codes := _category_codes(name, counts, spellings)).values())) < 2:
+            elif len(set((codes := category_codes(name, counts, spellings)).values())) < 2:
                 dropped[name] = "constant"
             else:
                 categories.append(Category(name, codes))
@@ -174,17 +152,3 @@ def _statistics(
     kept = np.union1d(np.searchsorted(ranks, np.linspace(0, 1, N_KNOTS)).clip(max=len(ranks) - 1), [counts.argmax()])
     ranks = RANK_SPAN * (ranks[kept] - np.interp(median, distinct, ranks))
     return median, median, spread, True, distinct[kept].tolist(), ranks.tolist()
-
-
-def _category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict[str, int]:
-    """Codes in order of frequency. Among many values, those seen once teach nothing and would name their rows."""
-    filled = {text: n for text, n in counts.items() if not spelling.is_gap(text)}
-    usual = spelling.usual_spellings(filled, spellings, name) | {"": ""}
-    sizes: collections.Counter[str] = collections.Counter()
-    for text, n in counts.items():
-        sizes[usual.get(text, "")] += n
-    levels = sorted(sizes, key=lambda text: (-sizes[text], text.casefold()))[:MOST_LEVELS]
-    if len(levels) > MOST_ONE_HOT:
-        levels = [text for text in levels if sizes[text] > 1]
-    codes = {text: code for code, text in enumerate(levels)}
-    return {text: codes[level] for text, level in usual.items() if level in codes}

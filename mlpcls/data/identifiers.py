@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mlpcls.data import spelling
+from mlpcls.data.reading import spelling
 
 IDENTIFIER = "identifier"
 IDENTIFIER_NAME = re.compile(

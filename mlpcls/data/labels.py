@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mlpcls import limits
-from mlpcls.data import spelling
-from mlpcls.data.columns import Text
+from mlpcls.data.reading import spelling
+from mlpcls.data.reading.columns import Text
 from mlpcls.errors import InputError, brief
 
 NO_LABEL = -1

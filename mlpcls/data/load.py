@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.config import Dataset, Reading
-from mlpcls.data import formats as formatting
+from mlpcls.config.schema import Dataset, Reading
 from mlpcls.data import labels as labelling
-from mlpcls.data import spelling, splits
-from mlpcls.data.columns import Column, Format, Text, concatenate
+from mlpcls.data import splits
 from mlpcls.data.dataset import Data
-from mlpcls.data.table import Table, open_table
+from mlpcls.data.reading import formats as formatting
+from mlpcls.data.reading import spelling
+from mlpcls.data.reading.columns import Column, Format, Text, concatenate
+from mlpcls.data.reading.table import Table, open_table
 from mlpcls.errors import InputError, brief, count, suggest
 
 SAMPLE_CELLS = 2_000_000

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Executor
 
-from mlpcls.config import Dataset
+from mlpcls.config.schema import Dataset
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.dataset import Data
 

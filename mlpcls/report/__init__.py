@@ -7,7 +7,7 @@ import logging
 from concurrent.futures import Executor
 from pathlib import Path
 
-from mlpcls.helper import call_by_name
+from mlpcls.background import call_by_name
 
 log = logging.getLogger(__name__)
 

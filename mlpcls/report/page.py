@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 
-from mlpcls import files, wording
-from mlpcls.report import charts, maps
+from mlpcls import files
+from mlpcls.report import charts, maps, tables
 from mlpcls.report.scene import Scene
 from mlpcls.report.style import render, styled
 
@@ -71,7 +71,7 @@ def page(scene: Scene, images: dict[str, bytes], key: dict[str, str]) -> str:
     ]
     parts = [
         f"<h1>{escape(scene.name)}</h1>",
-        _table(*wording.score_table(summary), "numbers"),
+        _table(*tables.score_table(summary), "numbers"),
         f'<p class="note">The best checkpoint is from epoch {summary["best_epoch"]:,}. Dev rows picked it, so only the '
         "test score is an unbiased estimate.</p>",
         "<h2>Findings</h2>",
@@ -80,7 +80,7 @@ def page(scene: Scene, images: dict[str, bytes], key: dict[str, str]) -> str:
         _figures(images, ("boundary", "confusion", "loss", "accuracy", "data", "units"), "26rem"),
         _table(["in the figures", "name"], ([stand_in, name] for name, stand_in in key.items())) if key else "",
         f"<h2>Classes, on {scene.held_out} rows</h2>",
-        _table(*wording.class_table(summary[scene.held_out]), "numbers"),
+        _table(*tables.class_table(summary[scene.held_out]), "numbers"),
         "<h2>Probabilities and gradients</h2>",
         _figures(images, ("roc", "calibration", "gradients"), "19rem"),
         "<h2>Which columns matter</h2>",

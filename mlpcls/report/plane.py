@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from mlpcls.classifier import Classifier
-from mlpcls.data.encoding import UNKNOWN, Encoder
+from mlpcls.data.categories import UNKNOWN
+from mlpcls.data.encoding import Encoder
+from mlpcls.model.classifier import Classifier
 from mlpcls.report.scene import Axis, Map, Regions
 
 MOST_TICKS = 12

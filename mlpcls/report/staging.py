@@ -5,13 +5,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mlpcls import config_file, diagnostics, run, storage
-from mlpcls.classifier import Classifier
+from mlpcls import storage
+from mlpcls.analysis import inspection
+from mlpcls.config import loading
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV
 from mlpcls.errors import brief
+from mlpcls.model.classifier import Classifier
 from mlpcls.report.plane import Plane, affordable_resolution
 from mlpcls.report.scene import Map, Regions, Scene
+from mlpcls.runs import folder as run
 
 MOST_UNITS = 16
 
@@ -34,7 +37,7 @@ class Stage:
         return Scene(
             name=str(self.config.name),
             summary=self.summary,
-            config_yaml=config_file.to_yaml(self.config),
+            config_yaml=loading.to_yaml(self.config),
             columns=_describe_columns(self.classifier.encoder),
             history=view["history"],
             map=self.map(),
@@ -43,7 +46,7 @@ class Stage:
             units=self._units(first) if self.plane.is_whole and first.module.shape.hidden else None,
             snapshot_epochs=view["snapshot_epochs"],
             gradient_sizes=view["gradient_sizes"],
-            importances=diagnostics.importances(self.classifier, *dev_rows),
+            importances=inspection.importances(self.classifier, *dev_rows),
         )
 
     def frames(self) -> list[Regions]:

@@ -1,0 +1,99 @@
+"""Cheap models to hold the network against: a converged linear one, and nearest neighbours."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlpcls import metrics
+from mlpcls.training.problem import Problem
+
+MOST_ROWS, MOST_VALUES = 50_000, 4_000_000  # that the linear model is fitted to
+MOST_NEIGHBOUR_ROWS = 3_000
+N_LINEAR_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class References:
+    linear: dict[str, np.ndarray]  # coefficients `[fits, features + 1, classes]` for dev and for test
+    neighbour_rows: np.ndarray  # some dev rows
+    neighbour_predictions: np.ndarray
+
+    def linear_log_probabilities(self, problem: Problem, split: str) -> np.ndarray:
+        rows, fits = problem.rows[split], self.linear[split]
+        fit_of_row = problem.fold_of_dev_row if split == "dev" and problem.fold_of_dev_row is not None else 0 * rows
+        logits, n_numbers = np.empty((len(rows), len(problem.classes))), len(problem.encoder.numbers)
+        for fit, coefficients in enumerate(fits):
+            own = np.flatnonzero(fit_of_row % len(fits) == fit)
+            for part in np.array_split(own, 1 + len(own) // 50_000):
+                inputs = problem.inputs[rows[part]]
+                logits[part] = inputs[:, :n_numbers] @ coefficients[:n_numbers] + coefficients[-1]
+                for places in _one_hot_places(problem, inputs).T:
+                    logits[part] += coefficients[places] * (places >= 0)[:, None]
+        return metrics.log_softmax(logits)
+
+
+def affordable(problem: Problem) -> tuple[Problem, np.ndarray]:
+    """The train and dev rows that the references see, and those rows' places in the whole problem."""
+    width = problem.inputs.shape[1] * max(1, len(problem.classes) // 4)
+    return problem.sample(int(np.clip(MOST_VALUES // width, 1_000, MOST_ROWS)))
+
+
+def fit_references(problem: Problem, places: np.ndarray, class_weights: np.ndarray) -> References:
+    features, train = design_matrix(problem), problem.rows["train"]
+
+    def fit(rows: np.ndarray) -> np.ndarray:
+        return fit_linear(features[rows], problem.labels[rows], class_weights)
+
+    for_test = for_dev = fit(train)[None]
+    if problem.fold_of_dev_row is not None:  # out of fold like the network, with its folds merged into a few
+        n_fits = min(problem.n_members, N_LINEAR_FOLDS)
+        for_dev = np.stack([fit(train[problem.fold_of_dev_row % n_fits != each]) for each in range(n_fits)])
+    dev, predictions = nearest_neighbours(problem, features)
+    return References({"dev": for_dev, "test": for_test}, places[dev], predictions)
+
+
+def design_matrix(problem: Problem) -> Any:
+    """Numbers, then one-hot categories. Sparse, unless it is narrow or mostly numbers."""
+    from scipy import sparse
+
+    n_numbers, places = len(problem.encoder.numbers), _one_hot_places(problem, problem.inputs)
+    rows, columns = np.nonzero(places >= 0)
+    size = (len(places), sum(problem.encoder.levels))
+    where = (rows.astype(np.int32), (places[rows, columns] - n_numbers).astype(np.int32))
+    one_hot, numbers = sparse.csr_array((np.ones(len(rows)), where), size), problem.inputs[:, :n_numbers].astype(float)
+    if size[1] <= 100 + n_numbers:
+        return np.hstack([numbers, one_hot.toarray()])
+    return sparse.hstack([sparse.csr_array(numbers), one_hot], format="csr")
+
+
+def fit_linear(features: Any, labels: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
+    """Coefficients `[features + 1, classes]`, with the intercepts last."""
+    from sklearn.linear_model import LogisticRegression
+
+    present = np.unique(labels)
+    coefficients = np.zeros((features.shape[1] + 1, len(class_weights)))
+    coefficients[-1, np.setdiff1d(np.arange(len(class_weights)), present)] = -20  # too thin to be in these rows
+    if len(present) > 1:
+        with warnings.catch_warnings(action="ignore"):  # about thin classes, which the user has been told of
+            model = LogisticRegression(max_iter=2_000).fit(features, labels, class_weights[labels])
+        coefficients[:, present[-len(model.coef_) :]] = np.vstack([model.coef_.T, model.intercept_])
+    return coefficients
+
+
+def nearest_neighbours(problem: Problem, features: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Some of the first member's dev rows, and what their five nearest training rows say."""
+    from sklearn.neighbors import KNeighborsClassifier
+
+    train, dev = (rows[:: 1 + len(rows) // MOST_NEIGHBOUR_ROWS] for rows in problem.member_rows(0))
+    with warnings.catch_warnings(action="ignore"):
+        model = KNeighborsClassifier(min(5, len(train)), algorithm="brute").fit(features[train], problem.labels[train])
+        return dev, model.predict(features[dev])
+
+
+def _one_hot_places(problem: Problem, inputs: np.ndarray) -> np.ndarray:
+    """Each category code's column in the design matrix, or −1 where the category is unknown."""
+    n_numbers = len(problem.encoder.numbers)
+    codes = inputs[:, n_numbers:].astype(np.int64)
+    return np.where(codes < 0, -1, codes + n_numbers + np.cumsum([0, *problem.encoder.levels])[:-1])

@@ -1,0 +1,155 @@
+"""The run folder: making one, finding one, and reading what it holds."""
+
+import contextlib
+import itertools
+import json
+import logging
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mlpcls import files
+from mlpcls.config import loading
+from mlpcls.config.schema import Config
+from mlpcls.errors import InputError, suggest
+from mlpcls.storage import FORMAT_VERSION, require_known_version
+
+OUTPUTS = Path("outputs")
+CONFIG, MODEL, HISTORY, ROWS = "config.yaml", "model.safetensors", "history.csv", "rows.csv"
+METRICS = "metrics.json"  # written last, so it marks a finished run
+RECORD = "run.json"  # the format version, and fingerprints of the data
+STATE = "state.safetensors"  # only while unfinished
+VIEW = "view.safetensors"  # what figures need
+LOCK = ".lock"
+
+log = logging.getLogger(__name__)
+
+
+def require_unused(out: Path | None) -> None:
+    if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"--out {out}: must be a new or empty folder, so that nothing is overwritten.")
+
+
+@contextlib.contextmanager
+def new_folder(name: str, out: Path | None) -> Iterator[Path]:
+    """A folder that is this command's alone. Making it, or its lock file, is the atomic step that claims it."""
+    require_unused(out)
+    was_there = out is not None and out.exists()
+    try:
+        folder = out or _next_free_folder(name)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / LOCK).touch(exist_ok=False)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"Can't make the run's folder: {error.strerror}: {error.filename}") from None
+    try:
+        with locked(folder):
+            yield folder
+    finally:
+        if not was_there and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock when its process ends, however that happens."""
+    import filelock
+
+    lock = filelock.FileLock(folder / LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"{folder}: another mlpcls is training this run right now.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        if not (folder / STATE).exists():
+            with contextlib.suppress(OSError):
+                (folder / LOCK).unlink()
+
+
+def _next_free_folder(name: str) -> Path:
+    safe = re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", name).strip(". ")[:60] or "run"
+    OUTPUTS.mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (folder := OUTPUTS / (safe if number == 1 else f"{safe}-{number}")).mkdir()
+            break
+    return folder
+
+
+def finished_runs() -> list[Path]:
+    """Under ./outputs, the newest first."""
+    marks = [*OUTPUTS.glob(f"*/{METRICS}"), *OUTPUTS.glob(f"*/best/{METRICS}")]
+    return [mark.parent for mark in sorted(marks, key=lambda mark: -mark.stat().st_mtime_ns)]
+
+
+def find(run: Path | None) -> Path:
+    """The folder or model file that a command's RUN argument means."""
+    if run is None:
+        if not (runs := finished_runs()):
+            raise InputError(f"There is no finished run under ./{OUTPUTS}. Train one, or name a run's folder.")
+        log.info(f"Using {runs[0]}, the newest run.")
+        return runs[0]
+    for path in (run / "best", run, OUTPUTS / run):
+        if path.exists():
+            return path
+    raise InputError(f"{run}: no such run.{suggest(str(run), map(str, finished_runs()))}")
+
+
+def resume_hint(folder: Path) -> str:
+    return f"Go on with: mlpcls train --resume {shlex.quote(str(folder))}"
+
+
+def model_path(run: Path) -> Path:
+    if run.is_dir() and not (run / MODEL).exists():
+        resume = f" {resume_hint(run)}" if (run / RECORD).exists() else ""
+        raise InputError(f"{run}: this run has no checkpoint ({MODEL}).{resume}")
+    return run / MODEL if run.is_dir() else run
+
+
+def start(folder: Path, config: Config, fingerprints: dict[str, str]) -> None:
+    files.write_bytes(folder / CONFIG, loading.to_yaml(config).encode())
+    files.write_json(folder / RECORD, {"format_version": FORMAT_VERSION, "config": config.to_dict(), **fingerprints})
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    return _read_json(folder / RECORD, {"format_version", "config", "data", "dev", "test"})
+
+
+def read_config(folder: Path) -> Config:
+    """From the record, because people edit config.yaml to start their next run."""
+    return loading.make_config(read_record(folder)["config"], str(folder / RECORD), folder)
+
+
+def read_metrics(folder: Path) -> dict[str, Any]:
+    read_record(folder)
+    if not (folder / METRICS).exists():
+        raise InputError(f"{folder}: this run is unfinished. {resume_hint(folder)}")
+    return _read_json(folder / METRICS, {"classes", "best_epoch", "findings", "train", "dev", "test", "baseline"})
+
+
+def require_same_data(folder: Path, fingerprint: str) -> None:
+    record = read_record(folder)
+    if fingerprint != record["data"]:
+        dataset = record["config"]["dataset"]
+        source = " or ".join(filter(None, map(dataset.get, ("name", "path", "test_path"))))
+        raise InputError(
+            f"{source} has changed since {folder} was trained, so the run's splits can't be found in it. "
+            "Put the old table back, or score the new one with `mlpcls evaluate --data`."
+        )
+
+
+def _read_json(path: Path, keys: set[str]) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path.parent}: this needs a run's folder, and there is no {path.name} here.")
+    try:
+        content = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        content = {}
+    require_known_version(content.get("format_version", FORMAT_VERSION), path)
+    if keys <= content.keys():
+        return content
+    raise InputError(f"{path}: the file is cut short, damaged or not from mlpcls.")

@@ -1,0 +1,1 @@
+"""From encoded rows to a classifier. `fit.fit` is the way in."""

@@ -1,0 +1,140 @@
+"""The `autograd` engine: the module, PyTorch's losses and PyTorch's optimizer steps, on any device."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# The functional steps: building a torch.optim object imports torch._dynamo, which takes as long as torch itself.
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
+
+from mlpcls.model.network import build, logits_in_chunks, row_losses
+from mlpcls.training.engines import ADAM_EPSILON, Job, Plan
+
+SMALL_STEP_FLOPS = 2e7  # below this, waking a second thread costs more than it gives
+
+
+class Autograd:
+    """A step reads all that varies from device tensors and never asks for a value, so CUDA can replay it as a graph."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.config, self.device = job, job.config, job.weights.device
+        self.module = build(job.shape, job.weights)
+        self.parameters = list(self.module.parameters())
+        self.inputs = self._tensor(job.inputs)
+        self.labels = self._tensor(job.labels).long()
+        self.class_weights = self._tensor(job.class_weights)
+        self.dev_inputs = self.inputs[self._tensor(job.dev_rows)]
+        self.rate_factor, self.decay = torch.zeros(2, job.shape.n_parameters, device=self.device)
+        for name, span in job.shape.spans().items():
+            self.rate_factor[span] = job.factors[name][0]
+            self.decay[span] = job.factors[name][1] * self.config.weight_decay
+
+        n_members, self.n_steps = len(job.weights), -(-int(job.n_train.max()) // job.batch_size)
+        real = np.arange(self.n_steps * job.batch_size) < job.n_train[:, None]
+        self.real = self._tensor(real.reshape(n_members, self.n_steps, -1)).float()  # 0 on padding
+        self.uneven = not real[:, -job.batch_size].all()
+        self.rows = torch.zeros_like(self.real, dtype=torch.int64)
+        self.rates = torch.zeros(n_members, self.n_steps, device=self.device)
+        self.steps_taken, self.dropout_keys = torch.zeros(2, n_members, dtype=torch.int64, device=self.device)
+        self.position = torch.zeros(1, dtype=torch.int64, device=self.device)
+        self.totals = torch.zeros(n_members, 2, dtype=torch.float64, device=self.device)
+        self.graph: torch.cuda.CUDAGraph | None = None
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        n_threads = torch.get_num_threads()
+        if self.job.shape.flops_per_row * self.job.batch_size * len(self.job.weights) < SMALL_STEP_FLOPS:
+            torch.set_num_threads(1)
+        try:
+            with torch.cuda.device(self.device if self.device.type == "cuda" else -1), torch.enable_grad():
+                yield
+        finally:
+            torch.set_num_threads(n_threads)
+
+    def epoch(self, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+        if self.device.type == "cuda" and self.graph is None:
+            self.graph = self._capture()
+        self.rows.copy_(torch.from_numpy(plan.rows).view(self.rows.shape))
+        self.rates.copy_(torch.from_numpy(plan.rates))
+        self.steps_taken.copy_(torch.from_numpy(plan.first_step))
+        self.dropout_keys.copy_(torch.from_numpy(plan.dropout_keys))
+        self.position.zero_()
+        self.totals.zero_()
+        take_step = self.graph.replay if self.graph else self.step
+        for _ in range(self.n_steps):
+            take_step()
+        dev_logits = torch.cat(list(logits_in_chunks(self.module, self.dev_inputs)), dim=1)
+        return self.totals.cpu().numpy(), dev_logits.transpose(1, 2).contiguous().cpu().numpy()
+
+    def step(self) -> None:
+        rows, real, rates = (table.index_select(1, self.position) for table in (self.rows, self.real, self.rates))
+        rows, real = rows[:, 0], real[:, 0]  # [K, batch]
+        labels = self.labels.take(rows)
+        logits = self.module(functional.embedding(rows, self.inputs), self._dropout if self.config.dropout else None)
+        losses = row_losses(logits, labels, self.config.label_smoothing)
+        n_real = real.sum(1, keepdim=True)
+        shares = self.class_weights.take(labels) * real / n_real.clamp(min=1)
+        gradients = torch.autograd.grad((losses * shares).sum(), self.parameters)
+        with torch.no_grad():
+            before = self.job.moments.clone() if self.uneven else None
+            self._update(torch.cat([gradient.flatten(1) for gradient in gradients], dim=1), rates * (n_real > 0))
+            if before is not None:  # a batch that is all padding takes no step
+                self.job.moments.copy_(torch.where(n_real > 0, self.job.moments, before))
+            plain = row_losses(logits, labels) if self.config.label_smoothing else losses
+            predicted = logits[..., 0] > 0 if logits.shape[2] == 1 else logits.argmax(2)
+            self.totals += (torch.stack([plain, predicted == labels], dim=1) * real[:, None]).sum(2)
+            self.position += 1
+            self.steps_taken += 1
+
+    def _update(self, gradient: Tensor, rates: Tensor) -> None:
+        """PyTorch's steps take one rate, so they step from zero at rate 1, and each member scales that move."""
+        weights, (first, second), config = self.job.weights, self.job.moments, self.config
+        move = torch.zeros_like(weights)
+        if config.optimizer == "sgd":
+            gradient.addcmul_(weights, self.decay)
+            sgd(
+                [move], [gradient], [first], foreach=False, lr=1.0, momentum=config.momentum,
+                weight_decay=0.0, dampening=0.0, nesterov=False, maximize=False,
+            )  # fmt: skip
+        else:
+            adamw(
+                list(move), list(gradient), list(first), list(second), [], list(self.steps_taken.float()),
+                fused=True, capturable=self.device.type == "cuda", lr=1.0, beta1=config.momentum, beta2=config.beta2,
+                eps=ADAM_EPSILON, weight_decay=0.0, amsgrad=False, maximize=False,
+            )  # fmt: skip
+            weights.mul_(1 - rates * self.decay)
+        weights.addcmul_(move, rates * self.rate_factor)
+
+    def _dropout(self, x: Tensor, layer: int) -> Tensor:
+        """Masks hashed from member, step, layer and place: a shared generator would tie members to one another."""
+        key = (self.dropout_keys + self.steps_taken * 0x9E3779B1 + layer * 0x85EBCA6B).int()
+        bits = torch.arange(x[0].numel(), dtype=torch.int32, device=self.device) + key[:, None]
+        for multiplier in (0x7FEB352D, 0x46CA68B5):
+            bits = (bits ^ (bits >> 15)) * multiplier
+        keep = bits >= int((self.config.dropout - 0.5) * 2**32)
+        return x * keep.view(x.shape) / (1 - self.config.dropout)
+
+    def _capture(self) -> torch.cuda.CUDAGraph:
+        """Capture needs warm-up steps on a side stream. They really step, so their work is undone."""
+        weights, moments = self.job.weights.clone(), self.job.moments.clone()
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                self.position.zero_()
+                self.step()
+        torch.cuda.current_stream().wait_stream(stream)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            self.step()
+        self.job.weights.copy_(weights)
+        self.job.moments.copy_(moments)
+        return graph
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)

@@ -1,0 +1,211 @@
+"""The epoch loop: batch order, schedule, dev score, best checkpoint and early stop, for all members at once."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlpcls import metrics
+from mlpcls.config.schema import Config
+from mlpcls.model.network import build, initial_weights, row_losses
+from mlpcls.model.shape import Shape
+from mlpcls.training.engines import Engine, Job, Plan
+
+N_SNAPSHOTS = 40
+MOST_SNAPSHOT_VALUES = 4_000_000
+BLOW_UP = 1000  # a loss this many times its starting value has diverged, even if it is still finite
+
+
+@dataclass(frozen=True)
+class Member:
+    train_rows: np.ndarray
+    dev_rows: np.ndarray
+    seed: tuple[int, int]  # the config's seed, and the fold
+    lr: float
+
+
+@dataclass
+class State:
+    """All that changes in training. Randomness is a function of seed and epoch, so a resume needs nothing else."""
+
+    weights: Tensor  # [K, P]
+    moments: Tensor  # [2, K, P]
+    best_weights: Tensor  # [K, P]
+    best_scores: np.ndarray  # [K, 2]: the monitored score, and the dev loss that breaks its ties
+    best_epochs: np.ndarray  # [K], 0 until there is a checkpoint
+    most_losses: np.ndarray  # [K]: past this train loss a member has diverged
+    running: np.ndarray  # [K]
+    diverged: np.ndarray  # [K]
+    history: list[np.ndarray]  # per epoch, [K, 4]: train loss and accuracy, dev loss and accuracy
+    snapshots: list[np.ndarray]  # the first member's weights
+    snapshot_epochs: list[int]
+    seconds: float = 0.0
+
+    @property
+    def epoch(self) -> int:
+        return len(self.history)
+
+
+class Runner:
+    """Trains members on rows of `inputs`. The config must be resolved: see `presets.resolve`."""
+
+    def __init__(
+        self,
+        config: Config,
+        shape: Shape,
+        inputs: np.ndarray,
+        labels: np.ndarray,
+        class_weights: np.ndarray,
+        members: Sequence[Member],
+        state: State | None = None,
+    ) -> None:
+        self.config, self.members = config, members
+        self.state = state or _initial_state(config, shape, members, inputs, labels)
+        self.snapshot_epochs = _snapshot_epochs(config.epochs, shape)
+
+        n_train = np.array([len(member.train_rows) for member in members])
+        most = int(n_train.max())
+        batch_size = min(config.batch_size, most) if isinstance(config.batch_size, int) else most
+        self.n_steps = -(-n_train // batch_size)
+        self.shuffles = config.shuffle and batch_size < most
+        self.rows = _padded([member.train_rows for member in members], int(self.n_steps.max()) * batch_size)
+        self.lr = np.array([member.lr for member in members])
+        self.dropout_keys = np.array([np.random.default_rng(member.seed).integers(2**31) for member in members])
+
+        dev_rows = _padded([member.dev_rows for member in members], max(len(member.dev_rows) for member in members))
+        self.dev_labels = labels[dev_rows]
+        self.dev_shares = _dev_shares(config.monitor, [labels[member.dev_rows] for member in members], class_weights)
+        self.job = Job(
+            config, shape, self.state.weights, self.state.moments, _rate_factors(config, shape),
+            inputs, labels, class_weights.astype(np.float32), batch_size, n_train, dev_rows,
+        )  # fmt: skip
+
+    def run(self, after_epoch: Callable[[State], None] = lambda state: None) -> State:
+        state, started = self.state, time.perf_counter() - self.state.seconds
+        engine = _make_engine(self.job)
+        with engine.running(), np.errstate(all="ignore"):  # a diverging member overflows, and is caught below
+            while state.epoch < self.config.epochs and state.running.any():
+                self._record(*engine.epoch(self._plan()))
+                state.seconds = time.perf_counter() - started
+                after_epoch(state)
+        return state
+
+    def _plan(self) -> Plan:
+        epoch, running = self.state.epoch, np.flatnonzero(self.state.running)
+        if self.shuffles:
+            for k in running.tolist():
+                member = self.members[k]
+                rng = np.random.default_rng([*member.seed, epoch + 1])
+                self.rows[k, : len(member.train_rows)] = rng.permutation(member.train_rows)
+        first_step = epoch * self.n_steps
+        steps = first_step[:, None] + np.arange(self.n_steps.max())
+        rates = self.lr[:, None] * rate_schedule(self.config, steps, self.config.epochs * self.n_steps[:, None])
+        return Plan(running, self.rows, rates.astype(np.float32), first_step, self.dropout_keys)
+
+    def _record(self, totals: np.ndarray, dev_logits: np.ndarray) -> None:
+        state, epoch = self.state, self.state.epoch + 1
+        losses, hits = metrics.losses_and_hits(dev_logits, self.dev_labels)
+        plain_shares, loss_shares, hit_shares = self.dev_shares
+        figures = np.empty((len(totals), 4))
+        figures[:, :2] = totals / self.job.n_train[:, None]
+        figures[:, 2] = np.vecdot(losses, plain_shares)
+        figures[:, 3] = np.vecdot(hits, plain_shares).round(12)
+        dev_loss = np.vecdot(losses, loss_shares)
+        # Rounded, so that equal counts of hits tie whatever the order of the sum.
+        score = -dev_loss if self.config.monitor == "loss" else np.vecdot(hits, hit_shares).round(12)
+
+        if state.history:
+            np.copyto(figures, state.history[-1], where=~state.running[:, None])  # a stopped member's curves go flat
+        sane = (figures[:, 0] <= state.most_losses) & np.isfinite(figures.sum(axis=1))
+        best_score, best_loss = state.best_scores.T
+        better = state.running & sane & ((score > best_score) | ((score == best_score) & (dev_loss < best_loss)))
+        for k in np.flatnonzero(better):
+            state.best_weights[k] = state.weights[k]
+            state.best_scores[k] = score[k], dev_loss[k]
+            state.best_epochs[k] = epoch
+
+        state.diverged |= state.running & ~sane
+        state.running &= sane
+        if self.config.patience:
+            state.running &= epoch - state.best_epochs < self.config.patience
+        state.history.append(figures)
+        if epoch in self.snapshot_epochs or not state.running.any():
+            state.snapshots.append(state.weights[0].cpu().numpy().copy())
+            state.snapshot_epochs.append(epoch)
+
+
+def rate_schedule(config: Config, step: np.ndarray, n_steps: np.ndarray) -> np.ndarray:
+    """The multiple of `lr` at each step, counted from 0."""
+    factor, n_warm = np.ones(step.shape), np.floor(config.warmup * n_steps)
+    if config.schedule == "cosine":
+        factor = 0.5 + 0.5 * np.cos(np.pi * (step - n_warm) / (n_steps - n_warm))
+    return np.where(step < n_warm, (step + 1) / np.maximum(n_warm, 1), factor) if config.warmup else factor
+
+
+def _rate_factors(config: Config, shape: Shape) -> dict[str, tuple[float, float]]:
+    """Each parameter's multiples of `lr` and of `weight_decay`. A layer with 128 inputs takes both as they are."""
+    if not config.layer_rates:
+        return dict.fromkeys(shape.parameters(), (1.0, 1.0))
+    by_kind = {"scale": (64.0, 6.0), "lookup": (4.0, 1.0), "bias": (1.0, 0.0)}
+    return {
+        name: (math.sqrt(128 / size[0]), 1.0) if "weight" in name else by_kind.get(name.rstrip("0123456789"), (1, 0.1))
+        for name, size in shape.parameters().items()
+    }
+
+
+def _make_engine(job: Job) -> Engine:
+    if job.config.engine == "backprop":
+        from mlpcls.training.engines.backprop.engine import Backprop
+
+        return Backprop(job)
+    from mlpcls.training.engines.autograd import Autograd
+
+    return Autograd(job)
+
+
+def _initial_state(
+    config: Config, shape: Shape, members: Sequence[Member], inputs: np.ndarray, labels: np.ndarray
+) -> State:
+    start = np.stack([initial_weights(shape, config, member.seed) for member in members])
+    weights = torch.tensor(start, device=config.device)
+    rows = np.stack([np.resize(member.train_rows, 32) for member in members])
+    with torch.no_grad():
+        logits = build(shape, weights)(torch.tensor(inputs[rows], device=config.device))
+        losses = row_losses(logits, torch.tensor(labels[rows], device=config.device).long())
+    return State(
+        weights=weights,
+        moments=weights.new_zeros(2, *weights.shape),
+        best_weights=weights.clone(),
+        best_scores=np.tile([-np.inf, np.inf], (len(members), 1)),
+        best_epochs=np.zeros(len(members), np.int64),
+        most_losses=BLOW_UP * losses.mean(1).clamp(min=1).double().cpu().numpy(),
+        running=np.ones(len(members), bool),
+        diverged=np.zeros(len(members), bool),
+        history=[],
+        snapshots=[start[0].copy()],
+        snapshot_epochs=[0],
+    )
+
+
+def _snapshot_epochs(n_epochs: int, shape: Shape) -> set[int]:
+    """Closer together at the start, where most happens, and fewer for large networks."""
+    n = min(N_SNAPSHOTS, max(2, MOST_SNAPSHOT_VALUES // shape.n_parameters))
+    return {max(i, math.ceil(n_epochs * (i / n) ** 2)) for i in range(1, n + 1)}
+
+
+def _padded(rows: Sequence[np.ndarray], width: int) -> np.ndarray:
+    """Each member pads with a row of its own, so that no other row can reach it even as NaN × 0."""
+    return np.stack([np.pad(own, (0, width - len(own)), mode="edge") for own in rows]).astype(np.int32)
+
+
+def _dev_shares(monitor: str, labels: list[np.ndarray], class_weights: np.ndarray) -> list[np.ndarray]:
+    """Each dev row's share, `[K, n]`, in the plain means, in the monitored loss and in the monitored accuracy."""
+    width = max(map(len, labels))
+    return [
+        np.stack([np.pad(metrics.monitor_weights(kind, own, weights), (0, width - len(own))) for own in labels])
+        for kind, weights in (("loss", np.ones_like(class_weights)), ("loss", class_weights), (monitor, class_weights))
+    ]

@@ -1,0 +1,127 @@
+"""Trials of one shape, trained together as members: here, or on a Dask cluster."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlpcls import metrics
+from mlpcls.errors import InputError
+from mlpcls.training.experiment import Experiment, best_classifier, calibrated, make_runner, memory_needed
+from mlpcls.training.problem import Problem, spread
+
+MOST_MEMBERS, MOST_BYTES, MOST_FLOPS = 64, 1e9, 2e12  # in one group, which is also the most that an interruption loses
+MOST_COMPARED_ROWS = 2_000
+CONNECT_SECONDS, WORKER_SECONDS = 5, 20
+
+
+@dataclass(frozen=True)
+class Trial:
+    variant: int
+    experiment: Experiment
+    problem: int  # which of the sweep's problems
+    keeps_weights: bool
+
+
+@dataclass(frozen=True)
+class Result:
+    """Dev figures only: no trial meets the test rows."""
+
+    accuracy: float
+    loss: float
+    score: float  # what the sweep ranks on; higher is better
+    row_scores: np.ndarray  # of some dev rows, with `score` as their expected mean
+    weights: np.ndarray | None
+
+
+def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
+    alike: dict[tuple[int, str], list[Trial]] = {}
+    for trial in trials:
+        alike.setdefault((trial.problem, trial.experiment.config.model_dump_json(exclude={"seed", "lr"})), []).append(
+            trial
+        )
+    groups = []
+    for own in alike.values():
+        one = own[0].experiment
+        flops = one.config.epochs * one.config.folds * one.n_train * one.shape.flops_per_row
+        size = max(
+            1, int(min(MOST_MEMBERS / one.config.folds, MOST_BYTES / memory_needed(one), max(2, MOST_FLOPS / flops)))
+        )
+        groups += [own[start : start + size] for start in range(0, len(own), size)]
+    return groups
+
+
+def train_group(group: Sequence[Trial], problem: Problem, by_monitor: bool) -> list[Result | None]:
+    """None for a trial that diverged. Unless `by_monitor`, the score is plain accuracy."""
+    state = make_runner([trial.experiment for trial in group], problem).run()
+    labels, results = problem.labels[problem.rows["dev"]], list[Result | None]()
+    for index, (trial, diverged) in enumerate(zip(group, state.diverged.reshape(len(group), -1), strict=True)):
+        if diverged.any():
+            results.append(None)
+            continue
+        experiment, monitor = trial.experiment, trial.experiment.config.monitor
+        classifier = calibrated(best_classifier(experiment, problem, state, index), experiment, problem)
+        predicted = classifier.split_log_probabilities(problem, "dev")
+        row_scores = hits = (predicted.argmax(axis=1) == labels).astype(float)
+        if by_monitor:
+            weights = metrics.monitor_weights(monitor, labels, experiment.class_weights) * len(labels)
+            row_scores = weights * (predicted[np.arange(len(labels)), labels] if monitor == "loss" else hits)
+        kept = classifier.module.flat_weights().cpu().numpy() if trial.keeps_weights else None
+        some = row_scores[spread(len(labels), MOST_COMPARED_ROWS)].astype(np.float32)
+        results.append(
+            Result(float(hits.mean()), metrics.mean_loss(predicted, labels), float(row_scores.mean()), some, kept)
+        )
+    return results
+
+
+def train_groups(
+    groups: Sequence[Sequence[Trial]], problems: Sequence[Problem], by_monitor: bool, client: Any
+) -> Iterator[tuple[Sequence[Trial], list[Result | None]]]:
+    """Each group with its results, as it finishes."""
+    if client is None:
+        yield from ((group, train_group(group, problems[group[0].problem], by_monitor)) for group in groups)
+        return
+    import distributed
+
+    # As tasks, not scattered: the scheduler then has the data to give out again when the worker that held it dies.
+    shared = [client.submit(_same, problem, pure=False) for problem in problems]
+    pending = {
+        client.submit(train_group, group, shared[group[0].problem], by_monitor, pure=False): group for group in groups
+    }
+    try:
+        yield from ((pending[future], future.result()) for future in distributed.as_completed(pending, client.loop))
+    except (distributed.KilledWorker, distributed.CancelledError) as error:
+        raise ConnectionError(f"the cluster could not finish the sweep: {error}") from None
+
+
+@contextlib.contextmanager
+def cluster(address: str | None) -> Iterator[Any]:
+    """A Dask client, or None without an address."""
+    if address is None:
+        yield None
+        return
+    try:
+        import dask
+        import distributed
+    except ImportError:
+        raise InputError("--scheduler needs Dask. In mlpcls's folder, run: pip install '.[dask]'") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures reach us as exceptions
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}), contextlib.ExitStack() as stack:
+        try:
+            client = stack.enter_context(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise InputError(f"--scheduler {address}: no Dask scheduler answers there ({error}).") from None
+        try:
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                f"--scheduler {address}: it has no workers. Start one with: dask worker {address}"
+            ) from None
+        yield client
+
+
+def _same(problem: Problem) -> Problem:
+    return problem

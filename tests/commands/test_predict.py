@@ -1,0 +1,139 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import cli, column, pets, predict, read, read_csv, refusal, spawn, summary, train_table, write_table
+
+from mlpcls.data.reading import records
+
+
+@pytest.fixture
+def run():
+    return train_table(write_table("t.csv", pets()), "patience=3")
+
+
+def test_a_saved_model_predicts_as_it_did_in_training(run):
+    Path("alone.safetensors").write_bytes((run / "model.safetensors").read_bytes())
+    predicted, stored = predict("alone.safetensors", "t.csv"), read_csv(run / "rows.csv")
+    assert list(predicted[0]) == ["prediction", "p_cat", "p_dog"]
+    assert {row["prediction"] for row in predicted} == {"cat", "dog"}
+    test = np.array([row["split"] == "test" for row in stored])
+    np.testing.assert_allclose(column(predicted, "p_dog")[test], column(stored, "p_dog")[test], atol=1e-6)
+
+
+def test_a_prediction_depends_on_neither_other_rows_nor_column_order(run):
+    table, whole = pets() | {"extra": range(120)}, column(predict(run, "t.csv"), "p_dog")
+
+    @settings(max_examples=25)
+    @given(st.lists(st.integers(0, 119), min_size=1, max_size=9), st.permutations(list(table)), st.booleans())
+    def check(rows, names, has_target):
+        write_table("new.csv", {name: [table[name][i] for i in rows] for name in names if has_target or name != "y"})
+        np.testing.assert_allclose(column(predict(run, "new.csv"), "p_dog"), whole[rows], atol=1e-6)
+
+    check()
+
+
+def test_a_new_file_may_be_saved_another_way_or_read_in_many_chunks(run, monkeypatch):
+    wanted, text = column(predict(run, "t.csv"), "p_dog"), Path("t.csv").read_text()
+    monkeypatch.setattr(records, "BLOCK_CHARACTERS", 500)
+    for other in (text.replace(",", ";").replace(".", ","), text.upper(), text.split("\n", 1)[1]):
+        Path("new.csv").write_text(other)
+        np.testing.assert_allclose(column(predict(run, "new.csv"), "p_dog"), wanted, atol=1e-6)
+
+
+def test_new_categories_and_new_gaps_get_finite_predictions_and_one_note(run):
+    write_table("new.csv", {"a": [1, "", 1e300], "b": ["NA", 1, 1], "colour": ["green", "", "green"]})
+    result = cli("predict", run, "--data", "new.csv")
+    assert result.stderr.count("\n") == 1
+    assert "2 cells" in result.stderr
+    rows = predict(run, "new.csv")
+    np.testing.assert_allclose(column(rows, "p_cat") + column(rows, "p_dog"), [1, 1, 1], atol=1e-6)
+
+
+def test_columns_are_read_as_training_read_them():
+    table = pets() | {"code": ["01", "02", "x3"] * 40, "day": ["25/03/2020", "02/03/2020", "03/02/2020"] * 40}
+    run = train_table(write_table("t.csv", table))
+    write_table("new.csv", {name: values[1:2] for name, values in table.items()})  # alone, 02 and 02/03 are ambiguous
+    assert column(predict(run, "new.csv"), "p_dog") == pytest.approx(
+        column(predict(run, "t.csv"), "p_dog")[1], abs=1e-6
+    )
+
+
+def test_identifiers_and_kept_columns_lead_as_they_were_written():
+    table = {"id": [f"{i * 7 + 3:05}" for i in range(120)]} | pets()
+    rows = predict(train_table(write_table("t.csv", table)), "t.csv", "--keep", "colour", "--keep", "y")
+    assert list(rows[0])[:4] == ["id", "colour", "y", "prediction"]
+    assert [row["id"] for row in rows] == table["id"]
+
+
+def test_a_table_that_does_not_fit_is_refused(run):
+    write_table("new.csv", {"a": [1], "color": ["red"]})
+    assert "missing 2 columns: b, colour" in refusal("predict", run, "--data", "new.csv", "--out", "p.csv")
+    write_table("new.csv", {"a": ["tall"], "b": [1], "colour": ["red"]})
+    assert "should hold numbers" in refusal("predict", run, "--data", "new.csv")
+    assert "missing the target" in refusal("evaluate", run, "--data", "new.csv")
+    assert "never saw: fox" in refusal("evaluate", run, "--data", write_table("new.csv", pets(labels=("cat", "fox"))))
+
+
+def test_evaluate_scores_a_labelled_table(run):
+    table = pets(50, ("CAT.", "dog"), seed=3)
+    table["y"][0] = ""
+    score = json.loads(cli("evaluate", run, "--data", write_table("new.csv", table), "--json").stdout)
+    right = [
+        row["prediction"] == label.lower().strip(".")
+        for row, label in zip(predict(run, "new.csv"), table["y"], strict=True)
+    ]
+    assert (score["rows"], score["accuracy"]) == (49, pytest.approx(np.mean(right[1:])))
+
+
+def test_labels_never_become_formulas_and_read_back_as_they_were():
+    labels = ["=1+1", "$5-$10", "-1", "+", "@me", "-x", "'=y"]
+    run = train_table(
+        write_table("t.csv", pets(140) | {"y": [f"'{each}" if each[0] == "'" else each for each in labels] * 20})
+    )
+    assert sorted(summary(run)["classes"]) == sorted(labels)
+    assert [row["label"] for row in read_csv(run / "rows.csv")[:7]] == [
+        "'=1+1",
+        "$5-$10",
+        "-1",
+        "+",
+        "'@me",
+        "'-x",
+        "''=y",
+    ]
+    assert read(run / "rows.csv", target="label")["label"][:7] == labels
+
+
+def test_chinese_labels_survive_an_ascii_locale():
+    run = train_table(write_table("t.csv", pets(labels=("是", "否")), "gbk"))
+    assert '"是"' in (run / "metrics.json").read_text(encoding="utf-8")
+    assert "是" in cli("evaluate", run).stdout
+    cli("predict", run, "--data", "t.csv", "--out", "p.csv")
+    assert Path("p.csv").read_bytes().startswith("\ufeffprediction,p_否,p_是".encode())
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert spawn("predict", run, "--data", "t.csv", env=ascii_only).communicate()[0].startswith("prediction,p_否,p_是")
+
+
+def test_a_label_cannot_drive_the_terminal():
+    run = train_table(write_table("t.csv", pets(labels=("[red]cat", "\x1b[2Jdog"))))
+    shown = cli("evaluate", run).stdout
+    assert "[red]cat" in shown
+    assert "\x1b" not in shown
+
+
+def test_a_model_trained_on_decimal_commas_reads_an_ordinary_csv():
+    run = train_table(
+        write_table(
+            "t.csv",
+            {name: [str(each).replace(".", ",") for each in values] for name, values in pets().items()},
+            delimiter=";",
+        )
+    )
+    Path("points.csv").write_text("a,b,colour\n1.125,-1.375,red\n")
+    Path("commas.csv").write_text("a;b;colour\n1,125;-1,375;red\n")
+    Path("clear.csv").write_text("a,b,colour\n1.1250,-1.3750,red\n")
+    assert predict(run, "points.csv") == predict(run, "commas.csv") == predict(run, "clear.csv")

@@ -1,0 +1,326 @@
+"""`train` and `evaluate`, and the mistakes that course scripts make."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as sk
+from sklearn.datasets import make_moons
+from sklearn.linear_model import LogisticRegression
+from support import (
+    cli,
+    codes,
+    column,
+    pets,
+    predict,
+    read_csv,
+    refusal,
+    sets,
+    summary,
+    train,
+    train_table,
+    weights,
+    write_table,
+)
+
+from mlpcls import metrics
+from mlpcls.config.loading import shipped_configs
+from mlpcls.data import splits
+from mlpcls.model.classifier import Classifier
+
+EXPECTED = {
+    "moons": (0.995, 1), "moons-lab": (0.84, 0.92), "moons-scratch": (0.96, 1), "moons-linear": (0.84, 0.92),
+    "blobs": (0.77, 1), "iris": (0.9, 1), "spirals": (0.97, 1), "digits": (0.97, 1),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_each_shipped_config_does_what_it_says(name):
+    run = train(name)
+    low, high = EXPECTED[name]
+    assert low <= summary(run)["test"]["accuracy"] <= high
+    assert set(codes(run)) - {"overfit" if name in ("iris", "blobs") else ""} == (
+        {"linear"} if name == "moons-lab" else set()
+    )
+
+
+@pytest.mark.parametrize("name", ["circles", "xor", "wine", "breast_cancer"])
+def test_the_other_builtins_are_learnt(name):
+    Path("c.yaml").write_text(f"dataset: {name}\nepochs: 300")
+    assert summary(train("c.yaml"))["test"]["accuracy"] > 0.9
+
+
+def test_the_linear_model_and_the_baseline_get_what_scikit_learn_gets():
+    run = train("moons-linear")
+    x, y = make_moons(1000, noise=0.1, random_state=0)
+    split = np.array([row["split"] for row in read_csv(run / "rows.csv")])
+    for penalty, ours in ((1e9, summary(run)["test"]), (1, summary(run)["baseline"]["test"])):
+        model = LogisticRegression(C=penalty).fit(x[split == "train"], y[split == "train"])
+        assert ours["accuracy"] == pytest.approx(model.score(x[split == "test"], y[split == "test"]), abs=0.011)
+    assert ours["loss"] == pytest.approx(
+        sk.log_loss(y[split == "test"], model.predict_proba(x[split == "test"])), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_scores_match_scikit_learn(n_classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=300)
+    log_p = metrics.log_softmax(
+        (rng.normal(size=(300, n_classes)) + np.eye(n_classes)[y])[rng.integers(300, size=300) // 2 * 2]
+    )
+    p, guess, score = np.exp(log_p), log_p.argmax(1), metrics.score(log_p, y, list("abcde")[:n_classes])
+    assert score["confusion"] == sk.confusion_matrix(y, guess).tolist()
+    wanted = {
+        "accuracy": sk.accuracy_score(y, guess),
+        "loss": sk.log_loss(y, p),
+        "balanced_accuracy": sk.balanced_accuracy_score(y, guess),
+        "macro_f1": sk.f1_score(y, guess, average="macro"),
+        "roc_auc": sk.roc_auc_score(y, p if n_classes > 2 else p[:, 1], multi_class="ovr"),
+    }
+    assert {key: score[key] for key in wanted} == pytest.approx(wanted)
+    per_class = np.array([list(each.values()) for each in score["per_class"].values()])
+    np.testing.assert_allclose(per_class.T, sk.precision_recall_fscore_support(y, guess))
+
+
+@pytest.mark.parametrize("hits", [0, 7, 20])
+def test_the_interval_matches_scipy(hits):
+    from scipy.stats import binomtest
+
+    assert metrics.wilson_interval(hits, 20) == pytest.approx(
+        list(binomtest(hits, 20).proportion_ci(method="wilson")), abs=1e-6
+    )
+
+
+def test_a_logit_is_cut_at_zero_and_goes_through_one_sigmoid():
+    run = train("moons-lab", "epochs=60")
+    x, y = make_moons(1000, noise=0.1, random_state=0)
+    logits = Classifier.load(run / "model.safetensors").module(torch.tensor(x).float()).detach()[0, :, 0]
+    assert ((logits > 0) & (logits < 0.5)).sum() > 100  # rows that a cut at 0.5 would flip
+    rows, result = read_csv(run / "rows.csv"), summary(run)
+    np.testing.assert_allclose(column(rows, "p_1"), logits.sigmoid(), atol=1e-6)
+    np.testing.assert_array_equal(column(rows, "prediction"), logits > 0)
+    test = np.array([row["split"] == "test" for row in rows])
+    assert result["test"]["confusion"] == sk.confusion_matrix(y[test], (logits > 0)[test]).tolist()
+    assert column(read_csv(run / "history.csv"), "dev_accuracy").max() == pytest.approx(result["dev"]["accuracy"])
+
+
+def test_a_confident_mistake_costs_its_full_loss():
+    logits = np.array([[2000.0], [-2000.0]])
+    assert metrics.score(metrics.log_softmax(logits), np.array([0, 0]), ["a", "b"])["loss"] == 1000
+    assert metrics.losses_and_hits(logits.T[None], np.array([[0, 0]]))[0].tolist() == [[2000, 0]]
+
+
+@pytest.mark.parametrize("monitor", ["accuracy", "loss"])
+def test_the_best_checkpoint_is_saved_and_not_the_last(monitor):
+    run = train(
+        "moons",
+        "dataset.noise=0.4",
+        "dataset.split=[40,60,60]",
+        "dataset.n_samples=160",
+        "epochs=600",
+        f"monitor={monitor}",
+    )
+    history, result = read_csv(run / "history.csv"), summary(run)
+    loss, accuracy = column(history, "dev_loss"), column(history, "dev_accuracy")
+    best = np.lexsort((loss, -accuracy))[0] if monitor == "accuracy" else loss.argmin()
+    assert result["best_epoch"] == best + 1 < 500
+    scored = json.loads(cli("evaluate", run, "--split", "dev", "--json").stdout)
+    assert scored["loss"] == pytest.approx(loss[best], abs=1e-5) != loss[-1]
+
+
+def test_patience_stops_that_many_epochs_after_the_best():
+    run = train("iris", "patience=15")
+    assert len(read_csv(run / "history.csv")) == summary(run)["best_epoch"] + 15 < 1000
+
+
+def test_changing_the_test_rows_changes_no_weight_and_no_history():
+    table = pets()
+    first = train_table(write_table("t.csv", table))
+    for row in read_csv(first / "rows.csv"):
+        if row["split"] == "test":
+            i = int(row["row"]) - 1
+            table["a"][i], table["b"][i], table["colour"][i] = 1e6, "", "green"
+    second = train_table(write_table("t.csv", table))
+    assert (first / "model.safetensors").read_bytes() == (second / "model.safetensors").read_bytes()
+    assert (first / "history.csv").read_bytes() == (second / "history.csv").read_bytes()
+    assert summary(first)["test"]["loss"] != summary(second)["test"]["loss"]
+
+
+def test_test_path_holds_the_test_rows_and_its_labels_steer_nothing():
+    write_table("t.csv", pets())
+    write_table("right.csv", pets(40, seed=1))
+    write_table("wrong.csv", pets(40, ("dog", "cat"), seed=1))
+    right, wrong = (train_table("t.csv", f"dataset.test_path={name}.csv") for name in ("right", "wrong"))
+    np.testing.assert_array_equal(weights(right), weights(wrong))
+    assert summary(right)["test"]["rows"] == 40
+    assert summary(right)["test"]["accuracy"] == pytest.approx(1 - summary(wrong)["test"]["accuracy"])
+
+
+def test_no_run_overwrites_another_and_the_newest_is_the_default():
+    for seed in range(3):
+        cli("train", "moons", *sets("epochs=5", f"seed={seed}"), "--no-plots")
+    assert sorted(path.name for path in Path("outputs").iterdir()) == ["moons", "moons-2", "moons-3"]
+    result = cli("evaluate", "--json")
+    assert "moons-3" in result.stderr
+    assert json.loads(result.stdout) == summary(Path("outputs/moons-3"))["test"]
+
+
+@pytest.mark.parametrize("engine", ["autograd", "backprop"])
+def test_the_stored_config_repeats_the_run_and_the_seed_moves_only_the_weights(engine):
+    first = train_table(write_table("t.csv", pets()), f"engine={engine}", "dropout=0.1")
+    again, other = train(first / "config.yaml"), train(first / "config.yaml", "seed=1")
+    for name in ("model.safetensors", "history.csv", "rows.csv", "config.yaml"):
+        assert (first / name).read_bytes() == (again / name).read_bytes()
+    assert not np.array_equal(weights(first), weights(other))
+    assert [row["split"] for row in read_csv(first / "rows.csv")] == [
+        row["split"] for row in read_csv(other / "rows.csv")
+    ]
+
+
+def test_with_folds_dev_is_out_of_fold():
+    noise = pets(200) | {"y": list(np.random.default_rng(5).choice(["cat", "dog"], 200))}
+    noise |= {f"x{j}": np.random.default_rng(j + 9).normal(size=200) for j in range(20)}
+    result = summary(train_table(write_table("t.csv", noise), "folds=4", "epochs=60", "hidden_size=64"))
+    assert result["train"]["rows"] == result["dev"]["rows"] == 160
+    assert result["dev"]["accuracy"] < 0.68 < result["train"]["accuracy"]
+
+
+@pytest.mark.parametrize("engine", ["autograd", "backprop"])
+@pytest.mark.parametrize("batch_size", ["full", 16])
+def test_a_diverging_run_stops_and_saves_nothing(engine, batch_size):
+    result = cli(
+        "train", "moons", *sets("lr=1e6", "activation=relu", f"engine={engine}", f"batch_size={batch_size}"), status=1
+    )
+    assert "--set lr=" in result.stderr
+    assert not list(Path("outputs").iterdir())
+
+
+def test_class_weight_finds_the_rare_class_and_calibration_does_not_undo_it():
+    rng = np.random.default_rng(0)
+    rare = rng.random(1500) < 0.08
+    write_table(
+        "t.csv", {"a": rng.normal(size=1500) + rare, "b": rng.normal(size=1500), "y": np.where(rare, "yes", "no")}
+    )
+    plain, weighted = train_table("t.csv"), train_table("t.csv", "class_weight={no: 1, yes: 12}")
+    assert (
+        summary(plain)["dev"]["per_class"]["yes"]["recall"]
+        < 0.2
+        < 0.5
+        < summary(weighted)["dev"]["per_class"]["yes"]["recall"]
+    )
+    assert column(read_csv(weighted / "rows.csv"), "p_yes").mean() > 0.35
+    assert (
+        summary(train_table("t.csv", "monitor=balanced_accuracy", "class_weight=balanced"))["dev"]["balanced_accuracy"]
+        > 0.62
+    )
+
+
+def test_probabilities_stay_sane_on_twenty_separable_rows():
+    write_table("t.csv", {"a": [*np.linspace(-3, -2, 10), *np.linspace(2, 3, 10)], "y": ["low"] * 10 + ["high"] * 10})
+    rows = predict(train("t.csv", target="y"), "t.csv")
+    assert [row["prediction"] for row in rows] == ["low"] * 10 + ["high"] * 10
+    assert 0.8 < column(rows, "p_low").max() < 0.999
+
+
+def test_calibration_recovers_a_known_temperature():
+    from mlpcls.training.calibration import fit_temperature
+
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (20_000, 3))
+    assert fit_temperature(3 * logits, (logits + rng.gumbel(size=logits.shape)).argmax(1), np.ones(3)) == pytest.approx(
+        3, rel=0.05
+    )
+
+
+@pytest.mark.parametrize("habit", ["lr=0.001", "optimizer=sgd"])
+def test_habitual_settings_give_a_sensible_tabular_model(habit):
+    assert summary(train(write_table("t.csv", pets(300)), habit, "folds=2", target="y"))["dev"]["accuracy"] > 0.87
+
+
+@given(st.lists(st.integers(1, 40), min_size=2, max_size=6).filter(lambda sizes: sum(sizes) > 14), st.integers(0, 99))
+def test_splits_partition_the_rows_by_class(class_sizes, seed):
+    labels = np.repeat(np.arange(len(class_sizes)), class_sizes)
+    sizes = splits.split_sizes((0.6, 0.2, 0.2), len(labels))
+    assigned, folds = splits.assign_splits(labels, sizes, seed), splits.assign_folds(labels, 4, seed)
+    assert np.bincount(assigned).tolist() == sizes
+    for label, n in enumerate(class_sizes):
+        own = np.bincount(assigned[labels == label], minlength=3)
+        assert own[0] >= 1
+        assert np.abs(own - n * np.array(sizes) / len(labels)).max() < 3
+        assert np.ptp(np.bincount(folds[labels == label], minlength=4)) <= 1
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 12), st.integers(0, 2)), min_size=30, max_size=80).filter(
+        lambda rows: len({g for g, _ in rows}) > 3
+    )
+)
+def test_a_group_is_never_parted(rows):
+    groups, labels = np.array(rows).T
+    assigned = splits.assign_splits(labels, splits.split_sizes((0.6, 0.2, 0.2), len(rows)), 0, groups)
+    folds = splits.assign_folds(labels, 3, 0, groups)
+    assert set(assigned) == set(folds) == {0, 1, 2}
+    assert len(set(zip(groups, assigned, folds, strict=True))) == len(set(groups))
+
+
+def test_group_and_order_shape_the_splits_and_are_no_features():
+    days = np.random.default_rng(0).permutation(120)
+    table = pets() | {
+        "clinic": [f"c{i % 15}" for i in range(120)],
+        "day": [str(np.datetime64("2020-01-01") + day) for day in days],
+    }
+    grouped = train_table(write_table("t.csv", table), "dataset.group=clinic", "dataset.drop=day")
+    assert (
+        len(
+            {
+                (clinic, row["split"])
+                for clinic, row in zip(table["clinic"], read_csv(grouped / "rows.csv"), strict=True)
+            }
+        )
+        == 15
+    )
+    assert sorted(summary(grouped)["features"]["dropped"]) == ["clinic", "day"]
+    rows = read_csv(train_table("t.csv", "dataset.order=day") / "rows.csv")
+    assert [rows[i]["split"] for i in days.argsort()] == ["train"] * 77 + ["dev"] * 19 + ["test"] * 24
+
+
+def test_the_terminal_tells_the_plan_and_the_scores():
+    result = cli("train", "iris", "--set", "epochs=20", "--no-plots")
+    assert all(part in result.stderr for part in ("4-16-3", "CrossEntropy", "SGD", "cpu", "90 train, 30 dev, 30 test"))
+    assert "95% interval" in result.stdout
+    assert all(
+        part in cli("evaluate").stdout for part in ("precision", "versicolor", "Confusion matrix", "95% interval")
+    )
+    assert cli("train", "iris", "--set", "epochs=20", "--no-plots", "--quiet").stderr == ""
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_cuda_without_a_gpu_is_a_clear_error():
+    assert "no GPU" in refusal("train", "moons", "--device", "cuda")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_model_trained_on_cuda_is_scored_on_the_cpu():
+    run = train("moons", "device=cuda")
+    assert json.loads(cli("evaluate", run, "--json").stdout)["accuracy"] == summary(run)["test"]["accuracy"] > 0.98
+
+
+def test_auto_takes_a_gpu_for_large_jobs_only(monkeypatch):
+    from mlpcls.config.schema import Config
+    from mlpcls.model.shape import Shape
+    from mlpcls.training import presets
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    jobs = [((16,), 640), ((64, 64), 5_000), ((512, 512), 100_000)]
+    placed = [presets.place(Config(dataset="moons"), Shape(2, (), hidden, 1, "tanh"), n) for hidden, n in jobs]
+    assert [(each.device, each.engine) for each in placed] == [
+        ("cpu", "autograd"),
+        ("cpu", "backprop"),
+        ("cuda", "autograd"),
+    ]

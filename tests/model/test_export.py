@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from support import cli, column, pets, predict, refusal, train, train_table, write_table
+
+
+def run_onnx(run, feeds):
+    cli("export", run, "--out", "m.onnx")
+    onnx.checker.check_model("m.onnx", full_check=True)
+    session = onnxruntime.InferenceSession("m.onnx")
+    assert {each.name: each.shape for each in session.get_inputs()} == {name: ["N"] for name in feeds}
+    one = session.run(["probabilities"], {name: values[:1] for name, values in feeds.items()})[0]
+    probabilities, labels = session.run(["probabilities", "label"], feeds)
+    np.testing.assert_allclose(one, probabilities[:1], atol=1e-6)
+    return probabilities, labels
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        [],
+        ["scaling=ranked", "loss=cross_entropy"],
+        ["scaling=standard", "loss=bce", "folds=1", "embedding=0", "bias=false"],
+    ],
+    ids=str,
+)
+def test_onnx_runtime_agrees_with_predict(settings):
+    rng, table = np.random.default_rng(0), pets(400, ("是", "no"))
+    table["a"][:30] = [""] * 30
+    table["colour"][:40] = ["RED", "Blue.", "?", ""] * 10
+    days = rng.integers(18_000, 19_000, 400)
+    table |= {"shop no/ü": [f"s{i % 50}" for i in range(400)], "day": days.astype("datetime64[D]").astype(str).tolist()}
+    table["big"] = (1.7e12 + rng.integers(1_000, size=400)).tolist()  # lost in float32
+    run = train_table(write_table("t.csv", table), *settings)
+
+    table["b"][50:53], table["colour"][60:64], table["shop no/ü"][70] = (
+        ["", "inf", 1e9],
+        ["green", "NA", "null", "N/A"],
+        "new",
+    )
+    wanted = predict(run, write_table("new.csv", table))
+    feeds = {
+        name: np.array([float(each or "nan") if each != 0 else 0 for each in table[name]]) for name in ("a", "b", "big")
+    }
+    feeds |= {name: np.array(table[name], object) for name in ("colour", "shop no/ü")} | {"day": days.astype(float)}
+    probabilities, labels = run_onnx(run, feeds)
+    np.testing.assert_allclose(probabilities[:, 1], column(wanted, "p_是"), atol=1e-4)
+    assert labels.tolist() == [row["prediction"] for row in wanted]
+    assert str(Path(__file__).parents[2]).encode() not in Path("m.onnx").read_bytes()
+    assert "already exists" in refusal("export", run, "--out", "t.csv")
+
+
+def test_a_model_of_categories_alone_with_a_column_named_like_an_output():
+    table = {"label": list("abc") * 20, "y": list("pqr") * 20}
+    run = train(write_table("t.csv", table), "preset=textbook", "epochs=50", target="y")
+    assert run_onnx(run, {"label (input)": np.array(table["label"], object)})[1].tolist() == table["y"]

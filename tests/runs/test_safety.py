@@ -1,0 +1,190 @@
+"""Nothing is lost: real processes, real signals, and files that aren't what they should be."""
+
+import json
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+from support import (
+    cli,
+    column,
+    pets,
+    predict,
+    read_csv,
+    refusal,
+    sets,
+    spawn,
+    summary,
+    train,
+    train_table,
+    wait_for,
+    write_table,
+)
+
+from mlpcls import files, storage
+from mlpcls.runs import checkpoint
+
+STORED = Path(__file__).parents[1] / "stored"
+# The first save comes early, so that the job is far from done however fast the machine is.
+EAGER = [
+    sys.executable,
+    "-c",
+    "from mlpcls import cli; from mlpcls.runs import checkpoint; checkpoint.FIRST_SAVE_SECONDS = 0.05; cli.main()",
+]
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+
+def long_job(engine):
+    write_table("t.csv", pets(300))
+    epochs = {"autograd": 160, "backprop": 1_000}[engine]
+    return [
+        "train",
+        "t.csv",
+        "--target=y",
+        "--no-plots",
+        *sets(f"engine={engine}", f"epochs={epochs}", "folds=2", "dropout=0.1"),
+    ]
+
+
+def assert_same_run(one, other):
+    for name in ("model.safetensors", "history.csv", "rows.csv", "view.safetensors"):
+        assert Path(one, name).read_bytes() == Path(other, name).read_bytes()
+    assert sorted(path.name for path in Path(one).iterdir()) == sorted(path.name for path in Path(other).iterdir())
+
+
+@posix_only
+@pytest.mark.parametrize(("engine", "how", "status"), [("backprop", "SIGINT", 130), ("autograd", "SIGKILL", -9)])
+def test_a_stopped_run_can_be_scored_and_resumes_to_the_very_same_end(engine, how, status):
+    job = long_job(engine)
+    cli(*job, "--out=whole")
+    process = spawn(*job, "--out=stopped", command=EAGER)
+    wait_for(Path("stopped/state.safetensors").exists)
+    process.send_signal(signal.SIGSTOP)
+    assert "another mlpcls" in cli("train", "--resume", "stopped", status=2).stderr
+    process.send_signal(getattr(signal, how))
+    process.send_signal(signal.SIGCONT)
+    assert "Traceback" not in process.communicate(timeout=60)[1]  # which also waits for the helper to have gone
+    assert process.returncode == status
+    assert json.loads(cli("evaluate", "stopped", "--json").stdout)["rows"] == 60
+    assert "unfinished" in refusal("plot", "stopped")
+
+    table = Path("t.csv").read_bytes()
+    write_table("t.csv", pets(300, seed=1))
+    assert "has changed" in refusal("train", "--resume", "stopped")
+    Path("t.csv").write_bytes(table)
+    assert "Resuming after epoch 0" not in cli("train", "--resume", "stopped", "--no-plots").stderr
+    assert_same_run("stopped", "whole")
+    assert "is finished" in refusal("train", "--resume", "stopped")
+
+
+@posix_only
+def test_a_disk_that_fills_up_loses_nothing():
+    import resource
+
+    job = long_job("backprop")
+    cli(*job, "--out=whole")
+    room = 2 * Path("whole/model.safetensors").stat().st_size  # for the model, but not for the state
+    process = spawn(
+        *job, "--out=full", command=EAGER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    )
+    errors = process.communicate()[1]
+    assert process.returncode == 1 and "--resume full" in errors and "Traceback" not in errors
+    assert cli("evaluate", "full").stdout.startswith("Accuracy")
+    cli("train", "--resume", "full", "--no-plots")
+    assert_same_run("full", "whole")
+
+
+def test_a_resume_keeps_early_stopping_where_it_was(monkeypatch):
+    job = ["train", "iris", "--no-plots", *sets("patience=20", "folds=4", "batch_size=16")]
+    cli(*job, "--out=whole")
+    stop_at, original = min(summary(Path("whole"))["best_epochs"]) + 21, checkpoint.Saver.after_epoch
+
+    def save_and_stop(saver, state):
+        if state.epoch == stop_at:
+            saver.due = 0
+            original(saver, state)
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint.Saver, "after_epoch", save_and_stop)
+        cli(*job, "--out=stopped", status=130)
+    cli("train", "--resume", "stopped", "--no-plots")
+    assert_same_run("stopped", "whole")
+
+
+def test_eight_commands_at_once_get_eight_folders():
+    processes = [spawn("train", "moons", "--no-plots", *sets("epochs=2", f"seed={seed}")) for seed in range(8)]
+    assert [(process.communicate(), process.returncode)[1] for process in processes] == [0] * 8
+    assert len({path.read_bytes() for path in Path().glob("outputs/*/model.safetensors")}) == 8
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_other():
+    Path("f").write_text("old")
+    with pytest.raises(OSError, match="full"), files.whole_file(Path("f")) as file:
+        file.write(b"half")
+        raise OSError("full")
+    assert [path.read_text() for path in Path().iterdir()] == ["old"]
+
+
+def test_no_out_destroys_anything():
+    run = train_table(write_table("t.csv", pets()))
+    before = Path("t.csv").read_bytes()
+    for command in (
+        ["predict", run, "--data=t.csv"],
+        ["export", run],
+        ["train", "moons"],
+        ["sweep", "moons"],
+        ["compare", run, run],
+    ):
+        for out in ("t.csv", run, "."):
+            refusal(*command, "--out", out)
+    assert Path("t.csv").read_bytes() == before
+
+
+def test_a_changed_table_is_never_scored_as_the_test_split_but_a_resaved_one_is():
+    run = train_table(write_table("t.csv", table := pets()))
+    write_table("t.csv", table, "utf-16", delimiter="\t")
+    assert json.loads(cli("evaluate", run, "--json").stdout) == summary(run)["test"]
+    write_table("t.csv", {name: values[::-1] for name, values in table.items()})
+    assert "has changed" in refusal("evaluate", run)
+    Path("t.csv").unlink()
+    assert "moved" in refusal("evaluate", run)
+
+
+def test_newer_truncated_and_foreign_files_get_a_clear_message(monkeypatch):
+    run = train("moons", "epochs=2")
+    Path("cut.safetensors").write_bytes((run / "model.safetensors").read_bytes()[:-9])
+    safetensors.numpy.save_file({"w": np.zeros(2)}, "foreign.safetensors")
+    torch.save({"w": torch.zeros(2)}, "pickle.pt")
+    storage.save(Path("hollow.safetensors"), "model", {}, {})
+    monkeypatch.setattr(storage, "FORMAT_VERSION", 99)
+    storage.save(Path("newer.safetensors"), "model", {}, {})
+    causes = {"cut.safetensors": "cut short", "foreign.safetensors": "not a model", "pickle.pt": "not from mlpcls"}
+    for name, cause in (causes | {"hollow.safetensors": "damaged", "newer.safetensors": "newer mlpcls"}).items():
+        assert cause in refusal("predict", name, "--data", "t.csv")
+    (run / "run.json").write_text('{"format_version": 99}')
+    assert "newer mlpcls" in refusal("plot", run)
+
+
+def test_a_stored_run_of_format_1_opens_whole():
+    """Never regenerate these files: they stand for the runs that users have."""
+    run = Path(shutil.copytree(STORED / "format-1", "stored")) / "finished"
+    score = json.loads(cli("evaluate", run, "--json").stdout)
+    assert score["confusion"] == summary(run)["test"]["confusion"]
+    assert score["loss"] == pytest.approx(summary(run)["test"]["loss"], abs=1e-5)
+    rows = read_csv(run / "rows.csv")
+    test = np.array([row["split"] == "test" for row in rows])
+    np.testing.assert_allclose(
+        column(predict(run, "stored/pets.csv"), "p_dog")[test], column(rows, "p_dog")[test], atol=1e-5
+    )
+    cli("plot", run, "--animate")
+    cli("train", "--resume", "stored/unfinished", "--no-plots")
+    resumed, whole = (
+        column(read_csv(folder / "history.csv"), "dev_loss") for folder in (Path("stored/unfinished"), run)
+    )
+    np.testing.assert_allclose(resumed, whole, atol=1e-3)

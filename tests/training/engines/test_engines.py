@@ -1,0 +1,232 @@
+"""Each engine against plain PyTorch layers, float64 autograd, finite differences, and the other engine."""
+
+import itertools
+import os
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from mlpcls.config.schema import Config
+from mlpcls.model.network import build, initial_weights, row_losses
+from mlpcls.model.shape import Shape
+from mlpcls.training.engines.backprop.derivatives import ACTIVATIONS
+from mlpcls.training.runner import Member, Runner
+
+ENGINES = ["autograd", "backprop"]
+N_DEV = 11
+LAYERS = {
+    "sigmoid": nn.Sigmoid,
+    "tanh": nn.Tanh,
+    "relu": nn.ReLU,
+    "leaky_relu": nn.LeakyReLU,
+    "selu": nn.SELU,
+    "identity": nn.Identity,
+}
+FULL = Shape(3, (3, 40, 1), (9, 7), 4, "tanh", n_waves=5, input_scale=True)
+
+shapes = st.builds(
+    Shape,
+    n_numbers=st.integers(1, 9),
+    levels=st.lists(st.sampled_from([1, 2, 5, 32, 33, 70]), max_size=3).map(tuple),
+    hidden=st.lists(st.integers(1, 40), max_size=3).map(tuple),
+    n_outputs=st.sampled_from([1, 2, 3, 11]),
+    activation=st.sampled_from(ACTIVATIONS),
+    bias=st.booleans(),
+    n_waves=st.sampled_from([0, 1, 7]),
+    input_scale=st.booleans(),
+)
+
+
+def rows_for(shape, n):
+    rng = np.random.default_rng(0)
+    inputs = np.column_stack([rng.normal(size=(n, shape.n_numbers)), *(rng.integers(-1, k, n) for k in shape.levels)])
+    return inputs.astype(np.float32), rng.integers(max(2, shape.n_outputs), size=n).astype(np.int32)
+
+
+def runner(engine, shape, sizes=(50,), seeds=None, class_weights=None, **settings):
+    config = Config(**{"dataset": "moons", "device": "cpu", "engine": engine, "epochs": 3, "lr": 0.05} | settings)
+    inputs, labels = rows_for(shape, 2_000)
+    members = [
+        Member(np.arange(N_DEV, N_DEV + n), np.arange(N_DEV), (seed, 0), config.lr * (1 + seed / 10))
+        for n, seed in zip(sizes, seeds or itertools.count(), strict=False)
+    ]
+    weights = np.ones(max(2, shape.n_outputs)) if class_weights is None else class_weights
+    return Runner(config, shape, inputs, labels, weights, members)
+
+
+def kernel_gradient(shape, n, start=None, **settings):
+    """After one step of SGD, the velocity is the gradient."""
+    one_step = runner("backprop", shape, (n,), epochs=1, batch_size="full", lr=1e-9, **settings)
+    if start is not None:
+        one_step.state.weights[0] = start
+    start, state = one_step.state.weights.clone(), one_step.run()
+    return start, state.moments[0, 0].double(), state.history[0][0, 0]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(
+    ("activation", "n_outputs", "optimizer"),
+    list(zip(LAYERS, [1, 3, 1, 4, 2, 1], ["sgd", "adamw", "adamw", "sgd", "sgd", "adamw"], strict=True)),
+)
+def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer):
+    shape = Shape(4, (), (9, 6), n_outputs, activation)
+    ours = runner(
+        engine, shape, optimizer=optimizer, lr=0.02, weight_decay=0.1, batch_size=16, shuffle=False, schedule="cosine"
+    )
+    module = build(shape, ours.state.weights)
+    linears = [nn.Linear(*pair) for pair in itertools.pairwise(shape.widths)]
+    for i, linear in enumerate(linears):
+        linear.load_state_dict({"weight": getattr(module, f"weight{i}")[0].T, "bias": getattr(module, f"bias{i}")[0]})
+    net = nn.Sequential(linears[0], LAYERS[activation](), linears[1], LAYERS[activation](), linears[2])
+    kind, extra = (torch.optim.SGD, {"momentum": 0.9}) if optimizer == "sgd" else (torch.optim.AdamW, {})
+    stepper = kind(net.parameters(), lr=0.02, weight_decay=0.1, **extra)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(stepper, 3 * 4)
+    x, y = map(torch.tensor, rows_for(shape, 2_000))
+
+    def assess(rows):
+        logits = net(x[rows])
+        if n_outputs == 1:
+            return nn.BCEWithLogitsLoss()(logits[:, 0], y[rows].float()), ((logits[:, 0] > 0) == y[rows]).float().mean()
+        return nn.CrossEntropyLoss()(logits, y[rows].long()), (logits.argmax(1) == y[rows]).float().mean()
+
+    history = []
+    for _ in range(3):
+        totals = np.zeros(2)
+        for rows in torch.arange(N_DEV, N_DEV + 50).split(16):  # the last batch has 2 rows, and must count as 2
+            loss, accuracy = assess(rows)
+            totals += np.array([loss.item(), accuracy.item()]) * len(rows) / 50
+            stepper.zero_grad()
+            loss.backward()
+            stepper.step()
+            schedule.step()
+        history.append([*totals, *(figure.item() for figure in assess(torch.arange(N_DEV)))])
+
+    np.testing.assert_allclose(np.array(ours.run().history)[:, 0], history, atol=2e-5)
+    for i, linear in enumerate(linears):
+        torch.testing.assert_close(getattr(module, f"weight{i}")[0], linear.weight.T, atol=2e-5, rtol=0)
+
+
+@given(shapes, st.sampled_from([1, 7, 8, 23, 64, 300, 700]), st.sampled_from([0, 0.2]))
+def test_hand_derived_gradients_match_float64_autograd(shape, n, smoothing):
+    class_weights = np.linspace(0.5, 2, max(2, shape.n_outputs))
+    start, gradient, _ = kernel_gradient(
+        shape, n, label_smoothing=smoothing, class_weights=class_weights, init="xavier", bias_init=0.1
+    )
+    module = build(shape, start.double())
+    x, y = (torch.tensor(part[N_DEV : N_DEV + n]) for part in rows_for(shape, 2_000))
+    (row_losses(module(x.double()), y.long()[None], smoothing) * torch.tensor(class_weights)[y]).mean().backward()
+    wanted = torch.cat([parameter.grad.flatten() for parameter in module.parameters()])
+    torch.testing.assert_close(gradient, wanted, atol=1e-5 * max(1, wanted.abs().max()), rtol=1e-4)
+
+
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_hand_derived_gradients_match_finite_differences(dropout):
+    start, gradient, _ = kernel_gradient(FULL, 60, dropout=dropout, init="xavier")
+    for span in FULL.spans().values():
+        nudge = torch.zeros(FULL.n_parameters)
+        nudge[span] = 0.01 * gradient[span] / gradient[span].norm()
+        higher, lower = (kernel_gradient(FULL, 60, start[0] + sign * nudge, dropout=dropout)[2] for sign in (1, -1))
+        assert (higher - lower) / 0.02 == pytest.approx(gradient[span].norm().item(), rel=0.02)
+
+
+@given(
+    shapes.filter(lambda shape: "elu" not in shape.activation or not shape.hidden or max(shape.hidden) < 9),
+    st.fixed_dictionaries(
+        {
+            "optimizer": st.sampled_from(["sgd", "adamw"]),
+            "momentum": st.sampled_from([0, 0.9]),
+            "weight_decay": st.sampled_from([0, 0.1]),
+            "schedule": st.sampled_from(["constant", "cosine"]),
+            "warmup": st.sampled_from([0, 0.3]),
+            "batch_size": st.sampled_from([10, 25, "full"]),
+            "label_smoothing": st.sampled_from([0, 0.1]),
+            "layer_rates": st.booleans(),
+            "shuffle": st.booleans(),
+        }
+    ),
+)
+def test_the_engines_agree(shape, settings):
+    # 51 rows against 50 and 38: some members' last batches are all padding.
+    one, other = (runner(engine, shape, (51, 50, 38), lr=3e-4, **settings).run() for engine in ENGINES)
+    torch.testing.assert_close(one.weights, other.weights, atol=1e-4, rtol=0)
+    np.testing.assert_allclose(np.array(one.history)[..., ::2], np.array(other.history)[..., ::2], atol=1e-4)
+
+
+def test_the_engines_agree_on_layers_large_enough_for_blas():
+    one, other = (
+        runner(engine, Shape(20, (), (400, 400), 5, "tanh"), (300,), batch_size=140).run() for engine in ENGINES
+    )
+    torch.testing.assert_close(one.weights, other.weights, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_member_does_not_depend_on_the_others(engine):
+    settings = {"optimizer": "adamw", "lr": 0.002, "batch_size": 10, "dropout": 0.2, "schedule": "cosine"}
+    together = runner(engine, FULL, (51, 38, 50), **settings).run()
+    alone = runner(engine, FULL, (38,), seeds=[1], **settings).run()
+    torch.testing.assert_close(together.weights[1], alone.weights[0], atol=1e-5 * (engine == "autograd"), rtol=0)
+
+
+def test_the_number_of_cores_changes_no_bit(monkeypatch):
+    results = []
+    for n_cores in (1, 2, 3):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _, n=n_cores: range(n), raising=False)
+        results.append(
+            runner("backprop", Shape(30, (), (96, 96), 3, "relu"), (1_500,), batch_size=600, dropout=0.1).run()
+        )
+    assert all(torch.equal(results[0].weights, other.weights) for other in results[1:])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_dropout_drops_its_share_and_keeps_the_mean(engine):
+    """One row through 4,000 constant units: each outgoing weight's gradient shows its unit's mask."""
+    shape = Shape(1, (), (4_000,), 1, "identity")
+    state = runner(engine, shape, (1,), epochs=1, init="zeros", bias_init=1, dropout=0.25, lr=1e-9).run()
+    gradient = state.moments[0, 0]
+    masks = gradient[shape.spans()["weight1"]] / gradient[-1]
+    assert (masks == 0).double().mean() == pytest.approx(0.25, abs=0.03)
+    assert masks.mean() == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("init", "spread"),
+    [
+        ("torch", (3 * 400) ** -0.5),
+        ("normal", 0.3),
+        ("xavier", (2 / 500) ** 0.5),
+        ("he", (2 / 400) ** 0.5),
+        ("zeros", 0),
+        ("tabular", 0.05),
+    ],
+)
+def test_initial_weights_have_the_textbook_spread(init, spread):
+    shape = Shape(400, (), (100,), 2, "tanh")
+    drawn = initial_weights(shape, Config(dataset="moons", init=init, init_std=0.3, bias_init=0.5), (0, 0))
+    assert drawn[shape.spans()["weight0"]].std() == pytest.approx(spread, rel=0.02)
+    assert (drawn[shape.spans()["bias0"]] == 0.5).all()
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_a_step_never_asks_the_device_for_a_value(optimizer):
+    """What a CUDA graph needs. Tensors on the meta device have no values, so asking for one raises."""
+    import dataclasses
+
+    from mlpcls.training.engines.autograd import Autograd
+
+    job = runner("autograd", FULL, (51, 38), optimizer=optimizer, batch_size=10, dropout=0.1, label_smoothing=0.1).job
+    engine = Autograd(dataclasses.replace(job, weights=job.weights.to("meta"), moments=job.moments.to("meta")))
+    engine.step()
+    with pytest.raises(RuntimeError, match="meta"):
+        engine.totals[0, 0].item()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_cuda_matches_the_cpu(optimizer):
+    settings = {"optimizer": optimizer, "lr": 0.002, "batch_size": 10, "dropout": 0.1, "schedule": "cosine"}
+    cpu, gpu = (runner("autograd", FULL, (51, 38), device=device, **settings).run() for device in ("cpu", "cuda"))
+    torch.testing.assert_close(cpu.weights, gpu.weights.cpu(), atol=1e-4, rtol=0)
