@@ -4,10 +4,15 @@ import itertools
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from mlpcls.data.categories import MOST_ONE_HOT
 
 D_EMBEDDING = 3  # values that a number's waves are mixed down to
 D_LOOKUP = 8  # values learnt for each category of a many-valued column
+LEAK = 0.01  # leaky ReLU's slope below 0
+SELU_SCALE = 1.0507009873554805
+SELU_ALPHA = 1.6732632423543772
 
 
 @dataclass(frozen=True)
@@ -71,3 +76,8 @@ class Shape:
         sizes = self.parameters()
         edges = [0, *itertools.accumulate(map(math.prod, sizes.values()))]
         return {name: slice(*pair) for name, pair in zip(sizes, itertools.pairwise(edges), strict=True)}
+
+    def unpack(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """Each parameter as a view `[K, ...]` of the members' flat vectors, `[K, P]`."""
+        spans = self.spans()
+        return {name: weights[:, spans[name]].reshape(len(weights), *size) for name, size in self.parameters().items()}

@@ -1,0 +1,37 @@
+"""The NumPy forward pass against the module."""
+
+import subprocess
+import sys
+
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from networks import rows_for, shapes
+
+from mlpcls.model import forward
+from mlpcls.model.network import build
+
+
+@given(shapes, st.sampled_from([0, 1, 9]), st.sampled_from([np.float32, np.float64]))
+def test_every_layer_matches_the_module(shape, n_rows, dtype):
+    weights = np.random.default_rng(0).normal(0, 0.3, (2, shape.n_parameters)).astype(dtype)
+    inputs = rows_for(shape, 9)[0]
+    with torch.no_grad():
+        wanted = build(shape, torch.tensor(weights).double()).layer_outputs(torch.tensor(inputs).double())
+    for ours, theirs in zip(forward.layer_outputs(shape, weights, inputs[:n_rows]), wanted, strict=True):
+        assert ours.dtype == dtype
+        np.testing.assert_allclose(ours, theirs[:, :n_rows], atol=1e-4 if dtype == np.float32 else 1e-12)
+
+
+@given(shapes)
+def test_chunks_change_nothing(shape):
+    weights = np.random.default_rng(0).normal(0, 0.3, (40, shape.n_parameters))
+    inputs = rows_for(shape, 300)[0]
+    whole = forward.layer_outputs(shape, weights, inputs)[-1]
+    np.testing.assert_allclose(forward.logits(shape, weights, inputs), whole, atol=1e-12)
+
+
+def test_it_needs_no_pytorch():
+    program = "import sys, mlpcls.model.forward, mlpcls.model.initial; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

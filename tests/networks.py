@@ -1,0 +1,25 @@
+"""Networks of every shape, and encoded rows to feed them."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from mlpcls.model.forward import ACTIVATIONS
+from mlpcls.model.shape import Shape
+
+shapes = st.builds(
+    Shape,
+    n_numbers=st.integers(1, 9),
+    levels=st.lists(st.sampled_from([1, 2, 5, 32, 33, 70]), max_size=3).map(tuple),
+    hidden=st.lists(st.integers(1, 40), max_size=3).map(tuple),
+    n_outputs=st.sampled_from([1, 2, 3, 11]),
+    activation=st.sampled_from(list(ACTIVATIONS)),
+    bias=st.booleans(),
+    n_waves=st.sampled_from([0, 1, 7]),
+    input_scale=st.booleans(),
+)
+
+
+def rows_for(shape, n):
+    rng = np.random.default_rng(0)
+    inputs = np.column_stack([rng.normal(size=(n, shape.n_numbers)), *(rng.integers(-1, k, n) for k in shape.levels)])
+    return inputs.astype(np.float32), rng.integers(max(2, shape.n_outputs), size=n).astype(np.int32)
