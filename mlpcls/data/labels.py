@@ -40,9 +40,9 @@ def match_classes(target: Text, name: str, classes: Sequence[str], gap_labels: s
     match = spelling.Matcher({text: i for i, text in enumerate(classes)})
     codes = {text: match(text) for text in target.values}
     unknown = [text for text, code in codes.items() if code is None]
-    if strangers := set(unknown) - _gaps(
-        [*unknown, *(text for text in classes if not spelling.is_gap(text))], name, gap_labels
-    ):
+    known = [text for text in classes if not spelling.is_gap(text)]
+    strangers = set(unknown) - _gaps([*unknown, *known], name, gap_labels)
+    if strangers:
         raise InputError(
             f"target {name!r} has labels that training never saw: {brief(sorted(strangers))}. "
             f"The classes are {brief(classes)}."

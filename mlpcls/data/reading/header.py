@@ -14,6 +14,7 @@ from mlpcls.data.reading.records import Block
 N_TOP = 30  # rows in which the header is sought
 N_BODY = 300  # rows that show what the columns hold
 N_COLUMNS = 200  # from either end; they are enough to tell
+STARTS_LIKE_A_NUMBER = r"^[-+−(]?\p{Sc}?\s?[-−]?[.,]?\d"
 
 
 @dataclass(frozen=True)
@@ -30,38 +31,51 @@ def name_key(name: str) -> str:
 
 def find_start(block: Block, wanted: set[str], has_header: bool | None) -> Start:
     """`wanted` holds the `name_key`s of columns that the caller is looking for."""
-    n_filled = block.n_filled()
-    indices = np.flatnonzero(n_filled)[: N_TOP + N_BODY]
+    indices = np.flatnonzero(block.n_filled())[: N_TOP + N_BODY]
     rows = [block.row(index) for index in indices]
-    lengths = [len(row) for row, n in zip(rows, n_filled[indices], strict=True) if n > 1] or [len(rows[-1])]
-    width = max(collections.Counter(lengths).items(), key=lambda pair: pair[::-1])[0]
-
-    found = [len({name_key(cell) for cell in row} & wanted) for row in rows[:N_TOP]]
-    usual = np.median(n_filled[indices])
-    full = [i for i, row in enumerate(rows[:N_TOP]) if len(row) >= width - 1 and n_filled[indices[i]] * 2 > usual]
-    top = full[0] if full else 0
+    width = _usual_width(rows)
+    full = _full_rows(rows, width)
     if has_header is False:
-        return Start(None, int(indices[top]), width)
-    named = [i for i in full or [0] if found[i]]
-    header = max(named, key=lambda i: found[i]) if named else None
-    top = top if header is None else header
+        return Start(None, int(indices[full[0]]), width)
 
-    body = [row for row in rows[top:] if len(row) >= width - 1 and len(row) > (width > 1)]
+    n_wanted = [len({name_key(cell) for cell in row} & wanted) for row in rows[:N_TOP]]
+    top = max(full, key=lambda i: n_wanted[i])
+    is_named = n_wanted[top] > 0
+    body = [row for row in rows[top:] if len(row) >= width - 1 and (len(row) > 1 or width == 1)]
     n_wordy = _wordy_rows(body)
-    if n_wordy:  # of two header rows, take the one that has the wanted names, or else that names more columns
-        candidates = range(top, min(top + n_wordy, len(found)))
-        header = max(candidates, key=lambda i: (found[i], i * bool(named), len(set(rows[i]) - {""})))
-    if header is None and (has_header or len(rows[top]) == width - 1 or _stands_apart(body)):
-        header = top
-    if header is None:
+    is_short = len(rows[top]) == width - 1
+    if not (is_named or n_wordy or has_header or is_short or _stands_apart(body)):
         return Start(None, int(indices[top]), width)
 
-    names, last = rows[header], max(header, top + n_wordy - 1)
-    for upper in rows[max(header - 1, 0) : header]:  # a merged cell keeps its text in its upper row
-        names = [name or above for name, above in zip(names, upper, strict=True)] if len(upper) == len(names) else names
+    last = top + max(n_wordy, 1) - 1
+    candidates = range(top, min(last + 1, len(n_wanted)))
+    if is_named:  # of two header rows, the lower one that has the wanted names
+        header = max(candidates, key=lambda i: (n_wanted[i], i))
+    else:  # or else the one that names more columns
+        header = max(candidates, key=lambda i: (n_wanted[i], len(set(rows[i]) - {""})))
+    names = rows[header]
+    if header > 0 and len(rows[header - 1]) == len(names):  # a merged cell keeps its text in its upper row
+        names = [name or above for name, above in zip(names, rows[header - 1], strict=True)]
     if len(names) == width - 1 and any(row[-1] for row in body[1:] if len(row) == width):
         names = ["", *names]  # R's write.table has no name for its row names
     return Start(names, int(indices[last]) + 1, width)
+
+
+def _n_filled(row: list[str]) -> int:
+    return len(row) - row.count("")
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    """The most frequent length of the rows that hold more than a title does. Of two, the greater."""
+    lengths = collections.Counter(len(row) for row in rows if _n_filled(row) > 1)
+    return max(lengths, key=lambda length: (lengths[length], length), default=len(rows[-1]))
+
+
+def _full_rows(rows: list[list[str]], width: int) -> list[int]:
+    """The top rows that are too well filled to be titles, or else the first row."""
+    usual = np.median([_n_filled(row) for row in rows])
+    full = [i for i, row in enumerate(rows[:N_TOP]) if len(row) >= width - 1 and _n_filled(row) > usual / 2]
+    return full or [0]
 
 
 def _columns(rows: list[list[str]]) -> list[tuple[str, ...]]:
@@ -73,29 +87,37 @@ def _wordy_rows(rows: list[list[str]]) -> int:
     """How many leading rows have words, and no numbers, where the rest have numbers: a header, a row of units."""
     columns = _columns(rows)
     flat = pl.Series(list(itertools.chain.from_iterable(columns)), dtype=pl.String)
-    is_number = flat.str.contains(r"^[-+−(]?\p{Sc}?\s?[-−]?[.,]?\d").to_numpy().reshape(len(columns), -1)
-    is_word = ~is_number & ~cells.is_gap(flat, numeric=True).to_numpy().reshape(is_number.shape)
-    skip = min(3, len(rows) - 1)
-    numeric = is_number[:, skip:].sum(axis=1) > 4 * is_word[:, skip:].sum(axis=1)
-    n_words, n_numbers = is_word[numeric].sum(axis=0), is_number[numeric].sum(axis=0)
+    shape = (len(columns), -1)
+    is_number = flat.str.contains(STARTS_LIKE_A_NUMBER).to_numpy().reshape(shape)
+    is_gap = cells.is_gap(flat, numeric=True).to_numpy().reshape(shape)
+    is_word = ~is_number & ~is_gap
+
+    n_leading = min(3, len(rows) - 1)
+    is_numeric = is_number[:, n_leading:].sum(axis=1) > 4 * is_word[:, n_leading:].sum(axis=1)
+    n_words = is_word[is_numeric].sum(axis=0)
+    n_numbers = is_number[is_numeric].sum(axis=0)
     if not n_words[0] or n_words[0] * 2 < n_numbers[0]:  # a data row may have a stray word
         return 0
-    # Below the header, a row with a stray word among gaps is still data, and is known by its categories.
-    repeats = [any(column[i] and column[i] in column[i + 1 :] for column in columns) for i in range(skip)]
-    further = itertools.takewhile(lambda i: n_words[i] and not n_numbers[i] and not repeats[i], range(1, skip))
-    return 1 + len(list(further))
+    for i in range(1, n_leading):
+        # Below the header, a row with a stray word among gaps is still data, and is known by its categories.
+        has_category = any(column[i] and column[i] in column[i + 1 :] for column in columns)
+        if not n_words[i] or n_numbers[i] or has_category:
+            return i
+    return max(n_leading, 1)
 
 
 def _stands_apart(rows: list[list[str]]) -> bool:
     """Whether a first row of numbers, or one above columns of words, is a header all the same."""
-    if [cell for cell in rows[0] if cell] == [str(i) for i in range(sum(map(bool, rows[0])))] and len(rows[0]) > 2:
+    filled = [cell for cell in rows[0] if cell]
+    if len(rows[0]) > 2 and filled == [str(i) for i in range(len(filled))]:
         return True  # pandas numbers its columns
-    words = [
-        column
-        for column in _columns(rows)
-        if any(map(str.isalpha, column[0])) and column[0].lower() not in cells.GAP_WORDS
-    ]
-    repeating = [column for column in words if len(set(column[1:])) * 2 <= len(column)]
-    if not repeating and len(words) < len(_columns(rows)):
+    columns = _columns(rows)
+    under_words = [column for column in columns if _is_word(column[0])]
+    repeating = [column for column in under_words if len(set(column[1:])) * 2 <= len(column)]
+    if not repeating and len(under_words) < len(columns):
         return False
-    return not any(column[0] in column[1:] for column in repeating or words)
+    return not any(column[0] in column[1:] for column in repeating or under_words)
+
+
+def _is_word(cell: str) -> bool:
+    return any(map(str.isalpha, cell)) and cell.lower() not in cells.GAP_WORDS

@@ -33,11 +33,13 @@ def usual_spellings(counts: Mapping[str, int], rule: str, column: str) -> dict[s
     for text, n in counts.items():
         groups[tidied[text].casefold()][tidied[text]] += n
     merges = {key: len(group) == 1 or _is_one_thing(key, groups, rule, column) for key, group in groups.items()}
-    usual: dict[str, str] = {}
-    return {
-        text: usual.setdefault(tidied[text].casefold() if merges[tidied[text].casefold()] else tidied[text], text)
-        for text in sorted(counts, key=lambda text: (-counts[text], text))
-    }
+    most_frequent: dict[str, str] = {}
+    usual = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        folded = tidied[text].casefold()
+        meaning = folded if merges[folded] else tidied[text]
+        usual[text] = most_frequent.setdefault(meaning, text)
+    return usual
 
 
 def _is_one_thing(key: str, groups: Mapping[str, collections.Counter[str]], rule: str, column: str) -> bool:
