@@ -1,13 +1,14 @@
-"""What takes the steps. The Runner hands an engine a Job once, then a Plan for each epoch."""
+"""What takes the steps. The Runner hands an engine a Job once, and then one Epoch after another."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from torch import Tensor
 
 from mlpcls.config.schema import Config
+from mlpcls.errors import TrainingError
 from mlpcls.model.shape import Shape
 
 ADAM_EPSILON = 1e-8
@@ -28,21 +29,47 @@ class Job:
     dev_rows: np.ndarray  # [K, most dev rows], padded
 
 
-@dataclass(frozen=True)
-class Plan:
-    running: np.ndarray  # the members that still train
+class Epoch(NamedTuple):
+    running: np.ndarray  # the members that still train; the others' weights and moments stay as they are
     rows: np.ndarray  # [K, steps × batch_size] in batch order; what follows a member's `n_train` is padding
     rates: np.ndarray  # [K, steps] float32
     first_step: np.ndarray  # [K]: the steps that each member has taken so far
     dropout_keys: np.ndarray  # [K]: with the step's number, these fix the dropout masks
 
 
+Plan = Epoch
+
+
 class Engine(Protocol):
     def running(self) -> AbstractContextManager[object]:
         """Holds the threads and settings that epochs need."""
 
-    def epoch(self, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
-        """Step through the plan. Return each member's summed loss and hits `[K, 2]`, and dev logits `[K, out, n]`.
+    def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
+        """Take the epoch's steps. Return each member's summed loss and hits `[K, 2]`, and dev logits `[K, out, n]`.
 
         That loss is the plain one, without smoothing or class weights, so that train and dev curves compare.
         """
+
+
+class CompilerError(TrainingError):
+    """`backprop` uses parts of Numba that aren't public, and that another version may change."""
+
+    def __init__(self, cause: Exception) -> None:
+        first_line = str(cause).strip().partition("\n")[0]
+        super().__init__(
+            f"The backprop engine doesn't work with the Numba that is installed ({type(cause).__name__}: {first_line})."
+            " Use --set engine=autograd, which trains the same network more slowly."
+        )
+
+
+def make_engine(job: Job) -> Engine:
+    """Each engine is imported only when it is chosen: Numba takes a while to load."""
+    if job.config.engine != "backprop":
+        from mlpcls.training.engines.autograd import Autograd
+
+        return Autograd(job)
+    try:
+        from mlpcls.training.engines.backprop.engine import Backprop
+    except Exception as error:
+        raise CompilerError(error) from error
+    return Backprop(job)

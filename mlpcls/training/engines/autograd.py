@@ -1,6 +1,7 @@
 """The `autograd` engine: the module, PyTorch's losses and PyTorch's optimizer steps, on any device."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from mlpcls.model.network import build, logits_in_chunks, row_losses
-from mlpcls.training.engines import ADAM_EPSILON, Job, Plan
+from mlpcls.training.engines import ADAM_EPSILON, Epoch, Job
 
 SMALL_STEP_FLOPS = 2e7  # below this, waking a second thread costs more than it gives
 
@@ -22,25 +23,31 @@ class Autograd:
     """A step reads all that varies from device tensors and never asks for a value, so CUDA can replay it as a graph."""
 
     def __init__(self, job: Job) -> None:
-        self.job, self.config, self.device = job, job.config, job.weights.device
+        self.job = job
+        self.config = job.config
+        self.device = job.weights.device
         self.module = build(job.shape, job.weights)
         self.parameters = list(self.module.parameters())
         self.inputs = self._tensor(job.inputs)
         self.labels = self._tensor(job.labels).long()
         self.class_weights = self._tensor(job.class_weights)
         self.dev_inputs = self.inputs[self._tensor(job.dev_rows)]
-        self.rate_factor, self.decay = torch.zeros(2, job.shape.n_parameters, device=self.device)
+        self.rate_factor = torch.zeros(job.shape.n_parameters, device=self.device)
+        self.decay = torch.zeros_like(self.rate_factor)
         for name, span in job.shape.spans().items():
-            self.rate_factor[span] = job.factors[name][0]
-            self.decay[span] = job.factors[name][1] * self.config.weight_decay
+            rate_factor, decay_factor = job.factors[name]
+            self.rate_factor[span] = rate_factor
+            self.decay[span] = decay_factor * self.config.weight_decay
 
-        n_members, self.n_steps = len(job.weights), -(-int(job.n_train.max()) // job.batch_size)
+        n_members = len(job.weights)
+        self.n_steps = math.ceil(job.n_train.max() / job.batch_size)
         real = np.arange(self.n_steps * job.batch_size) < job.n_train[:, None]
         self.real = self._tensor(real.reshape(n_members, self.n_steps, -1)).float()  # 0 on padding
-        self.uneven = not real[:, -job.batch_size].all()
+        self.has_empty_batches = not real[:, -job.batch_size].all()
         self.rows = torch.zeros_like(self.real, dtype=torch.int64)
         self.rates = torch.zeros(n_members, self.n_steps, device=self.device)
-        self.steps_taken, self.dropout_keys = torch.zeros(2, n_members, dtype=torch.int64, device=self.device)
+        self.steps_taken = torch.zeros(n_members, dtype=torch.int64, device=self.device)
+        self.dropout_keys = torch.zeros_like(self.steps_taken)
         self.position = torch.zeros(1, dtype=torch.int64, device=self.device)
         self.totals = torch.zeros(n_members, 2, dtype=torch.float64, device=self.device)
         self.graph: torch.cuda.CUDAGraph | None = None
@@ -56,24 +63,35 @@ class Autograd:
         finally:
             torch.set_num_threads(n_threads)
 
-    def epoch(self, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+    def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
         if self.device.type == "cuda" and self.graph is None:
             self.graph = self._capture()
-        self.rows.copy_(torch.from_numpy(plan.rows).view(self.rows.shape))
-        self.rates.copy_(torch.from_numpy(plan.rates))
-        self.steps_taken.copy_(torch.from_numpy(plan.first_step))
-        self.dropout_keys.copy_(torch.from_numpy(plan.dropout_keys))
+        self.rows.copy_(torch.from_numpy(epoch.rows).view(self.rows.shape))
+        self.rates.copy_(torch.from_numpy(epoch.rates))
+        self.steps_taken.copy_(torch.from_numpy(epoch.first_step))
+        self.dropout_keys.copy_(torch.from_numpy(epoch.dropout_keys))
         self.position.zero_()
         self.totals.zero_()
         take_step = self.graph.replay if self.graph else self.step
-        for _ in range(self.n_steps):
-            take_step()
+        with self._holding_still(np.delete(np.arange(len(self.job.weights)), epoch.running).tolist()):
+            for _ in range(self.n_steps):
+                take_step()
         dev_logits = torch.cat(list(logits_in_chunks(self.module, self.dev_inputs)), dim=1)
         return self.totals.cpu().numpy(), dev_logits.transpose(1, 2).contiguous().cpu().numpy()
 
+    @contextlib.contextmanager
+    def _holding_still(self, members: list[int]) -> Iterator[None]:
+        """A step moves all members at once, so those that have stopped are put back afterwards."""
+        before = {k: (self.job.weights[k].clone(), self.job.moments[:, k].clone()) for k in members}
+        yield
+        for k, (weights, moments) in before.items():
+            self.job.weights[k] = weights
+            self.job.moments[:, k] = moments
+
     def step(self) -> None:
-        rows, real, rates = (table.index_select(1, self.position) for table in (self.rows, self.real, self.rates))
-        rows, real = rows[:, 0], real[:, 0]  # [K, batch]
+        rows = self.rows.index_select(1, self.position)[:, 0]  # [K, batch]
+        real = self.real.index_select(1, self.position)[:, 0]  # [K, batch]
+        rates = self.rates.index_select(1, self.position)  # [K, 1]
         labels = self.labels.take(rows)
         logits = self.module(functional.embedding(rows, self.inputs), self._dropout if self.config.dropout else None)
         losses = row_losses(logits, labels, self.config.label_smoothing)
@@ -81,7 +99,7 @@ class Autograd:
         shares = self.class_weights.take(labels) * real / n_real.clamp(min=1)
         gradients = torch.autograd.grad((losses * shares).sum(), self.parameters)
         with torch.no_grad():
-            before = self.job.moments.clone() if self.uneven else None
+            before = self.job.moments.clone() if self.has_empty_batches else None
             self._update(torch.cat([gradient.flatten(1) for gradient in gradients], dim=1), rates * (n_real > 0))
             if before is not None:  # a batch that is all padding takes no step
                 self.job.moments.copy_(torch.where(n_real > 0, self.job.moments, before))
@@ -93,7 +111,9 @@ class Autograd:
 
     def _update(self, gradient: Tensor, rates: Tensor) -> None:
         """PyTorch's steps take one rate, so they step from zero at rate 1, and each member scales that move."""
-        weights, (first, second), config = self.job.weights, self.job.moments, self.config
+        config = self.config
+        weights = self.job.weights
+        first, second = self.job.moments
         move = torch.zeros_like(weights)
         if config.optimizer == "sgd":
             gradient.addcmul_(weights, self.decay)
@@ -121,19 +141,17 @@ class Autograd:
 
     def _capture(self) -> torch.cuda.CUDAGraph:
         """Capture needs warm-up steps on a side stream. They really step, so their work is undone."""
-        weights, moments = self.job.weights.clone(), self.job.moments.clone()
         stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(3):
-                self.position.zero_()
-                self.step()
-        torch.cuda.current_stream().wait_stream(stream)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            self.step()
-        self.job.weights.copy_(weights)
-        self.job.moments.copy_(moments)
+        with self._holding_still(list(range(len(self.job.weights)))):
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                for _ in range(3):
+                    self.position.zero_()
+                    self.step()
+            torch.cuda.current_stream().wait_stream(stream)
+            with torch.cuda.graph(graph):
+                self.step()
         return graph
 
     def _tensor(self, array: np.ndarray) -> Tensor:

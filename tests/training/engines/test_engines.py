@@ -2,18 +2,25 @@
 
 import itertools
 import os
+import sys
 
+import numba
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from networks import rows_for, shapes
 from torch import nn
 
 from mlpcls.config.schema import Config
-from mlpcls.model.network import build, initial_weights, row_losses
+from mlpcls.errors import InputError, TrainingError
+from mlpcls.model import forward, network
+from mlpcls.model.initial import initial_weights
+from mlpcls.model.network import build, row_losses
 from mlpcls.model.shape import Shape
-from mlpcls.training.engines.backprop.derivatives import ACTIVATIONS
+from mlpcls.training.engines import make_engine
+from mlpcls.training.engines.backprop import kernel
 from mlpcls.training.runner import Member, Runner
 
 ENGINES = ["autograd", "backprop"]
@@ -27,24 +34,6 @@ LAYERS = {
     "identity": nn.Identity,
 }
 FULL = Shape(3, (3, 40, 1), (9, 7), 4, "tanh", n_waves=5, input_scale=True)
-
-shapes = st.builds(
-    Shape,
-    n_numbers=st.integers(1, 9),
-    levels=st.lists(st.sampled_from([1, 2, 5, 32, 33, 70]), max_size=3).map(tuple),
-    hidden=st.lists(st.integers(1, 40), max_size=3).map(tuple),
-    n_outputs=st.sampled_from([1, 2, 3, 11]),
-    activation=st.sampled_from(ACTIVATIONS),
-    bias=st.booleans(),
-    n_waves=st.sampled_from([0, 1, 7]),
-    input_scale=st.booleans(),
-)
-
-
-def rows_for(shape, n):
-    rng = np.random.default_rng(0)
-    inputs = np.column_stack([rng.normal(size=(n, shape.n_numbers)), *(rng.integers(-1, k, n) for k in shape.levels)])
-    return inputs.astype(np.float32), rng.integers(max(2, shape.n_outputs), size=n).astype(np.int32)
 
 
 def runner(engine, shape, sizes=(50,), seeds=None, class_weights=None, **settings):
@@ -169,6 +158,38 @@ def test_a_member_does_not_depend_on_the_others(engine):
     together = runner(engine, FULL, (51, 38, 50), **settings).run()
     alone = runner(engine, FULL, (38,), seeds=[1], **settings).run()
     torch.testing.assert_close(together.weights[1], alone.weights[0], atol=1e-5 * (engine == "autograd"), rtol=0)
+
+
+def test_the_engines_agree_on_members_that_stop_early():
+    one, other = (
+        runner(engine, FULL, (51, 50, 38, 45), epochs=40, patience=3, batch_size=25, monitor="loss", lr=0.01).run()
+        for engine in ENGINES
+    )
+    assert len(set(one.best_epochs)) > 1  # so some stopped while others went on
+    assert one.best_epochs.tolist() == other.best_epochs.tolist()
+    torch.testing.assert_close(one.weights, other.weights, atol=1e-4, rtol=0)
+    torch.testing.assert_close(one.moments, other.moments, atol=1e-4, rtol=0)
+
+
+def test_backprop_refuses_an_activation_that_it_has_no_derivative_of(monkeypatch):
+    monkeypatch.setitem(network.ACTIVATIONS, "sine", torch.sin)
+    monkeypatch.setitem(forward.ACTIVATIONS, "sine", np.sin)
+    with pytest.raises(InputError, match="no derivative of sine"):
+        runner("backprop", Shape(2, (), (3,), 1, "sine")).run()
+
+
+def test_a_numba_that_breaks_the_import_names_the_other_engine(monkeypatch):
+    monkeypatch.delitem(sys.modules, "mlpcls.training.engines.backprop.engine", raising=False)
+    monkeypatch.delattr("numba.core.event")
+    monkeypatch.setitem(sys.modules, "numba.core.event", None)
+    with pytest.raises(TrainingError, match="engine=autograd"):
+        make_engine(runner("backprop", FULL).job)
+
+
+def test_a_numba_that_cannot_compile_names_the_other_engine(monkeypatch):
+    monkeypatch.setattr(kernel, "train_epoch", numba.njit(lambda *arguments: object()))
+    with pytest.raises(TrainingError, match=r"TypingError.*engine=autograd"):
+        runner("backprop", FULL).run()
 
 
 def test_the_number_of_cores_changes_no_bit(monkeypatch):

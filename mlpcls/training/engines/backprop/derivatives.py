@@ -1,31 +1,21 @@
 """Each operator's forward pass, with its hand-derived backward pass beside it.
 
 Matrices of activations are `[units, batch]`, so that inner loops run along the batch. `dx` stands for ∂L/∂x.
-Results are written into arrays that the caller owns: a step allocates nothing.
+Results are written into arrays that the caller owns: a step allocates nothing. These are plain Python functions,
+which you can call on float32 arrays. Training runs a compiled copy of them.
 """
 
 import numpy as np
 from numpy import ndarray
 
-from mlpcls.training.engines.backprop.fastmath import (
-    HALF,
-    ONE,
-    TAU,
-    TWO,
-    ZERO,
-    compiled,
-    cos_turns,
-    exp,
-    f32,
-    log,
-    random_bits,
-)
+from mlpcls.model.shape import LEAK, SELU_ALPHA, SELU_SCALE
+from mlpcls.training.engines.backprop.compiling import compiled
+from mlpcls.training.engines.backprop.fastmath import HALF, ONE, TAU, TWO, ZERO, cos_turns, exp, f32, log, random_bits
 from mlpcls.training.engines.backprop.products import product, product_transposed
 
 ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu", "selu")
 IDENTITY, SIGMOID, TANH, RELU, LEAKY_RELU, SELU = range(len(ACTIVATIONS))
-LEAK = f32(0.01)
-SELU_SCALE, SELU_FLOOR = f32(1.0507009873554805), f32(1.0507009873554805 * 1.6732632423543772)  # λ and λα
+SELU_FLOOR = SELU_SCALE * SELU_ALPHA  # λα
 
 
 # ---- Linear layer
@@ -119,15 +109,15 @@ def relu_backward(a: ndarray, da: ndarray, leak: f32) -> None:
 def selu_forward(a: ndarray) -> None:
     # a = λz where z > 0, else λα(eᶻ − 1)
     for i in range(len(a)):
-        below = SELU_FLOOR * (exp(a[i]) - ONE)
-        a[i] = SELU_SCALE * a[i] if a[i] > 0 else below
+        below = f32(SELU_FLOOR) * (exp(a[i]) - ONE)
+        a[i] = f32(SELU_SCALE) * a[i] if a[i] > 0 else below
 
 
 @compiled
 def selu_backward(a: ndarray, da: ndarray) -> None:
     # f′ = λ where z > 0, else λαeᶻ = a + λα
     for i in range(len(a)):
-        da[i] *= SELU_SCALE if a[i] > 0 else a[i] + SELU_FLOOR
+        da[i] *= f32(SELU_SCALE) if a[i] > 0 else a[i] + f32(SELU_FLOOR)
 
 
 @compiled
@@ -136,10 +126,14 @@ def activation_forward(kind: int, a: ndarray) -> None:
         sigmoid_forward(a)
     elif kind == TANH:
         tanh_forward(a)
+    elif kind == RELU:
+        relu_forward(a, ZERO)
+    elif kind == LEAKY_RELU:
+        relu_forward(a, f32(LEAK))
     elif kind == SELU:
         selu_forward(a)
     elif kind != IDENTITY:
-        relu_forward(a, ZERO if kind == RELU else LEAK)
+        raise NotImplementedError("backprop has no forward pass for this activation")
 
 
 @compiled
@@ -148,10 +142,14 @@ def activation_backward(kind: int, a: ndarray, da: ndarray) -> None:
         sigmoid_backward(a, da)
     elif kind == TANH:
         tanh_backward(a, da)
+    elif kind == RELU:
+        relu_backward(a, da, ZERO)
+    elif kind == LEAKY_RELU:
+        relu_backward(a, da, f32(LEAK))
     elif kind == SELU:
         selu_backward(a, da)
     elif kind != IDENTITY:
-        relu_backward(a, da, ZERO if kind == RELU else LEAK)
+        raise NotImplementedError("backprop has no derivative for this activation")
 
 
 # ---- Dropout
@@ -160,7 +158,8 @@ def activation_backward(kind: int, a: ndarray, da: ndarray) -> None:
 @compiled
 def dropout_forward(x: ndarray, y: ndarray, p: float, key: int) -> None:
     # y = x·mask / (1 − p), where the key fixes the mask
-    threshold, gain = np.uint32(p * 2.0**32), f32(1 / (1 - p))
+    threshold = np.uint32(p * 2.0**32)
+    gain = f32(1 / (1 - p))
     for i in range(len(x)):
         y[i] = x[i] * (gain if random_bits(key + i) >= threshold else ZERO)
 
@@ -168,7 +167,8 @@ def dropout_forward(x: ndarray, y: ndarray, p: float, key: int) -> None:
 @compiled
 def dropout_backward(dy: ndarray, p: float, key: int) -> None:
     # dx = dy·mask / (1 − p), in place
-    threshold, gain = np.uint32(p * 2.0**32), f32(1 / (1 - p))
+    threshold = np.uint32(p * 2.0**32)
+    gain = f32(1 / (1 - p))
     for i in range(len(dy)):
         dy[i] *= gain if random_bits(key + i) >= threshold else ZERO
 
@@ -201,7 +201,8 @@ def softmax_cross_entropy_forward(z: ndarray, y: ndarray, p: ndarray, top: ndarr
     # p = eᶻ / Σeᶻ and L = −ln p[y] = ln Σeᶻ − z[y]. Subtracting the top logit changes neither, and avoids overflow.
     n_classes, n = z.shape
     for row in range(n):
-        top[row], total[row] = z[0, row], ZERO
+        top[row] = z[0, row]
+        total[row] = ZERO
     for c in range(1, n_classes):
         for row in range(n):
             top[row] = z[c, row] if z[c, row] > top[row] else top[row]
@@ -240,7 +241,8 @@ def softmax_cross_entropy_backward(p: ndarray, y: ndarray, share: ndarray, smoot
 def waves_forward(frequency: ndarray, phase: ndarray, x: ndarray, waves: ndarray) -> None:
     # wave = cos(2πwx + b)
     for j in range(len(frequency)):
-        w, b = frequency[j], phase[j] / TAU
+        w = frequency[j]
+        b = phase[j] / TAU
         for row in range(len(x)):
             waves[j, row] = cos_turns(w * x[row] + b)
 
@@ -251,13 +253,15 @@ def waves_backward(
 ) -> None:
     # db = Σ −sin(2πwx + b)·dwave, and dw is the same sum with each term times 2πx. −sin is cos a quarter turn on.
     for j in range(len(frequency)):
-        w, b = frequency[j], phase[j] / TAU + f32(0.25)
+        w = frequency[j]
+        b = phase[j] / TAU + f32(0.25)
         db = dw = ZERO
         for row in range(len(x)):
             term = cos_turns(w * x[row] + b) * dwaves[j, row]
             db += term
             dw += term * x[row]
-        dfrequency[j], dphase[j] = TAU * dw, db
+        dfrequency[j] = TAU * dw
+        dphase[j] = db
 
 
 @compiled
@@ -291,31 +295,9 @@ def scale_forward(s: ndarray, x: ndarray, y: ndarray) -> None:
 def scale_backward(s: ndarray, x: ndarray, dy: ndarray, ds: ndarray) -> None:
     # ds = Σ over the batch of dy·x, and dx = s·dy, in place
     for unit in range(len(s)):
-        factor, total = s[unit], ZERO
+        factor = s[unit]
+        total = ZERO
         for row in range(x.shape[1]):
             total += dy[unit, row] * x[unit, row]
             dy[unit, row] *= factor
         ds[unit] = total
-
-
-# ---- Optimizers, as PyTorch defines them
-
-
-@compiled
-def sgd_step(w: ndarray, dw: ndarray, velocity: ndarray, lr: f32, momentum: f32, decay: f32) -> None:
-    # v ← μv + dw + decay·w, then w ← w − lr·v
-    for i in range(len(w)):
-        velocity[i] = momentum * velocity[i] + dw[i] + decay * w[i]
-        w[i] -= lr * velocity[i]
-
-
-@compiled
-def adamw_step(
-    w: ndarray, dw: ndarray, m: ndarray, v: ndarray, lr: f32, beta1: f32, beta2: f32, epsilon: f32, shrink: f32
-) -> None:
-    # m and v are running means of dw and dw², then w ← shrink·w − lr·m / (√v + ε).
-    # The caller folds the bias corrections into lr and ε.
-    for i in range(len(w)):
-        m[i] = beta1 * m[i] + (ONE - beta1) * dw[i]
-        v[i] = beta2 * v[i] + (ONE - beta2) * dw[i] * dw[i]
-        w[i] = shrink * w[i] - lr * m[i] / (np.sqrt(v[i]) + epsilon)

@@ -15,10 +15,13 @@ import torch
 from numba.core import event
 from threadpoolctl import ThreadpoolController
 
+from mlpcls.errors import InputError
 from mlpcls.model.shape import Shape
-from mlpcls.training.engines import ADAM_EPSILON, Job, Plan
+from mlpcls.training.engines import ADAM_EPSILON, CompilerError, Epoch, Job
 from mlpcls.training.engines.backprop import kernel, passes
 from mlpcls.training.engines.backprop.derivatives import ACTIVATIONS
+from mlpcls.training.engines.backprop.optimizers import OPTIMIZERS, Optimizer
+from mlpcls.training.engines.backprop.team import Team
 
 MOST_TILE_ROWS = 256
 MOST_LANES = 8
@@ -30,24 +33,23 @@ log = logging.getLogger(__name__)
 
 class Backprop:
     def __init__(self, job: Job) -> None:
-        self.job = job
-        n_members, (n_lanes, tile) = len(job.weights), _lanes_and_tile(job)
-        self.network, self.recipe = _network(job.shape), _recipe(job, tile)
+        n_members = len(job.weights)
+        n_lanes, tile = _lanes_and_tile(job)
+        self.network = _network(job.shape)
+        self.task = _task(job, tile)
+        self.optimizer = _optimizer(job)
+        self.members = _members(job, n_lanes)
+
         n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.stop = np.zeros(1, np.int64)
         n_teams = min(n_cores, n_members)
-        size = min(n_cores // n_teams, n_lanes)
-        self.teams = [
-            kernel.Team(size, _floats(n_lanes, job.shape.n_parameters), np.zeros(32, np.int64), self.stop)
-            for _ in range(n_teams)
-        ]
-        self.threads = [
-            (team, rank, _scratch(job, self.recipe.tile)) for team in range(n_teams) for rank in range(size)
-        ]
-        self.arrays = (job.weights.numpy(), job.moments.numpy(), job.inputs, job.labels, job.n_train, job.dev_rows)
-        self.totals = np.zeros((n_members, n_lanes, 16))  # two are used; the rest keeps threads off one cache line
-        self.dev_logits = np.zeros((n_members, job.shape.n_outputs, job.dev_rows.shape[1]), np.float32)
-        self.pool = ThreadPoolExecutor(len(self.threads))
+        team_size = min(n_cores // n_teams, n_lanes)
+        self.stop = np.zeros(1, np.int64)
+        self.teams: list[list[kernel.Worker]] = []
+        for _ in range(n_teams):
+            arrivals = np.zeros(32, np.int64)  # one is used; the rest keeps teams off one cache line
+            team = Team(team_size, _floats(n_lanes, job.shape.n_parameters), arrivals, self.stop)
+            self.teams.append([kernel.Worker(team, rank, _scratch(job.shape, tile)) for rank in range(team_size)])
+        self.pool = ThreadPoolExecutor(n_teams * team_size)
         self.epochs_are_short = False
 
     @contextlib.contextmanager
@@ -65,37 +67,41 @@ class Backprop:
             self.pool.shutdown(wait=False)
             torch.set_num_threads(n_torch_threads)
 
-    def epoch(self, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+    def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
         started = time.perf_counter()
-        self.totals.fill(0)
-        threads = [thread for thread in self.threads if thread[0] < len(plan.running)]
+        self.members.totals.fill(0)
+        shares = [
+            (epoch._replace(running=epoch.running[i :: len(self.teams)].copy()), worker)
+            for i, workers in enumerate(self.teams[: len(epoch.running)])
+            for worker in workers
+        ]
         # Compiled code can't hear Ctrl-C, so this thread joins in only when it will soon be back.
-        own = threads.pop() if self.epochs_are_short else None
-        futures = [self.pool.submit(self._work, plan, *thread) for thread in threads]
+        own = shares.pop() if self.epochs_are_short else None
+        futures = [self.pool.submit(self._work, *share) for share in shares]
         if own is not None:
-            self._work(plan, *own)
+            self._work(*own)
         for future in futures:
             while wait([future], timeout=0.2).not_done:  # on Windows a wait without a timeout can't hear it either
                 pass
             future.result()
         self.epochs_are_short = time.perf_counter() - started < SHORT_EPOCH_SECONDS
-        return self.totals[..., :2].sum(axis=1), self.dev_logits
+        return self.members.totals[..., :2].sum(axis=1), self.members.dev_logits
 
-    def _work(self, plan: Plan, team: int, rank: int, scratch: passes.Scratch) -> None:
-        members = plan.running[team :: len(self.teams)].copy()
+    def _work(self, epoch: Epoch, worker: kernel.Worker) -> None:
         torch.set_flush_denormal(True)  # per thread; moments that decay towards 0 would slow every step
         try:
-            kernel.epoch(
-                self.network, self.recipe, scratch, self.teams[team], rank, members, *self.arrays,
-                plan.rows, plan.rates, plan.first_step, plan.dropout_keys, self.totals, self.dev_logits,
-            )  # fmt: skip
+            kernel.train_epoch(self.network, self.task, self.optimizer, self.members, epoch, worker)
+        except (NotImplementedError, MemoryError):
+            raise
+        except Exception as error:  # the first call compiles the kernel
+            raise CompilerError(error) from error
         finally:
             torch.set_flush_denormal(False)
 
 
 class _CompileNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
-        if started.data["dispatcher"] is kernel.epoch:
+        if started.data["dispatcher"] is kernel.train_epoch:
             log.info("Compiling the backprop engine. This happens once, and takes about 20 seconds.")
 
     def on_end(self, ended: event.Event) -> None:
@@ -106,6 +112,8 @@ _thread_pools = functools.cache(ThreadpoolController)  # finding the loaded libr
 
 
 def _network(shape: Shape) -> passes.Network:
+    if shape.activation not in ACTIVATIONS:
+        raise InputError(f"engine: backprop has no derivative of {shape.activation}. Use --set engine=autograd.")
     starts = {name: span.start for name, span in shape.spans().items()}
     layers = range(len(shape.hidden) + 1)
     return passes.Network(
@@ -124,35 +132,56 @@ def _network(shape: Shape) -> passes.Network:
 def _lanes_and_tile(job: Job) -> tuple[int, int]:
     batch = job.batch_size
     # Each lane costs a pass over the parameters, so it needs enough rows to be worth that.
-    most_lanes = min(
-        MOST_LANES, max(2 * (batch >= 64), batch // 128), int(batch * job.shape.flops_per_row / LANE_FLOPS)
-    )
+    by_rows = max(2, batch // 128) if batch >= 64 else 1
+    by_work = int(batch * job.shape.flops_per_row / LANE_FLOPS)
+    most_lanes = min(MOST_LANES, by_rows, by_work)
     n_lanes = 2 ** int(math.log2(max(most_lanes, 1)))
     n_tiles = n_lanes * math.ceil(batch / n_lanes / MOST_TILE_ROWS)
     return n_lanes, 16 * math.ceil(batch / n_tiles / 16)
 
 
-def _recipe(job: Job, tile: int) -> kernel.Recipe:
-    config = job.config
-    rate_factors, decay_factors = np.array(list(job.factors.values()), float).T.copy()
-    return kernel.Recipe(
+def _task(job: Job, tile: int) -> kernel.Task:
+    return kernel.Task(
+        inputs=job.inputs,
+        labels=job.labels,
+        class_weights=job.class_weights,
         batch_size=job.batch_size,
         tile=tile,
-        dropout=float(config.dropout),
-        smoothing=float(config.label_smoothing),
-        is_adamw=config.optimizer == "adamw",
-        beta1=float(config.momentum),
-        beta2=float(config.beta2),
-        epsilon=ADAM_EPSILON,
-        edges=np.array([0, *(span.stop for span in job.shape.spans().values())]),
-        rate_factors=rate_factors,
-        decays=decay_factors * config.weight_decay,
-        class_weights=job.class_weights,
+        dropout=float(job.config.dropout),
+        smoothing=float(job.config.label_smoothing),
     )
 
 
-def _scratch(job: Job, tile: int) -> passes.Scratch:
-    shape, n_units, tile = job.shape, sum(job.shape.widths), max(tile, kernel.DEV_TILE)
+def _optimizer(job: Job) -> Optimizer:
+    config = job.config
+    spans = job.shape.spans()
+    rate_factors, decay_factors = np.array([job.factors[name] for name in spans], float).T.copy()
+    return Optimizer(
+        kind=OPTIMIZERS.index(config.optimizer),
+        beta1=float(config.momentum),
+        beta2=float(config.beta2),
+        epsilon=ADAM_EPSILON,
+        spans=np.array([(span.start, span.stop) for span in spans.values()]),
+        rate_factors=rate_factors,
+        decays=decay_factors * config.weight_decay,
+    )
+
+
+def _members(job: Job, n_lanes: int) -> kernel.Members:
+    n_members, n_dev_rows = job.dev_rows.shape
+    return kernel.Members(
+        weights=job.weights.numpy(),
+        moments=job.moments.numpy(),
+        n_train=job.n_train,
+        dev_rows=job.dev_rows,
+        totals=np.zeros((n_members, n_lanes, 16)),  # two are used; the rest keeps threads off one cache line
+        dev_logits=np.zeros((n_members, job.shape.n_outputs, n_dev_rows), np.float32),
+    )
+
+
+def _scratch(shape: Shape, tile: int) -> passes.Scratch:
+    n_units = sum(shape.widths)
+    tile = max(tile, kernel.DEV_TILE)
     return passes.Scratch(
         columns=_floats(len(shape.levels) * tile),
         a=_floats(n_units * tile),

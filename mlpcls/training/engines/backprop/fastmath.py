@@ -1,27 +1,14 @@
-"""How the `backprop` engine is compiled, and polynomials for exp, log and cos: calls to libm would not vectorise."""
+"""Polynomials for exp, log and cos, which a loop can apply to several values at once. Calls to libm can't be."""
 
-import functools
 import math
-from typing import Any, cast
 
-import numba
 import numpy as np
+
+from mlpcls.training.engines.backprop.compiling import inlined
 
 f32 = np.float32  # a bare 1.0 is a double, and would halve the width of every vector it touches
 ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
 TAU = f32(math.tau)
-
-jit: Any = functools.partial(
-    cast(Any, numba.njit),
-    nogil=True,
-    error_model="numpy",
-    fastmath={"contract", "reassoc", "arcp", "nsz"},  # not "no NaN" or "no infinity": a diverging run must show
-    _nrt=False,  # nothing is allocated, so no array's references need counting
-)
-# Only the entry point is called from Python, and the wrappers are a good part of the compile time.
-inner_jit = functools.partial(jit, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-compiled, inlined = inner_jit(), inner_jit(forceinline=True)
-view: Any = numba.njit(inline="always")  # without reference counts a function can't return a view, so it is pasted in
 
 
 @inlined

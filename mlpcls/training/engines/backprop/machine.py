@@ -18,16 +18,12 @@ def product_block(width: int) -> Any:
     first_lane = ir.Constant(ir.VectorType(ir.IntType(32), width), None)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        a, b, out = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, args[:3], strict=False)
-        )
+        a, b, out = (context.make_array(signature.args[n])(context, builder, args[n]) for n in range(3))
         i, j = args[3:]
 
         def address(which: int, row: Any, column: Any, kind: Any) -> Any:
-            pointer = cgutils.get_item_pointer(
-                context, builder, signature.args[which], (a, b, out)[which], [row, column]
-            )
+            array = (a, b, out)[which]
+            pointer = cgutils.get_item_pointer(context, builder, signature.args[which], array, [row, column])
             return builder.bitcast(pointer, kind.as_pointer())
 
         rows = [builder.add(i, i.type(offset)) for offset in range(BLOCK_HEIGHT)]
@@ -50,9 +46,8 @@ def atomic_add(_: Any, counter: Any, amount: Any) -> Any:
     """Adds to `counter[0]` and returns what it held. All that a thread wrote before is then visible to the others."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw(
-            "add", context.make_array(counter)(context, builder, args[0]).data, args[1], "seq_cst"
-        )
+        address = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", address, args[1], "seq_cst")
 
     return types.int64(counter, types.int64), generate
 

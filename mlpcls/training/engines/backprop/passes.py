@@ -10,7 +10,8 @@ from numpy import ndarray
 
 from mlpcls.model.shape import D_EMBEDDING, D_LOOKUP, MOST_ONE_HOT
 from mlpcls.training.engines.backprop import derivatives as op
-from mlpcls.training.engines.backprop.fastmath import compiled, f32, inlined, random_bits, view
+from mlpcls.training.engines.backprop.compiling import compiled, inlined, view
+from mlpcls.training.engines.backprop.fastmath import f32, random_bits
 
 ABSENT = -1
 
@@ -138,10 +139,12 @@ def logits(net: Network, s: Scratch, n: int) -> ndarray:
 @compiled
 def forward(net: Network, w: ndarray, s: Scratch, inputs: ndarray, rows: ndarray, dropout: float, key: int) -> None:
     """Every layer's activations stay in the scratch for the backward pass, and the logits last."""
-    n, n_layers = len(rows), len(net.weight_at)
+    n = len(rows)
+    n_layers = len(net.weight_at)
     embed_forward(net, w, s, inputs, rows)
     for layer in range(n_layers):
-        d_in, d_out, at = net.widths[layer], net.widths[layer + 1], net.unit_at[layer + 1] * n
+        d_in, d_out = net.widths[layer], net.widths[layer + 1]
+        at = net.unit_at[layer + 1] * n
         z = matrix(s.a, at, d_out, n)
         op.linear_forward(matrix(w, net.weight_at[layer], d_in, d_out), layer_input(net, s, layer, n, dropout), z)
         if net.bias_at[layer] != ABSENT:
@@ -159,7 +162,8 @@ def backward(net: Network, w: ndarray, s: Scratch, n: int, dropout: float, key: 
     n_layers = len(net.weight_at)
     has_embedding = net.weight_at[0] > 0
     for layer in range(n_layers - 1, -1, -1):
-        d_in, d_out, at = net.widths[layer], net.widths[layer + 1], net.unit_at[layer + 1] * n
+        d_in, d_out = net.widths[layer], net.widths[layer + 1]
+        at = net.unit_at[layer + 1] * n
         dz = matrix(s.d, at, d_out, n)
         if layer < n_layers - 1:
             da = vector(s.d, at, dz.size)

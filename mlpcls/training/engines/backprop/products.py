@@ -7,7 +7,8 @@ multiplying them where they lie is faster.
 import numpy as np
 from numpy import ndarray
 
-from mlpcls.training.engines.backprop.fastmath import ZERO, compiled, inner_jit
+from mlpcls.training.engines.backprop.compiling import compiled, compiled_as
+from mlpcls.training.engines.backprop.fastmath import ZERO
 from mlpcls.training.engines.backprop.machine import BLOCK_HEIGHT, LANES, product_block
 
 LARGE = 2**17  # values in the left operand, which then no longer stays in the cache
@@ -15,14 +16,28 @@ NARROWEST = 8
 _wide_block, _middle_block, _narrow_block = map(product_block, (2 * LANES, LANES, NARROWEST))
 
 
-@inner_jit(_nrt=True)
+def product(a: ndarray, b: ndarray, out: ndarray) -> None:
+    """out = a·b"""
+    np.dot(a, b, out)
+
+
+def product_transposed(a: ndarray, b: ndarray, out: ndarray, spare: ndarray) -> None:
+    """out = a·bᵀ, where `spare` has room for a copy of b."""
+    np.dot(a, b.T, out)
+
+
+# ---- What compiled code runs in their place
+
+
 def _blas(a: ndarray, b: ndarray, out: ndarray) -> None:
     np.dot(a, b, out)
 
 
-@compiled
-def product(a: ndarray, b: ndarray, out: ndarray) -> None:
-    """out = a·b"""
+compiled_as(_blas, _nrt=True)(_blas)  # Numba's np.dot wants reference counts
+
+
+@compiled_as(product)
+def _product_in_blocks(a: ndarray, b: ndarray, out: ndarray) -> None:
     height, width = out.shape
     if height < BLOCK_HEIGHT or width < NARROWEST:
         _thin_product(a, b, out)
@@ -31,7 +46,12 @@ def product(a: ndarray, b: ndarray, out: ndarray) -> None:
     else:
         j = 0
         while j < width:  # a block that would stick out is moved back, and computes some values again
-            step = 2 * LANES if width - j > LANES and width >= 2 * LANES else LANES if width >= LANES else NARROWEST
+            if width >= 2 * LANES and width - j > LANES:
+                step = 2 * LANES
+            elif width >= LANES:
+                step = LANES
+            else:
+                step = NARROWEST
             j = min(j, width - step)
             for top in range(0, height, BLOCK_HEIGHT):
                 i = min(top, height - BLOCK_HEIGHT)
@@ -46,7 +66,8 @@ def product(a: ndarray, b: ndarray, out: ndarray) -> None:
 
 @compiled
 def _thin_product(a: ndarray, b: ndarray, out: ndarray) -> None:
-    depth, last = len(b), len(b) - 1
+    depth = len(b)
+    last = depth - 1
     for i in range(len(out)):
         target = out[i]
         for j in range(0, depth, 4):  # four rows of b in each pass; past the last, a zero multiple of it
@@ -63,10 +84,10 @@ def _thin_product(a: ndarray, b: ndarray, out: ndarray) -> None:
                     target[n] += a0 * b0[n] + a1 * b1[n] + a2 * b2[n] + a3 * b3[n]
 
 
-@compiled
-def product_transposed(a: ndarray, b: ndarray, out: ndarray, spare: ndarray) -> None:
-    """out = a·bᵀ, where `spare` has room for a copy of b."""
-    (height, width), depth = out.shape, a.shape[1]
+@compiled_as(product_transposed)
+def _product_transposed_in_blocks(a: ndarray, b: ndarray, out: ndarray, spare: ndarray) -> None:
+    height, width = out.shape
+    depth = a.shape[1]
     if height < BLOCK_HEIGHT or width < NARROWEST:
         for i in range(height):
             for j in range(width):

@@ -1,0 +1,67 @@
+"""The optimizers' steps, as PyTorch defines them. `w` is a run of weights, and `dw` its gradient."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from mlpcls.training.engines.backprop.compiling import compiled
+from mlpcls.training.engines.backprop.fastmath import ONE, f32
+
+OPTIMIZERS = ("sgd", "adamw")
+SGD, ADAMW = range(len(OPTIMIZERS))
+
+
+class Optimizer(NamedTuple):
+    kind: int
+    beta1: float  # the momentum
+    beta2: float
+    epsilon: float
+    # For each parameter that is trained:
+    spans: ndarray  # where it starts and ends in a member's vector
+    rate_factors: ndarray
+    decays: ndarray
+
+
+class Piece(NamedTuple):
+    """Some weights of one parameter, with all that a step needs for them."""
+
+    w: ndarray
+    dw: ndarray
+    first_moment: ndarray
+    second_moment: ndarray
+
+
+@compiled
+def sgd_step(piece: Piece, lr: f32, momentum: f32, decay: f32) -> None:
+    # v ← μv + dw + decay·w, then w ← w − lr·v
+    w, dw, velocity, _ = piece
+    for i in range(len(w)):
+        velocity[i] = momentum * velocity[i] + dw[i] + decay * w[i]
+        w[i] -= lr * velocity[i]
+
+
+@compiled
+def adamw_step(piece: Piece, lr: f32, beta1: f32, beta2: f32, epsilon: f32, shrink: f32) -> None:
+    # m and v are running means of dw and dw², then w ← shrink·w − lr·m / (√v + ε)
+    w, dw, m, v = piece
+    for i in range(len(w)):
+        m[i] = beta1 * m[i] + (ONE - beta1) * dw[i]
+        v[i] = beta2 * v[i] + (ONE - beta2) * dw[i] * dw[i]
+        w[i] = shrink * w[i] - lr * m[i] / (np.sqrt(v[i]) + epsilon)
+
+
+@compiled
+def update(optimizer: Optimizer, piece: Piece, parameter: int, rate: float, step: int) -> None:
+    lr = rate * optimizer.rate_factors[parameter]
+    decay = optimizer.decays[parameter]
+    beta1 = f32(optimizer.beta1)
+    beta2 = f32(optimizer.beta2)
+    if optimizer.kind == SGD:
+        sgd_step(piece, f32(lr), beta1, f32(decay))
+    else:
+        # Adam's means start at 0, and so are too small at first. The corrections are folded into lr and ε.
+        correction1 = 1 - optimizer.beta1 ** (step + 1)
+        correction2 = np.sqrt(1 - optimizer.beta2 ** (step + 1))
+        lr = lr * correction2 / correction1
+        adamw_step(piece, f32(lr), beta1, beta2, f32(optimizer.epsilon * correction2), f32(1 - rate * decay))

@@ -1,0 +1,41 @@
+"""The hand-written operators as a student meets them: called from Python."""
+
+import numpy as np
+import pytest
+import torch
+
+from mlpcls.model import network
+from mlpcls.training.engines.backprop import derivatives
+
+
+@pytest.mark.parametrize("name", network.ACTIVATIONS)
+def test_each_activation_and_its_derivative_match_pytorch(name):
+    z = torch.linspace(-12, 12, 200, requires_grad=True)
+    wanted = network.ACTIVATIONS[name](z)
+    wanted.sum().backward()
+    kind = derivatives.ACTIVATIONS.index(name)
+    a = z.detach().numpy().copy()
+    da = np.ones_like(a)
+    derivatives.activation_forward(kind, a)
+    derivatives.activation_backward(kind, a, da)
+    np.testing.assert_allclose(a, wanted.detach(), atol=2e-6)
+    np.testing.assert_allclose(da, z.grad, atol=2e-6)
+
+
+def test_an_activation_without_a_branch_fails():
+    a = np.ones(3, np.float32)
+    with pytest.raises(NotImplementedError):
+        derivatives.activation_forward(len(derivatives.ACTIVATIONS), a)
+    with pytest.raises(NotImplementedError):
+        derivatives.activation_backward(len(derivatives.ACTIVATIONS), a, a)
+
+
+def test_a_linear_layer_can_be_worked_by_hand():
+    w = np.float32([[1], [2]])
+    x = np.float32([[1, 2], [3, 4]])  # [units, batch]
+    z = np.empty((1, 2), np.float32)
+    dw = np.empty_like(w)
+    derivatives.linear_forward(w, x, z)
+    derivatives.linear_backward_weights(x, np.float32([[1, -2]]), dw, spare=np.empty(2, np.float32))
+    assert z.tolist() == [[7, 10]]
+    assert dw.tolist() == [[-3], [-5]]
