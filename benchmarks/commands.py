@@ -23,13 +23,16 @@ GridSearchCV(model, grid, cv=PredefinedSplit([-1] * 640 + [0] * 160), n_jobs=-1)
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("script", type=Path, help="the plain script, which takes a folder to write to")
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     varied = [f"--vary={key}={','.join(map(str, values))}" for key, values in (("hidden_size", WIDTHS), ("lr", RATES))]
     # name: command, yardstick, rounds
     jobs = {
-        "plain script": ([sys.executable, args.script.resolve(), "."], None, args.rounds),
+        "plain script": (
+            [sys.executable, Path(__file__).with_name("plain_moons.py").resolve(), "."],
+            None,
+            args.rounds,
+        ),
         "import torch": ([sys.executable, "-c", "import torch"], None, args.rounds),
         "GridSearchCV": ([sys.executable, "-c", GRID_SEARCH], None, 1),
         "train moons": ([*common.MLPCLS, "train", "moons"], "plain script", args.rounds),

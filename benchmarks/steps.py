@@ -19,7 +19,8 @@ from sklearn.neural_network import MLPClassifier
 
 from mlpcls.config.schema import Config
 from mlpcls.data.dataset import from_arrays
-from mlpcls.training import experiment, presets
+from mlpcls.training import experiment
+from mlpcls.training.fit import make_runner
 from mlpcls.training.problem import prepare
 
 # inputs, hidden layers, classes, batch
@@ -48,12 +49,12 @@ def ours(n_members, device):
         settings = {"hidden_size": widths[1:-1], "activation": "relu", "optimizer": "adamw", "lr": LR, "epochs": epochs}
         dataset = {"name": "blobs", "split": [len(x), N_DEV, 0]}
         engine = "backprop" if device == "cpu" else "autograd"
-        config = presets.complete(Config(dataset=dataset, batch_size=batch, device=device, engine=engine, **settings))
+        config = Config(dataset=dataset, batch_size=batch, device=device, engine=engine, **settings)
         names, classes = [f"x{j}" for j in range(widths[0])], [str(c) for c in range(widths[-1])]
         data = from_arrays(config.dataset, np.r_[x, x[:N_DEV]], np.r_[y, y[:N_DEV]], names, classes)
         problem = prepare(config, data)
         members = [experiment.design(config.model_copy(update={"seed": seed}), problem) for seed in range(n_members)]
-        runner = experiment.make_runner(members, problem)
+        runner = make_runner(members, problem)
         started = time.perf_counter()
         state = runner.run()
         return (time.perf_counter() - started) / n_members, state.history[-1][:, 0].mean()

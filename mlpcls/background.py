@@ -1,72 +1,60 @@
 """A second process for scikit-learn and matplotlib, whose imports then overlap with PyTorch's and with training."""
 
+import contextlib
 import importlib
 import multiprocessing
 import os
-import pkgutil
 import signal
-from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from multiprocessing.connection import Connection
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from typing import Any
 
 
-class Helper(Executor):
-    """One worker, started on first use. Unlike a ProcessPoolExecutor's, it ends with its parent even after kill -9."""
+@contextlib.contextmanager
+def second_process() -> Iterator[Executor]:
+    """Work that is left when the block ends is dropped."""
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_start_worker)
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker inherits this: Ctrl-C is the parent's to answer
+    try:
+        pool.submit(os.getpid)  # any task starts the worker
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    workers = set(multiprocessing.active_children()) - others
+    try:
+        yield pool
+    finally:
+        for worker in workers:
+            worker.kill()
+        pool.shutdown(cancel_futures=True)
 
-    def __init__(self) -> None:
-        self._courier = ThreadPoolExecutor(1)
-        self._process: multiprocessing.process.BaseProcess | None = None
+
+class SameProcess(Executor):
+    """Does each task at once. It serves Python callers, whose script a second process would run again."""
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        if self._process is None:
-            context = multiprocessing.get_context("spawn")
-            self._pipe, theirs = context.Pipe()
-            self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
-            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited: Ctrl-C is for the parent to answer
-            try:
-                self._process.start()
-            finally:
-                signal.signal(signal.SIGINT, handler)
-            theirs.close()
-        return self._courier.submit(self._call, (function, args, kwargs))
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._courier.shutdown(wait=False, cancel_futures=True)
-        if self._process is not None:
-            self._process.kill()
-
-    def _call(self, request: object) -> Any:
+        future: Future[Any] = Future()
         try:
-            self._pipe.send(request)
-            result, error = self._pipe.recv()
-        except (EOFError, ConnectionError):
-            raise MemoryError("the helper process was killed") from None
-        if error is not None:
-            raise error
-        return result
+            future.set_result(function(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
 
 
-def preload(module: str) -> None:
-    importlib.import_module(module)
+def preload(library: str) -> None:
+    importlib.import_module(library)
 
 
-def call_by_name(name: str, *args: Any) -> Any:
-    """Lets the parent ask for `module:function` without importing that module itself."""
-    return pkgutil.resolve_name(name)(*args)
-
-
-def _serve(pipe: Connection) -> None:
+def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")  # the cores belong to training
-    try:
-        while True:
-            function, args, kwargs = pipe.recv()
-            try:
-                result = function(*args, **kwargs)
-            except Exception as error:
-                pipe.send((None, error))
-            else:
-                pipe.send((result, None))
-    except (EOFError, ConnectionError):
-        os._exit(0)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """After `kill -9` of its parent, a pool's worker would otherwise wait for tasks for ever."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(0)

@@ -1,24 +1,18 @@
-"""The command line: parse, call, print. Heavy imports stay inside the commands, so help and errors come at once."""
+"""The command line's arguments. Each command's module is imported only when it runs, so help comes at once."""
 
 import contextlib
-import json
-import logging
 import os
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from mlpcls import __version__
 from mlpcls.commands.failures import reported
-from mlpcls.errors import InputError, printable, suggest
+from mlpcls.errors import InputError
 
-if TYPE_CHECKING:
-    from mlpcls.config.schema import Reading
-
-log = logging.getLogger("mlpcls")
 app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -33,7 +27,7 @@ class Split(StrEnum):
     test = "test"
 
 
-class Format(StrEnum):
+class FileFormat(StrEnum):
     png = "png"
     svg = "svg"
     pdf = "pdf"
@@ -95,43 +89,19 @@ def train(
       mlpcls train --resume outputs/customers
     """
     with reported(quiet, source):
-        from mlpcls.config import loading
-        from mlpcls.runs import folder as run
+        from mlpcls.commands import train as command
+        from mlpcls.config.loading import Request
 
+        if resume is not None and (source or target or sets or out):
+            raise InputError("--resume goes on with the run's own settings, so it takes no config, --set or --out.")
         if resume is not None:
-            if source or target or sets or out:
-                raise InputError("--resume goes on with the run's own settings, so it takes no config, --set or --out.")
-            folder = run.find(resume)
-            config = run.read_config(folder)
-            config = loading.make_config(config.to_dict() | {"device": device or config.device}, "--device")
-        elif source is None:
+            command.resume(resume, device, plots=not no_plots)
+        elif source is not None:
+            command.train(Request(source, target, sets or [], device), out, plots=not no_plots)
+        else:
             raise InputError(
                 "Name a config or a table, as in `mlpcls train moons` or `mlpcls train data.csv --target label`."
             )
-        else:
-            config = loading.make_config(_settings(source, target, sets, device), source)
-            run.require_unused(out)
-
-        from mlpcls.background import Helper, preload
-        from mlpcls.training import presets
-
-        with Helper() as helper:
-            helper.submit(preload, "sklearn.datasets" if config.dataset.path is None else "sklearn.linear_model")
-            from mlpcls.data.source import start_loading
-
-            config = presets.complete(config)
-            get_data = start_loading(config.dataset, helper)
-            from mlpcls.commands import terminal
-            from mlpcls.report import draw_run
-            from mlpcls.runs import producing
-
-            if resume is None:
-                folder = producing.train(config, get_data(), out, helper, not no_plots)
-            else:
-                producing.resume(folder, config, get_data(), helper, not no_plots)
-            terminal.show_run(folder, run.read_metrics(folder))
-            if not no_plots:
-                draw_run(folder, "png", helper)
 
 
 @app.command()
@@ -150,30 +120,15 @@ def evaluate(
       mlpcls evaluate --data next_month.csv --json
     """
     with reported():
-        from mlpcls.runs import folder as runs
+        from mlpcls.commands import evaluate as command
 
-        found = runs.find(run)
-        model = runs.model_path(found)
-        if data is not None and split is not None:
-            raise InputError("--data scores a whole table, so it takes no --split.")
-        if data is None:
-            from mlpcls.commands.evaluate import score_split
-
-            score, what = score_split(found, split or "test"), f"{split or 'test'} rows"
-        else:
-            from mlpcls.model import classifier, predicting
-
-            reading = _reading(found, data, sets)
-            score, what = predicting.score_table(classifier.Classifier.load(model), data, reading), f"rows of {data}"
-        from mlpcls.commands import terminal
-
-        print(json.dumps(score, ensure_ascii=False)) if as_json else terminal.show_score(score, what)
+        command.evaluate(run, split, data, sets or [], as_json)
 
 
 @app.command()
 def plot(
     run: Run = None,
-    file_format: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.png,
+    file_format: Annotated[FileFormat, typer.Option("--format", case_sensitive=False)] = FileFormat.png,
     animate: Annotated[bool, typer.Option("--animate", help="Also make a GIF of the boundary as it trains.")] = False,
 ) -> None:
     """Draw a run's figures and report again, without training.
@@ -184,17 +139,9 @@ def plot(
       mlpcls plot outputs/moons --animate
     """
     with reported():
-        from mlpcls.background import Helper, preload
-        from mlpcls.runs import folder as runs
+        from mlpcls.commands import plot as command
 
-        folder = runs.find(run)
-        runs.read_metrics(folder)
-        with Helper() as helper:
-            helper.submit(preload, "mlpcls.report.page")
-            from mlpcls.report import draw_run
-
-            for path in draw_run(folder, file_format.value, helper, animate):
-                print(printable(str(path)))
+        command.plot(run, file_format.value, animate)
 
 
 @app.command()
@@ -215,25 +162,9 @@ def predict(
       mlpcls predict outputs/customers --data new.xlsx --keep email --out predictions.csv
     """
     with reported():
-        from mlpcls import files
-        from mlpcls.runs import folder as runs
+        from mlpcls.commands import predict as command
 
-        found = runs.find(run)
-        model, reading = runs.model_path(found), _reading(found, data, sets)
-        if out is not None:
-            files.require_new_file(out)
-            if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz"):
-                raise InputError(
-                    f"--out {out}: predictions are written as CSV, which Excel opens. Name it {out.stem}.csv."
-                )
-        from mlpcls.model import classifier, predicting
-
-        lines = predicting.predict_lines(classifier.Classifier.load(model), data, reading, keep or [])
-        if out is None:
-            sys.stdout.writelines(map(printable, lines) if sys.stdout.isatty() else lines)
-        else:
-            files.write_csv(out, lines)
-            log.info(f"Wrote {out}")
+        command.predict(run, data, out, keep or [], sets or [])
 
 
 @app.command()
@@ -259,17 +190,11 @@ def sweep(
       mlpcls sweep data.csv --target y --vary hidden_size=[64],[64,64]
     """
     with reported(quiet, source):
-        from mlpcls.background import Helper, preload
-        from mlpcls.runs import folder as run
-        from mlpcls.training.sweep.grid import make_grid
+        from mlpcls.commands import sweep as command
+        from mlpcls.config.loading import Request
 
-        grid = make_grid(_settings(source, target, sets, device), vary or [], seeds, source)
-        run.require_unused(out)
-        with Helper() as helper:
-            helper.submit(preload, "sklearn.datasets")
-            from mlpcls.commands.sweep import run_sweep
-
-            run_sweep(grid, out, scheduler, helper, not no_plots)
+        request = Request(source, target, sets or [], device)
+        command.sweep(request, vary or [], n_seeds=seeds, scheduler=scheduler, out=out, plots=not no_plots)
 
 
 @app.command()
@@ -284,18 +209,9 @@ def compare(
       mlpcls compare outputs/moons outputs/moons-lab
     """
     with reported():
-        from mlpcls.background import Helper, preload
-        from mlpcls.runs import folder as run
+        from mlpcls.commands import compare as command
 
-        folders = [run.find(each) for each in runs] if runs else run.finished_runs()[3::-1]
-        if len(folders) < 2:
-            raise InputError(f"compare needs two runs or more, and {'got' if runs else 'found'} {len(folders)}.")
-        run.require_unused(out)
-        with Helper() as helper:
-            helper.submit(preload, "mlpcls.report.comparison")
-            from mlpcls.commands.compare import compare_runs
-
-            compare_runs(folders, out, helper)
+        command.compare(runs or [], out)
 
 
 @app.command()
@@ -307,16 +223,9 @@ def export(out: Annotated[Path, typer.Option(metavar="FILE", help="A new .onnx f
       mlpcls export outputs/customers --out model.onnx
     """
     with reported():
-        from mlpcls import files
-        from mlpcls.runs import folder as runs
+        from mlpcls.commands import export as command
 
-        model = runs.model_path(runs.find(run))
-        files.require_new_file(out)
-        from mlpcls.model.classifier import Classifier
-        from mlpcls.model.onnx_graph import to_onnx
-
-        files.write_bytes(out, to_onnx(Classifier.load(model)))
-        print(printable(str(out)))
+        command.export(run, out)
 
 
 @app.command()
@@ -328,19 +237,9 @@ def init(name: Annotated[str | None, typer.Argument(help="Leave it out to list t
       mlpcls init moons
     """
     with reported():
-        from mlpcls import files
-        from mlpcls.config.loading import shipped_configs
+        from mlpcls.commands import init as command
 
-        shipped = shipped_configs()
-        if name is None:
-            for each, path in shipped.items():
-                print(f"{each:15}{path.read_text(encoding='utf-8').splitlines()[0].removeprefix('# ')}")
-            return
-        if (chosen := shipped.get(name.lower().removesuffix(".yaml"))) is None:
-            raise InputError(f"No shipped config {name!r}.{suggest(name, shipped)} They are {', '.join(shipped)}.")
-        files.require_new_file(Path(chosen.name))
-        files.write_bytes(Path(chosen.name), chosen.read_bytes())
-        print(f"Wrote {chosen.name}. Train it with: mlpcls train {chosen.name}")
+        command.init(name)
 
 
 @app.command()
@@ -351,31 +250,10 @@ def schema() -> None:
     Example:
       mlpcls schema > mlpcls.schema.json
     """
-    from mlpcls.config.schema import json_schema
+    with reported():
+        from mlpcls.commands import schema as command
 
-    print(json.dumps(json_schema(), indent=1))
-
-
-def _settings(source: str, target: str | None, sets: list[str] | None, device: str | None) -> dict[str, Any]:
-    from mlpcls.config import loading
-
-    changes = loading.parse_overrides(sets or []) | ({"device": device} if device else {})
-    return loading.override(loading.read_source(source, target), changes)
-
-
-def _reading(run: Path, table: Path, sets: list[str] | None) -> "Reading":
-    """Training's overrides describe its own file. Another file inherits only what a gap among the labels means."""
-    from mlpcls.config import loading
-    from mlpcls.config.schema import Reading
-    from mlpcls.runs import folder as runs
-
-    inherited = {}
-    if (run / runs.RECORD).exists():
-        dataset = runs.read_config(run).dataset
-        is_same = dataset.path is not None and Path(dataset.path).resolve() == table.resolve()
-        inherited = dataset.model_dump(include=set(Reading.model_fields) if is_same else {"gap_labels"})
-    given = {key.removeprefix("dataset."): value for key, value in loading.parse_overrides(sets or []).items()}
-    return loading.validate(Reading, inherited | given, "--set")
+        command.schema()
 
 
 def main() -> None:

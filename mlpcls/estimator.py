@@ -1,6 +1,5 @@
 """A scikit-learn estimator over the same path as the command line."""
 
-import copy
 import dataclasses
 import os
 from collections.abc import Mapping
@@ -22,9 +21,9 @@ from mlpcls.data.reading.table import Table, frame_table
 from mlpcls.errors import InputError
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.predicting import predict_chunks
-from mlpcls.runs import folder as run
-from mlpcls.training import presets
-from mlpcls.training.experiment import best_classifier, calibrated, design, make_runner, raise_if_diverged
+from mlpcls.runs import folders
+from mlpcls.training.experiment import design
+from mlpcls.training.fit import fit
 from mlpcls.training.problem import prepare
 
 
@@ -75,10 +74,10 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
             data = dataclasses.replace(data, declared=frozenset(data.columns))
         problem = prepare(config, data)
         experiment = design(config, problem)
-        state = make_runner([experiment], problem).run(lambda state: raise_if_diverged(experiment.config, state))
+        (fitted,) = fit([experiment], problem)
+        fitted.raise_if_diverged()
         self.config_ = experiment.config
-        classifier = calibrated(best_classifier(experiment, problem, state), experiment, problem)
-        return self._adopt(dataclasses.replace(classifier, label_type=np.array(classes.tolist()).dtype.kind))
+        return self._adopt(dataclasses.replace(fitted.classifier, label_type=np.array(classes.tolist()).dtype.kind))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """A data frame's columns are matched by name, and an array's by position."""
@@ -93,7 +92,8 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
                 )
             frame.columns = [name for name in encoder.layout if name != encoder.target]
         # In doubles, so that a row's result doesn't depend on its batch even in the last digits of a float.
-        exact = dataclasses.replace(self.classifier_, module=copy.deepcopy(self.module_).double())
+        parts = [dataclasses.replace(part, weights=part.weights.astype(float)) for part in self.classifier_.parts]
+        exact = dataclasses.replace(self.classifier_, parts=parts)
         return np.concatenate([part for _, part in predict_chunks(exact, _table(frame), Reading())])
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -118,7 +118,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "MLPClassifier":
         """A fitted estimator from a model file or a run's folder."""
-        loaded = cls()._adopt(Classifier.load(run.model_path(Path(path))))
+        loaded = cls()._adopt(Classifier.load(folders.model_path(Path(path))))
         names = [name for name in loaded.classifier_.encoder.layout if name != loaded.classifier_.encoder.target]
         loaded.n_features_in_ = len(names)
         if not names[0].startswith("column_") or not names[-1].startswith("column_"):
@@ -131,7 +131,8 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _adopt(self, classifier: Classifier) -> "MLPClassifier":
-        self.classifier_, self.module_ = classifier, classifier.module
+        self.classifier_ = classifier
+        self.module_ = classifier.module
         parse: Any = {"i": int, "u": int, "f": float, "b": lambda text: text == "True"}.get(classifier.label_type, str)
         self.classes_ = np.array([parse(text) for text in classifier.classes])
         return self
@@ -145,7 +146,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         changes |= {f"dataset.{key}": value for key, value in changes.pop("dataset", {}).items()}
         if isinstance(weights := changes.get("class_weight"), Mapping):
             changes["class_weight"] = {str(label): weight for label, weight in weights.items()}
-        return presets.complete(loading.make_config(loading.override(settings, changes), "MLPClassifier"))
+        return loading.make_config(loading.override(settings, changes), "MLPClassifier")
 
 
 def _checked(X: Any) -> Any:

@@ -11,6 +11,8 @@ from typing import IO, Any
 
 from mlpcls.errors import InputError
 
+FORMAT_VERSION = 2  # of the model file and the run folder. Raising it takes a migration: see docs/architecture.md.
+
 # A cell that already starts with ' gets one more, so that the reader can always take exactly one off.
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 HARMLESS = re.compile(r"[-+]|[-+](\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -70,3 +72,11 @@ def require_new_file(path: Path) -> None:
         raise InputError(f"{path} already exists, and nothing is ever overwritten. Choose another name, or delete it.")
     if not path.absolute().parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}.")
+
+
+def require_known_version(version: int, path: Path) -> None:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{path}: written in format {version} by a newer mlpcls; this one reads up to {FORMAT_VERSION}. "
+            "Upgrade mlpcls."
+        )

@@ -28,6 +28,12 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
+def log_mixture(log_probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The log of a weighted mean of probabilities `[models, rows, classes]`."""
+    top = log_probabilities.max(axis=0)
+    return top + np.log(np.einsum("m,mrc->rc", shares, np.exp(log_probabilities - top)))
+
+
 def mean_loss(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
     return abs(float(log_probabilities[np.arange(len(labels)), labels].mean(dtype=np.float64)))
 
@@ -42,8 +48,11 @@ def score(log_probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[s
     n, n_classes = log_probabilities.shape
     cells = labels.astype(np.int64) * n_classes + log_probabilities.argmax(axis=1)
     confusion = np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
-    hits, support, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    precision, recall = hits / np.maximum(predicted, 1), hits / np.maximum(support, 1)
+    hits = confusion.diagonal()
+    support = confusion.sum(axis=1)
+    predicted = confusion.sum(axis=0)
+    precision = hits / np.maximum(predicted, 1)
+    recall = hits / np.maximum(support, 1)
     f1 = 2 * hits / np.maximum(support + predicted, 1)
     return {
         "rows": n,

@@ -16,7 +16,6 @@ from mlpcls.cli import app
 from mlpcls.config import loading
 from mlpcls.data import load
 from mlpcls.data.reading.columns import Text
-from mlpcls.training import presets
 
 ROOT = Path(__file__).parents[1]
 MLPCLS = [sys.executable, "-m", "mlpcls"]
@@ -105,8 +104,7 @@ def pets(n=120, labels=("cat", "dog"), seed=0):
 
 
 def make_config(source, *assignments, target=None):
-    settings = loading.override(loading.read_source(str(source), target), loading.parse_overrides(assignments))
-    return presets.complete(loading.make_config(settings, str(source)))
+    return loading.Request(str(source), target, assignments).config()
 
 
 def read(path, *assignments, target="y"):

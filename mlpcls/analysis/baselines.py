@@ -15,7 +15,7 @@ N_LINEAR_FOLDS = 3
 
 
 @dataclass(frozen=True)
-class References:
+class Baselines:
     linear: dict[str, np.ndarray]  # coefficients `[fits, features + 1, classes]` for dev and for test
     neighbour_rows: np.ndarray  # some dev rows
     neighbour_predictions: np.ndarray
@@ -35,12 +35,12 @@ class References:
 
 
 def affordable(problem: Problem) -> tuple[Problem, np.ndarray]:
-    """The train and dev rows that the references see, and those rows' places in the whole problem."""
+    """The train and dev rows that the baselines see, and those rows' places in the whole problem."""
     width = problem.inputs.shape[1] * max(1, len(problem.classes) // 4)
     return problem.sample(int(np.clip(MOST_VALUES // width, 1_000, MOST_ROWS)))
 
 
-def fit_references(problem: Problem, places: np.ndarray, class_weights: np.ndarray) -> References:
+def fit_baselines(problem: Problem, places: np.ndarray, class_weights: np.ndarray) -> Baselines:
     features, train = design_matrix(problem), problem.rows["train"]
 
     def fit(rows: np.ndarray) -> np.ndarray:
@@ -51,7 +51,7 @@ def fit_references(problem: Problem, places: np.ndarray, class_weights: np.ndarr
         n_fits = min(problem.n_members, N_LINEAR_FOLDS)
         for_dev = np.stack([fit(train[problem.fold_of_dev_row % n_fits != each]) for each in range(n_fits)])
     dev, predictions = nearest_neighbours(problem, features)
-    return References({"dev": for_dev, "test": for_test}, places[dev], predictions)
+    return Baselines({"dev": for_dev, "test": for_test}, places[dev], predictions)
 
 
 def design_matrix(problem: Problem) -> Any:

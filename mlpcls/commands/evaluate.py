@@ -1,31 +1,40 @@
-"""A saved model on the very rows that its run set aside."""
+"""`mlpcls evaluate`: a saved model on the rows that its run set aside, or on a labelled table."""
 
+import json
+from collections.abc import Sequence
 from pathlib import Path
 
-from mlpcls.background import Helper
-from mlpcls.data.source import start_loading
+from mlpcls import metrics
+from mlpcls.commands import terminal
 from mlpcls.errors import InputError
-from mlpcls.metrics import Score, score
-from mlpcls.runs import folder as run
-from mlpcls.training.problem import prepare
+from mlpcls.model import predicting
+from mlpcls.model.classifier import Classifier
+from mlpcls.runs import folders, rows
 
 
-def score_split(folder: Path, split: str) -> Score:
+def evaluate(run: Path | None, split: str | None, table: Path | None, sets: Sequence[str], as_json: bool) -> None:
+    found = folders.find(run)
+    classifier = Classifier.load(folders.model_path(found))
+    if table is None:
+        split = split or "test"
+        score = _score_split(found, classifier, split)
+        what = f"{split} rows"
+    elif split is None:
+        score = predicting.score_table(classifier, table, folders.reading_for(found, table, sets))
+        what = f"rows of {table}"
+    else:
+        raise InputError("--data scores a whole table, so it takes no --split.")
+    if as_json:
+        print(json.dumps(score, ensure_ascii=False))
+    else:
+        terminal.show_score(score, what)
+
+
+def _score_split(folder: Path, classifier: Classifier, split: str) -> metrics.Score:
     if not folder.is_dir():
         raise InputError(f"{folder}: a model file holds no rows. Give a labelled table with --data.")
-    config = run.read_config(folder)
-    with Helper() as helper:
-        try:
-            get_data = start_loading(config.dataset, helper)
-        except InputError as error:
-            raise InputError(
-                f"The table behind {folder} has changed or moved since training. {error} Score a table with --data."
-            ) from None
-        from mlpcls.model.classifier import Classifier  # while the helper loads
-
-        classifier, data = Classifier.load(run.model_path(folder)), get_data()
-    run.require_same_data(folder, data.fingerprint())
-    problem = prepare(config, data, classifier.encoder)
-    if not len(rows := problem.rows[split]):
+    _, problem = rows.restore(folder, classifier)
+    labels = problem.labels[problem.rows[split]]
+    if not len(labels):
         raise InputError(f"{folder} has no {split} rows. Use --split dev, or give a labelled table with --data.")
-    return score(classifier.split_log_probabilities(problem, split), problem.labels[rows], problem.classes)
+    return metrics.score(problem.log_probabilities(classifier, split), labels, problem.classes)

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import sys
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 import typer
@@ -46,6 +47,8 @@ def _verdict(error: BaseException) -> tuple[int, str] | None:
         return 130, "Interrupted."
     if isinstance(error, InputError | TrainingError):
         return 2 if isinstance(error, InputError) else 1, str(error)
+    if isinstance(error, BrokenExecutor):
+        return 1, "The second process of mlpcls, which loads data sets and draws figures, was ended from outside."
     if isinstance(error, OSError):
         is_users = isinstance(error, PermissionError | FileNotFoundError | IsADirectoryError | NotADirectoryError)
         return 2 if is_users else 1, f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ".")

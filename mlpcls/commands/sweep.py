@@ -1,192 +1,21 @@
-"""A sweep from start to end: plan the trials, train them, rank the variants, and make the winner an ordinary run."""
+"""`mlpcls sweep`. As in `train`, a bad grid is refused first, and scikit-learn loads beside PyTorch."""
 
-import dataclasses
-import logging
-from concurrent.futures import Executor
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import torch
-
-from mlpcls import files
-from mlpcls.background import call_by_name, preload
-from mlpcls.commands import terminal
-from mlpcls.config.schema import Dataset
-from mlpcls.data.dataset import Data
-from mlpcls.data.source import start_loading
-from mlpcls.errors import InputError, TrainingError, brief, count
-from mlpcls.model.classifier import Classifier
-from mlpcls.model.network import build
-from mlpcls.report import draw_run
-from mlpcls.report.plane import Plane
-from mlpcls.report.scene import Panel
-from mlpcls.runs import folder as run
-from mlpcls.runs import producing
-from mlpcls.training.experiment import design
-from mlpcls.training.problem import Problem, prepare, spread
-from mlpcls.training.sweep import ranking
-from mlpcls.training.sweep.grid import Grid
-from mlpcls.training.sweep.trials import Result, Trial, cluster, make_groups, train_groups
-
-MOST_PANELS, MOST_PRINTED = 36, 30
-Results = dict[tuple[int, int], Result | None]  # by variant and seed
-
-log = logging.getLogger(__name__)
+from mlpcls.background import preload, second_process
+from mlpcls.config.grid import make_grid
+from mlpcls.config.loading import Request
+from mlpcls.runs import folders
 
 
-@dataclass(frozen=True)
-class Plan:
-    grid: Grid
-    data: dict[Dataset, Data]
-    problems: list[Problem]
-    trials: list[list[Trial]]  # by variant, then seed
-    same_dev_rows: bool
-    by_monitor: bool  # all variants pick checkpoints by one rule, so the sweep can rank by it too
-
-    @property
-    def metric(self) -> str:
-        config = self.grid.variants[0]
-        weighted = "weighted " * (config.class_weight is not None and config.monitor == "accuracy")
-        return weighted + config.monitor.replace("_", " ") if self.by_monitor else "accuracy"
-
-
-def run_sweep(grid: Grid, out: Path | None, scheduler: str | None, helper: Executor, plots: bool) -> None:
-    plan = _plan(grid, helper)
-    if plots:
-        helper.submit(preload, "mlpcls.report.comparison")
-    with cluster(scheduler) as client, run.new_folder(f"{grid.variants[0].name}-sweep", out) as folder:
-        results = _train(plan, folder, client)
-    standings = ranking.stand(
-        [[results[variant, seed] for seed in grid.seeds] for variant in range(len(grid.variants))]
-    )
-    standings = ranking.rank(standings) if plan.same_dev_rows else standings
-    _show_standings(plan, standings)
-    if not any(results.values()):
-        raise TrainingError("Every trial diverged. Try a lower lr.")
-    figures = [helper.submit(call_by_name, *call) for call in _figure_calls(plan, results, folder)] if plots else []
-    if plan.same_dev_rows:
-        _crown(plan, standings, results, folder / "best", helper, plots)
-    else:
-        terminal.say("\nThese variants were scored on different dev rows, so none is named the winner.")
-    for figure in figures:
-        figure.result()
-    terminal.say(f"The sweep's files are in {folder}")
-
-
-def _plan(grid: Grid, helper: Executor) -> Plan:
-    """Each table is read once, and encoded once for each way of scaling and folding it."""
-    data = {spec: start_loading(spec, helper)() for spec in dict.fromkeys(config.dataset for config in grid.variants)}
-    places: dict[object, int] = {}
-    problems, trials, dev_rows = list[Problem](), [], set()
-    for variant, config in enumerate(grid.variants):
-        key = (
-            config.dataset,
-            config.scaling,
-            config.preset,
-            config.folds,
-            *sorted({"folds", "scaling"} & config.model_fields_set),
-        )
-        if key not in places:
-            places[key] = len(problems)
-            problems.append(prepare(config, data[config.dataset]))
-            dev_rows.add(data[config.dataset].fingerprints(config.dataset, problems[-1].rows)["dev"])
-        try:
-            experiment = design(config, problems[places[key]], len(grid.variants) * len(grid.seeds))
-        except InputError as error:
-            raise InputError(f"With {grid.describe(variant)}: {error}") from None
-        seeded = (
-            dataclasses.replace(experiment, config=experiment.config.model_copy(update={"seed": seed}))
-            for seed in grid.seeds
-        )
-        is_drawn = len(grid.variants) <= MOST_PANELS and len(problems[places[key]].encoder.formats) == 2
-        trials.append([Trial(variant, each, places[key], is_drawn and i == 0) for i, each in enumerate(seeded)])
-    by_monitor = len({(config.monitor, repr(config.class_weight)) for config in grid.variants}) == 1
-    return Plan(grid, data, problems, trials, len(dev_rows) == 1, by_monitor)
-
-
-def _train(plan: Plan, folder: Path, client: Any) -> Results:
-    trials, results = [trial for own in plan.trials for trial in own], Results()
-    groups, engines = make_groups(trials), {trial.experiment.config.engine for trial in trials}
-    log.info(f"{count(len(trials), 'trial')} in {count(len(groups), 'group')}, on {' and '.join(sorted(engines))}.")
-    with terminal.progress(len(trials), "trial") as advance:
-        for group, own in train_groups(groups, plan.problems, plan.by_monitor, client):
-            results.update(
-                {
-                    (trial.variant, trial.experiment.config.seed): result
-                    for trial, result in zip(group, own, strict=True)
-                }
-            )
-            values, rows = plan.grid.values, [[*plan.grid.axes, "seed", "dev_accuracy", "dev_loss", "status"]]
-            for (variant, seed), result in sorted(results.items()):
-                figures = [repr(result.accuracy), repr(result.loss), "done"] if result else ["", "", "failed"]
-                rows.append([*values[variant], str(seed), *figures])
-            files.write_csv(folder / "trials.csv", files.csv_lines(rows))
-            advance(len(results), lambda: f"{sum(result is None for result in results.values())} failed")
-    return results
-
-
-def _show_standings(plan: Plan, standings: list[ranking.Standing]) -> None:
-    figures = {"dev accuracy": "accuracy", "dev loss": "loss"}
-    figures = ({} if f"dev {plan.metric}" in figures else {f"dev {plan.metric}": "score"}) | figures
-    values, rows = plan.grid.values, []
-    for each in standings[:MOST_PRINTED]:
-        cells = [
-            f"{each.values(name).mean():.4f} ± {each.spread(name):.4f}" if each.results else ""
-            for name in figures.values()
-        ]
-        rows.append([*values[each.variant], *cells, f"{each.n_failed} failed" if each.n_failed else ""])
-    terminal.show_table([*plan.grid.axes, *figures, ""], rows, n_left=len(plan.grid.axes))
-    more = f" trials.csv has {len(standings) - MOST_PRINTED:,} more variants." if len(standings) > MOST_PRINTED else ""
-    terminal.say(f"Means and standard deviations over {count(len(plan.grid.seeds), 'seed')}.{more}")
-
-
-def _crown(
-    plan: Plan, standings: list[ranking.Standing], results: Results, folder: Path, helper: Executor, plots: bool
+def sweep(
+    request: Request, vary: Sequence[str], *, n_seeds: int, scheduler: str | None, out: Path | None, plots: bool
 ) -> None:
-    leader, grid = standings[0], plan.grid
-    trial = next(
-        trial for trial in plan.trials[leader.variant] if results[leader.variant, trial.experiment.config.seed]
-    )
-    n_dev_rows = len(plan.problems[trial.problem].rows["dev"])
-    terminal.say(f"\nWinner on dev {plan.metric}: {grid.describe(leader.variant) or 'the only variant'}")
-    if tied := [each for each in standings[1:] if each.results and ranking.indistinguishable(leader, each, n_dev_rows)]:
-        rivals = brief((f"({grid.describe(each.variant)})" for each in tied), 3)
-        terminal.say(f"It can't be told apart from {count(len(tied), 'other')} on these dev rows and seeds: {rivals}.")
-    config = trial.experiment.config
-    producing.train(config, plan.data[config.dataset], folder, helper, plots)
-    terminal.say()
-    terminal.show_run(folder, run.read_metrics(folder))
-    if plots:
-        draw_run(folder, "png", helper)
+    grid = make_grid(request.settings(), vary, n_seeds, request.source)
+    folders.require_unused(out)
+    with second_process() as background:
+        background.submit(preload, "sklearn.datasets")
+        from mlpcls.commands.sweeping import run_sweep
 
-
-def _figure_calls(plan: Plan, results: Results, folder: Path) -> list[tuple[Any, ...]]:
-    grid, sign = plan.grid, -1 if plan.metric == "loss" else 1
-    scores = np.array([sign * result.score if result else np.nan for _, result in sorted(results.items())])
-    axes = {key: values for key, values in grid.axes.items() if len(values) > 1} or {"variant": [grid.describe(0)]}
-    scores = scores.reshape(*map(len, axes.values()), -1)
-    calls: list[tuple[Any, ...]] = [
-        ("mlpcls.report.comparison:write_scores", axes, scores, plan.metric, folder / "scores.png")
-    ]
-    if panels := [
-        _panel(plan, own[0], results[own[0].variant, grid.seeds[0]]) for own in plan.trials if own[0].keeps_weights
-    ]:
-        width = scores.shape[-2] if scores.shape[-2] <= 8 else 6
-        rows = [panels[start : start + width] for start in range(0, len(panels), width)]
-        calls.append(("mlpcls.report.comparison:write_boundaries", rows, folder / "boundaries.png"))
-    return calls
-
-
-def _panel(plan: Plan, trial: Trial, result: Result | None) -> Panel:
-    problem = plan.problems[trial.problem]
-    rows = problem.rows["train"][spread(len(problem.rows["train"]), 300)]
-    plane, title = Plane(problem.encoder, problem.inputs[rows], 64), plan.grid.describe(trial.variant)
-    shown = plane.map(problem.classes, problem.labels[rows], 0 * rows)
-    if result is None:
-        return Panel(f"{title}\ndiverged", shown, None)
-    classifier = Classifier(
-        build(trial.experiment.shape, torch.tensor(result.weights)), problem.encoder, problem.classes
-    )
-    return Panel(f"{title}\ndev accuracy {result.accuracy:.3f}, first seed", shown, plane.regions(classifier))
+        run_sweep(grid, out, scheduler, background, plots)

@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ import yaml
 from pydantic import ValidationError
 
 from mlpcls import limits
-from mlpcls.config.schema import Config, Dataset, Settings, dataset_mapping
+from mlpcls.config.schema import Config, DataSpec, Settings, dataset_mapping
 from mlpcls.errors import InputError, shorten, suggest
 
 Checked = TypeVar("Checked", bound=Settings)
@@ -24,6 +25,24 @@ RULES = {  # where pydantic's own words would be a pattern or a tuple's length
 PATH_KEYS = ("path", "test_path")
 
 
+@dataclass(frozen=True)
+class Request:
+    """What a command line says of the run to make."""
+
+    source: str  # a YAML file, a table, or a shipped config's name
+    target: str | None = None
+    sets: Sequence[str] = ()
+    device: str | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """Not yet checked, so that a sweep can still vary them."""
+        changes = parse_overrides(self.sets) | ({"device": self.device} if self.device else {})
+        return override(read_source(self.source, self.target), changes)
+
+    def config(self) -> Config:
+        return make_config(self.settings(), self.source)
+
+
 def shipped_configs() -> dict[str, Path]:
     package = Path(__file__).parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel or checkout
@@ -32,7 +51,8 @@ def shipped_configs() -> dict[str, Path]:
 
 def read_source(source: str, target: str | None = None) -> dict[str, Any]:
     """The unchecked settings behind a command's first argument: a YAML file, a table or a shipped config's name."""
-    path, shipped = _expand_home(source), shipped_configs()
+    path = _expand_home(source)
+    shipped = shipped_configs()
     if not path.is_file():
         if source.lower() not in shipped:
             hint = suggest(source, shipped) or f" Shipped configs: {', '.join(shipped)}."
@@ -127,6 +147,19 @@ def to_yaml(config: Config) -> str:
     return yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)
 
 
+def as_typed(value: Any) -> str:
+    """A config value as one would type it."""
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(as_typed, value)) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {as_typed(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "null" if value is None else str(value)
+
+
 def _expand_home(path: str) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  (Path's own raises on a name like ~draft.csv)
 
@@ -148,7 +181,8 @@ def _explain(error: ValidationError, kind: type[Settings]) -> Iterator[str]:
 
     for key, group in itertools.groupby(error.errors(), key_of):
         faults = list(group)
-        given, wanted = faults[0]["input"], [fault["msg"] for fault in faults]
+        given = faults[0]["input"]
+        wanted = [fault["msg"] for fault in faults]
         if faults[0]["type"] == "extra_forbidden":
             yield f"{shorten(key)}: no such key.{_nearest_key(key, kind)}"
         elif faults[0]["type"] == "missing" and key == "dataset":
@@ -168,7 +202,7 @@ def _nearest_key(key: str, kind: type[Settings]) -> str:
     name = key.rpartition(".")[2]
     if kind is not Config:
         return suggest(name, kind.model_fields)
-    inner = {field: f"dataset.{field}" for field in Dataset.model_fields}
+    inner = {field: f"dataset.{field}" for field in DataSpec.model_fields}
     outer = {field: field for field in Config.model_fields} | habits
     keys = outer | inner if key.startswith("dataset.") else inner | outer
     nearest = suggest(name, keys)

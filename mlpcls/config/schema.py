@@ -3,7 +3,17 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from mlpcls import limits
 
@@ -75,7 +85,9 @@ class Reading(Settings):
     """What `NA`, `?` and the like mean among text labels: rows to skip, or a class to keep. Default: stop and ask."""
 
 
-class Dataset(Reading):
+class DataSpec(Reading):
+    """Where the rows come from, and how they are split."""
+
     name: Annotated[Builtin, Lower] | None = None
     """A built-in data set."""
     path: str | None = None
@@ -116,7 +128,7 @@ class Dataset(Reading):
         if self.path is not None:
             return {"name", "n_samples", "noise", "centers"}
         own = {"name", "split", "seed"} | ({"n_samples", "noise"} if self.name in GENERATED else set())
-        return set(Dataset.model_fields) - own - ({"centers"} if self.name == "blobs" else set())
+        return set(DataSpec.model_fields) - own - ({"centers"} if self.name == "blobs" else set())
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -139,13 +151,32 @@ class Dataset(Reading):
                 raise ValueError("test_path holds the test rows, so the last part of split must be 0")
         return self
 
+    def with_defaults(self) -> "DataSpec":
+        """Fill in the defaults that depend on other keys."""
+        usual: dict[str, Any] = {"split": (0.64, 0.16, 0.2) if self.test_path is None else (0.8, 0.2, 0.0)}
+        if self.name in GENERATED:
+            usual["n_samples"] = int(sum(self.split)) if self.split and sum(self.split) > 1.5 else 1000
+            usual["noise"] = {"blobs": 1.0, "spirals": 0.03}.get(str(self.name), 0.1)
+            usual["centers"] = 3 if self.name == "blobs" else None
+        unsaid = {key: value for key, value in usual.items() if getattr(self, key) is None}
+        return DataSpec.model_validate(self.model_dump() | unsaid)
+
+
+Dataset = DataSpec
+
 
 class Config(Settings):
-    dataset: Annotated[Dataset, BeforeValidator(dataset_mapping, json_schema_input_type=Builtin | Dataset | str)]
+    """What the user asked for. Keys left unsaid hold the `textbook` values, and some may be `auto`: see Settled."""
+
+    dataset: Annotated[
+        DataSpec,
+        BeforeValidator(dataset_mapping, json_schema_input_type=Builtin | DataSpec | str),
+        AfterValidator(DataSpec.with_defaults),
+    ]
     """A built-in's name, or a mapping of the keys below."""
-    preset: Annotated[Literal["textbook", "tabular"], Lower] | None = None
+    preset: Annotated[Literal["textbook", "tabular"], Lower] | None = Field(None, validate_default=True)
     """Fills in the keys left unsaid. Default: `textbook` for built-ins, `tabular` for files."""
-    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(None, validate_default=True)
     """Names the run folder. Default: the file's stem."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda|cuda:\d{1,3})$"), Lower] = "auto"
     """`auto`, `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU for large jobs only."""
@@ -210,9 +241,29 @@ class Config(Settings):
     calibrate: bool = False
     """Fits one temperature to the dev rows, so that probabilities match frequencies."""
 
+    @field_validator("preset", "name")
+    @classmethod
+    def _follow_the_dataset(cls, given: str | None, field: ValidationInfo) -> str | None:
+        if given is not None or (spec := field.data.get("dataset")) is None:
+            return given
+        if field.field_name == "name":
+            return spec.name or "run"
+        return "textbook" if spec.path is None else "tabular"
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values that validate back to this config."""
         return self.model_dump(mode="json", exclude={"dataset": self.dataset.foreign_keys()})
+
+
+class Settled(Config):
+    """A config with nothing left to decide, as `training.presets.settle` makes it and `config.yaml` records it."""
+
+    preset: Literal["textbook", "tabular"]
+    name: str
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda|cuda:\d+)$")]
+    engine: Literal["autograd", "backprop"]
+    loss: Literal["bce", "cross_entropy"]
+    batch_size: int | Literal["full"]
 
 
 def json_schema() -> dict[str, Any]:

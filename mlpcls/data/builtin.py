@@ -3,12 +3,11 @@
 import numpy as np
 
 from mlpcls import limits
-from mlpcls.config.schema import GENERATED, Dataset
+from mlpcls.config.schema import GENERATED, DataSpec
 from mlpcls.data.dataset import Data, from_arrays
 
 
-def load_builtin(spec: Dataset) -> Data:
-    """The spec must be complete: see `presets.complete_dataset`."""
+def load_builtin(spec: DataSpec) -> Data:
     from sklearn import datasets
 
     if spec.name not in GENERATED:
@@ -18,7 +17,8 @@ def load_builtin(spec: Dataset) -> Data:
         )
 
     assert spec.n_samples is not None and spec.noise is not None
-    n, noise, rng = spec.n_samples, spec.noise, np.random.default_rng(spec.seed)
+    n, noise = spec.n_samples, spec.noise
+    rng = np.random.default_rng(spec.seed)
     match spec.name:
         case "moons":
             points, labels = datasets.make_moons(n, noise=noise, random_state=spec.seed)
@@ -32,9 +32,11 @@ def load_builtin(spec: Dataset) -> Data:
             points, labels = datasets.make_blobs(n, centers=centers, cluster_std=noise, random_state=spec.seed)
         case "xor":
             corners = rng.permutation(n)[:, None] >> np.arange(2) & 1
-            points, labels = 2.0 * corners - 1 + rng.normal(0, noise, (n, 2)), corners[:, 0] ^ corners[:, 1]
+            points = 2.0 * corners - 1 + rng.normal(0, noise, (n, 2))
+            labels = corners[:, 0] ^ corners[:, 1]
         case _:
-            labels, radius = rng.permutation(n) % 2, np.sqrt(rng.uniform(0.01, 1, n))
+            labels = rng.permutation(n) % 2
+            radius = np.sqrt(rng.uniform(0.01, 1, n))
             angle = np.pi * (3 * radius + labels)  # two arms of one and a half turns
             points = radius[:, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1) + rng.normal(0, noise, (n, 2))
     classes, labels = np.unique(labels, return_inverse=True)

@@ -1,13 +1,10 @@
 """Labelled rows, read and split, whatever their source."""
 
-import hashlib
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlpcls.config.schema import Dataset
+from mlpcls.config.schema import DataSpec
 from mlpcls.data import splits
 from mlpcls.data.reading.columns import Column, Format, Text
 
@@ -25,36 +22,13 @@ class Data:
     set_aside: dict[str, str] = field(default_factory=dict)  # column -> why it is no feature
     declared: frozenset[str] = frozenset()  # columns that the user vouches for, so they are no identifiers
     groups: np.ndarray | None = None
+    written: dict[str, Text] = field(default_factory=dict)  # columns that are only shown, as the file has them
 
     def rows_of(self, *wanted: int) -> np.ndarray:
         return np.flatnonzero(np.isin(self.splits, wanted))
 
-    def fingerprint(self) -> str:
-        """Changes with any value, label or split, but not with the way in which the file was saved."""
-        digest = hashlib.sha256(json.dumps([self.classes, sorted(self.columns)]).encode())
-        groups = np.zeros(0) if self.groups is None else self.groups
-        for column in (self.labels, self.splits, groups, *(self.columns[name] for name in sorted(self.columns))):
-            if isinstance(column, Text):
-                digest.update(json.dumps(column.values).encode())
-                column = column.codes
-            # As float32, since generated points differ in their last digits from one processor to another.
-            with np.errstate(over="ignore"):
-                digest.update(np.nan_to_num(column.astype("<f4"), nan=np.pi).tobytes())
-        return digest.hexdigest()
 
-    def fingerprints(self, spec: Dataset, rows: Mapping[str, np.ndarray]) -> dict[str, str]:
-        """Of all the data, and of which rows are dev and test: scores compare only where those are equal."""
-        whole = self.fingerprint()
-        # A file's rows are the same rows whichever columns are used. Generated points move with their settings.
-        source = json.dumps([self.classes, self.layout, whole if spec.path is None else None]).encode()
-        numbered = np.stack([self.row_numbers, self.labels], axis=1).astype("<i8")
-        of_rows = {
-            split: hashlib.sha256(source + numbered[rows[split]].tobytes()).hexdigest() for split in ("dev", "test")
-        }
-        return {"data": whole, **of_rows}
-
-
-def from_arrays(spec: Dataset, features: np.ndarray, labels: np.ndarray, names: list[str], classes: list[str]) -> Data:
+def from_arrays(spec: DataSpec, features: np.ndarray, labels: np.ndarray, names: list[str], classes: list[str]) -> Data:
     assert spec.split is not None
     return Data(
         columns=dict(zip(names, features.T.astype(float), strict=True)),

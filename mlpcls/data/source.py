@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from concurrent.futures import Executor
 
-from mlpcls.config.schema import Dataset
+from mlpcls.config.schema import DataSpec
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.dataset import Data
 
 
-def start_loading(spec: Dataset, helper: Executor) -> Callable[[], Data]:
-    """A file is read at once, so that its faults show early. A built-in loads in the helper until it is asked for."""
+def start_loading(spec: DataSpec, background: Executor) -> Callable[[], Data]:
+    """A file is read at once, so that its faults show early. A built-in loads in the background."""
     if spec.path is None:
-        return helper.submit(load_builtin, spec).result
+        return background.submit(load_builtin, spec).result
     from mlpcls.data.load import load_file
 
     data = load_file(spec)

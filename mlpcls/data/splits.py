@@ -45,11 +45,13 @@ def assign_splits(
             f"dataset.{'group' if times is None else 'order'} has too few different values to fill the splits."
         )
     middles = np.cumsum(unit_sizes[line]) - unit_sizes[line] / 2
-    unit_splits, start = np.full(len(line), UNUSED, np.int8), 0
+    unit_splits = np.full(len(line), UNUSED, np.int8)
+    start = 0
     for i, split in enumerate(wanted):
         end = int(np.searchsorted(middles, sum(sizes[: split + 1])))
         end = min(max(end, start + 1), len(line) - (len(wanted) - i - 1))  # at least one unit each
-        unit_splits[line[start:end]], start = split, end
+        unit_splits[line[start:end]] = split
+        start = end
     return unit_splits[units]
 
 
@@ -64,6 +66,11 @@ def assign_folds(labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray
     folds = np.empty(len(deck), np.int64)
     folds[deck] = np.arange(len(deck)) % n_folds
     return folds[units]
+
+
+def spread(n: int, most: int) -> np.ndarray:
+    """All of range(n), or always the same `most` of them from all over it."""
+    return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
 
 
 def _units(labels: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

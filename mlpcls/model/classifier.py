@@ -1,71 +1,114 @@
-"""A trained model, whole: preprocessing, members, temperature and classes. It lives in `model.safetensors`."""
+"""A trained model, whole: preprocessing, networks, calibration and classes. It lives in `model.safetensors`."""
 
 import dataclasses
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
-from mlpcls import metrics, storage
+from mlpcls import metrics
 from mlpcls.data.encoding import Encoder
-from mlpcls.model.network import MLP, build, logits_in_chunks
+from mlpcls.model import forward, storage
 from mlpcls.model.shape import Shape
-from mlpcls.training.problem import Problem
+
+if TYPE_CHECKING:
+    from torch import nn
+
+CHUNK_VALUES = 2**20  # logits held at a time
+
+
+@dataclass(frozen=True)
+class Part:
+    """The members that one recipe trained: networks of one shape, usually one for each fold."""
+
+    shape: Shape
+    weights: np.ndarray  # [members, parameters]
+    temperature: float = 1.0  # divides the logits
+    share: float = 1.0  # in the classifier's probabilities
+    name: str = "base"
+
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        """`[members, rows, outputs]`, before the temperature."""
+        return forward.logits(self.shape, self.weights, inputs)
 
 
 @dataclass(frozen=True)
 class Classifier:
-    module: MLP
+    parts: list[Part]
     encoder: Encoder
     classes: list[str]
-    temperature: float = 1.0
     label_type: str = "U"  # NumPy's kind for the labels that the estimator was given, to give the same back
 
+    @property
+    def module(self) -> "nn.Module":
+        """The networks in PyTorch, which predicting doesn't need. A single part's module stands for itself."""
+        import torch
+
+        from mlpcls.model.ensemble import Ensemble
+        from mlpcls.model.network import build
+
+        modules = [build(part.shape, torch.from_numpy(part.weights)) for part in self.parts]
+        return modules[0] if len(modules) == 1 else Ensemble(modules)
+
+    @property
+    def temperature(self) -> float:
+        return self.parts[0].temperature
+
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        """Of the members' mean probability, for encoded rows."""
-        result, start = np.empty((len(inputs), len(self.classes))), 0
-        for logits in logits_in_chunks(self.module, torch.from_numpy(inputs).to(self.module.get_parameter("weight0"))):
-            each = metrics.log_softmax(logits.cpu().numpy().astype(float) / self.temperature)
-            top, end = each.max(axis=0), start + logits.shape[1]
-            result[start:end], start = top + np.log(np.exp(each - top).mean(axis=0)), end
+        """For encoded rows: the log of the mean probability over each part's members, weighed by the parts' shares."""
+        shares = np.concatenate([np.full(len(part.weights), part.share / len(part.weights)) for part in self.parts])
+        result = np.empty((len(inputs), len(self.classes)))
+        step = max(1, CHUNK_VALUES // (len(shares) * len(self.classes)))
+        for start in range(0, len(inputs), step):
+            chunk = inputs[start : start + step]
+            each = [metrics.log_softmax(part.logits(chunk).astype(float) / part.temperature) for part in self.parts]
+            result[start : start + step] = metrics.log_mixture(np.concatenate(each), shares)
         return result
 
-    def split_log_probabilities(self, problem: Problem, split: str) -> np.ndarray:
-        """With folds, each dev row is scored by the one member that didn't train on it."""
-        rows = problem.rows[split]
-        if split != "dev" or problem.fold_of_dev_row is None:
-            return self.log_probabilities(problem.inputs[rows])
-        result = np.empty((len(rows), len(self.classes)))
-        for fold in range(problem.n_members):
-            own = problem.fold_of_dev_row == fold
-            result[own] = self.member(fold).log_probabilities(problem.inputs[rows[own]])
+    def out_of_fold(self, inputs: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        """Log-probabilities, each row's from the members that didn't train on its fold."""
+        result = np.empty((len(inputs), len(self.classes)))
+        for fold in np.unique(folds):
+            result[folds == fold] = self.member(fold).log_probabilities(inputs[folds == fold])
         return result
 
-    def member(self, index: int) -> "Classifier":
-        return self.with_weights(self.module.flat_weights()[index : index + 1])
+    def member(self, fold: int) -> "Classifier":
+        parts = [dataclasses.replace(part, weights=part.weights[fold : fold + 1]) for part in self.parts]
+        return dataclasses.replace(self, parts=parts)
 
-    def with_weights(self, weights: torch.Tensor) -> "Classifier":
-        return dataclasses.replace(self, module=build(self.module.shape, weights))
+    def with_weights(self, weights: np.ndarray) -> "Classifier":
+        """The first part alone with other weights `[members, parameters]`, such as a snapshot's."""
+        return dataclasses.replace(self, parts=[dataclasses.replace(self.parts[0], weights=weights, share=1.0)])
 
     def save(self, path: Path) -> None:
-        details = {
-            "classes": self.classes,
-            "label_type": self.label_type,
-            "temperature": self.temperature,
-            "shape": dataclasses.asdict(self.module.shape),
-            "preprocessing": self.encoder.to_dict(),
-        }
-        arrays = {name: value.detach().float().cpu().numpy() for name, value in self.module.named_parameters()}
-        storage.save(path, "model", arrays, details)
+        arrays, parts = {}, []
+        for index, part in enumerate(self.parts):
+            described = {"name": part.name, "share": part.share, "temperature": part.temperature}
+            parts.append(described | {"shape": dataclasses.asdict(part.shape)})
+            for name, array in part.shape.unpack(part.weights).items():
+                arrays[_prefix(index) + name] = array.astype(np.float32)
+        details = {"classes": self.classes, "label_type": self.label_type, "parts": parts}
+        storage.save(path, "model", arrays, details | {"preprocessing": self.encoder.to_dict()})
 
     @classmethod
     def load(cls, path: Path) -> "Classifier":
         with storage.loading(path, "model") as (arrays, details):
-            stored = details["shape"]
-            shape = Shape(**stored | {"levels": tuple(stored["levels"]), "hidden": tuple(stored["hidden"])})
-            flat = [arrays[name].reshape(-1, math.prod(size)) for name, size in shape.parameters().items()]
-            module = build(shape, torch.tensor(np.concatenate(flat, axis=1, dtype=np.float32)))
-            encoder = Encoder.from_dict(details["preprocessing"])
-            return cls(module, encoder, details["classes"], details["temperature"], details["label_type"])
+            if details["format_version"] == 1:  # one part, described at the top
+                details["parts"] = [{**details, "share": 1.0, "name": "base"}]
+            parts = [_load_part(stored, arrays, _prefix(index)) for index, stored in enumerate(details["parts"])]
+            return cls(parts, Encoder.from_dict(details["preprocessing"]), details["classes"], details["label_type"])
+
+
+def _prefix(index: int) -> str:
+    """Of the names of a part's arrays in the file."""
+    return f"part{index}." if index else ""
+
+
+def _load_part(stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) -> Part:
+    sizes = stored["shape"]
+    shape = Shape(**sizes | {"levels": tuple(sizes["levels"]), "hidden": tuple(sizes["hidden"])})
+    flat = [arrays[prefix + name].reshape(-1, math.prod(size)) for name, size in shape.parameters().items()]
+    weights = np.concatenate(flat, axis=1, dtype=np.float32)
+    return Part(shape, weights, stored["temperature"], stored["share"], stored["name"])

@@ -1,4 +1,4 @@
-"""`mlpcls evaluate` and `mlpcls predict`: a saved model on a run's split or on a new table."""
+"""A saved model on a new table: its predictions as lines of CSV, or its score."""
 
 import collections
 import logging
@@ -18,7 +18,6 @@ from mlpcls.data.reading.formats import as_text
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError, brief, count
 from mlpcls.model.classifier import Classifier
-from mlpcls.runs import results
 
 log = logging.getLogger(__name__)
 
@@ -40,19 +39,37 @@ def predict_chunks(classifier: Classifier, table: Table, reading: Reading) -> It
 
 
 def predict_lines(classifier: Classifier, path: Path, reading: Reading, keep: Sequence[str]) -> Iterator[str]:
-    table, encoder = _open(classifier, path, reading), classifier.encoder
+    table = _open(classifier, path, reading)
+    encoder = classifier.encoder
     identifiers = table.lookup_all(name for name, why in encoder.dropped.items() if why == IDENTIFIER)
     carried = list(dict.fromkeys([*identifiers.values(), *(table.find(name, "--keep") for name in keep)]))
-    ours = results.prediction_header(classifier.classes)
+    ours = prediction_header(classifier.classes)
     header = [[*(f"{name} (input)" if name in ours else name for name in carried), *ours]]
     for chunk, log_probabilities in predict_chunks(classifier, table, reading):
         yield from files.csv_lines(header)  # only once the columns are known to fit
-        leading, header = [chunk[name].to_list() for name in carried], []
-        yield "".join(results.prediction_lines(leading, log_probabilities, classifier.classes))
+        header = []
+        leading = [chunk[name].to_list() for name in carried]
+        yield "".join(prediction_lines(leading, log_probabilities, classifier.classes))
+
+
+def prediction_header(classes: Sequence[str]) -> list[str]:
+    return ["prediction", *(f"p_{name}" for name in classes)]
+
+
+def prediction_lines(
+    leading: Sequence[Sequence[object]], log_probabilities: np.ndarray, classes: Sequence[str]
+) -> Iterator[str]:
+    """CSV lines: the leading columns, the prediction, and a probability per class."""
+    predictions = [classes[index] for index in log_probabilities.argmax(axis=1).tolist()]
+    numbers = ",%.7g" * len(classes) + "\n"
+    probabilities = np.exp(log_probabilities.clip(min=-600)).tolist()  # spreadsheets can't read smaller numbers
+    for start, row in zip(files.csv_lines(zip(*leading, predictions, strict=True)), probabilities, strict=True):
+        yield start[:-1] + numbers % tuple(row)
 
 
 def score_table(classifier: Classifier, path: Path, reading: Reading) -> metrics.Score:
-    table, name = _open(classifier, path, reading), classifier.encoder.target
+    table = _open(classifier, path, reading)
+    name = classifier.encoder.target
     if (target := table.lookup_all([name]).get(name)) is None:
         raise InputError(
             f"{path}: missing the target column {name!r}. For a table without labels, use `mlpcls predict`."

@@ -81,6 +81,9 @@ class Plane:
 
 def affordable_resolution(classifier: Classifier, most: int) -> int:
     """Points along each axis, fewer where each costs much."""
-    module = classifier.module
-    cost = module.n_members * module.shape.cost_per_row
-    return int(np.clip(min(6e10 / cost, 1e7 / module.shape.widths[0], 1e7 / len(classifier.classes)) ** 0.5, 24, most))
+    cost = sum(len(part.weights) * part.shape.cost_per_row for part in classifier.parts)
+    return int(
+        np.clip(
+            min(6e10 / cost, 1e7 / classifier.parts[0].shape.widths[0], 1e7 / len(classifier.classes)) ** 0.5, 24, most
+        )
+    )

@@ -3,27 +3,26 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from mlpcls import storage
-from mlpcls.analysis import inspection
+from mlpcls.analysis.importance import importances
 from mlpcls.config import loading
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV
 from mlpcls.errors import brief
+from mlpcls.model import forward, storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.report.plane import Plane, affordable_resolution
 from mlpcls.report.scene import Map, Regions, Scene
-from mlpcls.runs import folder as run
+from mlpcls.runs import folders
 
 MOST_UNITS = 16
 
 
 class Stage:
     def __init__(self, folder: Path) -> None:
-        self.summary, self.config = run.read_metrics(folder), run.read_config(folder)
-        self.classifier = Classifier.load(run.model_path(folder))
-        with storage.loading(folder / run.VIEW, "view") as (self.view, _):
+        self.summary, self.config = folders.read_metrics(folder), folders.read_config(folder)
+        self.classifier = Classifier.load(folders.model_path(folder))
+        with storage.loading(folder / folders.VIEW, "view") as (self.view, _):
             self.plane = Plane(
                 self.classifier.encoder, self.view["inputs"], affordable_resolution(self.classifier, 160)
             )
@@ -43,28 +42,26 @@ class Stage:
             map=self.map(),
             regions=self.plane.regions(self.classifier),
             log_probabilities=view["log_probabilities"],
-            units=self._units(first) if self.plane.is_whole and first.module.shape.hidden else None,
+            units=self._units(first) if self.plane.is_whole and first.parts[0].shape.hidden else None,
             snapshot_epochs=view["snapshot_epochs"],
             gradient_sizes=view["gradient_sizes"],
-            importances=inspection.importances(self.classifier, *dev_rows),
+            importances=importances(self.classifier, *dev_rows),
         )
 
     def frames(self) -> list[Regions]:
         """The first member's regions at each snapshot."""
         plane = Plane(self.classifier.encoder, self.view["inputs"], max(24, self.plane.resolution // 2))
-        return [
-            plane.regions(self.classifier.with_weights(torch.tensor(weights[None])))
-            for weights in self.view["snapshots"]
-        ]
+        return [plane.regions(self.classifier.with_weights(weights[None])) for weights in self.view["snapshots"]]
 
-    @torch.no_grad()
     def _units(self, member: Classifier) -> np.ndarray:
         """Those that the next layer leans on most: the spread of a unit's output times its outgoing weights."""
         plane = Plane(self.classifier.encoder, self.view["inputs"], 48)
-        outputs = member.module.layer_outputs(torch.from_numpy(plane.grid))[0][0]
-        influence = outputs.std(dim=0) * member.module.get_parameter("weight1")[0].norm(dim=1)
-        chosen = influence.argsort(descending=True, stable=True)[:MOST_UNITS]
-        return outputs[:, chosen].T.reshape(len(chosen), plane.resolution, -1).numpy()
+        shape, weights = member.parts[0].shape, member.parts[0].weights
+        outputs = forward.layer_outputs(shape, weights, plane.grid)[0][0]
+        outgoing = weights[0, shape.spans()["weight1"]].reshape(shape.hidden[0], -1)
+        influence = outputs.std(axis=0) * np.linalg.norm(outgoing, axis=1)
+        chosen = np.argsort(-influence, kind="stable")[:MOST_UNITS]
+        return outputs[:, chosen].T.reshape(len(chosen), plane.resolution, -1)
 
 
 def _describe_columns(encoder: Encoder) -> list[tuple[str, str]]:

@@ -25,14 +25,3 @@ def class_table(score: Mapping[str, Any]) -> TextTable:
 
 def interval(score: Mapping[str, Any]) -> str:
     return "{:.3f} to {:.3f}".format(*score["accuracy_interval"])
-
-
-def setting(value: Any) -> str:
-    """A config value as one would type it."""
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(setting, value)) + "]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {setting(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, float):
-        return f"{value:.12g}"
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

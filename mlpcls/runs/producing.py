@@ -1,4 +1,4 @@
-"""`mlpcls train`: an experiment, with a run folder around it."""
+"""A fit with a run folder around it: saved as it goes, and written up when it is done."""
 
 import contextlib
 import logging
@@ -6,84 +6,76 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 
-from mlpcls.analysis import baselines, leaks
-from mlpcls.background import preload
-from mlpcls.commands import terminal
+from mlpcls.analysis.opinions import SecondOpinions
 from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
+from mlpcls.data.source import start_loading
 from mlpcls.errors import InputError
-from mlpcls.runs import folder as run
-from mlpcls.runs import results
+from mlpcls.model.classifier import Classifier
+from mlpcls.progress import progress
+from mlpcls.runs import folders, results, rows
 from mlpcls.runs.checkpoint import Saver, load_state
-from mlpcls.training.experiment import Experiment, best_classifier, calibrated, design, make_runner, raise_if_diverged
+from mlpcls.runs.plan import tell_plan
+from mlpcls.training.experiment import Experiment, design
+from mlpcls.training.fit import fit
 from mlpcls.training.problem import Problem, prepare
 from mlpcls.training.runner import State
 
 log = logging.getLogger(__name__)
 
 
-def train(config: Config, data: Data, out: Path | None, helper: Executor, plots: bool) -> Path:
+def train(config: Config, data: Data, out: Path | None, background: Executor) -> Path:
+    """Returns the run's folder."""
     problem = prepare(config, data)
     experiment = design(config, problem)
-    terminal.show_plan(experiment, problem)
-    with run.new_folder(str(config.name), out) as folder, _tidied_on_failure(folder):
-        run.start(folder, experiment.config, data.fingerprints(config.dataset, problem.rows))
-        _train_into(folder, experiment, problem, data, None, helper, plots)
+    tell_plan(experiment, problem)
+    with folders.new_folder(experiment.config.name, out) as folder, _tidied_on_failure(folder):
+        rows.store(folder, experiment.config, data, problem)
+        _train_into(folder, experiment, problem, data, background)
     return folder
 
 
-def resume(folder: Path, config: Config, data: Data, helper: Executor, plots: bool) -> None:
-    run.require_same_data(folder, data.fingerprint())
-    with run.locked(folder):
-        if (folder / run.METRICS).exists():
+def resume(folder: Path, config: Config, background: Executor) -> None:
+    with folders.locked(folder):
+        if (folder / folders.METRICS).exists():
             raise InputError(f"{folder}: this run is finished, so there is nothing to resume.")
-        problem = prepare(config, data)
+        if (folder / folders.MODEL).exists():
+            data, problem = rows.restore(folder, Classifier.load(folder / folders.MODEL))
+        else:  # it stopped before its first checkpoint, so it starts afresh
+            data = start_loading(config.dataset, background)()
+            problem = prepare(config, data)
         experiment = design(config, problem)
-        state = load_state(folder, experiment.config.device)
         for leftover in folder.glob(".*.partial"):
             leftover.unlink()
-        terminal.show_plan(experiment, problem)
+        rows.store(folder, experiment.config, data, problem)
+        tell_plan(experiment, problem)
+        state = load_state(folder, experiment.config.device)
         log.info(f"Resuming after epoch {state.epoch if state else 0:,}.")
-        _train_into(folder, experiment, problem, data, state, helper, plots)
+        _train_into(folder, experiment, problem, data, background, state)
 
 
 def _train_into(
-    folder: Path,
-    experiment: Experiment,
-    problem: Problem,
-    data: Data,
-    state: State | None,
-    helper: Executor,
-    plots: bool,
+    folder: Path, experiment: Experiment, problem: Problem, data: Data, background: Executor, state: State | None = None
 ) -> None:
-    config = experiment.config
-    sample, places = baselines.affordable(problem)
-    fitted = helper.submit(baselines.fit_references, sample, places, experiment.class_weights)
-    telltale = helper.submit(leaks.telltale_columns, sample, config.dataset.drop) if config.dataset.path else None
-    if plots:
-        helper.submit(preload, "mlpcls.report.page")
-
-    runner, saver = make_runner([experiment], problem, state), Saver(folder, experiment, problem)
+    opinions = SecondOpinions(experiment, problem, background)
+    saver = Saver(folder, experiment, problem)
     try:
-        with terminal.progress(config.epochs, "epoch") as advance:
+        with progress(experiment.config.epochs, "epoch") as advance:
 
             def after_epoch(state: State) -> None:
-                raise_if_diverged(config, state)
                 saver.after_epoch(state)
                 advance(state.epoch, lambda: f"dev accuracy {state.history[-1][:, 3].mean():.4f}")
 
-            state = runner.run(after_epoch)
-        classifier = calibrated(best_classifier(experiment, problem, state), experiment, problem)
-        classifier.save(folder / run.MODEL)
-        found = [telltale.result(), leaks.repeated_rows(problem)] if telltale else []
-        outcome = results.Outcome(experiment, problem, state, classifier, fitted.result(), list(filter(None, found)))
-        results.write(folder, outcome, data.row_numbers)
+            (fitted,) = fit([experiment], problem, after_epoch, state)
+        fitted.raise_if_diverged()
+        fitted.classifier.save(folder / folders.MODEL)
+        results.write(folder, fitted, problem, data, opinions)
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
-            saver.save_model(runner.state)
-        error.add_note(run.resume_hint(folder))
+            saver.save_model()
+        error.add_note(folders.resume_hint(folder))
         raise
-    (folder / run.STATE).unlink(missing_ok=True)
+    (folder / folders.STATE).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -92,9 +84,9 @@ def _tidied_on_failure(folder: Path) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if (folder / run.MODEL).exists():
+        if (folder / folders.MODEL).exists():
             error.add_note(f"The best model from before then is in {folder}.")
         else:
-            for name in (run.CONFIG, run.RECORD):
-                (folder / name).unlink()
+            for name in (folders.CONFIG, folders.RECORD, folders.SPLITS):
+                (folder / name).unlink(missing_ok=True)
         raise

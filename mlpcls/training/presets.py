@@ -1,117 +1,128 @@
-"""Fills in the keys left unsaid, and settles every `auto`, from the config and the data's size alone."""
+"""The one place where a Config becomes Settled: keys left unsaid are filled in, and each `auto` is decided.
+
+All of it follows from the config and the data's size. `arrange` comes first, because the encoding depends on it.
+"""
 
 import math
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
-from mlpcls.config.schema import GENERATED, Config, Dataset, Settings
+import numpy as np
+
+from mlpcls.config.schema import GENERATED, Config, Settled
+from mlpcls.data.dataset import Data
+from mlpcls.data.encoding import Encoder
+from mlpcls.data.splits import DEV, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.model.shape import Shape
-
-Filled = TypeVar("Filled", bound=Settings)
+from mlpcls.training.placement import place
 
 MOST_FULL_BATCH = 5_000
 SMALL_TABLE = 2_000  # rows
-PATIENT_SECONDS = 1.5  # a job that autograd does in this time isn't worth loading the compiler for
-GPU_FLOPS = 2e12  # less is done on the CPU before CUDA has started
 
 
-def complete(config: Config) -> Config:
-    """What can be settled before the data is read."""
-    dataset = complete_dataset(config.dataset)
-    preset = config.preset or ("textbook" if dataset.path is None else "tabular")
-    return config.model_copy(
-        update={"dataset": dataset, "preset": preset, "name": config.name or dataset.name or "run"}
+@dataclass(frozen=True)
+class Arrangement:
+    """The keys that decide how rows are dealt and encoded."""
+
+    folds: int
+    scaling: str
+
+
+@dataclass(frozen=True)
+class Size:
+    """All that a preset knows of the data."""
+
+    n_train: int  # the most rows that one member trains on
+    n_classes: int
+    encoder: Encoder
+
+
+def arrange(config: Config, data: Data) -> Arrangement:
+    if config.preset == "textbook":
+        usual: dict[str, Any] = {"scaling": "none" if config.dataset.name in GENERATED else "standard"}
+    else:
+        pool = data.rows_of(TRAIN, DEV)
+        n_units = len(pool if data.groups is None else np.unique(data.groups[pool]))
+        usual = {"folds": min(_usual_folds(len(pool)), n_units)}
+        usual["scaling"] = "robust" if len(pool) < SMALL_TABLE else "ranked"
+    filled = _fill(config, usual)
+    return Arrangement(filled.folds, filled.scaling)
+
+
+def settle(config: Config, arrangement: Arrangement, size: Size, n_runs: int = 1) -> Settled:
+    """A sweep passes the number of runs that it will make, which decides whether compiling pays."""
+    usual = _tabular(config, size) if config.preset == "tabular" else _textbook(config)
+    decided = {"loss": _loss(config, size.n_classes), "batch_size": _batch_size(config, size.n_train)}
+    draft = _fill(config, usual).model_copy(update=vars(arrangement) | decided)
+    device, engine = place(draft, network_shape(draft, size), size.n_train, n_runs)
+    return Settled.model_validate(dict(draft) | {"device": device, "engine": engine})
+
+
+def network_shape(config: Config, size: Size) -> Shape:
+    n_numbers = len(size.encoder.numbers)
+    return Shape(
+        n_numbers=n_numbers,
+        levels=size.encoder.levels,
+        hidden=config.hidden_size,
+        n_outputs=1 if config.loss == "bce" else size.n_classes,
+        activation=config.activation,
+        bias=config.bias,
+        n_waves=config.embedding if n_numbers else 0,
+        input_scale=config.input_scale,
     )
 
 
-def complete_dataset(spec: Dataset) -> Dataset:
-    usual: dict[str, Any] = {"split": (0.64, 0.16, 0.2) if spec.test_path is None else (0.8, 0.2, 0.0)}
-    if spec.name in GENERATED:
-        usual["n_samples"] = int(sum(spec.split)) if spec.split and sum(spec.split) > 1.5 else 1000
-        usual["noise"] = {"blobs": 1.0, "spirals": 0.03}.get(str(spec.name), 0.1)
-        usual["centers"] = 3 if spec.name == "blobs" else None
-    return Dataset.model_validate(spec.model_dump() | {key: usual[key] for key in usual if getattr(spec, key) is None})
+def _usual_folds(n_rows: int) -> int:
+    if n_rows <= 10_000:
+        return 10
+    return 8 if n_rows <= 50_000 else 4
 
 
-def for_rows(config: Config, n_rows: int, n_units: int) -> Config:
-    """What the encoding and the folds need. `n_units` counts what can be dealt among the train and dev rows."""
-    if config.preset == "textbook":
-        return _fill(config, {"scaling": "none" if config.dataset.name in GENERATED else "standard"})
-    folds = 10 if n_rows <= 10_000 else 8 if n_rows <= 50_000 else 4
-    return _fill(config, {"folds": min(folds, n_units), "scaling": "robust" if n_rows < SMALL_TABLE else "ranked"})
+def _textbook(config: Config) -> dict[str, Any]:
+    return {"lr": 0.2 if config.optimizer == "sgd" else 0.01}
 
 
-def resolve(config: Config, n_train: int, n_numbers: int, n_classes: int) -> Config:
-    """`n_train` is the most rows that one member trains on."""
-    if config.preset == "tabular":
-        config = _fill(config, {"optimizer": "adamw"})
-        config = _fill(config, _tabular(config.optimizer, n_train, n_numbers))
-        wanted_batch = min(max(n_train // 5, 16), 128 if n_train <= 20_000 else 256)
-    else:
-        large = n_train > MOST_FULL_BATCH
-        config = _fill(config, {"lr": 0.2 if config.optimizer == "sgd" else 0.01})
-        wanted_batch = 256 if large else n_train
-    if config.loss == "bce" and n_classes > 2:
-        raise InputError(f"loss: bce is for two classes, and the data has {n_classes}. Use cross_entropy or auto.")
-    # Batches of nearly equal size: a last one of a few rows would end each epoch on a wild step.
-    even_batch = math.ceil(n_train / max(1, round(n_train / wanted_batch)))
-    loss, batch_size = config.loss, config.batch_size
-    if loss == "auto":
-        loss = "bce" if n_classes == 2 else "cross_entropy"
-    if batch_size == "auto":
-        batch_size = "full" if even_batch == n_train else even_batch
-    return config.model_copy(update={"loss": loss, "batch_size": batch_size})
-
-
-def _tabular(optimizer: str, n_train: int, n_numbers: int) -> dict[str, Any]:
+def _tabular(config: Config, size: Size) -> dict[str, Any]:
     """docs/recipe.md gives the reasons and the measurements."""
-    recipe = {
+    usual = {
         "hidden_size": (128, 128, 128),
         "activation": "selu",
         "init": "tabular",
-        "embedding": 16 if n_numbers <= 200 else 0,
+        "embedding": 16 if len(size.encoder.numbers) <= 200 else 0,
         "input_scale": True,
+        "optimizer": "adamw",
         "schedule": "cosine",
         "warmup": 0.1,
-        "epochs": max(4, min(64, round(64 * (50_000 / n_train) ** 0.5))),
+        "epochs": max(4, min(64, round(64 * (50_000 / size.n_train) ** 0.5))),
         "label_smoothing": 0.1,
         "calibrate": True,
     }
-    if optimizer == "sgd":
-        return recipe | {"lr": 0.03, "weight_decay": 1e-4}
-    return recipe | {"lr": 0.009, "weight_decay": 0.1, "beta2": 0.95, "layer_rates": True}
+    if _fill(config, usual).optimizer == "sgd":
+        return usual | {"lr": 0.03, "weight_decay": 1e-4}
+    return usual | {"lr": 0.009, "weight_decay": 0.1, "beta2": 0.95, "layer_rates": True}
 
 
-def place(config: Config, shape: Shape, n_train: int, n_runs: int = 1) -> Config:
-    """Settle the device and the engine. A sweep passes the number of runs that it will make."""
-    n_rows = config.epochs * n_train * config.folds * n_runs
-    n_steps = config.epochs * (math.ceil(n_train / config.batch_size) if isinstance(config.batch_size, int) else 1)
-    flops = n_rows * shape.flops_per_row
-    device = config.device
-    if device != "cpu" and (device != "auto" or (flops > GPU_FLOPS and config.engine != "backprop")):
-        device = _gpu(config)
-    autograd_seconds = n_steps * len(shape.parameters()) * 1e-4 + n_rows * shape.values_per_row * 1e-8 + flops / 3e10
-    engine = "backprop" if not device.startswith("cuda") and autograd_seconds > PATIENT_SECONDS else "autograd"
-    return config.model_copy(
-        update={"device": device.replace("auto", "cpu"), "engine": engine if config.engine == "auto" else config.engine}
-    )
+def _loss(config: Config, n_classes: int) -> str:
+    if config.loss == "bce" and n_classes > 2:
+        raise InputError(f"loss: bce is for two classes, and the data has {n_classes}. Use cross_entropy or auto.")
+    if config.loss != "auto":
+        return config.loss
+    return "bce" if n_classes == 2 else "cross_entropy"
 
 
-def _gpu(config: Config) -> str:
-    import torch
-
-    n_gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if config.device == "auto":
-        return "cuda" if n_gpus else "cpu"
-    if int(config.device.partition(":")[2] or 0) >= n_gpus:
-        raise InputError(
-            f"device: {config.device} was asked for, and PyTorch sees {n_gpus or 'no'} GPU. Use --device cpu."
-        )
-    if config.engine == "backprop":
-        raise InputError("engine: backprop runs on the CPU only. Use --set engine=autograd, or --device cpu.")
-    return config.device
+def _batch_size(config: Config, n_train: int) -> int | str:
+    if config.batch_size != "auto":
+        return config.batch_size
+    if config.preset == "tabular":
+        wanted = min(max(n_train // 5, 16), 128 if n_train <= 20_000 else 256)
+    else:
+        wanted = 256 if n_train > MOST_FULL_BATCH else n_train
+    # Batches of nearly equal size: a last one of a few rows would end each epoch on a wild step.
+    even = math.ceil(n_train / max(1, round(n_train / wanted)))
+    return "full" if even == n_train else even
 
 
-def _fill(settings: Filled, values: Mapping[str, Any]) -> Filled:
-    return settings.model_copy(update={key: values[key] for key in values.keys() - settings.model_fields_set})
+def _fill(config: Config, usual: dict[str, Any]) -> Config:
+    """What the user said wins."""
+    return config.model_copy(update={key: usual[key] for key in usual.keys() - config.model_fields_set})

@@ -8,8 +8,10 @@ import numpy as np
 from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder, fit_encoder
-from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds
+from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, spread
+from mlpcls.model.classifier import Classifier
 from mlpcls.training import presets
+from mlpcls.training.presets import Arrangement
 
 
 @dataclass(frozen=True)
@@ -20,13 +22,24 @@ class Problem:
     labels: np.ndarray
     rows: dict[str, np.ndarray]  # of train, dev and test. With folds, both train and dev are the pooled rows.
     fold_of_dev_row: np.ndarray | None  # None where all members share one dev split
-    n_members: int
-    scaling: str
+    arrangement: Arrangement
+
+    @property
+    def n_members(self) -> int:
+        return self.arrangement.folds
 
     def member_rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """A member's train rows and dev rows."""
         if self.fold_of_dev_row is None:
             return self.rows["train"], self.rows["dev"]
         return self.rows["train"][self.fold_of_dev_row != fold], self.rows["dev"][self.fold_of_dev_row == fold]
+
+    def log_probabilities(self, classifier: Classifier, split: str) -> np.ndarray:
+        """With folds, each dev row is scored by the members that didn't train on it."""
+        inputs = self.inputs[self.rows[split]]
+        if split == "dev" and self.fold_of_dev_row is not None:
+            return classifier.out_of_fold(inputs, self.fold_of_dev_row)
+        return classifier.log_probabilities(inputs)
 
     def sample(self, most: int) -> tuple["Problem", np.ndarray]:
         """At most so many train and so many dev rows, no test rows, and the places of those rows in this problem."""
@@ -34,25 +47,44 @@ class Problem:
         kept = np.union1d(*(self.rows[split][pick] for split, pick in picks.items()))
         rows = {split: np.searchsorted(kept, self.rows[split][pick]) for split, pick in picks.items()}
         folds = None if self.fold_of_dev_row is None else self.fold_of_dev_row[picks["dev"]]
-        parts = {"inputs": self.inputs[kept], "labels": self.labels[kept], "rows": rows, "fold_of_dev_row": folds}
-        return dataclasses.replace(self, **parts), kept
+        part = dataclasses.replace(
+            self, inputs=self.inputs[kept], labels=self.labels[kept], rows=rows, fold_of_dev_row=folds
+        )
+        return part, kept
 
 
-def prepare(config: Config, data: Data, encoder: Encoder | None = None) -> Problem:
-    """A stored run passes its own encoder."""
+def prepare(config: Config, data: Data) -> Problem:
+    arrangement = presets.arrange(config, data)
+    folds = deal_folds(config, data, arrangement.folds)
+    train_rows = _rows_of_splits(data, folds)["train"]
+    encoder = fit_encoder(data, train_rows, arrangement.scaling, config.dataset.spellings)
+    return assemble(data, encoder, folds, arrangement)
+
+
+def deal_folds(config: Config, data: Data, n_folds: int) -> np.ndarray | None:
+    """The fold of each train and dev row. Rows in order of time aren't dealt: a fold would learn from its future."""
+    if n_folds == 1 or config.dataset.order is not None:
+        return None
     pool = data.rows_of(TRAIN, DEV)
     groups = None if data.groups is None else data.groups[pool]
-    config = presets.for_rows(config, len(pool), len(pool if groups is None else np.unique(groups)))
-    rows, folds = {"train": data.rows_of(TRAIN), "dev": data.rows_of(DEV), "test": data.rows_of(TEST)}, None
-    if config.folds > 1 and config.dataset.order is None:
-        rows |= {"train": pool, "dev": pool}
-        folds = assign_folds(data.labels[pool], config.folds, config.dataset.seed, groups)
-    encoder = encoder or fit_encoder(data, rows["train"], config.scaling, config.dataset.spellings)
+    return assign_folds(data.labels[pool], n_folds, config.dataset.seed, groups)
+
+
+def assemble(data: Data, encoder: Encoder, folds: np.ndarray | None, arrangement: Arrangement) -> Problem:
+    """A stored run comes here with its own encoder and folds."""
     return Problem(
-        encoder, data.classes, encoder.encode(data.columns), data.labels, rows, folds, config.folds, config.scaling
+        encoder=encoder,
+        classes=data.classes,
+        inputs=encoder.encode(data.columns),
+        labels=data.labels,
+        rows=_rows_of_splits(data, folds),
+        fold_of_dev_row=folds,
+        arrangement=arrangement,
     )
 
 
-def spread(n: int, most: int) -> np.ndarray:
-    """All of range(n), or always the same `most` of them from all over it."""
-    return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+def _rows_of_splits(data: Data, folds: np.ndarray | None) -> dict[str, np.ndarray]:
+    if folds is None:
+        return {"train": data.rows_of(TRAIN), "dev": data.rows_of(DEV), "test": data.rows_of(TEST)}
+    pool = data.rows_of(TRAIN, DEV)
+    return {"train": pool, "dev": pool, "test": data.rows_of(TEST)}

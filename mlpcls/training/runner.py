@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from mlpcls import metrics
-from mlpcls.config.schema import Config
-from mlpcls.model.network import build, initial_weights, row_losses
+from mlpcls.config.schema import Settled
+from mlpcls.model.initial import initial_weights
+from mlpcls.model.network import build, row_losses
 from mlpcls.model.shape import Shape
-from mlpcls.training.engines import Engine, Job, Plan
+from mlpcls.training.engines import Epoch, Job, make_engine
 
 N_SNAPSHOTS = 40
 MOST_SNAPSHOT_VALUES = 4_000_000
@@ -51,11 +52,11 @@ class State:
 
 
 class Runner:
-    """Trains members on rows of `inputs`. The config must be resolved: see `presets.resolve`."""
+    """Trains members on rows of `inputs`."""
 
     def __init__(
         self,
-        config: Config,
+        config: Settled,
         shape: Shape,
         inputs: np.ndarray,
         labels: np.ndarray,
@@ -63,7 +64,8 @@ class Runner:
         members: Sequence[Member],
         state: State | None = None,
     ) -> None:
-        self.config, self.members = config, members
+        self.config = config
+        self.members = members
         self.state = state or _initial_state(config, shape, members, inputs, labels)
         self.snapshot_epochs = _snapshot_epochs(config.epochs, shape)
 
@@ -80,22 +82,33 @@ class Runner:
         self.dev_labels = labels[dev_rows]
         self.dev_shares = _dev_shares(config.monitor, [labels[member.dev_rows] for member in members], class_weights)
         self.job = Job(
-            config, shape, self.state.weights, self.state.moments, _rate_factors(config, shape),
-            inputs, labels, class_weights.astype(np.float32), batch_size, n_train, dev_rows,
-        )  # fmt: skip
+            config=config,
+            shape=shape,
+            weights=self.state.weights,
+            moments=self.state.moments,
+            factors=_rate_factors(config, shape),
+            inputs=inputs,
+            labels=labels,
+            class_weights=class_weights.astype(np.float32),
+            batch_size=batch_size,
+            n_train=n_train,
+            dev_rows=dev_rows,
+        )
 
     def run(self, after_epoch: Callable[[State], None] = lambda state: None) -> State:
-        state, started = self.state, time.perf_counter() - self.state.seconds
-        engine = _make_engine(self.job)
+        state = self.state
+        started = time.perf_counter() - state.seconds
+        engine = make_engine(self.job)
         with engine.running(), np.errstate(all="ignore"):  # a diverging member overflows, and is caught below
             while state.epoch < self.config.epochs and state.running.any():
-                self._record(*engine.epoch(self._plan()))
+                self._record(*engine.epoch(self._next_epoch()))
                 state.seconds = time.perf_counter() - started
                 after_epoch(state)
         return state
 
-    def _plan(self) -> Plan:
-        epoch, running = self.state.epoch, np.flatnonzero(self.state.running)
+    def _next_epoch(self) -> Epoch:
+        epoch = self.state.epoch
+        running = np.flatnonzero(self.state.running)
         if self.shuffles:
             for k in running.tolist():
                 member = self.members[k]
@@ -104,10 +117,11 @@ class Runner:
         first_step = epoch * self.n_steps
         steps = first_step[:, None] + np.arange(self.n_steps.max())
         rates = self.lr[:, None] * rate_schedule(self.config, steps, self.config.epochs * self.n_steps[:, None])
-        return Plan(running, self.rows, rates.astype(np.float32), first_step, self.dropout_keys)
+        return Epoch(running, self.rows, rates.astype(np.float32), first_step, self.dropout_keys)
 
     def _record(self, totals: np.ndarray, dev_logits: np.ndarray) -> None:
-        state, epoch = self.state, self.state.epoch + 1
+        state = self.state
+        epoch = state.epoch + 1
         losses, hits = metrics.losses_and_hits(dev_logits, self.dev_labels)
         plain_shares, loss_shares, hit_shares = self.dev_shares
         figures = np.empty((len(totals), 4))
@@ -138,15 +152,16 @@ class Runner:
             state.snapshot_epochs.append(epoch)
 
 
-def rate_schedule(config: Config, step: np.ndarray, n_steps: np.ndarray) -> np.ndarray:
+def rate_schedule(config: Settled, step: np.ndarray, n_steps: np.ndarray) -> np.ndarray:
     """The multiple of `lr` at each step, counted from 0."""
-    factor, n_warm = np.ones(step.shape), np.floor(config.warmup * n_steps)
+    n_warm = np.floor(config.warmup * n_steps)
+    factor = np.ones(step.shape)
     if config.schedule == "cosine":
         factor = 0.5 + 0.5 * np.cos(np.pi * (step - n_warm) / (n_steps - n_warm))
     return np.where(step < n_warm, (step + 1) / np.maximum(n_warm, 1), factor) if config.warmup else factor
 
 
-def _rate_factors(config: Config, shape: Shape) -> dict[str, tuple[float, float]]:
+def _rate_factors(config: Settled, shape: Shape) -> dict[str, tuple[float, float]]:
     """Each parameter's multiples of `lr` and of `weight_decay`. A layer with 128 inputs takes both as they are."""
     if not config.layer_rates:
         return dict.fromkeys(shape.parameters(), (1.0, 1.0))
@@ -157,18 +172,8 @@ def _rate_factors(config: Config, shape: Shape) -> dict[str, tuple[float, float]
     }
 
 
-def _make_engine(job: Job) -> Engine:
-    if job.config.engine == "backprop":
-        from mlpcls.training.engines.backprop.engine import Backprop
-
-        return Backprop(job)
-    from mlpcls.training.engines.autograd import Autograd
-
-    return Autograd(job)
-
-
 def _initial_state(
-    config: Config, shape: Shape, members: Sequence[Member], inputs: np.ndarray, labels: np.ndarray
+    config: Settled, shape: Shape, members: Sequence[Member], inputs: np.ndarray, labels: np.ndarray
 ) -> State:
     start = np.stack([initial_weights(shape, config, member.seed) for member in members])
     weights = torch.tensor(start, device=config.device)

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -137,3 +138,10 @@ def test_a_model_trained_on_decimal_commas_reads_an_ordinary_csv():
     Path("commas.csv").write_text("a;b;colour\n1,125;-1,375;red\n")
     Path("clear.csv").write_text("a,b,colour\n1.1250,-1.3750,red\n")
     assert predict(run, "points.csv") == predict(run, "commas.csv") == predict(run, "clear.csv")
+
+
+def test_predicting_loads_no_training_code(run):
+    process = spawn("predict", run, "--data", "t.csv", command=[sys.executable, "-X", "importtime", "-m", "mlpcls"])
+    imported = {line.rpartition("|")[2].strip() for line in process.communicate()[1].splitlines()}
+    assert "mlpcls.model.classifier" in imported
+    assert not imported & {"mlpcls.training", "mlpcls.analysis", "torch", "numba", "sklearn", "matplotlib"}

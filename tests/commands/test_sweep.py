@@ -9,7 +9,7 @@ import pytest
 import yaml
 from support import SMALL, cli, pets, read_csv, refusal, sets, spawn, summary, train, wait_for, write_table
 
-from mlpcls.model.classifier import Classifier
+from mlpcls.training.problem import Problem
 
 
 def sweep(source, *varied, more=(), out="sweep"):
@@ -34,8 +34,8 @@ def test_each_trial_equals_the_same_config_alone(engine):
 
 
 def test_the_winner_is_an_ordinary_run_and_the_only_one_to_meet_the_test_rows(monkeypatch):
-    scored, original = [], Classifier.split_log_probabilities
-    monkeypatch.setattr(Classifier, "split_log_probabilities", lambda *args: scored.append(args[2]) or original(*args))
+    scored, original = [], Problem.log_probabilities
+    monkeypatch.setattr(Problem, "log_probabilities", lambda *args: scored.append(args[2]) or original(*args))
     result, trials = sweep("moons-lab", "hidden_size=5,20", "lr=0.2,5,1e30", more=["--seeds=3"])
     assert scored.count("test") == 1
     assert [trial["status"] for trial in trials] == (["done"] * 6 + ["failed"] * 3) * 2

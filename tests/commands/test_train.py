@@ -6,8 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn import metrics as sk
 from sklearn.datasets import make_moons
 from sklearn.linear_model import LogisticRegression
@@ -27,9 +25,7 @@ from support import (
     write_table,
 )
 
-from mlpcls import metrics
 from mlpcls.config.loading import shipped_configs
-from mlpcls.data import splits
 from mlpcls.model.classifier import Classifier
 
 EXPECTED = {
@@ -66,36 +62,6 @@ def test_the_linear_model_and_the_baseline_get_what_scikit_learn_gets():
     )
 
 
-@pytest.mark.parametrize("n_classes", [2, 5])
-def test_scores_match_scikit_learn(n_classes):
-    rng = np.random.default_rng(0)
-    y = rng.integers(n_classes, size=300)
-    log_p = metrics.log_softmax(
-        (rng.normal(size=(300, n_classes)) + np.eye(n_classes)[y])[rng.integers(300, size=300) // 2 * 2]
-    )
-    p, guess, score = np.exp(log_p), log_p.argmax(1), metrics.score(log_p, y, list("abcde")[:n_classes])
-    assert score["confusion"] == sk.confusion_matrix(y, guess).tolist()
-    wanted = {
-        "accuracy": sk.accuracy_score(y, guess),
-        "loss": sk.log_loss(y, p),
-        "balanced_accuracy": sk.balanced_accuracy_score(y, guess),
-        "macro_f1": sk.f1_score(y, guess, average="macro"),
-        "roc_auc": sk.roc_auc_score(y, p if n_classes > 2 else p[:, 1], multi_class="ovr"),
-    }
-    assert {key: score[key] for key in wanted} == pytest.approx(wanted)
-    per_class = np.array([list(each.values()) for each in score["per_class"].values()])
-    np.testing.assert_allclose(per_class.T, sk.precision_recall_fscore_support(y, guess))
-
-
-@pytest.mark.parametrize("hits", [0, 7, 20])
-def test_the_interval_matches_scipy(hits):
-    from scipy.stats import binomtest
-
-    assert metrics.wilson_interval(hits, 20) == pytest.approx(
-        list(binomtest(hits, 20).proportion_ci(method="wilson")), abs=1e-6
-    )
-
-
 def test_a_logit_is_cut_at_zero_and_goes_through_one_sigmoid():
     run = train("moons-lab", "epochs=60")
     x, y = make_moons(1000, noise=0.1, random_state=0)
@@ -107,12 +73,6 @@ def test_a_logit_is_cut_at_zero_and_goes_through_one_sigmoid():
     test = np.array([row["split"] == "test" for row in rows])
     assert result["test"]["confusion"] == sk.confusion_matrix(y[test], (logits > 0)[test]).tolist()
     assert column(read_csv(run / "history.csv"), "dev_accuracy").max() == pytest.approx(result["dev"]["accuracy"])
-
-
-def test_a_confident_mistake_costs_its_full_loss():
-    logits = np.array([[2000.0], [-2000.0]])
-    assert metrics.score(metrics.log_softmax(logits), np.array([0, 0]), ["a", "b"])["loss"] == 1000
-    assert metrics.losses_and_hits(logits.T[None], np.array([[0, 0]]))[0].tolist() == [[2000, 0]]
 
 
 @pytest.mark.parametrize("monitor", ["accuracy", "loss"])
@@ -227,45 +187,9 @@ def test_probabilities_stay_sane_on_twenty_separable_rows():
     assert 0.8 < column(rows, "p_low").max() < 0.999
 
 
-def test_calibration_recovers_a_known_temperature():
-    from mlpcls.training.calibration import fit_temperature
-
-    rng = np.random.default_rng(0)
-    logits = rng.normal(0, 2, (20_000, 3))
-    assert fit_temperature(3 * logits, (logits + rng.gumbel(size=logits.shape)).argmax(1), np.ones(3)) == pytest.approx(
-        3, rel=0.05
-    )
-
-
 @pytest.mark.parametrize("habit", ["lr=0.001", "optimizer=sgd"])
 def test_habitual_settings_give_a_sensible_tabular_model(habit):
     assert summary(train(write_table("t.csv", pets(300)), habit, "folds=2", target="y"))["dev"]["accuracy"] > 0.87
-
-
-@given(st.lists(st.integers(1, 40), min_size=2, max_size=6).filter(lambda sizes: sum(sizes) > 14), st.integers(0, 99))
-def test_splits_partition_the_rows_by_class(class_sizes, seed):
-    labels = np.repeat(np.arange(len(class_sizes)), class_sizes)
-    sizes = splits.split_sizes((0.6, 0.2, 0.2), len(labels))
-    assigned, folds = splits.assign_splits(labels, sizes, seed), splits.assign_folds(labels, 4, seed)
-    assert np.bincount(assigned).tolist() == sizes
-    for label, n in enumerate(class_sizes):
-        own = np.bincount(assigned[labels == label], minlength=3)
-        assert own[0] >= 1
-        assert np.abs(own - n * np.array(sizes) / len(labels)).max() < 3
-        assert np.ptp(np.bincount(folds[labels == label], minlength=4)) <= 1
-
-
-@given(
-    st.lists(st.tuples(st.integers(0, 12), st.integers(0, 2)), min_size=30, max_size=80).filter(
-        lambda rows: len({g for g, _ in rows}) > 3
-    )
-)
-def test_a_group_is_never_parted(rows):
-    groups, labels = np.array(rows).T
-    assigned = splits.assign_splits(labels, splits.split_sizes((0.6, 0.2, 0.2), len(rows)), 0, groups)
-    folds = splits.assign_folds(labels, 3, 0, groups)
-    assert set(assigned) == set(folds) == {0, 1, 2}
-    assert len(set(zip(groups, assigned, folds, strict=True))) == len(set(groups))
 
 
 def test_group_and_order_shape_the_splits_and_are_no_features():
@@ -308,19 +232,3 @@ def test_cuda_without_a_gpu_is_a_clear_error():
 def test_a_model_trained_on_cuda_is_scored_on_the_cpu():
     run = train("moons", "device=cuda")
     assert json.loads(cli("evaluate", run, "--json").stdout)["accuracy"] == summary(run)["test"]["accuracy"] > 0.98
-
-
-def test_auto_takes_a_gpu_for_large_jobs_only(monkeypatch):
-    from mlpcls.config.schema import Config
-    from mlpcls.model.shape import Shape
-    from mlpcls.training import presets
-
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    jobs = [((16,), 640), ((64, 64), 5_000), ((512, 512), 100_000)]
-    placed = [presets.place(Config(dataset="moons"), Shape(2, (), hidden, 1, "tanh"), n) for hidden, n in jobs]
-    assert [(each.device, each.engine) for each in placed] == [
-        ("cpu", "autograd"),
-        ("cpu", "backprop"),
-        ("cuda", "autograd"),
-    ]

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from mlpcls.cli import app
 from mlpcls.config.loading import shipped_configs
-from mlpcls.config.schema import Config, Dataset
+from mlpcls.config.schema import Config, DataSpec
 
 
 def test_a_config_as_people_type_it():
@@ -123,7 +123,7 @@ def test_the_reference_lists_every_key_with_its_meaning_and_default():
         if line.startswith("| `")
     ]
     documented = {row[0].strip("|` "): [cell.strip("| ") for cell in row[1:]] for row in rows}
-    fields = Config.model_fields | {f"dataset.{key}": field for key, field in Dataset.model_fields.items()}
+    fields = Config.model_fields | {f"dataset.{key}": field for key, field in DataSpec.model_fields.items()}
     assert documented.keys() == fields.keys()
     assert all(documented[key][-1].startswith(field.description) for key, field in fields.items())
     write_table("t.csv", pets(1_000))

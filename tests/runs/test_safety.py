@@ -1,21 +1,18 @@
 """Nothing is lost: real processes, real signals, and files that aren't what they should be."""
 
 import json
-import shutil
 import signal
 import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import safetensors.numpy
 import torch
 from support import (
     cli,
-    column,
     pets,
-    predict,
-    read_csv,
     refusal,
     sets,
     spawn,
@@ -26,10 +23,12 @@ from support import (
     write_table,
 )
 
-from mlpcls import files, storage
+from mlpcls import files
+from mlpcls.analysis import baselines
+from mlpcls.background import second_process
+from mlpcls.model import storage
 from mlpcls.runs import checkpoint
 
-STORED = Path(__file__).parents[1] / "stored"
 # The first save comes early, so that the job is far from done however fast the machine is.
 EAGER = [
     sys.executable,
@@ -68,7 +67,7 @@ def test_a_stopped_run_can_be_scored_and_resumes_to_the_very_same_end(engine, ho
     assert "another mlpcls" in cli("train", "--resume", "stopped", status=2).stderr
     process.send_signal(getattr(signal, how))
     process.send_signal(signal.SIGCONT)
-    assert "Traceback" not in process.communicate(timeout=60)[1]  # which also waits for the helper to have gone
+    assert "Traceback" not in process.communicate(timeout=60)[1]  # which also waits for the second process to have gone
     assert process.returncode == status
     assert json.loads(cli("evaluate", "stopped", "--json").stdout)["rows"] == 60
     assert "unfinished" in refusal("plot", "stopped")
@@ -156,14 +155,13 @@ def test_a_changed_table_is_never_scored_as_the_test_split_but_a_resaved_one_is(
     assert "moved" in refusal("evaluate", run)
 
 
-def test_newer_truncated_and_foreign_files_get_a_clear_message(monkeypatch):
+def test_newer_truncated_and_foreign_files_get_a_clear_message():
     run = train("moons", "epochs=2")
     Path("cut.safetensors").write_bytes((run / "model.safetensors").read_bytes()[:-9])
     safetensors.numpy.save_file({"w": np.zeros(2)}, "foreign.safetensors")
     torch.save({"w": torch.zeros(2)}, "pickle.pt")
     storage.save(Path("hollow.safetensors"), "model", {}, {})
-    monkeypatch.setattr(storage, "FORMAT_VERSION", 99)
-    storage.save(Path("newer.safetensors"), "model", {}, {})
+    storage.save(Path("newer.safetensors"), "model", {}, {"format_version": 99})
     causes = {"cut.safetensors": "cut short", "foreign.safetensors": "not a model", "pickle.pt": "not from mlpcls"}
     for name, cause in (causes | {"hollow.safetensors": "damaged", "newer.safetensors": "newer mlpcls"}).items():
         assert cause in refusal("predict", name, "--data", "t.csv")
@@ -171,20 +169,26 @@ def test_newer_truncated_and_foreign_files_get_a_clear_message(monkeypatch):
     assert "newer mlpcls" in refusal("plot", run)
 
 
-def test_a_stored_run_of_format_1_opens_whole():
-    """Never regenerate these files: they stand for the runs that users have."""
-    run = Path(shutil.copytree(STORED / "format-1", "stored")) / "finished"
-    score = json.loads(cli("evaluate", run, "--json").stdout)
-    assert score["confusion"] == summary(run)["test"]["confusion"]
-    assert score["loss"] == pytest.approx(summary(run)["test"]["loss"], abs=1e-5)
-    rows = read_csv(run / "rows.csv")
-    test = np.array([row["split"] == "test" for row in rows])
-    np.testing.assert_allclose(
-        column(predict(run, "stored/pets.csv"), "p_dog")[test], column(rows, "p_dog")[test], atol=1e-5
-    )
-    cli("plot", run, "--animate")
-    cli("train", "--resume", "stored/unfinished", "--no-plots")
-    resumed, whole = (
-        column(read_csv(folder / "history.csv"), "dev_loss") for folder in (Path("stored/unfinished"), run)
-    )
-    np.testing.assert_allclose(resumed, whole, atol=1e-3)
+def test_a_failed_baseline_costs_no_trained_run(monkeypatch):
+    monkeypatch.setattr(baselines, "fit_linear", lambda *args: 1 / 0)
+    result = cli("train", "iris", "--set=epochs=20", "--out=run")
+    assert "ZeroDivisionError" in result.stderr
+    assert summary(Path("run"))["baseline"] == {"dev": None, "test": None}
+    assert Path("run/report.html").exists()
+
+
+def test_the_second_process_keeps_its_tracebacks():
+    with second_process() as background, pytest.raises(ValueError) as caught:
+        background.submit(json.loads, "{").result()
+    assert "raw_decode" in str(caught.value.__cause__)
+
+
+def test_a_run_outlives_its_second_process():
+    process = spawn(*[word for word in long_job("backprop") if word != "--no-plots"], "--out=run")
+    wait_for(Path("run/run.json").exists)
+    for child in psutil.Process(process.pid).children():
+        if "spawn_main" in " ".join(child.cmdline()):
+            child.kill()
+    errors = process.communicate()[1]
+    assert process.returncode == 0 and "memory" not in errors
+    assert Path("run/report.html").exists()

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.data.splits import spread
 from mlpcls.errors import InputError
-from mlpcls.training.experiment import Experiment, best_classifier, calibrated, make_runner, memory_needed
-from mlpcls.training.problem import Problem, spread
+from mlpcls.model.classifier import Classifier
+from mlpcls.training.experiment import Experiment, memory_needed
+from mlpcls.training.fit import Fit, fit
+from mlpcls.training.problem import Problem
 
 MOST_MEMBERS, MOST_BYTES, MOST_FLOPS = 64, 1e9, 2e12  # in one group, which is also the most that an interruption loses
 MOST_COMPARED_ROWS = 2_000
@@ -23,7 +26,7 @@ class Trial:
     variant: int
     experiment: Experiment
     problem: int  # which of the sweep's problems
-    keeps_weights: bool
+    is_drawn: bool
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Result:
     loss: float
     score: float  # what the sweep ranks on; higher is better
     row_scores: np.ndarray  # of some dev rows, with `score` as their expected mean
-    weights: np.ndarray | None
+    classifier: Classifier | None  # only where a figure needs it
 
 
 def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
@@ -56,25 +59,27 @@ def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
 
 def train_group(group: Sequence[Trial], problem: Problem, by_monitor: bool) -> list[Result | None]:
     """None for a trial that diverged. Unless `by_monitor`, the score is plain accuracy."""
-    state = make_runner([trial.experiment for trial in group], problem).run()
-    labels, results = problem.labels[problem.rows["dev"]], list[Result | None]()
-    for index, (trial, diverged) in enumerate(zip(group, state.diverged.reshape(len(group), -1), strict=True)):
-        if diverged.any():
-            results.append(None)
-            continue
-        experiment, monitor = trial.experiment, trial.experiment.config.monitor
-        classifier = calibrated(best_classifier(experiment, problem, state, index), experiment, problem)
-        predicted = classifier.split_log_probabilities(problem, "dev")
-        row_scores = hits = (predicted.argmax(axis=1) == labels).astype(float)
-        if by_monitor:
-            weights = metrics.monitor_weights(monitor, labels, experiment.class_weights) * len(labels)
-            row_scores = weights * (predicted[np.arange(len(labels)), labels] if monitor == "loss" else hits)
-        kept = classifier.module.flat_weights().cpu().numpy() if trial.keeps_weights else None
-        some = row_scores[spread(len(labels), MOST_COMPARED_ROWS)].astype(np.float32)
-        results.append(
-            Result(float(hits.mean()), metrics.mean_loss(predicted, labels), float(row_scores.mean()), some, kept)
-        )
-    return results
+    fits = fit([trial.experiment for trial in group], problem)
+    labels = problem.labels[problem.rows["dev"]]
+    return [
+        None if fitted.diverged else _result(fitted, labels, by_monitor, trial.is_drawn)
+        for trial, fitted in zip(group, fits, strict=True)
+    ]
+
+
+def _result(fitted: Fit, labels: np.ndarray, by_monitor: bool, is_drawn: bool) -> Result:
+    monitor = fitted.experiment.config.monitor
+    row_scores = hits = (fitted.held_out.argmax(axis=1) == labels).astype(float)
+    if by_monitor:
+        weights = metrics.monitor_weights(monitor, labels, fitted.experiment.class_weights) * len(labels)
+        row_scores = weights * (fitted.held_out[np.arange(len(labels)), labels] if monitor == "loss" else hits)
+    return Result(
+        accuracy=float(hits.mean()),
+        loss=metrics.mean_loss(fitted.held_out, labels),
+        score=float(row_scores.mean()),
+        row_scores=row_scores[spread(len(labels), MOST_COMPARED_ROWS)].astype(np.float32),
+        classifier=fitted.classifier if is_drawn else None,
+    )
 
 
 def train_groups(

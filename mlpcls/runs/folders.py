@@ -6,20 +6,20 @@ import json
 import logging
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from mlpcls import files
 from mlpcls.config import loading
-from mlpcls.config.schema import Config
+from mlpcls.config.schema import Config, Reading
 from mlpcls.errors import InputError, suggest
-from mlpcls.storage import FORMAT_VERSION, require_known_version
 
 OUTPUTS = Path("outputs")
 CONFIG, MODEL, HISTORY, ROWS = "config.yaml", "model.safetensors", "history.csv", "rows.csv"
 METRICS = "metrics.json"  # written last, so it marks a finished run
 RECORD = "run.json"  # the format version, and fingerprints of the data
+SPLITS = "splits.safetensors"  # each row's split and fold
 STATE = "state.safetensors"  # only while unfinished
 VIEW = "view.safetensors"  # what figures need
 LOCK = ".lock"
@@ -110,9 +110,11 @@ def model_path(run: Path) -> Path:
     return run / MODEL if run.is_dir() else run
 
 
-def start(folder: Path, config: Config, fingerprints: dict[str, str]) -> None:
+def write_record(folder: Path, config: Config, fingerprints: dict[str, str]) -> None:
     files.write_bytes(folder / CONFIG, loading.to_yaml(config).encode())
-    files.write_json(folder / RECORD, {"format_version": FORMAT_VERSION, "config": config.to_dict(), **fingerprints})
+    files.write_json(
+        folder / RECORD, {"format_version": files.FORMAT_VERSION, "config": config.to_dict(), **fingerprints}
+    )
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -131,15 +133,15 @@ def read_metrics(folder: Path) -> dict[str, Any]:
     return _read_json(folder / METRICS, {"classes", "best_epoch", "findings", "train", "dev", "test", "baseline"})
 
 
-def require_same_data(folder: Path, fingerprint: str) -> None:
-    record = read_record(folder)
-    if fingerprint != record["data"]:
-        dataset = record["config"]["dataset"]
-        source = " or ".join(filter(None, map(dataset.get, ("name", "path", "test_path"))))
-        raise InputError(
-            f"{source} has changed since {folder} was trained, so the run's splits can't be found in it. "
-            "Put the old table back, or score the new one with `mlpcls evaluate --data`."
-        )
+def reading_for(run: Path, table: Path, sets: Sequence[str]) -> Reading:
+    """Training's overrides describe its own file. Another file inherits only what a gap among the labels means."""
+    inherited = {}
+    if (run / RECORD).exists():
+        spec = read_config(run).dataset
+        is_same = spec.path is not None and Path(spec.path).resolve() == table.resolve()
+        inherited = spec.model_dump(include=set(Reading.model_fields) if is_same else {"gap_labels"})
+    given = {key.removeprefix("dataset."): value for key, value in loading.parse_overrides(sets).items()}
+    return loading.validate(Reading, inherited | given, "--set")
 
 
 def _read_json(path: Path, keys: set[str]) -> dict[str, Any]:
@@ -149,7 +151,7 @@ def _read_json(path: Path, keys: set[str]) -> dict[str, Any]:
         content = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError):
         content = {}
-    require_known_version(content.get("format_version", FORMAT_VERSION), path)
+    files.require_known_version(content.get("format_version", files.FORMAT_VERSION), path)
     if keys <= content.keys():
         return content
     raise InputError(f"{path}: the file is cut short, damaged or not from mlpcls.")

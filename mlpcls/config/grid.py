@@ -11,8 +11,6 @@ from mlpcls import limits
 from mlpcls.config import loading
 from mlpcls.config.schema import Config
 from mlpcls.errors import InputError
-from mlpcls.report import tables
-from mlpcls.training import presets
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,9 @@ def make_grid(settings: Mapping[str, Any], vary: Sequence[str], n_seeds: int, or
     limits.require_at_most(n_trials, limits.TRIALS, "trials in this sweep (variants times seeds)")
 
     def config(changes: Mapping[str, Any]) -> Config:
-        return presets.complete(loading.make_config(loading.override(settings, changes), origin))
+        return loading.make_config(loading.override(settings, changes), origin)
 
     combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     seeds = [config(combinations[0] | {"seed": seed}).seed for seed in named_seeds or []] or list(range(n_seeds))
-    typed = {key: [tables.setting(value) for value in values] for key, values in axes.items()}
+    typed = {key: [loading.as_typed(value) for value in values] for key, values in axes.items()}
     return Grid(typed, [config(changes) for changes in combinations], seeds)

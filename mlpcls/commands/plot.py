@@ -1,0 +1,17 @@
+"""`mlpcls plot`."""
+
+from pathlib import Path
+
+from mlpcls.background import second_process
+from mlpcls.errors import printable
+from mlpcls.report import drawing
+from mlpcls.runs import folders
+
+
+def plot(run: Path | None, file_format: str, animate: bool) -> None:
+    folder = folders.find(run)
+    folders.read_metrics(folder)  # an unfinished run is refused before anything heavy starts
+    with second_process() as background:
+        background.submit(drawing.warm_up)  # matplotlib loads there while the model is worked through here
+        for path in drawing.draw_run(folder, background, file_format, animate):
+            print(printable(str(path)))

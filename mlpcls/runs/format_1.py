@@ -1,0 +1,65 @@
+"""What a run of format 1 lacks: it kept no splits, and fingerprinted its table as that release's reader saw it."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from mlpcls import metrics
+from mlpcls.config.schema import Config
+from mlpcls.data.builtin import load_builtin
+from mlpcls.data.load import load_file
+from mlpcls.data.reading.table import open_table
+from mlpcls.model import storage
+from mlpcls.model.classifier import Classifier
+from mlpcls.runs import folders
+from mlpcls.training.problem import Problem, deal_folds
+
+TOLERANCE = 1e-4  # far more than rounding, and far less than an edit that could move a score
+
+
+def deal_again(config: Config) -> dict[str, np.ndarray]:
+    """Splits and folds follow from the labels, the groups and the order, so no feature has to be understood."""
+    spec = config.dataset
+    if spec.path is None:
+        data = load_builtin(spec)
+    else:
+        assert spec.target is not None
+        table = open_table(Path(spec.path), spec, [str(spec.target)])
+        needed = {table.find(name, "dataset") for name in (spec.target, spec.group, spec.order) if name is not None}
+        data = load_file(spec.model_copy(update={"drop": tuple(set(table.names) - needed)}))
+    dealt = {"splits": data.splits, "folds": deal_folds(config, data, config.folds), "groups": data.groups}
+    return {name: array for name, array in dealt.items() if array is not None}
+
+
+def has_same_rows(folder: Path, classifier: Classifier, problem: Problem) -> bool:
+    """Whether these rows give what the run recorded: each row's probabilities, or while unfinished its dev loss."""
+    if (folder / folders.METRICS).exists():
+        return _gives_same_predictions(folder, classifier, problem)
+    if (folder / folders.STATE).exists():
+        return _gives_same_dev_loss(folder, classifier, problem)
+    return True  # it stopped in its first second, and recorded nothing
+
+
+def _gives_same_predictions(folder: Path, classifier: Classifier, problem: Problem) -> bool:
+    stored = pl.read_csv(folder / folders.ROWS, infer_schema=False)
+    if len(stored) != len(problem.labels):
+        return False
+    n_pairs = len(set(zip(stored["label"], problem.labels.tolist(), strict=True)))
+    if not n_pairs == stored["label"].n_unique() == len(np.unique(problem.labels)):
+        return False
+    probabilities = stored[:, -len(problem.classes) :].cast(pl.Float64).to_numpy()
+    found = classifier.log_probabilities(problem.inputs)
+    found[problem.rows["dev"]] = problem.log_probabilities(classifier, "dev")
+    return bool(np.abs(np.exp(found) - probabilities).max() < TOLERANCE)
+
+
+def _gives_same_dev_loss(folder: Path, classifier: Classifier, problem: Problem) -> bool:
+    with storage.loading(folder / folders.STATE, "state") as (state, _):
+        for fold in np.flatnonzero(state["running"]).tolist():
+            rows = problem.member_rows(fold)[1]
+            logits = classifier.with_weights(state["weights"][fold : fold + 1]).parts[0].logits(problem.inputs[rows])
+            loss = metrics.mean_loss(metrics.log_softmax(logits[0]), problem.labels[rows])
+            if abs(loss - state["history"][-1, fold, 2]) > TOLERANCE:
+                return False
+    return True

@@ -1,0 +1,63 @@
+"""What is about to be trained, told before it starts."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from mlpcls.errors import brief, count, shorten
+from mlpcls.training.experiment import Experiment
+from mlpcls.training.problem import Problem
+
+THIN_CLASS = 5
+LOSS_NAMES = {"bce": "BCEWithLogits", "cross_entropy": "CrossEntropy"}
+OPTIMIZER_NAMES = {"sgd": "SGD", "adamw": "AdamW"}
+
+log = logging.getLogger(__name__)
+
+
+def tell_plan(experiment: Experiment, problem: Problem) -> None:
+    spec, encoder = experiment.config.dataset, problem.encoder
+    numbers = (f"{each.name} (date)" if each.format.kind == "date" else each.name for each in encoder.numbers)
+    lines = {
+        "Data": f"{spec.name or Path(str(spec.path)).name}: {_rows(problem)}",
+        "Target": f"{shorten(encoder.target)}, {len(problem.classes)} classes: {brief(problem.classes, 10)}",
+        "Numeric": brief(numbers),
+        "Categories": brief(category.name for category in encoder.categories),
+        "Dropped": brief((f"{shorten(name, 24)} ({why})" for name, why in encoder.dropped.items()), 12),
+        "Network": _network(experiment),
+        "Training": _training(experiment),
+    }
+    log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
+    _warn_of_thin_classes(problem)
+
+
+def _rows(problem: Problem) -> str:
+    n_train, n_dev, n_test = (len(problem.rows[split]) for split in ("train", "dev", "test"))
+    if problem.fold_of_dev_row is None:
+        return f"{n_train:,} train, {n_dev:,} dev, {n_test:,} test"
+    return f"{n_train:,} train and dev in {problem.n_members} folds, {n_test:,} test"
+
+
+def _network(experiment: Experiment) -> str:
+    config, shape = experiment.config, experiment.shape
+    members = f"{config.folds} members of " if config.folds > 1 else ""
+    widths = "-".join(map(str, shape.widths))
+    activation = f" {config.activation}" if config.hidden_size else ""
+    return f"{members}{widths}{activation}, {shape.n_parameters:,} parameters, {LOSS_NAMES[config.loss]}"
+
+
+def _training(experiment: Experiment) -> str:
+    config = experiment.config
+    batch = "full batch" if config.batch_size == "full" else f"batches of {config.batch_size:,}"
+    return (
+        f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {batch}, {count(config.epochs, 'epoch')}, "
+        f"{config.engine} on {config.device}"
+    )
+
+
+def _warn_of_thin_classes(problem: Problem) -> None:
+    sizes = np.bincount(problem.labels, minlength=len(problem.classes))
+    thin = [f"{shorten(name, 24)!r} ({n})" for name, n in zip(problem.classes, sizes, strict=True) if n < THIN_CLASS]
+    if thin:
+        log.warning(f"Thin classes, with too few rows to learn or score reliably: {brief(thin, 10)}.")

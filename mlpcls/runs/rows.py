@@ -1,0 +1,98 @@
+"""A run's own rows. The run keeps their splits and folds; their values are read again by the model's formats.
+
+So nothing is detected or drawn a second time, and a better reader can't make an old run disown its table.
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mlpcls.config.schema import Config, DataSpec
+from mlpcls.data.builtin import load_builtin
+from mlpcls.data.dataset import Data
+from mlpcls.data.rereading import reread
+from mlpcls.errors import InputError
+from mlpcls.model import storage
+from mlpcls.model.classifier import Classifier
+from mlpcls.runs import folders, format_1
+from mlpcls.training.presets import Arrangement
+from mlpcls.training.problem import Problem, assemble
+
+
+def store(folder: Path, config: Config, data: Data, problem: Problem) -> None:
+    """Write what a run has from its start: the splits, the config and the record."""
+    arrays = {"splits": data.splits, "folds": problem.fold_of_dev_row, "groups": data.groups}
+    storage.save(folder / folders.SPLITS, "splits", {name: a for name, a in arrays.items() if a is not None}, {})
+    of_rows = {split: rows_fingerprint(config.dataset, data, problem, split) for split in ("dev", "test")}
+    folders.write_record(folder, config, {"data": _fingerprint(config.dataset, data, problem), **of_rows})
+
+
+def restore(folder: Path, classifier: Classifier, also: Sequence[str] = ()) -> tuple[Data, Problem]:
+    """The rows as training had them. `also` names further columns to read, which come as text in `Data.written`."""
+    record = folders.read_record(folder)
+    config = folders.read_config(folder)
+    spec = config.dataset
+    source = " or ".join(filter(None, (spec.name, spec.path, spec.test_path)))
+    changed = InputError(
+        f"{source} has changed since {folder} was trained, so the run's splits can't be found in it. "
+        "Put the old table back, or score the new one with `mlpcls evaluate --data`."
+    )
+    try:
+        data = load_builtin(spec) if spec.path is None else reread(spec, classifier.encoder, classifier.classes, also)
+        dealt = format_1.deal_again(config) if record["format_version"] == 1 else _read_splits(folder)
+    except InputError as error:
+        raise InputError(
+            f"The table behind {folder} has changed or moved since training. {error} Score a table with --data."
+        ) from None
+    if len(dealt["splits"]) != len(data.labels):
+        raise changed
+    data = dataclasses.replace(data, splits=dealt["splits"], groups=dealt.get("groups"))
+    problem = assemble(data, classifier.encoder, dealt.get("folds"), Arrangement(config.folds, config.scaling))
+    if record["format_version"] == 1:
+        is_same = format_1.has_same_rows(folder, classifier, problem)
+    else:
+        is_same = _fingerprint(spec, data, problem) == record["data"]
+    if not is_same:
+        raise changed
+    return data, problem
+
+
+def rows_fingerprint(spec: DataSpec, data: Data, problem: Problem, split: str) -> str:
+    """Of which rows a split holds: the scores of two runs compare only where this is equal."""
+    # A file's rows are the same rows whichever columns are used. Generated points move with their settings.
+    points = _points_fingerprint(data) if spec.path is None else None
+    source = json.dumps([data.classes, data.layout, points]).encode()
+    numbered = np.stack([data.row_numbers, data.labels], axis=1).astype("<i8")
+    return hashlib.sha256(source + numbered[problem.rows[split]].tobytes()).hexdigest()
+
+
+def _read_splits(folder: Path) -> dict[str, np.ndarray]:
+    with storage.loading(folder / folders.SPLITS, "splits") as (arrays, _):
+        return {"splits": arrays["splits"], **arrays}
+
+
+def _fingerprint(spec: DataSpec, data: Data, problem: Problem) -> str:
+    """Changes with any label, and any value that the model uses, but not with the way in which the file was saved."""
+    if spec.path is None:
+        return _points_fingerprint(data)
+    digest = hashlib.sha256(data.labels.astype("<i4").tobytes())
+    for j, name in enumerate(problem.encoder.sources):
+        column = data.columns[name]
+        # Numbers count in full, since float32 would hide a millisecond in a timestamp. Text counts by its codes.
+        values = column if isinstance(column, np.ndarray) else problem.inputs[:, j]
+        digest.update(np.nan_to_num(values.astype("<f8") + 0.0, nan=np.pi).tobytes())  # + 0.0 turns −0 into 0
+    return digest.hexdigest()
+
+
+def _points_fingerprint(data: Data) -> str:
+    """As float32, since generated points differ in their last digits from one processor to another."""
+    names = sorted(data.columns)
+    digest = hashlib.sha256(json.dumps([data.classes, names]).encode())
+    with np.errstate(over="ignore"):
+        for column in (data.labels, data.splits, *(data.columns[name] for name in names)):
+            digest.update(np.asarray(column).astype("<f4").tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,96 @@
+"""Never regenerate the files under tests/stored: they stand for the runs that users have."""
+
+import json
+import shutil
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from support import ROOT, cli, column, pets, predict, read_csv, refusal, summary, train_table, write_table
+
+from mlpcls.data import splits
+from mlpcls.data.reading import formats
+from mlpcls.training import problem
+
+STORED = ROOT / "tests/stored"
+
+
+def test_a_stored_run_of_format_1_opens_whole():
+    run = Path(shutil.copytree(STORED / "format-1", "stored")) / "finished"
+    score = json.loads(cli("evaluate", run, "--json").stdout)
+    assert score["confusion"] == summary(run)["test"]["confusion"]
+    assert score["loss"] == pytest.approx(summary(run)["test"]["loss"], abs=1e-5)
+    rows = read_csv(run / "rows.csv")
+    test = np.array([row["split"] == "test" for row in rows])
+    np.testing.assert_allclose(
+        column(predict(run, "stored/pets.csv"), "p_dog")[test], column(rows, "p_dog")[test], atol=1e-5
+    )
+    cli("plot", run, "--animate")
+    cli("train", "--resume", "stored/unfinished", "--no-plots")
+    resumed, whole = (
+        column(read_csv(folder / "history.csv"), "dev_loss") for folder in (Path("stored/unfinished"), run)
+    )
+    np.testing.assert_allclose(resumed, whole, atol=1e-3)
+
+
+def test_a_format_1_run_with_codes_short_years_and_free_text_behaves_as_it_did():
+    """The files beside the run hold what that release printed."""
+    run = Path(shutil.copytree(STORED / "format-1-traits", "stored")) / "members"
+    table = "stored/members.csv"
+    for split, wanted in (
+        ("test", summary(run)["test"]),
+        ("dev", json.loads(Path("stored/members-dev.json").read_text())),
+    ):
+        score = json.loads(cli("evaluate", run, "--split", split, "--json").stdout)
+        assert (score["confusion"], score["loss"]) == (wanted["confusion"], pytest.approx(wanted["loss"], abs=1e-5))
+    then, now = read_csv("stored/members-predicted.csv"), predict(run, table)
+    assert [(row["id"], row["prediction"]) for row in now] == [(row["id"], row["prediction"]) for row in then]
+    np.testing.assert_allclose(column(now, "p_stay"), column(then, "p_stay"), atol=1e-5)
+    cli("plot", run)
+
+    cli("export", run, "--out", "m.onnx")
+    rows = read_csv(table)
+    feeds = {
+        "zip": column(rows, "zip"),
+        "born": np.array([(datetime.strptime(row["born"], "%d/%m/%y") - datetime(1970, 1, 1)).days for row in rows])
+        * 1.0,
+        "crp": np.array([float(row["crp"].replace("<5", "nan")) for row in rows]),
+        "region": np.array([row["region"] for row in rows], object),
+    }
+    agrees = np.array([not row["born"].endswith("/69") for row in rows])  # strptime alone puts 69 in the past
+    exported = onnxruntime.InferenceSession("m.onnx").run(["probabilities"], feeds)[0]
+    np.testing.assert_allclose(exported[agrees, 1], column(then, "p_stay")[agrees], atol=1e-4)
+
+    Path(table).write_text(Path(table).read_text().replace(",EU,", ",Asia,", 1))
+    assert "has changed" in refusal("evaluate", run)
+
+
+def test_an_unfinished_format_1_run_notices_an_edit():
+    shutil.copytree(STORED / "format-1", "stored")
+    table = Path("stored/pets.csv")
+    table.write_text(table.read_text().replace("-", ""))
+    assert "has changed" in refusal("evaluate", "stored/unfinished")
+
+
+def test_a_run_neither_detects_formats_nor_deals_rows_again(monkeypatch):
+    run = train_table(write_table("t.csv", pets()))
+    for module, name in ((formats, "detect"), (splits, "assign_splits"), (problem, "assign_folds")):
+        monkeypatch.setattr(module, name, None)
+    for split in ("train", "dev", "test"):
+        assert json.loads(cli("evaluate", run, "--split", split, "--json").stdout) == summary(run)[split]
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_an_edit_of_one_millisecond_is_noticed(as_text):
+    moments = 1_700_000_000_000 + np.random.default_rng(0).integers(10**9, size=120)
+
+    def write():
+        return write_table("t.csv", pets() | {"at": moments.astype("datetime64[ms]") if as_text else moments})
+
+    run = train_table(write())
+    cli("evaluate", run)
+    moments[7] += 1
+    write()
+    assert "has changed" in refusal("evaluate", run)

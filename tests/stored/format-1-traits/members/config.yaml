@@ -1,0 +1,52 @@
+dataset:
+  sheet: null
+  encoding: null
+  separator: null
+  header: null
+  decimal: null
+  dayfirst: null
+  gap_labels: null
+  path: ../members.csv
+  split: [0.64, 0.16, 0.2]
+  seed: 0
+  target: y
+  drop: []
+  categorical: []
+  numeric: []
+  test_path: null
+  group: null
+  order: null
+  spellings: auto
+preset: tabular
+name: members
+device: cpu
+engine: autograd
+seed: 0
+hidden_size: [8]
+activation: selu
+init: tabular
+init_std: 1.0
+bias_init: null
+bias: true
+loss: bce
+optimizer: adamw
+lr: 0.009
+momentum: 0.9
+beta2: 0.95
+weight_decay: 0.1
+schedule: cosine
+warmup: 0.1
+layer_rates: true
+epochs: 12
+batch_size: 16
+shuffle: true
+patience: null
+dropout: 0.0
+label_smoothing: 0.1
+class_weight: null
+monitor: accuracy
+folds: 3
+scaling: robust
+embedding: 2
+input_scale: true
+calibrate: true
