@@ -13,7 +13,7 @@ import yaml
 from pydantic import ValidationError
 
 from mlpcls import limits
-from mlpcls.config.schema import Config, DataSpec, Settings, dataset_mapping
+from mlpcls.config.schema import RECIPE_KEYS, Config, DataSpec, Settings, dataset_mapping
 from mlpcls.errors import InputError, shorten, suggest
 
 Checked = TypeVar("Checked", bound=Settings)
@@ -22,6 +22,22 @@ RULES = {  # where pydantic's own words would be a pattern or a tuple's length
     "dataset.separator": "one character, tab or space",
     "device": "auto, cpu, cuda or cuda:N",
 }
+OTHER_TOOLS_NAMES = {
+    "lr": ("learning_rate", "learning_rate_init", "eta", "step_size"),
+    "epochs": ("n_epochs", "num_epochs", "max_epochs", "max_iter", "iterations"),
+    "hidden_size": ("layers", "hidden_layer_sizes", "hidden_layers", "hidden_dim", "hidden_units", "units", "width"),
+    "weight_decay": ("l2", "alpha", "lambda", "wd", "regularization", "l2_penalty"),
+    "optimizer": ("solver",),
+    "momentum": ("beta1", "beta_1"),
+    "patience": ("early_stopping", "n_iter_no_change"),
+    "seed": ("random_state",),
+    "threads": ("n_jobs", "num_threads"),
+    "loss": ("criterion",),
+    "schedule": ("scheduler", "lr_scheduler"),
+    "folds": ("cv", "k_fold", "n_splits"),
+    "dataset.split": ("test_size", "validation_split", "validation_fraction"),
+}
+OWN_LAYERS = ("batch_norm", "batchnorm", "batch_normalization", "layer_norm", "layernorm", "residual", "conv")
 PATH_KEYS = ("path", "test_path")
 
 
@@ -33,10 +49,12 @@ class Request:
     target: str | None = None
     sets: Sequence[str] = ()
     device: str | None = None
+    minutes: float | None = None
 
     def settings(self) -> dict[str, Any]:
         """Not yet checked, so that a sweep can still vary them."""
-        changes = parse_overrides(self.sets) | ({"device": self.device} if self.device else {})
+        options = {"device": self.device, "minutes": self.minutes}
+        changes = parse_overrides(self.sets) | {key: value for key, value in options.items() if value is not None}
         return override(read_source(self.source, self.target), changes)
 
     def config(self) -> Config:
@@ -121,6 +139,8 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
 def override(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of the settings with dotted keys replaced."""
     result = copy.deepcopy(dict(settings))
+    for key in _outdated_keys(result, changes):
+        result.pop(key, None)
     for dotted, value in changes.items():
         key, dot, inner = dotted.partition(".")
         if not dot:
@@ -129,6 +149,15 @@ def override(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
         outer = dataset_mapping(result.get(key)) if key == "dataset" else result.get(key)
         result[key] = (outer if isinstance(outer, dict) else {}) | {inner: value}
     return result
+
+
+def _outdated_keys(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> Iterator[str]:
+    """Keys that would silently spoil what the changes ask for."""
+    turns_to_adam = "adam" in str(changes.get("optimizer")).lower() and "adam" not in str(settings.get("optimizer"))
+    if turns_to_adam and re.fullmatch(r"0*\.?0*", str(settings.get("momentum"))):
+        yield "momentum"  # "no momentum" was said of SGD, and is no wish for a first beta of 0
+    if changes.keys() & {"minutes", *RECIPE_KEYS}:
+        yield "recipes"  # a stored config's number would overrule the budget, or bury the new network among others
 
 
 def make_config(settings: Mapping[str, Any], origin: str, folder: Path = Path()) -> Config:
@@ -198,10 +227,12 @@ def _explain(error: ValidationError, kind: type[Settings]) -> Iterator[str]:
 
 
 def _nearest_key(key: str, kind: type[Settings]) -> str:
-    habits = {"learning_rate": "lr", "n_epochs": "epochs", "num_epochs": "epochs", "layers": "hidden_size"}
     name = key.rpartition(".")[2]
     if kind is not Config:
         return suggest(name, kind.model_fields)
+    if name.lower() in OWN_LAYERS:
+        return " Such layers go in a module of your own: see `mlpcls init net`, and --model."
+    habits = {theirs: ours for ours, names in OTHER_TOOLS_NAMES.items() for theirs in names}
     inner = {field: f"dataset.{field}" for field in DataSpec.model_fields}
     outer = {field: field for field in Config.model_fields} | habits
     keys = outer | inner if key.startswith("dataset.") else inner | outer

@@ -18,10 +18,20 @@ from pydantic import (
 from mlpcls import limits
 
 GENERATED = ("moons", "circles", "xor", "spirals", "blobs")
+# What a recipe of the portfolio is made of. Whoever sets one of these describes a network, and gets just that.
+RECIPE_KEYS = frozenset(
+    {"hidden_size", "activation", "init", "init_std", "bias_init", "bias", "embedding", "frequencies", "steps"}
+    | {"input_scale", "optimizer", "lr", "momentum", "beta2", "weight_decay", "l1", "schedule", "warmup"}
+    | {"layer_rates", "epochs", "batch_size", "dropout", "label_smoothing"}
+)
 
 
 def _lower(value: Any) -> Any:
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def _usual_name(activation: Any) -> Any:
+    return "silu" if _lower(activation) == "swish" else _lower(activation)
 
 
 def _as_list(value: Any) -> Any:
@@ -52,7 +62,8 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[str | int] | str | int)]
 Widths = Annotated[tuple[Count, ...], BeforeValidator(_as_list, json_schema_input_type=list[Count] | Count)]
 Builtin = Literal["moons", "circles", "xor", "spirals", "blobs", "iris", "wine", "digits", "breast_cancer"]
-Activation = Literal["sigmoid", "tanh", "relu", "leaky_relu", "selu", "identity"]
+Activation = Literal["sigmoid", "tanh", "relu", "leaky_relu", "selu", "gelu", "silu", "elu", "softplus", "identity"]
+PerClass = Annotated[Literal["balanced"] | dict[str, Positive] | None, Lower]
 
 
 class Settings(BaseModel):
@@ -110,12 +121,16 @@ class DataSpec(Reading):
     """Columns to use as categories, whatever they look like. List the target to have it taken as classes."""
     numeric: Names = ()
     """Columns to use as numbers, whatever they look like. Other text in them is a gap."""
+    text: Names = ()
+    """Columns to use as text, whatever they look like."""
     test_path: str | None = None
     """A second table that holds the test rows."""
     group: str | None = None
     """A column, not a feature, whose equal values stay together in every split and fold."""
     order: str | None = None
     """A column of numbers or dates, not a feature: the oldest rows train and the newest test."""
+    repeats: Annotated[Literal["apart", "together"], Lower] = "apart"
+    """`together` keeps rows that are equal in every feature within one split and one fold."""
     spellings: Annotated[Literal["auto", "merge", "keep"], Lower] = "auto"
     """Whether labels and categories that differ only in letter case are one."""
 
@@ -143,8 +158,8 @@ class DataSpec(Reading):
             if not 2 <= len(self.centers) <= limits.CLASSES or len(widths) > 1 or 0 in widths:
                 raise ValueError("centers must be two or more points of one length")
         if self.split is not None:
-            if not self.split[0] or not self.split[1]:
-                raise ValueError("split needs both train and dev rows")
+            if not self.split[0]:
+                raise ValueError("split needs train rows")
             if abs(sum(self.split) - 1) > 0.011 and not all(part.is_integer() for part in self.split):
                 raise ValueError("split must be three whole counts, or three fractions that add up to 1")
             if self.test_path is not None and self.split[2]:
@@ -182,11 +197,15 @@ class Config(Settings):
     """`auto`, `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU for large jobs only."""
     engine: Annotated[Literal["auto", "autograd", "backprop"], Lower] = "auto"
     """What takes the steps. `auto` takes the compiled `backprop` unless the job is tiny or runs on a GPU."""
+    threads: Annotated[int, Field(ge=1, le=4096)] | None = None
+    """The most cores to use. Default: what the process's affinity, its CPU quota and `OMP_NUM_THREADS` allow."""
     seed: Seed = 0
     """Moves the initial weights, batch order and dropout, never the data."""
     hidden_size: Annotated[Widths, Field(max_length=limits.LAYERS)] = (16,)
     """A width or a list of widths. `[]` is logistic or softmax regression."""
-    activation: Annotated[Activation, Lower] = "tanh"
+    activation: Annotated[
+        Activation, BeforeValidator(_usual_name, json_schema_input_type=Activation | Literal["swish"])
+    ] = "tanh"
     """The hidden layers' activation."""
     init: Annotated[Literal["torch", "normal", "xavier", "he", "zeros", "tabular"], Lower] = "torch"
     """The initial weights. `tabular` is N(0, 1/fan_in) with N(0, 1) biases and a last layer of zeros."""
@@ -198,16 +217,18 @@ class Config(Settings):
     """`false` drops the biases."""
     loss: Annotated[Literal["auto", "bce", "cross_entropy"], Lower] = "auto"
     """`auto` is BCEWithLogits on one logit for two classes, and CrossEntropy otherwise."""
-    optimizer: Annotated[Literal["sgd", "adamw"], Lower] = "sgd"
+    optimizer: Annotated[Literal["sgd", "adam", "adamw", "rmsprop"], Lower] = "sgd"
     """The update rule, as PyTorch defines it."""
     lr: Positive = 0.2
     """The learning rate. Its default follows the optimizer."""
     momentum: Share = 0.9
-    """SGD's momentum, or AdamW's first beta."""
+    """The momentum of SGD and RMSprop, or the first beta of Adam and AdamW."""
     beta2: Share = 0.999
-    """AdamW's second beta."""
+    """The second beta of Adam and AdamW, or RMSprop's alpha."""
     weight_decay: Amount = 0.0
-    """An L2 term under SGD; decoupled decay under AdamW."""
+    """An L2 penalty. Under AdamW it is decoupled from the gradient."""
+    l1: Amount = 0.0
+    """An L1 penalty: this times the sum of the weights' absolute values. Biases are left out."""
     schedule: Annotated[Literal["constant", "cosine"], Lower] = "constant"
     """How the learning rate moves from step to step. `cosine` ends at 0."""
     warmup: Share = 0.0
@@ -226,16 +247,26 @@ class Config(Settings):
     """The chance that a hidden unit is dropped in a training step."""
     label_smoothing: Share = 0.0
     """The share of each label that is spread evenly over all classes."""
-    class_weight: Annotated[Literal["balanced"] | dict[str, Positive] | None, Lower] = None
-    """`balanced`, or a mapping from label to weight, in which labels left out weigh 1."""
-    monitor: Annotated[Literal["accuracy", "balanced_accuracy", "loss"], Lower] = "accuracy"
+    class_weight: PerClass = None
+    """Weighs classes in the loss, which bends the probabilities. `balanced`, or a mapping from label to weight."""
+    costs: PerClass = None
+    """What missing a row of each class costs, which moves predictions but no probability. A mapping, or `balanced`."""
+    monitor: Annotated[Literal["accuracy", "balanced_accuracy", "loss", "roc_auc"], Lower] = "accuracy"
     """What picks the checkpoint on the dev rows. Ties go to the lower dev loss."""
     folds: Annotated[int, Field(ge=1, le=limits.FOLDS)] = 1
     """Deals the train and dev rows into this many folds, trains a member for each, and averages them."""
+    recipes: Annotated[int, Field(ge=1, le=limits.RECIPES)] | None = None
+    """How many of the portfolio's recipes train. Default: as many as are cheap, or 1 if you describe the network."""
+    minutes: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    """A time budget, which settles `recipes` where that is not set."""
     scaling: Annotated[Literal["none", "standard", "robust", "ranked"], Lower] = "standard"
     """How numbers are scaled: `none` (generated points), `standard`, `robust`, or `ranked`, which mixes in ranks."""
     embedding: Annotated[int, Field(ge=0, le=1024)] = 0
     """Learnt cosine waves per numeric column. 0 turns the embedding off."""
+    frequencies: tuple[Positive, Positive] | None = None
+    """The lowest and highest initial frequency of those waves. Default: random ones near 0."""
+    steps: Annotated[int, Field(ge=0, le=64)] = 0
+    """Further inputs per numeric column, which step up where the training rows' classes change along it."""
     input_scale: bool = False
     """Learns a factor for each input of the first layer."""
     calibrate: bool = False

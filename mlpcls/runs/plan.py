@@ -11,7 +11,7 @@ from mlpcls.training.problem import Problem
 
 THIN_CLASS = 5
 LOSS_NAMES = {"bce": "BCEWithLogits", "cross_entropy": "CrossEntropy"}
-OPTIMIZER_NAMES = {"sgd": "SGD", "adamw": "AdamW"}
+OPTIMIZER_NAMES = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop"}
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,13 @@ def tell_plan(experiment: Experiment, problem: Problem) -> None:
     }
     log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
     _warn_of_thin_classes(problem)
+    if experiment.config.class_weight is not None:
+        log.warning(
+            "class_weight bends the probabilities: they will overstate the classes that weigh more. "
+            "To move the predictions and keep the probabilities true, set costs instead."
+        )
+    if "adam" in experiment.config.optimizer and experiment.config.momentum == 0:
+        log.warning("momentum is 0, and here that is Adam's first beta, which is usually 0.9.")
 
 
 def _rows(problem: Problem) -> str:
@@ -50,9 +57,10 @@ def _network(experiment: Experiment) -> str:
 def _training(experiment: Experiment) -> str:
     config = experiment.config
     batch = "full batch" if config.batch_size == "full" else f"batches of {config.batch_size:,}"
+    momentum = "momentum (first beta)" if "adam" in config.optimizer else "momentum"
     return (
-        f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {batch}, {count(config.epochs, 'epoch')}, "
-        f"{config.engine} on {config.device}"
+        f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {momentum} {config.momentum:g}, {batch}, "
+        f"{count(config.epochs, 'epoch')}, {config.engine} on {config.device}"
     )
 
 

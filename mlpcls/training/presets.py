@@ -53,6 +53,8 @@ def arrange(config: Config, data: Data) -> Arrangement:
 def settle(config: Config, arrangement: Arrangement, size: Size, n_runs: int = 1) -> Settled:
     """A sweep passes the number of runs that it will make, which decides whether compiling pays."""
     usual = _tabular(config, size) if config.preset == "tabular" else _textbook(config)
+    if config.optimizer == "rmsprop":
+        usual |= {"momentum": 0.0, "beta2": 0.99}
     decided = {"loss": _loss(config, size.n_classes), "batch_size": _batch_size(config, size.n_train)}
     draft = _fill(config, usual).model_copy(update=vars(arrangement) | decided)
     device, engine = place(draft, network_shape(draft, size), size.n_train, n_runs)
@@ -100,6 +102,8 @@ def _tabular(config: Config, size: Size) -> dict[str, Any]:
     }
     if _fill(config, usual).optimizer == "sgd":
         return usual | {"lr": 0.03, "weight_decay": 1e-4}
+    if _fill(config, usual).optimizer != "adamw":  # their decay adds to the gradient, where 0.1 would swamp it
+        return usual | {"lr": 0.003, "weight_decay": 1e-5}
     return usual | {"lr": 0.009, "weight_decay": 0.1, "beta2": 0.95, "layer_rates": True}
 
 

@@ -190,3 +190,17 @@ def test_any_config_runs_or_gets_a_clean_error(assignments):
     result = CliRunner().invoke(app, ["train", "c.yaml", "--no-plots", *sets(*assignments)], catch_exceptions=False)
     assert "Files are in outputs" in result.stdout if result.exit_code == 0 else "Error: " in result.stderr
     assert all((folder / "metrics.json").exists() for folder in Path().glob("outputs/*"))
+
+
+@pytest.mark.parametrize(
+    ("key", "pointer"), [("l2", "'weight_decay'"), ("max_iter", "'epochs'"), ("batch_norm", "--model")]
+)
+def test_other_tools_names_get_the_right_pointer(key, pointer):
+    assert pointer in refusal("train", "moons", f"--set={key}=1")
+
+
+def test_sgds_lack_of_momentum_does_not_become_adams_first_beta():
+    assert make_config("moons-lab", "optimizer=AdamW").momentum == 0.9
+    assert make_config("moons-lab", "optimizer=adamw", "momentum=0").momentum == 0
+    assert make_config("moons-lab", "optimizer=sgd").momentum == 0
+    assert "momentum 0," in cli("train", "moons-lab", "--set=epochs=1", "--no-plots").stderr
