@@ -3,6 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
+from mlpcls.data.text import TextSize
 from mlpcls.model.forward import ACTIVATIONS
 from mlpcls.model.shape import Shape
 
@@ -16,10 +17,17 @@ shapes = st.builds(
     bias=st.booleans(),
     n_waves=st.sampled_from([0, 1, 7]),
     input_scale=st.booleans(),
+    n_steps=st.sampled_from([0, 0, 3]),
+    texts=st.sampled_from([(), (), (TextSize(1, 1, False),), (TextSize(30, 6, False), TextSize(9, 4, False))]),
 )
 
 
 def rows_for(shape, n):
     rng = np.random.default_rng(0)
-    inputs = np.column_stack([rng.normal(size=(n, shape.n_numbers)), *(rng.integers(-1, k, n) for k in shape.levels)])
+    columns = [rng.normal(size=(n, shape.n_numbers)), *(rng.integers(-1, k, n) for k in shape.levels)]
+    for text in shape.texts:
+        ids = rng.permuted(np.tile(np.arange(text.n_tokens), (n, 1)), axis=1)[:, : text.run_length]
+        n_found = rng.integers(text.run_length + 1, size=(n, 1))
+        columns.append(np.where(np.arange(text.run_length) < n_found, ids, -1))
+    inputs = np.column_stack(columns)
     return inputs.astype(np.float32), rng.integers(max(2, shape.n_outputs), size=n).astype(np.int32)

@@ -23,7 +23,7 @@ class Baselines:
     def linear_log_probabilities(self, problem: Problem, split: str) -> np.ndarray:
         rows, fits = problem.rows[split], self.linear[split]
         fit_of_row = problem.fold_of_dev_row if split == "dev" and problem.fold_of_dev_row is not None else 0 * rows
-        logits, n_numbers = np.empty((len(rows), len(problem.classes))), len(problem.encoder.numbers)
+        logits, n_numbers = np.empty((len(rows), len(problem.classes))), problem.encoder.n_numbers
         for fit, coefficients in enumerate(fits):
             own = np.flatnonzero(fit_of_row % len(fits) == fit)
             for part in np.array_split(own, 1 + len(own) // 50_000):
@@ -31,6 +31,8 @@ class Baselines:
                 logits[part] = inputs[:, :n_numbers] @ coefficients[:n_numbers] + coefficients[-1]
                 for places in _one_hot_places(problem, inputs).T:
                     logits[part] += coefficients[places] * (places >= 0)[:, None]
+                if problem.encoder.texts:
+                    logits[part] += _tokens(problem, inputs) @ coefficients[-1 - problem.encoder.n_tokens : -1]
         return metrics.log_softmax(logits)
 
 
@@ -55,17 +57,17 @@ def fit_baselines(problem: Problem, places: np.ndarray, class_weights: np.ndarra
 
 
 def design_matrix(problem: Problem) -> Any:
-    """Numbers, then one-hot categories. Sparse, unless it is narrow or mostly numbers."""
+    """Numbers, one-hot categories, then tokens. Sparse, unless it is narrow or mostly numbers."""
     from scipy import sparse
 
-    n_numbers, places = len(problem.encoder.numbers), _one_hot_places(problem, problem.inputs)
+    n_numbers, places = problem.encoder.n_numbers, _one_hot_places(problem, problem.inputs)
     rows, columns = np.nonzero(places >= 0)
     size = (len(places), sum(problem.encoder.levels))
     where = (rows.astype(np.int32), (places[rows, columns] - n_numbers).astype(np.int32))
     one_hot, numbers = sparse.csr_array((np.ones(len(rows)), where), size), problem.inputs[:, :n_numbers].astype(float)
-    if size[1] <= 100 + n_numbers:
+    if size[1] <= 100 + n_numbers and not problem.encoder.texts:
         return np.hstack([numbers, one_hot.toarray()])
-    return sparse.hstack([sparse.csr_array(numbers), one_hot], format="csr")
+    return sparse.hstack([sparse.csr_array(numbers), one_hot, _tokens(problem, problem.inputs)], format="csr")
 
 
 def fit_linear(features: Any, labels: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
@@ -92,8 +94,13 @@ def nearest_neighbours(problem: Problem, features: Any) -> tuple[np.ndarray, np.
         return dev, model.predict(features[dev])
 
 
+def _tokens(problem: Problem, inputs: np.ndarray) -> Any:
+    """A cell's many tokens share a length of 1, at which the linear model's penalty would hold them too tightly."""
+    return 4 * problem.encoder.token_features(inputs)
+
+
 def _one_hot_places(problem: Problem, inputs: np.ndarray) -> np.ndarray:
     """Each category code's column in the design matrix, or −1 where the category is unknown."""
-    n_numbers = len(problem.encoder.numbers)
-    codes = inputs[:, n_numbers:].astype(np.int64)
+    n_numbers = problem.encoder.n_numbers
+    codes = problem.encoder.codes(inputs).astype(np.int64)
     return np.where(codes < 0, -1, codes + n_numbers + np.cumsum([0, *problem.encoder.levels])[:-1])

@@ -22,12 +22,13 @@ def telltale_columns(problem: Problem, already_dropped: tuple[str, ...]) -> Find
     chance = 1 - ((np.bincount(labels) / len(labels)) ** 2).sum()
     if chance * len(rows) < 10:
         return None
+    encoder = problem.encoder
     suspects, renamers = {}, {}
-    for j, name in enumerate(problem.encoder.sources):
+    for j, name in enumerate(encoder.sources[: encoder.n_numbers + len(encoder.levels)]):  # not the tokens
         disagreement, n_values = _disagreement(problem.inputs[rows, j], labels, n_classes)
         if disagreement <= NEARLY_PURE * chance:
             suspects[name] = disagreement
-            if n_values <= n_classes or (disagreement == 0 and j >= len(problem.encoder.numbers)):
+            if n_values <= n_classes or (disagreement == 0 and j >= encoder.n_numbers):
                 renamers[name] = disagreement
     guilty = suspects if suspects and _others_fall_short(problem, suspects) else renamers
     if not guilty:

@@ -1,22 +1,29 @@
 """Columns to the network's input rows. All of it is fitted on training rows, and stored in the model file."""
 
 import collections
-from collections.abc import Mapping
-from dataclasses import dataclass
+import functools
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from mlpcls.data import calendar
 from mlpcls.data.categories import UNKNOWN, Category, category_codes
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER, is_numeric_identifier, why_not_a_category
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Format, Text
+from mlpcls.data.text import Words, bags, fit_words, is_sentences, is_tick_all
 from mlpcls.errors import InputError, brief
 
 SOFT_LIMIT = 3.0  # what robust scaling squeezes outliers towards
-N_KNOTS, RANK_SPAN = 33, 3.0
+N_KNOTS = 33
+RANK_SPAN = 3.0
+N_QUANTILES = 21
 HARD_LIMIT = 1e6  # keeps any scaled number, and its square, finite in float32
+# Under standard scaling, a nearly constant column's training values stay within the first, and new ones the second.
+RARE_VALUE_REACH, RARE_VALUE_LIMIT = 5.0, 8.0
 
 
 @dataclass(frozen=True)
@@ -24,19 +31,24 @@ class Number:
     name: str
     format: Format
     median: float  # what a gap becomes
-    center: float
-    spread: float
-    squeezes: bool  # draws outliers in towards SOFT_LIMIT
+    center: float = 0.0
+    spread: float = 1.0
+    limit: float = HARD_LIMIT  # of the distance from the center, in spreads
+    squeezes: bool = False  # draws outliers in towards SOFT_LIMIT
     # Under ranked scaling: quantiles, and their ranks on the scale of the result. Otherwise empty.
-    knots: list[float]
-    ranks: list[float]
-    flags_gaps: bool  # training had gaps here, so the network is told of them
+    knots: list[float] = field(default_factory=list)
+    ranks: list[float] = field(default_factory=list)
+    flags_gaps: bool = False  # training had gaps here, so the network is told of them
+    cycles: list[str] = field(default_factory=list)  # of a date: those of day, week and year that it has a place in
+    # What training saw: evenly spaced quantiles from the least value to the greatest, and the share of gaps.
+    quantiles: list[float] = field(default_factory=list)
+    gap_share: float = 0.0
 
     def scale(self, values: np.ndarray) -> np.ndarray:
         """Ranked scaling is the mean of two views: distance from the median, and rank."""
         values = np.where(np.isnan(values), self.median, values)
         with np.errstate(over="ignore"):
-            z = ((values - self.center) / self.spread).clip(-HARD_LIMIT, HARD_LIMIT)
+            z = ((values - self.center) / self.spread).clip(-self.limit, self.limit)
         z = z / np.sqrt(1 + (z / SOFT_LIMIT) ** 2) if self.squeezes else z
         return (z + np.interp(values, self.knots, self.ranks)) / 2 if self.knots else z
 
@@ -50,105 +62,220 @@ class Number:
 
 @dataclass(frozen=True)
 class Encoder:
-    """An encoded row is the scaled numbers, a code for each category, then a code for each number that flags gaps."""
+    """An encoded row has five parts, in this order:
+
+    the scaled numbers; the calendar's values for each date; a code for each category; a code for each number that
+    flags gaps; and a run of token ids for each text.
+    """
 
     numbers: list[Number]
     categories: list[Category]
     dropped: dict[str, str]  # column -> why
     target: str
     layout: list[str]
+    texts: list[Words] = field(default_factory=list)
+    shares: dict[str, list[float]] = field(default_factory=dict)  # category column -> training's share of each code
+
+    @property
+    def n_numbers(self) -> int:
+        """The values that come before the codes: the numbers, and the calendar's."""
+        return len(self.numbers) + calendar.WAVES_PER_CYCLE * sum(len(number.cycles) for number in self.numbers)
 
     @property
     def levels(self) -> tuple[int, ...]:
+        """How many values each code can take."""
         of_categories = [max(category.codes.values()) + 1 for category in self.categories]
         return (*of_categories, *(1 for number in self.numbers if number.flags_gaps))
 
     @property
+    def n_tokens(self) -> int:
+        return sum(len(words.tokens) for words in self.texts)
+
+    @property
     def formats(self) -> dict[str, Format]:
-        return {number.name: number.format for number in self.numbers} | {
-            category.name: Format("text") for category in self.categories
-        }
+        of_numbers = {number.name: number.format for number in self.numbers}
+        of_categories = {category.name: Format("text") for category in self.categories}
+        return of_numbers | of_categories | {words.name: Format("text") for words in self.texts}
 
     @property
     def sources(self) -> list[str]:
         """The column behind each value of an encoded row."""
-        return [*self.formats, *(number.name for number in self.numbers if number.flags_gaps)]
+        return [
+            *(number.name for number in self.numbers),
+            *(number.name for number in self.numbers for _ in range(calendar.WAVES_PER_CYCLE * len(number.cycles))),
+            *(category.name for category in self.categories),
+            *(number.name for number in self.numbers if number.flags_gaps),
+            *(words.name for words in self.texts for _ in range(words.run_length)),
+        ]
+
+    def places(self, name: str) -> list[int]:
+        """Where a column's values lie in an encoded row. The first is its own number or code."""
+        return self._places[name]
+
+    @functools.cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.sources):
+            places.setdefault(name, []).append(place)
+        return places
+
+    def sizes(self) -> dict[str, Any]:
+        """The fields of a `Shape` that follow from the columns."""
+        return {"n_numbers": self.n_numbers, "levels": self.levels, "texts": tuple(words.size for words in self.texts)}
+
+    def codes(self, inputs: np.ndarray) -> np.ndarray:
+        """Of encoded rows, the columns that `levels` describes."""
+        return inputs[:, self.n_numbers : self.n_numbers + len(self.levels)]
+
+    def token_features(self, inputs: np.ndarray) -> Any:
+        """Encoded rows' tokens for other kinds of model: a sparse `[rows, n_tokens]`, with each cell of length 1."""
+        from scipy import sparse
+
+        blocks = [sparse.csr_array((len(inputs), 0))]
+        for words in self.texts:
+            bag = bags(inputs[:, self.places(words.name)], len(words.tokens))
+            n_found = np.diff(bag.indptr)
+            bag.data /= np.sqrt(n_found).repeat(n_found)
+            blocks.append(bag)
+        return sparse.hstack(blocks, format="csr")
 
     def encode(self, columns: Mapping[str, Column], unseen: collections.Counter[str] | None = None) -> np.ndarray:
         """`unseen` counts, per column, the cells whose category the model doesn't know."""
-        encoded = np.empty((len(next(iter(columns.values()))), len(self.sources)), np.float32)
-        flag = len(self.numbers) + len(self.categories)
-        for j, number in enumerate(self.numbers):
+        n_rows = len(next(iter(columns.values())))
+        encoded = np.empty((n_rows, sum(map(len, self._places.values()))), np.float32)
+        for number in self.numbers:
             values = np.asarray(columns[number.name])
-            encoded[:, j] = number.scale(values)
+            own, *others = self.places(number.name)
+            encoded[:, own] = number.scale(values)
             if number.flags_gaps:
-                encoded[:, flag], flag = np.where(np.isnan(values), 0, UNKNOWN), flag + 1
-        for j, category in enumerate(self.categories, start=len(self.numbers)):
-            text = columns[category.name]
-            assert isinstance(text, Text)
-            encoded[:, j] = text.map([category.code(value) for value in text.values])
-            if unseen is not None:
+                encoded[:, others.pop()] = np.where(np.isnan(values), 0, UNKNOWN)
+            if number.cycles:
+                encoded[:, others] = calendar.waves(values, number.cycles)
+        for category in self.categories:
+            text = _as_text(columns[category.name])
+            codes = text.map([category.code(value) for value in text.values])
+            encoded[:, self.places(category.name)[0]] = codes
+            if unseen is not None and (is_unknown := codes == UNKNOWN).any():
                 is_gap = text.map([spelling.is_gap(value) for value in text.values])
-                unseen += collections.Counter({category.name: int(((encoded[:, j] == UNKNOWN) & ~is_gap).sum())})
+                unseen += collections.Counter({category.name: int((is_unknown & ~is_gap).sum())})
+        for words in self.texts:
+            text = _as_text(columns[words.name])
+            start = self.places(words.name)[0]
+            encoded[:, start : start + words.run_length] = words.encode(text.values)[text.codes]
         return encoded
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Encoder":
         numbers = [Number(**number | {"format": Format(**number["format"])}) for number in stored["numbers"]]
         categories = [Category(**category) for category in stored["categories"]]
-        return cls(**{**stored, "numbers": numbers, "categories": categories})
+        texts = [Words(**words) for words in stored.get("texts", [])]
+        return cls(**{**stored, "numbers": numbers, "categories": categories, "texts": texts})
 
     def to_dict(self) -> dict[str, Any]:
-        numbers = [vars(number) | {"format": vars(number.format)} for number in self.numbers]
-        categories = [{"name": category.name, "codes": category.codes} for category in self.categories]
-        return vars(self) | {"numbers": numbers, "categories": categories}
+        return asdict(self)
 
 
-def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str) -> Encoder:
-    numbers, categories, dropped = [], [], dict(data.set_aside)
+def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str, text: Collection[str] = ()) -> Encoder:
+    """`text` names the columns to use as text, whatever they look like."""
+    fitted: dict[str, Number | Category | Words | str] = {}  # a string says why a column is dropped
+    shares = {}
     for name, whole in data.columns.items():
-        column, may_drop = whole[rows], name not in data.declared
-        if isinstance(column, Text):
-            counts = column.counts()
-            if may_drop and (why := why_not_a_category(name, counts)):
-                dropped[name] = why
-            elif len(set((codes := category_codes(name, counts, spellings)).values())) < 2:
-                dropped[name] = "constant"
-            else:
-                categories.append(Category(name, codes))
-            continue
-        values = column[~np.isnan(column)]
-        has_gaps = len(values) < len(column)
-        if not len(values) or (values.min() == values.max() and not has_gaps):
-            dropped[name] = "constant" if len(values) else "empty"
-        elif may_drop and not has_gaps and is_numeric_identifier(name, values, data.row_numbers[rows], data.layout):
-            dropped[name] = IDENTIFIER
+        column = whole[rows]
+        if not isinstance(column, Text):
+            fitted[name] = _why_not_a_number(data, name, column, rows) or _fit_number(data, name, column, scaling)
+        elif name in text or (name not in data.declared and _looks_like_text(name, column)):
+            fitted[name] = fit_words(name, column) or "no two rows have any text in common"
         else:
-            numbers.append(Number(name, data.formats[name], *_statistics(name, values, scaling), has_gaps))
-    if not numbers and not categories:
+            fitted[name] = category = _fit_category(data, name, column, spellings)
+            if isinstance(category, Category):
+                shares[name] = _shares(category, column)
+
+    dropped = data.set_aside | {name: why for name, why in fitted.items() if isinstance(why, str)}
+    if dropped.keys() >= fitted.keys():
         reasons = brief(f"{name} ({why})" for name, why in dropped.items()) or "the target is the only one"
         raise InputError(f"No column is left to learn from: {reasons}.")
-    return Encoder(numbers, categories, dropped, data.target, data.layout)
+    return Encoder(
+        numbers=[each for each in fitted.values() if isinstance(each, Number)],
+        categories=[each for each in fitted.values() if isinstance(each, Category)],
+        texts=[each for each in fitted.values() if isinstance(each, Words)],
+        dropped=dropped,
+        target=data.target,
+        layout=data.layout,
+        shares=shares,
+    )
 
 
-def _statistics(
-    name: str, values: np.ndarray, scaling: str
-) -> tuple[float, float, float, bool, list[float], list[float]]:
-    """A Number's fields from `median` to `ranks`."""
+def _as_text(column: Column) -> Text:
+    assert isinstance(column, Text)
+    return column
+
+
+def _looks_like_text(name: str, column: Text) -> bool:
+    counts = column.counts()
+    return is_tick_all(counts) or is_sentences(name, counts)
+
+
+def _fit_category(data: Data, name: str, column: Text, spellings: str) -> Category | str:
+    counts = column.counts()
+    if name not in data.declared and (why := why_not_a_category(name, counts)):
+        return why
+    codes = category_codes(name, counts, spellings)
+    return Category(name, codes) if len(set(codes.values())) > 1 else "constant"
+
+
+def _shares(category: Category, column: Text) -> list[float]:
+    shares = [0.0] * len(category.level_names)
+    for value, n_rows in column.counts().items():
+        if (code := category.code(value)) != UNKNOWN:
+            shares[code] += n_rows / len(column)
+    return shares
+
+
+def _why_not_a_number(data: Data, name: str, column: np.ndarray, rows: np.ndarray) -> str | None:
+    is_gap = np.isnan(column)
+    if is_gap.any():
+        return "empty" if is_gap.all() else None
+    if column.min() == column.max():
+        return "constant"
+    if name not in data.declared and is_numeric_identifier(name, column, data.row_numbers[rows], data.layout):
+        return IDENTIFIER
+    return None
+
+
+def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Number:
+    values = column[~np.isnan(column)]
     if np.abs(values).max() > 1e150:
         raise InputError(f"column {name!r} has numbers beyond ±1e150, which is too large to compute with.")
-    low, lower, median, upper, high = map(float, np.quantile(values, [0, 0.25, 0.5, 0.75, 1]))
+    quantiles = np.quantile(np.sort(values), np.arange(N_QUANTILES) / (N_QUANTILES - 1)).tolist()
+    low, lower, median, upper, high = quantiles[:: N_QUANTILES // 4]
+    number = Number(
+        name,
+        data.formats[name],
+        median,
+        flags_gaps=len(values) < len(column),
+        cycles=calendar.meaningful_cycles(values) if data.formats[name].kind == "date" else [],
+        quantiles=quantiles,
+        gap_share=1 - len(values) / len(column),
+    )
     if scaling == "none":
-        return median, 0.0, 1.0, False, [], []
+        return number
     if scaling == "standard":
-        return median, float(values.mean()), float(values.std()) or 1.0, False, [], []
-    spread = (upper - lower) or (high - low) / 2 or 1.0
-    if scaling == "robust":
-        return median, median, spread, True, [], []
+        mean = float(values.mean())
+        number = replace(number, center=mean, spread=float(values.std()) or 1.0)
+        if lower < upper:
+            return number
+        # A nearly constant column, such as a pixel that is nearly always blank, has a tiny standard deviation.
+        farthest = max(high - mean, mean - low)
+        return replace(number, spread=max(number.spread, farthest / RARE_VALUE_REACH), limit=RARE_VALUE_LIMIT)
+    number = replace(number, center=median, spread=(upper - lower) or (high - low) / 2 or 1.0, squeezes=True)
+    return number if scaling == "robust" else _ranked(number, values)
+
+
+def _ranked(number: Number, values: np.ndarray) -> Number:
     # A value weighs the root of its count, so that a spike, such as many zeros, leaves room for the rest.
     distinct, counts = np.unique(values, return_counts=True)
     weights = np.sqrt(counts)
     ranks = (np.cumsum(weights) - weights / 2) / weights.sum()
     kept = np.union1d(np.searchsorted(ranks, np.linspace(0, 1, N_KNOTS)).clip(max=len(ranks) - 1), [counts.argmax()])
-    ranks = RANK_SPAN * (ranks[kept] - np.interp(median, distinct, ranks))
-    return median, median, spread, True, distinct[kept].tolist(), ranks.tolist()
+    ranks = RANK_SPAN * (ranks[kept] - np.interp(number.median, distinct, ranks))
+    return replace(number, knots=distinct[kept].tolist(), ranks=ranks.tolist())

@@ -107,8 +107,7 @@ def _prefix(index: int) -> str:
 
 
 def _load_part(stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) -> Part:
-    sizes = stored["shape"]
-    shape = Shape(**sizes | {"levels": tuple(sizes["levels"]), "hidden": tuple(sizes["hidden"])})
+    shape = Shape.from_dict(stored["shape"])
     flat = [arrays[prefix + name].reshape(-1, math.prod(size)) for name, size in shape.parameters().items()]
     weights = np.concatenate(flat, axis=1, dtype=np.float32)
     return Part(shape, weights, stored["temperature"], stored["share"], stored["name"])

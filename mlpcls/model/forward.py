@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from mlpcls.cores import one_blas_thread, usable_cores
+from mlpcls.data.text import bags
 from mlpcls.model.shape import LEAK, MOST_ONE_HOT, SELU_ALPHA, SELU_SCALE, Shape
 
-CHUNK_VALUES = 2**19  # what all layers hold for one chunk of rows, which should stay in the processor's cache
+CHUNK_VALUES = 2**18  # what all layers hold for one chunk of rows, which should stay in the processor's cache
 FEWEST_CHUNK_ROWS = 128
+THREADED_VALUES = 2**25  # less work is done before threads would have been counted and started
 
 Parameters = dict[str, np.ndarray]
 
@@ -17,8 +21,20 @@ def _sigmoid(z: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * z)  # 1 / (1 + e⁻ᶻ), which can't overflow in this form
 
 
-def _selu(z: np.ndarray) -> np.ndarray:
-    return SELU_SCALE * (np.maximum(z, 0) + SELU_ALPHA * (np.exp(np.minimum(z, 0)) - 1))
+def _elu(z: np.ndarray, alpha: float = 1.0) -> np.ndarray:
+    below = np.minimum(z, 0)
+    a = z - below
+    np.exp(below, out=below)
+    below -= 1
+    below *= alpha
+    a += below
+    return a
+
+
+def _gelu(z: np.ndarray) -> np.ndarray:
+    from scipy.special import ndtr
+
+    return z * ndtr(z)
 
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -26,7 +42,11 @@ ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "tanh": np.tanh,
     "relu": lambda z: np.maximum(z, 0),
     "leaky_relu": lambda z: np.maximum(z, LEAK * z),
-    "selu": _selu,
+    "selu": lambda z: SELU_SCALE * _elu(z, SELU_ALPHA),
+    "elu": _elu,
+    "gelu": _gelu,
+    "silu": lambda z: z * _sigmoid(z),
+    "softplus": lambda z: np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))),
     "identity": lambda z: z,
 }
 
@@ -36,14 +56,26 @@ def layer_outputs(shape: Shape, weights: np.ndarray, inputs: np.ndarray) -> list
     return _layer_outputs(shape, shape.unpack(weights), inputs)
 
 
-def logits(shape: Shape, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """`[K, n, outputs]`, worked out a few rows at a time."""
-    parameters = shape.unpack(weights)
+def logits(shape: Shape, weights: np.ndarray, inputs: np.ndarray, threads: int | None = None) -> np.ndarray:
+    """`[K, n, outputs]`. Many rows are worked out in chunks, one member at a time, on at most `threads` cores."""
+    n_values = len(weights) * len(inputs) * shape.values_per_row
+    if n_values <= CHUNK_VALUES:
+        return layer_outputs(shape, weights, inputs)[-1]
     result = np.empty((len(weights), len(inputs), shape.n_outputs), weights.dtype)
-    n_rows = max(FEWEST_CHUNK_ROWS, CHUNK_VALUES // (len(weights) * shape.values_per_row))
-    for start in range(0, len(inputs), n_rows):
-        chunk = slice(start, start + n_rows)
-        result[:, chunk] = _layer_outputs(shape, parameters, inputs[chunk])[-1]
+    members = [shape.unpack(own[None]) for own in weights]
+    n_rows = max(FEWEST_CHUNK_ROWS, CHUNK_VALUES // shape.values_per_row)
+    chunks = [slice(start, start + n_rows) for start in range(0, len(inputs), n_rows)]
+
+    def work_out(chunk: slice) -> None:
+        for k, parameters in enumerate(members):
+            result[k, chunk] = _layer_outputs(shape, parameters, inputs[chunk])[-1][0]
+
+    if n_values < THREADED_VALUES:
+        list(map(work_out, chunks))
+    else:
+        n_threads = usable_cores(threads)
+        with one_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
+            list(pool.map(work_out, chunks))
     return result
 
 
@@ -64,10 +96,12 @@ def _layer_outputs(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> 
 def _embed(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> np.ndarray:
     """The first layer's inputs, `[K, n, units]`, in the order of `MLP.embed`."""
     numbers = inputs[:, : shape.n_numbers]
-    codes = inputs[:, shape.n_numbers :].astype(np.intp)
+    codes = inputs[:, shape.n_numbers : shape.n_numbers + len(shape.levels)].astype(np.intp)
     parts = [numbers]
     if shape.n_waves:
         parts.append(_mixed_waves(parameters, numbers))
+    if shape.n_steps and shape.n_numbers:
+        parts.append(_steps(parameters, numbers))
     parts += [codes[:, [j]] == np.arange(n) for j, n in enumerate(shape.levels) if n <= MOST_ONE_HOT]
     start = 0
     for j, n_levels in enumerate(shape.levels):
@@ -75,6 +109,7 @@ def _embed(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> np.ndarr
             is_known = codes[:, [j]] >= 0
             parts.append(parameters["lookup"][:, start + codes[:, j]] * is_known)
             start += n_levels
+    parts += [_pooled(parameters, inputs[:, run], tokens) for run, tokens in shape.text_places()]
 
     x = np.empty((len(parameters["weight0"]), len(inputs), shape.widths[0]), inputs.dtype)
     start = 0
@@ -92,3 +127,20 @@ def _mixed_waves(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
     mixed = parameters["mix"].mT @ np.cos(angles, out=angles)  # [K, numbers, D_EMBEDDING, n]
     n_members, n_numbers, d_embedding, n_rows = mixed.shape
     return mixed.reshape(n_members, n_numbers * d_embedding, n_rows).mT
+
+
+def _steps(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
+    n_members, _, n_steps = parameters["edge"].shape
+    steps = numbers.repeat(n_steps, axis=1) - parameters["edge"].reshape(n_members, 1, -1)  # [K, n, numbers × steps]
+    steps *= parameters["slope"].reshape(n_members, 1, -1)
+    return steps.clip(0, 1, out=steps)
+
+
+def _pooled(parameters: Parameters, runs: np.ndarray, tokens: slice) -> np.ndarray:
+    bag = bags(runs, tokens.stop - tokens.start)
+    pooled = []
+    for weights, vectors in zip(parameters["token_weight"][:, tokens], parameters["token"][:, tokens], strict=True):
+        bag.data = weights[bag.indices]
+        sum_of_squares = bag @ weights
+        pooled.append(bag @ vectors / np.sqrt(1 + sum_of_squares)[:, None])
+    return np.stack(pooled)

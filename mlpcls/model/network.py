@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mlpcls.model.initial import initial_weights as initial_weights
-from mlpcls.model.shape import D_LOOKUP, MOST_ONE_HOT, Shape
+from mlpcls.model.shape import D_LOOKUP, FROZEN, MOST_ONE_HOT, Shape
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": torch.sigmoid,
@@ -17,6 +16,10 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "leaky_relu": functional.leaky_relu,
     "selu": functional.selu,
+    "elu": functional.elu,
+    "gelu": functional.gelu,
+    "silu": functional.silu,
+    "softplus": functional.softplus,
     "identity": lambda z: z,
 }
 
@@ -31,9 +34,10 @@ class MLP(nn.Module):
 
     def __init__(self, shape: Shape, n_members: int = 1) -> None:
         super().__init__()
-        self.shape, self.n_members = shape, n_members
+        self.shape = shape
+        self.n_members = n_members
         for name, size in shape.parameters().items():
-            self.register_parameter(name, nn.Parameter(torch.zeros(n_members, *size)))
+            self.register_parameter(name, nn.Parameter(torch.zeros(n_members, *size), requires_grad=name not in FROZEN))
         columns = list(enumerate(shape.levels, start=shape.n_numbers))
         few = [(column, code) for column, n in columns if n <= MOST_ONE_HOT for code in range(n)]
         many = [(column, n) for column, n in columns if n > MOST_ONE_HOT]
@@ -50,7 +54,7 @@ class MLP(nn.Module):
 
     def layer_outputs(self, inputs: Tensor, dropout: Callable[[Tensor, int], Tensor] | None = None) -> list[Tensor]:
         """Each hidden layer's activations, then the logits."""
-        x = self.embed(inputs.expand(self.n_members, -1, -1))
+        x = self.embed(inputs)
         outputs = []
         for layer in range(len(self.shape.hidden) + 1):
             weight = getattr(self, f"weight{layer}")
@@ -62,26 +66,42 @@ class MLP(nn.Module):
         return outputs
 
     def embed(self, inputs: Tensor) -> Tensor:
-        """The first layer's inputs: numbers, their embeddings, one-hot categories, then looked-up categories."""
-        numbers = inputs[..., : self.shape.n_numbers]
+        """The first layer's inputs: numbers, their waves and steps, one-hot and looked-up categories, then texts."""
+        rows = inputs.expand(self.n_members, -1, -1)
+        numbers = rows[..., : self.shape.n_numbers]
         parts = [numbers]
         if self.shape.n_waves:
-            frequency, phase, mix = map(self.get_parameter, ("frequency", "phase", "mix"))
-            z = numbers.transpose(1, 2)[:, :, None]  # [K, numbers, 1, n]
-            waves = torch.addcmul(phase[..., None], 2 * math.pi * frequency[..., None], z).cos()
-            parts.append((mix.transpose(2, 3) @ waves).flatten(1, 2).transpose(1, 2))  # [K, n, numbers × D_EMBEDDING]
+            parts.append(self._mixed_waves(numbers))
+        if self.shape.n_steps and self.shape.n_numbers:
+            past_edge = numbers[..., None] - self.get_parameter("edge")[:, None]  # [K, n, numbers, steps]
+            parts.append((past_edge * self.get_parameter("slope")[:, None]).clamp(0, 1).flatten(2))
         if len(self.one_hot_column):
-            parts.append((inputs[..., self.one_hot_column].long() == self.one_hot_code).to(inputs.dtype))
+            parts.append((rows[..., self.one_hot_column].long() == self.one_hot_code).to(rows.dtype))
         if len(self.lookup_column):
-            codes = inputs[..., self.lookup_column].long()  # −1, an unknown category, looks up zeros
-            rows = (codes.clamp(min=0) + self.lookup_start).flatten(1)[..., None].expand(-1, -1, D_LOOKUP)
-            parts.append(
-                (self.get_parameter("lookup").gather(1, rows) * (codes >= 0).flatten(1)[..., None]).reshape(
-                    self.n_members, -1, len(self.lookup_column) * D_LOOKUP
-                )
-            )
+            parts.append(self._looked_up(rows[..., self.lookup_column].long()))
+        parts += [self._pooled(inputs[..., run].long(), tokens) for run, tokens in self.shape.text_places()]
         x = torch.cat(parts, dim=2) if len(parts) > 1 else numbers
         return x * self.get_parameter("scale")[:, None] if self.shape.input_scale else x
+
+    def _mixed_waves(self, numbers: Tensor) -> Tensor:
+        frequency, phase, mix = map(self.get_parameter, ("frequency", "phase", "mix"))
+        z = numbers.transpose(1, 2)[:, :, None]  # [K, numbers, 1, n]
+        waves = torch.addcmul(phase[..., None], 2 * math.pi * frequency[..., None], z).cos()
+        return (mix.transpose(2, 3) @ waves).flatten(1, 2).transpose(1, 2)  # [K, n, numbers × D_EMBEDDING]
+
+    def _looked_up(self, codes: Tensor) -> Tensor:
+        """An unknown category, −1, looks up zeros."""
+        places = (codes.clamp(min=0) + self.lookup_start).flatten(1)[..., None].expand(-1, -1, D_LOOKUP)
+        found = self.get_parameter("lookup").gather(1, places) * (codes >= 0).flatten(1)[..., None]
+        return found.reshape(self.n_members, codes.shape[1], len(self.lookup_column) * D_LOOKUP)
+
+    def _pooled(self, run: Tensor, tokens: slice) -> Tensor:
+        """Σ weight·vector / √(1 + Σ weight²) over a cell's tokens, `[K, n, d_text]`."""
+        weights = self.get_parameter("token_weight")[:, tokens, None]
+        vectors = self.get_parameter("token")[:, tokens]
+        bag = weights.new_zeros(*run.shape[:-1], weights.shape[1] + 1)  # the first place takes the padding, −1
+        bag = bag.scatter(-1, run + 1, 1.0)[..., 1:]
+        return bag @ (weights * vectors) / (1 + bag @ weights.square()).sqrt()
 
     def flat_weights(self) -> Tensor:
         return torch.cat([parameter.detach().flatten(1) for parameter in self.parameters()], dim=1)
@@ -112,5 +132,6 @@ def row_losses(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor
 def logits_in_chunks(module: MLP, inputs: Tensor) -> Iterator[Tensor]:
     """Logits for a few rows at a time, so that memory is bounded and a CPU's layers stay in its cache."""
     budget = 2**21 if inputs.device.type == "cpu" else 2**26
-    for chunk in inputs.split(max(64, budget // (module.n_members * module.shape.values_per_row)), dim=-2):
+    values_per_row = module.n_members * (module.shape.values_per_row + module.shape.n_tokens)
+    for chunk in inputs.split(max(64, budget // values_per_row), dim=-2):
         yield module(chunk)

@@ -1,23 +1,28 @@
 """A network's sizes, and where each parameter lies in a member's flat vector. Both engines read this layout."""
 
+import functools
 import itertools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mlpcls.data.categories import MOST_ONE_HOT
+from mlpcls.data.text import TextSize
 
 D_EMBEDDING = 3  # values that a number's waves are mixed down to
 D_LOOKUP = 8  # values learnt for each category of a many-valued column
 LEAK = 0.01  # leaky ReLU's slope below 0
 SELU_SCALE = 1.0507009873554805
 SELU_ALPHA = 1.6732632423543772
+FROZEN = ("edge", "slope", "token_weight")  # set from a member's training rows, and never trained
 
 
 @dataclass(frozen=True)
 class Shape:
-    """An encoded row is `n_numbers` scaled numbers, then one category code for each entry of `levels`."""
+    """An encoded row is `n_numbers` numbers, a code for each entry of `levels`, and a run of ids for each text."""
 
     n_numbers: int
     levels: tuple[int, ...]
@@ -27,12 +32,42 @@ class Shape:
     bias: bool = True
     n_waves: int = 0
     input_scale: bool = False
+    n_steps: int = 0  # each number also gets this many inputs clip((x − edge)·slope, 0, 1)
+    texts: tuple[TextSize, ...] = ()
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Shape":
+        """From `dataclasses.asdict` by way of JSON, which turns tuples into lists."""
+        texts = tuple(TextSize(*text) for text in stored.get("texts", ()))
+        return cls(**{**stored, "levels": tuple(stored["levels"]), "hidden": tuple(stored["hidden"]), "texts": texts})
+
+    @functools.cached_property
+    def widths(self) -> tuple[int, ...]:
+        d_number = 1 + (D_EMBEDDING if self.n_waves else 0) + self.n_steps
+        d_categories = sum(n if n <= MOST_ONE_HOT else D_LOOKUP for n in self.levels)
+        d_texts = len(self.texts) * self.d_text
+        return (self.n_numbers * d_number + d_categories + d_texts, *self.hidden, self.n_outputs)
 
     @property
-    def widths(self) -> tuple[int, ...]:
-        d_numbers = self.n_numbers * (1 + D_EMBEDDING if self.n_waves else 1)
-        d_categories = sum(n if n <= MOST_ONE_HOT else D_LOOKUP for n in self.levels)
-        return (d_numbers + d_categories, *self.hidden, self.n_outputs)
+    def d_text(self) -> int:
+        """Values learnt for each token. Telling more classes apart takes more of them."""
+        return min(16 * math.ceil(self.n_outputs / 16), 64)
+
+    @property
+    def n_tokens(self) -> int:
+        return sum(text.n_tokens for text in self.texts)
+
+    def text_places(self) -> list[tuple[slice, slice]]:
+        """For each text, its run within an encoded row, and its tokens among all tokens."""
+        places = []
+        run_start = self.n_numbers + len(self.levels)
+        token_start = 0
+        for text in self.texts:
+            run = slice(run_start, run_start + text.run_length)
+            tokens = slice(token_start, token_start + text.n_tokens)
+            places.append((run, tokens))
+            run_start, token_start = run.stop, tokens.stop
+        return places
 
     @property
     def n_looked_up(self) -> int:
@@ -45,7 +80,7 @@ class Shape:
     @property
     def values_per_row(self) -> int:
         """What a forward pass of one member holds for each row."""
-        return sum(self.widths) + self.n_numbers * self.n_waves
+        return sum(self.widths) + self.n_numbers * self.n_waves + sum(text.run_length for text in self.texts)
 
     @property
     def flops_per_row(self) -> int:
@@ -64,13 +99,23 @@ class Shape:
             sizes["mix"] = (self.n_numbers, self.n_waves, D_EMBEDDING)
         if self.n_looked_up:
             sizes["lookup"] = (self.n_looked_up, D_LOOKUP)
+        if self.texts:
+            sizes["token"] = (self.n_tokens, self.d_text)
         if self.input_scale:
             sizes["scale"] = (self.widths[0],)
         for layer, (d_in, d_out) in enumerate(itertools.pairwise(self.widths)):
             sizes[f"weight{layer}"] = (d_in, d_out)
             if self.bias:
                 sizes[f"bias{layer}"] = (d_out,)
+        if self.n_steps and self.n_numbers:
+            sizes["edge"] = sizes["slope"] = (self.n_numbers, self.n_steps)
+        if self.texts:
+            sizes["token_weight"] = (self.n_tokens,)
         return sizes
+
+    def trained(self) -> dict[str, slice]:
+        """The spans of the parameters that optimizers update. They come first in a member's vector."""
+        return {name: span for name, span in self.spans().items() if name not in FROZEN}
 
     def spans(self) -> dict[str, slice]:
         sizes = self.parameters()

@@ -18,9 +18,9 @@ class Plane:
         self.encoder, self.inputs, self.resolution = encoder, inputs, resolution
         n_numbers, n_columns = len(encoder.numbers), len(encoder.formats)
         typical = np.zeros(inputs.shape[1], np.float32)  # code 0 is the most frequent category
-        typical[n_columns:] = UNKNOWN  # no number is a gap
+        typical[encoder.n_numbers + len(encoder.categories) :] = UNKNOWN  # no number is a gap, and texts are empty
         self.grid = np.tile(typical, (resolution**2, 1))
-        self.is_whole = n_columns == 2
+        self.is_whole = n_columns == 2 and not encoder.texts and encoder.n_numbers == n_numbers
         if n_numbers > 2:
             self.x, self.y = self._principal_axes(n_numbers)
             self.note = (
@@ -57,6 +57,7 @@ class Plane:
 
     def _column_axis(self, j: int) -> Axis:
         numbers, categories = self.encoder.numbers, self.encoder.categories
+        place = j if j < len(numbers) else j - len(numbers) + self.encoder.n_numbers  # past the calendar's values
         jitter = np.random.default_rng(j).uniform(-0.35, 0.35, len(self.inputs))
         if j < len(numbers):
             points = numbers[j].unscale(self.inputs[:, j])
@@ -65,13 +66,14 @@ class Plane:
             values = numbers[j].scale(axis.grid)
         elif j < len(numbers) + len(categories):
             category = categories[j - len(numbers)]
+            codes = self.inputs[:, place]
             ticks = tuple(category.level_names[:MOST_TICKS])
-            points = np.where(np.isin(self.inputs[:, j], range(len(ticks))), self.inputs[:, j] + jitter, np.nan)
+            points = np.where(np.isin(codes, range(len(ticks))), codes + jitter, np.nan)
             axis = Axis(category.name, np.linspace(-0.49, len(ticks) - 0.51, self.resolution), points, ticks=ticks)
             values = axis.grid.round()
         else:
             return Axis("(rows spread out to be seen)", self._span(jitter), jitter, ticks=("",))
-        self.grid[:, j] = np.repeat(values, self.resolution) if j else np.tile(values, self.resolution)
+        self.grid[:, place] = np.repeat(values, self.resolution) if j else np.tile(values, self.resolution)
         return axis
 
     def _span(self, points: np.ndarray) -> np.ndarray:

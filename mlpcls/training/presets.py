@@ -62,15 +62,13 @@ def settle(config: Config, arrangement: Arrangement, size: Size, n_runs: int = 1
 
 
 def network_shape(config: Config, size: Size) -> Shape:
-    n_numbers = len(size.encoder.numbers)
     return Shape(
-        n_numbers=n_numbers,
-        levels=size.encoder.levels,
+        **size.encoder.sizes(),
         hidden=config.hidden_size,
         n_outputs=1 if config.loss == "bce" else size.n_classes,
         activation=config.activation,
         bias=config.bias,
-        n_waves=config.embedding if n_numbers else 0,
+        n_waves=config.embedding if size.encoder.numbers else 0,
         input_scale=config.input_scale,
     )
 

@@ -57,7 +57,7 @@ def prepare(config: Config, data: Data) -> Problem:
     arrangement = presets.arrange(config, data)
     folds = deal_folds(config, data, arrangement.folds)
     train_rows = _rows_of_splits(data, folds)["train"]
-    encoder = fit_encoder(data, train_rows, arrangement.scaling, config.dataset.spellings)
+    encoder = fit_encoder(data, train_rows, arrangement.scaling, config.dataset.spellings, config.dataset.text)
     return assemble(data, encoder, folds, arrangement)
 
 

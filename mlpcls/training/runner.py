@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mlpcls import metrics
 from mlpcls.config.schema import Settled
-from mlpcls.model.initial import initial_weights
+from mlpcls.model.initial import initial_weights, weigh_tokens
 from mlpcls.model.network import build, row_losses
 from mlpcls.model.shape import Shape
 from mlpcls.training.engines import Epoch, Job, make_engine
@@ -86,7 +86,7 @@ class Runner:
             shape=shape,
             weights=self.state.weights,
             moments=self.state.moments,
-            factors=_rate_factors(config, shape),
+            factors=_rate_factors(config, shape, int(self.n_steps.max())),
             inputs=inputs,
             labels=labels,
             class_weights=class_weights.astype(np.float32),
@@ -161,11 +161,16 @@ def rate_schedule(config: Settled, step: np.ndarray, n_steps: np.ndarray) -> np.
     return np.where(step < n_warm, (step + 1) / np.maximum(n_warm, 1), factor) if config.warmup else factor
 
 
-def _rate_factors(config: Settled, shape: Shape) -> dict[str, tuple[float, float]]:
+def _rate_factors(config: Settled, shape: Shape, n_steps: int) -> dict[str, tuple[float, float]]:
     """Each parameter's multiples of `lr` and of `weight_decay`. A layer with 128 inputs takes both as they are."""
     if not config.layer_rates:
         return dict.fromkeys(shape.parameters(), (1.0, 1.0))
     by_kind = {"scale": (64.0, 6.0), "lookup": (4.0, 1.0), "bias": (1.0, 0.0)}
+    # Tokens are many and each is seldom seen, so they learn fast and forget fast, however weak the other decays are.
+    # In an epoch of many steps they forget more slowly, to last until they are seen again.
+    token_decay = 10 * min(1, 40 / n_steps)
+    is_shrunk = config.optimizer == "adamw" and config.weight_decay > 0
+    by_kind["token"] = (24.0, token_decay / config.weight_decay if is_shrunk else 1.0)
     return {
         name: (math.sqrt(128 / size[0]), 1.0) if "weight" in name else by_kind.get(name.rstrip("0123456789"), (1, 0.1))
         for name, size in shape.parameters().items()
@@ -176,6 +181,8 @@ def _initial_state(
     config: Settled, shape: Shape, members: Sequence[Member], inputs: np.ndarray, labels: np.ndarray
 ) -> State:
     start = np.stack([initial_weights(shape, config, member.seed) for member in members])
+    for flat, member in zip(start, members, strict=True):
+        weigh_tokens(shape, flat, inputs, labels, member.train_rows)
     weights = torch.tensor(start, device=config.device)
     rows = np.stack([np.resize(member.train_rows, 32) for member in members])
     with torch.no_grad():

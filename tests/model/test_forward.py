@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import torch
@@ -24,12 +25,13 @@ def test_every_layer_matches_the_module(shape, n_rows, dtype):
         np.testing.assert_allclose(ours, theirs[:, :n_rows], atol=1e-4 if dtype == np.float32 else 1e-12)
 
 
-@given(shapes)
-def test_chunks_change_nothing(shape):
-    weights = np.random.default_rng(0).normal(0, 0.3, (40, shape.n_parameters))
+@given(shapes, st.sampled_from([0, forward.THREADED_VALUES]))
+def test_chunks_and_threads_change_nothing(shape, threaded_values):
+    weights = np.random.default_rng(0).normal(0, 0.3, (3, shape.n_parameters))
     inputs = rows_for(shape, 300)[0]
     whole = forward.layer_outputs(shape, weights, inputs)[-1]
-    np.testing.assert_allclose(forward.logits(shape, weights, inputs), whole, atol=1e-12)
+    with mock.patch.multiple(forward, CHUNK_VALUES=1, THREADED_VALUES=threaded_values):
+        np.testing.assert_allclose(forward.logits(shape, weights, inputs, threads=2), whole, atol=1e-12)
 
 
 def test_it_needs_no_pytorch():

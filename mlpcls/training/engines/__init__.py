@@ -10,8 +10,11 @@ from torch import Tensor
 from mlpcls.config.schema import Config
 from mlpcls.errors import TrainingError
 from mlpcls.model.shape import Shape
+from mlpcls.training.engines.threads import survive_forks
 
-ADAM_EPSILON = 1e-8
+EPSILON = 1e-8  # what Adam and RMSprop add to their divisor
+
+survive_forks()
 
 
 @dataclass(frozen=True)
@@ -20,13 +23,20 @@ class Job:
     shape: Shape
     weights: Tensor  # [K, P], updated in place
     moments: Tensor  # [2, K, P], the optimizer's state, likewise
-    factors: dict[str, tuple[float, float]]  # each parameter's multiples of the learning rate and of the decay
+    factors: dict[str, tuple[float, float]]  # each trained parameter's multiples of the learning rate and of the decay
     inputs: np.ndarray  # [rows, columns] float32
     labels: np.ndarray  # [rows] int32
     class_weights: np.ndarray  # [classes] float32
     batch_size: int
     n_train: np.ndarray  # [K]
-    dev_rows: np.ndarray  # [K, most dev rows], padded
+    dev_rows: np.ndarray  # [K, most dev rows], padded. There may be none.
+
+    def rates_and_penalties(self, name: str) -> tuple[float, float, float]:
+        """A parameter's multiple of the learning rate, its decay and its L1 penalty. Only layers' weights have that."""
+        rate_factor, decay_factor = self.factors[name]
+        is_matrix = "weight" in name and len(self.shape.parameters()[name]) > 1
+        l1 = self.config.l1 if is_matrix else 0.0
+        return rate_factor, decay_factor * self.config.weight_decay, l1
 
 
 class Epoch(NamedTuple):
@@ -35,9 +45,6 @@ class Epoch(NamedTuple):
     rates: np.ndarray  # [K, steps] float32
     first_step: np.ndarray  # [K]: the steps that each member has taken so far
     dropout_keys: np.ndarray  # [K]: with the step's number, these fix the dropout masks
-
-
-Plan = Epoch
 
 
 class Engine(Protocol):

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,14 +10,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# The functional steps: building a torch.optim object imports torch._dynamo, which takes as long as torch itself.
-from torch.optim.adamw import adamw
-from torch.optim.sgd import sgd
-
+from mlpcls.cores import usable_cores
 from mlpcls.model.network import build, logits_in_chunks, row_losses
-from mlpcls.training.engines import ADAM_EPSILON, Epoch, Job
+from mlpcls.training.engines import Epoch, Job
+from mlpcls.training.engines.threads import torch_threads
+from mlpcls.training.engines.updating import Updater
 
 SMALL_STEP_FLOPS = 2e7  # below this, waking a second thread costs more than it gives
+
+_capturing = threading.Lock()  # a process can capture only one CUDA graph at a time
 
 
 class Autograd:
@@ -27,17 +29,12 @@ class Autograd:
         self.config = job.config
         self.device = job.weights.device
         self.module = build(job.shape, job.weights)
-        self.parameters = list(self.module.parameters())
+        self.parameters = [self.module.get_parameter(name) for name in job.shape.trained()]
         self.inputs = self._tensor(job.inputs)
         self.labels = self._tensor(job.labels).long()
         self.class_weights = self._tensor(job.class_weights)
         self.dev_inputs = self.inputs[self._tensor(job.dev_rows)]
-        self.rate_factor = torch.zeros(job.shape.n_parameters, device=self.device)
-        self.decay = torch.zeros_like(self.rate_factor)
-        for name, span in job.shape.spans().items():
-            rate_factor, decay_factor = job.factors[name]
-            self.rate_factor[span] = rate_factor
-            self.decay[span] = decay_factor * self.config.weight_decay
+        self.updater = Updater(job)
 
         n_members = len(job.weights)
         self.n_steps = math.ceil(job.n_train.max() / job.batch_size)
@@ -54,14 +51,11 @@ class Autograd:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        n_threads = torch.get_num_threads()
-        if self.job.shape.flops_per_row * self.job.batch_size * len(self.job.weights) < SMALL_STEP_FLOPS:
-            torch.set_num_threads(1)
-        try:
-            with torch.cuda.device(self.device if self.device.type == "cuda" else -1), torch.enable_grad():
-                yield
-        finally:
-            torch.set_num_threads(n_threads)
+        step_flops = self.job.shape.flops_per_row * self.job.batch_size * len(self.job.weights)
+        n_threads = 1 if step_flops < SMALL_STEP_FLOPS else usable_cores(self.config.threads)
+        gpu = self.device if self.device.type == "cuda" else -1
+        with torch_threads(n_threads), torch.cuda.device(gpu), torch.enable_grad():
+            yield
 
     def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
         if self.device.type == "cuda" and self.graph is None:
@@ -100,7 +94,8 @@ class Autograd:
         gradients = torch.autograd.grad((losses * shares).sum(), self.parameters)
         with torch.no_grad():
             before = self.job.moments.clone() if self.has_empty_batches else None
-            self._update(torch.cat([gradient.flatten(1) for gradient in gradients], dim=1), rates * (n_real > 0))
+            gradient = torch.cat([part.flatten(1) for part in gradients], dim=1)
+            self.updater.update(gradient, rates * (n_real > 0), self.steps_taken)
             if before is not None:  # a batch that is all padding takes no step
                 self.job.moments.copy_(torch.where(n_real > 0, self.job.moments, before))
             plain = row_losses(logits, labels) if self.config.label_smoothing else losses
@@ -108,27 +103,6 @@ class Autograd:
             self.totals += (torch.stack([plain, predicted == labels], dim=1) * real[:, None]).sum(2)
             self.position += 1
             self.steps_taken += 1
-
-    def _update(self, gradient: Tensor, rates: Tensor) -> None:
-        """PyTorch's steps take one rate, so they step from zero at rate 1, and each member scales that move."""
-        config = self.config
-        weights = self.job.weights
-        first, second = self.job.moments
-        move = torch.zeros_like(weights)
-        if config.optimizer == "sgd":
-            gradient.addcmul_(weights, self.decay)
-            sgd(
-                [move], [gradient], [first], foreach=False, lr=1.0, momentum=config.momentum,
-                weight_decay=0.0, dampening=0.0, nesterov=False, maximize=False,
-            )  # fmt: skip
-        else:
-            adamw(
-                list(move), list(gradient), list(first), list(second), [], list(self.steps_taken.float()),
-                fused=True, capturable=self.device.type == "cuda", lr=1.0, beta1=config.momentum, beta2=config.beta2,
-                eps=ADAM_EPSILON, weight_decay=0.0, amsgrad=False, maximize=False,
-            )  # fmt: skip
-            weights.mul_(1 - rates * self.decay)
-        weights.addcmul_(move, rates * self.rate_factor)
 
     def _dropout(self, x: Tensor, layer: int) -> Tensor:
         """Masks hashed from member, step, layer and place: a shared generator would tie members to one another."""
@@ -141,16 +115,17 @@ class Autograd:
 
     def _capture(self) -> torch.cuda.CUDAGraph:
         """Capture needs warm-up steps on a side stream. They really step, so their work is undone."""
-        stream = torch.cuda.Stream()
+        stream = torch.cuda.Stream(self.device)
         graph = torch.cuda.CUDAGraph()
-        with self._holding_still(list(range(len(self.job.weights)))):
+        with _capturing, self._holding_still(list(range(len(self.job.weights)))):
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(3):
                     self.position.zero_()
                     self.step()
             torch.cuda.current_stream().wait_stream(stream)
-            with torch.cuda.graph(graph):
+            # Left to itself, it would reuse a stream of the first GPU it saw, and forbid other threads' work.
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                 self.step()
         return graph
 

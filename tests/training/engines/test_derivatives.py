@@ -16,8 +16,9 @@ def test_each_activation_and_its_derivative_match_pytorch(name):
     kind = derivatives.ACTIVATIONS.index(name)
     a = z.detach().numpy().copy()
     da = np.ones_like(a)
-    derivatives.activation_forward(kind, a)
-    derivatives.activation_backward(kind, a, da)
+    kept_z = np.empty_like(a)
+    derivatives.activation_forward(kind, a, kept_z)
+    derivatives.activation_backward(kind, a, kept_z, da)
     np.testing.assert_allclose(a, wanted.detach(), atol=2e-6)
     np.testing.assert_allclose(da, z.grad, atol=2e-6)
 
@@ -25,9 +26,9 @@ def test_each_activation_and_its_derivative_match_pytorch(name):
 def test_an_activation_without_a_branch_fails():
     a = np.ones(3, np.float32)
     with pytest.raises(NotImplementedError):
-        derivatives.activation_forward(len(derivatives.ACTIVATIONS), a)
+        derivatives.activation_forward(len(derivatives.ACTIVATIONS), a, a)
     with pytest.raises(NotImplementedError):
-        derivatives.activation_backward(len(derivatives.ACTIVATIONS), a, a)
+        derivatives.activation_backward(len(derivatives.ACTIVATIONS), a, a, a)
 
 
 def test_a_linear_layer_can_be_worked_by_hand():

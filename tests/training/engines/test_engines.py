@@ -1,7 +1,8 @@
 """Each engine against plain PyTorch layers, float64 autograd, finite differences, and the other engine."""
 
+import dataclasses
+import functools
 import itertools
-import os
 import sys
 
 import numba
@@ -14,12 +15,13 @@ from networks import rows_for, shapes
 from torch import nn
 
 from mlpcls.config.schema import Config
+from mlpcls.data.text import TextSize
 from mlpcls.errors import InputError, TrainingError
 from mlpcls.model import forward, network
 from mlpcls.model.initial import initial_weights
 from mlpcls.model.network import build, row_losses
 from mlpcls.model.shape import Shape
-from mlpcls.training.engines import make_engine
+from mlpcls.training.engines import Epoch, make_engine
 from mlpcls.training.engines.backprop import kernel
 from mlpcls.training.runner import Member, Runner
 
@@ -32,8 +34,18 @@ LAYERS = {
     "leaky_relu": nn.LeakyReLU,
     "selu": nn.SELU,
     "identity": nn.Identity,
+    "elu": nn.ELU,
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+    "softplus": nn.Softplus,
 }
-FULL = Shape(3, (3, 40, 1), (9, 7), 4, "tanh", n_waves=5, input_scale=True)
+STEPPERS = {
+    "sgd": functools.partial(torch.optim.SGD, momentum=0.9),
+    "adamw": torch.optim.AdamW,
+    "adam": torch.optim.Adam,
+    "rmsprop": functools.partial(torch.optim.RMSprop, momentum=0.9, alpha=0.999),
+}
+FULL = Shape(3, (3, 40, 1), (9, 7), 4, "tanh", n_waves=5, input_scale=True, n_steps=2, texts=(TextSize(20, 5, False),))
 
 
 def runner(engine, shape, sizes=(50,), seeds=None, class_weights=None, **settings):
@@ -44,7 +56,11 @@ def runner(engine, shape, sizes=(50,), seeds=None, class_weights=None, **setting
         for n, seed in zip(sizes, seeds or itertools.count(), strict=False)
     ]
     weights = np.ones(max(2, shape.n_outputs)) if class_weights is None else class_weights
-    return Runner(config, shape, inputs, labels, weights, members)
+    made = Runner(config, shape, inputs, labels, weights, members)
+    for name, span in shape.spans().items():
+        if name not in shape.trained():
+            made.state.weights[:, span] = torch.linspace(-1, 2, span.stop - span.start).clamp(min=0)
+    return made
 
 
 def kernel_gradient(shape, n, start=None, **settings):
@@ -53,26 +69,26 @@ def kernel_gradient(shape, n, start=None, **settings):
     if start is not None:
         one_step.state.weights[0] = start
     start, state = one_step.state.weights.clone(), one_step.run()
-    return start, state.moments[0, 0].double(), state.history[0][0, 0]
+    n_trained = max(span.stop for span in shape.trained().values())
+    return start, state.moments[0, 0, :n_trained].double(), state.history[0][0, 0]
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
-    ("activation", "n_outputs", "optimizer"),
-    list(zip(LAYERS, [1, 3, 1, 4, 2, 1], ["sgd", "adamw", "adamw", "sgd", "sgd", "adamw"], strict=True)),
+    ("activation", "n_outputs", "optimizer", "l1"),
+    list(zip(LAYERS, itertools.cycle([1, 3, 2]), itertools.cycle(STEPPERS), [0] * 6 + [0.01] * 4)),
 )
-def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer):
+def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer, l1):
     shape = Shape(4, (), (9, 6), n_outputs, activation)
-    ours = runner(
-        engine, shape, optimizer=optimizer, lr=0.02, weight_decay=0.1, batch_size=16, shuffle=False, schedule="cosine"
-    )
+    lr = 2e-4 if optimizer == "rmsprop" else 0.02  # its first steps are 30 times the rate
+    settings = {"weight_decay": 0.1, "batch_size": 16, "shuffle": False, "schedule": "cosine"}
+    ours = runner(engine, shape, optimizer=optimizer, lr=lr, l1=l1, **settings)
     module = build(shape, ours.state.weights)
     linears = [nn.Linear(*pair) for pair in itertools.pairwise(shape.widths)]
     for i, linear in enumerate(linears):
         linear.load_state_dict({"weight": getattr(module, f"weight{i}")[0].T, "bias": getattr(module, f"bias{i}")[0]})
     net = nn.Sequential(linears[0], LAYERS[activation](), linears[1], LAYERS[activation](), linears[2])
-    kind, extra = (torch.optim.SGD, {"momentum": 0.9}) if optimizer == "sgd" else (torch.optim.AdamW, {})
-    stepper = kind(net.parameters(), lr=0.02, weight_decay=0.1, **extra)
+    stepper = STEPPERS[optimizer](net.parameters(), lr=lr, weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(stepper, 3 * 4)
     x, y = map(torch.tensor, rows_for(shape, 2_000))
 
@@ -89,7 +105,7 @@ def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer
             loss, accuracy = assess(rows)
             totals += np.array([loss.item(), accuracy.item()]) * len(rows) / 50
             stepper.zero_grad()
-            loss.backward()
+            (loss + l1 * sum(linear.weight.abs().sum() for linear in linears)).backward()
             stepper.step()
             schedule.step()
         history.append([*totals, *(figure.item() for figure in assess(torch.arange(N_DEV)))])
@@ -108,14 +124,14 @@ def test_hand_derived_gradients_match_float64_autograd(shape, n, smoothing):
     module = build(shape, start.double())
     x, y = (torch.tensor(part[N_DEV : N_DEV + n]) for part in rows_for(shape, 2_000))
     (row_losses(module(x.double()), y.long()[None], smoothing) * torch.tensor(class_weights)[y]).mean().backward()
-    wanted = torch.cat([parameter.grad.flatten() for parameter in module.parameters()])
+    wanted = torch.cat([module.get_parameter(name).grad.flatten() for name in shape.trained()])
     torch.testing.assert_close(gradient, wanted, atol=1e-5 * max(1, wanted.abs().max()), rtol=1e-4)
 
 
 @pytest.mark.parametrize("dropout", [0, 0.3])
 def test_hand_derived_gradients_match_finite_differences(dropout):
     start, gradient, _ = kernel_gradient(FULL, 60, dropout=dropout, init="xavier")
-    for span in FULL.spans().values():
+    for span in FULL.trained().values():
         nudge = torch.zeros(FULL.n_parameters)
         nudge[span] = 0.01 * gradient[span] / gradient[span].norm()
         higher, lower = (kernel_gradient(FULL, 60, start[0] + sign * nudge, dropout=dropout)[2] for sign in (1, -1))
@@ -126,7 +142,7 @@ def test_hand_derived_gradients_match_finite_differences(dropout):
     shapes.filter(lambda shape: "elu" not in shape.activation or not shape.hidden or max(shape.hidden) < 9),
     st.fixed_dictionaries(
         {
-            "optimizer": st.sampled_from(["sgd", "adamw"]),
+            "optimizer": st.sampled_from(["sgd", "adamw", "adam"]),
             "momentum": st.sampled_from([0, 0.9]),
             "weight_decay": st.sampled_from([0, 0.1]),
             "schedule": st.sampled_from(["constant", "cosine"]),
@@ -192,13 +208,30 @@ def test_a_numba_that_cannot_compile_names_the_other_engine(monkeypatch):
         runner("backprop", FULL).run()
 
 
-def test_the_number_of_cores_changes_no_bit(monkeypatch):
-    results = []
-    for n_cores in (1, 2, 3):
-        monkeypatch.setattr(os, "sched_getaffinity", lambda _, n=n_cores: range(n), raising=False)
-        results.append(
-            runner("backprop", Shape(30, (), (96, 96), 3, "relu"), (1_500,), batch_size=600, dropout=0.1).run()
-        )
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("optimizer", STEPPERS)
+def test_frozen_parameters_are_neither_updated_nor_decayed(engine, optimizer):
+    training = runner(engine, FULL, optimizer=optimizer, lr=1e-3, weight_decay=0.5, l1=0.1)
+    before = FULL.unpack(training.state.weights.numpy().copy())
+    after = FULL.unpack(training.run().weights.numpy())
+    assert {name for name in before if (before[name] == after[name]).all()} == {"edge", "slope", "token_weight"}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_members_may_have_no_dev_rows(engine):
+    job = runner(engine, FULL, (50, 50), batch_size="full").job
+    engine = make_engine(dataclasses.replace(job, dev_rows=job.dev_rows[:, :0].copy()))
+    rows = np.tile(np.arange(50, dtype=np.int32), (2, 1))
+    zeros = np.zeros(2, np.int64)
+    with engine.running():
+        totals, dev_logits = engine.epoch(Epoch(np.arange(2), rows, np.full((2, 1), 0.1, np.float32), zeros, zeros))
+    assert (totals[:, 0] > 0).all()
+    assert dev_logits.shape == (2, 4, 0)
+
+
+def test_the_number_of_cores_changes_no_bit():
+    shape = Shape(30, (), (96, 96), 3, "relu", texts=(TextSize(300, 9, False),))
+    results = [runner("backprop", shape, (1_500,), batch_size=600, dropout=0.1, threads=n).run() for n in (1, 2, 3)]
     assert all(torch.equal(results[0].weights, other.weights) for other in results[1:])
 
 
@@ -231,11 +264,19 @@ def test_initial_weights_have_the_textbook_spread(init, spread):
     assert (drawn[shape.spans()["bias0"]] == 0.5).all()
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_frequencies_start_evenly_spread_in_ratio_and_mixed_in_faintly():
+    shape = Shape(2, (), (), 1, "tanh", n_waves=3)
+    usual, spread = (
+        shape.unpack(initial_weights(shape, Config(dataset="moons", frequencies=span), (0, 0))[None])
+        for span in (None, (0.1, 10))
+    )
+    np.testing.assert_allclose(spread["frequency"][0], [[0.1, 1, 10]] * 2)
+    np.testing.assert_allclose(spread["mix"], usual["mix"] / 10, rtol=1e-6)
+
+
+@pytest.mark.parametrize("optimizer", STEPPERS)
 def test_a_step_never_asks_the_device_for_a_value(optimizer):
     """What a CUDA graph needs. Tensors on the meta device have no values, so asking for one raises."""
-    import dataclasses
-
     from mlpcls.training.engines.autograd import Autograd
 
     job = runner("autograd", FULL, (51, 38), optimizer=optimizer, batch_size=10, dropout=0.1, label_smoothing=0.1).job
@@ -246,8 +287,8 @@ def test_a_step_never_asks_the_device_for_a_value(optimizer):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("optimizer", STEPPERS)
 def test_cuda_matches_the_cpu(optimizer):
-    settings = {"optimizer": optimizer, "lr": 0.002, "batch_size": 10, "dropout": 0.1, "schedule": "cosine"}
+    settings = {"optimizer": optimizer, "lr": 2e-4, "batch_size": 10, "dropout": 0.1, "schedule": "cosine"}
     cpu, gpu = (runner("autograd", FULL, (51, 38), device=device, **settings).run() for device in ("cpu", "cuda"))
     torch.testing.assert_close(cpu.weights, gpu.weights.cpu(), atol=1e-4, rtol=0)

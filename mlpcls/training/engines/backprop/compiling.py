@@ -1,12 +1,15 @@
 """How the `backprop` engine's plain Python functions become machine code."""
 
 import hashlib
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from llvmlite.binding import Linkage
 from numba import extending
+from numba.core import codegen, compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +25,8 @@ def compiled_as(plain: Callable[..., Any], **options: Any) -> Callable[[Function
     """Compiled code that calls `plain` gets the decorated function instead. Python code still gets `plain`."""
 
     def register(fast: Function) -> Function:
-        extending.overload(plain, jit_options=OPTIONS | options, strict=False)(lambda *types: fast)
+        overload: Any = extending.overload
+        overload(plain, jit_options=OPTIONS | options, strict=False)(lambda *types: fast)
         return fast
 
     return register
@@ -41,6 +45,27 @@ def inlined(function: Any) -> Any:
 view: Any = numba.njit(inline="always")  # without reference counts a function can't return a view, so it is pasted in
 
 
+class _SealedLibrary(codegen.JITCodeLibrary):
+    """Machine code that calls only its own copies of the functions that it took in.
+
+    Numba compiles each function alone, and again within its caller. Fresh code would call the first copy, and code
+    from the cache the second. The two add numbers in different orders, so a first run could never be repeated.
+    """
+
+    def _optimize_final_module(self) -> None:
+        super()._optimize_final_module()
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+
+
+class _SealingCompiler(compiler.Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _SealedLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
 def entry_point(function: Any) -> Any:
     """What Python calls to run compiled code. The machine code is cached on disk."""
     # Numba's cache notices edits to the function's own file only, so all the sources go into the cache's name.
@@ -48,6 +73,15 @@ def entry_point(function: Any) -> Any:
     sources = [*sorted(here.glob("*.py")), here.parent / "__init__.py", here.parents[2] / "model" / "shape.py"]
     function.__qualname__ += hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     try:
-        return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+        return numba.njit(cache=True, nogil=True, pipeline_class=_SealingCompiler, **OPTIONS)(function)
     except RuntimeError:  # neither the package nor the user's cache folder is writable
-        return numba.njit(nogil=True, **OPTIONS)(function)
+        return numba.njit(nogil=True, pipeline_class=_SealingCompiler, **OPTIONS)(function)
+
+
+def call(entry: Any, *arguments: Any) -> None:
+    """Call an entry point. If its cache was cut short, by a full disk or a killed process, compile it afresh."""
+    try:
+        entry(*arguments)
+    except (EOFError, pickle.UnpicklingError):
+        entry.recompile()  # forgets the cache
+        entry(*arguments)

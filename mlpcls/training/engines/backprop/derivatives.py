@@ -10,12 +10,23 @@ from numpy import ndarray
 
 from mlpcls.model.shape import LEAK, SELU_ALPHA, SELU_SCALE
 from mlpcls.training.engines.backprop.compiling import compiled
-from mlpcls.training.engines.backprop.fastmath import HALF, ONE, TAU, TWO, ZERO, cos_turns, exp, f32, log, random_bits
+from mlpcls.training.engines.backprop.fastmath import (
+    HALF,
+    ONE,
+    TWO,
+    ZERO,
+    exp,
+    f32,
+    log,
+    normal_cdf,
+    normal_density,
+    random_bits,
+)
 from mlpcls.training.engines.backprop.products import product, product_transposed
 
-ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu", "selu")
-IDENTITY, SIGMOID, TANH, RELU, LEAKY_RELU, SELU = range(len(ACTIVATIONS))
-SELU_FLOOR = SELU_SCALE * SELU_ALPHA  # λα
+ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu", "selu", "elu", "softplus", "gelu", "silu")
+IDENTITY, SIGMOID, TANH, RELU, LEAKY_RELU, SELU, ELU, SOFTPLUS, GELU, SILU = range(len(ACTIVATIONS))
+SELU_FLOOR = SELU_SCALE * SELU_ALPHA
 
 
 # ---- Linear layer
@@ -59,6 +70,7 @@ def bias_backward(dz: ndarray, db: ndarray) -> None:
 
 
 # ---- Activations. Forward turns z into a = f(z) in place; backward turns da into dz = da·f′(z), with f′ told from a.
+# Where a doesn't tell f′, forward keeps a copy of z.
 
 
 @compiled
@@ -106,22 +118,67 @@ def relu_backward(a: ndarray, da: ndarray, leak: f32) -> None:
 
 
 @compiled
-def selu_forward(a: ndarray) -> None:
-    # a = λz where z > 0, else λα(eᶻ − 1)
+def elu_forward(a: ndarray, slope: f32, floor: f32) -> None:
+    # a = slope·z where z > 0, else floor·(eᶻ − 1). Both are 1 in ELU; in SELU they are λ and λα.
     for i in range(len(a)):
-        below = f32(SELU_FLOOR) * (exp(a[i]) - ONE)
-        a[i] = f32(SELU_SCALE) * a[i] if a[i] > 0 else below
+        below = floor * (exp(a[i]) - ONE)
+        a[i] = slope * a[i] if a[i] > 0 else below
 
 
 @compiled
-def selu_backward(a: ndarray, da: ndarray) -> None:
-    # f′ = λ where z > 0, else λαeᶻ = a + λα
+def elu_backward(a: ndarray, da: ndarray, slope: f32, floor: f32) -> None:
+    # f′ = slope where z > 0, else floor·eᶻ = a + floor
     for i in range(len(a)):
-        da[i] *= f32(SELU_SCALE) if a[i] > 0 else a[i] + f32(SELU_FLOOR)
+        da[i] *= slope if a[i] > 0 else a[i] + floor
 
 
 @compiled
-def activation_forward(kind: int, a: ndarray) -> None:
+def softplus_forward(a: ndarray) -> None:
+    # a = ln(1 + eᶻ) = max(z, 0) + ln(1 + e^−|z|)
+    for i in range(len(a)):
+        a[i] = HALF * (a[i] + abs(a[i])) + log(ONE + exp(-abs(a[i])))
+
+
+@compiled
+def softplus_backward(a: ndarray, da: ndarray) -> None:
+    # f′ = σ(z) = 1 − e⁻ᵃ
+    for i in range(len(a)):
+        da[i] *= ONE - exp(-a[i])
+
+
+@compiled
+def gelu_forward(a: ndarray, z: ndarray) -> None:
+    # a = z·Φ(z), where Φ(z) is the chance that a standard normal number is below z
+    for i in range(len(a)):
+        z[i] = a[i]
+        a[i] *= normal_cdf(z[i])
+
+
+@compiled
+def gelu_backward(z: ndarray, da: ndarray) -> None:
+    # f′ = Φ(z) + z·φ(z), where φ = Φ′ is the normal density
+    for i in range(len(z)):
+        da[i] *= normal_cdf(z[i]) + z[i] * normal_density(z[i])
+
+
+@compiled
+def silu_forward(a: ndarray, z: ndarray) -> None:
+    # a = z·σ(z)
+    for i in range(len(a)):
+        z[i] = a[i]
+        a[i] /= ONE + exp(-z[i])
+
+
+@compiled
+def silu_backward(z: ndarray, da: ndarray) -> None:
+    # f′ = σ + zσ(1 − σ)
+    for i in range(len(z)):
+        sigma = ONE / (ONE + exp(-z[i]))
+        da[i] *= sigma + z[i] * sigma * (ONE - sigma)
+
+
+@compiled
+def activation_forward(kind: int, a: ndarray, z: ndarray) -> None:
     if kind == SIGMOID:
         sigmoid_forward(a)
     elif kind == TANH:
@@ -131,13 +188,21 @@ def activation_forward(kind: int, a: ndarray) -> None:
     elif kind == LEAKY_RELU:
         relu_forward(a, f32(LEAK))
     elif kind == SELU:
-        selu_forward(a)
+        elu_forward(a, f32(SELU_SCALE), f32(SELU_FLOOR))
+    elif kind == ELU:
+        elu_forward(a, ONE, ONE)
+    elif kind == SOFTPLUS:
+        softplus_forward(a)
+    elif kind == GELU:
+        gelu_forward(a, z)
+    elif kind == SILU:
+        silu_forward(a, z)
     elif kind != IDENTITY:
         raise NotImplementedError("backprop has no forward pass for this activation")
 
 
 @compiled
-def activation_backward(kind: int, a: ndarray, da: ndarray) -> None:
+def activation_backward(kind: int, a: ndarray, z: ndarray, da: ndarray) -> None:
     if kind == SIGMOID:
         sigmoid_backward(a, da)
     elif kind == TANH:
@@ -147,7 +212,15 @@ def activation_backward(kind: int, a: ndarray, da: ndarray) -> None:
     elif kind == LEAKY_RELU:
         relu_backward(a, da, f32(LEAK))
     elif kind == SELU:
-        selu_backward(a, da)
+        elu_backward(a, da, f32(SELU_SCALE), f32(SELU_FLOOR))
+    elif kind == ELU:
+        elu_backward(a, da, ONE, ONE)
+    elif kind == SOFTPLUS:
+        softplus_backward(a, da)
+    elif kind == GELU:
+        gelu_backward(z, da)
+    elif kind == SILU:
+        silu_backward(z, da)
     elif kind != IDENTITY:
         raise NotImplementedError("backprop has no derivative for this activation")
 
@@ -232,72 +305,3 @@ def softmax_cross_entropy_backward(p: ndarray, y: ndarray, share: ndarray, smoot
         for row in range(len(y)):
             t = spread + (ONE - smoothing if y[row] == c else ZERO)
             p[c, row] = share[row] * (p[c, row] - t)
-
-
-# ---- The tabular input layer. A number's embedding is a linear layer over its waves.
-
-
-@compiled
-def waves_forward(frequency: ndarray, phase: ndarray, x: ndarray, waves: ndarray) -> None:
-    # wave = cos(2πwx + b)
-    for j in range(len(frequency)):
-        w = frequency[j]
-        b = phase[j] / TAU
-        for row in range(len(x)):
-            waves[j, row] = cos_turns(w * x[row] + b)
-
-
-@compiled
-def waves_backward(
-    frequency: ndarray, phase: ndarray, x: ndarray, dwaves: ndarray, dfrequency: ndarray, dphase: ndarray
-) -> None:
-    # db = Σ −sin(2πwx + b)·dwave, and dw is the same sum with each term times 2πx. −sin is cos a quarter turn on.
-    for j in range(len(frequency)):
-        w = frequency[j]
-        b = phase[j] / TAU + f32(0.25)
-        db = dw = ZERO
-        for row in range(len(x)):
-            term = cos_turns(w * x[row] + b) * dwaves[j, row]
-            db += term
-            dw += term * x[row]
-        dfrequency[j] = TAU * dw
-        dphase[j] = db
-
-
-@compiled
-def lookup_forward(table: ndarray, codes: ndarray, y: ndarray) -> None:
-    # y = table[code], or 0 for the unknown category −1
-    for row in range(len(codes)):
-        for j in range(len(y)):
-            y[j, row] = table[int(codes[row]), j] if codes[row] >= 0 else ZERO
-
-
-@compiled
-def lookup_backward(codes: ndarray, dy: ndarray, dtable: ndarray) -> None:
-    # dtable[c] = Σ of dy over the rows whose code is c
-    dtable.fill(0)
-    for row in range(len(codes)):
-        if codes[row] >= 0:
-            for j in range(len(dy)):
-                dtable[int(codes[row]), j] += dy[j, row]
-
-
-@compiled
-def scale_forward(s: ndarray, x: ndarray, y: ndarray) -> None:
-    # y = s·x
-    for unit in range(len(s)):
-        factor = s[unit]
-        for row in range(x.shape[1]):
-            y[unit, row] = factor * x[unit, row]
-
-
-@compiled
-def scale_backward(s: ndarray, x: ndarray, dy: ndarray, ds: ndarray) -> None:
-    # ds = Σ over the batch of dy·x, and dx = s·dy, in place
-    for unit in range(len(s)):
-        factor = s[unit]
-        total = ZERO
-        for row in range(x.shape[1]):
-            total += dy[unit, row] * x[unit, row]
-            dy[unit, row] *= factor
-        ds[unit] = total

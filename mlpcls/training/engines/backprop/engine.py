@@ -1,10 +1,8 @@
 """The `backprop` engine: hands the module's own parameters to the compiled kernel, and the members to threads."""
 
 import contextlib
-import functools
 import logging
 import math
-import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -13,15 +11,16 @@ import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  (the kernel's BLAS, which must be loaded before its threads are set)
 import torch
 from numba.core import event
-from threadpoolctl import ThreadpoolController
 
+from mlpcls.cores import one_blas_thread, usable_cores
 from mlpcls.errors import InputError
 from mlpcls.model.shape import Shape
-from mlpcls.training.engines import ADAM_EPSILON, CompilerError, Epoch, Job
-from mlpcls.training.engines.backprop import kernel, passes
+from mlpcls.training.engines import EPSILON, CompilerError, Epoch, Job
+from mlpcls.training.engines.backprop import compiling, kernel, passes
 from mlpcls.training.engines.backprop.derivatives import ACTIVATIONS
 from mlpcls.training.engines.backprop.optimizers import OPTIMIZERS, Optimizer
 from mlpcls.training.engines.backprop.team import Team
+from mlpcls.training.engines.threads import torch_threads
 
 MOST_TILE_ROWS = 256
 MOST_LANES = 8
@@ -40,7 +39,7 @@ class Backprop:
         self.optimizer = _optimizer(job)
         self.members = _members(job, n_lanes)
 
-        n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        n_cores = usable_cores(job.config.threads)
         n_teams = min(n_cores, n_members)
         team_size = min(n_cores // n_teams, n_lanes)
         self.stop = np.zeros(1, np.int64)
@@ -54,18 +53,13 @@ class Backprop:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        n_torch_threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # after a copy, its idle threads would spin on the kernel's cores
         try:
-            with (
-                _thread_pools().limit(limits=1, user_api="blas"),
-                event.install_listener("numba:compile", _CompileNotice()),
-            ):
+            # After a copy, PyTorch's idle threads would spin on the kernel's cores.
+            with one_blas_thread(), torch_threads(1), event.install_listener("numba:compile", _CompileNotice()):
                 yield
         finally:
             self.stop[0] = 1
             self.pool.shutdown(wait=False)
-            torch.set_num_threads(n_torch_threads)
 
     def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
         started = time.perf_counter()
@@ -90,7 +84,7 @@ class Backprop:
     def _work(self, epoch: Epoch, worker: kernel.Worker) -> None:
         torch.set_flush_denormal(True)  # per thread; moments that decay towards 0 would slow every step
         try:
-            kernel.train_epoch(self.network, self.task, self.optimizer, self.members, epoch, worker)
+            compiling.call(kernel.train_epoch, self.network, self.task, self.optimizer, self.members, epoch, worker)
         except (NotImplementedError, MemoryError):
             raise
         except Exception as error:  # the first call compiles the kernel
@@ -108,24 +102,27 @@ class _CompileNotice(event.Listener):
         pass
 
 
-_thread_pools = functools.cache(ThreadpoolController)  # finding the loaded libraries takes milliseconds
-
-
 def _network(shape: Shape) -> passes.Network:
     if shape.activation not in ACTIVATIONS:
         raise InputError(f"engine: backprop has no derivative of {shape.activation}. Use --set engine=autograd.")
     starts = {name: span.start for name, span in shape.spans().items()}
     layers = range(len(shape.hidden) + 1)
+    texts = [(run.start, run.stop - run.start, tokens.start) for run, tokens in shape.text_places()]
+    embedded = ("frequency", "phase", "mix", "edge", "slope", "lookup", "token", "token_weight", "scale")
     return passes.Network(
         widths=np.array(shape.widths),
         unit_at=np.cumsum([0, *shape.widths[:-1]]),
         weight_at=np.array([starts[f"weight{layer}"] for layer in layers]),
         bias_at=np.array([starts.get(f"bias{layer}", passes.ABSENT) for layer in layers]),
+        activation=ACTIVATIONS.index(shape.activation),
         levels=np.array(shape.levels, np.int64),
+        texts=np.array(texts, np.int64).reshape(-1, 3),
         n_numbers=shape.n_numbers,
         n_waves=shape.n_waves,
-        activation=ACTIVATIONS.index(shape.activation),
-        **{f"{name}_at": starts.get(name, passes.ABSENT) for name in ("frequency", "phase", "mix", "lookup", "scale")},
+        n_steps=shape.n_steps,
+        n_tokens=shape.n_tokens,
+        d_text=shape.d_text,
+        **{f"{name}_at": starts.get(name, passes.ABSENT) for name in embedded},
     )
 
 
@@ -154,16 +151,17 @@ def _task(job: Job, tile: int) -> kernel.Task:
 
 def _optimizer(job: Job) -> Optimizer:
     config = job.config
-    spans = job.shape.spans()
-    rate_factors, decay_factors = np.array([job.factors[name] for name in spans], float).T.copy()
+    spans = job.shape.trained()
+    rate_factors, decays, l1 = np.array([job.rates_and_penalties(name) for name in spans], float).T.copy()
     return Optimizer(
         kind=OPTIMIZERS.index(config.optimizer),
         beta1=float(config.momentum),
         beta2=float(config.beta2),
-        epsilon=ADAM_EPSILON,
+        epsilon=EPSILON,
         spans=np.array([(span.start, span.stop) for span in spans.values()]),
         rate_factors=rate_factors,
-        decays=decay_factors * config.weight_decay,
+        decays=decays,
+        l1=l1,
     )
 
 
@@ -183,11 +181,13 @@ def _scratch(shape: Shape, tile: int) -> passes.Scratch:
     n_units = sum(shape.widths)
     tile = max(tile, kernel.DEV_TILE)
     return passes.Scratch(
-        columns=_floats(len(shape.levels) * tile),
+        codes=_floats(len(shape.levels) * tile),
         a=_floats(n_units * tile),
+        z=_floats(n_units * tile),
         kept=_floats(n_units * tile),
         d=_floats(n_units * tile),
         waves=_floats(shape.n_numbers * shape.n_waves * tile),
+        text_factors=_floats(len(shape.texts) * tile),
         per_row=_floats(3 * tile),
         labels=np.empty(tile, np.int32),
         spare=_floats(max(shape.widths) * tile),

@@ -1,4 +1,4 @@
-"""Polynomials for exp, log and cos, which a loop can apply to several values at once. Calls to libm can't be."""
+"""Polynomials for exp, log, cos and Φ, which a loop can apply to several values at once. Calls to libm can't be."""
 
 import math
 
@@ -42,6 +42,21 @@ def cos_turns(turns: f32) -> f32:
     return x * (
         ONE + s * (f32(-0.16666657) + s * (f32(0.008333017) + s * (f32(-0.00019806615) + s * f32(2.600055e-6))))
     )
+
+
+@inlined
+def normal_cdf(z: f32) -> f32:
+    """Φ(z), by formula 26.2.17 of Abramowitz and Stegun."""
+    t = ONE / (ONE + f32(0.2316419) * abs(z))
+    series = f32(1.781477937) + t * (f32(-1.821255978) + t * f32(1.330274429))
+    series = t * (f32(0.31938153) + t * (f32(-0.356563782) + t * series))
+    tail = normal_density(z) * series
+    return tail if z < 0 else ONE - tail
+
+
+@inlined
+def normal_density(z: f32) -> f32:
+    return f32(math.tau**-0.5) * exp(-HALF * z * z)
 
 
 @inlined

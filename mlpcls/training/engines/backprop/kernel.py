@@ -10,7 +10,7 @@ from mlpcls.training.engines.backprop import derivatives as op
 from mlpcls.training.engines.backprop.compiling import compiled, entry_point
 from mlpcls.training.engines.backprop.fastmath import f32, random_bits
 from mlpcls.training.engines.backprop.optimizers import Optimizer, Piece, update
-from mlpcls.training.engines.backprop.passes import Network, Scratch, backward, forward, logits, matrix, vector
+from mlpcls.training.engines.backprop.passes import Network, Scratch, Tile, backward, forward, logits, matrix, vector
 from mlpcls.training.engines.backprop.team import Team, is_stopped, meet
 
 DEV_TILE = 128
@@ -84,13 +84,13 @@ def find_gradient(net: Network, task: Task, w: ndarray, batch: Batch, worker: Wo
             if is_stopped(worker.team):
                 return
             rows = vector(batch.rows, start, task.tile)
-            key = batch.dropout_key + start
-            forward(net, w, s, task.inputs, rows, task.dropout, key)
+            tile = Tile(task.inputs, rows, task.dropout, batch.dropout_key + start)
+            forward(net, w, s, tile)
             tile_loss, tile_hits = loss(net, task, s, rows, len(batch.rows))
             totals[lane, 0] += tile_loss
             totals[lane, 1] += tile_hits
             # A lane's first tile writes its gradient, and later ones add theirs.
-            backward(net, w, s, len(rows), task.dropout, key, s.tile_gradient if i else batch.lanes[lane])
+            backward(net, w, s, tile, s.tile_gradient if i else batch.lanes[lane])
             if i:
                 add(batch.lanes[lane], s.tile_gradient)
 
@@ -119,7 +119,7 @@ def update_weights(
     optimizer: Optimizer, members: Members, k: int, batch: Batch, worker: Worker, rate: float, step: int
 ) -> None:
     """One optimizer step, on the pieces that start within this thread's share of the weights."""
-    w = members.weights[k]
+    w = vector(members.weights[k], 0, optimizer.spans[-1, 1])
     low = len(w) * worker.rank // worker.team.size
     high = len(w) * (worker.rank + 1) // worker.team.size
     for parameter in range(len(optimizer.spans)):
@@ -143,7 +143,7 @@ def predict_dev_rows(net: Network, task: Task, members: Members, k: int, worker:
         if is_stopped(worker.team):
             return
         rows = vector(dev_rows, start, DEV_TILE)
-        forward(net, members.weights[k], worker.scratch, task.inputs, rows, 0.0, start)
+        forward(net, members.weights[k], worker.scratch, Tile(task.inputs, rows, 0.0, start))
         z = logits(net, worker.scratch, len(rows))
         for output in range(len(z)):
             for row in range(len(rows)):

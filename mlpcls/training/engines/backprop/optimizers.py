@@ -8,8 +8,8 @@ from numpy import ndarray
 from mlpcls.training.engines.backprop.compiling import compiled
 from mlpcls.training.engines.backprop.fastmath import ONE, f32
 
-OPTIMIZERS = ("sgd", "adamw")
-SGD, ADAMW = range(len(OPTIMIZERS))
+OPTIMIZERS = ("sgd", "adam", "adamw", "rmsprop")
+SGD, ADAM, ADAMW, RMSPROP = range(len(OPTIMIZERS))
 
 
 class Optimizer(NamedTuple):
@@ -21,6 +21,7 @@ class Optimizer(NamedTuple):
     spans: ndarray  # where it starts and ends in a member's vector
     rate_factors: ndarray
     decays: ndarray
+    l1: ndarray
 
 
 class Piece(NamedTuple):
@@ -33,6 +34,15 @@ class Piece(NamedTuple):
 
 
 @compiled
+def add_penalties(piece: Piece, l1: f32, l2: f32) -> None:
+    # The gradient of l1·|w| + l2·w² / 2
+    w, dw, _, _ = piece
+    for i in range(len(w)):
+        sign = f32(w[i] > 0) - f32(w[i] < 0)
+        dw[i] += l1 * sign + l2 * w[i]
+
+
+@compiled
 def sgd_step(piece: Piece, lr: f32, momentum: f32, decay: f32) -> None:
     # v ← μv + dw + decay·w, then w ← w − lr·v
     w, dw, velocity, _ = piece
@@ -42,7 +52,7 @@ def sgd_step(piece: Piece, lr: f32, momentum: f32, decay: f32) -> None:
 
 
 @compiled
-def adamw_step(piece: Piece, lr: f32, beta1: f32, beta2: f32, epsilon: f32, shrink: f32) -> None:
+def adam_step(piece: Piece, lr: f32, beta1: f32, beta2: f32, epsilon: f32, shrink: f32) -> None:
     # m and v are running means of dw and dw², then w ← shrink·w − lr·m / (√v + ε)
     w, dw, m, v = piece
     for i in range(len(w)):
@@ -52,16 +62,33 @@ def adamw_step(piece: Piece, lr: f32, beta1: f32, beta2: f32, epsilon: f32, shri
 
 
 @compiled
+def rmsprop_step(piece: Piece, lr: f32, momentum: f32, alpha: f32, epsilon: f32) -> None:
+    # s is a running mean of dw², v ← μv + dw / (√s + ε), then w ← w − lr·v
+    w, dw, velocity, s = piece
+    for i in range(len(w)):
+        s[i] = alpha * s[i] + (ONE - alpha) * dw[i] * dw[i]
+        velocity[i] = momentum * velocity[i] + dw[i] / (np.sqrt(s[i]) + epsilon)
+        w[i] -= lr * velocity[i]
+
+
+@compiled
 def update(optimizer: Optimizer, piece: Piece, parameter: int, rate: float, step: int) -> None:
     lr = rate * optimizer.rate_factors[parameter]
-    decay = optimizer.decays[parameter]
     beta1 = f32(optimizer.beta1)
     beta2 = f32(optimizer.beta2)
+    decay = optimizer.decays[parameter]
+    l1 = optimizer.l1[parameter]
+    l2 = decay if optimizer.kind == ADAM or optimizer.kind == RMSPROP else 0.0  # the others' steps take the decay
+    if l1 or l2:
+        add_penalties(piece, f32(l1), f32(l2))
     if optimizer.kind == SGD:
         sgd_step(piece, f32(lr), beta1, f32(decay))
+    elif optimizer.kind == RMSPROP:
+        rmsprop_step(piece, f32(lr), beta1, beta2, f32(optimizer.epsilon))
     else:
         # Adam's means start at 0, and so are too small at first. The corrections are folded into lr and ε.
         correction1 = 1 - optimizer.beta1 ** (step + 1)
         correction2 = np.sqrt(1 - optimizer.beta2 ** (step + 1))
         lr = lr * correction2 / correction1
-        adamw_step(piece, f32(lr), beta1, beta2, f32(optimizer.epsilon * correction2), f32(1 - rate * decay))
+        shrink = 1 - rate * decay if optimizer.kind == ADAMW else 1.0
+        adam_step(piece, f32(lr), beta1, beta2, f32(optimizer.epsilon * correction2), f32(shrink))

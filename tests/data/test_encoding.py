@@ -1,0 +1,95 @@
+"""The encoded row's layout, scaling, and what the encoder remembers of training."""
+
+import json
+
+import numpy as np
+import pytest
+
+from mlpcls.data.dataset import Data
+from mlpcls.data.encoding import Encoder, fit_encoder
+from mlpcls.data.reading.columns import Format, Text
+
+N = 100
+
+
+def as_column(cells):
+    if not isinstance(cells[0], str):
+        return np.array(cells, float)
+    values, codes = np.unique(cells, return_inverse=True)
+    return Text(codes, values.tolist())
+
+
+def fitted(table, scaling="standard", **options):
+    columns = {name: as_column(cells) for name, cells in table.items()}
+    kinds = {name: "text" if isinstance(column, Text) else "number" for name, column in columns.items()}
+    data = Data(
+        columns=columns,
+        formats={name: Format("date" if name == "day" else kind) for name, kind in kinds.items()},
+        target="y",
+        classes=["a", "b"],
+        labels=np.zeros(N, np.int32),
+        splits=np.zeros(N, np.int8),
+        row_numbers=np.arange(1, N + 1),
+        layout=[*table, "y"],
+    )
+    return fit_encoder(data, np.arange(N), scaling, "auto", **options), columns
+
+
+def mixed():
+    return {
+        "note": [f"please call me about order {i}" for i in range(N - 1)] + ["Xzqwk wrote this himself"],
+        "colour": ["red"] * 70 + ["blue"] * 30,
+        "day": [np.nan] * 10 + [19_000 + i for i in range(N - 10)],
+        "travel": ["Bus", "Bike", "Bus, Bike", "Bus, Car", "Car"] * 20,
+        "size": np.linspace(0, 2, N),
+        "code": [f"c{i}" for i in range(N)],
+    }
+
+
+def test_each_column_moves_its_own_places_and_no_others():
+    encoder, columns = fitted(mixed())
+    assert [words.name for words in encoder.texts] == ["note", "travel"]
+    assert encoder.dropped == {"code": "identifier"}
+    assert encoder.sources[:6] == ["day", "size", "day", "day", "colour", "day"]
+    inputs = encoder.encode(columns)
+    assert encoder.n_numbers == 4
+    assert encoder.codes(inputs)[[0, -1]].tolist() == [[0, 0], [1, -1]]
+    for name in encoder.formats:
+        moved = encoder.encode(columns | {name: columns[name][np.arange(N)[::-1]]})
+        assert (moved[:, encoder.places(name)] == inputs[::-1, encoder.places(name)]).all()
+        assert not np.delete(moved - inputs, encoder.places(name), axis=1).any()
+    features = encoder.token_features(inputs).toarray()
+    assert features.shape == (N, encoder.n_tokens)
+    np.testing.assert_allclose((features**2).sum(axis=1), 2, rtol=1e-5)
+
+
+def test_a_stored_encoder_encodes_alike_and_holds_no_word_of_a_single_row():
+    encoder, columns = fitted(mixed(), "ranked")
+    stored = json.dumps(encoder.to_dict())
+    assert (Encoder.from_dict(json.loads(stored)).encode(columns) == encoder.encode(columns)).all()
+    assert "call" in stored
+    assert "xz" not in stored.lower()
+    assert "self" not in stored
+
+
+def test_a_column_can_be_declared_as_text():
+    encoder, _ = fitted(mixed(), text=["code", "colour"])
+    assert {words.name for words in encoder.texts} == {"note", "travel", "code", "colour"}
+
+
+def test_it_remembers_what_training_saw():
+    encoder, _ = fitted(mixed())
+    day, size = encoder.numbers
+    assert size.quantiles == pytest.approx([i / 10 for i in range(21)])
+    assert day.gap_share == pytest.approx(0.1)
+    assert size.gap_share == 0
+    assert encoder.shares == {"colour": [0.7, 0.3]}
+
+
+def test_standard_scaling_keeps_a_nearly_blank_pixel_small_and_leaves_other_columns_alone():
+    skewed = np.random.default_rng(0).lognormal(0, 2, N)
+    encoder, columns = fitted({"pixel": [0] * (N - 1) + [3], "skewed": skewed})
+    inputs = encoder.encode(columns)
+    assert np.abs(inputs[:, 0]).max() == pytest.approx(5)
+    np.testing.assert_allclose(inputs[:, 1], (skewed - skewed.mean()) / skewed.std(), rtol=1e-6)
+    assert encoder.encode({"pixel": np.array([255.0]), "skewed": np.zeros(1)})[0, 0] == 8

@@ -1,0 +1,113 @@
+"""Tokens against a plain reference, what counts as text, and which tokens a member listens to."""
+
+import collections
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mlpcls.data import text
+from mlpcls.data.reading.columns import Text
+from mlpcls.model.initial import weigh_tokens
+from mlpcls.model.shape import Shape
+
+
+def column_of(cells):
+    values, codes = np.unique(cells, return_inverse=True)
+    return Text(codes, values.tolist())
+
+
+def plain_tokens(cell):
+    words = [f" {word} " for word in re.split("[ ,\n]", cell.lower()) if word]
+    return {word[i : i + n] for word in words for n in (1, 2, 3, 4) for i in range(len(word))} - {" "}
+
+
+def tokens_of(words, cell):
+    return [words.tokens[token] for token in words.encode([cell])[0] if token != text.PADDING]
+
+
+cells = st.lists(st.text("abBcéÉ好吃😀!, \n", max_size=12), min_size=1, max_size=12)
+
+
+@given(cells, cells)
+def test_a_cell_becomes_its_rarest_tokens_among_those_of_two_rows_or_more(training, new):
+    n_rows = collections.Counter(token for cell in training for token in plain_tokens(cell))
+    shared = {token for token, n in n_rows.items() if n > 1}
+    words = text.fit_words("note", column_of(training))
+    if not shared:
+        assert words is None
+        return
+    assert set(words.tokens) == shared
+    assert [n_rows[token] for token in words.tokens] == sorted((n_rows[token] for token in shared), reverse=True)
+    for cell, run in zip(new, words.encode(new).tolist(), strict=True):
+        ids = sorted(map(words.tokens.index, plain_tokens(cell) & shared), reverse=True)
+        assert run == [*ids, *[text.PADDING] * words.run_length][: words.run_length]
+
+
+def test_chunks_gaps_and_very_long_cells(monkeypatch):
+    words = text.fit_words("note", column_of(["an anna", "an anna", "zoo", "zoo"]))
+    cells = ["an", "NA", "", "zoo " * 3, "x" * text.MOST_CHARACTERS + " zoo" * 20_000, "anna"]
+    whole = words.encode(cells)
+    assert (whole[:, 0] != text.PADDING).tolist() == [True, False, False, True, False, True]
+    monkeypatch.setattr(text, "CHUNK_CHARACTERS", 5)
+    assert (words.encode(cells) == whole).all()
+    assert words.encode([]).shape == (0, words.run_length)
+
+
+def test_a_dotless_i_does_not_take_over_the_capital():
+    words = text.fit_words("note", column_of(["it ılık", "it ılık"]))
+    assert tokens_of(words, "IT") == tokens_of(words, "it")
+
+
+def test_many_rows_get_shorter_runs():
+    sentence = " ".join(f"word{i}" for i in range(20))
+    assert text.fit_words("note", Text(np.zeros(9, int), [sentence])).run_length == len(plain_tokens(sentence))
+    n_rows = 2_000_000
+    assert text.fit_words("note", Text(np.zeros(n_rows, int), [sentence])).run_length * n_rows * 4 <= 2**28
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "is_text"),
+    [
+        ("subject", "my card {} is broken", True),
+        ("评论", "这家店的菜{}很好吃", True),
+        ("รีวิว", "อาหารอร่อยมาก{}", True),
+        ("Name", "Smith{}, Mr. John Paul", False),
+        ("who", "Ann Smith{}", False),
+        ("link", "https://example.org/a/very/long/path/to/some/page/that/goes/on/and/on/{}", False),
+    ],
+)
+def test_sentences_are_text_and_identifiers_are_not(name, pattern, is_text):
+    assert text.is_sentences(name, {pattern.format(i): 1 for i in range(50)}) == is_text
+    assert not text.is_sentences(name, {pattern.format(i): 9 for i in range(50)})  # stock answers are categories
+
+
+@pytest.mark.parametrize(
+    ("answers", "is_tick_all"),
+    [
+        (["Bus", "Bike", "Bus, Bike", "Car;Bus", "Car, Bus, Bike", ""], True),
+        (["公交", "地铁", "公交、地铁"], True),
+        (["Paris, France", "Lyon, France", "Paris, Texas", "Austin, Texas"], False),
+        (["Yes, often", "Yes, rarely", "No"], False),
+        (["Bus", "Bike"], False),
+    ],
+)
+def test_tick_all_answers_are_told_from_categories_with_commas(answers, is_tick_all):
+    assert text.is_tick_all(dict.fromkeys(answers, 5)) == is_tick_all
+
+
+@pytest.mark.parametrize(("is_free", "heard"), [(True, [0]), (False, list(range(199)))])
+def test_a_member_listens_only_to_free_tokens_that_tell_the_label_in_its_own_rows(is_free, heard):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=600)
+    is_own = np.arange(600) < 400
+    telling = np.where(labels == 0, 0, text.PADDING)
+    telling_elsewhere = np.where((labels == 1) & ~is_own, 199, text.PADDING)
+    noise = [rng.integers(1 + 18 * j, 19 + 18 * j, 600) for j in range(11)]
+    inputs = np.column_stack([*noise, telling, telling_elsewhere]).astype(np.float32)
+    shape = Shape(0, (), (), 3, "tanh", texts=(text.TextSize(200, 13, is_free),))
+    flat = np.ones(shape.n_parameters, np.float32)
+    weigh_tokens(shape, flat, inputs, labels, np.flatnonzero(is_own))
+    assert np.flatnonzero(shape.unpack(flat[None])["token_weight"]).tolist() == heard
