@@ -2,6 +2,8 @@
 
 import difflib
 import re
+import shlex
+import sys
 from collections.abc import Iterable
 
 
@@ -38,3 +40,15 @@ def printable(text: str) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")
+
+
+def shell_word(word: object) -> str:
+    """One word of a command that is printed to be pasted: into cmd.exe on Windows, and into a POSIX shell elsewhere."""
+    text = str(word)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w.:=+/\\-]+", text):
+        return text
+    # cmd.exe expands %NAME% even inside quotes, so each % stands between two quoted pieces, behind a caret.
+    pieces = (re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", piece) for piece in text.split("%"))
+    return "^%".join(f'"{piece}"' for piece in pieces)
