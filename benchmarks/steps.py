@@ -20,7 +20,7 @@ from sklearn.neural_network import MLPClassifier
 from mlpcls.config.schema import Config
 from mlpcls.data.dataset import from_arrays
 from mlpcls.training import experiment
-from mlpcls.training.fit import make_runner
+from mlpcls.training.members import make_runner
 from mlpcls.training.problem import prepare
 
 # inputs, hidden layers, classes, batch

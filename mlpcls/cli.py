@@ -33,18 +33,26 @@ class FileFormat(StrEnum):
     pdf = "pdf"
 
 
-SOURCE_HELP = "A YAML file, a shipped config's name, or a table."
+Source = Annotated[
+    str | None, typer.Argument(metavar="CONFIG", help="A YAML file, a shipped config's name, or a table.")
+]
 Run = Annotated[Path | None, typer.Argument(help="A run's folder. Default: the newest finished run in ./outputs.")]
 Target = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The labels: a name, or a position (0 is first, -1 last).")
 ]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a config key. Repeatable.")]
-ReadingSets = Annotated[
+UsingSets = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="How to read the table, as in dataset.sheet=2024."),
+    typer.Option("--set", metavar="KEY=VALUE", help="Other costs, or how to read the table, as in dataset.sheet=2024."),
 ]
 Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: one in ./outputs.")]
+Module = Annotated[
+    str | None,
+    typer.Option("--model", metavar="FILE.py:NAME", help="Your own nn.Module, as NAME(n_inputs, n_outputs)."),
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to train on.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 NoPlots = Annotated[bool, typer.Option("--no-plots", help="Draw no figures and no report.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print only results and warnings.")]
 
@@ -71,10 +79,13 @@ def root(
 
 @app.command()
 def train(
-    source: Annotated[str | None, typer.Argument(metavar="CONFIG", help=SOURCE_HELP)] = None,
+    source: Source = None,
     target: Target = None,
     sets: Sets = None,
+    minutes: Annotated[float | None, typer.Option(metavar="M", help="Try further recipes for this long.")] = None,
+    module: Module = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     out: Out = None,
     no_plots: NoPlots = False,
     quiet: Quiet = False,
@@ -86,22 +97,19 @@ def train(
     Examples:
       mlpcls train moons --set hidden_size=[32,32] --set dataset.noise=0.2
       mlpcls train customers.xlsx --target churn
+      mlpcls train moons --model net.py:Net
       mlpcls train --resume outputs/customers
     """
     with reported(quiet, source):
         from mlpcls.commands import train as command
         from mlpcls.config.loading import Request
 
-        if resume is not None and (source or target or sets or out):
-            raise InputError("--resume goes on with the run's own settings, so it takes no config, --set or --out.")
+        options = command.Options(plots=not no_plots, module=module, scheduler=scheduler)
         if resume is not None:
-            command.resume(resume, device, plots=not no_plots)
-        elif source is not None:
-            command.train(Request(source, target, sets or [], device), out, plots=not no_plots)
+            _refuse_with_resume(source, target, sets, minutes, out)
+            command.resume(resume, device, options)
         else:
-            raise InputError(
-                "Name a config or a table, as in `mlpcls train moons` or `mlpcls train data.csv --target label`."
-            )
+            command.train(Request(_required(source, "train"), target, sets or [], device, minutes), out, options)
 
 
 @app.command()
@@ -109,20 +117,23 @@ def evaluate(
     run: Run = None,
     split: Annotated[Split | None, typer.Option(help="Which of the run's rows. Default: test.")] = None,
     data: Annotated[Path | None, typer.Option(metavar="TABLE", help="Score this labelled table instead.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the score as JSON.")] = False,
-    sets: ReadingSets = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also score each value of this column.")] = None,
+    as_json: AsJson = False,
+    sets: UsingSets = None,
+    module: Module = None,
 ) -> None:
     """Score a saved model on a split of its run, or on a labelled table.
 
     \b
     Examples:
       mlpcls evaluate outputs/moons --split dev
+      mlpcls evaluate --by contract --set "costs={yes: 5}"
       mlpcls evaluate --data next_month.csv --json
     """
     with reported():
         from mlpcls.commands import evaluate as command
 
-        command.evaluate(run, split, data, sets or [], as_json)
+        command.evaluate(run, split=split, table=data, by=by, sets=sets or [], as_json=as_json, module=module)
 
 
 @app.command()
@@ -130,6 +141,8 @@ def plot(
     run: Run = None,
     file_format: Annotated[FileFormat, typer.Option("--format", case_sensitive=False)] = FileFormat.png,
     animate: Annotated[bool, typer.Option("--animate", help="Also make a GIF of the boundary as it trains.")] = False,
+    last: Annotated[bool, typer.Option("--last", help="Also draw the last epoch's boundary beside the best.")] = False,
+    module: Module = None,
 ) -> None:
     """Draw a run's figures and report again, without training.
 
@@ -141,7 +154,7 @@ def plot(
     with reported():
         from mlpcls.commands import plot as command
 
-        command.plot(run, file_format.value, animate)
+        command.plot(run, file_format=file_format.value, animate=animate, last=last, module=module)
 
 
 @app.command()
@@ -152,35 +165,65 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
     ] = None,
-    sets: ReadingSets = None,
+    reasons: Annotated[int, typer.Option(metavar="N", min=0, help="Add each row's N strongest reasons.")] = 0,
+    submission: Annotated[bool, typer.Option("--submission", help="Write only an identifier and the label.")] = False,
+    sets: UsingSets = None,
+    module: Module = None,
 ) -> None:
     """Classify each row of a table. RUN may also be a model file.
 
     \b
     Examples:
       mlpcls predict --data new.csv
-      mlpcls predict outputs/customers --data new.xlsx --keep email --out predictions.csv
+      mlpcls predict outputs/customers --data new.xlsx --keep email --reasons 3 --out calls.csv
     """
     with reported():
         from mlpcls.commands import predict as command
 
-        command.predict(run, data, out, keep or [], sets or [])
+        command.predict(
+            run,
+            data,
+            out=out,
+            keep=keep or [],
+            n_reasons=reasons,
+            submission=submission,
+            sets=sets or [],
+            module=module,
+        )
+
+
+@app.command()
+def explain(run: Run = None, as_json: AsJson = False, module: Module = None) -> None:
+    """Say which columns matter to a model, and which way each one pulls.
+
+    \b
+    Example:
+      mlpcls explain outputs/customers
+    """
+    with reported():
+        from mlpcls.commands import explain as command
+
+        command.explain(run, as_json=as_json, module=module)
 
 
 @app.command()
 def sweep(
-    source: Annotated[str, typer.Argument(metavar="CONFIG", help=SOURCE_HELP)],
+    source: Source = None,
     vary: Annotated[
         list[str] | None, typer.Option(metavar="KEY=A,B,C", help="Values to try for a key. Repeatable.")
     ] = None,
-    seeds: Annotated[int, typer.Option(min=1, help="Train each variant with seeds 0 to N - 1.")] = 3,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to train on.")] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Train each variant with seeds 0 to N - 1. Default: 3.")
+    ] = None,
     target: Target = None,
     sets: Sets = None,
+    module: Module = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     out: Out = None,
     no_plots: NoPlots = False,
     quiet: Quiet = False,
+    resume: Annotated[Path | None, typer.Option(metavar="DIR", help="Go on with an unfinished sweep.")] = None,
 ) -> None:
     """Train a grid of variants, and rank them on their dev score.
 
@@ -191,10 +234,16 @@ def sweep(
     """
     with reported(quiet, source):
         from mlpcls.commands import sweep as command
+        from mlpcls.commands.train import Options
         from mlpcls.config.loading import Request
 
-        request = Request(source, target, sets or [], device)
-        command.sweep(request, vary or [], n_seeds=seeds, scheduler=scheduler, out=out, plots=not no_plots)
+        options = Options(plots=not no_plots, module=module, scheduler=scheduler)
+        if resume is not None:
+            _refuse_with_resume(source, target, sets, vary, seeds, out)
+            command.resume(resume, device, options)
+        else:
+            request = Request(_required(source, "sweep"), target, sets or [], device)
+            command.sweep(request, vary or [], seeds or 3, out, options)
 
 
 @app.command()
@@ -215,7 +264,54 @@ def compare(
 
 
 @app.command()
-def export(out: Annotated[Path, typer.Option(metavar="FILE", help="A new .onnx file.")], run: Run = None) -> None:
+def trace(
+    source: Source = None,
+    target: Target = None,
+    sets: Sets = None,
+    rows: Annotated[int, typer.Option(min=1, max=16, metavar="N", help="Rows in the step's batch.")] = 3,
+    as_json: AsJson = False,
+    module: Module = None,
+) -> None:
+    """Print one training step on a few rows, with every number and its formula.
+
+    \b
+    Example:
+      mlpcls trace moons --set hidden_size=2
+    """
+    with reported(source=source):
+        from mlpcls.commands import trace as command
+        from mlpcls.config.loading import Request
+
+        request = Request(_required(source, "trace"), target, sets or [])
+        command.trace(request, n_rows=rows, as_json=as_json, module=module)
+
+
+@app.command()
+def play(
+    source: Source = None,
+    target: Target = None,
+    sets: Sets = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="The port to try first.")] = None,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Open a playground in the browser, and watch a network learn as you turn its knobs.
+
+    \b
+    Examples:
+      mlpcls play spirals
+      mlpcls play points.csv --target y
+    """
+    with reported(source=source):
+        from mlpcls.commands import play as command
+        from mlpcls.config.loading import Request
+
+        command.play(Request(source or "moons", target, sets or []), port=port, opens_browser=not no_browser)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new .onnx file.")], run: Run = None, module: Module = None
+) -> None:
     """Write the model, with its preprocessing, as one ONNX graph.
 
     \b
@@ -225,16 +321,17 @@ def export(out: Annotated[Path, typer.Option(metavar="FILE", help="A new .onnx f
     with reported():
         from mlpcls.commands import export as command
 
-        command.export(run, out)
+        command.export(run, out, module)
 
 
 @app.command()
 def init(name: Annotated[str | None, typer.Argument(help="Leave it out to list them.")] = None) -> None:
-    """Write a shipped config into this folder, to edit.
+    """Write a shipped config, or a Python file to start from, into this folder.
 
     \b
-    Example:
+    Examples:
       mlpcls init moons
+      mlpcls init net
     """
     with reported():
         from mlpcls.commands import init as command
@@ -254,6 +351,19 @@ def schema() -> None:
         from mlpcls.commands import schema as command
 
         command.schema()
+
+
+def _required(source: str | None, command: str) -> str:
+    if source is None:
+        raise InputError(
+            f"Name a config or a table, as in `mlpcls {command} moons` or `mlpcls {command} data.csv --target label`."
+        )
+    return source
+
+
+def _refuse_with_resume(*given: object) -> None:
+    if any(given):
+        raise InputError("--resume goes on with the stored settings, so it takes no config, no --set and no --out.")
 
 
 def main() -> None:

@@ -60,7 +60,7 @@ def score(log_probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[s
         "loss": mean_loss(log_probabilities, labels),
         "balanced_accuracy": float(recall[support > 0].mean()),
         "macro_f1": float(f1[support + predicted > 0].mean()),
-        "roc_auc": _roc_auc(log_probabilities, labels) if support.all() else None,
+        "roc_auc": roc_auc(log_probabilities, labels) if support.all() else None,
         "accuracy_interval": wilson_interval(int(hits.sum()), n),
         "per_class": {
             name: {"precision": float(precision[c]), "recall": float(recall[c]), "f1": float(f1[c]), "rows": int(rows)}
@@ -79,7 +79,7 @@ def wilson_interval(hits: int, n: int) -> list[float]:
     return [max(0.0, centre - half) if hits else 0.0, min(1.0, centre + half) if hits < n else 1.0]
 
 
-def _roc_auc(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
+def roc_auc(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
     """The chance that a class's row outranks another row; the mean over classes where there are more than two."""
     if log_probabilities.shape[1] == 2:
         rankings = {1: log_probabilities[:, 1] - log_probabilities[:, 0]}
@@ -87,6 +87,8 @@ def _roc_auc(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
         rankings = dict(enumerate(log_probabilities.T))
     areas = []
     for c, ranking in rankings.items():
+        if not (labels == c).any():
+            continue
         own, others = np.sort(ranking[labels == c]), np.sort(ranking[labels != c])
         beaten = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")  # ties count half
         areas.append(beaten.mean() / 2 / len(others))

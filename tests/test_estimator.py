@@ -47,7 +47,7 @@ def test_it_trains_what_the_command_line_trains_and_they_share_the_model_file():
         (pickle.loads(pickle.dumps(fitted)), pl.DataFrame(table)[::, ::-1]),
     ):
         np.testing.assert_allclose(model.predict_proba(rows)[:, 1], wanted, atol=1e-6)
-    logits = fitted.module_(torch.tensor(fitted.encode(frame))).detach() / fitted.classifier_.temperature
+    logits = fitted.module_(torch.tensor(fitted.encode(frame))).detach() / fitted.classifier_.parts[0].temperature
     np.testing.assert_allclose(np.exp(metrics.log_softmax(logits.numpy())).mean(0)[:, 1], wanted, atol=1e-6)
 
 

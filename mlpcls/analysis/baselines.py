@@ -89,6 +89,8 @@ def nearest_neighbours(problem: Problem, features: Any) -> tuple[np.ndarray, np.
     from sklearn.neighbors import KNeighborsClassifier
 
     train, dev = (rows[:: 1 + len(rows) // MOST_NEIGHBOUR_ROWS] for rows in problem.member_rows(0))
+    if not len(dev):
+        return dev, dev
     with warnings.catch_warnings(action="ignore"):
         model = KNeighborsClassifier(min(5, len(train)), algorithm="brute").fit(features[train], problem.labels[train])
         return dev, model.predict(features[dev])

@@ -44,14 +44,14 @@ class Evidence:
 
 
 def gather_evidence(fitted: Fit, problem: Problem, baselines: Baselines, gradient_sizes: np.ndarray) -> Evidence:
-    shape = fitted.experiment.shape
+    shape = fitted.recipe.shape
     dev_labels = problem.labels[problem.rows["dev"]]
     linear = baselines.linear_log_probabilities(problem, "dev")
     compared = np.searchsorted(problem.rows["dev"], baselines.neighbour_rows)
-    first, last = fitted.snapshots[0], fitted.snapshots[-1]
+    first, last = fitted.lead.snapshots[0], fitted.lead.snapshots[-1]
     return Evidence(
-        config=fitted.experiment.config,
-        history=fitted.history,
+        config=fitted.recipe.config,
+        history=fitted.lead.history,
         dev=metrics.score(fitted.held_out, dev_labels, problem.classes),
         linear_dev=metrics.score(linear, dev_labels, problem.classes),
         labels=dev_labels[compared],
@@ -60,5 +60,7 @@ def gather_evidence(fitted: Fit, problem: Problem, baselines: Baselines, gradien
         neighbours=baselines.neighbour_predictions,
         gradient_sizes=gradient_sizes,
         copied_units=np.minimum(inspection.copied_units(shape, first), inspection.copied_units(shape, last)),
-        silent_units=inspection.silent_units(shape, last, problem.inputs[inspection.probe_rows(problem)]),
+        silent_units=inspection.silent_units(shape, last, problem.inputs[inspection.probe_rows(problem)])
+        if shape.hidden
+        else [],
     )

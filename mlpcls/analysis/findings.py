@@ -39,6 +39,12 @@ def diagnose(evidence: "Evidence") -> list[Finding]:
     return [finding for finding in found if finding]
 
 
+def diverged(config: Config, epoch: int) -> Finding:
+    return Finding(
+        "diverged", f"Training diverged in epoch {epoch:,}: the loss blew up.", {"lr": min(config.lr / 10, 0.1)}
+    )
+
+
 def _symmetric(e: "Evidence") -> Finding | None:
     for layer, share in enumerate(e.copied_units):
         width = e.config.hidden_size[layer]

@@ -17,7 +17,9 @@ def probe_rows(problem: Problem) -> np.ndarray:
 
 def gradient_sizes(fitted: Fit, problem: Problem) -> np.ndarray:
     """The root mean square of each layer's weight gradient, `[snapshots, layers]`. Snapshots pass as members."""
-    shape, snapshots = fitted.experiment.shape, fitted.snapshots
+    shape, snapshots = fitted.recipe.shape, fitted.lead.snapshots
+    if fitted.classifier.is_own:
+        return np.zeros((len(snapshots), 1))
     rows = probe_rows(problem)[: min(128, rows_within_budget(shape, len(snapshots)))]
     module = build(shape, torch.tensor(snapshots))
     weights = [module.get_parameter(f"weight{layer}") for layer in range(len(shape.hidden) + 1)]

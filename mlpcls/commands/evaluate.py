@@ -9,12 +9,22 @@ from mlpcls.commands import terminal
 from mlpcls.errors import InputError
 from mlpcls.model import predicting
 from mlpcls.model.classifier import Classifier
+from mlpcls.model.own import import_builder
 from mlpcls.runs import folders, rows
 
 
-def evaluate(run: Path | None, split: str | None, table: Path | None, sets: Sequence[str], as_json: bool) -> None:
+def evaluate(
+    run: Path | None,
+    *,
+    split: str | None,
+    table: Path | None,
+    by: str | None,
+    sets: Sequence[str],
+    as_json: bool,
+    module: str | None,
+) -> None:
     found = folders.find(run)
-    classifier = Classifier.load(folders.model_path(found))
+    classifier = Classifier.load(folders.model_path(found), import_builder(module))
     if table is None:
         split = split or "test"
         score = _score_split(found, classifier, split)
@@ -37,4 +47,4 @@ def _score_split(folder: Path, classifier: Classifier, split: str) -> metrics.Sc
     labels = problem.labels[problem.rows[split]]
     if not len(labels):
         raise InputError(f"{folder} has no {split} rows. Use --split dev, or give a labelled table with --data.")
-    return metrics.score(problem.log_probabilities(classifier, split), labels, problem.classes)
+    return metrics.score(rows.log_probabilities(folder, classifier, problem, split), labels, problem.classes)

@@ -1,6 +1,5 @@
 """A sweep from start to end: plan the trials, train them, rank the variants, and make the winner an ordinary run."""
 
-import dataclasses
 import logging
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -25,10 +24,11 @@ from mlpcls.report.scene import Panel
 from mlpcls.runs import folders, producing
 from mlpcls.runs.rows import rows_fingerprint
 from mlpcls.training import presets
+from mlpcls.training.cluster import connect
 from mlpcls.training.experiment import design
 from mlpcls.training.problem import Problem, prepare
 from mlpcls.training.sweep import ranking
-from mlpcls.training.sweep.trials import Result, Trial, cluster, make_groups, train_groups
+from mlpcls.training.sweep.trials import Result, Trial, make_groups, train_groups
 
 MOST_PANELS, MOST_PRINTED = 36, 30
 Results = dict[tuple[int, int], Result | None]  # by variant and seed
@@ -56,7 +56,7 @@ def run_sweep(grid: Grid, out: Path | None, scheduler: str | None, background: E
     sweep = _lay_out(grid, background)
     if plots:
         background.submit(drawing.warm_up)
-    with cluster(scheduler) as client, folders.new_folder(f"{grid.variants[0].name}-sweep", out) as folder:
+    with connect(scheduler) as client, folders.new_folder(f"{grid.variants[0].name}-sweep", out) as folder:
         results = _train(sweep, folder, client)
     standings = ranking.stand(
         [[results[variant, seed] for seed in grid.seeds] for variant in range(len(grid.variants))]
@@ -94,10 +94,7 @@ def _lay_out(grid: Grid, background: Executor) -> Sweep:
             experiment = design(config, problems[places[key]], len(grid.variants) * len(grid.seeds))
         except InputError as error:
             raise InputError(f"With {grid.describe(variant)}: {error}") from None
-        seeded = (
-            dataclasses.replace(experiment, config=experiment.config.model_copy(update={"seed": seed}))
-            for seed in grid.seeds
-        )
+        seeded = map(experiment.with_seed, grid.seeds)
         is_drawn = len(grid.variants) <= MOST_PANELS and len(problems[places[key]].encoder.formats) == 2
         trials.append([Trial(variant, each, places[key], is_drawn and i == 0) for i, each in enumerate(seeded)])
     by_monitor = len({(config.monitor, repr(config.class_weight)) for config in grid.variants}) == 1
@@ -155,9 +152,10 @@ def _crown(
         rivals = brief((f"({grid.describe(each.variant)})" for each in tied), 3)
         terminal.say(f"It can't be told apart from {count(len(tied), 'other')} on these dev rows and seeds: {rivals}.")
     config = trial.experiment.config
-    producing.train(config, sweep.data[config.dataset], folder, background)
+    workshop = producing.Workshop(background)
+    producing.train(config, sweep.data[config.dataset], folder, workshop)
     terminal.say()
-    present(folder, background, plots)
+    present(folder, workshop, plots)
 
 
 def _figure_calls(sweep: Sweep, results: Results, folder: Path) -> list[tuple[Any, ...]]:

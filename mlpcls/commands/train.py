@@ -4,8 +4,13 @@ Imports are most of a small run's time, so their order is planned. A config's er
 The second process then loads scikit-learn while this one reads the table, whose faults also show before PyTorch loads.
 """
 
+import contextlib
+import time
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mlpcls.background import SameProcess, preload, second_process
 from mlpcls.config import loading
@@ -13,8 +18,21 @@ from mlpcls.config.loading import Request
 from mlpcls.report import drawing
 from mlpcls.runs import folders
 
+if TYPE_CHECKING:
+    from mlpcls.runs.producing import Workshop
 
-def train(request: Request, out: Path | None, plots: bool) -> None:
+DRAWING_SECONDS = 3.0  # what `minutes` leaves for the figures
+
+
+@dataclass(frozen=True)
+class Options:
+    plots: bool
+    module: str | None  # --model
+    scheduler: str | None
+
+
+def train(request: Request, out: Path | None, options: Options) -> None:
+    started = time.monotonic()
     config = request.config()
     folders.require_unused(out)
     with second_process() as background:
@@ -22,32 +40,50 @@ def train(request: Request, out: Path | None, plots: bool) -> None:
         from mlpcls.data.source import start_loading
 
         get_data = start_loading(config.dataset, background)
-        if plots:
-            background.submit(drawing.warm_up)
-        from mlpcls.runs import producing
+        with _workshop(options, background, started) as workshop:
+            from mlpcls.runs import producing
 
-        folder = producing.train(config, get_data(), out, background)
-        present(folder, background, plots)
+            folder = producing.train(config, get_data(), out, workshop)
+        present(folder, workshop, options.plots)
 
 
-def resume(run: Path, device: str | None, plots: bool) -> None:
+def resume(run: Path, device: str | None, options: Options) -> None:
+    started = time.monotonic()
     folder = folders.find(run)
     config = folders.read_config(folder)
-    config = loading.make_config(config.to_dict() | {"device": device or config.device}, "--device")
-    with second_process() as background:
+    if device is not None:
+        # Only autograd runs on a GPU. Both engines keep the same state, so it can take over.
+        changes = {"device": device, "engine": "autograd" if device.lower().startswith("cuda") else config.engine}
+        config = loading.make_config(config.to_dict() | changes, "--device")
+    with second_process() as background, _workshop(options, background, started) as workshop:
         from mlpcls.runs import producing
 
-        producing.resume(folder, config, background)
-        present(folder, background, plots)
+        producing.resume(folder, config, workshop)
+        present(folder, workshop, options.plots)
 
 
-def present(folder: Path, background: Executor, plots: bool) -> None:
+@contextlib.contextmanager
+def _workshop(options: Options, background: Executor, started: float) -> Iterator["Workshop"]:
+    if options.plots:
+        background.submit(drawing.warm_up)
+    from mlpcls.model.own import import_builder
+    from mlpcls.runs.producing import Workshop
+    from mlpcls.training.cluster import connect
+
+    with connect(options.scheduler) as cluster:
+        seconds_after = DRAWING_SECONDS if options.plots else 0.0
+        yield Workshop(background, import_builder(options.module), cluster, started, seconds_after)
+
+
+def present(folder: Path, workshop: "Workshop", plots: bool) -> None:
     """Print a finished run's scores, and draw its figures."""
     from mlpcls.commands import terminal
+    from mlpcls.runs.producing import raise_if_diverged
 
     terminal.show_run(folder, folders.read_metrics(folder))
     if plots:
         try:
-            drawing.draw_run(folder, background)
+            drawing.draw_run(folder, workshop.background, builder=workshop.builder)
         except BrokenExecutor:  # the second process was only there to save time
-            drawing.draw_run(folder, SameProcess())
+            drawing.draw_run(folder, SameProcess(), builder=workshop.builder)
+    raise_if_diverged(folder)

@@ -1,7 +1,9 @@
 """A trained model, whole: preprocessing, networks, calibration and classes. It lives in `model.safetensors`."""
 
 import dataclasses
+import functools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,11 +12,16 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.data.encoding import Encoder
+from mlpcls.errors import InputError
 from mlpcls.model import forward, storage
+from mlpcls.model.costs import per_class
+from mlpcls.model.own import Builder, OwnShape
 from mlpcls.model.shape import Shape
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from mlpcls.model.own_module import OwnMembers
 
 CHUNK_VALUES = 2**20  # logits held at a time
 
@@ -31,7 +38,25 @@ class Part:
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """`[members, rows, outputs]`, before the temperature."""
+        if isinstance(self.shape, OwnShape):
+            return self._own_members.logits(inputs)
         return forward.logits(self.shape, self.weights, inputs)
+
+    def module(self) -> "nn.Module":
+        import torch
+
+        from mlpcls.model.network import build
+
+        return (
+            self._own_members if isinstance(self.shape, OwnShape) else build(self.shape, torch.from_numpy(self.weights))
+        )
+
+    @functools.cached_property
+    def _own_members(self) -> "OwnMembers":
+        from mlpcls.model.own_module import OwnMembers
+
+        assert isinstance(self.shape, OwnShape)
+        return OwnMembers(self.shape, self.weights)
 
 
 @dataclass(frozen=True)
@@ -40,21 +65,34 @@ class Classifier:
     encoder: Encoder
     classes: list[str]
     label_type: str = "U"  # NumPy's kind for the labels that the estimator was given, to give the same back
+    temperature: float = 1.0  # divides the log of the parts' mixture
+    costs: np.ndarray | None = None  # of missing a row of each class
+    class_sizes: np.ndarray | None = None  # among the training rows; format 1 didn't keep them
 
     @property
     def module(self) -> "nn.Module":
         """The networks in PyTorch, which predicting doesn't need. A single part's module stands for itself."""
-        import torch
-
         from mlpcls.model.ensemble import Ensemble
-        from mlpcls.model.network import build
 
-        modules = [build(part.shape, torch.from_numpy(part.weights)) for part in self.parts]
+        modules = [part.module() for part in self.parts]
         return modules[0] if len(modules) == 1 else Ensemble(modules)
 
     @property
-    def temperature(self) -> float:
-        return self.parts[0].temperature
+    def is_own(self) -> bool:
+        """Whether it is a user's module, which can't be looked into and runs only where the user names its code."""
+        return isinstance(self.parts[0].shape, OwnShape)
+
+    @property
+    def cost_per_row(self) -> int:
+        return sum(len(part.weights) * part.shape.cost_per_row for part in self.parts)
+
+    def decide(self, log_probabilities: np.ndarray) -> np.ndarray:
+        """Each row's predicted class: that with the largest cost × probability."""
+        return (log_probabilities if self.costs is None else log_probabilities + np.log(self.costs)).argmax(axis=-1)
+
+    def with_costs(self, setting: str | Mapping[str, float] | None) -> "Classifier":
+        costs = None if setting is None else per_class(setting, self.classes, self.class_sizes, "costs")
+        return dataclasses.replace(self, costs=costs)
 
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
         """For encoded rows: the log of the mean probability over each part's members, weighed by the parts' shares."""
@@ -65,7 +103,7 @@ class Classifier:
             chunk = inputs[start : start + step]
             each = [metrics.log_softmax(part.logits(chunk).astype(float) / part.temperature) for part in self.parts]
             result[start : start + step] = metrics.log_mixture(np.concatenate(each), shares)
-        return result
+        return result if self.temperature == 1 else metrics.log_softmax(result / self.temperature)
 
     def out_of_fold(self, inputs: np.ndarray, folds: np.ndarray) -> np.ndarray:
         """Log-probabilities, each row's from the members that didn't train on its fold."""
@@ -86,19 +124,29 @@ class Classifier:
         arrays, parts = {}, []
         for index, part in enumerate(self.parts):
             described = {"name": part.name, "share": part.share, "temperature": part.temperature}
-            parts.append(described | {"shape": dataclasses.asdict(part.shape)})
+            parts.append(described | {"shape": _sizes(part.shape)})
             for name, array in part.shape.unpack(part.weights).items():
                 arrays[_prefix(index) + name] = array.astype(np.float32)
-        details = {"classes": self.classes, "label_type": self.label_type, "parts": parts}
+        details: dict[str, Any] = {"classes": self.classes, "label_type": self.label_type, "parts": parts}
+        details["temperature"] = self.temperature
+        for key, values in (("costs", self.costs), ("class_sizes", self.class_sizes)):
+            details[key] = None if values is None else values.tolist()
         storage.save(path, "model", arrays, details | {"preprocessing": self.encoder.to_dict()})
 
     @classmethod
-    def load(cls, path: Path) -> "Classifier":
+    def load(cls, path: Path, builder: Builder | None = None) -> "Classifier":
+        """A user's module needs its `builder` to predict. Without that, the first use says what to pass."""
         with storage.loading(path, "model") as (arrays, details):
             if details["format_version"] == 1:  # one part, described at the top
-                details["parts"] = [{**details, "share": 1.0, "name": "base"}]
-            parts = [_load_part(stored, arrays, _prefix(index)) for index, stored in enumerate(details["parts"])]
-            return cls(parts, Encoder.from_dict(details["preprocessing"]), details["classes"], details["label_type"])
+                details |= {"parts": [{**details, "share": 1.0, "name": "base"}], "temperature": 1.0}
+            return cls(
+                parts=[_load_part(each, arrays, _prefix(i), builder) for i, each in enumerate(details["parts"])],
+                encoder=Encoder.from_dict(details["preprocessing"]),
+                classes=details["classes"],
+                label_type=details["label_type"],
+                temperature=details["temperature"],
+                **{key: np.array(details[key]) for key in ("costs", "class_sizes") if details.get(key)},
+            )
 
 
 def _prefix(index: int) -> str:
@@ -106,8 +154,17 @@ def _prefix(index: int) -> str:
     return f"part{index}." if index else ""
 
 
-def _load_part(stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) -> Part:
-    shape = Shape.from_dict(stored["shape"])
+def _sizes(shape: Shape) -> dict[str, Any]:
+    return {field.name: getattr(shape, field.name) for field in dataclasses.fields(shape) if field.name != "builder"}
+
+
+def _load_part(stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str, builder: Builder | None) -> Part:
+    if "learnt" in stored["shape"]:
+        shape: Shape = dataclasses.replace(OwnShape.from_dict(stored["shape"]), builder=builder)
+    elif builder is None:
+        shape = Shape.from_dict(stored["shape"])
+    else:
+        raise InputError("--model: this run was trained with mlpcls's own network, so it takes no module.")
     flat = [arrays[prefix + name].reshape(-1, math.prod(size)) for name, size in shape.parameters().items()]
     weights = np.concatenate(flat, axis=1, dtype=np.float32)
     return Part(shape, weights, stored["temperature"], stored["share"], stored["name"])

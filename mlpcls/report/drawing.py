@@ -8,15 +8,22 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import numpy as np
 
+    from mlpcls.model.own import Builder
     from mlpcls.report.scene import Panel, Regions, Scene
 
 log = logging.getLogger(__name__)
 
 
-def draw_run(folder: Path, background: Executor, file_format: str = "png", animate: bool = False) -> list[Path]:
+def draw_run(
+    folder: Path,
+    background: Executor,
+    file_format: str = "png",
+    animate: bool = False,
+    builder: "Builder | None" = None,
+) -> list[Path]:
     from mlpcls.report.staging import Stage
 
-    stage = Stage(folder)
+    stage = Stage(folder, builder)
     scene = stage.scene()
     drawn = background.submit(_write_page, scene, folder, file_format)
     frames = stage.frames() if animate else None

@@ -11,6 +11,7 @@ from mlpcls.data.splits import DEV
 from mlpcls.errors import brief
 from mlpcls.model import forward, storage
 from mlpcls.model.classifier import Classifier
+from mlpcls.model.own import Builder
 from mlpcls.report.plane import Plane, affordable_resolution
 from mlpcls.report.scene import Map, Regions, Scene
 from mlpcls.runs import folders
@@ -19,9 +20,9 @@ MOST_UNITS = 16
 
 
 class Stage:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, builder: Builder | None = None) -> None:
         self.summary, self.config = folders.read_metrics(folder), folders.read_config(folder)
-        self.classifier = Classifier.load(folders.model_path(folder))
+        self.classifier = Classifier.load(folders.model_path(folder), builder)
         with storage.loading(folder / folders.VIEW, "view") as (self.view, _):
             self.plane = Plane(
                 self.classifier.encoder, self.view["inputs"], affordable_resolution(self.classifier, 160)

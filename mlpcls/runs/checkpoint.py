@@ -1,50 +1,92 @@
-"""Saves a long run's state and its best model every few seconds, and reads that state back."""
+"""Saves a long run's finished recipes, its state and its best model as it goes, and reads them back."""
 
 import dataclasses
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from mlpcls.model import storage
+from mlpcls.model.classifier import Part
 from mlpcls.runs import folders
 from mlpcls.training.experiment import Experiment
-from mlpcls.training.fit import best_so_far
+from mlpcls.training.fit import Journal, classifier_of
+from mlpcls.training.members import Trained
 from mlpcls.training.problem import Problem
 from mlpcls.training.runner import State
 
 FIRST_SAVE_SECONDS, SAVE_SECONDS = 1.0, 3.0
 MOST_COST = 0.01  # of training time
+RECIPE_FILES = "recipe-*.safetensors"
 
 
-class Saver:
+class Saver(Journal):
     def __init__(self, folder: Path, experiment: Experiment, problem: Problem) -> None:
+        """Starts from whatever the folder holds."""
+        super().__init__()
         self.folder = folder
         self.experiment = experiment
         self.problem = problem
         self.due = time.monotonic() + FIRST_SAVE_SECONDS
-        self.state: State | None = None
+        for path in folder.glob(RECIPE_FILES):
+            with storage.loading(path, "recipe") as (arrays, details):
+                self.finished[details["index"]] = [Trained(**_with_scalars(arrays, "seconds", "diverged"))]
+        if (folder / folders.STATE).exists():
+            self.state = _load_state(folder / folders.STATE, experiment.config.device)
 
     def after_epoch(self, state: State) -> None:
-        self.state = state
+        super().after_epoch(state)
         if (started := time.monotonic()) >= self.due:
             self.save_model()
-            parts = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
-            arrays = {name: np.asarray(part.cpu() if torch.is_tensor(part) else part) for name, part in parts.items()}
-            storage.save(self.folder / folders.STATE, "state", arrays, {})
+            storage.save(self.folder / folders.STATE, "state", _as_arrays(state), {})
             self.due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / MOST_COST)
 
+    def after_recipe(self, index: int, trained: list[Trained]) -> None:
+        super().after_recipe(index, trained)
+        if len(self.experiment.recipes) > 1:
+            if index == 0 or not (self.folder / folders.MODEL).exists():
+                self.save_model()
+            path = self.folder / RECIPE_FILES.replace("*", str(index))
+            storage.save(path, "recipe", _as_arrays(trained[0]), {"index": index})
+
     def save_model(self) -> None:
-        """Safe even in the middle of an epoch, which doesn't touch the best weights."""
-        if self.state is not None:
-            best_so_far(self.experiment, self.problem, self.state).save(self.folder / folders.MODEL)
+        """The earliest recipe, not yet calibrated. Safe in the middle of an epoch, which leaves the best weights be."""
+        if self.finished:
+            index = min(self.finished)
+            weights = self.finished[index][0].weights
+        elif self.state is not None:
+            index = self.state.recipe
+            weights = self.state.best_weights.cpu().numpy()
+        else:
+            return
+        part = Part(self.experiment.recipes[index].shape, weights, name=self.experiment.recipes[index].name)
+        classifier_of([part], self.experiment, self.problem).save(self.folder / folders.MODEL)
+
+    @property
+    def seconds(self) -> float:
+        """Of the training that is kept."""
+        is_unfinished = self.state is not None and self.state.recipe not in self.finished
+        unfinished = self.state.seconds if self.state and is_unfinished else 0.0
+        return unfinished + sum(trained[0].seconds for trained in self.finished.values())
+
+    def tidy(self) -> None:
+        for path in (self.folder / folders.STATE, *self.folder.glob(RECIPE_FILES)):
+            path.unlink(missing_ok=True)
 
 
-def load_state(folder: Path, device: str) -> State | None:
-    if not (folder / folders.STATE).exists():
-        return None
-    with storage.loading(folder / folders.STATE, "state") as (arrays, _):
+def _as_arrays(record: State | Trained) -> dict[str, np.ndarray]:
+    values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    return {name: np.asarray(value.cpu() if torch.is_tensor(value) else value) for name, value in values.items()}
+
+
+def _with_scalars(arrays: dict[str, np.ndarray], *names: str) -> dict[str, Any]:
+    return {name: array.item() if name in names else array for name, array in arrays.items()}
+
+
+def _load_state(path: Path, device: str) -> State:
+    with storage.loading(path, "state") as (arrays, _):
         tensors = {name: torch.tensor(arrays[name], device=device) for name in ("weights", "moments", "best_weights")}
         lists = {name: list(arrays[name]) for name in ("history", "snapshots", "snapshot_epochs")}
-        return State(**{**arrays, **tensors, **lists, "seconds": arrays["seconds"].item()})
+        return State(**{**_with_scalars(arrays, "seconds", "recipe"), **tensors, **lists})

@@ -110,11 +110,11 @@ def model_path(run: Path) -> Path:
     return run / MODEL if run.is_dir() else run
 
 
-def write_record(folder: Path, config: Config, fingerprints: dict[str, str]) -> None:
-    files.write_bytes(folder / CONFIG, loading.to_yaml(config).encode())
-    files.write_json(
-        folder / RECORD, {"format_version": files.FORMAT_VERSION, "config": config.to_dict(), **fingerprints}
-    )
+def write_record(folder: Path, config: Config, facts: dict[str, str]) -> None:
+    own = facts.get("own_module")
+    remark = f"# Trained with --model {own!r}, which takes the place of the network described here.\n" if own else ""
+    files.write_bytes(folder / CONFIG, (remark + loading.to_yaml(config)).encode())
+    files.write_json(folder / RECORD, {"format_version": files.FORMAT_VERSION, "config": config.to_dict(), **facts})
 
 
 def read_record(folder: Path) -> dict[str, Any]:

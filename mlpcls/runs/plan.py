@@ -1,13 +1,21 @@
-"""What is about to be trained, told before it starts."""
+"""What is about to be trained, told before it starts, and how far it has come."""
 
+import contextlib
+import itertools
 import logging
+import math
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from mlpcls.errors import brief, count, shorten
+from mlpcls.model.own import OwnShape
+from mlpcls.progress import progress
 from mlpcls.training.experiment import Experiment
 from mlpcls.training.problem import Problem
+from mlpcls.training.runner import State
 
 THIN_CLASS = 5
 LOSS_NAMES = {"bce": "BCEWithLogits", "cross_entropy": "CrossEntropy"}
@@ -24,9 +32,11 @@ def tell_plan(experiment: Experiment, problem: Problem) -> None:
         "Target": f"{shorten(encoder.target)}, {len(problem.classes)} classes: {brief(problem.classes, 10)}",
         "Numeric": brief(numbers),
         "Categories": brief(category.name for category in encoder.categories),
+        "Text": brief(text.name for text in encoder.texts),
         "Dropped": brief((f"{shorten(name, 24)} ({why})" for name, why in encoder.dropped.items()), 12),
         "Network": _network(experiment),
         "Training": _training(experiment),
+        "Portfolio": _portfolio(experiment),
     }
     log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
     _warn_of_thin_classes(problem)
@@ -39,6 +49,36 @@ def tell_plan(experiment: Experiment, problem: Problem) -> None:
         log.warning("momentum is 0, and here that is Adam's first beta, which is usually 0.9.")
 
 
+@contextlib.contextmanager
+def watch_training(experiment: Experiment) -> Iterator[Callable[[State], None]]:
+    """Shows progress through the epochs. Under `minutes` their number is open, so the seconds are counted."""
+    config, recipes = experiment.config, experiment.recipes
+    epochs_before = [0, *itertools.accumulate(recipe.config.epochs for recipe in recipes)]
+    is_timed = config.recipes is None
+    total = math.ceil(60 * (config.minutes or 0)) if is_timed else epochs_before[-1]
+    started = time.monotonic()
+
+    def status(state: State) -> str:
+        train_accuracy, dev_accuracy = state.history[-1][:, 1::2].mean(axis=0)
+        score = f"train accuracy {train_accuracy:.4f}" if np.isnan(dev_accuracy) else f"dev accuracy {dev_accuracy:.4f}"
+        return f"recipe {recipes[state.recipe].name!r}, {score}" if len(recipes) > 1 else score
+
+    with progress(total, "second" if is_timed else "epoch") as advance:
+
+        def after_epoch(state: State) -> None:
+            done = int(time.monotonic() - started) if is_timed else epochs_before[state.recipe] + state.epoch
+            advance(done, lambda: status(state))
+
+        yield after_epoch
+
+
+def _portfolio(experiment: Experiment) -> str:
+    names = [recipe.name for recipe in experiment.recipes]
+    if experiment.config.recipes is None:
+        return f"that network, then as many other recipes as fit in {experiment.config.minutes:g} minutes"
+    return f"that network and {count(len(names) - 1, 'more recipe')}: {brief(names[1:], 16)}" if names[1:] else ""
+
+
 def _rows(problem: Problem) -> str:
     n_train, n_dev, n_test = (len(problem.rows[split]) for split in ("train", "dev", "test"))
     if problem.fold_of_dev_row is None:
@@ -49,9 +89,12 @@ def _rows(problem: Problem) -> str:
 def _network(experiment: Experiment) -> str:
     config, shape = experiment.config, experiment.shape
     members = f"{config.folds} members of " if config.folds > 1 else ""
+    n_trained = max(span.stop for span in shape.trained().values())
     widths = "-".join(map(str, shape.widths))
-    activation = f" {config.activation}" if config.hidden_size else ""
-    return f"{members}{widths}{activation}, {shape.n_parameters:,} parameters, {LOSS_NAMES[config.loss]}"
+    layers = f"{widths} {config.activation}" if config.hidden_size else widths
+    if isinstance(shape, OwnShape):
+        layers = f"{shape.name}({shape.widths[0]}, {shape.n_outputs})"
+    return f"{members}{layers}, {n_trained:,} parameters, {LOSS_NAMES[config.loss]}"
 
 
 def _training(experiment: Experiment) -> str:

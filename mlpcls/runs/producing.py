@@ -2,88 +2,115 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Iterator
 from concurrent.futures import Executor
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from mlpcls.analysis.opinions import SecondOpinions
 from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
 from mlpcls.data.source import start_loading
-from mlpcls.errors import InputError
+from mlpcls.errors import InputError, TrainingError, count
 from mlpcls.model.classifier import Classifier
-from mlpcls.progress import progress
+from mlpcls.model.own import Builder, OwnShape, missing_module
 from mlpcls.runs import folders, results, rows
-from mlpcls.runs.checkpoint import Saver, load_state
-from mlpcls.runs.plan import tell_plan
-from mlpcls.training.experiment import Experiment, design
+from mlpcls.runs.checkpoint import Saver
+from mlpcls.runs.plan import tell_plan, watch_training
+from mlpcls.training.experiment import design
 from mlpcls.training.fit import fit
-from mlpcls.training.problem import Problem, prepare
-from mlpcls.training.runner import State
+from mlpcls.training.problem import prepare
+from mlpcls.training.timing import Budget
 
 log = logging.getLogger(__name__)
 
 
-def train(config: Config, data: Data, out: Path | None, background: Executor) -> Path:
-    """Returns the run's folder."""
+@dataclass(frozen=True)
+class Workshop:
+    """What a run is made with, besides its config. None of it is stored."""
+
+    background: Executor
+    builder: Builder | None = None  # of the user's own module
+    cluster: Any = None  # a Dask client
+    started: float = field(default_factory=time.monotonic)  # when the user began to wait
+    seconds_after: float = 0.0  # that the caller will need once the run is written
+
+
+def train(config: Config, data: Data, out: Path | None, workshop: Workshop) -> Path:
+    """Returns the run's folder. A run that diverges is written too: see `raise_if_diverged`."""
     problem = prepare(config, data)
-    experiment = design(config, problem)
+    experiment = design(config, problem, builder=workshop.builder)
     tell_plan(experiment, problem)
     with folders.new_folder(experiment.config.name, out) as folder, _tidied_on_failure(folder):
-        rows.store(folder, experiment.config, data, problem)
-        _train_into(folder, experiment, problem, data, background)
+        rows.store(folder, experiment, data, problem)
+        _train_into(Saver(folder, experiment, problem), data, workshop)
     return folder
 
 
-def resume(folder: Path, config: Config, background: Executor) -> None:
+def resume(folder: Path, config: Config, workshop: Workshop) -> None:
     with folders.locked(folder):
         if (folder / folders.METRICS).exists():
             raise InputError(f"{folder}: this run is finished, so there is nothing to resume.")
+        if (own := folders.read_record(folder).get("own_module")) and workshop.builder is None:
+            raise missing_module(own)
         if (folder / folders.MODEL).exists():
-            data, problem = rows.restore(folder, Classifier.load(folder / folders.MODEL))
+            classifier = Classifier.load(folder / folders.MODEL, workshop.builder)
+            data, problem = rows.restore(folder, classifier)
+            classifier.log_probabilities(problem.inputs[:2])  # refuses another module than the one that was trained
         else:  # it stopped before its first checkpoint, so it starts afresh
-            data = start_loading(config.dataset, background)()
+            data = start_loading(config.dataset, workshop.background)()
             problem = prepare(config, data)
-        experiment = design(config, problem)
+        experiment = design(config, problem, builder=workshop.builder)
         for leftover in folder.glob(".*.partial"):
             leftover.unlink()
-        rows.store(folder, experiment.config, data, problem)
+        rows.store(folder, experiment, data, problem)
         tell_plan(experiment, problem)
-        state = load_state(folder, experiment.config.device)
-        log.info(f"Resuming after epoch {state.epoch if state else 0:,}.")
-        _train_into(folder, experiment, problem, data, background, state)
+        saver = Saver(folder, experiment, problem)
+        done = f"{count(len(saver.finished), 'recipe')} and " if saver.finished else ""
+        is_under_way = saver.state is not None and saver.state.recipe not in saver.finished
+        log.info(f"Resuming after {done}epoch {saver.state.epoch if saver.state and is_under_way else 0:,}.")
+        _train_into(saver, data, workshop)
 
 
-def _train_into(
-    folder: Path, experiment: Experiment, problem: Problem, data: Data, background: Executor, state: State | None = None
-) -> None:
-    opinions = SecondOpinions(experiment, problem, background)
-    saver = Saver(folder, experiment, problem)
+def raise_if_diverged(folder: Path) -> None:
+    """For callers to end on, once they have shown what there is."""
+    for finding in folders.read_metrics(folder)["findings"]:
+        if finding["code"] == "diverged":
+            raise TrainingError(f"{finding['message']}\nThe curves up to then are in {folder}")
+
+
+def _train_into(saver: Saver, data: Data, workshop: Workshop) -> None:
+    folder, experiment, problem = saver.folder, saver.experiment, saver.problem
+    opinions = SecondOpinions(experiment, problem, workshop.background)
+    spent = time.monotonic() - workshop.started + saver.seconds
+    budget = Budget(experiment, spent + workshop.seconds_after)
     try:
-        with progress(experiment.config.epochs, "epoch") as advance:
-
-            def after_epoch(state: State) -> None:
-                saver.after_epoch(state)
-                advance(state.epoch, lambda: f"dev accuracy {state.history[-1][:, 3].mean():.4f}")
-
-            (fitted,) = fit([experiment], problem, after_epoch, state)
-        fitted.raise_if_diverged()
+        with watch_training(experiment) as after_epoch:
+            (fitted,) = fit([experiment], problem, after_epoch, journal=saver, budget=budget, cluster=workshop.cluster)
+        if not np.isfinite(fitted.held_out).all():  # not even the first weights give numbers, so nothing can be shown
+            fitted.raise_if_diverged()
         fitted.classifier.save(folder / folders.MODEL)
+        rows.store(folder, fitted.experiment, data, problem, fitted.held_out)
         results.write(folder, fitted, problem, data, opinions)
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
             saver.save_model()
-        error.add_note(folders.resume_hint(folder))
+        own = f" --model {experiment.shape.name}" if isinstance(experiment.shape, OwnShape) else ""
+        error.add_note(folders.resume_hint(folder) + own)
         raise
-    (folder / folders.STATE).unlink(missing_ok=True)
+    saver.tidy()
 
 
 @contextlib.contextmanager
 def _tidied_on_failure(folder: Path) -> Iterator[None]:
-    """A run that diverges or runs out of memory before it has saved a model leaves nothing behind."""
+    """A run that fails before it has saved a model leaves nothing behind."""
     try:
         yield
-    except (RuntimeError, MemoryError) as error:
+    except (RuntimeError, MemoryError, InputError) as error:
         if (folder / folders.MODEL).exists():
             error.add_note(f"The best model from before then is in {folder}.")
         else:

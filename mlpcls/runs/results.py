@@ -12,7 +12,7 @@ import numpy as np
 from mlpcls import files, metrics
 from mlpcls.analysis import inspection
 from mlpcls.analysis.evidence import gather_evidence
-from mlpcls.analysis.findings import diagnose
+from mlpcls.analysis.findings import diagnose, diverged
 from mlpcls.analysis.opinions import SecondOpinions
 from mlpcls.data.dataset import Data
 from mlpcls.data.splits import SPLITS, UNUSED, spread
@@ -43,7 +43,9 @@ def write(folder: Path, fitted: Fit, problem: Problem, data: Data, opinions: Sec
     by_row = _by_row(fitted, problem, predicted)
     gradient_sizes = inspection.gradient_sizes(fitted, problem)
     storage.save(folder / folders.VIEW, "view", _view(fitted, problem, by_row, gradient_sizes), {})
-    epochs = ([epoch, *figures] for epoch, figures in enumerate(fitted.history.tolist(), start=1))
+    epochs = (
+        [epoch, *map(_blank_if_nan, figures)] for epoch, figures in enumerate(fitted.lead.history.tolist(), start=1)
+    )
     files.write_csv(folder / folders.HISTORY, files.csv_lines(itertools.chain([HISTORY_COLUMNS], epochs)))
     files.write_csv(folder / folders.ROWS, _row_lines(problem, data, by_row))
 
@@ -51,9 +53,12 @@ def write(folder: Path, fitted: Fit, problem: Problem, data: Data, opinions: Sec
     linear = {}
     if baselines := opinions.baselines():
         linear = {split: baselines.linear_log_probabilities(problem, split) for split in predicted if split != "train"}
+    if fitted.lead.diverged:
+        findings.append(diverged(fitted.recipe.config, len(fitted.lead.history)))
+    elif baselines and "dev" in predicted:
         findings += diagnose(gather_evidence(fitted, problem, baselines, gradient_sizes))
     summary = {
-        **_describe(fitted),
+        **_describe(fitted, problem),
         "findings": [finding.to_dict() for finding in findings],
         **_scores(problem, predicted, ("train", "dev", "test")),
         "baseline": _scores(problem, linear, ("dev", "test")),
@@ -61,18 +66,26 @@ def write(folder: Path, fitted: Fit, problem: Problem, data: Data, opinions: Sec
     files.write_json(folder / folders.METRICS, summary)
 
 
-def _describe(fitted: Fit) -> dict[str, Any]:
+def _blank_if_nan(figure: float) -> float | str:
+    return "" if np.isnan(figure) else figure
+
+
+def _describe(fitted: Fit, problem: Problem) -> dict[str, Any]:
     encoder = fitted.classifier.encoder
     return {
         "classes": fitted.classifier.classes,
-        "best_epoch": statistics.median_low(fitted.best_epochs.tolist()),
-        "best_epochs": fitted.best_epochs.tolist(),
+        "best_epoch": statistics.median_low(fitted.lead.best_epochs.tolist()),
+        "best_epochs": fitted.lead.best_epochs.tolist(),
         "engine": fitted.experiment.config.engine,
         "device": fitted.experiment.config.device,
         "train_seconds": round(fitted.seconds, 3),
+        "recipes": fitted.tried,
+        "history_of": fitted.recipe.name,
+        "dev_is_held_out": problem.fold_of_dev_row is not None,
         "features": {
             "numeric": [number.name for number in encoder.numbers],
             "categorical": [category.name for category in encoder.categories],
+            "text": [text.name for text in encoder.texts],
             "dropped": list(encoder.dropped),
         },
     }
@@ -121,8 +134,8 @@ def _view(fitted: Fit, problem: Problem, by_row: RowResults, gradient_sizes: np.
         "splits": by_row.splits[shown],
         "log_probabilities": by_row.log_probabilities[shown].astype(np.float32),
         "folds": folds[shown],
-        "history": fitted.history,
-        "snapshots": fitted.snapshots,
-        "snapshot_epochs": fitted.snapshot_epochs,
+        "history": fitted.lead.history,
+        "snapshots": fitted.lead.snapshots,
+        "snapshot_epochs": fitted.lead.snapshot_epochs,
         "gradient_sizes": gradient_sizes,
     }

@@ -11,24 +11,41 @@ from pathlib import Path
 
 import numpy as np
 
-from mlpcls.config.schema import Config, DataSpec
+from mlpcls.config.schema import DataSpec
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.rereading import reread
 from mlpcls.errors import InputError
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
+from mlpcls.model.own import OwnShape
 from mlpcls.runs import folders, format_1
+from mlpcls.training.experiment import Experiment
 from mlpcls.training.presets import Arrangement
 from mlpcls.training.problem import Problem, assemble
 
 
-def store(folder: Path, config: Config, data: Data, problem: Problem) -> None:
-    """Write what a run has from its start: the splits, the config and the record."""
+def store(
+    folder: Path, experiment: Experiment, data: Data, problem: Problem, held_out: np.ndarray | None = None
+) -> None:
+    """Write the splits, the config and the record: at the start, and again with what the fit has settled."""
+    spec = experiment.config.dataset
     arrays = {"splits": data.splits, "folds": problem.fold_of_dev_row, "groups": data.groups}
+    if problem.fold_of_dev_row is not None:
+        arrays["held_out"] = held_out
     storage.save(folder / folders.SPLITS, "splits", {name: a for name, a in arrays.items() if a is not None}, {})
-    of_rows = {split: rows_fingerprint(config.dataset, data, problem, split) for split in ("dev", "test")}
-    folders.write_record(folder, config, {"data": _fingerprint(config.dataset, data, problem), **of_rows})
+    record = {split: rows_fingerprint(spec, data, problem, split) for split in ("dev", "test")}
+    record["data"] = _fingerprint(spec, data, problem)
+    if isinstance(experiment.shape, OwnShape):
+        record["own_module"] = experiment.shape.name
+    folders.write_record(folder, experiment.config, record)
+
+
+def log_probabilities(folder: Path, classifier: Classifier, problem: Problem, split: str) -> np.ndarray:
+    """With folds, the saved members were picked on their own dev rows. The run kept predictions that were not."""
+    if split == "dev" and (folder / folders.SPLITS).exists() and "held_out" in (stored := _read_splits(folder)):
+        return stored["held_out"]
+    return problem.log_probabilities(classifier, split)
 
 
 def restore(folder: Path, classifier: Classifier, also: Sequence[str] = ()) -> tuple[Data, Problem]:

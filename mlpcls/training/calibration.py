@@ -7,11 +7,10 @@ import numpy as np
 from mlpcls import metrics
 
 MOST_VALUES = 500_000
-SHARPER_PER_MEMBER, SHARPEST = 0.015, 0.85
 COLDEST, HOTTEST = 0.1, 10.0
 
 
-def fit_temperature(logits: np.ndarray, labels: np.ndarray, class_weights: np.ndarray, n_members: int = 1) -> float:
+def fit_temperature(logits: np.ndarray, labels: np.ndarray, class_weights: np.ndarray) -> float:
     """Rows count by their class's weight, or calibration would undo the weighting."""
     stride = 1 + logits.size // MOST_VALUES
     logits, labels = logits[::stride], labels[::stride]
@@ -24,5 +23,4 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray, class_weights: np.nd
         middle = (low + high) / 2
         expected = (np.exp(metrics.log_softmax(logits / math.exp(middle))) * logits).sum(axis=1)
         low, high = (middle, high) if class_weights[labels] @ (expected - wanted) > 0 else (low, middle)
-    # The fit saw one member per row. Their mean is right more often than one member, yet less sure, so it is sharpened.
-    return math.exp((low + high) / 2) * max(SHARPEST, 1 - SHARPER_PER_MEMBER * (n_members - 1))
+    return math.exp((low + high) / 2)

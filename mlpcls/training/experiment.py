@@ -1,34 +1,71 @@
-"""What is about to be trained on a Problem: the settled config, and the network that follows from it."""
+"""What is about to be trained on a Problem: the settled config, and the recipes that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mlpcls import limits
 from mlpcls.config.schema import Config, Settled
-from mlpcls.data.reading import spelling
-from mlpcls.errors import InputError, brief, suggest
+from mlpcls.errors import brief
+from mlpcls.model.costs import per_class
+from mlpcls.model.own import Builder, own_shape
 from mlpcls.model.shape import Shape
-from mlpcls.training import presets
+from mlpcls.training import portfolio, presets
 from mlpcls.training.problem import Problem
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One network, and how it is trained. It gets a member for each fold."""
+
+    name: str
+    reason: str
+    config: Settled
+    shape: Shape
+
+    @property
+    def cost(self) -> int:
+        """For each training row of one member."""
+        return self.config.epochs * self.shape.cost_per_row
 
 
 @dataclass(frozen=True)
 class Experiment:
     config: Settled
-    shape: Shape
+    recipes: tuple[Recipe, ...]  # the first is the config's own network. Under `minutes`, all that time might allow.
     class_weights: np.ndarray
+    costs: np.ndarray | None
     n_train: int  # the most that one member has
 
+    @property
+    def shape(self) -> Shape:
+        return self.recipes[0].shape
 
-def design(config: Config, problem: Problem, n_runs: int = 1) -> Experiment:
-    """Refuses what can't be trained, before anything is allocated."""
+    def with_seed(self, seed: int) -> "Experiment":
+        recipes = [replace(each, config=each.config.model_copy(update={"seed": seed})) for each in self.recipes]
+        return replace(self, config=recipes[0].config, recipes=tuple(recipes))
+
+
+def design(config: Config, problem: Problem, n_runs: int = 1, builder: Builder | None = None) -> Experiment:
+    """Refuses what can't be trained, before anything is allocated. A `builder` makes the user's own module."""
     n_train = max(len(problem.member_rows(fold)[0]) for fold in range(problem.n_members))
     size = presets.Size(n_train, len(problem.classes), problem.encoder)
-    settled = presets.settle(config, problem.arrangement, size, n_runs)
-    experiment = Experiment(settled, presets.network_shape(settled, size), _class_weights(settled, problem), n_train)
-    what = f"hidden_size {brief(settled.hidden_size)}"
-    n_parameters = experiment.shape.n_parameters * settled.folds
+    settled = presets.settle(presets.for_own_module(config) if builder else config, problem.arrangement, size, n_runs)
+    if builder:
+        recipes = [Recipe("own", "Your module.", settled, own_shape(builder, presets.network_shape(settled, size)))]
+    else:
+        recipes = [_recipe(settled, size, index) for index in range(settled.recipes or limits.RECIPES)]
+    class_sizes = problem.class_sizes
+    weights = per_class(settled.class_weight, problem.classes, class_sizes, "class_weight")
+    experiment = Experiment(
+        config=settled,
+        recipes=tuple(recipes),
+        class_weights=weights * class_sizes.sum() / (weights @ class_sizes),  # a mean of 1, so `lr` keeps its meaning
+        costs=None if settled.costs is None else per_class(settled.costs, problem.classes, class_sizes, "costs"),
+        n_train=n_train,
+    )
+    what = "the module" if builder else f"hidden_size {brief(settled.hidden_size)}"
+    n_parameters = max(recipe.shape.n_parameters for recipe in recipes) * settled.folds
     limits.require_at_most(n_parameters, limits.PARAMETERS, f"{what}: too large for memory; parameters")
     limits.require_memory(memory_needed(experiment), f"{what}, at this batch_size and folds,")
     return experiment
@@ -36,22 +73,15 @@ def design(config: Config, problem: Problem, n_runs: int = 1) -> Experiment:
 
 def memory_needed(experiment: Experiment) -> int:
     """Bytes, roughly: weights, moments, gradients and copies of them; one batch's activations; the history."""
-    config, shape = experiment.config, experiment.shape
+    config = experiment.config
     batch = experiment.n_train if config.batch_size == "full" else min(config.batch_size, experiment.n_train)
     rows_at_once = 512 if config.engine == "backprop" else max(batch, 64)
-    n_floats = 10 * shape.n_parameters + 3 * rows_at_once * shape.values_per_row
+    shapes = [recipe.shape for recipe in experiment.recipes]
+    n_floats = max(10 * shape.n_parameters + 3 * rows_at_once * shape.values_per_row for shape in shapes)
     return config.folds * (4 * n_floats + 64 * config.epochs)
 
 
-def _class_weights(config: Settled, problem: Problem) -> np.ndarray:
-    """Scaled to a mean of 1 over the training rows, so that `lr` keeps its meaning."""
-    sizes = np.bincount(problem.labels[problem.rows["train"]], minlength=len(problem.classes))
-    weights = 1 / np.maximum(sizes, 1) if config.class_weight == "balanced" else np.ones(len(sizes))
-    if isinstance(config.class_weight, dict):
-        match = spelling.Matcher({name: i for i, name in enumerate(problem.classes)})
-        for label, weight in config.class_weight.items():
-            if (index := match(label)) is None:
-                hint = suggest(label, problem.classes)
-                raise InputError(f"class_weight: no class {label!r}.{hint} The classes are {brief(problem.classes)}.")
-            weights[index] = weight
-    return weights * sizes.sum() / (weights @ sizes)
+def _recipe(settled: Settled, size: presets.Size, index: int) -> Recipe:
+    name, reason, changes, length = portfolio.variation(index)
+    config = settled.model_copy(update=changes | {"epochs": max(1, round(length * settled.epochs))})
+    return Recipe(name, reason, config, presets.network_shape(config, size))

@@ -1,102 +1,167 @@
-"""The one way to train: members under the Runner, each at its best checkpoint, then calibration."""
+"""The one way to train: each recipe's members under the Runner, then the recipes calibrated and weighed."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mlpcls.errors import TrainingError
 from mlpcls.model.classifier import Classifier, Part
-from mlpcls.training.calibration import fit_temperature
-from mlpcls.training.experiment import Experiment
+from mlpcls.training import weighing
+from mlpcls.training.experiment import Experiment, Recipe
+from mlpcls.training.members import Trained, train_recipe
 from mlpcls.training.problem import Problem
-from mlpcls.training.runner import Member, Runner, State
+from mlpcls.training.runner import State
+from mlpcls.training.timing import Budget, OutOfTime
 
 
 @dataclass(frozen=True)
 class Fit:
-    experiment: Experiment
-    classifier: Classifier
-    held_out: np.ndarray  # the dev rows' log-probabilities, from which every dev score is taken
-    history: np.ndarray  # [epochs, 4], the members' mean: train loss and accuracy, dev loss and accuracy
-    best_epochs: np.ndarray  # [members]
-    snapshots: np.ndarray  # [snapshots, parameters] of the first member that trained
-    snapshot_epochs: np.ndarray
+    experiment: Experiment  # with the recipes that were reached
+    classifier: Classifier  # its parts are the recipes that have a share, the largest first
+    held_out: np.ndarray  # the dev rows' log-probabilities. With folds, no choice in them was made on their own rows.
+    tried: list[dict[str, Any]]  # for each recipe: its name, reason, share, own dev scores and seconds
+    recipe: Recipe  # the one with the largest share, which `lead` is of
+    lead: Trained
     seconds: float
-    diverged: bool
 
     def raise_if_diverged(self) -> None:
-        if self.diverged:
+        if self.lead.diverged:
             raise TrainingError(
-                f"Training diverged in epoch {len(self.history)}: the loss blew up. "
-                f"Try a lower lr, such as --set lr={min(self.experiment.config.lr / 10, 0.1):g}."
+                f"Training diverged in epoch {len(self.lead.history)}: the loss blew up. "
+                f"Try a lower lr, such as --set lr={min(self.recipe.config.lr / 10, 0.1):g}."
             )
+
+
+class Journal:
+    """How far a fit has come. This one only remembers; a run's also saves, and starts from what was saved."""
+
+    def __init__(self) -> None:
+        self.finished: dict[int, list[Trained]] = {}  # by recipe, then by experiment
+        self.state: State | None = None  # of the recipe in training
+
+    def after_epoch(self, state: State) -> None:
+        self.state = state
+
+    def after_recipe(self, index: int, trained: list[Trained]) -> None:
+        self.finished[index] = trained
+        self.state = None
 
 
 def fit(
     experiments: Sequence[Experiment],
     problem: Problem,
     after_epoch: Callable[[State], None] = lambda state: None,
-    state: State | None = None,
+    *,
+    journal: Journal | None = None,
+    budget: Budget | None = None,
+    cluster: Any = None,
 ) -> list[Fit]:
-    """Experiments that differ only in seed and learning rate train together. A saved `state` is gone on with."""
-
-    def stop_diverged_and_tell(state: State) -> None:
-        has_diverged = state.diverged.reshape(len(experiments), -1).any(axis=1)
-        state.running &= ~has_diverged.repeat(problem.n_members)  # one lost member loses its experiment
-        if not has_diverged.all():
-            after_epoch(state)
-
-    state = make_runner(experiments, problem, state).run(stop_diverged_and_tell)
-    return [_finish(experiment, problem, state, index) for index, experiment in enumerate(experiments)]
-
-
-def make_runner(experiments: Sequence[Experiment], problem: Problem, state: State | None = None) -> Runner:
-    """Each experiment gets a member for each fold."""
-    folds = [problem.member_rows(fold) for fold in range(problem.n_members)]
-    members = [
-        Member(train_rows, dev_rows, seed=(each.config.seed, fold), lr=each.config.lr)
-        for each in experiments
-        for fold, (train_rows, dev_rows) in enumerate(folds)
+    """Experiments that differ only in seed and learning rate train together. `cluster` is a Dask client."""
+    journal = journal or Journal()
+    budget = budget or Budget(experiments[0])
+    if cluster is None:
+        outcomes = _train_here(experiments, problem, journal, budget, after_epoch)
+    else:
+        outcomes = _train_on(cluster, experiments, problem, journal, budget)
+    for index, trained in outcomes:
+        journal.after_recipe(index, trained)
+    reached = list(itertools.takewhile(journal.finished.__contains__, itertools.count()))
+    return [
+        combine(experiment, problem, [journal.finished[index][place] for index in reached])
+        for place, experiment in enumerate(experiments)
     ]
-    first = experiments[0]
-    return Runner(first.config, first.shape, problem.inputs, problem.labels, first.class_weights, members, state)
 
 
-def best_so_far(experiment: Experiment, problem: Problem, state: State, index: int = 0) -> Classifier:
-    """Every member at its best checkpoint, not yet calibrated."""
-    weights = state.best_weights[_members_of(index, problem)].cpu().numpy().copy()
-    return Classifier([Part(experiment.shape, weights)], problem.encoder, problem.classes)
+def _train_here(
+    experiments: Sequence[Experiment],
+    problem: Problem,
+    journal: Journal,
+    budget: Budget,
+    after_epoch: Callable[[State], None],
+) -> Iterator[tuple[int, list[Trained]]]:
+    def watch(state: State) -> None:
+        budget.check(state)
+        journal.after_epoch(state)
+        after_epoch(state)
+
+    for index in range(len(experiments[0].recipes)):
+        if index in journal.finished:
+            continue
+        if index and (all(each.diverged for each in journal.finished[0]) or not budget.allows(index, journal.finished)):
+            return
+        saved = journal.state if journal.state and journal.state.recipe == index else None
+        try:
+            yield index, train_recipe(experiments, problem, index, watch, saved)
+        except OutOfTime:
+            return
 
 
-def _members_of(index: int, problem: Problem) -> slice:
-    return slice(index * problem.n_members, (index + 1) * problem.n_members)
+def _train_on(
+    cluster: Any, experiments: Sequence[Experiment], problem: Problem, journal: Journal, budget: Budget
+) -> Iterator[tuple[int, list[Trained]]]:
+    from mlpcls.training.cluster import run_tasks
+
+    waiting = [index for index in range(len(experiments[0].recipes)) if index not in journal.finished]
+    tasks = [(experiments, problem, index) for index in waiting]
+    for place, trained in run_tasks(cluster, train_recipe, tasks, shared=[problem]):
+        yield waiting[place], trained
+        if 0 in journal.finished and not budget.allows(waiting[place] + 1, journal.finished):
+            return
 
 
-def _finish(experiment: Experiment, problem: Problem, state: State, index: int) -> Fit:
-    own = _members_of(index, problem)
-    classifier = best_so_far(experiment, problem, state, index)
-    diverged = bool(state.diverged[own].any()) or not np.isfinite(classifier.parts[0].weights).all()
+def combine(experiment: Experiment, problem: Problem, trained: Sequence[Trained]) -> Fit:
+    """The first recipes of an experiment as one classifier. A later recipe that diverged gets no share."""
+    recipes = experiment.recipes[: len(trained)]
+    usable = [0] if trained[0].diverged else [index for index, each in enumerate(trained) if not each.diverged]
+    dev = weighing.DevRows(problem.labels[problem.rows["dev"]], problem.fold_of_dev_row, experiment.class_weights)
+    calibrates = experiment.config.calibrate and not trained[0].diverged
+    candidates = [trained[index] for index in usable]
     with np.errstate(all="ignore"):  # a diverged network overflows
-        if experiment.config.calibrate and not diverged:
-            classifier = _calibrated(classifier, experiment, problem)
-        return Fit(
-            experiment=experiment,
-            classifier=classifier,
-            held_out=problem.log_probabilities(classifier, "dev"),
-            history=np.array(state.history)[:, own].mean(axis=1),
-            best_epochs=state.best_epochs[own],
-            snapshots=np.stack(state.snapshots),
-            snapshot_epochs=np.array(state.snapshot_epochs),
-            seconds=state.seconds,
-            diverged=diverged,
+        blend = weighing.choose_blend(candidates, dev, calibrates)
+    shares = dict(zip(usable, blend.shares.tolist(), strict=True))
+    temperatures = dict(zip(usable, blend.temperatures.tolist(), strict=True))
+    kept = sorted((index for index in usable if shares[index]), key=lambda index: -shares[index])
+    parts = [
+        Part(recipes[index].shape, trained[index].weights, temperatures[index], shares[index], recipes[index].name)
+        for index in kept
+    ]
+    config = experiment.config.model_copy(update={"recipes": len(trained), "minutes": None})
+    classifier = dataclasses.replace(classifier_of(parts, experiment, problem), temperature=blend.final_temperature)
+    with np.errstate(all="ignore"):
+        is_folded = dev.folds is not None
+        held_out = (
+            weighing.held_out(candidates, dev, calibrates)
+            if is_folded
+            else problem.log_probabilities(classifier, "dev")
         )
+    return Fit(
+        experiment=dataclasses.replace(experiment, config=config, recipes=recipes),
+        classifier=classifier,
+        held_out=held_out,
+        tried=[
+            _describe(recipe, each, shares.get(index, 0.0), dev.labels)
+            for index, (recipe, each) in enumerate(zip(recipes, trained, strict=True))
+        ],
+        recipe=recipes[kept[0]],
+        lead=trained[kept[0]],
+        seconds=sum(each.seconds for each in trained),
+    )
 
 
-def _calibrated(classifier: Classifier, experiment: Experiment, problem: Problem) -> Classifier:
-    logits = problem.log_probabilities(classifier, "dev")
-    labels = problem.labels[problem.rows["dev"]]
-    n_members = 1 if problem.fold_of_dev_row is None else problem.n_members  # without folds, the mean itself is fitted
-    temperature = fit_temperature(logits, labels, experiment.class_weights, n_members)
-    return dataclasses.replace(classifier, parts=[dataclasses.replace(classifier.parts[0], temperature=temperature)])
+def classifier_of(parts: list[Part], experiment: Experiment, problem: Problem) -> Classifier:
+    return Classifier(parts, problem.encoder, problem.classes, costs=experiment.costs, class_sizes=problem.class_sizes)
+
+
+def _describe(recipe: Recipe, trained: Trained, share: float, labels: np.ndarray) -> dict[str, Any]:
+    is_scored = len(labels) > 0 and not trained.diverged
+    return {
+        "name": recipe.name,
+        "reason": recipe.reason,
+        "share": share,
+        "dev_accuracy": float((trained.held_out.argmax(axis=1) == labels).mean()) if is_scored else None,
+        "seconds": round(trained.seconds, 3),
+    }

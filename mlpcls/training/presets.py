@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from mlpcls.config.schema import GENERATED, Config, Settled
+from mlpcls.config.schema import GENERATED, RECIPE_KEYS, Config, Settled
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.model.shape import Shape
 from mlpcls.training.placement import place
+from mlpcls.training.portfolio import PORTFOLIO
 
 MOST_FULL_BATCH = 5_000
 SMALL_TABLE = 2_000  # rows
+FEWEST_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ def arrange(config: Config, data: Data) -> Arrangement:
     else:
         pool = data.rows_of(TRAIN, DEV)
         n_units = len(pool if data.groups is None else np.unique(data.groups[pool]))
-        usual = {"folds": min(_usual_folds(len(pool)), n_units)}
+        keeps_every_row = len(pool) < FEWEST_FOLDED_ROWS and not len(data.rows_of(DEV))
+        usual = {"folds": 1 if keeps_every_row else min(_usual_folds(len(pool)), n_units)}
         usual["scaling"] = "robust" if len(pool) < SMALL_TABLE else "ranked"
     filled = _fill(config, usual)
     return Arrangement(filled.folds, filled.scaling)
@@ -57,8 +60,17 @@ def settle(config: Config, arrangement: Arrangement, size: Size, n_runs: int = 1
         usual |= {"momentum": 0.0, "beta2": 0.99}
     decided = {"loss": _loss(config, size.n_classes), "batch_size": _batch_size(config, size.n_train)}
     draft = _fill(config, usual).model_copy(update=vars(arrangement) | decided)
-    device, engine = place(draft, network_shape(draft, size), size.n_train, n_runs)
-    return Settled.model_validate(dict(draft) | {"device": device, "engine": engine})
+    shape = network_shape(draft, size)
+    n_recipes = _n_recipes(config, arrangement, size, draft.epochs * size.n_train * shape.cost_per_row)
+    device, engine = place(draft, shape, size.n_train, n_runs * (n_recipes or len(PORTFOLIO)))
+    return Settled.model_validate(dict(draft) | {"device": device, "engine": engine, "recipes": n_recipes})
+
+
+def for_own_module(config: Config) -> Config:
+    """A user's module is one recipe, which only PyTorch can differentiate."""
+    if config.minutes or (config.recipes or 1) > 1:
+        raise InputError("recipes and minutes choose among mlpcls's own networks, so they don't go with --model.")
+    return config.model_copy(update={"recipes": 1, "engine": "autograd", "layer_rates": False})
 
 
 def network_shape(config: Config, size: Size) -> Shape:
@@ -70,7 +82,20 @@ def network_shape(config: Config, size: Size) -> Shape:
         bias=config.bias,
         n_waves=config.embedding if size.encoder.numbers else 0,
         input_scale=config.input_scale,
+        n_steps=config.steps,
     )
+
+
+def _n_recipes(config: Config, arrangement: Arrangement, size: Size, cost: float) -> int | None:
+    """None where `minutes` will settle it. `cost` is that of training one member of the first recipe."""
+    if config.preset == "textbook" and (config.minutes or (config.recipes or 1) > 1):
+        raise InputError("recipes and minutes choose among the `tabular` preset's networks. Add --set preset=tabular.")
+    if config.recipes or config.minutes:
+        return config.recipes
+    describes_a_network = bool(config.model_fields_set & RECIPE_KEYS)
+    if config.preset == "textbook" or describes_a_network or arrangement.folds == 1:
+        return 1
+    return 1
 
 
 def _usual_folds(n_rows: int) -> int:

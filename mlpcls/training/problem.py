@@ -28,6 +28,11 @@ class Problem:
     def n_members(self) -> int:
         return self.arrangement.folds
 
+    @property
+    def class_sizes(self) -> np.ndarray:
+        """Among the training rows."""
+        return np.bincount(self.labels[self.rows["train"]], minlength=len(self.classes))
+
     def member_rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """A member's train rows and dev rows."""
         if self.fold_of_dev_row is None:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -11,10 +11,14 @@ from torch import Tensor
 
 from mlpcls import metrics
 from mlpcls.config.schema import Settled
-from mlpcls.model.initial import initial_weights, weigh_tokens
-from mlpcls.model.network import build, row_losses
+from mlpcls.model import initial, own_module
+from mlpcls.model.classifier import Part
+from mlpcls.model.own import OwnShape
 from mlpcls.model.shape import Shape
 from mlpcls.training.engines import Epoch, Job, make_engine
+from mlpcls.training.own_engine import OwnEngine
+from mlpcls.training.scoring import DevScorer, beats
+from mlpcls.training.steps import place_steps
 
 N_SNAPSHOTS = 40
 MOST_SNAPSHOT_VALUES = 4_000_000
@@ -25,7 +29,7 @@ BLOW_UP = 1000  # a loss this many times its starting value has diverged, even i
 class Member:
     train_rows: np.ndarray
     dev_rows: np.ndarray
-    seed: tuple[int, int]  # the config's seed, and the fold
+    seed: tuple[int, ...]  # the config's seed, the fold and, after the first, the recipe
     lr: float
 
 
@@ -45,6 +49,12 @@ class State:
     snapshots: list[np.ndarray]  # the first member's weights
     snapshot_epochs: list[int]
     seconds: float = 0.0
+    recipe: int = 0  # its place in the portfolio
+    # With folds: each member's dev logits `[K, outputs, n]` at the epoch that the other folds found best, their
+    # standing then, and each member's own latest standing, both `[K, 2]`.
+    held_out_logits: np.ndarray = field(default_factory=lambda: np.empty(0))
+    held_out_scores: np.ndarray = field(default_factory=lambda: np.empty(0))
+    latest_scores: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @property
     def epoch(self) -> int:
@@ -63,7 +73,10 @@ class Runner:
         class_weights: np.ndarray,
         members: Sequence[Member],
         state: State | None = None,
+        n_folds: int = 1,
     ) -> None:
+        """Each run of `n_folds` members shares one pool of rows, and has one fold of it as its dev rows."""
+        self.n_folds = n_folds
         self.config = config
         self.members = members
         self.state = state or _initial_state(config, shape, members, inputs, labels)
@@ -79,8 +92,11 @@ class Runner:
         self.dropout_keys = np.array([np.random.default_rng(member.seed).integers(2**31) for member in members])
 
         dev_rows = _padded([member.dev_rows for member in members], max(len(member.dev_rows) for member in members))
-        self.dev_labels = labels[dev_rows]
-        self.dev_shares = _dev_shares(config.monitor, [labels[member.dev_rows] for member in members], class_weights)
+        self.scorer = DevScorer(config.monitor, [labels[member.dev_rows] for member in members], class_weights)
+        if n_folds > 1 and not self.state.held_out_logits.size:
+            self.state.held_out_logits = np.zeros((len(members), shape.n_outputs, dev_rows.shape[1]), np.float32)
+            self.state.held_out_scores = _unbeaten(len(members))
+            self.state.latest_scores = np.nan_to_num(self.state.best_scores, posinf=0, neginf=0)
         self.job = Job(
             config=config,
             shape=shape,
@@ -98,7 +114,8 @@ class Runner:
     def run(self, after_epoch: Callable[[State], None] = lambda state: None) -> State:
         state = self.state
         started = time.perf_counter() - state.seconds
-        engine = make_engine(self.job)
+        shape = self.job.shape
+        engine = OwnEngine(self.job, shape) if isinstance(shape, OwnShape) else make_engine(self.job)
         with engine.running(), np.errstate(all="ignore"):  # a diverging member overflows, and is caught below
             while state.epoch < self.config.epochs and state.running.any():
                 self._record(*engine.epoch(self._next_epoch()))
@@ -122,25 +139,24 @@ class Runner:
     def _record(self, totals: np.ndarray, dev_logits: np.ndarray) -> None:
         state = self.state
         epoch = state.epoch + 1
-        losses, hits = metrics.losses_and_hits(dev_logits, self.dev_labels)
-        plain_shares, loss_shares, hit_shares = self.dev_shares
-        figures = np.empty((len(totals), 4))
-        figures[:, :2] = totals / self.job.n_train[:, None]
-        figures[:, 2] = np.vecdot(losses, plain_shares)
-        figures[:, 3] = np.vecdot(hits, plain_shares).round(12)
-        dev_loss = np.vecdot(losses, loss_shares)
-        # Rounded, so that equal counts of hits tie whatever the order of the sum.
-        score = -dev_loss if self.config.monitor == "loss" else np.vecdot(hits, hit_shares).round(12)
-
+        dev_figures, standings = self.scorer(dev_logits)
+        figures = np.hstack([totals / self.job.n_train[:, None], dev_figures])
+        sane = (figures[:, 0] <= state.most_losses) & np.isfinite(figures.sum(axis=1))
+        has_dev_rows = dev_logits.shape[2] > 0
+        if not has_dev_rows:
+            figures[:, 2:] = np.nan
         if state.history:
             np.copyto(figures, state.history[-1], where=~state.running[:, None])  # a stopped member's curves go flat
-        sane = (figures[:, 0] <= state.most_losses) & np.isfinite(figures.sum(axis=1))
-        best_score, best_loss = state.best_scores.T
-        better = state.running & sane & ((score > best_score) | ((score == best_score) & (dev_loss < best_loss)))
+
+        better = state.running & sane
+        if has_dev_rows:  # without them, each epoch replaces the one before
+            better &= beats(standings, state.best_scores)
         for k in np.flatnonzero(better):
             state.best_weights[k] = state.weights[k]
-            state.best_scores[k] = score[k], dev_loss[k]
+            state.best_scores[k] = standings[k]
             state.best_epochs[k] = epoch
+        if self.n_folds > 1:
+            self._hold_out(standings, dev_logits, state.running & sane)
 
         state.diverged |= state.running & ~sane
         state.running &= sane
@@ -150,6 +166,15 @@ class Runner:
         if epoch in self.snapshot_epochs or not state.running.any():
             state.snapshots.append(state.weights[0].cpu().numpy().copy())
             state.snapshot_epochs.append(epoch)
+
+    def _hold_out(self, standings: np.ndarray, dev_logits: np.ndarray, active: np.ndarray) -> None:
+        """A member's own best epoch flatters its dev rows, so those are scored at the epoch that the others pick."""
+        state = self.state
+        state.latest_scores[active] = standings[active]
+        of_others = self.scorer.of_other_folds(state.latest_scores, self.n_folds)
+        better = active & beats(of_others, state.held_out_scores)
+        state.held_out_scores[better] = of_others[better]
+        state.held_out_logits[better] = dev_logits[better]
 
 
 def rate_schedule(config: Settled, step: np.ndarray, n_steps: np.ndarray) -> np.ndarray:
@@ -163,7 +188,7 @@ def rate_schedule(config: Settled, step: np.ndarray, n_steps: np.ndarray) -> np.
 
 def _rate_factors(config: Settled, shape: Shape, n_steps: int) -> dict[str, tuple[float, float]]:
     """Each parameter's multiples of `lr` and of `weight_decay`. A layer with 128 inputs takes both as they are."""
-    if not config.layer_rates:
+    if not config.layer_rates or isinstance(shape, OwnShape):
         return dict.fromkeys(shape.parameters(), (1.0, 1.0))
     by_kind = {"scale": (64.0, 6.0), "lookup": (4.0, 1.0), "bias": (1.0, 0.0)}
     # Tokens are many and each is seldom seen, so they learn fast and forget fast, however weak the other decays are.
@@ -180,27 +205,46 @@ def _rate_factors(config: Settled, shape: Shape, n_steps: int) -> dict[str, tupl
 def _initial_state(
     config: Settled, shape: Shape, members: Sequence[Member], inputs: np.ndarray, labels: np.ndarray
 ) -> State:
-    start = np.stack([initial_weights(shape, config, member.seed) for member in members])
-    for flat, member in zip(start, members, strict=True):
-        weigh_tokens(shape, flat, inputs, labels, member.train_rows)
+    start = np.stack([_initial_weights(config, shape, member, inputs, labels) for member in members])
     weights = torch.tensor(start, device=config.device)
-    rows = np.stack([np.resize(member.train_rows, 32) for member in members])
-    with torch.no_grad():
-        logits = build(shape, weights)(torch.tensor(inputs[rows], device=config.device))
-        losses = row_losses(logits, torch.tensor(labels[rows], device=config.device).long())
+    losses = [_initial_loss(shape, own, member, inputs, labels) for own, member in zip(start, members, strict=True)]
     return State(
         weights=weights,
         moments=weights.new_zeros(2, *weights.shape),
         best_weights=weights.clone(),
-        best_scores=np.tile([-np.inf, np.inf], (len(members), 1)),
+        best_scores=_unbeaten(len(members)),
         best_epochs=np.zeros(len(members), np.int64),
-        most_losses=BLOW_UP * losses.mean(1).clamp(min=1).double().cpu().numpy(),
+        most_losses=BLOW_UP * np.maximum(losses, 1.0),
         running=np.ones(len(members), bool),
         diverged=np.zeros(len(members), bool),
         history=[],
         snapshots=[start[0].copy()],
         snapshot_epochs=[0],
     )
+
+
+def _initial_weights(
+    config: Settled, shape: Shape, member: Member, inputs: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """What is fitted before training sees only this member's own training rows."""
+    if isinstance(shape, OwnShape):
+        return own_module.initial_weights(shape, int(np.random.default_rng(member.seed).integers(2**31)))
+    flat = initial.initial_weights(shape, config, member.seed)
+    place_steps(shape, flat, inputs, labels, member.train_rows)
+    initial.weigh_tokens(shape, flat, inputs, labels, member.train_rows)
+    return flat
+
+
+@np.errstate(all="ignore")
+def _initial_loss(shape: Shape, flat: np.ndarray, member: Member, inputs: np.ndarray, labels: np.ndarray) -> float:
+    rows = np.resize(member.train_rows, 32)
+    logits = Part(shape, flat[None]).logits(inputs[rows])[0]
+    return metrics.mean_loss(metrics.log_softmax(logits), labels[rows])
+
+
+def _unbeaten(n_members: int) -> np.ndarray:
+    """Standings that any epoch beats."""
+    return np.tile([-np.inf, np.inf], (n_members, 1))
 
 
 def _snapshot_epochs(n_epochs: int, shape: Shape) -> set[int]:
@@ -212,12 +256,3 @@ def _snapshot_epochs(n_epochs: int, shape: Shape) -> set[int]:
 def _padded(rows: Sequence[np.ndarray], width: int) -> np.ndarray:
     """Each member pads with a row of its own, so that no other row can reach it even as NaN × 0."""
     return np.stack([np.pad(own, (0, width - len(own)), mode="edge") for own in rows]).astype(np.int32)
-
-
-def _dev_shares(monitor: str, labels: list[np.ndarray], class_weights: np.ndarray) -> list[np.ndarray]:
-    """Each dev row's share, `[K, n]`, in the plain means, in the monitored loss and in the monitored accuracy."""
-    width = max(map(len, labels))
-    return [
-        np.stack([np.pad(metrics.monitor_weights(kind, own, weights), (0, width - len(own))) for own in labels])
-        for kind, weights in (("loss", np.ones_like(class_weights)), ("loss", class_weights), (monitor, class_weights))
-    ]

@@ -152,12 +152,17 @@ def test_with_folds_dev_is_out_of_fold():
 
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
 @pytest.mark.parametrize("batch_size", ["full", 16])
-def test_a_diverging_run_stops_and_saves_nothing(engine, batch_size):
+def test_a_diverging_run_stops_and_keeps_its_curves(engine, batch_size):
     result = cli(
-        "train", "moons", *sets("lr=1e6", "activation=relu", f"engine={engine}", f"batch_size={batch_size}"), status=1
+        "train",
+        "moons",
+        *sets("lr=1e6", "activation=relu", f"engine={engine}", f"batch_size={batch_size}"),
+        "--no-plots",
+        status=1,
     )
     assert "--set lr=" in result.stderr
-    assert not list(Path("outputs").iterdir())
+    assert codes(Path("outputs/moons")) == ["diverged"]
+    assert 1 <= len(read_csv("outputs/moons/history.csv")) < 10
 
 
 def test_class_weight_finds_the_rare_class_and_calibration_does_not_undo_it():

@@ -1,7 +1,5 @@
 """Trials of one shape, trained together as members: here, or on a Dask cluster."""
 
-import contextlib
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +8,14 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.data.splits import spread
-from mlpcls.errors import InputError
 from mlpcls.model.classifier import Classifier
+from mlpcls.training.cluster import run_tasks
 from mlpcls.training.experiment import Experiment, memory_needed
 from mlpcls.training.fit import Fit, fit
 from mlpcls.training.problem import Problem
 
 MOST_MEMBERS, MOST_BYTES, MOST_FLOPS = 64, 1e9, 2e12  # in one group, which is also the most that an interruption loses
 MOST_COMPARED_ROWS = 2_000
-CONNECT_SECONDS, WORKER_SECONDS = 5, 20
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,9 @@ def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
     groups = []
     for own in alike.values():
         one = own[0].experiment
-        flops = one.config.epochs * one.config.folds * one.n_train * one.shape.flops_per_row
+        flops = (
+            one.config.folds * one.n_train * sum(each.config.epochs * each.shape.flops_per_row for each in one.recipes)
+        )
         size = max(
             1, int(min(MOST_MEMBERS / one.config.folds, MOST_BYTES / memory_needed(one), max(2, MOST_FLOPS / flops)))
         )
@@ -62,7 +61,7 @@ def train_group(group: Sequence[Trial], problem: Problem, by_monitor: bool) -> l
     fits = fit([trial.experiment for trial in group], problem)
     labels = problem.labels[problem.rows["dev"]]
     return [
-        None if fitted.diverged else _result(fitted, labels, by_monitor, trial.is_drawn)
+        None if fitted.lead.diverged else _result(fitted, labels, by_monitor, trial.is_drawn)
         for trial, fitted in zip(group, fits, strict=True)
     ]
 
@@ -89,44 +88,6 @@ def train_groups(
     if client is None:
         yield from ((group, train_group(group, problems[group[0].problem], by_monitor)) for group in groups)
         return
-    import distributed
-
-    # As tasks, not scattered: the scheduler then has the data to give out again when the worker that held it dies.
-    shared = [client.submit(_same, problem, pure=False) for problem in problems]
-    pending = {
-        client.submit(train_group, group, shared[group[0].problem], by_monitor, pure=False): group for group in groups
-    }
-    try:
-        yield from ((pending[future], future.result()) for future in distributed.as_completed(pending, client.loop))
-    except (distributed.KilledWorker, distributed.CancelledError) as error:
-        raise ConnectionError(f"the cluster could not finish the sweep: {error}") from None
-
-
-@contextlib.contextmanager
-def cluster(address: str | None) -> Iterator[Any]:
-    """A Dask client, or None without an address."""
-    if address is None:
-        yield None
-        return
-    try:
-        import dask
-        import distributed
-    except ImportError:
-        raise InputError("--scheduler needs Dask. In mlpcls's folder, run: pip install '.[dask]'") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures reach us as exceptions
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}), contextlib.ExitStack() as stack:
-        try:
-            client = stack.enter_context(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
-        except (OSError, ValueError) as error:
-            raise InputError(f"--scheduler {address}: no Dask scheduler answers there ({error}).") from None
-        try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except TimeoutError:
-            raise InputError(
-                f"--scheduler {address}: it has no workers. Start one with: dask worker {address}"
-            ) from None
-        yield client
-
-
-def _same(problem: Problem) -> Problem:
-    return problem
+    tasks = [(group, problems[group[0].problem], by_monitor) for group in groups]
+    for place, results in run_tasks(client, train_group, tasks, shared=problems):
+        yield groups[place], results

@@ -1,0 +1,166 @@
+"""A user's module in PyTorch: built, checked, given encoded rows, and tied to a member's flat vector."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mlpcls.errors import InputError, brief
+from mlpcls.model.own import OwnShape, missing_module, users_code
+
+N_PROBE_ROWS = 61  # unlike any usual width, so that a transposed output shows
+CHUNK_VALUES = 2**22
+
+
+def construct(shape: OwnShape, seed: int = 0) -> nn.Module:
+    """With the module's own initial weights."""
+    if shape.builder is None:
+        raise missing_module(shape.name)
+    with seeded(seed), users_code():
+        module = shape.builder(shape.widths[0], shape.n_outputs)
+        if not isinstance(module, nn.Module):
+            raise InputError(f"{shape.name} must make an nn.Module, and it made a {type(module).__name__}.")
+        if any(map(nn.parameter.is_lazy, module.parameters())):
+            module.eval()(torch.zeros(2, shape.widths[0]))
+    return module.float()
+
+
+@contextlib.contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Modules draw from the global generators. These are seeded for the block, and left as they were found."""
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    numpy_state = np.random.get_state()
+    with torch.random.fork_rng(gpus):
+        reseed(seed, device)
+        try:
+            yield
+        finally:
+            np.random.set_state(numpy_state)
+
+
+def reseed(seed: int, device: torch.device | None = None) -> None:
+    torch.default_generator.manual_seed(seed)
+    np.random.seed(seed)
+    if device is not None and device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+def tensors_of(module: nn.Module) -> dict[str, Tensor]:
+    return dict(module.named_parameters()) | dict(module.named_buffers())
+
+
+def measured(shape: OwnShape) -> OwnShape:
+    """The shape with the module's tensors in it, once the module is seen to return logits."""
+    module = construct(shape)
+    sizes = {name: (tuple(tensor.shape), tensor.requires_grad) for name, tensor in tensors_of(module).items()}
+    learnt = tuple((name, size) for name, (size, trains) in sizes.items() if trains)
+    carried = tuple((name, size) for name, (size, trains) in sizes.items() if not trains)
+    if not learnt:
+        raise InputError(
+            f"{shape.name} has no parameters to train. Make its layers in __init__ and keep them as attributes, "
+            "in an nn.ModuleList if there is a list of them."
+        )
+    _require_logits(module, shape)
+    return dataclasses.replace(shape, learnt=learnt, carried=carried)
+
+
+def _require_logits(module: nn.Module, shape: OwnShape) -> None:
+    """Spoils the module's weights: under large random ones, logits stray far and probabilities can't."""
+    with seeded(0), torch.no_grad():
+        outputs = []
+        for _ in range(12):
+            outputs.append(call(module.eval(), torch.randn(N_PROBE_ROWS, shape.widths[0]), shape))
+            for parameter in module.parameters():
+                parameter.normal_(0, 3)
+    seen = torch.cat(outputs)
+    seen = seen[seen.isfinite().all(dim=1)]
+    if len(seen) and seen.min() >= 0 and seen.max() <= 1:
+        squeeze = "softmax" if (seen.sum(dim=1) - 1).abs().max() < 1e-3 else "sigmoid"
+        raise InputError(
+            f"{shape.name} returns probabilities, as a {squeeze} at its end would. The loss applies that itself, "
+            f"so it would be applied twice. Remove the {squeeze}, and return the last layer's logits."
+        )
+
+
+def call(module: nn.Module, rows: Tensor, shape: OwnShape) -> Tensor:
+    """Logits `[rows, outputs]` for rows that are already widened."""
+    with users_code():
+        output = module(rows)
+    if not isinstance(output, Tensor):
+        raise InputError(f"{shape.name}'s forward must return a tensor of logits, not {type(output).__name__}.")
+    if shape.n_outputs == 1 and output.shape == (len(rows),):
+        return output[:, None]
+    if output.shape != (len(rows), shape.n_outputs):
+        wants_two = shape.n_outputs == 1 and output.shape == (len(rows), 2)
+        hint = " Two classes need one logit; for one logit each, add --set loss=cross_entropy." if wants_two else ""
+        raise InputError(
+            f"{shape.name} returned the shape {list(output.shape)} for {len(rows)} rows. It must be [rows, n_outputs], "
+            f"here [{len(rows)}, {shape.n_outputs}]. Give the last layer n_outputs units.{hint}"
+        )
+    return output
+
+
+def widen(inputs: Tensor, shape: OwnShape) -> Tensor:
+    """Encoded rows as plain numbers. An unknown category, or padding after a text, is −1 and so counts nowhere."""
+    runs = [(slice(j, j + 1), n) for j, n in enumerate(shape.levels, start=shape.n_numbers)]
+    runs += [(run, tokens.stop - tokens.start) for run, tokens in shape.text_places()]
+    parts = [inputs[:, : shape.n_numbers]]
+    for run, n_values in runs:
+        codes = inputs[:, run].long()
+        counts = inputs.new_zeros(len(inputs), n_values)
+        parts.append(counts.scatter_add(1, codes.clamp(min=0), (codes >= 0).to(inputs.dtype)))
+    return torch.cat(parts, dim=1) if runs else inputs
+
+
+def initial_weights(shape: OwnShape, seed: int) -> np.ndarray:
+    tensors = tensors_of(construct(shape, seed))
+    return torch.cat([tensors[name].detach().float().flatten() for name in shape.parameters()]).numpy()
+
+
+def restored(shape: OwnShape, flat: Tensor) -> nn.Module:
+    """The module whose trained parameters are views of one member's vector, and whose buffers are copied from it."""
+    module = construct(shape).to(flat.device, flat.dtype)
+    tensors = tensors_of(module)
+    found = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+    if differing := sorted({name for name, _ in found.items() ^ shape.parameters().items()}):
+        raise InputError(f"This is not the module that was trained ({shape.name}): it differs in {brief(differing)}.")
+    for name, span in shape.spans().items():
+        values = flat[span].view(found[name])
+        tensors[name].data = values if name in shape.trained() else values.to(tensors[name].dtype, copy=True)
+    return module
+
+
+def keep_buffers(module: nn.Module, shape: OwnShape, flat: Tensor) -> None:
+    """Copy back into the member's vector what the module changes by itself, such as batch norm's running means."""
+    if shape.carried:
+        tensors = tensors_of(module)
+        flat[shape.spans()[shape.carried[0][0]].start :] = torch.cat(
+            [tensors[name].detach().flatten().to(flat.dtype) for name, _ in shape.carried]
+        )
+
+
+@torch.no_grad()
+def logits_in_eval_mode(module: nn.Module, inputs: Tensor, shape: OwnShape) -> Tensor:
+    chunks = inputs.split(max(64, CHUNK_VALUES // shape.values_per_row)) if len(inputs) else []
+    logits = [call(module.eval(), widen(chunk, shape), shape) for chunk in chunks]
+    return torch.cat(logits) if logits else inputs.new_zeros(0, shape.n_outputs)
+
+
+class OwnMembers(nn.Module):
+    """Maps encoded rows to logits `[members, rows, outputs]`, as `network.MLP` does."""
+
+    def __init__(self, shape: OwnShape, weights: np.ndarray) -> None:
+        super().__init__()
+        self.shape = shape
+        self.members = nn.ModuleList(restored(shape, flat) for flat in torch.tensor(weights, dtype=torch.float32))
+        self.eval()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.stack([call(member, widen(inputs, self.shape), self.shape) for member in self.members])
+
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        rows = torch.tensor(inputs, dtype=torch.float32)
+        return torch.stack([logits_in_eval_mode(member, rows, self.shape) for member in self.members]).numpy()

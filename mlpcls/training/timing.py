@@ -1,0 +1,64 @@
+"""`minutes`: how far down the portfolio a run can go, judged by how fast it has been so far."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+
+from mlpcls.errors import InputError
+from mlpcls.training.experiment import Experiment
+from mlpcls.training.members import Trained
+from mlpcls.training.runner import State
+
+GRACE = 1.06  # a recipe that is running may overrun the budget by this much
+TRUSTED_SECONDS = 0.5  # of epochs, from which a pace is told
+
+
+class OutOfTime(Exception):
+    """The recipe in training won't end in time, and is given up."""
+
+
+class Budget:
+    """Without `minutes`, or with `recipes`, there is time for everything."""
+
+    def __init__(self, experiment: Experiment, spent: float = 0.0) -> None:
+        """`spent` seconds go to what comes before and after the fit."""
+        config = experiment.config
+        self.recipes = experiment.recipes
+        self.seconds = math.inf if config.recipes or not config.minutes else 60 * config.minutes
+        self.started = time.monotonic() - spent
+        self.pace_from: tuple[int, int, float] | None = None  # a recipe, an epoch of it, and when that ended
+
+    def allows(self, index: int, finished: Mapping[int, Sequence[Trained]]) -> bool:
+        """Whether the next recipe should end in time."""
+        if index >= len(self.recipes) or self.seconds == math.inf:
+            return True
+        pace = min(trained[0].seconds / self.recipes[each].cost for each, trained in finished.items())
+        return self._used() + pace * self.recipes[index].cost <= self.seconds
+
+    def check(self, state: State) -> None:
+        """Called after each epoch. The pace is taken from the end of the first, which may have had to compile."""
+        if self.seconds == math.inf:
+            return
+        if self.pace_from is None or self.pace_from[0] != state.recipe:
+            self.pace_from = (state.recipe, state.epoch, time.monotonic())
+        _, first_epoch, since = self.pace_from
+        timed = time.monotonic() - since
+        config = self.recipes[state.recipe].config
+        may_stop_early = config.patience is not None and state.recipe == 0
+        if state.epoch == first_epoch or timed < TRUSTED_SECONDS or may_stop_early:
+            return
+        needed = self._used() + timed / (state.epoch - first_epoch) * (config.epochs - state.epoch)
+        if needed <= GRACE * self.seconds:
+            return
+        if state.recipe > 0:
+            raise OutOfTime
+        if state.epoch < config.epochs / 2:  # past that, giving up would waste more than it saves
+            raise InputError(
+                f"minutes: even one recipe needs about {needed / 60:.2g} minutes here, and {self.seconds / 60:g} were "
+                "given. Give more, or set fewer folds or epochs."
+            )
+
+    def _used(self) -> float:
+        """With the time that scoring what has been trained will take, which is about that of two epochs."""
+        elapsed = time.monotonic() - self.started
+        return elapsed * (1 + min(0.2, 2 / self.recipes[0].config.epochs))
