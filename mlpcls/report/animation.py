@@ -9,8 +9,9 @@ from PIL import Image
 
 from mlpcls import files
 from mlpcls.report import charts, maps
+from mlpcls.report.palette import GREY, INK
 from mlpcls.report.scene import Regions, Scene
-from mlpcls.report.style import GREY, INK, new_figure, styled
+from mlpcls.report.style import new_figure, styled
 
 FRAME_MILLISECONDS, LAST_FRAME_MILLISECONDS = 120, 2_000
 

@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from mlpcls.data.splits import SPLITS
+from mlpcls.report.palette import GREY, INK, PALETTE, class_colours
 from mlpcls.report.scene import Scene
-from mlpcls.report.style import GREY, INK, PALETTE, Names, class_colours, new_figure, text_width
+from mlpcls.report.style import Names, new_figure, text_width
 
 MARGINS = (0.8, 0.55, 0.2, 0.4)
 TRAIN_COLOUR, DEV_COLOUR = "#999999", "#332288"  # not the first classes' colours
@@ -50,7 +51,8 @@ def draw_curves(axes: Axes, scene: Scene, what: str) -> None:
 
 
 def scale_losses(axes: Axes, losses: np.ndarray) -> None:
-    if losses.max() > 30 * losses.min() > 0:
+    losses = losses[np.isfinite(losses)]
+    if len(losses) and losses.max() > 30 * losses.min() > 0:
         _log_scale(axes)
 
 

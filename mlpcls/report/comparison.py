@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 
 from mlpcls import files
 from mlpcls.report import charts, maps
+from mlpcls.report.palette import INK, class_colours
 from mlpcls.report.scene import Panel
-from mlpcls.report.style import INK, Names, class_colours, new_figure, render, styled
+from mlpcls.report.style import Names, new_figure, render, styled
 
 MOST_LABELLED = 25
 

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from mlpcls.report.palette import GREY, INK, MOST_NAMED, PALETTE, class_colours
 from mlpcls.report.scene import Map, Panel, Regions, Scene
-from mlpcls.report.style import GREY, INK, PALETTE, Names, class_colours, new_figure, text_width
+from mlpcls.report.style import Names, new_figure, text_width
 
 SPLIT_MARKERS = {"train": "o", "dev": "s", "test": "^"}
-MOST_NAMED = 30  # classes; their colours repeat after this
 MOST_POINTS = 1_200  # of each split
 
 

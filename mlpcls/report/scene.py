@@ -52,7 +52,7 @@ class Scene:
 
     @property
     def held_out(self) -> str:
-        return "test" if self.summary["test"] else "dev"
+        return next(split for split in ("test", "dev", "train") if self.summary[split])
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class Stage:
             units=self._units(first) if self.plane.is_whole and first.parts[0].shape.hidden else None,
             snapshot_epochs=view["snapshot_epochs"],
             gradient_sizes=view["gradient_sizes"],
-            importances=importances(self.classifier, *dev_rows),
+            importances=importances(self.classifier, *dev_rows) if self.summary["dev"] else {},
         )
 
     def frames(self) -> list[Regions]:

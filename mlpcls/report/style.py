@@ -7,17 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 from matplotlib import font_manager
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from mlpcls.errors import printable, shorten
 
-INK, GREY = "#222222", "#777777"
-# Okabe and Ito's colours, then some of Paul Tol's. Past these no palette is safe, so classes are also named in place.
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#666666")
 SETTINGS = {
     "font.size": 10,
     "axes.titlesize": 11,
@@ -80,12 +75,6 @@ def styled(texts: Iterable[str]) -> Iterator[Names]:
 def text_width(text: str) -> float:
     """Inches at the legend's size, roughly. Capitals and East Asian characters are wider."""
     return sum(0.13 if ord(char) > 0x2E80 else 0.095 if char.isupper() else 0.075 for char in text)
-
-
-def class_colours(n_classes: int) -> np.ndarray:
-    """RGB rows. Each further round of the palette is darker or lighter than the first."""
-    base = np.array([to_rgb(colour) for colour in PALETTE])
-    return np.resize(np.concatenate([base, 0.55 * base, 0.45 + 0.55 * base]), (n_classes, 3))
 
 
 def new_figure(

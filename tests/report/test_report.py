@@ -16,8 +16,9 @@ from PIL import Image
 from support import cli, pets, read_csv, sets, summary, train, train_table, write_table
 
 from mlpcls.report import charts, maps
+from mlpcls.report.palette import class_colours
 from mlpcls.report.staging import Stage
-from mlpcls.report.style import class_colours, styled
+from mlpcls.report.style import styled
 
 FIGURES = ["loss", "accuracy", "boundary", "confusion", "data"]
 
