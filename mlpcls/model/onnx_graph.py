@@ -1,6 +1,6 @@
 """A model as one ONNX graph: preprocessing, members and calibration."""
 
-import copy
+import dataclasses
 import json
 import logging
 import warnings
@@ -31,24 +31,27 @@ class _Probabilities(nn.Module):
     """`Classifier.log_probabilities` in PyTorch, without the log."""
 
     temperatures: Tensor
-    shares: Tensor
+    log_shares: Tensor
 
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
-        self.members = copy.deepcopy(classifier.module)
+        self.temperature = classifier.temperature
+        fresh_parts = list(map(dataclasses.replace, classifier.parts))  # a part may hold on to its module
+        self.members = dataclasses.replace(classifier, parts=fresh_parts).module
         for tensor in (*self.members.parameters(), *self.members.buffers()):
             tensor.data = tensor.data.clone()  # the exporter wants each in storage of its own
         part_of_member = [part for part in classifier.parts for _ in part.weights]
         temperatures = [part.temperature for part in part_of_member]
         shares = [part.share / len(part.weights) for part in part_of_member]
         self.register_buffer("temperatures", torch.tensor(temperatures, dtype=torch.float32)[:, None, None])
-        self.register_buffer("shares", torch.tensor(shares, dtype=torch.float32)[:, None, None])
+        self.register_buffer("log_shares", torch.tensor(shares, dtype=torch.float32).log()[:, None, None])
 
     def forward(self, rows: Tensor) -> Tensor:
         logits = self.members(rows) / self.temperatures  # [members, rows, outputs]
         if logits.shape[2] == 1:
             logits = torch.cat([torch.zeros_like(logits), logits], dim=2)
-        return (logits.softmax(dim=2) * self.shares).sum(dim=0)
+        log_mixture = (logits.log_softmax(dim=2) + self.log_shares).logsumexp(dim=0)
+        return (log_mixture / self.temperature).softmax(dim=1)
 
 
 def to_onnx(classifier: Classifier) -> bytes:
@@ -62,7 +65,8 @@ def to_onnx(classifier: Classifier) -> bytes:
     encoded_rows(graph, encoder, input_names, output=network.input[0].name)
     graph.nodes += network.node
     graph("Identity", network.output[0].name, output="probabilities")
-    best = graph("ArgMax", "probabilities", axis=1, keepdims=0)
+    costs = np.ones(len(classifier.classes)) if classifier.costs is None else classifier.costs
+    best = graph("ArgMax", graph("Mul", "probabilities", (costs / costs.max()).astype(np.float32)), axis=1, keepdims=0)
     graph("Gather", np.array(classifier.classes, object), best, output="label")
 
     kinds = {
@@ -90,9 +94,21 @@ def _export_network(classifier: Classifier) -> Any:
     network = _Probabilities(classifier).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     example = torch.zeros(3, len(classifier.encoder.sources))
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(network, (example,), dynamic_shapes=({0: "N"},), opset_version=OPSET, verbose=False)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                network, (example,), dynamic_shapes=({0: "N"},), opset_version=OPSET, verbose=False
+            )
+    except torch.onnx.OnnxExporterError as error:
+        if not classifier.is_own:
+            raise
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(
+            "PyTorch can't export this module. ONNX holds only PyTorch's operators, so a module can't compute in "
+            f"NumPy, as layers written by hand do, or branch on its values. PyTorch said: {cause}"
+        ) from None
     assert program is not None
-    for node in (model := program.model_proto).graph.node:
+    model = program.model_proto
+    for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
     return model

@@ -1,14 +1,20 @@
+import dataclasses
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import cli, column, pets, predict, refusal, train, train_table, write_table
+from support import cli, column, pets, predict, refusal, sets, train, train_table, write_table
+
+from mlpcls.data.reading.columns import Text
+from mlpcls.model.classifier import Classifier, Part
+from mlpcls.model.onnx_graph import to_onnx
+from mlpcls.model.shape import Shape
 
 
-def run_onnx(run, feeds):
-    cli("export", run, "--out", "m.onnx")
+def run_onnx(run, feeds, *options):
+    cli("export", run, "--out", "m.onnx", *options)
     onnx.checker.check_model("m.onnx", full_check=True)
     session = onnxruntime.InferenceSession("m.onnx")
     assert {each.name: each.shape for each in session.get_inputs()} == {name: ["N"] for name in feeds}
@@ -78,3 +84,51 @@ def test_text_and_the_calendar_go_through_as_strings_and_days():
     probabilities, predicted = run_onnx(run, feeds)
     np.testing.assert_allclose(probabilities[:, 1], column(wanted, "p_yes"), atol=1e-4)
     assert (predicted == labels)[6:].mean() > 0.95
+
+
+def test_parts_temperatures_and_costs_make_one_graph():
+    table = pets(labels=("cat", "dog"))
+    trained = Classifier.load(train_table(write_table("t.csv", table), "epochs=1") / "model.safetensors")
+    rng = np.random.default_rng(0)
+    parts = []
+    for activation, n_members, share in [("gelu", 1, 0.4), ("silu", 3, 0.3), ("softplus", 2, 0.2), ("elu", 2, 0.1)]:
+        shape = Shape(**trained.encoder.sizes(), hidden=(5,), n_outputs=1, activation=activation, n_steps=n_members)
+        weights = rng.normal(0, 0.5, (n_members, shape.n_parameters)).astype(np.float32)
+        parts.append(Part(shape, weights, temperature=0.5 + share, share=share))
+    classifier = dataclasses.replace(trained, parts=parts, temperature=0.6, costs=np.array([1, 1.5]))
+
+    feeds = {"a": np.array(table["a"]), "b": np.array(table["b"]), "colour": np.array(table["colour"], object)}
+    colours, codes = np.unique(table["colour"], return_inverse=True)
+    wanted = classifier.log_probabilities(classifier.encoder.encode(feeds | {"colour": Text(codes, list(colours))}))
+    probabilities, labels = onnxruntime.InferenceSession(to_onnx(classifier)).run(None, feeds)
+    np.testing.assert_allclose(probabilities, np.exp(wanted), atol=1e-5)
+    assert labels.tolist() == [classifier.classes[each] for each in classifier.decide(wanted)]
+    assert (classifier.decide(wanted) != wanted.argmax(axis=1)).any()
+
+
+OWN_MODULES = """
+import torch
+from torch import nn
+
+def Net(n_inputs, n_outputs):
+    return nn.Sequential(nn.Linear(n_inputs, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, n_outputs))
+
+class InNumpy(nn.Linear):
+    def forward(self, x):
+        return super().forward(torch.from_numpy(x.numpy() * 2))
+"""
+
+
+def test_an_own_module_is_exported_or_refused_with_the_reason():
+    Path("net.py").write_text(OWN_MODULES)
+    table = pets()
+    write_table("t.csv", table)
+    for name in ("Net", "InNumpy"):
+        options = [*sets("epochs=2", "folds=2"), "--no-plots", "--out", name]
+        cli("train", "t.csv", "--target", "y", "--model", f"net.py:{name}", *options)
+    assert "can't export" in refusal("export", "InNumpy", "--model", "net.py:InNumpy", "--out", "m.onnx")
+
+    feeds = {"a": np.array(table["a"]), "b": np.array(table["b"]), "colour": np.array(table["colour"], object)}
+    probabilities, _ = run_onnx("Net", feeds, "--model", "net.py:Net")
+    wanted = predict("Net", "t.csv", "--model", "net.py:Net")
+    np.testing.assert_allclose(probabilities[:, 1], column(wanted, "p_dog"), atol=1e-4)
