@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 Score = dict[str, Any]
+RARE = 0.25  # a class is rare if it has less than this share of the largest class's rows
 
 
 def losses_and_hits(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,10 +45,36 @@ def monitor_weights(monitor: str, labels: np.ndarray, class_weights: np.ndarray)
     return weights / weights.sum()
 
 
-def score(log_probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Score:
-    n, n_classes = log_probabilities.shape
-    cells = labels.astype(np.int64) * n_classes + log_probabilities.argmax(axis=1)
-    confusion = np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+def decide(log_probabilities: np.ndarray, costs: np.ndarray | None) -> np.ndarray:
+    """Each row's predicted class: that with the largest cost × probability."""
+    return (log_probabilities if costs is None else log_probabilities + np.log(costs)).argmax(axis=-1)
+
+
+def score(
+    log_probabilities: np.ndarray,
+    labels: np.ndarray,
+    classes: Sequence[str],
+    costs: np.ndarray | None = None,
+    sizes: np.ndarray | None = None,
+) -> Score:
+    """`sizes` are training's rows of each class. Without them, the scored rows say which classes are large or rare."""
+    cells = labels.astype(np.int64) * len(classes) + decide(log_probabilities, costs)
+    confusion = np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), len(classes))
+    support = confusion.sum(axis=1)
+    sizes = support if sizes is None else sizes
+    return {
+        **score_confusion(confusion, classes, costs, sizes),
+        "loss": mean_loss(log_probabilities, labels),
+        "roc_auc": roc_auc(log_probabilities, labels) if support.all() else None,
+        "average_precision": average_precision(log_probabilities, labels, sizes),
+    }
+
+
+def score_confusion(
+    confusion: np.ndarray, classes: Sequence[str], costs: np.ndarray | None, sizes: np.ndarray
+) -> Score:
+    """The part of a score that needs no probabilities."""
+    n_rows = int(confusion.sum())
     hits = confusion.diagonal()
     support = confusion.sum(axis=1)
     predicted = confusion.sum(axis=0)
@@ -55,13 +82,16 @@ def score(log_probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[s
     recall = hits / np.maximum(support, 1)
     f1 = 2 * hits / np.maximum(support + predicted, 1)
     return {
-        "rows": n,
-        "accuracy": float(hits.sum() / n),
-        "loss": mean_loss(log_probabilities, labels),
+        "rows": n_rows,
+        "accuracy": float(hits.sum() / n_rows),
+        "accuracy_interval": wilson_interval(int(hits.sum()), n_rows),
+        "majority_accuracy": float(support[sizes.argmax()] / n_rows),
+        "majority_class": classes[sizes.argmax()],
+        "rare_classes": [name for name, size in zip(classes, sizes, strict=True) if size < RARE * sizes.max()],
+        "cost": float(((support - hits) * (1 if costs is None else costs)).sum() / n_rows),
+        "costs": None if costs is None else dict(zip(classes, costs.tolist(), strict=True)),
         "balanced_accuracy": float(recall[support > 0].mean()),
         "macro_f1": float(f1[support + predicted > 0].mean()),
-        "roc_auc": roc_auc(log_probabilities, labels) if support.all() else None,
-        "accuracy_interval": wilson_interval(int(hits.sum()), n),
         "per_class": {
             name: {"precision": float(precision[c]), "recall": float(recall[c]), "f1": float(f1[c]), "rows": int(rows)}
             for c, (name, rows) in enumerate(zip(classes, support, strict=True))
@@ -69,6 +99,27 @@ def score(log_probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[s
         "classes": list(classes),
         "confusion": confusion.tolist(),
     }
+
+
+def rarer_class(sizes: np.ndarray) -> int:
+    """Of two classes, the one that people look for: the smaller, or else the second."""
+    return int(sizes[1] <= sizes[0])
+
+
+def average_precision(log_probabilities: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> float | None:
+    """Of the rarer of two classes, or the mean over more. Classes without rows don't count.
+
+    It is the mean, over a class's rows, of the precision at the cut-off that just lets that row in.
+    """
+    wanted = [rarer_class(sizes)] if len(sizes) == 2 else range(len(sizes))
+    means = []
+    for c in np.intersect1d(wanted, labels):
+        ranking = _ranking(log_probabilities, c)
+        own = np.sort(ranking[labels == c])
+        n_found = len(own) - np.searchsorted(own, own)
+        n_flagged = len(ranking) - np.searchsorted(np.sort(ranking), own)
+        means.append((n_found / n_flagged).mean())
+    return float(np.mean(means)) if means else None
 
 
 def wilson_interval(hits: int, n: int) -> list[float]:
@@ -81,15 +132,19 @@ def wilson_interval(hits: int, n: int) -> list[float]:
 
 def roc_auc(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
     """The chance that a class's row outranks another row; the mean over classes where there are more than two."""
-    if log_probabilities.shape[1] == 2:
-        rankings = {1: log_probabilities[:, 1] - log_probabilities[:, 0]}
-    else:
-        rankings = dict(enumerate(log_probabilities.T))
+    wanted = [1] if log_probabilities.shape[1] == 2 else range(log_probabilities.shape[1])
     areas = []
-    for c, ranking in rankings.items():
-        if not (labels == c).any():
-            continue
-        own, others = np.sort(ranking[labels == c]), np.sort(ranking[labels != c])
+    for c in np.intersect1d(wanted, labels):
+        ranking = _ranking(log_probabilities, c)
+        own = np.sort(ranking[labels == c])
+        others = np.sort(ranking[labels != c])
         beaten = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")  # ties count half
         areas.append(beaten.mean() / 2 / len(others))
     return float(np.mean(areas))
+
+
+def _ranking(log_probabilities: np.ndarray, c: int) -> np.ndarray:
+    """With two classes the odds, which still tell rows apart where a probability has rounded to 1."""
+    if log_probabilities.shape[1] == 2:
+        return log_probabilities[:, c] - log_probabilities[:, 1 - c]
+    return log_probabilities[:, c]

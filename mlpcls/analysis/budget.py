@@ -1,11 +1,19 @@
 """How many rows a look at a network can afford."""
 
-import numpy as np
+from typing import Protocol
 
-from mlpcls.model.shape import Shape
+import numpy as np
 
 MOST_FLOPS = 2e10
 
 
-def rows_within_budget(shape: Shape, n_passes: int) -> int:
-    return int(np.clip(MOST_FLOPS / n_passes / shape.cost_per_row, 50, 1_000))
+class Costly(Protocol):
+    """A network's shape, or a whole classifier."""
+
+    @property
+    def cost_per_row(self) -> int: ...
+
+
+def rows_within_budget(model: Costly, n_passes: int, effort: int = 1) -> int:
+    """`effort` multiplies the budget, for a command that does nothing else."""
+    return int(np.clip(effort * MOST_FLOPS / n_passes / model.cost_per_row, 50, effort * 1_000))
