@@ -1,5 +1,6 @@
 """Sizes past which input is refused. docs/limits.md states them."""
 
+from mlpcls import memory
 from mlpcls.errors import InputError
 
 CONFIG_BYTES = 100_000
@@ -27,8 +28,6 @@ def require_at_most(value: int, limit: int, what: str) -> None:
 
 def require_memory(n_bytes: int, what: str) -> None:
     """Refuse before allocating: the system would otherwise swap or kill the process."""
-    import psutil
-
-    free = psutil.virtual_memory().available
+    free = memory.free_bytes()
     if n_bytes > free:
         raise InputError(f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free.")

@@ -1,7 +1,7 @@
 """How a command ends: notes on standard error, and a message and exit status for each kind of failure."""
 
 import contextlib
-import logging
+import re
 import sys
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
@@ -10,21 +10,17 @@ from pathlib import Path
 import typer
 
 from mlpcls.errors import InputError, TrainingError, printable
+from mlpcls.memory import is_out_of_memory
+from mlpcls.progress import notes
 
-log = logging.getLogger("mlpcls")
-
-
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(printable(record.getMessage()), file=sys.stderr)
+GPU_FAULT = re.compile(r"CUDA (driver )?error|cuDNN error|CUBLAS_STATUS")
 
 
 @contextlib.contextmanager
 def reported(quiet: bool = False, source: str | None = None) -> Iterator[None]:
-    log.addHandler(notes := _Notes())
-    log.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
-        yield
+        with notes(quiet):
+            yield
         sys.stdout.flush()
     except BrokenPipeError:  # as in `mlpcls predict | head`
         raise typer.Exit(0) from None
@@ -34,11 +30,9 @@ def reported(quiet: bool = False, source: str | None = None) -> Iterator[None]:
         status, message = verdict
         if status == 2 and source and Path(source).name not in message:  # faults found in the data don't know the file
             message = f"{source}: {message}"
-        log.error("\n".join([message if status == 130 else f"Error: {message}", *getattr(error, "__notes__", [])]))
+        lines = [message if status == 130 else f"Error: {message}", *getattr(error, "__notes__", [])]
+        print(printable("\n".join(lines)), file=sys.stderr)
         raise typer.Exit(status) from None
-    finally:
-        log.removeHandler(notes)
-        log.setLevel(logging.NOTSET)
 
 
 def _verdict(error: BaseException) -> tuple[int, str] | None:
@@ -49,9 +43,12 @@ def _verdict(error: BaseException) -> tuple[int, str] | None:
         return 2 if isinstance(error, InputError) else 1, str(error)
     if isinstance(error, BrokenExecutor):
         return 1, "The second process of mlpcls, which loads data sets and draws figures, was ended from outside."
+    if is_out_of_memory(error):
+        where = " on the GPU" if re.search("CUDA|CUBLAS|CUDNN", str(error)) else ""
+        return 1, f"Out of memory{where}. Try a smaller batch_size or hidden_size, or fewer folds."
     if isinstance(error, OSError):
         is_users = isinstance(error, PermissionError | FileNotFoundError | IsADirectoryError | NotADirectoryError)
         return 2 if is_users else 1, f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ".")
-    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and "memory" in str(error)):
-        return 1, "Out of memory. Try a smaller batch_size or hidden_size, or fewer folds."
+    if isinstance(error, RuntimeError) and GPU_FAULT.search(str(error)):
+        return 1, f"The GPU failed ({str(error).strip().splitlines()[0]}). Try --device cpu."
     return None

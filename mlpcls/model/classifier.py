@@ -35,12 +35,13 @@ class Part:
     temperature: float = 1.0  # divides the logits
     share: float = 1.0  # in the classifier's probabilities
     name: str = "base"
+    threads: int | None = None  # the most cores to predict on, which is not stored
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """`[members, rows, outputs]`, before the temperature."""
         if isinstance(self.shape, OwnShape):
             return self._own_members.logits(inputs)
-        return forward.logits(self.shape, self.weights, inputs)
+        return forward.logits(self.shape, self.weights, inputs, self.threads)
 
     def module(self) -> "nn.Module":
         import torch

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mlpcls.errors import InputError, brief, suggest
+from mlpcls.memory import is_out_of_memory
 from mlpcls.model.shape import Shape
 
 Builder = Callable[[int, int], Any]  # from the numbers of inputs and outputs to an nn.Module
@@ -118,10 +119,10 @@ class OwnCodeError(InputError):
 def users_code() -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError:
         raise
     except Exception as error:
-        if "out of memory" in str(error):
+        if is_out_of_memory(error):
             raise
         report = traceback.TracebackException.from_exception(error)
         theirs = [frame for frame in report.stack if not _is_a_librarys(frame.filename)]

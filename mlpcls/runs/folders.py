@@ -1,11 +1,11 @@
 """The run folder: making one, finding one, and reading what it holds."""
 
 import contextlib
+import errno
 import itertools
 import json
 import logging
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from mlpcls import files
 from mlpcls.config import loading
 from mlpcls.config.schema import Config, Reading
-from mlpcls.errors import InputError, suggest
+from mlpcls.errors import InputError, shell_word, suggest
 
 OUTPUTS = Path("outputs")
 CONFIG, MODEL, HISTORY, ROWS = "config.yaml", "model.safetensors", "history.csv", "rows.csv"
@@ -22,7 +22,10 @@ RECORD = "run.json"  # the format version, and fingerprints of the data
 SPLITS = "splits.safetensors"  # each row's split and fold
 STATE = "state.safetensors"  # only while unfinished
 VIEW = "view.safetensors"  # what figures need
+TABLE = "data.parquet"  # only where the run was trained on a data frame
+SWEEP = "sweep.json"  # only in the folder of an unfinished sweep
 LOCK = ".lock"
+NO_LOCKS_HERE = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL)  # as on some network drives
 
 log = logging.getLogger(__name__)
 
@@ -53,14 +56,17 @@ def new_folder(name: str, out: Path | None) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process ends, however that happens."""
+    """The system frees the lock when its process ends, however that happens. Where it has none, work goes on."""
     import filelock
 
-    lock = filelock.FileLock(folder / LOCK, timeout=0)
+    lock = filelock.FileLock(folder / LOCK, timeout=0, fallback_to_soft=False)  # a soft lock would outlive a crash
     try:
         lock.acquire()
     except filelock.Timeout:
         raise InputError(f"{folder}: another mlpcls is training this run right now.") from None
+    except OSError as error:
+        if error.errno not in NO_LOCKS_HERE:
+            raise
     try:
         yield
     finally:
@@ -88,6 +94,13 @@ def finished_runs() -> list[Path]:
 
 def find(run: Path | None) -> Path:
     """The folder or model file that a command's RUN argument means."""
+    found = _locate(run)
+    if _has_diverged(found):
+        log.warning(f"{found}: its training diverged, so its model is the best one from before then, and may be poor.")
+    return found
+
+
+def _locate(run: Path | None) -> Path:
     if run is None:
         if not (runs := finished_runs()):
             raise InputError(f"There is no finished run under ./{OUTPUTS}. Train one, or name a run's folder.")
@@ -99,15 +112,29 @@ def find(run: Path | None) -> Path:
     raise InputError(f"{run}: no such run.{suggest(str(run), map(str, finished_runs()))}")
 
 
+def _has_diverged(run: Path) -> bool:
+    try:
+        return any(finding["code"] == "diverged" for finding in read_metrics(run)["findings"])
+    except InputError:  # a model file, or a run that is unfinished or damaged: whoever needs more of it will say so
+        return False
+
+
 def resume_hint(folder: Path) -> str:
-    return f"Go on with: mlpcls train --resume {shlex.quote(str(folder))}"
+    command = "sweep" if (folder / SWEEP).exists() else "train"
+    return f"Go on with: mlpcls {command} --resume {shell_word(folder)}"
 
 
 def model_path(run: Path) -> Path:
+    _refuse_unfinished_sweep(run)
     if run.is_dir() and not (run / MODEL).exists():
         resume = f" {resume_hint(run)}" if (run / RECORD).exists() else ""
         raise InputError(f"{run}: this run has no checkpoint ({MODEL}).{resume}")
     return run / MODEL if run.is_dir() else run
+
+
+def _refuse_unfinished_sweep(folder: Path) -> None:
+    if (folder / SWEEP).exists():
+        raise InputError(f"{folder}: this is an unfinished sweep. {resume_hint(folder)}")
 
 
 def write_record(folder: Path, config: Config, facts: dict[str, str]) -> None:
@@ -118,7 +145,8 @@ def write_record(folder: Path, config: Config, facts: dict[str, str]) -> None:
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    return _read_json(folder / RECORD, {"format_version", "config", "data", "dev", "test"})
+    _refuse_unfinished_sweep(folder)
+    return read_json(folder / RECORD, {"format_version", "config", "data", "dev", "test"})
 
 
 def read_config(folder: Path) -> Config:
@@ -130,7 +158,7 @@ def read_metrics(folder: Path) -> dict[str, Any]:
     read_record(folder)
     if not (folder / METRICS).exists():
         raise InputError(f"{folder}: this run is unfinished. {resume_hint(folder)}")
-    return _read_json(folder / METRICS, {"classes", "best_epoch", "findings", "train", "dev", "test", "baseline"})
+    return read_json(folder / METRICS, {"classes", "best_epoch", "findings", "train", "dev", "test", "baseline"})
 
 
 def reading_for(run: Path, table: Path, sets: Sequence[str]) -> Reading:
@@ -144,7 +172,7 @@ def reading_for(run: Path, table: Path, sets: Sequence[str]) -> Reading:
     return loading.validate(Reading, inherited | given, "--set")
 
 
-def _read_json(path: Path, keys: set[str]) -> dict[str, Any]:
+def read_json(path: Path, keys: set[str]) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path.parent}: this needs a run's folder, and there is no {path.name} here.")
     try:

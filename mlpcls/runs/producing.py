@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shutil
 import time
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -15,13 +16,13 @@ from mlpcls.analysis.opinions import SecondOpinions
 from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
 from mlpcls.data.source import start_loading
-from mlpcls.errors import InputError, TrainingError, count
+from mlpcls.errors import InputError, TrainingError, count, shell_word
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.own import Builder, OwnShape, missing_module
 from mlpcls.runs import folders, results, rows
 from mlpcls.runs.checkpoint import Saver
 from mlpcls.runs.plan import tell_plan, watch_training
-from mlpcls.training.experiment import design
+from mlpcls.training.cluster import design_for
 from mlpcls.training.fit import fit
 from mlpcls.training.problem import prepare
 from mlpcls.training.timing import Budget
@@ -31,21 +32,24 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Workshop:
-    """What a run is made with, besides its config. None of it is stored."""
+    """What a run is made with, besides its config. None of it is stored, but for `table`."""
 
     background: Executor
     builder: Builder | None = None  # of the user's own module
     cluster: Any = None  # a Dask client
     started: float = field(default_factory=time.monotonic)  # when the user began to wait
     seconds_after: float = 0.0  # that the caller will need once the run is written
+    table: Path | None = None  # a data frame's rows, which have no other home than the run's folder
 
 
 def train(config: Config, data: Data, out: Path | None, workshop: Workshop) -> Path:
     """Returns the run's folder. A run that diverges is written too: see `raise_if_diverged`."""
     problem = prepare(config, data)
-    experiment = design(config, problem, builder=workshop.builder)
+    experiment = design_for(workshop.cluster, config, problem, builder=workshop.builder)
     tell_plan(experiment, problem)
     with folders.new_folder(experiment.config.name, out) as folder, _tidied_on_failure(folder):
+        if workshop.table is not None:
+            shutil.copyfile(workshop.table, folder / folders.TABLE)
         rows.store(folder, experiment, data, problem)
         _train_into(Saver(folder, experiment, problem), data, workshop)
     return folder
@@ -64,7 +68,7 @@ def resume(folder: Path, config: Config, workshop: Workshop) -> None:
         else:  # it stopped before its first checkpoint, so it starts afresh
             data = start_loading(config.dataset, workshop.background)()
             problem = prepare(config, data)
-        experiment = design(config, problem, builder=workshop.builder)
+        experiment = design_for(workshop.cluster, config, problem, builder=workshop.builder)
         for leftover in folder.glob(".*.partial"):
             leftover.unlink()
         rows.store(folder, experiment, data, problem)
@@ -99,7 +103,7 @@ def _train_into(saver: Saver, data: Data, workshop: Workshop) -> None:
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
             saver.save_model()
-        own = f" --model {experiment.shape.name}" if isinstance(experiment.shape, OwnShape) else ""
+        own = f" --model {shell_word(experiment.shape.name)}" if isinstance(experiment.shape, OwnShape) else ""
         error.add_note(folders.resume_hint(folder) + own)
         raise
     saver.tidy()
@@ -114,6 +118,6 @@ def _tidied_on_failure(folder: Path) -> Iterator[None]:
         if (folder / folders.MODEL).exists():
             error.add_note(f"The best model from before then is in {folder}.")
         else:
-            for name in (folders.CONFIG, folders.RECORD, folders.SPLITS):
+            for name in (folders.CONFIG, folders.RECORD, folders.SPLITS, folders.TABLE):
                 (folder / name).unlink(missing_ok=True)
         raise

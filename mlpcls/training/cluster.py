@@ -3,13 +3,23 @@
 import contextlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from mlpcls.errors import InputError
+from mlpcls.config.schema import Config
+from mlpcls.errors import InputError, shell_word
+from mlpcls.model.own import Builder
+from mlpcls.training.experiment import Experiment, design
+from mlpcls.training.placement import place
+from mlpcls.training.problem import Problem
 
-CONNECT_SECONDS, WORKER_SECONDS = 5, 20
+CONNECT_SECONDS = 5
+WORKER_SECONDS = 20
+QUIET_SECONDS = 5  # without a result, after which the scheduler is asked how its workers are
 
 Value = TypeVar("Value")
+
+log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -22,7 +32,7 @@ def connect(address: str | None) -> Iterator[Any]:
         import dask
         import distributed
     except ImportError:
-        raise InputError("--scheduler needs Dask. In mlpcls's folder, run: pip install '.[dask]'") from None
+        raise InputError('--scheduler needs Dask. In mlpcls\'s folder, run: pip install ".[dask]"') from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures reach us as exceptions
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}), contextlib.ExitStack() as stack:
         try:
@@ -33,30 +43,96 @@ def connect(address: str | None) -> Iterator[Any]:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError:
             raise InputError(
-                f"--scheduler {address}: it has no workers. Start one with: dask worker {address}"
+                f"--scheduler {address}: it has no workers. Start one with: {_worker_command(address)}"
             ) from None
         yield client
+
+
+def design_for(
+    cluster: Any, config: Config, problem: Problem, n_runs: int = 1, builder: Builder | None = None
+) -> Experiment:
+    """As `design`. With a cluster, this machine plans for a CPU, and each worker decides whether to use its GPU."""
+    if cluster is None:
+        return design(config, problem, n_runs, builder)
+    experiment = design(config.model_copy(update={"device": "cpu"}), problem, n_runs, builder)
+    return replace(experiment, asked=config)
 
 
 def run_tasks(
     client: Any, function: Callable[..., Value], tasks: Sequence[tuple[Any, ...]], shared: Sequence[object]
 ) -> Iterator[tuple[int, Value]]:
-    """Each task's place and result, as it finishes. Earlier tasks start first. `shared` arguments are sent once."""
+    """Each task's place and result, as it finishes. Earlier tasks start first.
+
+    A task is the arguments of `function`, of which the first is the experiments to train. `shared` ones are sent once.
+    """
     import distributed
 
     # As tasks, not scattered: the scheduler then has the data to give out again when the worker that held it dies.
     sent = {id(value): client.submit(_same, value, pure=False) for value in shared}
-    places = {
-        client.submit(function, *(sent.get(id(each), each) for each in task), pure=False, priority=-place): place
-        for place, task in enumerate(tasks)
-    }
+    waiting = {}
+    for position, task in enumerate(tasks):
+        arguments = [sent.get(id(each), each) for each in task]
+        waiting[client.submit(_on_worker, function, *arguments, pure=False, priority=-position)] = position
     try:
-        for future in distributed.as_completed(places, client.loop):
-            yield places[future], future.result()
+        while waiting:
+            for future in _next_finished(client, list(waiting)):
+                yield waiting.pop(future), future.result()
     except (distributed.KilledWorker, distributed.CancelledError) as error:
         raise ConnectionError(f"the cluster could not finish the work: {error}") from None
     finally:
-        client.cancel([future for future in places if not future.done()])
+        client.cancel(list(waiting))
+
+
+def _next_finished(client: Any, futures: list[Any]) -> list[Any]:
+    """Dask waits in silence for workers that can't work, so the user is told what it waits for."""
+    import distributed
+
+    told = None
+    while not (finished := [future for future in futures if future.done()]):
+        try:
+            with client.as_current():
+                distributed.wait(futures, QUIET_SECONDS, "FIRST_COMPLETED")
+        except TimeoutError:
+            if (obstacle := _obstacle(client)) and obstacle != told:
+                log.warning(obstacle)
+            told = obstacle
+    return finished
+
+
+def _obstacle(client: Any) -> str | None:
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    command = _worker_command(client.scheduler.address)
+    if not workers:
+        return f"Waiting for a worker, since the cluster has none left. Start one with: {command}"
+    for address, worker in workers.items():
+        if worker["status"] == "paused":
+            return (
+                f"Waiting for the worker at {address}, which Dask has paused near its memory limit of "
+                f"{worker['memory_limit'] / 1e9:.2g} GB. Start it again without one: {command}"
+            )
+    return None
+
+
+def _worker_command(address: str) -> str:
+    """Dask would give a worker with one thread only one core's share of the memory."""
+    return f"dask worker {shell_word(address)} --nthreads 1 --memory-limit 0"
+
+
+def _on_worker(function: Callable[..., Value], experiments: Sequence[Experiment], *others: Any) -> Value:
+    return function([_on_own_device(each, len(experiments)) for each in experiments], *others)
+
+
+def _on_own_device(experiment: Experiment, n_runs: int) -> Experiment:
+    """On a CPU it stays as planned, so that a worker there gives what this machine would."""
+    if experiment.asked is None:
+        return experiment
+    wishes = {"device": experiment.asked.device, "engine": experiment.asked.engine}
+    device, _ = place(experiment.config.model_copy(update=wishes), experiment.shape, experiment.n_train, n_runs)
+    if device == "cpu":
+        return experiment
+    on_gpu = {"device": device, "engine": "autograd"}
+    recipes = tuple(replace(each, config=each.config.model_copy(update=on_gpu)) for each in experiment.recipes)
+    return replace(experiment, config=recipes[0].config, recipes=recipes)
 
 
 def _same(value: Value) -> Value:

@@ -36,6 +36,7 @@ class Experiment:
     class_weights: np.ndarray
     costs: np.ndarray | None
     n_train: int  # the most that one member has
+    asked: Config | None = None  # for a cluster's workers, which settle the device themselves
 
     @property
     def shape(self) -> Shape:

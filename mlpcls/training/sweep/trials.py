@@ -56,9 +56,11 @@ def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
     return groups
 
 
-def train_group(group: Sequence[Trial], problem: Problem, by_monitor: bool) -> list[Result | None]:
+def train_group(
+    experiments: Sequence[Experiment], problem: Problem, group: Sequence[Trial], by_monitor: bool
+) -> list[Result | None]:
     """None for a trial that diverged. Unless `by_monitor`, the score is plain accuracy."""
-    fits = fit([trial.experiment for trial in group], problem)
+    fits = fit(experiments, problem)
     labels = problem.labels[problem.rows["dev"]]
     return [
         None if fitted.lead.diverged else _result(fitted, labels, by_monitor, trial.is_drawn)
@@ -85,9 +87,9 @@ def train_groups(
     groups: Sequence[Sequence[Trial]], problems: Sequence[Problem], by_monitor: bool, client: Any
 ) -> Iterator[tuple[Sequence[Trial], list[Result | None]]]:
     """Each group with its results, as it finishes."""
+    tasks = [([each.experiment for each in group], problems[group[0].problem], group, by_monitor) for group in groups]
     if client is None:
-        yield from ((group, train_group(group, problems[group[0].problem], by_monitor)) for group in groups)
+        yield from ((group, train_group(*task)) for group, task in zip(groups, tasks, strict=True))
         return
-    tasks = [(group, problems[group[0].problem], by_monitor) for group in groups]
     for place, results in run_tasks(client, train_group, tasks, shared=problems):
         yield groups[place], results
