@@ -10,12 +10,14 @@ from mlpcls.data.reading import spelling
 UNKNOWN = -1
 MOST_ONE_HOT = 32  # the network looks up a column with more categories
 MOST_LEVELS = 2_000  # the most frequent; rarer ones read as unknown
+OWN_GAP_WORDS = ("NA", "N/A")  # beside empty cells they mean something else: North America, not applicable
+TRUTH_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
 
 
 @dataclass(frozen=True)
 class Category:
     name: str
-    codes: dict[str, int]  # every spelling seen in training. "" stands for any gap.
+    codes: dict[str, int]  # every spelling seen in training, then other spellings of those. "" stands for any gap.
 
     @functools.cached_property
     def match(self) -> spelling.Matcher:
@@ -27,7 +29,9 @@ class Category:
         return [names[code] for code in range(len(names))]
 
     def code(self, text: str) -> int:
-        code = self.match("" if spelling.is_gap(text) else text)
+        if spelling.is_gap(text):
+            return self.codes.get(text.strip().upper(), self.codes.get("", UNKNOWN))
+        code = self.match(text)
         return UNKNOWN if code is None else code
 
 
@@ -35,6 +39,8 @@ def category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict
     """Codes in order of frequency. Among many values, those seen once teach nothing and would name their rows."""
     filled = {text: n for text, n in counts.items() if not spelling.is_gap(text)}
     usual = spelling.usual_spellings(filled, spellings, name) | {"": ""}
+    if "" in counts:
+        usual |= {text: text.upper() for text in counts if text.upper() in OWN_GAP_WORDS}
     sizes: collections.Counter[str] = collections.Counter()
     for text, n in counts.items():
         sizes[usual.get(text, "")] += n
@@ -42,4 +48,22 @@ def category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict
     if len(levels) > MOST_ONE_HOT:
         levels = [text for text in levels if sizes[text] > 1]
     codes = {text: code for code, text in enumerate(levels)}
-    return {text: codes[level] for text, level in usual.items() if level in codes}
+    usual |= {level: level for level in levels}
+    seen = {text: codes[level] for text, level in usual.items() if level in codes}
+    return seen | {text: code for text, code in other_spellings(seen).items() if text not in usual}
+
+
+def other_spellings(codes: Mapping[str, int]) -> dict[str, int]:
+    """What programs make of these values: 501 of 00501 and the reverse, and 1 or TRUE of yes."""
+    folded = {spelling.tidy(text).casefold(): code for text, code in codes.items() if not spelling.is_gap(text)}
+    if any(folded.keys() == set(pair) for pair in TRUTH_PAIRS):
+        by_truth = {spelling.TRUTHS[text]: code for text, code in folded.items()}
+        return {text: by_truth[truth] for text, truth in spelling.TRUTHS.items() if text not in folded}
+
+    digits = {text: code for text, code in codes.items() if text.isascii() and text.isdigit()}
+    width = max(map(len, digits), default=0)
+    meanings = collections.defaultdict(set)
+    for text, code in digits.items():
+        for other in (text.lstrip("0") or "0", text.zfill(width)):
+            meanings[other].add(code)
+    return {text: min(meant) for text, meant in meanings.items() if len(meant) == 1 and text not in codes}

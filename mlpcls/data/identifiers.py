@@ -5,9 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mlpcls.data.reading import spelling
+from mlpcls.data.reading import dates, numbers, spelling
 
 IDENTIFIER = "identifier"
+FREE_TEXT = "free text"
+N_EXAMPLES = 500
+UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")  # Thai to Chinese
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
     r"|^(no|nr|#|idx|index|row|rownames|key|serial|unnamed: 0|__index_level_0__)\.?$"
@@ -21,16 +24,24 @@ def is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray
     """Distinct values aren't enough. It must count the rows, or be named or placed like an identifier."""
     if len(values) < 5 or (values % 1).any():
         return False
-    offsets = values - row_numbers
-    if offsets.min() == offsets.max() and offsets[0] in (0, -1):
+    if counts_rows(values, row_numbers):
         return True
-    if not IDENTIFIER_NAME.search(name) and not (name == layout[0] == "column_0" and len(layout) > 2):
+    if not is_named_like_one(name, layout):
         return False
     is_distinct = len(np.unique(values)) >= 0.9 * len(values)
     # A first column with no name may be a measurement, unless it counts upwards or is a long serial number.
     return is_distinct and (
         name != "column_0" or bool((np.diff(values) > 0).all()) or (values.min() >= 1000 and np.median(values) >= 1e5)
     )
+
+
+def counts_rows(values: np.ndarray, row_numbers: np.ndarray) -> bool:
+    offsets = values - row_numbers
+    return bool((offsets == 0).all() or (offsets == -1).all())
+
+
+def is_named_like_one(name: str, layout: list[str]) -> bool:
+    return bool(IDENTIFIER_NAME.search(name)) or (name == layout[0] == "column_0" and len(layout) > 2)
 
 
 def why_not_a_category(name: str, counts: Mapping[str, int]) -> str | None:
@@ -40,8 +51,30 @@ def why_not_a_category(name: str, counts: Mapping[str, int]) -> str | None:
         return "empty"
     if len(filled) < 8:
         return None
-    is_prose = np.mean([max(text.count(" ") + 1, len(text.encode()) // 12) for text in filled]) >= 5
+    examples = sorted(filled)[:: max(len(filled) // N_EXAMPLES, 1)]
     distinct = len(filled) / n_rows
-    if is_prose and distinct > 0.5:
-        return "free text"
-    return IDENTIFIER if distinct > 0.9 or (distinct > 0.5 and IDENTIFIER_NAME.search(name)) else None
+    n_single = sum(n == 1 for n in filled.values())
+    if (distinct > 0.5 or n_single > max(n_rows / 5, 30)) and _is_prose(examples):
+        return FREE_TEXT
+    if IDENTIFIER_NAME.search(name):
+        return IDENTIFIER if distinct > 0.5 else None
+    return _what_they_are(examples) if distinct > 0.9 else None
+
+
+def _is_prose(texts: list[str]) -> bool:
+    """Five words, or fewer if they aren't capitalised as names and addresses are."""
+    n_words = np.mean([len(text.split()) + len(UNSPACED.findall(text)) / 1.5 for text in texts])
+    later_words = [word for text in texts for word in text.split()[1:]]
+    n_plain = sum(word[0].isalpha() and not word[0].isupper() for word in later_words)
+    return bool(n_words >= 5 or (n_words >= 2.5 and n_plain * 2 > len(later_words)))
+
+
+def _what_they_are(texts: list[str]) -> str:
+    """Of values that all differ. Measurements and dates do too, and are no identifiers for being unreadable."""
+    written = [(text, each) for text in texts if (each := numbers.take_apart(text))]
+    n_amounts = sum(not text.startswith("0") or not text.isdigit() for text, _ in written)
+    n_exact = sum(text.isdigit() and len(text) > 4 for text, _ in written)
+    if n_amounts - n_exact > len(texts) / 2:
+        return "numbers mixed with other text"
+    n_dates = sum(bool(dates.DATE_LIKE.match(text) and re.search(r"\b(19|20)\d\d\b|\d:\d\d", text)) for text in texts)
+    return "dates in a form that can't be read" if n_dates > 0.8 * len(texts) else IDENTIFIER

@@ -1,11 +1,13 @@
 """The target column as classes."""
 
+import collections
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from mlpcls import limits
+from mlpcls.data.categories import other_spellings
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Text
 from mlpcls.errors import InputError, brief
@@ -18,8 +20,12 @@ def find_classes(
     target: Text, name: str, spellings: str, gap_labels: str | None, is_declared: bool
 ) -> tuple[list[str], np.ndarray]:
     """The classes in order, and each row's class or NO_LABEL. `is_declared` waives the tests for a measurement."""
-    counts = target.counts()
-    counts = {text: counts[text] for text in counts.keys() - _gaps(list(counts), name, gap_labels)}
+    target = Text(target.codes, [_without_float_format(text) for text in target.values])
+    counts = collections.Counter[str]()
+    for text, n in zip(target.values, np.bincount(target.codes, minlength=len(target.values)).tolist(), strict=True):
+        counts[text] += n
+    gaps = _gaps(list(+counts), name, gap_labels)
+    counts = collections.Counter({text: n for text, n in counts.items() if n and text not in gaps})
     values = [_as_number(text) for text in counts]
     is_numeric = None not in values
     if not is_declared:
@@ -37,8 +43,9 @@ def find_classes(
 
 def match_classes(target: Text, name: str, classes: Sequence[str], gap_labels: str | None) -> np.ndarray:
     """Each row's place among a trained model's classes, or NO_LABEL."""
-    match = spelling.Matcher({text: i for i, text in enumerate(classes)})
-    codes = {text: match(text) for text in target.values}
+    places = {text: i for i, text in enumerate(classes)}
+    match = spelling.Matcher(places | other_spellings(places))
+    codes = {text: match(text if text in places else _without_float_format(text)) for text in target.values}
     unknown = [text for text, code in codes.items() if code is None]
     known = [text for text in classes if not spelling.is_gap(text)]
     strangers = set(unknown) - _gaps([*unknown, *known], name, gap_labels)
@@ -60,6 +67,13 @@ def _gaps(texts: list[str], name: str, gap_labels: str | None) -> set[str]:
             "Set dataset.gap_labels to keep or skip."
         )
     return words | {""}
+
+
+def _without_float_format(text: str) -> str:
+    """NumPy and C write the label 1 as 1.000000000000000000e+00 or 1.000000."""
+    if re.fullmatch(r"-?\d+\.(0{4,}|\d+[eE][-+]\d\d)", text):
+        return repr(float(text) + 0.0).removesuffix(".0")
+    return text
 
 
 def _as_number(text: str) -> float | None:

@@ -2,91 +2,227 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.config.schema import Dataset, Reading
+from mlpcls.config.schema import DataSpec, Reading
+from mlpcls.data import grouping, identifiers, splits
 from mlpcls.data import labels as labelling
-from mlpcls.data import splits
 from mlpcls.data.dataset import Data
-from mlpcls.data.reading import formats as formatting
-from mlpcls.data.reading import spelling
-from mlpcls.data.reading.columns import Column, Format, Text, concatenate
-from mlpcls.data.reading.table import Table, open_table
+from mlpcls.data.reading import adapting, detection
+from mlpcls.data.reading import format_1 as old_reading
+from mlpcls.data.reading.columns import Column, Format, Text, concatenate, concatenate_text
+from mlpcls.data.reading.detection import TEXT
+from mlpcls.data.reading.formats import Parser, as_cells, as_text, read_values
+from mlpcls.data.reading.table import Table, is_position, open_table
 from mlpcls.errors import InputError, brief, count, suggest
 
 SAMPLE_CELLS = 2_000_000
-TEXT = Format("text")
+
+Categories = Mapping[str, Collection[str]]  # per column, the values that a model has learnt
 
 log = logging.getLogger(__name__)
 
 
-def load_file(spec: Dataset) -> Data:
-    assert spec.path is not None and spec.target is not None
-    path, target = Path(spec.path), spec.target
-    wanted = [str(target), *spec.drop, *spec.categorical, *spec.numeric]
-    data = load_table(lambda: open_table(path, spec, wanted), spec, target)
-    return data if spec.test_path is None else _with_test_rows(data, Path(spec.test_path), spec)
+@dataclass(frozen=True)
+class Roles:
+    """What the config makes of each column, by the table's own names."""
+
+    target: str
+    group: str | None
+    order: str | None
+    features: list[str]
+    as_text: set[str]
+    numeric: set[str]
+    set_aside: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a first pass over a table finds."""
+
+    sample: pl.DataFrame  # rows from end to end
+    sample_rows: np.ndarray
+    keys: pl.DataFrame  # all the rows of the columns that decide the splits
+    chunks: list[pl.DataFrame] | None  # of a table that is small enough to keep
+
+
+def load_file(spec: DataSpec, format_1: bool = False) -> Data:
+    """With `format_1`, the rows and their order are those that a run in that format had."""
+    assert spec.target is not None
+    data = load_table(lambda: open_training_file(spec, format_1), spec, spec.target, format_1=format_1)
+    if spec.test_path is not None:
+        data = _with_test_rows(data, spec, format_1)
+    texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
+    written = {name: column for name, column in data.written.items() if data.set_aside.get(name) != "group"}
+    return dataclasses.replace(data, written=written | texts)
+
+
+def open_training_file(spec: DataSpec, format_1: bool) -> Table:
+    assert spec.path is not None
+    named = [str(spec.target), *spec.drop, *spec.categorical, *spec.numeric, *spec.text]
+    return open_table(Path(spec.path), spec, [name for name in named if not is_position(name)], format_1)
 
 
 def load_table(
     reopen: Callable[[], Table],
-    spec: Dataset,
+    spec: DataSpec,
     target_key: str | int,
     labels: tuple[list[str], np.ndarray] | None = None,
+    format_1: bool = False,
 ) -> Data:
-    """Reads a long table twice: for a sample from end to end that settles the formats, then for the values.
+    """Reads a long table twice: for its labels and a sample, which settle splits and formats, then for its values.
 
-    Classes and labels that the caller already has take the place of the target column's.
+    A caller that has the classes and each row's label gives those, and `target_key` is then only their name.
     """
     table = reopen()
-    target = table.find(target_key, "target")
-    group = None if spec.group is None else table.find(spec.group, "dataset.group")
-    order = None if spec.order is None else table.find(spec.order, "dataset.order")
-    drop, categorical, numeric = (
-        {table.find(name, f"dataset.{key}") for name in getattr(spec, key)}
-        for key in ("drop", "categorical", "numeric")
-    )
-    set_aside = {name: "listed in drop" for name in table.names if name in drop} | {group: "group", order: "order"}
-    if target in set_aside:
-        raise InputError(f"{table.origin}: {target!r} is the target, so it can't also be in drop, group or order.")
-    features = [name for name in table.names if name != target and name not in set_aside]
-
-    sample, is_whole = _sample(table)
-    unknown = [name for name in (*features, order) if name is not None and name not in categorical]
-    formats = dict.fromkeys(filter(None, (*features, target, group, order)), TEXT)
-    formats |= formatting.detect(pl.DataFrame([sample[name] for name in unknown]), spec, table.decimal_hint, numeric)
-    parser = formatting.Parser(formats, table.origin)
-    parts = [parser(chunk) for chunk in ([sample] if is_whole else reopen().chunks)]
-    columns = {name: concatenate([part.pop(name) for part in parts]) for name in formats}
+    roles = _roles(table, spec, str(target_key) if labels else table.find(target_key, "target"))
+    survey = _survey(table, [name for name in (roles.target, roles.group, roles.order) if name in table.names])
     table.report_skipped()
-    parser.report_strays()
-
     classes, codes = labels or labelling.find_classes(
-        _text(columns[target]), target, spec.spellings, spec.gap_labels, is_declared=target in categorical
+        as_text(survey.keys[roles.target]), roles.target, spec.spellings, spec.gap_labels, roles.target in roles.as_text
     )
     rows = labelled_rows(codes, table.origin)
-    columns = {name: columns.pop(name)[rows] for name in formats}
-    groups = None if group is None else _group_codes(_text(columns[group]))
-    times = None if order is None else _times(columns[order], order)
+    layout = table.names if roles.target in table.names else [*table.names, roles.target]
+
+    def read_features(training_rows: np.ndarray) -> tuple[Parser, dict[str, Column], dict[str, Text]]:
+        is_training = np.isin(survey.sample_rows, training_rows)
+        parser = Parser(_formats(survey.sample, is_training, roles, spec, table.decimal_hint), table.origin)
+        shown = _numeric_identifiers(survey, is_training, parser.formats, layout)
+        chunks = survey.chunks or reopen().chunks
+        return parser, *join_chunks(((chunk, parser(chunk)) for chunk in chunks), {name: name for name in shown}, rows)
+
+    written = {} if roles.group is None else {roles.group: as_text(survey.keys[roles.group])[rows]}
+    groups = None if roles.group is None else grouping.group_codes(written[roles.group])
+    declared = frozenset(roles.as_text | roles.numeric)
+    if spec.repeats == "together":
+        _, columns, _ = read_features(rows)
+        groups = grouping.with_repeats(groups, _without_identifiers(columns, declared, rows + 1, layout))
+    times = None if roles.order is None else _times(survey.keys[roles.order][rows], spec, table.decimal_hint, format_1)
     assert spec.split is not None
+    row_splits = splits.assign_splits(codes[rows], splits.split_sizes(spec.split, len(rows)), spec.seed, groups, times)
+
+    parser, columns, shown = read_features(rows[row_splits == splits.TRAIN])
+    parser.report_strays()
     return Data(
-        columns={name: columns[name] for name in features},
-        formats={name: formats[name] for name in features},
-        target=target,
+        columns=columns,
+        formats=parser.formats_with_odd_units(),
+        target=roles.target,
         classes=classes,
         labels=codes[rows].astype(np.int32),
-        splits=splits.assign_splits(codes[rows], splits.split_sizes(spec.split, len(rows)), spec.seed, groups, times),
+        splits=row_splits,
         row_numbers=rows + 1,
-        layout=table.names,
-        set_aside={name: why for name, why in set_aside.items() if name is not None},
-        declared=frozenset(categorical | numeric),
+        layout=layout,
+        set_aside=roles.set_aside,
+        declared=declared,
         groups=groups,
+        written=written | shown,
     )
+
+
+def _roles(table: Table, spec: DataSpec, target: str) -> Roles:
+    def find(names: Iterable[str], key: str) -> set[str]:
+        return {table.find(name, f"dataset.{key}") for name in names}
+
+    group = None if spec.group is None else table.find(spec.group, "dataset.group")
+    order = None if spec.order is None else table.find(spec.order, "dataset.order")
+    dropped = find(spec.drop, "drop")
+    set_aside = {name: "listed in drop" for name in table.names if name in dropped}
+    set_aside |= {name: why for name, why in ((group, "group"), (order, "order")) if name is not None}
+    if target in set_aside:
+        raise InputError(f"{table.origin}: {target!r} is the target, so it can't also be in drop, group or order.")
+    if target in table.unusable:
+        raise InputError(f"{table.origin}: target {target!r} holds {table.unusable[target]}, and not one label a row.")
+    set_aside = table.unusable | set_aside
+    numeric = find(spec.numeric, "numeric")
+    texts = find(spec.categorical, "categorical") | find(spec.text, "text") | (table.categorical - numeric)
+    features = [name for name in table.names if name != target and name not in set_aside]
+    return Roles(target, group, order, features, as_text=texts, numeric=numeric, set_aside=set_aside)
+
+
+def _survey(table: Table, key_names: list[str]) -> Survey:
+    """Each row draws a number, and those with the lowest are the sample."""
+    most = max(1000, SAMPLE_CELLS // len(table.names))
+    rng = np.random.default_rng(0)
+    kept, keys = [], []
+    rows, draws = np.empty(0, np.int64), np.empty(0)
+    n_rows = 0
+    for chunk in table.chunks:
+        keys.append(pl.DataFrame([chunk[name] for name in key_names]))
+        kept.append(chunk)
+        rows = np.append(rows, n_rows + np.arange(len(chunk)))
+        draws = np.append(draws, rng.random(len(chunk)))
+        n_rows += len(chunk)
+        limits.require_at_most(n_rows, limits.ROWS, f"{table.origin}: rows to train on")
+        limits.require_memory(n_rows * len(table.names) * 20, f"{table.origin}: the table")
+        if len(rows) > most:
+            stays = draws < np.partition(draws, most)[most]
+            parts = np.split(stays, np.cumsum([len(each) for each in kept[:-1]]))
+            kept = [each.filter(part) for each, part in zip(kept, parts, strict=True)]
+            rows, draws = rows[stays], draws[stays]
+    if not n_rows:
+        raise InputError(f"{table.origin}: there are no rows under the header.")
+    return Survey(_stacked(kept), rows, _stacked(keys), kept if len(rows) == n_rows else None)
+
+
+def _stacked(chunks: list[pl.DataFrame]) -> pl.DataFrame:
+    """In JSON, a column may have numbers in one chunk and text in the next."""
+    if len({tuple(chunk.dtypes) for chunk in chunks}) > 1:
+        mixed = {name for name in chunks[0].columns if any(chunk[name].dtype == pl.String for chunk in chunks)}
+        chunks = [pl.DataFrame([as_cells(each) if each.name in mixed else each for each in chunk]) for chunk in chunks]
+    return pl.concat(chunks, how="vertical_relaxed")
+
+
+def _formats(
+    sample: pl.DataFrame, is_training: np.ndarray, roles: Roles, reading: Reading, hint: str | None
+) -> dict[str, Format]:
+    unknown = pl.DataFrame([sample[name] for name in roles.features if name not in roles.as_text])
+    if not is_training.any():  # a few rows of a huge table train, and the sample missed them
+        is_training = ~is_training
+    return dict.fromkeys(roles.features, TEXT) | detection.detect(unknown, is_training, reading, hint, roles.numeric)
+
+
+def _numeric_identifiers(
+    survey: Survey, is_training: np.ndarray, formats: Mapping[str, Format], layout: list[str]
+) -> list[str]:
+    """The columns of numbers that the encoder may take for identifiers, whose cells are then shown as written."""
+    rows = np.flatnonzero(is_training)[:100]
+    return [
+        name
+        for name, form in formats.items()
+        if form.is_whole
+        and (
+            identifiers.is_named_like_one(name, layout)
+            or identifiers.counts_rows(read_values(survey.sample[name][rows], form), survey.sample_rows[rows] + 1)
+        )
+    ]
+
+
+def _without_identifiers(
+    columns: Mapping[str, Column], declared: Collection[str], row_numbers: np.ndarray, layout: list[str]
+) -> list[Column]:
+    def is_identifier(name: str, column: Column) -> bool:
+        if isinstance(column, Text):
+            return identifiers.why_not_a_category(name, column.counts()) == identifiers.IDENTIFIER
+        return not np.isnan(column).any() and identifiers.is_numeric_identifier(name, column, row_numbers, layout)
+
+    return [column for name, column in columns.items() if name in declared or not is_identifier(name, column)]
+
+
+def _times(column: pl.Series, reading: Reading, hint: str | None, format_1: bool) -> np.ndarray:
+    if format_1:
+        times = old_reading.read_times(column, reading, hint)
+    else:
+        formats = detection.detect(column.to_frame(), np.ones(len(column), bool), reading, hint, [column.name])
+        times = read_values(column, formats[column.name])
+    if np.isnan(times).any():
+        raise InputError(f"dataset.order: column {column.name!r} must hold a number or a date in every labelled row.")
+    return times
 
 
 def labelled_rows(codes: np.ndarray, origin: str) -> np.ndarray:
@@ -98,96 +234,118 @@ def labelled_rows(codes: np.ndarray, origin: str) -> np.ndarray:
     return rows
 
 
-def open_like(path: Path, reading: Reading, layout: Sequence[str], target: str, needed: Sequence[str]) -> Table:
-    """Open a table for a trained model. Without a header its columns are training's, with or without the target."""
-    table = open_table(path, reading, layout)
-    trained_without_header = all(name == f"column_{i}" for i, name in enumerate(layout))
-    if table.has_header and (not trained_without_header or table.lookup_all(needed)):
-        return table
-    for names in (layout, [name for name in layout if name != target]):
-        if len(names) == len(table.names):
-            return table.renamed(names)
-    raise InputError(
-        f"{path}: with no names to match, it needs training's {len(layout)} columns in order, or all but the target. "
-        f"It has {len(table.names)}. The model uses {brief(needed, 20)}."
-    )
+def join_chunks(
+    chunks: Iterable[tuple[pl.DataFrame, dict[str, Column]]],
+    as_written: Mapping[str, str | None],
+    rows: np.ndarray | None = None,
+) -> tuple[dict[str, Column], dict[str, Text]]:
+    """Whole columns of values, and of cells as written. `as_written` maps to the table's names, or None for blanks."""
+    values, texts = [], []
+    for chunk, columns in chunks:
+        values.append(columns)
+        blank = Text(np.zeros(len(chunk), np.int32), [""])
+        texts.append({name: blank if own is None else as_text(chunk[own]) for name, own in as_written.items()})
+    columns = {name: concatenate([part.pop(name) for part in values]) for name in list(values[0])}
+    written = {name: concatenate_text([part.pop(name) for part in texts]) for name in as_written}
+    if rows is None:
+        return columns, written
+    return {name: columns.pop(name)[rows] for name in list(columns)}, {
+        name: text[rows] for name, text in written.items()
+    }
 
 
-def read_like(
-    table: Table, formats: Mapping[str, Format], reading: Reading
-) -> Iterator[tuple[pl.DataFrame, dict[str, Column]]]:
-    """Each chunk, and its columns in `formats` read as training read them."""
-    own_names = table.lookup_all(formats)
-    if missing := [name for name in formats if name not in own_names]:
-        hint = suggest(missing[0], set(table.names) - set(own_names.values())) if len(missing) == 1 else ""
-        raise InputError(f"{table.origin}: missing {count(len(missing), 'column')}: {brief(missing, 20)}.{hint}")
-    parser = None
-    for chunk in table.chunks:
-        needed = pl.DataFrame({name: chunk[own] for name, own in own_names.items()})
-        parser = parser or formatting.Parser(
-            formatting.adapt(formats, needed, reading, table.decimal_hint), table.origin
-        )
-        columns = parser(needed)
-        parser.refuse_misfits()
-        yield chunk, columns
-    if parser is None:
-        raise InputError(f"{table.origin}: there are no rows under the header.")
-    table.report_skipped()
-    parser.report_strays()
+def open_test_file(spec: DataSpec, layout: Sequence[str], target: str, needed: Sequence[str], format_1: bool) -> Table:
+    assert spec.test_path is not None
+    reading = spec.model_copy(update={"sheet": spec.sheet if Path(spec.test_path) == Path(spec.path or "") else None})
+    return open_like(Path(spec.test_path), reading, layout, target, [*needed, target], format_1=format_1)
 
 
-def _with_test_rows(data: Data, path: Path, spec: Dataset) -> Data:
-    formats = data.formats | {data.target: TEXT}
-    reading = spec.model_copy(update={"sheet": spec.sheet if path == Path(spec.path or "") else None})
-    table = open_like(path, reading, data.layout, data.target, list(formats))
-    parts = [columns for _, columns in read_like(table, formats, spec)]
-    columns = {name: concatenate([part.pop(name) for part in parts]) for name in formats}
-    codes = labelling.match_classes(_text(columns[data.target]), data.target, data.classes, spec.gap_labels)
-    rows = labelled_rows(codes, str(path))
+def _with_test_rows(data: Data, spec: DataSpec, format_1: bool) -> Data:
+    table = open_test_file(spec, data.layout, data.target, list(data.formats), format_1)
+    own_names = dict.fromkeys(data.written) | table.lookup_all(data.written)
+    columns, written = join_chunks(read_like(table, data.formats | {data.target: TEXT}, spec), own_names)
+    target = columns[data.target]
+    assert isinstance(target, Text)
+    codes = labelling.match_classes(target, data.target, data.classes, spec.gap_labels)
+    rows = labelled_rows(codes, table.origin)
+    written = {name: concatenate_text([own, written[name][rows]]) for name, own in data.written.items()}
+    group = next((written[name] for name, why in data.set_aside.items() if why == "group"), None)
     return dataclasses.replace(
         data,
         columns={name: concatenate([own, columns[name][rows]]) for name, own in data.columns.items()},
         labels=np.concatenate([data.labels, codes[rows]], dtype=np.int32),
         splits=np.concatenate([data.splits, np.full(len(rows), splits.TEST, np.int8)]),
         row_numbers=np.concatenate([data.row_numbers, rows + 1]),
+        groups=None if data.groups is None else grouping.extended(data.groups, group, len(rows)),
+        written=written,
     )
 
 
-def _sample(table: Table) -> tuple[pl.DataFrame, bool]:
-    """Rows from all over the table, and whether they are all of it."""
-    most, rng = max(1000, SAMPLE_CELLS // len(table.names)), np.random.default_rng(0)
-    sample, draws, n_rows = None, np.empty(0), 0
+def open_like(
+    path: Path,
+    reading: Reading,
+    layout: Sequence[str],
+    target: str,
+    needed: Sequence[str],
+    categories: Categories | None = None,
+    format_1: bool = False,
+) -> Table:
+    """Open a table for a trained model. Without a header its columns are training's, with or without the target."""
+    table = open_table(path, reading, layout, format_1)
+    if table.has_header and table.lookup_all(needed or layout):
+        return table
+    names = layout if len(layout) == len(table.names) else [name for name in layout if name != target]
+    fits = len(names) == len(table.names)
+    if fits and table.has_header and reading.header is None and _are_learnt(table.names, names, categories or {}):
+        table = open_table(path, reading.model_copy(update={"header": False}), layout, format_1)
+    trained_without_header = all(name == f"column_{i}" for i, name in enumerate(layout))
+    if table.has_header and not trained_without_header:
+        return table
+    if not fits:
+        raise InputError(
+            f"{path}: with no names to match, it needs training's {len(layout)} columns in order, or all but the "
+            f"target. It has {len(table.names)}. The model uses {brief(needed, 20)}."
+        )
+    return table.renamed(names)
+
+
+def _are_learnt(cells: Sequence[str], names: Sequence[str], categories: Categories) -> bool:
+    """Whether what looked like a header is a row of data."""
+    return any(cell in categories.get(name, ()) for cell, name in zip(cells, names, strict=True))
+
+
+def read_like(
+    table: Table,
+    formats: Mapping[str, Format],
+    reading: Reading,
+    categories: Categories | None = None,
+    as_trained: bool = False,
+) -> Iterator[tuple[pl.DataFrame, dict[str, Column]]]:
+    """Each chunk, and its columns in `formats` read as training read them.
+
+    `as_trained` says that this is the very table that was trained on, so nothing is adapted or refused.
+    """
+    own_names = table.lookup_all(formats)
+    if missing := [name for name in formats if name not in own_names]:
+        hint = suggest(missing[0], set(table.names) - set(own_names.values())) if len(missing) == 1 else ""
+        raise InputError(f"{table.origin}: missing {count(len(missing), 'column')}: {brief(missing, 20)}.{hint}")
+    if not as_trained:
+        table.expect(formats, categories or {})
+    parser = Parser(formats, table.origin)
+    unsettled = {} if as_trained else dict(formats)
+    is_first = True
     for chunk in table.chunks:
-        n_rows += len(chunk)
-        limits.require_at_most(n_rows, limits.ROWS, f"{table.origin}: rows to train on")
-        limits.require_memory(n_rows * len(table.names) * 20, f"{table.origin}: the table")
-        new_draws = rng.random(len(chunk))
-        if len(draws) == most:  # only rows that would enter the sample are copied
-            chunk, new_draws = chunk.filter(new_draws < draws.max()), new_draws[new_draws < draws.max()]
-        sample, draws = chunk if sample is None else pl.concat([sample, chunk]), np.append(draws, new_draws)
-        if len(draws) > most:
-            kept = np.sort(np.argpartition(draws, most)[:most])
-            sample, draws = sample[kept], draws[kept]
-    if sample is None:
+        cells = {name: chunk.get_column(own) for name, own in own_names.items()}
+        parser.formats |= adapting.adapt(unsettled, cells, reading, table.decimal_hint)
+        unsettled = adapting.still_open({name: parser.formats[name] for name in unsettled}, cells)
+        columns = parser(cells)
+        if not as_trained:
+            parser.refuse_misfits()
+        if is_first and not as_trained:
+            adapting.warn_of_far_values(columns, formats)
+        is_first = False
+        yield chunk, columns
+    if is_first:
         raise InputError(f"{table.origin}: there are no rows under the header.")
-    return sample, n_rows == len(sample)
-
-
-def _text(column: Column) -> Text:
-    assert isinstance(column, Text)
-    return column
-
-
-def _group_codes(column: Text) -> np.ndarray:
-    """Stray spellings are one group, and a row with a gap is a group of its own."""
-    codes: dict[str, int] = {}
-    known = column.map([codes.setdefault(spelling.tidy(text).casefold(), len(codes)) for text in column.values])
-    return np.where(
-        column.map([spelling.is_gap(text) for text in column.values]), len(codes) + np.arange(len(column)), known
-    )
-
-
-def _times(column: Column, name: str) -> np.ndarray:
-    if isinstance(column, Text) or np.isnan(column).any():
-        raise InputError(f"dataset.order: column {name!r} must hold a number or a date in every labelled row.")
-    return column
+    table.report_skipped()
+    parser.report_strays()

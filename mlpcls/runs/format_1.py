@@ -8,14 +8,31 @@ import polars as pl
 from mlpcls import metrics
 from mlpcls.config.schema import Config
 from mlpcls.data.builtin import load_builtin
-from mlpcls.data.load import load_file
-from mlpcls.data.reading.table import open_table
+from mlpcls.data.load import load_file, open_training_file
+from mlpcls.data.reading.source import DETECTED_BYTES, find_source
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
 from mlpcls.training.problem import Problem, deal_folds
 
+ENCODINGS = ("utf-8", "cp1252", "cp1250", "cp1251", "gb18030", "cp932")
 TOLERANCE = 1e-4  # far more than rounding, and far less than an edit that could move a score
+
+
+def with_encoding(config: Config, classifier: Classifier) -> Config:
+    """That release told encodings in another way. The words that the model has show which one it took."""
+    spec, encoder = config.dataset, classifier.encoder
+    spellings = [text for category in encoder.categories for text in category.codes]
+    words = [word for word in (*classifier.classes, *encoder.layout, *spellings) if not word.isascii()][:100]
+    if spec.path is None or spec.encoding is not None or not words:
+        return config
+    content = find_source(Path(spec.path)).head(DETECTED_BYTES)
+    texts = {encoding: content.decode(encoding, "replace") for encoding in ENCODINGS}
+    n_found = {encoding: sum(word in text for word in words) for encoding, text in texts.items()}
+    encoding = max(n_found, key=n_found.__getitem__)
+    if encoding == "utf-8" or not n_found[encoding]:
+        return config
+    return config.model_copy(update={"dataset": spec.model_copy(update={"encoding": encoding})})
 
 
 def deal_again(config: Config) -> dict[str, np.ndarray]:
@@ -25,9 +42,9 @@ def deal_again(config: Config) -> dict[str, np.ndarray]:
         data = load_builtin(spec)
     else:
         assert spec.target is not None
-        table = open_table(Path(spec.path), spec, [str(spec.target)])
+        table = open_training_file(spec, format_1=True)
         needed = {table.find(name, "dataset") for name in (spec.target, spec.group, spec.order) if name is not None}
-        data = load_file(spec.model_copy(update={"drop": tuple(set(table.names) - needed)}))
+        data = load_file(spec.model_copy(update={"drop": tuple(set(table.names) - needed)}), format_1=True)
     dealt = {"splits": data.splits, "folds": deal_folds(config, data, config.folds), "groups": data.groups}
     return {name: array for name, array in dealt.items() if array is not None}
 

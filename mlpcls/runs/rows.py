@@ -59,8 +59,14 @@ def restore(folder: Path, classifier: Classifier, also: Sequence[str] = ()) -> t
         "Put the old table back, or score the new one with `mlpcls evaluate --data`."
     )
     try:
-        data = load_builtin(spec) if spec.path is None else reread(spec, classifier.encoder, classifier.classes, also)
-        dealt = format_1.deal_again(config) if record["format_version"] == 1 else _read_splits(folder)
+        is_format_1 = record["format_version"] == 1
+        if is_format_1:
+            config = format_1.with_encoding(config, classifier)
+        if spec.path is None:
+            data = load_builtin(spec)
+        else:
+            data = reread(config.dataset, classifier.encoder, classifier.classes, also, is_format_1)
+        dealt = format_1.deal_again(config) if is_format_1 else _read_splits(folder)
     except InputError as error:
         raise InputError(
             f"The table behind {folder} has changed or moved since training. {error} Score a table with --data."
@@ -69,7 +75,7 @@ def restore(folder: Path, classifier: Classifier, also: Sequence[str] = ()) -> t
         raise changed
     data = dataclasses.replace(data, splits=dealt["splits"], groups=dealt.get("groups"))
     problem = assemble(data, classifier.encoder, dealt.get("folds"), Arrangement(config.folds, config.scaling))
-    if record["format_version"] == 1:
+    if is_format_1:
         is_same = format_1.has_same_rows(folder, classifier, problem)
     else:
         is_same = _fingerprint(spec, data, problem) == record["data"]

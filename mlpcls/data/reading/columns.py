@@ -1,7 +1,7 @@
 """A column of data once it is read: an array of doubles with NaN for gaps, or Text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -33,12 +33,31 @@ Column: TypeAlias = np.ndarray | Text
 
 @dataclass(frozen=True)
 class Format:
-    """How a column's cells are read. A model stores it, to read new files as training did."""
+    """How a column's cells are read, and what training saw in them. A model stores it, to hold new files to it."""
 
     kind: Literal["number", "date", "text"]
     decimal: str = "point"
-    unit: str = ""
+    unit: str = ""  # or currency, or %
     dayfirst: bool = True
+    version: int = 1  # a model in format 1 has only the fields above, and is read by `format_1.py`
+
+    # Numbers
+    is_decimal_set: bool = False  # by the user, so that cells with the other mark are no numbers
+    divisors: dict[str, float] = field(default_factory=dict)  # by unit, "" for none, where `units.divisor` isn't right
+    # Dates, and durations, which are numbers of days
+    clock: str = ""  # in durations and times of day, whether 12:30 starts with "hours" or with "minutes"
+    first_year: int = 1970  # of the century in which two-digit years fall
+    has_zones: bool = False
+    zone_hours: float = 0.0  # the usual offset from UTC
+
+    # What training saw
+    span: list[float] = field(default_factory=list)  # the least value, the 5th and 95th percentiles, and the greatest
+    is_whole: bool = False
+    is_declared: bool = False  # as numeric, whatever else it holds
+    odd_units: list[str] = field(default_factory=list)  # of the cells that it took as gaps
+    had_marks: bool = False  # points or commas in numbers
+    decimal_hint: str | None = None  # the mark that its file's separator implied
+    date_mark: str = ""  # the / of 03/04/2020. Empty if its dates had no such order
 
 
 def concatenate(parts: Sequence[Column]) -> Column:

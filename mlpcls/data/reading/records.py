@@ -1,151 +1,131 @@
-"""A text file as blocks of rows of cells. What the rows mean is `table.py`'s job."""
+"""A text file as blocks of rows of cells. What the rows mean is decided in `header.py` and `rows.py`."""
 
 import csv
 import functools
-import gzip
-import io
 import itertools
-import logging
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 import numpy as np
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.config.schema import Reading
+from mlpcls.data.reading.source import Source
+from mlpcls.data.reading.spelling import name_key
 from mlpcls.errors import InputError
 from mlpcls.files import GUARDED_FORMULA
 
 BLOCK_CHARACTERS = 2**23
-# Among more candidates, a table's few short words are often given to the wrong one.
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gb18030", "cp932", "cp1250", "cp1251", "cp1252")
+BLOCK_CELLS = 2**24  # with short rows padded to the longest
+SEPARATORS = (",", ";", "\t", "|", " ")
 SEPARATOR_NAMES = {"tab": "\t", "space": " "}
-
-log = logging.getLogger(__name__)
+NO_SEPARATOR = "\x1f"  # for a table of one column, whose cells may hold commas and spaces
+EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?(?=\n)')
 
 
 @dataclass(frozen=True)
 class Block:
-    """Rows of any length. Cells are stripped, and lie in one series so that each operation is one call."""
+    """Rows of any length, as stripped cells. Short rows are padded with empty cells."""
 
-    cells: pl.Series
-    lengths: np.ndarray
+    cells: pl.DataFrame
+    lengths: np.ndarray  # 0 for a blank line
     lines: np.ndarray  # each row's line in the file, from 1
 
-    @classmethod
-    def of(cls, cells: pl.Series, lengths: np.ndarray, lines: np.ndarray) -> "Block":
-        cells = cells.str.strip_chars()
-        if cells.str.starts_with("'").any():
-            cells = cells.str.replace(GUARDED_FORMULA, "$1")
-        return cls(cells, lengths.astype(np.int64), lines)
-
-    @classmethod
-    def from_rows(cls, rows: Sequence[Sequence[str]], lines: Sequence[int]) -> "Block":
-        cells = pl.Series(list(itertools.chain.from_iterable(rows)), dtype=pl.String)
-        return cls.of(cells, np.array([len(row) for row in rows]), np.array(lines))
-
     @functools.cached_property
-    def starts(self) -> np.ndarray:
-        return np.cumsum(self.lengths) - self.lengths
+    def is_filled(self) -> np.ndarray:
+        """[rows, places]"""
+        return self.cells.select(pl.all() != "").to_numpy()
 
-    def places(self) -> np.ndarray:
-        """Each cell's place in its row."""
-        return np.arange(len(self.cells)) - np.repeat(self.starts, self.lengths)
-
-    def n_filled(self, first_place: int = 0) -> np.ndarray:
-        """Per row, the cells from that place on that aren't empty."""
-        is_filled = (self.cells != "").to_numpy()
-        counted = is_filled & (self.places() >= first_place) if first_place else is_filled
-        return np.add.reduceat(counted, self.starts, dtype=np.int64)
-
-    def row(self, index: int) -> list[str]:
-        return self.cells.slice(int(self.starts[index]), int(self.lengths[index])).to_list()
+    def rows(self, indices: Sequence[int] | np.ndarray) -> list[list[str]]:
+        padded = self.cells[np.asarray(indices, np.int64)].rows()
+        return [list(row[: self.lengths[index]]) for row, index in zip(padded, indices, strict=True)]
 
 
-def text_blocks(path: Path, reading: Reading, decimal_hints: list[str]) -> Iterator[Block]:
-    """Appends the decimal mark that the separator implies, if it implies one, to `decimal_hints`."""
-    encoding = reading.encoding
-    try:
-        sample = _telling_bytes(path)
-        encoding = encoding or _detect_encoding(sample, path)
-        with _open(path) as raw, io.TextIOWrapper(raw, encoding=encoding) as file:
-            yield from _split_text(file, path, reading, decimal_hints)
-    except (UnicodeError, LookupError) as error:
-        raise InputError(f"{path}: can't be read as {encoding} text ({error}). Set dataset.encoding.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: the compressed file is damaged or cut short ({error}).") from None
+def blocks_of(rows: Sequence[Sequence[str]], lines: Sequence[int], path: Path) -> Iterator[Block]:
+    longest = max(map(len, rows))
+    limits.require_at_most(longest, limits.COLUMNS, f"{path}: columns")
+    step = BLOCK_CELLS // max(longest, 1)
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        columns = list(itertools.zip_longest(*part, fillvalue="")) or [("",) * len(part)]
+        cells = pl.DataFrame([pl.Series(str(j), column, pl.String) for j, column in enumerate(columns)])
+        lengths = np.array([len(row) for row in part])
+        yield Block(_cleaned(cells, may_be_guarded=True), lengths, np.array(lines[start : start + step]))
 
 
-def _open(path: Path) -> IO[bytes]:
-    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+def _cleaned(cells: pl.DataFrame, may_be_guarded: bool) -> pl.DataFrame:
+    stripped = pl.all().str.strip_chars()
+    return cells.select(stripped.str.replace(GUARDED_FORMULA, "$1") if may_be_guarded else stripped)
 
 
-def _telling_bytes(path: Path) -> bytes:
-    """The first line, and each cell that isn't ASCII once: a table's repeats and digits mislead the detector."""
-    head, cells, size, n_searched = b"", dict[bytes, None](), 0, 0
-    with _open(path) as file:
-        while chunk := file.read(2**20) + file.readline(2**16):
-            head, size = head or chunk[:4096], size + len(chunk)
-            if path.suffix.lower() == ".gz":
-                limits.require_at_most(size, limits.UNPACKED_BYTES, f"{path}: unpacked bytes")
-            if n_searched < 4 and not chunk.isascii():
-                n_searched += 1
-                cells |= dict.fromkeys(cell for cell in re.split(rb"[\r\n,;\t]", chunk) if not cell.isascii())
-    if b"\0" in head:
-        return head
-    first_cells = re.split(rb"[,;\t]", re.split(rb"[\r\n]", head)[0])[:-1]  # the last may end in mid-character
-    return b",".join([*first_cells[:20], b""]) * bool(first_cells) + b" ".join(itertools.islice(cells, 2_000))
+def choose_separator(head: str, given: str | None, wanted: set[str]) -> str:
+    """`head` is the start of the file, and `wanted` holds the `name_key`s of columns that the caller is looking for."""
+    if given is not None:
+        return SEPARATOR_NAMES.get(given, given)
+    if declared := EXCEL_SEPARATOR.match(head):
+        return declared[1]
+    lines = [line for line in head.split("\n") if line.strip()]
+    lines = ([line for line in lines if not line.startswith("# ")] or lines)[:80]
+    if not lines or _is_one_column(lines, wanted):
+        return NO_SEPARATOR
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines[: max(len(lines) - 1, 2)]]  # the last may be cut short
+    even = [mark for mark in SEPARATORS if mark in unquoted[0] and len({line.count(mark) for line in unquoted}) == 1]
+    if len(even) == 1 and even != [" "]:
+        return even[0]
 
+    import clevercsv  # slow to import, and most files don't need it
 
-def _detect_encoding(sample: bytes, path: Path) -> str:
-    import chardet
-
-    name = chardet.detect(sample.replace(b"\x1b", b""), include_encodings=ENCODINGS)["encoding"]
-    if name is None:
-        raise InputError(f"{path}: this is not a text table, an Excel file or a Parquet file.")
-    if not name.lower().startswith("utf") and not sample.isascii():
-        log.info(f"{path.name}: read as {name}. If names look garbled, set dataset.encoding.")
-    return "utf-8" if name == "ascii" else name
-
-
-def _split_text(file: IO[str], path: Path, reading: Reading, decimal_hints: list[str]) -> Iterator[Block]:
-    separator, runs, line = "", False, 1
-    while text := file.read(BLOCK_CHARACTERS):
-        rest = file.readline(limits.LINE_CHARACTERS)
-        if len(rest) == limits.LINE_CHARACTERS:
-            raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
-        text = (text + rest).replace("\0", "").replace("\ufeff", "").replace("\x1a", "")
-        if not separator:
-            if declared := re.match(r'"?sep=(.)"?(?=\n)', text):  # Excel's own way to name the separator
-                text = text[declared.end() :]
-            separator = reading.separator or (declared[1] if declared else _detect_separator(text))
-            separator = SEPARATOR_NAMES.get(separator, separator)
-            runs = separator == " " or (separator == "\t" and _tabs_are_padding(text))
-            decimal_hints += {",": ["point"], ";": ["comma"]}.get(separator, [])
-        lines = pl.Series(text.removesuffix("\n").split("\n"))
-        if runs:
-            lines = lines.str.strip_chars().str.replace_all(r"[ \t]+" if separator == " " else r"\t+", separator)
-        if '"' in text:
-            block, n_lines = _split_quoted(lines, file, separator, line, path)
-        else:
-            rows, n_lines = lines.str.split(separator), len(lines)
-            block = Block.of(rows.explode(empty_as_null=False), rows.list.len().to_numpy(), line + np.arange(n_lines))
-        line += n_lines
-        yield block
-
-
-def _detect_separator(text: str) -> str:
-    import clevercsv
-
-    lines = [line for line in text[: 2**17].split("\n")[:80] if line.strip()]
     sample = "\n".join(re.sub(r" *([,;|\t]) *", r"\1", line[:2000]) for line in lines)  # padding would pass for one
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "]) if sample else None
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
     return (dialect.delimiter if dialect else "") or ","
+
+
+def _is_one_column(lines: list[str], wanted: set[str]) -> bool:
+    """Whether the first line is one wanted name, and no title above a header that has such names too."""
+    if name_key(lines[0].strip('" ')) not in wanted:
+        return False
+    below = (cell for line in lines[1:30] for cell in [*re.split(r"[,;\t|]", line), *line.split()])
+    return not any(name_key(cell.strip('" ')) in wanted for cell in below)
+
+
+def without_marks(text: str) -> str:
+    """Drops what programs leave in a file, and no editor shows."""
+    return text.replace("\0", "").replace("\ufeff", "").replace("\x1a", "")
+
+
+def text_blocks(source: Source, encoding: str, separator: str) -> Iterator[Block]:
+    with source.open_text(encoding) as file:
+        line = 1
+        is_aligned = separator == " "
+        while text := _read_lines(file, source.path):
+            if line == 1:
+                if declared := EXCEL_SEPARATOR.match(text):
+                    text = text[declared.end() :]
+                is_aligned |= separator == "\t" and _tabs_are_padding(text)
+            if is_aligned:
+                text = _without_padding(text, separator)
+            if block := _split_strictly(text, separator, line, source.path):
+                yield block
+                line += text.count("\n")
+            else:
+                rows, lines, n_lines = _split_leniently(text, file, separator, line, source.path)
+                yield from blocks_of(rows, lines, source.path)
+                line += n_lines
+
+
+def _read_lines(file: IO[str], path: Path) -> str:
+    """A block's worth of whole lines."""
+    text = file.read(BLOCK_CHARACTERS)
+    if not text:
+        return ""
+    rest = file.readline(limits.LINE_CHARACTERS)
+    if len(rest) == limits.LINE_CHARACTERS:
+        raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
+    text = without_marks(text + rest)
+    return text if text.endswith("\n") else text + "\n"
 
 
 def _tabs_are_padding(text: str) -> bool:
@@ -154,20 +134,62 @@ def _tabs_are_padding(text: str) -> bool:
     return len({len(row) for row in rows}) > 1 and len({sum(map(bool, row)) for row in rows}) == 1
 
 
-def _split_quoted(lines: pl.Series, file: IO[str], separator: str, first: int, path: Path) -> tuple[Block, int]:
-    """Reads on from the file where a quoted cell runs past these lines."""
+def _without_padding(text: str, separator: str) -> str:
+    lines = pl.Series(text.split("\n")).str.strip_chars()
+    return "\n".join(lines.str.replace_all(r"[ \t]+" if separator == " " else r"\t+", separator).to_list())
+
+
+def _split_strictly(text: str, separator: str, first_line: int, path: Path) -> Block | None:
+    """With polars, which is fast, if every quote stands where the CSV standard has it.
+
+    Polars doesn't tell a short row from one that ends in empty cells, so the separators are counted here.
+    """
+    if not separator.isascii():
+        return None
+    content = text.encode()
+    characters = np.frombuffer(content, np.uint8)
+    quotes, breaks, separators = (np.flatnonzero(characters == ord(mark)) for mark in ('"', "\n", separator))
+    opening, closing = quotes[::2], quotes[1::2]
+    neighbours = characters[np.concatenate([opening - 1, closing + 1])]
+    if len(quotes) % 2 or not np.isin(neighbours, list(f'"\n{separator}'.encode())).all():
+        return None
+
+    ends_a_row = np.searchsorted(quotes, breaks) % 2 == 0
+    ends = breaks[ends_a_row]
+    n_quoted = np.cumsum(np.append(0, np.searchsorted(separators, closing) - np.searchsorted(separators, opening)))
+    n_before_end = np.searchsorted(separators, ends) - n_quoted[np.searchsorted(closing, ends)]
+    lengths = np.diff(n_before_end, prepend=0) + 1
+    longest = int(lengths.max())
+    limits.require_at_most(longest, limits.COLUMNS, f"{path}: columns")
+    if len(lengths) * longest > BLOCK_CELLS:
+        return None
+    lengths[np.diff(ends, prepend=-1) == 1] = 0
+    lines = first_line + np.append(0, np.flatnonzero(ends_a_row)[:-1] + 1)
+    cells = pl.read_csv(
+        content,
+        has_header=False,
+        separator=separator,
+        schema={str(j): pl.String for j in range(longest)},
+        empty_string_is_null=False,
+        missing_columns="insert",
+        raise_if_empty=False,
+    ).fill_null("")
+    return Block(_cleaned(cells, may_be_guarded="'" in text), lengths, lines) if len(cells) == len(lines) else None
+
+
+def _split_leniently(
+    text: str, file: IO[str], separator: str, first_line: int, path: Path
+) -> tuple[list[list[str]], list[int], int]:
+    """Rows, their lines, and how many lines were read: more than the text has, if a quoted cell runs past it."""
     csv.field_size_limit(limits.LINE_CHARACTERS)
-    unpadded = lines.str.replace_all(rf'" +({pl.escape_regex(separator)}|$)', '"$1') + "\n"
-    reader = csv.reader(
-        itertools.chain(unpadded.to_list(), file), delimiter=separator, skipinitialspace=True, strict=True
-    )
-    rows, numbers = [], []
+    unpadded = re.sub(rf'" +(?={re.escape(separator)}|\n)', '"', text)
+    own_lines = [line + "\n" for line in unpadded.split("\n")[:-1]]
+    reader = csv.reader(itertools.chain(own_lines, file), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, lines = [], []
     try:
-        while reader.line_num < len(lines):
-            numbers.append(first + reader.line_num)
-            rows.append(next(reader) or [""])
+        while reader.line_num < len(own_lines):
+            lines.append(first_line + reader.line_num)
+            rows.append(next(reader))
     except csv.Error:
-        raise InputError(
-            f'{path}, line {numbers[-1]}: a quote (") opens a cell and is not closed at its end.'
-        ) from None
-    return Block.from_rows(rows, numbers), reader.line_num
+        raise InputError(f'{path}, line {lines[-1]}: a quote (") opens a cell and is not closed at its end.') from None
+    return rows, lines, reader.line_num

@@ -7,36 +7,65 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from mlpcls import limits
-from mlpcls.config.schema import Reading
-from mlpcls.data.reading.header import name_key
-from mlpcls.data.reading.records import Block
+from mlpcls.data.reading.records import Block, blocks_of
+from mlpcls.data.reading.source import Source
+from mlpcls.data.reading.spelling import name_key
 from mlpcls.errors import InputError, brief, suggest
 
 
-def sheet_blocks(path: Path, reading: Reading, wanted: set[str]) -> Iterator[Block]:
-    """The rows of the sheet that `reading` names, or else of the one that holds the wanted column names."""
-    from python_calamine import CalamineError, CalamineWorkbook
+def sheet_blocks(source: Source, name: str | None, wanted: set[str], format_1: bool) -> Iterator[Block]:
+    """The rows of the sheet of that name, or else of the one that holds the wanted column names."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    path, file = source.path, source.seekable()
     try:
-        _check_workbook_size(path)
-        book = CalamineWorkbook.from_path(path)
-        sheet = book.get_sheet_by_name(_choose_sheet(book, path, reading.sheet, wanted), load_merged_cells=False)
+        _check_workbook_size(file, path)
+        with path.open("rb") if isinstance(file, Path) else file as opened:
+            opened.seek(0)
+            book = CalamineWorkbook.from_filelike(opened)  # which goes by the contents, and not by the suffix
+        shown = [each.name for each in book.sheets_metadata if format_1 or each.visible == SheetVisibleEnum.Visible]
+        if name is not None and name not in book.sheet_names:
+            names = book.sheet_names
+            raise InputError(f"{path}: no sheet {name!r}.{suggest(name, names)} The sheets are {brief(names)}.")
+        name = name or _choose_sheet(book, shown or book.sheet_names, wanted, path)
+        has_merges = source.suffix != ".ods" and not format_1  # calamine doesn't know them in OpenDocument files
+        sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: can't be read as a spreadsheet ({error}).") from None
-    rows, line = sheet.iter_rows() if sheet.height else iter([]), 1
+    rows = _rows(sheet, sheet.merged_cell_ranges if has_merges else []) if sheet.height else iter([])
+    line = 1
     while batch := list(itertools.islice(rows, max(1000, 2**20 // max(sheet.width, 1)))):
-        yield Block.from_rows([[_cell_text(cell) for cell in row] for row in batch], range(line, line + len(batch)))
+        yield from blocks_of(batch, range(line, line + len(batch)), path)
         line += len(batch)
 
 
-def _check_workbook_size(path: Path) -> None:
+def _rows(sheet: Any, merges: list[tuple[tuple[int, int], tuple[int, int]]]) -> Iterator[list[str]]:
+    """A merged range holds its value throughout, unless it is a title: alone in its row, across several columns."""
+    waiting = sorted(merges, reverse=True)
+    first_column = sheet.start[1]  # calamine leaves out the empty columns on the left, but not the rows above
+    spreading: list[tuple[int, range, str]] = []  # each range's last row, places and value
+    for index, cells in enumerate(sheet.iter_rows()):
+        row = [_cell_text(cell) for cell in cells]
+        while waiting and waiting[-1][0][0] <= index:
+            (_, left), (bottom, right) = waiting.pop()
+            places = range(left - first_column, min(right - first_column + 1, len(row)))
+            is_title = len(places) > 1 and len(row) - row.count("") == 1
+            if places and places[0] >= 0 and not is_title:
+                spreading.append((bottom, places, row[places[0]]))
+        spreading = [each for each in spreading if each[0] >= index]
+        for _, places, value in spreading:
+            row[places.start : places.stop] = [value] * len(places)
+        yield row
+
+
+def _check_workbook_size(file: Path | IO[bytes], path: Path) -> None:
     """A sheet is loaded as a full rectangle, so one far-off cell can cost as much as a huge table."""
-    if not zipfile.is_zipfile(path):
+    if not zipfile.is_zipfile(file):
         return
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(file) as archive:
         unpacked = sum(entry.file_size for entry in archive.infolist())
         limits.require_at_most(unpacked, limits.UNPACKED_BYTES, f"{path}: unpacked bytes")
         for name in archive.namelist():
@@ -47,12 +76,9 @@ def _check_workbook_size(path: Path) -> None:
                 limits.require_at_most(width * int(corner[2]), limits.SHEET_CELLS, f"{path}: cells in a sheet")
 
 
-def _choose_sheet(book: Any, path: Path, name: str | None, wanted: set[str]) -> str:
-    names: list[str] = book.sheet_names
-    if name is not None and name not in names:
-        raise InputError(f"{path}: no sheet {name!r}.{suggest(name, names)} The sheets are {brief(names)}.")
-    if name is not None or len(names) == 1:
-        return name or names[0]
+def _choose_sheet(book: Any, names: list[str], wanted: set[str], path: Path) -> str:
+    if len(names) == 1:
+        return names[0]
     fits = {}
     for candidate in names:
         sheet = book.get_sheet_by_name(candidate, load_merged_cells=False)

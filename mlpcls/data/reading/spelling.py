@@ -1,4 +1,4 @@
-"""Which spellings of a label or category are the same thing."""
+"""Which spellings of a name, a label or a category are the same thing."""
 
 import collections
 import re
@@ -11,8 +11,17 @@ GAP_WORDS = frozenset(
     {"", "na", "n/a", "?", "nan", "null", "<na>", "nat", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
+# Among numbers these can only be gaps. Among words, "None" and "-" are often real categories.
+NUMERIC_GAP_WORDS = GAP_WORDS | {"-", "--", "—", "–", ".", "..", "none", "missing", "unknown", "n.a.", "nd"}
+TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1"], 1) | dict.fromkeys(["false", "no", "f", "n", "0"], 0)
 SHORT_WORDS = frozenset({"no", "ok", "on", "ja", "si", "sí", "up", "in"})
 INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"})  # columns in which a letter stands for a word
+
+
+def name_key(name: str) -> str:
+    """Column names match whatever their letter case, spacing, single quotes, comment sign and Unicode form."""
+    key = " ".join(unicodedata.normalize("NFKC", name).casefold().strip("'").split()).removeprefix("# ")
+    return key.removesuffix(".0") if key[:1].isdigit() else key
 
 
 def tidy(text: str) -> str:

@@ -2,51 +2,71 @@
 
 import collections
 import dataclasses
-import itertools
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from mlpcls import limits
 from mlpcls.config.schema import Reading
-from mlpcls.data.reading import records, sheets
-from mlpcls.data.reading.header import Start, find_start, name_key
-from mlpcls.data.reading.records import Block
-from mlpcls.errors import InputError, brief, count, suggest
+from mlpcls.data.reading import records, sheets, structured, typed
+from mlpcls.data.reading.columns import Format
+from mlpcls.data.reading.grid import Grid, distinct_names
+from mlpcls.data.reading.rows import Expected
+from mlpcls.data.reading.source import SHEET_SUFFIXES, ZIP, detect_encoding, find_source
+from mlpcls.data.reading.spelling import name_key
+from mlpcls.errors import InputError, brief, suggest
 
-SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|合计|总计", re.IGNORECASE)
+OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+HEAD_CHARACTERS = 2**17  # which show a text file's format
+DECIMAL_HINTS = {",": "point", ";": "comma"}
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Table:
-    """Columns hold stripped text, with "" for an empty cell, or numbers where the source has types."""
+    """Columns hold stripped text, with "" for an empty cell, or keep the types that their source has."""
 
     origin: str
     names: list[str]
     chunks: Iterator[pl.DataFrame]
     has_header: bool = True
     decimal_hint: str | None = None
+    categorical: set[str] = field(default_factory=set)  # by the source's own types
+    unusable: dict[str, str] = field(default_factory=dict)  # column -> what it holds that can't be a feature
     skipped_lines: list[int] = field(default_factory=list)  # titles, notes and totals; grows as chunks are read
+    expected: Expected = field(default_factory=Expected)
 
     def lookup_all(self, names: Iterable[str]) -> dict[str, str]:
         """This table's own spelling of each of the names that it has."""
-        exact, alike = set(self.names), collections.defaultdict(list)
-        for own in self.names:
+        names, exact = list(names), set(self.names)
+        alike = collections.defaultdict(list)
+        for own in [] if exact.issuperset(names) else self.names:
             alike[name_key(own)].append(own)
         found = {name: [name] if name in exact else alike[name_key(name)] for name in names}
         return {name: own[0] for name, own in found.items() if len(own) == 1}
 
     def renamed(self, names: Sequence[str]) -> "Table":
-        chunks = (pl.DataFrame(dict(zip(names, chunk, strict=True))) for chunk in self.chunks)
-        return dataclasses.replace(self, names=list(names), chunks=chunks)
+        new = dict(zip(self.names, names, strict=True))
+        return dataclasses.replace(
+            self,
+            names=list(names),
+            chunks=(pl.DataFrame([column.alias(new[column.name]) for column in chunk]) for chunk in self.chunks),
+            categorical={new[name] for name in self.categorical},
+            unusable={new[name]: why for name, why in self.unusable.items()},
+        )
+
+    def expect(self, formats: Mapping[str, Format], categories: Mapping[str, Collection[str]]) -> None:
+        """Tell what a model knows, before the chunks are read. A row with a cell that it knows is data."""
+        places = {own: place for place, own in enumerate(self.names)}
+        for name, own in self.lookup_all(formats).items():
+            self.expected.is_numeric[places[own]] = formats[name].kind != "text"
+            if name in categories:
+                self.expected.categories[places[own]] = categories[name]
 
     def find(self, column: str | int, key: str) -> str:
         """The column with this name or, failing that, at this position."""
@@ -73,133 +93,63 @@ def is_position(column: str | int) -> bool:
     return bool(re.fullmatch(r"-?\d{1,9}", str(column)))
 
 
-def open_table(path: Path, reading: Reading, wanted: Iterable[str] = ()) -> Table:
-    """`wanted` names columns that the caller needs, which helps to find the sheet and the header."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file.")
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if magic == b"PAR1":
-        return _parquet(path)
-    keys, hints = {name_key(name) for name in wanted if not is_position(name)}, list[str]()
-    if path.suffix.lower() in SHEET_SUFFIXES and magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
-        blocks, hints = sheets.sheet_blocks(path, reading, keys), ["point"]
-    else:
-        blocks = records.text_blocks(path, reading, hints)
-    blocks = (block for block in blocks if (block.cells != "").any())
-    if (first := next(blocks, None)) is None:
-        raise InputError(f"{path}: the file is empty.")
-    limits.require_at_most(int(first.lengths.max()), limits.COLUMNS, f"{path}: columns")
+def open_table(path: Path, reading: Reading, wanted: Iterable[str] = (), format_1: bool = False) -> Table:
+    """`wanted` names columns that the caller needs, which helps to find the sheet and the header.
 
-    start = find_start(first, keys, reading.header)
-    positions, names = _name_columns(first, start)
-    table = Table(str(path), names, iter([]), start.header is not None, hints[0] if hints else None)
-    above = np.flatnonzero(first.n_filled()[: start.first_row]).tolist()
-    table.skipped_lines += [
-        int(first.lines[i]) for i in above if len(above) > table.has_header and first.row(i) != start.header
-    ]
-    table.chunks = _frames(table, itertools.chain([first], blocks), start, positions)
-    return table
+    With `format_1`, it finds the sheet and the rows that a run in that format was trained on.
+    """
+    source = find_source(path)
+    keys = {name_key(name) for name in wanted if not (format_1 and is_position(name))}
+    magic = source.head(4)
+    if magic == b"PAR1":
+        return _structured_table(structured.parquet(source), path)
+    if magic == ZIP or (magic == OLD_EXCEL and source.suffix in SHEET_SUFFIXES):
+        blocks = sheets.sheet_blocks(source, reading.sheet, keys, format_1)
+        return _grid_table(Grid(blocks, str(path), keys, reading.header, format_1), "point")
+
+    encoding = reading.encoding or detect_encoding(source, may_guess=format_1)
+    with source.open_text(encoding) as file:
+        head = records.without_marks(file.read(HEAD_CHARACTERS))
+    if not format_1 and reading.separator is None:
+        if structured.JSON.match(head):
+            return _structured_table(structured.json_records(source, encoding), path)
+        if structured.ARFF.match(head):
+            return _structured_table(structured.arff(source, encoding), path)
+        if structured.LIBSVM.match(head):
+            raise InputError(
+                f"{path}: this is in LIBSVM's sparse format, which mlpcls doesn't read. "
+                "Load it with sklearn.datasets.load_svmlight_file, and save it as CSV."
+            )
+    separator = records.choose_separator(head, reading.separator, keys)
+    grid = Grid(records.text_blocks(source, encoding, separator), str(path), keys, reading.header, format_1)
+    return _grid_table(grid, DECIMAL_HINTS.get(separator))
+
+
+def _grid_table(grid: Grid, decimal_hint: str | None) -> Table:
+    return Table(
+        grid.origin,
+        grid.names,
+        grid.chunks(),
+        has_header=grid.start.names is not None,
+        decimal_hint=decimal_hint,
+        skipped_lines=grid.skipped_lines,
+        expected=grid.expected,
+    )
+
+
+def _structured_table(contents: structured.Contents, path: Path) -> Table:
+    limits.require_at_most(len(contents.names), limits.COLUMNS, f"{path}: columns")
+    names = distinct_names(contents.names)
+    own = dict(zip(contents.names, names, strict=True))
+    return Table(
+        str(path),
+        names,
+        (pl.DataFrame(list(map(pl.Series.alias, columns, names))) for columns in contents.chunks),
+        decimal_hint="point",
+        categorical={own[name] for name in contents.categorical},
+        unusable={own[name]: why for name, why in contents.unusable.items()},
+    )
 
 
 def frame_table(frames: Iterable[pl.DataFrame], names: list[str], origin: str) -> Table:
-    """A table from typed frames: numbers stay numbers, and all else becomes text."""
-
-    def plain(column: pl.Series) -> pl.Series:
-        if column.dtype.is_numeric():
-            return column
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-            return pl.Series(column.name, [""] * len(column))
-        if column.dtype == pl.Duration:
-            return column.dt.total_milliseconds() / 86_400_000
-        return column.cast(pl.String).str.strip_chars().fill_null("")
-
-    limits.require_at_most(len(names), limits.COLUMNS, f"{origin}: columns")
-    return Table(origin, names, (pl.DataFrame(map(plain, frame)) for frame in frames), decimal_hint="point")
-
-
-def _parquet(path: Path) -> Table:
-    def slices() -> Iterator[pl.DataFrame]:
-        n_rows = max(1000, 2**22 // len(names))
-        for start in itertools.count(0, n_rows):
-            frame = read(source.slice(start, n_rows))
-            if frame.is_empty():
-                return
-            yield frame
-
-    def read(query: pl.LazyFrame) -> pl.DataFrame:
-        try:
-            return query.collect()
-        except pl.exceptions.PolarsError as error:
-            raise InputError(f"{path}: can't be read as Parquet ({str(error).splitlines()[0]}).") from None
-
-    source = pl.scan_parquet(path, glob=False)
-    names = read(source.head(0)).columns
-    return frame_table(slices(), names, str(path))
-
-
-def _name_columns(block: Block, start: Start) -> tuple[list[int], list[str]]:
-    """Positions and distinct names. A column with neither a name nor a value is only a stray separator."""
-    header = (start.header or []) + [""] * start.width
-    in_body = np.repeat(np.arange(len(block.lengths)) >= start.first_row, block.lengths)
-    used = set(np.flatnonzero(np.bincount(block.places()[in_body & (block.cells != "").to_numpy()])))
-    positions = [
-        j for j in range(max(start.width, len(start.header or []))) if header[j] or (j < start.width and j in used)
-    ]
-    names: dict[str, None] = {}
-    for i, j in enumerate(positions):
-        name = " ".join(header[j].split()) or f"column_{i}"
-        numbered = (f"{name} ({copy})" if copy > 1 else name for copy in itertools.count(1))
-        names[next(each for each in numbered if each not in names)] = None
-    return positions, list(names)
-
-
-def _frames(table: Table, blocks: Iterator[Block], start: Start, positions: list[int]) -> Iterator[pl.DataFrame]:
-    first_row, block = start.first_row, next(blocks, None)
-    while block is not None:
-        following = next(blocks, None)
-        rows = _data_rows(table, block, start, positions, first_row, is_last=following is None)
-        longest = block.cells.str.len_chars().arg_max() or 0
-        line = block.lines[np.searchsorted(block.starts, longest, "right") - 1]
-        limits.require_at_most(
-            len(block.cells[longest]), limits.CELL_CHARACTERS, f"{table.origin}, line {line}: characters in a cell"
-        )
-        if len(rows):
-            cells = block.cells.gather((block.starts[rows] + np.array(positions)[:, None]).ravel())
-            yield pl.DataFrame({name: cells.slice(j * len(rows), len(rows)) for j, name in enumerate(table.names)})
-        first_row, block = 0, following
-
-
-def _data_rows(table: Table, block: Block, start: Start, positions: list[int], first: int, is_last: bool) -> np.ndarray:
-    """Leave out blank rows, notes, a repeated header and a closing total. Refuse a row that doesn't fit the columns."""
-    n_filled, width = block.n_filled(), positions[-1] + 1
-    keep = (n_filled > 0) & (np.arange(len(n_filled)) >= first)
-    lead = block.cells.gather(block.starts + np.minimum(positions[0], block.lengths - 1))
-
-    def skip(index: int) -> None:
-        keep[index] = False
-        table.skipped_lines.append(int(block.lines[index]))
-
-    overflows = block.n_filled(width) > 0 if block.lengths.max() > width else False
-    for index in np.flatnonzero(keep & ((block.lengths < width) | overflows)).tolist():
-        row = block.row(index)
-        if not row[0].startswith("#") and (len(row) > 1 or re.fullmatch(r"[-+\d.]+", row[0])):
-            raise InputError(
-                f"{table.origin}, line {block.lines[index]}: {count(len(row), 'cell')}, where the table has {width} "
-                "columns. Look for a missing cell or an unquoted separator, or set dataset.separator."
-            )
-        skip(index)
-    if start.header:
-        for index in np.flatnonzero(keep & (lead == start.header[positions[0]]).to_numpy()).tolist():
-            if block.row(index)[:width] == start.header[:width]:
-                skip(index)
-    # Empty cells between rows of data are told of, since predictions then no longer line up with the file.
-    is_between = np.logical_or.accumulate(keep) & np.logical_or.accumulate(keep[::-1])[::-1]
-    table.skipped_lines += block.lines[is_between & (n_filled == 0) & (block.lengths > 1)].tolist()
-    for index in np.flatnonzero(keep)[:-6:-1] if is_last else []:
-        text = lead[int(index)]
-        is_note = n_filled[index] == 1 and len(positions) > 2 and " " in text
-        if not (is_note or TOTAL.fullmatch(text)) or (lead == text).sum() > 1:
-            break
-        skip(index)
-    return np.flatnonzero(keep)
+    return Table(origin, names, (pl.DataFrame(map(typed.plain, frame)) for frame in frames), decimal_hint="point")

@@ -1,0 +1,240 @@
+"""Each column's Format in a table to train on.
+
+What a column is, and what it usually holds, are told from the training rows. How the file spells is told from any row.
+"""
+
+import collections
+import dataclasses
+import math
+import re
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from mlpcls.config.schema import Reading
+from mlpcls.data.reading import dates, evidence, formats, numbers, units
+from mlpcls.data.reading.columns import Format
+from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS, is_gap
+from mlpcls.errors import InputError
+
+READABLE_SHARE = 0.9  # of the cells that aren't gaps
+FEW_VALUES = 10
+TEXT = Format("text")
+NUMBER = Format("number", version=2)
+DATE = Format("date", version=2)
+
+
+def detect(
+    sample: pl.DataFrame, is_training: np.ndarray, reading: Reading, hint: str | None, numeric: Collection[str]
+) -> dict[str, Format]:
+    """`hint` is the decimal mark that the separator implies. Columns in `numeric` are never text."""
+    if not sample.width:
+        return {}
+    training = sample.filter(is_training)
+    found = {column.name: _kind(column, column.name in numeric) for column in training}
+    spelt = [
+        name for name, form in found.items() if form != TEXT and not form.clock and sample[name].dtype == pl.String
+    ]
+    found |= _with_marks({name: found[name] for name in spelt if found[name].kind == "number"}, sample, reading, hint)
+    found |= _with_orders({name: found[name] for name in spelt if found[name].kind == "date"}, sample, reading)
+    for name, form in found.items():
+        if form.kind == "date" and name in spelt:
+            form = _with_century(form, training[name])
+        if form.kind == "number" and not form.unit and name in spelt:
+            form = _with_rare_unit(form, sample[name])
+        if form.kind == "number" and form.unit in ("", units.PERCENT) and name in spelt:
+            form = _with_percentages(form, sample[name])
+        if form != TEXT:
+            form = dataclasses.replace(form, is_declared=name in numeric)
+            found[name] = evidence.with_span(form, formats.read_values(training[name], form))
+    return found
+
+
+def _kind(column: pl.Series, is_declared: bool) -> Format:
+    if column.dtype != pl.String:
+        return _typed_kind(column, is_declared)
+    cells = evidence.witnesses(column.filter(column != ""))
+    filled = [cell for cell in cells if cell.lower() not in NUMERIC_GAP_WORDS]
+    if not filled:  # a column of only "None" and "-" is not one of numbers
+        return NUMBER if is_declared or all(map(is_gap, cells)) else TEXT
+    if not is_declared and _are_codes(filled):
+        return TEXT
+    return (
+        _as_durations(filled)
+        or _as_numbers(column.name, filled, is_declared)
+        or _as_dates(filled)
+        or (dataclasses.replace(NUMBER, unit=_usual_unit(filled)) if is_declared else TEXT)
+    )
+
+
+def _typed_kind(column: pl.Series, is_declared: bool) -> Format:
+    if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
+        offsets = (column.dt.base_utc_offset() + column.dt.dst_offset()).dt.total_minutes().to_numpy() / 60
+        return _with_zones(DATE, offsets)
+    if column.dtype in (pl.Date, pl.Datetime):
+        return DATE
+    if column.dtype == pl.Time:
+        return dataclasses.replace(DATE, clock="hours")
+    if column.dtype == pl.Duration:
+        return dataclasses.replace(NUMBER, clock="minutes")
+    return TEXT if column.dtype == pl.Boolean and not is_declared else NUMBER
+
+
+def _are_codes(cells: list[str]) -> bool:
+    """Digits with leading zeros: of one length, as postal codes are, or with zeros too often to be slips."""
+    digits = [cell for cell in cells if cell.isdigit()]
+    n_padded = sum(cell[0] == "0" and len(cell) > 1 for cell in digits)
+    if n_padded < 2 or len(digits) < READABLE_SHARE * len(cells):
+        return False
+    n_of_one_length = max(collections.Counter(map(len, digits)).values())
+    return n_of_one_length >= READABLE_SHARE * len(digits) or n_padded >= len(digits) / 5
+
+
+def _is_mostly_read(values: np.ndarray) -> bool:
+    return bool(np.isfinite(values).mean() >= READABLE_SHARE)
+
+
+def _as_durations(cells: list[str]) -> Format | None:
+    if sum(bool(dates.DURATION_LIKE.match(cell)) for cell in cells) < min(2, len(cells)):
+        return None
+    form = dataclasses.replace(NUMBER, clock=evidence.clock_start(cells))
+    values = dates.read_durations(pl.Series(cells), form)
+    if not _is_mostly_read(values):
+        return None
+    is_time_of_day = form.clock == "hours" and np.nanmax(values) < 1 and all(cell[-1].isdigit() for cell in cells)
+    return dataclasses.replace(form, kind="date") if is_time_of_day else form
+
+
+def _usual_unit(cells: list[str]) -> str:
+    """A unit that nearly all cells have, or the most frequent of those that we know."""
+    counts = collections.Counter(each.unit for cell in cells if (each := numbers.take_apart(cell)))
+    if counts[units.PERCENT] * 2 > counts.total():
+        return units.PERCENT
+    for unit, n in counts.most_common():
+        if n >= READABLE_SHARE * len(cells) or units.is_known(unit):
+            return unit
+    return ""
+
+
+def _as_numbers(name: str, cells: list[str], is_declared: bool) -> Format | None:
+    if not pl.Series(cells).cast(pl.Float64, strict=False).null_count():
+        return NUMBER
+    counts = collections.Counter(cells)
+    written = {cell: each for cell in counts if (each := numbers.take_apart(cell))}
+    if not written:
+        return None
+    unit = _usual_unit(cells)
+    readable = {cell for cell, each in written.items() if not math.isnan(units.divisor(each.unit, unit))}
+    n_strays = len(cells) - sum(counts[cell] for cell in readable)
+    if n_strays > (1 - READABLE_SHARE) * len(cells) + 1e-9 and not (n_strays == 1 and len(cells) > 4):
+        if not is_declared:
+            _refuse_mixed_currencies(name, written, len(counts))
+        return None
+    # Among few numbers, a word that recurs is a category like them: 2, 3, 4, 5more.
+    exact = {cell for cell in readable if not written[cell].is_limit}
+    is_category = len(exact) <= FEW_VALUES and any(counts[cell] > 1 for cell in counts.keys() - exact)
+    return None if is_category else dataclasses.replace(NUMBER, unit=unit)
+
+
+def _refuse_mixed_currencies(name: str, written: dict[str, numbers.Written], n_distinct: int) -> None:
+    examples = {each.unit: cell for cell, each in written.items() if re.fullmatch(units.CURRENCY, each.unit)}
+    if len(examples) > 1 and len(written) > max(FEW_VALUES, READABLE_SHARE * n_distinct):
+        first, second, *_ = examples.values()
+        raise InputError(
+            f"column {name!r} has more than one currency, as in {first} and {second}. "
+            "Convert them to one, or list the column in dataset.drop."
+        )
+
+
+def _as_dates(cells: list[str]) -> Format | None:
+    if sum(len(cell) <= numbers.LONGEST and bool(dates.DATE_LIKE.match(cell)) for cell in cells) <= len(cells) / 2:
+        return None
+    column = pl.Series(cells)
+    by_day, by_month = (dates.read(column, dataclasses.replace(DATE, dayfirst=order)) for order in (True, False))
+    if not _is_mostly_read(np.fmin(by_day, by_month)):
+        return None
+    return _with_zones(DATE, dates.split_zones(column)[1])
+
+
+def _with_zones(form: Format, offsets: np.ndarray) -> Format:
+    hours, counts = np.unique(offsets[np.isfinite(offsets)], return_counts=True)
+    return dataclasses.replace(form, has_zones=True, zone_hours=float(hours[counts.argmax()])) if len(hours) else form
+
+
+def _with_marks(
+    found: dict[str, Format], sample: pl.DataFrame, reading: Reading, hint: str | None
+) -> dict[str, Format]:
+    """The user's mark, or else the column's own, the other columns', and last the separator's."""
+    votes = {name: evidence.mark_votes(sample[name]) for name in found}
+    usual = evidence.agreed(votes, dict.fromkeys(found, len(sample)))
+    marked = {}
+    for name, own in votes.items():
+        mark = reading.decimal or own.proven or usual
+        if mark is None and own.doubtful:
+            mark = evidence.implied_mark(sample[name], own, hint)
+            if mark is None:
+                raise evidence.mark_in_doubt(name, own)
+        marked[name] = dataclasses.replace(
+            found[name],
+            decimal=mark or hint or "point",
+            is_decimal_set=reading.decimal is not None,
+            had_marks=bool(own.counts or own.doubtful),
+            decimal_hint=hint,
+        )
+    return marked
+
+
+def _with_orders(found: dict[str, Format], sample: pl.DataFrame, reading: Reading) -> dict[str, Format]:
+    """The user's order, or else the column's own, the other columns', and last what is usual for its spelling."""
+    votes, marks = {}, {}
+    for name in found:
+        votes[name], marks[name] = evidence.order_votes(sample[name])
+    usual = evidence.agreed(votes, dict.fromkeys(found, len(sample)))
+    ordered = {}
+    for name, own in votes.items():
+        is_mixed = bool(own.counts) and own.leader is None
+        implied = None if is_mixed else evidence.first_known(usual, evidence.implied_order(own, marks[name]))
+        dayfirst = evidence.first_known(reading.dayfirst, own.proven, implied)
+        if dayfirst is None:
+            raise evidence.order_in_doubt(name, own)
+        mark = marks[name] if own.counts or own.doubtful else ""
+        ordered[name] = dataclasses.replace(found[name], dayfirst=dayfirst, date_mark=mark)
+    return ordered
+
+
+def _with_century(form: Format, column: pl.Series) -> Format:
+    """Two-digit years, here or in a later file, fall among the four-digit years, unless those are only a few."""
+    cells = pl.Series(evidence.witnesses(column), dtype=pl.String)
+    short = dates.two_digit_years(dates.split_zones(cells)[0])
+    days = dates.read(cells.filter(short.is_null()), form)
+    years = 1970 + days[np.isfinite(days)] // 365.25
+    if len(years) * 2 <= short.count():
+        return dataclasses.replace(form, first_year=dates.first_year_for(short.drop_nulls().to_numpy()))
+    low, high = np.quantile(years, [0.02, 0.98], method="nearest") if len(years) else (2000, 2000)
+    room = max(99 - (high - low), 0)
+    return dataclasses.replace(form, first_year=int(high + room * 3 // 4 - 99))
+
+
+def _with_rare_unit(form: Format, column: pl.Series) -> Format:
+    """The one $ or kg in a column of bare numbers may be outside the rows that showed its kind."""
+    dressed = column.filter(column.cast(pl.Float64, strict=False).is_null() & (column != ""))
+    unit = _usual_unit(evidence.witnesses(dressed))
+    return dataclasses.replace(form, unit=unit) if units.is_known(unit) else form
+
+
+def _with_percentages(form: Format, column: pl.Series) -> Format:
+    """Where only some cells have a percent sign, the fewer are put on the scale of the others: out of 1, or of 100."""
+    has_sign = column.str.contains_any(["%", "％"])
+    if not has_sign.any():
+        return form
+    is_usual, odd_unit = (has_sign, "") if form.unit else (~has_sign, units.PERCENT)
+    odd = numbers.read(column.filter(~is_usual), dataclasses.replace(form, divisors={odd_unit: 1.0}))
+    odd = odd[np.abs(odd) > 0]
+    if not len(odd):
+        return form
+    usual = evidence.with_span(form, numbers.read(column.filter(is_usual), form))
+    divisor = evidence.best_fit({1.0: odd, 100.0: odd / 100}, usual)
+    if divisor is None:
+        divisor = 100.0 if odd_unit or np.median(np.abs(odd)) > 1 else 1.0
+    return dataclasses.replace(form, divisors={odd_unit: divisor})

@@ -1,0 +1,185 @@
+"""What settles a spelling that can be read in two ways: 1.234, 03/04/2020 and 45:00."""
+
+import collections
+import dataclasses
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+import polars as pl
+
+from mlpcls.data.reading import numbers
+from mlpcls.data.reading.columns import Format
+from mlpcls.errors import InputError
+
+N_WITNESSES = 1_000  # cells of a column
+DAY_AND_MONTH = r"^(?:\p{L}+\.?,?\s+)?(\d\d?)([-/. ])\s?(\d\d?)[-/. ]\s?\d\d"
+
+Choice = TypeVar("Choice")
+
+
+@dataclass(frozen=True)
+class Votes(Generic[Choice]):
+    """How many of a column's cells allow only one reading, and the cells that allow both with different values."""
+
+    counts: collections.Counter[Choice]
+    doubtful: list[str]
+
+    @property
+    def leader(self) -> Choice | None:
+        """The reading that nearly all the votes are for."""
+        for choice, n in self.counts.items():
+            if n >= 0.9 * self.counts.total():
+                return choice
+        return None
+
+    @property
+    def proven(self) -> Choice | None:
+        """One odd cell proves nothing about others, and nor do a few among very many."""
+        n_votes = self.counts.total()
+        is_enough = n_votes >= len(self.doubtful) or (n_votes >= 2 and n_votes * 50 >= len(self.doubtful))
+        return self.leader if is_enough else None
+
+
+def witnesses(cells: pl.Series) -> list[str]:
+    """Cells from end to end."""
+    step = math.ceil(len(cells) / N_WITNESSES)
+    return (cells.gather_every(step) if step > 1 else cells).to_list()
+
+
+def agreed(votes: Mapping[str, Votes[Choice]], sizes: Mapping[str, int]) -> Choice | None:
+    """The file's own way: what the columns with more than a few odd cells to show all prove."""
+    proofs = {
+        each.proven
+        for name, each in votes.items()
+        if each.counts.total() >= max(2, min(sizes[name], N_WITNESSES) / 10) and each.proven is not None
+    }
+    return proofs.pop() if len(proofs) == 1 else None
+
+
+def mark_votes(cells: pl.Series) -> Votes[str]:
+    if len(cells) > N_WITNESSES:
+        cells = cells.filter(cells.str.contains_any([".", ","]))
+    votes = Votes[str](collections.Counter(), [])
+    for cell in witnesses(cells):
+        written = numbers.take_apart(cell) if "." in cell or "," in cell else None
+        if written is None:
+            continue
+        if written.is_doubtful:
+            votes.doubtful.append(cell)
+        elif math.isnan(written.point) or math.isnan(written.comma):
+            votes.counts["comma" if math.isnan(written.point) else "point"] += 1
+    return votes
+
+
+def implied_mark(cells: pl.Series, votes: Votes[str], hint: str | None) -> str | None:
+    """The decimal mark of a column whose marks all have three digits after them, from `hint`, the separator's mark.
+
+    Whole numbers below 1,000 among them speak for thousands: a program that drops zeros would also write 2.5.
+    """
+    written = [each for cell in witnesses(cells) if (each := numbers.take_apart(cell))]
+    whole = [abs(each.point) for each in written if each.point == each.comma != 0]
+    n_distinct = len(set(votes.doubtful))
+    looks_grouped = len(whole) >= 2 and max(whole) < 1000 and n_distinct >= 5 and not votes.counts
+    if "," in votes.doubtful[0]:
+        return None if hint == "comma" and (looks_grouped or votes.leader == "point") else hint
+    if hint == "comma":
+        return "comma" if looks_grouped else None
+    return None if looks_grouped and (hint is None or n_distinct >= 20) else "point"
+
+
+def mark_in_doubt(name: str, votes: Votes[str]) -> InputError:
+    example = votes.doubtful[0]
+    mark = "comma" if "," in example else "point"
+    return InputError(
+        f"column {name!r}: the {mark} in {example} could mark decimals or thousands. "
+        "Set dataset.decimal to point or comma, whichever marks decimals in this file."
+    )
+
+
+def order_votes(cells: pl.Series) -> tuple[Votes[bool], str]:
+    """Votes on whether the day comes first, and the mark between day and month."""
+    parts = cells.str.extract_groups(DAY_AND_MONTH).struct.unnest()
+    first, second = (parts[name].cast(pl.Float64, strict=False).to_numpy() for name in "13")
+    counts = collections.Counter(
+        {True: int(((first > 12) & (second <= 12)).sum()), False: int(((second > 12) & (first <= 12)).sum())}
+    )
+    doubtful = cells.filter((first <= 12) & (second <= 12) & (first != second))
+    marks = collections.Counter(witnesses(parts["2"].drop_nulls()))
+    return Votes(+counts, doubtful.to_list()), max(marks, key=marks.__getitem__, default="")
+
+
+def implied_order(votes: Votes[bool], mark: str) -> bool | None:
+    """Without proof: one telling date among a handful, or dots, which put the day first wherever they are used."""
+    if votes.counts:
+        if len(votes.doubtful) <= 4:
+            return votes.leader
+        return True if mark == "." and votes.leader else None
+    return True if mark == "." or not votes.doubtful else None
+
+
+def order_in_doubt(name: str, votes: Votes[bool]) -> InputError:
+    if len(votes.counts) > 1 and votes.leader is None:
+        return InputError(
+            f"column {name!r}: some dates have the day first, and others the month. "
+            "Write them one way, or set dataset.dayfirst to take the others as gaps."
+        )
+    return InputError(
+        f"column {name!r}: {votes.doubtful[0]} could have the day or the month first. Set dataset.dayfirst."
+    )
+
+
+def first_known(*choices: Choice | None) -> Choice | None:
+    return next((choice for choice in choices if choice is not None), None)
+
+
+def clock_start(cells: Iterable[str]) -> str:
+    """Whether 12:30 starts with hours or minutes: whichever keeps it nearer to the column's 1:20:00."""
+    clocks = [
+        [float(part) for part in cell.split(":")] for cell in cells if re.fullmatch(r"\d+(:\d\d){1,2}(\.\d+)?", cell)
+    ]
+    short = [first + second / 60 for first, second, *third in clocks if not third]
+    long = [first + second / 60 + third[0] / 3600 for first, second, *third in clocks if third]
+    if not short:
+        return "hours" if long and 5 < np.median(long) < 24 else "minutes"  # times of day, or a stopwatch
+    if len(long) < 2 and len(short) > 4:
+        long = []
+    if not long:
+        has_fractions = any(second % 1 for _, second, *third in clocks if not third)
+        return "minutes" if has_fractions or np.mean(np.array(short) > 24) > 0.1 else "hours"
+    return "minutes" if np.median(short) > math.sqrt(60) * np.median(long) else "hours"
+
+
+def with_span(form: Format, values: np.ndarray) -> Format:
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return form
+    span = np.quantile(values, [0, 0.05, 0.95, 1], method="nearest").tolist()
+    return dataclasses.replace(form, span=span, is_whole=not (values % 1).any())
+
+
+def share_in_range(values: np.ndarray, trained: Format) -> float:
+    """Of values like training's: within its range or half as far again, and whole if its were."""
+    least, *_, greatest = trained.span
+    margin = (greatest - least) / 2
+    fits = (values >= least - margin) & (values <= greatest + margin)
+    return float(np.mean(fits & (np.abs(values - values.round()) < 1e-6) if trained.is_whole else fits))
+
+
+def only_fit(readings: Mapping[Choice, np.ndarray], trained: Format) -> Choice | None:
+    """The reading that gives values like training's, if only one does."""
+    fitting = [choice for choice, values in readings.items() if trained.span and share_in_range(values, trained) >= 0.9]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def best_fit(readings: Mapping[Choice, np.ndarray], trained: Format) -> Choice | None:
+    """The only reading that fits or, failing that, the one that puts far more values where most of training's were."""
+    if (only := only_fit(readings, trained)) is not None or not trained.span:
+        return only
+    _, low, high, _ = trained.span
+    shares = {choice: np.mean((values >= low) & (values <= high)) for choice, values in readings.items()}
+    best, second = sorted(shares, key=shares.__getitem__, reverse=True)[:2]
+    return best if shares[best] - shares[second] >= 0.5 else None

@@ -1,0 +1,93 @@
+"""Numbers and dates as models in format 1 read them. Those models must keep their results, so this never changes."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from mlpcls.config.schema import Reading
+from mlpcls.data.reading import dates
+from mlpcls.data.reading.columns import Format
+from mlpcls.data.reading.numbers import WELL_FORMED
+
+ONLY_A_POINT = r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$"  # can't be a mark of thousands
+
+
+def read(cells: pl.Series, form: Format) -> np.ndarray:
+    if form.kind == "date":
+        return dates.plain_days(cells, form.dayfirst)
+    return _numbers(cells, form.decimal, form.unit)
+
+
+def read_times(column: pl.Series, reading: Reading, hint: str | None) -> np.ndarray:
+    """The column of `dataset.order`, whose format no model stores. It had a number or a date in every row."""
+    if column.dtype.is_numeric() or column.dtype == pl.Duration:
+        return column.to_physical().cast(pl.Float64).to_numpy()
+    cells = column.cast(pl.String).fill_null("")
+    unit = cells.head(1).str.extract(r"\d\s?([\p{L}°][\p{L}°/²³23]*)$")[0] or ""
+    for form in (Format("number", hint or "point", unit), Format("date")):
+        times = read(cells, adapt({"": form}, {"": cells}, reading, hint)[""])
+        if not np.isnan(times).any():
+            break
+    return times
+
+
+def adapt(
+    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], reading: Reading, hint: str | None
+) -> dict[str, Format]:
+    """Training's formats, but with this file's decimal mark and date order where more cells can be read so."""
+    texts = {name: chunk[name] for name in trained if chunk[name].dtype == pl.String}
+    marks = {
+        name: _telling_mark(cells.head(2000), trained[name].unit)
+        for name, cells in texts.items()
+        if trained[name].kind == "number"
+    }
+    proven = set(marks.values()) - {None}
+    usual = proven.pop() if len(proven) == 1 else None
+    formats = dict(trained)
+    for name, cells in texts.items():
+        form = trained[name]
+        if name in marks:
+            # In a sheet or between commas, 1.234 has a decimal point even if training's file had decimal commas.
+            implied = "point" if hint == "point" and not cells.str.contains(",", literal=True).any() else None
+            decimal = reading.decimal or marks[name] or usual or implied or form.decimal
+            formats[name] = dataclasses.replace(form, decimal=decimal)
+        elif form.kind == "date":
+            by_day, by_month = (np.isfinite(dates.plain_days(cells, dayfirst)).sum() for dayfirst in (True, False))
+            fallback = form.dayfirst if reading.dayfirst is None else reading.dayfirst
+            dayfirst = fallback if by_day == by_month else bool(by_day > by_month)
+            formats[name] = dataclasses.replace(form, dayfirst=dayfirst)
+    return formats
+
+
+def _telling_mark(cells: pl.Series, unit: str) -> str | None:
+    if not cells.str.contains(r"[.,]").any():
+        return None
+    if not cells.str.contains(r",|\..*\.").any() and cells.str.contains(ONLY_A_POINT).any():
+        return "point"
+    point, comma = (np.isfinite(_numbers(cells, mark, unit)).sum() for mark in ("point", "comma"))
+    if point == comma:
+        return None
+    return "point" if point > comma else "comma"
+
+
+def _numbers(cells: pl.Series, decimal: str, unit: str) -> np.ndarray:
+    plain = cells if decimal == "point" else cells.str.replace_many([".", ","], ["?", "."])
+    values = plain.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    odd = np.flatnonzero(np.isnan(values) & (cells != "").to_numpy())
+    if len(odd):
+        values[odd] = _dressed_numbers(cells.gather(odd), decimal, unit)
+    return values
+
+
+def _dressed_numbers(cells: pl.Series, decimal: str, unit: str) -> np.ndarray:
+    """Thousands marks, currency signs, percentages, units, and the accountant's (12) and 12-."""
+    text = cells.str.strip_suffix(unit).str.normalize("NFKC").str.replace_many(["−", "–", "’"], ["-", "-", "'"])
+    text = text.str.replace(r"^([-+(]?)\s?\p{Sc}\s?|\s?\p{Sc}$", "$1").str.strip_chars()
+    text = text.str.replace(r"^\((.+)\)$|^([\d.,]+)-$", "-$1$2")
+    scale = np.where(text.str.ends_with("%").to_numpy(), 100.0, 1.0)
+    text = text.str.strip_suffix("%").str.strip_chars()
+    bare = text.str.replace_all(r"[, ']" if decimal == "point" else r"[. ']", "").str.replace(",", ".", literal=True)
+    values = bare.cast(pl.Float64, strict=False).to_numpy() / scale
+    return np.where(text.str.contains(WELL_FORMED[decimal]).to_numpy(), values, np.nan)

@@ -1,0 +1,173 @@
+"""Which rows under the header are data. A row is, if any of its cells belongs in its column."""
+
+import functools
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from mlpcls.data.reading import units
+from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS, TRUTHS, is_gap
+
+N_WITNESSES = 60  # rows that show what the columns hold
+N_COLUMNS = 200  # from either end; they are enough to tell
+N_LEADING = 3  # rows that may be further header rows
+N_CLOSING = 5  # rows that may be totals, however well filled
+MONTHS_AND_DAYS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun"
+# How numbers, dates and durations start. Both Python and polars search with it.
+NUMBER_LIKE = re.compile(
+    rf"^(?:[<>≤≥~≈]=?\s?)?[-+−(]?{units.CURRENCY}?\s?[-−(]?[.,]?\d|^PT?\d+[DHMS]|^(?i:{MONTHS_AND_DAYS})\w*\W+(?:\w+\W+)?\d"
+)
+TOTAL = re.compile(r"(?i)^(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt|totale?|totaal|итого|合计|总计|合計|합계):?$")
+NOTE = re.compile(r"#(\s|$)|\*+\s?[^\W\d]|[^\d:]{2,30}:(\s|$)")
+CODE = re.compile(r"[\w-]*\d[\w-]*")
+
+
+@dataclass
+class Expected:
+    """What a model knows of a table's columns, by their places."""
+
+    is_numeric: dict[int, bool] = field(default_factory=dict)
+    categories: dict[int, Collection[str]] = field(default_factory=dict)
+
+
+class Words:
+    """What a column of text holds in the rows that are surely data."""
+
+    def __init__(self, cells: pl.Series, learnt: Collection[str]) -> None:
+        cells = cells.filter(cells != "")
+        distinct = cells.unique().to_list()
+        self.known = {cell.casefold() for cell in (*distinct, *learnt) if not is_gap(cell)}
+        self.are_categories = bool(learnt) or (len(cells) >= 4 and len(distinct) * 2 <= len(cells))
+        self.are_closed = len(cells) >= 20 and len(distinct) * 5 <= len(cells)  # so a new value is a surprise
+        self.have_spaces = sum(" " in cell for cell in distinct) * 4 > len(distinct)
+
+
+class Body:
+    """Rows under a header, with what their columns hold."""
+
+    def __init__(self, cells: pl.DataFrame, is_filled: np.ndarray, expected: Expected, is_at_top: bool) -> None:
+        self.cells = cells
+        self.is_filled = is_filled
+        self.expected = expected
+        self.n_leading = min(N_LEADING, len(cells) - 1) if is_at_top else 0
+        self._words: dict[int, Words] = {}
+
+    @functools.cached_property
+    def numeric(self) -> set[int]:
+        places = range(self.cells.width)
+        spread = self.cells.gather_every(max(len(self.cells) // N_WITNESSES, 1))
+        found = set()
+        for j in {*places[:N_COLUMNS], *places[-N_COLUMNS:]}:
+            if j in self.expected.is_numeric:
+                is_numeric = self.expected.is_numeric[j]
+            else:
+                cells = spread.to_series(j).to_list()
+                is_numeric = sum(map(is_number_like, cells)) > 2 * sum(map(is_word, cells))
+            if is_numeric:
+                found.add(j)
+        return found
+
+    @functools.cached_property
+    def is_total(self) -> np.ndarray:
+        return self.cells.to_series().str.contains(TOTAL.pattern).to_numpy()
+
+    @functools.cached_property
+    def is_doubtful(self) -> np.ndarray:
+        """Few rows need a close look: totals, and those without a number that are on top, nearly empty or wordy."""
+        rows = np.arange(len(self.cells))
+        has_word = np.zeros(len(rows), bool)
+        for j in sorted(self.numeric):
+            if not len(rows):
+                break
+            column = self.cells.to_series(j).gather(rows)
+            is_number = column.str.contains(NUMBER_LIKE.pattern).to_numpy()
+            rows = rows[~is_number]
+            has_word[rows] |= np.array([is_word(cell) for cell in column.filter(~is_number).to_list()], bool)
+        is_alone = self.is_filled[rows, 0] & (self.is_filled[rows].sum(axis=1) == 1)
+        is_doubtful = self.is_total.copy()
+        is_doubtful[rows] |= has_word[rows] | is_alone | (rows < self.n_leading)
+        return is_doubtful
+
+    def words(self, place: int) -> Words:
+        if place not in self._words:
+            sure = self.cells.to_series(place).filter(~self.is_doubtful)
+            self._words[place] = Words(sure, self.expected.categories.get(place, ()))
+        return self._words[place]
+
+    def other_rows(self, is_last: bool) -> list[int]:
+        """Further header rows, titles, notes and totals."""
+        others: list[int] = []
+        doubtful = np.flatnonzero(self.is_doubtful)
+        for index, row in zip(doubtful.tolist(), self.cells[doubtful].iter_rows(), strict=True):
+            is_on_top = index == len(others) and index < self.n_leading
+            if self.is_total[index]:
+                is_closing = is_last and index >= len(self.cells) - N_CLOSING
+                is_other = (is_closing or not all(row)) and not self.n_known(row) and len(row) > 1
+            elif is_on_top and self.is_header_row(row, least_strangers=2):
+                is_other = True
+            else:
+                is_other = self._is_remark(row)
+            if is_other:
+                others.append(index)
+        return others
+
+    def n_known(self, row: Sequence[str], least_values: int = 1) -> int:
+        """Of the row's cells, those that their column of text has elsewhere, or that the model learnt."""
+        texts = (
+            (j, cell.casefold()) for j, cell in enumerate(row[: self.cells.width]) if cell and j not in self.numeric
+        )
+        return sum(cell in self.words(j).known and len(self.words(j).known) >= least_values for j, cell in texts)
+
+    def has_number(self, row: Sequence[str]) -> bool:
+        return any(is_number_like(row[j]) for j in self.numeric if j < len(row))
+
+    def n_strangers(self, row: Sequence[str]) -> int:
+        """Cells that are new to a column of few values."""
+        texts = ((j, cell) for j, cell in enumerate(row) if j not in self.numeric and not is_gap(cell))
+        return sum(self.words(j).are_closed and cell.casefold() not in self.words(j).known for j, cell in texts)
+
+    def is_header_row(self, row: Sequence[str], least_strangers: int) -> bool:
+        """For a row right under the header. A column that is only ever ticked with its own name shows nothing."""
+        if self.has_number(row) or self.n_known(row, least_values=2):
+            return False
+        if any(self._is_code(j, cell) for j, cell in enumerate(row)):
+            return False
+        return self._has_word_for_number(row) or self.n_strangers(row) >= least_strangers
+
+    def _has_word_for_number(self, row: Sequence[str]) -> bool:
+        return any(is_word(row[j]) and row[j].lower() not in TRUTHS for j in self.numeric)
+
+    def _is_code(self, place: int, cell: str) -> bool:
+        """Such as an identifier, among others."""
+        if place in self.numeric or not CODE.fullmatch(cell):
+            return False
+        words = self.words(place)
+        return not words.are_categories and not words.have_spaces
+
+    def _is_remark(self, row: Sequence[str]) -> bool:
+        if self.n_known(row):
+            return False
+        if len(row) == 1:  # any cell might be data, so only a phrase among numbers is not
+            return " " in row[0] and self._has_word_for_number(row)
+        if not any(row[1:]) and 0 not in self.numeric:
+            return self.is_title(row[0]) or (len(row) > 2 and self.words(0).are_categories and not is_gap(row[0]))
+        for j, cell in enumerate(row):
+            is_phrase = " " in cell and j not in self.numeric and self.words(j).have_spaces
+            if self._is_code(j, cell) or (is_phrase and not self.words(j).are_categories):
+                return False
+        return self._has_word_for_number(row)
+
+    def is_title(self, cell: str) -> bool:
+        """For a row's first cell."""
+        return bool(NOTE.match(cell)) or (" " in cell and is_word(cell) and not self.words(0).have_spaces)
+
+
+def is_number_like(cell: str) -> bool:
+    return bool(NUMBER_LIKE.match(cell))
+
+
+def is_word(cell: str) -> bool:
+    return not is_number_like(cell) and cell.lower() not in NUMERIC_GAP_WORDS
