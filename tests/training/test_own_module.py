@@ -1,0 +1,138 @@
+"""`--model`: a user's nn.Module under the Runner."""
+
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file
+from sklearn.datasets import make_moons
+from support import cli, column, pets, predict, read_csv, refusal, sets, summary, write_table
+
+from mlpcls.runs import checkpoint
+
+NET = """
+from pathlib import Path
+import torch
+from torch import nn
+
+Path("imported").touch()
+
+
+class Net(nn.Module):
+    def __init__(self, n_inputs, n_outputs):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(n_inputs, 12), {middle}, nn.Linear(12, n_outputs))
+
+    def forward(self, x):
+        return {result}
+"""
+MODEL = "--model=net.py:Net"
+
+
+def write_net(middle="nn.BatchNorm1d(12), nn.ReLU(), nn.Dropout(0.2)", result="self.layers(x)"):
+    Path("net.py").write_text(NET.format(middle=middle, result=result))
+
+
+def train_own(source, *assignments, out="run", status=0):
+    cli("train", source, MODEL, *sets(*assignments), "--no-plots", "--out", out, status=status)
+    return Path(out)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_it_trains_as_a_plain_loop_does_with_batch_norm_in_both_modes(optimizer):
+    write_net("nn.BatchNorm1d(12, affine=False), nn.Tanh()")
+    Path("net.py").write_text(Path("net.py").read_text().replace("super()", "torch.manual_seed(0); super()"))
+    settings = (f"optimizer={optimizer}", "lr=0.01", "weight_decay=0.01", "batch_size=160", "shuffle=false")
+    run = train_own("moons", "epochs=6", *settings)
+
+    x, y = (torch.tensor(part).float() for part in make_moons(1000, noise=0.1, random_state=0))
+    split = np.array([row["split"] for row in read_csv(run / "rows.csv")])
+    net, criterion = runpy.run_path("net.py")["Net"](2, 1), torch.nn.BCEWithLogitsLoss()
+    kind, extra = (torch.optim.SGD, {"momentum": 0.9}) if optimizer == "sgd" else (torch.optim.AdamW, {})
+    stepper, dev_losses = kind(net.parameters(), lr=0.01, weight_decay=0.01, **extra), []
+    for _ in range(6):
+        for rows in torch.tensor(np.flatnonzero(split == "train")).split(160):
+            stepper.zero_grad()
+            criterion(net.train()(x[rows])[:, 0], y[rows]).backward()
+            stepper.step()
+        dev_losses.append(criterion(net.eval()(x[split == "dev"])[:, 0], y[split == "dev"]).item())
+    # Batch norm cancels the first bias's gradient, so Adam moves that bias by rounding noise alone.
+    tolerance = 1e-5 if optimizer == "sgd" else 5e-3
+    np.testing.assert_allclose(column(read_csv(run / "history.csv"), "dev_loss"), dev_losses, atol=tolerance)
+    assert summary(run)["dev"]["loss"] == pytest.approx(dev_losses[summary(run)["best_epoch"] - 1], abs=tolerance)
+    assert load_file(run / "model.safetensors")["layers.1.num_batches_tracked"] == 4 * summary(run)["best_epoch"]
+
+
+def test_a_table_in_folds_and_nothing_stored_imports_the_module():
+    write_net()
+    table = pets(200) | {"shop": [f"s{i % 40}" for i in range(200)]}
+    run = train_own(write_table("t.csv", table), "dataset.target=y", "folds=2", "epochs=20")
+    assert summary(run)["test"]["accuracy"] > 0.75
+    Path("imported").unlink()
+    for command in (["evaluate"], ["predict", "--data=t.csv"], ["plot"]):
+        assert "--model net.py:Net" in refusal(*command, run)
+    assert json.loads(cli("evaluate", run, MODEL, "--json").stdout) == summary(run)["test"]
+    assert len(predict(run, "t.csv", MODEL)) == 200
+    write_net("nn.ReLU()")
+    assert "not the module that was trained" in refusal("evaluate", run, MODEL)
+
+
+def test_a_resume_draws_the_same_dropout(monkeypatch):
+    write_net()
+    whole = train_own("iris", "epochs=12", "batch_size=30", out="whole")
+    original = checkpoint.Saver.after_epoch
+
+    def save_and_stop(saver, state):
+        if state.epoch == 5:
+            saver.due = 0
+            original(saver, state)
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint.Saver, "after_epoch", save_and_stop)
+        stopped = train_own("iris", "epochs=12", "batch_size=30", out="stopped", status=130)
+    assert "--model net.py:Net" in refusal("train", "--resume", stopped)
+    cli("train", "--resume", stopped, MODEL, "--no-plots")
+    assert all(
+        (whole / name).read_bytes() == (stopped / name).read_bytes() for name in ("history.csv", "model.safetensors")
+    )
+
+
+@pytest.mark.parametrize(
+    ("config", "result", "cause"),
+    [
+        ("moons", "torch.sigmoid(self.layers(x))", "Remove the sigmoid"),
+        ("moons", "1 / (1 + (-self.layers(x)).exp())", "Remove the sigmoid"),
+        ("iris", "self.layers(x).softmax(1)", "Remove the softmax"),
+        ("iris", "self.layers(x).T", "It must be [rows, n_outputs]"),
+        ("moons", "self.layers(x).repeat(1, 2)", "loss=cross_entropy"),
+        ("iris", "None", "must return a tensor"),
+        ("iris", "self.layers(x).detach()", "has no gradient"),
+        ("iris", "self.layers(x[:, :1])", 'net.py", line 15, in forward'),
+        ("iris", "self.layers(x) if not self.training else 1 / 0", "ZeroDivisionError"),
+        ("iris", "self.layers(x", "SyntaxError"),
+    ],
+)
+def test_a_mistake_is_named(config, result, cause):
+    write_net(result=result)
+    message = cli("train", config, MODEL, "--out=run", status=2).stderr
+    assert cause in message
+    assert "site-packages" not in message and "mlpcls/" not in message
+    assert not Path("run").exists()
+
+
+def test_a_wrong_reference_is_refused():
+    write_net()
+    Path("imported").touch()
+    assert "Did you mean 'Net'" in refusal("train", "moons", "--model=net.py:net")
+    assert "no file gone.py" in refusal("train", "moons", "--model=gone.py:Net")
+    assert "net.py:Net" in refusal("train", "moons", "--model=net.py")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_it_trains_on_cuda():
+    write_net()
+    assert summary(train_own("moons", "device=cuda", "epochs=200", "folds=2"))["test"]["accuracy"] > 0.95

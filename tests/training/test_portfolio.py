@@ -1,0 +1,225 @@
+"""Recipes, their weighing, and a dev score that profits from no choice."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from scipy import optimize
+from sklearn.tree import DecisionTreeClassifier
+from support import cli, column, make_config, pets, predict, read_csv, refusal, sets, summary, train, write_table
+
+from mlpcls import metrics
+from mlpcls.data.load import load_file
+from mlpcls.model import forward
+from mlpcls.model.classifier import Classifier
+from mlpcls.runs import checkpoint
+from mlpcls.training import runner, timing, weighing
+from mlpcls.training.experiment import design
+from mlpcls.training.fit import fit
+from mlpcls.training.members import make_runner
+from mlpcls.training.problem import prepare
+from mlpcls.training.steps import tree_cuts
+
+QUICK = ("dataset.target=y", "epochs=8", "folds=3", "hidden_size=16", "engine=backprop")
+
+
+def lay_out(table, *assignments):
+    config = make_config(write_table("t.csv", table), *assignments, target="y")
+    problem = prepare(config, load_file(config.dataset))
+    return design(config, problem), problem
+
+
+@pytest.mark.parametrize("more", [["recipes=3"], ["patience=4"]], ids=str)
+def test_on_random_labels_the_dev_score_is_chance(more):
+    honest, flattered = [], []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        table = {f"x{j}": rng.normal(size=300) for j in range(5)} | {"y": rng.permutation(300) % 2}
+        experiment, problem = lay_out(
+            table,
+            "dataset.split=[1,0,0]",
+            "folds=10",
+            "hidden_size=32",
+            "epochs=30",
+            "lr=0.05",
+            "engine=backprop",
+            *more,
+        )
+        (fitted,) = fit([experiment], problem)
+        honest.append((fitted.held_out.argmax(1) == problem.labels).mean())
+        flattered.append((problem.log_probabilities(fitted.classifier, "dev").argmax(1) == problem.labels).mean())
+    assert np.mean(honest) < 0.52 < 0.55 < np.mean(flattered)
+
+
+def test_a_folds_labels_choose_nothing_for_that_fold():
+    """With the other folds' members held fixed, turning a fold's labels over must not move its predictions."""
+    experiment, problem = lay_out(pets(150), *QUICK)
+    logits = []
+    for is_turned in (False, True):
+        trainer = make_runner([experiment], problem)
+        if is_turned:
+            trainer.scorer.padded_labels[0] ^= 1
+        logits.append(trainer.run().held_out_logits[0])
+    np.testing.assert_array_equal(*logits)
+
+    rng = np.random.default_rng(0)
+    lead = fit([experiment], problem)[0].lead
+    noisy = [metrics.log_softmax(lead.at_best + rng.normal(size=lead.at_best.shape)) for _ in range(3)]
+    trained = [dataclasses.replace(lead, at_best=each, held_out=each) for each in noisy]
+    folds, labels = problem.fold_of_dev_row, problem.labels[problem.rows["dev"]]
+    one, other = (
+        weighing.held_out(trained, weighing.DevRows(each, folds, np.ones(2)), calibrates=True)
+        for each in (labels, labels ^ (folds == 0))
+    )
+    np.testing.assert_array_equal(one[folds == 0], other[folds == 0])
+    assert not np.allclose(one[folds == 1], other[folds == 1])
+
+
+def test_shares_come_near_the_best_that_scipy_finds():
+    rng = np.random.default_rng(0)
+    truth, labels = rng.normal(size=(2_000, 3)), rng.integers(3, size=2_000)
+    truth[np.arange(2_000), labels] += 1
+    probabilities = np.exp(metrics.log_softmax(np.stack([truth + rng.normal(0, s, truth.shape) for s in (1, 1.5, 9)])))
+
+    def brier(shares):
+        return ((np.tensordot(shares, probabilities, 1) - np.eye(3)[labels]) ** 2).mean()
+
+    on_simplex = {"bounds": [(0, 1)] * 3, "constraints": {"type": "eq", "fun": lambda shares: shares.sum() - 1}}
+    wanted = optimize.minimize(brier, np.ones(3) / 3, tol=1e-10, **on_simplex).x
+    np.testing.assert_allclose(weighing.greedy_shares(probabilities, labels, np.ones(2_000)), wanted, atol=0.05)
+
+
+def test_cuts_are_those_of_scikit_learns_tree():
+    rng = np.random.default_rng(0)
+    x = rng.integers(200, size=3_000)
+    labels = (x // 37 + (rng.random(3_000) < 0.2)) % 3
+    tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=5, min_samples_leaf=10).fit(x[:, None], labels)
+    assert tree_cuts(x, labels, 4).tolist() == sorted(np.ceil(tree.tree_.threshold[tree.tree_.feature == 0]))
+    assert not len(tree_cuts(x, rng.permutation(labels) % 2, 4))
+
+
+def test_steps_come_from_a_members_own_training_rows():
+    experiment, problem = lay_out(pets(300), *QUICK, "steps=3")
+    labels = problem.labels.copy()
+    labels[problem.member_rows(0)[1]] ^= 1
+    one, other = (
+        experiment.shape.unpack(make_runner([experiment], each).state.weights.numpy())["edge"]
+        for each in (problem, dataclasses.replace(problem, labels=labels))
+    )
+    assert one[0].any() and (one[0] == other[0]).all() and (one[1] != other[1]).any()
+
+
+def test_a_portfolio_is_told_stored_and_repeated():
+    write_table("t.csv", pets(200))
+    result = cli("train", "t.csv", *sets(*QUICK, "recipes=5"), "--no-plots", "--out=run")
+    run = Path("run")
+    tried = summary(run)["recipes"]
+    assert len(tried) == 5 and sum(each["share"] for each in tried) == pytest.approx(1)
+    assert all(each["name"] in result.stderr for each in tried[1:])
+    kept = {part.name: part.share for part in Classifier.load(run / "model.safetensors").parts}
+    assert kept == {each["name"]: each["share"] for each in tried if each["share"]} and len(kept) > 1
+    assert summary(run)["history_of"] == max(kept, key=kept.get)
+
+    rows = read_csv(run / "rows.csv")
+    is_test = np.array([row["split"] == "test" for row in rows])
+    np.testing.assert_allclose(
+        column(predict(run, "t.csv"), "p_dog")[is_test], column(rows, "p_dog")[is_test], atol=1e-6
+    )
+    is_right = [row["label"] == row["prediction"] for row in rows if row["split"] == "dev"]
+    assert np.mean(is_right) == json.loads(cli("evaluate", run, "--split=dev", "--json").stdout)["accuracy"]
+    assert (train(run / "config.yaml") / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
+    assert len(summary(train(run / "config.yaml", "hidden_size=4"))["recipes"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("assignments", "is_portfolio"),
+    [([], True), (["seed=1", "costs=balanced"], True), (["lr=0.01"], False), (["preset=textbook"], False)],
+)
+def test_whoever_describes_a_network_gets_just_that(assignments, is_portfolio):
+    assert (len(lay_out(pets(), *assignments)[0].recipes) > 1) == is_portfolio
+
+
+def test_an_interruption_loses_no_finished_recipe(monkeypatch):
+    write_table("t.csv", pets(200))
+    job = ["train", "t.csv", *sets(*QUICK, "recipes=4"), "--no-plots"]
+    cli(*job, "--out=whole")
+
+    def stop_in_the_third(saver, state):
+        if state.recipe == 2:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint.Saver, "after_epoch", stop_in_the_third)
+        cli(*job, "--out=stopped", status=130)
+    cli("evaluate", "stopped")
+    assert "Resuming after 2 recipes" in cli("train", "--resume=stopped", "--no-plots").stderr
+    for name in ("model.safetensors", "rows.csv", "history.csv"):
+        assert Path("stopped", name).read_bytes() == Path("whole", name).read_bytes()
+    assert sorted(path.name for path in Path("stopped").iterdir()) == sorted(
+        path.name for path in Path("whole").iterdir()
+    )
+
+
+@pytest.fixture
+def slow_epochs(monkeypatch):
+    """A clock on which each epoch takes ten seconds, and nothing else takes any."""
+
+    class Clock:
+        seconds = 0.0
+
+        def monotonic(self):
+            return self.seconds
+
+        perf_counter = monotonic
+
+    clock, original = Clock(), runner.Runner._record
+
+    def record(self, *args):
+        clock.seconds += 10
+        original(self, *args)
+
+    monkeypatch.setattr(runner.Runner, "_record", record)
+    for module in (timing, runner):
+        monkeypatch.setattr(module, "time", clock)
+    write_table("t.csv", pets())
+    return clock
+
+
+def test_minutes_settle_the_recipes_and_the_stored_config_repeats_them(slow_epochs):
+    cli("train", "t.csv", *sets(*QUICK), "--minutes=8", "--no-plots", "--out=run")
+    assert 0.5 * 480 < slow_epochs.seconds <= 1.1 * 480
+    stored = yaml.safe_load(Path("run/config.yaml").read_text())
+    assert stored["recipes"] == len(summary(Path("run"))["recipes"]) > 2 and stored["minutes"] is None
+    assert (train("run/config.yaml") / "model.safetensors").read_bytes() == Path("run/model.safetensors").read_bytes()
+
+
+def test_too_few_minutes_are_refused_at_once(slow_epochs):
+    Path("outputs").mkdir()
+    assert "even one recipe needs" in refusal("train", "t.csv", *sets(*QUICK), "--minutes=0.5")
+    assert slow_epochs.seconds == 20
+
+
+def test_without_dev_rows_xor_is_learnt_and_the_last_epoch_is_kept():
+    write_table("xor.csv", {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "y": [0, 1, 1, 0]})
+    for preset in ("textbook", "tabular"):
+        run = train("xor.csv", "dataset.split=[1,0,0]", f"preset={preset}", "epochs=200", target="y")
+        assert [row["prediction"] for row in predict(run, "xor.csv")] == list("0110")
+        assert (summary(run)["best_epoch"], summary(run)["dev"]) == (200, None)
+    assert summary(train("moons", "dataset.split=[800,0,200]", "epochs=400"))["test"]["accuracy"] > 0.97
+
+
+def test_roc_auc_picks_the_checkpoint():
+    from sklearn.metrics import roc_auc_score
+
+    experiment, problem = lay_out(pets(200), "preset=textbook", "monitor=roc_auc", "epochs=30", "lr=3")
+    dev, areas = problem.rows["dev"], []
+
+    def measure(state):
+        logits = forward.logits(experiment.shape, state.weights.numpy(), problem.inputs[dev])
+        areas.append(roc_auc_score(problem.labels[dev], logits[0, :, 0]))
+
+    (fitted,) = fit([experiment], problem, measure)
+    assert areas[fitted.lead.best_epochs[0] - 1] == pytest.approx(max(areas)) and max(areas) > areas[0]
