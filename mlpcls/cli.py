@@ -193,7 +193,7 @@ def predict(
 
 
 @app.command()
-def explain(run: Run = None, as_json: AsJson = False, module: Module = None) -> None:
+def explain(run: Run = None, as_json: AsJson = False, no_plots: NoPlots = False, module: Module = None) -> None:
     """Say which columns matter to a model, and which way each one pulls.
 
     \b
@@ -203,7 +203,7 @@ def explain(run: Run = None, as_json: AsJson = False, module: Module = None) -> 
     with reported():
         from mlpcls.commands import explain as command
 
-        command.explain(run, as_json=as_json, module=module)
+        command.explain(run, as_json=as_json, plots=not no_plots, module=module)
 
 
 @app.command()

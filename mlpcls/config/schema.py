@@ -177,9 +177,6 @@ class DataSpec(Reading):
         return DataSpec.model_validate(self.model_dump() | unsaid)
 
 
-Dataset = DataSpec
-
-
 class Config(Settings):
     """What the user asked for. Keys left unsaid hold the `textbook` values, and some may be `auto`: see Settled."""
 

@@ -89,7 +89,7 @@ class Classifier:
 
     def decide(self, log_probabilities: np.ndarray) -> np.ndarray:
         """Each row's predicted class: that with the largest cost × probability."""
-        return (log_probabilities if self.costs is None else log_probabilities + np.log(self.costs)).argmax(axis=-1)
+        return metrics.decide(log_probabilities, self.costs)
 
     def with_costs(self, setting: str | Mapping[str, float] | None) -> "Classifier":
         costs = None if setting is None else per_class(setting, self.classes, self.class_sizes, "costs")

@@ -2,7 +2,7 @@
 
 import itertools
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,17 @@ import numpy as np
 
 from mlpcls import files, metrics
 from mlpcls.analysis import inspection
+from mlpcls.analysis.cutoffs import cutoffs
 from mlpcls.analysis.evidence import gather_evidence
 from mlpcls.analysis.findings import diagnose, diverged
 from mlpcls.analysis.opinions import SecondOpinions
 from mlpcls.data.dataset import Data
+from mlpcls.data.identifiers import IDENTIFIER
+from mlpcls.data.reading.columns import Column, Text
 from mlpcls.data.splits import SPLITS, UNUSED, spread
 from mlpcls.model import storage
-from mlpcls.model.predicting import prediction_header, prediction_lines
+from mlpcls.model.classifier import Classifier
+from mlpcls.model.writing import prediction_lines
 from mlpcls.runs import folders
 from mlpcls.training.fit import Fit
 from mlpcls.training.problem import Problem
@@ -47,7 +51,7 @@ def write(folder: Path, fitted: Fit, problem: Problem, data: Data, opinions: Sec
         [epoch, *map(_blank_if_nan, figures)] for epoch, figures in enumerate(fitted.lead.history.tolist(), start=1)
     )
     files.write_csv(folder / folders.HISTORY, files.csv_lines(itertools.chain([HISTORY_COLUMNS], epochs)))
-    files.write_csv(folder / folders.ROWS, _row_lines(problem, data, by_row))
+    files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, by_row))
 
     findings = opinions.leaks()
     linear = {}
@@ -60,8 +64,9 @@ def write(folder: Path, fitted: Fit, problem: Problem, data: Data, opinions: Sec
     summary = {
         **_describe(fitted, problem),
         "findings": [finding.to_dict() for finding in findings],
-        **_scores(problem, predicted, ("train", "dev", "test")),
-        "baseline": _scores(problem, linear, ("dev", "test")),
+        **_scores(fitted.classifier, problem, predicted, ("train", "dev", "test")),
+        "baseline": _scores(fitted.classifier, problem, linear, ("dev", "test")),
+        "cutoffs": cutoffs(fitted.held_out, problem.labels[problem.rows["dev"]], problem.classes, problem.class_sizes),
     }
     files.write_json(folder / folders.METRICS, summary)
 
@@ -91,11 +96,16 @@ def _describe(fitted: Fit, problem: Problem) -> dict[str, Any]:
     }
 
 
-def _scores(problem: Problem, predicted: dict[str, np.ndarray], splits: tuple[str, ...]) -> dict[str, Any]:
+def _scores(
+    classifier: Classifier, problem: Problem, predicted: dict[str, np.ndarray], splits: tuple[str, ...]
+) -> dict[str, Any]:
     """None for a split without predictions."""
     scores: dict[str, Any] = dict.fromkeys(splits)
     for split, log_probabilities in predicted.items():
-        scores[split] = metrics.score(log_probabilities, problem.labels[problem.rows[split]], problem.classes)
+        labels = problem.labels[problem.rows[split]]
+        scores[split] = metrics.score(
+            log_probabilities, labels, problem.classes, classifier.costs, classifier.class_sizes
+        )
     return scores
 
 
@@ -109,15 +119,15 @@ def _by_row(fitted: Fit, problem: Problem, predicted: dict[str, np.ndarray]) -> 
     return RowResults(splits, log_probabilities)
 
 
-def _row_lines(problem: Problem, data: Data, by_row: RowResults) -> Iterator[str]:
-    yield from files.csv_lines([["row", "split", "label", *prediction_header(problem.classes)]])
-    step = max(1, 200_000 // len(problem.classes))
-    for start in range(0, len(problem.labels), step):
-        part = slice(start, start + step)
-        splits = [SPLITS[split] for split in by_row.splits[part].tolist()]
-        labels = [problem.classes[label] for label in problem.labels[part].tolist()]
-        leading = [data.row_numbers[part].tolist(), splits, labels]
-        yield from prediction_lines(leading, by_row.log_probabilities[part], problem.classes)
+def _row_lines(classifier: Classifier, data: Data, by_row: RowResults) -> Iterable[str]:
+    leading: dict[str, Column] = {
+        "row": data.row_numbers,
+        "split": Text(by_row.splits, list(SPLITS)),
+        "label": Text(data.labels, data.classes),
+    }
+    dropped = classifier.encoder.dropped
+    identifiers = {name: cells for name, cells in data.written.items() if dropped.get(name) == IDENTIFIER}
+    return prediction_lines(classifier, by_row.log_probabilities, leading, identifiers)
 
 
 def _view(fitted: Fit, problem: Problem, by_row: RowResults, gradient_sizes: np.ndarray) -> dict[str, np.ndarray]:
