@@ -203,7 +203,8 @@ def test_a_numba_that_breaks_the_import_names_the_other_engine(monkeypatch):
 
 
 def test_a_numba_that_cannot_compile_names_the_other_engine(monkeypatch):
-    monkeypatch.setattr(kernel, "train_epoch", numba.njit(lambda *arguments: object()))
+    uncompilable = numba.njit(lambda net, task, optimizer, members, epoch, worker: object())
+    monkeypatch.setattr(kernel, "train_epoch", uncompilable)
     with pytest.raises(TrainingError, match=r"TypingError.*engine=autograd"):
         runner("backprop", FULL).run()
 

@@ -10,6 +10,7 @@ import numba
 from llvmlite.binding import Linkage
 from numba import extending
 from numba.core import codegen, compiler
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -80,8 +81,12 @@ def entry_point(function: Any) -> Any:
 
 def call(entry: Any, *arguments: Any) -> None:
     """Call an entry point. If its cache was cut short, by a full disk or a killed process, compile it afresh."""
-    try:
-        entry(*arguments)
-    except (EOFError, pickle.UnpicklingError):
-        entry.recompile()  # forgets the cache
-        entry(*arguments)
+    if not entry.signatures:
+        types = tuple(map(numba.typeof, arguments))
+        with global_compiler_lock:  # of several threads, only the first may find the damage
+            try:
+                entry.compile(types)
+            except (EOFError, pickle.UnpicklingError):
+                entry.recompile()  # forgets the cache
+                entry.compile(types)
+    entry(*arguments)

@@ -62,7 +62,7 @@ def train_epoch(net: Network, task: Task, optimizer: Optimizer, members: Members
             step = epoch.first_step[k] + i
             n_rows = min(task.batch_size, len(rows) - start)
             n_tiles = (n_rows + task.tile - 1) // task.tile
-            key = np.int64(random_bits(epoch.dropout_keys[k] + step * 0x9E3779B1)) + start
+            key = int(random_bits(epoch.dropout_keys[k] + step * 0x9E3779B1)) + start
             batch = Batch(vector(rows, start, n_rows), key, team.gradients[:n_tiles])
 
             find_gradient(net, task, members.weights[k], batch, worker, members.totals[k])
