@@ -14,6 +14,7 @@ from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER, is_numeric_identifier, why_not_a_category
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Format, Text
+from mlpcls.data.reading.spelling import name_key
 from mlpcls.data.text import Words, bags, fit_words, is_sentences, is_tick_all
 from mlpcls.errors import InputError, brief
 
@@ -150,7 +151,7 @@ class Encoder:
             if number.flags_gaps:
                 encoded[:, others.pop()] = np.where(np.isnan(values), 0, UNKNOWN)
             if number.cycles:
-                encoded[:, others] = calendar.waves(values, number.cycles)
+                encoded[:, others] = calendar.waves(values + number.format.zone_hours / 24, number.cycles)
         for category in self.categories:
             text = _as_text(columns[category.name])
             codes = text.map([category.code(value) for value in text.values])
@@ -179,11 +180,12 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str, text
     """`text` names the columns to use as text, whatever they look like."""
     fitted: dict[str, Number | Category | Words | str] = {}  # a string says why a column is dropped
     shares = {}
+    text_keys = {name_key(name) for name in text}
     for name, whole in data.columns.items():
         column = whole[rows]
         if not isinstance(column, Text):
             fitted[name] = _why_not_a_number(data, name, column, rows) or _fit_number(data, name, column, scaling)
-        elif name in text or (name not in data.declared and _looks_like_text(name, column)):
+        elif name_key(name) in text_keys or (name not in data.declared and _looks_like_text(name, column)):
             fitted[name] = fit_words(name, column) or "no two rows have any text in common"
         else:
             fitted[name] = category = _fit_category(data, name, column, spellings)
@@ -248,12 +250,13 @@ def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Numb
         raise InputError(f"column {name!r} has numbers beyond ±1e150, which is too large to compute with.")
     quantiles = np.quantile(np.sort(values), np.arange(N_QUANTILES) / (N_QUANTILES - 1)).tolist()
     low, lower, median, upper, high = quantiles[:: N_QUANTILES // 4]
+    form = data.formats[name]
     number = Number(
         name,
-        data.formats[name],
+        form,
         median,
         flags_gaps=len(values) < len(column),
-        cycles=calendar.meaningful_cycles(values) if data.formats[name].kind == "date" else [],
+        cycles=calendar.meaningful_cycles(values + form.zone_hours / 24) if form.kind == "date" else [],
         quantiles=quantiles,
         gap_share=1 - len(values) / len(column),
     )

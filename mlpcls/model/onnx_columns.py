@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ class Graph:
 
 def encoded_rows(graph: Graph, encoder: Encoder, input_names: dict[str, str], output: str) -> None:
     scaled, flags = _numbers(graph, encoder.numbers, input_names)
-    calendars = [_waves(graph, name, input_names[date.name]) for date in encoder.numbers for name in date.cycles]
+    calendars = [wave for number in encoder.numbers for wave in _waves(graph, number, input_names[number.name])]
     codes = [_category(graph, category, input_names[category.name]) for category in encoder.categories]
     runs = [_run(graph, words, input_names[words.name]) for words in encoder.texts]
     graph("Concat", *scaled, *calendars, *codes, *flags, *runs, axis=1, output=output)
@@ -81,15 +81,15 @@ def _ranks(graph: Graph, numbers: list[Number], values: str) -> str:
     return graph("Add", graph("ReduceSum", rises, [2], keepdims=0), ranks[:, 0])
 
 
-def _waves(graph: Graph, cycle_name: str, input_name: str) -> str:
-    """`calendar.waves` for one cycle."""
-    cycle = CYCLES[cycle_name]
-    dates = graph("Unsqueeze", input_name, [1])
-    turns = graph("Div", graph("Floor", dates) if cycle.counts_whole_days else dates, cycle.days)
-    angles = graph("Mul", graph("Sub", turns, graph("Floor", turns)), math.tau)
-    angles = graph("Cast", angles, to=TensorProto.FLOAT)
-    waves = graph("Concat", graph("Cos", angles), graph("Sin", angles), axis=1)
-    return graph("Where", graph("Less", graph("Abs", dates), math.inf), waves, np.float32(0))
+def _waves(graph: Graph, number: Number, input_name: str) -> Iterator[str]:
+    """`calendar.waves`, a cycle at a time."""
+    for cycle in (CYCLES[name] for name in number.cycles):
+        dates = graph("Add", graph("Unsqueeze", input_name, [1]), number.format.zone_hours / 24)
+        turns = graph("Div", graph("Floor", dates) if cycle.counts_whole_days else dates, cycle.days)
+        angles = graph("Mul", graph("Sub", turns, graph("Floor", turns)), math.tau)
+        angles = graph("Cast", angles, to=TensorProto.FLOAT)
+        waves = graph("Concat", graph("Cos", angles), graph("Sin", angles), axis=1)
+        yield graph("Where", graph("Less", graph("Abs", dates), math.inf), waves, np.float32(0))
 
 
 def _category(graph: Graph, category: Category, input_name: str) -> str:
@@ -103,7 +103,7 @@ def _run(graph: Graph, words: text.Words, input_name: str) -> str:
     """`Words.encode`."""
     digits = _look_up(graph, _characters(graph, input_name), words.alphabet.digits | {"": text.SPACE}, text.FOREIGN)
     digits = graph("Pad", digits, [0, 1, 0, text.LONGEST_TOKEN], text.SPACE)
-    keys = []  # of the runs of one character that start at each place, then of two, and so on
+    keys: list[str] = []  # of the runs of one character that start at each place, then of two, and so on
     for place in range(text.LONGEST_TOKEN):
         later = graph("Slice", digits, [place], [place - text.LONGEST_TOKEN], [1])
         term = graph("Mul", later, text.BASE**place)

@@ -1,5 +1,6 @@
 """The encoded row's layout, scaling, and what the encoder remembers of training."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -73,7 +74,7 @@ def test_a_stored_encoder_encodes_alike_and_holds_no_word_of_a_single_row():
 
 
 def test_a_column_can_be_declared_as_text():
-    encoder, _ = fitted(mixed(), text=["code", "colour"])
+    encoder, _ = fitted(mixed(), text=["Code", "colour"])
     assert {words.name for words in encoder.texts} == {"note", "travel", "code", "colour"}
 
 
@@ -93,3 +94,11 @@ def test_standard_scaling_keeps_a_nearly_blank_pixel_small_and_leaves_other_colu
     assert np.abs(inputs[:, 0]).max() == pytest.approx(5)
     np.testing.assert_allclose(inputs[:, 1], (skewed - skewed.mean()) / skewed.std(), rtol=1e-6)
     assert encoder.encode({"pixel": np.array([255.0]), "skewed": np.zeros(1)})[0, 0] == 8
+
+
+def test_the_week_turns_at_local_midnight():
+    encoder, _ = fitted({"day": 19_000 + np.arange(N) * 0.7})
+    tokyo = dataclasses.replace(encoder.numbers[0], format=Format("date", zone_hours=9), cycles=["week"])
+    utc_hours = np.array([14, 16, 24 + 14])  # 23:00, then 01:00 and 23:00 of the next day
+    weeks = dataclasses.replace(encoder, numbers=[tokyo]).encode({"day": 19_000 + utc_hours / 24})[:, 1:].tolist()
+    assert weeks[0] != weeks[1] == weeks[2]

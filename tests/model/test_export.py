@@ -72,14 +72,15 @@ def test_text_and_the_calendar_go_through_as_strings_and_days():
     travel = [", ".join(rng.choice(["Bus", "Bike", "Car"], rng.integers(1, 3), replace=False)) for _ in notes]
     minutes = rng.integers(27_000_000, 28_000_000, 300)
     opened = np.char.replace(minutes.astype("datetime64[m]").astype(str), "T", " ").tolist()
+    opened = [f"{each}+09:00" for each in opened]
     labels = ["yes" if "Refund" in note or "很好吃" not in note else "no" for note in notes]
     table = {"note": notes, "travel": travel, "opened": opened, "y": labels}
-    run = train_table(write_table("t.csv", table), "steps=3")
+    run = train_table(write_table("t.csv", table), "steps=3", "recipes=1")
 
     notes[:6] = ["", "REFUND\tCAFÉ\nnew", "n/a", "z" * 1_995 + " refund" * 900, "这很好吃吗", " ".join(vocabulary)]
     travel[0] = opened[1] = ""
     wanted = predict(run, write_table("new.csv", table))
-    days = np.where(np.array(opened) == "", np.nan, minutes / 1440)
+    days = np.where(np.array(opened) == "", np.nan, minutes / 1440 - 9 / 24)
     feeds = {"note": np.array(notes, object), "travel": np.array(travel, object), "opened": days}
     probabilities, predicted = run_onnx(run, feeds)
     np.testing.assert_allclose(probabilities[:, 1], column(wanted, "p_yes"), atol=1e-4)
