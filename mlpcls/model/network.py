@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mlpcls.errors import count
 from mlpcls.model.shape import D_LOOKUP, FROZEN, MOST_ONE_HOT, Shape
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -102,6 +103,14 @@ class MLP(nn.Module):
         bag = weights.new_zeros(*run.shape[:-1], weights.shape[1] + 1)  # the first place takes the padding, −1
         bag = bag.scatter(-1, run + 1, 1.0)[..., 1:]
         return bag @ (weights * vectors) / (1 + bag @ weights.square()).sqrt()
+
+    def extra_repr(self) -> str:
+        lines = [f"{count(self.n_members, 'member')} of:"]
+        if self.shape.widths[0] != self.shape.n_numbers or self.shape.input_scale:
+            lines.append(f"Embed(encoded row, {self.shape.widths[0]})")
+        for d_in, d_out in itertools.pairwise(self.shape.widths):
+            lines += [f"Linear({d_in}, {d_out})", self.shape.activation]
+        return "\n".join(lines[:-1])
 
     def flat_weights(self) -> Tensor:
         return torch.cat([parameter.detach().flatten(1) for parameter in self.parameters()], dim=1)

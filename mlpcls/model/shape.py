@@ -41,7 +41,7 @@ class Shape:
         texts = tuple(TextSize(*text) for text in stored.get("texts", ()))
         return cls(**{**stored, "levels": tuple(stored["levels"]), "hidden": tuple(stored["hidden"]), "texts": texts})
 
-    @functools.cached_property
+    @property
     def widths(self) -> tuple[int, ...]:
         d_number = 1 + (D_EMBEDDING if self.n_waves else 0) + self.n_steps
         d_categories = sum(n if n <= MOST_ONE_HOT else D_LOOKUP for n in self.levels)
@@ -90,7 +90,8 @@ class Shape:
     @property
     def cost_per_row(self) -> int:
         """In flops, with an allowance for the elementwise work that dominates a narrow network's time."""
-        return self.flops_per_row + 200 * self.values_per_row
+        token_updates = self.n_tokens * self.d_text // 2  # each step goes over the whole table, for all its rows
+        return self.flops_per_row + 200 * self.values_per_row + token_updates
 
     def parameters(self) -> dict[str, tuple[int, ...]]:
         sizes: dict[str, tuple[int, ...]] = {}
@@ -124,5 +125,10 @@ class Shape:
 
     def unpack(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Each parameter as a view `[K, ...]` of the members' flat vectors, `[K, P]`."""
+        return {name: weights[:, span].reshape(len(weights), *size) for name, span, size in self._layout}
+
+    @functools.cached_property
+    def _layout(self) -> list[tuple[str, slice, tuple[int, ...]]]:
+        """Kept, since working it out takes longer than predicting a row does."""
         spans = self.spans()
-        return {name: weights[:, spans[name]].reshape(len(weights), *size) for name, size in self.parameters().items()}
+        return [(name, spans[name], size) for name, size in self.parameters().items()]

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from networks import rows_for, shapes
 
 from mlpcls.model import forward
-from mlpcls.model.network import build
+from mlpcls.model.network import MLP, build
+from mlpcls.model.shape import Shape
 
 
 @given(shapes, st.sampled_from([0, 1, 9]), st.sampled_from([np.float32, np.float64]))
@@ -37,3 +38,8 @@ def test_chunks_and_threads_change_nothing(shape, threaded_values):
 def test_it_needs_no_pytorch():
     program = "import sys, mlpcls.model.forward, mlpcls.model.initial; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_the_module_prints_its_layers():
+    printed = repr(MLP(Shape(2, (3,), (8,), 1, "relu"), n_members=4))
+    assert " ".join(printed.split()) == "MLP( 4 members of: Embed(encoded row, 5) Linear(5, 8) relu Linear(8, 1) )"
