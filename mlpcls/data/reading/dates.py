@@ -115,8 +115,8 @@ def first_year_for(years: np.ndarray) -> int:
     empty_before = (seen - np.roll(seen, 1) - 1) % 100
     first = int(seen[empty_before.argmax()])
     room = int(empty_before.max())
-    middle = first + (99 - room) // 2
-    century = 100 * ((2044 - middle) // 100)  # puts the middle between 1945 and 2044
+    last = first + 99 - room
+    century = 100 * ((2039 - last) // 100)  # puts the last year between 1940 and 2039
     return century + first - room // 4
 
 

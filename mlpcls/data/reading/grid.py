@@ -20,8 +20,11 @@ def distinct_names(header: Iterable[str]) -> list[str]:
     names: dict[str, None] = {}
     for i, cell in enumerate(header):
         name = cell or f"column_{i}"
-        copies = (f"{name} ({copy})" for copy in itertools.count(2))
-        names[next(each for each in copies if each not in names) if name in names else name] = None
+        if name[0] == "^" and name[-1] == "$":  # polars would take it for a pattern
+            name = name[1:]
+        if name in names:
+            name = next(copy for n in itertools.count(2) if (copy := f"{name} ({n})") not in names)
+        names[name] = None
     return list(names)
 
 

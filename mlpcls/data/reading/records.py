@@ -87,7 +87,8 @@ def _is_one_column(lines: list[str], wanted: set[str]) -> bool:
     """Whether the first line is one wanted name, and no title above a header that has such names too."""
     if name_key(lines[0].strip('" ')) not in wanted:
         return False
-    below = (cell for line in lines[1:30] for cell in [*re.split(r"[,;\t|]", line), *line.split()])
+    others = (line for line in lines[1:30] if line != lines[0])
+    below = (cell for line in others for cell in [*re.split(r"[,;\t|]", line), *line.split()])
     return not any(name_key(cell.strip('" ')) in wanted for cell in below)
 
 

@@ -43,6 +43,16 @@ class Words:
         self.are_categories = bool(learnt) or (len(cells) >= 4 and len(distinct) * 2 <= len(cells))
         self.are_closed = len(cells) >= 20 and len(distinct) * 5 <= len(cells)  # so a new value is a surprise
         self.have_spaces = sum(" " in cell for cell in distinct) * 4 > len(distinct)
+        self.longest_learnt = max(map(len, learnt), default=None)
+
+    def are_unlike(self, cell: str) -> bool:
+        """Whether a value is new where new ones are rare, or is a phrase where the model learnt short ones."""
+        if cell.casefold() in self.known:
+            return False
+        is_phrase = any(mark in cell for mark in " ?{")
+        return self.are_closed or (
+            self.longest_learnt is not None and is_phrase and len(cell) > 2 * self.longest_learnt
+        )
 
 
 class Body:
@@ -125,9 +135,9 @@ class Body:
         return any(is_number_like(row[j]) for j in self.numeric if j < len(row))
 
     def n_strangers(self, row: Sequence[str]) -> int:
-        """Cells that are new to a column of few values."""
-        texts = ((j, cell) for j, cell in enumerate(row) if j not in self.numeric and not is_gap(cell))
-        return sum(self.words(j).are_closed and cell.casefold() not in self.words(j).known for j, cell in texts)
+        return sum(
+            self.words(j).are_unlike(cell) for j, cell in enumerate(row) if j not in self.numeric and not is_gap(cell)
+        )
 
     def is_header_row(self, row: Sequence[str], least_strangers: int) -> bool:
         """For a row right under the header. A column that is only ever ticked with its own name shows nothing."""

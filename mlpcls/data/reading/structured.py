@@ -18,8 +18,9 @@ from mlpcls.errors import InputError, count
 CHUNK_CELLS = 2**20
 JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 ARFF = re.compile(r"(\s*%.*\n)*\s*@relation\b", re.IGNORECASE)
+# A label, then pairs such as 3:0.5, which are no times of day.
 LIBSVM = re.compile(
-    r"(#.*\n)*([-+]?[\d.,e+]+( +(qid|\d+):[-+\d.eE]+)* *(#.*)?\n){0,50}[-+]?[\d.,e+]+( +(qid|\d+):[-+\d.eE]+){2}"
+    r"^[-+\d.,e]+( +qid:\d+)?( +\d+:[-+\d.eE]+)* +(?!\d\d?:\d\d\s)\d+:[-+\d.eE]+ *(#.*)?$", re.MULTILINE
 )
 ATTRIBUTE = re.compile(r"""@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(.*)""", re.IGNORECASE)
 
@@ -30,6 +31,11 @@ class Contents:
     chunks: Iterator[list[pl.Series]]
     categorical: set[str] = field(default_factory=set)
     unusable: dict[str, str] = field(default_factory=dict)
+
+
+def is_libsvm(head: str) -> bool:
+    lines = [line for line in head[:20_000].split("\n")[:20] if ":" in line and not line.startswith("#")]
+    return sum(bool(LIBSVM.match(line + "\n")) for line in lines) > len(lines) / 2
 
 
 def parquet(source: Source) -> Contents:

@@ -115,7 +115,7 @@ def open_table(path: Path, reading: Reading, wanted: Iterable[str] = (), format_
             return _structured_table(structured.json_records(source, encoding), path)
         if structured.ARFF.match(head):
             return _structured_table(structured.arff(source, encoding), path)
-        if structured.LIBSVM.match(head):
+        if structured.is_libsvm(head):
             raise InputError(
                 f"{path}: this is in LIBSVM's sparse format, which mlpcls doesn't read. "
                 "Load it with sklearn.datasets.load_svmlight_file, and save it as CSV."

@@ -55,7 +55,7 @@ def from_values(name: str, values: Sequence[Any]) -> pl.Series:
         return pl.Series(name, [value.strip() for value in values], pl.String)
     if types == {float}:
         return pl.Series(name, values, pl.Float64)
-    values = [None if _is_missing(value) else value for value in values]
+    values = [None if _is_missing(value) else getattr(value, "start_time", value) for value in values]  # of a period
     present = [value for value in values if value is not None]
     types = set(map(type, present))
     if not types:
