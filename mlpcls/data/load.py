@@ -333,19 +333,20 @@ def read_like(
         table.expect(formats, categories or {})
     parser = Parser(formats, table.origin)
     unsettled = {} if as_trained else dict(formats)
-    is_first = True
+    previous = None
     for chunk in table.chunks:
         cells = {name: chunk.get_column(own) for name, own in own_names.items()}
+        if previous is not None:
+            unsettled = adapting.still_open({name: parser.formats[name] for name in unsettled}, previous)
         parser.formats |= adapting.adapt(unsettled, cells, reading, table.decimal_hint)
-        unsettled = adapting.still_open({name: parser.formats[name] for name in unsettled}, cells)
         columns = parser(cells)
         if not as_trained:
             parser.refuse_misfits()
-        if is_first and not as_trained:
+        if previous is None and not as_trained:
             adapting.warn_of_far_values(columns, formats)
-        is_first = False
+        previous = cells
         yield chunk, columns
-    if is_first:
+    if previous is None:
         raise InputError(f"{table.origin}: there are no rows under the header.")
     table.report_skipped()
     parser.report_strays()

@@ -117,7 +117,7 @@ def _order_that_fits(name: str, trained: Format, votes: Votes[bool], mark: str, 
 def _for_units(name: str, trained: Format, column: pl.Series) -> Format:
     """A percent sign or a unit that was lost or gained. The Parser refuses units that remain unreadable."""
     cells = evidence.witnesses(column)
-    if not trained.unit and all(cell[-1:].isdigit() and cell[0] in "-0123456789" for cell in cells if cell):
+    if not trained.unit and all(cell[-1].isdigit() and cell[0] in "-0123456789" for cell in cells if cell):
         return trained
     by_unit = collections.defaultdict(list)
     for cell in cells:

@@ -15,7 +15,7 @@ CLOCK = r"(?i)(?:^|[T\s]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?\s*(?:Z
 CLEAR_DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%d %B %y", "%B %Y", "%Y %m")
 DAY_FIRST = ("%d %m %Y", "%d %m %y")
 MONTH_FIRST = ("%m %d %Y", "%m %d %y")
-ISO = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}  # by length
+USUAL_CLOCKS = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M %p", " %I:%M:%S %p")
 # What is rewritten, in this order, to leave a date and a clock that `plain_days` knows.
 REWRITES = {
     r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+": "",
@@ -55,8 +55,7 @@ TWO_DIGIT_YEAR = r"^(?:\d\d?[-/. ]\s?(?:\d\d?|\p{L}+\.?)[-/. ]\s?|\p{L}+\.?[ -]\
 
 def read(cells: pl.Series, form: Format) -> np.ndarray:
     """NaN where a cell is no date or time. A cell without a zone is taken to be in the column's usual one."""
-    days = _iso_days(cells)
-    zone_hours = np.full(len(cells), np.nan)
+    days, zone_hours = _usual_days(cells, form.dayfirst)
     odd = np.flatnonzero(np.isnan(days) & (cells != "").to_numpy())
     if len(odd):
         distinct = cells.gather(odd).unique()
@@ -69,16 +68,29 @@ def read(cells: pl.Series, form: Format) -> np.ndarray:
     return days - np.where(np.isnan(zone_hours), form.zone_hours, zone_hours) / 24
 
 
-def _iso_days(cells: pl.Series) -> np.ndarray:
-    """The two usual spellings, quickly."""
+def _usual_days(cells: pl.Series, dayfirst: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Days on the clock and zones, for the spellings that polars reads by itself, which is ten times as fast."""
+    slashed = "%d/%m/%Y" if dayfirst else "%m/%d/%Y"
+    dotted = slashed.replace("/", ".")
+    patterns = {
+        "-": [*("%Y-%m-%d" + clock for clock in USUAL_CLOCKS[:3]), "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ"],
+        "/": [slashed + clock for clock in USUAL_CLOCKS],
+        ".": [dotted + clock for clock in USUAL_CLOCKS[:3]],
+    }
     days = np.full(len(cells), np.nan)
-    lengths = cells.str.len_bytes().to_numpy()
-    for length, pattern in ISO.items():
-        rows = np.flatnonzero(lengths == length)
-        if len(rows):
-            moments = cells.gather(rows).str.replace("T", " ", literal=True).str.to_datetime(pattern, strict=False)
-            days[rows] = moments.dt.epoch("s").to_numpy() / DAY
-    return np.where(days > -350_000, days, np.nan)  # the parser takes the 20 of 20-01-05 for the year 20
+    zone_hours = np.full(len(cells), np.nan)
+    for mark, own in patterns.items():
+        rows = np.flatnonzero(cells.str.contains(mark, literal=True).to_numpy() & np.isnan(days))
+        for pattern in own:
+            if not len(rows):
+                break
+            moments = cells.gather(rows).str.strptime(pl.Datetime("us"), pattern, strict=False, cache=False)
+            parsed = moments.to_physical().to_numpy() / (DAY * 1e6)
+            is_read = parsed > -350_000  # the parser takes the 20 of 05/01/20 for the year 20
+            days[rows[is_read]] = parsed[is_read]
+            zone_hours[rows[is_read]] = 0 if pattern.endswith("Z") else np.nan
+            rows = rows[~is_read]
+    return days, zone_hours
 
 
 def split_zones(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:

@@ -16,7 +16,8 @@ from mlpcls.data.reading.columns import Format
 from mlpcls.errors import InputError
 
 N_WITNESSES = 1_000  # cells of a column
-DAY_AND_MONTH = r"^(?:\p{L}+\.?,?\s+)?(\d\d?)([-/. ])\s?(\d\d?)[-/. ]\s?\d\d"
+PLAIN_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", re.ASCII)
+DAY_AND_MONTH = re.compile(r"(?:[A-Za-z]+\.?,?\s+)?(\d\d?)([-/. ])\s?(\d\d?)[-/. ]\s?\d\d")
 
 Choice = TypeVar("Choice")
 
@@ -65,6 +66,9 @@ def mark_votes(cells: pl.Series) -> Votes[str]:
         cells = cells.filter(cells.str.contains_any([".", ","]))
     votes = Votes[str](collections.Counter(), [])
     for cell in witnesses(cells):
+        if PLAIN_DECIMAL.fullmatch(cell):  # the usual case, told quickly
+            votes.counts["point"] += 1
+            continue
         written = numbers.take_apart(cell) if "." in cell or "," in cell else None
         if written is None:
             continue
@@ -102,14 +106,17 @@ def mark_in_doubt(name: str, votes: Votes[str]) -> InputError:
 
 def order_votes(cells: pl.Series) -> tuple[Votes[bool], str]:
     """Votes on whether the day comes first, and the mark between day and month."""
-    parts = cells.str.extract_groups(DAY_AND_MONTH).struct.unnest()
-    first, second = (parts[name].cast(pl.Float64, strict=False).to_numpy() for name in "13")
-    counts = collections.Counter(
-        {True: int(((first > 12) & (second <= 12)).sum()), False: int(((second > 12) & (first <= 12)).sum())}
-    )
-    doubtful = cells.filter((first <= 12) & (second <= 12) & (first != second))
-    marks = collections.Counter(witnesses(parts["2"].drop_nulls()))
-    return Votes(+counts, doubtful.to_list()), max(marks, key=marks.__getitem__, default="")
+    votes = Votes[bool](collections.Counter(), [])
+    marks = collections.Counter[str]()
+    for cell in witnesses(cells.filter(cells != "")):
+        if parts := DAY_AND_MONTH.match(cell):
+            first, second = int(parts[1]), int(parts[3])
+            marks[parts[2]] += 1
+            if (first > 12) != (second > 12):
+                votes.counts[first > 12] += 1
+            elif first != second and first <= 12:
+                votes.doubtful.append(cell)
+    return votes, max(marks, key=marks.__getitem__, default="")
 
 
 def implied_order(votes: Votes[bool], mark: str) -> bool | None:

@@ -53,12 +53,14 @@ def blocks_of(rows: Sequence[Sequence[str]], lines: Sequence[int], path: Path) -
         columns = list(itertools.zip_longest(*part, fillvalue="")) or [("",) * len(part)]
         cells = pl.DataFrame([pl.Series(str(j), column, pl.String) for j, column in enumerate(columns)])
         lengths = np.array([len(row) for row in part])
-        yield Block(_cleaned(cells, may_be_guarded=True), lengths, np.array(lines[start : start + step]))
+        yield Block(_cleaned(cells), lengths, np.array(lines[start : start + step]))
 
 
-def _cleaned(cells: pl.DataFrame, may_be_guarded: bool) -> pl.DataFrame:
-    stripped = pl.all().str.strip_chars()
-    return cells.select(stripped.str.replace(GUARDED_FORMULA, "$1") if may_be_guarded else stripped)
+def _cleaned(cells: pl.DataFrame) -> pl.DataFrame:
+    cells = cells.select(pl.all().str.strip_chars())
+    is_guarded = cells.select(pl.all().str.starts_with("'").any()).row(0)
+    guarded = itertools.compress(cells.columns, is_guarded)
+    return cells.with_columns(pl.col(name).str.replace(GUARDED_FORMULA, "$1") for name in guarded)
 
 
 def choose_separator(head: str, given: str | None, wanted: set[str]) -> str:
@@ -94,7 +96,10 @@ def _is_one_column(lines: list[str], wanted: set[str]) -> bool:
 
 def without_marks(text: str) -> str:
     """Drops what programs leave in a file, and no editor shows."""
-    return text.replace("\0", "").replace("\ufeff", "").replace("\x1a", "")
+    for mark in "\0\ufeff\x1a":
+        if mark in text:  # which is far quicker than a replace that finds nothing
+            text = text.replace(mark, "")
+    return text
 
 
 def text_blocks(source: Source, encoding: str, separator: str) -> Iterator[Block]:
@@ -122,11 +127,21 @@ def _read_lines(file: IO[str], path: Path) -> str:
     text = file.read(BLOCK_CHARACTERS)
     if not text:
         return ""
-    rest = file.readline(limits.LINE_CHARACTERS)
-    if len(rest) == limits.LINE_CHARACTERS:
-        raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
-    text = without_marks(text + rest)
+    # A quoted cell may hold line breaks, and a block that ends within one is slower to split.
+    lines = [text, _read_line(file, path)]
+    n_quotes = sum(line.count('"') for line in lines)
+    while n_quotes % 2 and len(lines) < 100:
+        lines.append(_read_line(file, path))
+        n_quotes += lines[-1].count('"')
+    text = without_marks("".join(lines))
     return text if text.endswith("\n") else text + "\n"
+
+
+def _read_line(file: IO[str], path: Path) -> str:
+    line = file.readline(limits.LINE_CHARACTERS)
+    if len(line) == limits.LINE_CHARACTERS:
+        raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
+    return line
 
 
 def _tabs_are_padding(text: str) -> bool:
@@ -175,7 +190,7 @@ def _split_strictly(text: str, separator: str, first_line: int, path: Path) -> B
         missing_columns="insert",
         raise_if_empty=False,
     ).fill_null("")
-    return Block(_cleaned(cells, may_be_guarded="'" in text), lengths, lines) if len(cells) == len(lines) else None
+    return Block(_cleaned(cells), lengths, lines) if len(cells) == len(lines) else None
 
 
 def _split_leniently(

@@ -16,7 +16,7 @@ N_COLUMNS = 200  # from either end; they are enough to tell
 N_LEADING = 3  # rows that may be further header rows
 N_CLOSING = 5  # rows that may be totals, however well filled
 MONTHS_AND_DAYS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun"
-# How numbers, dates and durations start. Both Python and polars search with it.
+# How numbers, dates and durations start.
 NUMBER_LIKE = re.compile(
     rf"^(?:[<>≤≥~≈]=?\s?)?[-+−(]?{units.CURRENCY}?\s?[-−(]?[.,]?\d|^PT?\d+[DHMS]|^(?i:{MONTHS_AND_DAYS})\w*\W+(?:\w+\W+)?\d"
 )
@@ -92,10 +92,14 @@ class Body:
         for j in sorted(self.numeric):
             if not len(rows):
                 break
-            column = self.cells.to_series(j).gather(rows)
-            is_number = column.str.contains(NUMBER_LIKE.pattern).to_numpy()
-            rows = rows[~is_number]
-            has_word[rows] |= np.array([is_word(cell) for cell in column.filter(~is_number).to_list()], bool)
+            is_plain = self.cells.to_series(j).gather(rows).str.contains(r"^[-$]?[0-9]").to_numpy()
+            rows = rows[~is_plain]
+            filled = rows[self.is_filled[rows, j]]
+            cells = self.cells.to_series(j).gather(filled).to_list()
+            has_word[filled] |= np.array([is_word(cell) for cell in cells], bool)
+            rows = np.setdiff1d(
+                rows, filled[np.array([is_number_like(cell) for cell in cells], bool)], assume_unique=True
+            )
         is_alone = self.is_filled[rows, 0] & (self.is_filled[rows].sum(axis=1) == 1)
         is_doubtful = self.is_total.copy()
         is_doubtful[rows] |= has_word[rows] | is_alone | (rows < self.n_leading)
