@@ -122,9 +122,8 @@ def average_precision(log_probabilities: np.ndarray, labels: np.ndarray, sizes: 
     return float(np.mean(means)) if means else None
 
 
-def wilson_interval(hits: int, n: int) -> list[float]:
-    """The 95% interval, which unlike the normal one stays honest at 100% and on few rows."""
-    z = 1.959964
+def wilson_interval(hits: int, n: int, z: float = 1.959964) -> list[float]:
+    """By default the 95% interval. Unlike the normal one, it stays honest at 100% and on few rows."""
     centre = (hits + z * z / 2) / (n + z * z)
     half = z * math.sqrt(hits * (n - hits) / n + z * z / 4) / (n + z * z)
     return [max(0.0, centre - half) if hits else 0.0, min(1.0, centre + half) if hits < n else 1.0]

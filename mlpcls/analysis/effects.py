@@ -80,11 +80,8 @@ def _of_number(trial: _Trial, number: Number) -> Effect:
     values = _usual_values(number, trial.sample.inputs[is_filled, own])
     filled = np.column_stack([number.scale(values), np.full((len(values), len(flag)), UNKNOWN)])
     probabilities = trial.mean_probabilities([own, *flag], filled)
-    if number.format.kind == "date":
-        days = np.floor(values).astype(np.int64).astype("datetime64[D]")
-        effect = Effect("date", days.astype(str).tolist(), probabilities, values)
-    else:
-        effect = Effect("number", _written(values), probabilities, values)
+    is_date = number.format.kind == "date" and not number.format.clock
+    effect = Effect("date" if is_date else "number", write_values(values, is_date), probabilities, values)
     if not number.flags_gaps:
         return effect
     gap = np.zeros((1, 1 + len(others)))
@@ -109,10 +106,12 @@ def _usual_values(number: Number, scaled: np.ndarray) -> np.ndarray:
     return np.unique(values)
 
 
-def _written(values: np.ndarray) -> list[str]:
-    """With the fewest digits that keep them apart."""
+def write_values(values: np.ndarray, is_date: bool) -> list[str]:
+    """Numbers get the fewest digits that keep them apart, but all of their whole part."""
+    if is_date:
+        return np.floor(values).astype(np.int64).astype("datetime64[D]").astype(str).tolist()
     for digits in range(4, 18):
-        names = [np.format_float_positional(each + 0.0, digits, fractional=False, trim="-") for each in values]
+        names = [f"{each:z.0f}" if 10**digits <= abs(each) < 1e15 else f"{each:z.{digits}g}" for each in values]
         if len(set(names)) == len(names):
             break
     return names

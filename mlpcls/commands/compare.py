@@ -1,5 +1,6 @@
 """`mlpcls compare`: runs side by side."""
 
+import itertools
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -9,13 +10,17 @@ from mlpcls.background import second_process
 from mlpcls.commands import terminal
 from mlpcls.config.loading import as_typed
 from mlpcls.config.schema import Config
-from mlpcls.errors import InputError
+from mlpcls.errors import InputError, brief
 from mlpcls.report import drawing, tables
 from mlpcls.report.scene import Panel
 from mlpcls.report.staging import Stage
 from mlpcls.runs import folders
 
 PANELS_IN_A_ROW = 4
+SCORE_ROWS = (
+    *itertools.product(("dev", "test"), ("recall", "precision", "average precision", "cost per row")),
+    *itertools.product(("train", "dev", "test"), ("accuracy", "majority accuracy", "loss")),
+)
 
 
 def compare(runs: Sequence[Path], out: Path | None) -> None:
@@ -26,12 +31,10 @@ def compare(runs: Sequence[Path], out: Path | None) -> None:
     with second_process() as background:
         background.submit(drawing.warm_up)
         stages = dict(zip(_names(found), map(Stage, found), strict=True))
-        _show_settings(stages)
+        records = dict(zip(stages, map(folders.read_record, found), strict=True))
+        _show_settings(stages, records)
         _show_scores(stages)
-        records = [folders.read_record(folder) for folder in found]
-        if unlike := [split for split in ("dev", "test") if len({record[split] for record in records}) > 1]:
-            splits = " and ".join(unlike)
-            terminal.say(f"\nThese runs were scored on different rows ({splits}), so those scores don't compare.")
+        _show_caveats(stages, records)
         with folders.new_folder("compare", out) as folder:
             _draw(stages, folder, background)
     terminal.say(f"\nFigures are in {folder}")
@@ -42,8 +45,11 @@ def _names(runs: list[Path]) -> list[str]:
     return short if len(set(short)) == len(short) else [f"{i + 1}. {folder}" for i, folder in enumerate(runs)]
 
 
-def _show_settings(stages: dict[str, Stage]) -> None:
-    settings = [_flat_settings(stage.config) for stage in stages.values()]
+def _show_settings(stages: dict[str, Stage], records: dict[str, dict[str, Any]]) -> None:
+    settings = [
+        {"--model": records[name].get("own_module", ""), **_flat_settings(stage.config)}
+        for name, stage in stages.items()
+    ]
     keys = dict.fromkeys(key for each in settings for key in each if key != "name")
     rows = [[key, *(each.get(key, "") for each in settings)] for key in keys]
     if differing := [row for row in rows if len(set(row[1:])) > 1]:
@@ -55,8 +61,26 @@ def _show_settings(stages: dict[str, Stage]) -> None:
 
 def _show_scores(stages: dict[str, Stage]) -> None:
     scores = [_scores(stage.summary) for stage in stages.values()]
-    rows = ([key, *(each.get(key, "") for each in scores)] for key in max(scores, key=len))
-    terminal.show_table(["score", *stages], rows)
+    rows = [[key, *(each[key] for each in scores)] for key in scores[0]]
+    terminal.show_table(["score", *stages], (row for row in rows if any(row[1:])))
+
+
+def _show_caveats(stages: dict[str, Stage], records: dict[str, dict[str, Any]]) -> None:
+    unlike = [
+        split
+        for split in ("dev", "test")
+        if len({records[name][split] for name, stage in stages.items() if stage.summary[split]}) > 1
+    ]
+    if unlike:
+        terminal.say(
+            f"\nThese runs were scored on different rows ({' and '.join(unlike)}), so those scores don't compare."
+        )
+    with_dev = {name: stage.summary for name, stage in stages.items() if stage.summary["dev"]}
+    flattered = [name for name, summary in with_dev.items() if not tables.has_interval(summary, "dev")]
+    if flattered and len(flattered) < len(with_dev):
+        terminal.say(f"\nDev rows picked the checkpoint of {brief(flattered)}, which flatters its dev score.")
+    if len({str(stage.summary["train"].get("costs")) for stage in stages.values()}) > 1:
+        terminal.say("\nThese runs have different costs, so their costs per row don't compare.")
 
 
 def _draw(stages: dict[str, Stage], folder: Path, background: Executor) -> None:
@@ -70,7 +94,8 @@ def _draw(stages: dict[str, Stage], folder: Path, background: Executor) -> None:
 
 
 def _panel(name: str, stage: Stage) -> Panel:
-    title = f"{name}\ndev accuracy {stage.summary['dev']['accuracy']:.3f}"
+    split = "dev" if stage.summary["dev"] else "train"
+    title = f"{name}\n{split} accuracy {stage.summary[split]['accuracy']:.3f}"
     return Panel(title, stage.map(), stage.plane.regions(stage.classifier))
 
 
@@ -81,13 +106,15 @@ def _flat_settings(config: Config) -> dict[str, str]:
 
 
 def _scores(summary: dict[str, Any]) -> dict[str, str]:
-    scores: dict[str, str] = {}
-    for split in ("train", "dev", "test"):
-        if summary[split]:
-            scores |= {f"{split} {key}": f"{summary[split][key]:.4f}" for key in ("accuracy", "loss")}
-    if summary["test"]:
-        scores["test 95% interval"] = tables.interval(summary["test"])
-    return scores | {
+    """Every run gives the same keys, with "" for a figure that it doesn't have."""
+    scores = tables.scores(summary)
+    figures = {split: tables.leading_figures(score) | {"loss": score["loss"]} for split, score in scores.items()}
+    cells = {}
+    for split, name in SCORE_ROWS:
+        value = figures.get(split, {}).get(name)
+        cells[f"{split} {name}"] = "" if value is None else f"{value:.4f}"
+    return cells | {
+        "test 95% interval": tables.interval(scores["test"]) if "test" in scores else "",
         "best epoch": f"{summary['best_epoch']:,}",
         "seconds": f"{summary['train_seconds']:.1f}",
         "findings": ", ".join(finding["code"] for finding in summary["findings"]) or "none",

@@ -1,16 +1,26 @@
 """`mlpcls evaluate`: a saved model on the rows that its run set aside, or on a labelled table."""
 
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from mlpcls import metrics
+from mlpcls.analysis.cutoffs import cutoffs
+from mlpcls.analysis.segments import score_segments
 from mlpcls.commands import terminal
+from mlpcls.commands.opening import open_classifier, reading_sets
+from mlpcls.data.reading.columns import Text
+from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
-from mlpcls.model import predicting
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.own import import_builder
-from mlpcls.runs import folders, rows
+from mlpcls.model.predicting import Predicted, predict_labelled
+from mlpcls.report import tables
+from mlpcls.runs import folders
+
+MOST_PRINTED_SEGMENTS = 40
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -23,28 +33,79 @@ def evaluate(
     as_json: bool,
     module: str | None,
 ) -> None:
-    found = folders.find(run)
-    classifier = Classifier.load(folders.model_path(found), import_builder(module))
-    if table is None:
-        split = split or "test"
-        score = _score_split(found, classifier, split)
-        what = f"{split} rows"
-    elif split is None:
-        score = predicting.score_table(classifier, table, folders.reading_for(found, table, sets))
-        what = f"rows of {table}"
-    else:
+    if table is not None and split is not None:
         raise InputError("--data scores a whole table, so it takes no --split.")
-    if as_json:
-        print(json.dumps(score, ensure_ascii=False))
+    found = folders.find(run)
+    classifier = open_classifier(found, module, sets)
+    summary = folders.read_metrics(found) if (found / folders.METRICS).exists() else {}
+    if table is not None:
+        predicted = predict_labelled(classifier, table, folders.reading_for(found, table, reading_sets(sets)), by)
+        what = f"rows of {table}"
+    elif unused := reading_sets(sets):
+        raise InputError(f"--set {unused[0]}: without --data, only costs can be set.")
     else:
-        terminal.show_score(score, what)
+        by = by and _training_column(classifier, by, found)
+        split, predicted = _predict_split(found, classifier, split, by)
+        what = f"{split} rows"
+
+    score = metrics.score(
+        predicted.log_probabilities, predicted.labels, classifier.classes, classifier.costs, classifier.class_sizes
+    )
+    segments = score_segments(classifier, predicted, by) if by else {}
+    if as_json:
+        print(json.dumps(score | ({"by": segments} if by else {}), ensure_ascii=False))
+        return
+    is_fair = split is None or tables.has_interval(summary, split)
+    terminal.show_score(score, what, "" if is_fair else tables.split_note(summary, str(split)))
+    if by:
+        _show_segments(by, segments, is_fair)
+    else:
+        _show_cutoffs(classifier, summary, predicted, what)
 
 
-def _score_split(folder: Path, classifier: Classifier, split: str) -> metrics.Score:
+def _training_column(classifier: Classifier, name: str, folder: Path) -> str:
+    return Table(str(folder), classifier.encoder.layout, iter([])).find(name, "--by")
+
+
+def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: str | None) -> tuple[str, Predicted]:
+    """With the split's name: by default test, or dev in a run that has no test rows."""
+    from mlpcls.runs import rows  # it brings in training's code, which a table of its own doesn't need
+
     if not folder.is_dir():
         raise InputError(f"{folder}: a model file holds no rows. Give a labelled table with --data.")
-    _, problem = rows.restore(folder, classifier)
-    labels = problem.labels[problem.rows[split]]
-    if not len(labels):
-        raise InputError(f"{folder} has no {split} rows. Use --split dev, or give a labelled table with --data.")
-    return metrics.score(rows.log_probabilities(folder, classifier, problem, split), labels, problem.classes)
+    data, problem = rows.restore(folder, classifier, also=[by] if by else [])
+    filled = [name for name in ("test", "dev", "train") if len(problem.rows[name])]
+    if split is None and filled[0] == "dev":
+        log.info("This run has no test rows, so its dev rows are scored.")
+        split = "dev"
+    split = split or "test"
+    if split not in filled:
+        raise InputError(
+            f"{folder} has no {split} rows. Use --split {filled[0]}, or give a labelled table with --data."
+        )
+    own = problem.rows[split]
+    columns = {data.target: Text(data.labels, data.classes)} | data.written | data.columns
+    log_probabilities = rows.log_probabilities(folder, classifier, problem, split)
+    return split, Predicted(log_probabilities, problem.labels[own], columns[by][own] if by else None)
+
+
+def _show_segments(column: str, segments: dict[str, metrics.Score], with_intervals: bool) -> None:
+    header, rows = tables.segment_table(column, segments, with_intervals)
+    terminal.say()
+    terminal.show_table(header, rows[:MOST_PRINTED_SEGMENTS])
+    if len(rows) > MOST_PRINTED_SEGMENTS:
+        terminal.say(f"--json has {len(rows) - MOST_PRINTED_SEGMENTS:,} more.")
+
+
+def _show_cutoffs(classifier: Classifier, summary: tables.Summary, predicted: Predicted, what: str) -> None:
+    """From the run's dev rows where it has them, so that costs are chosen without a look at the test rows."""
+    if found := summary.get("cutoffs"):
+        what = "dev rows"
+    else:
+        found = cutoffs(predicted.log_probabilities, predicted.labels, classifier.classes, classifier.class_sizes)
+    if not found:
+        return
+    terminal.say(f"\n{tables.cutoff_note(found, f'the {what}')}")
+    terminal.show_table(*tables.cutoff_table(found), n_left=0, ends_in_text=True)
+    if what != "dev rows":
+        terminal.say("Costs that you choose by this table will look better on these rows than on new ones.")

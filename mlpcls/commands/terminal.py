@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
+from rich.cells import cell_len
 
 from mlpcls.errors import printable, shorten
 from mlpcls.metrics import Score
 from mlpcls.report import tables
+from mlpcls.runs import folders
 
 MOST_PRINTED_CLASSES = 30
 
@@ -18,32 +18,67 @@ def say(text: str = "") -> None:
     print(printable(text))
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], n_left: int = 1) -> None:
+def show_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], n_left: int = 1, ends_in_text: bool = False
+) -> None:
     """Never wrapped or cut to the terminal's width, which would mangle figures."""
-    table = Table(box=None, pad_edge=False, padding=(0, 0, 0, 2))
-    for i, title in enumerate(header):
-        table.add_column(printable(title), justify="left" if i < n_left else "right", no_wrap=True)
-    for row in rows:
-        table.add_row(*map(printable, row))
-    Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
+    lines = [[" ".join(printable(cell).splitlines()).replace("\t", " ") for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    left = {*range(n_left), *([len(header) - 1] if ends_in_text else [])}
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = (cell + gap if j in left else gap + cell for j, (cell, gap) in enumerate(zip(line, gaps, strict=True)))
+        print("  ".join(cells).rstrip())
 
 
 def show_run(folder: Path, summary: Mapping[str, Any]) -> None:
-    say(f"Best checkpoint: epoch {summary['best_epoch']:,}. Training took {summary['train_seconds']:.1f} s.")
+    findings = {finding["code"] for finding in summary["findings"]}
+    if "diverged" in findings:  # the command ends on an error that says the rest
+        say(f"Training diverged. These scores are of the checkpoint from epoch {summary['best_epoch']:,}.")
+    else:
+        say("\n".join(tables.training_sentences(summary)))
+    split = tables.judged_split(summary)
+    if lead := tables.rare_sentence(tables.scores(summary)[split], f"{split} rows"):
+        say(f"\n{lead}\n")
     show_table(*tables.score_table(summary))
+    say("\n".join(tables.score_notes(summary)))
+    if folders.read_record(folder)["config"]["class_weight"]:
+        say(f"\n{tables.BENT_PROBABILITIES}")
     for finding in summary["findings"]:
-        say(f"\n[{finding['code']}] {finding['message']}")
-    say(f"\nFiles are in {folder}")
+        if finding["code"] != "diverged":
+            say(f"\n[{finding['code']}] {finding['message']}")
+    if "diverged" not in findings:
+        say(f"\nFiles are in {folder}")
 
 
-def show_score(score: Score, what: str) -> None:
-    say(f"Accuracy {score['accuracy']:.4f} (95% interval {tables.interval(score)}) on {score['rows']:,} {what}")
-    auc = "" if score["roc_auc"] is None else f", ROC AUC {score['roc_auc']:.4f}"
+def show_score(score: Score, what: str, caveat: str = "") -> None:
+    """A `caveat` says why these rows flatter the model, and takes the place of the interval."""
+    if lead := tables.rare_sentence(score, what):
+        say(f"{lead}\n")
+    interval = "" if caveat else f" (95% interval {tables.interval(score)})"
     say(
-        f"Loss {score['loss']:.4f}, balanced accuracy {score['balanced_accuracy']:.4f}, "
-        f"macro F1 {score['macro_f1']:.4f}{auc}\n"
+        f"Accuracy {score['accuracy']:.4f}{interval} on {score['rows']:,} {what}; "
+        f"always saying {shorten(score['majority_class'])!r} gets {score['majority_accuracy']:.4f}"
     )
+    others = {
+        "Loss": score["loss"],
+        "balanced accuracy": score["balanced_accuracy"],
+        "macro F1": score["macro_f1"],
+        "ROC AUC": score["roc_auc"],
+        "average precision": score["average_precision"],
+    }
+    say(", ".join(f"{name} {value:.4f}" for name, value in others.items() if value is not None))
+    if score["costs"]:
+        total = score["cost"] * score["rows"]
+        say(f"Cost {score['cost']:.4f} per row, {total:,.0f} in all, with costs {tables.costs_setting(score['costs'])}")
+    if caveat:
+        say(caveat)
+    say()
     show_table(*tables.class_table(score))
+    _show_confusion(score)
+
+
+def _show_confusion(score: Score) -> None:
     names = [shorten(name, 20) for name in score["classes"]]
     if len(names) > MOST_PRINTED_CLASSES:
         say("\nThe confusion matrix is too wide to print: --json has it.")
@@ -51,8 +86,6 @@ def show_score(score: Score, what: str) -> None:
     say("\nConfusion matrix: a row for each true class, a column for each prediction")
     columns = names
     if sum(map(len, names)) > 80:
-        columns, names = (
-            [f"({i + 1})" for i in range(len(names))],
-            [f"({i + 1}) {name}" for i, name in enumerate(names)],
-        )
+        columns = [f"({i + 1})" for i in range(len(names))]
+        names = [f"{column} {name}" for column, name in zip(columns, names, strict=True)]
     show_table(["", *columns], ([name, *map(str, row)] for name, row in zip(names, score["confusion"], strict=True)))

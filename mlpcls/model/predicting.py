@@ -1,55 +1,99 @@
-"""A saved model on a new table: its predictions as lines of CSV, or its score."""
+"""A saved model on a new table: its predictions as lines of CSV, or beside the table's labels."""
 
-import collections
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from mlpcls import files, metrics
+from mlpcls import files
 from mlpcls.config.schema import Reading
+from mlpcls.cores import usable_cores
 from mlpcls.data import labels as labelling
 from mlpcls.data import load
 from mlpcls.data.identifiers import IDENTIFIER
-from mlpcls.data.reading.columns import concatenate_text
-from mlpcls.data.reading.formats import as_text
+from mlpcls.data.reading.columns import Text, concatenate_text
+from mlpcls.data.reading.formats import as_cells, as_text
 from mlpcls.data.reading.table import Table
-from mlpcls.errors import InputError, brief, count
+from mlpcls.errors import InputError
+from mlpcls.model import drift, reasons, writing
 from mlpcls.model.classifier import Classifier
+
+CHUNK_VALUES = 1_000_000  # probabilities held at a time
+LARGE_CHUNK_VALUES = 200_000  # after a first chunk of fewer, little is left to read
 
 log = logging.getLogger(__name__)
 
 
+class Piece(NamedTuple):
+    """Some rows of a table, as the file has them and encoded."""
+
+    cells: pl.DataFrame
+    inputs: np.ndarray
+
+
+@dataclass(frozen=True)
+class Output:
+    """Which columns `predict` writes."""
+
+    keep: Sequence[str] = ()
+    n_reasons: int = 0
+    is_submission: bool = False
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """Labelled rows, ready to be scored."""
+
+    log_probabilities: np.ndarray
+    labels: np.ndarray
+    by: Text | np.ndarray | None = None  # the column that divides them into segments
+
+
+def pieces(classifier: Classifier, table: Table, reading: Reading) -> Iterator[Piece]:
+    """A large table's next piece is read while the caller works on this one. Notes on drift come after the last."""
+    waiting = _read_pieces(classifier, table, reading)
+    first = next(waiting)
+    if first.inputs.size < LARGE_CHUNK_VALUES or usable_cores(None) == 1:
+        yield from itertools.chain([first], waiting)
+        return
+    with ThreadPoolExecutor(1) as reader:
+        piece: Piece | None = first
+        while piece is not None:
+            following = reader.submit(next, waiting, None)
+            yield piece
+            piece = following.result()
+
+
 def predict_chunks(classifier: Classifier, table: Table, reading: Reading) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
     """Pieces of the table, with their log-probabilities."""
-    unseen: collections.Counter[str] = collections.Counter()
-    step = max(1, 1_000_000 // len(classifier.classes))
-    for chunk, columns in load.read_like(table, classifier.encoder.formats, reading):
-        inputs = classifier.encoder.encode(columns, unseen)
-        for start in range(0, len(inputs), step):
-            yield chunk[start : start + step], classifier.log_probabilities(inputs[start : start + step])
-    if unseen:
-        where = brief(f"{name} ({n:,})" for name, n in unseen.items())
-        log.warning(
-            f"{count(unseen.total(), 'cell')} held a category that the model has not learnt, and counted as unknown: "
-            f"{where}."
-        )
+    return ((piece.cells, classifier.log_probabilities(piece.inputs)) for piece in pieces(classifier, table, reading))
 
 
-def predict_lines(classifier: Classifier, path: Path, reading: Reading, keep: Sequence[str]) -> Iterator[str]:
+def predict_lines(classifier: Classifier, path: Path, reading: Reading, output: Output) -> Iterator[str]:
     table = _open(classifier, path, reading)
-    encoder = classifier.encoder
-    identifiers = table.lookup_all(name for name, why in encoder.dropped.items() if why == IDENTIFIER)
-    carried = list(dict.fromkeys([*identifiers.values(), *(table.find(name, "--keep") for name in keep)]))
-    ours = prediction_header(classifier.classes)
-    header = [[*(f"{name} (input)" if name in ours else name for name in carried), *ours]]
-    for chunk, log_probabilities in predict_chunks(classifier, table, reading):
-        yield from files.csv_lines(header)  # only once the columns are known to fit
-        header = []
-        leading = [chunk[name].to_list() for name in carried]
-        yield "".join(prediction_lines(leading, log_probabilities, classifier.classes))
+    carried = _carried_columns(classifier, table, output)
+    if output.is_submission:
+        ours = [classifier.encoder.target]
+    else:
+        ours = [*writing.prediction_header(classifier.classes), *(f"reason_{i + 1}" for i in range(output.n_reasons))]
+    own_names = table.lookup_all(classifier.encoder.formats)
+
+    for place, piece in enumerate(pieces(classifier, table, reading)):
+        log_probabilities = classifier.log_probabilities(piece.inputs)
+        columns = writing.prediction_columns(classifier, log_probabilities)[: len(ours)]
+        if output.n_reasons:
+            shares = reasons.shares_of_class(classifier, piece.inputs, classifier.decide(log_probabilities))
+            cells = {name: as_cells(piece.cells[own]) for name, own in own_names.items()}
+            columns += writing.reason_columns(cells, shares, output.n_reasons)
+        if place == 0:  # only once the columns are known to fit
+            yield from files.csv_lines([[*writing.apart_from(ours, carried), *ours]])
+        yield writing.csv_text([*(as_cells(piece.cells[name]) for name in carried), *columns])
 
 
 def prediction_header(classes: Sequence[str]) -> list[str]:
@@ -67,21 +111,54 @@ def prediction_lines(
         yield start[:-1] + numbers % tuple(row)
 
 
-def score_table(classifier: Classifier, path: Path, reading: Reading) -> metrics.Score:
+def predict_labelled(classifier: Classifier, path: Path, reading: Reading, by: str | None = None) -> Predicted:
     table = _open(classifier, path, reading)
     name = classifier.encoder.target
     if (target := table.lookup_all([name]).get(name)) is None:
         raise InputError(
             f"{path}: missing the target column {name!r}. For a table without labels, use `mlpcls predict`."
         )
-    texts, parts = zip(
-        *((as_text(chunk[target]), part) for chunk, part in predict_chunks(classifier, table, reading)), strict=True
-    )
-    labels = labelling.match_classes(concatenate_text(texts), name, classifier.classes, reading.gap_labels)
+    divider = None if by is None else table.find(by, "--by")
+    written: dict[str, list[Text]] = {own: [] for own in (target, divider) if own is not None}
+    parts = []
+    for cells, log_probabilities in predict_chunks(classifier, table, reading):
+        parts.append(log_probabilities)
+        for own, texts in written.items():
+            texts.append(as_text(cells[own]))
+    labels = labelling.match_classes(concatenate_text(written[target]), name, classifier.classes, reading.gap_labels)
     rows = load.labelled_rows(labels, str(path))
-    return metrics.score(np.concatenate(parts)[rows], labels[rows], classifier.classes)
+    segments = None if divider is None else concatenate_text(written[divider])[rows]
+    return Predicted(np.concatenate(parts)[rows], labels[rows], segments)
+
+
+def _read_pieces(classifier: Classifier, table: Table, reading: Reading) -> Iterator[Piece]:
+    n_trained = None if classifier.class_sizes is None else int(classifier.class_sizes.sum())
+    watch = drift.Watch(classifier.encoder, n_trained)
+    step = max(1, CHUNK_VALUES // len(classifier.classes))
+    for chunk, columns in load.read_like(table, classifier.encoder.formats, reading, _categories(classifier)):
+        inputs = watch.encode(columns)
+        if len(inputs) <= step:
+            yield Piece(chunk, inputs)
+        else:
+            yield from (Piece(chunk[at : at + step], inputs[at : at + step]) for at in range(0, len(inputs), step))
+    watch.report()
+
+
+def _carried_columns(classifier: Classifier, table: Table, output: Output) -> list[str]:
+    dropped = classifier.encoder.dropped
+    identifiers = list(table.lookup_all(name for name, why in dropped.items() if why == IDENTIFIER).values())
+    kept = list(dict.fromkeys(table.find(name, "--keep") for name in output.keep))
+    if not output.is_submission:
+        return list(dict.fromkeys([*identifiers, *kept]))
+    if not (kept or identifiers):
+        log.warning("No column identifies the rows, so only the predictions are written. Name one with --keep.")
+    return kept or identifiers[:1]
 
 
 def _open(classifier: Classifier, path: Path, reading: Reading) -> Table:
     encoder = classifier.encoder
-    return load.open_like(path, reading, encoder.layout, encoder.target, list(encoder.formats))
+    return load.open_like(path, reading, encoder.layout, encoder.target, list(encoder.formats), _categories(classifier))
+
+
+def _categories(classifier: Classifier) -> dict[str, dict[str, int]]:
+    return {category.name: category.codes for category in classifier.encoder.categories}

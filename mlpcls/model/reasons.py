@@ -29,3 +29,7 @@ def shares(classifier: Classifier, inputs: np.ndarray, columns: Sequence[str] | 
             result[:, columns.index(name)] += (after - before) / N_TYPICAL_ROWS
             before = after
     return result
+
+
+def shares_of_class(classifier: Classifier, inputs: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return shares(classifier, inputs)[np.arange(len(inputs)), :, classes]

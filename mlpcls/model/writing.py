@@ -7,9 +7,11 @@ import polars as pl
 
 from mlpcls import files
 from mlpcls.data.reading.columns import Column, Text
+from mlpcls.errors import shorten
 from mlpcls.model.classifier import Classifier
 
 CHUNK_CELLS = 1_000_000
+LONGEST_VALUE = 80  # characters of a cell that a reason quotes
 
 
 def prediction_lines(
@@ -33,6 +35,25 @@ def prediction_columns(classifier: Classifier, log_probabilities: np.ndarray) ->
     labels = pl.Series(classifier.classes).gather(classifier.decide(log_probabilities))
     probabilities = np.exp(log_probabilities.T.clip(min=-600), dtype=float)  # spreadsheets can't read smaller numbers
     return [labels, *(pl.Series(own).round_sig_figs(7) for own in probabilities)]
+
+
+def reason_columns(cells: Mapping[str, pl.Series], shares: np.ndarray, n_reasons: int) -> list[pl.Series]:
+    """Each like `contract = monthly (+0.21)`, the strongest first. `shares` is `[rows, columns of cells]`."""
+    n_rows, n_columns = shares.shape
+    names = pl.Series(list(cells))
+    all_cells = pl.concat(list(cells.values()))
+    order = np.argsort(-np.abs(shares), axis=1, kind="stable")
+    columns = []
+    for chosen in order.T[:n_reasons]:
+        values = all_cells.gather(chosen * n_rows + np.arange(n_rows)).to_list()
+        own_shares = shares[np.arange(n_rows), chosen].tolist()
+        columns.append(pl.Series(list(map(_reason, names.gather(chosen), values, own_shares))))
+    return columns + [pl.Series([""] * n_rows)] * (n_reasons - n_columns)
+
+
+def _reason(column: str, value: str, share: float) -> str:
+    digits = 2 if abs(share) >= 0.01 else 3
+    return f"{column} = {shorten(value, LONGEST_VALUE) or '(gap)'} ({share:+z.{digits}f})"
 
 
 def apart_from(ours: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -93,7 +93,7 @@ def rare_sentence(score: metrics.Score, what: str) -> str:
     """What to lead with where a class is rare, and otherwise nothing. `what` names the rows, as in "test rows"."""
     if not (rare := score["rare_classes"]):
         return ""
-    n_caught, n_rare, n_flagged = _rare_counts(score)
+    n_caught, n_rare, n_flagged = _counts(score, score["rare_classes"])
     named = f"class {_named(rare[0])}" if len(rare) == 1 else f"classes ({brief(map(_named, rare), 3)})"
     if not n_rare:
         return f"The {what} hold none of the rare {named}, and the model raises {count(n_flagged, 'false alarm')}."
@@ -107,7 +107,7 @@ def leading_figures(score: metrics.Score) -> dict[str, float]:
     """The figures to judge a score by, the most telling first. Several rare classes count as one group."""
     figures = {}
     if score["rare_classes"]:
-        n_caught, n_rare, n_flagged = _rare_counts(score)
+        n_caught, n_rare, n_flagged = _counts(score, score["rare_classes"])
         figures["recall"] = n_caught / max(n_rare, 1)
         figures["precision"] = n_caught / max(n_flagged, 1)
         if score["average_precision"] is not None:
@@ -122,6 +122,33 @@ def class_table(score: Mapping[str, Any]) -> TextTable:
         [name, *(f"{each[key]:.3f}" for key in ("precision", "recall", "f1")), f"{each['rows']:,}"]
         for name, each in score["per_class"].items()
     ]
+
+
+def segment_table(column: str, segments: Mapping[str, metrics.Score], with_intervals: bool) -> TextTable:
+    """Where some classes are the ones that people look for, it also says how many of their rows are found."""
+    first = next(iter(segments.values()))
+    sought = first["rare_classes"]
+    if len(first["classes"]) == 2:
+        sought = [name for name in first["classes"] if name != first["majority_class"]]
+    found = f"{_named(sought[0])} found" if len(sought) == 1 else "rare classes found"
+    header = [column, "rows", "accuracy", "95% interval", "majority accuracy", found, "recall", "95% interval"]
+    rows = []
+    for value, score in segments.items():
+        n_caught, n_sought, _ = _counts(score, sought)
+        recall_interval = metrics.wilson_interval(n_caught, n_sought) if n_sought and with_intervals else None
+        rows.append(
+            [
+                shorten(value),
+                f"{score['rows']:,}",
+                f"{score['accuracy']:.3f}",
+                interval(score) if with_intervals else "",
+                f"{score['majority_accuracy']:.3f}",
+                f"{n_caught:,} of {n_sought:,}" if sought else "",
+                f"{n_caught / n_sought:.3f}" if n_sought else "",
+                "{:.3f} to {:.3f}".format(*recall_interval) if recall_interval else "",
+            ]
+        )
+    return without_empty_columns((header, rows))
 
 
 def cutoff_table(cutoffs: Sequence[Mapping[str, Any]]) -> TextTable:
@@ -238,11 +265,11 @@ def _course(chances: np.ndarray, at: list[str]) -> str:
     return f"falls from {at[0]} to {at[chances.argmin()]}, then rises to {at[-1]}"
 
 
-def _rare_counts(score: metrics.Score) -> tuple[int, int, int]:
-    """Of the rare classes: the rows that were named rightly, all their rows, and all rows given their names."""
+def _counts(score: metrics.Score, classes: Sequence[str]) -> tuple[int, int, int]:
+    """Of some classes: the rows that were named rightly, all their rows, and all rows given their names."""
     confusion = np.array(score["confusion"])
-    is_rare = np.isin(score["classes"], score["rare_classes"])
-    return int(confusion.diagonal()[is_rare].sum()), int(confusion[is_rare].sum()), int(confusion[:, is_rare].sum())
+    own = [score["classes"].index(name) for name in classes]
+    return int(confusion.diagonal()[own].sum()), int(confusion[own].sum()), int(confusion[:, own].sum())
 
 
 def _is_pooled(summary: Summary) -> bool:

@@ -1,0 +1,71 @@
+"""`mlpcls explain`: which columns matter to a run's model, and which way each one pulls."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+from mlpcls.analysis import explanation as explaining
+from mlpcls.analysis.effects import Effect
+from mlpcls.analysis.importance import MOST_RANKED_COLUMNS
+from mlpcls.commands import terminal
+from mlpcls.commands.opening import open_classifier
+from mlpcls.errors import InputError
+from mlpcls.model import storage
+from mlpcls.report import drawing, tables
+from mlpcls.runs import folders
+
+EFFORT = 5  # times what the report spends
+MOST_PRINTED_COLUMNS = 30
+
+log = logging.getLogger(__name__)
+
+
+def explain(run: Path | None, *, as_json: bool, module: str | None, plots: bool = True) -> None:
+    folder = folders.find(run)
+    if not folder.is_dir():
+        raise InputError(f"{folder}: a model file holds no rows, and explaining needs some. Name its run's folder.")
+    folders.read_metrics(folder)  # which refuses an unfinished run
+    classifier = open_classifier(folder, module)
+    if len(classifier.encoder.formats) > MOST_RANKED_COLUMNS:
+        raise InputError(f"{folder}: explain ranks at most {MOST_RANKED_COLUMNS:,} columns, and this model has more.")
+    with storage.loading(folder / folders.VIEW, "view") as (arrays, _):
+        view = {name: arrays[name] for name in ("inputs", "labels", "splits", "folds")}
+    explanation = explaining.explain(classifier, view, None if as_json else MOST_PRINTED_COLUMNS, EFFORT)
+
+    if as_json:
+        print(json.dumps(_as_json(explanation), ensure_ascii=False))
+    else:
+        _show(explanation)
+    if plots:
+        paths = drawing.write_explanation(explanation, folder)
+        log.info(f"Wrote {' and '.join(map(str, paths))}")
+
+
+def _show(explanation: explaining.Explanation) -> None:
+    header, rows = tables.importance_table(explanation)
+    terminal.show_table(header, rows[:MOST_PRINTED_COLUMNS], ends_in_text=True)
+    if len(rows) > MOST_PRINTED_COLUMNS:
+        terminal.say(f"--json has {len(rows) - MOST_PRINTED_COLUMNS:,} more columns.")
+    terminal.say(f"\n{tables.importance_note(explanation)}")
+
+
+def _as_json(explanation: explaining.Explanation) -> dict[str, Any]:
+    return {
+        "split": explanation.split,
+        "importance": {name: each.rise for name, each in explanation.importances.items()},
+        "spread": {name: each.spread for name, each in explanation.importances.items()},
+        "effects": {
+            name: _effect_as_json(effect, explanation.classes) | {"direction": tables.direction(explanation, name)}
+            for name, effect in explanation.effects.items()
+        },
+    }
+
+
+def _effect_as_json(effect: Effect, classes: list[str]) -> dict[str, Any]:
+    return {
+        "kind": effect.kind,
+        "values": effect.numbers.tolist() if effect.numbers is not None and effect.kind == "number" else effect.names,
+        "probabilities": dict(zip(classes, effect.probabilities.T.tolist(), strict=True)),
+        "gap": None if effect.gap is None else dict(zip(classes, effect.gap.tolist(), strict=True)),
+    }
