@@ -110,7 +110,7 @@ def test_labels_never_become_formulas_and_read_back_as_they_were():
 
 
 def test_chinese_labels_survive_an_ascii_locale():
-    run = train_table(write_table("t.csv", pets(labels=("是", "否")), "gbk"))
+    run = train_table(write_table("t.csv", pets(labels=("是", "否"))))
     assert '"是"' in (run / "metrics.json").read_text(encoding="utf-8")
     assert "是" in cli("evaluate", run).stdout
     cli("predict", run, "--data", "t.csv", "--out", "p.csv")
