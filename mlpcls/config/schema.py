@@ -34,6 +34,13 @@ def _usual_name(activation: Any) -> Any:
     return "silu" if _lower(activation) == "swish" else _lower(activation)
 
 
+def _by_label(value: Any) -> Any:
+    """YAML reads `{yes:5}`, typed without its space, as a key with no value."""
+    if not isinstance(value, dict):
+        return _lower(value)
+    return dict(key.rsplit(":", 1) if each is None and ":" in str(key) else (key, each) for key, each in value.items())
+
+
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
@@ -63,7 +70,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_t
 Widths = Annotated[tuple[Count, ...], BeforeValidator(_as_list, json_schema_input_type=list[Count] | Count)]
 Builtin = Literal["moons", "circles", "xor", "spirals", "blobs", "iris", "wine", "digits", "breast_cancer"]
 Activation = Literal["sigmoid", "tanh", "relu", "leaky_relu", "selu", "gelu", "silu", "elu", "softplus", "identity"]
-PerClass = Annotated[Literal["balanced"] | dict[str, Positive] | None, Lower]
+PerClass = Annotated[Literal["balanced"] | dict[str, Positive] | None, BeforeValidator(_by_label)]
 
 
 class Settings(BaseModel):

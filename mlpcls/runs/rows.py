@@ -30,9 +30,7 @@ def store(
 ) -> None:
     """Write the splits, the config and the record: at the start, and again with what the fit has settled."""
     spec = experiment.config.dataset
-    arrays = {"splits": data.splits, "folds": problem.fold_of_dev_row, "groups": data.groups}
-    if problem.fold_of_dev_row is not None:
-        arrays["held_out"] = held_out
+    arrays = {"splits": data.splits, "folds": problem.fold_of_dev_row, "groups": data.groups, "held_out": held_out}
     storage.save(folder / folders.SPLITS, "splits", {name: a for name, a in arrays.items() if a is not None}, {})
     record = {split: rows_fingerprint(spec, data, problem, split) for split in ("dev", "test")}
     record["data"] = _fingerprint(spec, data, problem)
@@ -42,7 +40,7 @@ def store(
 
 
 def log_probabilities(folder: Path, classifier: Classifier, problem: Problem, split: str) -> np.ndarray:
-    """With folds, the saved members were picked on their own dev rows. The run kept predictions that were not."""
+    """The run keeps its dev rows' predictions: with folds, the saved members would flatter those rows."""
     if split == "dev" and (folder / folders.SPLITS).exists() and "held_out" in (stored := _read_splits(folder)):
         return stored["held_out"]
     return problem.log_probabilities(classifier, split)

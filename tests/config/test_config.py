@@ -204,3 +204,7 @@ def test_sgds_lack_of_momentum_does_not_become_adams_first_beta():
     assert make_config("moons-lab", "optimizer=adamw", "momentum=0").momentum == 0
     assert make_config("moons-lab", "optimizer=sgd").momentum == 0
     assert "momentum 0," in cli("train", "moons-lab", "--set=epochs=1", "--no-plots").stderr
+
+
+def test_a_mapping_may_be_typed_without_spaces():
+    assert make_config("moons", "costs={yes:5,10:30: 2}").costs == {"yes": 5, "10:30": 2}
