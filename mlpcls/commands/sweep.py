@@ -5,16 +5,38 @@ from pathlib import Path
 
 from mlpcls.background import preload, second_process
 from mlpcls.commands.train import Options
-from mlpcls.config.grid import make_grid
+from mlpcls.config import loading
+from mlpcls.config.grid import GridRequest, make_grid
 from mlpcls.config.loading import Request
+from mlpcls.errors import InputError
 from mlpcls.runs import folders
 
 
 def sweep(request: Request, vary: Sequence[str], n_seeds: int, out: Path | None, options: Options) -> None:
-    grid = make_grid(request.settings(), vary, n_seeds, request.source)
+    grid = make_grid(
+        GridRequest(settings=request.settings(), vary=vary, n_seeds=n_seeds, origin=request.source, folder=Path.cwd())
+    )
     folders.require_unused(out)
     with second_process() as background:
         background.submit(preload, "sklearn.datasets")
-        from mlpcls.commands.sweeping import run_sweep
+        from mlpcls.commands.sweeping import course
 
-        run_sweep(grid, out, options.scheduler, background, options.plots)
+        course.start(grid, out, options, background)
+
+
+def resume(folder: Path, device: str | None, options: Options) -> None:
+    if not folder.exists() and (folders.OUTPUTS / folder).exists():
+        folder = folders.OUTPUTS / folder
+    path = folder / folders.SWEEP
+    if not path.is_file():
+        raise InputError(f"{folder}: there is no unfinished sweep here, so there is nothing to resume.")
+    record = folders.read_json(path, {"request", "data", "own_module"})
+    request = loading.validate(GridRequest, record["request"], str(path))
+    if device is not None:
+        request = request.model_copy(update={"settings": request.settings | {"device": device}})
+    grid = make_grid(request)
+    with second_process() as background:
+        background.submit(preload, "sklearn.datasets")
+        from mlpcls.commands.sweeping import course
+
+        course.go_on(grid, folder, record, options, background)

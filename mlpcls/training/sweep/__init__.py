@@ -1,1 +1,1 @@
-"""`mlpcls sweep`: a grid of variants -> groups that train as members -> trials -> a ranking."""
+"""What a sweep trains: trials -> groups that train as members -> each trial's merit -> a ranking."""

@@ -1,4 +1,4 @@
-"""Variants in order of their mean dev score, and whether that order can be trusted."""
+"""Variants in order of their mean merit, and whether that order can be trusted."""
 
 import math
 from collections.abc import Sequence
@@ -15,19 +15,22 @@ class Standing:
     results: list[Result]  # of the seeds that didn't diverge
     n_failed: int
 
+    @property
+    def merits(self) -> np.ndarray:
+        return np.array([result.merit for result in self.results])
+
+    @property
+    def row_merits(self) -> np.ndarray:
+        return np.mean([result.row_merits for result in self.results], axis=0)
+
     def values(self, figure: str) -> np.ndarray:
-        return np.array([getattr(result, figure) for result in self.results])
-
-    def spread(self, figure: str) -> float:
-        return float(self.values(figure).std(ddof=1)) if len(self.results) > 1 else 0.0
+        """Seed by seed. Empty if this variant has no such figure."""
+        return np.array([result.figures[figure] for result in self.results if figure in result.figures])
 
 
-def stand(results: Sequence[Sequence[Result | None]]) -> list[Standing]:
-    """From each variant's results, seed by seed."""
-    return [
-        Standing(variant, list(filter(None, own)), sum(each is None for each in own))
-        for variant, own in enumerate(results)
-    ]
+def stand(variant: int, results: Sequence[Result]) -> Standing:
+    sound = [result for result in results if not result.diverged]
+    return Standing(variant, sound, n_failed=len(results) - len(sound))
 
 
 def rank(standings: Sequence[Standing]) -> list[Standing]:
@@ -36,7 +39,7 @@ def rank(standings: Sequence[Standing]) -> list[Standing]:
     def badness(standing: Standing) -> tuple[float, ...]:
         if not standing.results:
             return (math.inf,)
-        return standing.n_failed, -round(standing.values("score").mean(), 10), standing.values("loss").mean()
+        return standing.n_failed, -round(standing.merits.mean(), 10), standing.values("loss").mean()
 
     return sorted(standings, key=badness)
 
@@ -45,8 +48,12 @@ def indistinguishable(leader: Standing, other: Standing, n_dev_rows: int) -> boo
     """Within two standard errors, counting both the luck of the seeds and that of the dev rows."""
     if other.n_failed > leader.n_failed:
         return False
-    by_row = leader.values("row_scores").mean(axis=0) - other.values("row_scores").mean(axis=0)
-    variance = by_row.var() / n_dev_rows + sum(
-        each.spread("score") ** 2 / len(each.results) for each in (leader, other)
-    )
-    return bool(leader.values("score").mean() - other.values("score").mean() <= 2 * math.sqrt(variance) + 1e-10)
+    of_rows = (leader.row_merits - other.row_merits).var() / n_dev_rows
+    of_seeds = sum(deviation(each.merits) ** 2 / len(each.results) for each in (leader, other))
+    lead = leader.merits.mean() - other.merits.mean()
+    return bool(lead <= 2 * math.sqrt(of_rows + of_seeds) + 1e-10)
+
+
+def deviation(values: np.ndarray) -> float:
+    """The standard deviation over seeds, of which there may be only one."""
+    return float(values.std(ddof=1)) if len(values) > 1 else 0.0

@@ -1,6 +1,6 @@
 """Trials of one shape, trained together as members: here, or on a Dask cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,13 @@ from mlpcls.training.cluster import run_tasks
 from mlpcls.training.experiment import Experiment, memory_needed
 from mlpcls.training.fit import Fit, fit
 from mlpcls.training.problem import Problem
+from mlpcls.training.sweep.merit import Criterion, row_merits
 
-MOST_MEMBERS, MOST_BYTES, MOST_FLOPS = 64, 1e9, 2e12  # in one group, which is also the most that an interruption loses
+# The most in one group, which is also the most that an interruption loses.
+MOST_MEMBERS = 64
+MOST_BYTES = 1e9
+MOST_FLOPS = 2e12
+
 MOST_COMPARED_ROWS = 2_000
 
 
@@ -23,73 +28,93 @@ class Trial:
     variant: int
     experiment: Experiment
     problem: int  # which of the sweep's problems
-    is_drawn: bool
+    shows_curves: bool
+    shows_boundary: bool
+
+    @property
+    def seed(self) -> int:
+        return self.experiment.config.seed
 
 
 @dataclass(frozen=True)
 class Result:
-    """Dev figures only: no trial meets the test rows."""
+    """Of the dev rows only: no trial meets the test rows."""
 
-    accuracy: float
-    loss: float
-    score: float  # what the sweep ranks on; higher is better
-    row_scores: np.ndarray  # of some dev rows, with `score` as their expected mean
-    classifier: Classifier | None  # only where a figure needs it
+    figures: dict[str, float]  # by their printed names, the most telling first. Empty if the trial diverged.
+    merit: float
+    row_merits: np.ndarray  # of some dev rows, with `merit` as their expected mean
+    history: np.ndarray  # empty unless the trial shows its curves
+    classifier: Classifier | None = None  # only where the trial shows its boundary
+
+    @property
+    def diverged(self) -> bool:
+        return not self.figures
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What is kept of each trial's dev score."""
+
+    criterion: Criterion
+    leading_figures: Callable[[metrics.Score], dict[str, float]]
 
 
 def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
     alike: dict[tuple[int, str], list[Trial]] = {}
     for trial in trials:
-        alike.setdefault((trial.problem, trial.experiment.config.model_dump_json(exclude={"seed", "lr"})), []).append(
-            trial
-        )
+        shared_keys = trial.experiment.config.model_dump_json(exclude={"seed", "lr"})
+        alike.setdefault((trial.problem, shared_keys), []).append(trial)
     groups = []
     for own in alike.values():
-        one = own[0].experiment
-        flops = (
-            one.config.folds * one.n_train * sum(each.config.epochs * each.shape.flops_per_row for each in one.recipes)
-        )
-        size = max(
-            1, int(min(MOST_MEMBERS / one.config.folds, MOST_BYTES / memory_needed(one), max(2, MOST_FLOPS / flops)))
-        )
+        size = _group_size(own[0].experiment)
         groups += [own[start : start + size] for start in range(0, len(own), size)]
     return groups
 
 
-def train_group(
-    experiments: Sequence[Experiment], problem: Problem, group: Sequence[Trial], by_monitor: bool
-) -> list[Result | None]:
-    """None for a trial that diverged. Unless `by_monitor`, the score is plain accuracy."""
-    fits = fit(experiments, problem)
-    labels = problem.labels[problem.rows["dev"]]
-    return [
-        None if fitted.lead.diverged else _result(fitted, labels, by_monitor, trial.is_drawn)
-        for trial, fitted in zip(group, fits, strict=True)
-    ]
-
-
-def _result(fitted: Fit, labels: np.ndarray, by_monitor: bool, is_drawn: bool) -> Result:
-    monitor = fitted.experiment.config.monitor
-    row_scores = hits = (fitted.held_out.argmax(axis=1) == labels).astype(float)
-    if by_monitor:
-        weights = metrics.monitor_weights(monitor, labels, fitted.experiment.class_weights) * len(labels)
-        row_scores = weights * (fitted.held_out[np.arange(len(labels)), labels] if monitor == "loss" else hits)
-    return Result(
-        accuracy=float(hits.mean()),
-        loss=metrics.mean_loss(fitted.held_out, labels),
-        score=float(row_scores.mean()),
-        row_scores=row_scores[spread(len(labels), MOST_COMPARED_ROWS)].astype(np.float32),
-        classifier=fitted.classifier if is_drawn else None,
-    )
+def _group_size(experiment: Experiment) -> int:
+    n_members = experiment.config.folds
+    flops_per_row = sum(recipe.config.epochs * recipe.shape.flops_per_row for recipe in experiment.recipes)
+    by_time = max(2, MOST_FLOPS / (n_members * experiment.n_train * flops_per_row))
+    return max(1, int(min(MOST_MEMBERS / n_members, MOST_BYTES / memory_needed(experiment), by_time)))
 
 
 def train_groups(
-    groups: Sequence[Sequence[Trial]], problems: Sequence[Problem], by_monitor: bool, client: Any
-) -> Iterator[tuple[Sequence[Trial], list[Result | None]]]:
+    groups: Sequence[Sequence[Trial]], problems: Sequence[Problem], judge: Judge, cluster: Any
+) -> Iterator[tuple[Sequence[Trial], list[Result]]]:
     """Each group with its results, as it finishes."""
-    tasks = [([each.experiment for each in group], problems[group[0].problem], group, by_monitor) for group in groups]
-    if client is None:
-        yield from ((group, train_group(*task)) for group, task in zip(groups, tasks, strict=True))
-        return
-    for place, results in run_tasks(client, train_group, tasks, shared=problems):
+    tasks = [([trial.experiment for trial in group], problems[group[0].problem], group, judge) for group in groups]
+    if cluster is None:
+        outcomes: Iterator[tuple[int, list[Result]]] = enumerate(_train_group(*task) for task in tasks)
+    else:
+        outcomes = run_tasks(cluster, _train_group, tasks, shared=problems)
+    for place, results in outcomes:
         yield groups[place], results
+
+
+def _train_group(
+    experiments: Sequence[Experiment], problem: Problem, group: Sequence[Trial], judge: Judge
+) -> list[Result]:
+    """`experiments` are those of the group, on the device that is to train them."""
+    fits = fit(experiments, problem)
+    return [_result(trial, fitted, problem, judge) for trial, fitted in zip(group, fits, strict=True)]
+
+
+def _result(trial: Trial, fitted: Fit, problem: Problem, judge: Judge) -> Result:
+    criterion = judge.criterion
+    history = fitted.lead.history if trial.shows_curves else np.empty((0, 4))
+    if fitted.lead.diverged:
+        return Result(figures={}, merit=np.nan, row_merits=np.empty(0), history=history)
+    labels = problem.labels[problem.rows["dev"]]
+    score = metrics.score(fitted.held_out, labels, problem.classes, fitted.classifier.costs, problem.class_sizes)
+    merits = row_merits(fitted, labels, criterion)
+    merit = float(merits.mean())
+    figures = judge.leading_figures(score) | {"loss": score["loss"]}
+    if criterion.name not in figures:
+        figures = {criterion.name: criterion.sign * merit} | figures
+    return Result(
+        figures=figures,
+        merit=merit,
+        row_merits=merits[spread(len(labels), MOST_COMPARED_ROWS)].astype(np.float32),
+        history=history,
+        classifier=fitted.classifier if trial.shows_boundary else None,
+    )

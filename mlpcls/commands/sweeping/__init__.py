@@ -1,0 +1,1 @@
+"""The parts of `mlpcls sweep`. `course` leads through the others."""
