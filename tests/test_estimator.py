@@ -1,3 +1,5 @@
+import datetime
+import multiprocessing
 import pickle
 import subprocess
 import sys
@@ -13,22 +15,33 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import column, pets, predict, train, weights, write_table
+from support import ROOT, column, pets, predict, read_csv, train, train_table, weights, write_table
 
 from mlpcls import MLPClassifier, metrics
+from mlpcls.estimator.row_weights import count_copies
+from mlpcls.model import forward
+from mlpcls.training import fit as fitting
 
 
-@parametrize_with_checks([MLPClassifier()])
+def cheap(settings=None, **parameters):
+    usual = {"folds": 2, "engine": "backprop"}
+    return MLPClassifier(hidden_size=16, epochs=15, lr=0.02, settings=usual | (settings or {}), **parameters)
+
+
+def pet_frame(n=120, **options):
+    frame = pd.DataFrame(pets(n, **options))
+    return frame.drop(columns="y"), frame["y"]
+
+
+@parametrize_with_checks([cheap()])
 def test_scikit_learn_accepts_it(estimator, check):
     check(estimator)
 
 
 def test_in_a_pipeline_and_a_grid_search():
-    pipeline = make_pipeline(StandardScaler(), MLPClassifier(epochs=10, hidden_size=16, settings={"folds": 1}))
-    search = GridSearchCV(pipeline, {"mlpclassifier__lr": [1e-7, 0.01]}, scoring="neg_log_loss", cv=2).fit(
-        *load_wine(return_X_y=True)
-    )
-    assert search.best_params_ == {"mlpclassifier__lr": 0.01}
+    pipeline = make_pipeline(StandardScaler(), cheap())
+    search = GridSearchCV(pipeline, {"mlpclassifier__lr": [1e-7, 0.01]}, scoring="neg_log_loss", cv=2)
+    assert search.fit(*load_wine(return_X_y=True)).best_params_ == {"mlpclassifier__lr": 0.01}
     assert not list(Path().iterdir())
 
 
@@ -41,26 +54,160 @@ def test_it_trains_what_the_command_line_trains_and_they_share_the_model_file():
     Path("saved").mkdir()
     fitted.save("saved/model.safetensors")
     np.testing.assert_array_equal(weights(Path("saved")), weights(run))
+    assert fitted.history_ == MLPClassifier.load(run).history_
+    np.testing.assert_allclose(fitted.history_["dev_loss"], column(read_csv(run / "history.csv"), "dev_loss"))
     wanted = column(predict("saved", "t.csv"), "p_dog")
     for model, rows in (
         (MLPClassifier.load(run), frame),
         (pickle.loads(pickle.dumps(fitted)), pl.DataFrame(table)[::, ::-1]),
+        (fitted, table),
+        (fitted, frame.to_dict("records")),
     ):
         np.testing.assert_allclose(model.predict_proba(rows)[:, 1], wanted, atol=1e-6)
+    assert fitted.predict_proba(frame.iloc[3].to_dict())[:, 1] == pytest.approx(wanted[3:4], abs=1e-6)
     logits = fitted.module_(torch.tensor(fitted.encode(frame))).detach() / fitted.classifier_.parts[0].temperature
-    np.testing.assert_allclose(np.exp(metrics.log_softmax(logits.numpy())).mean(0)[:, 1], wanted, atol=1e-6)
+    mixed = np.log(np.exp(metrics.log_softmax(logits.numpy())).mean(0)) / fitted.classifier_.temperature
+    np.testing.assert_allclose(np.exp(metrics.log_softmax(mixed))[:, 1], wanted, atol=1e-6)
+    assert "Linear(128, 128)" in str(fitted.module_)
+
+    # Both the module and the doubles that predicting uses have been built by now.
+    assert len(pickle.dumps(fitted)) < 1.05 * Path("saved/model.safetensors").stat().st_size
 
 
-@pytest.mark.parametrize("labels", [(10, 2), (True, False), ("NA", "na"), (1.0, 2.0)], ids=str)
+@pytest.mark.parametrize("labels", [(10, 2), (True, False), ("NA", "na"), (1.0, 2.0), ("0", "1")], ids=str)
 def test_labels_come_back_as_they_went_in(labels):
-    table = pets(labels=labels)
-    x = np.array([table["a"], table["b"], table["colour"]], object).T
-    MLPClassifier(epochs=10, settings={"folds": 1}).fit(x, table["y"]).save("m.safetensors")
+    X, y = pet_frame(labels=labels)
+    cheap().fit(X.to_numpy(), y).save("m.safetensors")
     loaded = MLPClassifier.load("m.safetensors")
-    assert loaded.predict(x).dtype == np.array(labels).dtype
-    assert loaded.score(x, table["y"]) > 0.8
+    assert loaded.predict(X.to_numpy()).dtype == np.array(labels).dtype
+    assert loaded.score(X.to_numpy(), y) > 0.8
 
 
-def test_importing_the_package_is_light():
-    code = "import sys, mlpcls; print(sorted({'torch', 'numpy', 'sklearn'} & set(sys.modules)))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+@pytest.mark.parametrize(("written", "wanted"), [(("-1", "10"), [-1, 10]), (("007", "12"), ["007", "12"])], ids=str)
+def test_whole_numbers_that_the_command_line_learnt_come_back_as_integers(written, wanted):
+    run = train_table(write_table("t.csv", pets(labels=written)))
+    assert MLPClassifier.load(run).classes_.tolist() == wanted
+
+
+def test_a_stored_model_predicts_as_it_did_and_without_pytorch():
+    stored = ROOT / "tests/stored/format-1-traits"
+    code = (
+        "import csv, sys, mlpcls; assert not {'numpy', 'sklearn'} & set(sys.modules);"
+        f"rows = list(csv.DictReader(open({str(stored / 'members.csv')!r}, encoding='utf-8-sig')));"
+        f"print(*mlpcls.MLPClassifier.load({str(stored / 'members')!r}).predict(rows), sep=chr(10));"
+        "assert not {'torch', 'numba'} & set(sys.modules)"
+    )
+    predicted = subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], encoding="utf-8").splitlines()
+    assert predicted == [row["prediction"] for row in read_csv(stored / "members-predicted.csv")]
+
+
+def test_integer_column_names_are_names():
+    X, y = pet_frame()
+    for names, as_fitted in (([400, 420, 410], lambda frame: frame), ([0, 1, 2], pd.DataFrame.to_numpy)):
+        frame = X.set_axis(names, axis=1)
+        model = cheap().fit(as_fitted(frame), y)
+        np.testing.assert_array_equal(model.encode(frame.iloc[:, ::-1]), model.encode(frame.to_numpy()))
+
+
+def test_a_frames_types_are_evidence_and_dropped_columns_are_told(caplog):
+    X, y = pet_frame()
+    stays = [datetime.timedelta(hours=7 * row) for row in range(len(X))]
+    X = X.assign(zip=pd.Categorical(np.arange(len(X)) % 3), stay=stays, customer_id=X.index, tags=[[1]] * len(X), one=1)
+    model = cheap().fit(X, y)
+    assert [category.name for category in model.classifier_.encoder.categories] == ["colour", "zip"]
+    assert all(
+        each in caplog.text for each in ("customer_id (identifier)", "tags (lists or records)", "one (constant)")
+    )
+    np.testing.assert_array_equal(model.encode(pl.DataFrame(X.to_dict("list"))), model.encode(X))
+
+
+def test_drift_is_told(caplog):
+    X, y = pet_frame()
+    model = cheap().fit(X, y)
+    model.predict(pet_frame(seed=1)[0])
+    assert not caplog.records
+    model.predict(X.assign(a=X["a"] * 30))
+    assert "unlike training's" in caplog.text and "  a: " in caplog.text and "  b: " not in caplog.text
+
+
+def test_costs_move_predictions_and_can_be_changed_without_fitting_again():
+    X, y = pet_frame(labels=(0, 1))
+    model = cheap(costs={1: 9}).fit(X, y)
+    chances = model.predict_proba(X)[:, 1]
+    assert ((chances > 0.1) & (chances < 0.5)).any()
+    np.testing.assert_array_equal(model.predict(X), chances > 0.1)
+    np.testing.assert_array_equal(model.set_params(costs=None).predict(X), chances > 0.5)
+    model.set_params(costs={0: 3}).save("m.safetensors")
+    np.testing.assert_array_equal(MLPClassifier.load("m.safetensors").predict(X), chances > 0.75)
+    np.testing.assert_array_equal(model.predict_proba(X)[:, 1], chances)
+    with pytest.raises(ValueError, match="costs"):
+        model.set_params(costs={1: -2}).predict(X)
+
+
+def test_shares_follow_the_columns_given_and_add_up():
+    X, y = pet_frame()
+    model = cheap().fit(X, y)
+    shares = model.explain(X[:5])
+    np.testing.assert_allclose(shares.sum(axis=1), model.predict_proba(X[:5]) - model.typical_proba_, atol=1e-5)
+    shuffled = model.explain(X[:5].assign(unused=1)[["colour", "unused", "a", "b"]])
+    np.testing.assert_allclose(shuffled[:, [2, 3, 0]], shares, atol=1e-6)
+    assert not shuffled[:, 1].any()
+
+
+def test_weights_move_the_probabilities_as_they_would_move_frequencies():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, 2)), np.arange(600) % 2
+    model = cheap({"monitor": "loss"}).fit(X, y, sample_weight=np.where(y, 0.7, 0.3))
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.7, abs=0.03)
+
+
+def test_a_row_of_weight_zero_leaves_no_trace():
+    X, y = pet_frame()
+    is_kept = X.index % 3 > 0
+    weighted = cheap().fit(X.assign(a=X["a"].where(is_kept, 1e6)), y, sample_weight=is_kept)
+    np.testing.assert_array_equal(weighted.predict_proba(X), cheap().fit(X[is_kept], y[is_kept]).predict_proba(X))
+
+
+def test_copies_of_a_row_share_a_fold_but_rows_that_are_equal_by_chance_stay_apart(monkeypatch):
+    problems, fit = [], fitting.fit
+    monkeypatch.setattr(fitting, "fit", lambda designs, problem: problems.append(problem) or fit(designs, problem))
+    X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
+    cheap().fit(np.vstack([X, X[:10]]), np.append(y, y[:10]))
+    train_rows, dev_rows = (set(map(tuple, problems[0].inputs[rows])) for rows in problems[0].member_rows(0))
+    assert len(problems[0].rows["train"]) == 50 and not train_rows & dev_rows
+    cheap().fit(np.tile(X[:4], (25, 1)), np.tile(y[:4], 25))
+    assert len(problems[1].inputs) == 100
+
+
+def test_huge_weights_take_no_more_time_than_small_ones():
+    weights = np.random.default_rng(0).integers(1, 10**6, 1000).astype(float)
+    rows, copies = count_copies(pl.DataFrame({"a": range(1000)}), np.zeros(1000), weights)
+    assert copies.sum() == pytest.approx(4000, rel=0.02)
+    assert np.abs(copies - 4 * weights[rows] / weights.mean()).max() < 1
+
+
+def test_n_jobs_holds_for_fitting_and_predicting(monkeypatch):
+    X, y = pet_frame()
+    model = cheap(n_jobs=1).fit(X, y)
+    asked, logits = [], forward.logits
+    monkeypatch.setattr(forward, "logits", lambda *args: asked.append(args[3]) or logits(*args))
+    model.predict(X)
+    model.set_params(n_jobs=-1).predict(X)
+    assert (model.config_.threads, asked) == (1, [1, None])
+
+
+def work_in_a_fork(model, X, y):
+    with pytest.raises(ValueError, match="missing 1 column"):
+        model.predict(X.drop(columns="a"))
+    return model.predict_proba(X), cheap().fit(X, y).predict_proba(X.to_dict("records"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_worker_predicts_and_fits():
+    X, y = pet_frame(600)
+    X["joined"] = [f"2021-03-{1 + row % 28:02}" for row in X.index]
+    model = cheap().fit(X, y)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        for found in pool.apply_async(work_in_a_fork, (model, X, y)).get(timeout=120):
+            np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-6)
