@@ -1,18 +1,35 @@
 """Train, explain and ship an MLP classifier from a YAML file or a table."""
 
+import importlib
 from typing import TYPE_CHECKING
 
+from mlpcls.errors import InputError, TrainingError
+
 if TYPE_CHECKING:
+    from mlpcls.api import Run, load, train
     from mlpcls.estimator import MLPClassifier
+    from mlpcls.model.by_hand import ByHand
+    from mlpcls.model.gradient_check import check_gradients
 
 __version__ = "0.1.0"
-__all__ = ["MLPClassifier"]
+__all__ = ["ByHand", "InputError", "MLPClassifier", "Run", "TrainingError", "check_gradients", "load", "train"]
+_HOMES = {
+    "train": "api",
+    "load": "api",
+    "Run": "api",
+    "MLPClassifier": "estimator",
+    "ByHand": "model.by_hand",
+    "check_gradients": "model.gradient_check",
+}
 
 
 def __getattr__(name: str) -> object:
-    """The estimator brings in PyTorch and scikit-learn, so it is imported only when asked for."""
-    if name != "MLPClassifier":
+    """Each of these brings in large libraries, so it is imported only when it is asked for."""
+    if name not in _HOMES:
         raise AttributeError(f"module 'mlpcls' has no attribute {name!r}")
-    from mlpcls.estimator import MLPClassifier
+    return getattr(importlib.import_module(f"mlpcls.{_HOMES[name]}"), name)
 
-    return MLPClassifier
+
+def __dir__() -> list[str]:
+    """So that a notebook completes those names too."""
+    return sorted({*globals(), *__all__})

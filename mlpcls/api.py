@@ -1,0 +1,195 @@
+"""`mlpcls.train` and `mlpcls.load`: the command line's runs, for scripts and notebooks."""
+
+import dataclasses
+import functools
+import html
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from mlpcls.background import SameProcess
+from mlpcls.commands.train import DRAWING_SECONDS
+from mlpcls.config import keywords, loading
+from mlpcls.config.schema import Config
+from mlpcls.data.reading.frames import frame_table
+from mlpcls.data.source import start_loading
+from mlpcls.errors import InputError, brief, printable
+from mlpcls.model.classifier import Classifier
+from mlpcls.model.own import Builder, import_builder
+from mlpcls.progress import notes
+from mlpcls.report import drawing, tables
+from mlpcls.runs import folders
+from mlpcls.runs.history import History, read_history
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from mlpcls.estimator import MLPClassifier
+    from mlpcls.runs.producing import Workshop
+
+FRAME = "the data frame"  # in messages
+REPORT = "report.html"
+
+log = logging.getLogger(__name__)
+
+
+class Run:
+    """A finished run. `metrics` is its `metrics.json`. As the last line of a notebook's cell, it shows its report."""
+
+    def __init__(self, folder: Path, builder: Builder | None = None) -> None:
+        self.folder = folder.absolute()
+        self.metrics = folders.read_metrics(folder)
+        self.findings: list[dict[str, Any]] = self.metrics["findings"]
+        self._builder = builder
+
+    @property
+    def config(self) -> Config:
+        return folders.read_config(self.folder)
+
+    @functools.cached_property
+    def history(self) -> History:
+        """A list for each of `epoch`, `train_loss`, `train_accuracy`, `dev_loss` and `dev_accuracy`."""
+        return read_history(self.folder)
+
+    @functools.cached_property
+    def model(self) -> "MLPClassifier":
+        from mlpcls.estimator import MLPClassifier
+
+        return MLPClassifier.load(self.folder, self._builder)
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `plot` takes."""
+        return drawing.figure_names(self.folder)
+
+    def plot(self, name: str = "boundary") -> "Figure":
+        return drawing.figure(self.folder, name, self._builder)
+
+    def __repr__(self) -> str:
+        split = tables.judged_split(self.metrics)
+        figures = tables.leading_figures(tables.scores(self.metrics)[split])
+        scores = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
+        findings = (f"[{finding['code']}] {finding['message']}" for finding in self.findings)
+        return printable("\n".join([f"The run in {self.folder}", f"On its {split} rows: {scores}", *findings]))
+
+    def _repr_html_(self) -> str | None:
+        """In a frame that keeps the page's style apart and runs no script. Without a report, the text shows."""
+        if not (self.folder / REPORT).exists():
+            return None
+        page = html.escape((self.folder / REPORT).read_text(encoding="utf-8"))
+        style = "width: 100%; height: 800px; border: 0; background: white; resize: vertical"
+        return f'<iframe title="mlpcls report" sandbox style="{style}" srcdoc="{page}"></iframe>'
+
+
+def train(
+    source: Any,
+    *,
+    target: str | int | None = None,
+    model: Builder | str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    plots: bool = True,
+    quiet: bool = False,
+    **settings: Any,
+) -> Run:
+    """Train as `mlpcls train` does, into the same kind of folder.
+
+    `source` is a shipped config's name, a YAML file, a table file or a data frame. The last two need `target`, the
+    column of labels. `model` is your own module's class, built as `model(n_inputs, n_outputs)`. Any other keyword is a
+    config key, as in `hidden_size=32` or `dataset={"noise": 0.2}`. A run that diverges is returned too.
+    """
+    from mlpcls.runs import producing
+
+    started = time.monotonic()
+    out = None if out is None else Path(out)
+    folders.require_unused(out)
+    changes = keywords.as_changes(settings)
+    seconds_after = DRAWING_SECONDS if plots else 0.0
+    workshop = producing.Workshop(SameProcess(), _builder(model), started=started, seconds_after=seconds_after)
+    with notes(quiet):
+        if isinstance(source, str | os.PathLike):
+            origin = os.fspath(source)
+            config = loading.make_config(loading.override(loading.read_source(origin, _name(target)), changes), origin)
+            folder = producing.train(config, start_loading(config.dataset, workshop.background)(), out, workshop)
+        else:
+            folder = _train_on_frame(source, _name(target), changes, out, workshop)
+        if plots:
+            drawing.draw_run(folder, workshop.background, builder=workshop.builder)
+        run = Run(folder, workshop.builder)
+        has_diverged = any(finding["code"] == "diverged" for finding in run.findings)
+        log.log(logging.WARNING if has_diverged else logging.INFO, f"\n{run}")
+    return run
+
+
+def load(run: str | os.PathLike[str] | None = None, *, model: Builder | str | None = None) -> Run:
+    """A stored run, by default the newest under ./outputs. `model` is your own module, if the run trained one."""
+    return Run(folders.find(None if run is None else Path(run)), _builder(model))
+
+
+def _builder(model: Builder | str | None) -> Builder | None:
+    if model is None or isinstance(model, str):
+        return import_builder(model)
+    if hasattr(model, "state_dict") and not isinstance(model, type):
+        raise InputError(
+            "model: pass the class itself, or a function that makes the module, and not a module that is already made. "
+            "Each member is built afresh as model(n_inputs, n_outputs)."
+        )
+    return model
+
+
+def _name(target: object) -> str | None:
+    if target is not None and not isinstance(target, str) and not hasattr(target, "is_integer"):
+        raise InputError("target is the name of the column that holds the labels. For X and y, use MLPClassifier.")
+    return None if target is None else str(target)
+
+
+def _train_on_frame(
+    source: Any, target: str | None, changes: Mapping[str, Any], out: Path | None, workshop: "Workshop"
+) -> Path:
+    """The run keeps the frame as a Parquet file, and names it by a relative path, so that its folder can move."""
+    from mlpcls.runs import producing
+
+    if target is None:
+        raise InputError('Name the column of labels, as in mlpcls.train(frame, target="churn").')
+    frame = _as_stored(source)
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, folders.TABLE)
+        frame.write_parquet(path)
+        settings = {"dataset": {"path": str(path), "target": target}, "name": target[:200]}
+        config = loading.make_config(loading.override(settings, changes), FRAME)
+        try:
+            data = start_loading(config.dataset, workshop.background)()
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), FRAME)) from None
+        config = config.model_copy(update={"dataset": config.dataset.model_copy(update={"path": folders.TABLE})})
+        folder = producing.train(config, data, out, dataclasses.replace(workshop, table=path))
+    _keep_type_of_labels(folder / folders.MODEL, frame[data.target].dtype)
+    return folder
+
+
+def _as_stored(source: Any) -> pl.DataFrame:
+    table = dataclasses.replace(frame_table(source), origin=FRAME)
+    frame = next(table.chunks, None)
+    if frame is None:
+        raise InputError(f"{FRAME} has no rows.")
+    if table.unusable:
+        log.warning(f"Left out {brief(f'{name} ({why})' for name, why in table.unusable.items())}.")
+    columns = [column for column in frame if column.name not in table.unusable]
+    return pl.DataFrame([_as_category(each) if each.name in table.categorical else each for each in columns])
+
+
+def _as_category(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).cast(pl.Categorical)
+
+
+def _keep_type_of_labels(path: Path, dtype: pl.DataType) -> None:
+    """So that the model gives labels back as the frame had them. Training itself knows them only as text."""
+    from mlpcls.estimator.labels import GIVEN_AS_TEXT
+
+    if label_type := {pl.Boolean: "b", pl.Float64: "f", pl.String: GIVEN_AS_TEXT}.get(type(dtype)):
+        dataclasses.replace(Classifier.load(path), label_type=label_type).save(path)
