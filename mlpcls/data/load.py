@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mlpcls import limits
 from mlpcls.config.schema import DataSpec, Reading
 from mlpcls.data import grouping, identifiers, splits
 from mlpcls.data import labels as labelling
@@ -18,11 +17,10 @@ from mlpcls.data.reading import adapting, detection
 from mlpcls.data.reading import format_1 as old_reading
 from mlpcls.data.reading.columns import Column, Format, Text, concatenate, concatenate_text
 from mlpcls.data.reading.detection import TEXT
-from mlpcls.data.reading.formats import Parser, as_cells, as_text, read_values
+from mlpcls.data.reading.formats import Parser, as_text, read_values
+from mlpcls.data.reading.survey import Survey, survey_table
 from mlpcls.data.reading.table import Table, is_position, open_table
 from mlpcls.errors import InputError, brief, count, suggest
-
-SAMPLE_CELLS = 2_000_000
 
 Categories = Mapping[str, Collection[str]]  # per column, the values that a model has learnt
 
@@ -40,16 +38,6 @@ class Roles:
     as_text: set[str]
     numeric: set[str]
     set_aside: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What a first pass over a table finds."""
-
-    sample: pl.DataFrame  # rows from end to end
-    sample_rows: np.ndarray
-    keys: pl.DataFrame  # all the rows of the columns that decide the splits
-    chunks: list[pl.DataFrame] | None  # of a table that is small enough to keep
 
 
 def load_file(spec: DataSpec, format_1: bool = False) -> Data:
@@ -82,7 +70,7 @@ def load_table(
     """
     table = reopen()
     roles = _roles(table, spec, str(target_key) if labels else table.find(target_key, "target"))
-    survey = _survey(table, [name for name in (roles.target, roles.group, roles.order) if name in table.names])
+    survey = survey_table(table, [name for name in (roles.target, roles.group, roles.order) if name in table.names])
     table.report_skipped()
     classes, codes = labels or labelling.find_classes(
         as_text(survey.keys[roles.target]), roles.target, spec.spellings, spec.gap_labels, roles.target in roles.as_text
@@ -143,39 +131,6 @@ def _roles(table: Table, spec: DataSpec, target: str) -> Roles:
     texts = find(spec.categorical, "categorical") | find(spec.text, "text") | (table.categorical - numeric)
     features = [name for name in table.names if name != target and name not in set_aside]
     return Roles(target, group, order, features, as_text=texts, numeric=numeric, set_aside=set_aside)
-
-
-def _survey(table: Table, key_names: list[str]) -> Survey:
-    """Each row draws a number, and those with the lowest are the sample."""
-    most = max(1000, SAMPLE_CELLS // len(table.names))
-    rng = np.random.default_rng(0)
-    kept, keys = [], []
-    rows, draws = np.empty(0, np.int64), np.empty(0)
-    n_rows = 0
-    for chunk in table.chunks:
-        keys.append(pl.DataFrame([chunk[name] for name in key_names]))
-        kept.append(chunk)
-        rows = np.append(rows, n_rows + np.arange(len(chunk)))
-        draws = np.append(draws, rng.random(len(chunk)))
-        n_rows += len(chunk)
-        limits.require_at_most(n_rows, limits.ROWS, f"{table.origin}: rows to train on")
-        limits.require_memory(n_rows * len(table.names) * 20, f"{table.origin}: the table")
-        if len(rows) > most:
-            stays = draws < np.partition(draws, most)[most]
-            parts = np.split(stays, np.cumsum([len(each) for each in kept[:-1]]))
-            kept = [each.filter(part) for each, part in zip(kept, parts, strict=True)]
-            rows, draws = rows[stays], draws[stays]
-    if not n_rows:
-        raise InputError(f"{table.origin}: there are no rows under the header.")
-    return Survey(_stacked(kept), rows, _stacked(keys), kept if len(rows) == n_rows else None)
-
-
-def _stacked(chunks: list[pl.DataFrame]) -> pl.DataFrame:
-    """In JSON, a column may have numbers in one chunk and text in the next."""
-    if len({tuple(chunk.dtypes) for chunk in chunks}) > 1:
-        mixed = {name for name in chunks[0].columns if any(chunk[name].dtype == pl.String for chunk in chunks)}
-        chunks = [pl.DataFrame([as_cells(each) if each.name in mixed else each for each in chunk]) for chunk in chunks]
-    return pl.concat(chunks, how="vertical_relaxed")
 
 
 def _formats(
@@ -342,8 +297,6 @@ def read_like(
         columns = parser(cells)
         if not as_trained:
             parser.refuse_misfits()
-        if previous is None and not as_trained:
-            adapting.warn_of_far_values(columns, formats)
         previous = cells
         yield chunk, columns
     if previous is None:

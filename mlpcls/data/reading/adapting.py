@@ -10,7 +10,7 @@ import polars as pl
 
 from mlpcls.config.schema import Reading
 from mlpcls.data.reading import dates, evidence, format_1, formats, numbers, units
-from mlpcls.data.reading.columns import Column, Format
+from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.evidence import Votes
 from mlpcls.errors import InputError
 
@@ -201,17 +201,6 @@ def _is_far(values: np.ndarray, trained: Format) -> bool:
     least, *_, greatest = trained.span
     usual = np.median(sizes)
     return bool(usual > FAR * max(-least, greatest) or usual < least / FAR)
-
-
-def warn_of_far_values(columns: Mapping[str, Column], trained: Mapping[str, Format]) -> None:
-    """A change of unit that no cell mentions shows only in the values."""
-    for name, form in trained.items():
-        values = columns[name]
-        if form.kind == "number" and isinstance(values, np.ndarray) and len(values) >= 5 and _is_far(values, form):
-            log.warning(
-                f"column {name!r} holds values such as {_example(values):g}, where training had {_range(form)}. "
-                "If it is in another unit, the predictions are wrong."
-            )
 
 
 def _example(values: np.ndarray) -> float:

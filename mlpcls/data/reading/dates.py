@@ -30,7 +30,7 @@ REWRITES = {
     r"^(\p{L}{3,9})\.?[ -](\d\d?),?[ -](\d\d)\b($|\s)": "$2 $1 $3$4",
 }
 ZONE = (
-    r"(?i)^(?<local>.*\d:\d\d(?:\.\d+)?(?:\s*[ap]m)?)\s*"
+    r"(?i)^(?<local>.*?\d:\d\d(?:\.\d+)?(?:\s*[ap]m)?)\s*"
     r"(?<name>[a-z]{1,4}t|z|utc|msk)?\s*(?:(?<sign>[-+])(?<hours>\d\d?):?(?<minutes>\d\d)?)?(?:\s[a-z]{3,4})?$"
 )
 ZONES = {

@@ -150,6 +150,8 @@ def _refuse_mixed_currencies(name: str, written: dict[str, numbers.Written], n_d
 def _as_dates(cells: list[str]) -> Format | None:
     if sum(len(cell) <= numbers.LONGEST and bool(dates.DATE_LIKE.match(cell)) for cell in cells) <= len(cells) / 2:
         return None
+    if re.match(r"\d\d?:\d\d ?- ?\d", cells[0]):  # 09:00-10:00 is a slot, and has no zone
+        return None
     column = pl.Series(cells)
     by_day, by_month = (dates.read(column, dataclasses.replace(DATE, dayfirst=order)) for order in (True, False))
     if not _is_mostly_read(np.fmin(by_day, by_month)):

@@ -65,7 +65,7 @@ def as_cells(column: pl.Series) -> pl.Series:
         return column
     if column.dtype == pl.Duration:
         return column.dt.to_string("iso").fill_null("")
-    text = column.cast(pl.String)
+    text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
     if text.null_count():
         text = text.fill_null("")
     return text.str.strip_suffix(".0") if column.dtype.is_float() or column.dtype.is_decimal() else text

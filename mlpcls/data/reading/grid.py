@@ -37,6 +37,7 @@ class Grid:
         self.blocks = blocks
         self.origin = origin
         self.format_1 = format_1
+        self.is_headerless = has_header is False  # by the user's word
         self.expected = Expected()
         self.skipped_lines: list[int] = []
 
@@ -128,6 +129,8 @@ class Grid:
         others = np.array(body.other_rows(is_last) if len(body.cells) else [], np.int64)
         if is_at_top and len(others) == len(body.cells):  # they are the data then, and the columns are the wrong ones
             return others[:0]
+        if is_at_top and self.is_headerless:
+            others = others[others > 0]
         if self.format_1:
             is_closing = others == np.arange(len(body.cells) - len(others), len(body.cells))
             return others[is_closing] if is_last else others[:0]

@@ -86,7 +86,7 @@ class Body:
 
     @functools.cached_property
     def is_doubtful(self) -> np.ndarray:
-        """Few rows need a close look: totals, and those without a number that are on top, nearly empty or wordy."""
+        """Few rows need a close look: totals, lone first cells, and rows on top or with words that have no number."""
         rows = np.arange(len(self.cells))
         has_word = np.zeros(len(rows), bool)
         for j in sorted(self.numeric):
@@ -100,9 +100,9 @@ class Body:
             rows = np.setdiff1d(
                 rows, filled[np.array([is_number_like(cell) for cell in cells], bool)], assume_unique=True
             )
-        is_alone = self.is_filled[rows, 0] & (self.is_filled[rows].sum(axis=1) == 1)
-        is_doubtful = self.is_total.copy()
-        is_doubtful[rows] |= has_word[rows] | is_alone | (rows < self.n_leading)
+        is_alone = self.is_filled[:, 0] & ~self.is_filled[:, 1:].any(axis=1) & (self.cells.width > 1)
+        is_doubtful = self.is_total | is_alone
+        is_doubtful[rows] |= has_word[rows] | (rows < self.n_leading)
         return is_doubtful
 
     def words(self, place: int) -> Words:
@@ -164,15 +164,24 @@ class Body:
     def _is_remark(self, row: Sequence[str]) -> bool:
         if self.n_known(row):
             return False
-        if len(row) == 1:  # any cell might be data, so only a phrase among numbers is not
-            return " " in row[0] and self._has_word_for_number(row)
-        if not any(row[1:]) and 0 not in self.numeric:
-            return self.is_title(row[0]) or (len(row) > 2 and self.words(0).are_categories and not is_gap(row[0]))
-        for j, cell in enumerate(row):
-            is_phrase = " " in cell and j not in self.numeric and self.words(j).have_spaces
-            if self._is_code(j, cell) or (is_phrase and not self.words(j).are_categories):
-                return False
-        return self._has_word_for_number(row)
+        first, *rest = row
+        if not rest:  # any cell might be data, so only a phrase among numbers is not
+            return " " in first and self._has_word_for_number(row)
+        if not any(rest):
+            return self._is_lone_title(first)
+        has_name = any(
+            cell and j not in self.numeric and not self.words(j).are_categories for j, cell in enumerate(row)
+        )
+        return self._has_word_for_number(row) and (not has_name or self.is_title(first))
+
+    def _is_lone_title(self, cell: str) -> bool:
+        if 0 not in self.numeric:
+            is_new_category = self.words(0).are_categories and not is_gap(cell)
+            return self.is_title(cell) or (is_new_category and self.cells.width > 2)
+        if is_word(cell):
+            return cell.lower() not in TRUTHS
+        is_phrase = bool(re.search(r" [^\W\d]{4}", cell))  # 2024 results
+        return is_phrase and len(self.words(0).known) > 3 and not self.words(0).have_spaces
 
     def is_title(self, cell: str) -> bool:
         """For a row's first cell."""

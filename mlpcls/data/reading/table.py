@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -86,7 +87,16 @@ class Table:
 
     def report_skipped(self) -> None:
         if self.skipped_lines:
-            log.info(f"{self.origin}: skipped what is no row of data, in line {brief(sorted(self.skipped_lines))}.")
+            log.info(f"{self.origin}: skipped what is no row of data, in line {brief(_runs(self.skipped_lines), 20)}.")
+
+
+def _runs(lines: list[int]) -> list[str]:
+    """Such as 3, 4 and 7-12."""
+    texts = []
+    for _, pairs in itertools.groupby(enumerate(sorted(lines)), key=lambda pair: pair[1] - pair[0]):
+        run = [str(line) for _, line in pairs]
+        texts += run if len(run) < 5 else [f"{run[0]}-{run[-1]}"]
+    return texts
 
 
 def is_position(column: str | int) -> bool:

@@ -1,0 +1,56 @@
+"""Small tables, and what training and a model's new file make of them, without training anything."""
+
+import datetime
+import json
+from pathlib import Path
+
+import numpy as np
+
+from mlpcls.config.schema import DataSpec, Reading
+from mlpcls.data import load
+from mlpcls.data.categories import category_codes
+from mlpcls.data.reading.columns import Format, Text
+
+
+def spec_of(path="t.csv", **settings):
+    return DataSpec(**{"path": path, "target": "y", "split": (0.64, 0.16, 0.2)} | settings)
+
+
+def trained(content, path="t.csv", **settings):
+    Path(path).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load.load_file(spec_of(path, **settings))
+
+
+def one_column(cells, separator=","):
+    return f"x{separator}y\n" + "".join(f'"{cell}"{separator}{"pq"[i % 2]}\n' for i, cell in enumerate(cells))
+
+
+def listed(column):
+    if isinstance(column, Text):
+        return [column.values[code] for code in column.codes]
+    return [None if np.isnan(value) else value for value in column.tolist()]
+
+
+def values(cells, separator=",", **settings):
+    return listed(trained(one_column(cells, separator), **settings).columns["x"])
+
+
+def new_file(data, text, **settings):
+    """Read by formats that have been through JSON, as a model's have."""
+    Path("new.csv").write_text(text, encoding="utf-8")
+    formats = {name: Format(**json.loads(json.dumps(vars(form)))) for name, form in data.formats.items()}
+    texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
+    categories = {name: category_codes(name, column.counts(), "auto") for name, column in texts.items()}
+    reading = Reading(**settings)
+    table = load.open_like(Path("new.csv"), reading, data.layout, data.target, list(formats), categories)
+    columns, _ = load.join_chunks(load.read_like(table, formats, reading, categories), {})
+    return {name: listed(column) for name, column in columns.items()}
+
+
+def days(*moment):
+    return (datetime.datetime(*moment) - datetime.datetime(1970, 1, 1)) / datetime.timedelta(days=1)
+
+
+def moments(first_year, last_year, n=60):
+    start = datetime.datetime(first_year, 1, 2, 15, 4)
+    return [start + datetime.timedelta(days=365 * (last_year - first_year) * i // (n - 1) + i % 7) for i in range(n)]
