@@ -88,7 +88,7 @@ def predict_lines(classifier: Classifier, path: Path, reading: Reading, output: 
         log_probabilities = classifier.log_probabilities(piece.inputs)
         columns = writing.prediction_columns(classifier, log_probabilities)[: len(ours)]
         if output.n_reasons:
-            shares = reasons.shares_of_class(classifier, piece.inputs, classifier.decide(log_probabilities))
+            shares = reasons.shares_of_prediction(classifier, piece.inputs, log_probabilities)
             cells = {name: as_cells(piece.cells[own]) for name, own in own_names.items()}
             columns += writing.reason_columns(cells, shares, output.n_reasons)
         if place == 0:  # only once the columns are known to fit
