@@ -8,12 +8,18 @@ from mlpcls.report import drawing
 from mlpcls.runs import folders
 
 
-def plot(run: Path | None, *, file_format: str, animate: bool, last: bool, module: str | None) -> None:
+def plot(
+    run: Path | None, *, file_format: str, animate: bool, last: bool, module: str | None, everything: bool = False
+) -> None:
     folder = folders.find(run)
     folders.read_metrics(folder)  # an unfinished run is refused before anything heavy starts
     with second_process() as background:
         background.submit(drawing.warm_up)  # matplotlib loads there while the model is worked through here
         from mlpcls.model.own import import_builder
 
-        for path in drawing.draw_run(folder, background, file_format, animate, import_builder(module)):
+        builder = import_builder(module)
+        paths = drawing.draw_run(
+            folder, background, file_format, builder=builder, animate=animate, last=last, everything=everything
+        )
+        for path in paths:
             print(printable(str(path)))

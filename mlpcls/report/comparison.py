@@ -1,15 +1,29 @@
 """Figures of several models at once: a sweep's scores, overlaid curves, and boundaries side by side."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mlpcls import files
-from mlpcls.report import charts, maps
-from mlpcls.report.palette import INK, class_colours
+from mlpcls.report import curves, maps
+from mlpcls.report.palette import INK, PALETTE
 from mlpcls.report.scene import Panel
-from mlpcls.report.style import Names, new_figure, render, styled
+from mlpcls.report.style import (
+    DEV_COLOUR,
+    TRAIN_COLOUR,
+    Margins,
+    Names,
+    legend_beside,
+    legend_width,
+    new_figure,
+    render,
+    slant_labels,
+    styled,
+    text_width,
+)
 
 MOST_LABELLED = 25
 
@@ -21,20 +35,9 @@ def write_boundaries(rows: list[list[Panel]], path: Path) -> None:
 
 
 def write_curves(histories: dict[str, np.ndarray], path: Path) -> None:
+    """Of as many as there are colours for."""
     with styled(histories) as names:
-        figure = new_figure(10, 4.2)
-        for column, axes in enumerate(figure.subplots(1, 2)):
-            for colour, (name, history) in zip(class_colours(len(histories)), histories.items(), strict=True):
-                epochs = np.arange(1, len(history) + 1)
-                axes.plot(epochs, history[:, column], color=colour, linewidth=0.9, linestyle="--")
-                axes.plot(
-                    epochs, history[:, 2 + column], color=colour, label=None if column else f" {names(name, 'run')}"
-                )
-            what = ("loss", "accuracy")[column]
-            axes.set(title=f"{what.capitalize()}: dev solid, train dashed", xlabel="epoch", ylabel=what)
-        charts.scale_losses(figure.axes[0], np.concatenate(list(histories.values()))[:, ::2])
-        figure.legend(loc="outside lower center", ncols=4)
-        files.write_bytes(path, render(figure))
+        files.write_bytes(path, render(overlaid_curves(histories, names)))
 
 
 def write_scores(axes: dict[str, list[str]], scores: np.ndarray, metric: str, path: Path) -> None:
@@ -44,40 +47,89 @@ def write_scores(axes: dict[str, list[str]], scores: np.ndarray, metric: str, pa
         files.write_bytes(path, render(draw(axes, scores, metric, names)))
 
 
+def overlaid_curves(histories: dict[str, np.ndarray], names: Names) -> Figure:
+    shown = [curves.finite(history) for history in histories.values()][: len(PALETTE)]
+    labels = [names(name, "run") for name in list(histories)[: len(shown)]]
+    has_dev = any(np.isfinite(history[:, 2:]).any() for history in shown)
+    note = "Solid lines are dev rows, and dashed lines are train rows." if has_dev else "The lines are train rows."
+    if len(shown) < len(histories):
+        note += f" These are the first {len(shown)} of {len(histories):,}."
+    figure = new_figure((8.4, 3.4), Margins(left=0.85, right=0.1 + legend_width(labels)), note)
+    of_loss, of_accuracy = figure.subplots(1, 2, gridspec_kw={"wspace": 0.22})
+    handles = []
+    for axes, what in ((of_loss, "loss"), (of_accuracy, "accuracy")):
+        for colour, label, history in zip(PALETTE, labels, shown, strict=False):
+            train, dev = history[:, curves.COLUMNS[what]].T
+            epochs = np.arange(1, len(history) + 1)
+            if has_dev:
+                axes.plot(epochs, train, color=colour, linewidth=0.9, linestyle="--")
+            main = dev if has_dev else train
+            handles += axes.plot(epochs, main, color=colour, marker=curves.marker_for(main), markersize=3, label=label)
+        axes.set(title=what.capitalize(), ylabel=what)
+        curves.epoch_axis(axes)
+    _fit_losses(of_loss, [history[:, curves.COLUMNS["loss"]] for history in shown])
+    legend_beside(of_accuracy, handles[: len(shown)])
+    return figure
+
+
+def _fit_losses(axes: Axes, losses: list[np.ndarray]) -> None:
+    """A run that blows up leaves by the top, so that it doesn't flatten the others."""
+    known = [each[np.isfinite(each) & (each > 0)] for each in losses]
+    if not (known := [each for each in known if len(each)]):
+        return
+    every = np.concatenate(known)
+    ceiling = 100 * min(each.max() for each in known)
+    if every.max() > ceiling:
+        axes.set_ylim(every.min() / 1.5, ceiling)
+    curves.scale_losses(axes, every)
+
+
 def _line(varied: dict[str, list[str]], scores: np.ndarray, metric: str, names: Names) -> Figure:
     ((key, values),) = varied.items()
-    figure, places, step = new_figure(), np.arange(len(values)), 1 + len(values) // MOST_LABELLED
-    axes = figure.add_subplot(title=f"Dev {metric}: each seed, and their mean", xlabel=names(key), ylabel=metric)
-    axes.plot(places, scores, "o", color=charts.TRAIN_COLOUR, markersize=4, alpha=0.7)
-    axes.plot(places, scores.mean(axis=1), "o-", color=charts.DEV_COLOUR)
-    labels = [
-        names(value, "value", 20) + "\n(failed)" * bool(np.isnan(row).any())
-        for value, row in zip(values, scores, strict=True)
-    ]
-    axes.set_xticks(places[::step], labels[::step], rotation=45 * (sum(map(len, values)) > 50))
+    labels = [names(value, "value", 20) for value in values]
+    for place in np.flatnonzero(np.isnan(scores).any(axis=1)):
+        labels[place] += "\n(failed)"
+    places = np.arange(len(values))
+    step = 1 + len(values) // MOST_LABELLED
+    figure, axes = _with_columns((5.0, 3.1), Margins(left=0.95), labels, step)
+    axes.set(title=f"Dev {metric}: each seed, and their mean", xlabel=names(key), ylabel=metric)
+    axes.plot(places, scores, "o", color=TRAIN_COLOUR, markersize=4, alpha=0.7)
+    axes.plot(places, scores.mean(axis=1), "o-", color=DEV_COLOUR)
     axes.set_xlim(-0.4, len(values) - 0.6)
+    axes.grid(axis="y")
     return figure
 
 
 def _heat_map(varied: dict[str, list[str]], scores: np.ndarray, metric: str, names: Names) -> Figure:
     """The last key runs across. All the others share the rows."""
-    *upper, (key, columns) = varied.items()
-    rows = [
-        ", ".join(values[i] for (_, values), i in zip(upper, index, strict=True))
-        for index in np.ndindex(scores.shape[:-2])
-    ]
+    *upper_keys, key = varied
+    combinations = itertools.product(*(varied[each] for each in upper_keys))
+    rows = [names(", ".join(values), "value", 30) for values in combinations]
+    columns = [names(value, "value", 20) for value in varied[key]]
     means = scores.mean(axis=-1).reshape(len(rows), len(columns))
-    figure = new_figure(min(3 + 0.8 * len(columns), 16), min(2 + 0.45 * len(rows), 14))
-    axes = figure.add_subplot(
-        title=f"Mean dev {metric}", xlabel=names(key), ylabel=names(", ".join(key for key, _ in upper))
-    )
+    size = (float(np.clip(0.8 * len(columns), 3, 13)), float(np.clip(0.45 * len(rows), 2, 12)))
+    margins = Margins(left=0.6 + max(map(text_width, rows)), right=1.1)
+    figure, axes = _with_columns(size, margins, columns, 1 + len(columns) // MOST_LABELLED)
+    axes.set(title=f"Mean dev {metric}", xlabel=names(key), ylabel=names(", ".join(upper_keys)))
     image = axes.imshow(means, cmap="viridis_r" if metric == "loss" else "viridis", aspect="auto")
-    figure.colorbar(image)
-    for axis, values in ((axes.xaxis, columns), (axes.yaxis, rows)):
-        step = 1 + len(values) // MOST_LABELLED
-        axis.set_ticks(range(len(values))[::step], [names(value, "value", 30) for value in values[::step]])
-    for i, j in np.ndindex(means.shape if max(means.shape) < MOST_LABELLED else (0, 0)):
-        is_dark = np.isfinite(means[i, j]) and image.cmap(image.norm(means[i, j]))[1] < 0.6
-        text = "failed" if np.isnan(means[i, j]) else f"{means[i, j]:.3f}"
-        axes.text(j, i, text, ha="center", va="center", fontsize=9, color="white" if is_dark else INK)
+    figure.colorbar(image, cax=axes.inset_axes((1 + 0.15 / size[0], 0, 0.15 / size[0], 1)))
+    step = 1 + len(rows) // MOST_LABELLED
+    axes.set_yticks(range(len(rows))[::step], rows[::step])
+    if max(means.shape) < MOST_LABELLED:
+        for (i, j), mean in np.ndenumerate(means):
+            is_dark = np.isfinite(mean) and image.cmap(image.norm(mean))[1] < 0.6
+            text = "failed" if np.isnan(mean) else f"{mean:.3f}"
+            axes.text(j, i, text, ha="center", va="center", fontsize=9, color="white" if is_dark else INK)
     return figure
+
+
+def _with_columns(size: tuple[float, float], margins: Margins, labels: list[str], step: int) -> tuple[Figure, Axes]:
+    """A plot with every `step`th label along its foot, slanted if they would touch."""
+    widest = max(text_width(line) for label in labels for line in label.split("\n"))
+    is_slanted = 1.1 * widest * len(labels[::step]) > size[0]
+    figure = new_figure(size, margins._replace(bottom=0.7 + (0.72 * widest if is_slanted else 0)))
+    axes = figure.add_subplot()
+    axes.set_xticks(range(len(labels))[::step], labels[::step])
+    if is_slanted:
+        slant_labels(axes, 45)
+    return figure, axes

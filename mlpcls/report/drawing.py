@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import numpy as np
+    from matplotlib.figure import Figure
 
+    from mlpcls.analysis.explanation import Explanation
     from mlpcls.model.own import Builder
-    from mlpcls.report.scene import Panel, Regions, Scene
+    from mlpcls.report.figures import Written
+    from mlpcls.report.scene import Panel, Scene
 
 log = logging.getLogger(__name__)
 
@@ -18,27 +21,60 @@ def draw_run(
     folder: Path,
     background: Executor,
     file_format: str = "png",
-    animate: bool = False,
+    *,
     builder: "Builder | None" = None,
+    animate: bool = False,
+    last: bool = False,
+    everything: bool = False,
 ) -> list[Path]:
+    """Write a run's report, and a file for each figure in it."""
     from mlpcls.report.staging import Stage
 
     stage = Stage(folder, builder)
-    scene = stage.scene()
+    stage.require_code()
+    names = stage.figure_names() if everything else stage.report_names()
+    if last and not everything:
+        names.append("last_epoch")
+    scene = stage.scene(names)
     drawn = background.submit(_write_page, scene, folder, file_format)
     frames = stage.frames() if animate else None
     paths, key = drawn.result()
     if frames is not None:
         paths.append(background.submit(_write_animation, scene, frames, folder).result())
-    if key:
-        stand_ins = "; ".join(f"{stand_in} is {name}" for name, stand_in in key.items())
-        log.warning(f"No font here can draw some names, so figures number them: {stand_ins}")
+    _tell_stand_ins(key)
     return paths
 
 
+def figure_names(folder: Path) -> list[str]:
+    """All that a run has, which may be more than its report shows."""
+    from mlpcls.report.staging import Stage
+
+    return Stage(folder).figure_names()
+
+
+def figure(folder: Path, name: str, builder: "Builder | None" = None) -> "Figure":
+    """One of a run's figures, which keeps its style wherever it is shown later."""
+    from mlpcls.report import figures
+    from mlpcls.report.staging import Stage
+
+    drawn, key = figures.draw(Stage(folder, builder).scene([name]), name)
+    _tell_stand_ins(key)
+    return drawn
+
+
 def warm_up() -> None:
-    """Import now what drawing will need."""
-    from mlpcls.report import comparison, page  # noqa: F401
+    """Load now what drawing will need."""
+    from mlpcls.report import figures
+
+    figures.rehearse()
+
+
+def write_explanation(explanation: "Explanation", folder: Path) -> list[Path]:
+    from mlpcls.report import figures
+
+    paths, key = figures.write_explanation(explanation, folder)
+    _tell_stand_ins(key)
+    return paths
 
 
 def write_boundaries(rows: "list[list[Panel]]", path: Path) -> None:
@@ -59,13 +95,19 @@ def write_scores(axes: dict[str, list[str]], scores: "np.ndarray", metric: str, 
     comparison.write_scores(axes, scores, metric, path)
 
 
-def _write_page(scene: "Scene", folder: Path, file_format: str) -> tuple[list[Path], dict[str, str]]:
-    from mlpcls.report import page
+def _tell_stand_ins(key: dict[str, str]) -> None:
+    if key:
+        stand_ins = "; ".join(f"{stand_in} is {name}" for name, stand_in in key.items())
+        log.warning(f"No font here can draw some names, so figures number them: {stand_ins}")
 
-    return page.write_figures_and_page(scene, folder, file_format)
+
+def _write_page(scene: "Scene", folder: Path, file_format: str) -> "Written":
+    from mlpcls.report import figures
+
+    return figures.write_figures_and_page(scene, folder, file_format)
 
 
-def _write_animation(scene: "Scene", frames: "list[Regions]", folder: Path) -> Path:
+def _write_animation(scene: "Scene", frames: "list[Panel]", folder: Path) -> Path:
     from mlpcls.report import animation
 
     return animation.write_gif(scene, frames, folder)

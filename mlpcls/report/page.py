@@ -1,131 +1,191 @@
-"""A run's figure files, and `report.html`: one page that needs nothing else."""
+"""`report.html`: one page that needs nothing else. A lab's shows how training went, and a table's what to do."""
 
 import base64
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Iterable, Mapping
 from html import escape
-from pathlib import Path
 
-from mlpcls import files
-from mlpcls.report import charts, maps, tables
-from mlpcls.report.scene import Scene
-from mlpcls.report.style import render, styled
+from mlpcls.report import headline, tables
+from mlpcls.report.scene import Scene, has_diverged
 
-MOST_BARS = 20
-CAPTIONS = {
-    "boundary": "The decision boundary. Paler colour means less certainty.",
-    "confusion": "The confusion matrix.",
-    "loss": "Loss in each epoch.",
-    "accuracy": "Accuracy in each epoch.",
-    "data": "The data.",
-    "units": "The first layer's units.",
-    "roc": "ROC curves on held-out rows: the nearer the top left corner, the better.",
-    "calibration": "Held-out rows in bins by confidence. On the dotted line, probabilities can be taken at their word.",
-    "gradients": "The first member's weight gradients on some training rows.",
+Images = Mapping[str, bytes]  # PNG files by their figures' names
+
+PAGE_PIXELS_PER_IMAGE_PIXEL = 0.58  # the same for all figures, so that their text is of one size
+URGENT = ("diverged", *headline.DOUBTS)
+DESCRIPTIONS = {
+    "boundary": "The rows, over the regions in which the model predicts each class",
+    "two_columns": "The model's mean answer over the two most important columns",
+    "last_epoch": "The boundary at the best epoch and at the last",
+    "data": "The rows, coloured by class",
+    "loss": "The loss in each epoch",
+    "accuracy": "The accuracy in each epoch",
+    "gradients": "The size of each layer's gradient during training",
+    "confusion": "How many rows of each class were given each class",
+    "precision_recall": "Precision against recall, at every cut-off",
+    "roc": "The true positive rate against the false positive rate",
+    "calibration": "Probabilities against how often they came true",
+    "units": "The output of each of the first layer's units",
+    "weights": "The first layer's weights as pictures",
+    "mistakes": "The images that the model got most wrong",
+    "importance": "How much each column matters",
+    "effects": "How the probability moves with each of the most important columns",
 }
 CSS = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 70rem; margin: auto;
-  padding: 1rem; overflow-wrap: anywhere }
-h2 { margin-top: 2.2rem; border-bottom: 1px solid #ddd }
-.scroll { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .25rem .9rem .25rem 0; text-align: left; border-bottom: 1px solid #eee; vertical-align: top }
-th, td:first-child { overflow-wrap: break-word; max-width: 45vw }
-.numbers :is(th, td) + :is(th, td) { text-align: right }
-.numbers td + td { overflow-wrap: normal }
-.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, var(--least)), 1fr)); gap: 1.5rem }
-figure { margin: 0 } img { max-width: 100%; max-height: 30rem } figcaption, .note { color: #666; font-size: .9rem }
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 74rem; margin: auto;
+  padding: 1rem 1.2rem 3rem; overflow-wrap: anywhere }
+h1 { margin: .5rem 0 } h3 { margin: 1.6rem 0 .3rem; font-size: 1.05rem }
+h2 { margin: 2.4rem 0 1rem; padding-bottom: .2rem; border-bottom: 1px solid #ddd }
+p { max-width: 52rem }
+.lead { font-size: 1.2rem; margin: .5rem 0 }
+.note { color: #666; font-size: .9rem; margin: .5rem 0 }
 .finding { border-left: 4px solid #E69F00; background: #fff8ea; padding: .6rem 1rem }
-.bar { display: inline-block; height: .8rem; margin-right: .5rem; background: #332288 }
+.scroll { overflow-x: auto; margin: .6rem 0 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .25rem 1.2rem .25rem 0; text-align: left; border-bottom: 1px solid #eee; vertical-align: top;
+  overflow-wrap: break-word; max-width: min(44rem, 55vw) }
+th { font-weight: 600; vertical-align: bottom; border-color: #bbb }
+.number { text-align: right } td.number { white-space: nowrap }
+.figures { display: flex; flex-wrap: wrap; gap: 1.5rem 1rem; align-items: flex-start; margin: 1.2rem 0 }
+img { max-width: 100%; height: auto }
+summary { cursor: pointer; font-weight: 600; margin: .6rem 0 }
 pre { background: #f5f5f5; padding: 1rem; white-space: pre-wrap }
-@media (max-width: 30rem) { table { font-size: .8rem } th, td { padding-right: .5rem } }
+@media (max-width: 30rem) { body { padding: .7rem } table { font-size: .8rem } th, td { padding-right: .6rem }
+  .lead { font-size: 1.05rem } }
 """
 
 
-def write_figures_and_page(scene: Scene, folder: Path, file_format: str) -> tuple[list[Path], dict[str, str]]:
-    """Returns the files, and the stand-ins for names that no font could draw."""
-    drawers = {
-        "loss": charts.loss,
-        "accuracy": charts.accuracy,
-        "boundary": maps.boundary,
-        "confusion": charts.confusion,
-        "data": maps.data,
-    }
-    drawers |= {} if scene.units is None else {"units": maps.units}
-    images, paths = {}, []
-    with styled(maps.texts_of(scene.map)) as names:
-        names.of_classes(scene.map.classes)  # numbers them in their own order
-        for name, draw in drawers.items():
-            images[name] = render(figure := draw(scene, names))
-            paths.append(folder / f"{name}.{file_format}")
-            files.write_bytes(paths[-1], images[name] if file_format == "png" else render(figure, file_format))
-        images |= {name: render(figure) for name, figure in charts.diagnostics(scene, names).items()}
-    files.write_bytes(folder / "report.html", page(scene, images, names.key).encode())
-    return [*paths, folder / "report.html"], names.key
-
-
-def page(scene: Scene, images: dict[str, bytes], key: dict[str, str]) -> str:
-    summary = scene.summary
-    findings = [
-        f'<p class="finding"><b>{escape(each["code"])}</b>: {escape(each["message"])}</p>'
-        for each in summary["findings"]
-    ]
-    parts = [
-        f"<h1>{escape(scene.name)}</h1>",
-        _table(*tables.score_table(summary), "numbers"),
-        f'<p class="note">The best checkpoint is from epoch {summary["best_epoch"]:,}. Dev rows picked it, so only the '
-        "test score is an unbiased estimate.</p>",
-        "<h2>Findings</h2>",
-        *(findings or ["<p>Nothing stands out.</p>"]),
-        "<h2>Figures</h2>",
-        _figures(images, ("boundary", "confusion", "loss", "accuracy", "data", "units"), "26rem"),
-        _table(["in the figures", "name"], ([stand_in, name] for name, stand_in in key.items())) if key else "",
-        f"<h2>Classes, on {scene.held_out} rows</h2>",
-        _table(*tables.class_table(summary[scene.held_out]), "numbers"),
-        "<h2>Probabilities and gradients</h2>",
-        _figures(images, ("roc", "calibration", "gradients"), "19rem"),
-        "<h2>Which columns matter</h2>",
-        _importances(scene.importances),
-        "<h2>How the columns were understood</h2>",
-        _table(["column", "understood as"], scene.columns),
-        f"<h2>Config</h2><pre>{escape(scene.config_yaml)}</pre>",
-    ]
+def page(scene: Scene, images: Images, key: Mapping[str, str]) -> str:
+    """`key` holds the stand-ins for names that no font could draw."""
+    parts = [f"<h1>{escape(scene.name)}</h1>", *(_lab(scene, images) if scene.is_lab else _of_a_table(scene, images))]
+    if key:
+        stand_ins = [[stand_in, name] for name, stand_in in key.items()]
+        parts += ["<h2>Names in the figures</h2>", _table((["in the figures", "name"], stand_ins))]
+    parts.append(f"<details><summary>Config</summary><pre>{escape(scene.config_yaml)}</pre></details>")
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data:; style-src '
         "'unsafe-inline'\">\n"
         f"<title>{escape(scene.name)}: mlpcls report</title><style>{CSS}</style></head><body>\n"
-        + "\n".join(parts)
+        + "\n".join(filter(None, parts))
         + "\n</body></html>\n"
     )
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], kind: str = "") -> str:
-    head = "".join(f"<th>{escape(title)}</th>" for title in header)
-    body = "\n".join("<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in row) + "</tr>" for row in rows)
-    return f'<div class="scroll"><table class="{kind}"><tr>{head}</tr>\n{body}</table></div>'
+def _lab(scene: Scene, images: Images) -> list[str]:
+    findings = scene.summary["findings"]
+    return [
+        _figures(images, "boundary", "loss", "accuracy", "last_epoch"),
+        *_section("Findings", _findings(findings) or "<p>Nothing stands out.</p>"),
+        *_section("Scores", *_scores(scene), _training(scene), _figures(images, "confusion", "data", "mistakes")),
+        *_section("Inside the network", _figures(images, "units", "weights", "gradients")),
+        *_section("Probabilities", _figures(images, "precision_recall", "roc", "calibration")),
+        *_section("Features", _figures(images, "importance", "two_columns", "effects")),
+    ]
 
 
-def _figures(images: dict[str, bytes], names: Sequence[str], least_width: str) -> str:
-    figures = (
-        f'<figure><img alt="{name}" src="data:image/png;base64,{base64.b64encode(images[name]).decode()}">'
-        f"<figcaption>{CAPTIONS[name]}</figcaption></figure>"
-        for name in names
-        if name in images
+def _of_a_table(scene: Scene, images: Images) -> list[str]:
+    summary = scene.summary
+    urgent = [finding for finding in summary["findings"] if finding["code"] in URGENT]
+    others = [finding for finding in summary["findings"] if finding not in urgent]
+    split = scene.scored.split
+    return [
+        *(f'<p class="lead">{escape(sentence)}</p>' for sentence in headline.sentences(scene)),
+        _findings(urgent),
+        *_section("What matters", _figures(images, "importance", "two_columns", "effects"), _directions(scene)),
+        *_section("What to do", _next_steps(scene), _cutoffs(scene), _findings(others)),
+        *_section(
+            "How good it is",
+            *_scores(scene),
+            _figures(images, "boundary", "confusion"),
+            f"<h3>Each class, on {split} rows</h3>",
+            _table(tables.class_table(summary[split])),
+            _note(tables.BENT_PROBABILITIES) if scene.has_class_weight else "",
+            _figures(images, "precision_recall", "calibration", "roc"),
+        ),
+        *_section(
+            "How the columns were understood",
+            _table((["column", "understood as"], [list(pair) for pair in scene.columns])),
+            _figures(images, "data"),
+        ),
+        *_section(
+            "Inside training",
+            _training(scene),
+            _figures(images, "loss", "accuracy", "gradients", "last_epoch", "units"),
+        ),
+    ]
+
+
+def _section(title: str, *parts: str) -> list[str]:
+    return [f"<h2>{title}</h2>", *parts] if any(parts) else []
+
+
+def _scores(scene: Scene) -> list[str]:
+    return [_table(tables.score_table(scene.summary)), _note(" ".join(tables.score_notes(scene.summary)))]
+
+
+def _training(scene: Scene) -> str:
+    sentences = " ".join(tables.training_sentences(scene.summary))
+    return f"<p>{escape(sentences)}</p>{_table(tables.recipe_table(scene.summary))}"
+
+
+def _directions(scene: Scene) -> str:
+    if not (explanation := scene.explanation) or not explanation.effects:
+        return ""
+    rows = [[column, tables.direction(explanation, column)] for column in explanation.effects]
+    return _table((["column", "how the probability moves with it"], rows))
+
+
+def _next_steps(scene: Scene) -> str:
+    if has_diverged(scene.summary):
+        return ""
+    return (
+        "<p>To label new rows, run <code>mlpcls predict RUN --data new.csv --reasons 3</code>, where RUN is the folder "
+        "of this report. It gives each row its probabilities, and the columns behind them. To find the groups on which "
+        "the model fails, run <code>mlpcls evaluate RUN --by COLUMN</code>.</p>"
     )
-    return f'<div class="figures" style="--least: {least_width}">{"".join(figures)}</div>'
 
 
-def _importances(importances: dict[str, float]) -> str:
-    if not importances:
-        return "<p>There are too many columns to rank.</p>"
-    ranked = sorted(importances.items(), key=lambda pair: -pair[1])[:MOST_BARS]
-    top = max(ranked[0][1], 0.01)
-    rows = (
-        f'<tr><td>{escape(name)}</td><td><span class="bar" style="width: '
-        f'{max(rise, 0) / top * 25:.1f}vw"></span>{rise:z.3f}</td></tr>'
-        for name, rise in ranked
+def _cutoffs(scene: Scene) -> str:
+    cutoffs = scene.summary.get("cutoffs")  # format 1 has none
+    if not cutoffs or has_diverged(scene.summary):
+        return ""
+    note = tables.cutoff_note(cutoffs, f"{scene.summary['dev']['rows']:,} dev rows")
+    return f"<h3>Choose how many rows to flag</h3>{_table(tables.cutoff_table(cutoffs))}{_note(note)}"
+
+
+def _findings(findings: Iterable[Mapping[str, str]]) -> str:
+    return "".join(
+        f'<p class="finding"><b>{escape(each["code"])}</b>: {escape(each["message"])}</p>' for each in findings
     )
-    note = "Permutation importance: the rise in dev loss when a column is shuffled."
-    note += " Columns that stand in for one another share the credit."
-    return f'<p class="note">{note}</p><table>{"".join(rows)}</table>'
+
+
+def _note(text: str) -> str:
+    return f'<p class="note">{escape(text)}</p>'
+
+
+def _table(table: tables.TextTable) -> str:
+    """Nothing, if it has no rows. After the first column, those of numbers are set to the right."""
+    header, rows = table
+    if not rows:
+        return ""
+    has_numbers = [j > 0 and any(row[j][:1].isdigit() for row in rows) for j in range(len(header))]
+    kinds = [' class="number"' if each else "" for each in has_numbers]
+
+    def line(tag: str, cells: list[str]) -> str:
+        written = (f"<{tag}{kind}>{escape(cell)}</{tag}>" for kind, cell in zip(kinds, cells, strict=True))
+        return f"<tr>{''.join(written)}</tr>\n"
+
+    return f'<div class="scroll"><table>{line("th", header)}{"".join(line("td", row) for row in rows)}</table></div>'
+
+
+def _figures(images: Images, *names: str) -> str:
+    tags = [_image(name, images[name]) for name in names if name in images]
+    return f'<div class="figures">{"".join(tags)}</div>' if tags else ""
+
+
+def _image(name: str, png: bytes) -> str:
+    (width,) = struct.unpack_from(">I", png, 16)  # where every PNG's header has it
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    shown_width = round(width * PAGE_PIXELS_PER_IMAGE_PIXEL)
+    return f'<img id="{name}" alt="{escape(DESCRIPTIONS[name])}" width="{shown_width}" src="{source}">'

@@ -1,91 +1,127 @@
-"""The plane that a boundary is drawn on: two of the columns, or a slice through more."""
+"""The model over two columns: exactly, where they are all that it has, or else with the others averaged out."""
+
+import dataclasses
+import functools
 
 import numpy as np
 
+from mlpcls import metrics
 from mlpcls.data.categories import UNKNOWN
 from mlpcls.data.encoding import Encoder
+from mlpcls.data.splits import TEST
 from mlpcls.model.classifier import Classifier
-from mlpcls.report.scene import Axis, Map, Regions
+from mlpcls.report.axes import ColumnAxis, Rows
+from mlpcls.report.scene import Map, Regions, TwoColumns
 
-MOST_TICKS = 12
-MOST_DAYS = 500_000  # a stand-in such as 9999-12-31 would run the axis off matplotlib's calendar
+MOST_PLANE_COST = 4e10  # each about half a second of one core
+MOST_AVERAGING_COST = 2.5e10
+N_KNOTS = 12  # the values of a number that the average is worked out at
 
 
 class Plane:
-    """`inputs` are encoded rows. `grid` holds an encoded row for each point of the plane, x running fastest."""
+    """For a model of one column or two. `inputs` are the encoded rows to be shown."""
 
-    def __init__(self, encoder: Encoder, inputs: np.ndarray, resolution: int) -> None:
-        self.encoder, self.inputs, self.resolution = encoder, inputs, resolution
-        n_numbers, n_columns = len(encoder.numbers), len(encoder.formats)
-        typical = np.zeros(inputs.shape[1], np.float32)  # code 0 is the most frequent category
-        typical[encoder.n_numbers + len(encoder.categories) :] = UNKNOWN  # no number is a gap, and texts are empty
-        self.grid = np.tile(typical, (resolution**2, 1))
-        self.is_whole = n_columns == 2 and not encoder.texts and encoder.n_numbers == n_numbers
-        if n_numbers > 2:
-            self.x, self.y = self._principal_axes(n_numbers)
-            self.note = (
-                f"A slice through {n_numbers} scaled numeric columns, along their first two principal components."
-            )
-            self.note += " Categories are held at their most frequent value." if encoder.categories else ""
-        else:
-            self.x, self.y = self._column_axis(0), self._column_axis(1)
-            self.note = "A slice through two columns, with the others held at their most frequent value." * (
-                n_columns > 2
-            )
+    def __init__(self, encoder: Encoder, inputs: np.ndarray, resolution: int, labels: np.ndarray | None = None) -> None:
+        self.rows = Rows(encoder, inputs, resolution, labels)
+        self.resolution = resolution
+        has_calendar = encoder.n_numbers > len(encoder.numbers)
+        self.is_exact = len(encoder.formats) <= 2 and not encoder.texts and not has_calendar
+        self.is_whole = self.is_exact and len(encoder.formats) == 2
+        columns = [self.rows.along(name) for name in list(self.rows.drawable)[:2]]
+        self._across, self._up, *_ = [*columns, self.rows.spread_out(1), self.rows.spread_out(2)]
+
+    @functools.cached_property
+    def grid(self) -> np.ndarray:
+        """An encoded row for each point of the plane, x running fastest."""
+        encoder = self.rows.encoder
+        plain = np.zeros(self.rows.inputs.shape[1], np.float32)
+        plain[encoder.n_numbers + len(encoder.categories) :] = UNKNOWN  # no number is a gap
+        return _over_grid(plain, self._across, self._up)
 
     def map(self, classes: list[str], labels: np.ndarray, splits: np.ndarray) -> Map:
-        return Map(self.x, self.y, self.note, classes, labels, splits)
+        return Map(self._across.axis, self._up.axis, "", classes, labels, splits)
 
     def regions(self, classifier: Classifier) -> Regions:
-        log_probabilities = classifier.log_probabilities(self.grid)
-        leaders = np.unique(log_probabilities.argmax(axis=1))
-        shown = np.exp(log_probabilities[:, leaders]).astype(np.float32)
-        return Regions(leaders, shown.reshape(self.resolution, self.resolution, -1))
-
-    def _principal_axes(self, n_numbers: int) -> list[Axis]:
-        numbers = self.inputs[:, :n_numbers].astype(float)
-        mean = numbers.mean(axis=0)
-        _, lengths, directions = np.linalg.svd(numbers - mean, full_matrices=False)
-        shares, directions = lengths**2 / (lengths**2).sum(), directions[:2]
-        points = (numbers - mean) @ directions.T
-        axes = [
-            Axis(f"PC {i + 1} ({shares[i]:.0%} of variance)", self._span(points[:, i]), points[:, i]) for i in (0, 1)
-        ]
-        places = np.stack(np.meshgrid(axes[0].grid, axes[1].grid), axis=2).reshape(-1, 2)
-        self.grid[:, :n_numbers] = places.astype(np.float32) @ directions.astype(np.float32) + mean
-        return axes
-
-    def _column_axis(self, j: int) -> Axis:
-        numbers, categories = self.encoder.numbers, self.encoder.categories
-        place = j if j < len(numbers) else j - len(numbers) + self.encoder.n_numbers  # past the calendar's values
-        jitter = np.random.default_rng(j).uniform(-0.35, 0.35, len(self.inputs))
-        if j < len(numbers):
-            points = numbers[j].unscale(self.inputs[:, j])
-            is_date = numbers[j].format.kind == "date" and np.abs(points).max() < MOST_DAYS
-            axis = Axis(numbers[j].name, self._span(points), points, is_date)
-            values = numbers[j].scale(axis.grid)
-        elif j < len(numbers) + len(categories):
-            category = categories[j - len(numbers)]
-            codes = self.inputs[:, place]
-            ticks = tuple(category.level_names[:MOST_TICKS])
-            points = np.where(np.isin(codes, range(len(ticks))), codes + jitter, np.nan)
-            axis = Axis(category.name, np.linspace(-0.49, len(ticks) - 0.51, self.resolution), points, ticks=ticks)
-            values = axis.grid.round()
-        else:
-            return Axis("(rows spread out to be seen)", self._span(jitter), jitter, ticks=("",))
-        self.grid[:, place] = np.repeat(values, self.resolution) if j else np.tile(values, self.resolution)
-        return axis
-
-    def _span(self, points: np.ndarray) -> np.ndarray:
-        margin = 0.06 * (np.ptp(points) or 1.0)
-        return np.linspace(points.min() - margin, points.max() + margin, self.resolution)
+        with np.errstate(all="ignore"):  # a diverged network overflows
+            probabilities = np.exp(classifier.log_probabilities(self.grid))
+        return to_regions(probabilities.reshape(self.resolution, self.resolution, -1), classifier.costs)
 
 
 def affordable_resolution(classifier: Classifier, most: int) -> int:
     """Points along each axis, fewer where each costs much."""
-    cost = sum(len(part.weights) * part.shape.cost_per_row for part in classifier.parts)
-    return int(
-        np.clip(
-            min(6e10 / cost, 1e7 / classifier.parts[0].shape.widths[0], 1e7 / len(classifier.classes)) ** 0.5, 24, most
-        )
-    )
+    n_points = min(MOST_PLANE_COST / classifier.cost_per_row, 1e7 / len(classifier.classes))
+    return int(np.clip(np.sqrt(n_points), 24, most))
+
+
+def to_regions(probabilities: np.ndarray, costs: np.ndarray | None) -> Regions:
+    weighed = np.nan_to_num(probabilities, nan=1.0) * (1 if costs is None else costs)
+    weighed /= weighed.sum(axis=2, keepdims=True)
+    predicted = np.unique(weighed.argmax(axis=2))
+    return Regions(predicted, weighed[..., predicted].astype(np.float32))
+
+
+def two_columns(classifier: Classifier, rows: Rows, view: dict[str, np.ndarray], names: list[str]) -> TwoColumns:
+    """The mean probabilities when every row is given each pair of values in the two named columns."""
+    columns = [rows.along(name, bands=True) for name in names]
+    if columns[0].axis.is_discrete and not columns[1].axis.is_discrete:
+        columns.reverse()  # names of bands read best down the side
+    across, up = columns
+    coarse_across, x_shares = _coarse(across)
+    coarse_up, y_shares = _coarse(up)
+    n_cells = len(coarse_across.inputs) * len(coarse_up.inputs)
+    member_cost = sum(part.share * part.shape.cost_per_row for part in classifier.parts)
+    chosen = _fair_sample(view, int(np.clip(MOST_AVERAGING_COST / member_cost / n_cells, 20, 300)))
+
+    # Each row goes to one member, and the parts get rows by their shares. So the members are averaged too, at no cost.
+    turns = (np.arange(len(chosen)) * 0.618034 + 0.5) % 1  # the golden ratio spreads these evenly along any stretch
+    part_of_row = np.searchsorted(np.cumsum([part.share for part in classifier.parts])[:-1], turns)
+    total = np.zeros((n_cells, len(classifier.classes)))
+    for index, fold in sorted({*zip(part_of_row, view["folds"][chosen], strict=True)}):
+        part = dataclasses.replace(classifier.member(fold).parts[index], share=1.0)
+        member = dataclasses.replace(classifier, parts=[part])
+        for row in chosen[(part_of_row == index) & (view["folds"][chosen] == fold)]:
+            plain = _without_gaps(rows.encoder, view["inputs"][row], names)
+            total += np.exp(member.log_probabilities(_over_grid(plain, coarse_across, coarse_up)))
+    means = total.reshape(len(coarse_up.inputs), len(coarse_across.inputs), -1) / len(chosen)
+    # Between knots, log-odds run much straighter than probabilities do.
+    logits = np.einsum("yi,ijc,xj->yxc", y_shares, np.log(means + 1e-9), x_shares, optimize=True)
+    probabilities = np.exp(metrics.log_softmax(logits)).astype(np.float32)
+    plane = Map(across.axis, up.axis, "", classifier.classes, view["labels"], view["splits"])
+    return TwoColumns(plane, to_regions(probabilities, classifier.costs), probabilities)
+
+
+def _fair_sample(view: dict[str, np.ndarray], n_rows: int) -> np.ndarray:
+    """Spread evenly over the predictions, so that a few rows have the mean of all. Test rows stay out."""
+    rows = np.flatnonzero(view["splits"] != TEST)
+    log_probabilities = view["log_probabilities"][rows]
+    ranked = rows[np.lexsort((log_probabilities.max(axis=1), log_probabilities.argmax(axis=1)))]
+    n_rows = min(n_rows, len(rows))
+    return ranked[((np.arange(n_rows) + 0.5) * len(rows) / n_rows).astype(int)]
+
+
+def _coarse(column: ColumnAxis) -> tuple[ColumnAxis, np.ndarray]:
+    """The column at a few knots, and each knot's share in each point of the fine grid, `[points, knots]`."""
+    axis = column.axis
+    if axis.is_discrete:
+        _, knots, band = np.unique(axis.grid.round(), return_index=True, return_inverse=True)
+        shares = np.eye(len(knots))[band]
+    else:
+        knots = np.linspace(0, len(axis.grid) - 1, N_KNOTS).round().astype(int)
+        shares = np.stack([np.interp(axis.grid, axis.grid[knots], own) for own in np.eye(N_KNOTS)], axis=1)
+    return dataclasses.replace(column, inputs=column.inputs[knots]), shares
+
+
+def _without_gaps(encoder: Encoder, row: np.ndarray, names: list[str]) -> np.ndarray:
+    flags = [encoder.places(each.name)[-1] for each in encoder.numbers if each.flags_gaps and each.name in names]
+    filled = row.copy()
+    filled[flags] = UNKNOWN
+    return filled
+
+
+def _over_grid(row: np.ndarray, across: ColumnAxis, up: ColumnAxis) -> np.ndarray:
+    """An encoded row, once with each pair of the two columns' values."""
+    grid = np.tile(row, (len(across.inputs) * len(up.inputs), 1))
+    for column, values in zip((across, up), np.meshgrid(across.inputs, up.inputs), strict=True):
+        if column.place is not None:
+            grid[:, column.place] = values.ravel()
+    return grid

@@ -1,26 +1,37 @@
 """What figures are drawn from: plain arrays, with nothing left to compute by the model."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from mlpcls.analysis.explanation import Explanation
 
 
 @dataclass(frozen=True)
 class Axis:
     name: str
-    grid: np.ndarray
-    points: np.ndarray  # of the rows on show
+    grid: np.ndarray  # evenly spaced, from one end of the axis to the other
+    points: np.ndarray  # each row's place, or NaN where it has none
     is_date: bool = False
-    ticks: tuple[str, ...] = ()  # categories, at 0, 1, 2…
+    ticks: dict[float, str] | None = None  # in the place of plain numbers
+    is_discrete: bool = False  # it has a band for each tick
+    is_probability: bool = False  # of the class that `name` names
+
+    @property
+    def holds(self) -> np.ndarray:
+        """Which rows lie on it."""
+        return (self.grid[0] <= self.points) & (self.points <= self.grid[-1])
 
 
 @dataclass(frozen=True)
 class Regions:
-    """A model's probabilities over a grid, `[y, x, classes]`, for the classes that lead somewhere on it."""
+    """Each class's cost × probability over a grid, scaled to add up to 1, so that the largest is the prediction."""
 
-    classes: np.ndarray
-    probabilities: np.ndarray
+    classes: np.ndarray  # those that are predicted somewhere on the grid
+    probabilities: np.ndarray  # [y, x, classes]
+    signposts: dict[int, tuple[float, float]] = field(default_factory=dict)  # where to write a class's name
 
 
 @dataclass(frozen=True)
@@ -34,31 +45,85 @@ class Map:
     labels: np.ndarray
     splits: np.ndarray
 
-
-@dataclass(frozen=True)
-class Scene:
-    name: str
-    summary: dict[str, Any]  # metrics.json
-    config_yaml: str
-    columns: list[tuple[str, str]]  # each column, and what was understood of it
-    history: np.ndarray
-    map: Map
-    regions: Regions
-    log_probabilities: np.ndarray  # of the rows on the map
-    units: np.ndarray | None  # [units, y, x]: the first layer's outputs, where there are two features
-    snapshot_epochs: np.ndarray
-    gradient_sizes: np.ndarray
-    importances: dict[str, float]
-
     @property
-    def held_out(self) -> str:
-        return next(split for split in ("test", "dev", "train") if self.summary[split])
+    def holds(self) -> np.ndarray:
+        return self.x.holds & self.y.holds
 
 
 @dataclass(frozen=True)
 class Panel:
-    """One of several boundaries side by side."""
+    """A boundary: rows, and the regions behind them."""
 
     title: str
     map: Map
-    regions: Regions | None  # None for a model that diverged
+    regions: Regions | None  # None where there is no model to ask, as after it has diverged
+    predictions: np.ndarray | None = None  # of the rows, so that mistakes can be ringed
+
+
+@dataclass(frozen=True)
+class TwoColumns:
+    map: Map
+    regions: Regions
+    probabilities: np.ndarray  # [y, x, classes], with the other columns averaged out
+
+
+@dataclass(frozen=True)
+class Units:
+    """Some of the first layer's units, the most influential first."""
+
+    pictures: np.ndarray  # [units, rows, columns]
+    numbers: np.ndarray  # counted from 1
+    outgoing: np.ndarray | None  # [units, the next layer's units], or None where these are the outputs
+    n_in_layer: int
+
+
+@dataclass(frozen=True)
+class Mistakes:
+    pictures: np.ndarray  # [mistakes, rows, columns], the surest first
+    labels: np.ndarray
+    predictions: np.ndarray
+    probabilities: np.ndarray  # of the predictions
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """Rows of the split that says most about new rows."""
+
+    split: str
+    labels: np.ndarray
+    log_probabilities: np.ndarray
+    predictions: np.ndarray
+
+
+@dataclass(frozen=True)
+class Scene:
+    figures: list[str]  # the names of those to draw
+    name: str
+    is_lab: bool
+    summary: dict[str, Any]  # metrics.json
+    config_yaml: str
+    target: str
+    columns: list[tuple[str, str]]  # each column, and what was understood of it
+    rarer_class: int | None  # of two
+    has_class_weight: bool
+    history: np.ndarray
+    snapshot_epochs: np.ndarray
+    gradient_sizes: np.ndarray
+    scored: ScoredRows
+    data: Map
+    # These take the model's time, so each is there only if a figure needs it.
+    boundary: Panel | None = None
+    best_and_last: list[Panel] | None = None
+    two_columns: TwoColumns | None = None
+    explanation: "Explanation | None" = None
+    units: Units | None = None
+    weights: Units | None = None
+    mistakes: Mistakes | None = None
+
+    @property
+    def classes(self) -> list[str]:
+        return self.data.classes
+
+
+def has_diverged(summary: dict[str, Any]) -> bool:
+    return any(finding["code"] == "diverged" for finding in summary["findings"])

@@ -1,121 +1,158 @@
-"""Figures are checked by their artists, and the page in a real browser."""
+"""Which figures a run has, their files, and the page, also in a real browser."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 from html import unescape
 from pathlib import Path
 
+import matplotlib as mpl
 import numpy as np
 import pytest
-import torch
 from matplotlib import font_manager
 from PIL import Image
-from support import cli, pets, read_csv, sets, summary, train, train_table, write_table
+from support import ROOT, cli, pets, sets, summary, train, train_table, write_table
 
-from mlpcls.report import charts, maps
-from mlpcls.report.palette import class_colours
+from mlpcls.errors import InputError
+from mlpcls.model.own import import_builder
+from mlpcls.report import drawing, figures, headline, page
 from mlpcls.report.staging import Stage
-from mlpcls.report.style import styled
+from mlpcls.report.style import render
 
-FIGURES = ["loss", "accuracy", "boundary", "confusion", "data"]
-
-
-def drawn(run, draw):
-    scene = Stage(run).scene()
-    with styled(maps.texts_of(scene.map)) as names:
-        return draw(scene, names)
+NET = "from torch import nn\ndef Net(i, o): return nn.Sequential(nn.Linear(i, 4), nn.Tanh(), nn.Linear(4, o))"
 
 
-def by_gid(axes, gid):
-    return next(artist for artist in axes.get_children() if artist.get_gid() == gid)
+def shown(run):
+    return re.findall(r'<img id="(\w+)"', (run / "report.html").read_text(encoding="utf-8"))
 
 
-def test_the_boundary_line_is_where_the_logit_is_zero_and_mistakes_are_ringed():
-    run = train("moons-lab", "epochs=200")
-    axes = drawn(run, maps.boundary).axes[0]
-    line = torch.tensor(by_gid(axes, "boundary").get_paths()[0].vertices).float()
-    assert Stage(run).classifier.module(line).abs().max() < 0.01
-    rows = read_csv(run / "rows.csv")
-    assert len(by_gid(axes, "mistakes").get_xdata()) == sum(row["label"] != row["prediction"] for row in rows) > 50
-    for split in ("train", "dev", "test"):
-        points, labels = by_gid(axes, split), [int(row["label"]) for row in rows if row["split"] == split]
-        np.testing.assert_allclose(points.get_facecolors()[:, :3], class_colours(2)[labels])
+def text_of(run):
+    """Of the page, without the time that its figures take."""
+    return unescape(page.page(Stage(run).scene(), {}, {}))
 
 
-def test_the_range_follows_the_data_in_its_own_units():
-    table = pets()
-    run = train_table(
-        write_table("t.csv", {"mass": 5_000 + 100 * np.array(table["a"]), "b": table["b"], "y": table["y"]})
-    )
-    axes = drawn(run, maps.boundary).axes[0]
-    low, high = axes.get_xlim()
-    assert axes.get_xlabel() == "mass"
-    assert 4_600 < low < 5_000 + 100 * min(table["a"]) and 5_000 + 100 * max(table["a"]) < high < 5_400
-
-
-def test_curves_confusion_and_slice_say_what_the_run_says():
-    run = train("iris")
-    result, axes = summary(run), drawn(run, charts.loss).axes[0]
-    np.testing.assert_allclose(
-        axes.lines[1].get_ydata(), [float(row["dev_loss"]) for row in read_csv(run / "history.csv")]
-    )
-    assert axes.lines[2].get_xdata()[0] == result["best_epoch"]
-    axes = drawn(run, charts.confusion).axes[0]
-    assert [label.get_text() for label in axes.get_yticklabels()] == ["setosa", "versicolor", "virginica"]
-    assert {text.get_position(): int(text.get_text()) for text in axes.texts} == {
-        (j, i): n for i, row in enumerate(result["test"]["confusion"]) for j, n in enumerate(row)
-    }
-    assert "slice through 4" in drawn(run, maps.boundary).texts[0].get_text()
-
-
-@pytest.mark.parametrize(
-    "columns", [["a"], ["colour"], ["a", "colour"], ["a", "until"], ["day", "b", "colour"], ["a", "b", "day"]], ids=str
-)
-def test_any_mix_of_columns_is_drawn_even_after_the_table_is_gone(columns):
-    table = pets() | {"day": [str(np.datetime64("2020-01-01") + i) for i in range(120)]}
-    table["until"] = ["0001-01-01", "9999-12-31", *table["day"][2:]]
-    run = train_table(
-        write_table("t.csv", {name: table[name] for name in [*columns, "y"]}), "dataset.split=[0.8,0.2,0]"
-    )
-    Path("t.csv").unlink()
-    cli("plot", run)
-    assert all(np.array(Image.open(run / f"{name}.png")).std() > 10 for name in FIGURES)
-    assert (run / "units.png").exists() == (len(columns) == 2)
-
-
-def test_other_formats_and_the_animation():
+def test_a_lab_opens_with_its_boundary_and_curves_and_each_figure_is_a_file():
     run = train("moons", "epochs=200")
-    cli("plot", run, "--format", "pdf", "--animate")
-    assert all((run / f"{name}.pdf").read_bytes().startswith(b"%PDF") for name in FIGURES)
+    cli("plot", run, "--format", "pdf", "--animate", "--last")
+    assert shown(run) == ["boundary", "loss", "accuracy", "last_epoch", "confusion", "data", "units", "gradients"]
+    assert {path.stem for path in run.glob("*.pdf") if path.read_bytes().startswith(b"%PDF")} == set(shown(run))
+    text = text_of(run)
+    assert "picked the checkpoint" in text
+    assert not re.search("cut-off|lift|column|recall|importance", text.partition("<body>")[2], re.IGNORECASE)
     with Image.open(run / "boundary.gif") as gif:
         assert 35 <= gif.n_frames <= 42
 
 
-def test_dollars_stay_text_in_figures():
+def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
+    run = train_table(write_table("t.csv", pets(300, labels=("dog", "cat"))), "costs={cat: 4, dog: 1}")
+    scene = Stage(run).scene()
+    test = summary(run)["test"]
+    rarer = scene.rarer_class
+    how_good, errors, drivers = headline.sentences(scene)
+    assert f"{test['accuracy']:.0%} of 60 rows that it had not seen" in how_good
+    assert f"right for {test['majority_accuracy']:.0%}" in how_good
+    assert f"finds {test['confusion'][rarer][rarer]} of the {sum(test['confusion'][rarer])} " in errors
+    assert f"wrongly flags {test['confusion'][1 - rarer][rarer]} other" in errors
+    assert "“a”" in drivers and "“b”" in drivers
+    scene.summary["findings"].append({"code": "leak", "message": "It gives the answer away."})
+    text = unescape(page.page(scene, {}, {}))
+    order = [
+        how_good,
+        "too good to be true",
+        "gives the answer",
+        "What matters",
+        "What to do",
+        "lift",
+        "Inside training",
+    ]
+    assert sorted(order, key=text.index) == order
+
+
+def test_the_page_says_which_recipes_were_kept_and_whose_curves_it_shows():
+    run = train(write_table("t.csv", pets()), "recipes=2", "folds=2", "epochs=4", target="y")
+    result = summary(run)
+    assert all(recipe["reason"] in text_of(run) for recipe in result["recipes"])
+    assert f"curves are those of {result['history_of']}" in text_of(run)
+    assert repr(result["history_of"]) in drawing.figure(run, "loss").texts[0].get_text().replace("\n", " ")
+
+
+@pytest.mark.parametrize(
+    ("columns", "split"),
+    [
+        (["a"], "[0.8,0,0.2]"),
+        (["colour", "until"], "[1,0,0]"),
+        (["day", "note", "gappy"], "[0.8,0.2,0]"),
+    ],
+    ids=str,
+)
+def test_any_mix_of_columns_and_splits_is_drawn_even_after_the_table_is_gone(columns, split):
+    table = pets() | {"day": [str(np.datetime64("2020-01-01") + i) for i in range(120)]}
+    table["until"] = ["0001-01-01", "9999-12-31", *table["day"][2:]]
+    table["note"] = [f"the {kind} sat on mat number {i} all day" for i, kind in enumerate(table["y"])]
+    table["gappy"] = ["" if i % 5 else a for i, a in enumerate(table["a"])]
+    path = write_table("t.csv", {name: table[name] for name in [*columns, "y"]})
+    run = train_table(path, f"dataset.split={split}", "folds=1")
+    path.unlink()
+    cli("plot", run)
+    assert {"boundary", "importance", "effects", "calibration"} < set(shown(run))
+    assert all(np.array(Image.open(run / f"{name}.png")).std() > 10 for name in shown(run))
+
+
+def test_a_run_of_format_1_is_drawn():
+    run = Path(shutil.copytree(ROOT / "tests/stored/format-1/finished", "old"))
+    cli("plot", run, "--last")
+    assert {"boundary", "loss", "last_epoch"} < set(shown(run))
+
+
+def test_an_own_module_leaves_its_regions_for_compare():
+    Path("net.py").write_text(NET, encoding="utf-8")
+    cli("train", "moons", "--model", "net.py:Net", *sets("epochs=5"), "--out", "own", "--no-plots")
+    assert Stage(Path("own")).regions() is None
+    assert "--model net.py:Net" in cli("plot", "own", status=2).stderr
+    cli("plot", "own", "--model", "net.py:Net")
+    with_code = Stage(Path("own"), import_builder("net.py:Net")).regions()
+    np.testing.assert_array_equal(Stage(Path("own")).regions().probabilities, with_code.probabilities)
+
+
+def test_a_named_figure_keeps_its_style_and_needs_no_torch():
     run = train_table(write_table("t.csv", pets(labels=("$5-$10", r"_$\bad{$"))))
-    cli("plot", run, "--format", "svg")
+    with pytest.raises(InputError, match=r"Did you mean 'boundary'.*precision_recall"):
+        drawing.figure(run, "bounary")
+    expected = render(drawing.figure(run, "confusion"))
+    figure = drawing.figure(run, "confusion")
+    with mpl.rc_context({"font.family": "serif", "xtick.labelsize": 30, "savefig.facecolor": "red"}):
+        assert figure._repr_png_()[0] == expected
     for name in ("confusion", "boundary"):
-        svg = (run / f"{name}.svg").read_text(encoding="utf-8")
+        svg = render(drawing.figure(run, name), "svg").decode()
         assert "$5-$10" in svg and r"_$\bad{$" in svg  # as mathtext, the second would have raised
+    script = (
+        "import sys, pathlib; from mlpcls.report import staging; staging.Stage(pathlib.Path(sys.argv[1])).scene();"
+        "print({'torch', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, run], text=True).strip() == "set()"
+
+
+def test_every_figure_is_described_and_in_the_docs():
+    docs = (ROOT / "docs/figures.md").read_text(encoding="utf-8")
+    assert page.DESCRIPTIONS.keys() == figures.DRAWERS.keys()
+    for name in figures.DRAWERS:
+        assert f"(images/figures/{name}.png)" in docs and (ROOT / f"docs/images/figures/{name}.png").exists()
 
 
 def test_names_without_a_font_are_numbered_and_a_key_is_printed(monkeypatch):
     """A missing glyph would also raise, since warnings are errors here."""
-    run = train_table(write_table("t.csv", pets(labels=("是", "否"))))
-    has_font = any("CJK" in font.name for font in font_manager.fontManager.ttflist)
-    assert not has_font or "No font" not in cli("plot", run).stderr
+    table = pets(labels=("是", "否"))
+    table["颜色"] = ["红" if colour == "red" else "蓝" for colour in table.pop("colour")]
+    run = train_table(write_table("t.csv", table))
+    if any("CJK" in font.name for font in font_manager.fontManager.ttflist):
+        figure, key = figures.draw(Stage(run).scene(["effects"]), "effects")
+        assert render(figure) and not key
     own = [font for font in font_manager.fontManager.ttflist if "mpl-data" in font.fname]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
     assert "class 1 is 否; class 2 is 是" in cli("plot", run).stderr
-
-
-def test_importance_finds_the_columns_that_matter():
-    table = pets(400) | {"noise": np.random.default_rng(7).normal(size=400)}
-    importances = Stage(train_table(write_table("t.csv", table))).scene().importances
-    assert min(importances["a"], importances["b"]) > importances["colour"] > abs(importances["noise"])
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -135,16 +172,17 @@ def test_the_page_in_a_browser_at_desktop_and_phone_width(tmp_path):
     )
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
     flags += " --disable-component-update --allow-file-access-from-files --dump-dom"
-    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " --no-sandbox"
     command = [
         "chromium",
         *flags.split(),
         f"--user-data-dir={tmp_path / 'profile'}",
         (tmp_path / "frame.html").as_uri(),
     ]
-    page = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=90, check=True).stdout
-    for seen in json.loads(unescape(re.search(r"<pre>(.*?)</pre>", page, re.DOTALL)[1])):
-        assert (seen["overflow"], seen["injected"], seen["images"]) == (0, 0, [True] * 8)
+    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=90, check=True).stdout
+    for seen in json.loads(unescape(re.search(r"<pre>(.*?)</pre>", dom, re.DOTALL)[1])):
+        assert (seen["overflow"], seen["injected"], seen["images"]) == (0, 0, [True] * 12)
         assert all(
             text in seen["text"] for text in (markup, "</title><i>pets", f"{summary(run)['test']['accuracy']:.4f}")
         )

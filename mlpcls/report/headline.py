@@ -1,0 +1,90 @@
+"""The three sentences that a table's report opens with: how good the model is, where it errs, and what it goes by."""
+
+import numpy as np
+
+from mlpcls.errors import count, shorten
+from mlpcls.report import tables
+from mlpcls.report.scene import Scene, has_diverged
+
+# Findings that put the score itself in doubt.
+DOUBTS = {
+    "leak": "the score may be too good to be true",
+    "guessing": "it does no better than guessing",
+}
+
+
+def sentences(scene: Scene) -> list[str]:
+    if has_diverged(scene.summary):
+        return [
+            f"Training a model to predict {_quoted(scene.target)} failed, because its numbers grew out of bounds.",
+            "The scores below are from before that, and the model should not be used.",
+            "The finding below says what to try.",
+        ]
+    return [_how_good(scene), _where_it_errs(scene), _what_it_goes_by(scene)]
+
+
+def _how_good(scene: Scene) -> str:
+    split = scene.scored.split
+    score = tables.scores(scene.summary)[split]
+    rows = count(score["rows"], "row")
+    if split == "train":
+        rows = f"the {rows} that it learnt from (expect less on new ones)"
+    elif tables.has_interval(scene.summary, split):
+        rows += " that it had not seen"
+    else:
+        rows = f"the {rows} that it was chosen on (expect a little less on new ones)"
+    majority = _quoted(score["majority_class"])
+    return (
+        f"The model predicts {_quoted(scene.target)} correctly for {_percent(score['accuracy'])} of {rows}, where "
+        f"always answering {majority} would be right for {_percent(score['majority_accuracy'])}."
+    )
+
+
+def _where_it_errs(scene: Scene) -> str:
+    confusion = np.array(scene.summary[scene.scored.split]["confusion"])
+    n_rows = confusion.sum(axis=1)
+    n_found = confusion.diagonal()
+    if (label := scene.rarer_class) is not None:
+        name = _quoted(scene.classes[label])
+        alarms = count(int(confusion[1 - label, label]), "other")
+        if not n_rows[label]:
+            return f"None of those rows is {name}, so they can't show how well it finds such rows."
+        share = _percent(n_found[label] / n_rows[label])
+        found = f"It finds {n_found[label]:,} of the {n_rows[label]:,} that are {name} ({share})"
+        return f"{found}, and wrongly flags {alarms}."
+    if (n_found == n_rows).all():
+        return f"It makes no mistake in any of their {np.count_nonzero(n_rows):,} classes."
+    label = int(np.where(n_rows > 0, n_found / np.maximum(n_rows, 1), np.inf).argmin())
+    taken_for = int(np.where(np.arange(len(n_rows)) == label, -1, confusion[label]).argmax())
+    return (
+        f"It is weakest on {_quoted(scene.classes[label])}, where it finds {n_found[label]:,} of {n_rows[label]:,} "
+        f"and most often says {_quoted(scene.classes[taken_for])} instead."
+    )
+
+
+def _what_it_goes_by(scene: Scene) -> str:
+    importances = scene.explanation.importances if scene.explanation else {}
+    clear = [_quoted(name) for name, each in importances.items() if each.is_clear][:3]
+    if not importances:
+        sentence = "It has too many columns to rank them"
+    elif not clear:
+        sentence = "No one column clearly drives its answers"
+    elif len(clear) == 1:
+        sentence = f"It relies most on {clear[0]}"
+    else:
+        sentence = f"It relies most on {', '.join(clear[:-1])} and {clear[-1]}"
+    for finding in scene.summary["findings"]:
+        if doubt := DOUBTS.get(finding["code"]):
+            return f"{sentence}, but {doubt}: read the finding below before you use it."
+    return f"{sentence}."
+
+
+def _quoted(name: str) -> str:
+    return f"“{shorten(name)}”"
+
+
+def _percent(share: float) -> str:
+    """Near the ends it takes a decimal more, and only all rows are 100%."""
+    if share in (0, 1) or 0.05 <= share <= 0.95:
+        return f"{share:.0%}"
+    return f"{min(max(share, 0.001), 0.999):.1%}"
