@@ -12,6 +12,7 @@ from mlpcls.model.shape import LEAK, MOST_ONE_HOT, SELU_ALPHA, SELU_SCALE, Shape
 
 CHUNK_VALUES = 2**18  # what all layers hold for one chunk of rows, which should stay in the processor's cache
 FEWEST_CHUNK_ROWS = 128
+FEW_ROWS = 32
 THREADED_VALUES = 2**25  # less work is done before threads would have been counted and started
 
 Parameters = dict[str, np.ndarray]
@@ -84,13 +85,20 @@ def _layer_outputs(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> 
     x = _embed(shape, parameters, inputs.astype(parameters["weight0"].dtype, copy=False))
     outputs = []
     for layer in range(len(shape.hidden) + 1):
-        x = x @ parameters[f"weight{layer}"]
+        x = _product(x, parameters[f"weight{layer}"])
         if shape.bias:
             x += parameters[f"bias{layer}"][:, None]
         if layer < len(shape.hidden):
             x = ACTIVATIONS[shape.activation](x)
         outputs.append(x)
     return outputs
+
+
+def _product(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """BLAS rounds one row otherwise than several. A few go one by one, so each gets exactly what it would get alone."""
+    if 1 < x.shape[-2] <= FEW_ROWS:
+        return (x[..., None, :] @ weight[..., None, :, :])[..., 0, :]
+    return x @ weight
 
 
 def _embed(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> np.ndarray:
@@ -102,7 +110,9 @@ def _embed(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> np.ndarr
         parts.append(_mixed_waves(parameters, numbers))
     if shape.n_steps and shape.n_numbers:
         parts.append(_steps(parameters, numbers))
-    parts += [codes[:, [j]] == np.arange(n) for j, n in enumerate(shape.levels) if n <= MOST_ONE_HOT]
+    if shape.levels:
+        one_hot_columns, one_hot_codes = shape.one_hot
+        parts.append(codes[:, one_hot_columns] == one_hot_codes)
     start = 0
     for j, n_levels in enumerate(shape.levels):
         if n_levels > MOST_ONE_HOT:
@@ -124,7 +134,11 @@ def _embed(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> np.ndarr
 def _mixed_waves(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
     angles = math.tau * parameters["frequency"][..., None] * numbers.T.copy()[:, None]  # [K, numbers, waves, n]
     angles += parameters["phase"][..., None]
-    mixed = parameters["mix"].mT @ np.cos(angles, out=angles)  # [K, numbers, D_EMBEDDING, n]
+    waves = np.cos(angles, out=angles)
+    if len(numbers) <= FEW_ROWS:
+        mixed = _product(np.ascontiguousarray(waves.mT), parameters["mix"]).mT
+    else:
+        mixed = parameters["mix"].mT @ waves  # [K, numbers, D_EMBEDDING, n]
     n_members, n_numbers, d_embedding, n_rows = mixed.shape
     return mixed.reshape(n_members, n_numbers * d_embedding, n_rows).mT
 

@@ -41,12 +41,19 @@ class Shape:
         texts = tuple(TextSize(*text) for text in stored.get("texts", ()))
         return cls(**{**stored, "levels": tuple(stored["levels"]), "hidden": tuple(stored["hidden"]), "texts": texts})
 
-    @property
+    @functools.cached_property
     def widths(self) -> tuple[int, ...]:
         d_number = 1 + (D_EMBEDDING if self.n_waves else 0) + self.n_steps
         d_categories = sum(n if n <= MOST_ONE_HOT else D_LOOKUP for n in self.levels)
         d_texts = len(self.texts) * self.d_text
         return (self.n_numbers * d_number + d_categories + d_texts, *self.hidden, self.n_outputs)
+
+    @functools.cached_property
+    def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each one-hot input: which entry of `levels` it looks at, and the code that turns it on."""
+        pairs = [(j, code) for j, n in enumerate(self.levels) if n <= MOST_ONE_HOT for code in range(n)]
+        columns, codes = np.array(pairs, np.intp).reshape(-1, 2).T
+        return columns, codes
 
     @property
     def d_text(self) -> int:
