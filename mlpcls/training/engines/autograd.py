@@ -1,7 +1,7 @@
 """The `autograd` engine: the module, PyTorch's losses and PyTorch's optimizer steps, on any device."""
 
 import contextlib
-import math
+import itertools
 import threading
 from collections.abc import Iterator
 
@@ -17,12 +17,17 @@ from mlpcls.training.engines.threads import torch_threads
 from mlpcls.training.engines.updating import Updater
 
 SMALL_STEP_FLOPS = 2e7  # below this, waking a second thread costs more than it gives
+MOST_STRETCH_STEPS = 10
+MOST_STRETCH_VALUES = 2**24  # of a stretch's inputs and logits
 
 _capturing = threading.Lock()  # a process can capture only one CUDA graph at a time
 
 
 class Autograd:
-    """A step reads all that varies from device tensors and never asks for a value, so CUDA can replay it as a graph."""
+    """Steps are taken in stretches, whose rows are fetched and scored together.
+
+    A stretch reads all that varies from device tensors and never asks for a value, so CUDA can replay it as a graph.
+    """
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -37,17 +42,18 @@ class Autograd:
         self.updater = Updater(job)
 
         n_members = len(job.weights)
-        self.n_steps = math.ceil(job.n_train.max() / job.batch_size)
-        real = np.arange(self.n_steps * job.batch_size) < job.n_train[:, None]
-        self.real = self._tensor(real.reshape(n_members, self.n_steps, -1)).float()  # 0 on padding
-        self.has_empty_batches = not real[:, -job.batch_size].all()
-        self.rows = torch.zeros_like(self.real, dtype=torch.int64)
-        self.rates = torch.zeros(n_members, self.n_steps, device=self.device)
+        self.n_steps = -(-job.n_train // job.batch_size)
+        step_values = n_members * job.batch_size * (job.inputs.shape[1] + job.shape.n_outputs)
+        self.stretch = int(np.clip(MOST_STRETCH_VALUES // step_values, 1, min(MOST_STRETCH_STEPS, self.n_steps.min())))
+        real = np.arange(self.n_steps.max() * job.batch_size) < job.n_train[:, None]
+        self.real = self._tensor(real.reshape(n_members, -1, job.batch_size))  # False on padding
+        self.rows = torch.zeros_like(self.real, dtype=torch.int32)
+        self.rates = torch.zeros(self.real.shape[:2], device=self.device)
         self.steps_taken = torch.zeros(n_members, dtype=torch.int64, device=self.device)
         self.dropout_keys = torch.zeros_like(self.steps_taken)
         self.position = torch.zeros(1, dtype=torch.int64, device=self.device)
         self.totals = torch.zeros(n_members, 2, dtype=torch.float64, device=self.device)
-        self.graph: torch.cuda.CUDAGraph | None = None
+        self.graphs: dict[int, torch.cuda.CUDAGraph] = {}  # by their number of steps
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -58,51 +64,68 @@ class Autograd:
             yield
 
     def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
-        if self.device.type == "cuda" and self.graph is None:
-            self.graph = self._capture()
+        if self.device.type == "cuda" and not self.graphs:
+            self.graphs = {n_steps: self._capture(n_steps) for n_steps in {1, self.stretch}}
         self.rows.copy_(torch.from_numpy(epoch.rows).view(self.rows.shape))
         self.rates.copy_(torch.from_numpy(epoch.rates))
         self.steps_taken.copy_(torch.from_numpy(epoch.first_step))
         self.dropout_keys.copy_(torch.from_numpy(epoch.dropout_keys))
         self.position.zero_()
         self.totals.zero_()
-        take_step = self.graph.replay if self.graph else self.step
-        with self._holding_still(np.delete(np.arange(len(self.job.weights)), epoch.running).tolist()):
-            for _ in range(self.n_steps):
-                take_step()
+        n_steps = np.zeros_like(self.n_steps)
+        n_steps[epoch.running] = self.n_steps[epoch.running]
+        for start, stop in itertools.pairwise(sorted({0, *n_steps.tolist()})):
+            with self._holding_still(np.flatnonzero(n_steps <= start)):
+                self._advance(stop - start)
         dev_logits = torch.cat(list(logits_in_chunks(self.module, self.dev_inputs)), dim=1)
         return self.totals.cpu().numpy(), dev_logits.transpose(1, 2).contiguous().cpu().numpy()
 
     @contextlib.contextmanager
-    def _holding_still(self, members: list[int]) -> Iterator[None]:
-        """A step moves all members at once, so those that have stopped are put back afterwards."""
-        before = {k: (self.job.weights[k].clone(), self.job.moments[:, k].clone()) for k in members}
+    def _holding_still(self, members: np.ndarray) -> Iterator[None]:
+        """A step moves all members at once, so those that have stopped or run out of rows are put back afterwards."""
+        if not len(members):
+            yield
+            return
+        held = self._tensor(members)
+        weights = self.job.weights[held]
+        moments = self.job.moments[:, held]
         yield
-        for k, (weights, moments) in before.items():
-            self.job.weights[k] = weights
-            self.job.moments[:, k] = moments
+        self.job.weights[held] = weights
+        self.job.moments[:, held] = moments
 
-    def step(self) -> None:
-        rows = self.rows.index_select(1, self.position)[:, 0]  # [K, batch]
-        real = self.real.index_select(1, self.position)[:, 0]  # [K, batch]
-        rates = self.rates.index_select(1, self.position)  # [K, 1]
+    def _advance(self, n_steps: int) -> None:
+        n_stretches, n_left = divmod(n_steps, self.stretch)
+        for length in [self.stretch] * n_stretches + [1] * n_left:
+            if self.graphs:
+                self.graphs[length].replay()
+            else:
+                self.take_steps(length)
+
+    def take_steps(self, n_steps: int) -> None:
+        places = self.position + torch.arange(n_steps, device=self.device)
+        rows = self.rows.transpose(0, 1).index_select(0, places).long()  # [steps, K, batch]
+        real = self.real.transpose(0, 1).index_select(0, places)
+        rates = self.rates.T.index_select(0, places)[..., None]  # [steps, K, 1]
         labels = self.labels.take(rows)
-        logits = self.module(functional.embedding(rows, self.inputs), self._dropout if self.config.dropout else None)
+        shares = self.class_weights.take(labels) * real / real.sum(2, keepdim=True).clamp(min=1)
+        inputs = functional.embedding(rows, self.inputs)
+        logits = torch.cat([self._step(*batch) for batch in zip(inputs, labels, shares, rates, strict=True)])
+
+        losses = row_losses(logits, labels.flatten(0, 1)).view(rows.shape)
+        predicted = logits[..., 0] > 0 if logits.shape[2] == 1 else logits.argmax(2)
+        hits = predicted.view(rows.shape) == labels
+        self.totals += (torch.stack([losses, hits], dim=2) * real[:, :, None]).sum(3).sum(0, dtype=torch.float64)
+        self.position += n_steps
+
+    def _step(self, inputs: Tensor, labels: Tensor, shares: Tensor, rates: Tensor) -> Tensor:
+        """`shares` has each row's weight in its member's loss. Returns the logits."""
+        logits = self.module(inputs, self._dropout if self.config.dropout else None)
         losses = row_losses(logits, labels, self.config.label_smoothing)
-        n_real = real.sum(1, keepdim=True)
-        shares = self.class_weights.take(labels) * real / n_real.clamp(min=1)
         gradients = torch.autograd.grad((losses * shares).sum(), self.parameters)
         with torch.no_grad():
-            before = self.job.moments.clone() if self.has_empty_batches else None
-            gradient = torch.cat([part.flatten(1) for part in gradients], dim=1)
-            self.updater.update(gradient, rates * (n_real > 0), self.steps_taken)
-            if before is not None:  # a batch that is all padding takes no step
-                self.job.moments.copy_(torch.where(n_real > 0, self.job.moments, before))
-            plain = row_losses(logits, labels) if self.config.label_smoothing else losses
-            predicted = logits[..., 0] > 0 if logits.shape[2] == 1 else logits.argmax(2)
-            self.totals += (torch.stack([plain, predicted == labels], dim=1) * real[:, None]).sum(2)
-            self.position += 1
+            self.updater.update(torch.cat([part.flatten(1) for part in gradients], dim=1), rates, self.steps_taken)
             self.steps_taken += 1
+        return logits.detach()
 
     def _dropout(self, x: Tensor, layer: int) -> Tensor:
         """Masks hashed from member, step, layer and place: a shared generator would tie members to one another."""
@@ -113,20 +136,20 @@ class Autograd:
         keep = bits >= int((self.config.dropout - 0.5) * 2**32)
         return x * keep.view(x.shape) / (1 - self.config.dropout)
 
-    def _capture(self) -> torch.cuda.CUDAGraph:
+    def _capture(self, n_steps: int) -> torch.cuda.CUDAGraph:
         """Capture needs warm-up steps on a side stream. They really step, so their work is undone."""
         stream = torch.cuda.Stream(self.device)
         graph = torch.cuda.CUDAGraph()
-        with _capturing, self._holding_still(list(range(len(self.job.weights)))):
+        with _capturing, self._holding_still(np.arange(len(self.job.weights))):
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(3):
                     self.position.zero_()
-                    self.step()
+                    self.take_steps(1)
             torch.cuda.current_stream().wait_stream(stream)
             # Left to itself, it would reuse a stream of the first GPU it saw, and forbid other threads' work.
             with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-                self.step()
+                self.take_steps(n_steps)
         return graph
 
     def _tensor(self, array: np.ndarray) -> Tensor:

@@ -1,5 +1,6 @@
 """PyTorch's optimizer steps on members' flat weights, each member at a learning rate of its own."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from mlpcls.training.engines import EPSILON, Job
+
+MOST_PIECES = 32  # about as many tensors as CUDA's Adam takes in one launch
+PIECE_MULTIPLE = 2048
 
 
 class Updater:
@@ -28,6 +32,9 @@ class Updater:
         per_weight = torch.from_numpy(per_parameter.T.repeat(sizes, axis=1))
         self.rate_factor, self.decay, self.l1 = per_weight.to(job.weights.device)
         self.has_rate_factors = bool((per_parameter[:, 0] != 1).any())
+        # CUDA's Adam gives each tensor one block of threads for 65,536 values, which leaves most of a GPU idle.
+        n_pieces = max(1, MOST_PIECES // len(self.weights)) if self.weights.is_cuda else 1
+        self.piece = PIECE_MULTIPLE * math.ceil(sum(sizes) / n_pieces / PIECE_MULTIPLE)
 
     def update(self, gradient: Tensor, rates: Tensor, steps_taken: Tensor) -> None:
         """`gradient` is `[k, trained]`, and is written over. `rates` is `[k, 1]` or one value, `steps_taken` `[k]`."""
@@ -57,8 +64,13 @@ class Updater:
                 alpha=config.beta2, eps=EPSILON, momentum=config.momentum, centered=False, foreach=False, **plain,
             )  # fmt: skip
         else:
+            moves, gradients, firsts, seconds = map(self._pieces, (move, gradient, self.first, self.second))
+            steps = steps_taken[:, None].expand(-1, len(moves) // len(move)).float().flatten()
             adam(
-                list(move), list(gradient), list(self.first), list(self.second), [], list(steps_taken.float()),
+                moves, gradients, firsts, seconds, [], list(steps),
                 beta1=config.momentum, beta2=config.beta2, eps=EPSILON, amsgrad=False,
                 fused=True, capturable=move.is_cuda, **plain,
             )  # fmt: skip
+
+    def _pieces(self, values: Tensor) -> list[Tensor]:
+        return [piece for own in values for piece in own.split(self.piece)] if values.is_cuda else list(values)
