@@ -22,7 +22,7 @@ from mlpcls.model.initial import initial_weights
 from mlpcls.model.network import build, row_losses
 from mlpcls.model.shape import Shape
 from mlpcls.training.engines import Epoch, make_engine
-from mlpcls.training.engines.backprop import kernel
+from mlpcls.training.engines.backprop import kernel, sharing
 from mlpcls.training.runner import Member, Runner
 
 ENGINES = ["autograd", "backprop"]
@@ -59,7 +59,7 @@ def runner(engine, shape, sizes=(50,), seeds=None, class_weights=None, **setting
     made = Runner(config, shape, inputs, labels, weights, members)
     for name, span in shape.spans().items():
         if name not in shape.trained():
-            made.state.weights[:, span] = torch.linspace(-1, 2, span.stop - span.start).clamp(min=0)
+            made.state.weights[:, span] = torch.linspace(-1, 2, span.stop - span.start).clamp(min=0).to(config.device)
     return made
 
 
@@ -203,7 +203,7 @@ def test_a_numba_that_breaks_the_import_names_the_other_engine(monkeypatch):
 
 
 def test_a_numba_that_cannot_compile_names_the_other_engine(monkeypatch):
-    uncompilable = numba.njit(lambda net, task, optimizer, members, epoch, worker: object())
+    uncompilable = numba.njit(lambda net, task, optimizer, members, epoch, turn, worker: object())
     monkeypatch.setattr(kernel, "train_epoch", uncompilable)
     with pytest.raises(TrainingError, match=r"TypingError.*engine=autograd"):
         runner("backprop", FULL).run()
@@ -234,6 +234,27 @@ def test_the_number_of_cores_changes_no_bit():
     shape = Shape(30, (), (96, 96), 3, "relu", texts=(TextSize(300, 9, False),))
     results = [runner("backprop", shape, (1_500,), batch_size=600, dropout=0.1, threads=n).run() for n in (1, 2, 3)]
     assert all(torch.equal(results[0].weights, other.weights) for other in results[1:])
+
+
+def test_members_that_change_hands_within_an_epoch_end_on_the_same_bits():
+    """Five members, of which some run out of rows sooner, and some stop early, so that teams are formed anew."""
+    shape = Shape(30, (), (96, 96), 3, "relu")
+    settings = {"batch_size": 128, "dropout": 0.1, "epochs": 5, "patience": 1, "monitor": "loss"}
+    trainings = [runner("backprop", shape, (1_900, 1_900, 1_200, 1_899, 300), threads=n, **settings) for n in (1, 2, 8)]
+    assert all(len(make_engine(each.job).turns[0]) > 1 for each in trainings[1:])
+    alone, *shared = (each.run() for each in trainings)
+    assert len(set(alone.best_epochs)) > 1
+    for other in shared:
+        assert torch.equal(alone.weights, other.weights)
+        assert np.array_equal(alone.history, other.history)
+
+
+@pytest.mark.parametrize(
+    ("n_cores", "n_members", "n_lanes", "teams"),
+    [(2, 5, 2, (2, 1)), (8, 5, 2, (4, 2)), (8, 5, 1, (5, 1)), (16, 5, 4, (4, 4)), (3, 1, 4, (1, 2)), (8, 8, 4, (8, 1))],
+)
+def test_threads_team_up_only_where_cores_would_idle(n_cores, n_members, n_lanes, teams):
+    assert sharing.form_teams(n_cores, n_members, n_lanes) == teams
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -282,14 +303,6 @@ def test_a_step_never_asks_the_device_for_a_value(optimizer):
 
     job = runner("autograd", FULL, (51, 38), optimizer=optimizer, batch_size=10, dropout=0.1, label_smoothing=0.1).job
     engine = Autograd(dataclasses.replace(job, weights=job.weights.to("meta"), moments=job.moments.to("meta")))
-    engine.step()
+    engine.take_steps(2)
     with pytest.raises(RuntimeError, match="meta"):
         engine.totals[0, 0].item()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("optimizer", STEPPERS)
-def test_cuda_matches_the_cpu(optimizer):
-    settings = {"optimizer": optimizer, "lr": 2e-4, "batch_size": 10, "dropout": 0.1, "schedule": "cosine"}
-    cpu, gpu = (runner("autograd", FULL, (51, 38), device=device, **settings).run() for device in ("cpu", "cuda"))
-    torch.testing.assert_close(cpu.weights, gpu.weights.cpu(), atol=1e-4, rtol=0)

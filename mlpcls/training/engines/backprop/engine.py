@@ -1,11 +1,13 @@
 """The `backprop` engine: hands the module's own parameters to the compiled kernel, and the members to threads."""
 
+import collections
 import contextlib
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 
 import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  (the kernel's BLAS, which must be loaded before its threads are set)
@@ -19,6 +21,7 @@ from mlpcls.training.engines import EPSILON, CompilerError, Epoch, Job
 from mlpcls.training.engines.backprop import compiling, kernel, passes
 from mlpcls.training.engines.backprop.derivatives import ACTIVATIONS
 from mlpcls.training.engines.backprop.optimizers import OPTIMIZERS, Optimizer
+from mlpcls.training.engines.backprop.sharing import Turn, form_teams, plan_turns
 from mlpcls.training.engines.backprop.team import Team
 from mlpcls.training.engines.threads import torch_threads
 
@@ -32,24 +35,31 @@ log = logging.getLogger(__name__)
 
 class Backprop:
     def __init__(self, job: Job) -> None:
-        n_members = len(job.weights)
-        n_lanes, tile = _lanes_and_tile(job)
+        self.job = job
+        self.n_lanes, self.tile = _lanes_and_tile(job)
         self.network = _network(job.shape)
-        self.task = _task(job, tile)
+        self.task = _task(job, self.tile)
         self.optimizer = _optimizer(job)
-        self.members = _members(job, n_lanes)
+        self.members = _members(job, self.n_lanes)
 
-        n_cores = usable_cores(job.config.threads)
-        n_teams = min(n_cores, n_members)
-        team_size = min(n_cores // n_teams, n_lanes)
+        self.n_cores = usable_cores(job.config.threads)
+        self.pool = ThreadPoolExecutor(self.n_cores)
         self.stop = np.zeros(1, np.int64)
+        self.epochs_are_short = False
+        self._arrange(np.arange(len(job.weights)))
+
+    def _arrange(self, running: np.ndarray) -> None:
+        """Teams and turns for the members that still train."""
+        job = self.job
+        n_teams, team_size = form_teams(self.n_cores, len(running), self.n_lanes)
         self.teams: list[list[kernel.Worker]] = []
         for _ in range(n_teams):
             arrivals = np.zeros(32, np.int64)  # one is used; the rest keeps teams off one cache line
-            team = Team(team_size, _floats(n_lanes, job.shape.n_parameters), arrivals, self.stop)
-            self.teams.append([kernel.Worker(team, rank, _scratch(job.shape, tile)) for rank in range(team_size)])
-        self.pool = ThreadPoolExecutor(n_teams * team_size)
-        self.epochs_are_short = False
+            team = Team(team_size, _floats(self.n_lanes, job.shape.n_parameters), arrivals, self.stop)
+            self.teams.append([kernel.Worker(team, rank, _scratch(job.shape, self.tile)) for rank in range(team_size)])
+        n_steps = math.ceil(job.n_train.max() / job.batch_size)
+        self.turns = plan_turns(running, n_steps, job.batch_size * job.shape.cost_per_row / team_size, n_teams)
+        self.arranged_for = running.tolist()
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -64,31 +74,44 @@ class Backprop:
     def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
         started = time.perf_counter()
         self.members.totals.fill(0)
-        shares = [
-            (epoch._replace(running=epoch.running[i :: len(self.teams)].copy()), worker)
-            for i, workers in enumerate(self.teams[: len(epoch.running)])
-            for worker in workers
-        ]
+        if epoch.running.tolist() != self.arranged_for:
+            self._arrange(epoch.running)
+        queue = collections.deque(self.turns)
         # Compiled code can't hear Ctrl-C, so this thread joins in only when it will soon be back.
-        own = shares.pop() if self.epochs_are_short else None
-        futures = [self.pool.submit(self._work, *share) for share in shares]
-        if own is not None:
-            self._work(*own)
-        for future in futures:
-            while wait([future], timeout=0.2).not_done:  # on Windows a wait without a timeout can't hear it either
-                pass
-            future.result()
+        self._at_once([partial(self._take_turns, epoch, queue, team) for team in self.teams], self.epochs_are_short)
         self.epochs_are_short = time.perf_counter() - started < SHORT_EPOCH_SECONDS
         return self.members.totals[..., :2].sum(axis=1), self.members.dev_logits
 
-    def _work(self, epoch: Epoch, worker: kernel.Worker) -> None:
+    def _take_turns(self, epoch: Epoch, queue: collections.deque[list[Turn]], team: list[kernel.Worker]) -> None:
+        """Once the queue is empty, each unfinished member is with a team that will go on with it."""
+        while not self.stop[0]:
+            try:
+                turn, *later = queue.popleft()
+            except IndexError:
+                return
+            self._at_once([partial(self._work, epoch, turn, worker) for worker in team], joins_in=True)
+            if later:
+                queue.append(later)
+
+    def _at_once(self, calls: Sequence[Callable[[], None]], joins_in: bool) -> None:
+        futures = [self.pool.submit(call) for call in (calls[1:] if joins_in else calls)]
+        if joins_in:
+            calls[0]()
+        for future in futures:
+            while wait([future], timeout=0.2).not_done:  # on Windows a wait without a timeout can't hear Ctrl-C
+                pass
+            future.result()
+
+    def _work(self, epoch: Epoch, turn: Turn, worker: kernel.Worker) -> None:
         torch.set_flush_denormal(True)  # per thread; moments that decay towards 0 would slow every step
         try:
-            compiling.call(kernel.train_epoch, self.network, self.task, self.optimizer, self.members, epoch, worker)
-        except (NotImplementedError, MemoryError):
-            raise
-        except Exception as error:  # the first call compiles the kernel
-            raise CompilerError(error) from error
+            arguments = (self.network, self.task, self.optimizer, self.members, epoch, turn, worker)
+            compiling.call(kernel.train_epoch, *arguments)
+        except Exception as error:
+            self.stop[0] = 1  # or its team would wait for this thread for ever
+            if isinstance(error, NotImplementedError | MemoryError):
+                raise
+            raise CompilerError(error) from error  # the first call compiles the kernel
         finally:
             torch.set_flush_denormal(False)
 

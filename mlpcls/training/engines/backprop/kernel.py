@@ -11,6 +11,7 @@ from mlpcls.training.engines.backprop.compiling import compiled, entry_point
 from mlpcls.training.engines.backprop.fastmath import f32, random_bits
 from mlpcls.training.engines.backprop.optimizers import Optimizer, Piece, update
 from mlpcls.training.engines.backprop.passes import Network, Scratch, Tile, backward, forward, logits, matrix, vector
+from mlpcls.training.engines.backprop.sharing import Turn
 from mlpcls.training.engines.backprop.team import Team, is_stopped, meet
 
 DEV_TILE = 128
@@ -53,12 +54,16 @@ class Batch(NamedTuple):
 
 
 @entry_point
-def train_epoch(net: Network, task: Task, optimizer: Optimizer, members: Members, epoch: Epoch, worker: Worker) -> None:
-    """This thread's part of the epoch, for each running member in turn."""
+def train_epoch(
+    net: Network, task: Task, optimizer: Optimizer, members: Members, epoch: Epoch, turn: Turn, worker: Worker
+) -> None:
+    """This thread's part in one turn of the epoch. A member's last turn also predicts its dev rows."""
     team = worker.team
-    for k in epoch.running:
+    for k in turn.members:
         rows = vector(epoch.rows[k], 0, members.n_train[k])
-        for i, start in enumerate(range(0, len(rows), task.batch_size)):
+        n_steps = (len(rows) + task.batch_size - 1) // task.batch_size
+        for i in range(turn.start, min(turn.stop, n_steps)):
+            start = i * task.batch_size
             step = epoch.first_step[k] + i
             n_rows = min(task.batch_size, len(rows) - start)
             n_tiles = (n_rows + task.tile - 1) // task.tile
@@ -71,7 +76,8 @@ def train_epoch(net: Network, task: Task, optimizer: Optimizer, members: Members
                 return
             update_weights(optimizer, members, k, batch, worker, np.float64(epoch.rates[k, i]), step)
             meet(team)
-        predict_dev_rows(net, task, members, k, worker)
+        if turn.start < n_steps <= turn.stop:
+            predict_dev_rows(net, task, members, k, worker)
 
 
 @compiled
