@@ -21,7 +21,7 @@ GENERATED = ("moons", "circles", "xor", "spirals", "blobs")
 # What a recipe of the portfolio is made of. Whoever sets one of these describes a network, and gets just that.
 RECIPE_KEYS = frozenset(
     {"hidden_size", "activation", "init", "init_std", "bias_init", "bias", "embedding", "frequencies", "steps"}
-    | {"input_scale", "optimizer", "lr", "momentum", "beta2", "weight_decay", "l1", "schedule", "warmup"}
+    | {"step_kind", "input_scale", "optimizer", "lr", "momentum", "beta2", "weight_decay", "l1", "schedule", "warmup"}
     | {"layer_rates", "epochs", "batch_size", "dropout", "label_smoothing"}
 )
 
@@ -271,6 +271,8 @@ class Config(Settings):
     """The lowest and highest initial frequency of those waves. Default: random ones near 0."""
     steps: Annotated[int, Field(ge=0, le=64)] = 0
     """Further inputs per numeric column, which step up where the training rows' classes change along it."""
+    step_kind: Annotated[Literal["sure", "all", "ramps"], Lower] = "sure"
+    """Steps at the `sure` cuts only, or at `all` of them, or `ramps` from each cut to the next."""
     input_scale: bool = False
     """Learns a factor for each input of the first layer."""
     calibrate: bool = False

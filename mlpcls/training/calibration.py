@@ -7,6 +7,7 @@ import numpy as np
 from mlpcls import metrics
 
 MOST_VALUES = 500_000
+SHARPER_PER_MEMBER, SHARPEST = 0.015, 0.85
 COLDEST, HOTTEST = 0.1, 10.0
 
 
@@ -24,3 +25,8 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray, class_weights: np.nd
         expected = (np.exp(metrics.log_softmax(logits / math.exp(middle))) * logits).sum(axis=1)
         low, high = (middle, high) if class_weights[labels] @ (expected - wanted) > 0 else (low, middle)
     return math.exp((low + high) / 2)
+
+
+def sharpening(n_members: int) -> float:
+    """A factor on the temperature of members' mean, which is right more often than one member, yet less sure."""
+    return max(SHARPEST, 1 - SHARPER_PER_MEMBER * (n_members - 1))

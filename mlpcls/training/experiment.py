@@ -50,7 +50,7 @@ class Experiment:
 def design(config: Config, problem: Problem, n_runs: int = 1, builder: Builder | None = None) -> Experiment:
     """Refuses what can't be trained, before anything is allocated. A `builder` makes the user's own module."""
     n_train = max(len(problem.member_rows(fold)[0]) for fold in range(problem.n_members))
-    size = presets.Size(n_train, len(problem.classes), problem.encoder)
+    size = presets.Size(sum(map(len, problem.member_rows(0))), n_train, len(problem.classes), problem.encoder)
     settled = presets.settle(presets.for_own_module(config) if builder else config, problem.arrangement, size, n_runs)
     if builder:
         recipes = [Recipe("own", "Your module.", settled, own_shape(builder, presets.network_shape(settled, size)))]
@@ -83,6 +83,6 @@ def memory_needed(experiment: Experiment) -> int:
 
 
 def _recipe(settled: Settled, size: presets.Size, index: int) -> Recipe:
-    name, reason, changes, length = portfolio.variation(index)
-    config = settled.model_copy(update=changes | {"epochs": max(1, round(length * settled.epochs))})
-    return Recipe(name, reason, config, presets.network_shape(config, size))
+    variation = portfolio.variation(index)
+    config = variation.applied_to(settled)
+    return Recipe(variation.name, variation.reason, config, presets.network_shape(config, size))

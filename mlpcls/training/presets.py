@@ -19,7 +19,9 @@ from mlpcls.training.placement import place
 from mlpcls.training.portfolio import PORTFOLIO
 
 MOST_FULL_BATCH = 5_000
-SMALL_TABLE = 2_000  # rows
+SMALL_TABLE, LARGE_TABLE = 2_000, 50_000  # rows
+# A default portfolio may cost this much more than one network in its folds, or in flops what takes a few seconds.
+DEARER, CHEAP = 1.2, 6e11
 FEWEST_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
 
 
@@ -35,6 +37,7 @@ class Arrangement:
 class Size:
     """All that a preset knows of the data."""
 
+    n_rows: int  # train and dev together
     n_train: int  # the most rows that one member trains on
     n_classes: int
     encoder: Encoder
@@ -47,7 +50,7 @@ def arrange(config: Config, data: Data) -> Arrangement:
         pool = data.rows_of(TRAIN, DEV)
         n_units = len(pool if data.groups is None else np.unique(data.groups[pool]))
         keeps_every_row = len(pool) < FEWEST_FOLDED_ROWS and not len(data.rows_of(DEV))
-        usual = {"folds": 1 if keeps_every_row else min(_usual_folds(len(pool)), n_units)}
+        usual = {"folds": 1 if keeps_every_row else min(_usual_folds(len(pool), _wants_portfolio(config)), n_units)}
         usual["scaling"] = "robust" if len(pool) < SMALL_TABLE else "ranked"
     filled = _fill(config, usual)
     return Arrangement(filled.folds, filled.scaling)
@@ -60,9 +63,8 @@ def settle(config: Config, arrangement: Arrangement, size: Size, n_runs: int = 1
         usual |= {"momentum": 0.0, "beta2": 0.99}
     decided = {"loss": _loss(config, size.n_classes), "batch_size": _batch_size(config, size.n_train)}
     draft = _fill(config, usual).model_copy(update=vars(arrangement) | decided)
-    shape = network_shape(draft, size)
-    n_recipes = _n_recipes(config, arrangement, size, draft.epochs * size.n_train * shape.cost_per_row)
-    device, engine = place(draft, shape, size.n_train, n_runs * (n_recipes or len(PORTFOLIO)))
+    n_recipes = _n_recipes(config, draft, size)
+    device, engine = place(draft, network_shape(draft, size), size.n_train, n_runs * (n_recipes or len(PORTFOLIO)))
     return Settled.model_validate(dict(draft) | {"device": device, "engine": engine, "recipes": n_recipes})
 
 
@@ -86,22 +88,39 @@ def network_shape(config: Config, size: Size) -> Shape:
     )
 
 
-def _n_recipes(config: Config, arrangement: Arrangement, size: Size, cost: float) -> int | None:
-    """None where `minutes` will settle it. `cost` is that of training one member of the first recipe."""
-    if config.preset == "textbook" and (config.minutes or (config.recipes or 1) > 1):
+def _wants_portfolio(config: Config) -> bool:
+    """Whoever describes a network gets just that one, unless they ask for more."""
+    if config.recipes is not None:
+        return config.recipes > 1
+    describes_a_network = bool(config.model_fields_set & RECIPE_KEYS)
+    return config.minutes is not None or (config.preset == "tabular" and not describes_a_network)
+
+
+def _n_recipes(config: Config, draft: Config, size: Size) -> int | None:
+    """None where `minutes` will settle it."""
+    if not _wants_portfolio(config):
+        return 1
+    if config.preset == "textbook":
         raise InputError("recipes and minutes choose among the `tabular` preset's networks. Add --set preset=tabular.")
     if config.recipes or config.minutes:
         return config.recipes
-    describes_a_network = bool(config.model_fields_set & RECIPE_KEYS)
-    if config.preset == "textbook" or describes_a_network or arrangement.folds == 1:
+    if draft.folds == 1 or size.n_rows > LARGE_TABLE:
         return 1
-    return 1
+    configs = [variation.applied_to(draft) for variation in PORTFOLIO]
+    costs = np.cumsum([each.epochs * network_shape(each, size).cost_per_row for each in configs], dtype=float)
+    # With k folds, each row is trained on k − 1 times.
+    lone_network = costs[0] * (_usual_folds(size.n_rows, is_portfolio=False) - 1)
+    allowed = max(DEARER * lone_network, CHEAP / size.n_rows)
+    return max(1, int((costs * (draft.folds - 1) <= allowed).sum()))
 
 
-def _usual_folds(n_rows: int) -> int:
-    if n_rows <= 10_000:
-        return 10
-    return 8 if n_rows <= 50_000 else 4
+def _usual_folds(n_rows: int, is_portfolio: bool) -> int:
+    """A lone network gains from more folds. A portfolio has other uses for the time."""
+    if n_rows > LARGE_TABLE:
+        return 4
+    if is_portfolio:
+        return 5
+    return 10 if n_rows <= 10_000 else 8
 
 
 def _textbook(config: Config) -> dict[str, Any]:

@@ -230,7 +230,7 @@ def _initial_weights(
     if isinstance(shape, OwnShape):
         return own_module.initial_weights(shape, int(np.random.default_rng(member.seed).integers(2**31)))
     flat = initial.initial_weights(shape, config, member.seed)
-    place_steps(shape, flat, inputs, labels, member.train_rows)
+    place_steps(shape, config.step_kind, flat, inputs, labels, member.train_rows)
     initial.weigh_tokens(shape, flat, inputs, labels, member.train_rows)
     return flat
 

@@ -8,23 +8,36 @@ from mlpcls.model.shape import Shape
 
 MOST_ROWS = 20_000
 FEWEST_LEAF_ROWS = 10
-LEAST_GAIN = 6.0  # what a cut must take off the labels' summed log loss; chance alone seldom gives that much
+NARROWEST_RISE = 1e-3  # of a scaled number; a steeper step would magnify its rounding
+SURE_GAIN = 6.0  # what a sure cut takes off the labels' summed log loss; chance alone seldom gives that much
 
 
-def place_steps(shape: Shape, flat: np.ndarray, inputs: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> None:
-    """Set `edge` and `slope` in one member's flat parameters. A step rises between the two values beside its cut."""
+def place_steps(
+    shape: Shape, kind: str, flat: np.ndarray, inputs: np.ndarray, labels: np.ndarray, rows: np.ndarray
+) -> None:
+    """Set `edge` and `slope` in one member's flat parameters. Steps that are left over keep a slope of 0."""
     if not shape.n_steps or not shape.n_numbers:
         return
     rows = rows[:: 1 + len(rows) // MOST_ROWS]
     parameters = shape.unpack(flat[None])
     for column in range(shape.n_numbers):
-        values, places = np.unique(inputs[rows, column], return_inverse=True)
-        cuts = tree_cuts(places, labels[rows], shape.n_steps)
-        parameters["edge"][0, column, : len(cuts)] = values[cuts - 1]
-        parameters["slope"][0, column, : len(cuts)] = 1 / np.maximum(values[cuts] - values[cuts - 1], 1e-6)
+        starts, ends = _rises(inputs[rows, column], labels[rows], shape.n_steps, kind)
+        parameters["edge"][0, column, : len(starts)] = starts
+        parameters["slope"][0, column, : len(starts)] = 1 / np.maximum(ends - starts, NARROWEST_RISE)
 
 
-def tree_cuts(places: np.ndarray, labels: np.ndarray, most: int) -> np.ndarray:
+def _rises(column: np.ndarray, labels: np.ndarray, n_steps: int, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """Where each step starts and ends: between the two values beside a cut, or for ramps from one cut to the next."""
+    values, places = np.unique(column, return_inverse=True)
+    if kind != "ramps":
+        cuts = tree_cuts(places, labels, n_steps, SURE_GAIN if kind == "sure" else 0.0)
+        return values[cuts - 1], values[cuts]
+    cuts = tree_cuts(places, labels, n_steps - 1, 0.0)
+    knots = np.unique([values[0], *(values[cuts - 1] + values[cuts]) / 2, values[-1]])
+    return knots[:-1], knots[1:]
+
+
+def tree_cuts(places: np.ndarray, labels: np.ndarray, most: int, least_gain: float) -> np.ndarray:
     """The best leaf is split first, by entropy. `places` ranks each row's value; a cut is the first place above it."""
     n_places = int(places.max()) + 1
     n_classes = int(labels.max()) + 1
@@ -44,7 +57,7 @@ def tree_cuts(places: np.ndarray, labels: np.ndarray, most: int) -> np.ndarray:
             at_cuts = below[:, first:stop]
             after = entropy(at_cuts - below[:, [low]]) + entropy(below[:, [high]] - at_cuts)
             gain = float(entropy(below[:, high] - below[:, low]) - after.min())
-            if gain > LEAST_GAIN:
+            if gain > least_gain + 1e-6:
                 heapq.heappush(candidates, (-gain, int(first + after.argmin()), low, high))
 
     cuts: list[int] = []

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.data.splits import spread
-from mlpcls.training.calibration import fit_temperature
+from mlpcls.training.calibration import fit_temperature, sharpening
 from mlpcls.training.members import Trained
 
 N_ROUNDS = 20  # so shares are multiples of 0.05
@@ -46,7 +46,8 @@ def choose_blend(trained: Sequence[Trained], dev: DevRows, calibrates: bool, wit
     if calibrates:
         temperatures = np.array([fit_temperature(each, labels, dev.class_weights) for each in predictions])
     if len(trained) == 1:
-        return Blend(temperatures, np.ones(1))
+        is_for_a_mean = calibrates and dev.folds is not None and without_fold is None
+        return Blend(temperatures * (sharpening(len(trained[0].weights)) if is_for_a_mean else 1), np.ones(1))
     probabilities = np.exp(metrics.log_softmax(np.stack(predictions) / temperatures[:, None, None]))
     shares = greedy_shares(probabilities, labels, dev.class_weights[labels])
     mixture = Blend(temperatures, shares)(predictions)

@@ -21,7 +21,7 @@ from mlpcls.training.experiment import design
 from mlpcls.training.fit import fit
 from mlpcls.training.members import make_runner
 from mlpcls.training.problem import prepare
-from mlpcls.training.steps import tree_cuts
+from mlpcls.training.steps import SURE_GAIN, tree_cuts
 
 QUICK = ("dataset.target=y", "epochs=8", "folds=3", "hidden_size=16", "engine=backprop")
 
@@ -97,8 +97,8 @@ def test_cuts_are_those_of_scikit_learns_tree():
     x = rng.integers(200, size=3_000)
     labels = (x // 37 + (rng.random(3_000) < 0.2)) % 3
     tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=5, min_samples_leaf=10).fit(x[:, None], labels)
-    assert tree_cuts(x, labels, 4).tolist() == sorted(np.ceil(tree.tree_.threshold[tree.tree_.feature == 0]))
-    assert not len(tree_cuts(x, rng.permutation(labels) % 2, 4))
+    assert tree_cuts(x, labels, 4, SURE_GAIN).tolist() == sorted(np.ceil(tree.tree_.threshold[tree.tree_.feature == 0]))
+    assert not len(tree_cuts(x, rng.permutation(labels) % 2, 4, SURE_GAIN))
 
 
 def test_steps_come_from_a_members_own_training_rows():
