@@ -20,6 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from mlpcls import MLPClassifier
 
 N_RECORDS = 300
+RECORDS_PER_TURN = 20
 
 
 def customers(n_rows, n_numbers, n_categories):
@@ -46,11 +47,12 @@ def peer(frame):
 def median_milliseconds(calls, clock):
     """`calls` maps a name to a model and its records. They take turns, so that all meet the same machine."""
     times = {name: [] for name in calls}
-    for place in range(N_RECORDS):
+    for start in range(0, N_RECORDS, RECORDS_PER_TURN):
         for name, (model, records) in calls.items():
-            started = clock()
-            model.predict(records[place])
-            times[name].append(clock() - started)
+            for record in records[start : start + RECORDS_PER_TURN]:
+                started = clock()
+                model.predict(record)
+                times[name].append(clock() - started)
     return {name: 1000 * statistics.median(own) for name, own in times.items()}
 
 

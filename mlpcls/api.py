@@ -103,9 +103,15 @@ def train(
     column of labels. `model` is your own module's class, built as `model(n_inputs, n_outputs)`. Any other keyword is a
     config key, as in `hidden_size=32` or `dataset={"noise": 0.2}`. A run that diverges is returned too.
     """
+    started = time.monotonic()
+    from mlpcls.estimator.forks import polars_works
     from mlpcls.runs import producing
 
-    started = time.monotonic()
+    if not polars_works():
+        raise RuntimeError(
+            "mlpcls.train can't run in a process that was forked after polars had been used: it would wait for ever. "
+            'Start workers with multiprocessing.get_context("spawn"), or use MLPClassifier, which works here.'
+        )
     out = None if out is None else Path(out)
     folders.require_unused(out)
     changes = keywords.as_changes(settings)

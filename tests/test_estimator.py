@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import ROOT, column, pets, predict, read_csv, train, train_table, weights, write_table
 
+import mlpcls
 from mlpcls import MLPClassifier, metrics
 from mlpcls.estimator.row_weights import count_copies
 from mlpcls.model import forward
@@ -64,13 +65,13 @@ def test_it_trains_what_the_command_line_trains_and_they_share_the_model_file():
         (fitted, frame.to_dict("records")),
     ):
         np.testing.assert_allclose(model.predict_proba(rows)[:, 1], wanted, atol=1e-6)
-    assert fitted.predict_proba(frame.iloc[3].to_dict())[:, 1] == pytest.approx(wanted[3:4], abs=1e-6)
+    for record in (frame.iloc[3], frame.iloc[3].to_dict()):
+        assert fitted.predict_proba(record)[:, 1] == pytest.approx(wanted[3:4], abs=1e-6)
     logits = fitted.module_(torch.tensor(fitted.encode(frame))).detach() / fitted.classifier_.parts[0].temperature
     mixed = np.log(np.exp(metrics.log_softmax(logits.numpy())).mean(0)) / fitted.classifier_.temperature
     np.testing.assert_allclose(np.exp(metrics.log_softmax(mixed))[:, 1], wanted, atol=1e-6)
     assert "Linear(128, 128)" in str(fitted.module_)
 
-    # Both the module and the doubles that predicting uses have been built by now.
     assert len(pickle.dumps(fitted)) < 1.05 * Path("saved/model.safetensors").stat().st_size
 
 
@@ -196,10 +197,15 @@ def test_n_jobs_holds_for_fitting_and_predicting(monkeypatch):
     assert (model.config_.threads, asked) == (1, [1, None])
 
 
+INHERITED = {}
+
+
 def work_in_a_fork(model, X, y):
+    with pytest.raises(RuntimeError, match="spawn"):
+        mlpcls.train("moons")
     with pytest.raises(ValueError, match="missing 1 column"):
         model.predict(X.drop(columns="a"))
-    return model.predict_proba(X), cheap().fit(X, y).predict_proba(X.to_dict("records"))
+    return model.predict_proba(INHERITED["frame"]), cheap().fit(X, y).predict_proba(X.to_dict("records"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
@@ -208,6 +214,8 @@ def test_a_forked_worker_predicts_and_fits():
     X, y = pet_frame(600)
     X["joined"] = [f"2021-03-{1 + row % 28:02}" for row in X.index]
     model = cheap().fit(X, y)
+    frame = pl.DataFrame(X.to_dict("list")).with_columns(pl.col("colour").cast(pl.Categorical))
+    INHERITED["frame"] = pl.concat([frame[:300], frame[300:]], rechunk=False)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         for found in pool.apply_async(work_in_a_fork, (model, X, y)).get(timeout=120):
             np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-6)

@@ -11,7 +11,7 @@ PER_CLASS_KEYS = ("class_weight", "costs")
 
 def as_changes(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """`dataset={"noise": 0.2}` and `noise=0.2` both mean `dataset.noise`, and leave the data set's other keys be."""
-    changes = {}
+    changes: dict[str, Any] = {}
     for key, value in keywords.items():
         if key == "dataset" and isinstance(value, Mapping):
             changes |= {f"dataset.{inner}": _plain(each) for inner, each in value.items()}

@@ -1,15 +1,14 @@
 """`MLPClassifier`. Only `fit` and `module_` import PyTorch."""
 
 import dataclasses
-import functools
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state, column_or_1d
@@ -46,6 +45,9 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     `fit` sets no rows aside for a test. Afterwards `config_` is the resolved config, `history_` has each epoch's loss
     and accuracy, and `module_` is the `nn.Module`.
     """
+
+    config_: Config
+    _module: "nn.Module | None"
 
     def __init__(
         self,
@@ -99,7 +101,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         inputs = self.encode(X)
-        return self._on_own_threads(self._built.in_doubles).log_probabilities(inputs)
+        return self._on_own_threads(self.classifier_).log_probabilities(inputs)
 
     def explain(self, X: Any) -> np.ndarray:
         """Each column's share of each probability, `[rows, columns, classes]`, with the columns in X's order.
@@ -121,8 +123,11 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def module_(self) -> "nn.Module":
+        """Built when first asked for."""
         check_is_fitted(self)
-        return self._built.module
+        if self._module is None:
+            self._module = self.classifier_.module
+        return self._module
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file that the command line reads."""
@@ -138,6 +143,11 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
             loaded.config_ = folders.read_config(found)
             loaded.history_ = read_history(found)
         return loaded
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the module, in which PyTorch would store all the weights again for each layer."""
+        state = super().__getstate__()
+        return state | {"_module": None} if "_module" in state else state
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classifier_")
@@ -155,9 +165,9 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         self.n_features_in_ = len(names)
         if tables.was_given_names(classifier.encoder):
             self.feature_names_in_ = np.array(names, object)
-        else:
-            vars(self).pop("feature_names_in_", None)  # of an earlier fit
-        self._built = _Built(classifier)
+        elif hasattr(self, "feature_names_in_"):  # of an earlier fit
+            del self.feature_names_in_
+        self._module = None
         self._fitted_costs = keywords.by_label_name(self.costs)
         return self
 
@@ -198,26 +208,6 @@ class _Costs(Settings):
     costs: PerClass
 
 
-@dataclass
-class _Built:
-    """What follows from a classifier. It is made when first needed, and left out of pickles."""
-
-    classifier: Classifier
-
-    @functools.cached_property
-    def module(self) -> "nn.Module":
-        return self.classifier.module
-
-    @functools.cached_property
-    def in_doubles(self) -> Classifier:
-        """So that a row's result doesn't depend on its batch even in the last digits of a float."""
-        parts = [dataclasses.replace(part, weights=part.weights.astype(float)) for part in self.classifier.parts]
-        return dataclasses.replace(self.classifier, parts=parts)
-
-    def __reduce__(self) -> tuple[type, tuple[Classifier]]:
-        return _Built, (self.classifier,)
-
-
 def _tell_of_dropped_columns(dropped: Mapping[str, str]) -> None:
     unasked = [f"{name} ({why})" for name, why in dropped.items() if why not in ("listed in drop", "group", "order")]
     if unasked:
@@ -228,7 +218,7 @@ def _checked(X: Any) -> Any:
     """Arrays get scikit-learn's own checks, whose messages its users know."""
     is_records = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
     is_dict = isinstance(X, Mapping) and not sparse.issparse(X)  # one kind of sparse matrix is a dict
-    if hasattr(X, "columns") or is_dict or is_records:
+    if isinstance(X, pl.DataFrame) or hasattr(X, "iloc") or is_dict or is_records:
         return X
     array = np.array(X, object) if isinstance(X, list) else X
     return check_array(array, dtype=None, ensure_all_finite=False, input_name="X")

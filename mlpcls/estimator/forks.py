@@ -1,6 +1,7 @@
 """Reading tables in a forked worker. polars' threads don't survive a fork, and it would wait for them for ever."""
 
 import functools
+import io
 import logging
 import logging.handlers
 import multiprocessing
@@ -24,13 +25,17 @@ Value = TypeVar("Value")
 
 def with_working_polars(function: Callable[..., Value], *arguments: Any) -> Value:
     """Call it here or, if a fork has broken polars here, in a fresh process that lasts as long as this one."""
-    if _polars_works(os.getpid()):
+    if polars_works():
         return function(*arguments)
     return _reader(os.getpid()).call(function, arguments)
 
 
+def polars_works() -> bool:
+    return _polars_works_in(os.getpid())
+
+
 @functools.cache
-def _polars_works(process_id: int) -> bool:
+def _polars_works_in(process_id: int) -> bool:
     """It does after a fork too, if the parent never gave it work. Only a try can tell."""
     if process_id == IMPORTED_IN and multiprocessing.parent_process() is None:
         return True
@@ -38,6 +43,14 @@ def _polars_works(process_id: int) -> bool:
     probe.start()
     probe.join(PROBE_SECONDS)
     return not probe.is_alive()
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """polars would use its threads to pickle a frame."""
+        if isinstance(value, pl.DataFrame):
+            return pl.DataFrame, (value.to_dict(as_series=False), dict(value.schema))
+        return NotImplemented
 
 
 class _Reader:
@@ -51,10 +64,11 @@ class _Reader:
 
     def call(self, function: Callable[..., Value], arguments: tuple[Any, ...]) -> Value:
         assert self.process.stdin is not None and self.process.stdout is not None
-        request = pickle.dumps((function, arguments))
+        request = io.BytesIO()
+        _Pickler(request).dump((function, arguments))
         with self.lock:
             try:
-                pickle.dump(request, self.process.stdin)
+                pickle.dump(request.getvalue(), self.process.stdin)
                 self.process.stdin.flush()
                 outcome, records = pickle.load(self.process.stdout)
             except BaseException:  # the next call must not get this one's answer
@@ -80,8 +94,11 @@ def serve() -> None:
     notes: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     logging.getLogger("mlpcls").addHandler(logging.handlers.QueueHandler(notes))
     logging.getLogger("mlpcls").setLevel(logging.INFO)
-    while sys.stdin.buffer.peek(1):
-        request = pickle.load(sys.stdin.buffer)
+    while True:
+        try:
+            request = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
         try:
             function, arguments = pickle.loads(request)
             outcome = function(*arguments)

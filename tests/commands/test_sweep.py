@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 from support import (
     SMALL,
     cli,
+    column,
     make_config,
     pets,
     read_csv,
@@ -28,6 +29,7 @@ from support import (
 
 from mlpcls import metrics
 from mlpcls.data.builtin import load_builtin
+from mlpcls.report import drawing
 from mlpcls.runs import results
 from mlpcls.training import cluster, placement
 from mlpcls.training.problem import Problem, prepare
@@ -192,6 +194,16 @@ def test_a_trials_file_that_excel_holds_open_does_not_end_the_sweep(monkeypatch)
     result, _ = sweep("moons", "epochs=1,2,3", more=["--no-plots"])
     assert result.stderr.count("The sweep goes on") == 1 and "trials-2.csv" in result.stderr
     assert len(read_csv("sweep/trials-2.csv")) == 9
+
+
+def test_each_variant_has_a_curve_which_ends_where_it_stopped(monkeypatch):
+    drawn = {}
+    monkeypatch.setattr(drawing, "write_curves", lambda histories, path: drawn.update(histories))
+    monkeypatch.setattr(drawing, "draw_run", lambda *args, **keywords: [])
+    sweep("iris", "lr=1e9,0.1", more=[*sets("epochs=20", "batch_size=full"), "--seeds=1"])
+    assert list(drawn) == ["lr=0.1", "lr=1e9 (diverged)"]
+    assert drawn["lr=0.1"][:, 2] == pytest.approx(column(read_csv("sweep/best/history.csv"), "dev_loss"), abs=1e-5)
+    assert len(drawn["lr=1e9 (diverged)"]) == 2
 
 
 def test_a_sweep_that_only_diverges_keeps_its_curves():

@@ -23,7 +23,11 @@ def start_drawing(ledger: Ledger, standings: Sequence[Standing], background: Exe
     sweep = ledger.sweep
     grid = sweep.grid
     first_trials = [own[0] for own in sweep.trials]
-    histories = {grid.describe(each.variant): ledger.result(first_trials[each.variant]).history for each in standings}
+    histories = {}
+    for standing in standings:
+        result = ledger.result(first_trials[standing.variant])
+        remark = " (diverged)" if result.diverged else ""
+        histories[grid.describe(standing.variant) + remark] = result.history
     drawn = [background.submit(drawing.write_curves, histories, ledger.folder / "curves.png")]
     if not any(standing.results for standing in standings):
         return drawn
@@ -45,7 +49,7 @@ def start_drawing(ledger: Ledger, standings: Sequence[Standing], background: Exe
 def _panel(ledger: Ledger, trial: Trial) -> Panel:
     problem = ledger.sweep.problems[trial.problem]
     rows = problem.rows["train"][spread(len(problem.rows["train"]), PANEL_POINTS)]
-    plane = Plane(problem.encoder, problem.inputs[rows], PANEL_RESOLUTION)
+    plane = Plane(problem.encoder, problem.inputs[rows], PANEL_RESOLUTION, problem.labels[rows])
     points = plane.map(problem.classes, problem.labels[rows], np.full(len(rows), TRAIN))
     title = ledger.sweep.grid.describe(trial.variant)
     result = ledger.result(trial)

@@ -101,7 +101,7 @@ def _train_group(
 
 def _result(trial: Trial, fitted: Fit, problem: Problem, judge: Judge) -> Result:
     criterion = judge.criterion
-    history = fitted.lead.history if trial.shows_curves else np.empty((0, 4))
+    history = _up_to_its_end(fitted.lead.history) if trial.shows_curves else np.empty((0, 4))
     if fitted.lead.diverged:
         return Result(figures={}, merit=np.nan, row_merits=np.empty(0), history=history)
     labels = problem.labels[problem.rows["dev"]]
@@ -118,3 +118,10 @@ def _result(trial: Trial, fitted: Fit, problem: Problem, judge: Judge) -> Result
         history=history,
         classifier=fitted.classifier if trial.shows_boundary else None,
     )
+
+
+def _up_to_its_end(history: np.ndarray) -> np.ndarray:
+    """A trial that stops before the rest of its group repeats its last epoch's figures from then on."""
+    is_last = np.isclose(history, history[-1], rtol=0, atol=0, equal_nan=True).all(axis=1)
+    n_repeats = np.cumprod(is_last[::-1]).sum() - 1
+    return history[: len(history) - n_repeats]
