@@ -1,4 +1,4 @@
-"""Cheap models to hold the network against: a converged linear one, and nearest neighbours."""
+"""Cheap models to hold the network against: a linear one, and nearest neighbours."""
 
 import warnings
 from dataclasses import dataclass
@@ -9,7 +9,10 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.training.problem import Problem
 
-MOST_ROWS, MOST_VALUES = 50_000, 4_000_000  # that the linear model is fitted to
+MOST_ROWS = 50_000  # that the linear model is fitted to
+MOST_VALUES = 4_000_000
+MOST_CONVERGED = 30_000  # coefficients. More, as of text in many classes, come near enough in a few stochastic passes.
+N_QUICK_PASSES = 4
 MOST_NEIGHBOUR_ROWS = 3_000
 N_LINEAR_FOLDS = 3
 
@@ -18,12 +21,14 @@ N_LINEAR_FOLDS = 3
 class Baselines:
     linear: dict[str, np.ndarray]  # coefficients `[fits, features + 1, classes]` for dev and for test
     neighbour_rows: np.ndarray  # some dev rows
-    neighbour_predictions: np.ndarray
+    neighbour_votes: np.ndarray  # for those rows, `[rows, classes]`
 
     def linear_log_probabilities(self, problem: Problem, split: str) -> np.ndarray:
-        rows, fits = problem.rows[split], self.linear[split]
+        rows = problem.rows[split]
+        fits = self.linear[split]
         fit_of_row = problem.fold_of_dev_row if split == "dev" and problem.fold_of_dev_row is not None else 0 * rows
-        logits, n_numbers = np.empty((len(rows), len(problem.classes))), problem.encoder.n_numbers
+        logits = np.empty((len(rows), len(problem.classes)))
+        n_numbers = problem.encoder.n_numbers
         for fit, coefficients in enumerate(fits):
             own = np.flatnonzero(fit_of_row % len(fits) == fit)
             for part in np.array_split(own, 1 + len(own) // 50_000):
@@ -38,12 +43,16 @@ class Baselines:
 
 def affordable(problem: Problem) -> tuple[Problem, np.ndarray]:
     """The train and dev rows that the baselines see, and those rows' places in the whole problem."""
-    width = problem.inputs.shape[1] * max(1, len(problem.classes) // 4)
+    n_classes = len(problem.classes)
+    n_of_texts = sum(words.run_length for words in problem.encoder.texts)
+    width = (problem.inputs.shape[1] - n_of_texts) * max(1, n_classes // 4)
+    width += n_of_texts * max(1, n_classes // 40)  # a run is mostly padding, and many classes of text get few passes
     return problem.sample(int(np.clip(MOST_VALUES // width, 1_000, MOST_ROWS)))
 
 
 def fit_baselines(problem: Problem, places: np.ndarray, class_weights: np.ndarray) -> Baselines:
-    features, train = design_matrix(problem), problem.rows["train"]
+    features = design_matrix(problem)
+    train = problem.rows["train"]
 
     def fit(rows: np.ndarray) -> np.ndarray:
         return fit_linear(features[rows], problem.labels[rows], class_weights)
@@ -52,19 +61,21 @@ def fit_baselines(problem: Problem, places: np.ndarray, class_weights: np.ndarra
     if problem.fold_of_dev_row is not None:  # out of fold like the network, with its folds merged into a few
         n_fits = min(problem.n_members, N_LINEAR_FOLDS)
         for_dev = np.stack([fit(train[problem.fold_of_dev_row % n_fits != each]) for each in range(n_fits)])
-    dev, predictions = nearest_neighbours(problem, features)
-    return Baselines({"dev": for_dev, "test": for_test}, places[dev], predictions)
+    dev, votes = nearest_neighbours(problem, features)
+    return Baselines({"dev": for_dev, "test": for_test}, places[dev], votes)
 
 
 def design_matrix(problem: Problem) -> Any:
     """Numbers, one-hot categories, then tokens. Sparse, unless it is narrow or mostly numbers."""
     from scipy import sparse
 
-    n_numbers, places = problem.encoder.n_numbers, _one_hot_places(problem, problem.inputs)
+    n_numbers = problem.encoder.n_numbers
+    places = _one_hot_places(problem, problem.inputs)
     rows, columns = np.nonzero(places >= 0)
     size = (len(places), sum(problem.encoder.levels))
     where = (rows.astype(np.int32), (places[rows, columns] - n_numbers).astype(np.int32))
-    one_hot, numbers = sparse.csr_array((np.ones(len(rows)), where), size), problem.inputs[:, :n_numbers].astype(float)
+    one_hot = sparse.csr_array((np.ones(len(rows)), where), size)
+    numbers = problem.inputs[:, :n_numbers].astype(float)
     if size[1] <= 100 + n_numbers and not problem.encoder.texts:
         return np.hstack([numbers, one_hot.toarray()])
     return sparse.hstack([sparse.csr_array(numbers), one_hot, _tokens(problem, problem.inputs)], format="csr")
@@ -78,22 +89,28 @@ def fit_linear(features: Any, labels: np.ndarray, class_weights: np.ndarray) -> 
     coefficients = np.zeros((features.shape[1] + 1, len(class_weights)))
     coefficients[-1, np.setdiff1d(np.arange(len(class_weights)), present)] = -20  # too thin to be in these rows
     if len(present) > 1:
+        model = LogisticRegression(max_iter=2_000)
+        if coefficients.size > MOST_CONVERGED and len(present) > 2 and not isinstance(features, np.ndarray):
+            model = LogisticRegression(solver="saga", max_iter=N_QUICK_PASSES, random_state=0)
+            features = features.astype(np.float32)
         with warnings.catch_warnings(action="ignore"):  # about thin classes, which the user has been told of
-            model = LogisticRegression(max_iter=2_000).fit(features, labels, class_weights[labels])
+            model.fit(features, labels, class_weights[labels])
         coefficients[:, present[-len(model.coef_) :]] = np.vstack([model.coef_.T, model.intercept_])
     return coefficients
 
 
 def nearest_neighbours(problem: Problem, features: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Some of the first member's dev rows, and what their five nearest training rows say."""
+    """Some of the first member's dev rows, and the share of their five nearest training rows that each class has."""
     from sklearn.neighbors import KNeighborsClassifier
 
     train, dev = (rows[:: 1 + len(rows) // MOST_NEIGHBOUR_ROWS] for rows in problem.member_rows(0))
+    votes = np.zeros((len(dev), len(problem.classes)))
     if not len(dev):
-        return dev, dev
+        return dev, votes
     with warnings.catch_warnings(action="ignore"):
         model = KNeighborsClassifier(min(5, len(train)), algorithm="brute").fit(features[train], problem.labels[train])
-        return dev, model.predict(features[dev])
+        votes[:, model.classes_] = model.predict_proba(features[dev])
+    return dev, votes
 
 
 def _tokens(problem: Problem, inputs: np.ndarray) -> Any:
@@ -106,3 +123,12 @@ def _one_hot_places(problem: Problem, inputs: np.ndarray) -> np.ndarray:
     n_numbers = problem.encoder.n_numbers
     codes = problem.encoder.codes(inputs).astype(np.int64)
     return np.where(codes < 0, -1, codes + n_numbers + np.cumsum([0, *problem.encoder.levels])[:-1])
+
+
+def stratified(rows: np.ndarray, labels: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of the rows, with the classes in the same shares."""
+    if len(rows) <= most:
+        return rows
+    shuffled = np.random.default_rng(0).permutation(rows)
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    return np.sort(by_class[np.linspace(0, len(rows) - 1, most).round().astype(int)])

@@ -8,59 +8,162 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.analysis import inspection
 from mlpcls.analysis.baselines import Baselines
+from mlpcls.analysis.inspection import Layer
 from mlpcls.config.schema import Settled
 from mlpcls.training.fit import Fit
 from mlpcls.training.problem import Problem
 
 
 @dataclass(frozen=True)
+class Contest:
+    """The network against a simpler model, on the same dev rows. A mistake weighs what the user said that it does."""
+
+    rival: str
+    network_mistakes: np.ndarray  # per row: its weight if it is wrong, or else 0
+    rival_mistakes: np.ndarray
+    total_weight: float
+
+    @property
+    def is_lost(self) -> bool:
+        return _clearly_fewer(self.rival_mistakes, self.network_mistakes, self.total_weight)
+
+    @property
+    def is_won(self) -> bool:
+        return _clearly_fewer(self.network_mistakes, self.rival_mistakes, self.total_weight)
+
+    @property
+    def share_avoided(self) -> float:
+        """How much less the rival's mistakes come to."""
+        return float(1 - self.rival_mistakes.sum() / self.network_mistakes.sum())
+
+
+@dataclass(frozen=True)
+class Dev:
+    """How the network does on the dev rows."""
+
+    labels: np.ndarray
+    predictions: np.ndarray  # as the user gets them
+    cost: float | None  # per row, where `costs` is set
+    majority_accuracy: float
+    ranks_by_chance: bool  # whether its probabilities order the rows no better than luck would
+    majority: Contest
+    linear: Contest
+    neighbours: Contest
+    agreement: float  # the share of rows on which it says what the linear model says
+
+    @property
+    def accuracy(self) -> float:
+        return float((self.predictions == self.labels).mean())
+
+    @property
+    def lost(self) -> Contest | None:
+        """The contest that the network clearly lost, or lost by most."""
+        lost = [contest for contest in (self.neighbours, self.linear) if contest.is_lost]
+        return max(lost, key=lambda contest: contest.share_avoided, default=None)
+
+
+@dataclass(frozen=True)
 class Evidence:
     config: Settled
+    classes: list[str]
+    is_own: bool
+    is_portfolio: bool  # then the config, the history and the layers are only those of one recipe
     history: np.ndarray  # [epochs, 4]: train loss and accuracy, dev loss and accuracy
-    dev: metrics.Score
-    linear_dev: metrics.Score
-    labels: np.ndarray  # of some dev rows, and for the same rows the predictions of the three models
-    network: np.ndarray
-    linear: np.ndarray
-    neighbours: np.ndarray
-    gradient_sizes: np.ndarray  # [snapshots, layers]
-    copied_units: np.ndarray  # per hidden layer: the share of units that copy another from start to end
-    silent_units: list[float]  # and the share that no training row makes positive at the end
-
-    def accuracy(self, predictions: np.ndarray) -> float:
-        return float((predictions == self.labels).mean())
-
-    def clearly_beats_network(self, rival: np.ndarray) -> bool:
-        """By four points and by McNemar's test, on the same rows."""
-        rival_is_right = rival == self.labels
-        network_is_right = self.network == self.labels
-        lead = int(rival_is_right.sum() - network_is_right.sum())
-        standard_error = math.sqrt((rival_is_right != network_is_right).sum())
-        return lead >= max(0.04 * len(self.labels), 2.5 * standard_error, 1)
+    guessing_loss: float  # of a model that knows only the classes' sizes
+    input_size: float  # the largest root mean square of a number that the network is given
+    gradient_epochs: np.ndarray
+    gradient_sizes: np.ndarray  # [those epochs, weight matrices]
+    layers: list[Layer]
+    dev: Dev | None
 
     @property
     def has_room(self) -> bool:
-        return self.clearly_beats_network(self.neighbours) or self.clearly_beats_network(self.linear)
+        """Whether the network is plainly worse than it could be. Without dev rows, the train loss must tell."""
+        if self.dev is None:
+            return bool(self.history[-1, 0] > self.guessing_loss / 2)
+        return self.dev.lost is not None
 
 
-def gather_evidence(fitted: Fit, problem: Problem, baselines: Baselines, gradient_sizes: np.ndarray) -> Evidence:
-    shape = fitted.recipe.shape
-    dev_labels = problem.labels[problem.rows["dev"]]
-    linear = baselines.linear_log_probabilities(problem, "dev")
-    compared = np.searchsorted(problem.rows["dev"], baselines.neighbour_rows)
-    first, last = fitted.lead.snapshots[0], fitted.lead.snapshots[-1]
+def gather_evidence(
+    fitted: Fit, problem: Problem, baselines: Baselines | None, gradient_sizes: np.ndarray, is_portfolio: bool
+) -> Evidence:
+    shares = problem.class_sizes[problem.class_sizes > 0] / problem.class_sizes.sum()
+    numbers = problem.inputs[problem.rows["train"][:10_000], : problem.encoder.n_numbers].astype(float)
+    is_sound = not fitted.lead.diverged
     return Evidence(
         config=fitted.recipe.config,
+        classes=problem.classes,
+        is_own=fitted.classifier.is_own,
+        is_portfolio=is_portfolio,
         history=fitted.lead.history,
-        dev=metrics.score(fitted.held_out, dev_labels, problem.classes),
-        linear_dev=metrics.score(linear, dev_labels, problem.classes),
-        labels=dev_labels[compared],
-        network=fitted.held_out[compared].argmax(axis=1),
-        linear=linear[compared].argmax(axis=1),
-        neighbours=baselines.neighbour_predictions,
+        guessing_loss=float(-shares @ np.log(shares)),
+        input_size=float(np.sqrt((numbers**2).mean(axis=0)).max(initial=0)),
+        gradient_epochs=fitted.lead.snapshot_epochs,
         gradient_sizes=gradient_sizes,
-        copied_units=np.minimum(inspection.copied_units(shape, first), inspection.copied_units(shape, last)),
-        silent_units=inspection.silent_units(shape, last, problem.inputs[inspection.probe_rows(problem)])
-        if shape.hidden
-        else [],
+        layers=inspection.hidden_layers(fitted, problem) if is_sound and not is_portfolio else [],
+        dev=_dev(fitted, problem, baselines) if is_sound and baselines and len(fitted.held_out) else None,
     )
+
+
+def _dev(fitted: Fit, problem: Problem, baselines: Baselines) -> Dev:
+    labels = problem.labels[problem.rows["dev"]]
+    weights, leaning = _yardstick(fitted, problem)
+    network = metrics.decide(fitted.held_out, leaning)
+    linear = metrics.decide(baselines.linear_log_probabilities(problem, "dev"), leaning)
+    # The other two models were trained with the class weights.
+    neighbours = (baselines.neighbour_votes * fitted.experiment.class_weights * leaning).argmax(axis=1)
+    majority = np.full(len(labels), (problem.class_sizes * weights).argmax())
+
+    def contest(rival: str, predictions: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Contest:
+        row_weights = weights[labels[rows]]
+        return Contest(
+            rival=rival,
+            network_mistakes=row_weights * (network[rows] != labels[rows]),
+            rival_mistakes=row_weights * (predictions != labels[rows]),
+            total_weight=float(row_weights.sum()),
+        )
+
+    predictions = fitted.classifier.decide(fitted.held_out)
+    costs = fitted.classifier.costs
+    asked = np.searchsorted(problem.rows["dev"], baselines.neighbour_rows)
+    return Dev(
+        labels=labels,
+        predictions=predictions,
+        cost=None if costs is None else float((costs[labels] * (predictions != labels)).mean()),
+        majority_accuracy=float((labels == problem.class_sizes.argmax()).mean()),
+        ranks_by_chance=_ranks_by_chance(fitted.held_out, labels),
+        majority=contest("always naming one class", majority),
+        linear=contest("a linear model", linear),
+        neighbours=contest("a vote of the five nearest training rows", neighbours, asked),
+        agreement=float((network == linear).mean()),
+    )
+
+
+def _yardstick(fitted: Fit, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """For each class, what a mistake on its rows weighs, and what its probability is multiplied by before deciding."""
+    config = fitted.recipe.config
+    even = np.ones(len(problem.classes))
+    if config.costs is not None or config.class_weight is not None:
+        costs = even if fitted.classifier.costs is None else fitted.classifier.costs
+        return fitted.experiment.class_weights * costs, costs
+    balanced = 1 / np.maximum(problem.class_sizes, 1)
+    if config.monitor == "roc_auc":  # only the order of the rows matters, so it is cut where classes count alike
+        return balanced, balanced
+    return balanced if config.monitor == "balanced_accuracy" else even, even
+
+
+def _clearly_fewer(mistakes: np.ndarray, others: np.ndarray, total_weight: float) -> bool:
+    """By four points, and by McNemar's test."""
+    differences = others - mistakes
+    standard_error = math.sqrt(differences @ differences)
+    return bool(differences.sum() > 0 and differences.sum() >= max(0.04 * total_weight, 2.5 * standard_error))
+
+
+def _ranks_by_chance(log_probabilities: np.ndarray, labels: np.ndarray) -> bool:
+    """The ROC AUC is low, and within three standard errors of a half or else too near it to matter."""
+    sizes = np.unique(labels, return_counts=True)[1]
+    if len(sizes) < 2:
+        return False
+    variances = (len(labels) + 1) / (12 * sizes * (len(labels) - sizes))  # Mann and Whitney's, for each class
+    standard_error = math.sqrt(variances.mean() / (len(sizes) - 1))
+    return metrics.roc_auc(log_probabilities, labels) < np.clip(0.5 + 3 * standard_error, 0.53, 0.68)

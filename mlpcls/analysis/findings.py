@@ -1,17 +1,22 @@
 """Why a run went wrong, with evidence from train and dev rows and one thing to try. Silence beats a false alarm."""
 
 import json
-import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mlpcls.analysis import remedies
 from mlpcls.config.loading import as_typed
-from mlpcls.config.schema import Config
+from mlpcls.errors import count, shell_word
 
 if TYPE_CHECKING:  # the second process makes Findings too, and must not load PyTorch for that
-    from mlpcls.analysis.evidence import Evidence
+    from mlpcls.analysis.evidence import Contest, Dev, Evidence
+
+FEWEST_DEV_ROWS = 20  # on which a model may be said to guess
+FEWEST_EPOCHS = 50  # before a run that is still training may be said to be stuck
+STEEP_FALL = 0.15
+SLOW_FALL = 0.03
 
 
 @dataclass(frozen=True)
@@ -21,192 +26,216 @@ class Finding:
     changes: dict[str, Any]
 
     def to_dict(self) -> dict[str, Any]:
-        settings = [
-            f"{key}={json.dumps(value, ensure_ascii=False) if isinstance(value, list) else as_typed(value)}"
-            for key, value in self.changes.items()
-        ]
-        advice = " ".join(f"--set {shlex.quote(each)}" for each in settings)
+        settings = [f"{key}={_typed(value)}" for key, value in self.changes.items()]
+        advice = " ".join(f"--set {shell_word(each)}" for each in settings)
         return {"code": self.code, "message": self.evidence + (f" Try: {advice}" if advice else ""), "set": settings}
 
 
-def diagnose(evidence: "Evidence") -> list[Finding]:
+def diagnose(e: "Evidence", is_over: bool = True) -> list[Finding]:
     """Causes come before symptoms: a broken network is slow and linear too, and saying so would distract."""
-    if cause := _symmetric(evidence) or _dead(evidence) or _vanishing(evidence):
+    if cause := _symmetric(e) or _dead(e) or _vanishing(e):
         return [cause]
+    if e.dev is None:
+        return []
+    if e.is_portfolio:  # one recipe's curves say little about the whole
+        found = [_guessing(e, e.dev) or _imbalance(e, e.dev)]
+    elif not is_over and (len(e.history) < FEWEST_EPOCHS or _is_falling(e, SLOW_FALL)):
+        found = [_overfit(e)]
     # A loss that falls steeply explains a straight boundary. One that creeps is explained by it.
-    unfinished = _undertrained(evidence, least_fall=0.15) or _linear(evidence) or _undertrained(evidence, 0.03)
-    found = [unfinished, _overfit(evidence), None if unfinished else _imbalance(evidence)]
+    elif stuck := _undertrained(e, e.dev, STEEP_FALL) or _linear(e, e.dev) or _undertrained(e, e.dev, SLOW_FALL):
+        found = [stuck, _overfit(e)]
+    elif guessing := _guessing(e, e.dev):
+        found = [guessing]
+    else:
+        found = [_overfit(e), _imbalance(e, e.dev)]
     return [finding for finding in found if finding]
 
 
-def diverged(config: Config, epoch: int) -> Finding:
-    return Finding(
-        "diverged", f"Training diverged in epoch {epoch:,}: the loss blew up.", {"lr": min(config.lr / 10, 0.1)}
-    )
+def diverged(e: "Evidence") -> Finding:
+    losses = e.history[:, 0]
+    told = [f"Training diverged in epoch {len(losses):,}."]
+    if len(losses) > 1:
+        calmest = int(losses[:-1].argmin())
+        ending = f"to {losses[-1]:.3g}" if np.isfinite(losses[-1]) else "until it overflowed"
+        told.append(f"The train loss grew from {losses[calmest]:.3g} in epoch {calmest + 1:,} {ending}.")
+    else:
+        told.append(f"The train loss reached {losses[0]:.3g}." if np.isfinite(losses[0]) else "The loss overflowed.")
+    sizes = e.gradient_sizes.max(axis=1)
+    if np.isfinite(sizes[0]):
+        peak = int(np.where(np.isfinite(sizes), sizes, 0).argmax())
+        growth = f"The largest layer's gradient was {sizes[0]:.2g} at the start"
+        if sizes[peak] > 2 * sizes[0]:
+            growth += f", and {sizes[peak]:.2g} after epoch {e.gradient_epochs[peak]:,}"
+        told.append(f"{growth}.")
+    cause, changes = remedies.for_divergence(e)
+    if e.is_portfolio and changes.keys() - {"scaling"}:
+        cause += " With such a setting, one network trains in place of the portfolio."
+    return Finding("diverged", " ".join([*told, cause]), changes)
 
 
 def _symmetric(e: "Evidence") -> Finding | None:
-    for layer, share in enumerate(e.copied_units):
-        width = e.config.hidden_size[layer]
-        if share > 0.5:
-            return Finding(
+    for number, layer in enumerate(e.layers, start=1):
+        if layer.copied > 0.5:
+            return _finding(
                 "symmetric",
-                f"In hidden layer {layer + 1}, {round(share * width)} of {width} units are copies of one another. "
-                "Units that start equal get equal gradients, so they never come to differ.",
-                {"init": "tabular" if e.config.preset == "tabular" else _suited_init(e.config.activation)},
+                f"In hidden layer {number}, {round(layer.copied * layer.width)} of {layer.width} units are copies of "
+                "one another. Units that start equal get equal gradients, so they never come to differ.",
+                remedies.for_copies(e),
             )
     return None
 
 
 def _dead(e: "Evidence") -> Finding | None:
-    if e.config.activation != "relu" or not e.silent_units:
+    if not e.layers or not (e.is_own or e.config.activation == "relu"):
         return None
-    layer = int(np.argmax(e.silent_units))
-    share = e.silent_units[layer]
-    is_harmful = share >= 0.8 or (share > 0.5 and e.has_room)
+    index = int(np.argmax([layer.silent for layer in e.layers]))
+    layer = e.layers[index]
+    is_harmful = layer.silent >= 0.8 or (layer.silent > 0.5 and e.has_room)
     if not is_harmful:
         return None
-    changes: dict[str, Any]
-    cause = "Large steps"
-    if (e.config.bias_init or 0) < 0:
-        cause = "Negative biases"
-        changes = {"bias_init": 0}
-    elif e.config.lr > _usual_lr(e.config):
-        changes = {"lr": _usual_lr(e.config) / 4}
-    else:
-        changes = {"activation": "leaky_relu", "init": "he"}
-    width = e.config.hidden_size[layer]
-    return Finding(
+    return _finding(
         "dead",
-        f"In hidden layer {layer + 1}, {round(share * width)} of {width} ReLU units never fire on the training rows, "
-        f"so no gradient reaches them. {cause} can push units there.",
-        changes,
+        f"In hidden layer {index + 1}, {round(layer.silent * layer.width)} of {layer.width} ReLU units never fire on "
+        "the training rows, so no gradient reaches them.",
+        remedies.for_dead_units(e),
     )
 
 
 def _vanishing(e: "Evidence") -> Finding | None:
-    first, last = e.gradient_sizes[:, 0], e.gradient_sizes[:, -1]
-    shrinkage = float(np.median(last / np.maximum(first, 1e-30)))
-    is_deep = len(e.config.hidden_size) >= 2
-    # AdamW divides by the gradient's size, so it only suffers once that nears its epsilon.
-    is_felt = e.config.optimizer == "sgd" or np.median(first) < 1e-6
-    if not (is_deep and shrinkage >= 300 and is_felt and e.has_room):
+    """The start is what counts: once the last layer has learnt the classes' shares, its gradient is tiny too."""
+    reached = np.flatnonzero(e.gradient_sizes[:, 0] > 0)  # a last layer of zeros passes nothing back at first
+    if len(e.layers) < 2 or not len(reached):
         return None
-    activation = "tanh" if e.config.activation in ("sigmoid", "identity") else e.config.activation
-    return Finding(
+    first, last = e.gradient_sizes[reached[0], [0, -1]]
+    if not (last >= 300 * first and e.layers[0].turn < 0.1 and e.has_room):
+        return None
+    return _finding(
         "vanishing",
-        f"Through most of training, the first layer's gradients were {shrinkage:,.0f} times smaller than the last "
-        f"layer's ({np.median(first):.1e} against {np.median(last):.1e}), so the early layers hardly learnt.",
-        {"activation": activation, "init": _suited_init(activation), "lr": min(e.config.lr, 0.05)},
+        f"At the start, the first layer's gradient was {float(f'{last / first:.2g}'):,.0f} times smaller than the last "
+        f"layer's ({first:.1e} against {last:.1e}). It has hardly learnt: over {count(len(e.history), 'epoch')}, its "
+        f"weights turned by {np.degrees(np.arcsin(e.layers[0].turn)):.1f} degrees.",
+        remedies.for_vanishing(e),
     )
 
 
-def _linear(e: "Evidence") -> Finding | None:
-    agreement = (e.network == e.linear).mean()
-    acts_like_a_line = bool(e.config.hidden_size) and agreement >= 0.92
-    if not (acts_like_a_line and e.clearly_beats_network(e.neighbours)):
+def _linear(e: "Evidence", dev: "Dev") -> Finding | None:
+    has_hidden_layers = e.gradient_sizes.shape[1] > 1
+    if not (has_hidden_layers and dev.agreement >= 0.92 and dev.neighbours.is_lost):
         return None
-    cause, changes = _why_linear(e.config)
-    return Finding(
+    return _finding(
         "linear",
-        f"The hidden layers bought nothing: the network agrees with a linear model on {agreement:.0%} of dev rows and "
-        f"scores {e.accuracy(e.network):.3f}, where nearest neighbours score {e.accuracy(e.neighbours):.3f}. {cause}",
-        changes,
+        f"The hidden layers bought nothing: the network agrees with a linear model on {dev.agreement:.0%} of dev rows. "
+        + _standing(e, dev, dev.neighbours),
+        remedies.for_a_stuck_network(e),
     )
 
 
-def _why_linear(config: Config) -> tuple[str, dict[str, Any]]:
-    """The cause, and the settings that remove it."""
-    if config.activation == "identity":
-        return "Without an activation, layers multiply into one linear map.", {"activation": "tanh"}
-    if min(config.hidden_size) < 3:
-        return "A layer this narrow can't bend the boundary.", {"hidden_size": 16}
-    strong_decay = 0.005 if config.optimizer == "sgd" else 0.5
-    if config.weight_decay >= strong_decay:
-        return "Weight decay keeps the units in their straight middle part.", {"weight_decay": 0}
-    cause = "Small initial weights and small steps keep any number of units in their straight middle part."
-    return cause, _faster(config)
-
-
-def _undertrained(e: "Evidence", least_fall: float) -> Finding | None:
-    """`least_fall` is the share by which the train loss must have fallen in the last stretch."""
-    train, dev = e.history[:, 0], e.history[:, 2]
-    stopped_early = len(train) < e.config.epochs
-    if len(train) < 2 or stopped_early:
+def _undertrained(e: "Evidence", dev: "Dev", least_fall: float) -> Finding | None:
+    stopped_early = len(e.history) < e.config.epochs
+    if stopped_early or dev.lost is None or not _is_falling(e, least_fall):
         return None
-    # A cosine schedule ends flat by design, so there the whole second half is looked at.
-    n_late = max(1, len(train) // (2 if e.config.schedule == "cosine" else 5))
-    before = train[-1 - n_late]
-    late_fall = before - train[-1]
-    whole_fall = train[0] - train[-1]
-    train_is_falling = late_fall > least_fall * before or late_fall > 0.1 * whole_fall > 0
-    dev_is_falling = dev[-1] < dev[-1 - n_late]
-    if not (train_is_falling and dev_is_falling and e.has_room):
-        return None
-    reachable = max(e.accuracy(e.neighbours), e.linear_dev["accuracy"])
-    is_slow = e.config.lr < _usual_lr(e.config) / 4
+    train = e.history[:, 0]
+    n_late = _n_late_epochs(e)
     return Finding(
         "undertrained",
-        f"The train loss was still falling at the end, from {before:.4f} to {train[-1]:.4f} in the last {n_late:,} of "
-        f"{len(train):,} epochs. Dev accuracy is {e.dev['accuracy']:.3f}, "
-        f"where a simple model reaches {reachable:.3f}.",
-        _faster(e.config) if is_slow else {"epochs": max(10 * e.config.epochs, 100)},
+        f"The train loss was still falling at the end, from {train[-1 - n_late]:.4f} to {train[-1]:.4f} in the last "
+        f"{n_late:,} of {len(train):,} epochs. {_standing(e, dev, dev.lost)}",
+        remedies.more_training(e),
+    )
+
+
+def _guessing(e: "Evidence", dev: "Dev") -> Finding | None:
+    if len(dev.labels) < FEWEST_DEV_ROWS or not dev.ranks_by_chance or dev.majority.is_won:
+        return None
+    told = (
+        f"The model does no better than guessing. Its dev accuracy is {dev.accuracy:.3f}, always naming the largest "
+        f"class gets {dev.majority_accuracy:.3f}, and its probabilities don't tell the classes apart beyond chance."
+    )
+    if dev.lost is None:
+        return Finding("guessing", f"{told} {remedies.for_a_blank_table(e)}", {})
+    told += f" Yet there is something to learn: {_rivals_lead(e, dev.lost)}."
+    return (
+        Finding("guessing", told, {}) if e.is_portfolio else _finding("guessing", told, remedies.for_a_stuck_network(e))
     )
 
 
 def _overfit(e: "Evidence") -> Finding | None:
-    train, dev = e.history[:, 0], e.history[:, 2]
+    train = e.history[:, 0]
+    dev = e.history[:, 2]
     best = int(dev.argmin())
     n_late = max(1, len(dev) // 10)
-    late_train, late_dev = np.median(train[-n_late:]), np.median(dev[-n_late:])
+    late_train = np.median(train[-n_late:])
+    late_dev = np.median(dev[-n_late:])
     dev_rose = late_dev >= 1.25 * dev[best] + 0.05
     train_fell = late_train <= 0.8 * train[best]
     if not (dev_rose and train_fell):
         return None
-    usual = 0.003 if e.config.optimizer == "sgd" else 0.5
     return Finding(
         "overfit",
         f"Dev loss rose from {dev[best]:.3f} at epoch {best + 1:,} to {late_dev:.3f} at the end, while train loss fell "
         f"from {train[best]:.3f} to {late_train:.3f}. The saved checkpoint is the best one, but later epochs only "
         "learnt the training rows by heart.",
-        {"weight_decay": max(usual, 3 * e.config.weight_decay)},
+        remedies.more_decay(e.config),
     )
 
 
-def _imbalance(e: "Evidence") -> Finding | None:
-    classes = e.dev["per_class"]
-    largest = max(scores["rows"] for scores in classes.values())
-    rare = {name: scores for name, scores in classes.items() if 10 <= scores["rows"] <= largest / 4}
-    missed = {name: scores for name, scores in rare.items() if scores["recall"] < 0.35}
-    accuracy_flatters = e.dev["accuracy"] >= e.dev["balanced_accuracy"] + 0.1
-    if not (missed and accuracy_flatters and e.config.class_weight is None):
+def _imbalance(e: "Evidence", dev: "Dev") -> Finding | None:
+    has_chosen = e.config.costs is not None or e.config.class_weight is not None or e.config.monitor == "roc_auc"
+    sizes = np.bincount(dev.labels, minlength=len(e.classes))
+    found = np.bincount(dev.labels[dev.predictions == dev.labels], minlength=len(e.classes))
+    recall = found / np.maximum(sizes, 1)
+    missed = np.flatnonzero((sizes >= 10) & (sizes <= sizes.max() / 4) & (recall < 0.35))
+    accuracy_flatters = dev.accuracy >= recall[sizes > 0].mean() + 0.1
+    if has_chosen or not len(missed) or not accuracy_flatters:
         return None
-    name = min(missed, key=lambda name: missed[name]["recall"])
+    worst = missed[recall[missed].argmin()]
     return Finding(
         "imbalance",
-        f"Dev accuracy is {e.dev['accuracy']:.3f}, "
-        f"but only {missed[name]['recall']:.0%} of the {missed[name]['rows']:,} "
-        f"rows of class {name!r} are found; the largest class has {largest:,}. Balanced accuracy is "
-        f"{e.dev['balanced_accuracy']:.3f}.",
-        {"class_weight": "balanced"},
+        f"Dev accuracy is {dev.accuracy:.3f}, but only {found[worst]:,} of the {sizes[worst]:,} dev rows of class "
+        f"{e.classes[worst]!r} are found; the largest class has {sizes.max():,}. If missing them costs more than a "
+        "false alarm does, say so with costs. `predict` and `evaluate` take it too, so you needn't train again.",
+        {"costs": "balanced"},
     )
 
 
-def _usual_lr(config: Config) -> float:
-    if config.optimizer != "sgd":
-        return 0.01
-    return 0.2 if config.preset == "textbook" else 0.03
+def _is_falling(e: "Evidence", least_fall: float) -> bool:
+    """Whether both losses fell in the last stretch: the train loss by this share, or by a tenth of its whole fall."""
+    if len(e.history) < 2:
+        return False
+    train = e.history[:, 0]
+    dev = e.history[:, 2]
+    before = -1 - _n_late_epochs(e)
+    late_fall = train[before] - train[-1]
+    whole_fall = train[0] - train[-1]
+    train_is_falling = late_fall > least_fall * train[before] or late_fall > 0.1 * whole_fall > 0
+    is_steady = train[-1] <= 1.1 * train.min() and train[before:].max() <= 1.5 * train[before]  # no lucky last jump
+    return bool(train_is_falling and is_steady and dev[-1] < dev[before])
 
 
-def _faster(config: Config) -> dict[str, Any]:
-    """Larger steps, or more of them where they are large already."""
-    wanted = {"lr": _usual_lr(config)}
-    if config.optimizer == "sgd":
-        wanted["lr"] *= 10 if config.activation == "sigmoid" else 1  # its slope is a quarter of tanh's
-        wanted["momentum"] = 0.9
-    raised = {key: value for key, value in wanted.items() if value > getattr(config, key)}
-    return raised or {"epochs": 10 * config.epochs}
+def _n_late_epochs(e: "Evidence") -> int:
+    """A cosine schedule ends flat by design, so there the whole second half is looked at."""
+    return max(1, len(e.history) // (2 if e.config.schedule == "cosine" else 5))
 
 
-def _suited_init(activation: str) -> str:
-    return "he" if "relu" in activation else "xavier"
+def _standing(e: "Evidence", dev: "Dev", lost: "Contest") -> str:
+    """The only scores that are quoted are those of the table that `train` prints."""
+    score = f"accuracy is {dev.accuracy:.3f}" if dev.cost is None else f"cost per row is {dev.cost:.3f}"
+    return f"Its dev {score}, and {_rivals_lead(e, lost)}."
+
+
+def _rivals_lead(e: "Evidence", lost: "Contest") -> str:
+    keys = [key for key in ("costs", "class_weight") if getattr(e.config, key) is not None]
+    if not keys and e.config.monitor in ("balanced_accuracy", "roc_auc"):
+        keys = ["monitor"]
+    weighed = f", weighed by your {' and '.join(keys)}" if keys else ""
+    return f"{lost.rival} makes {lost.share_avoided:.0%} fewer mistakes{weighed}"
+
+
+def _finding(code: str, evidence: str, remedy: remedies.Remedy) -> Finding:
+    return Finding(code, f"{evidence} {remedy.cause}".rstrip(), remedy.changes)
+
+
+def _typed(value: Any) -> str:
+    """Columns' names are quoted, since they may hold anything."""
+    has_names = isinstance(value, list) and any(isinstance(each, str) for each in value)
+    return json.dumps(value, ensure_ascii=False) if has_names else as_typed(value).replace(", ", ",")

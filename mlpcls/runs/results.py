@@ -12,8 +12,7 @@ import numpy as np
 from mlpcls import files, metrics
 from mlpcls.analysis import inspection
 from mlpcls.analysis.cutoffs import cutoffs
-from mlpcls.analysis.evidence import gather_evidence
-from mlpcls.analysis.findings import diagnose, diverged
+from mlpcls.analysis.diagnosis import all_findings
 from mlpcls.analysis.opinions import SecondOpinions
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER
@@ -53,14 +52,10 @@ def write(folder: Path, fitted: Fit, problem: Problem, data: Data, opinions: Sec
     files.write_csv(folder / folders.HISTORY, files.csv_lines(itertools.chain([HISTORY_COLUMNS], epochs)))
     files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, by_row))
 
-    findings = opinions.leaks()
+    findings = all_findings(fitted, problem, data, opinions, gradient_sizes)
     linear = {}
     if baselines := opinions.baselines():
         linear = {split: baselines.linear_log_probabilities(problem, split) for split in predicted if split != "train"}
-    if fitted.lead.diverged:
-        findings.append(diverged(fitted.recipe.config, len(fitted.lead.history)))
-    elif baselines and "dev" in predicted:
-        findings += diagnose(gather_evidence(fitted, problem, baselines, gradient_sizes))
     summary = {
         **_describe(fitted, problem),
         "findings": [finding.to_dict() for finding in findings],

@@ -1,6 +1,7 @@
 """Each fault is planted, found, and mended by the finding's own suggestion."""
 
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,11 @@ NOISY = ["dataset.noise=0.35", "dataset.split=[60,400,40]", "dataset.n_samples=5
 FAULTS = [
     ("linear", "moons-lab", []),
     ("linear", "moons-lab", ["hidden_size=100"]),
+    ("linear", "moons-scratch", ["hidden_size=5"]),
     ("linear", "moons", ["activation=identity"]),
+    ("linear", "moons", ["l1=0.02"]),
+    ("guessing", "circles", ["hidden_size=[]", "monitor=loss"]),
+    ("guessing", "spirals", ["activation=sigmoid", "optimizer=rmsprop", "lr=10", "monitor=loss", "epochs=200"]),
     ("linear", "moons", ["hidden_size=1"]),
     ("linear", "moons", ["weight_decay=0.05"]),
     ("undertrained", "spirals", ["epochs=40", "schedule=constant"]),
@@ -33,6 +38,9 @@ def suggestion(run, code):
 
 @pytest.mark.parametrize(("code", "config", "fault"), FAULTS, ids=str)
 def test_a_planted_fault_is_found_and_its_suggestion_helps(code, config, fault):
+    if config == "circles":
+        Path(config := "circles.yaml").write_text("dataset: circles\nepochs: 300")
+    fault = [*fault, "engine=backprop"]
     broken = train(config, *fault)
     assert codes(broken) == [code]
     mended = train(config, *fault, *suggestion(broken, code))
