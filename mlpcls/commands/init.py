@@ -6,17 +6,24 @@ from mlpcls import files
 from mlpcls.config.loading import shipped_configs
 from mlpcls.errors import InputError, suggest
 
+STARTERS = Path(__file__).parent / "starters"
+NEXT_STEPS = {
+    "net": "Train it with: mlpcls train moons --model net.py:Net",
+    "layers": "Check its gradients with: python layers.py",
+}
+
 
 def init(name: str | None) -> None:
-    shipped = shipped_configs()
+    shipped = shipped_configs() | {each: STARTERS / f"{each}.py" for each in NEXT_STEPS}
     if name is None:
         for each, path in shipped.items():
             first_line = path.read_text(encoding="utf-8").splitlines()[0]
-            print(f"{each:15}{first_line.removeprefix('# ')}")
+            print(f"{each:15}" + first_line.lstrip('#" '))
         return
-    chosen = shipped.get(name.lower().removesuffix(".yaml"))
+    chosen = shipped.get(name.lower().removesuffix(".yaml").removesuffix(".py"))
     if chosen is None:
-        raise InputError(f"No shipped config {name!r}.{suggest(name, shipped)} They are {', '.join(shipped)}.")
+        raise InputError(f"No shipped file {name!r}.{suggest(name, shipped)} They are {', '.join(shipped)}.")
     files.require_new_file(Path(chosen.name))
     files.write_bytes(Path(chosen.name), chosen.read_bytes())
-    print(f"Wrote {chosen.name}. Train it with: mlpcls train {chosen.name}")
+    next_step = NEXT_STEPS.get(chosen.stem, f"Train it with: mlpcls train {chosen.name}")
+    print(f"Wrote {chosen.name}. {next_step}")

@@ -1,0 +1,71 @@
+"""Layers and a loss in plain NumPy, each derivative beside its forward pass.
+
+    python layers.py                                       checks each backward pass
+    mlpcls train moons-scratch --model layers.py:network   trains with them
+
+Every array is [rows, units]. L is the loss, and `d_x` is short for dL/dx, which has the shape of x.
+"""
+
+from typing import Any
+
+import numpy as np
+
+import mlpcls
+
+
+class Linear:
+    """z = x W + b"""
+
+    def __init__(self, n_inputs: int, n_units: int) -> None:
+        # mlpcls seeds np.random, so a run can be repeated. It updates `params` from `grads` after each backward pass.
+        self.params = {"W": np.random.randn(n_inputs, n_units), "b": np.zeros(n_units)}
+        self.grads: dict[str, np.ndarray] = {}
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        self.x = x  # the backward pass needs it
+        return x @ self.params["W"] + self.params["b"]
+
+    def backward(self, d_z: np.ndarray) -> np.ndarray:
+        self.grads["W"] = self.x.T @ d_z  # W[i, j] reaches L through z[row, j], times x[row, i], in every row
+        self.grads["b"] = d_z.sum(axis=0)  # b[j] reaches L through z[row, j], times 1, in every row
+        return d_z @ self.params["W"].T  # x[row, i] reaches L through z[row, j], times W[i, j], for every unit j
+
+
+class Logistic:
+    """a = 1 / (1 + exp(-z)), which is also called the sigmoid."""
+
+    def forward(self, z: np.ndarray) -> np.ndarray:
+        self.a = logistic(z)
+        return self.a
+
+    def backward(self, d_a: np.ndarray) -> np.ndarray:
+        return d_a * self.a * (1 - self.a)  # da/dz = a (1 - a)
+
+
+class BCE:
+    """L = -mean(y log p + (1 - y) log(1 - p)), where p = logistic(z). The logits z and the labels y are [rows, 1]."""
+
+    def forward(self, z: np.ndarray, y: np.ndarray) -> float:
+        self.z = z
+        self.y = y
+        return float(np.mean(np.logaddexp(0, z) - y * z))  # the same L, in a form that never takes the log of 0
+
+    def backward(self) -> np.ndarray:
+        return (logistic(self.z) - self.y) / len(self.z)  # L is a mean, so each row's part is divided by their number
+
+
+def logistic(z: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(z / 2)  # equal to 1 / (1 + exp(-z)), and it can't overflow
+
+
+def network(n_inputs: int, n_outputs: int) -> Any:
+    """For --model. It ends in logits: mlpcls applies the loss, and hands dL/dz to the last layer's `backward`."""
+    return mlpcls.ByHand(Linear(n_inputs, 100), Logistic(), Linear(100, n_outputs))
+
+
+if __name__ == "__main__":
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(5, 3))
+    print(mlpcls.check_gradients(Linear(3, 4), rows))
+    print(mlpcls.check_gradients(Logistic(), rows))
+    print(mlpcls.check_gradients(BCE(), rows[:, :1], np.array([[0], [1], [1], [0], [1]])))

@@ -1,0 +1,25 @@
+"""A network of your own as an nn.Module, to train with --model.
+
+    mlpcls train moons --model net.py:Net
+
+The config still sets the data, the loss, the optimizer and the epochs. The layers and their initial weights are yours.
+"""
+
+from torch import Tensor, nn
+
+
+class Net(nn.Module):
+    def __init__(self, n_inputs: int, n_outputs: int) -> None:
+        """mlpcls passes both numbers. `n_outputs` is 1 for two classes, and otherwise the number of classes."""
+        super().__init__()
+        # Make each layer here and keep it as an attribute. That is how PyTorch finds the weights to train.
+        self.hidden = nn.Linear(n_inputs, 16)
+        self.activation = nn.Tanh()
+        self.output = nn.Linear(16, n_outputs)
+        # Layers such as nn.BatchNorm1d(16) and nn.Dropout(0.2) work too: mlpcls calls train() and eval() for you.
+
+    def forward(self, x: Tensor) -> Tensor:
+        """From `[rows, n_inputs]` to logits, `[rows, n_outputs]`."""
+        z = self.hidden(x)
+        a = self.activation(z)
+        return self.output(a)  # No sigmoid or softmax here: the loss applies it.

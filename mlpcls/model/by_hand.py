@@ -1,0 +1,92 @@
+"""Layers written by hand in NumPy as an `nn.Module`, so that their own backward passes train the network."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mlpcls.errors import InputError
+from mlpcls.model.gradient_check import require_layer
+
+
+class ByHand(nn.Sequential):
+    """The layers, one after another.
+
+    A layer has `forward(x)` and `backward(d_output) -> d_input`, on arrays `[rows, units]`. One with weights keeps
+    them in a dict `params`, and its `backward` fills a dict `grads` with the same keys. An `nn.Module` may stand
+    among them.
+    """
+
+    def __init__(self, *layers: Any) -> None:
+        super().__init__(*(layer if isinstance(layer, nn.Module) else HandLayer(layer) for layer in layers))
+
+    def __getitem__(self, index: Any) -> Any:
+        """A slice of an nn.Sequential is made from a dict, which this class would take for a layer."""
+        return ByHand(*list(self)[index]) if isinstance(index, slice) else super().__getitem__(index)
+
+
+class HandLayer(nn.Module):
+    """Its parameters hold the weights. The layer's `params` are set from them for each pass."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        require_layer(layer)
+        self.layer = layer
+        self.keys = list(getattr(layer, "params", {}))
+        self.weights = nn.ParameterList(torch.tensor(np.asarray(layer.params[key], np.float32)) for key in self.keys)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if hasattr(self.layer, "training"):
+            self.layer.training = self.training
+        return _Passes.apply(self, x, *self.weights)
+
+    def __repr__(self) -> str:
+        sizes = (f"{key}: {list(weights.shape)}" for key, weights in zip(self.keys, self.weights, strict=True))
+        return f"{type(self.layer).__name__}({', '.join(sizes)})"
+
+
+class _Passes(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, owner: HandLayer, x: Tensor, *weights: Tensor) -> Tensor:
+        layer = owner.layer
+        for key, values in zip(owner.keys, weights, strict=True):
+            layer.params[key] = _array(values)
+        output = layer.forward(_array(x))
+        if not isinstance(output, np.ndarray):
+            raise InputError(f"{type(layer).__name__}.forward must return an array, not {type(output).__name__}.")
+        ctx.layer = copy.copy(layer)  # with what it remembers of this pass, should it be used again before backward
+        ctx.keys = owner.keys
+        ctx.save_for_backward(x, *weights)
+        return torch.tensor(np.ascontiguousarray(output), dtype=x.dtype, device=x.device)
+
+    @staticmethod
+    def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
+        layer = ctx.layer
+        x, *weights = ctx.saved_tensors
+        if ctx.keys:  # zeros, so that a backward that adds to them is right too
+            layer.grads = {key: np.zeros_like(layer.params[key]) for key in ctx.keys}
+        d_input = layer.backward(_array(d_output))
+        name = f"{type(layer).__name__}.backward"
+        d_weights = [
+            _like(values, layer.grads.get(key), f"{name}'s grads[{key!r}]")
+            for key, values in zip(ctx.keys, weights, strict=True)
+        ]
+        return None, _like(x, d_input, f"What {name} returns") if ctx.needs_input_grad[1] else None, *d_weights
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    """A copy, which a layer may write over."""
+    return tensor.detach().cpu().numpy().copy()
+
+
+def _like(tensor: Tensor, gradient: Any, what: str) -> Tensor:
+    """PyTorch would silently sum a gradient that is too large, and so hide the slip."""
+    if gradient is None or np.squeeze(gradient).shape != tensor.squeeze().shape:
+        found = "is missing" if gradient is None else f"has the shape {list(np.shape(gradient))}"
+        raise InputError(
+            f"{what} {found}, and must have the shape {list(tensor.shape)}. "
+            "mlpcls.check_gradients(layer, x) says what is wrong."
+        )
+    return torch.tensor(np.array(gradient), dtype=tensor.dtype, device=tensor.device).reshape(tensor.shape)
