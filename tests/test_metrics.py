@@ -14,11 +14,15 @@ def test_scores_match_scikit_learn(n_classes):
     )
     p, guess, score = np.exp(log_p), log_p.argmax(1), metrics.score(log_p, y, list("abcde")[:n_classes])
     assert score["confusion"] == sk.confusion_matrix(y, guess).tolist()
+    sought = range(n_classes) if n_classes > 2 else [np.bincount(y).argmin()]
     wanted = {
         "accuracy": sk.accuracy_score(y, guess),
         "loss": sk.log_loss(y, p),
         "balanced_accuracy": sk.balanced_accuracy_score(y, guess),
         "macro_f1": sk.f1_score(y, guess, average="macro"),
+        "cost": 1 - sk.accuracy_score(y, guess),
+        "majority_accuracy": np.bincount(y).max() / 300,
+        "average_precision": np.mean([sk.average_precision_score(y == c, p[:, c]) for c in sought]),
         "roc_auc": sk.roc_auc_score(y, p if n_classes > 2 else p[:, 1], multi_class="ovr"),
     }
     assert {key: score[key] for key in wanted} == pytest.approx(wanted)
@@ -39,3 +43,20 @@ def test_a_confident_mistake_costs_its_full_loss():
     logits = np.array([[2000.0], [-2000.0]])
     assert metrics.score(metrics.log_softmax(logits), np.array([0, 0]), ["a", "b"])["loss"] == 1000
     assert metrics.losses_and_hits(logits.T[None], np.array([[0, 0]]))[0].tolist() == [[2000, 0]]
+
+
+def test_costs_move_predictions_and_training_names_the_majority():
+    p = np.array([0.1, 0.2, 0.3, 0.6, 0.15])  # of the second class
+    labels = np.array([0, 1, 0, 1, 1])
+    log_p = np.log(np.stack([1 - p, p], axis=1))
+    score = metrics.score(log_p, labels, ["no", "yes"], costs=np.array([1.0, 5.0]), sizes=np.array([90, 10]))
+    assert score["confusion"] == [[1, 1], [1, 2]]  # the cut-off is 1/6
+    assert score["cost"] == pytest.approx((1 + 5) / 5)
+    assert (score["majority_class"], score["majority_accuracy"], score["rare_classes"]) == ("no", 0.4, ["yes"])
+    assert score["average_precision"] == pytest.approx(sk.average_precision_score(labels, p))
+    assert score["loss"] == pytest.approx(sk.log_loss(labels, p))
+
+
+def test_average_precision_is_null_without_rows_of_the_rarer_class():
+    score = metrics.score(np.log([[0.9, 0.1]]), np.array([0]), ["no", "yes"], sizes=np.array([9, 1]))
+    assert score["average_precision"] is None

@@ -1,11 +1,9 @@
 """Which columns a model leans on."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
-from mlpcls import metrics
 from mlpcls.analysis.budget import rows_within_budget
 from mlpcls.analysis.sample import Sample
 from mlpcls.model.classifier import Classifier
@@ -43,20 +41,3 @@ def rank_columns(classifier: Classifier, sample: Sample, effort: int = 1) -> dic
         rises = intact - shuffled.mean(axis=0)[own_class]
         found[name] = Importance(float(rises.mean()), float(1.96 * rises.std() / np.sqrt(n_rows)))
     return dict(sorted(found.items(), key=lambda pair: -pair[1].rise))
-
-
-def importances(classifier: Classifier, inputs: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> dict[str, float]:
-    """How much the loss on these dev rows rises when one column is shuffled. Each row goes to its own fold's member."""
-    sources, names = np.array(classifier.encoder.sources), list(classifier.encoder.formats)
-    if len(names) > MOST_RANKED_COLUMNS:
-        return {}
-    rng = np.random.default_rng(0)
-    rows = np.lexsort((rng.random(len(folds)), folds))[: rows_within_budget(classifier.parts[0].shape, len(names))]
-    rises = np.zeros(len(names))
-    for fold in np.unique(folds[rows]):
-        member, own = classifier.member(fold), rows[folds[rows] == fold]
-        intact, others = inputs[own], inputs[rng.choice(len(inputs), len(own), replace=False)]
-        versions = itertools.chain([intact], (np.where(sources == name, others, intact) for name in names))
-        losses = np.array([metrics.mean_loss(member.log_probabilities(each), labels[own]) for each in versions])
-        rises += (losses[1:] - losses[0]) * len(own) / len(rows)
-    return dict(zip(names, rises.tolist(), strict=True))

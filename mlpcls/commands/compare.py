@@ -95,8 +95,9 @@ def _draw(stages: dict[str, Stage], folder: Path, background: Executor) -> None:
 
 def _panel(name: str, stage: Stage) -> Panel:
     split = "dev" if stage.summary["dev"] else "train"
-    title = f"{name}\n{split} accuracy {stage.summary[split]['accuracy']:.3f}"
-    return Panel(title, stage.map(), stage.plane.regions(stage.classifier))
+    score = tables.scores(stage.summary)[split]
+    title = f"{name}\n{split} accuracy {score['accuracy']:.3f} (majority {score['majority_accuracy']:.3f})"
+    return Panel(title, stage.map(), stage.regions())
 
 
 def _flat_settings(config: Config) -> dict[str, str]:

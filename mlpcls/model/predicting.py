@@ -96,21 +96,6 @@ def predict_lines(classifier: Classifier, path: Path, reading: Reading, output: 
         yield writing.csv_text([*(as_cells(piece.cells[name]) for name in carried), *columns])
 
 
-def prediction_header(classes: Sequence[str]) -> list[str]:
-    return ["prediction", *(f"p_{name}" for name in classes)]
-
-
-def prediction_lines(
-    leading: Sequence[Sequence[object]], log_probabilities: np.ndarray, classes: Sequence[str]
-) -> Iterator[str]:
-    """CSV lines: the leading columns, the prediction, and a probability per class."""
-    predictions = [classes[index] for index in log_probabilities.argmax(axis=1).tolist()]
-    numbers = ",%.7g" * len(classes) + "\n"
-    probabilities = np.exp(log_probabilities.clip(min=-600)).tolist()  # spreadsheets can't read smaller numbers
-    for start, row in zip(files.csv_lines(zip(*leading, predictions, strict=True)), probabilities, strict=True):
-        yield start[:-1] + numbers % tuple(row)
-
-
 def predict_labelled(classifier: Classifier, path: Path, reading: Reading, by: str | None = None) -> Predicted:
     table = _open(classifier, path, reading)
     name = classifier.encoder.target

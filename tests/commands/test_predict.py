@@ -1,15 +1,21 @@
+import csv
+import io
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import cli, column, pets, predict, read, read_csv, refusal, spawn, summary, train_table, write_table
 
+from mlpcls import files
 from mlpcls.data.reading import records
+from mlpcls.model import predicting, writing
 
 
 @pytest.fixture
@@ -145,3 +151,71 @@ def test_predicting_loads_no_training_code(run):
     imported = {line.rpartition("|")[2].strip() for line in process.communicate()[1].splitlines()}
     assert "mlpcls.model.classifier" in imported
     assert not imported & {"mlpcls.training", "mlpcls.analysis", "torch", "numba", "sklearn", "matplotlib"}
+
+
+def test_costs_move_the_cut_off_and_no_probability(run):
+    plain = predict(run, "t.csv")
+    stored = train_table("t.csv", "patience=3", "costs={dog: 4}")
+    for costly in (predict(run, "t.csv", "--set", "costs={dog: 4}"), predict(stored / "model.safetensors", "t.csv")):
+        assert [row["p_dog"] for row in costly] == [row["p_dog"] for row in plain]
+        assert [row["prediction"] == "dog" for row in costly] == (column(plain, "p_dog") > 0.2).tolist()
+        assert costly != plain
+    assert predict(stored, "t.csv", "--set", "costs=null") == plain
+    assert predict(stored, "t.csv", "--set", "costs.cat=4") == plain
+    assert "Did you mean 'dog'" in refusal("predict", run, "--data", "t.csv", "--set", "costs={dgo: 4}")
+    assert "costs" in refusal("predict", run, "--data", "t.csv", "--set", "costs={dog: -1}")
+
+
+def test_reasons_quote_the_cells_and_add_up(run):
+    table = pets(30, seed=1)
+    table["a"] = [f"{each:.3f}" for each in table["a"]]
+    table["b"][0] = ""
+    rows = predict(run, write_table("new.csv", table), "--reasons", 4)
+    assert list(rows[0]) == ["prediction", "p_cat", "p_dog", "reason_1", "reason_2", "reason_3", "reason_4"]
+    starts = []
+    for i, row in enumerate(rows):
+        found = [re.fullmatch(r"(\w+) = (.+) \(([-+][\d.]+)\)", row[f"reason_{n}"]).groups() for n in (1, 2, 3)]
+        assert {name: cell for name, cell, _ in found} == {
+            name: str(table[name][i]) or "(gap)" for name in ("a", "b", "colour")
+        }
+        shares = [float(share) for *_, share in found]
+        assert shares == sorted(shares, key=abs, reverse=True)
+        assert row["reason_4"] == ""
+        starts.append(float(row["p_dog"]) - sum(shares) * (1 if row["prediction"] == "dog" else -1))
+    assert np.ptp(starts) < 0.03  # three shares, each rounded
+    assert "limit" in refusal("predict", run, "--data", "new.csv", "--reasons", 10**9)
+
+
+def test_a_submission_has_two_columns_and_no_mark():
+    table = {"id": [f"{i * 7 + 3:05}" for i in range(120)]} | pets()
+    run = train_table(write_table("t.csv", table))
+    cli("predict", run, "--data", "t.csv", "--submission", "--out", "s.csv")
+    lines = ["id,y", *(f"{row['id']},{row['prediction']}" for row in predict(run, "t.csv"))]
+    assert Path("s.csv").read_bytes().decode().split("\n") == [*lines, ""]
+    assert list(predict(run, "t.csv", "--submission", "--keep", "colour")[0]) == ["colour", "y"]
+    assert "no --reasons" in refusal("predict", run, "--data", "t.csv", "--submission", "--reasons", 1)
+
+
+def test_both_commands_name_the_columns_that_drifted(run):
+    table = pets(seed=1)
+    write_table("same.csv", table)
+    write_table("moved.csv", table | {"a": [30 * each for each in table["a"]], "colour": [""] * 120})
+    for command in ("predict", "evaluate"):
+        assert cli(command, run, "--data", "same.csv").stderr == ""
+        assert sorted(re.findall(r"(?m)^  (\w+): ", cli(command, run, "--data", "moved.csv").stderr)) == ["a", "colour"]
+
+
+def test_reading_ahead_keeps_the_order_and_the_errors(run, monkeypatch):
+    wanted = column(predict(run, "t.csv"), "p_dog")
+    monkeypatch.setattr(records, "BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(predicting, "LARGE_CHUNK_VALUES", 0)
+    monkeypatch.setattr(predicting, "usable_cores", lambda threads: 2)
+    np.testing.assert_allclose(column(predict(run, "t.csv"), "p_dog"), wanted, atol=1e-6)
+    Path("open.csv").write_text(Path("t.csv").read_text() + '1,2,"red,cat\n')
+    assert "quote" in refusal("predict", run, "--data", "open.csv", "--out", "p.csv")
+
+
+@given(st.lists(st.text("=+-@'\t\r\n\",.e1a é", max_size=5), min_size=1, max_size=20))
+def test_columns_are_guarded_and_quoted_like_single_cells(cells):
+    text = writing.csv_text([pl.Series(cells), pl.Series(range(len(cells)))])
+    assert [row[0] for row in csv.reader(io.StringIO(text, newline=""))] == list(map(files.as_text_cell, cells))

@@ -1,0 +1,141 @@
+"""`evaluate`, and what the terminal says of a run."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, cli, column, pets, predict, read_csv, refusal, sets, summary, train_table, write_table
+
+FORMAT_1 = ROOT / "tests/stored/format-1"
+QUICK = ("epochs=12", "hidden_size=16", "engine=autograd")
+
+
+def rare(n=300, seed=0):
+    """About one row in eight is a dog."""
+    table = pets(n, seed=seed)
+    chances = np.add(table["a"], table["b"]) + np.random.default_rng(seed).normal(0, 0.7, n)
+    return table | {"y": np.where(chances > 1.8, "dog", "cat").tolist(), "shop": [f"s{i % 3}" for i in range(n)]}
+
+
+def score(*args):
+    return json.loads(cli("evaluate", *args, "--json").stdout)
+
+
+def trained(*assignments, status=0):
+    write_table("t.csv", rare())
+    return cli("train", "t.csv", "--target=y", "--no-plots", "--out=run", *sets(*QUICK, *assignments), status=status)
+
+
+def line_of(split, shown):
+    return next(line for line in shown.splitlines() if line.startswith(split))
+
+
+@pytest.mark.parametrize("folds", [1, 2])
+def test_each_split_scores_as_it_did_in_training_and_says_how_far_to_trust_it(folds):
+    shown = trained(f"folds={folds}", "costs={dog: 3}").stdout
+    stored = summary(Path("run"))
+    for split in ("dev", "test"):
+        assert score("run", "--split", split) == stored[split]
+    assert " to " in line_of("test", shown)
+    for output in (shown, cli("evaluate", "run", "--split=dev").stdout):
+        assert ("picked the checkpoint" in output) == (folds == 1)
+    assert (" to " in line_of("dev", shown)) == ("cross-validated" in shown) == (folds == 2)
+    assert ("95% interval" in cli("evaluate", "run", "--split=dev").stdout) == (folds == 2)
+
+
+def test_a_rare_class_leads_and_accuracy_stands_beside_the_majority():
+    shown = trained("folds=2").stdout
+    test = [row for row in read_csv("run/rows.csv") if row["split"] == "test"]
+    dogs = [row["prediction"] for row in test if row["label"] == "dog"]
+    for output in (shown, cli("evaluate", "run").stdout):
+        assert 0 < output.index(f"finds {dogs.count('dog')} of {len(dogs)} ") < output.lower().index("accuracy")
+        assert f"{1 - len(dogs) / len(test):.4f}" in output
+    assert "class_weight" not in shown.partition("[")[0]
+
+
+def test_class_weight_is_said_to_bend_probabilities():
+    assert "don't match how often" in trained("folds=2", "class_weight=balanced").stdout
+    assert "don't match how often" in cli("predict", "run", "--data=t.csv").stderr
+
+
+def test_a_run_with_no_rows_held_back_says_so():
+    shown = trained("folds=1", "dataset.split=[1,0,0]").stdout
+    assert "No rows were held back" in shown
+    assert "interval" not in shown
+    assert "--split train" in refusal("evaluate", "run")
+
+
+def test_a_run_without_test_rows_is_scored_on_dev():
+    trained("folds=2", "dataset.split=[1,0,0]")
+    assert score("run") == summary(Path("run"))["dev"]
+    assert "no test rows" in refusal("evaluate", "run", "--split=test")
+
+
+def test_a_portfolio_says_whose_history_it_shows():
+    shown = trained("folds=2", "recipes=2", "epochs=2").stdout
+    assert "Tried 2 recipes and kept" in shown
+    assert f"those of {summary(Path('run'))['history_of']}," in shown
+
+
+def test_a_diverged_run_gives_its_finding_once():
+    result = trained("folds=1", "optimizer=sgd", "lr=1e12", "activation=relu", status=1)
+    (message,) = [each["message"] for each in summary(Path("run"))["findings"] if each["code"] == "diverged"]
+    assert (result.stdout + result.stderr).count(message) == 1
+    assert result.stdout.startswith("Training diverged")
+
+
+def test_cut_offs_come_from_dev_rows_and_their_costs_give_them():
+    trained("folds=2")
+    shown = cli("evaluate", "run").stdout
+    rows = re.findall(r"(?m)^ +(0\.\d+) +(\d+) +([\d.]+) +([\d.]+) +([\d.]+)  (\{.*)$", shown)
+    assert "Cut-offs, on the dev rows" in shown
+    assert len(rows) > 2
+    dev = [row for row in read_csv("run/rows.csv") if row["split"] == "dev"]
+    for cutoff, flagged, precision, recall, lift, costs in rows:
+        dog = score("run", "--split=dev", "--set", f"costs={costs}")["per_class"]["dog"]
+        assert int(flagged) == pytest.approx((column(dev, "p_dog") > float(cutoff)).sum(), abs=1)
+        assert (precision, recall) == (f"{dog['precision']:.3f}", f"{dog['recall']:.3f}")
+        assert lift == f"{dog['precision'] * len(dev) / dog['rows']:.1f}"
+    assert "better on these rows than on new ones" not in shown
+    assert "better on these rows than on new ones" in cli("evaluate", "run/model.safetensors", "--data=t.csv").stdout
+
+
+def test_segments_divide_the_score():
+    table = rare() | {"day": [f"2024-{i % 12 + 1:02}-15" for i in range(300)]}
+    table["a"][:9] = [""] * 9
+    table["shop"][:30] = ["S0 ", "s1", "s2"] * 10
+    run = train_table(write_table("t.csv", table), "dataset.drop=[shop, day]", "engine=autograd")
+    is_right = np.array([row["prediction"] for row in predict(run, "t.csv")]) == table["y"]
+
+    by_colour = score(run, "--data=t.csv", "--by=Colour")["by"]
+    assert {name: each["accuracy"] for name, each in by_colour.items()} == pytest.approx(
+        {name: is_right[np.equal(table["colour"], name)].mean() for name in ("red", "blue")}
+    )
+    *bins, gaps = score(run, "--data=t.csv", "--by=a")["by"].items()
+    assert (len(bins), gaps[0], gaps[1]["rows"]) == (5, "(gap)", 9)
+    for name, each in bins:
+        low, high = map(float, name.split(" to "))
+        assert each["rows"] == sum(low <= value <= high for value in table["a"][9:])
+    assert next(iter(score(run, "--data=t.csv", "--by=day")["by"])) == "2024-01-15 to 2024-03-15"
+
+    for name in ("shop", "b", "y"):
+        whole = score(run, "--by", name)
+        assert np.sum([each["confusion"] for each in whole["by"].values()], axis=0).tolist() == whole["confusion"]
+    assert re.search(r"red .* to .* \d+ of \d+", cli("evaluate", run, "--by=colour").stdout)
+    assert "Did you mean 'colour'" in refusal("evaluate", run, "--by=color")
+    assert "only costs" in refusal("evaluate", run, "--set=lr=1")
+
+
+def test_a_lone_model_file_of_format_1_takes_costs_reasons_and_segments():
+    model, table = FORMAT_1 / "finished/model.safetensors", FORMAT_1 / "pets.csv"
+    first, second = summary(FORMAT_1 / "finished")["classes"]
+    plain = score(model, "--data", table, "--by=-1")
+    costly = score(model, "--data", table, "--set", f"costs.{second}=20")
+    assert set(plain["by"]) == {first, second}
+    assert costly["per_class"][second]["recall"] > plain["per_class"][second]["recall"]
+    assert cli("predict", model, "--data", table).stderr == ""
+    assert all(row["reason_1"] for row in predict(model, table, "--reasons=1"))
+    assert "Give a number for each class" in refusal("predict", model, "--data", table, "--set=costs=balanced")
+    assert score(FORMAT_1 / "finished", "--data", table, "--set=costs=balanced")["costs"]
