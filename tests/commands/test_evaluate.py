@@ -131,7 +131,7 @@ def test_segments_divide_the_score():
 def test_a_lone_model_file_of_format_1_takes_costs_reasons_and_segments():
     model, table = FORMAT_1 / "finished/model.safetensors", FORMAT_1 / "pets.csv"
     first, second = summary(FORMAT_1 / "finished")["classes"]
-    plain = score(model, "--data", table, "--by=-1")
+    plain = score(model, "--data", table, "--by=y")
     costly = score(model, "--data", table, "--set", f"costs.{second}=20")
     assert set(plain["by"]) == {first, second}
     assert costly["per_class"][second]["recall"] > plain["per_class"][second]["recall"]

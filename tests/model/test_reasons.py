@@ -24,7 +24,7 @@ def make(n_classes, n_numbers=2, scaling="robust"):
     encoder = fit_encoder(data, np.arange(2_000), scaling, "auto")
     shape = Shape(**encoder.sizes(), hidden=(8,), n_outputs=n_classes, activation="tanh")
     parts = [
-        Part(shape, rng.normal(0, 0.7, (2, shape.n_parameters)).astype("f4"), 1.2, share) for share in (0.75, 0.25)
+        Part(shape, rng.normal(0, 1.0, (2, shape.n_parameters)).astype("f4"), 1.2, share) for share in (0.75, 0.25)
     ]
     return Classifier(parts, encoder, data.classes), rng.permutation(encoder.encode(data.columns))
 
