@@ -75,6 +75,7 @@ def test_limits_are_near_the_numbers_that_they_name_unless_they_are_one_of_few_v
 def test_units_convert_and_percentages_share_a_scale():
     assert values([*(f"{i} kg" for i in range(1, 30)), "500 g", "2 lb"])[-2:] == pytest.approx([0.5, 0.90718474])
     assert values([*(f"{i}%" for i in range(0, 100, 3)), "40"])[-2:] == [0.99, 0.4]
+    assert values(["$1.5M", "$250K"] * 6)[:2] == [1_500_000, 250_000]
     assert values([*range(0, 100, 3), "40%"])[-2:] == [99, 40]
 
 

@@ -24,7 +24,7 @@ COLUMNS = {
     "flag": [0, 0, 1] * 9,
     "iso": [f"{moment:%Y-%m-%d}" for moment in moments(2023, 2024)],
     "born": [f"{moment:%Y-%m-%d}" for moment in moments(1940, 2004)],
-    "british": [f"{day}/03/2020" for day in range(1, 31)],
+    "british": [f"{day:02}/03/2020" for day in range(1, 31)],
     "zoned": [f"{moment:%Y-%m-%d %H:%M}+02:00" for moment in moments(2023, 2024)],
     "race": ["45:00", "52:30", "1:20:00", "1:05:00"] * 6,
 }
@@ -64,6 +64,8 @@ def test_another_spelling_gets_the_reading_that_fits(column, text, wanted):
     [
         ("iso", "x\n1/10/2023\n2/11/2023", r"dataset\.dayfirst"),
         ("british", "x\n03/07/2020\n03/09/2020\n03/11/2020", r"dataset\.dayfirst"),
+        ("british", "x\n2/3/2020", r"dataset\.dayfirst"),
+        ("dollars", "x;k\n2,500;u", r"dataset\.decimal"),
         ("kg", "x\n2 kg\n3 kg\n5 stone", "5 stone"),
         ("kg", "x\n2000\n18000", "have no unit"),
         ("dollars", "x\n$200\n$300\n€400", "€400"),

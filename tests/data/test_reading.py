@@ -34,6 +34,7 @@ SAVED = {
     "blank rows": "\n\n" + CLEAN.replace("dog\n", "dog\n\n,,,\n  \n"),
     "title": "Pets of 2024\nExported by:,someone\n\n" + CLEAN,
     "padded title": "Pets of 2024,,,\n,,,\n" + CLEAN,
+    "long preamble": "A note, on the pets\n" * 90 + CLEAN.replace(",", ";"),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "units row": "\n".join([LINES[0], "kg,cm,,", *LINES[1:]]),

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import logging
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -51,10 +52,10 @@ def adapt(
         form = dataclasses.replace(form, decimal=mark, is_decimal_set=reading.decimal is not None)
         adapted[name] = _for_units(name, form, chunk[name])
     usual_order = evidence.agreed({name: votes for name, (votes, _) in orders.items()}, sizes)
-    for name, (own, date_mark) in orders.items():
+    for name, (own, style) in orders.items():
         dayfirst = evidence.first_known(reading.dayfirst, own.proven)
         if dayfirst is None:
-            dayfirst = _order_that_fits(name, trained[name], own, date_mark, usual_order)
+            dayfirst = _order_that_fits(name, trained[name], own, style, usual_order)
         adapted[name] = dataclasses.replace(trained[name], dayfirst=dayfirst)
     return adapted
 
@@ -85,15 +86,17 @@ def _mark_that_fits(name: str, trained: Format, votes: Votes[str], usual: str | 
         expected = trained.decimal
     if expected is None and hint == "point":
         expected = "point"
-    mark = evidence.only_fit(readings, trained) or expected or evidence.best_fit(readings, trained)
+    mark = evidence.only_fit(readings, trained) or expected
     if mark is None:
-        raise evidence.mark_in_doubt(name, votes)
+        mark = evidence.best_fit(readings, trained)
+        if mark is None or hint not in (None, mark):
+            raise evidence.mark_in_doubt(name, votes)
     if mark != expected:
         _tell(name, votes.doubtful[0], readings[mark][0])
     return mark
 
 
-def _order_that_fits(name: str, trained: Format, votes: Votes[bool], mark: str, usual: bool | None) -> bool:
+def _order_that_fits(name: str, trained: Format, votes: Votes[bool], style: str, usual: bool | None) -> bool:
     """New dates often lie past training's, so its range can cast doubt on an order, but never choose one."""
     if not votes.counts and not votes.doubtful:
         return trained.dayfirst
@@ -101,8 +104,8 @@ def _order_that_fits(name: str, trained: Format, votes: Votes[bool], mark: str, 
         raise evidence.order_in_doubt(name, votes)
     if usual is not None:
         return usual
-    if mark != trained.date_mark:
-        dayfirst = evidence.implied_order(votes, mark)
+    if not evidence.are_alike(style, trained.date_style):
+        dayfirst = evidence.implied_order(votes, style)
         if dayfirst is None:
             raise evidence.order_in_doubt(name, votes)
         return dayfirst
@@ -117,7 +120,7 @@ def _order_that_fits(name: str, trained: Format, votes: Votes[bool], mark: str, 
 def _for_units(name: str, trained: Format, column: pl.Series) -> Format:
     """A percent sign or a unit that was lost or gained. The Parser refuses units that remain unreadable."""
     cells = evidence.witnesses(column)
-    if not trained.unit and all(cell[-1].isdigit() and cell[0] in "-0123456789" for cell in cells if cell):
+    if not trained.unit and not re.search(r"[^-\d.,]", "".join(cells)):
         return trained
     by_unit = collections.defaultdict(list)
     for cell in cells:

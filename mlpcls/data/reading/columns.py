@@ -57,7 +57,7 @@ class Format:
     odd_units: list[str] = field(default_factory=list)  # of the cells that it took as gaps
     had_marks: bool = False  # points or commas in numbers
     decimal_hint: str | None = None  # the mark that its file's separator implied
-    date_mark: str = ""  # the / of 03/04/2020. Empty if its dates had no such order
+    date_style: str = ""  # "03/" for 03/04/2020, and "3." for 3.4.2020. Empty if its dates had no such order
 
 
 def concatenate(parts: Sequence[Column]) -> Column:

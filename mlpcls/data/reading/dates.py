@@ -9,7 +9,7 @@ from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.units import DAY
 
 DATE_LIKE = re.compile(
-    r"\d{1,4}[-/.年년 ]\s?\w{1,9}([-/.月월 ,]|$)|[^\W\d]{3,9}\.?,?[ -]\w*\s?\d|\d\d?(:\d\d|\s?[AaPp][Mm])"
+    r"\d{1,4}[-/.年년 ]\s?\w{1,9}([-/.月월 ,]|$)|[^\W\d]{3,9}\.?,?[ -]\w*\s?\d|\d{8}T|\d\d?(:\d\d|\s?[AaPp][Mm])"
 )
 CLOCK = r"(?i)(?:^|[T\s]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?\s*(?:Z|UTC|([-+])(\d\d):?(\d\d)?)?$"
 CLEAR_DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%d %B %y", "%B %Y", "%Y %m")
@@ -26,7 +26,8 @@ REWRITES = {
     r"(?i)(^|\s)(\d\d?)\s?([ap]m)\b": "$1$2:00 $3",
     r"(:\d\d),(\d)": "$1.$2",
     r"^(\p{L}+\s+\d+) (\d+:[\d:]+(?: \S+)?) (\d{4})$": "$1 $3 $2",  # Jan 5 15:04:05 UTC 2023
-    r"\s*(\[[\w/+-]+\]|\([\w ]+\))$": "",  # a zone's name after its offset
+    r"\s*(\[[\w/+-]+\]|\([\w ]+\)|\b[A-Z][a-z]+/[A-Z][\w/]+)$": "",  # such as Europe/Paris
+    r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": "$1-$2-$3 $4:$5:$6",
     r"^(\p{L}{3,9})\.?[ -](\d\d?),?[ -](\d\d)\b($|\s)": "$2 $1 $3$4",
 }
 ZONE = (

@@ -189,19 +189,19 @@ def _with_marks(
 
 def _with_orders(found: dict[str, Format], sample: pl.DataFrame, reading: Reading) -> dict[str, Format]:
     """The user's order, or else the column's own, the other columns', and last what is usual for its spelling."""
-    votes, marks = {}, {}
+    votes, styles = {}, {}
     for name in found:
-        votes[name], marks[name] = evidence.order_votes(sample[name])
+        votes[name], styles[name] = evidence.order_votes(sample[name])
     usual = evidence.agreed(votes, dict.fromkeys(found, len(sample)))
     ordered = {}
     for name, own in votes.items():
         is_mixed = bool(own.counts) and own.leader is None
-        implied = None if is_mixed else evidence.first_known(usual, evidence.implied_order(own, marks[name]))
+        implied = None if is_mixed else evidence.first_known(usual, evidence.implied_order(own, styles[name]))
         dayfirst = evidence.first_known(reading.dayfirst, own.proven, implied)
         if dayfirst is None:
             raise evidence.order_in_doubt(name, own)
-        mark = marks[name] if own.counts or own.doubtful else ""
-        ordered[name] = dataclasses.replace(found[name], dayfirst=dayfirst, date_mark=mark)
+        style = styles[name] if own.counts or own.doubtful else ""
+        ordered[name] = dataclasses.replace(found[name], dayfirst=dayfirst, date_style=style)
     return ordered
 
 

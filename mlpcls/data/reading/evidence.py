@@ -62,10 +62,11 @@ def agreed(votes: Mapping[str, Votes[Choice]], sizes: Mapping[str, int]) -> Choi
 
 
 def mark_votes(cells: pl.Series) -> Votes[str]:
-    if len(cells) > N_WITNESSES:
-        cells = cells.filter(cells.str.contains_any([".", ","]))
+    examined = witnesses(cells)
+    if len(examined) < len(cells) and sum("." in cell or "," in cell for cell in examined) < N_WITNESSES / 10:
+        examined = witnesses(cells.filter(cells.str.contains("[.,]")))  # rare marks are sought out
     votes = Votes[str](collections.Counter(), [])
-    for cell in witnesses(cells):
+    for cell in examined:
         if PLAIN_DECIMAL.fullmatch(cell):  # the usual case, told quickly
             votes.counts["point"] += 1
             continue
@@ -105,27 +106,36 @@ def mark_in_doubt(name: str, votes: Votes[str]) -> InputError:
 
 
 def order_votes(cells: pl.Series) -> tuple[Votes[bool], str]:
-    """Votes on whether the day comes first, and the mark between day and month."""
+    """Votes on whether the day comes first, and the style: "03/" or "3/", or "/" if both or neither occur."""
     votes = Votes[bool](collections.Counter(), [])
     marks = collections.Counter[str]()
+    paddings = set()
     for cell in witnesses(cells.filter(cells != "")):
         if parts := DAY_AND_MONTH.match(cell):
             first, second = int(parts[1]), int(parts[3])
             marks[parts[2]] += 1
+            paddings |= {"03" if len(part) == 2 else "3" for part in (parts[1], parts[3]) if int(part) < 10}
             if (first > 12) != (second > 12):
                 votes.counts[first > 12] += 1
             elif first != second and first <= 12:
                 votes.doubtful.append(cell)
-    return votes, max(marks, key=marks.__getitem__, default="")
+    padding = paddings.pop() if len(paddings) == 1 else ""
+    return votes, padding + max(marks, key=marks.__getitem__, default="")
 
 
-def implied_order(votes: Votes[bool], mark: str) -> bool | None:
+def are_alike(style: str, other: str) -> bool:
+    """Dates in another style come from another program, which may well have another order."""
+    return style == other or style[-1:] == other or style == other[-1:]
+
+
+def implied_order(votes: Votes[bool], style: str) -> bool | None:
     """Without proof: one telling date among a handful, or dots, which put the day first wherever they are used."""
+    is_dotted = style.endswith(".")
     if votes.counts:
         if len(votes.doubtful) <= 4:
             return votes.leader
-        return True if mark == "." and votes.leader else None
-    return True if mark == "." or not votes.doubtful else None
+        return True if is_dotted and votes.leader else None
+    return True if is_dotted or not votes.doubtful else None
 
 
 def order_in_doubt(name: str, votes: Votes[bool]) -> InputError:

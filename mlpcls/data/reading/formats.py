@@ -36,7 +36,7 @@ def _typed_values(column: pl.Series, form: Format) -> np.ndarray | None:
     """The values of a column whose own type is of the format's kind."""
     dtype = column.dtype
     if dtype.is_numeric() and (form.kind == "number" or form.clock):
-        return column.cast(pl.Float64).to_numpy() / form.divisors.get("", 1.0)
+        return (column if dtype == pl.Float64 else column.cast(pl.Float64)).to_numpy() / form.divisors.get("", 1.0)
     if dtype == pl.Duration and form.version == 1:
         return (column.dt.total_milliseconds() / 86_400_000).to_numpy()
     if dtype == pl.String or form.version == 1:
@@ -65,6 +65,8 @@ def as_cells(column: pl.Series) -> pl.Series:
         return column
     if column.dtype == pl.Duration:
         return column.dt.to_string("iso").fill_null("")
+    if len(column) <= FEW_ROWS and (column.dtype.is_integer() or column.dtype == pl.Boolean or not column.count()):
+        return pl.Series(column.name, ["" if value is None else str(value).lower() for value in column], pl.String)
     text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
     if text.null_count():
         text = text.fill_null("")
@@ -102,7 +104,8 @@ class Parser:
         is_unread = np.isnan(values)
         n_unread = int(np.count_nonzero(is_unread))
         self.n_read[name] += len(values) - n_unread
-        if n_unread:
+        is_typed_gap = n_unread and column.dtype.is_numeric() and form.kind == "number"
+        if n_unread and not is_typed_gap:
             for cell, n in as_text(column.filter(is_unread)).counts().items():
                 if cell.lower() not in NUMERIC_GAP_WORDS:
                     self._count_stray(name, cell, n)
@@ -135,7 +138,8 @@ class Parser:
                     )
         for name, n_strays in self.n_strays.items():
             form = self.formats[name]
-            if n_strays > self.n_read[name] and not form.is_declared:
+            was_empty = form.version > 1 and not form.span
+            if n_strays > self.n_read[name] and not form.is_declared and not was_empty:
                 kind = "duration" if form.clock and form.kind == "number" else form.kind
                 raise InputError(
                     f"{self.origin}: column {name!r} should hold {kind}s, but has cells such as {self.example[name]!r}."

@@ -36,7 +36,7 @@ def _named_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
     if hasattr(X, "iloc"):
         return _pandas_columns(X.to_frame().T if X.ndim == 1 else X)
     if isinstance(X, Mapping):
-        is_columns = all(isinstance(each, list | tuple | range) or np.ndim(each) == 1 for each in X.values())
+        is_columns = all(isinstance(each, list | tuple | range | pl.Series) or getattr(each, "ndim", 0) == 1 for each in X.values())
         return list(X), [each if is_columns else [each] for each in X.values()]
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         names = list(dict.fromkeys(name for row in X for name in row))
@@ -50,13 +50,15 @@ def _named_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
 def _pandas_columns(X: Any) -> tuple[list[Any], list[Any]]:
     """pandas is slow to hand over a column, so a few rows of plain types are taken in one piece."""
     is_plain = all(dtype.kind in "fiubO" and not hasattr(dtype, "categories") for dtype in set(X.dtypes.tolist()))
-    if len(X) <= FEW_ROWS / 10 and is_plain and not any(dtype == np.float32 for dtype in X.dtypes.tolist()):
+    if len(X) <= FEW_ROWS / 10 and is_plain:
         return X.columns.tolist(), X.to_numpy(object).T.tolist()
     return X.columns.tolist(), [column for _, column in X.items()]
 
 
 def _column(name: str, values: Any, table: Table) -> pl.Series:
     """Notes in the table what the type says of the column."""
+    if isinstance(values, list):
+        return _from_list(name, values, table)
     if isinstance(values, pl.Series):
         if values.dtype in (pl.Categorical, pl.Enum):
             table.categorical.add(name)
@@ -83,10 +85,9 @@ def _column(name: str, values: Any, table: Table) -> pl.Series:
 
 
 def _from_list(name: str, values: Sequence[Any], table: Table) -> pl.Series:
-    column = typed.from_values(name, values)
-    if column.dtype == pl.String and (why := typed.why_values_unusable(values)):
+    if why := typed.why_values_unusable(values):
         table.unusable[name] = why
-    return column
+    return typed.from_values(name, values)
 
 
 def _zoned(name: str, values: Any) -> pl.Series:

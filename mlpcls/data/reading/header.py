@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from mlpcls.data.reading.records import Block
+from mlpcls.data.reading.records import N_TOP, Block, past_long_preamble
 from mlpcls.data.reading.rows import N_COLUMNS, N_LEADING, Body, Expected, is_number_like, is_word
 from mlpcls.data.reading.spelling import is_gap, name_key
 
-N_TOP = 30  # rows in which the header is sought
 N_BODY = 300  # rows that show what the columns hold
 
 Row = list[str]
@@ -29,6 +28,8 @@ def find_start(block: Block, wanted: set[str], has_header: bool | None, format_1
     """`wanted` holds the `name_key`s of columns that the caller is looking for."""
     indices = np.flatnonzero(block.is_filled.any(axis=1))[: N_TOP + N_BODY]
     rows = block.rows(indices)
+    if start := past_long_preamble(rows, wanted):
+        indices, rows = indices[start:], rows[start:]
     n_comments = len(list(itertools.takewhile(_is_comment, rows[:-1])))
     width = _usual_width(rows[n_comments:])
     if n_comments and not format_1:
@@ -43,7 +44,7 @@ def find_start(block: Block, wanted: set[str], has_header: bool | None, format_1
     # The upper of two header rows may be mostly empty.
     upper = [i - 1 for i in full if i and len(rows[i - 1]) == len(rows[i]) and _n_filled(rows[i - 1]) > 1]
     top = max(full if format_1 else full + upper, key=lambda i: n_wanted[i])
-    body = [row for row in rows[top:] if len(row) >= width - 1 and (len(row) > 1 or width == 1)]
+    body = [rows[top], *(row for row in rows[top + 1 :] if len(row) >= width - 1 and (len(row) > 1 or width == 1))]
     n_wordy = _wordy_rows(body)
     is_short = len(rows[top]) == width - 1
     if not (n_wanted[top] or n_wordy or has_header or is_short or _stands_apart(body)):
@@ -130,7 +131,9 @@ def _is_continued(names: Row, below: list[Row], wanted: set[str]) -> bool:
 
 def _joined(upper: Row, lower: Row, wanted: set[str]) -> Row:
     """One name for each column of a header of two rows. A cell of the upper row also covers the empty ones after it."""
-    spread = list(itertools.accumulate(upper, lambda before, cell: cell or before))
+    spread = list(upper)
+    for j in range(1, len(spread)):
+        spread[j] = spread[j] or spread[j - 1]
     n_lower, n_spread = collections.Counter(lower), collections.Counter(spread)
     names = []
     for above, group, below in zip(upper, spread, lower, strict=True):

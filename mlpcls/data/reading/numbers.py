@@ -19,6 +19,7 @@ WELL_FORMED = {
 IS_WELL_FORMED = {mark: re.compile(pattern, re.ASCII).match for mark, pattern in WELL_FORMED.items()}
 TO_PLAIN = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", ".", ". '")}
 TO_ASCII = str.maketrans("−–’", "--'")
+MULTIPLES = {"k": 10**3, "K": 10**3, "m": 10**6, "M": 10**6, "bn": 10**9, "B": 10**9}  # of money
 LONGEST = 100  # characters of a number or a date
 WRITTEN = re.compile(
     rf"""(?P<limit>[<>≤≥~≈]=?\ ?)?
@@ -56,8 +57,11 @@ def take_apart(cell: str) -> Written | None:
         return None
     digits = digits.removesuffix("-")  # a price of 5.- is a round one
     sign = -1 if "-" in before or "(" in before or after == "-" else 1
-    point = sign * _value(digits, "point")
-    comma = sign * _value(digits, "comma")
+    factor = sign
+    if currency and unit in MULTIPLES:
+        factor, unit = sign * MULTIPLES[unit], ""
+    point = factor * _value(digits, "point")
+    comma = factor * _value(digits, "comma")
     if math.isnan(point) and math.isnan(comma):
         return None
     return Written(

@@ -20,6 +20,8 @@ from mlpcls.files import GUARDED_FORMULA
 
 BLOCK_CHARACTERS = 2**23
 BLOCK_CELLS = 2**24  # with short rows padded to the longest
+N_TOP = 30  # rows in which a header is sought
+N_PREAMBLE = 300  # or in these, by its names
 SEPARATORS = (",", ";", "\t", "|", " ")
 SEPARATOR_NAMES = {"tab": "\t", "space": " "}
 NO_SEPARATOR = "\x1f"  # for a table of one column, whose cells may hold commas and spaces
@@ -70,7 +72,9 @@ def choose_separator(head: str, given: str | None, wanted: set[str]) -> str:
     if declared := EXCEL_SEPARATOR.match(head):
         return declared[1]
     lines = [line for line in head.split("\n") if line.strip()]
-    lines = ([line for line in lines if not line.startswith("# ")] or lines)[:80]
+    lines = [line for line in lines if not line.startswith("# ")] or lines
+    start = past_long_preamble([re.split(r"[,;\t|]", line.replace('"', "")) for line in lines[:N_PREAMBLE]], wanted)
+    lines = lines[start : start + 80]
     if not lines or _is_one_column(lines, wanted):
         return NO_SEPARATOR
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines[: max(len(lines) - 1, 2)]]  # the last may be cut short
@@ -83,6 +87,15 @@ def choose_separator(head: str, given: str | None, wanted: set[str]) -> str:
     sample = "\n".join(re.sub(r" *([,;|\t]) *", r"\1", line[:2000]) for line in lines)  # padding would pass for one
     dialect = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
     return (dialect.delimiter if dialect else "") or ","
+
+
+def past_long_preamble(rows: list[list[str]], wanted: set[str]) -> int:
+    """Where notes fill all of the top rows, the first row that has a wanted name and more cells than most of them."""
+    sizes = [len(row) - row.count("") for row in rows]
+    for index, row in enumerate(rows if wanted else []):
+        if any(name_key(cell) in wanted for cell in row):
+            return index if index >= N_TOP and sizes[index] > np.median(sizes[:index]) else 0
+    return 0
 
 
 def _is_one_column(lines: list[str], wanted: set[str]) -> bool:

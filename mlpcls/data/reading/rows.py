@@ -20,7 +20,9 @@ MONTHS_AND_DAYS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|t
 NUMBER_LIKE = re.compile(
     rf"^(?:[<>≤≥~≈]=?\s?)?[-+−(]?{units.CURRENCY}?\s?[-−(]?[.,]?\d|^PT?\d+[DHMS]|^(?i:{MONTHS_AND_DAYS})\w*\W+(?:\w+\W+)?\d"
 )
-TOTAL = re.compile(r"(?i)^(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt|totale?|totaal|итого|合计|总计|合計|합계):?$")
+TOTAL = re.compile(
+    r"(?i)^(?:(?:grand |sub-? ?)?totals?|sum|mean|average|summe|gesamt|totale?|totaal|итого|合计|总计|合計|합계):?$"
+)
 NOTE = re.compile(r"#(\s|$)|\*+\s?[^\W\d]|[^\d:]{2,30}:(\s|$)")
 CODE = re.compile(r"[\w-]*\d[\w-]*")
 
@@ -29,7 +31,7 @@ CODE = re.compile(r"[\w-]*\d[\w-]*")
 class Expected:
     """What a model knows of a table's columns, by their places."""
 
-    is_numeric: dict[int, bool] = field(default_factory=dict)
+    numeric: set[int] = field(default_factory=set)  # with dates
     categories: dict[int, Collection[str]] = field(default_factory=dict)
 
 
@@ -69,14 +71,11 @@ class Body:
     def numeric(self) -> set[int]:
         places = range(self.cells.width)
         spread = self.cells.gather_every(max(len(self.cells) // N_WITNESSES, 1))
-        found = set()
-        for j in {*places[:N_COLUMNS], *places[-N_COLUMNS:]}:
-            if j in self.expected.is_numeric:
-                is_numeric = self.expected.is_numeric[j]
-            else:
-                cells = spread.to_series(j).to_list()
-                is_numeric = sum(map(is_number_like, cells)) > 2 * sum(map(is_word, cells))
-            if is_numeric:
+        told = {*places[:N_COLUMNS], *places[-N_COLUMNS:]}
+        found = told & self.expected.numeric
+        for j in told - found:
+            cells = spread.to_series(j).to_list()
+            if sum(map(is_number_like, cells)) > 2 * sum(map(is_word, cells)):
                 found.add(j)
         return found
 
@@ -130,10 +129,12 @@ class Body:
 
     def n_known(self, row: Sequence[str], least_values: int = 1) -> int:
         """Of the row's cells, those that their column of text has elsewhere, or that the model learnt."""
-        texts = (
-            (j, cell.casefold()) for j, cell in enumerate(row[: self.cells.width]) if cell and j not in self.numeric
-        )
-        return sum(cell in self.words(j).known and len(self.words(j).known) >= least_values for j, cell in texts)
+        n = 0
+        for j, cell in enumerate(row[: self.cells.width]):
+            if cell and (j not in self.numeric or j in self.expected.categories):
+                known = self.words(j).known
+                n += cell.casefold() in known and len(known) >= least_values
+        return n
 
     def has_number(self, row: Sequence[str]) -> bool:
         return any(is_number_like(row[j]) for j in self.numeric if j < len(row))
@@ -149,7 +150,7 @@ class Body:
             return False
         if any(self._is_code(j, cell) for j, cell in enumerate(row)):
             return False
-        return self._has_word_for_number(row) or self.n_strangers(row) >= least_strangers
+        return self._has_word_for_number(row) or self.n_strangers(row) >= min(least_strangers, sum(map(bool, row)))
 
     def _has_word_for_number(self, row: Sequence[str]) -> bool:
         return any(is_word(row[j]) and row[j].lower() not in TRUTHS for j in self.numeric)

@@ -19,7 +19,7 @@ GZIP = b"\x1f\x8b"
 SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 DOCUMENT_SUFFIXES = (".md", ".pdf", ".doc", ".docx", ".html", ".names")
 # Among more candidates, a table's few short words are often given to the wrong one.
-UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le")
+UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 EAST_ASIAN = ("gb18030", "cp932", "cp949", "big5")
 WINDOWS = ("cp1250", "cp1251", "cp1252", "cp1254")
 DETECTED_BYTES = 2**25

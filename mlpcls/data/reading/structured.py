@@ -96,7 +96,7 @@ def _records(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
     """A record within a record gives columns such as address.city."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{name}.{inner}": each for inner, each in _flat(value).items()}

@@ -65,8 +65,9 @@ class Table:
         """Tell what a model knows, before the chunks are read. A row with a cell that it knows is data."""
         places = {own: place for place, own in enumerate(self.names)}
         for name, own in self.lookup_all(formats).items():
-            self.expected.is_numeric[places[own]] = formats[name].kind != "text"
-            if name in categories:
+            if formats[name].kind != "text":
+                self.expected.numeric.add(places[own])
+            elif name in categories:
                 self.expected.categories[places[own]] = categories[name]
 
     def find(self, column: str | int, key: str) -> str:

@@ -30,7 +30,7 @@ def plain(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars().fill_null("")
 
 
-def why_unusable(dtype: pl.DataType) -> str | None:
+def why_unusable(dtype: Any) -> str | None:
     if isinstance(dtype, pl.Extension):
         return why_unusable(dtype.ext_storage())
     if dtype.is_nested():
@@ -55,6 +55,8 @@ def from_values(name: str, values: Sequence[Any]) -> pl.Series:
         return pl.Series(name, [value.strip() for value in values], pl.String)
     if types == {float}:
         return pl.Series(name, values, pl.Float64)
+    if types == {int} and max(map(abs, values)) < 2**63:
+        return pl.Series(name, values, pl.Int64)
     values = [None if _is_missing(value) else getattr(value, "start_time", value) for value in values]  # of a period
     present = [value for value in values if value is not None]
     types = set(map(type, present))
@@ -76,10 +78,15 @@ def from_values(name: str, values: Sequence[Any]) -> pl.Series:
 
 
 def why_values_unusable(values: Sequence[Any]) -> str | None:
-    value = next((value for value in values if not _is_missing(value)), None)
-    if isinstance(value, list | tuple | set | dict | np.ndarray):
-        return "lists or records"
-    return "binary data" if isinstance(value, bytes) else None
+    """By the first value that is there."""
+    for value in values:
+        if isinstance(value, (list, tuple, set, dict, np.ndarray)):
+            return "lists or records"
+        if isinstance(value, bytes):
+            return "binary data"
+        if not _is_missing(value):
+            break
+    return None
 
 
 def _is_missing(value: Any) -> bool:
