@@ -47,8 +47,8 @@ def load_file(spec: DataSpec, format_1: bool = False) -> Data:
     if spec.test_path is not None:
         data = _with_test_rows(data, spec, format_1)
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
-    written = {name: column for name, column in data.written.items() if data.set_aside.get(name) != "group"}
-    return dataclasses.replace(data, written=written | texts)
+    numbers = {name: column for name, column in data.written.items() if name in data.columns}  # and not the group
+    return dataclasses.replace(data, written=numbers | texts)
 
 
 def open_training_file(spec: DataSpec, format_1: bool) -> Table:

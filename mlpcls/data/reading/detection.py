@@ -60,12 +60,10 @@ def _kind(column: pl.Series, is_declared: bool) -> Format:
         return NUMBER if is_declared or all(map(is_gap, cells)) else TEXT
     if not is_declared and _are_codes(filled):
         return TEXT
-    return (
-        _as_durations(filled)
-        or _as_numbers(column.name, filled, is_declared)
-        or _as_dates(filled)
-        or (dataclasses.replace(NUMBER, unit=_usual_unit(filled)) if is_declared else TEXT)
-    )
+    form = _as_durations(filled) or _as_numbers(column.name, filled, is_declared) or _as_dates(filled)
+    if form is None and is_declared:
+        return dataclasses.replace(NUMBER, unit=_usual_unit(filled))
+    return form or TEXT
 
 
 def _typed_kind(column: pl.Series, is_declared: bool) -> Format:

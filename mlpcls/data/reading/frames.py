@@ -36,7 +36,9 @@ def _named_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
     if hasattr(X, "iloc"):
         return _pandas_columns(X.to_frame().T if X.ndim == 1 else X)
     if isinstance(X, Mapping):
-        is_columns = all(isinstance(each, list | tuple | range | pl.Series) or getattr(each, "ndim", 0) == 1 for each in X.values())
+        is_columns = all(
+            isinstance(each, list | tuple | range | pl.Series) or getattr(each, "ndim", 0) == 1 for each in X.values()
+        )
         return list(X), [each if is_columns else [each] for each in X.values()]
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         names = list(dict.fromkeys(name for row in X for name in row))

@@ -13,7 +13,7 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.config.schema import Reading
-from mlpcls.data.reading import records, sheets, structured, typed
+from mlpcls.data.reading import records, sheets, structured
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.grid import Grid, distinct_names
 from mlpcls.data.reading.rows import Expected
@@ -160,7 +160,3 @@ def _structured_table(contents: structured.Contents, path: Path) -> Table:
         categorical={own[name] for name in contents.categorical},
         unusable={own[name]: why for name, why in contents.unusable.items()},
     )
-
-
-def frame_table(frames: Iterable[pl.DataFrame], names: list[str], origin: str) -> Table:
-    return Table(origin, names, (pl.DataFrame(map(typed.plain, frame)) for frame in frames), decimal_hint="point")
