@@ -1,0 +1,34 @@
+"""`mlpcls play`. PyTorch loads only once a page has its first frame, and the compiled engine never does."""
+
+import importlib.util
+import logging
+import threading
+import webbrowser
+
+from mlpcls.config.loading import Request
+from mlpcls.errors import InputError
+
+EXTRA = ("starlette", "uvicorn", "websockets")
+USUAL_PORT = 8765
+
+log = logging.getLogger(__name__)
+
+
+def play(request: Request, port: int | None, opens_browser: bool) -> None:
+    config = request.config()
+    if not all(map(importlib.util.find_spec, EXTRA)):
+        raise InputError('The playground needs the `play` extra. In mlpcls\'s folder, run: pip install ".[play]"')
+    from mlpcls.play import server
+    from mlpcls.play.setups import Start
+
+    start = Start(config)
+    with server.listen(USUAL_PORT if port is None else port) as listener:
+        host, actual_port = listener.getsockname()
+        if port and port != actual_port:
+            log.warning(f"Port {port} is not free, so the playground takes {actual_port}.")
+        address = f"http://{host}:{actual_port}/"
+        print(address, flush=True)
+        log.info("The playground is at this address until you press Ctrl-C.")
+        if opens_browser:  # some browsers return only when they are closed
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        server.serve(listener, start)

@@ -1,0 +1,66 @@
+"""What the knobs amount to, in the notation of a blackboard."""
+
+from mlpcls.config.schema import Config
+
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+GAP = ",  "
+
+
+def formulas(config: Config) -> dict[str, str]:
+    return {"Network": _network(config), "Loss": _loss(config), "Step": _step(config)}
+
+
+def _network(config: Config) -> str:
+    n_layers = len(config.hidden_size)
+    layers = [_layer(config, i) for i in range(1, n_layers + 1)]
+    if n_layers > 2:
+        layers[1:] = ["…", layers[-1]]
+    squash = "σ" if config.loss == "bce" else "softmax"
+    return GAP.join([*layers, f"p = {squash}({_affine(config, n_layers + 1)})"])
+
+
+def _layer(config: Config, number: int) -> str:
+    value = _affine(config, number)
+    if config.activation != "identity":
+        value = f"{'σ' if config.activation == 'sigmoid' else config.activation}({value})"
+    if config.dropout:
+        value = f"drop({value})"
+    return f"h{number} = ".translate(SUBSCRIPTS) + value
+
+
+def _affine(config: Config, number: int) -> str:
+    product = f"W{number}x" if number == 1 else f"W{number}h{number - 1}"
+    return (f"{product} + b{number}" if config.bias else product).translate(SUBSCRIPTS)
+
+
+def _loss(config: Config) -> str:
+    of_a_row = "−y log p − (1 − y) log(1 − p)" if config.loss == "bce" else "−Σₖ yₖ log pₖ"
+    mean = "mean" if config.class_weight is None else "weighted mean"
+    loss = f"L = {mean}({of_a_row})"
+    if config.l1:
+        loss += f" + {config.l1:g} Σ|W|"
+    if config.label_smoothing:
+        loss += f"{GAP}y smoothed by {config.label_smoothing:g}"
+    return loss
+
+
+def _step(config: Config) -> str:
+    """θ is all weights and biases, and a hat marks Adam's correction for the first steps."""
+    is_steady = config.schedule == "constant" and not config.warmup and not config.layer_rates
+    rate = f"{config.lr:g}" if is_steady else "ηₜ"
+    decay = f" + {config.weight_decay:g} θ" if config.weight_decay else ""
+    gradient = "g = ∂L/∂θ" if config.optimizer == "adamw" else f"g = ∂L/∂θ{decay}"
+    squares = f"v ← {config.beta2:g} v + {1 - config.beta2:.3g} g²"
+    if "adam" in config.optimizer:
+        mean = f"m ← {config.momentum:g} m + {1 - config.momentum:.3g} g"
+        direction = f"(m̂/√v̂{decay})" if config.optimizer == "adamw" and decay else "m̂/√v̂"
+        return GAP.join([gradient, mean, squares, f"θ ← θ − {rate} {direction}"])
+    parts = [gradient]
+    direction = "g"
+    if config.optimizer == "rmsprop":
+        parts.append(squares)
+        direction = "g/√v"
+    if config.momentum:
+        parts.append(f"m ← {config.momentum:g} m + {direction}")
+        direction = "m"
+    return GAP.join([*parts, f"θ ← θ − {rate} {direction}"])

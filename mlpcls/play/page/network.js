@@ -1,0 +1,128 @@
+// The network: a tile for each unit, and a line for each weight.
+
+import { byId } from "./elements.js";
+import { ARROWS, begin, colourOf, css, drawSquare, fitted, label, shaded, unpack } from "./paint.js";
+
+const canvas = byId("network");
+const LARGEST_TILE = 56;
+const SMALLEST_GOOD_TILE = 26; // a layer whose tiles would be smaller is spread over more columns
+const N_THICKNESSES = 8;
+const STRONG_WEIGHT = 3; // gets the thickest line
+
+let layout = []; // for each layer, a box for each unit
+
+/** The middle of a layer, as a share of the canvas's width. */
+export function layerAt(layer, nLayers) {
+  const margin = 0.055;
+  return margin + (layer * (1 - 2 * margin)) / (nLayers - 1);
+}
+
+export function drawNetwork(scene, picture) {
+  const { context, width, height } = begin(canvas);
+  const widths = scene.network?.widths ?? [];
+  layout = widths.map((nUnits, layer) => {
+    const isOuter = layer === 0 || layer === widths.length - 1;
+    const room = { width: isOuter ? LARGEST_TILE : (0.62 * width) / (widths.length - 1), height: height - 4 };
+    return arrange(nUnits, layerAt(layer, widths.length) * width, room, isOuter && nUnits <= 10 ? 17 : 0);
+  });
+  if (!picture) return;
+  drawWeights(context, picture.weights);
+  drawTiles(context, picture);
+  drawNames(context, scene);
+}
+
+/** `onPoint` gets the layer and place of the unit that is pointed at, or null. */
+export function listenToNetwork(onPoint) {
+  let unit = null;
+  const pointAt = (next) => {
+    if (String(next) !== String(unit)) onPoint((unit = next));
+  };
+  canvas.onpointermove = canvas.onpointerdown = ({ offsetX: x, offsetY: y }) => {
+    const holds = (box) => x >= box.x - 2 && x <= box.x + box.width + 2 && y >= box.y - 2 && y <= box.y + box.height + 2;
+    const layer = layout.findIndex((boxes) => boxes.some(holds));
+    pointAt(layer < 0 ? null : [layer, layout[layer].findIndex(holds)]);
+  };
+  canvas.onpointerleave = canvas.onblur = () => pointAt(null);
+  canvas.onkeydown = (event) => {
+    if (event.key === "Escape") pointAt(null);
+    const arrow = ARROWS[event.key];
+    if (!arrow || !layout.length) return;
+    event.preventDefault();
+    const within = (index, list) => Math.min(Math.max(index, 0), list.length - 1);
+    const layer = within(unit ? unit[0] + arrow[0] : 1, layout);
+    pointAt([layer, within(unit ? unit[1] + arrow[1] : 0, layout[layer])]);
+  };
+}
+
+/** Columns are staggered, so that each unit has a height of its own for its lines to meet at. */
+function arrange(nUnits, middle, room, captionHeight) {
+  const nRows = (nColumns) => (nUnits + nColumns - 1) / nColumns;
+  const pitchOf = (n) => Math.min(room.width / n, room.height / nRows(n) - captionHeight, LARGEST_TILE);
+  let nColumns = 1;
+  while (!captionHeight && pitchOf(nColumns) < SMALLEST_GOOD_TILE && pitchOf(nColumns + 1) > pitchOf(nColumns)) nColumns++;
+  const pitch = pitchOf(nColumns);
+  const side = Math.round(0.88 * pitch);
+  const rise = (pitch + captionHeight) / nColumns;
+  return Array.from({ length: nUnits }, (_, i) => ({
+    x: Math.round(middle + ((i % nColumns) - (nColumns - 1) / 2) * pitch - side / 2),
+    y: Math.round(2 + (room.height - captionHeight) / 2 + (i - (nUnits - 1) / 2) * rise - side / 2),
+    width: side,
+    height: side,
+    hasCaption: captionHeight > 0,
+  }));
+}
+
+function drawWeights(context, weights) {
+  weights.forEach((matrix, layer) => {
+    const crowding = Math.min(1, Math.sqrt(60 / (matrix.length * matrix[0].length)));
+    const colours = [colourOf("negative"), colourOf("positive")];
+    const groups = Array.from({ length: 2 * N_THICKNESSES }, () => []); // by thickness, then by sign
+    matrix.forEach((row, from) =>
+      row.forEach((weight, to) => {
+        const thickness = Math.floor(N_THICKNESSES * Math.sqrt(Math.abs(weight) / STRONG_WEIGHT));
+        groups[2 * Math.min(thickness, N_THICKNESSES - 1) + (weight > 0)].push([layout[layer][from], layout[layer + 1][to]]);
+      }),
+    );
+    groups.forEach((group, index) => {
+      const strength = ((index >> 1) + 1) / N_THICKNESSES;
+      context.strokeStyle = colours[index % 2];
+      context.lineWidth = 0.4 + 3.2 * crowding * strength ** 2;
+      context.globalAlpha = 0.1 + 0.7 * strength * Math.sqrt(crowding);
+      for (const [from, to] of group) {
+        // A stroke for each line: one path of many crossing lines is far slower to fill.
+        context.beginPath();
+        context.moveTo(from.x + from.width, from.y + from.height / 2);
+        context.lineTo(to.x, to.y + to.height / 2);
+        context.stroke();
+      }
+    });
+  });
+  context.globalAlpha = 1;
+}
+
+function drawTiles(context, picture) {
+  const boxes = layout.flat();
+  const shades = unpack(picture.tiles);
+  const image = shaded(shades, Math.sqrt(shades.length / boxes.length), 0.85);
+  const pointedAt = picture.unit && layout[picture.unit.at[0]][picture.unit.at[1]];
+  context.strokeStyle = colourOf("ink");
+  boxes.forEach((box, index) => {
+    drawSquare(context, image, index, box);
+    context.lineWidth = box === pointedAt ? 3 : 0.6;
+    context.strokeRect(box.x - 0.3, box.y - 0.3, box.width + 0.6, box.height + 0.6);
+  });
+}
+
+function drawNames(context, scene) {
+  const name = (box, text) => {
+    const shown = fitted(context, text, 2 * layerAt(0, 2) * canvas.clientWidth);
+    if (box.hasCaption) label(context, shown, box.x + box.width / 2, box.y + box.height + 10, "center", "ink");
+  };
+  layout[0].forEach((box, i) => name(box, scene.network.inputs[i]));
+  layout.at(-1).forEach((box, i) => {
+    name(box, scene.network.outputs[i]);
+    context.strokeStyle = css(scene.colours[scene.classes.indexOf(scene.network.outputs[i])]);
+    context.lineWidth = 3;
+    context.strokeRect(box.x - 1.5, box.y - 1.5, box.width + 3, box.height + 3);
+  });
+}

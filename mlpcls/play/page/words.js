@@ -1,0 +1,70 @@
+// What the page says in words: the epoch, scores, formulas, findings, messages and the saved run.
+
+import { byId, element, refill, short } from "./elements.js";
+
+const ENDINGS = { finished: "Finished at", diverged: "Diverged at", failed: "Failed at" };
+
+export function describeScene(scene) {
+  const [train, dev, test] = scene.splitSizes.map((n) => n.toLocaleString("en"));
+  const unseen = scene.splitSizes[2] ? `\n${test} test, unseen until saved` : "";
+  byId("split").textContent = `${train} train, ${dev} dev${unseen}`;
+  refill(byId("formulas"), scene.formulas, () =>
+    Object.entries(scene.formulas).flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]),
+  );
+}
+
+export function describeFrame(scene, frame, onApply) {
+  const { epoch, latest, best, ending, isBusy, scores, findings } = frame ?? { epoch: 0, latest: 0, findings: [] };
+  byId("epoch").textContent = epoch.toLocaleString("en");
+  byId("state").textContent = isBusy && !latest ? "Starting…" : (epoch === latest && ENDINGS[ending]) || "Epoch";
+  byId("slider").max = latest;
+  if (!byId("slider").matches(":active")) byId("slider").value = epoch;
+  byId("best").hidden = !best;
+  if (best) {
+    byId("best").textContent = "▲ best";
+    byId("best").ariaLabel = `Go to the best epoch, ${best}`;
+    byId("best").style.left = `${(100 * best) / latest}%`;
+  }
+  byId("train-score").textContent = score(scores?.slice(0, 2));
+  byId("dev-score").textContent = score(scores?.slice(2));
+  refill(byId("findings"), findings, () => findings.map((each) => finding(each, onApply)));
+  say(byId("caption"), caption(scene, frame));
+}
+
+/** Shows the text, or hides its place if there is none. */
+export function say(place, text) {
+  place.hidden = !text;
+  if (place.textContent !== (text ?? "")) place.textContent = text;
+}
+
+export function describeSaved(saved) {
+  byId("saved-folder").textContent = saved.folder;
+  byId("saved-score").textContent = saved.testAccuracy === null ? "" : `Test accuracy: ${percent(saved.testAccuracy)}.`;
+  byId("saved-command").textContent = saved.command;
+  byId("saved-config").textContent = saved.config;
+  byId("saved").showModal();
+}
+
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+
+function score([loss, accuracy] = [null, null]) {
+  if (loss === null || accuracy === null) return "loss –";
+  return `loss ${loss < 100 ? loss.toFixed(3) : loss.toExponential(0)}, ${percent(accuracy)}`;
+}
+
+function finding({ code, evidence, changes }, onApply) {
+  const text = element("p", {}, element("b", {}, `${code}. `), evidence);
+  const button = element("button", { id: `apply-${code}`, onclick: () => onApply(code) }, ["Apply", ...changes].join("\n"));
+  return element("div", { className: "finding" }, text, ...(changes.length ? [button] : []));
+}
+
+function caption(scene, frame) {
+  if (!frame) return "Draw points of two classes or more.";
+  if (!frame.picture) return "These weights overflow. Slide back to see the earlier ones.";
+  if (!frame.picture.unit) return null;
+  const { at: [layer, place], range } = frame.picture.unit;
+  let name = `Unit ${place + 1} of layer ${layer}`;
+  if (layer === 0) name = `Input ${scene.network.inputs[place]}`;
+  if (layer > scene.hidden.length) name = `Logit of ${scene.network.outputs[place]}`;
+  return `${name}: from ${short(range[0])} to ${short(range[1])}`;
+}

@@ -1,0 +1,106 @@
+"""The page itself, in headless Chromium."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playing import serving
+from playwright.sync_api import expect, sync_playwright
+from support import pets, read_csv, train, weights, write_table
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+MARKUP = "<b id=made>x</b>"
+PATIENCE = 120_000  # milliseconds
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
+
+
+@pytest.fixture
+def page():
+    expect.set_options(timeout=PATIENCE)
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*FLAGS.split(), "--disable-sync"])
+        own = browser.new_page(viewport={"width": 1280, "height": 720})
+        own.set_default_timeout(PATIENCE)
+        own.on("pageerror", lambda error: faults.append(error.stack))
+        own.on("console", lambda note: faults.append(note.text))
+        yield own
+        browser.close()
+    assert not faults
+
+
+def painted(page, canvas):
+    return page.evaluate("id => document.getElementById(id).toDataURL()", canvas)
+
+
+def test_a_lesson_from_play_to_a_repeated_run(page):
+    columns = pets(labels=(MARKUP, "dog"))
+    write_table("pets.csv", {MARKUP: columns.pop("a"), **columns})
+    with serving("pets.csv", "epochs=40", target="y") as host:
+        page.goto(f"http://{host}/")
+        expect(page.locator("#train-score")).to_have_text("loss –")
+        expect(page.locator("#pen-0")).to_have_text(MARKUP)
+        untrained = [painted(page, canvas) for canvas in ("plane", "network", "curves")]
+        page.select_option("#speed", "fast")
+        page.get_by_role("button", name="Play").click()
+        expect(page.locator("#clock")).to_have_text("Finished at40")
+        assert not {painted(page, canvas) for canvas in ("plane", "network", "curves")} & set(untrained)
+
+        # A knob starts the run again. Its finding is applied.
+        page.get_by_label("Activation").select_option("sigmoid")
+        page.get_by_label("Initialisation").select_option("zeros")
+        page.locator("#apply-symmetric").click()
+        expect(page.get_by_label("Initialisation")).to_have_value("xavier")
+
+        # A size past the limits gets a message, and the knob springs back.
+        page.get_by_label("Units in layer 1").fill("5000")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("past the limit")
+        expect(page.get_by_label("Units in layer 1")).to_have_value("16")
+        page.keyboard.press("ArrowDown")
+        expect(page.locator("#depth")).to_contain_text("49 parameters")
+
+        # Drawing and erasing, with the mouse and then with the keyboard.
+        expect(page.locator("#split")).to_contain_text("77 train, 19 dev")
+        plane = page.locator("#plane").bounding_box()
+        page.locator("#pen-1").click()
+        page.mouse.move(plane["x"] + 45, plane["y"] + 8)
+        page.mouse.down()
+        page.mouse.move(plane["x"] + 145, plane["y"] + 8, steps=4)
+        page.mouse.up()
+        expect(page.locator("#split")).to_contain_text("81 train, 20 dev")
+        page.locator("#pen-eraser").press("Enter")
+        page.mouse.click(plane["x"] + 45, plane["y"] + 8)
+        page.locator("#add-class").press("Enter")
+        expect(page.locator("#pen-2")).to_have_attribute("aria-pressed", "true")
+        page.locator("#plane").press("ArrowRight")
+        page.keyboard.press("Enter")
+        expect(page.locator("#formulas")).to_contain_text("softmax")
+
+        page.keyboard.press("r")
+        page.keyboard.press("n")
+        expect(page.locator("#clock")).to_have_text("Epoch1")
+        page.keyboard.press("p")
+        expect(page.locator("#clock")).to_have_text("Finished at40")
+        page.get_by_label("Epoch on show").press("ArrowLeft")
+        expect(page.locator("#clock")).to_have_text("Epoch39")
+        page.locator("#network").press("ArrowDown")
+        expect(page.locator("#caption")).to_contain_text("Unit 1 of layer 1")
+        page.keyboard.press("ArrowLeft")
+        expect(page.locator("#caption")).to_contain_text(f"Input {MARKUP}")
+        assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [1280, 720]
+
+        page.get_by_role("button", name="Save run").press("Enter")
+        expect(page.locator("#saved-config")).to_contain_text("path: points.csv")
+        expect(page.locator("#saved-score")).to_contain_text("Test accuracy")
+        assert page.locator("#made").count() == 0
+        folder = Path(page.inner_text("#saved-folder"))
+        config = shlex.split(page.inner_text("#saved-command"), posix=False)[-1]
+
+    assert len(read_csv(folder / "points.csv")) == 120 + 5 - 1 + 1
+    assert (folder / "report.html").exists()
+    assert np.array_equal(weights(train(config)), weights(folder))

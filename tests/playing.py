@@ -1,0 +1,61 @@
+"""Ways to use the playground as its page does."""
+
+import base64
+import contextlib
+import json
+import threading
+
+import numpy as np
+from support import make_config
+
+from mlpcls.play import server
+from mlpcls.play.session import Session
+from mlpcls.play.setups import Start
+
+
+class Tab:
+    """A session without a socket. It keeps the latest of each part of the answers, as the page does."""
+
+    def __init__(self, source="moons", *assignments, target=None):
+        self.session = Session(Start(make_config(source, *assignments, target=target)))
+        self.ask("look")
+
+    def ask(self, do, **request):
+        answer = json.loads(self.session.answer(json.dumps({"do": do, **request})))
+        self.message = None
+        vars(self).update(answer)
+        return answer
+
+    def turn(self, key, value):
+        return self.ask("turn", key=key, value=value)
+
+    def train(self, n_epochs=100_000):
+        self.ask("advance", speed=n_epochs)
+        self.session.run.wait()
+        return self.ask("look")["frame"]
+
+    def knob(self, key):
+        return next(knob["value"] for knob in self.scene["knobs"] if knob["key"] == key)
+
+    @property
+    def codes(self):
+        return [finding["code"] for finding in self.frame["findings"]]
+
+
+def pixels(packed):
+    return np.frombuffer(base64.b64decode(packed), np.uint8)
+
+
+@contextlib.contextmanager
+def serving(source="moons", *assignments, target=None):
+    """The host and port of a server in this process."""
+    own = server.make_server(Start(make_config(source, *assignments, target=target)))
+    with server.listen(0) as listener:
+        host = "{}:{}".format(*listener.getsockname())
+        thread = threading.Thread(target=own.run, args=[[listener]])
+        thread.start()
+        try:
+            yield host
+        finally:
+            own.should_exit = True
+            thread.join()
