@@ -11,7 +11,6 @@ import { describeFrame, describeSaved, describeScene, say } from "./words.js";
 
 // The milliseconds from one frame's request to the next, and a factor on the epochs that a frame gets.
 const PACES = { slow: { gap: 200, speed: 1 }, normal: { gap: 30, speed: 1 }, fast: { gap: 30, speed: 10 } };
-const HINT = "Press play, and turn any knob. Point at a unit to see it large. If the run goes wrong, this box says why.";
 
 let scene = null; // what stays the same through a run
 let frame = null;
@@ -92,7 +91,7 @@ function showLabs() {
       title,
     );
   refill(byId("labs"), [scene.labs, lab], () => scene.labs.map((each) => element("li", {}, button(each))));
-  byId("task").textContent = lab?.task ?? HINT;
+  say(byId("task"), lab?.task);
 }
 
 function showPens() {

@@ -22,7 +22,7 @@ export function drawNetwork(scene, picture) {
   const widths = scene.network?.widths ?? [];
   layout = widths.map((nUnits, layer) => {
     const isOuter = layer === 0 || layer === widths.length - 1;
-    const room = { width: isOuter ? LARGEST_TILE : (0.62 * width) / (widths.length - 1), height: height - 4 };
+    const room = { width: isOuter ? LARGEST_TILE : (0.55 * width) / (widths.length - 1), height: height - 4 };
     return arrange(nUnits, layerAt(layer, widths.length) * width, room, isOuter && nUnits <= 10 ? 17 : 0);
   });
   if (!picture) return;
@@ -54,20 +54,23 @@ export function listenToNetwork(onPoint) {
   };
 }
 
-/** Columns are staggered, so that each unit has a height of its own for its lines to meet at. */
+/** Columns are staggered, so that each unit has a height of its own at which its lines meet the layer's edges. */
 function arrange(nUnits, middle, room, captionHeight) {
   const nRows = (nColumns) => (nUnits + nColumns - 1) / nColumns;
   const pitchOf = (n) => Math.min(room.width / n, room.height / nRows(n) - captionHeight, LARGEST_TILE);
   let nColumns = 1;
-  while (!captionHeight && pitchOf(nColumns) < SMALLEST_GOOD_TILE && pitchOf(nColumns + 1) > pitchOf(nColumns)) nColumns++;
+  const isWorthMore = (n) => pitchOf(n) < SMALLEST_GOOD_TILE && pitchOf(n + 1) > 1.15 * pitchOf(n);
+  while (!captionHeight && isWorthMore(nColumns)) nColumns++;
   const pitch = pitchOf(nColumns);
-  const side = Math.round(0.88 * pitch);
+  const side = Math.round(0.86 * pitch);
   const rise = (pitch + captionHeight) / nColumns;
   return Array.from({ length: nUnits }, (_, i) => ({
     x: Math.round(middle + ((i % nColumns) - (nColumns - 1) / 2) * pitch - side / 2),
     y: Math.round(2 + (room.height - captionHeight) / 2 + (i - (nUnits - 1) / 2) * rise - side / 2),
     width: side,
     height: side,
+    left: middle - ((nColumns - 1) * pitch + side) / 2,
+    right: middle + ((nColumns - 1) * pitch + side) / 2,
     hasCaption: captionHeight > 0,
   }));
 }
@@ -91,8 +94,8 @@ function drawWeights(context, weights) {
       for (const [from, to] of group) {
         // A stroke for each line: one path of many crossing lines is far slower to fill.
         context.beginPath();
-        context.moveTo(from.x + from.width, from.y + from.height / 2);
-        context.lineTo(to.x, to.y + to.height / 2);
+        context.moveTo(from.right, from.y + from.height / 2);
+        context.lineTo(to.left, to.y + to.height / 2);
         context.stroke();
       }
     });
@@ -105,7 +108,8 @@ function drawTiles(context, picture) {
   const shades = unpack(picture.tiles);
   const image = shaded(shades, Math.sqrt(shades.length / boxes.length), 0.85);
   const pointedAt = picture.unit && layout[picture.unit.at[0]][picture.unit.at[1]];
-  context.strokeStyle = colourOf("ink");
+  context.fillStyle = context.strokeStyle = colourOf("ink");
+  for (const box of boxes) context.fillRect(box.left, box.y + box.height / 2 - 0.4, box.right - box.left, 0.8);
   boxes.forEach((box, index) => {
     drawSquare(context, image, index, box);
     context.lineWidth = box === pointedAt ? 3 : 0.6;

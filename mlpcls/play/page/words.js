@@ -60,6 +60,7 @@ function finding({ code, evidence, changes }, onApply) {
 
 function caption(scene, frame) {
   if (!frame) return "Draw points of two classes or more.";
+  if (frame.ending === "failed") return "Training failed. The terminal says why.";
   if (!frame.picture) return "These weights overflow. Slide back to see the earlier ones.";
   if (!frame.picture.unit) return null;
   const { at: [layer, place], range } = frame.picture.unit;
