@@ -1,3 +1,4 @@
+import dataclasses
 import datetime
 import multiprocessing
 import pickle
@@ -100,6 +101,14 @@ def test_a_stored_model_predicts_as_it_did_and_without_pytorch():
     )
     predicted = subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], encoding="utf-8").splitlines()
     assert predicted == [row["prediction"] for row in read_csv(stored / "members-predicted.csv")]
+
+
+def test_durations_that_format_1_learnt_as_categories_still_match():
+    stays = pd.DataFrame({"stay": np.array([60, 120, "NaT"] * 20, "timedelta64[s]")})
+    in_words = pd.DataFrame({"stay": pd.Categorical(["60 seconds", "120 seconds", ""] * 20)})
+    model = cheap().fit(in_words, [0, 1, 1] * 20)
+    model.classifier_ = dataclasses.replace(model.classifier_, class_sizes=None)
+    np.testing.assert_array_equal(model.encode(stays), model.encode(in_words))
 
 
 def test_integer_column_names_are_names():

@@ -51,10 +51,22 @@ def training_data(X: Any, labels: Labels, spec: DataSpec) -> tuple[Data, np.ndar
 def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]:
     """With X's columns in order, each under the name that the encoder has for it."""
     encoder = classifier.encoder
+    if classifier.class_sizes is None and hasattr(X, "select_dtypes"):
+        X = _as_format_1_saw_it(X, encoder)
     table = _under_trainings_names(frame_table(X), encoder)
     inputs = np.concatenate([piece.inputs for piece in pieces(classifier, table, AS_GIVEN)])
     trained_names = {own: name for name, own in table.lookup_all(encoder.formats).items()}
     return inputs, [trained_names.get(own, own) for own in table.names]
+
+
+def _as_format_1_saw_it(frame: Any, encoder: Encoder) -> Any:
+    """Such a model learnt pandas' durations as categories, under NumPy's words for them, such as "86400 seconds"."""
+    names = [each.name for each in encoder.categories if each.name in frame and frame[each.name].dtype.kind == "m"]
+    if not names:
+        return frame
+    return frame.assign(
+        **{name: np.where(frame[name].isna(), "", list(map(str, frame[name].to_numpy()))) for name in names}
+    )
 
 
 def feature_names(encoder: Encoder) -> list[str]:
