@@ -11,7 +11,7 @@ from mlpcls.analysis.opinions import SecondOpinions
 from mlpcls.data.dataset import Data
 from mlpcls.training.experiment import Experiment
 from mlpcls.training.fit import Fit, combine
-from mlpcls.training.members import _read_off
+from mlpcls.training.members import read_off
 from mlpcls.training.problem import Problem
 from mlpcls.training.runner import State
 
@@ -30,7 +30,7 @@ def findings_so_far(state: State, experiment: Experiment, problem: Problem, opin
         return []
     ends = [state.snapshots[0], state.weights[0].cpu().numpy()]
     brief = dataclasses.replace(state, snapshots=ends, snapshot_epochs=[0, state.epoch])
-    fitted = combine(experiment, problem, [_read_off(brief, experiment, problem, 0)])
+    fitted = combine(experiment, problem, [read_off(brief, experiment, problem, 0)])
     gradient_sizes = inspection.gradient_sizes(fitted, problem)
     evidence = gather_evidence(fitted, problem, opinions.baselines(), gradient_sizes, is_portfolio=False)
     if fitted.lead.diverged:

@@ -45,7 +45,7 @@ def train_recipe(
     runner = make_runner(experiments, problem, index, state)
     runner.state.recipe = index
     state = runner.run(stop_diverged_and_tell)
-    return [_read_off(state, experiment, problem, place) for place, experiment in enumerate(experiments)]
+    return [read_off(state, experiment, problem, place) for place, experiment in enumerate(experiments)]
 
 
 def make_runner(
@@ -71,7 +71,7 @@ def make_runner(
     )
 
 
-def _read_off(state: State, experiment: Experiment, problem: Problem, place: int) -> Trained:
+def read_off(state: State, experiment: Experiment, problem: Problem, place: int) -> Trained:
     """`place` picks among experiments that train together."""
     own = slice(place * problem.n_members, (place + 1) * problem.n_members)
     weights = state.best_weights[own].cpu().numpy().copy()
