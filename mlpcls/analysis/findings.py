@@ -228,6 +228,8 @@ def _rivals_lead(e: "Evidence", lost: "Contest") -> str:
     if not keys and e.config.monitor in ("balanced_accuracy", "roc_auc"):
         keys = ["monitor"]
     weighed = f", weighed by your {' and '.join(keys)}" if keys else ""
+    if not lost.rival_mistakes.any():
+        return f"{lost.rival} makes no mistake"
     return f"{lost.rival} makes {lost.share_avoided:.0%} fewer mistakes{weighed}"
 
 

@@ -35,15 +35,17 @@ class HandLayer(nn.Module):
         require_layer(layer)
         self.layer = layer
         self.keys = list(getattr(layer, "params", {}))
-        self.weights = nn.ParameterList(torch.tensor(np.asarray(layer.params[key], np.float32)) for key in self.keys)
+        for place, key in enumerate(self.keys):
+            name = key if str(key).isidentifier() and not hasattr(self, key) else f"param{place}"
+            self.register_parameter(name, nn.Parameter(torch.tensor(np.array(layer.params[key], np.float32))))
 
     def forward(self, x: Tensor) -> Tensor:
         if hasattr(self.layer, "training"):
             self.layer.training = self.training
-        return _Passes.apply(self, x, *self.weights)
+        return _Passes.apply(self, x, *self.parameters())
 
     def __repr__(self) -> str:
-        sizes = (f"{key}: {list(weights.shape)}" for key, weights in zip(self.keys, self.weights, strict=True))
+        sizes = (f"{key}: {list(weights.shape)}" for key, weights in zip(self.keys, self.parameters(), strict=True))
         return f"{type(self.layer).__name__}({', '.join(sizes)})"
 
 

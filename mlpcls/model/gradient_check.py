@@ -11,6 +11,7 @@ import numpy as np
 from mlpcls.errors import InputError
 
 STEP = 1e-6
+SEED = 7_315_902  # none that a student would draw rows with: where d_output equals x, a transpose can't show
 TOLERANCE = 1e-5  # of the gradient's largest entry
 NOISE = 1e-8  # of the output's size: rounding leaves about this much in a difference over so small a step
 MOST_ENTRIES = 20_000  # each takes two forward passes
@@ -49,7 +50,7 @@ def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
 
     output = _forward(layer, x, labels)
     # Every output gets a weight of its own in a made-up loss. Under equal weights, many slips would cancel out.
-    d_output = np.random.default_rng(0).normal(size=output.shape) if output.ndim else np.array(1.0)
+    d_output = np.random.default_rng(SEED).normal(size=output.shape) if output.ndim else np.array(1.0)
     if params:
         layer.grads = {key: np.zeros_like(values) for key, values in params.items()}
     takes_gradient = output.ndim > 0 or not _accepts(layer.backward)

@@ -16,9 +16,9 @@ import mlpcls
 class Linear:
     """z = x W + b"""
 
-    def __init__(self, n_inputs: int, n_units: int) -> None:
+    def __init__(self, n_inputs: int, n_units: int, rng: Any = np.random) -> None:
         # mlpcls seeds np.random, so a run can be repeated. It updates `params` from `grads` after each backward pass.
-        self.params = {"W": np.random.randn(n_inputs, n_units), "b": np.zeros(n_units)}
+        self.params = {"W": rng.standard_normal((n_inputs, n_units)), "b": np.zeros(n_units)}
         self.grads: dict[str, np.ndarray] = {}
 
     def forward(self, x: np.ndarray) -> np.ndarray:
@@ -58,9 +58,19 @@ def logistic(z: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(z / 2)  # equal to 1 / (1 + exp(-z)), and it can't overflow
 
 
-def network(n_inputs: int, n_outputs: int) -> Any:
+def network(n_inputs: int, n_outputs: int, n_hidden: int = 100, rng: Any = np.random) -> Any:
     """For --model. It ends in logits: mlpcls applies the loss, and hands dL/dz to the last layer's `backward`."""
-    return mlpcls.ByHand(Linear(n_inputs, 100), Logistic(), Linear(100, n_outputs))
+    return mlpcls.ByHand(Linear(n_inputs, n_hidden, rng), Logistic(), Linear(n_hidden, n_outputs, rng))
+
+
+def twin(n_inputs: int, n_outputs: int) -> Any:
+    """It starts from the very weights of `mlpcls train moons-scratch`, so the two must give the same curves."""
+    return network(n_inputs, n_outputs, rng=np.random.default_rng(0))
+
+
+def tiny(n_inputs: int, n_outputs: int) -> Any:
+    """Small enough to follow with a calculator: mlpcls trace moons-scratch --model layers.py:tiny"""
+    return network(n_inputs, n_outputs, n_hidden=2)
 
 
 if __name__ == "__main__":

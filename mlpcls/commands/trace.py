@@ -1,0 +1,113 @@
+"""`mlpcls trace`."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mlpcls.background import SameProcess
+from mlpcls.commands.terminal import say
+from mlpcls.config.loading import Request
+from mlpcls.data.source import start_loading
+from mlpcls.errors import InputError, brief, count
+from mlpcls.model.own import OwnShape, import_builder
+from mlpcls.training.experiment import Experiment, design
+from mlpcls.training.problem import prepare
+
+if TYPE_CHECKING:
+    from mlpcls.analysis.tracing import Quantity
+
+MOST_PRINTED_UNITS = 16
+MOST_PRINTED_PARAMETERS = 600
+MOST_JSON_PARAMETERS = 100_000
+COLUMNS_PER_LINE = 8
+FIRST_STEPS = {
+    "sgd": "Momentum starts at 0, so it plays no part in the first step.",
+    "adam": "In the first step, Adam's two averages come to the gradient and its square once their bias is corrected.",
+    "rmsprop": "RMSprop's average of squared gradients starts at 0, and so does its momentum.",
+}
+
+
+def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> None:
+    config = request.config().model_copy(update={"device": "cpu"})
+    data = start_loading(config.dataset, SameProcess())()
+    problem = prepare(config, data)
+    experiment = design(config, problem, builder=import_builder(module))
+    _require_small(experiment, as_json)
+
+    from mlpcls.analysis import tracing
+
+    step = tracing.trace(experiment, problem, n_rows)
+    rows = data.row_numbers[step.rows].tolist()
+    optimizer = experiment.config.optimizer
+    if as_json:
+        quantities = [*step.start, *step.forward, *step.backward, *step.update]
+        about = {"rows": rows, "classes": problem.classes, "optimizer": optimizer, "lr": step.lr}
+        values = {_ascii(each.name): _plain(each.values) for each in quantities}
+        formulas = {_ascii(each.name): _ascii(each.formula) for each in quantities}
+        print(json.dumps(about | {"values": values, "formulas": formulas}, ensure_ascii=False))
+        return
+    say(f"The first step of training, on {count(len(rows), 'row')} of the data: {brief(rows, 16)}.")
+    say("Arrays are [rows, units]. @ multiplies matrices, * multiplies entry by entry, and .T transposes.")
+    _show("Start", step.start)
+    _show("Forward", step.forward)
+    _show(
+        "Backward. A δ is the gradient of L for a layer's output, and a name with d that for a parameter.",
+        step.backward,
+    )
+    _show(f"Update, by {optimizer} at lr {step.lr:g}. {FIRST_STEPS[optimizer.replace('adamw', 'adam')]}", step.update)
+
+
+def _require_small(experiment: Experiment, as_json: bool) -> None:
+    shape = experiment.shape
+    widest = max(n for size in shape.parameters().values() for n in size)
+    fits_json = shape.n_parameters <= MOST_JSON_PARAMETERS
+    fits_text = shape.n_parameters <= MOST_PRINTED_PARAMETERS and widest <= MOST_PRINTED_UNITS
+    if fits_json if as_json else fits_text:
+        return
+    n_inputs = shape.n_numbers + sum(shape.levels) + shape.n_tokens
+    if max(n_inputs, shape.n_outputs) > MOST_PRINTED_UNITS and not as_json:
+        advice = f"The data alone needs {max(n_inputs, shape.n_outputs):,} units, so take smaller data, such as moons."
+    elif isinstance(shape, OwnShape):
+        advice = "Give the module smaller layers."
+    elif experiment.config.preset == "tabular":
+        advice = "Add --set preset=textbook --set hidden_size=2."
+    else:
+        advice = "Add --set hidden_size=2."
+    raise InputError(
+        f"This network is too large to print: it has {shape.n_parameters:,} parameters, and up to {widest:,} units in "
+        f"a layer. trace prints {MOST_PRINTED_PARAMETERS} parameters in layers of {MOST_PRINTED_UNITS} units, or "
+        f"{MOST_JSON_PARAMETERS:,} with --json. {advice}"
+    )
+
+
+def _show(title: str, quantities: list["Quantity"]) -> None:
+    say(f"\n== {title}")
+    for quantity in quantities:
+        say(f"\n{quantity.name} = {quantity.formula}")
+        table = np.atleast_2d(quantity.values)
+        table = table.reshape(len(table), -1)
+        form = _number_format(table)
+        for start in range(0, table.shape[1], COLUMNS_PER_LINE):
+            block = table[:, start : start + COLUMNS_PER_LINE]
+            if table.shape[1] > COLUMNS_PER_LINE:
+                say(f"  columns {start + 1} to {start + block.shape[1]}")
+            for row in block.tolist():
+                say("".join(f" {value:{form}}" for value in row))
+
+
+def _number_format(values: np.ndarray) -> str:
+    """Enough digits to check with a calculator, however small the numbers are."""
+    if values.dtype.kind == "i":
+        return "11d"
+    largest = np.abs(values).max(initial=0)
+    return "z11.5f" if largest == 0 or 0.01 <= largest < 1000 else "z11.4e"
+
+
+def _plain(values: np.ndarray) -> Any:
+    """JSON has no infinity or NaN."""
+    return np.where(np.isfinite(values), values.astype(object), None).tolist()
+
+
+def _ascii(text: str) -> str:
+    return text.replace("δ", "delta")
