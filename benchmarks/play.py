@@ -17,6 +17,7 @@ from common import MLPCLS
 from playwright.sync_api import Page, sync_playwright
 
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+SECONDS = 8  # over which frames are counted
 NETWORK = ["--set", "hidden_size=[16,16,16]", "--set", "epochs=100000"]  # on the 1,000 points of `moons`
 # Milliseconds from a change of the rate until the browser has drawn the new run's first frame.
 TURN_A_KNOB = """async (rate) => {
@@ -36,20 +37,28 @@ COUNT_FRAMES = """async (seconds) => {
 }"""
 
 
-def start(page: Page, address: str, started: float) -> None:
-    page.goto(address)
+def cpu_seconds(*processes: psutil.Process) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def start(page: Page, server: psutil.Popen, started: float) -> None:
+    page.goto(server.stdout.readline().strip())
     page.locator("#train-score", has_text="loss").wait_for()
-    print(f"First frame: {time.perf_counter() - started:.2f} s after the command (target 3 s)")
+    waited = time.perf_counter() - started
+    print(f"First frame: {waited:.2f} s after the command (target 3 s), {cpu_seconds(server):.2f} CPU s")
     page.click("#play")
     page.locator("#best").wait_for()
-    print(f"First trained epoch: {time.perf_counter() - started:.2f} s after the command")
+    print(f"First trained epoch: {time.perf_counter() - started:.2f} s, {cpu_seconds(server):.2f} CPU s")
 
 
 def play(page: Page, server: psutil.Process) -> None:
-    cpu_before = sum(server.cpu_times()[:2])
-    rate = page.evaluate(COUNT_FRAMES, 8)
-    cpu = (sum(server.cpu_times()[:2]) - cpu_before) / (8 * rate)
-    print(f"Frames a second: {rate:.1f} (target 20), for which the server takes {1000 * cpu:.0f} CPU ms each")
+    browser = [each for each in psutil.Process().children(recursive=True) if "chrom" in each.name()]
+    server_before = cpu_seconds(server)
+    browser_before = cpu_seconds(*browser)
+    rate = page.evaluate(COUNT_FRAMES, SECONDS)
+    print(f"Frames a second: {rate:.1f} (target 20)")
+    print(f"  CPU for each, in the server: {1000 * (cpu_seconds(server) - server_before) / SECONDS / rate:.0f} ms")
+    print(f"  and in the browser: {1000 * (cpu_seconds(*browser) - browser_before) / SECONDS / rate:.0f} ms")
     waits = []
     for step in range(20):
         waits.append(page.evaluate(TURN_A_KNOB, f"{(step + 1) / 200:g}"))
@@ -58,7 +67,7 @@ def play(page: Page, server: psutil.Process) -> None:
 
 
 def keep_playing(page: Page, server: psutil.Process, minutes: float) -> None:
-    """A knob, a point and a frame count each second, which is more than a person gets through."""
+    """A knob and a point each second, which is more than a person gets through."""
     sizes = []
     end = time.monotonic() + 60 * minutes
     for turn in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
@@ -86,7 +95,7 @@ def main() -> None:
         uncompiled = os.environ | {"NUMBA_CACHE_DIR": folder}
         with psutil.Popen(command, cwd=folder, env=uncompiled, stdout=subprocess.PIPE, text=True) as server:
             try:
-                start(page, server.stdout.readline().strip(), started)
+                start(page, server, started)
                 play(page, server)
                 keep_playing(page, server, minutes)
             finally:

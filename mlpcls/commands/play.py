@@ -31,4 +31,5 @@ def play(request: Request, port: int | None, opens_browser: bool) -> None:
         log.info("The playground is at this address until you press Ctrl-C.")
         if opens_browser:  # some browsers return only when they are closed
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        threading.Thread(target=start.setup, daemon=True).start()  # its imports are done while the page loads
         server.serve(listener, start)

@@ -41,21 +41,21 @@ def _loss(config: Config) -> str:
         loss += f" + {config.l1:g} Σ|W|"
     if config.label_smoothing:
         loss += f"{GAP}y smoothed by {config.label_smoothing:g}"
-    return loss
+    is_coupled = config.weight_decay and config.optimizer != "adamw"
+    return f"{loss}{GAP}g = ∂L/∂θ" + (f" + {config.weight_decay:g} θ" if is_coupled else "")
 
 
 def _step(config: Config) -> str:
     """θ is all weights and biases, and a hat marks Adam's correction for the first steps."""
     is_steady = config.schedule == "constant" and not config.warmup and not config.layer_rates
     rate = f"{config.lr:g}" if is_steady else "ηₜ"
-    decay = f" + {config.weight_decay:g} θ" if config.weight_decay else ""
-    gradient = "g = ∂L/∂θ" if config.optimizer == "adamw" else f"g = ∂L/∂θ{decay}"
     squares = f"v ← {config.beta2:g} v + {1 - config.beta2:.3g} g²"
     if "adam" in config.optimizer:
         mean = f"m ← {config.momentum:g} m + {1 - config.momentum:.3g} g"
-        direction = f"(m̂/√v̂{decay})" if config.optimizer == "adamw" and decay else "m̂/√v̂"
-        return GAP.join([gradient, mean, squares, f"θ ← θ − {rate} {direction}"])
-    parts = [gradient]
+        is_decoupled = config.weight_decay and config.optimizer == "adamw"
+        direction = f"(m̂/√v̂ + {config.weight_decay:g} θ)" if is_decoupled else "m̂/√v̂"
+        return GAP.join([mean, squares, f"θ ← θ − {rate} {direction}"])
+    parts = []
     direction = "g"
     if config.optimizer == "rmsprop":
         parts.append(squares)

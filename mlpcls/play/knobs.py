@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlpcls.config.loading import as_typed
-from mlpcls.config.schema import Config
+from mlpcls.config.schema import Config, DataSpec
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ KNOBS = {
 }
 
 
-def describe(config: Config, keys: list[str]) -> list[dict[str, Any]]:
-    """What the page needs to draw each of these knobs."""
+def describe(config: Config, source: DataSpec | None, keys: list[str]) -> list[dict[str, Any]]:
+    """What the page needs to draw each of these knobs. `source` is the data set before any drawing."""
     described = []
     for key in keys:
         name = key.removeprefix("dataset.")
@@ -44,7 +44,7 @@ def describe(config: Config, keys: list[str]) -> list[dict[str, Any]]:
                 "key": key,
                 "label": KNOBS[key].label,
                 "help": rule["description"].replace("`", ""),
-                "value": as_typed(getattr(config.dataset if is_of_data else config, name)),
+                "value": as_typed(getattr(source if is_of_data else config, name)),
                 "choices": rule.get("enum"),
                 "stops": [as_typed(stop) for stop in KNOBS[key].stops],
             }

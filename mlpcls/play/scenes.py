@@ -21,13 +21,13 @@ ALWAYS_SHOWN = 500  # the last rows, which is where drawn points go
 
 def scene(setup: Setup, start: Start) -> dict[str, Any]:
     board = setup.board
-    sources = {TABLE: Path(str(start.table.path)).name} if start.table else {}
+    sources = {TABLE: Path(str(start.config.dataset.path)).name} if start.table else {}
     sources |= {name: name for name in knobs.builtin_names()} | {BLANK: "a blank plane"}
     return {
         "sources": sources,
         "source": BLANK if board.source is None else board.source.name or TABLE,
         "offered": board.offered,
-        "knobs": knobs.describe(setup.config, knob_keys(board)),
+        "knobs": knobs.describe(setup.config, board.source, knob_keys(board)),
         "others": {key: as_typed(value) for key, value in setup.other_settings.items()},
         "hidden": setup.config.hidden_size,
         "epochs": setup.config.epochs,

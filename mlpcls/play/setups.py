@@ -1,6 +1,5 @@
 """All that a tab has chosen. Each change makes a new Setup, so one that is refused leaves the old one as it was."""
 
-import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -63,11 +62,13 @@ class Setup:
         if "optimizer" in changes:  # one optimizer's rate and momentum would wreck another
             settings |= dict.fromkeys(("lr", "momentum", "beta2"))
         settings |= {key: value for key, value in changes.items() if not key.startswith("dataset.")}
-        board = open_board(_changed_source(self.board.source, of_data)) if of_data else self.board
+        board = self.board
+        if of_data:
+            board = open_board(_changed_source(board.source, of_data), board.sketch.columns)
         return set_up(self.name, {key: value for key, value in settings.items() if value is not None}, board)
 
-    def on(self, board: Board, name: str | None = None) -> "Setup":
-        return set_up(name or self.name, self.settings, board)
+    def on(self, board: Board) -> "Setup":
+        return set_up(self.name, self.settings, board)
 
 
 class Start:
@@ -75,17 +76,16 @@ class Start:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.table = config.dataset if config.dataset.path else None  # the only file that a page can have read
-        if self.table:
-            open_board(self.table)  # its faults end the command
+        # The only file that a page can have read. It is read now, so that its faults end the command.
+        self.table = open_board(config.dataset) if config.dataset.path else None
 
     def setup(self) -> tuple[Setup, str | None]:
         """If the config is past the limits, the defaults stand in for it, with a message."""
         try:
-            return setup_of(self.config), None
+            return setup_of(self.config, self.table), None
         except InputError as error:
-            source = self.table or _builtin(str(self.config.dataset.name))
-            return set_up(str(self.config.name), {}, open_board(source)), f"{error} These are the defaults instead."
+            board = self.table or open_board(_builtin(str(self.config.dataset.name)))
+            return set_up(str(self.config.name), {}, board), f"{error} These are the defaults instead."
 
     def with_data(self, setup: Setup, choice: str) -> Setup:
         """The same network on the user's table, a built-in data set or the blank plane."""
@@ -93,13 +93,13 @@ class Start:
         if choice == BLANK:
             return set_up("drawing", settings, open_board(None))
         if choice == TABLE and self.table:
-            return set_up(str(self.config.name), settings, open_board(self.table))
+            return set_up(str(self.config.name), settings, self.table)
         return set_up(choice, settings, open_board(_builtin(choice)))
 
 
-def setup_of(config: Config) -> Setup:
+def setup_of(config: Config, board: Board | None = None) -> Setup:
     settings = config.model_dump(exclude_unset=True, exclude={"dataset", "name", *FIXED})
-    return set_up(str(config.name), settings, open_board(config.dataset))
+    return set_up(str(config.name), settings, board or open_board(config.dataset))
 
 
 def set_up(name: str, settings: dict[str, Any], board: Board) -> Setup:
@@ -123,7 +123,6 @@ def set_up(name: str, settings: dict[str, Any], board: Board) -> Setup:
     return Setup(name, settings, board, experiment.config, problem, experiment)
 
 
-@functools.cache
 def _builtin(name: str) -> DataSpec:
     return loading.validate(DataSpec, {"name": name}, "That can't be set").with_defaults()
 

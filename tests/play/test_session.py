@@ -231,10 +231,20 @@ def test_every_choice_of_the_schema_is_offered_and_draws(open_tab):
         assert tab.ask("data", name=name)["scene"]["source"] == name
 
 
+def test_a_wider_built_in_keeps_its_columns_and_its_knobs(open_tab):
+    tab = open_tab("blobs")
+    tab.ask("axes", columns=["x3", "x1"])
+    tab.turn("dataset.n_samples", "120")
+    assert (tab.knob("dataset.noise"), tab.knob("dataset.n_samples")) == ("1", "120")
+    assert tab.scene["splitSizes"] == [66, 18, 36]
+    assert tab.scene["columns"] == ["x3", "x1"]
+
+
 def test_the_formulas_follow_the_knobs(open_tab):
     tab = open_tab("moons", "hidden_size=[]", "momentum=0", "weight_decay=0.01")
     assert tab.scene["formulas"]["Network"] == "p = σ(W₁x + b₁)"
-    assert tab.scene["formulas"]["Step"] == "g = ∂L/∂θ + 0.01 θ,  θ ← θ − 0.2 g"
+    assert tab.scene["formulas"]["Loss"].endswith("g = ∂L/∂θ + 0.01 θ")
+    assert tab.scene["formulas"]["Step"] == "θ ← θ − 0.2 g"
     tab.turn("hidden_size", ["3"])
     tab.turn("optimizer", "adamw")
     tab.ask("data", name="iris")

@@ -25,7 +25,7 @@ export function drawCurves(frame) {
 
   for (const loss of ticks(0, top, 4)) {
     stroke([[LEFT, yOf(loss)], [width, yOf(loss)]], colourOf("line"), loss ? 0.5 : 1);
-    label(context, loss < 1000 ? short(loss) : loss.toExponential(0), LEFT - 5, yOf(loss), "right");
+    label(context, loss < 1000 ? short(loss) : loss.toExponential(0).replace("+", ""), LEFT - 3, yOf(loss), "right");
   }
   for (const epoch of ticks(0, 0.85 * last, 5)) label(context, epoch.toLocaleString("en"), xOf(epoch), height - 7, "center");
   label(context, "epoch", width, height - 7, "right");

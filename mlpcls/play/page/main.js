@@ -138,6 +138,6 @@ document.onkeydown = (event) => {
 const redraw = () => (needsDrawing = true);
 listenToPlane((place) => scene && ask({ do: "draw", places: [place], label: pen }), redraw);
 listenToNetwork((unit) => ask({ do: "point", unit }));
-new ResizeObserver(redraw).observe(byId("plane"));
+for (const id of ["plane", "network"]) new ResizeObserver(redraw).observe(byId(id));
 ask({ do: "look" });
 requestAnimationFrame(tick);

@@ -90,7 +90,7 @@ function drawWeights(context, weights) {
       const strength = ((index >> 1) + 1) / N_THICKNESSES;
       context.strokeStyle = colours[index % 2];
       context.lineWidth = 0.4 + 3.2 * crowding * strength ** 2;
-      context.globalAlpha = 0.1 + 0.7 * strength * Math.sqrt(crowding);
+      context.globalAlpha = (0.15 + 0.65 * strength) * Math.sqrt(crowding);
       for (const [from, to] of group) {
         // A stroke for each line: one path of many crossing lines is far slower to fill.
         context.beginPath();

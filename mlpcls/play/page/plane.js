@@ -22,7 +22,7 @@ export function drawPlane(scene, picture, isErasing) {
   const box = frameBox();
   if (picture?.unit) {
     const shades = unpack(picture.unit.image);
-    drawSquare(context, shaded(shades, Math.sqrt(shades.length), 0.7), 0, box);
+    drawSquare(context, shaded(shades, Math.sqrt(shades.length), 0.5), 0, box);
   } else if (picture) {
     drawRegions(context, box, scene, picture);
   }
