@@ -1,5 +1,6 @@
 """`mlpcls.train` and `mlpcls.load`: the command line's runs, for scripts and notebooks."""
 
+import contextlib
 import dataclasses
 import functools
 import html
@@ -7,7 +8,7 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -168,14 +169,30 @@ def _train_on_frame(
         frame.write_parquet(path)
         settings = {"dataset": {"path": str(path), "target": target}, "name": target[:200]}
         config = loading.make_config(loading.override(settings, changes), FRAME)
-        try:
+        with _spoken_of_as_the_frame(path):
             data = start_loading(config.dataset, workshop.background)()
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), FRAME)) from None
         config = config.model_copy(update={"dataset": config.dataset.model_copy(update={"path": folders.TABLE})})
         folder = producing.train(config, data, out, dataclasses.replace(workshop, table=path))
     _keep_type_of_labels(folder / folders.MODEL, frame[data.target].dtype)
     return folder
+
+
+@contextlib.contextmanager
+def _spoken_of_as_the_frame(path: Path) -> Iterator[None]:
+    """The user has never heard of the file that their frame is read from, so notes and errors don't name it."""
+
+    def reword(record: logging.LogRecord) -> bool:
+        record.msg = str(record.msg).replace(str(path), FRAME)
+        return True
+
+    printer = logging.getLogger("mlpcls").handlers[-1]
+    printer.addFilter(reword)
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error).replace(str(path), FRAME)) from None
+    finally:
+        printer.removeFilter(reword)
 
 
 def _as_stored(source: Any) -> pl.DataFrame:

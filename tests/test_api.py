@@ -66,6 +66,15 @@ def test_bad_arguments_are_refused_and_leave_nothing(arguments, wanted):
     assert not list(Path().iterdir())
 
 
+def test_a_run_from_before_opens_and_notes_speak_of_the_frame(capsys):
+    stored = mlpcls.load(ROOT / "tests/stored/format-1/finished")
+    assert len(stored.history["epoch"]) == 12 and "majority accuracy" in repr(stored)
+    frame = pd.DataFrame(pets())
+    frame.loc[0, "y"] = None
+    mlpcls.train(frame, target="y", **SMALL)
+    assert "the data frame: skipped 1 row without a label" in capsys.readouterr().err
+
+
 def test_a_run_of_an_own_module_needs_it_again():
     run = mlpcls.train("moons", model=nn.Linear, epochs=20, plots=False)
     points = np.array([[-1, 1], [2, -1]])

@@ -25,7 +25,8 @@ def show_standings(sweep: Sweep, standings: Sequence[Standing]) -> None:
     titles = [figure if figure == "majority accuracy" else f"dev {figure}" for figure in figures]
     terminal.show_table([*grid.axes, *titles, ""], rows, n_left=len(grid.axes))
 
-    notes = [f"Means and standard deviations over {count(len(grid.seeds), 'seed')}."]
+    n_seeds = len(grid.seeds)
+    notes = [f"Means and standard deviations over {n_seeds:,} seeds." if n_seeds > 1 else "One seed each."]
     if len(standings) > len(printed):
         notes.append(f"trials.csv has {count(len(standings) - len(printed), 'more variant')}.")
     if "recall" in figures:
@@ -48,6 +49,6 @@ def _cell(standing: Standing, figure: str) -> str:
     values = standing.values(figure)
     if not len(values):
         return ""
-    if figure == "majority accuracy":  # no seed moves it
+    if len(values) == 1 or figure == "majority accuracy":  # which no seed moves
         return f"{values.mean():.4f}"
-    return f"{values.mean():.4f} ± {ranking.deviation(values):.4f}"
+    return f"{values.mean():.4f} ± {values.std(ddof=1):.4f}"

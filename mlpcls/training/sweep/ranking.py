@@ -49,11 +49,11 @@ def indistinguishable(leader: Standing, other: Standing, n_dev_rows: int) -> boo
     if other.n_failed > leader.n_failed:
         return False
     of_rows = (leader.row_merits - other.row_merits).var() / n_dev_rows
-    of_seeds = sum(deviation(each.merits) ** 2 / len(each.results) for each in (leader, other))
+    of_seeds = sum(_deviation(each.merits) ** 2 / len(each.results) for each in (leader, other))
     lead = leader.merits.mean() - other.merits.mean()
     return bool(lead <= 2 * math.sqrt(of_rows + of_seeds) + 1e-10)
 
 
-def deviation(values: np.ndarray) -> float:
+def _deviation(values: np.ndarray) -> float:
     """The standard deviation over seeds, of which there may be only one."""
     return float(values.std(ddof=1)) if len(values) > 1 else 0.0
