@@ -4,7 +4,6 @@ python benchmarks/play.py [--minutes 60]
 """
 
 import argparse
-import itertools
 import os
 import shutil
 import statistics
@@ -49,6 +48,7 @@ def start(page: Page, server: psutil.Popen, started: float) -> None:
     page.click("#play")
     page.locator("#best").wait_for()
     print(f"First trained epoch: {time.perf_counter() - started:.2f} s, {cpu_seconds(server):.2f} CPU s")
+    page.wait_for_timeout(2000)  # scikit-learn is still loading, for the findings
 
 
 def play(page: Page, server: psutil.Process) -> None:
@@ -70,7 +70,7 @@ def keep_playing(page: Page, server: psutil.Process, minutes: float) -> None:
     """A knob and a point each second, which is more than a person gets through."""
     sizes = []
     end = time.monotonic() + 60 * minutes
-    for turn in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
+    while (turn := len(sizes)) < 4 or time.monotonic() < end:
         page.evaluate(TURN_A_KNOB, ("0.2", "0.05")[turn % 2])
         page.click(("#pen-0", "#pen-eraser")[turn % 2])
         page.click("#plane")

@@ -10,6 +10,7 @@ from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import fit_encoder
 from mlpcls.data.splits import TRAIN
 from mlpcls.errors import InputError, brief
+from mlpcls.play.imports import pytorch_at_rest
 from mlpcls.play.sketch import Sketch, blank, sketch_of
 from mlpcls.report.palette import MOST_NAMED
 
@@ -64,7 +65,8 @@ def _require_showable(n_rows: int, classes: list[str]) -> None:
 @functools.lru_cache(maxsize=4)
 def _load(spec: DataSpec) -> Data:
     if spec.path is None:
-        return load_builtin(spec)
+        with pytorch_at_rest:
+            return load_builtin(spec)
     from mlpcls.data.load import load_file
 
     return load_file(spec)

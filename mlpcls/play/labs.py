@@ -31,7 +31,7 @@ LABS = (
     Lab(
         "Large initial weights",
         Request("moons-scratch"),
-        "The same sigmoids and the same rate as in the last lab. Why does this boundary bend?",
+        "The same sigmoids and the same rate as in the lab above. Why does this boundary bend?",
     ),
     Lab(
         "Zero initialisation",

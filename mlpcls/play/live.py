@@ -11,6 +11,7 @@ import numpy as np
 
 from mlpcls.background import SameProcess
 from mlpcls.model.initial import initial_weights
+from mlpcls.play import imports
 from mlpcls.training.experiment import Experiment
 from mlpcls.training.problem import Problem
 
@@ -25,25 +26,6 @@ FIRST_REVIEW = 30  # the epoch at which findings are first looked for
 REVIEW_SPACING = 1.25  # and the factor from each such epoch to the next
 
 log = logging.getLogger(__name__)
-
-
-@functools.cache
-def load_trainer() -> threading.Thread:
-    """Begins the imports that training needs, which take seconds, and which no first frame should wait for."""
-
-    def load() -> None:
-        import sklearn.datasets  # SciPy's import trips over a PyTorch that another thread has half loaded
-        import sklearn.linear_model
-        import sklearn.neighbors  # noqa: F401
-
-        import mlpcls.analysis.diagnosis
-        import mlpcls.data.load
-        import mlpcls.training.engines.autograd
-        import mlpcls.training.fit  # noqa: F401
-
-    thread = threading.Thread(target=load, daemon=True)
-    thread.start()
-    return thread
 
 
 @dataclass(frozen=True)
@@ -133,7 +115,7 @@ class LiveRun:
         return self.epoch < self._allowed and self._ending is None
 
     def _train(self) -> None:
-        load_trainer().join()
+        imports.import_trainer()
         from mlpcls.training.fit import Journal, fit
         from mlpcls.training.members import make_runner
 
@@ -156,7 +138,7 @@ class LiveRun:
         if state.epoch == self.experiment.config.epochs or not state.running[0]:
             return  # the last epoch is published with the ending
         findings = self._findings
-        if state.epoch >= self._next_review:
+        if state.epoch >= self._next_review and not imports.start().is_alive():
             self._next_review = math.ceil(REVIEW_SPACING * state.epoch)
             findings = self._review(state)
         self._publish(state, findings, ending=None)
@@ -182,6 +164,7 @@ class LiveRun:
                 self._change.notify_all()
 
     def _review(self, state: "State") -> "list[Finding]":
+        imports.start().join()
         from mlpcls.analysis.diagnosis import findings_so_far
 
         return findings_so_far(state, self.experiment, self.problem, self._opinions)

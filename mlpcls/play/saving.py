@@ -6,6 +6,7 @@ from typing import Any
 from mlpcls.background import SameProcess
 from mlpcls.config.schema import Config
 from mlpcls.errors import InputError, shell_word
+from mlpcls.play import imports
 from mlpcls.play.live import LiveRun
 from mlpcls.play.setups import Setup
 from mlpcls.report import drawing
@@ -17,6 +18,7 @@ _drawing = threading.Lock()  # matplotlib's settings belong to the whole process
 def save(setup: Setup, run: LiveRun) -> dict[str, Any]:
     """What the page shows of the saved run. Only here are the test rows scored."""
     config = _config_so_far(setup.config, run)
+    imports.start().join()
     from mlpcls.runs import producing
 
     assert setup.board.data is not None

@@ -1,5 +1,6 @@
 """The web server: the page's files, and a socket for each tab on which every request gets one answer."""
 
+import asyncio
 import contextlib
 import mimetypes
 import socket
@@ -18,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from mlpcls.cores import one_blas_thread
-from mlpcls.play import live
+from mlpcls.play import imports
 from mlpcls.play.session import Session
 from mlpcls.play.setups import Start
 
@@ -49,10 +50,12 @@ def make_server(start: Start) -> uvicorn.Server:
 
     async def converse(tab: WebSocket) -> None:
         await tab.accept()
-        with contextlib.closing(Session(start)) as session, contextlib.suppress(WebSocketDisconnect):
+        # Ctrl-C lets a run that is being saved finish. A second Ctrl-C cancels that.
+        endings = (WebSocketDisconnect, asyncio.CancelledError)
+        with contextlib.closing(Session(start)) as session, contextlib.suppress(*endings):
             async for request in tab.iter_text():
                 await tab.send_text(await anyio.to_thread.run_sync(session.answer, request))
-                live.load_trainer()
+                imports.start()
 
     app = Starlette(
         routes=[WebSocketRoute("/session", converse), Mount("/", StaticFiles(directory=PAGE, html=True))],
@@ -66,7 +69,6 @@ def make_server(start: Start) -> uvicorn.Server:
         headers=HEADERS,
         lifespan="off",
         log_level="warning",
-        timeout_graceful_shutdown=1,
     )
     return uvicorn.Server(config)
 

@@ -4,55 +4,72 @@ import { byId, counted, element, refill } from "./elements.js";
 import { layerAt } from "./network.js";
 
 const WIDTHS = ["1", "2", "3", "4", "5", "6", "7", "8", "10", "12", "16", "24", "32", "48", "64", "100", "128"];
-const FIRST_WIDTH = 4;
+const FIRST_WIDTH = "4";
 
-/** `ask` sends a request. `isRefused` puts back what was typed, although the scene is as it was. */
-export function showKnobs(scene, ask, isRefused) {
+/** Controls are built anew only when others are needed, so that an answer never closes a list that was just opened. */
+export function showKnobs(scene, ask) {
   const turn = (key) => (value) => ask({ do: "turn", key, value });
   const knob = (each) => labelled(each.label, each.key, each.help, control(each, turn(each.key)));
   const ofData = scene.knobs.filter((each) => each.key.startsWith("dataset."));
   const ofTraining = scene.knobs.filter((each) => !ofData.includes(each));
-  const fill = (id, shown, makeChildren) => refill(byId(id), [shown, isRefused && performance.now()], makeChildren);
+  const keysOf = (knobs) => knobs.map((each) => each.key);
+  const axes = scene.offered.length > 2 ? [0, 1] : [];
+  const layers = [...scene.hidden.keys()];
+  const widths = () => layers.map((layer) => byId(`width-${layer}`).value); // with any change that is still under way
+  const setWidths = turn("hidden_size");
 
-  fill("knobs", ofTraining, () => ofTraining.map(knob));
-  fill("data-knobs", [ofData, scene.offered, scene.columns, scene.others], () => [
+  refill(byId("knobs"), keysOf(ofTraining), () => ofTraining.map(knob));
+  refill(byId("source"), scene.sources, () => Object.entries(scene.sources).map(([id, text]) => new Option(text, id)));
+  refill(byId("data-knobs"), [keysOf(ofData), scene.offered, scene.others], () => [
     ...ofData.map(knob),
-    ...(scene.offered.length > 2 ? [0, 1].map((axis) => columnPicker(scene, axis, ask)) : []),
+    ...axes.map((axis) => columnPicker(scene.offered, axis)),
     ...Object.entries(scene.others).map(([key, value]) => chip(key, value, turn(key))),
   ]);
-  fill("widths", scene.hidden, () => scene.hidden.map((_, layer) => widthStepper(scene.hidden, layer, turn("hidden_size"))));
-  fill("source", scene.sources, () => Object.entries(scene.sources).map(([value, text]) => new Option(text, value)));
-  byId("source").value = scene.source;
-  byId("source").onchange = (event) => ask({ do: "data", name: event.target.value });
+  refill(byId("widths"), layers, () => layers.map((layer) => widthStepper(layer, layers, () => setWidths(widths()))));
 
-  const setLayers = (widths) => turn("hidden_size")(widths.map(String));
-  byId("more-layers").onclick = () => setLayers([...scene.hidden, scene.hidden.at(-1) ?? FIRST_WIDTH]);
-  byId("fewer-layers").onclick = () => scene.hidden.length && setLayers(scene.hidden.slice(0, -1));
+  for (const { key, value } of scene.knobs) setValue(key, value);
+  for (const layer of layers) setValue(`width-${layer}`, String(scene.hidden[layer]));
+  setValue("source", scene.source);
+  byId("source").onchange = (event) => ask({ do: "data", name: event.target.value });
+  for (const axis of axes) {
+    setValue(`axis-${axis}`, scene.columns[axis]);
+    byId(`axis-${axis}`).onchange = ({ target: { value } }) => {
+      const isTheOther = value === scene.columns[1 - axis];
+      ask({ do: "axes", columns: isTheOther ? scene.columns.toReversed() : scene.columns.with(axis, value) });
+    };
+  }
+  byId("more-layers").onclick = () => setWidths([...widths(), widths().at(-1) ?? FIRST_WIDTH]);
+  byId("fewer-layers").onclick = () => layers.length && setWidths(widths().slice(0, -1));
   const size = scene.network ? `, ${counted(scene.network.parameters, "parameter")}` : "";
-  byId("depth").textContent = counted(scene.hidden.length, "hidden layer") + size;
+  byId("depth").textContent = counted(layers.length, "hidden layer") + size;
+}
+
+/** `data-sent` is what the server was last told, or last said. Text that is still being typed is left alone. */
+function setValue(id, value) {
+  const field = byId(id);
+  if (field.dataset.sent !== value || field.tagName === "SELECT") field.value = field.dataset.sent = value;
 }
 
 function labelled(text, id, help, field) {
   return element("div", { className: "knob", title: help }, element("label", { htmlFor: id }, text), field);
 }
 
-function control({ key, label, value, choices, stops }, onChange) {
-  return choices ? select(key, choices, value, onChange) : stepper({ id: key, label, value, stops }, onChange);
+function control({ key, label, choices, stops }, onChange) {
+  if (!choices) return stepper(key, label, stops, onChange);
+  return Object.assign(select(key, choices), { onchange: (event) => onChange(event.target.value) });
 }
 
-function select(id, choices, value, onChange) {
-  const options = choices.map((choice) => new Option(choice, choice, false, choice === value));
-  return element("select", { id, onchange: (event) => onChange(event.target.value) }, ...options);
+function select(id, choices) {
+  return element("select", { id }, ...choices.map((choice) => new Option(choice, choice)));
 }
 
 /** A field to type in. Its buttons, and the up and down keys, go to the next of the usual values. */
-function stepper({ id, label, value, stops }, onChange) {
-  const input = element("input", { id, value, ariaLabel: label, autocomplete: "off" });
+function stepper(id, label, stops, onChange) {
+  const input = element("input", { id, ariaLabel: label, autocomplete: "off" });
   const size = (text) => (Number.isNaN(Number(text)) ? Infinity : Number(text)); // as in `full`
-  let sent = value;
   const send = (text) => {
-    if (text === undefined || text === sent) return;
-    input.value = sent = text;
+    if (text === undefined || text === input.dataset.sent) return;
+    input.value = input.dataset.sent = text;
     onChange(text);
   };
   const up = () => send(stops.find((stop) => size(stop) > size(input.value)));
@@ -67,21 +84,16 @@ function stepper({ id, label, value, stops }, onChange) {
   return element("div", { className: "stepper" }, button("−", "Less", down), input, button("+", "More", up));
 }
 
-function widthStepper(hidden, layer, onChange) {
-  const field = { id: `width-${layer}`, label: `Units in layer ${layer + 1}`, value: String(hidden[layer]), stops: WIDTHS };
-  const made = stepper(field, (width) => onChange(hidden.map(String).with(layer, width)));
-  made.style.left = `${100 * layerAt(layer + 1, hidden.length + 2)}%`;
-  made.style.setProperty("--room", `${85 / (hidden.length + 1)}%`);
+function widthStepper(layer, layers, onChange) {
+  const made = stepper(`width-${layer}`, `Units in layer ${layer + 1}`, WIDTHS, onChange);
+  made.style.left = `${100 * layerAt(layer + 1, layers.length + 2)}%`;
+  made.style.setProperty("--room", `${85 / (layers.length + 1)}%`);
   return made;
 }
 
-function columnPicker(scene, axis, ask) {
-  const pick = (name) => {
-    const isTheOther = name === scene.columns[1 - axis];
-    ask({ do: "axes", columns: isTheOther ? scene.columns.toReversed() : scene.columns.with(axis, name) });
-  };
+function columnPicker(offered, axis) {
   const id = `axis-${axis}`;
-  return labelled(["Across", "Up"][axis], id, "A column of numbers", select(id, scene.offered, scene.columns[axis], pick));
+  return labelled(["Across", "Up"][axis], id, "A column of numbers", select(id, offered));
 }
 
 /** A setting that has no knob. A click takes it back to its default. */

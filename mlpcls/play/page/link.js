@@ -23,6 +23,10 @@ export class Link {
     return !this.#underWay && !this.#waiting.length;
   }
 
+  awaits(kind) {
+    return [this.#underWay, ...this.#waiting].some((request) => request?.do === kind);
+  }
+
   ask(request) {
     const last = this.#waiting.at(-1);
     const isLikeLast = last?.do === request.do;

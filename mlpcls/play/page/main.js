@@ -35,7 +35,7 @@ function take(answer, request) {
       pen = 0;
     }
     if (request.do === "add class" && !answer.message) pen = scene.classes.length - 1;
-    showKnobs(scene, ask, Boolean(answer.message));
+    if (!link.awaits("turn")) showKnobs(scene, ask); // or a knob that was turned twice would jump back
     describeScene(scene);
     showLabs();
     showPens();

@@ -108,8 +108,9 @@ function drawTiles(context, picture) {
   const shades = unpack(picture.tiles);
   const image = shaded(shades, Math.sqrt(shades.length / boxes.length), 0.85);
   const pointedAt = picture.unit && layout[picture.unit.at[0]][picture.unit.at[1]];
-  context.fillStyle = context.strokeStyle = colourOf("ink");
-  for (const box of boxes) context.fillRect(box.left, box.y + box.height / 2 - 0.4, box.right - box.left, 0.8);
+  context.fillStyle = colourOf("line");
+  for (const box of boxes) context.fillRect(box.left, box.y + box.height / 2 - 0.5, box.right - box.left, 1);
+  context.strokeStyle = colourOf("ink");
   boxes.forEach((box, index) => {
     drawSquare(context, image, index, box);
     context.lineWidth = box === pointedAt ? 3 : 0.6;

@@ -49,7 +49,7 @@ const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 function score([loss, accuracy] = [null, null]) {
   if (loss === null || accuracy === null) return "loss –";
-  return `loss ${loss < 100 ? loss.toFixed(3) : loss.toExponential(0)}, ${percent(accuracy)}`;
+  return `loss ${loss >= 0.001 && loss < 100 ? loss.toFixed(3) : loss.toExponential(0)}, ${percent(accuracy)}`;
 }
 
 function finding({ code, evidence, changes }, onApply) {
