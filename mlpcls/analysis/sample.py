@@ -18,9 +18,13 @@ class Sample:
 
     @classmethod
     def of_view(cls, view: Mapping[str, np.ndarray]) -> "Sample":
-        """In a random order, so that its first rows are a fair sample too. A run without dev rows gives train rows."""
+        """A run without dev rows gives train rows.
+
+        They come fold by fold, shuffled within each. So the first few are a fair sample that needs few members.
+        """
         split = DEV if (view["splits"] == DEV).any() else TRAIN
         rows = np.random.default_rng(0).permutation(np.flatnonzero(view["splits"] == split))
+        rows = rows[np.argsort(view["folds"][rows], kind="stable")]
         return cls(SPLITS[split], view["inputs"][rows], view["labels"][rows], view["folds"][rows])
 
     def log_probabilities(self, classifier: Classifier, n_rows: int, places: list[int], new: np.ndarray) -> np.ndarray:

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlpcls import metrics
-from mlpcls.analysis.cutoffs import cutoffs
+from mlpcls.analysis.cutoffs import Cutoff, cutoffs
 from mlpcls.analysis.segments import score_segments
 from mlpcls.commands import terminal
 from mlpcls.commands.opening import open_classifier, reading_sets
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.reading.table import Table
+from mlpcls.data.splits import DEV
 from mlpcls.errors import InputError
+from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.predicting import Predicted, predict_labelled
 from mlpcls.report import tables
@@ -60,7 +62,7 @@ def evaluate(
     if by:
         _show_segments(by, segments, is_fair)
     else:
-        _show_cutoffs(classifier, summary, predicted, what)
+        _show_cutoffs(classifier, _dev_cutoffs(found, summary, classifier), predicted, what)
 
 
 def _training_column(classifier: Classifier, name: str, folder: Path) -> str:
@@ -97,15 +99,23 @@ def _show_segments(column: str, segments: dict[str, metrics.Score], with_interva
         terminal.say(f"--json has {len(rows) - MOST_PRINTED_SEGMENTS:,} more.")
 
 
-def _show_cutoffs(classifier: Classifier, summary: tables.Summary, predicted: Predicted, what: str) -> None:
+def _dev_cutoffs(folder: Path, summary: tables.Summary, classifier: Classifier) -> list[Cutoff]:
+    """Format 1 stored none, but its view has the dev rows' probabilities."""
+    if "cutoffs" in summary or not (folder / folders.VIEW).exists():
+        return list(summary.get("cutoffs", []))
+    with storage.loading(folder / folders.VIEW, "view") as (view, _):
+        is_dev = view["splits"] == DEV
+        return cutoffs(
+            view["log_probabilities"][is_dev], view["labels"][is_dev], classifier.classes, classifier.class_sizes
+        )
+
+
+def _show_cutoffs(classifier: Classifier, of_dev: list[Cutoff], predicted: Predicted, what: str) -> None:
     """From the run's dev rows where it has them, so that costs are chosen without a look at the test rows."""
-    if found := summary.get("cutoffs"):
-        what = "dev rows"
-    else:
-        found = cutoffs(predicted.log_probabilities, predicted.labels, classifier.classes, classifier.class_sizes)
+    found = of_dev or cutoffs(predicted.log_probabilities, predicted.labels, classifier.classes, classifier.class_sizes)
     if not found:
         return
-    terminal.say(f"\n{tables.cutoff_note(found, f'the {what}')}")
+    terminal.say("\n" + tables.cutoff_note(found, "the dev rows" if of_dev else f"the {what}"))
     terminal.show_table(*tables.cutoff_table(found), n_left=0, ends_in_text=True)
-    if what != "dev rows":
+    if not of_dev:
         terminal.say("Costs that you choose by this table will look better on these rows than on new ones.")

@@ -21,7 +21,7 @@ MOST_PRINTED_COLUMNS = 30
 log = logging.getLogger(__name__)
 
 
-def explain(run: Path | None, *, as_json: bool, module: str | None, plots: bool = True) -> None:
+def explain(run: Path | None, *, as_json: bool, plots: bool, module: str | None) -> None:
     folder = folders.find(run)
     if not folder.is_dir():
         raise InputError(f"{folder}: a model file holds no rows, and explaining needs some. Name its run's folder.")

@@ -17,6 +17,12 @@ from mlpcls.runs import folders
 log = logging.getLogger(__name__)
 
 
+class Deciding(Settings):
+    """The one config key that can change without training again."""
+
+    costs: PerClass
+
+
 def open_classifier(run: Path, module: str | None, sets: Sequence[str] = ()) -> Classifier:
     """`run` is a folder or a lone model file."""
     classifier = Classifier.load(folders.model_path(run), import_builder(module))
@@ -40,9 +46,6 @@ def _sets_costs(assignment: str) -> bool:
 
 
 def _with_costs(classifier: Classifier, changes: dict[str, object]) -> Classifier:
-    class Deciding(Settings):
-        costs: PerClass
-
     stored = {} if classifier.costs is None else dict(zip(classifier.classes, classifier.costs.tolist(), strict=True))
     return classifier.with_costs(
         loading.validate(Deciding, loading.override({"costs": stored}, changes), "--set").costs

@@ -75,13 +75,14 @@ def score_notes(summary: Summary) -> list[str]:
     rivals = f"Majority: always saying {_named(scores(summary)['train']['majority_class'])}."
     if any(summary["baseline"].values()):
         rivals += " Linear: a logistic regression."
-    return [rivals, *filter(None, [split_note(summary, "dev" if summary["dev"] else judged_split(summary))])]
+    if summary["dev"]:
+        return [rivals, split_note(summary, "dev")]
+    return [rivals] if summary["test"] else [rivals, f"No rows were held back. {split_note(summary, 'train')}"]
 
 
 def split_note(summary: Summary, split: str) -> str:
     if split == "train":
-        held_back = "" if summary["dev"] or summary["test"] else "No rows were held back. "
-        return f"{held_back}The model learnt from the train rows, so expect less on new ones."
+        return "The model learnt from the train rows, so expect less on new ones."
     if split == "test":
         return ""
     if summary.get("dev_is_held_out"):
@@ -243,9 +244,10 @@ def direction(explanation: "Explanation", column: str) -> str:
         gap = f"; {effect.gap[shown]:.{digits}f} for a gap"
     if np.ptp(chances) < least:
         return f"{subject} stays near {chances.mean():.{digits}f}{gap}"
+    doubt = "" if explanation.importances[column].is_clear else " (may be chance)"
     if effect.numbers is None:
-        return f"{subject} is highest, {at[chances.argmax()]}, and lowest, {at[chances.argmin()]}"
-    return f"{subject} {_course(chances, at)}{gap}"
+        return f"{subject} ranges from {at[chances.argmax()]} down to {at[chances.argmin()]}{doubt}"
+    return f"{subject} {_course(chances, at)}{gap}{doubt}"
 
 
 def without_empty_columns(table: TextTable) -> TextTable:

@@ -139,3 +139,5 @@ def test_a_lone_model_file_of_format_1_takes_costs_reasons_and_segments():
     assert all(row["reason_1"] for row in predict(model, table, "--reasons=1"))
     assert "Give a number for each class" in refusal("predict", model, "--data", table, "--set=costs=balanced")
     assert score(FORMAT_1 / "finished", "--data", table, "--set=costs=balanced")["costs"]
+    assert "Cut-offs, on the dev rows" in cli("evaluate", FORMAT_1 / "finished").stdout
+    assert "learnt from the train rows" in cli("evaluate", FORMAT_1 / "unfinished", "--split=train").stdout

@@ -4,22 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, cli, pets, refusal, train_table, write_table
+from support import ROOT, cli, pets, predict, refusal, sets, train_table, write_table
 
 from mlpcls.analysis.explanation import explain
 from mlpcls.data.splits import TEST
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
-from mlpcls.report import drawing
-
-
-@pytest.fixture
-def no_figures(monkeypatch):
-    monkeypatch.setattr(drawing, "write_explanation", lambda explanation, folder: [])
 
 
 def explained(run):
-    return json.loads(cli("explain", run, "--json").stdout)
+    return json.loads(cli("explain", run, "--json", "--no-plots").stdout)
 
 
 def test_it_finds_what_made_the_labels_after_the_table_has_gone():
@@ -47,7 +41,6 @@ def test_it_finds_what_made_the_labels_after_the_table_has_gone():
     assert "model file holds no rows" in refusal("explain", run / "model.safetensors")
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_a_date_a_text_and_a_gap_each_stay_one_column_among_three_classes():
     rng = np.random.default_rng(0)
     days = np.datetime64("2024-01-01") + rng.integers(0, 200, 500)
@@ -77,10 +70,20 @@ def test_test_rows_play_no_part(split, used):
         np.testing.assert_array_equal(found.effects[name].probabilities, effect.probabilities)
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_a_run_in_format_1_is_explained():
     shutil.copytree(ROOT / "tests/stored/format-1", "stored")
     found = explained("stored/finished")
     assert found["importance"].keys() == found["effects"].keys()
     assert max(found["importance"].values()) > 0.05
     assert "unfinished" in refusal("explain", "stored/unfinished")
+
+
+def test_a_users_own_module_is_explained_and_gives_reasons():
+    Path("net.py").write_text("from torch import nn\nNet = lambda n_inputs, n_outputs: nn.Linear(n_inputs, n_outputs)")
+    table = pets() | {"note": [f"box {i % 7} came late, order {i}" for i in range(120)]}
+    write_table("t.csv", table)
+    cli("train", "t.csv", "--target=y", "--out=run", "--no-plots", "--model=net.py:Net", *sets("epochs=20", "folds=2"))
+    assert "p(" in cli("explain", "run", "--no-plots", "--model=net.py:Net").stdout
+    assert "--model net.py:Net" in refusal("explain", "run")
+    first = predict("run", "t.csv", "--reasons=4", "--model=net.py:Net")[0]
+    assert sum(cell.startswith("note = box 0 came late, order 0 (") for cell in first.values()) == 1
