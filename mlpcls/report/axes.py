@@ -9,7 +9,8 @@ from mlpcls.data.encoding import Encoder, Number
 from mlpcls.report.scene import Axis
 
 MOST_BANDS = 12  # of a category's values, the most frequent
-MOST_NUMBER_BANDS = 8
+MOST_NUMBER_BANDS = 10
+SMALLEST_BAND = 0.002  # of the rows. The model knows too little of a rarer value to give it room.
 MOST_DAYS = 500_000  # a stand-in such as 9999-12-31 would run the axis off matplotlib's calendar
 FEWEST_CLUSTER_ROWS = 10
 JITTER = 0.36  # of a band's width, either way
@@ -43,8 +44,10 @@ class Rows:
         place, *others = self.encoder.places(name)
         inputs = self.inputs[:, place]
         if isinstance(column, Category):
-            names = column.level_names[:MOST_BANDS]
-            return self._banded(name, inputs, np.arange(len(names)), names)
+            codes = np.arange(min(len(column.level_names), MOST_BANDS))
+            is_usual = (inputs == codes[:, None]).mean(axis=1) >= SMALLEST_BAND
+            codes = codes[is_usual] if is_usual.any() else codes
+            return self._banded(name, inputs, codes, np.take(column.level_names, codes).tolist())
 
         if column.flags_gaps:
             inputs = np.where(self.inputs[:, others[-1]] == UNKNOWN, inputs, np.nan)
@@ -84,11 +87,13 @@ class Rows:
     def span(self, points: np.ndarray) -> np.ndarray:
         """A grid over the usual points. A class that lies far from the rest is a cluster, and no outlier."""
         is_known = np.isfinite(points)
-        groups = [points[is_known]] if is_known.any() else [np.zeros(1)]
+        low, high = usual_range(points[is_known]) if is_known.any() else (0.0, 0.0)
+        ends = np.array([low, high])
         if self.labels is not None:
-            large = np.flatnonzero(np.bincount(self.labels[is_known]) >= FEWEST_CLUSTER_ROWS)
-            groups += [points[is_known & (self.labels == label)] for label in large]
-        ends = np.array([usual_range(group) for group in groups])
+            for label in np.flatnonzero(np.bincount(self.labels[is_known]) >= FEWEST_CLUSTER_ROWS):
+                own = points[is_known & (self.labels == label)]
+                if not low <= np.median(own) <= high:
+                    ends = np.append(ends, usual_range(own))
         margin = 0.06 * (np.ptp(ends) or abs(ends.max()) or 1.0)
         return np.linspace(ends.min() - margin, ends.max() + margin, self.resolution)
 

@@ -20,7 +20,6 @@ MOST_BARS = 15
 MOST_EFFECTS = 12
 EFFECTS_IN_A_ROW = 3
 UNCLEAR_COLOUR = "#BBB5D8"
-PLOT_INCHES = (2.3, 1.75)  # of one effect
 
 
 def texts_of(explanation: "Explanation") -> list[str]:
@@ -63,7 +62,9 @@ def effects(explanation: "Explanation", names: Names) -> Figure:
     bar_labels = [label for effect in shown.values() if _has_bars(effect) for label in _value_labels(effect, names)]
     beside = 0.35 + max([0.55, *map(text_width, bar_labels)])
     between = 1.0
-    width, height = PLOT_INCHES
+    most_bars = max((len(effect.names) for effect in shown.values() if _has_bars(effect)), default=0)
+    width = 2.3 if n_columns > 1 else 4.0
+    height = max(1.75, 0.19 * most_bars)
     size = (n_columns * (width + beside) - beside, n_rows * (height + between) - between)
     note = "The model's mean probability if every row had that value, and kept its others. This proves no cause."
     figure = new_figure(size, Margins(left=beside, bottom=0.6, right=0.35, top=0.85), note)

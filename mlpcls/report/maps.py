@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 from mlpcls.data.splits import SPLITS, TRAIN
 from mlpcls.errors import count
 from mlpcls.report.palette import GREY, INK, MOST_NAMED, class_colours
-from mlpcls.report.scene import Axis, Map, Panel, Regions, Scene
+from mlpcls.report.scene import Axis, Map, Panel, Regions, Scene, TwoColumns
 from mlpcls.report.style import (
     Margins,
     Names,
@@ -30,6 +30,9 @@ from mlpcls.report.style import (
 SPLIT_MARKERS = {"train": "o", "dev": "s", "test": "^"}
 MOST_POINTS = 1_200  # of each split
 MOST_RINGS = 200  # more would hide the points
+MOST_RINGS_BY_OUTPUTS = (
+    20  # there a mistake shows anyway, as a point on another colour, and mistakes lie close together
+)
 MOST_WITHOUT_NAMES = 5  # classes, whose colours a reader can still look up in the legend
 MOST_WRITTEN_CELLS = 40
 LABEL_BOX = {"boxstyle": "round,pad=0.2", "facecolor": "white", "alpha": 0.9}
@@ -61,7 +64,8 @@ def boundary(scene: Scene, names: Names) -> Figure:
     shown = draw_points(axes, plane)
     legend = [_boundary_entry()]
     wrong = shown[panel.predictions[shown] != plane.labels[shown]]
-    if 0 < len(wrong) <= MOST_RINGS:
+    is_by_outputs = plane.x.is_probability or bool(panel.regions.signposts)
+    if 0 < len(wrong) <= (MOST_RINGS_BY_OUTPUTS if is_by_outputs else MOST_RINGS):
         size = _point_size(len(shown))
         ring: dict[str, Any] = {"marker": "o", "linestyle": "", "markerfacecolor": "none", "markeredgecolor": INK}
         places = (plane.x.points[wrong], plane.y.points[wrong])
@@ -73,17 +77,17 @@ def boundary(scene: Scene, names: Names) -> Figure:
 
 
 def two_columns(scene: Scene, names: Names) -> Figure:
-    """With two classes it shows the rarer's probability, since on average that may lead nowhere."""
+    """Of two classes it shades the rarer's probability, since on average that class may be predicted nowhere."""
     pair = scene.two_columns
     assert pair is not None
     plane = pair.map
     note = "Behind the rows: the model's mean answer if every row had these two values, and kept its others."
-    figure, axes = _map_figure(plane, names, "The two columns that matter most", note)
+    figure, axes = _map_figure(plane, names, "The two columns that matter most", f"{note} {plane.note}")
     if scene.rarer_class is None:
         draw_regions(axes, plane, pair.regions)
         name_regions(axes, plane, pair.regions, names)
     else:
-        _draw_chances(axes, plane, pair.probabilities[..., scene.rarer_class], scene.rarer_class, names)
+        _draw_chances(axes, pair, scene.rarer_class, names)
         _draw_edges(axes, plane, pair.regions)
     draw_points(axes, plane, most=500)
     _finish(axes, plane, names, [_boundary_entry()] if len(pair.regions.classes) > 1 else [])
@@ -206,7 +210,7 @@ def left_margin(plane: Map, names: Names) -> float:
 
 
 def _point_size(n_points: int) -> float:
-    return float(np.clip(140 / math.sqrt(n_points + 1), 3.2, 8))
+    return float(np.clip(25 / (n_points + 1) ** 0.25, 3.4, 8))
 
 
 def _coordinates(plane: Map, regions: Regions) -> tuple[np.ndarray, np.ndarray]:
@@ -234,10 +238,23 @@ def _draw_edges(axes: Axes, plane: Map, regions: Regions) -> None:
             edge.set_gid("boundary")
 
 
-def _draw_chances(axes: Axes, plane: Map, chances: np.ndarray, label: int, names: Names) -> None:
-    colour = class_colours(2)[label]
-    scale = LinearSegmentedColormap.from_list("chances", ["white", tuple(0.35 + 0.65 * colour)])
-    image = _fill(axes, plane, chances, cmap=scale, vmin=0, vmax=max(float(chances.max()), 1e-3))
+def _chance_colours(low: float, high: float, cutoff: float, label: int) -> ListedColormap:
+    """Each side of the cut-off has its class's colour, and all the shades, however little of that side is reached."""
+    chances = np.linspace(low, high, 256)
+    below = np.interp(chances, [low, min(high, cutoff)], [1, 0])
+    above = np.interp(chances, [max(low, cutoff), high], [0, 1])
+    is_above = chances > cutoff
+    strength = 0.04 + 0.4 * np.where(is_above, above, below)[:, None]
+    return ListedColormap(1 - strength * (1 - class_colours(2)[np.where(is_above, label, 1 - label)]))
+
+
+def _draw_chances(axes: Axes, pair: TwoColumns, label: int, names: Names) -> None:
+    plane = pair.map
+    chances = pair.probabilities[..., label]
+    cutoff = 0.5 if pair.costs is None else float(pair.costs[1 - label] / pair.costs.sum())
+    low = float(chances.min())
+    high = max(float(chances.max()), low + 1e-3)
+    image = _fill(axes, plane, chances, cmap=_chance_colours(low, high, cutoff, label), vmin=low, vmax=high)
     bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.035, 0.5)))
     bar.ax.yaxis.set_major_formatter(as_percent)
     bar.set_label(f"probability of {names(plane.classes[label], 'class', 16)}", fontsize=9)
@@ -295,7 +312,7 @@ def _middles(x: np.ndarray, y: np.ndarray, labels: np.ndarray) -> dict[int, tupl
 def _name_classes(axes: Axes, plane: Map, names: Names, places: dict[int, tuple[float, float]]) -> None:
     """A name that would cover an earlier one is left out."""
     colours = class_colours(len(plane.classes))
-    classes = names.of_classes(plane.classes, 16)
+    classes = names.of_classes(plane.classes, 24 if len(places) <= 8 else 16)
     per_inch = np.array([np.ptp(plane.x.grid), np.ptp(plane.y.grid)]) / axes.bbox.size * axes.figure.dpi
     taken: list[tuple[np.ndarray, np.ndarray]] = []
     for label, (x, y) in places.items():

@@ -32,12 +32,16 @@ class Line:
         self.ends = (min(low, cutoff - room), max(high, cutoff + room))
         grid = np.linspace(self.ends[0] - room / 3, self.ends[1] + room / 3, rows.resolution)
         self.x = Axis(name, grid, places, ticks=_probability_ticks(grid), is_probability=True)
-        self.y = _closest_column(rows, places)
+        y = _closest_column(rows, places)
+        margin = 0.01 * np.ptp(y.grid)
+        self.y = dataclasses.replace(y, points=y.points.clip(y.grid[0] + margin, y.grid[-1] - margin))
 
         logits = np.zeros((2, len(grid), 2))
         logits[..., rarer] = _unsqueeze(grid)
         self.regions = to_regions(np.exp(metrics.log_softmax(logits)), costs)
         self.note = "Each row is placed by the model's probability for it, so it lies in the colour of its prediction."
+        if (self.y.holds & ~y.holds).any():
+            self.note += " Far-off values are drawn at the edge."
 
     def axes(self, log_probabilities: np.ndarray) -> tuple[Axis, Axis]:
         return dataclasses.replace(self.x, points=self._places(log_probabilities).clip(*self.ends)), self.y
@@ -140,7 +144,7 @@ def _probability_ticks(grid: np.ndarray) -> dict[float, str]:
 
 
 def _closest_column(rows: Rows, places: np.ndarray) -> Axis:
-    """That whose values tell most about the rows' places. It has no gaps and few categories, so every row shows."""
+    """That whose values tell most about the rows' places. It has no gaps and few categories, so that it has a place for all."""
     encoder = rows.encoder
     names = [number.name for number in encoder.numbers if not number.flags_gaps]
     names += [category.name for category in encoder.categories if len(category.level_names) <= MOST_BANDS]
@@ -152,6 +156,4 @@ def _closest_column(rows: Rows, places: np.ndarray) -> Axis:
         groups = np.searchsorted(np.sort(values), values) * MOST_BANDS // len(values)
         return float((np.bincount(groups, places) ** 2 / np.maximum(np.bincount(groups), 1)).sum())
 
-    axis = rows.along(max(names, key=explained), bands=True).axis
-    margin = 0.01 * np.ptp(axis.grid)
-    return dataclasses.replace(axis, points=axis.points.clip(axis.grid[0] + margin, axis.grid[-1] - margin))
+    return rows.along(max(names, key=explained), bands=True).axis

@@ -15,7 +15,7 @@ from mlpcls.report.scene import Map, Regions, TwoColumns
 
 MOST_PLANE_COST = 4e10  # each about half a second of one core
 MOST_AVERAGING_COST = 2.5e10
-N_KNOTS = 12  # the values of a number that the average is worked out at
+N_KNOTS = 14  # values of a number at which the average is worked out: half evenly spaced, and half where rows are
 
 
 class Plane:
@@ -86,8 +86,9 @@ def two_columns(classifier: Classifier, rows: Rows, view: dict[str, np.ndarray],
     # Between knots, log-odds run much straighter than probabilities do.
     logits = np.einsum("yi,ijc,xj->yxc", y_shares, np.log(means + 1e-9), x_shares, optimize=True)
     probabilities = np.exp(metrics.log_softmax(logits)).astype(np.float32)
-    plane = Map(across.axis, up.axis, "", classifier.classes, view["labels"], view["splits"])
-    return TwoColumns(plane, to_regions(probabilities, classifier.costs), probabilities)
+    note = "Text columns can't be an axis, so they weren't considered." if rows.encoder.texts else ""
+    plane = Map(across.axis, up.axis, note, classifier.classes, view["labels"], view["splits"])
+    return TwoColumns(plane, to_regions(probabilities, classifier.costs), probabilities, classifier.costs)
 
 
 def _fair_sample(view: dict[str, np.ndarray], n_rows: int) -> np.ndarray:
@@ -106,8 +107,10 @@ def _coarse(column: ColumnAxis) -> tuple[ColumnAxis, np.ndarray]:
         _, knots, band = np.unique(axis.grid.round(), return_index=True, return_inverse=True)
         shares = np.eye(len(knots))[band]
     else:
-        knots = np.linspace(0, len(axis.grid) - 1, N_KNOTS).round().astype(int)
-        shares = np.stack([np.interp(axis.grid, axis.grid[knots], own) for own in np.eye(N_KNOTS)], axis=1)
+        even = np.linspace(0, len(axis.grid) - 1, N_KNOTS // 2).round().astype(int)
+        places = np.sort(np.searchsorted(axis.grid, axis.points[axis.holds]))
+        knots = np.union1d(even, places[np.linspace(0, len(places), N_KNOTS // 2 + 2).astype(int)[1:-1][: len(places)]])
+        shares = np.stack([np.interp(axis.grid, axis.grid[knots], own) for own in np.eye(len(knots))], axis=1)
     return dataclasses.replace(column, inputs=column.inputs[knots]), shares
 
 

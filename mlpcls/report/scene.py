@@ -65,6 +65,7 @@ class TwoColumns:
     map: Map
     regions: Regions
     probabilities: np.ndarray  # [y, x, classes], with the other columns averaged out
+    costs: np.ndarray | None
 
 
 @dataclass(frozen=True)

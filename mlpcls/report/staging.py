@@ -60,7 +60,7 @@ class Stage:
             "loss": True,
             "accuracy": True,
             "confusion": True,
-            "data": True,
+            "data": bool(self.rows.drawable),
             "units": self.plane.is_whole and bool(classifier.parts[0].shape.hidden),
             "weights": self.pixels is not None and not classifier.is_own,
             "mistakes": self.pixels is not None and (self.scored.predictions != self.scored.labels).any(),
