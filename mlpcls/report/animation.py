@@ -20,7 +20,7 @@ LAST_FRAME_MILLISECONDS = 2_000
 
 def write_gif(scene: Scene, frames: list[Panel], folder: Path) -> Path:
     with styled(maps.texts_of(frames[-1].map)) as names:
-        images = _paint(scene, frames, names)
+        images = _paint_frames(scene, frames, names)
     palette = images[-1].quantize(128, Image.Quantize.MAXCOVERAGE)  # one for all frames, or colours would flicker
     first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
     durations = [FRAME_MILLISECONDS] * len(rest) + [LAST_FRAME_MILLISECONDS]
@@ -30,7 +30,7 @@ def write_gif(scene: Scene, frames: list[Panel], folder: Path) -> Path:
     return path
 
 
-def _paint(scene: Scene, frames: list[Panel], names: Names) -> list[Image.Image]:
+def _paint_frames(scene: Scene, frames: list[Panel], names: Names) -> list[Image.Image]:
     """The axes and curves are drawn once. Each frame paints only what moves over them."""
     plane = frames[-1].map
     figure = new_figure((8.2, 3.2), Margins(left=maps.left_margin(plane, names), top=0.7), plane.note)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from mlpcls import files
 from mlpcls.report import charts, curves, explaining, maps, page, tiles
 from mlpcls.report.scene import Scene
-from mlpcls.report.style import Margins, Names, new_figure, render, styled
+from mlpcls.report.style import Margins, Names, StyledFigure, new_figure, paint, render, styled, to_png
 
 if TYPE_CHECKING:
     from mlpcls.analysis.explanation import Explanation
@@ -50,21 +51,27 @@ DRAWERS: dict[str, Callable[[Scene, Names], Figure]] = {
 
 def draw(scene: Scene, name: str) -> tuple[Figure, dict[str, str]]:
     with _styled_for(scene) as names:
-        return DRAWERS[name](scene, names), names.key
+        figure = DRAWERS[name](scene, names)
+        assert isinstance(figure, StyledFigure)
+        figure.keep_style()
+    return figure, names.key
 
 
 def write_figures_and_page(scene: Scene, folder: Path, file_format: str) -> Written:
-    images = {}
-    paths = []
-    with _styled_for(scene) as names:
+    pngs = {}
+    contents = {}
+    with _styled_for(scene) as names, ThreadPoolExecutor(1) as compressor:  # it works while the next figure is drawn
         for name in scene.figures:
             figure = DRAWERS[name](scene, names)
-            images[name] = render(figure)
-            paths.append(folder / f"{name}.{file_format}")
-            files.write_bytes(paths[-1], images[name] if file_format == "png" else render(figure, file_format))
-    paths.append(folder / "report.html")
-    files.write_bytes(paths[-1], page.page(scene, images, names.key).encode())
-    return paths, names.key
+            pngs[name] = compressor.submit(to_png, paint(figure))
+            if file_format != "png":
+                contents[name] = render(figure, file_format)
+    images = {name: png.result() for name, png in pngs.items()}
+    written = {folder / f"{name}.{file_format}": contents.get(name, images[name]) for name in images}
+    written[folder / "report.html"] = page.page(scene, images, names.key).encode()
+    for path, content in written.items():
+        files.write_bytes(path, content)
+    return list(written), names.key
 
 
 def write_explanation(explanation: "Explanation", folder: Path) -> Written:

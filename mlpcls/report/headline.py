@@ -50,7 +50,8 @@ def _where_it_errs(scene: Scene) -> str:
         if not n_rows[label]:
             return f"None of those rows is {name}, so they can't show how well it finds such rows."
         share = _percent(n_found[label] / n_rows[label])
-        found = f"It finds {n_found[label]:,} of the {n_rows[label]:,} that are {name} ({share})"
+        subject = "With your costs, it" if scene.summary["train"].get("costs") else "It"
+        found = f"{subject} finds {n_found[label]:,} of the {n_rows[label]:,} that are {name} ({share})"
         return f"{found}, and wrongly flags {alarms}."
     if (n_found == n_rows).all():
         return f"It makes no mistake in any of their {np.count_nonzero(n_rows):,} classes."

@@ -10,7 +10,7 @@ from mlpcls.report.scene import Scene, has_diverged
 
 Images = Mapping[str, bytes]  # PNG files by their figures' names
 
-PAGE_PIXELS_PER_IMAGE_PIXEL = 0.58  # the same for all figures, so that their text is of one size
+PAGE_PIXELS_PER_IMAGE_PIXEL = 0.62  # at most. Figures shrink a little where that fits another beside them.
 URGENT = ("diverged", *headline.DOUBTS)
 DESCRIPTIONS = {
     "boundary": "The rows, over the regions in which the model predicts each class",
@@ -46,7 +46,7 @@ th, td { padding: .25rem 1.2rem .25rem 0; text-align: left; border-bottom: 1px s
 th { font-weight: 600; vertical-align: bottom; border-color: #bbb }
 .number { text-align: right } td.number { white-space: nowrap }
 .figures { display: flex; flex-wrap: wrap; gap: 1.5rem 1rem; align-items: flex-start; margin: 1.2rem 0 }
-img { max-width: 100%; height: auto }
+img { flex: var(--width) 1 calc(var(--width) * .78px); min-width: 0; max-width: min(100%, var(--width) * 1px) }
 summary { cursor: pointer; font-weight: 600; margin: .6rem 0 }
 pre { background: #f5f5f5; padding: 1rem; white-space: pre-wrap }
 @media (max-width: 30rem) { body { padding: .7rem } table { font-size: .8rem } th, td { padding-right: .6rem }
@@ -75,9 +75,9 @@ def page(scene: Scene, images: Images, key: Mapping[str, str]) -> str:
 def _lab(scene: Scene, images: Images) -> list[str]:
     findings = scene.summary["findings"]
     return [
-        _figures(images, "boundary", "loss", "accuracy", "last_epoch"),
+        _figures(images, "boundary", "loss", "accuracy", "confusion", "last_epoch"),
         *_section("Findings", _findings(findings) or "<p>Nothing stands out.</p>"),
-        *_section("Scores", *_scores(scene), _training(scene), _figures(images, "confusion", "data", "mistakes")),
+        *_section("Scores", *_scores(scene), _training(scene), _figures(images, "data", "mistakes")),
         *_section("Inside the network", _figures(images, "units", "weights", "gradients")),
         *_section("Probabilities", _figures(images, "precision_recall", "roc", "calibration")),
         *_section("Features", _figures(images, "importance", "two_columns", "effects")),
@@ -88,12 +88,13 @@ def _of_a_table(scene: Scene, images: Images) -> list[str]:
     summary = scene.summary
     urgent = [finding for finding in summary["findings"] if finding["code"] in URGENT]
     others = [finding for finding in summary["findings"] if finding not in urgent]
+    advice = f"<h3>What stands out in training</h3>{_findings(others)}" if others else ""
     split = scene.scored.split
     return [
         *(f'<p class="lead">{escape(sentence)}</p>' for sentence in headline.sentences(scene)),
         _findings(urgent),
         *_section("What matters", _figures(images, "importance", "two_columns", "effects"), _directions(scene)),
-        *_section("What to do", _next_steps(scene), _cutoffs(scene), _findings(others)),
+        *_section("What to do", _next_steps(scene), _cutoffs(scene), advice),
         *_section(
             "How good it is",
             *_scores(scene),
@@ -187,5 +188,5 @@ def _figures(images: Images, *names: str) -> str:
 def _image(name: str, png: bytes) -> str:
     (width,) = struct.unpack_from(">I", png, 16)  # where every PNG's header has it
     source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
-    shown_width = round(width * PAGE_PIXELS_PER_IMAGE_PIXEL)
-    return f'<img id="{name}" alt="{escape(DESCRIPTIONS[name])}" width="{shown_width}" src="{source}">'
+    size = f"--width: {width * PAGE_PIXELS_PER_IMAGE_PIXEL:.0f}"
+    return f'<img id="{name}" alt="{escape(DESCRIPTIONS[name])}" style="{size}" src="{source}">'

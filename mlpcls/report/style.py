@@ -19,6 +19,7 @@ from PIL import Image
 from mlpcls.errors import printable, shorten
 from mlpcls.report.palette import INK
 
+DPI = 150
 NOTE_GREY = "#666666"
 TRAIN_COLOUR = "#999999"
 DEV_COLOUR = "#332288"  # not one of the first classes' colours
@@ -45,7 +46,7 @@ SETTINGS = {
     "legend.borderaxespad": 0,
     "legend.frameon": False,
     "legend.fontsize": 9,
-    "figure.dpi": 150,
+    "figure.dpi": DPI,
     "text.parse_math": False,  # "$5-$10" is a label, not a formula
     "pdf.fonttype": 42,
     "svg.hashsalt": "mlpcls",
@@ -112,20 +113,23 @@ class Margins(NamedTuple):
 
 
 class StyledFigure(Figure):
-    """It keeps the style that it was made in, since matplotlib makes ticks and picks fonts only when it draws."""
+    """One that can be shown outside `styled`, although matplotlib makes ticks and picks fonts only when it draws."""
 
-    def __init__(self, width: float, height: float) -> None:
-        super().__init__((width, height))
-        FigureCanvasAgg(self)
-        self.settings: Any = {key: value for key, value in dict.items(mpl.rcParams) if not key.startswith("backend")}
+    kept_settings: Any = None
+
+    def keep_style(self) -> None:
+        self.kept_settings = {key: value for key, value in dict.items(mpl.rcParams) if not key.startswith("backend")}
 
     def draw(self, renderer: RendererBase) -> None:
-        with mpl.rc_context(self.settings):
+        with self._own_style():
             super().draw(renderer)
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with mpl.rc_context(self.settings):
+        with self._own_style():
             super().savefig(*args, **kwargs)
+
+    def _own_style(self) -> contextlib.AbstractContextManager[None]:
+        return mpl.rc_context(self.kept_settings) if self.kept_settings else contextlib.nullcontext()
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         """For notebooks."""
@@ -138,7 +142,8 @@ def new_figure(size: tuple[float, float], margins: Margins, note: str = "") -> F
     lines = textwrap.wrap(note, int(16.5 * (width - 0.3)))
     bottom = margins.bottom + 0.135 * len(lines) + (0.1 if lines else 0)
     height = bottom + size[1] + margins.top
-    figure = StyledFigure(width, height)
+    figure = StyledFigure((width, height))
+    FigureCanvasAgg(figure)
     figure.subplots_adjust(margins.left / width, bottom / height, 1 - margins.right / width, 1 - margins.top / height)
     if lines:
         figure.text(0.12 / width, 0.08 / height, "\n".join(lines), fontsize=8, color=NOTE_GREY, va="bottom", gid="note")
@@ -180,12 +185,20 @@ def as_percent(share: float, _: object = None) -> str:
 
 
 def render(figure: Figure, file_format: str = "png") -> bytes:
+    if file_format == "png":
+        return to_png(paint(figure))
     buffer = io.BytesIO()
-    if file_format == "png":  # without savefig's alpha channel, which takes a quarter of the time to compress
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
-        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
-        image.save(buffer, "PNG", compress_level=2, dpi=(figure.dpi, figure.dpi))
-    else:
-        figure.savefig(buffer, format=file_format)
+    figure.savefig(buffer, format=file_format)
+    return buffer.getvalue()
+
+
+def paint(figure: Figure) -> Image.Image:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
+
+
+def to_png(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG", compress_level=2, dpi=(DPI, DPI))
     return buffer.getvalue()

@@ -37,7 +37,7 @@ def text_of(run):
 def test_a_lab_opens_with_its_boundary_and_curves_and_each_figure_is_a_file():
     run = train("moons", "epochs=200")
     cli("plot", run, "--format", "pdf", "--animate", "--last")
-    assert shown(run) == ["boundary", "loss", "accuracy", "last_epoch", "confusion", "data", "units", "gradients"]
+    assert shown(run) == ["boundary", "loss", "accuracy", "confusion", "last_epoch", "data", "units", "gradients"]
     assert {path.stem for path in run.glob("*.pdf") if path.read_bytes().startswith(b"%PDF")} == set(shown(run))
     text = text_of(run)
     assert "picked the checkpoint" in text
