@@ -9,7 +9,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from mlpcls import files
-from mlpcls.report import curves, maps
+from mlpcls.report import curves, maps, marks
 from mlpcls.report.palette import INK
 from mlpcls.report.scene import Panel, Scene
 from mlpcls.report.style import Margins, Names, new_figure, styled
@@ -58,8 +58,8 @@ def _paint_frames(scene: Scene, frames: list[Panel], names: Names) -> list[Image
 
 def _add_panel(axes: Axes, panel: Panel, names: Names) -> list[Artist]:
     assert panel.regions is not None
-    maps.draw_regions(axes, panel.map, panel.regions)
-    maps.draw_points(axes, panel.map, most=400)
+    marks.draw_regions(axes, panel.map, panel.regions)
+    marks.draw_points(axes, panel.map, most=400)
     if panel.regions.signposts:
-        maps.name_regions(axes, panel.map, panel.regions, names)
+        marks.name_regions(axes, panel.map, panel.regions, names)
     return [*axes.images, *axes.collections, *axes.texts]

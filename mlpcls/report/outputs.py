@@ -144,7 +144,7 @@ def _probability_ticks(grid: np.ndarray) -> dict[float, str]:
 
 
 def _closest_column(rows: Rows, places: np.ndarray) -> Axis:
-    """That whose values tell most about the rows' places. It has no gaps and few categories, so that it has a place for all."""
+    """That which tells most about the places. It must have a place for each row: no gaps, few categories."""
     encoder = rows.encoder
     names = [number.name for number in encoder.numbers if not number.flags_gaps]
     names += [category.name for category in encoder.categories if len(category.level_names) <= MOST_BANDS]

@@ -13,8 +13,8 @@ from mlpcls.model.classifier import Classifier
 from mlpcls.report.axes import ColumnAxis, Rows
 from mlpcls.report.scene import Map, Regions, TwoColumns
 
-MOST_PLANE_COST = 4e10  # each about half a second of one core
-MOST_AVERAGING_COST = 2.5e10
+MOST_PLANE_COST = 8e10  # in the units of `cost_per_row`; each is about half a second of one core
+MOST_AVERAGING_COST = 6e10
 N_KNOTS = 14  # values of a number at which the average is worked out: half evenly spaced, and half where rows are
 
 

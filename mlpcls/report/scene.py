@@ -91,6 +91,7 @@ class ScoredRows:
     """Rows of the split that says most about new rows."""
 
     split: str
+    inputs: np.ndarray
     labels: np.ndarray
     log_probabilities: np.ndarray
     predictions: np.ndarray

@@ -15,21 +15,20 @@ from mlpcls.config import loading
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV, SPLITS, TEST, spread
 from mlpcls.errors import InputError, brief, count, suggest
-from mlpcls.model import forward, storage
+from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.own import Builder, missing_module
-from mlpcls.report import tables
+from mlpcls.report import insides, tables
 from mlpcls.report.axes import Rows
 from mlpcls.report.outputs import Line, Wheel
 from mlpcls.report.pixels import find_pixels
 from mlpcls.report.plane import Plane, affordable_resolution, two_columns
-from mlpcls.report.scene import Map, Mistakes, Panel, Regions, Scene, ScoredRows, TwoColumns, Units, has_diverged
+from mlpcls.report.scene import Map, Panel, Regions, Scene, ScoredRows, TwoColumns, has_diverged
 from mlpcls.runs import folders
 
 REGIONS = "regions.safetensors"  # of a user's own module, which can't be asked again unless its code is named
 RESOLUTION = 160
-MOST_UNITS = 16
-MOST_PICTURES = 24
+UNIT_RESOLUTION = 48
 MOST_MOVING_ROWS = 1_000
 N_EFFECTS = 6
 ON_REQUEST = {"last_epoch"}
@@ -90,14 +89,17 @@ class Stage:
         explanation = self._explanation if {"importance", "effects"} & set(figures) else None
         if explanation and not explanation.effects:
             figures = [name for name in figures if name != "effects"]
+        first_part = self.classifier.parts[0]
+        encoder = self.classifier.encoder
+        pixels = self.pixels
         return Scene(
             figures=figures,
             name=str(self.config.name),
             is_lab=self.is_lab,
             summary=self.summary,
             config_yaml=loading.to_yaml(self.config),
-            target=self.classifier.encoder.target,
-            columns=_describe_columns(self.classifier.encoder),
+            target=encoder.target,
+            columns=_describe_columns(encoder),
             rarer_class=self._rarer_class,
             has_class_weight=self.config.class_weight is not None,
             history=self.view["history"],
@@ -109,9 +111,11 @@ class Stage:
             best_and_last=self._best_and_last() if "last_epoch" in figures else None,
             two_columns=self._two_columns() if "two_columns" in figures else None,
             explanation=explanation,
-            units=self._units() if "units" in figures else None,
-            weights=self._weights() if "weights" in figures else None,
-            mistakes=self._mistakes() if "mistakes" in figures else None,
+            units=insides.units(first_part, self._plane(UNIT_RESOLUTION)) if "units" in figures else None,
+            weights=insides.weights(first_part, pixels, self.view["inputs"])
+            if pixels and "weights" in figures
+            else None,
+            mistakes=insides.mistakes(encoder, pixels, self.scored) if pixels and "mistakes" in figures else None,
         )
 
     def require_code(self) -> None:
@@ -152,7 +156,9 @@ class Stage:
         is_scored = self.view["splits"] == SPLITS.index(split)
         log_probabilities = self.view["log_probabilities"][is_scored].astype(float)
         predictions = self.classifier.decide(log_probabilities)
-        return ScoredRows(split, self.view["labels"][is_scored], log_probabilities, predictions)
+        return ScoredRows(
+            split, self.view["inputs"][is_scored], self.view["labels"][is_scored], log_probabilities, predictions
+        )
 
     def _data(self) -> Map:
         encoder = self.classifier.encoder
@@ -229,48 +235,6 @@ class Stage:
         drawable = self.rows.drawable
         names = [name for name in self._explanation.importances if name in drawable]
         return two_columns(self.classifier, self.rows, self.view, names[:2])
-
-    def _units(self) -> Units:
-        plane = self._plane(48)
-        outputs = self._first_layer(plane.grid)
-        return self._most_influential(outputs.T.reshape(-1, plane.resolution, plane.resolution), outputs)
-
-    def _weights(self) -> Units:
-        assert self.pixels is not None
-        part = self.classifier.parts[0]
-        parameters = part.shape.unpack(part.weights[:1])
-        incoming = parameters["weight0"][0].T * parameters.get("scale", 1)  # the numbers come first among the inputs
-        pictures = self.pixels.arrange(incoming, 0)
-        if part.shape.hidden:
-            return self._most_influential(pictures, self._first_layer(self.view["inputs"][:MOST_MOVING_ROWS]))
-        shown = pictures[:MOST_PICTURES]
-        return Units(shown, np.arange(1, len(shown) + 1), None, len(pictures))
-
-    def _first_layer(self, inputs: np.ndarray) -> np.ndarray:
-        """The first member's, `[rows, units]`."""
-        part = self.classifier.parts[0]
-        return np.nan_to_num(forward.layer_outputs(part.shape, part.weights[:1], inputs)[0][0]).astype(float)
-
-    def _most_influential(self, pictures: np.ndarray, outputs: np.ndarray) -> Units:
-        """Those that the next layer leans on most: the spread of a unit's output times its outgoing weights."""
-        part = self.classifier.parts[0]
-        outgoing = part.shape.unpack(part.weights[:1])["weight1"][0].astype(float)
-        influence = outputs.std(axis=0) * np.linalg.norm(outgoing, axis=1)
-        chosen = np.argsort(-influence, kind="stable")[:MOST_UNITS]
-        return Units(pictures[chosen], chosen + 1, outgoing[chosen], len(pictures))
-
-    def _mistakes(self) -> Mistakes:
-        assert self.pixels is not None
-        scored = self.scored
-        wrong = np.flatnonzero(scored.predictions != scored.labels)
-        worst = wrong[np.argsort(scored.log_probabilities[wrong, scored.labels[wrong]])][:MOST_PICTURES]
-        inputs = self.view["inputs"][self.view["splits"] == SPLITS.index(scored.split)][worst]
-        numbers = self.classifier.encoder.numbers
-        values = np.stack([number.unscale(inputs[:, place]) for place, number in enumerate(numbers)], axis=1)
-        background = min(numbers, key=lambda number: number.spread).median  # that of the pixel that varies least
-        predictions = scored.predictions[worst]
-        probabilities = np.exp(scored.log_probabilities[worst, predictions])
-        return Mistakes(self.pixels.arrange(values, background), scored.labels[worst], predictions, probabilities)
 
 
 def _describe_columns(encoder: Encoder) -> list[tuple[str, str]]:

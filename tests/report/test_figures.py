@@ -121,7 +121,9 @@ def test_a_rare_class_has_its_own_calibration_and_curves():
     chances = np.append(np.full(40, 0.77), np.random.default_rng(0).uniform(0.001, 0.009, 1_960))
     is_rare = np.isin(np.arange(2_000), [*range(16), *range(100, 110)])
     log_probabilities = np.log(np.stack([chances, 1 - chances], axis=1))
-    scored = ScoredRows("test", 1 - is_rare, log_probabilities, metrics.decide(log_probabilities, None))
+    scored = ScoredRows(
+        "test", np.zeros((2_000, 2)), 1 - is_rare, log_probabilities, metrics.decide(log_probabilities, None)
+    )
     scene = dataclasses.replace(Stage(train("moons", "epochs=1")).scene([]), scored=scored, rarer_class=0)
 
     def drawn(name, gid):
