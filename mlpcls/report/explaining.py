@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from mlpcls.report.axes import MOST_DAYS
 from mlpcls.report.palette import GREY, INK, class_colours
@@ -86,14 +88,14 @@ def effects(explanation: "Explanation", names: Names) -> Figure:
             axes.barh(range(len(order)), chances[order], height=0.68, color=colours[label])
             _name_bars(axes, np.take(_value_labels(effect, names), order).tolist())
             axes.set_xlim(scale)
-            of_chances = axes.xaxis
+            of_chances: Axis = axes.xaxis
         else:
             _draw_course(axes, effect, label, colours[label])
             axes.set_ylim(scale)
             of_chances = axes.yaxis
         of_chances.set_label_text(f"probability of {classes[label]}", fontsize=9)
         of_chances.set_major_formatter(as_percent)
-        of_chances.get_major_locator().set_params(nbins=4)  # type: ignore[attr-defined]
+        of_chances.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         of_chances.grid()
     return figure
 
@@ -127,7 +129,7 @@ def _draw_course(axes: Axes, effect: "Effect", label: int, colour: np.ndarray) -
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
-        axes.locator_params(axis="x", nbins=4)
+        axes.locator_params(axis="x", nbins=4, integer=bool((places == places.round()).all()))
     if effect.gap is not None:
         axes.axhline(effect.gap[label], color=INK, linewidth=0.8, linestyle=":")
         axes.set_xlabel("dotted: with a gap", fontsize=8, color=GREY)

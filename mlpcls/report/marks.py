@@ -125,7 +125,8 @@ def _chance_colours(low: float, high: float, cutoff: float, label: int) -> Liste
 def _coordinates(plane: Map, regions: Regions) -> tuple[np.ndarray, np.ndarray]:
     """Of the regions' own grid, which may be coarser than the axes'."""
     n_rows, n_columns, _ = regions.probabilities.shape
-    return np.linspace(*plane.x.grid[[0, -1]], n_columns), np.linspace(*plane.y.grid[[0, -1]], n_rows)
+    across = np.linspace(plane.x.grid[0], plane.x.grid[-1], n_columns)
+    return across, np.linspace(plane.y.grid[0], plane.y.grid[-1], n_rows)
 
 
 def _fill(axes: Axes, plane: Map, picture: np.ndarray, **colouring: Any) -> Any:

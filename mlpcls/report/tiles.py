@@ -82,7 +82,7 @@ class _Sheet:
         self.axes.set_axis_off()
         rows, columns = np.divmod(np.arange(len(captions)), n_columns)
         self.corners = np.stack([columns * (1 + GAP), (n_rows - 1 - rows) * (1 + CAPTION_ROOM)], axis=1)
-        squares = self.corners[:, None] + [(0, 0), (1, 0), (1, 1), (0, 1)]
+        squares = list(self.corners[:, None] + [(0, 0), (1, 0), (1, 1), (0, 1)])
         frames = PolyCollection(squares, facecolors="none", edgecolors=GREY, linewidths=0.8, clip_on=False, zorder=3)
         self.axes.add_collection(frames).set_gid("frames")
         for (left, bottom), caption in zip(self.corners, captions, strict=True):

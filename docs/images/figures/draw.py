@@ -19,7 +19,7 @@ COMMANDS = (
     "train moons --set dataset.n_samples=150 --set dataset.split=[50,50,50] --set dataset.noise=0.3"
     " --set activation=relu --set hidden_size=[64,64] --set optimizer=adamw --set lr=0.02 --no-plots --out overfit",
     "plot overfit --last",
-    "sweep moons --grid optimizer=sgd,adam,rmsprop --set lr=0.01 --set epochs=300 --seeds 2 --out sweep",
+    "sweep moons --vary optimizer=sgd,adam,rmsprop --set lr=0.01 --set epochs=300 --seeds 2 --out sweep",
 )
 SOURCES = {
     "moons": ("boundary", "data", "loss", "accuracy", "gradients", "units"),
@@ -50,7 +50,8 @@ def write_churn(path: Path, n: int = 3_000) -> None:
 def shrink(source: Path, name: str) -> None:
     with Image.open(source) as image:
         small = image.resize((round(SCALE * image.width), round(SCALE * image.height)), Image.Resampling.LANCZOS)
-    small.quantize(200, dither=Image.Dither.NONE).save(Path(__file__).with_name(f"{name}.png"), optimize=True)
+    few_colours = small.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    few_colours.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
 
 
 if __name__ == "__main__":
