@@ -142,6 +142,9 @@ def plot(
     file_format: Annotated[FileFormat, typer.Option("--format", case_sensitive=False)] = FileFormat.png,
     animate: Annotated[bool, typer.Option("--animate", help="Also make a GIF of the boundary as it trains.")] = False,
     last: Annotated[bool, typer.Option("--last", help="Also draw the last epoch's boundary beside the best.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also draw the figures that the report leaves out.")
+    ] = False,
     module: Module = None,
 ) -> None:
     """Draw a run's figures and report again, without training.
@@ -154,7 +157,9 @@ def plot(
     with reported():
         from mlpcls.commands import plot as command
 
-        command.plot(run, file_format=file_format.value, animate=animate, last=last, module=module)
+        command.plot(
+            run, file_format=file_format.value, animate=animate, last=last, everything=everything, module=module
+        )
 
 
 @app.command()

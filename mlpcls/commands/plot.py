@@ -9,7 +9,7 @@ from mlpcls.runs import folders
 
 
 def plot(
-    run: Path | None, *, file_format: str, animate: bool, last: bool, module: str | None, everything: bool = False
+    run: Path | None, *, file_format: str, animate: bool, last: bool, module: str | None, everything: bool
 ) -> None:
     folder = folders.find(run)
     folders.read_metrics(folder)  # an unfinished run is refused before anything heavy starts

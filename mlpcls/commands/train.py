@@ -5,6 +5,7 @@ The second process then loads scikit-learn while this one reads the table, whose
 """
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING
 from mlpcls.background import SameProcess, preload, second_process
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
+from mlpcls.config.schema import NETWORK_KEYS
 from mlpcls.report import drawing
 from mlpcls.runs import folders
 
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from mlpcls.runs.producing import Workshop
 
 DRAWING_SECONDS = 3.0  # what `minutes` leaves for the figures
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,10 @@ def train(request: Request, out: Path | None, options: Options) -> None:
     started = time.monotonic()
     config = request.config()
     folders.require_unused(out)
+    if options.module and (unused := sorted(NETWORK_KEYS & loading.parse_overrides(request.sets).keys())):
+        log.warning(f"--model takes the place of mlpcls's own network, so this has no effect: {', '.join(unused)}.")
     with second_process() as background:
-        background.submit(preload, "sklearn.linear_model" if config.dataset.path else "sklearn.datasets")
+        background.submit(preload, "sklearn.linear_model")
         from mlpcls.data.source import start_loading
 
         get_data = start_loading(config.dataset, background)

@@ -18,12 +18,15 @@ from pydantic import (
 from mlpcls import limits
 
 GENERATED = ("moons", "circles", "xor", "spirals", "blobs")
-# What a recipe of the portfolio is made of. Whoever sets one of these describes a network, and gets just that.
-RECIPE_KEYS = frozenset(
-    {"hidden_size", "activation", "init", "init_std", "bias_init", "bias", "embedding", "frequencies", "steps"}
-    | {"step_kind", "input_scale", "optimizer", "lr", "momentum", "beta2", "weight_decay", "l1", "schedule", "warmup"}
-    | {"layer_rates", "epochs", "batch_size", "dropout", "label_smoothing"}
+NETWORK_KEYS = frozenset(
+    {"hidden_size", "activation", "init", "init_std", "bias_init", "bias", "dropout"}
+    | {"embedding", "frequencies", "steps", "step_kind", "input_scale", "layer_rates"}
 )
+# What a recipe of the portfolio is made of. Whoever sets one of these describes a network, and gets just that.
+RECIPE_KEYS = NETWORK_KEYS | {
+    *("optimizer", "lr", "momentum", "beta2", "weight_decay", "l1"),
+    *("schedule", "warmup", "epochs", "batch_size", "label_smoothing"),
+}
 
 
 def _lower(value: Any) -> Any:

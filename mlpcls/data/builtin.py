@@ -6,11 +6,17 @@ from mlpcls import limits
 from mlpcls.config.schema import GENERATED, DataSpec
 from mlpcls.data.dataset import Data, from_arrays
 
+NEED_NO_LIBRARY = ("moons", "circles", "xor", "spirals")
+
+Points = tuple[np.ndarray, np.ndarray]  # with their labels
+
 
 def load_builtin(spec: DataSpec) -> Data:
     if spec.name not in GENERATED:
         return _bundled(spec)
-    points, labels = _our_points(spec) if spec.name in ("xor", "spirals") else _scikit_learns_points(spec)
+    generators = {"moons": _two_arcs, "circles": _two_arcs, "blobs": _blobs, "xor": _xor, "spirals": _spirals}
+    assert spec.n_samples is not None and spec.noise is not None
+    points, labels = generators[spec.name](spec, spec.n_samples, spec.noise)
     classes, labels = np.unique(labels, return_inverse=True)
     return from_arrays(spec, points, labels, [f"x{j + 1}" for j in range(points.shape[1])], list(map(str, classes)))
 
@@ -30,31 +36,38 @@ def _bundled(spec: DataSpec) -> Data:
     )
 
 
-def _scikit_learns_points(spec: DataSpec) -> tuple[np.ndarray, np.ndarray]:
-    from sklearn import datasets
+def _two_arcs(spec: DataSpec, n: int, noise: float) -> Points:
+    """The same points as scikit-learn's `make_moons` and `make_circles` give, without the wait for its import."""
+    is_moons = spec.name == "moons"
+    sizes = (n // 2, n - n // 2)
+    angles = [np.linspace(0, np.pi if is_moons else 2 * np.pi, size, endpoint=is_moons) for size in sizes]
+    first, second = (np.stack([np.cos(each), np.sin(each)], axis=1) for each in angles)
+    second = 1 - second - [0, 0.5] if is_moons else 0.5 * second
+    rng = np.random.RandomState(spec.seed)
+    order = rng.permutation(n)
+    points = np.concatenate([first, second])[order] + rng.normal(0, noise, (n, 2))
+    return points, np.repeat([0, 1], sizes)[order]
 
-    assert spec.n_samples is not None
-    if spec.name == "moons":
-        return datasets.make_moons(spec.n_samples, noise=spec.noise, random_state=spec.seed)
-    if spec.name == "circles":
-        return datasets.make_circles(spec.n_samples, noise=spec.noise, factor=0.5, random_state=spec.seed)
+
+def _blobs(spec: DataSpec, n: int, noise: float) -> Points:
+    from sklearn.datasets import make_blobs
+
     centers = np.array(spec.centers) if isinstance(spec.centers, tuple) else spec.centers
     n_coordinates = len(spec.centers[0]) if isinstance(spec.centers, tuple) else 2
-    limits.require_memory(32 * spec.n_samples * n_coordinates, "dataset.n_samples")
-    return datasets.make_blobs(spec.n_samples, centers=centers, cluster_std=spec.noise, random_state=spec.seed)
+    limits.require_memory(32 * n * n_coordinates, "dataset.n_samples")
+    return make_blobs(n, centers=centers, cluster_std=noise, random_state=spec.seed)
 
 
-def _our_points(spec: DataSpec) -> tuple[np.ndarray, np.ndarray]:
-    assert spec.n_samples is not None and spec.noise is not None
+def _xor(spec: DataSpec, n: int, noise: float) -> Points:
     rng = np.random.default_rng(spec.seed)
-    order = rng.permutation(spec.n_samples)
-    if spec.name == "xor":
-        corners = order[:, None] >> np.arange(2) & 1
-        points = 2.0 * corners - 1
-        labels = corners[:, 0] ^ corners[:, 1]
-    else:
-        labels = order % 2
-        radius = np.sqrt(rng.uniform(0.01, 1, spec.n_samples))
-        angle = np.pi * (3 * radius + labels)  # two arms of one and a half turns
-        points = radius[:, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1)
-    return points + rng.normal(0, spec.noise, points.shape), labels
+    corners = rng.permutation(n)[:, None] >> np.arange(2) & 1
+    return 2.0 * corners - 1 + rng.normal(0, noise, (n, 2)), corners[:, 0] ^ corners[:, 1]
+
+
+def _spirals(spec: DataSpec, n: int, noise: float) -> Points:
+    rng = np.random.default_rng(spec.seed)
+    labels = rng.permutation(n) % 2
+    radius = np.sqrt(rng.uniform(0.01, 1, n))
+    angle = np.pi * (3 * radius + labels)  # two arms of one and a half turns
+    points = radius[:, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1)
+    return points + rng.normal(0, noise, (n, 2)), labels

@@ -1,15 +1,18 @@
 """The Data that a config's `dataset` names."""
 
+import functools
 from collections.abc import Callable
 from concurrent.futures import Executor
 
 from mlpcls.config.schema import DataSpec
-from mlpcls.data.builtin import load_builtin
+from mlpcls.data.builtin import NEED_NO_LIBRARY, load_builtin
 from mlpcls.data.dataset import Data
 
 
 def start_loading(spec: DataSpec, background: Executor) -> Callable[[], Data]:
-    """A file is read at once, so that its faults show early. A built-in loads in the background."""
+    """A file is read at once, so that its faults show early. scikit-learn's sets load in the background."""
+    if spec.name in NEED_NO_LIBRARY:
+        return functools.partial(load_builtin, spec)
     if spec.path is None:
         return background.submit(load_builtin, spec).result
     from mlpcls.data.load import load_file

@@ -2,23 +2,29 @@
 
 import contextlib
 import dataclasses
+import inspect
+import logging
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mlpcls.errors import InputError, brief
-from mlpcls.model.own import OwnShape, missing_module, users_code
+from mlpcls.model.own import OwnCodeError, OwnShape, missing_module, users_code
 
 N_PROBE_ROWS = 61  # unlike any usual width, so that a transposed output shows
 CHUNK_VALUES = 2**22
+
+log = logging.getLogger(__name__)
 
 
 def construct(shape: OwnShape, seed: int = 0) -> nn.Module:
     """With the module's own initial weights."""
     if shape.builder is None:
         raise missing_module(shape.name)
+    _require_two_arguments(shape)
     with seeded(seed), users_code():
         module = shape.builder(shape.widths[0], shape.n_outputs)
         if not isinstance(module, nn.Module):
@@ -26,6 +32,17 @@ def construct(shape: OwnShape, seed: int = 0) -> nn.Module:
         if any(map(nn.parameter.is_lazy, module.parameters())):
             module.eval()(torch.zeros(2, shape.widths[0]))
     return module.float()
+
+
+def _require_two_arguments(shape: OwnShape) -> None:
+    builder: Any = getattr(shape.builder, "builder", shape.builder)
+    how = "mlpcls builds it as NAME(n_inputs, n_outputs)"
+    if isinstance(builder, nn.Module):
+        raise InputError(f"{shape.name} is a module that is already made. Name its class, or a function: {how}.")
+    try:
+        inspect.signature(builder).bind(1, 1)
+    except TypeError:
+        raise InputError(f"{shape.name} must take two arguments, since {how}.") from None
 
 
 @contextlib.contextmanager
@@ -63,8 +80,31 @@ def measured(shape: OwnShape) -> OwnShape:
             f"{shape.name} has no parameters to train. Make its layers in __init__ and keep them as attributes, "
             "in an nn.ModuleList if there is a list of them."
         )
-    _require_logits(module, shape)
+    try:
+        _require_known_layers(module, shape)
+        _require_logits(module, shape)
+    except OwnCodeError as error:
+        error.add_note(f"It was being tried on {N_PROBE_ROWS} made-up rows of {shape.widths[0]} inputs.")
+        raise
     return dataclasses.replace(shape, learnt=learnt, carried=carried)
+
+
+def _require_known_layers(module: nn.Module, shape: OwnShape) -> None:
+    """A layer that the module doesn't own would keep its random weights for ever, and not be saved."""
+    with seeded(0), torch.enable_grad():
+        nodes: list[Any] = [call(module.eval(), torch.zeros(N_PROBE_ROWS, shape.widths[0]), shape).grad_fn]
+    owned = {id(parameter) for parameter in module.parameters()}
+    seen = set()
+    while nodes:
+        if (node := nodes.pop()) is None or node in seen:
+            continue
+        seen.add(node)
+        nodes += [earlier for earlier, _ in node.next_functions]
+        if isinstance(leaf := getattr(node, "variable", None), nn.Parameter) and id(leaf) not in owned:
+            raise InputError(
+                f"{shape.name} uses a layer that is not among its parameters, so that layer would never learn. "
+                "Make each layer in __init__ and keep it as an attribute, or in an nn.ModuleList and not a plain list."
+            )
 
 
 def _require_logits(module: nn.Module, shape: OwnShape) -> None:
@@ -77,11 +117,18 @@ def _require_logits(module: nn.Module, shape: OwnShape) -> None:
                 parameter.normal_(0, 3)
     seen = torch.cat(outputs)
     seen = seen[seen.isfinite().all(dim=1)]
-    if len(seen) and seen.min() >= 0 and seen.max() <= 1:
+    if not len(seen):
+        return
+    if seen.min() >= 0 and seen.max() <= 1:
         squeeze = "softmax" if (seen.sum(dim=1) - 1).abs().max() < 1e-3 else "sigmoid"
         raise InputError(
             f"{shape.name} returns probabilities, as a {squeeze} at its end would. The loss applies that itself, "
             f"so it would be applied twice. Remove the {squeeze}, and return the last layer's logits."
+        )
+    if seen.min() >= 0 or seen.abs().max() <= 1:  # it can learn all the same, and may be meant
+        bound, cause = ("are never negative", "ReLU") if seen.min() >= 0 else ("stay within ±1", "tanh")
+        log.warning(
+            f"{shape.name}'s outputs {bound}, as after a {cause}. Logits need no activation after the last layer."
         )
 
 

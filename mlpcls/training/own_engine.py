@@ -12,7 +12,7 @@ from mlpcls.cores import usable_cores
 from mlpcls.errors import InputError
 from mlpcls.model import own_module
 from mlpcls.model.network import row_losses
-from mlpcls.model.own import OwnShape, users_code
+from mlpcls.model.own import OwnCodeError, OwnShape, users_code
 from mlpcls.training.engines import Epoch, Job
 from mlpcls.training.engines.autograd import SMALL_STEP_FLOPS
 from mlpcls.training.engines.threads import torch_threads
@@ -61,7 +61,12 @@ class OwnEngine:
         steps_taken = self._tensor(epoch.first_step[k] + np.arange(len(rates)))
         seen = []
         for step, batch in enumerate(self._tensor(rows).split(self.job.batch_size)):
-            logits = own_module.call(module, own_module.widen(self.inputs[batch], self.shape), self.shape)
+            try:
+                logits = own_module.call(module, own_module.widen(self.inputs[batch], self.shape), self.shape)
+            except OwnCodeError as error:
+                if len(batch) == 1:
+                    error.add_note("This batch has one row, which batch norm can't take. Try another batch_size.")
+                raise
             gradient = self._gradient(logits, self.labels[batch], parameters)
             with torch.no_grad():
                 self.updaters[k].update(gradient, rates[step], steps_taken[step : step + 1])

@@ -31,6 +31,7 @@ from mlpcls.model.classifier import Classifier
 EXPECTED = {
     "moons": (0.995, 1), "moons-lab": (0.84, 0.92), "moons-scratch": (0.96, 1), "moons-linear": (0.84, 0.92),
     "blobs": (0.77, 1), "iris": (0.9, 1), "spirals": (0.97, 1), "digits": (0.97, 1),
+    "moons-deep": (0.98, 1), "moons-noisy": (0.8, 0.9),
 }  # fmt: skip
 
 
@@ -39,7 +40,7 @@ def test_each_shipped_config_does_what_it_says(name):
     run = train(name)
     low, high = EXPECTED[name]
     assert low <= summary(run)["test"]["accuracy"] <= high
-    assert set(codes(run)) - {"overfit" if name in ("iris", "blobs") else ""} == (
+    assert set(codes(run)) - {"overfit" if name in ("iris", "blobs", "moons-noisy") else ""} == (
         {"linear"} if name == "moons-lab" else set()
     )
 

@@ -109,6 +109,7 @@ def test_a_resume_draws_the_same_dropout(monkeypatch):
         ("iris", "self.layers(x).softmax(1)", "Remove the softmax"),
         ("iris", "self.layers(x).T", "It must be [rows, n_outputs]"),
         ("moons", "self.layers(x).repeat(1, 2)", "loss=cross_entropy"),
+        ("iris", "nn.Linear(3, 3)(self.layers(x))", "would never learn"),
         ("iris", "None", "must return a tensor"),
         ("iris", "self.layers(x).detach()", "has no gradient"),
         ("iris", "self.layers(x[:, :1])", 'net.py", line 15, in forward'),
@@ -124,12 +125,21 @@ def test_a_mistake_is_named(config, result, cause):
     assert not Path("run").exists()
 
 
+def test_an_activation_on_the_logits_and_a_key_without_effect_are_told():
+    write_net(result="self.layers(x).relu()")
+    notes = cli("train", "iris", MODEL, *sets("epochs=1", "dropout=0.5"), "--no-plots", "--quiet").stderr
+    assert "as after a ReLU" in notes and "no effect: dropout" in notes
+
+
 def test_a_wrong_reference_is_refused():
     write_net()
     Path("imported").touch()
     assert "Did you mean 'Net'" in refusal("train", "moons", "--model=net.py:net")
     assert "no file gone.py" in refusal("train", "moons", "--model=gone.py:Net")
     assert "net.py:Net" in refusal("train", "moons", "--model=net.py")
+    Path("other.py").write_text("from torch import nn\nmade = nn.Linear(2, 1)\ndef bare(): return made")
+    assert "already made" in refusal("train", "moons", "--model=other.py:made")
+    assert "two arguments" in refusal("train", "moons", "--model=other.py:bare")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

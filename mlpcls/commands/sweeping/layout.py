@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlpcls.config.grid import Grid
-from mlpcls.config.schema import DataSpec
+from mlpcls.config.schema import NETWORK_KEYS, DataSpec
 from mlpcls.data.dataset import Data
 from mlpcls.data.source import start_loading
 from mlpcls.errors import InputError
@@ -21,10 +21,6 @@ from mlpcls.training.sweep.trials import Trial
 
 MOST_BOUNDARIES = 36
 # What a user's module takes the place of. Varying one of these would train the same network again and again.
-NETWORK_KEYS = frozenset(
-    {"hidden_size", "activation", "init", "init_std", "bias_init", "bias", "dropout"}
-    | {"embedding", "frequencies", "steps", "input_scale", "layer_rates", "engine"}
-)
 
 
 @dataclass(frozen=True)

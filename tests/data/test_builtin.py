@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_circles, make_moons
+from support import make_config
+
+from mlpcls.data.builtin import load_builtin
+
+
+@pytest.mark.parametrize("n", [5, 1000])
+def test_moons_and_circles_are_scikit_learns(n):
+    wanted = {
+        "moons": make_moons(n, noise=0.2, random_state=3),
+        "circles": make_circles(n, noise=0.2, factor=0.5, random_state=3),
+    }
+    for name, (points, labels) in wanted.items():
+        data = load_builtin(
+            make_config("moons", f"dataset={{name: {name}, n_samples: {n}, noise: 0.2, seed: 3}}").dataset
+        )
+        np.testing.assert_array_equal(np.stack(list(data.columns.values()), axis=1), points)
+        np.testing.assert_array_equal(data.labels, labels)
