@@ -29,8 +29,8 @@ def findings_so_far(state: State, experiment: Experiment, problem: Problem, opin
     if not state.epoch:
         return []
     ends = [state.snapshots[0], state.weights[0].cpu().numpy()]
-    brief = dataclasses.replace(state, snapshots=ends, snapshot_epochs=[0, state.epoch])
-    fitted = combine(experiment, problem, [read_off(brief, experiment, problem, 0)])
+    cut_down = dataclasses.replace(state, snapshots=ends, snapshot_epochs=[0, state.epoch])
+    fitted = combine(experiment, problem, [read_off(cut_down, experiment, problem, 0)])
     gradient_sizes = inspection.gradient_sizes(fitted, problem)
     evidence = gather_evidence(fitted, problem, opinions.baselines(), gradient_sizes, is_portfolio=False)
     if fitted.lead.diverged:

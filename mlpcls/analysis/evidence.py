@@ -107,11 +107,10 @@ def gather_evidence(
 
 def _dev(fitted: Fit, problem: Problem, baselines: Baselines) -> Dev:
     labels = problem.labels[problem.rows["dev"]]
-    weights, leaning = _yardstick(fitted, problem)
-    network = metrics.decide(fitted.held_out, leaning)
-    linear = metrics.decide(baselines.linear_log_probabilities(problem, "dev"), leaning)
-    # The other two models were trained with the class weights.
-    neighbours = (baselines.neighbour_votes * fitted.experiment.class_weights * leaning).argmax(axis=1)
+    weights = _mistake_weights(fitted, problem)
+    network = _decide(fitted, np.exp(fitted.held_out))
+    linear = _decide(fitted, np.exp(baselines.linear_log_probabilities(problem, "dev")))
+    neighbours = _decide(fitted, baselines.neighbour_votes * fitted.experiment.class_weights)  # as the others learnt
     majority = np.full(len(labels), (problem.class_sizes * weights).argmax())
 
     def contest(rival: str, predictions: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Contest:
@@ -139,17 +138,22 @@ def _dev(fitted: Fit, problem: Problem, baselines: Baselines) -> Dev:
     )
 
 
-def _yardstick(fitted: Fit, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """For each class, what a mistake on its rows weighs, and what its probability is multiplied by before deciding."""
+def _mistake_weights(fitted: Fit, problem: Problem) -> np.ndarray:
+    """What a mistake on a row of each class weighs."""
     config = fitted.recipe.config
-    even = np.ones(len(problem.classes))
-    if config.costs is not None or config.class_weight is not None:
-        costs = even if fitted.classifier.costs is None else fitted.classifier.costs
-        return fitted.experiment.class_weights * costs, costs
-    balanced = 1 / np.maximum(problem.class_sizes, 1)
-    if config.monitor == "roc_auc":  # only the order of the rows matters, so it is cut where classes count alike
-        return balanced, balanced
-    return balanced if config.monitor == "balanced_accuracy" else even, even
+    if config.costs is None and config.class_weight is None and config.monitor in ("balanced_accuracy", "roc_auc"):
+        return 1 / np.maximum(problem.class_sizes, 1)
+    costs = fitted.classifier.costs
+    return fitted.experiment.class_weights * (1 if costs is None else costs)
+
+
+def _decide(fitted: Fit, probabilities: np.ndarray) -> np.ndarray:
+    """Under `roc_auc` only the order of the rows matters, so each model is cut at its own mean probabilities."""
+    config = fitted.recipe.config
+    if config.costs is None and config.class_weight is None and config.monitor == "roc_auc":
+        return (probabilities / np.maximum(probabilities.mean(axis=0), 1e-12)).argmax(axis=1)
+    costs = fitted.classifier.costs
+    return (probabilities * (1 if costs is None else costs)).argmax(axis=1)
 
 
 def _clearly_fewer(mistakes: np.ndarray, others: np.ndarray, total_weight: float) -> bool:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mlpcls.config.schema import Config
-from mlpcls.errors import count
 
 if TYPE_CHECKING:
     from mlpcls.analysis.evidence import Evidence
@@ -93,12 +92,14 @@ def more_decay(config: Config) -> dict[str, Any]:
 def _for_the_design(e: "Evidence") -> Remedy | None:
     one_map = "With no activation between them, layers multiply into one linear map."
     narrow = "A layer this narrow can hardly bend the boundary."
-    if e.gradient_sizes.shape[1] == 1:
-        return Remedy("With no hidden layer, the boundary is straight.", {} if e.is_own else {"hidden_size": 16})
     if e.is_own:
+        if e.gradient_sizes.shape[1] == 1:
+            return Remedy("Only one of the module's layers has weights that train. Add a hidden layer.", {})
         if e.layers and all(layer.straightness.min() > 1 - 1e-9 and not layer.silent for layer in e.layers):
             return Remedy(f"{one_map} Put one, such as tanh or ReLU, after each hidden layer.", {})
         return Remedy(f"{narrow} Give it more units.", {}) if any(layer.width < 3 for layer in e.layers) else None
+    if not e.config.hidden_size:
+        return Remedy("With no hidden layer, the boundary is straight.", {"hidden_size": 16})
     if e.config.activation == "identity":
         return Remedy(one_map, {"activation": "tanh"})
     if min(e.config.hidden_size) < 3:
@@ -147,10 +148,10 @@ def _for_units(e: "Evidence") -> Remedy:
             "Units bend as their weights grow, which takes larger steps or more of them.",
             _faster(e),
         )
-    told = f"Over the training rows, {n_bent} of its {count(len(straightness), 'unit')} can be seen to bend. {weights}"
+    told = f"Units that clearly bend over the training rows: {n_bent:,} of {len(straightness):,}. {weights}"
     narrowest = min(layer.width for layer in e.layers)
     if narrowest >= 16 or e.is_own:
-        return Remedy(f"{told} Training has not yet put the bends to use.", _faster(e))
+        return Remedy(f"{told} Further training may put those bends to use.", _faster(e))
     wider = [max(layer.width, 100) for layer in e.layers]
     return Remedy(f"{told} More units give training more bends to choose from.", {"hidden_size": wider})
 
