@@ -1,4 +1,4 @@
-# Handwritten digits of 8 by 8 pixels: ten classes, and a boundary drawn on a slice.
+# Handwritten digits of 8 by 8 pixels: ten classes, and weights that can be drawn as pictures.
 # Expect a test accuracy of about 0.98.
 dataset: digits
 hidden_size: 128

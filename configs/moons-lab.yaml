@@ -1,6 +1,6 @@
 # The nn.Module lab, whose boundary stays straight.
-# Expect a test accuracy of about 0.88. The cause is not the width: PyTorch's small initial weights
-# and this small step keep the sigmoids in their straight middle part. Try lr: 5.
+# Expect a test accuracy of about 0.87. From PyTorch's small initial weights, steps this small never make
+# a sigmoid steep enough to bend over the data, with 7 units or with 100. Try lr: 5.
 dataset:
   name: moons
   n_samples: 1000

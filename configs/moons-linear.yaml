@@ -1,5 +1,5 @@
 # Logistic regression on the moons: the best that a straight line can do.
-# Expect a test accuracy of about 0.88, as from scikit-learn's LogisticRegression.
+# Expect a test accuracy of about 0.87, as from scikit-learn's LogisticRegression.
 dataset:
   name: moons
   n_samples: 1000

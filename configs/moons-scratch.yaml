@@ -1,11 +1,11 @@
-# The hand-derived lab: the same sigmoids as moons-lab, but large initial weights let them bend.
+# The hand-derived lab: 100 sigmoids with large initial weights, of which a few come to bend.
 # Expect a test accuracy of about 0.98.
 dataset:
   name: moons
   n_samples: 1000
   noise: 0.1
   split: [640, 160, 200]
-engine: backprop # gradients from hand-written formulas; try autograd for the same curves
+engine: backprop # gradients from hand-written formulas; autograd gives the same curves
 hidden_size: 100
 activation: sigmoid
 init: normal

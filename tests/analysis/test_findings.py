@@ -136,7 +136,7 @@ def test_divergence_tells_how_the_loss_grew():
     [("symmetric", "init=zeros"), ("dead", "bias_init=-9"), ("vanishing", "activation=sigmoid"), (None, "seed=0")],
 )
 def test_some_findings_need_no_dev_rows(code, fault):
-    run = train("moons-deep", fault, "dataset.split=[1,0,0]", "epochs=100", "engine=backprop")
+    run = train("moons-deep", "activation=relu", fault, "dataset.split=[1,0,0]", "epochs=100", "engine=backprop")
     assert codes(run) == ([code] if code else [])
 
 
