@@ -90,7 +90,8 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         expect(page.locator("#clock")).to_have_text("Epoch39")
         page.locator("#network").press("ArrowDown")
         expect(page.locator("#caption")).to_contain_text("Unit 1 of layer 1")
-        page.keyboard.press("ArrowLeft")
+        network = page.locator("#network").bounding_box()
+        page.mouse.move(network["x"] + 30, network["y"] + network["height"] / 2 - 45)
         expect(page.locator("#caption")).to_contain_text(f"Input {MARKUP}")
         assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [1280, 720]
 

@@ -38,7 +38,8 @@ export function listenToNetwork(onPoint) {
     if (String(next) !== String(unit)) onPoint((unit = next));
   };
   canvas.onpointermove = canvas.onpointerdown = ({ offsetX: x, offsetY: y }) => {
-    const holds = (box) => x >= box.x - 2 && x <= box.x + box.width + 2 && y >= box.y - 2 && y <= box.y + box.height + 2;
+    const spans = (start, length, value) => start - 2 <= value && value <= start + length + 2;
+    const holds = (box) => spans(box.x, box.width, x) && spans(box.y, box.height, y);
     const layer = layout.findIndex((boxes) => boxes.some(holds));
     pointAt(layer < 0 ? null : [layer, layout[layer].findIndex(holds)]);
   };
@@ -83,7 +84,8 @@ function drawWeights(context, weights) {
     matrix.forEach((row, from) =>
       row.forEach((weight, to) => {
         const thickness = Math.floor(N_THICKNESSES * Math.sqrt(Math.abs(weight) / STRONG_WEIGHT));
-        groups[2 * Math.min(thickness, N_THICKNESSES - 1) + (weight > 0)].push([layout[layer][from], layout[layer + 1][to]]);
+        const group = groups[2 * Math.min(thickness, N_THICKNESSES - 1) + (weight > 0 ? 1 : 0)];
+        group.push([layout[layer][from], layout[layer + 1][to]]);
       }),
     );
     groups.forEach((group, index) => {

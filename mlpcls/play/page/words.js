@@ -54,7 +54,8 @@ function score([loss, accuracy] = [null, null]) {
 
 function finding({ code, evidence, changes }, onApply) {
   const text = element("p", {}, element("b", {}, `${code}. `), evidence);
-  const button = element("button", { id: `apply-${code}`, onclick: () => onApply(code) }, ["Apply", ...changes].join("\n"));
+  const advice = ["Apply", ...changes].join("\n");
+  const button = element("button", { id: `apply-${code}`, onclick: () => onApply(code) }, advice);
   return element("div", { className: "finding" }, text, ...(changes.length ? [button] : []));
 }
 
