@@ -99,7 +99,7 @@ def _curve_figure(scene: Scene, what: str) -> Figure:
     note = _whose(scene, "The mean of")
     if what == "accuracy" and scene.summary["train"].get("costs"):
         note += " Training doesn't apply the costs."
-    figure = new_figure(SIZE, Margins(left=0.85, top=0.7), note.strip())
+    figure = new_figure(SIZE, Margins(left=0.85, top=0.7), note)
     draw_curves(figure.add_subplot(), scene, what)
     return figure
 

@@ -9,7 +9,7 @@ from mlpcls.report.scene import Scene, has_diverged
 # Findings that put the score itself in doubt.
 DOUBTS = {
     "leak": "the score may be too good to be true",
-    "guessing": "it does no better than guessing",
+    "guessing": "the model does no better than guessing",
 }
 
 
@@ -46,7 +46,8 @@ def _where_it_errs(scene: Scene) -> str:
     n_found = confusion.diagonal()
     if (label := scene.rarer_class) is not None:
         name = _quoted(scene.classes[label])
-        alarms = count(int(confusion[1 - label, label]), "other")
+        n_alarms = int(confusion[1 - label, label])
+        alarms = count(n_alarms, "other") if n_alarms else "none of the others"
         if not n_rows[label]:
             return f"None of those rows is {name}, so they can't show how well it finds such rows."
         share = _percent(n_found[label] / n_rows[label])
@@ -76,7 +77,7 @@ def _what_it_goes_by(scene: Scene) -> str:
         sentence = f"It relies most on {', '.join(clear[:-1])} and {clear[-1]}"
     for finding in scene.summary["findings"]:
         if doubt := DOUBTS.get(finding["code"]):
-            return f"{sentence}, but {doubt}: read the finding below before you use it."
+            return f"{sentence}; beware that {doubt}, and read the finding below before you use it."
     return f"{sentence}."
 
 

@@ -135,6 +135,7 @@ def label_axes(axes: Axes, plane: Map, names: Names) -> None:
             drawn.set_major_formatter(dates.AutoDateFormatter(locator))
         else:
             axes.locator_params(axis="x" if axis is plane.x else "y", nbins=6)
+    axes.yaxis.get_offset_text().set_horizontalalignment("right")  # a factor such as 1e9, clear of the title
     if _is_slanted(plane.x, names):
         slant_labels(axes, 30)
 
@@ -165,14 +166,15 @@ def _margins(plane: Map, names: Names) -> Margins:
     classes = names.of_classes(plane.classes) if len(plane.classes) <= MOST_NAMED else []
     right = 0.1 + _legend_columns(plane) * legend_width([*classes, "train and dev"])
     bottom = 0.55 if plane.x.name else 0.1
-    slant = 0.6 if _is_slanted(plane.x, names) else 0
-    return Margins(left=left_margin(plane, names), bottom=bottom + slant, right=right)
+    if _is_slanted(plane.x, names):
+        bottom += 0.5 * max(map(text_width, _tick_labels(plane.x, names)), default=0.7)
+    return Margins(left=left_margin(plane, names), bottom=bottom, right=right)
 
 
 def _map_figure(plane: Map, names: Names, title: str, note: str) -> tuple[Figure, Axes]:
     if plane.x.name and (n_off := int((~plane.holds).sum())):
         note += f" Not shown: {count(n_off, 'row')} with a gap, or with a rare or far-off value."
-    figure = new_figure((4.9, 4.2 if plane.x.name else 4.9), _margins(plane, names), note.strip())
+    figure = new_figure((4.9, 4.2 if plane.x.name else 4.9), _margins(plane, names), note)
     axes = figure.add_subplot(title=title)
     label_axes(axes, plane, names)
     return figure, axes

@@ -15,7 +15,8 @@ from mlpcls.report.scene import Axis, Regions
 
 SOFTNESS = 2.0  # log-odds are drawn to scale up to about this, and ever more squeezed beyond it
 MOST_LOG_ODDS = 1e4
-TICKS = (0.5, 0.1, 0.9, 0.01, 0.99, 0.25, 0.75, 0.0001, 0.9999, 0.001, 0.999, 0.05, 0.95)  # the first have priority
+# Each is drawn if it has room beside those before it.
+TICKS = (0.5, 0.1, 0.9, 0.01, 0.99, 0.25, 0.75, 0.0001, 0.9999, 0.001, 0.999, 0.05, 0.95, 0.4, 0.6, 0.45, 0.55)
 
 
 class Line:
@@ -66,7 +67,7 @@ class Wheel:
         self.order = shown[_by_likeness(np.exp(_finite(log_probabilities)[:, shown]))]
         self.width = 2 * np.pi / len(shown)
         self.first_edge = np.pi / 2 if len(shown) > 3 else np.pi / 2 - self.width / 2
-        self.radius = max(float(np.nanquantile(np.abs(self._places(log_probabilities)), 0.99)), 0.1)
+        self.radius = max(float(np.nanquantile(np.abs(self._places(log_probabilities)), 0.99)), 0.01)
         self.grid = np.linspace(-1.22, 1.22, rows.resolution) * self.radius
         self.regions = self._regions()
         self.note = (
@@ -106,7 +107,8 @@ class Wheel:
         odds = np.zeros((*places.shape, n_sectors), np.float32)
         for turn, lead in ((0, np.zeros(places.shape)), (1, over_next), (-1, over_previous)):
             np.put_along_axis(odds, (sector[..., None] + turn) % n_sectors, np.exp(-_unsqueeze(lead))[..., None], 2)
-        posts = 1.12 * self.radius * self._edge(np.arange(n_sectors) + 0.5)
+        middles = self._edge(np.arange(n_sectors) + 0.5)
+        posts = 1.13 * self.radius * middles / np.maximum(abs(middles.real), abs(middles.imag))  # along the frame
         signposts = {int(label): (post.real, post.imag) for label, post in zip(self.order, posts, strict=True)}
         return Regions(self.order, odds / odds.sum(axis=2, keepdims=True), signposts)
 

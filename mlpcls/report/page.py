@@ -1,6 +1,7 @@
 """`report.html`: one page that needs nothing else. A lab's shows how training went, and a table's what to do."""
 
 import base64
+import re
 import struct
 from collections.abc import Iterable, Mapping
 from html import escape
@@ -166,11 +167,11 @@ def _note(text: str) -> str:
 
 
 def _table(table: tables.TextTable) -> str:
-    """Nothing, if it has no rows. After the first column, those of numbers are set to the right."""
+    """Nothing, if it has no rows. After the first column, those of numbers or costs are set to the right."""
     header, rows = table
     if not rows:
         return ""
-    has_numbers = [j > 0 and any(row[j][:1].isdigit() for row in rows) for j in range(len(header))]
+    has_numbers = [j > 0 and any(re.match(r"[\d{]", row[j]) for row in rows) for j in range(len(header))]
     kinds = [' class="number"' if each else "" for each in has_numbers]
 
     def line(tag: str, cells: list[str]) -> str:

@@ -139,7 +139,7 @@ class StyledFigure(Figure):
 def new_figure(size: tuple[float, float], margins: Margins, note: str = "") -> Figure:
     """`size` is the plot's own, in inches. The note goes underneath it all."""
     width = margins.left + size[0] + margins.right
-    lines = textwrap.wrap(note, int(16.5 * (width - 0.3)))
+    lines = textwrap.wrap(" ".join(note.split()), int(16.5 * (width - 0.3)))
     bottom = margins.bottom + 0.135 * len(lines) + (0.1 if lines else 0)
     height = bottom + size[1] + margins.top
     figure = StyledFigure((width, height))
