@@ -78,7 +78,7 @@ def _fit_losses(axes: Axes, losses: list[np.ndarray]) -> None:
     if not (known := [each for each in known if len(each)]):
         return
     every = np.concatenate(known)
-    ceiling = 100 * min(each.max() for each in known)
+    ceiling = 20 * min(each.max() for each in known)
     if every.max() > ceiling:
         axes.set_ylim(every.min() / 1.5, ceiling)
     curves.scale_losses(axes, every)

@@ -1,5 +1,6 @@
 """Figures of rows on a plane: the data, the decision boundary, and the two columns that matter most."""
 
+import dataclasses
 from typing import Any
 
 from matplotlib import dates
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from mlpcls.data.splits import SPLITS, TRAIN
+from mlpcls.data.splits import SPLITS, TRAIN, UNUSED
 from mlpcls.errors import count
 from mlpcls.report import marks
 from mlpcls.report.palette import GREY, INK, MOST_NAMED, class_colours
@@ -98,7 +99,7 @@ def last_epoch(scene: Scene, names: Names) -> Figure:
         label_axes(axes, panel.map, names)
         marks.draw_regions(axes, panel.map, panel.regions)
         marks.name_regions(axes, panel.map, panel.regions, names)
-        marks.draw_points(axes, panel.map)
+        _draw_with_train_rows_in_front(axes, panel.map)
         frame(axes, panel.map)
     both[1].set_ylabel("")
     _finish(both[1], plane, names, [_boundary_entry()])
@@ -154,6 +155,19 @@ def left_margin(plane: Map, names: Names) -> float:
 
 def _tick_labels(axis: Axis, names: Names) -> list[str]:
     return [names(tick, "value", 18) for tick in (axis.ticks or {}).values()]
+
+
+def _draw_with_train_rows_in_front(axes: Axes, plane: Map) -> None:
+    """The others are faded, since it is the train rows that an overfitted boundary bends around."""
+    is_train = plane.splits == TRAIN
+    if not is_train.any():  # with folds
+        marks.draw_points(axes, plane)
+        return
+    n_before = len(axes.collections)
+    marks.draw_points(axes, dataclasses.replace(plane, splits=np.where(is_train, UNUSED, plane.splits)), 150, size=3.4)
+    for faded in axes.collections[n_before:]:
+        faded.set_alpha(0.45)
+    marks.draw_points(axes, dataclasses.replace(plane, splits=np.where(is_train, TRAIN, UNUSED)))
 
 
 def _is_slanted(axis: Axis, names: Names) -> bool:

@@ -109,6 +109,8 @@ class Wheel:
             np.put_along_axis(odds, (sector[..., None] + turn) % n_sectors, np.exp(-_unsqueeze(lead))[..., None], 2)
         middles = self._edge(np.arange(n_sectors) + 0.5)
         posts = 1.13 * self.radius * middles / np.maximum(abs(middles.real), abs(middles.imag))  # along the frame
+        if n_sectors <= 4:  # there is more room above and below the rows
+            posts = self.radius * (0.62 * np.sign(middles.real.round(6)) + 1.13j * np.sign(middles.imag))
         signposts = {int(label): (post.real, post.imag) for label, post in zip(self.order, posts, strict=True)}
         return Regions(self.order, odds / odds.sum(axis=2, keepdims=True), signposts)
 

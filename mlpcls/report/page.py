@@ -75,9 +75,10 @@ def page(scene: Scene, images: Images, key: Mapping[str, str]) -> str:
 
 def _lab(scene: Scene, images: Images) -> list[str]:
     findings = scene.summary["findings"]
+    otherwise = "Nothing stands out." if scene.summary["dev"] else "Most findings need dev rows, and this run has none."
     return [
         _figures(images, "boundary", "loss", "accuracy", "confusion", "last_epoch"),
-        *_section("Findings", _findings(findings) or "<p>Nothing stands out.</p>"),
+        *_section("Findings", _findings(findings) or f"<p>{otherwise}</p>"),
         *_section("Scores", *_scores(scene), _training(scene), _figures(images, "data", "mistakes")),
         *_section("Inside the network", _figures(images, "units", "weights", "gradients")),
         *_section("Probabilities", _figures(images, "precision_recall", "roc", "calibration")),
