@@ -123,12 +123,3 @@ def _one_hot_places(problem: Problem, inputs: np.ndarray) -> np.ndarray:
     n_numbers = problem.encoder.n_numbers
     codes = problem.encoder.codes(inputs).astype(np.int64)
     return np.where(codes < 0, -1, codes + n_numbers + np.cumsum([0, *problem.encoder.levels])[:-1])
-
-
-def stratified(rows: np.ndarray, labels: np.ndarray, most: int) -> np.ndarray:
-    """At most so many of the rows, with the classes in the same shares."""
-    if len(rows) <= most:
-        return rows
-    shuffled = np.random.default_rng(0).permutation(rows)
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    return np.sort(by_class[np.linspace(0, len(rows) - 1, most).round().astype(int)])

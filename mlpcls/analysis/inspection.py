@@ -1,13 +1,13 @@
 """Looks inside the first member of a network, be it ours or a user's module: its gradients, weights and units."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpcls.analysis.baselines import stratified
 from mlpcls.model import own_module
 from mlpcls.model.network import build, row_losses
 from mlpcls.model.own import OwnShape, users_code
@@ -42,7 +42,7 @@ def gradient_sizes(fitted: Fit, problem: Problem) -> np.ndarray:
     labels = torch.tensor(problem.labels[rows]).long()
     row_weights = torch.tensor(fitted.experiment.class_weights)[labels] / len(rows)
 
-    def sizes(logits: Tensor, matrices: list[Tensor]) -> Tensor:
+    def sizes(logits: Tensor, matrices: Sequence[Tensor]) -> Tensor:
         losses = row_losses(logits, labels.expand(len(logits), -1), fitted.recipe.config.label_smoothing)
         gradients = torch.autograd.grad((losses * row_weights).sum(), matrices, materialize_grads=True)
         return torch.stack([each.double().reshape(len(logits), -1).square().mean(1).sqrt() for each in gradients], 1)
@@ -68,9 +68,10 @@ def hidden_layers(fitted: Fit, problem: Problem) -> list[Layer]:
     shape = fitted.recipe.shape
     first, last = fitted.lead.snapshots[[0, -1]]
     rows = _training_rows(problem, min(MOST_UNIT_ROWS, int(MOST_FLOPS / shape.cost_per_row)))
-    look = _own_units if isinstance(shape, OwnShape) else _our_units
+    weights = torch.tensor(last)
+    inputs = torch.tensor(problem.inputs[rows])
     with torch_threads(1):
-        seen = look(shape, torch.tensor(last), torch.tensor(problem.inputs[rows]))  # type: ignore[arg-type]
+        seen = _own_units(shape, weights, inputs) if isinstance(shape, OwnShape) else _our_units(shape, weights, inputs)
     layers = []
     for units in seen:
         start, end = (units.incoming(shape, flat) for flat in (first, last))
@@ -142,7 +143,13 @@ def _matrix_names(shape: Shape) -> list[str]:
 
 def _training_rows(problem: Problem, n_affordable: int) -> np.ndarray:
     """All of them where that is affordable. Uneven classes in a sample would add a gradient that training never had."""
-    return stratified(problem.member_rows(0)[0], problem.labels, max(FEWEST_ROWS, n_affordable))
+    rows = problem.member_rows(0)[0]
+    most = max(FEWEST_ROWS, n_affordable)
+    if len(rows) <= most:
+        return rows
+    shuffled = np.random.default_rng(0).permutation(rows)
+    by_class = shuffled[np.argsort(problem.labels[shuffled], kind="stable")]
+    return np.sort(by_class[np.linspace(0, len(rows) - 1, most).round().astype(int)])
 
 
 def _copied(incoming: np.ndarray) -> float:

@@ -106,7 +106,7 @@ def _number_format(values: np.ndarray) -> str:
 
 def _plain(values: np.ndarray) -> Any:
     """JSON has no infinity or NaN."""
-    return np.where(np.isfinite(values), values.astype(object), None).tolist()
+    return np.ma.masked_invalid(values).tolist()
 
 
 def _ascii(text: str) -> str:

@@ -1,6 +1,7 @@
 """Layers written by hand in NumPy as an `nn.Module`, so that their own backward passes train the network."""
 
-import copy
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ class ByHand(nn.Sequential):
     """
 
     def __init__(self, *layers: Any) -> None:
-        super().__init__(*(layer if isinstance(layer, nn.Module) else HandLayer(layer) for layer in layers))
+        # A layer that is given twice has one set of weights.
+        modules = {id(layer): layer if isinstance(layer, nn.Module) else HandLayer(layer) for layer in layers}
+        super().__init__(*(modules[id(layer)] for layer in layers))
 
     def __getitem__(self, index: Any) -> Any:
         """A slice of an nn.Sequential is made from a dict, which this class would take for a layer."""
@@ -28,12 +31,13 @@ class ByHand(nn.Sequential):
 
 
 class HandLayer(nn.Module):
-    """Its parameters hold the weights. The layer's `params` are set from them for each pass."""
+    """Its parameters hold the weights, and are lent to the layer as its `params` for each pass."""
 
     def __init__(self, layer: Any) -> None:
         super().__init__()
         require_layer(layer)
         self.layer = layer
+        self.latest_pass: object = None
         self.keys = list(getattr(layer, "params", {}))
         for place, key in enumerate(self.keys):
             name = key if str(key).isidentifier() and not hasattr(self, key) else f"param{place}"
@@ -53,29 +57,46 @@ class _Passes(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, owner: HandLayer, x: Tensor, *weights: Tensor) -> Tensor:
         layer = owner.layer
-        for key, values in zip(owner.keys, weights, strict=True):
-            layer.params[key] = _array(values)
-        output = layer.forward(_array(x))
+        with _lent(owner, weights):
+            output = layer.forward(_array(x))
         if not isinstance(output, np.ndarray):
             raise InputError(f"{type(layer).__name__}.forward must return an array, not {type(output).__name__}.")
-        ctx.layer = copy.copy(layer)  # with what it remembers of this pass, should it be used again before backward
-        ctx.keys = owner.keys
+        ctx.owner = owner
+        ctx.remembered = dict(vars(layer))
+        ctx.this_pass = owner.latest_pass = object()
         ctx.save_for_backward(x, *weights)
         return torch.tensor(np.ascontiguousarray(output), dtype=x.dtype, device=x.device)
 
     @staticmethod
     def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
-        layer = ctx.layer
+        owner = ctx.owner
+        layer = owner.layer
         x, *weights = ctx.saved_tensors
-        if ctx.keys:  # zeros, so that a backward that adds to them is right too
-            layer.grads = {key: np.zeros_like(layer.params[key]) for key in ctx.keys}
-        d_input = layer.backward(_array(d_output))
+        if owner.latest_pass is not ctx.this_pass:  # it was used again since, and has forgotten this pass
+            vars(layer).update(ctx.remembered)
+            owner.latest_pass = ctx.this_pass
+        with _lent(owner, weights):
+            if weights:  # zeros, so that a backward that adds to them is right too
+                layer.grads = {key: np.zeros_like(layer.params[key]) for key in owner.keys}
+            d_input = layer.backward(_array(d_output))
         name = f"{type(layer).__name__}.backward"
         d_weights = [
             _like(values, layer.grads.get(key), f"{name}'s grads[{key!r}]")
-            for key, values in zip(ctx.keys, weights, strict=True)
+            for key, values in zip(owner.keys, weights, strict=True)
         ]
         return None, _like(x, d_input, f"What {name} returns") if ctx.needs_input_grad[1] else None, *d_weights
+
+
+@contextlib.contextmanager
+def _lent(owner: HandLayer, weights: Sequence[Tensor]) -> Iterator[None]:
+    """The layer gets its own `params` back, so that another module that is built from it starts from those too."""
+    params = getattr(owner.layer, "params", {})
+    own = dict(params)
+    params.update(zip(owner.keys, map(_array, weights), strict=True))
+    try:
+        yield
+    finally:
+        params.update(own)
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -118,7 +118,7 @@ def _differences(loss: Callable[[], float], values: np.ndarray) -> np.ndarray:
     here = loss()
     for place in np.ndindex(values.shape):
         value = values[place]
-        step = STEP * max(1, abs(value))
+        step = STEP * max(1.0, abs(float(value)))
         values[place] = value + step
         rise = loss() - here
         values[place] = value - step

@@ -95,6 +95,16 @@ def test_by_hand_has_pytorchs_gradients_even_where_a_layer_is_used_twice():
         torch.testing.assert_close(mine.grad, automatic.grad)
 
 
+def test_layers_that_are_made_once_keep_their_initial_weights_however_often_they_are_built_on():
+    rng = np.random.default_rng(0)
+    layers = [Linear(2, 100, rng), Logistic(), Linear(100, 1, rng)]
+    ours = mlpcls.train("moons-scratch", model=lambda *sizes: mlpcls.ByHand(*layers), epochs=5, folds=2, plots=False)
+    assert layers[0].params["W"] == pytest.approx(np.random.default_rng(0).standard_normal((2, 100)))
+    assert layers[0].grads["W"].any()
+    twins = mlpcls.train("moons-scratch", model=STARTER["twin"], epochs=5, folds=2, plots=False)
+    assert ours.metrics["dev"] == twins.metrics["dev"]
+
+
 def test_the_starter_file_gets_the_curves_of_both_engines(capsys):
     cli("init", "layers")
     runpy.run_path("layers.py", run_name="__main__")
