@@ -35,12 +35,12 @@ LABS = (
     ),
     Lab(
         "Zero initialisation",
-        Request("moons", sets=["init=zeros", "activation=sigmoid"]),
+        Request("moons", sets=["activation=sigmoid", "lr=2", "init=zeros"]),
         "Units that start equal get equal gradients. Compare their tiles.",
     ),
     Lab(
         "Vanishing gradients",
-        Request("moons", sets=["hidden_size=[16,16,16,16,16,16]", "activation=sigmoid"]),
+        Request("moons-deep", sets=["activation=sigmoid"]),
         "The sigmoid's slope is at most 1/4, and the chain rule multiplies by it in every layer.",
     ),
     Lab(
@@ -50,12 +50,22 @@ LABS = (
     ),
     Lab(
         "Overfitting",
-        Request("moons", sets=["dataset.noise=0.35", "dataset.split=[60,400,400]", "epochs=3000"]),
+        Request("moons-noisy"),
         "With 60 noisy points to train on, the two curves part. Slide back to the best epoch.",
     ),
     Lab(
         "Three classes",
         Request("blobs"),
-        "Now there is a logit for each class. The points have three coordinates: which two are best?",
+        "Which two columns part the classes best?",
+    ),
+    Lab(
+        "Exploding gradients",
+        Request("moons-deep", sets=["init=normal"]),
+        "Every layer makes the signal larger. Does a smaller rate help as much as He's initialisation?",
+    ),
+    Lab(
+        "Comparing optimizers",
+        Request("spirals", sets=["optimizer=sgd"]),
+        "SGD crawls at this rate. Choose RMSprop, then Adam. Is one rate fair to all three?",
     ),
 )

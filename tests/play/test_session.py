@@ -1,5 +1,4 @@
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -254,10 +253,10 @@ def test_the_formulas_follow_the_knobs(open_tab):
 
 @pytest.mark.parametrize("lab", LABS, ids=lambda lab: lab.title)
 def test_each_lab_is_one_of_the_documented_commands(open_tab, lab):
-    commands = re.findall(r"^mlpcls train (.*)", (ROOT / "docs/labs.md").read_text(encoding="utf-8"), re.MULTILINE)
-    documented = [
-        [word for word in shlex.split(command, comments=True) if word != "--set" and not word.startswith("name=")]
-        for command in commands
-    ]
-    assert [lab.request.source, *lab.request.sets] in documented
+    text = (ROOT / "docs/labs.md").read_text(encoding="utf-8")
+    documented = []
+    for source, options in re.findall(r"^mlpcls (?:train|sweep) (\S+)(.*)", text, re.MULTILINE):
+        sets = re.findall(r"--set (\S+)", options) + re.findall(r"--vary ([^,]+)", options)  # a sweep's first variant
+        documented.append((source, [each for each in sets if each != "engine=autograd"]))
+    assert (lab.request.source, list(lab.request.sets)) in documented
     assert "message" not in open_tab().ask("lab", name=lab.title)
