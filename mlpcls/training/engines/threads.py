@@ -16,14 +16,16 @@ _lock = threading.Lock()
 def torch_threads(most: int) -> Iterator[None]:
     """A fit that starts during another would find that one's setting, so it takes over what the other found."""
     with _lock:
-        found = next(iter(_found.values()), torch.get_num_threads())
-        _found[threading.get_ident()] = found
+        is_nested = threading.get_ident() in _found
+        found = torch.get_num_threads() if is_nested else next(iter(_found.values()), torch.get_num_threads())
+        _found.setdefault(threading.get_ident(), found)
         torch.set_num_threads(min(most, found))
     try:
         yield
     finally:
         with _lock:
-            _found.pop(threading.get_ident(), None)
+            if not is_nested:
+                _found.pop(threading.get_ident(), None)
             torch.set_num_threads(found)
 
 

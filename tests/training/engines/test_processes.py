@@ -17,6 +17,7 @@ from test_engines import ENGINES, FULL, runner
 from mlpcls import cores
 from mlpcls.model.shape import Shape
 from mlpcls.training.engines import make_engine
+from mlpcls.training.engines.threads import torch_threads
 
 WIDE = Shape(30, (), (200, 200), 3, "selu", n_waves=16, input_scale=True)
 
@@ -85,6 +86,14 @@ def test_overlapping_fits_leave_the_thread_settings_alone(engine, two_threads):
         first_ended.set()
         second.result()
     assert thread_settings() == before
+
+
+def test_a_limit_within_a_limit_leaves_the_outer_one_standing(two_threads):
+    with torch_threads(1):
+        with torch_threads(1):
+            pass
+        assert torch.get_num_threads() == 1
+    assert torch.get_num_threads() == 2
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

@@ -270,30 +270,31 @@ def bce_backward(z: ndarray, y: ndarray, share: ndarray, smoothing: f32, dz: nda
 
 
 @compiled
-def softmax_cross_entropy_forward(z: ndarray, y: ndarray, p: ndarray, top: ndarray, total: ndarray) -> tuple[f32, f32]:
+def softmax_cross_entropy_forward(z: ndarray, y: ndarray, p: ndarray, spare: ndarray) -> tuple[f32, f32]:
     # p = eᶻ / Σeᶻ and L = −ln p[y] = ln Σeᶻ − z[y]. Subtracting the top logit changes neither, and avoids overflow.
     n_classes, n = z.shape
+    top, predicted, total = spare[0], spare[1], spare[2]
     for row in range(n):
         top[row] = z[0, row]
-        total[row] = ZERO
+        predicted[row] = total[row] = ZERO
     for c in range(1, n_classes):
         for row in range(n):
-            top[row] = z[c, row] if z[c, row] > top[row] else top[row]
+            is_higher = z[c, row] > top[row]  # so of equal logits the first is the prediction
+            top[row] = z[c, row] if is_higher else top[row]
+            predicted[row] = f32(c) if is_higher else predicted[row]
+    loss = hits = ZERO
     for c in range(n_classes):
         for row in range(n):
-            p[c, row] = exp(z[c, row] - top[row])
+            below_top = top[row] - z[c, row]
+            p[c, row] = exp(-below_top)
             total[row] += p[c, row]
+            loss += below_top if y[row] == np.int32(c) else ZERO
     for c in range(n_classes):
         for row in range(n):
             p[c, row] /= total[row]
-    loss = hits = ZERO
     for row in range(n):
-        loss += log(total[row]) + (top[row] - z[y[row], row])
-        if z[y[row], row] == top[row]:
-            first = 0  # of equal logits the first is the prediction
-            while z[first, row] != top[row]:
-                first += 1
-            hits += ONE if first == y[row] else ZERO
+        loss += log(total[row])
+        hits += ONE if predicted[row] == f32(y[row]) else ZERO
     return loss, hits
 
 
@@ -303,5 +304,5 @@ def softmax_cross_entropy_backward(p: ndarray, y: ndarray, share: ndarray, smoot
     spread = smoothing / f32(len(p))
     for c in range(len(p)):
         for row in range(len(y)):
-            t = spread + (ONE - smoothing if y[row] == c else ZERO)
+            t = spread + (ONE - smoothing if y[row] == np.int32(c) else ZERO)
             p[c, row] = share[row] * (p[c, row] - t)

@@ -46,6 +46,7 @@ class Backprop:
         self.pool = ThreadPoolExecutor(self.n_cores)
         self.stop = np.zeros(1, np.int64)
         self.epochs_are_short = False
+        self.train_epoch: Callable[..., None] | None = None
         self._arrange(np.arange(len(job.weights)))
 
     def _arrange(self, running: np.ndarray) -> None:
@@ -106,7 +107,8 @@ class Backprop:
         torch.set_flush_denormal(True)  # per thread; moments that decay towards 0 would slow every step
         try:
             arguments = (self.network, self.task, self.optimizer, self.members, epoch, turn, worker)
-            compiling.call(kernel.train_epoch, *arguments)
+            self.train_epoch = self.train_epoch or compiling.machine_code(kernel.train_epoch, *arguments)
+            self.train_epoch(*arguments)
         except Exception as error:
             self.stop[0] = 1  # or its team would wait for this thread for ever
             if isinstance(error, NotImplementedError | MemoryError):
@@ -119,7 +121,7 @@ class Backprop:
 class _CompileNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if started.data["dispatcher"] is kernel.train_epoch:
-            log.info("Compiling the backprop engine. This happens once, and takes about 20 seconds.")
+            log.info("Compiling the backprop engine. This happens once, and takes about 10 seconds.")
 
     def on_end(self, ended: event.Event) -> None:
         pass
@@ -211,7 +213,7 @@ def _scratch(shape: Shape, tile: int) -> passes.Scratch:
         d=_floats(n_units * tile),
         waves=_floats(shape.n_numbers * shape.n_waves * tile),
         text_factors=_floats(len(shape.texts) * tile),
-        per_row=_floats(3 * tile),
+        per_row=_floats(4 * tile),
         labels=np.empty(tile, np.int32),
         spare=_floats(max(shape.widths) * tile),
         tile_gradient=_floats(shape.n_parameters),

@@ -7,10 +7,11 @@ from numpy import ndarray
 
 from mlpcls.training.engines import Epoch
 from mlpcls.training.engines.backprop import derivatives as op
-from mlpcls.training.engines.backprop.compiling import compiled, entry_point
+from mlpcls.training.engines.backprop.compiling import compiled, entry_point, teamwork
 from mlpcls.training.engines.backprop.fastmath import f32, random_bits
+from mlpcls.training.engines.backprop.machine import matrix, vector
 from mlpcls.training.engines.backprop.optimizers import Optimizer, Piece, update
-from mlpcls.training.engines.backprop.passes import Network, Scratch, Tile, backward, forward, logits, matrix, vector
+from mlpcls.training.engines.backprop.passes import Network, Scratch, Tile, backward, forward, logits
 from mlpcls.training.engines.backprop.sharing import Turn
 from mlpcls.training.engines.backprop.team import Team, is_stopped, meet
 
@@ -80,7 +81,7 @@ def train_epoch(
             predict_dev_rows(net, task, members, k, worker)
 
 
-@compiled
+@teamwork
 def find_gradient(net: Network, task: Task, w: ndarray, batch: Batch, worker: Worker, totals: ndarray) -> None:
     """Forward, loss and backward, for each tile of this thread's lanes."""
     s = worker.scratch
@@ -115,12 +116,12 @@ def loss(net: Network, task: Task, s: Scratch, rows: ndarray, n_batch_rows: int)
     if len(z) == 1:
         op.bce_backward(z[0], y, share, f32(task.smoothing), dz[0])
         return op.bce_forward(z[0], y)
-    totals = op.softmax_cross_entropy_forward(z, y, dz, vector(s.per_row, n, n), vector(s.per_row, 2 * n, n))
+    totals = op.softmax_cross_entropy_forward(z, y, dz, matrix(s.per_row, n, 3, n))
     op.softmax_cross_entropy_backward(dz, y, share, f32(task.smoothing))
     return totals
 
 
-@compiled
+@teamwork
 def update_weights(
     optimizer: Optimizer, members: Members, k: int, batch: Batch, worker: Worker, rate: float, step: int
 ) -> None:
@@ -142,7 +143,7 @@ def update_weights(
             update(optimizer, Piece(vector(w, at, n), dw, first_moment, second_moment), parameter, rate, step)
 
 
-@compiled
+@teamwork
 def predict_dev_rows(net: Network, task: Task, members: Members, k: int, worker: Worker) -> None:
     dev_rows = members.dev_rows[k]
     for start in range(worker.rank * DEV_TILE, len(dev_rows), worker.team.size * DEV_TILE):

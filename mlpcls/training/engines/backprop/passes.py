@@ -13,6 +13,8 @@ from mlpcls.training.engines.backprop import derivatives as op
 from mlpcls.training.engines.backprop import embeddings
 from mlpcls.training.engines.backprop.compiling import compiled, inlined, view
 from mlpcls.training.engines.backprop.fastmath import f32, random_bits
+from mlpcls.training.engines.backprop.machine import matrix, vector
+from mlpcls.training.engines.backprop.products import transpose
 
 ABSENT = -1
 
@@ -62,20 +64,10 @@ class Scratch(NamedTuple):
     d: ndarray  # the gradient at each of those
     waves: ndarray
     text_factors: ndarray  # [texts, rows]
-    per_row: ndarray  # [3, rows]
+    per_row: ndarray  # [4, rows]
     labels: ndarray
     spare: ndarray
     tile_gradient: ndarray
-
-
-@view
-def matrix(flat: ndarray, start: int, height: int, width: int) -> ndarray:
-    return flat[start : start + height * width].reshape((height, width))
-
-
-@view
-def vector(flat: ndarray, start: int, length: int) -> ndarray:
-    return flat[start : start + length]
 
 
 @inlined
@@ -90,13 +82,11 @@ def mask_key(key: int, layer: int) -> np.int64:
 def embed_forward(net: Network, w: ndarray, s: Scratch, tile: Tile) -> None:
     n = len(tile.rows)
     x = matrix(s.a, 0, net.widths[0], n)
+    transpose(tile.inputs, tile.rows, matrix(s.a, 0, net.n_numbers, n))
     codes = matrix(s.codes, 0, len(net.levels), n)
-    for row in range(n):
-        source = np.uint64(tile.rows[row])  # unsigned indices need no test for being negative
-        for j in range(net.n_numbers):
-            x[j, row] = tile.inputs[source, j]
-        for j in range(len(net.levels)):
-            codes[j, row] = tile.inputs[source, np.uint64(net.n_numbers + j)]
+    for j in range(len(codes)):
+        for row in range(n):
+            codes[j, row] = tile.inputs[tile.rows[row], net.n_numbers + j]
 
     unit = net.n_numbers
     for j in range(net.n_numbers if net.n_waves else 0):

@@ -9,11 +9,14 @@ from numpy import ndarray
 
 from mlpcls.training.engines.backprop.compiling import compiled, compiled_as
 from mlpcls.training.engines.backprop.fastmath import ZERO
-from mlpcls.training.engines.backprop.machine import BLOCK_HEIGHT, LANES, product_block
+from mlpcls.training.engines.backprop.machine import LANES, SQUARE, matrix, product_block, transpose_block
 
 LARGE = 2**17  # values in the left operand, which then no longer stays in the cache
 NARROWEST = 8
-_wide_block, _middle_block, _narrow_block = map(product_block, (2 * LANES, LANES, NARROWEST))
+TALL = 6  # by two vectors: twelve sums, which leaves four of AVX2's sixteen registers for the operands
+LOW = 4
+_wide_block, _middle_block, _narrow_block = (product_block(TALL, width) for width in (2 * LANES, LANES, NARROWEST))
+_low_block = product_block(LOW, 2 * LANES)
 
 
 def product(a: ndarray, b: ndarray, out: ndarray) -> None:
@@ -24,6 +27,11 @@ def product(a: ndarray, b: ndarray, out: ndarray) -> None:
 def product_transposed(a: ndarray, b: ndarray, out: ndarray, spare: ndarray) -> None:
     """out = a·bᵀ, where `spare` has room for a copy of b."""
     np.dot(a, b.T, out)
+
+
+def transpose(source: ndarray, rows: ndarray | None, out: ndarray) -> None:
+    """out = source[rows]ᵀ, of as many columns as `out` has room for. None stands for all rows."""
+    out[:] = (source if rows is None else source[rows]).T[: len(out)]
 
 
 # ---- What compiled code runs in their place
@@ -39,8 +47,13 @@ compiled_as(_blas, _nrt=True)(_blas)  # Numba's np.dot wants reference counts
 @compiled_as(product)
 def _product_in_blocks(a: ndarray, b: ndarray, out: ndarray) -> None:
     height, width = out.shape
-    if height < BLOCK_HEIGHT or width < NARROWEST:
-        _thin_product(a, b, out)
+    if width < NARROWEST:
+        for i in range(height):
+            for j in range(width):
+                total = ZERO
+                for n in range(len(b)):
+                    total += a[i, n] * b[n, j]
+                out[i, j] = total
     elif a.size > LARGE:
         _blas(a, b, out)
     else:
@@ -53,55 +66,59 @@ def _product_in_blocks(a: ndarray, b: ndarray, out: ndarray) -> None:
             else:
                 step = NARROWEST
             j = min(j, width - step)
-            for top in range(0, height, BLOCK_HEIGHT):
-                i = min(top, height - BLOCK_HEIGHT)
+            i = 0
+            while i < height:
+                if step == 2 * LANES and (height - i <= LOW or TALL < height - i <= 2 * LOW):
+                    _low_block(a, b, out, i, j)
+                    i += LOW
+                    continue
                 if step == 2 * LANES:
                     _wide_block(a, b, out, i, j)
                 elif step == LANES:
                     _middle_block(a, b, out, i, j)
                 else:
                     _narrow_block(a, b, out, i, j)
+                i += TALL
             j += step
-
-
-@compiled
-def _thin_product(a: ndarray, b: ndarray, out: ndarray) -> None:
-    depth = len(b)
-    last = depth - 1
-    for i in range(len(out)):
-        target = out[i]
-        for j in range(0, depth, 4):  # four rows of b in each pass; past the last, a zero multiple of it
-            b0, b1, b2, b3 = b[j], b[min(j + 1, last)], b[min(j + 2, last)], b[min(j + 3, last)]
-            a0 = a[i, j]
-            a1 = a[i, j + 1] if j + 1 < depth else ZERO
-            a2 = a[i, j + 2] if j + 2 < depth else ZERO
-            a3 = a[i, j + 3] if j + 3 < depth else ZERO
-            if j == 0:
-                for n in range(len(target)):
-                    target[n] = a0 * b0[n] + a1 * b1[n] + a2 * b2[n] + a3 * b3[n]
-            else:
-                for n in range(len(target)):
-                    target[n] += a0 * b0[n] + a1 * b1[n] + a2 * b2[n] + a3 * b3[n]
 
 
 @compiled_as(product_transposed)
 def _product_transposed_in_blocks(a: ndarray, b: ndarray, out: ndarray, spare: ndarray) -> None:
-    height, width = out.shape
-    depth = a.shape[1]
-    if height < BLOCK_HEIGHT or width < NARROWEST:
-        for i in range(height):
-            for j in range(width):
-                total = ZERO
-                for n in range(depth):
-                    total += a[i, n] * b[j, n]
-                out[i, j] = total
+    if len(b) < NARROWEST:
+        _dot_products(a, b, out)
     elif out.size > LARGE:
         _blas(a, b.T, out)
     else:
-        turned = spare[: b.size].reshape((depth, width))
-        for left in range(0, width, NARROWEST):
-            start = np.uint64(min(left, width - NARROWEST))  # unsigned indices need no test for being negative
-            for n in range(depth):
-                for offset in range(NARROWEST):
-                    turned[n, start + np.uint64(offset)] = b[start + np.uint64(offset), n]
+        turned = matrix(spare, 0, b.shape[1], len(b))
+        transpose(b, None, turned)
         product(a, turned, out)
+
+
+@compiled
+def _dot_products(a: ndarray, b: ndarray, out: ndarray) -> None:
+    """out = a·bᵀ, four rows at a time. Rows past the end stand for the last."""
+    last = len(a) - 1
+    for i0 in range(0, len(a), 4):
+        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+        for j in range(len(b)):
+            sum0 = sum1 = sum2 = sum3 = ZERO
+            for n in range(a.shape[1]):
+                factor = b[j, n]
+                sum0 += a[i0, n] * factor
+                sum1 += a[i1, n] * factor
+                sum2 += a[i2, n] * factor
+                sum3 += a[i3, n] * factor
+            out[i0, j], out[i1, j], out[i2, j], out[i3, j] = sum0, sum1, sum2, sum3
+
+
+@compiled_as(transpose)
+def _transpose_in_blocks(source: ndarray, rows: ndarray | None, out: ndarray) -> None:
+    height, width = out.shape
+    if height < SQUARE or width < SQUARE:
+        for i in range(height):
+            for j in range(width):
+                out[i, j] = source[j if rows is None else rows[j], i]
+    else:
+        for j in range(0, width, SQUARE):
+            for i in range(0, height, SQUARE):
+                transpose_block(source, rows, out, min(i, height - SQUARE), min(j, width - SQUARE))

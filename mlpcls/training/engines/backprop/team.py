@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from numpy import ndarray
 
-from mlpcls.training.engines.backprop.compiling import compiled
+from mlpcls.training.engines.backprop.compiling import teamwork
 from mlpcls.training.engines.backprop.machine import atomic_add, atomic_read, yield_core
 
 PATIENT_SPINS = 2000
@@ -23,12 +23,12 @@ class Team(NamedTuple):
     stop: ndarray  # [1], set from outside to cut the epoch short
 
 
-@compiled
+@teamwork
 def is_stopped(team: Team) -> bool:
     return atomic_read(team.stop) != 0
 
 
-@compiled
+@teamwork
 def meet(team: Team) -> None:
     """Wait for the rest of the team. A step is too short to sleep through, so this spins."""
     if team.size == 1:
