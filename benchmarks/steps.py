@@ -2,22 +2,22 @@
 
 All train ReLU networks with Adam in float32 on the same rows, reshuffled each epoch. Only mlpcls also scores dev rows
 and keeps checkpoints. Each figure is the best of several interleaved rounds, without set-up or compilation.
+For eight models JAX is tried in three ways, and mlpcls is set against the best of them on each shape.
 """
 
 import argparse
 import itertools
 import time
 import warnings
+from functools import partial
 
 import common
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 import torch
 from sklearn.neural_network import MLPClassifier
 
 from mlpcls.config.schema import Config
+from mlpcls.cores import usable_cores
 from mlpcls.data.dataset import from_arrays
 from mlpcls.training import experiment
 from mlpcls.training.members import make_runner
@@ -34,7 +34,8 @@ SHAPES = [
     (300, (200,), 26, 128),
     (32, (256, 256, 256), 10, 256),
 ]
-LR, N_DEV, STEPS_PER_EPOCH = 1e-3, 64, 100
+LR = 1e-3
+N_DEV = 64
 
 
 def make_rows(n, d_in, n_classes):
@@ -55,9 +56,10 @@ def ours(n_members, device):
         problem = prepare(config, data)
         members = [experiment.design(config.model_copy(update={"seed": seed}), problem) for seed in range(n_members)]
         runner = make_runner(members, problem)
-        started = time.perf_counter()
-        state = runner.run()
-        return (time.perf_counter() - started) / n_members, state.history[-1][:, 0].mean()
+        ends = []
+        state = runner.run(lambda state: ends.append(time.perf_counter()))
+        seconds_per_epoch = np.diff(ends).mean()  # the first epoch holds the set-up
+        return seconds_per_epoch * epochs / n_members, state.history[-1][:, 0].mean()
 
     return train
 
@@ -91,37 +93,49 @@ def scikit_learn(x, y, widths, batch, epochs):
     return time.perf_counter() - started, model.loss_
 
 
-ADAM = optax.adam(LR)
+def on_cpu():
+    """The contenders, and for each of ours the peers whose fastest it is set against."""
+    import jax_steps
+
+    n_processes = min(usable_cores(None), 8)
+    everywhere = jax_steps.in_processes(n_processes)
+    for_eight = {"JAX vmap": partial(jax_steps.train, n_models=8), "JAX per core": partial(everywhere, n_each=1)}
+    if n_processes <= 4:
+        for_eight["JAX both"] = partial(everywhere, n_each=8 // n_processes)
+    plain = {"PyTorch": plain_torch("cpu"), "scikit-learn": scikit_learn}
+    contenders = (
+        plain | {"JAX": jax_steps.train} | for_eight | {"1 member": ours(1, "cpu"), "8 members": ours(8, "cpu")}
+    )
+    return contenders, [("1 member", ["JAX"]), ("1 member", plain), ("8 members", for_eight), ("8 members", plain)]
 
 
-def jax_loss(layers, x, y):
-    for weight, bias in layers[:-1]:
-        x = jax.nn.relu(x @ weight + bias)
-    return optax.softmax_cross_entropy_with_integer_labels(x @ layers[-1][0] + layers[-1][1], y).mean()
+def on_gpu(device):
+    contenders = {"PyTorch": plain_torch(device), "1 member": ours(1, device), "64 members": ours(64, device)}
+    return contenders, [("1 member", ["PyTorch"]), ("64 members", ["PyTorch"])]
 
 
-@jax.jit
-def jax_epoch(state, x, y, batches):
-    def step(state, rows):
-        loss, gradients = jax.value_and_grad(jax_loss)(state[0], x[rows], y[rows])
-        updates, moments = ADAM.update(gradients, state[1])
-        return (optax.apply_updates(state[0], updates), moments), loss
+def race(contenders, widths, batch, n_rounds, device):
+    """Each contender's best microseconds per step, and its final loss."""
+    is_heavy = device == "cpu" and batch * sum(widths) > 40_000
+    n_steps = 25 if is_heavy else 100
+    epochs = 10 if device == "cpu" and batch * sum(widths) < 2_000 else 5
+    x, y = make_rows(batch * n_steps, widths[0], widths[-1])
+    for train in contenders.values():
+        train(x, y, widths, batch, 2)
+    times = dict.fromkeys(contenders, np.inf)
+    losses = {}
+    for _, (name, train) in itertools.product(range(n_rounds), contenders.items()):
+        time.sleep(0.1)  # lets the last contender's idle threads stop spinning
+        seconds, losses[name] = train(x, y, widths, batch, epochs)
+        times[name] = min(times[name], seconds / epochs / n_steps * 1e6)
+    return times, losses
 
-    return jax.lax.scan(step, state, batches)
 
-
-def jax_scan(x, y, widths, batch, epochs):
-    rng = np.random.default_rng(0)
-    layers = [
-        tuple(jnp.asarray(rng.uniform(-1, 1, size) / d_in**0.5, jnp.float32) for size in ((d_in, d_out), d_out))
-        for d_in, d_out in itertools.pairwise(widths)
-    ]
-    state, x, y = (layers, ADAM.init(layers)), jnp.asarray(x), jnp.asarray(y)
-    started = time.perf_counter()
-    for _ in range(epochs):
-        state, losses = jax_epoch(state, x, y, rng.permutation(len(x)).reshape(-1, batch))
-    losses.block_until_ready()
-    return time.perf_counter() - started, float(losses.mean())
+def require_alike(losses):
+    """scikit-learn starts from larger weights, so it learns a little sooner."""
+    gaps = [abs(loss - losses["PyTorch"]) for name, loss in losses.items() if name != "scikit-learn"]
+    if max(gaps) > 0.1 or max(losses.values()) > 2 * min(losses.values()):
+        raise SystemExit(f"The losses are not alike: {losses}")
 
 
 def main():
@@ -129,46 +143,20 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    many = 8 if args.device == "cpu" else 64
-    contenders = {
-        "PyTorch": plain_torch(args.device),
-        "scikit-learn": scikit_learn,
-        "JAX": jax_scan,
-        "1 member": ours(1, args.device),
-        f"{many} members": ours(many, args.device),
-    }
-    print(f"{'layers, batch':28}" + "".join(f"{name:>14}" for name in contenders) + "   final losses")
+    contenders, matches = on_cpu() if args.device == "cpu" else on_gpu(args.device)
+    print(f"{'layers, batch':24}" + "".join(f"{name:>13}" for name in contenders) + "   final losses")
     results = []
     for d_in, hidden, n_classes, batch in SHAPES:
-        widths, (x, y) = (d_in, *hidden, n_classes), make_rows(batch * STEPS_PER_EPOCH, d_in, n_classes)
-        epochs = 3 if batch * sum(hidden) > 100_000 else 10
-        times, losses = dict.fromkeys(contenders, np.inf), {}
-        for train in contenders.values():
-            train(x, y, widths, batch, 1)
-        for _, (name, train) in itertools.product(range(args.rounds), contenders.items()):
-            time.sleep(0.2)  # lets the last contender's idle threads stop spinning
-            seconds, losses[name] = train(x, y, widths, batch, epochs)
-            times[name] = min(times[name], seconds / epochs / STEPS_PER_EPOCH * 1e6)
-        low, high = min(losses.values()), max(losses.values())
+        widths = (d_in, *hidden, n_classes)
+        times, losses = race(contenders, widths, batch, args.rounds, args.device)
         label = f"{'-'.join(map(str, widths))}, {batch}"
-        print(
-            f"{label:28}" + "".join(f"{us:14.1f}" for us in times.values()) + f"   {low:.2f} to {high:.2f}", flush=True
-        )
-        # scikit-learn starts from larger weights, so it overfits the noisy labels a little sooner.
-        if (
-            max(abs(loss - losses["PyTorch"]) for name, loss in losses.items() if name != "scikit-learn") > 0.1
-            or high > 2 * low
-        ):
-            raise SystemExit(f"The losses are not alike: {losses}")
+        figures = "".join(f"{microseconds:13.1f}" for microseconds in times.values())
+        print(f"{label:24}{figures}   {min(losses.values()):.2f} to {max(losses.values()):.2f}", flush=True)
+        require_alike(losses)
         results.append(times)
-    for name in list(contenders)[-2:]:
-        for peer, others in {
-            "JAX": ["JAX"],
-            "PyTorch": ["PyTorch"],
-            "the faster of PyTorch and scikit-learn": ["PyTorch", "scikit-learn"],
-        }.items():
-            ratios = [min(times[other] for other in others) / times[name] for times in results]
-            print(f"{name} against {peer}: {common.geometric_mean(ratios):.2f}x, at worst {min(ratios):.2f}x")
+    for name, peers in matches:
+        ratios = [min(times[peer] for peer in peers) / times[name] for times in results]
+        print(f"{name} against {' or '.join(peers)}: {common.geometric_mean(ratios):.2f}x, at worst {min(ratios):.2f}x")
 
 
 if __name__ == "__main__":
