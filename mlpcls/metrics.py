@@ -86,7 +86,7 @@ def score_confusion(
         "accuracy": float(hits.sum() / n_rows),
         "accuracy_interval": wilson_interval(int(hits.sum()), n_rows),
         "majority_accuracy": float(support[sizes.argmax()] / n_rows),
-        "majority_class": classes[sizes.argmax()],
+        "majority_class": classes[int(sizes.argmax())],
         "rare_classes": [name for name, size in zip(classes, sizes, strict=True) if size < RARE * sizes.max()],
         "cost": float(((support - hits) * (1 if costs is None else costs)).sum() / n_rows),
         "costs": None if costs is None else dict(zip(classes, costs.tolist(), strict=True)),
