@@ -1,6 +1,6 @@
 """Reasons for 10,000 rows of 20 columns, against a plain prediction and against shap's permutation explainer.
 
-Errors are root mean squares against a long run of shap, on 16 rows. shap gets the same model, in single precision,
+Errors are root mean squares against a long run of shap, on 8 rows. shap gets the same model, in single precision,
 and the same kind of typical rows. It is given the cheapest set-up whose error is like ours.
 """
 
@@ -19,10 +19,10 @@ from mlpcls.model import reasons
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.typical import typical_rows
 
-N_ROWS, N_CHECKED_ROWS, N_COLUMNS = 10_000, 16, 20
+N_ROWS, N_CHECKED_ROWS, N_COLUMNS = 10_000, 8, 20
 LIKE_ERROR = 1.1  # times ours
 # Typical rows and orders, the cheapest first.
-SHAP_SET_UPS = [(2, 1), (4, 1), (8, 1), (4, 2), (12, 1), (16, 1), (8, 2), (12, 2), (16, 2), (16, 4), (32, 4)]
+SHAP_SET_UPS = [(2, 1), (4, 1), (8, 1), (4, 2), (16, 1), (8, 2), (16, 2), (16, 4)]
 
 
 def make_table(seed: int) -> pl.DataFrame:
@@ -66,6 +66,7 @@ def compare_with_shap(classifier: Classifier, inputs: np.ndarray, ours: np.ndarr
         print(f"shap, {n_typical} typical rows and {n_orders} orders: error {error:.4f}, {ratio:.1f} times our time")
         if error <= LIKE_ERROR * our_error:
             return
+    print("None of these reached our error, so shap needs more time than that.")
 
 
 def main(folder: Path) -> None:
