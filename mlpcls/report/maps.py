@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 from matplotlib import dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes

@@ -50,8 +50,7 @@ def write_churn(path: Path, n: int = 3_000) -> None:
 def shrink(source: Path, name: str) -> None:
     with Image.open(source) as image:
         small = image.resize((round(SCALE * image.width), round(SCALE * image.height)), Image.Resampling.LANCZOS)
-    few_colours = small.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-    few_colours.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
+    small.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
 
 
 if __name__ == "__main__":
