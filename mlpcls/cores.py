@@ -1,7 +1,9 @@
 """How many cores a run may use."""
 
 import contextlib
+import functools
 import os
+import sys
 import threading
 from collections.abc import Iterator
 
@@ -31,7 +33,7 @@ def usable_cores(threads: int | None) -> int:
 
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # it may list nested levels
     with _hold.lock:
-        by_pools = _hold.limit_before if _hold.n_holders else _limit_of(ThreadpoolController())
+        by_pools = _hold.limit_before if _hold.n_holders else _limit_of(_loaded_pools(len(sys.modules)))
     limits = [joblib.cpu_count(), int(outermost) if outermost.isdecimal() else None, by_pools]
     return min(limit for limit in limits if limit)
 
@@ -41,7 +43,7 @@ def one_blas_thread() -> Iterator[None]:
     """For code that has threads of its own, each of which calls BLAS."""
     with _hold.lock:
         if not _hold.n_holders:
-            pools = ThreadpoolController()
+            pools = _loaded_pools(len(sys.modules))
             _hold.limit_before = _limit_of(pools)
             _hold.undo.enter_context(pools.select(user_api="blas").limit(limits=1))
         _hold.n_holders += 1
@@ -52,6 +54,12 @@ def one_blas_thread() -> Iterator[None]:
             _hold.n_holders -= 1
             if not _hold.n_holders:
                 _hold.undo.close()
+
+
+@functools.lru_cache(maxsize=1)
+def _loaded_pools(n_modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, so they are looked for again only when more has been imported."""
+    return ThreadpoolController()
 
 
 def _limit_of(pools: ThreadpoolController) -> int | None:

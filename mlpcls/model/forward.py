@@ -8,12 +8,12 @@ import numpy as np
 
 from mlpcls.cores import one_blas_thread, usable_cores
 from mlpcls.data.text import bags
-from mlpcls.model.shape import LEAK, MOST_ONE_HOT, SELU_ALPHA, SELU_SCALE, Shape
+from mlpcls.model.shape import D_EMBEDDING, LEAK, MOST_ONE_HOT, SELU_ALPHA, SELU_SCALE, Shape
 
-CHUNK_VALUES = 2**18  # what all layers hold for one chunk of rows, which should stay in the processor's cache
+CHUNK_VALUES = 2**19  # what all layers hold for one chunk of rows, which should stay in the processor's cache
 FEWEST_CHUNK_ROWS = 128
 FEW_ROWS = 32
-THREADED_VALUES = 2**25  # less work is done before threads would have been counted and started
+THREADED_VALUES = 2**23  # less work is done before threads would have been counted and started
 
 Parameters = dict[str, np.ndarray]
 
@@ -22,14 +22,19 @@ def _sigmoid(z: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * z)  # 1 / (1 + e⁻ᶻ), which can't overflow in this form
 
 
-def _elu(z: np.ndarray, alpha: float = 1.0) -> np.ndarray:
-    below = np.minimum(z, 0)
-    a = z - below
+def _relu(z: np.ndarray) -> np.ndarray:
+    return z.clip(0, np.inf, out=z)  # twice as fast as np.maximum
+
+
+def _elu(z: np.ndarray, slope: float = 1.0, floor: float = 1.0) -> np.ndarray:
+    below = z.clip(-np.inf, 0)
+    z -= below
+    z *= slope
     np.exp(below, out=below)
     below -= 1
-    below *= alpha
-    a += below
-    return a
+    below *= floor
+    z += below
+    return z
 
 
 def _gelu(z: np.ndarray) -> np.ndarray:
@@ -38,12 +43,13 @@ def _gelu(z: np.ndarray) -> np.ndarray:
     return z * ndtr(z)
 
 
+# Each may write over its argument.
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sigmoid": _sigmoid,
     "tanh": np.tanh,
-    "relu": lambda z: np.maximum(z, 0),
+    "relu": _relu,
     "leaky_relu": lambda z: np.maximum(z, LEAK * z),
-    "selu": lambda z: SELU_SCALE * _elu(z, SELU_ALPHA),
+    "selu": lambda z: _elu(z, SELU_SCALE, SELU_SCALE * SELU_ALPHA),
     "elu": _elu,
     "gelu": _gelu,
     "silu": lambda z: z * _sigmoid(z),
@@ -58,31 +64,30 @@ def layer_outputs(shape: Shape, weights: np.ndarray, inputs: np.ndarray) -> list
 
 
 def logits(shape: Shape, weights: np.ndarray, inputs: np.ndarray, threads: int | None = None) -> np.ndarray:
-    """`[K, n, outputs]`. Many rows are worked out in chunks, one member at a time, on at most `threads` cores."""
-    n_values = len(weights) * len(inputs) * shape.values_per_row
-    if n_values <= CHUNK_VALUES:
+    """`[K, n, outputs]`. Many rows are worked out in chunks that fit the cache, on at most `threads` cores."""
+    if len(inputs) <= FEW_ROWS:
         return layer_outputs(shape, weights, inputs)[-1]
     result = np.empty((len(weights), len(inputs), shape.n_outputs), weights.dtype)
-    members = [shape.unpack(own[None]) for own in weights]
     n_rows = max(FEWEST_CHUNK_ROWS, CHUNK_VALUES // shape.values_per_row)
+    n_together = max(1, n_rows // len(inputs))
+    groups = [slice(start, start + n_together) for start in range(0, len(weights), n_together)]
+    parameters = [shape.unpack(weights[group]) for group in groups]
     chunks = [slice(start, start + n_rows) for start in range(0, len(inputs), n_rows)]
 
     def work_out(chunk: slice) -> None:
-        for k, parameters in enumerate(members):
-            result[k, chunk] = _layer_outputs(shape, parameters, inputs[chunk])[-1][0]
+        for group, own in zip(groups, parameters, strict=True):
+            result[group, chunk] = _layer_outputs(shape, own, inputs[chunk])[-1]
 
-    if n_values < THREADED_VALUES:
-        list(map(work_out, chunks))
-    else:
-        n_threads = usable_cores(threads)
-        with one_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
-            list(pool.map(work_out, chunks))
+    n_values = len(weights) * len(inputs) * shape.values_per_row
+    n_threads = 1 if n_values < THREADED_VALUES else usable_cores(threads)
+    with one_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
+        list(map(work_out, chunks) if n_threads == 1 else pool.map(work_out, chunks))
     return result
 
 
 @np.errstate(all="ignore")  # the weights of a run that diverged overflow, and give NaN as the module does
 def _layer_outputs(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> list[np.ndarray]:
-    x = _embed(shape, parameters, inputs.astype(parameters["weight0"].dtype, copy=False))
+    x = _embed(shape, parameters, inputs.astype(parameters["weight0"].dtype, copy=False)).mT
     outputs = []
     for layer in range(len(shape.hidden) + 1):
         x = _product(x, parameters[f"weight{layer}"])
@@ -97,14 +102,14 @@ def _layer_outputs(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> 
 def _product(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """BLAS rounds one row otherwise than several. A few go one by one, so each gets exactly what it would get alone."""
     if 1 < x.shape[-2] <= FEW_ROWS:
-        return (x[..., None, :] @ weight[..., None, :, :])[..., 0, :]
+        return (np.ascontiguousarray(x)[..., None, :] @ weight[..., None, :, :])[..., 0, :]
     return x @ weight
 
 
 def _embed(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> np.ndarray:
-    """The first layer's inputs, `[K, n, units]`, in the order of `MLP.embed`."""
-    numbers = inputs[:, : shape.n_numbers]
-    codes = inputs[:, shape.n_numbers : shape.n_numbers + len(shape.levels)].astype(np.intp)
+    """The first layer's inputs, in the order of `MLP.embed`. As `[K, units, n]`, each part is one block."""
+    numbers = inputs[:, : shape.n_numbers].T.copy()
+    codes = inputs[:, shape.n_numbers : shape.n_numbers + len(shape.levels)].T.astype(np.int32, order="C")
     parts = [numbers]
     if shape.n_waves:
         parts.append(_mixed_waves(parameters, numbers))
@@ -112,42 +117,44 @@ def _embed(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> np.ndarr
         parts.append(_steps(parameters, numbers))
     if shape.levels:
         one_hot_columns, one_hot_codes = shape.one_hot
-        parts.append(codes[:, one_hot_columns] == one_hot_codes)
+        parts.append(codes[one_hot_columns] == one_hot_codes[:, None])
     start = 0
     for j, n_levels in enumerate(shape.levels):
         if n_levels > MOST_ONE_HOT:
-            is_known = codes[:, [j]] >= 0
-            parts.append(parameters["lookup"][:, start + codes[:, j]] * is_known)
+            found = parameters["lookup"].take(start + codes[j], axis=1)
+            found[:, codes[j] < 0] = 0  # an unknown category
+            parts.append(found.mT)
             start += n_levels
-    parts += [_pooled(parameters, inputs[:, run], tokens) for run, tokens in shape.text_places()]
+    parts += [_pooled(parameters, inputs[:, run], tokens).mT for run, tokens in shape.text_places()]
 
-    x = np.empty((len(parameters["weight0"]), len(inputs), shape.widths[0]), inputs.dtype)
+    x = np.empty((len(parameters["weight0"]), shape.widths[0], len(inputs)), inputs.dtype)
     start = 0
     for part in parts:
-        x[..., start : start + part.shape[-1]] = part
-        start += part.shape[-1]
+        x[:, start : start + part.shape[-2]] = part
+        start += part.shape[-2]
     if shape.input_scale:
-        x *= parameters["scale"][:, None]
+        x *= parameters["scale"][..., None]
     return x
 
 
 def _mixed_waves(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
-    angles = math.tau * parameters["frequency"][..., None] * numbers.T.copy()[:, None]  # [K, numbers, waves, n]
-    angles += parameters["phase"][..., None]
-    waves = np.cos(angles, out=angles)
-    if len(numbers) <= FEW_ROWS:
-        mixed = _product(np.ascontiguousarray(waves.mT), parameters["mix"]).mT
-    else:
-        mixed = parameters["mix"].mT @ waves  # [K, numbers, D_EMBEDDING, n]
-    n_members, n_numbers, d_embedding, n_rows = mixed.shape
-    return mixed.reshape(n_members, n_numbers * d_embedding, n_rows).mT
+    n_numbers, n_rows = numbers.shape
+    frequency = math.tau * parameters["frequency"]  # [K, numbers, waves]
+    if n_rows <= FEW_ROWS:
+        angles = frequency[:, :, None] * numbers[..., None] + parameters["phase"][:, :, None]  # [K, numbers, n, waves]
+        mixed = _product(np.cos(angles), parameters["mix"]).mT
+    else:  # the same angles as one product, which is quicker than two passes over them
+        with_ones = np.stack([numbers, np.ones_like(numbers)], axis=1)
+        angles = np.stack([frequency, parameters["phase"]], axis=3) @ with_ones  # [K, numbers, waves, n]
+        mixed = parameters["mix"].mT @ np.cos(angles, out=angles)
+    return mixed.reshape(len(mixed), n_numbers * D_EMBEDDING, n_rows)
 
 
 def _steps(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
-    n_members, _, n_steps = parameters["edge"].shape
-    steps = numbers.repeat(n_steps, axis=1) - parameters["edge"].reshape(n_members, 1, -1)  # [K, n, numbers × steps]
-    steps *= parameters["slope"].reshape(n_members, 1, -1)
-    return steps.clip(0, 1, out=steps)
+    steps = numbers[:, None] - parameters["edge"][..., None]  # [K, numbers, steps, n]
+    steps *= parameters["slope"][..., None]
+    n_members, n_numbers, n_steps, n_rows = steps.shape
+    return steps.clip(0, 1, out=steps).reshape(n_members, n_numbers * n_steps, n_rows)
 
 
 def _pooled(parameters: Parameters, runs: np.ndarray, tokens: slice) -> np.ndarray:

@@ -52,7 +52,7 @@ class Shape:
     def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
         """For each one-hot input: which entry of `levels` it looks at, and the code that turns it on."""
         pairs = [(j, code) for j, n in enumerate(self.levels) if n <= MOST_ONE_HOT for code in range(n)]
-        columns, codes = np.array(pairs, np.intp).reshape(-1, 2).T
+        columns, codes = np.array(pairs, np.int32).reshape(-1, 2).T
         return columns, codes
 
     @property
