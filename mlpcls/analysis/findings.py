@@ -207,9 +207,9 @@ def _is_falling(e: "Evidence", least_fall: float) -> bool:
     before = -1 - _n_late_epochs(e)
     late_fall = train[before] - train[-1]
     whole_fall = train[0] - train[-1]
-    train_is_falling = late_fall > least_fall * train[before] or late_fall > 0.1 * whole_fall > 0
+    train_is_falling = late_fall > least_fall * train[before] or late_fall > max(0.1 * whole_fall, 1e-4)
     is_steady = train[-1] <= 1.1 * train.min() and train[before:].max() <= 1.5 * train[before]  # no lucky last jump
-    return bool(train_is_falling and is_steady and dev[-1] < dev[before])
+    return bool(whole_fall > 0 and train_is_falling and is_steady and dev[-1] < dev[before])
 
 
 def _n_late_epochs(e: "Evidence") -> int:

@@ -19,6 +19,7 @@ from mlpcls.training.problem import Problem
 MOST_FLOPS = 5e9  # for one look
 FEWEST_ROWS = 128
 MOST_UNIT_ROWS = 2_000
+FLAT = 1e-3  # a standard deviation
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Layer:
     width: int
     copied: float  # the share of units that had the same incoming weights as another, at the start and at the end
     silent: float  # the share whose output is 0 on every training row
+    flat: float  # the share whose output hardly differs from row to row
     straightness: np.ndarray  # per unit: the share of its output's variance that a line in its input explains
     weight_size: float  # the root mean square of the incoming weights
     turn: float  # how far those have turned since the start: the sine of the angle, which decay leaves at 0
@@ -79,6 +81,7 @@ def hidden_layers(fitted: Fit, problem: Problem) -> list[Layer]:
             width=units.z.shape[1],
             copied=min(_copied(start), _copied(end)),
             silent=float((units.a == 0).all(0).double().mean()),
+            flat=float((units.a.std(0, correction=0) < FLAT).double().mean()),
             straightness=_straightness(units.z.double().numpy(), units.a.double().numpy()),
             weight_size=float(np.sqrt(np.mean(end**2))),
             turn=_turn(start, end),

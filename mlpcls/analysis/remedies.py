@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 STRAIGHT = 0.9  # a unit is nearly straight if a line in its input explains this share of its output's variance
 LARGE_INPUT = 20.0
 STRONG_L1 = 0.002
+STRONG_DROPOUT = 0.6
 RECTIFIERS = ("relu", "leaky_relu", "gelu", "silu", "elu", "softplus")  # each passes on about half of its inputs
 
 
@@ -66,7 +67,8 @@ def for_vanishing(e: "Evidence") -> Remedy:
 
 def for_a_stuck_network(e: "Evidence") -> Remedy:
     """Why a network does no better than a line, or than a guess."""
-    return _for_the_design(e) or _for_penalties(e.config) or _for_large_inputs(e) or _for_wild_steps(e) or _for_units(e)
+    in_the_config = _for_the_design(e) or _for_penalties(e.config) or _for_large_inputs(e)
+    return in_the_config or _for_wild_steps(e) or _for_flat_units(e) or _for_units(e)
 
 
 def for_a_blank_table(e: "Evidence") -> str:
@@ -104,6 +106,8 @@ def _for_the_design(e: "Evidence") -> Remedy | None:
         return Remedy(one_map, {"activation": "tanh"})
     if min(e.config.hidden_size) < 3:
         return Remedy(narrow, {"hidden_size": [max(width, 16) for width in e.config.hidden_size]})
+    if e.config.dropout >= STRONG_DROPOUT:
+        return Remedy("Dropout this strong leaves too few units in a step to bend the boundary.", {"dropout": 0.1})
     if not e.config.bias:
         return Remedy("Without biases, every unit's bend passes through the origin.", {"bias": True})
     return None
@@ -135,6 +139,17 @@ def _for_wild_steps(e: "Evidence") -> Remedy | None:
     )
 
 
+def _for_flat_units(e: "Evidence") -> Remedy | None:
+    number = next((number for number, layer in enumerate(e.layers, start=1) if layer.flat >= 0.8), None)
+    if number is None:
+        return None
+    told = f"Most units of hidden layer {number} give nearly the same output for every row, so little gets through it."
+    if e.is_own:
+        return Remedy(f"{told} Look at the module's initial weights and biases.", {})
+    changes = {"bias_init": 0} if e.config.bias_init else _new(e.config, init=_suited_init(e.config.activation))
+    return Remedy(told, changes) if changes else None
+
+
 def _for_units(e: "Evidence") -> Remedy:
     if not e.layers:
         return Remedy("", _faster(e))
@@ -144,7 +159,7 @@ def _for_units(e: "Evidence") -> Remedy:
     if not n_bent:
         return Remedy(
             f"Over the training rows every unit is nearly straight: a line explains at least "
-            f"{np.floor(100 * straightness.min()):.0f}% of how its output varies. {weights} "
+            f"{min(99, int(100 * straightness.min()))}% of how its output varies. {weights} "
             "Units bend as their weights grow, which takes larger steps or more of them.",
             _faster(e),
         )
