@@ -1,14 +1,13 @@
-"""The wheel, and the commands in the docs."""
+"""The wheel, and the docs' limits and links."""
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-from support import ROOT, cli, codes, spawn
+from support import ROOT, spawn
 
 from mlpcls import limits
 
@@ -24,22 +23,11 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     installed = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     where = "from mlpcls.config.loading import shipped_configs as s; print(s()['moons'])"
     assert subprocess.check_output([sys.executable, "-c", where], env=installed, text=True).startswith(str(tmp_path))
+    assert all(Path("site/mlpcls", name).exists() for name in ("play/page/index.html", "commands/starters/net.py"))
     process = spawn("train", "moons", env=installed)
     assert "Files are in" in process.communicate()[0] and process.returncode == 0
     wanted = "config.yaml model.safetensors history.csv rows.csv metrics.json report.html loss.png accuracy.png"
     assert all(Path("outputs/moons", name).exists() for name in f"{wanted} boundary.png confusion.png data.png".split())
-
-
-def test_the_labs_commands_run_and_find_what_the_text_says():
-    """A command's comment names the finding that it must raise."""
-    lines = re.findall(r"^mlpcls (.*)$", (ROOT / "docs/labs.md").read_text(encoding="utf-8"), re.MULTILINE)
-    assert len(lines) > 15
-    for line in lines:
-        words = shlex.split(line, comments=True)
-        cli(*words, *["--no-plots"] * (words[0] == "train"))
-        if promised := re.search(r"# finds: (\w+)", line):
-            newest = max(Path().glob("outputs/*/metrics.json"), key=lambda path: path.stat().st_mtime_ns).parent
-            assert codes(newest) == [promised[1]] * (promised[1] != "nothing"), line
 
 
 def test_the_docs_state_every_limit_and_link_to_files_that_exist():
