@@ -77,7 +77,7 @@ view: Any = numba.njit(inline="always")  # without reference counts a function c
 
 
 def _translate(function: Any, argument_types: Any, shares_memory: bool = False, **options: Any) -> Any:
-    flags = compiler.Flags()
+    flags: Any = compiler.Flags()
     cpu_target.options.parse_as_flags(flags, OPTIONS | options | {"nopython": True, "no_cpython_wrapper": True})
     flags.no_compile = True
     flags.noalias = not shares_memory
@@ -104,6 +104,9 @@ class _Translation(codegen.JITCodeLibrary):
 
 class _Program(codegen.JITCodeLibrary):
     """An entry point with all that it calls, which becomes machine code."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
     def finalize(self) -> None:
         called = self._linking_libraries

@@ -54,8 +54,7 @@ def lookup_forward(table: ndarray, codes: ndarray, y: ndarray) -> None:
 
 @compiled
 def lookup_backward(codes: ndarray, dy: ndarray, dtable: ndarray) -> None:
-    # dtable[c] = Σ of dy over the rows whose code is c
-    dtable.fill(0)
+    # dtable[c] += Σ of dy over the rows whose code is c
     for row in range(len(codes)):
         if codes[row] >= 0:
             for j in range(len(dy)):

@@ -7,6 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, codegen
+from numba.np import linalg
 from numba.np.arrayobj import populate_array
 from numpy import ndarray
 
@@ -21,6 +22,7 @@ class _Matrix:
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         array = context.make_array(kind)(context, builder, value)
         self.builder = builder
+        self.data = array.data
         self.shape = cgutils.unpack_tuple(builder, array.shape)
         self.address = functools.partial(cgutils.get_item_pointer, context, builder, kind, array)
 
@@ -60,6 +62,20 @@ def product_block(height: int, width: int) -> Any:
             out.store(row, j, builder.load(total))
 
     return intrinsic(lambda _, a, b, out, i, j: (types.void(a, b, out, types.intp, types.intp), generate))
+
+
+@intrinsic
+def blas_product(_: Any, a: Any, b: Any, out: Any) -> Any:
+    """out = a·b, as in Numba's `np.dot`, but without the checks that make that slow to compile."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        operands = []
+        for kind, value in zip(signature.args, args, strict=True):
+            operand = _Matrix(context, builder, kind, value)
+            operands += [kind, operand.shape, operand.data]
+        linalg.call_xxgemm(context, builder, *operands)
+
+    return types.void(a, b, out), generate
 
 
 @intrinsic

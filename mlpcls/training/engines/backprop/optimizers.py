@@ -87,8 +87,8 @@ def update(optimizer: Optimizer, piece: Piece, parameter: int, rate: float, step
         rmsprop_step(piece, f32(lr), beta1, beta2, f32(optimizer.epsilon))
     else:
         # Adam's means start at 0, and so are too small at first. The corrections are folded into lr and ε.
-        correction1 = 1 - optimizer.beta1 ** (step + 1)
-        correction2 = np.sqrt(1 - optimizer.beta2 ** (step + 1))
+        correction1 = 1 - optimizer.beta1 ** (step + 1.0)
+        correction2 = np.sqrt(1 - optimizer.beta2 ** (step + 1.0))
         lr = lr * correction2 / correction1
         shrink = 1 - rate * decay if optimizer.kind == ADAMW else 1.0
         adam_step(piece, f32(lr), beta1, beta2, f32(optimizer.epsilon * correction2), f32(shrink))

@@ -160,6 +160,7 @@ def embed_backward(net: Network, w: ndarray, s: Scratch, tile: Tile, dw: ndarray
     for j, n_levels in enumerate(net.levels):
         if n_levels > MOST_ONE_HOT:
             dy = matrix(s.d, unit * n, D_LOOKUP, n)
+            vector(dw, at, n_levels * D_LOOKUP).fill(0)
             embeddings.lookup_backward(vector(s.codes, j * n, n), dy, matrix(dw, at, n_levels, D_LOOKUP))
             at += n_levels * D_LOOKUP
             unit += D_LOOKUP

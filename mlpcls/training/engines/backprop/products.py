@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from mlpcls.training.engines.backprop.compiling import compiled, compiled_as
 from mlpcls.training.engines.backprop.fastmath import ZERO
-from mlpcls.training.engines.backprop.machine import LANES, SQUARE, matrix, product_block, transpose_block
+from mlpcls.training.engines.backprop.machine import LANES, SQUARE, blas_product, matrix, product_block, transpose_block
 
 LARGE = 2**17  # values in the left operand, which then no longer stays in the cache
 NARROWEST = 8
@@ -37,13 +37,6 @@ def transpose(source: ndarray, rows: ndarray | None, out: ndarray) -> None:
 # ---- What compiled code runs in their place
 
 
-def _blas(a: ndarray, b: ndarray, out: ndarray) -> None:
-    np.dot(a, b, out)
-
-
-compiled_as(_blas, _nrt=True)(_blas)  # Numba's np.dot wants reference counts
-
-
 @compiled_as(product)
 def _product_in_blocks(a: ndarray, b: ndarray, out: ndarray) -> None:
     height, width = out.shape
@@ -55,7 +48,7 @@ def _product_in_blocks(a: ndarray, b: ndarray, out: ndarray) -> None:
                     total += a[i, n] * b[n, j]
                 out[i, j] = total
     elif a.size > LARGE:
-        _blas(a, b, out)
+        blas_product(a, b, out)
     else:
         j = 0
         while j < width:  # a block that would stick out is moved back, and computes some values again
@@ -87,7 +80,7 @@ def _product_transposed_in_blocks(a: ndarray, b: ndarray, out: ndarray, spare: n
     if len(b) < NARROWEST:
         _dot_products(a, b, out)
     elif out.size > LARGE:
-        _blas(a, b.T, out)
+        blas_product(a, b.T, out)
     else:
         turned = matrix(spare, 0, b.shape[1], len(b))
         transpose(b, None, turned)
