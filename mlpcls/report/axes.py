@@ -6,12 +6,11 @@ import numpy as np
 
 from mlpcls.data.categories import UNKNOWN, Category
 from mlpcls.data.encoding import Encoder, Number
-from mlpcls.report.scene import Axis
+from mlpcls.report.scene import MOST_DAYS, Axis
 
 MOST_BANDS = 12  # of a category's values, the most frequent
 MOST_NUMBER_BANDS = 10
 SMALLEST_BAND = 0.002  # of the rows. The model knows too little of a rarer value to give it room.
-MOST_DAYS = 500_000  # a stand-in such as 9999-12-31 would run the axis off matplotlib's calendar
 FEWEST_CLUSTER_ROWS = 10
 JITTER = 0.36  # of a band's width, either way
 

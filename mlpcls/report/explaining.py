@@ -10,8 +10,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mlpcls.report.axes import MOST_DAYS
 from mlpcls.report.palette import GREY, INK, class_colours
+from mlpcls.report.scene import MOST_DAYS
 from mlpcls.report.style import DEV_COLOUR, Margins, Names, as_percent, new_figure, text_width
 
 if TYPE_CHECKING:

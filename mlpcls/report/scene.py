@@ -8,6 +8,8 @@ import numpy as np
 if TYPE_CHECKING:
     from mlpcls.analysis.explanation import Explanation
 
+MOST_DAYS = 500_000  # a stand-in such as 9999-12-31 would run an axis off matplotlib's calendar
+
 
 @dataclass(frozen=True)
 class Axis:
