@@ -92,8 +92,11 @@ class MLP(nn.Module):
 
     def _looked_up(self, codes: Tensor) -> Tensor:
         """An unknown category, −1, looks up zeros."""
-        places = (codes.clamp(min=0) + self.lookup_start).flatten(1)[..., None].expand(-1, -1, D_LOOKUP)
-        found = self.get_parameter("lookup").gather(1, places) * (codes >= 0).flatten(1)[..., None]
+        table = self.get_parameter("lookup")  # [K, categories, D_LOOKUP]
+        member_start = torch.arange(self.n_members, device=codes.device)[:, None, None] * table.shape[1]
+        places = codes.clamp(min=0) + self.lookup_start + member_start
+        # Unlike that of `gather`, its backward pass on a GPU adds in a fixed order, so runs repeat.
+        found = functional.embedding(places, table.flatten(0, 1)) * (codes >= 0)[..., None]
         return found.reshape(self.n_members, codes.shape[1], len(self.lookup_column) * D_LOOKUP)
 
     def _pooled(self, run: Tensor, tokens: slice) -> Tensor:
