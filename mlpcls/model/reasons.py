@@ -17,11 +17,11 @@ from mlpcls.model.typical import typical_rows
 from mlpcls.progress import progress
 
 N_TYPICAL_ROWS = 256
-PREDICTIONS_PER_ROW = 26  # what a row's trips cost together, in predictions by the whole classifier
-FEWEST_STEPS = 560  # for a row, however few members there are
-FEWEST_TRIPS, MOST_TRIPS = 8, 128
+PREDICTIONS_PER_ROW = 20  # what a row's trips cost together, in predictions by the whole classifier
+FEWEST_TRIPS, MOST_TRIPS = 10, 128  # however few or many members there are
+FEW_COLUMNS = 5  # up to which a model gets the most trips
 MOST_CENTRED_COLUMNS = 100  # above this, explaining the typical rows too would hold up a small file
-BLOCK_VALUES = 2**22  # held at a time
+BLOCK_VALUES = 2**21  # held at a time
 
 
 class Trip(NamedTuple):
@@ -91,14 +91,20 @@ def _plan_trips(classifier: Classifier) -> list[Trip]:
     ]
     member_shares = np.array([part.share / len(part.weights) for part in classifier.parts for _ in part.weights])
     n_columns = len(classifier.encoder.formats)
-    n_steps = max(FEWEST_STEPS, PREDICTIONS_PER_ROW * len(members))
-    n_trips = int(np.clip(n_steps // (2 * n_columns), FEWEST_TRIPS, MOST_TRIPS))
+    n_trips = _count_trips(classifier, n_columns)
     chosen = np.searchsorted(member_shares.cumsum(), (np.arange(n_trips) + 0.5) / n_trips)
     rng = np.random.default_rng(1)
     return [
         Trip(members[index], start, rng.permutation(n_columns))
         for index, start in zip(chosen, typical_rows(classifier.encoder, n_trips), strict=True)
     ]
+
+
+def _count_trips(classifier: Classifier, n_columns: int) -> int:
+    cost_of_trip = 2 * n_columns * sum(part.share * part.shape.cost_per_row for part in classifier.parts)
+    affordable = PREDICTIONS_PER_ROW * classifier.cost_per_row / cost_of_trip
+    for_few_columns = MOST_TRIPS * (FEW_COLUMNS / n_columns) ** 2  # their trips are short, and their shares large
+    return int(min(max(affordable, for_few_columns, FEWEST_TRIPS), MOST_TRIPS))
 
 
 def _estimate(trips: list[Trip], inputs: np.ndarray) -> np.ndarray:
