@@ -18,7 +18,7 @@ MOST_VALUES = 12  # of one column
 LEVELS = np.linspace(0.05, 0.95, 10)  # the quantiles that a number is tried at, so outliers never set the range
 FEWEST_ROWS_WITH_TOKEN = 5
 # For each cycle, names of places in it, and a date at each place. Day 4 was a Monday.
-PLACES_IN_CYCLE = {
+PLACES_IN_CYCLE: dict[str, dict[str, float]] = {
     "day": {f"{hour:02}:00": hour / 24 for hour in range(0, 24, 2)},
     "week": dict(zip(("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"), range(4, 11), strict=True)),
     "year": {

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mlpcls.data.reading import dates, numbers, spelling
+from mlpcls.data.reading import spelling
 
 IDENTIFIER = "identifier"
 FREE_TEXT = "free text"
@@ -71,6 +71,8 @@ def _is_prose(texts: list[str]) -> bool:
 
 def _what_they_are(texts: list[str]) -> str:
     """Of values that all differ. Measurements and dates do too, and are no identifiers for being unreadable."""
+    from mlpcls.data.reading import dates, numbers  # they load polars, which built-in data sets do without
+
     written = [(text, each) for text in texts if (each := numbers.take_apart(text))]
     n_amounts = sum(not text.startswith("0") or not text.isdigit() for text, _ in written)
     n_exact = sum(text.isdigit() and len(text) > 4 for text, _ in written)

@@ -10,7 +10,7 @@ from mlpcls.errors import brief
 from mlpcls.model.costs import per_class
 from mlpcls.model.own import Builder, own_shape
 from mlpcls.model.shape import Shape
-from mlpcls.training import portfolio, presets
+from mlpcls.training import pilot, portfolio, presets
 from mlpcls.training.problem import Problem
 
 
@@ -52,24 +52,23 @@ def design(config: Config, problem: Problem, n_runs: int = 1, builder: Builder |
     n_train = max(len(problem.member_rows(fold)[0]) for fold in range(problem.n_members))
     size = presets.Size(sum(map(len, problem.member_rows(0))), n_train, len(problem.classes), problem.encoder)
     settled = presets.settle(presets.for_own_module(config) if builder else config, problem.arrangement, size, n_runs)
-    if builder:
-        recipes = [Recipe("own", "Your module.", settled, own_shape(builder, presets.network_shape(settled, size)))]
-    else:
-        recipes = [_recipe(settled, size, index) for index in range(settled.recipes or limits.RECIPES)]
     class_sizes = problem.class_sizes
     weights = per_class(settled.class_weight, problem.classes, class_sizes, "class_weight")
     experiment = Experiment(
         config=settled,
-        recipes=tuple(recipes),
+        recipes=_recipes(settled, size, builder),
         class_weights=weights * class_sizes.sum() / (weights @ class_sizes),  # a mean of 1, so `lr` keeps its meaning
         costs=None if settled.costs is None else per_class(settled.costs, problem.classes, class_sizes, "costs"),
         n_train=n_train,
     )
     what = "the module" if builder else f"hidden_size {brief(settled.hidden_size)}"
-    n_parameters = max(recipe.shape.n_parameters for recipe in recipes) * settled.folds
+    n_parameters = max(recipe.shape.n_parameters for recipe in experiment.recipes) * settled.folds
     limits.require_at_most(n_parameters, limits.PARAMETERS, f"{what}: too large for memory; parameters")
     limits.require_memory(memory_needed(experiment), f"{what}, at this batch_size and folds,")
-    return experiment
+    if builder or not presets.leaves_length_open(config, size):
+        return experiment
+    settled = settled.model_copy(update=pilot.shortcut(settled, experiment.shape, problem, experiment.class_weights))
+    return replace(experiment, config=settled, recipes=_recipes(settled, size, builder))
 
 
 def memory_needed(experiment: Experiment) -> int:
@@ -80,6 +79,12 @@ def memory_needed(experiment: Experiment) -> int:
     shapes = [recipe.shape for recipe in experiment.recipes]
     n_floats = max(10 * shape.n_parameters + 3 * rows_at_once * shape.values_per_row for shape in shapes)
     return config.folds * (4 * n_floats + 64 * config.epochs)
+
+
+def _recipes(settled: Settled, size: presets.Size, builder: Builder | None) -> tuple[Recipe, ...]:
+    if builder:
+        return (Recipe("own", "Your module.", settled, own_shape(builder, presets.network_shape(settled, size))),)
+    return tuple(_recipe(settled, size, index) for index in range(settled.recipes or limits.RECIPES))
 
 
 def _recipe(settled: Settled, size: presets.Size, index: int) -> Recipe:

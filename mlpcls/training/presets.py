@@ -68,6 +68,11 @@ def settle(config: Config, arrangement: Arrangement, size: Size, n_runs: int = 1
     return Settled.model_validate(dict(draft) | {"device": device, "engine": engine, "recipes": n_recipes})
 
 
+def leaves_length_open(config: Config, size: Size) -> bool:
+    """Whether a pilot may shorten the run: on a large table, where the user has asked for nothing in particular."""
+    return size.n_rows > LARGE_TABLE and _wants_portfolio(config) and not config.recipes and not config.minutes
+
+
 def for_own_module(config: Config) -> Config:
     """A user's module is one recipe, which only PyTorch can differentiate."""
     if config.minutes or (config.recipes or 1) > 1:

@@ -29,7 +29,7 @@ class Blend:
 
     def __call__(self, predictions: Sequence[np.ndarray]) -> np.ndarray:
         """From each recipe's log-probabilities to the classifier's."""
-        kept = np.flatnonzero(self.shares)
+        kept = np.flatnonzero(self.shares).tolist()
         tempered = np.stack([metrics.log_softmax(predictions[index] / self.temperatures[index]) for index in kept])
         return metrics.log_softmax(metrics.log_mixture(tempered, self.shares[kept]) / self.final_temperature)
 

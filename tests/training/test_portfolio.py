@@ -16,7 +16,7 @@ from mlpcls.data.load import load_file
 from mlpcls.model import forward
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import checkpoint
-from mlpcls.training import runner, timing, weighing
+from mlpcls.training import presets, runner, timing, weighing
 from mlpcls.training.experiment import design
 from mlpcls.training.fit import fit
 from mlpcls.training.members import make_runner
@@ -140,6 +140,16 @@ def test_a_portfolio_is_told_stored_and_repeated():
 )
 def test_whoever_describes_a_network_gets_just_that(assignments, is_portfolio):
     assert (len(lay_out(pets(), *assignments)[0].recipes) > 1) == is_portfolio
+
+
+def test_a_pilot_shortens_a_large_table_only_where_little_is_left_to_learn(monkeypatch):
+    monkeypatch.setattr(presets, "LARGE_TABLE", 1_000)
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 6_000))
+    plain = {"a": a, "b": b, "y": (a + rng.normal(size=6_000) > 0) * 1}
+    intricate = {"a": a, "b": b, "y": (np.sin(2 * a) * np.sin(2 * b) > 0) * 1}
+    jobs = [(plain, []), (intricate, []), (plain, ["lr=0.01"]), (plain, ["recipes=1"])]
+    assert [lay_out(table, *assignments)[0].config.epochs for table, assignments in jobs] == [22, 64, 64, 64]
 
 
 def test_an_interruption_loses_no_finished_recipe(monkeypatch):
