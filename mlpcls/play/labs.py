@@ -30,12 +30,12 @@ LABS = (
     ),
     Lab(
         "Large initial weights",
-        Request("moons-scratch"),
-        "The same sigmoids and the same rate as in the lab above. Why does this boundary bend?",
+        Request("moons-scratch", sets=["momentum=0.9", "epochs=300"]),
+        "The sigmoids and the rate are those of the lab above. Set the momentum to 0 too: why does it still bend?",
     ),
     Lab(
         "Zero initialisation",
-        Request("moons", sets=["activation=sigmoid", "lr=2", "init=zeros"]),
+        Request("moons", sets=["bias_init=0.1", "init=zeros"]),
         "Units that start equal get equal gradients. Compare their tiles.",
     ),
     Lab(

@@ -9,7 +9,8 @@ from mlpcls.training.experiment import Experiment
 from mlpcls.training.members import Trained
 from mlpcls.training.runner import State
 
-GRACE = 1.06  # a recipe that is running may overrun the budget by this much
+GRACE = 1.04  # a recipe that is running may overrun the budget by this much
+WEIGHING = 0.04  # of the training time
 TRUSTED_SECONDS = 0.5  # of epochs, from which a pace is told
 
 
@@ -59,6 +60,6 @@ class Budget:
             )
 
     def _used(self) -> float:
-        """With the time that scoring what has been trained will take, which is about that of two epochs."""
+        """With the time to weigh and score what has been trained. Scoring takes about as long as two epochs."""
         elapsed = time.monotonic() - self.started
-        return elapsed * (1 + min(0.2, 2 / self.recipes[0].config.epochs))
+        return elapsed * (1 + WEIGHING + min(0.2, 2 / self.recipes[0].config.epochs))
