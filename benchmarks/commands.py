@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 import common
+import polars as pl
 
 WIDTHS, RATES = [5, 16, 50, 100], [0.02, 0.05, 0.1, 0.2, 0.5, 1]
 GRID_SEARCH = f"""
@@ -17,7 +18,8 @@ x, y = (part[:800] for part in make_moons(1000, noise=0.1, random_state=0))
 model = MLPClassifier(activation="tanh", solver="sgd", alpha=0, batch_size=640, nesterovs_momentum=False,
                       max_iter=1000, n_iter_no_change=1000, shuffle=False)
 grid = dict(hidden_layer_sizes={WIDTHS}, learning_rate_init={RATES}, random_state=range(10))
-GridSearchCV(model, grid, cv=PredefinedSplit([-1] * 640 + [0] * 160), n_jobs=-1).fit(x, y)
+search = GridSearchCV(model, grid, cv=PredefinedSplit([-1] * 640 + [0] * 160), n_jobs=-1).fit(x, y)
+print(search.cv_results_["mean_test_score"].mean(), search.best_score_, file=open("grid.txt", "w"))
 """
 
 
@@ -51,6 +53,10 @@ def main():
             for name, (command, _, rounds) in jobs.items():
                 if turn < rounds:
                     times[name].append(common.measure(command, folder, 2 * (name == "config error"))[0])
+        theirs = map(float, Path(folder, "grid.txt").read_text().split())
+        ours = pl.read_csv(Path(folder, "outputs/moons-sweep/trials.csv"))["dev_accuracy"]
+    print("Mean and best dev accuracy: GridSearchCV {:.3f} and {:.3f},".format(*theirs), end=" ")
+    print(f"the sweep {ours.mean():.3f} and {ours.max():.3f}")
     for name, (_, yardstick, _) in jobs.items():
         ratio = f"{median(times[name]) / median(times[yardstick]):6.2f} of {yardstick}" if yardstick else ""
         print(f"{name:16}{median(times[name]):7.2f} s {ratio}")
