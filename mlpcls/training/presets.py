@@ -22,6 +22,7 @@ MOST_FULL_BATCH = 5_000
 SMALL_TABLE, LARGE_TABLE = 2_000, 50_000  # rows
 # A default portfolio may cost this much more than one network in its folds, or in flops what takes a few seconds.
 DEARER, CHEAP = 1.2, 6e11
+PORTFOLIO_FOLDS = 5
 FEWEST_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
 
 
@@ -50,7 +51,7 @@ def arrange(config: Config, data: Data) -> Arrangement:
         pool = data.rows_of(TRAIN, DEV)
         n_units = len(pool if data.groups is None else np.unique(data.groups[pool]))
         keeps_every_row = len(pool) < FEWEST_FOLDED_ROWS and not len(data.rows_of(DEV))
-        usual = {"folds": 1 if keeps_every_row else min(_usual_folds(len(pool), _wants_portfolio(config)), n_units)}
+        usual = {"folds": 1 if keeps_every_row else min(_usual_folds(config, len(pool)), n_units)}
         usual["scaling"] = "robust" if len(pool) < SMALL_TABLE else "ranked"
     filled = _fill(config, usual)
     return Arrangement(filled.folds, filled.scaling)
@@ -114,18 +115,23 @@ def _n_recipes(config: Config, draft: Config, size: Size) -> int | None:
     configs = [variation.applied_to(draft) for variation in PORTFOLIO]
     costs = np.cumsum([each.epochs * network_shape(each, size).cost_per_row for each in configs], dtype=float)
     # With k folds, each row is trained on k − 1 times.
-    lone_network = costs[0] * (_usual_folds(size.n_rows, is_portfolio=False) - 1)
+    lone_network = costs[0] * (_most_folds(size.n_rows) - 1)
     allowed = max(DEARER * lone_network, CHEAP / size.n_rows)
     return max(1, int((costs * (draft.folds - 1) <= allowed).sum()))
 
 
-def _usual_folds(n_rows: int, is_portfolio: bool) -> int:
-    """A lone network gains from more folds. A portfolio has other uses for the time."""
-    if n_rows > LARGE_TABLE:
-        return 4
-    if is_portfolio:
-        return 5
-    return 10 if n_rows <= 10_000 else 8
+def _usual_folds(config: Config, n_rows: int) -> int:
+    """Further recipes are worth more than further folds, until there are none left. Small tables gain from no more."""
+    spares_no_time = (config.recipes or 0) >= len(PORTFOLIO) and n_rows >= SMALL_TABLE
+    if _wants_portfolio(config) and not spares_no_time:
+        return min(PORTFOLIO_FOLDS, _most_folds(n_rows))
+    return _most_folds(n_rows)
+
+
+def _most_folds(n_rows: int) -> int:
+    if n_rows <= 10_000:
+        return 10
+    return 8 if n_rows <= LARGE_TABLE else 4
 
 
 def _textbook(config: Config) -> dict[str, Any]:
