@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 import logging
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -183,10 +184,8 @@ def restored(shape: OwnShape, flat: Tensor) -> nn.Module:
 def keep_buffers(module: nn.Module, shape: OwnShape, flat: Tensor) -> None:
     """Copy back into the member's vector what the module changes by itself, such as batch norm's running means."""
     if shape.carried:
-        tensors = tensors_of(module)
-        flat[shape.spans()[shape.carried[0][0]].start :] = torch.cat(
-            [tensors[name].detach().flatten().to(flat.dtype) for name, _ in shape.carried]
-        )
+        values = torch.cat([operator.attrgetter(name)(module).detach().flatten() for name, _ in shape.carried])
+        flat[len(flat) - len(values) :] = values
 
 
 @torch.no_grad()

@@ -25,6 +25,7 @@ class OwnEngine:
         self.shape = shape
         self.device = job.weights.device
         self.modules = [own_module.restored(shape, flat) for flat in job.weights]
+        self.parameters = [[module.get_parameter(name) for name, _ in shape.learnt] for module in self.modules]
         self.updaters = [Updater(job, slice(k, k + 1)) for k in range(len(job.weights))]
         self.inputs = self._tensor(job.inputs)
         self.labels = self._tensor(job.labels).long()
@@ -54,8 +55,6 @@ class OwnEngine:
     def _train(self, k: int, epoch: Epoch) -> tuple[float, float]:
         """One member's epoch. Returns its summed loss and its hits."""
         module = self.modules[k].train()
-        tensors = own_module.tensors_of(module)
-        parameters = [tensors[name] for name, _ in self.shape.learnt]
         rows = epoch.rows[k, : self.job.n_train[k]]
         rates = self._tensor(epoch.rates[k])
         steps_taken = self._tensor(epoch.first_step[k] + np.arange(len(rates)))
@@ -67,7 +66,7 @@ class OwnEngine:
                 if len(batch) == 1:
                     error.add_note("This batch has one row, which batch norm can't take. Try another batch_size.")
                 raise
-            gradient = self._gradient(logits, self.labels[batch], parameters)
+            gradient = self._gradient(logits, self.labels[batch], self.parameters[k])
             with torch.no_grad():
                 self.updaters[k].update(gradient, rates[step], steps_taken[step : step + 1])
             seen.append(logits.detach())
