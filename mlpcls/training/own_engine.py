@@ -1,7 +1,7 @@
 """Steps for a user's own module: a plain PyTorch loop, for one member after another."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -73,7 +73,7 @@ class OwnEngine:
         losses, hits = metrics.losses_and_hits(torch.cat(seen).T[None].cpu().numpy(), self.job.labels[rows][None])
         return losses.sum(dtype=float), hits.sum()
 
-    def _gradient(self, logits: Tensor, labels: Tensor, parameters: list[Tensor]) -> Tensor:
+    def _gradient(self, logits: Tensor, labels: Tensor, parameters: Sequence[Tensor]) -> Tensor:
         """Of the batch's loss, flat: `[1, parameters]`."""
         if not logits.requires_grad:
             raise InputError(
