@@ -34,7 +34,8 @@ class Saver(Journal):
             with storage.loading(path, "recipe") as (arrays, details):
                 self.finished[details["index"]] = [Trained(**_with_scalars(arrays, "seconds", "diverged"))]
         if (folder / folders.STATE).exists():
-            self.state = _load_state(folder / folders.STATE, experiment.config.device)
+            state = _load_state(folder / folders.STATE, experiment.config.device)
+            self.state = None if state.recipe in self.finished else state  # its recipe may have ended since
 
     def after_epoch(self, state: State) -> None:
         super().after_epoch(state)
@@ -67,8 +68,7 @@ class Saver(Journal):
     @property
     def seconds(self) -> float:
         """Of the training that is kept."""
-        is_unfinished = self.state is not None and self.state.recipe not in self.finished
-        unfinished = self.state.seconds if self.state and is_unfinished else 0.0
+        unfinished = self.state.seconds if self.state else 0.0
         return unfinished + sum(trained[0].seconds for trained in self.finished.values())
 
     def tidy(self) -> None:

@@ -75,8 +75,7 @@ def resume(folder: Path, config: Config, workshop: Workshop) -> None:
         tell_plan(experiment, problem)
         saver = Saver(folder, experiment, problem)
         done = f"{count(len(saver.finished), 'recipe')} and " if saver.finished else ""
-        is_under_way = saver.state is not None and saver.state.recipe not in saver.finished
-        log.info(f"Resuming after {done}epoch {saver.state.epoch if saver.state and is_under_way else 0:,}.")
+        log.info(f"Resuming after {done}epoch {saver.state.epoch if saver.state else 0:,}.")
         _train_into(saver, data, workshop)
 
 

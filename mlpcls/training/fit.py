@@ -132,12 +132,10 @@ def combine(experiment: Experiment, problem: Problem, trained: Sequence[Trained]
     config = experiment.config.model_copy(update={"recipes": len(trained), "minutes": None})
     classifier = dataclasses.replace(classifier_of(parts, experiment, problem), temperature=blend.final_temperature)
     with np.errstate(all="ignore"):
-        is_folded = dev.folds is not None
-        held_out = (
-            weighing.held_out(candidates, dev, calibrates)
-            if is_folded
-            else problem.log_probabilities(classifier, "dev")
-        )
+        if dev.folds is None:
+            held_out = problem.log_probabilities(classifier, "dev")
+        else:
+            held_out = weighing.held_out(candidates, dev, calibrates)
     return Fit(
         experiment=dataclasses.replace(experiment, config=config, recipes=recipes),
         classifier=classifier,
