@@ -25,7 +25,7 @@ from mlpcls.runs.plan import tell_plan, watch_training
 from mlpcls.training.cluster import design_for
 from mlpcls.training.fit import fit
 from mlpcls.training.problem import prepare
-from mlpcls.training.timing import Budget
+from mlpcls.training.timing import Budget, TooFewMinutes
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,13 @@ def train(config: Config, data: Data, out: Path | None, workshop: Workshop) -> P
         if workshop.table is not None:
             shutil.copyfile(workshop.table, folder / folders.TABLE)
         rows.store(folder, experiment, data, problem)
-        _train_into(Saver(folder, experiment, problem), data, workshop)
+        saver = Saver(folder, experiment, problem)
+        try:
+            _train_into(saver, data, workshop)
+        except TooFewMinutes:  # a refusal, so the epochs that showed it are not kept
+            saver.tidy()
+            (folder / folders.MODEL).unlink(missing_ok=True)
+            raise
     return folder
 
 

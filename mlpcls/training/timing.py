@@ -18,6 +18,10 @@ class OutOfTime(Exception):
     """The recipe in training won't end in time, and is given up."""
 
 
+class TooFewMinutes(InputError):
+    """Not even the first recipe would end in time."""
+
+
 class Budget:
     """Without `minutes`, or with `recipes`, there is time for everything."""
 
@@ -54,7 +58,7 @@ class Budget:
         if state.recipe > 0:
             raise OutOfTime
         if state.epoch < config.epochs / 2:  # past that, giving up would waste more than it saves
-            raise InputError(
+            raise TooFewMinutes(
                 f"minutes: even one recipe needs about {needed / 60:.2g} minutes here, and {self.seconds / 60:g} were "
                 "given. Give more, or set fewer folds or epochs."
             )

@@ -206,7 +206,8 @@ def test_minutes_settle_the_recipes_and_the_stored_config_repeats_them(slow_epoc
     assert (train("run/config.yaml") / "model.safetensors").read_bytes() == Path("run/model.safetensors").read_bytes()
 
 
-def test_too_few_minutes_are_refused_at_once(slow_epochs):
+def test_too_few_minutes_are_refused_at_once(slow_epochs, monkeypatch):
+    monkeypatch.setattr(checkpoint, "FIRST_SAVE_SECONDS", 0)  # as when the first epoch has to compile
     Path("outputs").mkdir()
     assert "even one recipe needs" in refusal("train", "t.csv", *sets(*QUICK), "--minutes=0.5")
     assert slow_epochs.seconds == 20
