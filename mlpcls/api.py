@@ -128,8 +128,7 @@ def train(
         if plots:
             drawing.draw_run(folder, workshop.background, builder=workshop.builder)
         run = Run(folder, workshop.builder)
-        has_diverged = any(finding["code"] == "diverged" for finding in run.findings)
-        log.log(logging.WARNING if has_diverged else logging.INFO, f"\n{run}")
+        log.log(logging.WARNING if folders.divergence(run.metrics) else logging.INFO, f"\n{run}")
     return run
 
 

@@ -114,7 +114,7 @@ def average_precision(log_probabilities: np.ndarray, labels: np.ndarray, sizes: 
     wanted = [rarer_class(sizes)] if len(sizes) == 2 else range(len(sizes))
     means = []
     for c in np.intersect1d(wanted, labels):
-        ranking = _ranking(log_probabilities, c)
+        ranking = ranking_for(log_probabilities, c)
         own = np.sort(ranking[labels == c])
         n_found = len(own) - np.searchsorted(own, own)
         n_flagged = len(ranking) - np.searchsorted(np.sort(ranking), own)
@@ -134,7 +134,7 @@ def roc_auc(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
     wanted = [1] if log_probabilities.shape[1] == 2 else range(log_probabilities.shape[1])
     areas = []
     for c in np.intersect1d(wanted, labels):
-        ranking = _ranking(log_probabilities, c)
+        ranking = ranking_for(log_probabilities, c)
         own = np.sort(ranking[labels == c])
         others = np.sort(ranking[labels != c])
         beaten = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")  # ties count half
@@ -142,8 +142,8 @@ def roc_auc(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean(areas))
 
 
-def _ranking(log_probabilities: np.ndarray, c: int) -> np.ndarray:
-    """With two classes the odds, which still tell rows apart where a probability has rounded to 1."""
+def ranking_for(log_probabilities: np.ndarray, c: int) -> np.ndarray:
+    """What orders the rows by class `c`. Of two classes the odds, which differ where a probability has rounded to 1."""
     if log_probabilities.shape[1] == 2:
         return log_probabilities[:, c] - log_probabilities[:, 1 - c]
     return log_probabilities[:, c]

@@ -154,9 +154,9 @@ def _guessing(e: "Evidence", dev: "Dev") -> Finding | None:
     if dev.lost is None:
         return Finding("guessing", f"{told} {remedies.for_a_blank_table(e)}", {})
     told += f" Yet there is something to learn: {_rivals_lead(e, dev.lost)}."
-    return (
-        Finding("guessing", told, {}) if e.is_portfolio else _finding("guessing", told, remedies.for_a_stuck_network(e))
-    )
+    if e.is_portfolio:
+        return Finding("guessing", told, {})
+    return _finding("guessing", told, remedies.for_a_stuck_network(e))
 
 
 def _overfit(e: "Evidence") -> Finding | None:

@@ -8,19 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls.config import loading
-from mlpcls.config.schema import PerClass, Settings
+from mlpcls.config.schema import Deciding
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.own import import_builder
 from mlpcls.report.tables import BENT_PROBABILITIES
 from mlpcls.runs import folders
 
 log = logging.getLogger(__name__)
-
-
-class Deciding(Settings):
-    """The one config key that can change without training again."""
-
-    costs: PerClass
 
 
 def open_classifier(run: Path, module: str | None, sets: Sequence[str] = ()) -> Classifier:
@@ -47,6 +41,5 @@ def _sets_costs(assignment: str) -> bool:
 
 def _with_costs(classifier: Classifier, changes: dict[str, object]) -> Classifier:
     stored = {} if classifier.costs is None else dict(zip(classifier.classes, classifier.costs.tolist(), strict=True))
-    return classifier.with_costs(
-        loading.validate(Deciding, loading.override({"costs": stored}, changes), "--set").costs
-    )
+    settings = loading.override({"costs": stored}, changes)
+    return classifier.with_costs(loading.validate(Deciding, settings, "--set").costs)

@@ -32,8 +32,8 @@ def show_table(
 
 
 def show_run(folder: Path, summary: Mapping[str, Any]) -> None:
-    findings = {finding["code"] for finding in summary["findings"]}
-    if "diverged" in findings:  # the command ends on an error that says the rest
+    has_diverged = folders.divergence(summary) is not None
+    if has_diverged:  # the command ends on an error that says the rest
         say(f"Training diverged. These scores are of the checkpoint from epoch {summary['best_epoch']:,}.")
     else:
         say("\n".join(tables.training_sentences(summary)))
@@ -47,7 +47,7 @@ def show_run(folder: Path, summary: Mapping[str, Any]) -> None:
     for finding in summary["findings"]:
         if finding["code"] != "diverged":
             say(f"\n[{finding['code']}] {finding['message']}")
-    if "diverged" not in findings:
+    if not has_diverged:
         say(f"\nFiles are in {folder}")
 
 

@@ -18,6 +18,7 @@ from pydantic import (
 from mlpcls import limits
 
 GENERATED = ("moons", "circles", "xor", "spirals", "blobs")
+# What a user's own module takes the place of.
 NETWORK_KEYS = frozenset(
     {"hidden_size", "activation", "init", "init_std", "bias_init", "bias", "dropout"}
     | {"embedding", "frequencies", "steps", "step_kind", "input_scale", "layer_rates"}
@@ -85,6 +86,12 @@ class Settings(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+
+class Deciding(Settings):
+    """The one config key that can change without training again."""
+
+    costs: PerClass
 
 
 class Reading(Settings):

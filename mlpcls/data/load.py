@@ -204,9 +204,8 @@ def join_chunks(
     written = {name: concatenate_text([part.pop(name) for part in texts]) for name in as_written}
     if rows is None:
         return columns, written
-    return {name: columns.pop(name)[rows] for name in list(columns)}, {
-        name: text[rows] for name, text in written.items()
-    }
+    picked = {name: columns.pop(name)[rows] for name in list(columns)}  # one at a time, so that no table is held twice
+    return picked, {name: text[rows] for name, text in written.items()}
 
 
 def open_test_file(spec: DataSpec, layout: Sequence[str], target: str, needed: Sequence[str], format_1: bool) -> Table:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlpcls.data.identifiers import IDENTIFIER_NAME
+from mlpcls.data.identifiers import IDENTIFIER_NAME, UNSPACED
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Text
 
@@ -32,7 +32,6 @@ SEPARATORS = ITEM_SEPARATORS + " \t\r\n\xa0\u3000"  # each reads as a space
 FOREIGN, SPACE = 0, 1  # the digits of a character that no token has, and of a separator
 BASE = 2**15  # a token's key is a number whose digits are its characters
 MOST_ITEMS = 100  # of a tick-all question
-UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # Thai to Burmese, Khmer, Japanese and Chinese
 NAMES_SOMEONE = re.compile(r"(?i)name|nom\b|nombre|nome|address|adresse|姓名|名前|地址|住所")
 
 

@@ -17,7 +17,7 @@ from sklearn.utils.validation import assert_all_finite, check_array, check_is_fi
 
 from mlpcls import limits
 from mlpcls.config import keywords, loading
-from mlpcls.config.schema import Config, PerClass, Settings
+from mlpcls.config.schema import Config, Deciding
 from mlpcls.cores import usable_cores
 from mlpcls.errors import InputError, brief
 from mlpcls.estimator import labels, tables
@@ -180,7 +180,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         """The model's own costs hold until the parameter is changed."""
         if (costs := keywords.by_label_name(self.costs)) == self._fitted_costs:
             return self.classifier_
-        return self.classifier_.with_costs(loading.validate(_Costs, {"costs": costs}, "MLPClassifier").costs)
+        return self.classifier_.with_costs(loading.validate(Deciding, {"costs": costs}, "MLPClassifier").costs)
 
     def _on_own_threads(self, classifier: Classifier) -> Classifier:
         if (threads := self._threads()) is None:
@@ -202,10 +202,6 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         changes = dict(self.settings or {}) | {key: value for key, value in named.items() if value is not None}
         usual = {"dataset": {"path": "X", "target": "target", "split": [0.8, 0.2, 0]}, "seed": seed}
         return loading.make_config(loading.override(usual, keywords.as_changes(changes)), "MLPClassifier")
-
-
-class _Costs(Settings):
-    costs: PerClass
 
 
 def _tell_of_dropped_columns(dropped: Mapping[str, str]) -> None:

@@ -46,14 +46,14 @@ class HandLayer(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if hasattr(self.layer, "training"):
             self.layer.training = self.training
-        return _Passes.apply(self, x, *self.parameters())
+        return _HandFunction.apply(self, x, *self.parameters())
 
     def __repr__(self) -> str:
         sizes = (f"{key}: {list(weights.shape)}" for key, weights in zip(self.keys, self.parameters(), strict=True))
         return f"{type(self.layer).__name__}({', '.join(sizes)})"
 
 
-class _Passes(torch.autograd.Function):
+class _HandFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, owner: HandLayer, x: Tensor, *weights: Tensor) -> Tensor:
         layer = owner.layer

@@ -48,9 +48,9 @@ class Part:
 
         from mlpcls.model.network import build
 
-        return (
-            self._own_members if isinstance(self.shape, OwnShape) else build(self.shape, torch.from_numpy(self.weights))
-        )
+        if isinstance(self.shape, OwnShape):
+            return self._own_members
+        return build(self.shape, torch.from_numpy(self.weights))
 
     @functools.cached_property
     def _own_members(self) -> "OwnMembers":

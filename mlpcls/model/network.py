@@ -138,10 +138,8 @@ def row_losses(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor
         targets = targets * (1 - smoothing) + smoothing / 2 if smoothing else targets
         return functional.binary_cross_entropy_with_logits(logits[..., 0], targets, reduction="none")
     if logits.is_cuda:  # a GPU is fastest with the classes last, and a CPU with the rows last
-        flat = logits.flatten(0, 1)
-        return functional.cross_entropy(flat, labels.flatten(), reduction="none", label_smoothing=smoothing).view_as(
-            labels
-        )
+        by_row = (logits.flatten(0, 1), labels.flatten())
+        return functional.cross_entropy(*by_row, reduction="none", label_smoothing=smoothing).view_as(labels)
     return functional.cross_entropy(logits.transpose(1, 2), labels, reduction="none", label_smoothing=smoothing)
 
 

@@ -30,7 +30,7 @@ LARGE_CHUNK_VALUES = 200_000  # after a first chunk of fewer, little is left to 
 log = logging.getLogger(__name__)
 
 
-class Piece(NamedTuple):
+class EncodedChunk(NamedTuple):
     """Some rows of a table, as the file has them and encoded."""
 
     cells: pl.DataFrame
@@ -55,7 +55,7 @@ class Predicted:
     by: Text | np.ndarray | None = None  # the column that divides them into segments
 
 
-def pieces(classifier: Classifier, table: Table, reading: Reading) -> Iterator[Piece]:
+def pieces(classifier: Classifier, table: Table, reading: Reading) -> Iterator[EncodedChunk]:
     """A large table's next piece is read while the caller works on this one. Notes on drift come after the last."""
     waiting = _read_pieces(classifier, table, reading)
     first = next(waiting)
@@ -63,7 +63,7 @@ def pieces(classifier: Classifier, table: Table, reading: Reading) -> Iterator[P
         yield from itertools.chain([first], waiting)
         return
     with ThreadPoolExecutor(1) as reader:
-        piece: Piece | None = first
+        piece: EncodedChunk | None = first
         while piece is not None:
             following = reader.submit(next, waiting, None)
             yield piece
@@ -116,16 +116,17 @@ def predict_labelled(classifier: Classifier, path: Path, reading: Reading, by: s
     return Predicted(np.concatenate(parts)[rows], labels[rows], segments)
 
 
-def _read_pieces(classifier: Classifier, table: Table, reading: Reading) -> Iterator[Piece]:
+def _read_pieces(classifier: Classifier, table: Table, reading: Reading) -> Iterator[EncodedChunk]:
     n_trained = None if classifier.class_sizes is None else int(classifier.class_sizes.sum())
     watch = drift.Watch(classifier.encoder, n_trained)
     step = max(1, CHUNK_VALUES // len(classifier.classes))
     for chunk, columns in load.read_like(table, classifier.encoder.formats, reading, _categories(classifier)):
         inputs = watch.encode(columns)
         if len(inputs) <= step:
-            yield Piece(chunk, inputs)
-        else:
-            yield from (Piece(chunk[at : at + step], inputs[at : at + step]) for at in range(0, len(inputs), step))
+            yield EncodedChunk(chunk, inputs)
+            continue
+        for start in range(0, len(inputs), step):
+            yield EncodedChunk(chunk[start : start + step], inputs[start : start + step])
     watch.report()
 
 

@@ -76,8 +76,6 @@ def _guarded(cells: pl.Series) -> pl.Series:
 
 
 def _series(column: Column) -> pl.Series:
-    return (
-        pl.Series(column.values, dtype=pl.String).gather(column.codes)
-        if isinstance(column, Text)
-        else pl.Series(column)
-    )
+    if isinstance(column, Text):
+        return pl.Series(column.values, dtype=pl.String).gather(column.codes)
+    return pl.Series(column)

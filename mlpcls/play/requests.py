@@ -35,7 +35,7 @@ class Point(_Request):
     unit: tuple[NonNegativeInt, NonNegativeInt] | None
 
 
-class Turn(_Request):
+class TurnKnob(_Request):
     """A knob. No value takes a setting back to its default."""
 
     do: Literal["turn"]
@@ -59,5 +59,5 @@ class Draw(_Request):
     label: NonNegativeInt | None  # None erases
 
 
-Request = Plain | Advance | Rewind | Point | Turn | Choose | Axes | Draw
+Request = Plain | Advance | Rewind | Point | TurnKnob | Choose | Axes | Draw
 REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="do")])

@@ -64,7 +64,7 @@ class Session:
         match request:
             case requests.Plain(do="reset"):
                 return setup
-            case requests.Turn(key=key, value=value):
+            case requests.TurnKnob(key=key, value=value):
                 is_knob = key == "hidden_size" or key in scenes.knob_keys(board)
                 if not is_knob and not (key in setup.other_settings and value is None):
                     raise InputError("There is no such knob.")

@@ -149,9 +149,7 @@ def _swept_classes(scene: Scene) -> list[int]:
 def _sweeps(scene: Scene) -> Iterator[_Sweep]:
     scored = scene.scored
     for label in _swept_classes(scene):
-        ranking = scored.log_probabilities[:, label]
-        if scene.rarer_class is not None:  # the odds still tell rows apart where a probability has rounded to 1
-            ranking = ranking - scored.log_probabilities[:, 1 - label]
+        ranking = metrics.ranking_for(scored.log_probabilities, label)
         order = np.argsort(-ranking)
         ends = np.append(ranking[order][1:] != ranking[order][:-1], True)  # tied rows pass a cut-off together
         is_own = scored.labels == label

@@ -111,7 +111,8 @@ def _heat_map(varied: dict[str, list[str]], scores: np.ndarray, metric: str, nam
     margins = Margins(left=0.6 + max(map(text_width, rows)), right=1.1)
     figure, axes = _with_columns(size, margins, columns, 1 + len(columns) // MOST_LABELLED)
     axes.set(title=f"Mean dev {metric}", xlabel=names(key), ylabel=names(", ".join(upper_keys)))
-    image = axes.imshow(means, cmap="viridis_r" if metric == "loss" else "viridis", aspect="auto")
+    is_lower_better = "loss" in metric or "cost" in metric
+    image = axes.imshow(means, cmap="viridis_r" if is_lower_better else "viridis", aspect="auto")
     figure.colorbar(image, cax=axes.inset_axes((1 + 0.15 / size[0], 0, 0.15 / size[0], 1)))
     step = 1 + len(rows) // MOST_LABELLED
     axes.set_yticks(range(len(rows))[::step], rows[::step])

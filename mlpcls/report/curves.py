@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from mlpcls.report.palette import INK
-from mlpcls.report.scene import Scene, has_diverged
+from mlpcls.report.scene import Scene
 from mlpcls.report.style import (
     DEV_COLOUR,
     TRAIN_COLOUR,
@@ -61,7 +61,7 @@ def draw_curves(axes: Axes, scene: Scene, what: str) -> None:
     if scene.summary["dev"]:
         axes.plot(epochs, dev, color=DEV_COLOUR, marker=marker_for(dev), markersize=4, label="dev")
         _mark_best(axes, scene, dev)
-    if has_diverged(scene.summary):
+    if scene.has_diverged:
         axes.axvline(len(train), color=ALARM_COLOUR, linewidth=1, linestyle="--", label=f"diverged, {len(train):,}")
         axes.set_xlim(0, 1.05 * len(train) + 0.2)
     if np.isnan(train).all() and np.isnan(dev).all():

@@ -4,7 +4,7 @@ import numpy as np
 
 from mlpcls.errors import count, shorten
 from mlpcls.report import tables
-from mlpcls.report.scene import Scene, has_diverged
+from mlpcls.report.scene import Scene
 
 # Findings that put the score itself in doubt.
 DOUBTS = {
@@ -14,7 +14,7 @@ DOUBTS = {
 
 
 def sentences(scene: Scene) -> list[str]:
-    if has_diverged(scene.summary):
+    if scene.has_diverged:
         return [
             f"Training a model to predict {_quoted(scene.target)} failed, because its numbers grew out of bounds.",
             "The scores below are from before that, and the model should not be used.",

@@ -27,9 +27,7 @@ from mlpcls.report.style import (
 )
 
 MOST_RINGS = 200  # more would hide the points
-MOST_RINGS_BY_OUTPUTS = (
-    20  # there a mistake shows anyway, as a point on another colour, and mistakes lie close together
-)
+MOST_RINGS_BY_OUTPUTS = 20  # there a mistake shows anyway, as a point on another colour
 
 
 def texts_of(plane: Map) -> list[str]:

@@ -10,11 +10,7 @@ from matplotlib.colors import ListedColormap
 from mlpcls.data.splits import SPLITS
 from mlpcls.report.palette import INK, MOST_NAMED, class_colours
 from mlpcls.report.scene import Map, Regions, TwoColumns
-from mlpcls.report.style import (
-    Names,
-    as_percent,
-    text_width,
-)
+from mlpcls.report.style import Names, as_percent, text_width
 
 SPLIT_MARKERS = {"train": "o", "dev": "s", "test": "^"}
 MOST_POINTS = 1_200  # of each split

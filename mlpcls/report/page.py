@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from html import escape
 
 from mlpcls.report import headline, tables
-from mlpcls.report.scene import Scene, has_diverged
+from mlpcls.report.scene import Scene
 
 Images = Mapping[str, bytes]  # PNG files by their figures' names
 
@@ -140,7 +140,7 @@ def _directions(scene: Scene) -> str:
 
 
 def _next_steps(scene: Scene) -> str:
-    if has_diverged(scene.summary):
+    if scene.has_diverged:
         return ""
     return (
         "<p>To label new rows, run <code>mlpcls predict RUN --data new.csv --reasons 3</code>, where RUN is the folder "
@@ -151,7 +151,7 @@ def _next_steps(scene: Scene) -> str:
 
 def _cutoffs(scene: Scene) -> str:
     cutoffs = scene.summary.get("cutoffs")  # format 1 has none
-    if not cutoffs or has_diverged(scene.summary):
+    if not cutoffs or scene.has_diverged:
         return ""
     note = tables.cutoff_note(cutoffs, f"{scene.summary['dev']['rows']:,} dev rows")
     return f"<h3>Choose how many rows to flag</h3>{_table(tables.cutoff_table(cutoffs))}{_note(note)}"

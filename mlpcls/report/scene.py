@@ -110,6 +110,7 @@ class Scene:
     columns: list[tuple[str, str]]  # each column, and what was understood of it
     rarer_class: int | None  # of two
     has_class_weight: bool
+    has_diverged: bool
     history: np.ndarray
     snapshot_epochs: np.ndarray
     gradient_sizes: np.ndarray
@@ -127,7 +128,3 @@ class Scene:
     @property
     def classes(self) -> list[str]:
         return self.data.classes
-
-
-def has_diverged(summary: dict[str, Any]) -> bool:
-    return any(finding["code"] == "diverged" for finding in summary["findings"])

@@ -23,7 +23,7 @@ from mlpcls.report.axes import Rows
 from mlpcls.report.outputs import Line, Wheel
 from mlpcls.report.pixels import find_pixels
 from mlpcls.report.plane import Plane, affordable_resolution, two_columns
-from mlpcls.report.scene import Map, Panel, Regions, Scene, ScoredRows, TwoColumns, has_diverged
+from mlpcls.report.scene import Map, Panel, Regions, Scene, ScoredRows, TwoColumns
 from mlpcls.runs import folders
 
 REGIONS = "regions.safetensors"  # of a user's own module, which can't be asked again unless its code is named
@@ -39,6 +39,7 @@ class Stage:
     def __init__(self, folder: Path, builder: Builder | None = None) -> None:
         self.folder = folder
         self.summary = folders.read_metrics(folder)
+        self.has_diverged = folders.divergence(self.summary) is not None
         self.config = folders.read_config(folder)
         self.classifier = Classifier.load(folders.model_path(folder), builder)
         self.has_code = builder is not None or not self.classifier.is_own
@@ -52,7 +53,7 @@ class Stage:
     def figure_names(self) -> list[str]:
         """All that this run has."""
         classifier = self.classifier
-        can_explain = len(classifier.encoder.formats) <= MOST_RANKED_COLUMNS and not has_diverged(self.summary)
+        can_explain = len(classifier.encoder.formats) <= MOST_RANKED_COLUMNS and not self.has_diverged
         has_both_kinds = len(np.unique(self.scored.labels)) > 1
         has = {
             "boundary": True,
@@ -102,6 +103,7 @@ class Stage:
             columns=_describe_columns(encoder),
             rarer_class=self._rarer_class,
             has_class_weight=self.config.class_weight is not None,
+            has_diverged=self.has_diverged,
             history=self.view["history"],
             snapshot_epochs=self.view["snapshot_epochs"],
             gradient_sizes=self.view["gradient_sizes"],
@@ -112,9 +114,7 @@ class Stage:
             two_columns=self._two_columns() if "two_columns" in figures else None,
             explanation=explanation,
             units=insides.units(first_part, self._plane(UNIT_RESOLUTION)) if "units" in figures else None,
-            weights=insides.weights(first_part, pixels, self.view["inputs"])
-            if pixels and "weights" in figures
-            else None,
+            weights=insides.weights(first_part, pixels, self.rows.inputs) if pixels and "weights" in figures else None,
             mistakes=insides.mistakes(encoder, pixels, self.scored) if pixels and "mistakes" in figures else None,
         )
 

@@ -6,7 +6,7 @@ import itertools
 import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -95,8 +95,9 @@ def finished_runs() -> list[Path]:
 def find(run: Path | None) -> Path:
     """The folder or model file that a command's RUN argument means."""
     found = _locate(run)
-    if _has_diverged(found):
-        log.warning(f"{found}: its training diverged, so its model is the best one from before then, and may be poor.")
+    with contextlib.suppress(InputError):  # a model file, or an unfinished run: whoever needs more of it will say so
+        if divergence(read_metrics(found)):
+            log.warning(f"{found}: its training diverged, so its model is the best from before then, and may be poor.")
     return found
 
 
@@ -112,11 +113,9 @@ def _locate(run: Path | None) -> Path:
     raise InputError(f"{run}: no such run.{suggest(str(run), map(str, finished_runs()))}")
 
 
-def _has_diverged(run: Path) -> bool:
-    try:
-        return any(finding["code"] == "diverged" for finding in read_metrics(run)["findings"])
-    except InputError:  # a model file, or a run that is unfinished or damaged: whoever needs more of it will say so
-        return False
+def divergence(summary: Mapping[str, Any]) -> str | None:
+    """From `metrics.json`: what the run says of how it diverged, if it did."""
+    return next((finding["message"] for finding in summary["findings"] if finding["code"] == "diverged"), None)
 
 
 def resume_hint(folder: Path) -> str:
@@ -137,11 +136,11 @@ def _refuse_unfinished_sweep(folder: Path) -> None:
         raise InputError(f"{folder}: this is an unfinished sweep. {resume_hint(folder)}")
 
 
-def write_record(folder: Path, config: Config, facts: dict[str, str]) -> None:
+def write_record(folder: Path, config: Config, facts: Mapping[str, Any]) -> None:
     own = facts.get("own_module")
     remark = f"# Trained with --model {own!r}, which takes the place of the network described here.\n" if own else ""
     files.write_bytes(folder / CONFIG, (remark + loading.to_yaml(config)).encode())
-    files.write_json(folder / RECORD, {"format_version": files.FORMAT_VERSION, "config": config.to_dict(), **facts})
+    files.write_json(folder / RECORD, {**facts, "format_version": files.FORMAT_VERSION, "config": config.to_dict()})
 
 
 def read_record(folder: Path) -> dict[str, Any]:

@@ -87,9 +87,8 @@ def resume(folder: Path, config: Config, workshop: Workshop) -> None:
 
 def raise_if_diverged(folder: Path) -> None:
     """For callers to end on, once they have shown what there is."""
-    for finding in folders.read_metrics(folder)["findings"]:
-        if finding["code"] == "diverged":
-            raise TrainingError(f"{finding['message']}\nThe curves up to then are in {folder}")
+    if message := folders.divergence(folders.read_metrics(folder)):
+        raise TrainingError(f"{message}\nThe curves up to then are in {folder}")
 
 
 def _train_into(saver: Saver, data: Data, workshop: Workshop) -> None:
@@ -103,7 +102,7 @@ def _train_into(saver: Saver, data: Data, workshop: Workshop) -> None:
         if not np.isfinite(fitted.held_out).all():  # not even the first weights give numbers, so nothing can be shown
             fitted.raise_if_diverged()
         fitted.classifier.save(folder / folders.MODEL)
-        rows.store(folder, fitted.experiment, data, problem, fitted.held_out)
+        rows.store_outcome(folder, fitted)
         results.write(folder, fitted, problem, data, opinions)
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):

@@ -1,6 +1,5 @@
 """What a finished run writes: scores, findings, history, rows, and the view that figures are drawn from."""
 
-import itertools
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,11 +20,10 @@ from mlpcls.data.splits import SPLITS, UNUSED, spread
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.writing import prediction_lines
-from mlpcls.runs import folders
+from mlpcls.runs import folders, history
 from mlpcls.training.fit import Fit
 from mlpcls.training.problem import Problem
 
-HISTORY_COLUMNS = ("epoch", "train_loss", "train_accuracy", "dev_loss", "dev_accuracy")
 MOST_VIEW_ROWS, MOST_VIEW_VALUES = 5_000, 500_000  # of each split
 
 
@@ -46,10 +44,7 @@ def write(folder: Path, fitted: Fit, problem: Problem, data: Data, opinions: Sec
     by_row = _by_row(fitted, problem, predicted)
     gradient_sizes = inspection.gradient_sizes(fitted, problem)
     storage.save(folder / folders.VIEW, "view", _view(fitted, problem, by_row, gradient_sizes), {})
-    epochs = (
-        [epoch, *map(_blank_if_nan, figures)] for epoch, figures in enumerate(fitted.lead.history.tolist(), start=1)
-    )
-    files.write_csv(folder / folders.HISTORY, files.csv_lines(itertools.chain([HISTORY_COLUMNS], epochs)))
+    history.write_csv(folder, fitted.lead.history)
     files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, by_row))
 
     findings = all_findings(fitted, problem, data, opinions, gradient_sizes)
@@ -64,10 +59,6 @@ def write(folder: Path, fitted: Fit, problem: Problem, data: Data, opinions: Sec
         "cutoffs": cutoffs(fitted.held_out, problem.labels[problem.rows["dev"]], problem.classes, problem.class_sizes),
     }
     files.write_json(folder / folders.METRICS, summary)
-
-
-def _blank_if_nan(figure: float) -> float | str:
-    return "" if np.isnan(figure) else figure
 
 
 def _describe(fitted: Fit, problem: Problem) -> dict[str, Any]:

@@ -21,22 +21,27 @@ from mlpcls.model.classifier import Classifier
 from mlpcls.model.own import OwnShape
 from mlpcls.runs import folders, format_1
 from mlpcls.training.experiment import Experiment
+from mlpcls.training.fit import Fit
 from mlpcls.training.presets import Arrangement
 from mlpcls.training.problem import Problem, assemble
 
 
-def store(
-    folder: Path, experiment: Experiment, data: Data, problem: Problem, held_out: np.ndarray | None = None
-) -> None:
-    """Write the splits, the config and the record: at the start, and again with what the fit has settled."""
+def store(folder: Path, experiment: Experiment, data: Data, problem: Problem) -> None:
+    """Write the splits, the config and the record, before training starts."""
     spec = experiment.config.dataset
-    arrays = {"splits": data.splits, "folds": problem.fold_of_dev_row, "groups": data.groups, "held_out": held_out}
+    arrays = {"splits": data.splits, "folds": problem.fold_of_dev_row, "groups": data.groups}
     storage.save(folder / folders.SPLITS, "splits", {name: a for name, a in arrays.items() if a is not None}, {})
     record = {split: rows_fingerprint(spec, data, problem, split) for split in ("dev", "test")}
     record["data"] = _fingerprint(spec, data, problem)
     if isinstance(experiment.shape, OwnShape):
         record["own_module"] = experiment.shape.name
     folders.write_record(folder, experiment.config, record)
+
+
+def store_outcome(folder: Path, fitted: Fit) -> None:
+    """Add what only the fit could tell: the dev rows' predictions, and the number of recipes that was reached."""
+    storage.save(folder / folders.SPLITS, "splits", _read_splits(folder) | {"held_out": fitted.held_out}, {})
+    folders.write_record(folder, fitted.experiment.config, folders.read_record(folder))
 
 
 def log_probabilities(folder: Path, classifier: Classifier, problem: Problem, split: str) -> np.ndarray:

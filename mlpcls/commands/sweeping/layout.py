@@ -20,7 +20,6 @@ from mlpcls.training.sweep.merit import Criterion, common_criterion
 from mlpcls.training.sweep.trials import Trial
 
 MOST_BOUNDARIES = 36
-# What a user's module takes the place of. Varying one of these would train the same network again and again.
 
 
 @dataclass(frozen=True)

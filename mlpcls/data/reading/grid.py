@@ -28,7 +28,7 @@ def distinct_names(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
-class Grid:
+class CellGrid:
     """With `format_1`, only the rows are left out that were for a run in that format, so that they number alike."""
 
     def __init__(

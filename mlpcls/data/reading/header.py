@@ -17,14 +17,14 @@ Row = list[str]
 
 
 @dataclass(frozen=True)
-class Start:
+class Heading:
     names: list[str] | None
     header_row: int | None  # within the block: the one that gives most of the names
     first_row: int
     width: int
 
 
-def find_start(block: Block, wanted: set[str], has_header: bool | None, format_1: bool) -> Start:
+def find_start(block: Block, wanted: set[str], has_header: bool | None, format_1: bool) -> Heading:
     """`wanted` holds the `name_key`s of columns that the caller is looking for."""
     indices = np.flatnonzero(block.is_filled.any(axis=1))[: N_TOP + N_BODY]
     rows = block.rows(indices)
@@ -36,7 +36,7 @@ def find_start(block: Block, wanted: set[str], has_header: bool | None, format_1
         first, rows[n_comments - 1] = _uncommented(rows[:n_comments], rows[n_comments], width)
         indices, rows = indices[first:], rows[first:]
     full = _full_rows(rows, width)
-    headerless = Start(None, None, int(indices[full[0]]), width)
+    headerless = Heading(None, None, int(indices[full[0]]), width)
     if has_header is False:
         return headerless
 
@@ -66,7 +66,7 @@ def find_start(block: Block, wanted: set[str], has_header: bool | None, format_1
         names = filled if format_1 or _n_filled(above) < 2 else _joined(above, names, wanted)
     if len(names) == width - 1 and any(row[-1] for row in body[1:] if len(row) == width):
         names = ["", *names]  # R's write.table has no name for its row names
-    return Start(names, int(indices[main]), int(indices[last]) + 1, width)
+    return Heading(names, int(indices[main]), int(indices[last]) + 1, width)
 
 
 def _n_filled(row: Row) -> int:

@@ -35,7 +35,7 @@ class Expected:
     categories: dict[int, Collection[str]] = field(default_factory=dict)
 
 
-class Words:
+class Vocabulary:
     """What a column of text holds in the rows that are surely data."""
 
     def __init__(self, cells: pl.Series, learnt: Collection[str]) -> None:
@@ -65,7 +65,7 @@ class Body:
         self.is_filled = is_filled
         self.expected = expected
         self.n_leading = min(N_LEADING, len(cells) - 1) if is_at_top else 0
-        self._words: dict[int, Words] = {}
+        self._words: dict[int, Vocabulary] = {}
 
     @functools.cached_property
     def numeric(self) -> set[int]:
@@ -104,10 +104,10 @@ class Body:
         is_doubtful[rows] |= has_word[rows] | (rows < self.n_leading)
         return is_doubtful
 
-    def words(self, place: int) -> Words:
+    def words(self, place: int) -> Vocabulary:
         if place not in self._words:
             sure = self.cells.to_series(place).filter(~self.is_doubtful)
-            self._words[place] = Words(sure, self.expected.categories.get(place, ()))
+            self._words[place] = Vocabulary(sure, self.expected.categories.get(place, ()))
         return self._words[place]
 
     def other_rows(self, is_last: bool) -> list[int]:

@@ -15,7 +15,7 @@ from mlpcls import limits
 from mlpcls.config.schema import Reading
 from mlpcls.data.reading import records, sheets, structured
 from mlpcls.data.reading.columns import Format
-from mlpcls.data.reading.grid import Grid, distinct_names
+from mlpcls.data.reading.grid import CellGrid, distinct_names
 from mlpcls.data.reading.rows import Expected
 from mlpcls.data.reading.source import SHEET_SUFFIXES, ZIP, detect_encoding, find_source
 from mlpcls.data.reading.spelling import name_key
@@ -116,7 +116,7 @@ def open_table(path: Path, reading: Reading, wanted: Iterable[str] = (), format_
         return _structured_table(structured.parquet(source), path)
     if magic == ZIP or (magic == OLD_EXCEL and source.suffix in SHEET_SUFFIXES):
         blocks = sheets.sheet_blocks(source, reading.sheet, keys, format_1)
-        return _grid_table(Grid(blocks, str(path), keys, reading.header, format_1), "point")
+        return _grid_table(CellGrid(blocks, str(path), keys, reading.header, format_1), "point")
 
     encoding = reading.encoding or detect_encoding(source, may_guess=format_1)
     with source.open_text(encoding) as file:
@@ -132,11 +132,11 @@ def open_table(path: Path, reading: Reading, wanted: Iterable[str] = (), format_
                 "Load it with sklearn.datasets.load_svmlight_file, and save it as CSV."
             )
     separator = records.choose_separator(head, reading.separator, keys)
-    grid = Grid(records.text_blocks(source, encoding, separator), str(path), keys, reading.header, format_1)
+    grid = CellGrid(records.text_blocks(source, encoding, separator), str(path), keys, reading.header, format_1)
     return _grid_table(grid, DECIMAL_HINTS.get(separator))
 
 
-def _grid_table(grid: Grid, decimal_hint: str | None) -> Table:
+def _grid_table(grid: CellGrid, decimal_hint: str | None) -> Table:
     return Table(
         grid.origin,
         grid.names,

@@ -58,19 +58,17 @@ def _shares_of_roc_auc(log_probabilities: np.ndarray, labels: np.ndarray) -> np.
     present = np.unique(labels)
     if len(present) < 2:
         return np.full(len(labels), 0.5)
-    if log_probabilities.shape[1] == 2:
-        rankings = {1: log_probabilities[:, 1] - log_probabilities[:, 0]}
-    else:
-        rankings = {c: log_probabilities[:, c] for c in present}
+    ranked_classes = [1] if log_probabilities.shape[1] == 2 else present.tolist()
     total = np.zeros(len(labels))
-    for c, ranking in rankings.items():
+    for c in ranked_classes:
+        ranking = metrics.ranking_for(log_probabilities, c)
         is_own = labels == c
         rightness = np.empty(len(labels))
         rightness[is_own] = _share_below(ranking[is_own], ranking[~is_own])
         rightness[~is_own] = 1 - _share_below(ranking[~is_own], ranking[is_own])
         area = rightness[is_own].mean()
         total += area + (rightness - area) / np.where(is_own, is_own.mean(), 1 - is_own.mean())
-    return total / len(rankings)
+    return total / len(ranked_classes)
 
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
