@@ -17,7 +17,7 @@ def losses_and_hits(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray,
         against = np.where(labels, -z, z)
         return np.maximum(against, 0) + np.log1p(np.exp(-np.abs(z))), (z > 0) == labels
     shifted = logits - logits.max(axis=1, keepdims=True)
-    own = np.take_along_axis(shifted, labels[:, None], axis=1)[:, 0]
+    own = shifted[np.arange(len(labels))[:, None], labels, np.arange(labels.shape[1])]
     return np.log(np.exp(shifted).sum(axis=1)) - own, logits.argmax(axis=1) == labels
 
 

@@ -17,7 +17,7 @@ from mlpcls.training.experiment import Experiment
 from mlpcls.training.members import make_runner
 from mlpcls.training.own_engine import OwnEngine
 from mlpcls.training.problem import Problem
-from mlpcls.training.runner import rate_schedule
+from mlpcls.training.schedule import rates_by_epoch
 
 FORMULAS = {  # each activation and its slope
     "sigmoid": ("1 / (1 + exp(−{z}))", "{a} (1 − {a})"),
@@ -112,11 +112,11 @@ def _one_step(experiment: Experiment, problem: Problem, rows: np.ndarray) -> tup
         dev_rows=runner.job.dev_rows[:1, :0],
     )
     first = np.zeros(1, np.int64)
-    rates = runner.lr[0] * rate_schedule(runner.config, first[None], runner.config.epochs * runner.n_steps[:1, None])
+    rates = next(rates_by_epoch(runner.config, runner.lr, runner.n_steps))
     epoch = Epoch(
         running=first,
         rows=rows[None].astype(np.int32),
-        rates=rates.astype(np.float32),
+        rates=rates[:1, :1],
         first_step=first,
         dropout_keys=runner.dropout_keys[:1],
     )

@@ -14,6 +14,7 @@ from mlpcls.model.initial import initial_weights
 from mlpcls.play import imports
 from mlpcls.training.experiment import Experiment
 from mlpcls.training.problem import Problem
+from mlpcls.training.schedule import snapshot_epochs
 
 if TYPE_CHECKING:
     from mlpcls.analysis.findings import Finding
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from mlpcls.training.runner import State
 
 MOST_SNAPSHOTS = 2_000
-MOST_SNAPSHOT_VALUES = 4_000_000
 FIRST_REVIEW = 30  # the epoch at which findings are first looked for
 REVIEW_SPACING = 1.25  # and the factor from each such epoch to the next
 
@@ -59,7 +59,7 @@ class LiveRun:
         # The Runner's seed for a first member. Its own copy of these weights would take PyTorch to get.
         first = initial_weights(experiment.shape, experiment.config, (experiment.config.seed, 0))
         self._snapshots = {0: first}
-        self._snapshot_epochs = _snapshot_epochs(experiment)
+        self._snapshot_epochs = snapshot_epochs(experiment.config.epochs, experiment.shape, MOST_SNAPSHOTS)
         self._latest = first
         self._best = first
         self._best_epoch = 0
@@ -174,10 +174,3 @@ class LiveRun:
         from mlpcls.analysis.opinions import SecondOpinions
 
         return SecondOpinions(self.experiment, self.problem, SameProcess())
-
-
-def _snapshot_epochs(experiment: Experiment) -> set[int]:
-    """Every epoch, if memory allows. Otherwise every early one, and then ever fewer."""
-    n_epochs = experiment.config.epochs
-    n = min(n_epochs, MOST_SNAPSHOTS, MOST_SNAPSHOT_VALUES // experiment.shape.n_parameters)
-    return {max(i, n_epochs * i**2 // n**2) for i in range(1, n + 1)}

@@ -1,6 +1,5 @@
 """The epoch loop: batch order, schedule, dev score, best checkpoint and early stop, for all members at once."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,13 +14,13 @@ from mlpcls.model import initial, own_module
 from mlpcls.model.classifier import Part
 from mlpcls.model.own import OwnShape
 from mlpcls.model.shape import Shape
+from mlpcls.training import schedule
 from mlpcls.training.engines import Epoch, Job, make_engine
 from mlpcls.training.own_engine import OwnEngine
 from mlpcls.training.scoring import DevScorer, beats
 from mlpcls.training.steps import place_steps
 
 N_SNAPSHOTS = 40
-MOST_SNAPSHOT_VALUES = 4_000_000
 BLOW_UP = 1000  # a loss this many times its starting value has diverged, even if it is still finite
 
 
@@ -80,7 +79,7 @@ class Runner:
         self.config = config
         self.members = members
         self.state = state or _initial_state(config, shape, members, inputs, labels)
-        self.snapshot_epochs = _snapshot_epochs(config.epochs, shape)
+        self.snapshot_epochs = schedule.snapshot_epochs(config.epochs, shape, N_SNAPSHOTS)
 
         n_train = np.array([len(member.train_rows) for member in members])
         most = int(n_train.max())
@@ -102,7 +101,7 @@ class Runner:
             shape=shape,
             weights=self.state.weights,
             moments=self.state.moments,
-            factors=_rate_factors(config, shape, int(self.n_steps.max())),
+            factors=schedule.rate_factors(config, shape, int(self.n_steps.max())),
             inputs=inputs,
             labels=labels,
             class_weights=class_weights.astype(np.float32),
@@ -116,31 +115,29 @@ class Runner:
         started = time.perf_counter() - state.seconds
         shape = self.job.shape
         engine = OwnEngine(self.job, shape) if isinstance(shape, OwnShape) else make_engine(self.job)
+        rates = schedule.rates_by_epoch(self.config, self.lr, self.n_steps, state.epoch)
         with engine.running(), np.errstate(all="ignore"):  # a diverging member overflows, and is caught below
             while state.epoch < self.config.epochs and state.running.any():
-                self._record(*engine.epoch(self._next_epoch()))
+                self._record(*engine.epoch(self._next_epoch(next(rates))))
                 state.seconds = time.perf_counter() - started
                 after_epoch(state)
         return state
 
-    def _next_epoch(self) -> Epoch:
+    def _next_epoch(self, rates: np.ndarray) -> Epoch:
         epoch = self.state.epoch
-        running = np.flatnonzero(self.state.running)
+        (running,) = self.state.running.nonzero()
         if self.shuffles:
             for k in running.tolist():
                 member = self.members[k]
-                rng = np.random.default_rng([*member.seed, epoch + 1])
+                rng = np.random.default_rng(np.array([*member.seed, epoch + 1], np.uint32))
                 self.rows[k, : len(member.train_rows)] = rng.permutation(member.train_rows)
-        first_step = epoch * self.n_steps
-        steps = first_step[:, None] + np.arange(self.n_steps.max())
-        rates = self.lr[:, None] * rate_schedule(self.config, steps, self.config.epochs * self.n_steps[:, None])
-        return Epoch(running, self.rows, rates.astype(np.float32), first_step, self.dropout_keys)
+        return Epoch(running, self.rows, rates, epoch * self.n_steps, self.dropout_keys)
 
     def _record(self, totals: np.ndarray, dev_logits: np.ndarray) -> None:
         state = self.state
         epoch = state.epoch + 1
         dev_figures, standings = self.scorer(dev_logits)
-        figures = np.hstack([totals / self.job.n_train[:, None], dev_figures])
+        figures = np.concatenate([totals / self.job.n_train[:, None], dev_figures], axis=1)
         sane = (figures[:, 0] <= state.most_losses) & np.isfinite(figures.sum(axis=1))
         has_dev_rows = dev_logits.shape[2] > 0
         if not has_dev_rows:
@@ -148,18 +145,18 @@ class Runner:
         if state.history:
             np.copyto(figures, state.history[-1], where=~state.running[:, None])  # a stopped member's curves go flat
 
-        better = state.running & sane
-        if has_dev_rows:  # without them, each epoch replaces the one before
-            better &= beats(standings, state.best_scores)
-        for k in np.flatnonzero(better):
+        active = state.running & sane
+        # Without dev rows, each epoch replaces the one before.
+        better = active & beats(standings, state.best_scores) if has_dev_rows else active
+        for k in better.nonzero()[0].tolist():
             state.best_weights[k] = state.weights[k]
             state.best_scores[k] = standings[k]
             state.best_epochs[k] = epoch
         if self.n_folds > 1:
-            self._hold_out(standings, dev_logits, state.running & sane)
+            self._hold_out(standings, dev_logits, active)
 
         state.diverged |= state.running & ~sane
-        state.running &= sane
+        state.running = active
         if self.config.patience:
             state.running &= epoch - state.best_epochs < self.config.patience
         state.history.append(figures)
@@ -175,31 +172,6 @@ class Runner:
         better = active & beats(of_others, state.held_out_scores)
         state.held_out_scores[better] = of_others[better]
         state.held_out_logits[better] = dev_logits[better]
-
-
-def rate_schedule(config: Settled, step: np.ndarray, n_steps: np.ndarray) -> np.ndarray:
-    """The multiple of `lr` at each step, counted from 0."""
-    n_warm = np.floor(config.warmup * n_steps)
-    factor = np.ones(step.shape)
-    if config.schedule == "cosine":
-        factor = 0.5 + 0.5 * np.cos(np.pi * (step - n_warm) / (n_steps - n_warm))
-    return np.where(step < n_warm, (step + 1) / np.maximum(n_warm, 1), factor) if config.warmup else factor
-
-
-def _rate_factors(config: Settled, shape: Shape, n_steps: int) -> dict[str, tuple[float, float]]:
-    """Each parameter's multiples of `lr` and of `weight_decay`. A layer with 128 inputs takes both as they are."""
-    if not config.layer_rates or isinstance(shape, OwnShape):
-        return dict.fromkeys(shape.parameters(), (1.0, 1.0))
-    by_kind = {"scale": (64.0, 6.0), "lookup": (4.0, 1.0), "bias": (1.0, 0.0)}
-    # Tokens are many and each is seldom seen, so they learn fast and forget fast, however weak the other decays are.
-    # In an epoch of many steps they forget more slowly, to last until they are seen again.
-    token_decay = 10 * min(1, 40 / n_steps)
-    is_shrunk = config.optimizer == "adamw" and config.weight_decay > 0
-    by_kind["token"] = (24.0, token_decay / config.weight_decay if is_shrunk else 1.0)
-    return {
-        name: (math.sqrt(128 / size[0]), 1.0) if "weight" in name else by_kind.get(name.rstrip("0123456789"), (1, 0.1))
-        for name, size in shape.parameters().items()
-    }
 
 
 def _initial_state(
@@ -245,12 +217,6 @@ def _initial_loss(shape: Shape, flat: np.ndarray, member: Member, inputs: np.nda
 def _unbeaten(n_members: int) -> np.ndarray:
     """Standings that any epoch beats."""
     return np.tile([-np.inf, np.inf], (n_members, 1))
-
-
-def _snapshot_epochs(n_epochs: int, shape: Shape) -> set[int]:
-    """Closer together at the start, where most happens, and fewer for large networks."""
-    n = min(N_SNAPSHOTS, max(2, MOST_SNAPSHOT_VALUES // shape.n_parameters))
-    return {max(i, math.ceil(n_epochs * (i / n) ** 2)) for i in range(1, n + 1)}
 
 
 def _padded(rows: Sequence[np.ndarray], width: int) -> np.ndarray:

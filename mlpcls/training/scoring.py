@@ -14,9 +14,9 @@ class DevScorer:
         self.labels = labels
         self.sizes = np.array([len(own) for own in labels])
         self.padded_labels = self._padded(labels)
-        self.plain_shares = self._shares("loss", np.ones_like(class_weights))
-        self.loss_shares = self._shares("loss", class_weights)
-        self.hit_shares = self._shares(monitor, class_weights)
+        plain = self._shares("loss", np.ones_like(class_weights))
+        self.loss_shares = np.stack([plain, self._shares("loss", class_weights)])
+        self.hit_shares = np.stack([plain, self._shares(monitor, class_weights)])
 
     def __call__(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From `[K, outputs, n]`, two arrays `[K, 2]`: the plain loss and accuracy, and the standing.
@@ -24,18 +24,14 @@ class DevScorer:
         A standing is the monitored score, and then the dev loss that breaks its ties.
         """
         losses, hits = metrics.losses_and_hits(logits, self.padded_labels)
-        figures = np.empty((len(logits), 2))
-        figures[:, 0] = np.vecdot(losses, self.plain_shares)
-        figures[:, 1] = np.vecdot(hits, self.plain_shares).round(12)
-        standings = np.empty_like(figures)
-        standings[:, 1] = np.vecdot(losses, self.loss_shares)
+        loss, weighted_loss = np.vecdot(losses, self.loss_shares)
+        # Rounded, so that equal counts of hits tie whatever the order of the sum.
+        accuracy, monitored = np.vecdot(hits, self.hit_shares).round(12)
         if self.monitor == "loss":
-            standings[:, 0] = -standings[:, 1]
+            monitored = -weighted_loss
         elif self.monitor == "roc_auc":
-            standings[:, 0] = [_roc_auc(own, labels) for own, labels in zip(logits, self.labels, strict=True)]
-        else:  # rounded, so that equal counts of hits tie whatever the order of the sum
-            standings[:, 0] = np.vecdot(hits, self.hit_shares).round(12)
-        return figures, standings
+            monitored = [_roc_auc(own, labels) for own, labels in zip(logits, self.labels, strict=True)]
+        return np.array([loss, accuracy]).T, np.array([monitored, weighted_loss]).T
 
     def of_other_folds(self, standings: np.ndarray, n_folds: int) -> np.ndarray:
         """For each member, the standing of its experiment's other folds together. Its own rows have no part in it."""

@@ -279,9 +279,9 @@ def softmax_cross_entropy_forward(z: ndarray, y: ndarray, p: ndarray, spare: nda
         predicted[row] = total[row] = ZERO
     for c in range(1, n_classes):
         for row in range(n):
-            is_higher = z[c, row] > top[row]  # so of equal logits the first is the prediction
-            top[row] = z[c, row] if is_higher else top[row]
-            predicted[row] = f32(c) if is_higher else predicted[row]
+            # Of equal logits the first is the prediction. Written with `if`, these two would be several times as slow.
+            predicted[row] = max(predicted[row], f32(c) * f32(z[c, row] > top[row]))
+            top[row] = max(top[row], z[c, row])
     loss = hits = ZERO
     for c in range(n_classes):
         for row in range(n):

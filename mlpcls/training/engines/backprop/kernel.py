@@ -10,7 +10,7 @@ from mlpcls.training.engines.backprop import derivatives as op
 from mlpcls.training.engines.backprop.compiling import compiled, entry_point, teamwork
 from mlpcls.training.engines.backprop.fastmath import f32, random_bits
 from mlpcls.training.engines.backprop.machine import matrix, vector
-from mlpcls.training.engines.backprop.optimizers import Optimizer, Piece, update
+from mlpcls.training.engines.backprop.optimizers import Optimizer, Piece, Step, next_step, update
 from mlpcls.training.engines.backprop.passes import Network, Scratch, Tile, backward, forward, logits
 from mlpcls.training.engines.backprop.sharing import Turn
 from mlpcls.training.engines.backprop.team import Team, is_stopped, meet
@@ -65,17 +65,18 @@ def train_epoch(
         n_steps = (len(rows) + task.batch_size - 1) // task.batch_size
         for i in range(turn.start, min(turn.stop, n_steps)):
             start = i * task.batch_size
-            step = epoch.first_step[k] + i
+            n_taken = epoch.first_step[k] + i
             n_rows = min(task.batch_size, len(rows) - start)
             n_tiles = (n_rows + task.tile - 1) // task.tile
-            key = int(random_bits(epoch.dropout_keys[k] + step * 0x9E3779B1)) + start
+            key = int(random_bits(epoch.dropout_keys[k] + n_taken * 0x9E3779B1)) + start
             batch = Batch(vector(rows, start, n_rows), key, team.gradients[:n_tiles])
 
             find_gradient(net, task, members.weights[k], batch, worker, members.totals[k])
             meet(team)
             if is_stopped(team):
                 return
-            update_weights(optimizer, members, k, batch, worker, np.float64(epoch.rates[k, i]), step)
+            step = next_step(optimizer, np.float64(epoch.rates[k, i]), n_taken)
+            update_weights(optimizer, members, k, batch, worker, step)
             meet(team)
         if turn.start < n_steps <= turn.stop:
             predict_dev_rows(net, task, members, k, worker)
@@ -122,9 +123,7 @@ def loss(net: Network, task: Task, s: Scratch, rows: ndarray, n_batch_rows: int)
 
 
 @teamwork
-def update_weights(
-    optimizer: Optimizer, members: Members, k: int, batch: Batch, worker: Worker, rate: float, step: int
-) -> None:
+def update_weights(optimizer: Optimizer, members: Members, k: int, batch: Batch, worker: Worker, step: Step) -> None:
     """One optimizer step, on the pieces that start within this thread's share of the weights."""
     w = vector(members.weights[k], 0, optimizer.spans[-1, 1])
     low = len(w) * worker.rank // worker.team.size
@@ -140,7 +139,7 @@ def update_weights(
                 add(dw, vector(batch.lanes[lane], at, n))
             first_moment = vector(members.moments[0, k], at, n)
             second_moment = vector(members.moments[1, k], at, n)
-            update(optimizer, Piece(vector(w, at, n), dw, first_moment, second_moment), parameter, rate, step)
+            update(optimizer, Piece(vector(w, at, n), dw, first_moment, second_moment), parameter, step)
 
 
 @teamwork

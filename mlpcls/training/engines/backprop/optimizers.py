@@ -24,6 +24,15 @@ class Optimizer(NamedTuple):
     l1: ndarray
 
 
+class Step(NamedTuple):
+    """What all parameters share in one step."""
+
+    rate: float
+    # Adam's means start at 0, and so are too small at first: by these factors, for m and for √v.
+    correction1: float
+    correction2: float
+
+
 class Piece(NamedTuple):
     """Some weights of one parameter, with all that a step needs for them."""
 
@@ -72,8 +81,13 @@ def rmsprop_step(piece: Piece, lr: f32, momentum: f32, alpha: f32, epsilon: f32)
 
 
 @compiled
-def update(optimizer: Optimizer, piece: Piece, parameter: int, rate: float, step: int) -> None:
-    lr = rate * optimizer.rate_factors[parameter]
+def next_step(optimizer: Optimizer, rate: float, n_taken: int) -> Step:
+    return Step(rate, 1 - optimizer.beta1 ** (n_taken + 1.0), np.sqrt(1 - optimizer.beta2 ** (n_taken + 1.0)))
+
+
+@compiled
+def update(optimizer: Optimizer, piece: Piece, parameter: int, step: Step) -> None:
+    lr = step.rate * optimizer.rate_factors[parameter]
     beta1 = f32(optimizer.beta1)
     beta2 = f32(optimizer.beta2)
     decay = optimizer.decays[parameter]
@@ -86,9 +100,6 @@ def update(optimizer: Optimizer, piece: Piece, parameter: int, rate: float, step
     elif optimizer.kind == RMSPROP:
         rmsprop_step(piece, f32(lr), beta1, beta2, f32(optimizer.epsilon))
     else:
-        # Adam's means start at 0, and so are too small at first. The corrections are folded into lr and ε.
-        correction1 = 1 - optimizer.beta1 ** (step + 1.0)
-        correction2 = np.sqrt(1 - optimizer.beta2 ** (step + 1.0))
-        lr = lr * correction2 / correction1
-        shrink = 1 - rate * decay if optimizer.kind == ADAMW else 1.0
-        adam_step(piece, f32(lr), beta1, beta2, f32(optimizer.epsilon * correction2), f32(shrink))
+        lr = lr * step.correction2 / step.correction1  # the corrections are folded into lr and ε
+        shrink = 1 - step.rate * decay if optimizer.kind == ADAMW else 1.0
+        adam_step(piece, f32(lr), beta1, beta2, f32(optimizer.epsilon * step.correction2), f32(shrink))
