@@ -21,6 +21,7 @@ from mlpcls.training.engines import EPSILON, CompilerError, Epoch, Job
 from mlpcls.training.engines.backprop import compiling, kernel, passes
 from mlpcls.training.engines.backprop.derivatives import ACTIVATIONS
 from mlpcls.training.engines.backprop.optimizers import OPTIMIZERS, Optimizer
+from mlpcls.training.engines.backprop.products import NARROWEST
 from mlpcls.training.engines.backprop.sharing import Turn, form_teams, plan_turns
 from mlpcls.training.engines.backprop.team import Team
 from mlpcls.training.engines.threads import torch_threads
@@ -159,7 +160,7 @@ def _lanes_and_tile(job: Job) -> tuple[int, int]:
     most_lanes = min(MOST_LANES, by_rows, by_work)
     n_lanes = 2 ** int(math.log2(max(most_lanes, 1)))
     n_tiles = n_lanes * math.ceil(batch / n_lanes / MOST_TILE_ROWS)
-    return n_lanes, 16 * math.ceil(batch / n_tiles / 16)
+    return n_lanes, NARROWEST * math.ceil(batch / n_tiles / NARROWEST)
 
 
 def _task(job: Job, tile: int) -> kernel.Task:
