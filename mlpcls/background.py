@@ -1,6 +1,7 @@
 """A second process for scikit-learn and matplotlib, whose imports then overlap with PyTorch's and with training."""
 
 import contextlib
+import gc
 import importlib
 import multiprocessing
 import os
@@ -42,8 +43,20 @@ class SameProcess(Executor):
         return future
 
 
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """For a command's large imports. What they make is never garbage, and looking through it costs a tenth more."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def preload(library: str) -> None:
-    importlib.import_module(library)
+    with importing():
+        importlib.import_module(library)
 
 
 def _start_worker() -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlpcls.background import preload, second_process
+from mlpcls.background import importing, preload, second_process
 from mlpcls.commands.train import Options
 from mlpcls.config import loading
 from mlpcls.config.grid import GridRequest, make_grid
@@ -19,7 +19,8 @@ def sweep(request: Request, vary: Sequence[str], n_seeds: int, out: Path | None,
     folders.require_unused(out)
     with second_process() as background:
         background.submit(preload, "sklearn.datasets")
-        from mlpcls.commands.sweeping import course
+        with importing():
+            from mlpcls.commands.sweeping import course
 
         course.start(grid, out, options, background)
 
@@ -37,6 +38,7 @@ def resume(folder: Path, device: str | None, options: Options) -> None:
     grid = make_grid(request)
     with second_process() as background:
         background.submit(preload, "sklearn.datasets")
-        from mlpcls.commands.sweeping import course
+        with importing():
+            from mlpcls.commands.sweeping import course
 
         course.go_on(grid, folder, record, options, background)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mlpcls.background import SameProcess, preload, second_process
+from mlpcls.background import SameProcess, importing, preload, second_process
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
 from mlpcls.config.schema import NETWORK_KEYS
@@ -72,9 +72,10 @@ def resume(run: Path, device: str | None, options: Options) -> None:
 def _workshop(options: Options, background: Executor, started: float) -> Iterator["Workshop"]:
     if options.plots:
         background.submit(drawing.warm_up)
-    from mlpcls.model.own import import_builder
-    from mlpcls.runs.producing import Workshop
-    from mlpcls.training.cluster import connect
+    with importing():
+        from mlpcls.model.own import import_builder
+        from mlpcls.runs.producing import Workshop
+        from mlpcls.training.cluster import connect
 
     with connect(options.scheduler) as cluster:
         seconds_after = DRAWING_SECONDS if options.plots else 0.0

@@ -5,6 +5,8 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mlpcls.background import importing
+
 if TYPE_CHECKING:
     import numpy as np
     from matplotlib.figure import Figure
@@ -63,8 +65,9 @@ def figure(folder: Path, name: str, builder: "Builder | None" = None) -> "Figure
 
 
 def warm_up() -> None:
-    """Load now what drawing will need."""
-    from mlpcls.report import figures
+    """Load now what drawing will need. For the second process only."""
+    with importing():
+        from mlpcls.report import figures
 
     figures.rehearse()
 

@@ -46,9 +46,10 @@ class Autograd:
         step_values = n_members * job.batch_size * (job.inputs.shape[1] + job.shape.n_outputs)
         self.stretch = int(np.clip(MOST_STRETCH_VALUES // step_values, 1, min(MOST_STRETCH_STEPS, self.n_steps.min())))
         real = np.arange(self.n_steps.max() * job.batch_size) < job.n_train[:, None]
-        self.real = self._tensor(real.reshape(n_members, -1, job.batch_size))  # False on padding
-        self.rows = torch.zeros_like(self.real, dtype=torch.int32)
-        self.rates = torch.zeros(self.real.shape[:2], device=self.device)
+        self.real = self._tensor(self._by_step(real)).float()  # 0 on padding
+        self.row_shares = self.real / self.real.sum(2, keepdim=True).clamp(min=1)
+        self.rows = torch.zeros_like(self.real, dtype=torch.int64)
+        self.rates = torch.zeros(*self.real.shape[:2], 1, device=self.device)
         self.steps_taken = torch.zeros(n_members, dtype=torch.int64, device=self.device)
         self.dropout_keys = torch.zeros_like(self.steps_taken)
         self.position = torch.zeros(1, dtype=torch.int64, device=self.device)
@@ -66,8 +67,8 @@ class Autograd:
     def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
         if self.device.type == "cuda" and not self.graphs:
             self.graphs = {n_steps: self._capture(n_steps) for n_steps in {1, self.stretch}}
-        self.rows.copy_(torch.from_numpy(epoch.rows).view(self.rows.shape))
-        self.rates.copy_(torch.from_numpy(epoch.rates))
+        self.rows.copy_(torch.from_numpy(self._by_step(epoch.rows)))
+        self.rates.copy_(torch.from_numpy(epoch.rates.T[..., None]))
         self.steps_taken.copy_(torch.from_numpy(epoch.first_step))
         self.dropout_keys.copy_(torch.from_numpy(epoch.dropout_keys))
         self.position.zero_()
@@ -103,11 +104,11 @@ class Autograd:
 
     def take_steps(self, n_steps: int) -> None:
         places = self.position + torch.arange(n_steps, device=self.device)
-        rows = self.rows.transpose(0, 1).index_select(0, places).long()  # [steps, K, batch]
-        real = self.real.transpose(0, 1).index_select(0, places)
-        rates = self.rates.T.index_select(0, places)[..., None]  # [steps, K, 1]
+        rows = self.rows.index_select(0, places)
+        real = self.real.index_select(0, places)
+        rates = self.rates.index_select(0, places)
         labels = self.labels.take(rows)
-        shares = self.class_weights.take(labels) * real / real.sum(2, keepdim=True).clamp(min=1)
+        shares = self.class_weights.take(labels) * self.row_shares.index_select(0, places)
         inputs = functional.embedding(rows, self.inputs)
         logits = torch.cat([self._step(*batch) for batch in zip(inputs, labels, shares, rates, strict=True)])
 
@@ -151,6 +152,10 @@ class Autograd:
             with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                 self.take_steps(n_steps)
         return graph
+
+    def _by_step(self, rows: np.ndarray) -> np.ndarray:
+        """From `[K, steps × batch]` to `[steps, K, batch]`."""
+        return np.ascontiguousarray(rows.reshape(len(rows), -1, self.job.batch_size).swapaxes(0, 1))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
