@@ -1,7 +1,7 @@
 """The network's forward pass in NumPy, so that predicting needs no PyTorch. A test ties it to `network.MLP`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +10,7 @@ from mlpcls.cores import one_blas_thread, usable_cores
 from mlpcls.data.text import bags
 from mlpcls.model.shape import D_EMBEDDING, LEAK, MOST_ONE_HOT, SELU_ALPHA, SELU_SCALE, Shape
 
-CHUNK_VALUES = 2**19  # what all layers hold for one chunk of rows, which should stay in the processor's cache
+CHUNK_VALUES = 2**20  # what all layers hold for one chunk of rows. With fewer, threads wait for Python more often.
 FEWEST_CHUNK_ROWS = 128
 FEW_ROWS = 32
 THREADED_VALUES = 2**23  # less work is done before threads would have been counted and started
@@ -85,12 +85,36 @@ def logits(shape: Shape, weights: np.ndarray, inputs: np.ndarray, threads: int |
     return result
 
 
+def logits_on_a_trip(
+    shape: Shape, weights: np.ndarray, inputs: np.ndarray, start: np.ndarray, columns: Sequence[list[int]]
+) -> Iterator[np.ndarray]:
+    """One member's logits as the row `start` takes on the values of `inputs` column by column, and gives them back.
+
+    A column is a list of places. Each adds its own part to the first layer's sums, so only that part is worked out.
+    """
+    parameters = shape.unpack(weights)
+    weight = parameters["weight0"]
+    x = _embed(shape, parameters, start[None]).mT
+    changes = _embed(shape, parameters, inputs).mT - x
+    sums = (x @ weight).repeat(len(inputs), axis=1)
+    units_of_columns = [np.flatnonzero(np.isin(shape.input_places, places)) for places in columns]
+    for move in (np.add, np.subtract):
+        for units in units_of_columns:
+            yield _from_first_sums(shape, parameters, sums.copy())[-1][0]
+            move(sums, changes[..., units] @ weight[:, units], out=sums)
+
+
 @np.errstate(all="ignore")  # the weights of a run that diverged overflow, and give NaN as the module does
 def _layer_outputs(shape: Shape, parameters: Parameters, inputs: np.ndarray) -> list[np.ndarray]:
     x = _embed(shape, parameters, inputs.astype(parameters["weight0"].dtype, copy=False)).mT
+    return _from_first_sums(shape, parameters, _product(x, parameters["weight0"]))
+
+
+def _from_first_sums(shape: Shape, parameters: Parameters, x: np.ndarray) -> list[np.ndarray]:
     outputs = []
     for layer in range(len(shape.hidden) + 1):
-        x = _product(x, parameters[f"weight{layer}"])
+        if layer:
+            x = _product(x, parameters[f"weight{layer}"])
         if shape.bias:
             x += parameters[f"bias{layer}"][:, None]
         if layer < len(shape.hidden):

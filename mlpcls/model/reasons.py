@@ -6,13 +6,19 @@ typical row, order and member, so one sample covers all three. Every row gets th
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
+from mlpcls import metrics
+from mlpcls.cores import one_blas_thread, usable_cores
 from mlpcls.errors import count
-from mlpcls.model.classifier import Classifier
+from mlpcls.model import forward
+from mlpcls.model.classifier import Classifier, Part
+from mlpcls.model.own import OwnShape
 from mlpcls.model.typical import typical_rows
 from mlpcls.progress import progress
 
@@ -21,13 +27,15 @@ PREDICTIONS_PER_ROW = 20  # what a row's trips cost together, in predictions by 
 FEWEST_TRIPS, MOST_TRIPS = 10, 128  # however few or many members there are
 FEW_COLUMNS = 5  # up to which a model gets the most trips
 MOST_CENTRED_COLUMNS = 100  # above this, explaining the typical rows too would hold up a small file
-BLOCK_VALUES = 2**21  # held at a time
+BLOCK_VALUES = 2**18  # shares that are worked out at a time
+MOST_BLOCK_ROWS = 1_000  # whose layers then stay in the cache
 
 
 class Trip(NamedTuple):
-    member: Classifier
+    member: Part
     start: np.ndarray  # a typical row
-    turns: np.ndarray  # for each column, when it changes
+    order: np.ndarray  # in which the columns change
+    places: list[list[int]]  # of those columns, in an encoded row
 
 
 def typical_probabilities(classifier: Classifier) -> np.ndarray:
@@ -65,7 +73,7 @@ def _blocks(
     n_columns = len(classifier.encoder.formats)
     trips = _plan_trips(classifier)
     differences = np.exp(log_probabilities) - typical_probabilities(classifier)
-    step = max(1, BLOCK_VALUES // (2 * n_columns * (inputs.shape[1] + len(classifier.classes))))
+    step = int(np.clip(BLOCK_VALUES // (n_columns * len(classifier.classes)), 1, MOST_BLOCK_ROWS))
 
     # Over the typical rows, a column's true shares average 0. What they do average is an error common to all rows.
     common_error = np.zeros(())
@@ -85,18 +93,19 @@ def _blocks(
 def _plan_trips(classifier: Classifier) -> list[Trip]:
     """Members take turns by their share in the classifier's probabilities."""
     members = [
-        dataclasses.replace(classifier, parts=[dataclasses.replace(part, weights=weights[None], share=1.0)])
+        dataclasses.replace(part, weights=weights[None], temperature=part.temperature * classifier.temperature)
         for part in classifier.parts
         for weights in part.weights
     ]
     member_shares = np.array([part.share / len(part.weights) for part in classifier.parts for _ in part.weights])
-    n_columns = len(classifier.encoder.formats)
-    n_trips = _count_trips(classifier, n_columns)
+    places = [classifier.encoder.places(name) for name in classifier.encoder.formats]
+    n_trips = _count_trips(classifier, len(places))
     chosen = np.searchsorted(member_shares.cumsum(), (np.arange(n_trips) + 0.5) / n_trips)
     rng = np.random.default_rng(1)
+    orders = [rng.permutation(len(places)).argsort() for _ in range(n_trips)]
     return [
-        Trip(members[index], start, rng.permutation(n_columns))
-        for index, start in zip(chosen, typical_rows(classifier.encoder, n_trips), strict=True)
+        Trip(members[index], start, order, [places[column] for column in order])
+        for index, start, order in zip(chosen, typical_rows(classifier.encoder, n_trips), orders, strict=True)
     ]
 
 
@@ -109,19 +118,34 @@ def _count_trips(classifier: Classifier, n_columns: int) -> int:
 
 def _estimate(trips: list[Trip], inputs: np.ndarray) -> np.ndarray:
     """`[rows, columns, classes]`."""
-    encoder = trips[0].member.encoder
-    columns = {name: place for place, name in enumerate(encoder.formats)}
-    column_of_value = [columns[name] for name in encoder.sources]
-    steps = np.arange(2 * len(columns))[:, None]
-    total = np.zeros((len(columns), len(inputs), len(trips[0].member.classes)))
-    for member, start, turns in trips:
-        is_own = (turns < steps) & (steps <= turns + len(columns))  # [steps, columns]
-        mixed = np.where(is_own[:, None, column_of_value], inputs, start)  # [steps, rows, values]
-        flat = np.exp(member.log_probabilities(mixed.reshape(-1, inputs.shape[1])))
-        probabilities = flat.reshape(len(steps), len(inputs), -1)
-        changes = np.roll(probabilities, -1, axis=0) - probabilities  # the last step leads back to the start
-        total += changes[turns] - changes[turns + len(columns)]
-    return total.swapaxes(0, 1) / (2 * len(trips))
+    first = trips[0].member
+    n_threads = 1 if isinstance(first.shape, OwnShape) else usable_cores(first.threads)
+    with one_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
+        total = functools.reduce(np.add, pool.map(lambda trip: _changes(trip, inputs), trips))
+    return total.swapaxes(0, 1) / len(trips)
+
+
+@np.errstate(all="ignore")  # a diverged network overflows
+def _changes(trip: Trip, inputs: np.ndarray) -> np.ndarray:
+    """`[columns, rows, classes]`: the mean of what each column adds on the way out, and takes away on the way back."""
+    member = trip.member
+    if isinstance(member.shape, OwnShape):
+        stops = _logits_of_own_module(trip, inputs)
+    else:
+        stops = forward.logits_on_a_trip(member.shape, member.weights, inputs, trip.start, trip.places)
+    probabilities = np.exp(metrics.log_softmax(np.array(list(stops), float) / member.temperature))
+    changes = np.roll(probabilities, -1, axis=0) - probabilities  # the last step leads back to the start
+    outward, homeward = np.split(changes, 2)
+    return (outward - homeward)[trip.order.argsort()] / 2
+
+
+def _logits_of_own_module(trip: Trip, inputs: np.ndarray) -> Iterator[np.ndarray]:
+    """As `forward.logits_on_a_trip`, for a module that can only be given whole rows."""
+    rows = np.tile(trip.start, (len(inputs), 1))
+    for source in (inputs, trip.start):
+        for places in trip.places:
+            yield trip.member.logits(rows)[0]
+            rows[:, places] = source[..., places]
 
 
 def _made_to_add_up(estimates: np.ndarray, differences: np.ndarray) -> np.ndarray:

@@ -55,6 +55,21 @@ class Shape:
         columns, codes = np.array(pairs, np.int32).reshape(-1, 2).T
         return columns, codes
 
+    @functools.cached_property
+    def input_places(self) -> np.ndarray:
+        """For each input of the first layer, the place in an encoded row that it is made from. Of a run, the first."""
+        numbers = np.arange(self.n_numbers)
+        looked_up = np.flatnonzero(np.array(self.levels) > MOST_ONE_HOT)
+        in_order = [
+            numbers,
+            numbers.repeat(D_EMBEDDING if self.n_waves else 0),
+            numbers.repeat(self.n_steps),
+            self.n_numbers + self.one_hot[0],
+            self.n_numbers + looked_up.repeat(D_LOOKUP),
+            *(np.full(self.d_text, run.start) for run, _ in self.text_places()),
+        ]
+        return np.concatenate(in_order)
+
     @property
     def d_text(self) -> int:
         """Values learnt for each token. Telling more classes apart takes more of them."""

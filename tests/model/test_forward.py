@@ -43,3 +43,20 @@ def test_it_needs_no_pytorch():
 def test_the_module_prints_its_layers():
     printed = repr(MLP(Shape(2, (3,), (8,), 1, "relu"), n_members=4))
     assert " ".join(printed.split()) == "MLP( 4 members of: Embed(encoded row, 5) Linear(5, 8) relu Linear(8, 1) )"
+
+
+@given(shapes)
+def test_a_trip_gives_what_its_rows_would_give_one_by_one(shape):
+    weights = np.random.default_rng(0).normal(0, 0.3, (1, shape.n_parameters))
+    start, *inputs = rows_for(shape, 4)[0].astype(float)
+    inputs = np.array(inputs)
+    columns = [[place] for place in range(shape.n_numbers + len(shape.levels))]
+    columns += [list(range(run.start, run.stop)) for run, _ in shape.text_places()]
+    columns.reverse()
+    stops = forward.logits_on_a_trip(shape, weights, inputs, start, columns)
+    rows = np.tile(start, (3, 1))
+    for source in (inputs, start):
+        for places in columns:
+            np.testing.assert_allclose(next(stops), forward.logits(shape, weights, rows)[0], atol=1e-12)
+            rows[:, places] = source[..., places]
+    assert next(stops, None) is None
