@@ -7,6 +7,7 @@ import numpy as np
 from mlpcls.model.shape import Shape
 
 MOST_ROWS = 20_000
+MOST_COUNTS = 100_000  # classes × places. Past this, only some of the places may be cut at.
 FEWEST_LEAF_ROWS = 10
 NARROWEST_RISE = 1e-3  # of a scaled number; a steeper step would magnify its rounding
 SURE_GAIN = 6.0  # what a sure cut takes off the labels' summed log loss; chance alone seldom gives that much
@@ -29,10 +30,11 @@ def place_steps(
 def _rises(column: np.ndarray, labels: np.ndarray, n_steps: int, kind: str) -> tuple[np.ndarray, np.ndarray]:
     """Where each step starts and ends: between the two values beside a cut, or for ramps from one cut to the next."""
     values, places = np.unique(column, return_inverse=True)
+    stride = 1 + len(values) * (int(labels.max()) + 1) // MOST_COUNTS
     if kind != "ramps":
-        cuts = tree_cuts(places, labels, n_steps, SURE_GAIN if kind == "sure" else 0.0)
+        cuts = stride * tree_cuts(places // stride, labels, n_steps, SURE_GAIN if kind == "sure" else 0.0)
         return values[cuts - 1], values[cuts]
-    cuts = tree_cuts(places, labels, n_steps - 1, 0.0)
+    cuts = stride * tree_cuts(places // stride, labels, n_steps - 1, 0.0)
     knots = np.unique([values[0], *(values[cuts - 1] + values[cuts]) / 2, values[-1]])
     return knots[:-1], knots[1:]
 

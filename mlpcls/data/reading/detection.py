@@ -60,6 +60,8 @@ def _kind(column: pl.Series, is_declared: bool) -> Format:
         return NUMBER if is_declared or all(map(is_gap, cells)) else TEXT
     if not is_declared and _are_codes(filled):
         return TEXT
+    if not pl.Series(filled).cast(pl.Float64, strict=False).null_count():
+        return NUMBER
     form = _as_durations(filled) or _as_numbers(column.name, filled, is_declared) or _as_dates(filled)
     if form is None and is_declared:
         return dataclasses.replace(NUMBER, unit=_usual_unit(filled))
@@ -116,8 +118,6 @@ def _usual_unit(cells: list[str]) -> str:
 
 
 def _as_numbers(name: str, cells: list[str], is_declared: bool) -> Format | None:
-    if not pl.Series(cells).cast(pl.Float64, strict=False).null_count():
-        return NUMBER
     counts = collections.Counter(cells)
     written = {cell: each for cell in counts if (each := numbers.take_apart(cell))}
     if not written:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -65,11 +66,9 @@ def mark_votes(cells: pl.Series) -> Votes[str]:
     examined = witnesses(cells)
     if len(examined) < len(cells) and sum("." in cell or "," in cell for cell in examined) < N_WITNESSES / 10:
         examined = witnesses(cells.filter(cells.str.contains("[.,]")))  # rare marks are sought out
-    votes = Votes[str](collections.Counter(), [])
-    for cell in examined:
-        if PLAIN_DECIMAL.fullmatch(cell):  # the usual case, told quickly
-            votes.counts["point"] += 1
-            continue
+    others = list(itertools.filterfalse(PLAIN_DECIMAL.fullmatch, examined))  # the usual case is told quickly
+    votes = Votes[str](+collections.Counter(point=len(examined) - len(others)), [])
+    for cell in others:
         written = numbers.take_apart(cell) if "." in cell or "," in cell else None
         if written is None:
             continue

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -69,15 +69,15 @@ class Body:
 
     @functools.cached_property
     def numeric(self) -> set[int]:
+        return set(self._numeric_places())
+
+    def _numeric_places(self) -> Iterator[int]:
+        """One at a time, since the first few usually settle every row."""
         places = range(self.cells.width)
-        spread = self.cells.gather_every(max(len(self.cells) // N_WITNESSES, 1))
-        told = {*places[:N_COLUMNS], *places[-N_COLUMNS:]}
-        found = told & self.expected.numeric
-        for j in told - found:
-            cells = spread.to_series(j).to_list()
-            if sum(map(is_number_like, cells)) > 2 * sum(map(is_word, cells)):
-                found.add(j)
-        return found
+        step = max(len(self.cells) // N_WITNESSES, 1)
+        for j in sorted({*places[:N_COLUMNS], *places[-N_COLUMNS:]}):
+            if j in self.expected.numeric or _are_numbers(self.cells.to_series(j).gather_every(step).to_list()):
+                yield j
 
     @functools.cached_property
     def is_total(self) -> np.ndarray:
@@ -88,7 +88,7 @@ class Body:
         """Few rows need a close look: totals, lone first cells, and rows on top or with words that have no number."""
         rows = np.arange(len(self.cells))
         has_word = np.zeros(len(rows), bool)
-        for j in sorted(self.numeric):
+        for j in self._numeric_places():
             if not len(rows):
                 break
             is_plain = self.cells.to_series(j).gather(rows).str.contains(r"^[-$]?[0-9]").to_numpy()
@@ -96,9 +96,8 @@ class Body:
             filled = rows[self.is_filled[rows, j]]
             cells = self.cells.to_series(j).gather(filled).to_list()
             has_word[filled] |= np.array([is_word(cell) for cell in cells], bool)
-            rows = np.setdiff1d(
-                rows, filled[np.array([is_number_like(cell) for cell in cells], bool)], assume_unique=True
-            )
+            with_number = filled[np.array([is_number_like(cell) for cell in cells], bool)]
+            rows = np.setdiff1d(rows, with_number, assume_unique=True)
         is_alone = self.is_filled[:, 0] & ~self.is_filled[:, 1:].any(axis=1) & (self.cells.width > 1)
         is_doubtful = self.is_total | is_alone
         is_doubtful[rows] |= has_word[rows] | (rows < self.n_leading)
@@ -187,6 +186,10 @@ class Body:
     def is_title(self, cell: str) -> bool:
         """For a row's first cell."""
         return bool(NOTE.match(cell)) or (" " in cell and is_word(cell) and not self.words(0).have_spaces)
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    return sum(map(is_number_like, cells)) > 2 * sum(map(is_word, cells))
 
 
 def is_number_like(cell: str) -> bool:
