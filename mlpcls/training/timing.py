@@ -12,6 +12,9 @@ from mlpcls.training.runner import State
 GRACE = 1.04  # a recipe that is running may overrun the budget by this much
 WEIGHING = 0.04  # of the training time
 TRUSTED_SECONDS = 0.5  # of epochs, from which a pace is told
+# At first, training shares the cores with the second process. So a run is refused only once it has had this share of
+# its time, or if it would need several times as much.
+PATIENCE, HOPELESS = 1 / 3, 4
 
 
 class OutOfTime(Exception):
@@ -31,7 +34,7 @@ class Budget:
         self.recipes = experiment.recipes
         self.seconds = math.inf if config.recipes or not config.minutes else 60 * config.minutes
         self.started = time.monotonic() - spent
-        self.pace_from: tuple[int, int, float] | None = None  # a recipe, an epoch of it, and when that ended
+        self.epoch_ends: dict[int, list[float]] = {}  # by recipe
 
     def allows(self, index: int, finished: Mapping[int, Sequence[Trained]]) -> bool:
         """Whether the next recipe should end in time."""
@@ -41,23 +44,24 @@ class Budget:
         return self._used() + pace * self.recipes[index].cost <= self.seconds
 
     def check(self, state: State) -> None:
-        """Called after each epoch. The pace is taken from the end of the first, which may have had to compile."""
+        """Called after each epoch. The pace is that of the later half of the epochs so far."""
         if self.seconds == math.inf:
             return
-        if self.pace_from is None or self.pace_from[0] != state.recipe:
-            self.pace_from = (state.recipe, state.epoch, time.monotonic())
-        _, first_epoch, since = self.pace_from
-        timed = time.monotonic() - since
+        ends = self.epoch_ends.setdefault(state.recipe, [])
+        ends.append(time.monotonic())
+        n_timed = len(ends) // 2
+        timed = ends[-1] - ends[-1 - n_timed]
         config = self.recipes[state.recipe].config
         may_stop_early = config.patience is not None and state.recipe == 0
-        if state.epoch == first_epoch or timed < TRUSTED_SECONDS or may_stop_early:
+        if timed < TRUSTED_SECONDS or may_stop_early:
             return
-        needed = self._used() + timed / (state.epoch - first_epoch) * (config.epochs - state.epoch)
+        needed = self._used() + timed / n_timed * (config.epochs - state.epoch)
         if needed <= GRACE * self.seconds:
             return
         if state.recipe > 0:
             raise OutOfTime
-        if state.epoch < config.epochs / 2:  # past that, giving up would waste more than it saves
+        is_sure = needed > HOPELESS * self.seconds or self._used() > PATIENCE * self.seconds
+        if is_sure and state.epoch < config.epochs / 2:  # past that, giving up would waste more than it saves
             raise TooFewMinutes(
                 f"minutes: even one recipe needs about {needed / 60:.2g} minutes here, and {self.seconds / 60:g} were "
                 "given. Give more, or set fewer folds or epochs."

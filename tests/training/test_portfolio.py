@@ -15,13 +15,14 @@ from mlpcls import metrics
 from mlpcls.data.load import load_file
 from mlpcls.model import forward
 from mlpcls.model.classifier import Classifier
+from mlpcls.model.shape import Shape
 from mlpcls.runs import checkpoint
 from mlpcls.training import presets, runner, timing, weighing
 from mlpcls.training.experiment import design
 from mlpcls.training.fit import fit
 from mlpcls.training.members import make_runner
 from mlpcls.training.problem import prepare
-from mlpcls.training.steps import SURE_GAIN, tree_cuts
+from mlpcls.training.steps import SURE_GAIN, place_steps, tree_cuts
 
 QUICK = ("dataset.target=y", "epochs=8", "folds=3", "hidden_size=16", "engine=backprop")
 
@@ -99,6 +100,15 @@ def test_cuts_are_those_of_scikit_learns_tree():
     tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=5, min_samples_leaf=10).fit(x[:, None], labels)
     assert tree_cuts(x, labels, 4, SURE_GAIN).tolist() == sorted(np.ceil(tree.tree_.threshold[tree.tree_.feature == 0]))
     assert not len(tree_cuts(x, rng.permutation(labels) % 2, 4, SURE_GAIN))
+
+
+def test_among_many_classes_a_step_still_lies_at_the_threshold():
+    column = np.linspace(0, 1, 4_000, dtype=np.float32)
+    labels = np.random.default_rng(0).integers(100, size=4_000) + 100 * (column > 0.3)
+    shape = Shape(1, (), (), 200, "relu", n_steps=1)
+    flat = np.zeros(shape.n_parameters, np.float32)
+    place_steps(shape, "sure", flat, column[:, None], labels, np.arange(4_000))
+    assert shape.unpack(flat[None])["edge"].item() == pytest.approx(0.3, abs=0.003)
 
 
 def test_steps_come_from_a_members_own_training_rows():
@@ -179,6 +189,7 @@ def slow_epochs(monkeypatch):
 
     class Clock:
         seconds = 0.0
+        paces = iter(())
 
         def monotonic(self):
             return self.seconds
@@ -188,7 +199,7 @@ def slow_epochs(monkeypatch):
     clock, original = Clock(), runner.Runner._record
 
     def record(self, *args):
-        clock.seconds += 10
+        clock.seconds += next(clock.paces, 10)
         original(self, *args)
 
     monkeypatch.setattr(runner.Runner, "_record", record)
@@ -211,6 +222,12 @@ def test_too_few_minutes_are_refused_at_once(slow_epochs, monkeypatch):
     Path("outputs").mkdir()
     assert "even one recipe needs" in refusal("train", "t.csv", *sets(*QUICK), "--minutes=0.5")
     assert slow_epochs.seconds == 20
+
+
+def test_a_slow_start_is_no_reason_to_refuse(slow_epochs):
+    slow_epochs.paces = iter([40, 40, 40])
+    cli("train", "t.csv", *sets(*QUICK, "epochs=40"), "--minutes=10", "--no-plots", "--out=run")
+    assert slow_epochs.seconds == 3 * 40 + 37 * 10
 
 
 def test_without_dev_rows_xor_is_learnt_and_the_last_epoch_is_kept():
