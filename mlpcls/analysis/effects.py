@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from mlpcls.analysis.sample import Sample
 from mlpcls.data import calendar
 from mlpcls.data.categories import UNKNOWN, Category
 from mlpcls.data.encoding import Number
-from mlpcls.data.text import Words, bags
+from mlpcls.data.identifiers import UNSPACED
+from mlpcls.data.text import LONGEST_TOKEN, Words, bags
 from mlpcls.model.classifier import Classifier
 
 MOST_VALUES = 12  # of one column
 LEVELS = np.linspace(0.05, 0.95, 10)  # the quantiles that a number is tried at, so outliers never set the range
 FEWEST_ROWS_WITH_TOKEN = 5
+SMALLEST_SHARE = 0.01  # of the rows, that must have a value for it to be tried
+SAME_WORD = 0.7  # the share of one token's rows that another must be in
 # For each cycle, names of places in it, and a date at each place. Day 4 was a Monday.
 PLACES_IN_CYCLE: dict[str, dict[str, float]] = {
     "day": {f"{hour:02}:00": hour / 24 for hour in range(0, 24, 2)},
@@ -93,8 +96,11 @@ def _usual_values(number: Number, scaled: np.ndarray) -> np.ndarray:
     """Values that rows really have, so that a count is never tried at 1.5."""
     if not len(scaled):
         return np.array([number.median])
-    distinct = np.unique(scaled)
-    if len(distinct) > MOST_VALUES:
+    distinct, counts = np.unique(scaled, return_counts=True)
+    is_usual = counts >= SMALLEST_SHARE * len(scaled)
+    if len(distinct) <= MOST_VALUES and is_usual.sum() > 1:
+        distinct = distinct[is_usual]
+    elif len(distinct) > MOST_VALUES:
         usual = np.unique(np.quantile(scaled, LEVELS, method="nearest"))
         distinct = usual if len(usual) > 1 else np.union1d(usual, np.quantile(distinct, LEVELS, method="nearest"))
     values = number.unscale(distinct)
@@ -136,7 +142,7 @@ def _of_category(trial: _Trial, category: Category) -> Effect:
 
 
 def _of_text(trial: _Trial, words: Words) -> Effect | None:
-    """Each text is put into another row. The tokens shown are those whose texts then stand out most."""
+    """Each text is put into another row. The words shown are those whose texts then stand out most for one class."""
     places = trial.classifier.encoder.places(words.name)
     n_rows = min(len(trial.sample.labels), trial.n_rows * MOST_VALUES)
     runs = np.roll(trial.sample.inputs[:n_rows, places], 1, axis=0)
@@ -144,16 +150,31 @@ def _of_text(trial: _Trial, words: Words) -> Effect | None:
     holds = bags(runs, len(words.tokens)).T.tocsr()  # [tokens, rows]
     counts = np.diff(holds.indptr)
     means = holds @ probabilities / np.maximum(counts, 1)[:, None]
-    strengths = np.abs(means - probabilities.mean(axis=0)).max(axis=1) * np.sqrt(counts)
-    order = np.lexsort(([-len(token.strip()) for token in words.tokens], -strengths.round(6)))
-
-    chosen: list[int] = []
-    for token in order[counts[order] >= FEWEST_ROWS_WITH_TOKEN][: 50 * MOST_VALUES]:
-        shared = (holds[chosen] @ holds[[token]].T).toarray()
-        if len(chosen) < MOST_VALUES and (shared < 0.7 * counts[token]).all():  # not another piece of the same word
-            chosen.append(token)
-    if not chosen:
+    strengths = np.abs(means - probabilities.mean(axis=0)) * np.sqrt(counts)[:, None]
+    is_long = np.array([len(token) == LONGEST_TOKEN or bool(UNSPACED.search(token)) for token in words.tokens])
+    candidates = np.flatnonzero((counts >= FEWEST_ROWS_WITH_TOKEN) & (is_long | ~is_long.any()))
+    if not len(candidates):
         return None
-    return Effect(
-        "text", [f"…{words.tokens[token]}…".replace("… ", "").replace(" …", "") for token in chosen], means[chosen]
-    )
+    strengths = strengths[candidates, strengths[candidates].max(axis=0).argmax()]
+    lengths = np.array([len(words.tokens[token].strip()) for token in candidates])
+    chosen: dict[str, int] = {}
+    for token in candidates[np.lexsort((-lengths, -strengths.round(6)))][: 50 * MOST_VALUES]:
+        shared = (holds[list(chosen.values())] @ holds[[token]].T).toarray()
+        if len(chosen) < MOST_VALUES and (shared < SAME_WORD * counts[token]).all():
+            chosen.setdefault(_whole_word(words.tokens, holds, token), token)
+    return Effect("text", list(chosen), means[list(chosen.values())])
+
+
+def _whole_word(tokens: list[str], holds: Any, token: int) -> str:
+    """A token is a few characters. It grows at both ends by those that overlap it, and that most of its rows have."""
+    shares = (holds @ holds[[token]].T).toarray()[:, 0] / holds[[token]].nnz
+    companions = [tokens[each] for each in np.argsort(-shares, kind="stable")[: (shares >= SAME_WORD).sum()]]
+    companions = [each for each in companions if len(each) == LONGEST_TOKEN]
+    word = tokens[token]
+    while not word.endswith(" ") and (after := [each for each in companions if word.endswith(each[:-1])]):
+        word += after[0][-1]
+        companions.remove(after[0])
+    while not word.startswith(" ") and (before := [each for each in companions if word.startswith(each[1:])]):
+        word = before[0][0] + word
+        companions.remove(before[0])
+    return f"…{word}…".replace("… ", "").replace(" …", "")

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from mlpcls.report.palette import GREY, INK, class_colours
 from mlpcls.report.scene import MOST_DAYS
-from mlpcls.report.style import DEV_COLOUR, Margins, Names, as_percent, new_figure, text_width
+from mlpcls.report.style import DEV_COLOUR, Margins, Names, as_percent, date_locator, new_figure, text_width
 
 if TYPE_CHECKING:
     from mlpcls.analysis.effects import Effect
@@ -125,7 +125,7 @@ def _draw_course(axes: Axes, effect: "Effect", label: int, colour: np.ndarray) -
         step = math.ceil(len(places) / (7 if len(effect.names[0]) <= 3 else 4))
         axes.set_xticks(places[::step], effect.names[::step], fontsize=8)
     elif effect.kind == "date" and np.abs(places).max() < MOST_DAYS:
-        locator = dates.AutoDateLocator(minticks=2, maxticks=4)
+        locator = date_locator()
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:

@@ -19,6 +19,7 @@ from mlpcls.report.scene import Axis, Map, Panel, Scene
 from mlpcls.report.style import (
     Margins,
     Names,
+    date_locator,
     legend_beside,
     legend_width,
     new_figure,
@@ -130,7 +131,7 @@ def label_axes(axes: Axes, plane: Map, names: Names) -> None:
         if axis.ticks is not None:
             drawn.set_ticks(list(axis.ticks), _tick_labels(axis, names))
         elif axis.is_date:
-            locator = dates.AutoDateLocator(minticks=2, maxticks=6)
+            locator = date_locator()
             drawn.set_major_locator(locator)
             drawn.set_major_formatter(dates.AutoDateFormatter(locator))
         else:

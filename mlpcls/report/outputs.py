@@ -41,6 +41,8 @@ class Line:
         logits[..., rarer] = _unsqueeze(grid)
         self.regions = to_regions(np.exp(metrics.log_softmax(logits)), costs)
         self.note = "Each row is placed by the model's probability for it, so it lies in the colour of its prediction."
+        if y.ticks != {}:
+            self.note += " The column up the side only spreads the rows out."
         if (self.y.holds & ~y.holds).any():
             self.note += " Far-off values are drawn at the edge."
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
-from matplotlib import font_manager
+from matplotlib import dates, font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
@@ -178,6 +178,11 @@ def log_scale(axes: Axes) -> None:
     axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=8))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))  # the default writes mathtext
     axes.yaxis.set_minor_locator(NullLocator())
+
+
+def date_locator() -> dates.AutoDateLocator:
+    """With room for fewer ticks, some spans would have no interval that fits."""
+    return dates.AutoDateLocator(minticks=2, maxticks=6)
 
 
 def as_percent(share: float, _: object = None) -> str:

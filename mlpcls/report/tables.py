@@ -58,7 +58,7 @@ def score_table(summary: Summary) -> TextTable:
         rows.append(
             [
                 split,
-                "the same" if split == "dev" and _is_pooled(summary) else f"{score['rows']:,}",
+                "as train" if split == "dev" and _is_pooled(summary) else f"{score['rows']:,}",
                 f"{score['accuracy']:.4f}",
                 interval(score) if has_interval(summary, split) else "",
                 f"{score['majority_accuracy']:.4f}",
@@ -234,11 +234,11 @@ def direction(explanation: "Explanation", column: str) -> str:
         return ""
     shown = explanation.class_to_show(column)
     chances = effect.probabilities[:, shown]
-    digits = 2 if chances.max() >= 0.1 else 3
+    least = SMALLEST_SWING if chances.max() >= 0.1 else SMALLEST_SWING / 10
+    digits = 2 if chances.max() >= 0.1 and not least <= np.ptp(chances) < 0.02 else 3  # so that a change shows
     word = {"category": "for", "text": "with"}.get(effect.kind, "at")
     at = [f"{chance:.{digits}f} {word} {shorten(name, 24)}" for chance, name in zip(chances, effect.names, strict=True)]
     subject = f"p({shorten(explanation.classes[shown], 24)})"
-    least = SMALLEST_SWING * 10.0 ** (2 - digits)
     gap = ""
     if effect.gap is not None and not chances.min() - least < effect.gap[shown] < chances.max() + least:
         gap = f"; {effect.gap[shown]:.{digits}f} for a gap"

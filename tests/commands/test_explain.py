@@ -54,8 +54,14 @@ def test_a_date_a_text_and_a_gap_each_stay_one_column_among_three_classes():
     assert set(effects) == {"day", "note", "size"}
     late = dict(zip(effects["day"]["values"], effects["day"]["probabilities"]["late"], strict=True))
     assert set(sorted(late, key=late.get)[-2:]) == {"Sat", "Sun"}
-    assert effects["note"]["values"][np.argmax(effects["note"]["probabilities"]["money"])].strip("…") in "refund"
+    assert effects["note"]["values"][np.argmax(effects["note"]["probabilities"]["money"])] == "refund"
     assert sum(effects["size"]["gap"].values()) == pytest.approx(1)
+
+
+def test_a_value_that_hardly_any_row_has_is_not_tried():
+    table = pets(400) | {"calls": [9, 9, *np.arange(398) % 3]}
+    run = train_table(write_table("t.csv", table), "dataset.split=[1,0,0]", "folds=2", "engine=autograd")
+    assert explained(run)["effects"]["calls"]["values"] == [0, 1, 2]
 
 
 @pytest.mark.parametrize(("split", "used"), [("[0.6,0.2,0.2]", "dev"), ("[0.8,0,0.2]", "train")])

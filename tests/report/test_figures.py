@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from matplotlib.figure import Figure
 from sklearn import datasets
 from sklearn.metrics import precision_recall_curve, roc_curve
 from support import cli, column, pets, read_csv, sets, summary, train, train_table, write_table
@@ -16,7 +17,7 @@ from mlpcls.report.axes import usual_range
 from mlpcls.report.palette import class_colours
 from mlpcls.report.scene import ScoredRows
 from mlpcls.report.staging import Stage
-from mlpcls.report.style import render, styled
+from mlpcls.report.style import date_locator, render, styled
 
 
 def by_gid(axes, gid):
@@ -186,3 +187,12 @@ def test_a_series_of_64_measurements_is_no_image():
     series = np.random.default_rng(0).normal(size=(100, 64)).cumsum(axis=1)
     table = {f"t{j}": series[:, j] for j in range(64)} | {"y": series[:, -1] > 0}
     assert "weights" not in drawing.figure_names(train_table(write_table("t.csv", table), "epochs=1"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_dates_of_any_span_get_ticks():
+    axis = Figure().add_subplot().xaxis
+    axis.set_major_locator(date_locator())
+    for days in np.geomspace(0.01, 50_000, 300):
+        axis.axes.set_xlim(19_000, 19_000 + days)
+        assert 2 <= len(axis.get_majorticklocs()) <= 12
