@@ -5,9 +5,10 @@ import os
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from mlpcls import __version__
 from mlpcls.commands.failures import reported
@@ -57,6 +58,18 @@ NoPlots = Annotated[bool, typer.Option("--no-plots", help="Draw no figures and n
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print only results and warnings.")]
 
 
+class _TakesSettings(TyperCommand):
+    """People type `--lr 0.1` for `--set lr=0.1`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            if hasattr(error, "possibilities") and hasattr(error, "message"):
+                error.message += ". A config key goes after --set, as in --set lr=0.1."
+            raise
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         print(f"mlpcls {__version__}")
@@ -77,7 +90,7 @@ def root(
     """
 
 
-@app.command()
+@app.command(cls=_TakesSettings)
 def train(
     source: Source = None,
     target: Target = None,
@@ -211,7 +224,7 @@ def explain(run: Run = None, as_json: AsJson = False, no_plots: NoPlots = False,
         command.explain(run, as_json=as_json, plots=not no_plots, module=module)
 
 
-@app.command()
+@app.command(cls=_TakesSettings)
 def sweep(
     source: Source = None,
     vary: Annotated[
@@ -268,7 +281,7 @@ def compare(
         command.compare(runs or [], out)
 
 
-@app.command()
+@app.command(cls=_TakesSettings)
 def trace(
     source: Source = None,
     target: Target = None,
@@ -291,7 +304,7 @@ def trace(
         command.trace(request, n_rows=rows, as_json=as_json, module=module)
 
 
-@app.command()
+@app.command(cls=_TakesSettings)
 def play(
     source: Source = None,
     target: Target = None,

@@ -22,6 +22,11 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 
+def brackets_hint(value: object) -> str:
+    """For what looks like a list that was typed without its brackets."""
+    return f" A list needs brackets: [{shorten(value)}]." if isinstance(value, str) and "," in value else ""
+
+
 def brief(items: Iterable[object], most: int = 6) -> str:
     """A list short enough for one line of a message."""
     texts = [shorten(str(item)) for item in items]

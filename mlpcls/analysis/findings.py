@@ -164,16 +164,16 @@ def _overfit(e: "Evidence") -> Finding | None:
     dev = e.history[:, 2]
     best = int(dev.argmin())
     n_late = max(1, len(dev) // 10)
-    late_train = np.median(train[-n_late:])
-    late_dev = np.median(dev[-n_late:])
+    late_train = max(np.median(train[-n_late:]), train[-1])
+    late_dev = min(np.median(dev[-n_late:]), dev[-1])  # no one wild epoch decides
     dev_rose = late_dev >= 1.25 * dev[best] + 0.05
     train_fell = late_train <= 0.8 * train[best]
     if not (dev_rose and train_fell):
         return None
     return Finding(
         "overfit",
-        f"Dev loss rose from {dev[best]:.3f} at epoch {best + 1:,} to {late_dev:.3f} at the end, while train loss fell "
-        f"from {train[best]:.3f} to {late_train:.3f}. The saved checkpoint is the best one, but later epochs only "
+        f"Dev loss rose from {dev[best]:.3f} at epoch {best + 1:,} to {dev[-1]:.3f} at the end, while train loss fell "
+        f"from {train[best]:.3f} to {train[-1]:.3f}. The saved checkpoint is the best one, but later epochs only "
         "learnt the training rows by heart.",
         remedies.more_decay(e.config),
     )
@@ -189,9 +189,10 @@ def _imbalance(e: "Evidence", dev: "Dev") -> Finding | None:
     if has_chosen or not len(missed) or not accuracy_flatters:
         return None
     worst = missed[recall[missed].argmin()]
+    n_found = f"only {found[worst]:,}" if found[worst] else "none"
     return Finding(
         "imbalance",
-        f"Dev accuracy is {dev.accuracy:.3f}, but only {found[worst]:,} of the {sizes[worst]:,} dev rows of class "
+        f"Dev accuracy is {dev.accuracy:.3f}, but {n_found} of the {sizes[worst]:,} dev rows of class "
         f"{e.classes[worst]!r} are found; the largest class has {sizes.max():,}. If missing them costs more than a "
         "false alarm does, say so with costs. `predict` and `evaluate` take it too, so you needn't train again.",
         {"costs": "balanced"},

@@ -204,9 +204,9 @@ def _step_own(job: Job, epoch: Epoch) -> _Passes:
             return
         is_whole = layer is module
         name = "z" if is_whole else f"out{len(outputs) + 1}"
-        formula = (
-            "the logits that the module returns" if is_whole else f"the output of layer {layer_names[layer]}: {layer!r}"
-        )
+        formula = "the logits that the module returns"
+        if not is_whole:
+            formula = f"the output of {_own_name(layer_names[layer])}: {layer!r}"
         outputs.append(Quantity(name, formula, _array(output.reshape(len(output), -1) if is_whole else output)))
         if output.requires_grad:
             note_gradient(output, "δ" if is_whole else f"δ{len(outputs)}", of=name)
@@ -217,7 +217,7 @@ def _step_own(job: Job, epoch: Epoch) -> _Passes:
     for layer in (*layer_names, module):
         layer.register_forward_hook(note_output)
     for name in job.shape.trained():
-        note_gradient(module.get_parameter(name), f"d_{name}", of=name)
+        note_gradient(module.get_parameter(name), f"d_{_own_name(name)}", of=_own_name(name))
     with engine.running():
         engine.epoch(epoch)
     logits = outputs[-1]
@@ -286,8 +286,13 @@ def _short_name(job: Job, name: str) -> str:
     """Our layers are counted from 1, as courses do. A user's parameters keep their names."""
     kind = name.rstrip("0123456789")
     if isinstance(job.shape, OwnShape) or kind not in ("weight", "bias"):
-        return name
+        return _own_name(name)
     return f"{'W' if kind == 'weight' else 'b'}{int(name.removeprefix(kind)) + 1}"
+
+
+def _own_name(name: str) -> str:
+    """An nn.Sequential numbers its layers, and `0.W` would look like a decimal."""
+    return f"layer{name}" if name[0].isdigit() else name
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -71,7 +71,9 @@ def _show_caveats(stages: dict[str, Stage], records: dict[str, dict[str, Any]]) 
         for split in ("dev", "test")
         if len({records[name][split] for name, stage in stages.items() if stage.summary[split]}) > 1
     ]
-    if unlike:
+    if len({tuple(stage.summary["classes"]) for stage in stages.values()}) > 1:
+        terminal.say("\nThese runs predict different classes, so their scores don't compare.")
+    elif unlike:
         terminal.say(
             f"\nThese runs were scored on different rows ({' and '.join(unlike)}), so those scores don't compare."
         )

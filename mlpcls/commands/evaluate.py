@@ -21,6 +21,7 @@ from mlpcls.report import tables
 from mlpcls.runs import folders
 
 MOST_PRINTED_SEGMENTS = 40
+OWN_TABLE = "The model was trained on this file, so expect less on new rows. Leave out --data to score its test rows."
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +44,14 @@ def evaluate(
     if table is not None:
         predicted = predict_labelled(classifier, table, folders.reading_for(found, table, reading_sets(sets)), by)
         what = f"rows of {table}"
+        caveat = OWN_TABLE if folders.was_trained_on(found, table) else ""
     elif unused := reading_sets(sets):
         raise InputError(f"--set {unused[0]}: without --data, only costs can be set.")
     else:
         by = by and _training_column(classifier, by, found)
         split, predicted = _predict_split(found, classifier, split, by)
         what = f"{split} rows"
+        caveat = "" if tables.has_interval(summary, split) else tables.split_note(summary, split)
 
     score = metrics.score(
         predicted.log_probabilities, predicted.labels, classifier.classes, classifier.costs, classifier.class_sizes
@@ -57,10 +60,9 @@ def evaluate(
     if as_json:
         print(json.dumps(score | ({"by": segments} if by else {}), ensure_ascii=False))
         return
-    is_fair = split is None or tables.has_interval(summary, split)
-    terminal.show_score(score, what, "" if is_fair else tables.split_note(summary, str(split)))
+    terminal.show_score(score, what, caveat)
     if by:
-        _show_segments(by, segments, is_fair)
+        _show_segments(by, segments, with_intervals=not caveat)
     else:
         _show_cutoffs(classifier, _dev_cutoffs(found, summary, classifier), predicted, what)
 

@@ -14,12 +14,14 @@ from pydantic import ValidationError
 
 from mlpcls import limits
 from mlpcls.config.schema import RECIPE_KEYS, Config, DataSpec, Settings, dataset_mapping
-from mlpcls.errors import InputError, shorten, suggest
+from mlpcls.errors import InputError, brackets_hint, shorten, suggest
 
 Checked = TypeVar("Checked", bound=Settings)
 RULES = {  # where pydantic's own words would be a pattern or a tuple's length
     "dataset.split": "three counts or fractions, as in [0.7, 0.1, 0.2]",
     "dataset.separator": "one character, tab or space",
+    "costs": "balanced, or a positive number for each label that you name, as in {yes: 5}",
+    "class_weight": "balanced, or a positive number for each label that you name, as in {yes: 5}",
     "device": "auto, cpu, cuda or cuda:N",
 }
 OTHER_TOOLS_NAMES = {
@@ -73,7 +75,8 @@ def read_source(source: str, target: str | None = None) -> dict[str, Any]:
     shipped = shipped_configs()
     if not path.is_file():
         if source.lower() not in shipped:
-            hint = suggest(source, shipped) or f" Shipped configs: {', '.join(shipped)}."
+            neighbours = (str(each) for each in path.parent.glob("*.*") if not each.name.startswith("."))
+            hint = suggest(source, [*shipped, *neighbours]) or f" Shipped configs: {', '.join(shipped)}."
             raise InputError(f"{source}: no such file or shipped config.{hint}")
         path = shipped[source.lower()]
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
@@ -222,7 +225,7 @@ def _explain(error: ValidationError, kind: type[Settings]) -> Iterator[str]:
             yield f"{key}: {wanted[0].removeprefix('Value error, ')}."
         else:
             rules = " or ".join(dict.fromkeys(re.sub(r"^(Input|String) |, unable.*", "", text) for text in wanted))
-            hint = suggest(str(given), re.findall(r"'(\w+)'", rules))
+            hint = suggest(str(given), re.findall(r"'(\w+)'", rules)) or brackets_hint(given)
             yield f"{key}: {rules.replace(' or should be', ' or')}, not {shorten(repr(given))}.{hint}"
 
 

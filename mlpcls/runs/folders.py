@@ -25,6 +25,7 @@ VIEW = "view.safetensors"  # what figures need
 TABLE = "data.parquet"  # only where the run was trained on a data frame
 SWEEP = "sweep.json"  # only in the folder of an unfinished sweep
 LOCK = ".lock"
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
 NO_LOCKS_HERE = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL)  # as on some network drives
 
 log = logging.getLogger(__name__)
@@ -107,6 +108,8 @@ def _locate(run: Path | None) -> Path:
             raise InputError(f"There is no finished run under ./{OUTPUTS}. Train one, or name a run's folder.")
         log.info(f"Using {runs[0]}, the newest run.")
         return runs[0]
+    if run.is_file() and run.suffix.lower() in TABLE_SUFFIXES:
+        raise InputError(f"{run} is a table, where a run is expected. A table goes after --data.")
     for path in (run / "best", run, OUTPUTS / run):
         if path.exists():
             return path
@@ -160,13 +163,17 @@ def read_metrics(folder: Path) -> dict[str, Any]:
     return read_json(folder / METRICS, {"classes", "best_epoch", "findings", "train", "dev", "test", "baseline"})
 
 
+def was_trained_on(run: Path, table: Path) -> bool:
+    own = read_config(run).dataset.path if (run / RECORD).exists() else None
+    return own is not None and Path(own).resolve() == table.resolve()
+
+
 def reading_for(run: Path, table: Path, sets: Sequence[str]) -> Reading:
     """Training's overrides describe its own file. Another file inherits only what a gap among the labels means."""
     inherited = {}
     if (run / RECORD).exists():
-        spec = read_config(run).dataset
-        is_same = spec.path is not None and Path(spec.path).resolve() == table.resolve()
-        inherited = spec.model_dump(include=set(Reading.model_fields) if is_same else {"gap_labels"})
+        keys = set(Reading.model_fields) if was_trained_on(run, table) else {"gap_labels"}
+        inherited = read_config(run).dataset.model_dump(include=keys)
     given = {key.removeprefix("dataset."): value for key, value in loading.parse_overrides(sets).items()}
     return loading.validate(Reading, inherited | given, "--set")
 

@@ -40,6 +40,11 @@ def tell_plan(experiment: Experiment, problem: Problem) -> None:
     }
     log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
     _warn_of_thin_classes(problem)
+    if spec.group is not None and spec.order is not None:
+        log.warning(
+            f"Each {spec.group!r} stays whole, and is placed by its latest {spec.order!r}. So some test rows may be "
+            "older than training rows. To test strictly on the future, put the group's column in dataset.drop instead."
+        )
     if experiment.config.class_weight is not None:
         log.warning(
             "class_weight bends the probabilities: they will overstate the classes that weigh more. "
@@ -101,9 +106,10 @@ def _training(experiment: Experiment) -> str:
     config = experiment.config
     batch = "full batch" if config.batch_size == "full" else f"batches of {config.batch_size:,}"
     momentum = "momentum (first beta)" if "adam" in config.optimizer else "momentum"
+    where = f"on {config.device}" if isinstance(experiment.shape, OwnShape) else f"{config.engine} on {config.device}"
     return (
         f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {momentum} {config.momentum:g}, {batch}, "
-        f"{count(config.epochs, 'epoch')}, {config.engine} on {config.device}"
+        f"{count(config.epochs, 'epoch')}, {where}"
     )
 
 

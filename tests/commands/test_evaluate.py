@@ -141,3 +141,11 @@ def test_a_lone_model_file_of_format_1_takes_costs_reasons_and_segments():
     assert score(FORMAT_1 / "finished", "--data", table, "--set=costs=balanced")["costs"]
     assert "Cut-offs, on the dev rows" in cli("evaluate", FORMAT_1 / "finished").stdout
     assert "learnt from the train rows" in cli("evaluate", FORMAT_1 / "unfinished", "--split=train").stdout
+
+
+def test_the_training_file_is_not_scored_as_if_it_were_new():
+    run = train_table(write_table("t.csv", pets()), *QUICK)
+    own, other = (cli("evaluate", run, "--data", path).stdout for path in ("t.csv", write_table("u.csv", pets(seed=1))))
+    assert "was trained on this file" in own and "interval" not in own
+    assert "was trained on this file" not in other and "interval" in other
+    assert "A table goes after --data" in refusal("evaluate", "t.csv")

@@ -86,12 +86,12 @@ def test_a_module_is_traced_layer_by_layer():
     layers = "nn.Linear(i, 3), nn.BatchNorm1d(3), nn.ReLU(inplace=True), nn.Dropout(0.3), nn.Linear(3, o)"
     Path("n.py").write_text(f"from torch import nn\ndef net(i, o): return nn.Sequential({layers})")
     v, _ = traced("moons", options=["--model=n.py:net", "--rows=6"])
-    assert v["out1"] == pytest.approx(v["x"] @ v["0.weight"].T + v["0.bias"], abs=1e-6)
+    assert v["out1"] == pytest.approx(v["x"] @ v["layer0.weight"].T + v["layer0.bias"], abs=1e-6)
     assert v["out2"].mean(axis=0) == pytest.approx(0, abs=1e-5)
     assert v["delta"] == pytest.approx((v["p"] - v["y"]) / 6, abs=1e-6)
     assert v["delta2"] == pytest.approx(v["delta3"] * (v["out2"] > 0), abs=1e-6)
-    assert v["d_4.weight"] == pytest.approx(v["delta"].T @ v["out4"], abs=1e-6)
-    assert v["new_0.weight"] == pytest.approx(v["0.weight"] - 0.2 * v["d_0.weight"], abs=1e-6)
+    assert v["d_layer4.weight"] == pytest.approx(v["delta"].T @ v["out4"], abs=1e-6)
+    assert v["new_layer0.weight"] == pytest.approx(v["layer0.weight"] - 0.2 * v["d_layer0.weight"], abs=1e-6)
 
 
 def test_too_large_a_network_is_told_what_to_set():

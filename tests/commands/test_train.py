@@ -238,3 +238,25 @@ def test_cuda_without_a_gpu_is_a_clear_error():
 def test_a_model_trained_on_cuda_is_scored_on_the_cpu():
     run = train("moons", "device=cuda")
     assert json.loads(cli("evaluate", run, "--json").stdout)["accuracy"] == summary(run)["test"]["accuracy"] > 0.98
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        (["moons", "--lr", "0.1"], "--set lr=0.1"),
+        (["moons", "--set=hidden_size=16,16"], "[16,16]"),
+        (["moons", "--set=costs=5"], "{yes: 5}"),
+        (["invoice.csv", "--target=y"], "Did you mean 'invoices.csv'?"),
+        (["invoices.csv", "--target=y", "--set=dataset.drop=a,b"], "[a,b]"),
+    ],
+)
+def test_a_usual_slip_is_told_what_to_type(words, advice):
+    write_table("invoices.csv", pets())
+    assert advice in refusal("train", *words)
+
+
+def test_groups_that_overrule_the_order_of_time_are_spoken_of():
+    write_table("t.csv", pets() | {"shop": np.arange(120) % 20, "day": np.arange(120)})
+    keys = ["dataset.target=y", "dataset.order=day", "epochs=1", "engine=autograd"]
+    assert "older than training rows" in cli("train", "t.csv", *sets(*keys, "dataset.group=shop"), "--no-plots").stderr
+    assert "older than training rows" not in cli("train", "t.csv", *sets(*keys), "--no-plots").stderr

@@ -19,7 +19,7 @@ from mlpcls.data.reading.grid import CellGrid, distinct_names
 from mlpcls.data.reading.rows import Expected
 from mlpcls.data.reading.source import SHEET_SUFFIXES, ZIP, detect_encoding, find_source
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.errors import InputError, brief, suggest
+from mlpcls.errors import InputError, brackets_hint, brief, suggest
 
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 HEAD_CHARACTERS = 2**17  # which show a text file's format
@@ -78,6 +78,8 @@ class Table:
         if name is None:
             hint = "" if self.has_header else " No header was found: give a position from 0, or set dataset.header."
             hint += " If that is wrong, set dataset.separator." if len(self.names) == 1 else ""
+            if isinstance(column, str) and len(self.lookup_all(map(str.strip, column.split(",")))) > 1:
+                hint += brackets_hint(column)
             raise InputError(
                 f"{self.origin}: {key}: no column {column!r}.{suggest(str(column), self.names)} "
                 f"The columns are {brief(self.names, 12)}.{hint}"
@@ -88,7 +90,8 @@ class Table:
 
     def report_skipped(self) -> None:
         if self.skipped_lines:
-            log.info(f"{self.origin}: skipped what is no row of data, in line {brief(_runs(self.skipped_lines), 20)}.")
+            lines = brief(_runs(self.skipped_lines), 20)
+            log.info(f"{self.origin}: skipped titles, notes, totals and empty rows, in line {lines}.")
 
 
 def _runs(lines: list[int]) -> list[str]:
