@@ -151,8 +151,8 @@ def _of_text(trial: _Trial, words: Words) -> Effect | None:
     counts = np.diff(holds.indptr)
     means = holds @ probabilities / np.maximum(counts, 1)[:, None]
     strengths = np.abs(means - probabilities.mean(axis=0)) * np.sqrt(counts)[:, None]
-    is_long = np.array([len(token) == LONGEST_TOKEN or bool(UNSPACED.search(token)) for token in words.tokens])
-    candidates = np.flatnonzero((counts >= FEWEST_ROWS_WITH_TOKEN) & (is_long | ~is_long.any()))
+    is_readable = np.array([_is_readable(token) for token in words.tokens])
+    candidates = np.flatnonzero((counts >= FEWEST_ROWS_WITH_TOKEN) & is_readable)
     if not len(candidates):
         return None
     strengths = strengths[candidates, strengths[candidates].max(axis=0).argmax()]
@@ -163,6 +163,11 @@ def _of_text(trial: _Trial, words: Words) -> Effect | None:
         if len(chosen) < MOST_VALUES and (shared < SAME_WORD * counts[token]).all():
             chosen.setdefault(_whole_word(words.tokens, holds, token), token)
     return Effect("text", list(chosen), means[list(chosen.values())])
+
+
+def _is_readable(token: str) -> bool:
+    """Shorter pieces lie in many words. In a script without spaces, one character may be a word."""
+    return len(token) == LONGEST_TOKEN or token[0] == token[-1] == " " or bool(UNSPACED.search(token))
 
 
 def _whole_word(tokens: list[str], holds: Any, token: int) -> str:
