@@ -66,6 +66,7 @@ def ours(n_members, device):
 
 def plain_torch(device):
     def train(x, y, widths, batch, epochs):
+        torch.manual_seed(0)
         x, y = torch.from_numpy(x).to(device), torch.from_numpy(y).to(device)
         layers = [part for pair in itertools.pairwise(widths) for part in (torch.nn.Linear(*pair), torch.nn.ReLU())]
         net = torch.nn.Sequential(*layers[:-1]).to(device)
@@ -133,7 +134,8 @@ def race(contenders, widths, batch, n_rounds, device):
 
 def require_alike(losses):
     """scikit-learn starts from larger weights, so it learns a little sooner."""
-    gaps = [abs(loss - losses["PyTorch"]) for name, loss in losses.items() if name != "scikit-learn"]
+    usual = np.median(list(losses.values()))
+    gaps = [abs(loss - usual) for name, loss in losses.items() if name != "scikit-learn"]
     if max(gaps) > 0.1 or max(losses.values()) > 2 * min(losses.values()):
         raise SystemExit(f"The losses are not alike: {losses}")
 

@@ -17,6 +17,7 @@ from mlpcls.training.fit import Fit
 from mlpcls.training.problem import Problem
 
 MOST_FLOPS = 5e9  # for one look
+MOST_VALUES = 2**20  # in the layers at a time
 FEWEST_ROWS = 128
 MOST_UNIT_ROWS = 2_000
 FLAT = 1e-3  # a standard deviation
@@ -51,8 +52,10 @@ def gradient_sizes(fitted: Fit, problem: Problem) -> np.ndarray:
 
     with torch_threads(1), torch.enable_grad():
         if not isinstance(shape, OwnShape):  # snapshots pass as members
-            network = build(shape, snapshots)
-            return sizes(network(inputs), [network.get_parameter(name) for name in _matrix_names(shape)]).numpy()
+            n_together = max(1, MOST_VALUES // (len(rows) * shape.values_per_row))
+            networks = (build(shape, some) for some in snapshots.split(n_together))
+            names = _matrix_names(shape)
+            return torch.cat([sizes(each(inputs), list(map(each.get_parameter, names))) for each in networks]).numpy()
         flat = snapshots[0].clone()
         module = own_module.restored(shape, flat).train()  # batch norm and dropout act as they do in a step
         matrices = [module.get_parameter(name) for name in _matrix_names(shape)]

@@ -17,5 +17,4 @@ def start_loading(spec: DataSpec, background: Executor) -> Callable[[], Data]:
         return background.submit(load_builtin, spec).result
     from mlpcls.data.load import load_file
 
-    data = load_file(spec)
-    return lambda: data
+    return [load_file(spec)].pop  # which keeps no hold on a large table once it is handed over

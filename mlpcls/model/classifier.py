@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from mlpcls.model.own_module import OwnMembers
 
-CHUNK_VALUES = 2**20  # logits held at a time
+CHUNK_VALUES = 2**19  # logits held at a time
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from mlpcls.runs import folders
 
 REGIONS = "regions.safetensors"  # of a user's own module, which can't be asked again unless its code is named
 RESOLUTION = 160
+MOST_GRID_VALUES = 1_000_000  # points × classes
 UNIT_RESOLUTION = 48
 MOST_MOVING_ROWS = 1_000
 N_EFFECTS = 6
@@ -43,8 +45,9 @@ class Stage:
         self.config = folders.read_config(folder)
         self.classifier = Classifier.load(folders.model_path(folder), builder)
         self.has_code = builder is not None or not self.classifier.is_own
+        resolution = min(RESOLUTION, math.isqrt(MOST_GRID_VALUES // len(self.classifier.classes)))
         with storage.loading(folder / folders.VIEW, "view") as (self.view, _):
-            self.rows = Rows(self.classifier.encoder, self.view["inputs"], RESOLUTION, self.view["labels"])
+            self.rows = Rows(self.classifier.encoder, self.view["inputs"], resolution, self.view["labels"])
             self.plane = self._plane(affordable_resolution(self.classifier, RESOLUTION))
             self.pixels = find_pixels(self.classifier.encoder, self.view["inputs"])
             self.scored = self._scored_rows()

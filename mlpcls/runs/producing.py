@@ -1,6 +1,7 @@
 """A fit with a run folder around it: saved as it goes, and written up when it is done."""
 
 import contextlib
+import dataclasses
 import logging
 import shutil
 import time
@@ -51,6 +52,7 @@ def train(config: Config, data: Data, out: Path | None, workshop: Workshop) -> P
         if workshop.table is not None:
             shutil.copyfile(workshop.table, folder / folders.TABLE)
         rows.store(folder, experiment, data, problem)
+        data = dataclasses.replace(data, columns={})  # they are encoded now, and would double the memory
         saver = Saver(folder, experiment, problem)
         try:
             _train_into(saver, data, workshop)

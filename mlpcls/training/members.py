@@ -82,8 +82,8 @@ def read_off(state: State, experiment: Experiment, problem: Problem, place: int)
             held_out = _in_row_order(state.held_out_logits[own], problem.fold_of_dev_row)
         return Trained(
             weights=weights,
-            at_best=at_best,
-            held_out=held_out,
+            at_best=at_best.astype(np.float32),
+            held_out=held_out.astype(np.float32),
             history=np.array(state.history)[:, own].mean(axis=1),
             best_epochs=state.best_epochs[own].copy(),
             snapshots=np.stack(state.snapshots),

@@ -42,7 +42,7 @@ def choose_blend(trained: Sequence[Trained], dev: DevRows, calibrates: bool, wit
     if not len(rows):
         return Blend(temperatures, np.full(len(trained), 1 / len(trained)))
     labels = dev.labels[rows]
-    predictions = [each.at_best[rows] for each in trained]
+    predictions = [each.at_best[rows].astype(float) for each in trained]
     if calibrates:
         temperatures = np.array([fit_temperature(each, labels, dev.class_weights) for each in predictions])
     if len(trained) == 1:
@@ -57,10 +57,11 @@ def choose_blend(trained: Sequence[Trained], dev: DevRows, calibrates: bool, wit
 def held_out(trained: Sequence[Trained], dev: DevRows, calibrates: bool) -> np.ndarray:
     """The dev rows' log-probabilities. Each fold gets the epochs, temperatures and shares that the others choose."""
     assert dev.folds is not None
-    result = np.empty_like(trained[0].held_out)
+    result = np.empty(trained[0].held_out.shape)
     for fold in np.unique(dev.folds).tolist():
         own = dev.folds == fold
-        result[own] = choose_blend(trained, dev, calibrates, fold)([each.held_out[own] for each in trained])
+        blend = choose_blend(trained, dev, calibrates, fold)
+        result[own] = blend([each.held_out[own].astype(float) for each in trained])
     return result
 
 
