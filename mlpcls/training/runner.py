@@ -1,7 +1,9 @@
 """The epoch loop: batch order, schedule, dev score, best checkpoint and early stop, for all members at once."""
 
+import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +11,9 @@ import torch
 from torch import Tensor
 
 from mlpcls import metrics
+from mlpcls.background import SameProcess
 from mlpcls.config.schema import Settled
+from mlpcls.cores import usable_cores
 from mlpcls.model import initial, own_module
 from mlpcls.model.classifier import Part
 from mlpcls.model.own import OwnShape
@@ -115,23 +119,33 @@ class Runner:
         started = time.perf_counter() - state.seconds
         shape = self.job.shape
         engine = OwnEngine(self.job, shape) if isinstance(shape, OwnShape) else make_engine(self.job)
-        rates = schedule.rates_by_epoch(self.config, self.lr, self.n_steps, state.epoch)
-        with engine.running(), np.errstate(all="ignore"):  # a diverging member overflows, and is caught below
+        # A diverging member overflows, and is caught below.
+        with contextlib.closing(self._epochs()) as epochs, engine.running(), np.errstate(all="ignore"):
             while state.epoch < self.config.epochs and state.running.any():
-                self._record(*engine.epoch(self._next_epoch(next(rates))))
+                self._record(*engine.epoch(next(epochs)))
                 state.seconds = time.perf_counter() - started
                 after_epoch(state)
         return state
 
-    def _next_epoch(self, rates: np.ndarray) -> Epoch:
-        epoch = self.state.epoch
-        (running,) = self.state.running.nonzero()
-        if self.shuffles:
-            for k in running.tolist():
-                member = self.members[k]
-                rng = np.random.default_rng(np.array([*member.seed, epoch + 1], np.uint32))
-                self.rows[k, : len(member.train_rows)] = rng.permutation(member.train_rows)
-        return Epoch(running, self.rows, rates, epoch * self.n_steps, self.dropout_keys)
+    def _epochs(self) -> Generator[Epoch, None, None]:
+        """Each epoch's rows are shuffled while the engine works on the one before."""
+        state = self.state
+        has_spare_core = self.shuffles and usable_cores(self.config.threads) > 1
+        with ThreadPoolExecutor(1) if has_spare_core else SameProcess() as shuffler:
+            upcoming = shuffler.submit(self._rows_in_order, state.epoch)
+            for rates in schedule.rates_by_epoch(self.config, self.lr, self.n_steps, state.epoch):
+                rows = upcoming.result()
+                upcoming = shuffler.submit(self._rows_in_order, state.epoch + 1)
+                yield Epoch(state.running.nonzero()[0], rows, rates, state.epoch * self.n_steps, self.dropout_keys)
+
+    def _rows_in_order(self, epoch: int) -> np.ndarray:
+        if not self.shuffles:
+            return self.rows
+        rows = self.rows.copy()
+        for own, member in zip(rows, self.members, strict=True):
+            rng = np.random.default_rng(np.array([*member.seed, epoch + 1], np.uint32))
+            own[: len(member.train_rows)] = rng.permutation(member.train_rows)
+        return rows
 
     def _record(self, totals: np.ndarray, dev_logits: np.ndarray) -> None:
         state = self.state
