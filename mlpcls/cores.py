@@ -45,7 +45,10 @@ def one_blas_thread() -> Iterator[None]:
         if not _hold.n_holders:
             pools = _loaded_pools(len(sys.modules))
             _hold.limit_before = _limit_of(pools)
-            _hold.undo.enter_context(pools.select(user_api="blas").limit(limits=1))
+            blas = pools.select(user_api="blas")
+            _hold.undo.callback(_let_other_threads_set, blas)
+            _hold.undo.callback(blas.limit(limits=1).restore_original_limits)
+            _let_other_threads_set(blas)
         _hold.n_holders += 1
     try:
         yield
@@ -54,6 +57,12 @@ def one_blas_thread() -> Iterator[None]:
             _hold.n_holders -= 1
             if not _hold.n_holders:
                 _hold.undo.close()
+
+
+def _let_other_threads_set(pools: ThreadpoolController) -> None:
+    """Once a thread has set a limit, threadpoolctl ignores all others until that thread leaves a block like this."""
+    with pools.limit(limits=None):
+        pass
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,5 +1,6 @@
 """The engines among threads, forks and a compiler's cache."""
 
+import contextlib
 import multiprocessing
 import os
 import subprocess
@@ -135,3 +136,14 @@ def test_freshly_compiled_code_gives_the_same_bits_as_cached_code_and_replaces_a
     written = machine_code.stat().st_mtime_ns
     assert run(program) == cold
     assert machine_code.stat().st_mtime_ns == written  # so the second run did use the cache
+
+
+def test_another_thread_may_be_the_last_to_let_go_of_blas():
+    before = threadpoolctl.threadpool_info()
+    with contextlib.ExitStack() as second, ThreadPoolExecutor(1) as first_thread:
+        first = contextlib.ExitStack()
+        first_thread.submit(first.enter_context, cores.one_blas_thread()).result()
+        second.enter_context(cores.one_blas_thread())
+        first_thread.submit(first.close).result()
+        second.close()
+        assert threadpoolctl.threadpool_info() == before
