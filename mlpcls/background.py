@@ -8,8 +8,10 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from typing import Any
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, wait
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
 
 
 @contextlib.contextmanager
@@ -41,6 +43,12 @@ class SameProcess(Executor):
         except Exception as error:
             future.set_exception(error)
         return future
+
+
+def result_of(future: Future[Value]) -> Value:
+    while wait([future], timeout=0.2).not_done:  # on Windows a wait without a timeout can't hear Ctrl-C
+        pass
+    return future.result()
 
 
 @contextlib.contextmanager

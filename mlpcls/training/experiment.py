@@ -42,8 +42,9 @@ class Experiment:
     def shape(self) -> Shape:
         return self.recipes[0].shape
 
-    def with_seed(self, seed: int) -> "Experiment":
-        recipes = [replace(each, config=each.config.model_copy(update={"seed": seed})) for each in self.recipes]
+    def with_settings(self, **changes: int) -> "Experiment":
+        """For keys that change no shape, such as `seed`."""
+        recipes = [replace(each, config=each.config.model_copy(update=changes)) for each in self.recipes]
         return replace(self, config=recipes[0].config, recipes=tuple(recipes))
 
 

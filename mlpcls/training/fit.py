@@ -1,8 +1,9 @@
 """The one way to train: each recipe's members under the Runner, then the recipes calibrated and weighed."""
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,10 @@ from mlpcls.training.experiment import Experiment, Recipe
 from mlpcls.training.members import Trained, train_recipe
 from mlpcls.training.problem import Problem
 from mlpcls.training.runner import State
+from mlpcls.training.sideline import sideline
 from mlpcls.training.timing import Budget, OutOfTime
+
+Outcomes = Generator[tuple[int, list[Trained]], None, None]  # each recipe as it ends, with its place in the portfolio
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,9 @@ class Journal:
         self.finished: dict[int, list[Trained]] = {}  # by recipe, then by experiment
         self.state: State | None = None  # of the recipe in training
 
+    def waiting(self, experiment: Experiment) -> list[int]:
+        return [index for index in range(len(experiment.recipes)) if index not in self.finished]
+
     def after_epoch(self, state: State) -> None:
         self.state = state
 
@@ -67,8 +74,9 @@ def fit(
         outcomes = _train_here(experiments, problem, journal, budget, after_epoch)
     else:
         outcomes = _train_on(cluster, experiments, problem, journal, budget)
-    for index, trained in outcomes:
-        journal.after_recipe(index, trained)
+    with contextlib.closing(outcomes):
+        for index, trained in outcomes:
+            journal.after_recipe(index, trained)
     reached = list(itertools.takewhile(journal.finished.__contains__, itertools.count()))
     return [
         combine(experiment, problem, [journal.finished[index][place] for index in reached])
@@ -82,30 +90,32 @@ def _train_here(
     journal: Journal,
     budget: Budget,
     after_epoch: Callable[[State], None],
-) -> Iterator[tuple[int, list[Trained]]]:
+) -> Outcomes:
     def watch(state: State) -> None:
         budget.check(state)
         journal.after_epoch(state)
         after_epoch(state)
 
-    for index in range(len(experiments[0].recipes)):
-        if index in journal.finished:
-            continue
-        if index and (all(each.diverged for each in journal.finished[0]) or not budget.allows(index, journal.finished)):
-            return
-        saved = journal.state if journal.state and journal.state.recipe == index else None
-        try:
-            yield index, train_recipe(experiments, problem, index, watch, saved)
-        except OutOfTime:
-            return
+    waiting = journal.waiting(experiments[0])
+    with sideline(experiments, problem, waiting) as train:
+        for index in waiting:
+            if index and all(each.diverged for each in journal.finished[0]):
+                return
+            if index and not budget.allows(index, journal.finished):
+                return
+            saved = journal.state if journal.state and journal.state.recipe == index else None
+            try:
+                yield index, train(index, watch, saved)
+            except OutOfTime:
+                return
 
 
 def _train_on(
     cluster: Any, experiments: Sequence[Experiment], problem: Problem, journal: Journal, budget: Budget
-) -> Iterator[tuple[int, list[Trained]]]:
+) -> Outcomes:
     from mlpcls.training.cluster import run_tasks
 
-    waiting = [index for index in range(len(experiments[0].recipes)) if index not in journal.finished]
+    waiting = journal.waiting(experiments[0])
     tasks = [(experiments, problem, index) for index in waiting]
     for place, trained in run_tasks(cluster, train_recipe, tasks, shared=[problem]):
         yield waiting[place], trained

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,20 @@ import pytest
 import yaml
 from scipy import optimize
 from sklearn.tree import DecisionTreeClassifier
-from support import cli, column, make_config, pets, predict, read_csv, refusal, sets, summary, train, write_table
+from support import (
+    cli,
+    column,
+    make_config,
+    pets,
+    predict,
+    read_csv,
+    refusal,
+    sets,
+    summary,
+    train,
+    wait_for,
+    write_table,
+)
 
 from mlpcls import metrics
 from mlpcls.data.load import load_file
@@ -17,10 +31,10 @@ from mlpcls.model import forward
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.shape import Shape
 from mlpcls.runs import checkpoint
-from mlpcls.training import presets, runner, timing, weighing
+from mlpcls.training import presets, runner, sideline, timing, weighing
 from mlpcls.training.experiment import design
 from mlpcls.training.fit import fit
-from mlpcls.training.members import make_runner
+from mlpcls.training.members import make_runner, train_recipe
 from mlpcls.training.problem import prepare
 from mlpcls.training.steps import SURE_GAIN, place_steps, tree_cuts
 
@@ -228,6 +242,39 @@ def test_a_slow_start_is_no_reason_to_refuse(slow_epochs):
     slow_epochs.paces = iter([40, 40, 40])
     cli("train", "t.csv", *sets(*QUICK, "epochs=40"), "--minutes=10", "--no-plots", "--out=run")
     assert slow_epochs.seconds == 3 * 40 + 37 * 10
+
+
+def test_spare_cores_train_later_recipes_to_the_same_model(monkeypatch):
+    write_table("t.csv", pets())
+    alone = train("t.csv", *QUICK, "recipes=6", "threads=1")
+    last_has_ended = threading.Event()
+
+    def train_the_first_last(experiments, problem, index, *rest):
+        assert index or last_has_ended.wait(60)
+        trained = train_recipe(experiments, problem, index, *rest)
+        if index == 5:
+            last_has_ended.set()
+        return trained
+
+    monkeypatch.setattr(sideline, "train_recipe", train_the_first_last)
+    together = train("t.csv", *QUICK, "recipes=6", "threads=8")
+    assert (together / "model.safetensors").read_bytes() == (alone / "model.safetensors").read_bytes()
+    assert yaml.safe_load((together / "config.yaml").read_text())["threads"] == 8
+
+
+def test_an_interrupted_fit_leaves_no_recipe_training_on_the_side():
+    experiment, problem = lay_out(pets(), *QUICK, "recipes=6", "threads=8", "epochs=1000000")
+
+    def on_the_side():
+        return [thread for thread in threading.enumerate() if "sideline" in thread.name]
+
+    def interrupt(state):
+        assert on_the_side()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit([experiment], problem, interrupt)
+    wait_for(lambda: not on_the_side(), seconds=20)
 
 
 def test_without_dev_rows_xor_is_learnt_and_the_last_epoch_is_kept():

@@ -82,7 +82,7 @@ def _trials_of(grid: Grid, variant: int, problems: list[Problem], place: int, wo
     return [
         Trial(
             variant=variant,
-            experiment=experiment.with_seed(seed),
+            experiment=experiment.with_settings(seed=seed),
             problem=place,
             shows_curves=seed == grid.seeds[0],
             shows_boundary=seed == grid.seeds[0] and has_boundary,

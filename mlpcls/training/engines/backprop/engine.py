@@ -6,14 +6,15 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 
 import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  (the kernel's BLAS, which must be loaded before its threads are set)
 import torch
 from numba.core import event
 
+from mlpcls.background import result_of
 from mlpcls.cores import one_blas_thread, usable_cores
 from mlpcls.errors import InputError
 from mlpcls.model.shape import Shape
@@ -100,9 +101,7 @@ class Backprop:
         if joins_in:
             calls[0]()
         for future in futures:
-            while wait([future], timeout=0.2).not_done:  # on Windows a wait without a timeout can't hear Ctrl-C
-                pass
-            future.result()
+            result_of(future)
 
     def _work(self, epoch: Epoch, turn: Turn, worker: kernel.Worker) -> None:
         torch.set_flush_denormal(True)  # per thread; moments that decay towards 0 would slow every step
@@ -122,10 +121,15 @@ class Backprop:
 class _CompileNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if started.data["dispatcher"] is kernel.train_epoch:
-            log.info("Compiling the backprop engine. This happens once, and takes about 10 seconds.")
+            _tell_of_compiling()
 
     def on_end(self, ended: event.Event) -> None:
         pass
+
+
+@cache  # each engine that is waiting for it hears of it
+def _tell_of_compiling() -> None:
+    log.info("Compiling the backprop engine. This happens once, and takes about 10 seconds.")
 
 
 def _network(shape: Shape) -> passes.Network:
