@@ -18,7 +18,7 @@ from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.predicting import Predicted, predict_labelled
 from mlpcls.report import tables
-from mlpcls.runs import folders
+from mlpcls.runs import folders, rows
 
 MOST_PRINTED_SEGMENTS = 40
 OWN_TABLE = "The model was trained on this file, so expect less on new rows. Leave out --data to score its test rows."
@@ -73,8 +73,6 @@ def _training_column(classifier: Classifier, name: str, folder: Path) -> str:
 
 def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: str | None) -> tuple[str, Predicted]:
     """With the split's name: by default test, or dev in a run that has no test rows."""
-    from mlpcls.runs import rows  # it brings in training's code, which a table of its own doesn't need
-
     if not folder.is_dir():
         raise InputError(f"{folder}: a model file holds no rows. Give a labelled table with --data.")
     data, problem = rows.restore(folder, classifier, also=[by] if by else [])

@@ -104,7 +104,7 @@ def _train_into(saver: Saver, data: Data, workshop: Workshop) -> None:
         if not np.isfinite(fitted.held_out).all():  # not even the first weights give numbers, so nothing can be shown
             fitted.raise_if_diverged()
         fitted.classifier.save(folder / folders.MODEL)
-        rows.store_outcome(folder, fitted)
+        rows.store_outcome(folder, fitted.experiment.config, fitted.held_out)
         results.write(folder, fitted, problem, data, opinions)
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):

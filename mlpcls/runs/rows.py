@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mlpcls.config.schema import DataSpec
+from mlpcls.config.schema import Config, DataSpec
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.rereading import reread
@@ -21,7 +21,6 @@ from mlpcls.model.classifier import Classifier
 from mlpcls.model.own import OwnShape
 from mlpcls.runs import folders, format_1
 from mlpcls.training.experiment import Experiment
-from mlpcls.training.fit import Fit
 from mlpcls.training.presets import Arrangement
 from mlpcls.training.problem import Problem, assemble
 
@@ -38,10 +37,10 @@ def store(folder: Path, experiment: Experiment, data: Data, problem: Problem) ->
     folders.write_record(folder, experiment.config, record)
 
 
-def store_outcome(folder: Path, fitted: Fit) -> None:
+def store_outcome(folder: Path, config: Config, held_out: np.ndarray) -> None:
     """Add what only the fit could tell: the dev rows' predictions, and the number of recipes that was reached."""
-    storage.save(folder / folders.SPLITS, "splits", _read_splits(folder) | {"held_out": fitted.held_out}, {})
-    folders.write_record(folder, fitted.experiment.config, folders.read_record(folder))
+    storage.save(folder / folders.SPLITS, "splits", _read_splits(folder) | {"held_out": held_out}, {})
+    folders.write_record(folder, config, folders.read_record(folder))
 
 
 def log_probabilities(folder: Path, classifier: Classifier, problem: Problem, split: str) -> np.ndarray:

@@ -8,7 +8,6 @@ import numpy as np
 from mlpcls.config.schema import Settled
 from mlpcls.model.shape import Shape
 from mlpcls.training.problem import Problem
-from mlpcls.training.runner import Member, Runner
 
 N_EPOCHS = 4
 STILL_LEARNING = 0.05  # the share by which the train loss falls in the pilot's second half
@@ -20,6 +19,8 @@ log = logging.getLogger(__name__)
 
 def shortcut(config: Settled, shape: Shape, problem: Problem, class_weights: np.ndarray) -> dict[str, Any]:
     """The keys to change, if one member's first epochs show that there is little left to learn. It sees no dev row."""
+    from mlpcls.training.runner import Member, Runner  # other designs need no PyTorch
+
     log.info(f"Trying {N_EPOCHS} epochs of one member, to see how many this table needs.")
     train_rows = problem.member_rows(0)[0]
     member = Member(train_rows, train_rows[:0], seed=(0, 0), lr=config.lr)

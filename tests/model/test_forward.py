@@ -35,8 +35,9 @@ def test_chunks_and_threads_change_nothing(shape, threaded_values):
         np.testing.assert_allclose(forward.logits(shape, weights, inputs, threads=2), whole, atol=1e-12)
 
 
-def test_it_needs_no_pytorch():
-    program = "import sys, mlpcls.model.forward, mlpcls.model.initial; sys.exit('torch' in sys.modules)"
+def test_what_only_predicts_or_plans_needs_no_pytorch():
+    modules = ["commands.predict", "commands.evaluate", "commands.explain", "commands.compare", "play.server"]
+    program = f"import sys, {', '.join(f'mlpcls.{name}' for name in modules)}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
