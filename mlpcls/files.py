@@ -67,9 +67,9 @@ def write_csv(path: Path, lines: Iterable[str]) -> None:
         file.writelines(line.encode() for line in lines)
 
 
-def require_new_file(path: Path) -> None:
+def require_new_file(path: Path, advice: str = "Choose another name, or delete it.") -> None:
     if path.exists() or path.is_symlink():
-        raise InputError(f"{path} already exists, and nothing is ever overwritten. Choose another name, or delete it.")
+        raise InputError(f"{path} already exists, and nothing is ever overwritten. {advice}")
     if not path.absolute().parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}.")
 

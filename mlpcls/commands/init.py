@@ -23,8 +23,7 @@ def init(name: str | None) -> None:
     chosen = shipped.get(name.lower().removesuffix(".yaml").removesuffix(".py"))
     if chosen is None:
         raise InputError(f"No shipped file {name!r}.{suggest(name, shipped)} They are {', '.join(shipped)}.")
-    if Path(chosen.name).exists():
-        raise InputError(f"{chosen.name} already exists, and nothing is ever overwritten. Rename it to get a new one.")
+    files.require_new_file(Path(chosen.name), "Rename it to get a new one.")
     files.write_bytes(Path(chosen.name), chosen.read_bytes())
     next_step = NEXT_STEPS.get(chosen.stem, f"Train it with: mlpcls train {chosen.name}")
     print(f"Wrote {chosen.name}. {next_step}")

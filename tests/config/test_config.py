@@ -106,6 +106,8 @@ def test_init_lists_and_writes_but_never_overwrites():
     cli("init", "moons")
     assert Path("moons.yaml").read_bytes() == (ROOT / "configs/moons.yaml").read_bytes()
     assert "already exists" in refusal("init", "moons")
+    Path("net.py").symlink_to("moved.py")
+    assert "already exists" in refusal("init", "net")
 
 
 def test_the_schema_accepts_real_configs_and_refuses_bad_ones():
