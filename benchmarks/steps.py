@@ -134,8 +134,7 @@ def race(contenders, widths, batch, n_rounds, device):
 
 def require_alike(losses):
     """scikit-learn starts from larger weights, so it learns a little sooner."""
-    usual = np.median(list(losses.values()))
-    gaps = [abs(loss - usual) for name, loss in losses.items() if name != "scikit-learn"]
+    gaps = [abs(loss - losses["PyTorch"]) for name, loss in losses.items() if name != "scikit-learn"]
     if max(gaps) > 0.1 or max(losses.values()) > 2 * min(losses.values()):
         raise SystemExit(f"The losses are not alike: {losses}")
 
