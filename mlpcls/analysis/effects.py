@@ -160,8 +160,10 @@ def _of_text(trial: _Trial, words: Words) -> Effect | None:
     chosen: dict[str, int] = {}
     for token in candidates[np.lexsort((-lengths, -strengths.round(6)))][: 50 * MOST_VALUES]:
         shared = (holds[list(chosen.values())] @ holds[[token]].T).toarray()
-        if len(chosen) < MOST_VALUES and (shared < SAME_WORD * counts[token]).all():
+        if (shared < SAME_WORD * counts[token]).all():
             chosen.setdefault(_whole_word(words.tokens, holds, token), token)
+        if len(chosen) == MOST_VALUES:
+            break
     return Effect("text", list(chosen), means[list(chosen.values())])
 
 

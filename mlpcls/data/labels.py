@@ -91,9 +91,10 @@ def _refuse_if_not_classes(name: str, sizes: np.ndarray, values: np.ndarray | No
         and (is_fractional or sizes.max() > 10 * sizes.min() or np.ptp(values) > 2 * n_classes)
     )
     if is_scattered or is_spread:
-        kind = "a measurement" if values is not None and (n_classes < n_rows or is_fractional) else None
+        is_measured = values is not None and (n_classes < n_rows or is_fractional)
+        kind = "a measurement" if is_measured else "an identifier or an amount"
         raise InputError(
-            f"target {name!r} looks like {kind or 'an identifier or an amount'}, not a class: "
+            f"target {name!r} looks like {kind}, not a class: "
             f"it has {n_classes:,} different values in {n_rows:,} rows. mlpcls predicts classes, so sort amounts into "
             "a few bands first. If these are classes, list the target in dataset.categorical."
         )

@@ -164,16 +164,20 @@ def read_metrics(folder: Path) -> dict[str, Any]:
 
 
 def was_trained_on(run: Path, table: Path) -> bool:
-    own = read_config(run).dataset.path if (run / RECORD).exists() else None
-    return own is not None and Path(own).resolve() == table.resolve()
+    return (run / RECORD).exists() and _names_table(read_config(run), table)
+
+
+def _names_table(config: Config, table: Path) -> bool:
+    return config.dataset.path is not None and Path(config.dataset.path).resolve() == table.resolve()
 
 
 def reading_for(run: Path, table: Path, sets: Sequence[str]) -> Reading:
     """Training's overrides describe its own file. Another file inherits only what a gap among the labels means."""
     inherited = {}
     if (run / RECORD).exists():
-        keys = set(Reading.model_fields) if was_trained_on(run, table) else {"gap_labels"}
-        inherited = read_config(run).dataset.model_dump(include=keys)
+        config = read_config(run)
+        keys = set(Reading.model_fields) if _names_table(config, table) else {"gap_labels"}
+        inherited = config.dataset.model_dump(include=keys)
     given = {key.removeprefix("dataset."): value for key, value in loading.parse_overrides(sets).items()}
     return loading.validate(Reading, inherited | given, "--set")
 
