@@ -94,3 +94,27 @@ def test_an_edit_of_one_millisecond_is_noticed(as_text):
     moments[7] += 1
     write()
     assert "has changed" in refusal("evaluate", run)
+
+
+@pytest.mark.parametrize(("name", "options"), [("portfolio", []), ("own-module", ["--model", "stored/net.py:network"])])
+def test_a_stored_run_of_format_2_opens_whole(name, options):
+    """The files beside the runs hold what release 0.2.0 printed."""
+    run = Path(shutil.copytree(STORED / "format-2", "stored")) / name
+    for split in ("train", "dev", "test"):
+        score = json.loads(cli("evaluate", run, "--split", split, "--json", *options).stdout)
+        wanted = summary(run)[split]
+        assert (score["confusion"], score["costs"]) == (wanted["confusion"], wanted["costs"])
+        assert score["loss"] == pytest.approx(wanted["loss"], abs=1e-5)
+    then, now = read_csv(f"stored/{name}-predicted.csv"), predict(run, "stored/reviews.csv", *options)
+    assert [(row["id"], row["prediction"]) for row in now] == [(row["id"], row["prediction"]) for row in then]
+    np.testing.assert_allclose(column(now, "p_yes"), column(then, "p_yes"), atol=1e-5)
+    cli("plot", run, *options)
+    cli("explain", run, "--no-plots", *options)
+    assert (run / "report.html").exists()
+
+
+def test_an_unfinished_portfolio_of_format_2_ends_as_the_finished_one_did():
+    shutil.copytree(STORED / "format-2", "stored")
+    cli("train", "--resume", "stored/unfinished", "--no-plots")
+    resumed, whole = (column(read_csv(f"stored/{name}/rows.csv"), "p_yes") for name in ("unfinished", "portfolio"))
+    np.testing.assert_allclose(resumed, whole, atol=0.01)
