@@ -15,9 +15,9 @@ import polars as pl
 import shap
 
 from mlpcls import MLPClassifier
-from mlpcls.model import reasons
+from mlpcls.explain import shapley
+from mlpcls.explain.background_rows import typical_rows
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.typical import typical_rows
 
 N_ROWS, N_CHECKED_ROWS, N_COLUMNS = 10_000, 8, 20
 LIKE_ERROR = 1.1  # times ours
@@ -54,7 +54,7 @@ def by_shap(
 
 def compare_with_shap(classifier: Classifier, inputs: np.ndarray, ours: np.ndarray, our_seconds: float) -> None:
     checked = inputs[:N_CHECKED_ROWS]
-    backgrounds = np.split(typical_rows(classifier.encoder, reasons.N_TYPICAL_ROWS), 128)
+    backgrounds = np.split(typical_rows(classifier.encoder, shapley.N_TYPICAL_ROWS), 128)
     truth = np.mean([by_shap(classifier, checked, rows, 1, seed) for seed, rows in enumerate(backgrounds)], axis=0)
     our_error = np.sqrt(np.mean((ours[:N_CHECKED_ROWS] - truth) ** 2))
     print(f"Our error is {our_error:.4f}, on shares of {np.sqrt(np.mean(truth**2)):.4f}.")

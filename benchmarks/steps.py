@@ -20,8 +20,8 @@ from mlpcls.config.schema import Config
 from mlpcls.cores import usable_cores
 from mlpcls.data.dataset import from_arrays
 from mlpcls.training import experiment
-from mlpcls.training.members import make_runner
-from mlpcls.training.problem import prepare
+from mlpcls.training.encoded_dataset import encode_dataset
+from mlpcls.training.ensemble.members import make_runner
 
 # inputs, hidden layers, classes, batch
 SHAPES = [
@@ -53,9 +53,11 @@ def ours(n_members, device):
         config = Config(dataset=dataset, batch_size=batch, device=device, engine=engine, **settings)
         names, classes = [f"x{j}" for j in range(widths[0])], [str(c) for c in range(widths[-1])]
         data = from_arrays(config.dataset, np.r_[x, x[:N_DEV]], np.r_[y, y[:N_DEV]], names, classes)
-        problem = prepare(config, data)
-        members = [experiment.design(config.model_copy(update={"seed": seed}), problem) for seed in range(n_members)]
-        runner = make_runner(members, problem)
+        encoded = encode_dataset(config, data)
+        members = [
+            experiment.build_experiment(config.model_copy(update={"seed": seed}), encoded) for seed in range(n_members)
+        ]
+        runner = make_runner(members, encoded)
         ends = []
         state = runner.run(lambda state: ends.append(time.perf_counter()))
         seconds_per_epoch = np.diff(ends).mean()  # the first epoch holds the set-up

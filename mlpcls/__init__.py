@@ -8,8 +8,8 @@ from mlpcls.errors import InputError, TrainingError
 if TYPE_CHECKING:
     from mlpcls.api import Run, load, train
     from mlpcls.estimator import MLPClassifier
-    from mlpcls.model.by_hand import ByHand
-    from mlpcls.model.gradient_check import check_gradients
+    from mlpcls.teaching.by_hand import ByHand
+    from mlpcls.teaching.gradient_check import check_gradients
 
 __version__ = "0.1.0"
 __all__ = ["ByHand", "InputError", "MLPClassifier", "Run", "TrainingError", "check_gradients", "load", "train"]
@@ -18,8 +18,8 @@ _HOMES = {
     "load": "api",
     "Run": "api",
     "MLPClassifier": "estimator",
-    "ByHand": "model.by_hand",
-    "check_gradients": "model.gradient_check",
+    "ByHand": "teaching.by_hand",
+    "check_gradients": "teaching.gradient_check",
 }
 
 

@@ -16,15 +16,15 @@ import polars as pl
 
 from mlpcls.background import SameProcess
 from mlpcls.commands.train import DRAWING_SECONDS
-from mlpcls.config import keywords, loading
+from mlpcls.config import loading
 from mlpcls.config.schema import Config
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.data.source import start_loading
 from mlpcls.errors import InputError, brief, printable
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.own import Builder, import_builder
+from mlpcls.model.custom import Builder, import_builder
 from mlpcls.progress import notes
-from mlpcls.report import drawing, tables
+from mlpcls.report import render, tables
 from mlpcls.runs import folders
 from mlpcls.runs.history import History, read_history
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from mlpcls.estimator import MLPClassifier
-    from mlpcls.runs.producing import Workshop
+    from mlpcls.runs.lifecycle import RunContext
 
 FRAME = "the data frame"  # in messages
 REPORT = "report.html"
@@ -67,10 +67,10 @@ class Run:
     @property
     def figures(self) -> list[str]:
         """The names that `plot` takes."""
-        return drawing.figure_names(self.folder)
+        return render.figure_names(self.folder)
 
     def plot(self, name: str = "boundary") -> "Figure":
-        return drawing.figure(self.folder, name, self._builder)
+        return render.figure(self.folder, name, self._builder)
 
     def __repr__(self) -> str:
         split = tables.judged_split(self.metrics)
@@ -106,7 +106,7 @@ def train(
     """
     started = time.monotonic()
     from mlpcls.estimator.forks import polars_works
-    from mlpcls.runs import producing
+    from mlpcls.runs import lifecycle
 
     if not polars_works():
         raise RuntimeError(
@@ -115,19 +115,19 @@ def train(
         )
     out = None if out is None else Path(out)
     folders.require_unused(out)
-    changes = keywords.as_changes(settings)
+    changes = loading.as_changes(settings)
     seconds_after = DRAWING_SECONDS if plots else 0.0
-    workshop = producing.Workshop(SameProcess(), _builder(model), started=started, seconds_after=seconds_after)
+    context = lifecycle.RunContext(SameProcess(), _builder(model), started=started, seconds_after=seconds_after)
     with notes(quiet):
         if isinstance(source, str | os.PathLike):
             origin = os.fspath(source)
             config = loading.make_config(loading.override(loading.read_source(origin, _name(target)), changes), origin)
-            folder = producing.train(config, start_loading(config.dataset, workshop.background)(), out, workshop)
+            folder = lifecycle.train(config, start_loading(config.dataset, context.background)(), out, context)
         else:
-            folder = _train_on_frame(source, _name(target), changes, out, workshop)
+            folder = _train_on_frame(source, _name(target), changes, out, context)
         if plots:
-            drawing.draw_run(folder, workshop.background, builder=workshop.builder)
-        run = Run(folder, workshop.builder)
+            render.draw_run(folder, context.background, builder=context.builder)
+        run = Run(folder, context.builder)
         log.log(logging.WARNING if folders.divergence(run.metrics) else logging.INFO, f"\n{run}")
     return run
 
@@ -155,10 +155,10 @@ def _name(target: object) -> str | None:
 
 
 def _train_on_frame(
-    source: Any, target: str | None, changes: Mapping[str, Any], out: Path | None, workshop: "Workshop"
+    source: Any, target: str | None, changes: Mapping[str, Any], out: Path | None, context: "RunContext"
 ) -> Path:
     """The run keeps the frame as a Parquet file, and names it by a relative path, so that its folder can move."""
-    from mlpcls.runs import producing
+    from mlpcls.runs import lifecycle
 
     if target is None:
         raise InputError('Name the column of labels, as in mlpcls.train(frame, target="churn").')
@@ -169,9 +169,9 @@ def _train_on_frame(
         settings = {"dataset": {"path": str(path), "target": target}, "name": target[:200]}
         config = loading.make_config(loading.override(settings, changes), FRAME)
         with _spoken_of_as_the_frame(path):
-            data = start_loading(config.dataset, workshop.background)()
+            data = start_loading(config.dataset, context.background)()
         config = config.model_copy(update={"dataset": config.dataset.model_copy(update={"path": folders.TABLE})})
-        folder = producing.train(config, data, out, dataclasses.replace(workshop, table=path))
+        folder = lifecycle.train(config, data, out, dataclasses.replace(context, table=path))
     _keep_type_of_labels(folder / folders.MODEL, frame[data.target].dtype)
     return folder
 
@@ -211,7 +211,7 @@ def _as_category(column: pl.Series) -> pl.Series:
 
 def _keep_type_of_labels(path: Path, dtype: pl.DataType) -> None:
     """So that the model gives labels back as the frame had them. Training itself knows them only as text."""
-    from mlpcls.estimator.labels import GIVEN_AS_TEXT
+    from mlpcls.estimator.label_types import GIVEN_AS_TEXT
 
     if label_type := {pl.Boolean: "b", pl.Float64: "f", pl.String: GIVEN_AS_TEXT}.get(type(dtype)):
         dataclasses.replace(Classifier.load(path), label_type=label_type).save(path)

@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from mlpcls import __version__
-from mlpcls.commands.failures import reported
+from mlpcls.commands.exit_status import reported
 from mlpcls.errors import InputError
 
 app = typer.Typer(

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 from threadpoolctl import ThreadpoolController
 
@@ -36,6 +37,13 @@ def usable_cores(threads: int | None) -> int:
         by_pools = _hold.limit_before if _hold.n_holders else _limit_of(_loaded_pools(len(sys.modules)))
     limits = [joblib.cpu_count(), int(outermost) if outermost.isdecimal() else None, by_pools]
     return min(limit for limit in limits if limit)
+
+
+@contextlib.contextmanager
+def thread_pool(n_threads: int) -> Iterator[Executor]:
+    """The package's only pool of threads. Its tasks call BLAS side by side, and never start another pool."""
+    with one_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
+        yield pool
 
 
 @contextlib.contextmanager

@@ -4,11 +4,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 from mlpcls.data.text import TextSize
-from mlpcls.model.forward import ACTIVATIONS
-from mlpcls.model.shape import Shape
+from mlpcls.model.architecture import Architecture
+from mlpcls.model.numpy_forward import ACTIVATIONS
 
 shapes = st.builds(
-    Shape,
+    Architecture,
     n_numbers=st.integers(1, 9),
     levels=st.lists(st.sampled_from([1, 2, 5, 32, 33, 70]), max_size=3).map(tuple),
     hidden=st.lists(st.integers(1, 40), max_size=3).map(tuple),

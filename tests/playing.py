@@ -8,9 +8,9 @@ import threading
 import numpy as np
 from support import make_config
 
-from mlpcls.play import server
-from mlpcls.play.session import Session
-from mlpcls.play.setups import Start
+from mlpcls.playground import server
+from mlpcls.playground.session import Session
+from mlpcls.playground.setups import Start
 
 
 class Tab:

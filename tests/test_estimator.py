@@ -21,7 +21,7 @@ from support import ROOT, column, pets, predict, read_csv, train, train_table, w
 import mlpcls
 from mlpcls import MLPClassifier, metrics
 from mlpcls.estimator.row_weights import count_copies
-from mlpcls.model import forward
+from mlpcls.model import numpy_forward
 from mlpcls.training import fit as fitting
 
 
@@ -179,14 +179,18 @@ def test_a_row_of_weight_zero_leaves_no_trace():
 
 
 def test_copies_of_a_row_share_a_fold_but_rows_that_are_equal_by_chance_stay_apart(monkeypatch):
-    problems, fit = [], fitting.fit
-    monkeypatch.setattr(fitting, "fit", lambda designs, problem: problems.append(problem) or fit(designs, problem))
+    encoded_datasets, fit = [], fitting.fit
+    monkeypatch.setattr(
+        fitting, "fit", lambda designs, encoded: encoded_datasets.append(encoded) or fit(designs, encoded)
+    )
     X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
     cheap().fit(np.vstack([X, X[:10]]), np.append(y, y[:10]))
-    train_rows, dev_rows = (set(map(tuple, problems[0].inputs[rows])) for rows in problems[0].member_rows(0))
-    assert len(problems[0].rows["train"]) == 50 and not train_rows & dev_rows
+    train_rows, dev_rows = (
+        set(map(tuple, encoded_datasets[0].inputs[rows])) for rows in encoded_datasets[0].member_rows(0)
+    )
+    assert len(encoded_datasets[0].rows["train"]) == 50 and not train_rows & dev_rows
     cheap().fit(np.tile(X[:4], (25, 1)), np.tile(y[:4], 25))
-    assert len(problems[1].inputs) == 100
+    assert len(encoded_datasets[1].inputs) == 100
 
 
 def test_huge_weights_take_no_more_time_than_small_ones():
@@ -199,8 +203,8 @@ def test_huge_weights_take_no_more_time_than_small_ones():
 def test_n_jobs_holds_for_fitting_and_predicting(monkeypatch):
     X, y = pet_frame()
     model = cheap(n_jobs=1).fit(X, y)
-    asked, logits = [], forward.logits
-    monkeypatch.setattr(forward, "logits", lambda *args: asked.append(args[3]) or logits(*args))
+    asked, logits = [], numpy_forward.logits
+    monkeypatch.setattr(numpy_forward, "logits", lambda *args: asked.append(args[3]) or logits(*args))
     model.predict(X)
     model.set_params(n_jobs=-1).predict(X)
     assert (model.config_.threads, asked) == (1, [1, None])

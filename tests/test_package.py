@@ -23,7 +23,8 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     installed = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     where = "from mlpcls.config.loading import shipped_configs as s; print(s()['moons'])"
     assert subprocess.check_output([sys.executable, "-c", where], env=installed, text=True).startswith(str(tmp_path))
-    assert all(Path("site/mlpcls", name).exists() for name in ("play/page/index.html", "commands/starters/net.py"))
+    assert Path("site/mlpcls/playground/page/index.html").exists()
+    assert Path("site/mlpcls/teaching/starters/net.py").exists()
     process = spawn("train", "moons", env=installed)
     assert "Files are in" in process.communicate()[0] and process.returncode == 0
     wanted = "config.yaml model.safetensors history.csv rows.csv metrics.json report.html loss.png accuracy.png"

@@ -10,7 +10,7 @@ import typer
 from support import cli, refusal, train
 
 from mlpcls import limits, memory
-from mlpcls.commands.failures import reported
+from mlpcls.commands.exit_status import reported
 from mlpcls.errors import InputError, shell_word
 
 

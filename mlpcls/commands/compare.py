@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from mlpcls.background import second_process
-from mlpcls.commands import terminal
 from mlpcls.config.loading import as_typed
 from mlpcls.config.schema import Config
 from mlpcls.errors import InputError, brief
-from mlpcls.report import drawing, tables
-from mlpcls.report.scene import Panel
-from mlpcls.report.staging import Stage
+from mlpcls.report import render, tables, terminal
+from mlpcls.report.plots.figure_data import FigureData
+from mlpcls.report.plots.scene import Panel
 from mlpcls.runs import folders
 
 PANELS_IN_A_ROW = 4
@@ -29,8 +28,8 @@ def compare(runs: Sequence[Path], out: Path | None) -> None:
         raise InputError(f"compare needs two runs or more, and {'got' if runs else 'found'} {len(found)}.")
     folders.require_unused(out)
     with second_process() as background:
-        background.submit(drawing.warm_up)
-        stages = dict(zip(_names(found), map(Stage, found), strict=True))
+        background.submit(render.warm_up)
+        stages = dict(zip(_names(found), map(FigureData, found), strict=True))
         records = dict(zip(stages, map(folders.read_record, found), strict=True))
         _show_settings(stages, records)
         _show_scores(stages)
@@ -45,7 +44,7 @@ def _names(runs: list[Path]) -> list[str]:
     return short if len(set(short)) == len(short) else [f"{i + 1}. {folder}" for i, folder in enumerate(runs)]
 
 
-def _show_settings(stages: dict[str, Stage], records: dict[str, dict[str, Any]]) -> None:
+def _show_settings(stages: dict[str, FigureData], records: dict[str, dict[str, Any]]) -> None:
     settings = [
         {"--model": records[name].get("own_module", ""), **_flat_settings(stage.config)}
         for name, stage in stages.items()
@@ -59,13 +58,13 @@ def _show_settings(stages: dict[str, Stage], records: dict[str, dict[str, Any]])
     terminal.say()
 
 
-def _show_scores(stages: dict[str, Stage]) -> None:
+def _show_scores(stages: dict[str, FigureData]) -> None:
     scores = [_scores(stage.summary) for stage in stages.values()]
     rows = [[key, *(each[key] for each in scores)] for key in scores[0]]
     terminal.show_table(["score", *stages], (row for row in rows if any(row[1:])))
 
 
-def _show_caveats(stages: dict[str, Stage], records: dict[str, dict[str, Any]]) -> None:
+def _show_caveats(stages: dict[str, FigureData], records: dict[str, dict[str, Any]]) -> None:
     unlike = [
         split
         for split in ("dev", "test")
@@ -85,17 +84,17 @@ def _show_caveats(stages: dict[str, Stage], records: dict[str, dict[str, Any]]) 
         terminal.say("\nThese runs have different costs, so their costs per row don't compare.")
 
 
-def _draw(stages: dict[str, Stage], folder: Path, background: Executor) -> None:
+def _draw(stages: dict[str, FigureData], folder: Path, background: Executor) -> None:
     histories = {name: stage.view["history"] for name, stage in stages.items()}
-    curves = background.submit(drawing.write_curves, histories, folder / "curves.png")
+    curves = background.submit(render.write_curves, histories, folder / "curves.png")
     panels = [_panel(name, stage) for name, stage in stages.items() if stage.plane.is_whole]
     rows = [panels[start : start + PANELS_IN_A_ROW] for start in range(0, len(panels), PANELS_IN_A_ROW)]
     if rows:
-        background.submit(drawing.write_boundaries, rows, folder / "boundaries.png").result()
+        background.submit(render.write_boundaries, rows, folder / "boundaries.png").result()
     curves.result()
 
 
-def _panel(name: str, stage: Stage) -> Panel:
+def _panel(name: str, stage: FigureData) -> Panel:
     split = "dev" if stage.summary["dev"] else "train"
     score = tables.scores(stage.summary)[split]
     title = f"{name}\n{split} accuracy {score['accuracy']:.3f} (majority {score['majority_accuracy']:.3f})"

@@ -6,19 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlpcls import metrics
-from mlpcls.analysis.cutoffs import Cutoff, cutoffs
-from mlpcls.analysis.segments import score_segments
-from mlpcls.commands import terminal
-from mlpcls.commands.opening import open_classifier, reading_sets
+from mlpcls.commands.load_model import load_model, reading_sets
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.reading.table import Table
 from mlpcls.data.splits import DEV
+from mlpcls.diagnostics.thresholds import Threshold, cutoffs
 from mlpcls.errors import InputError
+from mlpcls.explain.segments import score_segments
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.predicting import Predicted, predict_labelled
-from mlpcls.report import tables
-from mlpcls.runs import folders, rows
+from mlpcls.model.inference import Predicted, predict_labelled
+from mlpcls.report import tables, terminal
+from mlpcls.runs import folders, stored_splits
 
 MOST_PRINTED_SEGMENTS = 40
 OWN_TABLE = "The model was trained on this file, so expect less on new rows. Leave out --data to score its test rows."
@@ -39,7 +38,7 @@ def evaluate(
     if table is not None and split is not None:
         raise InputError("--data scores a whole table, so it takes no --split.")
     found = folders.find(run)
-    classifier = open_classifier(found, module, sets)
+    classifier = load_model(found, module, sets)
     summary = folders.read_metrics(found) if (found / folders.METRICS).exists() else {}
     if table is not None:
         predicted = predict_labelled(classifier, table, folders.reading_for(found, table, reading_sets(sets)), by)
@@ -75,8 +74,8 @@ def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: 
     """With the split's name: by default test, or dev in a run that has no test rows."""
     if not folder.is_dir():
         raise InputError(f"{folder}: a model file holds no rows. Give a labelled table with --data.")
-    data, problem = rows.restore(folder, classifier, also=[by] if by else [])
-    filled = [name for name in ("test", "dev", "train") if len(problem.rows[name])]
+    data, encoded = stored_splits.restore(folder, classifier, also=[by] if by else [])
+    filled = [name for name in ("test", "dev", "train") if len(encoded.rows[name])]
     if split is None and filled[0] == "dev":
         log.info("This run has no test rows, so its dev rows are scored.")
         split = "dev"
@@ -85,10 +84,10 @@ def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: 
         raise InputError(
             f"{folder} has no {split} rows. Use --split {filled[0]}, or give a labelled table with --data."
         )
-    own = problem.rows[split]
+    own = encoded.rows[split]
     columns = {data.target: Text(data.labels, data.classes)} | data.written | data.columns
-    log_probabilities = rows.log_probabilities(folder, classifier, problem, split)
-    return split, Predicted(log_probabilities, problem.labels[own], columns[by][own] if by else None)
+    log_probabilities = stored_splits.log_probabilities(folder, classifier, encoded, split)
+    return split, Predicted(log_probabilities, encoded.labels[own], columns[by][own] if by else None)
 
 
 def _show_segments(column: str, segments: dict[str, metrics.Score], with_intervals: bool) -> None:
@@ -99,7 +98,7 @@ def _show_segments(column: str, segments: dict[str, metrics.Score], with_interva
         terminal.say(f"--json has {len(rows) - MOST_PRINTED_SEGMENTS:,} more.")
 
 
-def _dev_cutoffs(folder: Path, summary: tables.Summary, classifier: Classifier) -> list[Cutoff]:
+def _dev_cutoffs(folder: Path, summary: tables.Summary, classifier: Classifier) -> list[Threshold]:
     """Format 1 stored none, but its view has the dev rows' probabilities."""
     if "cutoffs" in summary or not (folder / folders.VIEW).exists():
         return list(summary.get("cutoffs", []))
@@ -110,7 +109,7 @@ def _dev_cutoffs(folder: Path, summary: tables.Summary, classifier: Classifier) 
         )
 
 
-def _show_cutoffs(classifier: Classifier, of_dev: list[Cutoff], predicted: Predicted, what: str) -> None:
+def _show_cutoffs(classifier: Classifier, of_dev: list[Threshold], predicted: Predicted, what: str) -> None:
     """From the run's dev rows where it has them, so that costs are chosen without a look at the test rows."""
     found = of_dev or cutoffs(predicted.log_probabilities, predicted.labels, classifier.classes, classifier.class_sizes)
     if not found:

@@ -5,14 +5,13 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from mlpcls.analysis import explanation as explaining
-from mlpcls.analysis.effects import Effect
-from mlpcls.analysis.importance import MOST_RANKED_COLUMNS
-from mlpcls.commands import terminal
-from mlpcls.commands.opening import open_classifier
+from mlpcls.commands.load_model import load_model
 from mlpcls.errors import InputError
+from mlpcls.explain import explanation as explaining
+from mlpcls.explain.importance import MOST_RANKED_COLUMNS
+from mlpcls.explain.partial_dependence import PartialDependence
 from mlpcls.model import storage
-from mlpcls.report import drawing, tables
+from mlpcls.report import render, tables, terminal
 from mlpcls.runs import folders
 
 EFFORT = 5  # times what the report spends
@@ -26,7 +25,7 @@ def explain(run: Path | None, *, as_json: bool, plots: bool, module: str | None)
     if not folder.is_dir():
         raise InputError(f"{folder}: a model file holds no rows, and explaining needs some. Name its run's folder.")
     folders.read_metrics(folder)  # which refuses an unfinished run
-    classifier = open_classifier(folder, module)
+    classifier = load_model(folder, module)
     if len(classifier.encoder.formats) > MOST_RANKED_COLUMNS:
         raise InputError(f"{folder}: explain ranks at most {MOST_RANKED_COLUMNS:,} columns, and this model has more.")
     with storage.loading(folder / folders.VIEW, "view") as (arrays, _):
@@ -38,7 +37,7 @@ def explain(run: Path | None, *, as_json: bool, plots: bool, module: str | None)
     else:
         _show(explanation)
     if plots:
-        paths = drawing.write_explanation(explanation, folder)
+        paths = render.write_explanation(explanation, folder)
         log.info(f"Wrote {' and '.join(map(str, paths))}")
 
 
@@ -62,7 +61,7 @@ def _as_json(explanation: explaining.Explanation) -> dict[str, Any]:
     }
 
 
-def _effect_as_json(effect: Effect, classes: list[str]) -> dict[str, Any]:
+def _effect_as_json(effect: PartialDependence, classes: list[str]) -> dict[str, Any]:
     return {
         "kind": effect.kind,
         "values": effect.numbers.tolist() if effect.numbers is not None and effect.kind == "number" else effect.names,

@@ -5,14 +5,14 @@ from pathlib import Path
 from mlpcls import files
 from mlpcls.errors import printable
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.own import import_builder
+from mlpcls.model.custom import import_builder
 from mlpcls.runs import folders
 
 
 def export(run: Path | None, out: Path, module: str | None) -> None:
     classifier = Classifier.load(folders.model_path(folders.find(run)), import_builder(module))
     files.require_new_file(out)
-    from mlpcls.model.onnx_graph import to_onnx  # PyTorch and its exporter take seconds, so refusals come first
+    from mlpcls.export.onnx_model import to_onnx  # PyTorch and its exporter take seconds, so refusals come first
 
     files.write_bytes(out, to_onnx(classifier))
     print(printable(str(out)))

@@ -6,7 +6,7 @@ from mlpcls import files
 from mlpcls.config.loading import shipped_configs
 from mlpcls.errors import InputError, suggest
 
-STARTERS = Path(__file__).parent / "starters"
+STARTERS = Path(__file__).parents[1] / "teaching" / "starters"
 NEXT_STEPS = {
     "net": "Train it with: mlpcls train moons --model net.py:Net",
     "layers": "Check its gradients with: python layers.py",

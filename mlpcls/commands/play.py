@@ -18,8 +18,8 @@ def play(request: Request, port: int | None, opens_browser: bool) -> None:
     config = request.config()
     if not all(map(importlib.util.find_spec, EXTRA)):
         raise InputError('The playground needs the `play` extra. In mlpcls\'s folder, run: pip install ".[play]"')
-    from mlpcls.play import server
-    from mlpcls.play.setups import Start
+    from mlpcls.playground import server
+    from mlpcls.playground.setups import Start
 
     start = Start(config)
     with server.listen(USUAL_PORT if port is None else port) as listener:

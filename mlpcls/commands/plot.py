@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mlpcls.background import second_process
 from mlpcls.errors import printable
-from mlpcls.report import drawing
+from mlpcls.report import render
 from mlpcls.runs import folders
 
 
@@ -14,11 +14,11 @@ def plot(
     folder = folders.find(run)
     folders.read_metrics(folder)  # an unfinished run is refused before anything heavy starts
     with second_process() as background:
-        background.submit(drawing.warm_up)  # matplotlib loads there while the model is worked through here
-        from mlpcls.model.own import import_builder
+        background.submit(render.warm_up)  # matplotlib loads there while the model is worked through here
+        from mlpcls.model.custom import import_builder
 
         builder = import_builder(module)
-        paths = drawing.draw_run(
+        paths = render.draw_run(
             folder, background, file_format, builder=builder, animate=animate, last=last, everything=everything
         )
         for path in paths:

@@ -6,10 +6,10 @@ from pathlib import Path
 from mlpcls.background import importing, preload, second_process
 from mlpcls.commands.train import Options
 from mlpcls.config import loading
-from mlpcls.config.grid import GridRequest, make_grid
 from mlpcls.config.loading import Request
 from mlpcls.errors import InputError
 from mlpcls.runs import folders
+from mlpcls.sweep.grid import GridRequest, make_grid
 
 
 def sweep(request: Request, vary: Sequence[str], n_seeds: int, out: Path | None, options: Options) -> None:
@@ -20,9 +20,9 @@ def sweep(request: Request, vary: Sequence[str], n_seeds: int, out: Path | None,
     with second_process() as background:
         background.submit(preload, "sklearn.datasets")
         with importing():
-            from mlpcls.commands.sweeping import course
+            from mlpcls.sweep import run
 
-        course.start(grid, out, options, background)
+        run.start(grid, out, options, background)
 
 
 def resume(folder: Path, device: str | None, options: Options) -> None:
@@ -39,6 +39,6 @@ def resume(folder: Path, device: str | None, options: Options) -> None:
     with second_process() as background:
         background.submit(preload, "sklearn.datasets")
         with importing():
-            from mlpcls.commands.sweeping import course
+            from mlpcls.sweep import run
 
-        course.go_on(grid, folder, record, options, background)
+        run.go_on(grid, folder, record, options, background)

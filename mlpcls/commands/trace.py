@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlpcls.background import SameProcess
-from mlpcls.commands.terminal import say
 from mlpcls.config.loading import Request
 from mlpcls.data.source import start_loading
 from mlpcls.errors import InputError, brief, count
-from mlpcls.model.own import OwnShape, import_builder
-from mlpcls.training.experiment import Experiment, design
-from mlpcls.training.problem import prepare
+from mlpcls.model.custom import CustomArchitecture, import_builder
+from mlpcls.report.terminal import say
+from mlpcls.training.encoded_dataset import encode_dataset
+from mlpcls.training.experiment import Experiment, build_experiment
 
 if TYPE_CHECKING:
-    from mlpcls.analysis.tracing import Quantity
+    from mlpcls.teaching.tracing import Quantity
 
 MOST_PRINTED_UNITS = 16
 MOST_PRINTED_PARAMETERS = 600
@@ -31,18 +31,18 @@ FIRST_STEPS = {
 def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> None:
     config = request.config().model_copy(update={"device": "cpu"})
     data = start_loading(config.dataset, SameProcess())()
-    problem = prepare(config, data)
-    experiment = design(config, problem, builder=import_builder(module))
+    encoded = encode_dataset(config, data)
+    experiment = build_experiment(config, encoded, builder=import_builder(module))
     _require_small(experiment, as_json)
 
-    from mlpcls.analysis import tracing
+    from mlpcls.teaching import tracing
 
-    step = tracing.trace(experiment, problem, n_rows)
+    step = tracing.trace(experiment, encoded, n_rows)
     rows = data.row_numbers[step.rows].tolist()
     optimizer = experiment.config.optimizer
     if as_json:
         quantities = [*step.start, *step.forward, *step.backward, *step.update]
-        about = {"rows": rows, "classes": problem.classes, "optimizer": optimizer, "lr": step.lr}
+        about = {"rows": rows, "classes": encoded.classes, "optimizer": optimizer, "lr": step.lr}
         values = {_ascii(each.name): _plain(each.values) for each in quantities}
         formulas = {_ascii(each.name): _ascii(each.formula) for each in quantities}
         print(json.dumps(about | {"values": values, "formulas": formulas}, ensure_ascii=False))
@@ -68,7 +68,7 @@ def _require_small(experiment: Experiment, as_json: bool) -> None:
     n_inputs = shape.n_numbers + sum(shape.levels) + shape.n_tokens
     if max(n_inputs, shape.n_outputs) > MOST_PRINTED_UNITS and not as_json:
         advice = f"The data alone needs {max(n_inputs, shape.n_outputs):,} units, so take smaller data, such as moons."
-    elif isinstance(shape, OwnShape):
+    elif isinstance(shape, CustomArchitecture):
         advice = "Give the module smaller layers."
     elif experiment.config.preset == "tabular":
         advice = "Add --set preset=textbook --set hidden_size=2."

@@ -17,11 +17,11 @@ from mlpcls.background import SameProcess, importing, preload, second_process
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
 from mlpcls.config.schema import NETWORK_KEYS
-from mlpcls.report import drawing
+from mlpcls.report import render
 from mlpcls.runs import folders
 
 if TYPE_CHECKING:
-    from mlpcls.runs.producing import Workshop
+    from mlpcls.runs.lifecycle import RunContext
 
 DRAWING_SECONDS = 3.0  # what `minutes` leaves for the figures
 
@@ -46,11 +46,11 @@ def train(request: Request, out: Path | None, options: Options) -> None:
         from mlpcls.data.source import start_loading
 
         get_data = start_loading(config.dataset, background)
-        with _workshop(options, background, started) as workshop:
-            from mlpcls.runs import producing
+        with _run_context(options, background, started) as context:
+            from mlpcls.runs import lifecycle
 
-            folder = producing.train(config, get_data(), out, workshop)
-        present(folder, workshop, options.plots)
+            folder = lifecycle.train(config, get_data(), out, context)
+        present(folder, context, options.plots)
 
 
 def resume(run: Path, device: str | None, options: Options) -> None:
@@ -61,36 +61,36 @@ def resume(run: Path, device: str | None, options: Options) -> None:
         # Only autograd runs on a GPU. Both engines keep the same state, so it can take over.
         changes = {"device": device, "engine": "autograd" if device.lower().startswith("cuda") else config.engine}
         config = loading.make_config(config.to_dict() | changes, "--device")
-    with second_process() as background, _workshop(options, background, started) as workshop:
-        from mlpcls.runs import producing
+    with second_process() as background, _run_context(options, background, started) as context:
+        from mlpcls.runs import lifecycle
 
-        producing.resume(folder, config, workshop)
-        present(folder, workshop, options.plots)
+        lifecycle.resume(folder, config, context)
+        present(folder, context, options.plots)
 
 
 @contextlib.contextmanager
-def _workshop(options: Options, background: Executor, started: float) -> Iterator["Workshop"]:
+def _run_context(options: Options, background: Executor, started: float) -> Iterator["RunContext"]:
     if options.plots:
-        background.submit(drawing.warm_up)
+        background.submit(render.warm_up)
     with importing():
-        from mlpcls.model.own import import_builder
-        from mlpcls.runs.producing import Workshop
+        from mlpcls.model.custom import import_builder
+        from mlpcls.runs.lifecycle import RunContext
         from mlpcls.training.cluster import connect
 
     with connect(options.scheduler) as cluster:
         seconds_after = DRAWING_SECONDS if options.plots else 0.0
-        yield Workshop(background, import_builder(options.module), cluster, started, seconds_after)
+        yield RunContext(background, import_builder(options.module), cluster, started, seconds_after)
 
 
-def present(folder: Path, workshop: "Workshop", plots: bool) -> None:
+def present(folder: Path, context: "RunContext", plots: bool) -> None:
     """Print a finished run's scores, and draw its figures."""
-    from mlpcls.commands import terminal
-    from mlpcls.runs.producing import raise_if_diverged
+    from mlpcls.report import terminal
+    from mlpcls.runs.lifecycle import raise_if_diverged
 
     terminal.show_run(folder, folders.read_metrics(folder))
     if plots:
         try:
-            drawing.draw_run(folder, workshop.background, builder=workshop.builder)
+            render.draw_run(folder, context.background, builder=context.builder)
         except BrokenExecutor:  # the second process was only there to save time
-            drawing.draw_run(folder, SameProcess(), builder=workshop.builder)
+            render.draw_run(folder, SameProcess(), builder=context.builder)
     raise_if_diverged(folder)

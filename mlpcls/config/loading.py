@@ -42,6 +42,8 @@ OTHER_TOOLS_NAMES = {
 OWN_LAYERS = ("batch_norm", "batchnorm", "batch_normalization", "layer_norm", "layernorm", "residual", "conv")
 PATH_KEYS = ("path", "test_path")
 
+PER_CLASS_KEYS = ("class_weight", "costs")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -241,3 +243,25 @@ def _nearest_key(key: str, kind: type[Settings]) -> str:
     keys = outer | inner if key.startswith("dataset.") else inner | outer
     nearest = suggest(name, keys)
     return re.sub(r"'(\w+)'", lambda match: repr(keys[match[1]]), nearest)
+
+
+def as_changes(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """`dataset={"noise": 0.2}` and `noise=0.2` both mean `dataset.noise`, and leave the data set's other keys be."""
+    changes: dict[str, Any] = {}
+    for key, value in keywords.items():
+        if key == "dataset" and isinstance(value, Mapping):
+            changes |= {f"dataset.{inner}": _plain(each) for inner, each in value.items()}
+        elif key in DataSpec.model_fields and key not in Config.model_fields:
+            changes[f"dataset.{key}"] = _plain(value)
+        else:
+            changes[key] = by_label_name(value) if key in PER_CLASS_KEYS else _plain(value)
+    return changes
+
+
+def by_label_name(setting: Any) -> Any:
+    """A config names classes by their text, as in `{"1": 5}` for `{1: 5}`."""
+    return {str(label): value for label, value in setting.items()} if isinstance(setting, Mapping) else setting
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

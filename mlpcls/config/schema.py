@@ -88,13 +88,13 @@ class Settings(BaseModel):
     )
 
 
-class Deciding(Settings):
+class CostSettings(Settings):
     """The one config key that can change without training again."""
 
     costs: PerClass
 
 
-class Reading(Settings):
+class ReadOptions(Settings):
     """Overrides for what is detected in a table file."""
 
     sheet: str | None = None
@@ -113,7 +113,7 @@ class Reading(Settings):
     """What `NA`, `?` and the like mean among text labels: rows to skip, or a class to keep. Default: stop and ask."""
 
 
-class DataSpec(Reading):
+class DataSpec(ReadOptions):
     """Where the rows come from, and how they are split."""
 
     name: Annotated[Builtin, Lower] | None = None
@@ -302,7 +302,7 @@ class Config(Settings):
         return self.model_dump(mode="json", exclude={"dataset": self.dataset.foreign_keys()})
 
 
-class Settled(Config):
+class ResolvedConfig(Config):
     """A config with nothing left to decide, as `training.presets.settle` makes it and `config.yaml` records it."""
 
     preset: Literal["textbook", "tabular"]

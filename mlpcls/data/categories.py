@@ -29,7 +29,7 @@ class Category:
         return [names[code] for code in range(len(names))]
 
     def code(self, text: str) -> int:
-        if spelling.is_gap(text):
+        if spelling.is_missing(text):
             return self.codes.get(text.strip().upper(), self.codes.get("", UNKNOWN))
         code = self.match(text)
         return UNKNOWN if code is None else code
@@ -37,7 +37,7 @@ class Category:
 
 def category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict[str, int]:
     """Codes in order of frequency. Among many values, those seen once teach nothing and would name their rows."""
-    filled = {text: n for text, n in counts.items() if not spelling.is_gap(text)}
+    filled = {text: n for text, n in counts.items() if not spelling.is_missing(text)}
     usual = spelling.usual_spellings(filled, spellings, name) | {"": ""}
     if "" in counts:
         usual |= {text: text.upper() for text in counts if text.upper() in OWN_GAP_WORDS}
@@ -64,7 +64,7 @@ def _padded(texts: Collection[str]) -> dict[str, str]:
 
 def other_spellings(codes: Mapping[str, int]) -> dict[str, int]:
     """What programs make of these values: 501 of 00501 and the reverse, and 1 or TRUE of yes."""
-    folded = {spelling.tidy(text).casefold(): code for text, code in codes.items() if not spelling.is_gap(text)}
+    folded = {spelling.tidy(text).casefold(): code for text, code in codes.items() if not spelling.is_missing(text)}
     if any(folded.keys() == set(pair) for pair in TRUTH_PAIRS):
         by_truth = {spelling.TRUTHS[text]: code for text, code in folded.items()}
         return {text: by_truth[truth] for text, truth in spelling.TRUTHS.items() if text not in folded}

@@ -157,8 +157,8 @@ class Encoder:
             codes = text.map([category.code(value) for value in text.values])
             encoded[:, self.places(category.name)[0]] = codes
             if unseen is not None and (is_unknown := codes == UNKNOWN).any():
-                is_gap = text.map([spelling.is_gap(value) for value in text.values])
-                unseen += collections.Counter({category.name: int((is_unknown & ~is_gap).sum())})
+                is_missing = text.map([spelling.is_missing(value) for value in text.values])
+                unseen += collections.Counter({category.name: int((is_unknown & ~is_missing).sum())})
         for words in self.texts:
             text = _as_text(columns[words.name])
             start = self.places(words.name)[0]
@@ -234,9 +234,9 @@ def _shares(category: Category, column: Text) -> list[float]:
 
 
 def _why_not_a_number(data: Data, name: str, column: np.ndarray, rows: np.ndarray) -> str | None:
-    is_gap = np.isnan(column)
-    if is_gap.any():
-        return "empty" if is_gap.all() else None
+    is_missing = np.isnan(column)
+    if is_missing.any():
+        return "empty" if is_missing.all() else None
     if column.min() == column.max():
         return "constant"
     if name not in data.declared and is_numeric_identifier(name, column, data.row_numbers[rows], data.layout):

@@ -11,8 +11,8 @@ from mlpcls.data.reading.columns import Column, Text
 def group_codes(column: Text) -> np.ndarray:
     """Stray spellings are one group, and a row with a gap is a group of its own."""
     codes = _folded(column)
-    is_gap = column.map([spelling.is_gap(text) for text in column.values])
-    return np.where(is_gap, len(column.values) + np.arange(len(column)), codes)
+    is_missing = column.map([spelling.is_missing(text) for text in column.values])
+    return np.where(is_missing, len(column.values) + np.arange(len(column)), codes)
 
 
 def with_repeats(groups: np.ndarray | None, features: Sequence[Column]) -> np.ndarray | None:

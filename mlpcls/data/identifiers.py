@@ -45,7 +45,7 @@ def is_named_like_one(name: str, layout: list[str]) -> bool:
 
 
 def why_not_a_category(name: str, counts: Mapping[str, int]) -> str | None:
-    filled = {text: n for text, n in counts.items() if not spelling.is_gap(text)}
+    filled = {text: n for text, n in counts.items() if not spelling.is_missing(text)}
     n_rows = sum(filled.values())
     if not filled:
         return "empty"

@@ -47,7 +47,7 @@ def match_classes(target: Text, name: str, classes: Sequence[str], gap_labels: s
     match = spelling.Matcher(places | other_spellings(places))
     codes = {text: match(text if text in places else _without_float_format(text)) for text in target.values}
     unknown = [text for text, code in codes.items() if code is None]
-    known = [text for text in classes if not spelling.is_gap(text)]
+    known = [text for text in classes if not spelling.is_missing(text)]
     strangers = set(unknown) - _gaps([*unknown, *known], name, gap_labels)
     if strangers:
         raise InputError(
@@ -58,7 +58,7 @@ def match_classes(target: Text, name: str, classes: Sequence[str], gap_labels: s
 
 
 def _gaps(texts: list[str], name: str, gap_labels: str | None) -> set[str]:
-    words = {text for text in texts if text and spelling.is_gap(text)}
+    words = {text for text in texts if text and spelling.is_missing(text)}
     if gap_labels == "keep":
         return {""}
     if words and gap_labels is None and any(_as_number(text) is None for text in set(texts) - words - {""}):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mlpcls.config.schema import DataSpec, Reading
+from mlpcls.config.schema import DataSpec, ReadOptions
 from mlpcls.data import grouping, identifiers, splits
 from mlpcls.data import labels as labelling
 from mlpcls.data.dataset import Data
@@ -134,7 +134,7 @@ def _roles(table: Table, spec: DataSpec, target: str) -> Roles:
 
 
 def _formats(
-    sample: pl.DataFrame, is_training: np.ndarray, roles: Roles, reading: Reading, hint: str | None
+    sample: pl.DataFrame, is_training: np.ndarray, roles: Roles, reading: ReadOptions, hint: str | None
 ) -> dict[str, Format]:
     unknown = pl.DataFrame([sample[name] for name in roles.features if name not in roles.as_text])
     if not is_training.any():  # a few rows of a huge table train, and the sample missed them
@@ -169,7 +169,7 @@ def _without_identifiers(
     return [column for name, column in columns.items() if name in declared or not is_identifier(name, column)]
 
 
-def _times(column: pl.Series, reading: Reading, hint: str | None, format_1: bool) -> np.ndarray:
+def _times(column: pl.Series, reading: ReadOptions, hint: str | None, format_1: bool) -> np.ndarray:
     if format_1:
         times = old_reading.read_times(column, reading, hint)
     else:
@@ -237,7 +237,7 @@ def _with_test_rows(data: Data, spec: DataSpec, format_1: bool) -> Data:
 
 def open_like(
     path: Path,
-    reading: Reading,
+    reading: ReadOptions,
     layout: Sequence[str],
     target: str,
     needed: Sequence[str],
@@ -271,7 +271,7 @@ def _are_learnt(cells: Sequence[str], names: Sequence[str], categories: Categori
 def read_like(
     table: Table,
     formats: Mapping[str, Format],
-    reading: Reading,
+    reading: ReadOptions,
     categories: Categories | None = None,
     as_trained: bool = False,
 ) -> Iterator[tuple[pl.DataFrame, dict[str, Column]]]:

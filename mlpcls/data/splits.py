@@ -68,7 +68,7 @@ def assign_folds(labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray
     return folds[units]
 
 
-def spread(n: int, most: int) -> np.ndarray:
+def subsample(n: int, most: int) -> np.ndarray:
     """All of range(n), or always the same `most` of them from all over it."""
     return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
 

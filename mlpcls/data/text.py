@@ -122,7 +122,7 @@ class Alphabet:
 
     def ngrams(self, cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """The cell's place and the key of each run of known characters that lies within one word and its spaces."""
-        spaced = [f" {'' if spelling.is_gap(cell) else cell[:MOST_CHARACTERS]} " for cell in cells]
+        spaced = [f" {'' if spelling.is_missing(cell) else cell[:MOST_CHARACTERS]} " for cell in cells]
         code_points = np.frombuffer("".join(spaced).encode("utf-32-le", "replace"), np.uint32)
         digits = self._by_code_point.take(code_points, mode="clip").astype(np.int64)
         cell_of_digit = np.repeat(np.arange(len(cells)), list(map(len, spaced)))
@@ -161,7 +161,7 @@ def fit_words(name: str, column: Text) -> Words | None:
 
 def is_sentences(name: str, counts: Mapping[str, int]) -> bool:
     """Whether cells have several words, and too many of them are one of a kind for the column to be a category."""
-    filled = {cell: n for cell, n in counts.items() if not spelling.is_gap(cell)}
+    filled = {cell: n for cell, n in counts.items() if not spelling.is_missing(cell)}
     n_unique = sum(n == 1 for n in filled.values())
     if n_unique < max(8, sum(filled.values()) / 5):
         return False
@@ -178,7 +178,7 @@ def is_tick_all(counts: Mapping[str, int]) -> bool:
     answers: set[frozenset[str]] = set()
     items: set[str] = set()
     for cell in counts:
-        if not spelling.is_gap(cell):
+        if not spelling.is_missing(cell):
             answer = frozenset(item.strip().lower() for item in re.split(f"[{ITEM_SEPARATORS}]", cell)) - {""}
             answers.add(answer)
             items |= answer

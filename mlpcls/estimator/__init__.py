@@ -1,5 +1,5 @@
 """The scikit-learn estimator, over the same path as the command line."""
 
-from mlpcls.estimator.classifier import MLPClassifier
+from mlpcls.estimator.mlp_classifier import MLPClassifier
 
 __all__ = ["MLPClassifier"]

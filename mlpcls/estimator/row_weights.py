@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import polars as pl
 
-from mlpcls.training.problem import Problem
+from mlpcls.training.encoded_dataset import EncodedDataset
 
 MOST_MEAN_COPIES = 4  # which bounds the time that weights add
 
@@ -22,13 +22,13 @@ def count_copies(frame: pl.DataFrame, labels: np.ndarray, weights: np.ndarray) -
     return rows[copies > 0], copies[copies > 0].astype(np.int64)
 
 
-def with_copies(problem: Problem, copies: np.ndarray) -> Problem:
+def with_copies(encoded: EncodedDataset, copies: np.ndarray) -> EncodedDataset:
     """Only the rows' places are repeated, once the encoder is fitted and the folds are dealt."""
-    folds = problem.fold_of_dev_row
+    folds = encoded.fold_of_dev_row
     return dataclasses.replace(
-        problem,
-        rows={split: rows.repeat(copies[rows]) for split, rows in problem.rows.items()},
-        fold_of_dev_row=None if folds is None else folds.repeat(copies[problem.rows["dev"]]),
+        encoded,
+        rows={split: rows.repeat(copies[rows]) for split, rows in encoded.rows.items()},
+        fold_of_dev_row=None if folds is None else folds.repeat(copies[encoded.rows["dev"]]),
     )
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,16 +12,16 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.data.encoding import Encoder
-from mlpcls.errors import InputError
-from mlpcls.model import forward, storage
-from mlpcls.model.costs import per_class
-from mlpcls.model.own import Builder, OwnShape
-from mlpcls.model.shape import Shape
+from mlpcls.data.reading import spelling
+from mlpcls.errors import InputError, brief, suggest
+from mlpcls.model import numpy_forward, storage
+from mlpcls.model.architecture import Architecture
+from mlpcls.model.custom import Builder, CustomArchitecture
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from mlpcls.model.own_module import OwnMembers
+    from mlpcls.model.custom_module import OwnMembers
 
 CHUNK_VALUES = 2**19  # logits held at a time
 
@@ -30,7 +30,7 @@ CHUNK_VALUES = 2**19  # logits held at a time
 class Part:
     """The members that one recipe trained: networks of one shape, usually one for each fold."""
 
-    shape: Shape
+    shape: Architecture
     weights: np.ndarray  # [members, parameters]
     temperature: float = 1.0  # divides the logits
     share: float = 1.0  # in the classifier's probabilities
@@ -39,24 +39,24 @@ class Part:
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """`[members, rows, outputs]`, before the temperature."""
-        if isinstance(self.shape, OwnShape):
+        if isinstance(self.shape, CustomArchitecture):
             return self._own_members.logits(inputs)
-        return forward.logits(self.shape, self.weights, inputs, self.threads)
+        return numpy_forward.logits(self.shape, self.weights, inputs, self.threads)
 
     def module(self) -> "nn.Module":
         import torch
 
-        from mlpcls.model.network import build
+        from mlpcls.model.mlp import build
 
-        if isinstance(self.shape, OwnShape):
+        if isinstance(self.shape, CustomArchitecture):
             return self._own_members
         return build(self.shape, torch.from_numpy(self.weights))
 
     @functools.cached_property
     def _own_members(self) -> "OwnMembers":
-        from mlpcls.model.own_module import OwnMembers
+        from mlpcls.model.custom_module import OwnMembers
 
-        assert isinstance(self.shape, OwnShape)
+        assert isinstance(self.shape, CustomArchitecture)
         return OwnMembers(self.shape, self.weights)
 
 
@@ -81,7 +81,7 @@ class Classifier:
     @property
     def is_own(self) -> bool:
         """Whether it is a user's module, which can't be looked into and runs only where the user names its code."""
-        return isinstance(self.parts[0].shape, OwnShape)
+        return isinstance(self.parts[0].shape, CustomArchitecture)
 
     @property
     def cost_per_row(self) -> int:
@@ -155,17 +155,34 @@ def _prefix(index: int) -> str:
     return f"part{index}." if index else ""
 
 
-def _sizes(shape: Shape) -> dict[str, Any]:
+def _sizes(shape: Architecture) -> dict[str, Any]:
     return {field.name: getattr(shape, field.name) for field in dataclasses.fields(shape) if field.name != "builder"}
 
 
 def _load_part(stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str, builder: Builder | None) -> Part:
     if "learnt" in stored["shape"]:
-        shape: Shape = dataclasses.replace(OwnShape.from_dict(stored["shape"]), builder=builder)
+        shape: Architecture = dataclasses.replace(CustomArchitecture.from_dict(stored["shape"]), builder=builder)
     elif builder is None:
-        shape = Shape.from_dict(stored["shape"])
+        shape = Architecture.from_dict(stored["shape"])
     else:
         raise InputError("--model: this run was trained with mlpcls's own network, so it takes no module.")
     flat = [arrays[prefix + name].reshape(-1, math.prod(size)) for name, size in shape.parameters().items()]
     weights = np.concatenate(flat, axis=1, dtype=np.float32)
     return Part(shape, weights, stored["temperature"], stored["share"], stored["name"])
+
+
+def per_class(
+    setting: str | Mapping[str, float] | None, classes: Sequence[str], sizes: np.ndarray | None, key: str
+) -> np.ndarray:
+    """`sizes` are training's rows of each class. Under `balanced` the largest class gets 1, as does any left out."""
+    if isinstance(setting, str):
+        if sizes is None:
+            raise InputError(f"{key}: this model doesn't know its classes' sizes. Give a number for each class.")
+        return sizes.max() / np.maximum(sizes, 1)
+    values = np.ones(len(classes))
+    match = spelling.Matcher({name: index for index, name in enumerate(classes)})
+    for label, value in (setting or {}).items():
+        if (index := match(label)) is None:
+            raise InputError(f"{key}: no class {label!r}.{suggest(label, classes)} The classes are {brief(classes)}.")
+        values[index] = value
+    return values

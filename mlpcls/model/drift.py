@@ -81,10 +81,12 @@ class Watch:
     def _count(self, columns: Mapping[str, Column]) -> None:
         for name in self.encoder.formats:
             column = columns[name]
-            is_gap = (
-                column.map(list(map(spelling.is_gap, column.values))) if isinstance(column, Text) else np.isnan(column)
+            is_missing = (
+                column.map(list(map(spelling.is_missing, column.values)))
+                if isinstance(column, Text)
+                else np.isnan(column)
             )
-            self.n_gaps[name] += int(np.count_nonzero(is_gap))
+            self.n_gaps[name] += int(np.count_nonzero(is_missing))
         for number in self.encoder.numbers:
             values = np.asarray(columns[number.name])
             for bounds in _bounds(number):

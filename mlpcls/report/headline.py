@@ -4,7 +4,7 @@ import numpy as np
 
 from mlpcls.errors import count, shorten
 from mlpcls.report import tables
-from mlpcls.report.scene import Scene
+from mlpcls.report.plots.scene import Scene
 
 # Findings that put the score itself in doubt.
 DOUBTS = {

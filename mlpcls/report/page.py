@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from html import escape
 
 from mlpcls.report import headline, tables
-from mlpcls.report.scene import Scene
+from mlpcls.report.plots.scene import Scene
 
 Images = Mapping[str, bytes]  # PNG files by their figures' names
 

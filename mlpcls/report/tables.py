@@ -11,7 +11,7 @@ from mlpcls import metrics
 from mlpcls.errors import brief, count, shorten
 
 if TYPE_CHECKING:
-    from mlpcls.analysis.explanation import Explanation
+    from mlpcls.explain.explanation import Explanation
 
 TextTable = tuple[list[str], list[list[str]]]  # a header and rows
 Summary = Mapping[str, Any]  # metrics.json

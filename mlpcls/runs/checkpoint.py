@@ -11,10 +11,10 @@ import torch
 from mlpcls.model import storage
 from mlpcls.model.classifier import Part
 from mlpcls.runs import folders
+from mlpcls.training.encoded_dataset import EncodedDataset
+from mlpcls.training.ensemble.members import RecipeResult
 from mlpcls.training.experiment import Experiment
-from mlpcls.training.fit import Journal, classifier_of
-from mlpcls.training.members import Trained
-from mlpcls.training.problem import Problem
+from mlpcls.training.fit import FitProgress, classifier_of
 from mlpcls.training.runner import State
 
 FIRST_SAVE_SECONDS, SAVE_SECONDS = 1.0, 3.0
@@ -22,17 +22,17 @@ MOST_COST = 0.01  # of training time
 RECIPE_FILES = "recipe-*.safetensors"
 
 
-class Saver(Journal):
-    def __init__(self, folder: Path, experiment: Experiment, problem: Problem) -> None:
+class Checkpointer(FitProgress):
+    def __init__(self, folder: Path, experiment: Experiment, encoded: EncodedDataset) -> None:
         """Starts from whatever the folder holds."""
         super().__init__()
         self.folder = folder
         self.experiment = experiment
-        self.problem = problem
+        self.encoded = encoded
         self.due = time.monotonic() + FIRST_SAVE_SECONDS
         for path in folder.glob(RECIPE_FILES):
             with storage.loading(path, "recipe") as (arrays, details):
-                self.finished[details["index"]] = [Trained(**_with_scalars(arrays, "seconds", "diverged"))]
+                self.finished[details["index"]] = [RecipeResult(**_with_scalars(arrays, "seconds", "diverged"))]
         if (folder / folders.STATE).exists():
             state = _load_state(folder / folders.STATE, experiment.config.device)
             self.state = None if state.recipe in self.finished else state  # its recipe may have ended since
@@ -44,7 +44,7 @@ class Saver(Journal):
             storage.save(self.folder / folders.STATE, "state", _as_arrays(state), {})
             self.due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / MOST_COST)
 
-    def after_recipe(self, index: int, trained: list[Trained]) -> None:
+    def after_recipe(self, index: int, trained: list[RecipeResult]) -> None:
         super().after_recipe(index, trained)
         if len(self.experiment.recipes) > 1:
             if index == 0 or not (self.folder / folders.MODEL).exists():
@@ -63,7 +63,7 @@ class Saver(Journal):
         else:
             return
         part = Part(self.experiment.recipes[index].shape, weights, name=self.experiment.recipes[index].name)
-        classifier_of([part], self.experiment, self.problem).save(self.folder / folders.MODEL)
+        classifier_of([part], self.experiment, self.encoded).save(self.folder / folders.MODEL)
 
     @property
     def seconds(self) -> float:
@@ -76,7 +76,7 @@ class Saver(Journal):
             path.unlink(missing_ok=True)
 
 
-def _as_arrays(record: State | Trained) -> dict[str, np.ndarray]:
+def _as_arrays(record: State | RecipeResult) -> dict[str, np.ndarray]:
     values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
     return {name: np.asarray(value.cpu() if torch.is_tensor(value) else value) for name, value in values.items()}
 

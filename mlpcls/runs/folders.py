@@ -12,7 +12,7 @@ from typing import Any
 
 from mlpcls import files
 from mlpcls.config import loading
-from mlpcls.config.schema import Config, Reading
+from mlpcls.config.schema import Config, ReadOptions
 from mlpcls.errors import InputError, shell_word, suggest
 
 OUTPUTS = Path("outputs")
@@ -171,15 +171,15 @@ def _names_table(config: Config, table: Path) -> bool:
     return config.dataset.path is not None and Path(config.dataset.path).resolve() == table.resolve()
 
 
-def reading_for(run: Path, table: Path, sets: Sequence[str]) -> Reading:
+def reading_for(run: Path, table: Path, sets: Sequence[str]) -> ReadOptions:
     """Training's overrides describe its own file. Another file inherits only what a gap among the labels means."""
     inherited = {}
     if (run / RECORD).exists():
         config = read_config(run)
-        keys = set(Reading.model_fields) if _names_table(config, table) else {"gap_labels"}
+        keys = set(ReadOptions.model_fields) if _names_table(config, table) else {"gap_labels"}
         inherited = config.dataset.model_dump(include=keys)
     given = {key.removeprefix("dataset."): value for key, value in loading.parse_overrides(sets).items()}
-    return loading.validate(Reading, inherited | given, "--set")
+    return loading.validate(ReadOptions, inherited | given, "--set")
 
 
 def read_json(path: Path, keys: set[str]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from mlpcls.data.reading.source import DETECTED_BYTES, find_source
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
-from mlpcls.training.problem import Problem, deal_folds
+from mlpcls.training.encoded_dataset import EncodedDataset, make_folds
 
 ENCODINGS = ("utf-8", "cp1252", "cp1250", "cp1251", "gb18030", "cp932")
 TOLERANCE = 1e-4  # far more than rounding, and far less than an edit that could move a score
@@ -35,7 +35,7 @@ def with_encoding(config: Config, classifier: Classifier) -> Config:
     return config.model_copy(update={"dataset": spec.model_copy(update={"encoding": encoding})})
 
 
-def deal_again(config: Config) -> dict[str, np.ndarray]:
+def split_again(config: Config) -> dict[str, np.ndarray]:
     """Splits and folds follow from the labels, the groups and the order, so no feature has to be understood."""
     spec = config.dataset
     if spec.path is None:
@@ -45,38 +45,38 @@ def deal_again(config: Config) -> dict[str, np.ndarray]:
         table = open_training_file(spec, format_1=True)
         needed = {table.find(name, "dataset") for name in (spec.target, spec.group, spec.order) if name is not None}
         data = load_file(spec.model_copy(update={"drop": tuple(set(table.names) - needed)}), format_1=True)
-    dealt = {"splits": data.splits, "folds": deal_folds(config, data, config.folds), "groups": data.groups}
+    dealt = {"splits": data.splits, "folds": make_folds(config, data, config.folds), "groups": data.groups}
     return {name: array for name, array in dealt.items() if array is not None}
 
 
-def has_same_rows(folder: Path, classifier: Classifier, problem: Problem) -> bool:
+def has_same_rows(folder: Path, classifier: Classifier, encoded: EncodedDataset) -> bool:
     """Whether these rows give what the run recorded: each row's probabilities, or while unfinished its dev loss."""
     if (folder / folders.METRICS).exists():
-        return _gives_same_predictions(folder, classifier, problem)
+        return _gives_same_predictions(folder, classifier, encoded)
     if (folder / folders.STATE).exists():
-        return _gives_same_dev_loss(folder, classifier, problem)
+        return _gives_same_dev_loss(folder, classifier, encoded)
     return True  # it stopped in its first second, and recorded nothing
 
 
-def _gives_same_predictions(folder: Path, classifier: Classifier, problem: Problem) -> bool:
+def _gives_same_predictions(folder: Path, classifier: Classifier, encoded: EncodedDataset) -> bool:
     stored = pl.read_csv(folder / folders.ROWS, infer_schema=False)
-    if len(stored) != len(problem.labels):
+    if len(stored) != len(encoded.labels):
         return False
-    n_pairs = len(set(zip(stored["label"], problem.labels.tolist(), strict=True)))
-    if not n_pairs == stored["label"].n_unique() == len(np.unique(problem.labels)):
+    n_pairs = len(set(zip(stored["label"], encoded.labels.tolist(), strict=True)))
+    if not n_pairs == stored["label"].n_unique() == len(np.unique(encoded.labels)):
         return False
-    probabilities = stored[:, -len(problem.classes) :].cast(pl.Float64).to_numpy()
-    found = classifier.log_probabilities(problem.inputs)
-    found[problem.rows["dev"]] = problem.log_probabilities(classifier, "dev")
+    probabilities = stored[:, -len(encoded.classes) :].cast(pl.Float64).to_numpy()
+    found = classifier.log_probabilities(encoded.inputs)
+    found[encoded.rows["dev"]] = encoded.log_probabilities(classifier, "dev")
     return bool(np.abs(np.exp(found) - probabilities).max() < TOLERANCE)
 
 
-def _gives_same_dev_loss(folder: Path, classifier: Classifier, problem: Problem) -> bool:
+def _gives_same_dev_loss(folder: Path, classifier: Classifier, encoded: EncodedDataset) -> bool:
     with storage.loading(folder / folders.STATE, "state") as (state, _):
         for fold in np.flatnonzero(state["running"]).tolist():
-            rows = problem.member_rows(fold)[1]
-            logits = classifier.with_weights(state["weights"][fold : fold + 1]).parts[0].logits(problem.inputs[rows])
-            loss = metrics.mean_loss(metrics.log_softmax(logits[0]), problem.labels[rows])
+            rows = encoded.member_rows(fold)[1]
+            logits = classifier.with_weights(state["weights"][fold : fold + 1]).parts[0].logits(encoded.inputs[rows])
+            loss = metrics.mean_loss(metrics.log_softmax(logits[0]), encoded.labels[rows])
             if abs(loss - state["history"][-1, fold, 2]) > TOLERANCE:
                 return False
     return True

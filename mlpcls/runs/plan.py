@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls.errors import brief, count, shorten
-from mlpcls.model.own import OwnShape
+from mlpcls.model.custom import CustomArchitecture
 from mlpcls.progress import progress
+from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment
-from mlpcls.training.problem import Problem
 from mlpcls.training.runner import State
 
 THIN_CLASS = 5
@@ -24,12 +24,12 @@ OPTIMIZER_NAMES = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "R
 log = logging.getLogger(__name__)
 
 
-def tell_plan(experiment: Experiment, problem: Problem) -> None:
-    spec, encoder = experiment.config.dataset, problem.encoder
+def log_plan(experiment: Experiment, encoded: EncodedDataset) -> None:
+    spec, encoder = experiment.config.dataset, encoded.encoder
     numbers = (f"{each.name} (date)" if each.format.kind == "date" else each.name for each in encoder.numbers)
     lines = {
-        "Data": f"{spec.name or Path(str(spec.path)).name}: {_rows(problem)}",
-        "Target": f"{shorten(encoder.target)}, {len(problem.classes)} classes: {brief(problem.classes, 10)}",
+        "Data": f"{spec.name or Path(str(spec.path)).name}: {_rows(encoded)}",
+        "Target": f"{shorten(encoder.target)}, {len(encoded.classes)} classes: {brief(encoded.classes, 10)}",
         "Numeric": brief(numbers),
         "Categories": brief(category.name for category in encoder.categories),
         "Text": brief(text.name for text in encoder.texts),
@@ -39,7 +39,7 @@ def tell_plan(experiment: Experiment, problem: Problem) -> None:
         "Portfolio": _portfolio(experiment),
     }
     log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
-    _warn_of_thin_classes(problem)
+    _warn_of_thin_classes(encoded)
     if spec.group is not None and spec.order is not None:
         log.warning(
             f"Each {spec.group!r} stays whole, and is placed by its latest {spec.order!r}. So some test rows may be "
@@ -55,7 +55,7 @@ def tell_plan(experiment: Experiment, problem: Problem) -> None:
 
 
 @contextlib.contextmanager
-def watch_training(experiment: Experiment) -> Iterator[Callable[[State], None]]:
+def training_progress(experiment: Experiment) -> Iterator[Callable[[State], None]]:
     """Shows progress through the epochs. Under `minutes` their number is open, so the seconds are counted."""
     config, recipes = experiment.config, experiment.recipes
     epochs_before = [0, *itertools.accumulate(recipe.config.epochs for recipe in recipes)]
@@ -84,11 +84,11 @@ def _portfolio(experiment: Experiment) -> str:
     return f"that network and {count(len(names) - 1, 'more recipe')}: {brief(names[1:], 16)}" if names[1:] else ""
 
 
-def _rows(problem: Problem) -> str:
-    n_train, n_dev, n_test = (len(problem.rows[split]) for split in ("train", "dev", "test"))
-    if problem.fold_of_dev_row is None:
+def _rows(encoded: EncodedDataset) -> str:
+    n_train, n_dev, n_test = (len(encoded.rows[split]) for split in ("train", "dev", "test"))
+    if encoded.fold_of_dev_row is None:
         return f"{n_train:,} train, {n_dev:,} dev, {n_test:,} test"
-    return f"{n_train:,} train and dev in {problem.n_members} folds, {n_test:,} test"
+    return f"{n_train:,} train and dev in {encoded.n_members} folds, {n_test:,} test"
 
 
 def _network(experiment: Experiment) -> str:
@@ -97,7 +97,7 @@ def _network(experiment: Experiment) -> str:
     n_trained = max(span.stop for span in shape.trained().values())
     widths = "-".join(map(str, shape.widths))
     layers = f"{widths} {config.activation}" if config.hidden_size else widths
-    if isinstance(shape, OwnShape):
+    if isinstance(shape, CustomArchitecture):
         layers = f"{shape.name}({shape.widths[0]}, {shape.n_outputs})"
     return f"{members}{layers}, {n_trained:,} parameters, {LOSS_NAMES[config.loss]}"
 
@@ -106,15 +106,19 @@ def _training(experiment: Experiment) -> str:
     config = experiment.config
     batch = "full batch" if config.batch_size == "full" else f"batches of {config.batch_size:,}"
     momentum = "momentum (first beta)" if "adam" in config.optimizer else "momentum"
-    where = f"on {config.device}" if isinstance(experiment.shape, OwnShape) else f"{config.engine} on {config.device}"
+    where = (
+        f"on {config.device}"
+        if isinstance(experiment.shape, CustomArchitecture)
+        else f"{config.engine} on {config.device}"
+    )
     return (
         f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {momentum} {config.momentum:g}, {batch}, "
         f"{count(config.epochs, 'epoch')}, {where}"
     )
 
 
-def _warn_of_thin_classes(problem: Problem) -> None:
-    sizes = np.bincount(problem.labels, minlength=len(problem.classes))
-    thin = [f"{shorten(name, 24)!r} ({n})" for name, n in zip(problem.classes, sizes, strict=True) if n < THIN_CLASS]
+def _warn_of_thin_classes(encoded: EncodedDataset) -> None:
+    sizes = np.bincount(encoded.labels, minlength=len(encoded.classes))
+    thin = [f"{shorten(name, 24)!r} ({n})" for name, n in zip(encoded.classes, sizes, strict=True) if n < THIN_CLASS]
     if thin:
         log.warning(f"Thin classes, with too few rows to learn or score reliably: {brief(thin, 10)}.")

@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 
 from mlpcls import files, metrics
-from mlpcls.analysis import inspection
-from mlpcls.analysis.cutoffs import cutoffs
-from mlpcls.analysis.diagnosis import all_findings
-from mlpcls.analysis.opinions import SecondOpinions
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.reading.columns import Column, Text
-from mlpcls.data.splits import SPLITS, UNUSED, spread
+from mlpcls.data.splits import SPLITS, UNUSED, subsample
+from mlpcls.diagnostics import layer_statistics
+from mlpcls.diagnostics.diagnosis import BackgroundChecks, all_findings
+from mlpcls.diagnostics.thresholds import cutoffs
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.writing import prediction_lines
 from mlpcls.runs import folders, history
-from mlpcls.training.fit import Fit
-from mlpcls.training.problem import Problem
+from mlpcls.runs.prediction_csv import prediction_lines
+from mlpcls.training.encoded_dataset import EncodedDataset
+from mlpcls.training.fit import FitResult
 
 MOST_VIEW_ROWS, MOST_VIEW_VALUES = 5_000, 500_000  # of each split
 
@@ -35,33 +34,33 @@ class RowResults:
     log_probabilities: np.ndarray
 
 
-def write(folder: Path, fitted: Fit, problem: Problem, data: Data, opinions: SecondOpinions) -> None:
+def write(folder: Path, fitted: FitResult, encoded: EncodedDataset, data: Data, checks: BackgroundChecks) -> None:
     predicted = {
-        split: fitted.held_out if split == "dev" else problem.log_probabilities(fitted.classifier, split)
-        for split, rows in problem.rows.items()
+        split: fitted.held_out if split == "dev" else encoded.log_probabilities(fitted.classifier, split)
+        for split, rows in encoded.rows.items()
         if len(rows)
     }
-    by_row = _by_row(fitted, problem, predicted)
-    gradient_sizes = inspection.gradient_sizes(fitted, problem)
-    storage.save(folder / folders.VIEW, "view", _view(fitted, problem, by_row, gradient_sizes), {})
+    by_row = _by_row(fitted, encoded, predicted)
+    gradient_sizes = layer_statistics.gradient_sizes(fitted, encoded)
+    storage.save(folder / folders.VIEW, "view", _view(fitted, encoded, by_row, gradient_sizes), {})
     history.write_csv(folder, fitted.lead.history)
     files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, by_row))
 
-    findings = all_findings(fitted, problem, data, opinions, gradient_sizes)
+    findings = all_findings(fitted, encoded, data, checks, gradient_sizes)
     linear = {}
-    if baselines := opinions.baselines():
-        linear = {split: baselines.linear_log_probabilities(problem, split) for split in predicted if split != "train"}
+    if baselines := checks.baselines():
+        linear = {split: baselines.linear_log_probabilities(encoded, split) for split in predicted if split != "train"}
     summary = {
-        **_describe(fitted, problem),
+        **_describe(fitted, encoded),
         "findings": [finding.to_dict() for finding in findings],
-        **_scores(fitted.classifier, problem, predicted, ("train", "dev", "test")),
-        "baseline": _scores(fitted.classifier, problem, linear, ("dev", "test")),
-        "cutoffs": cutoffs(fitted.held_out, problem.labels[problem.rows["dev"]], problem.classes, problem.class_sizes),
+        **_scores(fitted.classifier, encoded, predicted, ("train", "dev", "test")),
+        "baseline": _scores(fitted.classifier, encoded, linear, ("dev", "test")),
+        "cutoffs": cutoffs(fitted.held_out, encoded.labels[encoded.rows["dev"]], encoded.classes, encoded.class_sizes),
     }
     files.write_json(folder / folders.METRICS, summary)
 
 
-def _describe(fitted: Fit, problem: Problem) -> dict[str, Any]:
+def _describe(fitted: FitResult, encoded: EncodedDataset) -> dict[str, Any]:
     encoder = fitted.classifier.encoder
     return {
         "classes": fitted.classifier.classes,
@@ -72,7 +71,7 @@ def _describe(fitted: Fit, problem: Problem) -> dict[str, Any]:
         "train_seconds": round(fitted.seconds, 3),
         "recipes": fitted.tried,
         "history_of": fitted.recipe.name,
-        "dev_is_held_out": problem.fold_of_dev_row is not None,
+        "dev_is_held_out": encoded.fold_of_dev_row is not None,
         "features": {
             "numeric": [number.name for number in encoder.numbers],
             "categorical": [category.name for category in encoder.categories],
@@ -83,25 +82,25 @@ def _describe(fitted: Fit, problem: Problem) -> dict[str, Any]:
 
 
 def _scores(
-    classifier: Classifier, problem: Problem, predicted: dict[str, np.ndarray], splits: tuple[str, ...]
+    classifier: Classifier, encoded: EncodedDataset, predicted: dict[str, np.ndarray], splits: tuple[str, ...]
 ) -> dict[str, Any]:
     """None for a split without predictions."""
     scores: dict[str, Any] = dict.fromkeys(splits)
     for split, log_probabilities in predicted.items():
-        labels = problem.labels[problem.rows[split]]
+        labels = encoded.labels[encoded.rows[split]]
         scores[split] = metrics.score(
-            log_probabilities, labels, problem.classes, classifier.costs, classifier.class_sizes
+            log_probabilities, labels, encoded.classes, classifier.costs, classifier.class_sizes
         )
     return scores
 
 
-def _by_row(fitted: Fit, problem: Problem, predicted: dict[str, np.ndarray]) -> RowResults:
-    splits = np.full(len(problem.labels), UNUSED, np.int8)
-    log_probabilities = np.empty((len(splits), len(problem.classes)))
+def _by_row(fitted: FitResult, encoded: EncodedDataset, predicted: dict[str, np.ndarray]) -> RowResults:
+    splits = np.full(len(encoded.labels), UNUSED, np.int8)
+    log_probabilities = np.empty((len(splits), len(encoded.classes)))
     for split, own in predicted.items():
-        splits[problem.rows[split]] = SPLITS.index(split)
-        log_probabilities[problem.rows[split]] = own
-    log_probabilities[splits == UNUSED] = fitted.classifier.log_probabilities(problem.inputs[splits == UNUSED])
+        splits[encoded.rows[split]] = SPLITS.index(split)
+        log_probabilities[encoded.rows[split]] = own
+    log_probabilities[splits == UNUSED] = fitted.classifier.log_probabilities(encoded.inputs[splits == UNUSED])
     return RowResults(splits, log_probabilities)
 
 
@@ -116,17 +115,19 @@ def _row_lines(classifier: Classifier, data: Data, by_row: RowResults) -> Iterab
     return prediction_lines(classifier, by_row.log_probabilities, leading, identifiers)
 
 
-def _view(fitted: Fit, problem: Problem, by_row: RowResults, gradient_sizes: np.ndarray) -> dict[str, np.ndarray]:
+def _view(
+    fitted: FitResult, encoded: EncodedDataset, by_row: RowResults, gradient_sizes: np.ndarray
+) -> dict[str, np.ndarray]:
     """A bounded sample of rows, so that `plot` works after the table has moved."""
-    most = int(np.clip(MOST_VIEW_VALUES // (problem.inputs.shape[1] + len(problem.classes)), 100, MOST_VIEW_ROWS))
+    most = int(np.clip(MOST_VIEW_VALUES // (encoded.inputs.shape[1] + len(encoded.classes)), 100, MOST_VIEW_ROWS))
     of_splits = (np.flatnonzero(by_row.splits == split) for split in range(UNUSED))
-    shown = np.concatenate([rows[spread(len(rows), most)] for rows in of_splits])
-    folds = np.zeros(len(problem.labels), np.int16)
-    if problem.fold_of_dev_row is not None:
-        folds[problem.rows["dev"]] = problem.fold_of_dev_row
+    shown = np.concatenate([rows[subsample(len(rows), most)] for rows in of_splits])
+    folds = np.zeros(len(encoded.labels), np.int16)
+    if encoded.fold_of_dev_row is not None:
+        folds[encoded.rows["dev"]] = encoded.fold_of_dev_row
     return {
-        "inputs": problem.inputs[shown],
-        "labels": problem.labels[shown],
+        "inputs": encoded.inputs[shown],
+        "labels": encoded.labels[shown],
         "splits": by_row.splits[shown],
         "log_probabilities": by_row.log_probabilities[shown].astype(np.float32),
         "folds": folds[shown],

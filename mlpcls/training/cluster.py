@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from mlpcls.config.schema import Config
 from mlpcls.errors import InputError, shell_word
-from mlpcls.model.own import Builder
-from mlpcls.training.experiment import Experiment, design
-from mlpcls.training.placement import place
-from mlpcls.training.problem import Problem
+from mlpcls.model.custom import Builder
+from mlpcls.training.devices import place
+from mlpcls.training.encoded_dataset import EncodedDataset
+from mlpcls.training.experiment import Experiment, build_experiment
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 20
@@ -48,13 +48,13 @@ def connect(address: str | None) -> Iterator[Any]:
         yield client
 
 
-def design_for(
-    cluster: Any, config: Config, problem: Problem, n_runs: int = 1, builder: Builder | None = None
+def build_for_cluster(
+    cluster: Any, config: Config, encoded: EncodedDataset, n_runs: int = 1, builder: Builder | None = None
 ) -> Experiment:
     """As `design`. With a cluster, this machine plans for a CPU, and each worker decides whether to use its GPU."""
     if cluster is None:
-        return design(config, problem, n_runs, builder)
-    experiment = design(config.model_copy(update={"device": "cpu"}), problem, n_runs, builder)
+        return build_experiment(config, encoded, n_runs, builder)
+    experiment = build_experiment(config.model_copy(update={"device": "cpu"}), encoded, n_runs, builder)
     return replace(experiment, asked=config)
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlpcls import limits
-from mlpcls.config.schema import Config, Settled
+from mlpcls.config.schema import Config, ResolvedConfig
 from mlpcls.errors import brief
-from mlpcls.model.costs import per_class
-from mlpcls.model.own import Builder, own_shape
-from mlpcls.model.shape import Shape
-from mlpcls.training import pilot, portfolio, presets
-from mlpcls.training.problem import Problem
+from mlpcls.model.architecture import Architecture
+from mlpcls.model.classifier import per_class
+from mlpcls.model.custom import Builder, own_shape
+from mlpcls.training import pilot, presets
+from mlpcls.training.encoded_dataset import EncodedDataset
+from mlpcls.training.ensemble import portfolio
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,8 @@ class Recipe:
 
     name: str
     reason: str
-    config: Settled
-    shape: Shape
+    config: ResolvedConfig
+    shape: Architecture
 
     @property
     def cost(self) -> int:
@@ -31,7 +32,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Experiment:
-    config: Settled
+    config: ResolvedConfig
     recipes: tuple[Recipe, ...]  # the first is the config's own network. Under `minutes`, all that time might allow.
     class_weights: np.ndarray
     costs: np.ndarray | None
@@ -39,7 +40,7 @@ class Experiment:
     asked: Config | None = None  # for a cluster's workers, which settle the device themselves
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> Architecture:
         return self.recipes[0].shape
 
     def with_settings(self, **changes: int) -> "Experiment":
@@ -48,18 +49,22 @@ class Experiment:
         return replace(self, config=recipes[0].config, recipes=tuple(recipes))
 
 
-def design(config: Config, problem: Problem, n_runs: int = 1, builder: Builder | None = None) -> Experiment:
+def build_experiment(
+    config: Config, encoded: EncodedDataset, n_runs: int = 1, builder: Builder | None = None
+) -> Experiment:
     """Refuses what can't be trained, before anything is allocated. A `builder` makes the user's own module."""
-    n_train = max(len(problem.member_rows(fold)[0]) for fold in range(problem.n_members))
-    size = presets.Size(sum(map(len, problem.member_rows(0))), n_train, len(problem.classes), problem.encoder)
-    settled = presets.settle(presets.for_own_module(config) if builder else config, problem.arrangement, size, n_runs)
-    class_sizes = problem.class_sizes
-    weights = per_class(settled.class_weight, problem.classes, class_sizes, "class_weight")
+    n_train = max(len(encoded.member_rows(fold)[0]) for fold in range(encoded.n_members))
+    size = presets.Size(sum(map(len, encoded.member_rows(0))), n_train, len(encoded.classes), encoded.encoder)
+    settled = presets.resolve(
+        presets.for_own_module(config) if builder else config, encoded.preprocessing, size, n_runs
+    )
+    class_sizes = encoded.class_sizes
+    weights = per_class(settled.class_weight, encoded.classes, class_sizes, "class_weight")
     experiment = Experiment(
         config=settled,
         recipes=_recipes(settled, size, builder),
         class_weights=weights * class_sizes.sum() / (weights @ class_sizes),  # a mean of 1, so `lr` keeps its meaning
-        costs=None if settled.costs is None else per_class(settled.costs, problem.classes, class_sizes, "costs"),
+        costs=None if settled.costs is None else per_class(settled.costs, encoded.classes, class_sizes, "costs"),
         n_train=n_train,
     )
     what = "the module" if builder else f"hidden_size {brief(settled.hidden_size)}"
@@ -68,7 +73,7 @@ def design(config: Config, problem: Problem, n_runs: int = 1, builder: Builder |
     limits.require_memory(memory_needed(experiment), f"{what}, at this batch_size and folds,")
     if builder or not presets.leaves_length_open(config, size):
         return experiment
-    settled = settled.model_copy(update=pilot.shortcut(settled, experiment.shape, problem, experiment.class_weights))
+    settled = settled.model_copy(update=pilot.shortcut(settled, experiment.shape, encoded, experiment.class_weights))
     return replace(experiment, config=settled, recipes=_recipes(settled, size, builder))
 
 
@@ -82,13 +87,13 @@ def memory_needed(experiment: Experiment) -> int:
     return config.folds * (4 * n_floats + 64 * config.epochs)
 
 
-def _recipes(settled: Settled, size: presets.Size, builder: Builder | None) -> tuple[Recipe, ...]:
+def _recipes(settled: ResolvedConfig, size: presets.Size, builder: Builder | None) -> tuple[Recipe, ...]:
     if builder:
         return (Recipe("own", "Your module.", settled, own_shape(builder, presets.network_shape(settled, size))),)
     return tuple(_recipe(settled, size, index) for index in range(settled.recipes or limits.RECIPES))
 
 
-def _recipe(settled: Settled, size: presets.Size, index: int) -> Recipe:
+def _recipe(settled: ResolvedConfig, size: presets.Size, index: int) -> Recipe:
     variation = portfolio.variation(index)
     config = variation.applied_to(settled)
     return Recipe(variation.name, variation.reason, config, presets.network_shape(config, size))

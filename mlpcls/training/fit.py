@@ -11,25 +11,27 @@ import numpy as np
 
 from mlpcls.errors import TrainingError
 from mlpcls.model.classifier import Classifier, Part
-from mlpcls.training import weighing
+from mlpcls.training.encoded_dataset import EncodedDataset
+from mlpcls.training.ensemble import selection
+from mlpcls.training.ensemble.members import RecipeResult, train_recipe
+from mlpcls.training.ensemble.time_budget import OutOfTime, TimeBudget
 from mlpcls.training.experiment import Experiment, Recipe
-from mlpcls.training.members import Trained, train_recipe
-from mlpcls.training.problem import Problem
 from mlpcls.training.runner import State
 from mlpcls.training.sideline import sideline
-from mlpcls.training.timing import Budget, OutOfTime
 
-Outcomes = Generator[tuple[int, list[Trained]], None, None]  # each recipe as it ends, with its place in the portfolio
+Outcomes = Generator[
+    tuple[int, list[RecipeResult]], None, None
+]  # each recipe as it ends, with its place in the portfolio
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitResult:
     experiment: Experiment  # with the recipes that were reached
     classifier: Classifier  # its parts are the recipes that have a share, the largest first
     held_out: np.ndarray  # the dev rows' log-probabilities. With folds, no choice in them was made on their own rows.
     tried: list[dict[str, Any]]  # for each recipe: its name, reason, share, own dev scores and seconds
     recipe: Recipe  # the one with the largest share, which `lead` is of
-    lead: Trained
+    lead: RecipeResult
     seconds: float
 
     def raise_if_diverged(self) -> None:
@@ -40,11 +42,11 @@ class Fit:
             )
 
 
-class Journal:
+class FitProgress:
     """How far a fit has come. This one only remembers; a run's also saves, and starts from what was saved."""
 
     def __init__(self) -> None:
-        self.finished: dict[int, list[Trained]] = {}  # by recipe, then by experiment
+        self.finished: dict[int, list[RecipeResult]] = {}  # by recipe, then by experiment
         self.state: State | None = None  # of the recipe in training
 
     def waiting(self, experiment: Experiment) -> list[int]:
@@ -53,57 +55,57 @@ class Journal:
     def after_epoch(self, state: State) -> None:
         self.state = state
 
-    def after_recipe(self, index: int, trained: list[Trained]) -> None:
+    def after_recipe(self, index: int, trained: list[RecipeResult]) -> None:
         self.finished[index] = trained
         self.state = None
 
 
 def fit(
     experiments: Sequence[Experiment],
-    problem: Problem,
+    encoded: EncodedDataset,
     after_epoch: Callable[[State], None] = lambda state: None,
     *,
-    journal: Journal | None = None,
-    budget: Budget | None = None,
+    fit_progress: FitProgress | None = None,
+    budget: TimeBudget | None = None,
     cluster: Any = None,
-) -> list[Fit]:
+) -> list[FitResult]:
     """Experiments that differ only in seed and learning rate train together. `cluster` is a Dask client."""
-    journal = journal or Journal()
-    budget = budget or Budget(experiments[0])
+    fit_progress = fit_progress or FitProgress()
+    budget = budget or TimeBudget(experiments[0])
     if cluster is None:
-        outcomes = _train_here(experiments, problem, journal, budget, after_epoch)
+        outcomes = _train_here(experiments, encoded, fit_progress, budget, after_epoch)
     else:
-        outcomes = _train_on(cluster, experiments, problem, journal, budget)
+        outcomes = _train_on(cluster, experiments, encoded, fit_progress, budget)
     with contextlib.closing(outcomes):
         for index, trained in outcomes:
-            journal.after_recipe(index, trained)
-    reached = list(itertools.takewhile(journal.finished.__contains__, itertools.count()))
+            fit_progress.after_recipe(index, trained)
+    reached = list(itertools.takewhile(fit_progress.finished.__contains__, itertools.count()))
     return [
-        combine(experiment, problem, [journal.finished[index][place] for index in reached])
+        combine(experiment, encoded, [fit_progress.finished[index][place] for index in reached])
         for place, experiment in enumerate(experiments)
     ]
 
 
 def _train_here(
     experiments: Sequence[Experiment],
-    problem: Problem,
-    journal: Journal,
-    budget: Budget,
+    encoded: EncodedDataset,
+    fit_progress: FitProgress,
+    budget: TimeBudget,
     after_epoch: Callable[[State], None],
 ) -> Outcomes:
     def watch(state: State) -> None:
         budget.check(state)
-        journal.after_epoch(state)
+        fit_progress.after_epoch(state)
         after_epoch(state)
 
-    waiting = journal.waiting(experiments[0])
-    with sideline(experiments, problem, waiting) as train:
+    waiting = fit_progress.waiting(experiments[0])
+    with sideline(experiments, encoded, waiting) as train:
         for index in waiting:
-            if index and all(each.diverged for each in journal.finished[0]):
+            if index and all(each.diverged for each in fit_progress.finished[0]):
                 return
-            if index and not budget.allows(index, journal.finished):
+            if index and not budget.allows(index, fit_progress.finished):
                 return
-            saved = journal.state if journal.state and journal.state.recipe == index else None
+            saved = fit_progress.state if fit_progress.state and fit_progress.state.recipe == index else None
             try:
                 yield index, train(index, watch, saved)
             except OutOfTime:
@@ -111,27 +113,31 @@ def _train_here(
 
 
 def _train_on(
-    cluster: Any, experiments: Sequence[Experiment], problem: Problem, journal: Journal, budget: Budget
+    cluster: Any,
+    experiments: Sequence[Experiment],
+    encoded: EncodedDataset,
+    fit_progress: FitProgress,
+    budget: TimeBudget,
 ) -> Outcomes:
     from mlpcls.training.cluster import run_tasks
 
-    waiting = journal.waiting(experiments[0])
-    tasks = [(experiments, problem, index) for index in waiting]
-    for place, trained in run_tasks(cluster, train_recipe, tasks, shared=[problem]):
+    waiting = fit_progress.waiting(experiments[0])
+    tasks = [(experiments, encoded, index) for index in waiting]
+    for place, trained in run_tasks(cluster, train_recipe, tasks, shared=[encoded]):
         yield waiting[place], trained
-        if 0 in journal.finished and not budget.allows(waiting[place] + 1, journal.finished):
+        if 0 in fit_progress.finished and not budget.allows(waiting[place] + 1, fit_progress.finished):
             return
 
 
-def combine(experiment: Experiment, problem: Problem, trained: Sequence[Trained]) -> Fit:
+def combine(experiment: Experiment, encoded: EncodedDataset, trained: Sequence[RecipeResult]) -> FitResult:
     """The first recipes of an experiment as one classifier. A later recipe that diverged gets no share."""
     recipes = experiment.recipes[: len(trained)]
     usable = [0] if trained[0].diverged else [index for index, each in enumerate(trained) if not each.diverged]
-    dev = weighing.DevRows(problem.labels[problem.rows["dev"]], problem.fold_of_dev_row, experiment.class_weights)
+    dev = selection.DevRows(encoded.labels[encoded.rows["dev"]], encoded.fold_of_dev_row, experiment.class_weights)
     calibrates = experiment.config.calibrate and not trained[0].diverged
     candidates = [trained[index] for index in usable]
     with np.errstate(all="ignore"):  # a diverged network overflows
-        blend = weighing.choose_blend(candidates, dev, calibrates)
+        blend = selection.choose_blend(candidates, dev, calibrates)
     shares = dict(zip(usable, blend.shares.tolist(), strict=True))
     temperatures = dict(zip(usable, blend.temperatures.tolist(), strict=True))
     kept = sorted((index for index in usable if shares[index]), key=lambda index: -shares[index])
@@ -140,13 +146,13 @@ def combine(experiment: Experiment, problem: Problem, trained: Sequence[Trained]
         for index in kept
     ]
     config = experiment.config.model_copy(update={"recipes": len(trained), "minutes": None})
-    classifier = dataclasses.replace(classifier_of(parts, experiment, problem), temperature=blend.final_temperature)
+    classifier = dataclasses.replace(classifier_of(parts, experiment, encoded), temperature=blend.final_temperature)
     with np.errstate(all="ignore"):
         if dev.folds is None:
-            held_out = problem.log_probabilities(classifier, "dev")
+            held_out = encoded.log_probabilities(classifier, "dev")
         else:
-            held_out = weighing.held_out(candidates, dev, calibrates)
-    return Fit(
+            held_out = selection.held_out(candidates, dev, calibrates)
+    return FitResult(
         experiment=dataclasses.replace(experiment, config=config, recipes=recipes),
         classifier=classifier,
         held_out=held_out,
@@ -160,11 +166,11 @@ def combine(experiment: Experiment, problem: Problem, trained: Sequence[Trained]
     )
 
 
-def classifier_of(parts: list[Part], experiment: Experiment, problem: Problem) -> Classifier:
-    return Classifier(parts, problem.encoder, problem.classes, costs=experiment.costs, class_sizes=problem.class_sizes)
+def classifier_of(parts: list[Part], experiment: Experiment, encoded: EncodedDataset) -> Classifier:
+    return Classifier(parts, encoded.encoder, encoded.classes, costs=experiment.costs, class_sizes=encoded.class_sizes)
 
 
-def _describe(recipe: Recipe, trained: Trained, share: float, labels: np.ndarray) -> dict[str, Any]:
+def _describe(recipe: Recipe, trained: RecipeResult, share: float, labels: np.ndarray) -> dict[str, Any]:
     is_scored = len(labels) > 0 and not trained.diverged
     return {
         "name": recipe.name,

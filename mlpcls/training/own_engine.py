@@ -10,23 +10,23 @@ from torch import Tensor
 from mlpcls import metrics
 from mlpcls.cores import usable_cores
 from mlpcls.errors import InputError
-from mlpcls.model import own_module
-from mlpcls.model.network import row_losses
-from mlpcls.model.own import OwnCodeError, OwnShape, users_code
+from mlpcls.model import custom_module
+from mlpcls.model.custom import CustomArchitecture, OwnCodeError, users_code
+from mlpcls.model.mlp import row_losses
 from mlpcls.training.engines import Epoch, Job
-from mlpcls.training.engines.autograd import SMALL_STEP_FLOPS
+from mlpcls.training.engines.batched import SMALL_STEP_FLOPS
+from mlpcls.training.engines.batched_optimizer import BatchedOptimizer
 from mlpcls.training.engines.threads import torch_threads
-from mlpcls.training.engines.updating import Updater
 
 
 class OwnEngine:
-    def __init__(self, job: Job, shape: OwnShape) -> None:
+    def __init__(self, job: Job, shape: CustomArchitecture) -> None:
         self.job = job
         self.shape = shape
         self.device = job.weights.device
-        self.modules = [own_module.restored(shape, flat) for flat in job.weights]
+        self.modules = [custom_module.restored(shape, flat) for flat in job.weights]
         self.parameters = [[module.get_parameter(name) for name, _ in shape.learnt] for module in self.modules]
-        self.updaters = [Updater(job, slice(k, k + 1)) for k in range(len(job.weights))]
+        self.updaters = [BatchedOptimizer(job, slice(k, k + 1)) for k in range(len(job.weights))]
         self.inputs = self._tensor(job.inputs)
         self.labels = self._tensor(job.labels).long()
         self.class_weights = self._tensor(job.class_weights)
@@ -38,17 +38,17 @@ class OwnEngine:
         is_small = self.shape.flops_per_row * self.job.batch_size < SMALL_STEP_FLOPS
         n_threads = 1 if is_small else usable_cores(self.job.config.threads)
         on_device = torch.cuda.device(self.device if self.device.type == "cuda" else -1)
-        with torch_threads(n_threads), on_device, own_module.seeded(0, self.device), torch.enable_grad():
+        with torch_threads(n_threads), on_device, custom_module.seeded(0, self.device), torch.enable_grad():
             yield
 
     def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
         totals = np.zeros((len(self.modules), 2))
         for k in epoch.running.tolist():
             # Dropout then depends on the member and the epoch alone, so a resumed run draws the same masks.
-            own_module.reseed(int(epoch.dropout_keys[k] + epoch.first_step[k]) % 2**32, self.device)
+            custom_module.reseed(int(epoch.dropout_keys[k] + epoch.first_step[k]) % 2**32, self.device)
             totals[k] = self._train(k, epoch)
-            own_module.keep_buffers(self.modules[k], self.shape, self.job.weights[k])
-            dev_logits = own_module.logits_in_eval_mode(self.modules[k], self.dev_inputs[k], self.shape)
+            custom_module.keep_buffers(self.modules[k], self.shape, self.job.weights[k])
+            dev_logits = custom_module.logits_in_eval_mode(self.modules[k], self.dev_inputs[k], self.shape)
             self.dev_logits[k] = dev_logits.T.cpu().numpy()
         return totals, self.dev_logits
 
@@ -61,7 +61,7 @@ class OwnEngine:
         seen = []
         for step, batch in enumerate(self._tensor(rows).split(self.job.batch_size)):
             try:
-                logits = own_module.call(module, own_module.widen(self.inputs[batch], self.shape), self.shape)
+                logits = custom_module.call(module, custom_module.widen(self.inputs[batch], self.shape), self.shape)
             except OwnCodeError as error:
                 if len(batch) == 1:
                     error.add_note("This batch has one row, which batch norm can't take. Try another batch_size.")

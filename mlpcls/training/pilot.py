@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mlpcls.config.schema import Settled
-from mlpcls.model.shape import Shape
-from mlpcls.training.problem import Problem
+from mlpcls.config.schema import ResolvedConfig
+from mlpcls.model.architecture import Architecture
+from mlpcls.training.encoded_dataset import EncodedDataset
 
 N_EPOCHS = 4
 STILL_LEARNING = 0.05  # the share by which the train loss falls in the pilot's second half
@@ -17,15 +17,17 @@ FEWEST_EPOCHS = 4
 log = logging.getLogger(__name__)
 
 
-def shortcut(config: Settled, shape: Shape, problem: Problem, class_weights: np.ndarray) -> dict[str, Any]:
+def shortcut(
+    config: ResolvedConfig, shape: Architecture, encoded: EncodedDataset, class_weights: np.ndarray
+) -> dict[str, Any]:
     """The keys to change, if one member's first epochs show that there is little left to learn. It sees no dev row."""
     from mlpcls.training.runner import Member, Runner  # other designs need no PyTorch
 
     log.info(f"Trying {N_EPOCHS} epochs of one member, to see how many this table needs.")
-    train_rows = problem.member_rows(0)[0]
+    train_rows = encoded.member_rows(0)[0]
     member = Member(train_rows, train_rows[:0], seed=(0, 0), lr=config.lr)
     trial = config.model_copy(update={"epochs": N_EPOCHS, "schedule": "constant"})
-    state = Runner(trial, shape, problem.inputs, problem.labels, class_weights, [member]).run()
+    state = Runner(trial, shape, encoded.inputs, encoded.labels, class_weights, [member]).run()
     losses = [figures[0, 0] for figures in state.history]
     if state.diverged.any() or losses[-1] < (1 - STILL_LEARNING) * losses[N_EPOCHS // 2 - 1]:
         return {}

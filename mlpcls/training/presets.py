@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from mlpcls.config.schema import GENERATED, RECIPE_KEYS, Config, Settled
+from mlpcls.config.schema import GENERATED, RECIPE_KEYS, Config, ResolvedConfig
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV, TRAIN
 from mlpcls.errors import InputError
-from mlpcls.model.shape import Shape
-from mlpcls.training.placement import place
-from mlpcls.training.portfolio import PORTFOLIO
+from mlpcls.model.architecture import Architecture
+from mlpcls.training.devices import place
+from mlpcls.training.ensemble.portfolio import PORTFOLIO
 
 MOST_FULL_BATCH = 5_000
 SMALL_TABLE, LARGE_TABLE = 2_000, 50_000  # rows
@@ -27,7 +27,7 @@ FEWEST_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
 
 
 @dataclass(frozen=True)
-class Arrangement:
+class Preprocessing:
     """The keys that decide how rows are dealt and encoded."""
 
     folds: int
@@ -44,7 +44,7 @@ class Size:
     encoder: Encoder
 
 
-def arrange(config: Config, data: Data) -> Arrangement:
+def resolve_preprocessing(config: Config, data: Data) -> Preprocessing:
     if config.preset == "textbook":
         usual: dict[str, Any] = {"scaling": "none" if config.dataset.name in GENERATED else "standard"}
     else:
@@ -54,19 +54,19 @@ def arrange(config: Config, data: Data) -> Arrangement:
         usual = {"folds": 1 if keeps_every_row else min(_usual_folds(config, len(pool)), n_units)}
         usual["scaling"] = "robust" if len(pool) < SMALL_TABLE else "ranked"
     filled = _fill(config, usual)
-    return Arrangement(filled.folds, filled.scaling)
+    return Preprocessing(filled.folds, filled.scaling)
 
 
-def settle(config: Config, arrangement: Arrangement, size: Size, n_runs: int = 1) -> Settled:
+def resolve(config: Config, preprocessing: Preprocessing, size: Size, n_runs: int = 1) -> ResolvedConfig:
     """A sweep passes the number of runs that it will make, which decides whether compiling pays."""
     usual = _tabular(config, size) if config.preset == "tabular" else _textbook(config)
     if config.optimizer == "rmsprop":
         usual |= {"momentum": 0.0, "beta2": 0.99}
     decided = {"loss": _loss(config, size.n_classes), "batch_size": _batch_size(config, size.n_train)}
-    draft = _fill(config, usual).model_copy(update=vars(arrangement) | decided)
+    draft = _fill(config, usual).model_copy(update=vars(preprocessing) | decided)
     n_recipes = _n_recipes(config, draft, size)
     device, engine = place(draft, network_shape(draft, size), size.n_train, n_runs * (n_recipes or len(PORTFOLIO)))
-    return Settled.model_validate(dict(draft) | {"device": device, "engine": engine, "recipes": n_recipes})
+    return ResolvedConfig.model_validate(dict(draft) | {"device": device, "engine": engine, "recipes": n_recipes})
 
 
 def leaves_length_open(config: Config, size: Size) -> bool:
@@ -81,8 +81,8 @@ def for_own_module(config: Config) -> Config:
     return config.model_copy(update={"recipes": 1, "engine": "autograd", "layer_rates": False})
 
 
-def network_shape(config: Config, size: Size) -> Shape:
-    return Shape(
+def network_shape(config: Config, size: Size) -> Architecture:
+    return Architecture(
         **size.encoder.sizes(),
         hidden=config.hidden_size,
         n_outputs=1 if config.loss == "bce" else size.n_classes,

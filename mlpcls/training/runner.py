@@ -12,17 +12,17 @@ from torch import Tensor
 
 from mlpcls import metrics
 from mlpcls.background import SameProcess
-from mlpcls.config.schema import Settled
+from mlpcls.config.schema import ResolvedConfig
 from mlpcls.cores import usable_cores
-from mlpcls.model import initial, own_module
+from mlpcls.model import custom_module, initialization
+from mlpcls.model.architecture import Architecture
 from mlpcls.model.classifier import Part
-from mlpcls.model.own import OwnShape
-from mlpcls.model.shape import Shape
+from mlpcls.model.custom import CustomArchitecture
 from mlpcls.training import schedule
+from mlpcls.training.binning import place_steps
 from mlpcls.training.engines import Epoch, Job, make_engine
 from mlpcls.training.own_engine import OwnEngine
 from mlpcls.training.scoring import DevScorer, beats
-from mlpcls.training.steps import place_steps
 
 N_SNAPSHOTS = 40
 BLOW_UP = 1000  # a loss this many times its starting value has diverged, even if it is still finite
@@ -69,8 +69,8 @@ class Runner:
 
     def __init__(
         self,
-        config: Settled,
-        shape: Shape,
+        config: ResolvedConfig,
+        shape: Architecture,
         inputs: np.ndarray,
         labels: np.ndarray,
         class_weights: np.ndarray,
@@ -110,6 +110,7 @@ class Runner:
             labels=labels,
             class_weights=class_weights.astype(np.float32),
             batch_size=batch_size,
+            n_threads=usable_cores(config.threads),
             n_train=n_train,
             dev_rows=dev_rows,
         )
@@ -118,7 +119,7 @@ class Runner:
         state = self.state
         started = time.perf_counter() - state.seconds
         shape = self.job.shape
-        engine = OwnEngine(self.job, shape) if isinstance(shape, OwnShape) else make_engine(self.job)
+        engine = OwnEngine(self.job, shape) if isinstance(shape, CustomArchitecture) else make_engine(self.job)
         # A diverging member overflows, and is caught below.
         with contextlib.closing(self._epochs()) as epochs, engine.running(), np.errstate(all="ignore"):
             while state.epoch < self.config.epochs and state.running.any():
@@ -189,7 +190,7 @@ class Runner:
 
 
 def _initial_state(
-    config: Settled, shape: Shape, members: Sequence[Member], inputs: np.ndarray, labels: np.ndarray
+    config: ResolvedConfig, shape: Architecture, members: Sequence[Member], inputs: np.ndarray, labels: np.ndarray
 ) -> State:
     start = np.stack([_initial_weights(config, shape, member, inputs, labels) for member in members])
     weights = torch.tensor(start, device=config.device)
@@ -210,19 +211,21 @@ def _initial_state(
 
 
 def _initial_weights(
-    config: Settled, shape: Shape, member: Member, inputs: np.ndarray, labels: np.ndarray
+    config: ResolvedConfig, shape: Architecture, member: Member, inputs: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
     """What is fitted before training sees only this member's own training rows."""
-    if isinstance(shape, OwnShape):
-        return own_module.initial_weights(shape, int(np.random.default_rng(member.seed).integers(2**31)))
-    flat = initial.initial_weights(shape, config, member.seed)
+    if isinstance(shape, CustomArchitecture):
+        return custom_module.initial_weights(shape, int(np.random.default_rng(member.seed).integers(2**31)))
+    flat = initialization.initial_weights(shape, config, member.seed)
     place_steps(shape, config.step_kind, flat, inputs, labels, member.train_rows)
-    initial.weigh_tokens(shape, flat, inputs, labels, member.train_rows)
+    initialization.weigh_tokens(shape, flat, inputs, labels, member.train_rows)
     return flat
 
 
 @np.errstate(all="ignore")
-def _initial_loss(shape: Shape, flat: np.ndarray, member: Member, inputs: np.ndarray, labels: np.ndarray) -> float:
+def _initial_loss(
+    shape: Architecture, flat: np.ndarray, member: Member, inputs: np.ndarray, labels: np.ndarray
+) -> float:
     rows = np.resize(member.train_rows, 32)
     logits = Part(shape, flat[None]).logits(inputs[rows])[0]
     return metrics.mean_loss(metrics.log_softmax(logits), labels[rows])

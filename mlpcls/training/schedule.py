@@ -5,15 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mlpcls.config.schema import Settled
-from mlpcls.model.own import OwnShape
-from mlpcls.model.shape import Shape
+from mlpcls.config.schema import ResolvedConfig
+from mlpcls.model.architecture import Architecture
+from mlpcls.model.custom import CustomArchitecture
 
 STEPS_AT_A_TIME = 1_000
 MOST_SNAPSHOT_VALUES = 4_000_000
 
 
-def rates_by_epoch(config: Settled, lr: np.ndarray, n_steps: np.ndarray, first_epoch: int = 0) -> Iterator[np.ndarray]:
+def rates_by_epoch(
+    config: ResolvedConfig, lr: np.ndarray, n_steps: np.ndarray, first_epoch: int = 0
+) -> Iterator[np.ndarray]:
     """`[K, steps]` for each epoch, from each member's `lr` and its steps in an epoch. Short epochs come in bulk."""
     n_together = math.ceil(STEPS_AT_A_TIME / n_steps.max())
     for start in range(first_epoch, config.epochs, n_together):
@@ -23,7 +25,7 @@ def rates_by_epoch(config: Settled, lr: np.ndarray, n_steps: np.ndarray, first_e
         yield from rates.astype(np.float32)
 
 
-def _rate_multiple(config: Settled, step: np.ndarray, n_steps: np.ndarray) -> np.ndarray:
+def _rate_multiple(config: ResolvedConfig, step: np.ndarray, n_steps: np.ndarray) -> np.ndarray:
     """The multiple of `lr` at each step, counted from 0."""
     n_warm = np.floor(config.warmup * n_steps)
     factor = np.ones(step.shape)
@@ -32,9 +34,9 @@ def _rate_multiple(config: Settled, step: np.ndarray, n_steps: np.ndarray) -> np
     return np.where(step < n_warm, (step + 1) / np.maximum(n_warm, 1), factor) if config.warmup else factor
 
 
-def rate_factors(config: Settled, shape: Shape, n_steps: int) -> dict[str, tuple[float, float]]:
+def rate_factors(config: ResolvedConfig, shape: Architecture, n_steps: int) -> dict[str, tuple[float, float]]:
     """Each parameter's multiples of `lr` and of `weight_decay`. A layer with 128 inputs takes both as they are."""
-    if not config.layer_rates or isinstance(shape, OwnShape):
+    if not config.layer_rates or isinstance(shape, CustomArchitecture):
         return dict.fromkeys(shape.parameters(), (1.0, 1.0))
     by_kind = {"scale": (64.0, 6.0), "lookup": (4.0, 1.0), "bias": (1.0, 0.0)}
     # Tokens are many and each is seldom seen, so they learn fast and forget fast, however weak the other decays are.
@@ -48,7 +50,7 @@ def rate_factors(config: Settled, shape: Shape, n_steps: int) -> dict[str, tuple
     }
 
 
-def snapshot_epochs(n_epochs: int, shape: Shape, most: int) -> set[int]:
+def snapshot_epochs(n_epochs: int, shape: Architecture, most: int) -> set[int]:
     """Closer together at the start, where most happens, and fewer for large networks."""
     n = min(most, n_epochs, max(2, MOST_SNAPSHOT_VALUES // shape.n_parameters))
     return {max(i, math.ceil(n_epochs * i**2 / n**2)) for i in range(1, n + 1)}

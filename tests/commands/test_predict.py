@@ -15,7 +15,8 @@ from support import cli, column, pets, predict, read, read_csv, refusal, spawn, 
 
 from mlpcls import files
 from mlpcls.data.reading import records
-from mlpcls.model import predicting, writing
+from mlpcls.model import inference
+from mlpcls.runs import prediction_csv
 
 
 @pytest.fixture
@@ -208,8 +209,8 @@ def test_both_commands_name_the_columns_that_drifted(run):
 def test_reading_ahead_keeps_the_order_and_the_errors(run, monkeypatch):
     wanted = column(predict(run, "t.csv"), "p_dog")
     monkeypatch.setattr(records, "BLOCK_CHARACTERS", 500)
-    monkeypatch.setattr(predicting, "LARGE_CHUNK_VALUES", 0)
-    monkeypatch.setattr(predicting, "usable_cores", lambda threads: 2)
+    monkeypatch.setattr(inference, "LARGE_CHUNK_VALUES", 0)
+    monkeypatch.setattr(inference, "usable_cores", lambda threads: 2)
     np.testing.assert_allclose(column(predict(run, "t.csv"), "p_dog"), wanted, atol=1e-6)
     Path("open.csv").write_text(Path("t.csv").read_text() + '1,2,"red,cat\n')
     assert "quote" in refusal("predict", run, "--data", "open.csv", "--out", "p.csv")
@@ -217,5 +218,5 @@ def test_reading_ahead_keeps_the_order_and_the_errors(run, monkeypatch):
 
 @given(st.lists(st.text("=+-@'\t\r\n\",.e1a é", max_size=5), min_size=1, max_size=20))
 def test_columns_are_guarded_and_quoted_like_single_cells(cells):
-    text = writing.csv_text([pl.Series(cells), pl.Series(range(len(cells)))])
+    text = prediction_csv.csv_text([pl.Series(cells), pl.Series(range(len(cells)))])
     assert [row[0] for row in csv.reader(io.StringIO(text, newline=""))] == list(map(files.as_text_cell, cells))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mlpcls.config.schema import DataSpec, Reading
+from mlpcls.config.schema import DataSpec, ReadOptions
 from mlpcls.data import load
 from mlpcls.data.categories import category_codes
 from mlpcls.data.reading.columns import Format, Text
@@ -41,7 +41,7 @@ def new_file(data, text, **settings):
     formats = {name: Format(**json.loads(json.dumps(vars(form)))) for name, form in data.formats.items()}
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
     categories = {name: category_codes(name, column.counts(), "auto") for name, column in texts.items()}
-    reading = Reading(**settings)
+    reading = ReadOptions(**settings)
     table = load.open_like(Path("new.csv"), reading, data.layout, data.target, list(formats), categories)
     columns, _ = load.join_chunks(load.read_like(table, formats, reading, categories), {})
     return {name: listed(column) for name, column in columns.items()}

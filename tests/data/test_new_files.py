@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from tables import days, listed, moments, new_file, one_column, spec_of, trained
 
-from mlpcls.config.schema import Reading
+from mlpcls.config.schema import ReadOptions
 from mlpcls.data import load
 from mlpcls.data.categories import UNKNOWN, Category
 from mlpcls.data.reading import records
@@ -155,7 +155,7 @@ def test_formats_stored_in_format_1_read_as_they_did():
         "time": ["45:00", "1:20:00", "", "", ""],
     }
     formats = {"x": Format("number", "point", "kg"), "born": Format("date"), "time": Format("date")}
-    [(_, columns)] = load.read_like(Table("t", list(cells), iter([pl.DataFrame(cells)])), formats, Reading())
+    [(_, columns)] = load.read_like(Table("t", list(cells), iter([pl.DataFrame(cells)])), formats, ReadOptions())
     assert listed(columns["x"]) == [None, 1234, None, 3, 4]
     assert listed(columns["born"])[:4] == [days(year, 3, 25) for year in (2050, 2069, 1970, 2004)]
     np.testing.assert_allclose(columns["time"][:2], [45 / 24, 80 / 1440])

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from support import make_config
 from tables import days, listed, spec_of, trained
 
-from mlpcls.config.schema import Reading
+from mlpcls.config.schema import ReadOptions
 from mlpcls.data import load
 from mlpcls.data.reading import records
 from mlpcls.data.reading.frames import frame_table
@@ -216,13 +216,13 @@ def test_a_frame_s_own_types_are_evidence():
     ids=["reordered", "records", "columns", "polars"],
 )
 def test_every_form_of_a_frame_reads_alike(convert):
-    [(_, columns)] = load.read_like(frame_table(convert(FRAME.head(2))), fitted(FRAME).formats, Reading())
+    [(_, columns)] = load.read_like(frame_table(convert(FRAME.head(2))), fitted(FRAME).formats, ReadOptions())
     for name, wanted in FIRST_TWO.items():
         assert listed(columns[name]) == pytest.approx(wanted, abs=1e-9)
 
 
 def test_one_record_and_arrays():
-    [(_, columns)] = load.read_like(frame_table({"a": 3, "kind": "é"}), trained(CSV).formats, Reading())
+    [(_, columns)] = load.read_like(frame_table({"a": 3, "kind": "é"}), trained(CSV).formats, ReadOptions())
     assert {name: listed(column) for name, column in columns.items()} == {"a": [3], "kind": ["é"]}
     assert columns_of(fitted([[i, "ab"[i % 2]] for i in range(20)]))["column_0"] == list(range(20))
     with pytest.raises(InputError, match="rows and columns"):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from mlpcls.data import text
 from mlpcls.data.reading.columns import Text
-from mlpcls.model.initial import weigh_tokens
-from mlpcls.model.shape import Shape
+from mlpcls.model.architecture import Architecture
+from mlpcls.model.initialization import weigh_tokens
 
 
 def column_of(cells):
@@ -107,7 +107,7 @@ def test_a_member_listens_only_to_free_tokens_that_tell_the_label_in_its_own_row
     telling_elsewhere = np.where((labels == 1) & ~is_own, 199, text.PADDING)
     noise = [rng.integers(1 + 18 * j, 19 + 18 * j, 600) for j in range(11)]
     inputs = np.column_stack([*noise, telling, telling_elsewhere]).astype(np.float32)
-    shape = Shape(0, (), (), 3, "tanh", texts=(text.TextSize(200, 13, is_free),))
+    shape = Architecture(0, (), (), 3, "tanh", texts=(text.TextSize(200, 13, is_free),))
     flat = np.ones(shape.n_parameters, np.float32)
     weigh_tokens(shape, flat, inputs, labels, np.flatnonzero(is_own))
     assert np.flatnonzero(shape.unpack(flat[None])["token_weight"]).tolist() == heard

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from networks import rows_for, shapes
 
-from mlpcls.model import forward
-from mlpcls.model.network import MLP, build
-from mlpcls.model.shape import Shape
+from mlpcls.model import numpy_forward
+from mlpcls.model.architecture import Architecture
+from mlpcls.model.mlp import MLP, build
 
 
 @given(shapes, st.sampled_from([0, 1, 9]), st.sampled_from([np.float32, np.float64]))
@@ -21,18 +21,18 @@ def test_every_layer_matches_the_module(shape, n_rows, dtype):
     inputs = rows_for(shape, 9)[0]
     with torch.no_grad():
         wanted = build(shape, torch.tensor(weights).double()).layer_outputs(torch.tensor(inputs).double())
-    for ours, theirs in zip(forward.layer_outputs(shape, weights, inputs[:n_rows]), wanted, strict=True):
+    for ours, theirs in zip(numpy_forward.layer_outputs(shape, weights, inputs[:n_rows]), wanted, strict=True):
         assert ours.dtype == dtype
         np.testing.assert_allclose(ours, theirs[:, :n_rows], atol=1e-4 if dtype == np.float32 else 1e-12)
 
 
-@given(shapes, st.sampled_from([0, forward.THREADED_VALUES]))
+@given(shapes, st.sampled_from([0, numpy_forward.THREADED_VALUES]))
 def test_chunks_and_threads_change_nothing(shape, threaded_values):
     weights = np.random.default_rng(0).normal(0, 0.3, (3, shape.n_parameters))
     inputs = rows_for(shape, 300)[0]
-    whole = forward.layer_outputs(shape, weights, inputs)[-1]
-    with mock.patch.multiple(forward, CHUNK_VALUES=1, THREADED_VALUES=threaded_values):
-        np.testing.assert_allclose(forward.logits(shape, weights, inputs, threads=2), whole, atol=1e-12)
+    whole = numpy_forward.layer_outputs(shape, weights, inputs)[-1]
+    with mock.patch.multiple(numpy_forward, CHUNK_VALUES=1, THREADED_VALUES=threaded_values):
+        np.testing.assert_allclose(numpy_forward.logits(shape, weights, inputs, threads=2), whole, atol=1e-12)
 
 
 def test_what_only_predicts_or_plans_needs_no_pytorch():
@@ -42,7 +42,7 @@ def test_what_only_predicts_or_plans_needs_no_pytorch():
 
 
 def test_the_module_prints_its_layers():
-    printed = repr(MLP(Shape(2, (3,), (8,), 1, "relu"), n_members=4))
+    printed = repr(MLP(Architecture(2, (3,), (8,), 1, "relu"), n_members=4))
     assert " ".join(printed.split()) == "MLP( 4 members of: Embed(encoded row, 5) Linear(5, 8) relu Linear(8, 1) )"
 
 
@@ -54,10 +54,10 @@ def test_a_trip_gives_what_its_rows_would_give_one_by_one(shape):
     columns = [[place] for place in range(shape.n_numbers + len(shape.levels))]
     columns += [list(range(run.start, run.stop)) for run, _ in shape.text_places()]
     columns.reverse()
-    stops = forward.logits_on_a_trip(shape, weights, inputs, start, columns)
+    stops = numpy_forward.logits_on_a_trip(shape, weights, inputs, start, columns)
     rows = np.tile(start, (3, 1))
     for source in (inputs, start):
         for places in columns:
-            np.testing.assert_allclose(next(stops), forward.logits(shape, weights, rows)[0], atol=1e-12)
+            np.testing.assert_allclose(next(stops), numpy_forward.logits(shape, weights, rows)[0], atol=1e-12)
             rows[:, places] = source[..., places]
     assert next(stops, None) is None

@@ -12,12 +12,13 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from support import cli, column, pets, read_csv, sets, summary, train, train_table, write_table
 
 from mlpcls import metrics
-from mlpcls.report import comparison, drawing, figures
-from mlpcls.report.axes import usual_range
-from mlpcls.report.palette import class_colours
-from mlpcls.report.scene import ScoredRows
-from mlpcls.report.staging import Stage
-from mlpcls.report.style import date_locator, render, styled
+from mlpcls.report import render
+from mlpcls.report.plots import comparison, figures
+from mlpcls.report.plots.axes import usual_range
+from mlpcls.report.plots.figure_data import FigureData
+from mlpcls.report.plots.palette import class_colours
+from mlpcls.report.plots.scene import ScoredRows
+from mlpcls.report.plots.style import date_locator, styled, to_bytes
 
 
 def by_gid(axes, gid):
@@ -40,9 +41,9 @@ def colours_behind(axes, points, n_classes):
 
 def test_the_boundary_line_is_where_the_costs_tie_and_mistakes_are_ringed():
     run = train("moons-lab", "epochs=200", "costs={1: 2}")
-    axes = drawing.figure(run, "boundary").axes[0]
+    axes = render.figure(run, "boundary").axes[0]
     line = torch.tensor(by_gid(axes, "boundary").get_paths()[0].vertices).float()
-    assert (Stage(run).classifier.module(line) + np.log(2)).abs().max() < 0.01
+    assert (FigureData(run).classifier.module(line) + np.log(2)).abs().max() < 0.01
     rows = read_csv(run / "rows.csv")
     assert len(by_gid(axes, "mistakes").get_xdata()) == sum(row["label"] != row["prediction"] for row in rows) > 50
     for split in ("train", "dev", "test"):
@@ -55,7 +56,7 @@ def test_above_two_columns_rows_lie_in_the_colour_of_their_prediction(n_classes,
     x, y = datasets.make_classification(400, 8, n_informative=6, n_classes=n_classes, flip_y=0.1, random_state=0)
     x[0] *= 1e4
     run = train_table(write_table("t.csv", {f"x{j}": x[:, j] for j in range(8)} | {"y": y}), f"costs={costs}")
-    axes = drawing.figure(run, "boundary").axes[0]
+    axes = render.figure(run, "boundary").axes[0]
     for split in ("dev", "test"):
         predictions = [int(row["prediction"]) for row in read_csv(run / "rows.csv") if row["split"] == split]
         points = by_gid(axes, split).get_offsets()
@@ -67,7 +68,7 @@ def test_the_range_follows_the_data_in_its_own_units_but_not_an_outlier():
     table = pets()
     mass = 5_000 + 100 * np.array(table["a"])
     run = train_table(write_table("t.csv", {"mass": [99_999, *mass[1:]], "b": table["b"], "y": table["y"]}))
-    figure = drawing.figure(run, "boundary")
+    figure = render.figure(run, "boundary")
     low, high = figure.axes[0].get_xlim()
     assert figure.axes[0].get_xlabel() == "mass"
     assert 4_600 < low < mass.min() and mass.max() < high < 5_400
@@ -85,7 +86,7 @@ def test_two_columns_are_the_most_important_with_the_others_averaged_out():
     plan = rng.choice(["basic", "gold"], 300)
     y = 2 * age + 3 * (plan == "gold") + 0.5 * weak > 2.5
     table = {"noise": noise, "weak": weak, "plan": plan, "age": 40 + 10 * age, "y": y}
-    stage = Stage(train_table(write_table("t.csv", table), "epochs=30"))
+    stage = FigureData(train_table(write_table("t.csv", table), "epochs=30"))
     pair = stage.scene(["two_columns"]).two_columns
     assert (pair.map.x.name, pair.map.y.name) == ("age", "plan")
     encoder = stage.classifier.encoder
@@ -101,16 +102,16 @@ def test_two_columns_are_the_most_important_with_the_others_averaged_out():
 def test_curves_and_confusion_say_what_the_run_says_and_no_legend_covers_a_plot():
     run = train("iris")
     result = summary(run)
-    axes = drawing.figure(run, "loss").axes[0]
+    axes = render.figure(run, "loss").axes[0]
     np.testing.assert_allclose(axes.lines[1].get_ydata(), column(read_csv(run / "history.csv"), "dev_loss"))
     assert axes.lines[2].get_xdata()[0] == result["best_epoch"]
-    axes = drawing.figure(run, "confusion").axes[0]
+    axes = render.figure(run, "confusion").axes[0]
     assert [label.get_text() for label in axes.get_yticklabels()] == ["setosa", "versicolor", "virginica"]
     assert {text.get_position(): int(text.get_text()) for text in axes.texts} == {
         (j, i): n for i, row in enumerate(result["test"]["confusion"]) for j, n in enumerate(row)
     }
     for name in ("loss", "accuracy", "gradients", "roc", "precision_recall", "boundary"):
-        figure = drawing.figure(run, name)
+        figure = render.figure(run, name)
         axes = figure.axes[0]
         legend = axes.get_legend().get_window_extent()
         assert not legend.overlaps(axes.bbox) and figure.bbox.contains(legend.x1, legend.y1)
@@ -125,7 +126,7 @@ def test_a_rare_class_has_its_own_calibration_and_curves():
     scored = ScoredRows(
         "test", np.zeros((2_000, 2)), 1 - is_rare, log_probabilities, metrics.decide(log_probabilities, None)
     )
-    scene = dataclasses.replace(Stage(train("moons", "epochs=1")).scene([]), scored=scored, rarer_class=0)
+    scene = dataclasses.replace(FigureData(train("moons", "epochs=1")).scene([]), scored=scored, rarer_class=0)
 
     def drawn(name, gid):
         return by_gid(figures.draw(scene, name)[0].axes[0], gid).get_xydata()
@@ -140,26 +141,26 @@ def test_a_rare_class_has_its_own_calibration_and_curves():
 def test_a_diverged_run_keeps_its_curves_and_flattens_no_other():
     settings = sets("lr=30", "activation=identity", "hidden_size=[16,16,16,16]", "epochs=50")
     cli("train", "moons", *settings, "--out", "run", status=1)
-    stage = Stage(Path("run"))
-    axes = drawing.figure(Path("run"), "loss").axes[0]
+    stage = FigureData(Path("run"))
+    axes = render.figure(Path("run"), "loss").axes[0]
     assert axes.get_ylabel() == "loss (log scale)" and axes.get_ylim()[1] > 1e6
     assert any(text.get_text().startswith("diverged") for text in axes.get_legend().get_texts())
     histories = {"_fine": np.full((9, 4), 0.5), "blown": np.append(stage.view["history"], [[np.inf, np.nan] * 2], 0)}
     with styled(histories) as names:
         figure = comparison.overlaid_curves(histories, names)
-    assert render(figure) and 0.5 < figure.axes[0].get_ylim()[1] <= 100
+    assert to_bytes(figure) and 0.5 < figure.axes[0].get_ylim()[1] <= 100
     assert [text.get_text() for text in figure.axes[1].get_legend().get_texts()] == list(histories)
 
 
 def test_unit_tiles_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_the_last():
     run = train("moons", "hidden_size=3", "epochs=150", "dataset.n_samples=60", "dataset.split=[20,20,20]")
-    axes = drawing.figure(run, "units").axes[0]
-    outgoing = Stage(run).classifier.module.weight1.detach().flatten().tolist()
+    axes = render.figure(run, "units").axes[0]
+    outgoing = FigureData(run).classifier.module.weight1.detach().flatten().tolist()
     expected = {f"unit {i + 1}\nweight {weight:+.3g}" for i, weight in enumerate(outgoing)}
     assert {text.get_text() for text in axes.texts} == expected
     assert len(by_gid(axes, "frames").get_paths()) == 3
     history = read_csv(run / "history.csv")
-    titles = [axes.get_title("left") for axes in drawing.figure(run, "last_epoch").axes]
+    titles = [axes.get_title("left") for axes in render.figure(run, "last_epoch").axes]
     for title, epoch in zip(titles, (summary(run)["best_epoch"], 150), strict=True):
         assert f"epoch, {epoch}\n" in title
         assert title.endswith(f"dev accuracy {float(history[epoch - 1]['dev_accuracy']):.3f}")
@@ -169,7 +170,7 @@ def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
     digits = datasets.load_digits()
     table = {"y": digits.target[:300]} | {f"c{j}": digits.data[:300, j] for j in range(64)}
     run = train_table(write_table("t.csv", table), "preset=textbook", "folds=1", "epochs=5", "scaling=standard")
-    stage = Stage(run)
+    stage = FigureData(run)
     scene = stage.scene()
     wrong = [row for row in read_csv(run / "rows.csv") if row["split"] == "test" and row["label"] != row["prediction"]]
     worst = min(wrong, key=lambda row: float(row[f"p_{row['label']}"]))
@@ -186,7 +187,7 @@ def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
 def test_a_series_of_64_measurements_is_no_image():
     series = np.random.default_rng(0).normal(size=(100, 64)).cumsum(axis=1)
     table = {f"t{j}": series[:, j] for j in range(64)} | {"y": series[:, -1] > 0}
-    assert "weights" not in drawing.figure_names(train_table(write_table("t.csv", table), "epochs=1"))
+    assert "weights" not in render.figure_names(train_table(write_table("t.csv", table), "epochs=1"))
 
 
 @pytest.mark.filterwarnings("error")

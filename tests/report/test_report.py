@@ -17,10 +17,11 @@ from PIL import Image
 from support import ROOT, cli, pets, sets, summary, train, train_table, write_table
 
 from mlpcls.errors import InputError
-from mlpcls.model.own import import_builder
-from mlpcls.report import drawing, figures, headline, page
-from mlpcls.report.staging import Stage
-from mlpcls.report.style import render
+from mlpcls.model.custom import import_builder
+from mlpcls.report import headline, page, render
+from mlpcls.report.plots import figures
+from mlpcls.report.plots.figure_data import FigureData
+from mlpcls.report.plots.style import to_bytes
 
 NET = "from torch import nn\ndef Net(i, o): return nn.Sequential(nn.Linear(i, 4), nn.Tanh(), nn.Linear(4, o))"
 
@@ -31,7 +32,7 @@ def shown(run):
 
 def text_of(run):
     """Of the page, without the time that its figures take."""
-    return unescape(page.page(Stage(run).scene(), {}, {}))
+    return unescape(page.page(FigureData(run).scene(), {}, {}))
 
 
 def test_a_lab_opens_with_its_boundary_and_curves_and_each_figure_is_a_file():
@@ -48,7 +49,7 @@ def test_a_lab_opens_with_its_boundary_and_curves_and_each_figure_is_a_file():
 
 def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
     run = train_table(write_table("t.csv", pets(300, labels=("dog", "cat"))), "costs={cat: 4, dog: 1}")
-    scene = Stage(run).scene()
+    scene = FigureData(run).scene()
     test = summary(run)["test"]
     rarer = scene.rarer_class
     how_good, errors, drivers = headline.sentences(scene)
@@ -76,7 +77,7 @@ def test_the_page_says_which_recipes_were_kept_and_whose_curves_it_shows():
     result = summary(run)
     assert all(recipe["reason"] in text_of(run) for recipe in result["recipes"])
     assert f"curves are those of {result['history_of']}" in text_of(run)
-    assert repr(result["history_of"]) in drawing.figure(run, "loss").texts[0].get_text().replace("\n", " ")
+    assert repr(result["history_of"]) in render.figure(run, "loss").texts[0].get_text().replace("\n", " ")
 
 
 @pytest.mark.parametrize(
@@ -110,23 +111,23 @@ def test_a_run_of_format_1_is_drawn():
 def test_an_own_module_leaves_its_regions_for_compare():
     Path("net.py").write_text(NET, encoding="utf-8")
     cli("train", "moons", "--model", "net.py:Net", *sets("epochs=5"), "--out", "own", "--no-plots")
-    assert Stage(Path("own")).regions() is None
+    assert FigureData(Path("own")).regions() is None
     assert "--model net.py:Net" in cli("plot", "own", status=2).stderr
     cli("plot", "own", "--model", "net.py:Net")
-    with_code = Stage(Path("own"), import_builder("net.py:Net")).regions()
-    np.testing.assert_array_equal(Stage(Path("own")).regions().probabilities, with_code.probabilities)
+    with_code = FigureData(Path("own"), import_builder("net.py:Net")).regions()
+    np.testing.assert_array_equal(FigureData(Path("own")).regions().probabilities, with_code.probabilities)
 
 
 def test_a_named_figure_keeps_its_style_and_needs_no_torch():
     run = train_table(write_table("t.csv", pets(labels=("$5-$10", r"_$\bad{$"))))
     with pytest.raises(InputError, match=r"Did you mean 'boundary'.*precision_recall"):
-        drawing.figure(run, "bounary")
-    expected = render(drawing.figure(run, "confusion"))
-    figure = drawing.figure(run, "confusion")
+        render.figure(run, "bounary")
+    expected = to_bytes(render.figure(run, "confusion"))
+    figure = render.figure(run, "confusion")
     with mpl.rc_context({"font.family": "serif", "xtick.labelsize": 30, "savefig.facecolor": "red"}):
         assert figure._repr_png_()[0] == expected
     for name in ("confusion", "boundary"):
-        svg = render(drawing.figure(run, name), "svg").decode()
+        svg = to_bytes(render.figure(run, name), "svg").decode()
         assert "$5-$10" in svg and r"_$\bad{$" in svg  # as mathtext, the second would have raised
     script = (
         "import sys, pathlib; from mlpcls.report import staging; staging.Stage(pathlib.Path(sys.argv[1])).scene();"
@@ -148,8 +149,8 @@ def test_names_without_a_font_are_numbered_and_a_key_is_printed(monkeypatch):
     table["颜色"] = ["红" if colour == "red" else "蓝" for colour in table.pop("colour")]
     run = train_table(write_table("t.csv", table))
     if any("CJK" in font.name for font in font_manager.fontManager.ttflist):
-        figure, key = figures.draw(Stage(run).scene(["effects"]), "effects")
-        assert render(figure) and not key
+        figure, key = figures.draw(FigureData(run).scene(["effects"]), "effects")
+        assert to_bytes(figure) and not key
     own = [font for font in font_manager.fontManager.ttflist if "mpl-data" in font.fname]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
     assert "class 1 is 否; class 2 is 是" in cli("plot", run).stderr

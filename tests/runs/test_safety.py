@@ -24,8 +24,8 @@ from support import (
 )
 
 from mlpcls import files
-from mlpcls.analysis import baselines
 from mlpcls.background import second_process
+from mlpcls.diagnostics import baselines
 from mlpcls.model import storage
 from mlpcls.runs import checkpoint
 
@@ -101,16 +101,16 @@ def test_a_disk_that_fills_up_loses_nothing():
 def test_a_resume_keeps_early_stopping_where_it_was(monkeypatch):
     job = ["train", "iris", "--no-plots", *sets("patience=20", "folds=4", "batch_size=16")]
     cli(*job, "--out=whole")
-    stop_at, original = min(summary(Path("whole"))["best_epochs"]) + 21, checkpoint.Saver.after_epoch
+    stop_at, original = min(summary(Path("whole"))["best_epochs"]) + 21, checkpoint.Checkpointer.after_epoch
 
-    def save_and_stop(saver, state):
+    def save_and_stop(checkpointer, state):
         if state.epoch == stop_at:
-            saver.due = 0
-            original(saver, state)
+            checkpointer.due = 0
+            original(checkpointer, state)
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint.Saver, "after_epoch", save_and_stop)
+        patch.setattr(checkpoint.Checkpointer, "after_epoch", save_and_stop)
         cli(*job, "--out=stopped", status=130)
     cli("train", "--resume", "stopped", "--no-plots")
     assert_same_run("stopped", "whole")

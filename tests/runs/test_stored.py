@@ -12,7 +12,7 @@ from support import ROOT, cli, column, pets, predict, read_csv, refusal, summary
 
 from mlpcls.data import splits
 from mlpcls.data.reading import detection
-from mlpcls.training import problem
+from mlpcls.training import encoded_dataset
 
 STORED = ROOT / "tests/stored"
 
@@ -76,7 +76,7 @@ def test_an_unfinished_format_1_run_notices_an_edit():
 
 def test_a_run_neither_detects_formats_nor_deals_rows_again(monkeypatch):
     run = train_table(write_table("t.csv", pets()))
-    for module, name in ((detection, "detect"), (splits, "assign_splits"), (problem, "assign_folds")):
+    for module, name in ((detection, "detect"), (splits, "assign_splits"), (encoded_dataset, "assign_folds")):
         monkeypatch.setattr(module, name, None)
     for split in ("train", "dev", "test"):
         assert json.loads(cli("evaluate", run, "--split", split, "--json").stdout) == summary(run)[split]

@@ -83,16 +83,16 @@ def test_a_table_in_folds_and_nothing_stored_imports_the_module():
 def test_a_resume_draws_the_same_dropout(monkeypatch):
     write_net()
     whole = train_own("iris", "epochs=12", "batch_size=30", out="whole")
-    original = checkpoint.Saver.after_epoch
+    original = checkpoint.Checkpointer.after_epoch
 
-    def save_and_stop(saver, state):
+    def save_and_stop(checkpointer, state):
         if state.epoch == 5:
-            saver.due = 0
-            original(saver, state)
+            checkpointer.due = 0
+            original(checkpointer, state)
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint.Saver, "after_epoch", save_and_stop)
+        patch.setattr(checkpoint.Checkpointer, "after_epoch", save_and_stop)
         stopped = train_own("iris", "epochs=12", "batch_size=30", out="stopped", status=130)
     assert "--model net.py:Net" in refusal("train", "--resume", stopped)
     cli("train", "--resume", stopped, MODEL, "--no-plots")

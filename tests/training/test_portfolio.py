@@ -27,24 +27,25 @@ from support import (
 
 from mlpcls import metrics
 from mlpcls.data.load import load_file
-from mlpcls.model import forward
+from mlpcls.model import numpy_forward
+from mlpcls.model.architecture import Architecture
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.shape import Shape
 from mlpcls.runs import checkpoint
-from mlpcls.training import presets, runner, sideline, timing, weighing
-from mlpcls.training.experiment import design
+from mlpcls.training import presets, runner, sideline
+from mlpcls.training.binning import SURE_GAIN, place_steps, tree_cuts
+from mlpcls.training.encoded_dataset import encode_dataset
+from mlpcls.training.ensemble import selection, time_budget
+from mlpcls.training.ensemble.members import make_runner, train_recipe
+from mlpcls.training.experiment import build_experiment
 from mlpcls.training.fit import fit
-from mlpcls.training.members import make_runner, train_recipe
-from mlpcls.training.problem import prepare
-from mlpcls.training.steps import SURE_GAIN, place_steps, tree_cuts
 
 QUICK = ("dataset.target=y", "epochs=8", "folds=3", "hidden_size=16", "engine=backprop")
 
 
 def lay_out(table, *assignments):
     config = make_config(write_table("t.csv", table), *assignments, target="y")
-    problem = prepare(config, load_file(config.dataset))
-    return design(config, problem), problem
+    encoded = encode_dataset(config, load_file(config.dataset))
+    return build_experiment(config, encoded), encoded
 
 
 @pytest.mark.parametrize("more", [["recipes=3"], ["patience=4"]], ids=str)
@@ -53,7 +54,7 @@ def test_on_random_labels_the_dev_score_is_chance(more):
     for seed in range(8):
         rng = np.random.default_rng(seed)
         table = {f"x{j}": rng.normal(size=300) for j in range(5)} | {"y": rng.permutation(300) % 2}
-        experiment, problem = lay_out(
+        experiment, encoded = lay_out(
             table,
             "dataset.split=[1,0,0]",
             "folds=10",
@@ -63,30 +64,30 @@ def test_on_random_labels_the_dev_score_is_chance(more):
             "engine=backprop",
             *more,
         )
-        (fitted,) = fit([experiment], problem)
-        honest.append((fitted.held_out.argmax(1) == problem.labels).mean())
-        flattered.append((problem.log_probabilities(fitted.classifier, "dev").argmax(1) == problem.labels).mean())
+        (fitted,) = fit([experiment], encoded)
+        honest.append((fitted.held_out.argmax(1) == encoded.labels).mean())
+        flattered.append((encoded.log_probabilities(fitted.classifier, "dev").argmax(1) == encoded.labels).mean())
     assert np.mean(honest) < 0.52 < 0.55 < np.mean(flattered)
 
 
 def test_a_folds_labels_choose_nothing_for_that_fold():
     """With the other folds' members held fixed, turning a fold's labels over must not move its predictions."""
-    experiment, problem = lay_out(pets(150), *QUICK)
+    experiment, encoded = lay_out(pets(150), *QUICK)
     logits = []
     for is_turned in (False, True):
-        trainer = make_runner([experiment], problem)
+        trainer = make_runner([experiment], encoded)
         if is_turned:
             trainer.scorer.padded_labels[0] ^= 1
         logits.append(trainer.run().held_out_logits[0])
     np.testing.assert_array_equal(*logits)
 
     rng = np.random.default_rng(0)
-    lead = fit([experiment], problem)[0].lead
+    lead = fit([experiment], encoded)[0].lead
     noisy = [metrics.log_softmax(lead.at_best + rng.normal(size=lead.at_best.shape)) for _ in range(3)]
     trained = [dataclasses.replace(lead, at_best=each, held_out=each) for each in noisy]
-    folds, labels = problem.fold_of_dev_row, problem.labels[problem.rows["dev"]]
+    folds, labels = encoded.fold_of_dev_row, encoded.labels[encoded.rows["dev"]]
     one, other = (
-        weighing.held_out(trained, weighing.DevRows(each, folds, np.ones(2)), calibrates=True)
+        selection.held_out(trained, selection.DevRows(each, folds, np.ones(2)), calibrates=True)
         for each in (labels, labels ^ (folds == 0))
     )
     np.testing.assert_array_equal(one[folds == 0], other[folds == 0])
@@ -104,7 +105,7 @@ def test_shares_come_near_the_best_that_scipy_finds():
 
     on_simplex = {"bounds": [(0, 1)] * 3, "constraints": {"type": "eq", "fun": lambda shares: shares.sum() - 1}}
     wanted = optimize.minimize(brier, np.ones(3) / 3, tol=1e-10, **on_simplex).x
-    np.testing.assert_allclose(weighing.greedy_shares(probabilities, labels, np.ones(2_000)), wanted, atol=0.05)
+    np.testing.assert_allclose(selection.greedy_shares(probabilities, labels, np.ones(2_000)), wanted, atol=0.05)
 
 
 def test_cuts_are_those_of_scikit_learns_tree():
@@ -119,19 +120,19 @@ def test_cuts_are_those_of_scikit_learns_tree():
 def test_among_many_classes_a_step_still_lies_at_the_threshold():
     column = np.linspace(0, 1, 4_000, dtype=np.float32)
     labels = np.random.default_rng(0).integers(100, size=4_000) + 100 * (column > 0.3)
-    shape = Shape(1, (), (), 200, "relu", n_steps=1)
+    shape = Architecture(1, (), (), 200, "relu", n_steps=1)
     flat = np.zeros(shape.n_parameters, np.float32)
     place_steps(shape, "sure", flat, column[:, None], labels, np.arange(4_000))
     assert shape.unpack(flat[None])["edge"].item() == pytest.approx(0.3, abs=0.003)
 
 
 def test_steps_come_from_a_members_own_training_rows():
-    experiment, problem = lay_out(pets(300), *QUICK, "steps=3")
-    labels = problem.labels.copy()
-    labels[problem.member_rows(0)[1]] ^= 1
+    experiment, encoded = lay_out(pets(300), *QUICK, "steps=3")
+    labels = encoded.labels.copy()
+    labels[encoded.member_rows(0)[1]] ^= 1
     one, other = (
         experiment.shape.unpack(make_runner([experiment], each).state.weights.numpy())["edge"]
-        for each in (problem, dataclasses.replace(problem, labels=labels))
+        for each in (encoded, dataclasses.replace(encoded, labels=labels))
     )
     assert one[0].any() and (one[0] == other[0]).all() and (one[1] != other[1]).any()
 
@@ -181,12 +182,12 @@ def test_an_interruption_loses_no_finished_recipe(monkeypatch):
     job = ["train", "t.csv", *sets(*QUICK, "recipes=4"), "--no-plots"]
     cli(*job, "--out=whole")
 
-    def stop_in_the_third(saver, state):
+    def stop_in_the_third(checkpointer, state):
         if state.recipe == 2:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint.Saver, "after_epoch", stop_in_the_third)
+        patch.setattr(checkpoint.Checkpointer, "after_epoch", stop_in_the_third)
         cli(*job, "--out=stopped", status=130)
     cli("evaluate", "stopped")
     assert "Resuming after 2 recipes" in cli("train", "--resume=stopped", "--no-plots").stderr
@@ -217,7 +218,7 @@ def slow_epochs(monkeypatch):
         original(self, *args)
 
     monkeypatch.setattr(runner.Runner, "_record", record)
-    for module in (timing, runner):
+    for module in (time_budget, runner):
         monkeypatch.setattr(module, "time", clock)
     write_table("t.csv", pets())
     return clock
@@ -249,9 +250,9 @@ def test_spare_cores_train_later_recipes_to_the_same_model(monkeypatch):
     alone = train("t.csv", *QUICK, "recipes=6", "threads=1")
     last_has_ended = threading.Event()
 
-    def train_the_first_last(experiments, problem, index, *rest):
+    def train_the_first_last(experiments, encoded, index, *rest):
         assert index or last_has_ended.wait(60)
-        trained = train_recipe(experiments, problem, index, *rest)
+        trained = train_recipe(experiments, encoded, index, *rest)
         if index == 5:
             last_has_ended.set()
         return trained
@@ -263,7 +264,7 @@ def test_spare_cores_train_later_recipes_to_the_same_model(monkeypatch):
 
 
 def test_an_interrupted_fit_leaves_no_recipe_training_on_the_side():
-    experiment, problem = lay_out(pets(), *QUICK, "recipes=6", "threads=8", "epochs=1000000")
+    experiment, encoded = lay_out(pets(), *QUICK, "recipes=6", "threads=8", "epochs=1000000")
 
     def on_the_side():
         return [thread for thread in threading.enumerate() if "sideline" in thread.name]
@@ -273,7 +274,7 @@ def test_an_interrupted_fit_leaves_no_recipe_training_on_the_side():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit([experiment], problem, interrupt)
+        fit([experiment], encoded, interrupt)
     wait_for(lambda: not on_the_side(), seconds=20)
 
 
@@ -289,12 +290,12 @@ def test_without_dev_rows_xor_is_learnt_and_the_last_epoch_is_kept():
 def test_roc_auc_picks_the_checkpoint():
     from sklearn.metrics import roc_auc_score
 
-    experiment, problem = lay_out(pets(200), "preset=textbook", "monitor=roc_auc", "epochs=30", "lr=3")
-    dev, areas = problem.rows["dev"], []
+    experiment, encoded = lay_out(pets(200), "preset=textbook", "monitor=roc_auc", "epochs=30", "lr=3")
+    dev, areas = encoded.rows["dev"], []
 
     def measure(state):
-        logits = forward.logits(experiment.shape, state.weights.numpy(), problem.inputs[dev])
-        areas.append(roc_auc_score(problem.labels[dev], logits[0, :, 0]))
+        logits = numpy_forward.logits(experiment.shape, state.weights.numpy(), encoded.inputs[dev])
+        areas.append(roc_auc_score(encoded.labels[dev], logits[0, :, 0]))
 
-    (fitted,) = fit([experiment], problem, measure)
+    (fitted,) = fit([experiment], encoded, measure)
     assert areas[fitted.lead.best_epochs[0] - 1] == pytest.approx(max(areas)) and max(areas) > areas[0]

@@ -11,15 +11,15 @@ from support import column, make_config, predict, summary, train, train_table, w
 from mlpcls import MLPClassifier
 from mlpcls.config.schema import Config
 from mlpcls.data.load import load_file
-from mlpcls.model.network import build
-from mlpcls.model.shape import Shape
-from mlpcls.training.calibration import fit_temperature
-from mlpcls.training.placement import place
-from mlpcls.training.problem import prepare
+from mlpcls.model.architecture import Architecture
+from mlpcls.model.mlp import build
+from mlpcls.training.devices import place
+from mlpcls.training.encoded_dataset import encode_dataset
+from mlpcls.training.ensemble.calibration import fit_temperature
 from mlpcls.training.runner import Member, Runner
 
 RNG = np.random.default_rng(0)
-SHAPE = Shape(3, (40,), (8,), 3, "tanh", n_waves=2, input_scale=True)
+SHAPE = Architecture(3, (40,), (8,), 3, "tanh", n_waves=2, input_scale=True)
 INPUTS = np.column_stack([RNG.normal(size=(40, 3)), RNG.integers(40, size=40)]).astype(np.float32)
 LABELS = RNG.integers(3, size=40).astype(np.int32)
 
@@ -67,7 +67,7 @@ def test_ranked_scaling_is_the_mean_of_the_robust_value_and_the_rank():
     )
     z = (x - np.median(x)) / stats.iqr(x)
     wanted = (z / np.sqrt(1 + z**2 / 9) + 3 * (stats.rankdata(x) / len(x) - 0.5)) / 2
-    np.testing.assert_allclose(prepare(config, load_file(config.dataset)).inputs[:, 0], wanted, atol=0.04)
+    np.testing.assert_allclose(encode_dataset(config, load_file(config.dataset)).inputs[:, 0], wanted, atol=0.04)
 
 
 def test_the_temperature_is_the_one_that_scipy_finds():
@@ -118,5 +118,5 @@ def test_auto_takes_a_gpu_for_large_jobs_only(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     jobs = [((16,), 640), ((64, 64), 5_000), ((512, 512), 100_000)]
-    placed = [place(Config(dataset="moons"), Shape(2, (), hidden, 1, "tanh"), n) for hidden, n in jobs]
+    placed = [place(Config(dataset="moons"), Architecture(2, (), hidden, 1, "tanh"), n) for hidden, n in jobs]
     assert placed == [("cpu", "autograd"), ("cpu", "backprop"), ("cuda", "autograd")]

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from mlpcls.config.schema import Reading
+from mlpcls.config.schema import ReadOptions
 from mlpcls.data.reading import dates, evidence, format_1, formats, numbers, units
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.evidence import Votes
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def adapt(
-    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], reading: Reading, hint: str | None
+    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], reading: ReadOptions, hint: str | None
 ) -> dict[str, Format]:
     """Formats for this chunk's spelling. `hint` is the decimal mark that the separator implies."""
     adapted = dict(trained)

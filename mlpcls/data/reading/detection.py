@@ -12,10 +12,10 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from mlpcls.config.schema import Reading
+from mlpcls.config.schema import ReadOptions
 from mlpcls.data.reading import dates, evidence, formats, numbers, units
 from mlpcls.data.reading.columns import Format
-from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS, is_gap
+from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS, is_missing
 from mlpcls.errors import InputError
 
 READABLE_SHARE = 0.9  # of the cells that aren't gaps
@@ -26,7 +26,7 @@ DATE = Format("date", version=2)
 
 
 def detect(
-    sample: pl.DataFrame, is_training: np.ndarray, reading: Reading, hint: str | None, numeric: Collection[str]
+    sample: pl.DataFrame, is_training: np.ndarray, reading: ReadOptions, hint: str | None, numeric: Collection[str]
 ) -> dict[str, Format]:
     """`hint` is the decimal mark that the separator implies. Columns in `numeric` are never text."""
     if not sample.width:
@@ -57,7 +57,7 @@ def _kind(column: pl.Series, is_declared: bool) -> Format:
     cells = evidence.witnesses(column.filter(column != ""))
     filled = [cell for cell in cells if cell.lower() not in NUMERIC_GAP_WORDS]
     if not filled:  # a column of only "None" and "-" is not one of numbers
-        return NUMBER if is_declared or all(map(is_gap, cells)) else TEXT
+        return NUMBER if is_declared or all(map(is_missing, cells)) else TEXT
     if not is_declared and _are_codes(filled):
         return TEXT
     if not pl.Series(filled).cast(pl.Float64, strict=False).null_count():
@@ -163,7 +163,7 @@ def _with_zones(form: Format, offsets: np.ndarray) -> Format:
 
 
 def _with_marks(
-    found: dict[str, Format], sample: pl.DataFrame, reading: Reading, hint: str | None
+    found: dict[str, Format], sample: pl.DataFrame, reading: ReadOptions, hint: str | None
 ) -> dict[str, Format]:
     """The user's mark, or else the column's own, the other columns', and last the separator's."""
     votes = {name: evidence.mark_votes(sample[name]) for name in found}
@@ -185,7 +185,7 @@ def _with_marks(
     return marked
 
 
-def _with_orders(found: dict[str, Format], sample: pl.DataFrame, reading: Reading) -> dict[str, Format]:
+def _with_orders(found: dict[str, Format], sample: pl.DataFrame, reading: ReadOptions) -> dict[str, Format]:
     """The user's order, or else the column's own, the other columns', and last what is usual for its spelling."""
     votes, styles = {}, {}
     for name in found:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from mlpcls.config.schema import Reading
+from mlpcls.config.schema import ReadOptions
 from mlpcls.data.reading import dates
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.numbers import WELL_FORMED
@@ -20,7 +20,7 @@ def read(cells: pl.Series, form: Format) -> np.ndarray:
     return _numbers(cells, form.decimal, form.unit)
 
 
-def read_times(column: pl.Series, reading: Reading, hint: str | None) -> np.ndarray:
+def read_times(column: pl.Series, reading: ReadOptions, hint: str | None) -> np.ndarray:
     """The column of `dataset.order`, whose format no model stores. It had a number or a date in every row."""
     if column.dtype.is_numeric() or column.dtype == pl.Duration:
         return column.to_physical().cast(pl.Float64).to_numpy()
@@ -34,7 +34,7 @@ def read_times(column: pl.Series, reading: Reading, hint: str | None) -> np.ndar
 
 
 def adapt(
-    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], reading: Reading, hint: str | None
+    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], reading: ReadOptions, hint: str | None
 ) -> dict[str, Format]:
     """Training's formats, but with this file's decimal mark and date order where more cells can be read so."""
     texts = {name: chunk[name] for name in trained if chunk[name].dtype == pl.String}

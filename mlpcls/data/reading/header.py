@@ -9,7 +9,7 @@ import polars as pl
 
 from mlpcls.data.reading.records import N_TOP, Block, past_long_preamble
 from mlpcls.data.reading.rows import N_COLUMNS, N_LEADING, Body, Expected, is_number_like, is_word
-from mlpcls.data.reading.spelling import is_gap, name_key
+from mlpcls.data.reading.spelling import is_missing, name_key
 
 N_BODY = 300  # rows that show what the columns hold
 
@@ -189,4 +189,4 @@ def _stands_apart(rows: list[Row]) -> bool:
 
 
 def _has_letters(cell: str) -> bool:
-    return any(map(str.isalpha, cell)) and not is_gap(cell)
+    return any(map(str.isalpha, cell)) and not is_missing(cell)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls.data.reading import units
-from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS, TRUTHS, is_gap
+from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS, TRUTHS, is_missing
 
 N_WITNESSES = 60  # rows that show what the columns hold
 N_COLUMNS = 200  # from either end; they are enough to tell
@@ -41,7 +41,7 @@ class Vocabulary:
     def __init__(self, cells: pl.Series, learnt: Collection[str]) -> None:
         cells = cells.filter(cells != "")
         distinct = cells.unique().to_list()
-        self.known = {cell.casefold() for cell in (*distinct, *learnt) if not is_gap(cell)}
+        self.known = {cell.casefold() for cell in (*distinct, *learnt) if not is_missing(cell)}
         self.are_categories = bool(learnt) or (len(cells) >= 4 and len(distinct) * 2 <= len(cells))
         self.are_closed = len(cells) >= 20 and len(distinct) * 5 <= len(cells)  # so a new value is a surprise
         self.have_spaces = sum(" " in cell for cell in distinct) * 4 > len(distinct)
@@ -140,7 +140,9 @@ class Body:
 
     def n_strangers(self, row: Sequence[str]) -> int:
         return sum(
-            self.words(j).are_unlike(cell) for j, cell in enumerate(row) if j not in self.numeric and not is_gap(cell)
+            self.words(j).are_unlike(cell)
+            for j, cell in enumerate(row)
+            if j not in self.numeric and not is_missing(cell)
         )
 
     def is_header_row(self, row: Sequence[str], least_strangers: int) -> bool:
@@ -176,7 +178,7 @@ class Body:
 
     def _is_lone_title(self, cell: str) -> bool:
         if 0 not in self.numeric:
-            is_new_category = self.words(0).are_categories and not is_gap(cell)
+            is_new_category = self.words(0).are_categories and not is_missing(cell)
             return self.is_title(cell) or (is_new_category and self.cells.width > 2)
         if is_word(cell):
             return cell.lower() not in TRUTHS

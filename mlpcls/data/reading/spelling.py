@@ -7,12 +7,12 @@ from collections.abc import Mapping
 
 from mlpcls.errors import InputError
 
-GAP_WORDS = frozenset(
+MISSING_WORDS = frozenset(
     {"", "na", "n/a", "?", "nan", "null", "<na>", "nat", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 # Among numbers these can only be gaps. Among words, "None" and "-" are often real categories.
-NUMERIC_GAP_WORDS = GAP_WORDS | {"-", "--", "—", "–", ".", "..", "none", "missing", "unknown", "n.a.", "nd"}
+NUMERIC_GAP_WORDS = MISSING_WORDS | {"-", "--", "—", "–", ".", "..", "none", "missing", "unknown", "n.a.", "nd"}
 TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1"], 1) | dict.fromkeys(["false", "no", "f", "n", "0"], 0)
 SHORT_WORDS = frozenset({"no", "ok", "on", "ja", "si", "sí", "up", "in"})
 INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"})  # columns in which a letter stands for a word
@@ -31,8 +31,8 @@ def tidy(text: str) -> str:
     return text[:-1] if len(text) > 1 and text[-1] == "." and text[-2] != "." else text
 
 
-def is_gap(text: str) -> bool:
-    return text.strip().lower() in GAP_WORDS
+def is_missing(text: str) -> bool:
+    return text.strip().lower() in MISSING_WORDS
 
 
 def usual_spellings(counts: Mapping[str, int], rule: str, column: str) -> dict[str, str]:

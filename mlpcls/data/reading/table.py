@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.config.schema import Reading
+from mlpcls.config.schema import ReadOptions
 from mlpcls.data.reading import records, sheets, structured
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.grid import CellGrid, distinct_names
@@ -107,7 +107,7 @@ def is_position(column: str | int) -> bool:
     return bool(re.fullmatch(r"-?\d{1,9}", str(column)))
 
 
-def open_table(path: Path, reading: Reading, wanted: Iterable[str] = (), format_1: bool = False) -> Table:
+def open_table(path: Path, reading: ReadOptions, wanted: Iterable[str] = (), format_1: bool = False) -> Table:
     """`wanted` names columns that the caller needs, which helps to find the sheet and the header.
 
     With `format_1`, it finds the sheet and the rows that a run in that format was trained on.

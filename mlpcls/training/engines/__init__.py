@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mlpcls.config.schema import Config
 from mlpcls.errors import TrainingError
-from mlpcls.model.shape import Shape
+from mlpcls.model.architecture import Architecture
 from mlpcls.training.engines.threads import survive_forks
 
 EPSILON = 1e-8  # what Adam and RMSprop add to their divisor
@@ -20,7 +20,7 @@ survive_forks()
 @dataclass(frozen=True)
 class Job:
     config: Config
-    shape: Shape
+    shape: Architecture
     weights: Tensor  # [K, P], updated in place
     moments: Tensor  # [2, K, P], the optimizer's state, likewise
     factors: dict[str, tuple[float, float]]  # each trained parameter's multiples of the learning rate and of the decay
@@ -28,6 +28,7 @@ class Job:
     labels: np.ndarray  # [rows] int32
     class_weights: np.ndarray  # [classes] float32
     batch_size: int
+    n_threads: int
     n_train: np.ndarray  # [K]
     dev_rows: np.ndarray  # [K, most dev rows], padded. There may be none.
 
@@ -72,11 +73,11 @@ class CompilerError(TrainingError):
 def make_engine(job: Job) -> Engine:
     """Each engine is imported only when it is chosen: Numba takes a while to load."""
     if job.config.engine != "backprop":
-        from mlpcls.training.engines.autograd import Autograd
+        from mlpcls.training.engines.batched import BatchedEngine
 
-        return Autograd(job)
+        return BatchedEngine(job)
     try:
-        from mlpcls.training.engines.backprop.engine import Backprop
+        from mlpcls.training.engines.compiled.engine import CompiledEngine
     except Exception as error:
         raise CompilerError(error) from error
-    return Backprop(job)
+    return CompiledEngine(job)

@@ -9,8 +9,8 @@ import torch
 from support import cli, pets, sets, summary, train, train_table, weights, write_table
 from test_engines import FULL, STEPPERS, runner
 
-from mlpcls.model.shape import Shape
-from mlpcls.runs.checkpoint import Saver
+from mlpcls.model.architecture import Architecture
+from mlpcls.runs.checkpoint import Checkpointer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -33,7 +33,7 @@ def test_cuda_matches_the_cpu_with_waves_steps_categories_and_text(optimizer):
 
 @pytest.mark.parametrize("n_members", [1, 3, 40])
 def test_cuda_matches_the_cpu_on_layers_that_adam_takes_in_pieces(n_members):
-    shape = Shape(20, (), (101, 99), 1, "tanh")
+    shape = Architecture(20, (), (101, 99), 1, "tanh")
     assert_alike(*on_both(shape, (300,) * n_members, optimizer="adamw", lr=1e-4, batch_size=64, layer_rates=True))
 
 
@@ -70,16 +70,16 @@ def test_cuda_trains_a_portfolio_as_well_as_the_cpu():
 @pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda"), ("cuda", "cuda")])
 def test_cuda_and_the_cpu_resume_each_others_runs(first, then, monkeypatch):
     settings = ("epochs=20", "optimizer=adamw", "batch_size=100", "activation=tanh", f"device={first}")
-    save = Saver.after_epoch
+    save = Checkpointer.after_epoch
 
-    def save_and_interrupt(saver, state):
-        saver.due = 0
-        save(saver, state)
+    def save_and_interrupt(checkpointer, state):
+        checkpointer.due = 0
+        save(checkpointer, state)
         if state.epoch == 8:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Saver, "after_epoch", save_and_interrupt)
+        patch.setattr(Checkpointer, "after_epoch", save_and_interrupt)
         cli("train", "moons", *sets(*settings), "--out", "cut", "--no-plots", status=130)
     cli("train", "--resume", "cut", "--device", then, "--no-plots")
     np.testing.assert_allclose(weights(Path("cut")), weights(train("moons", *settings)), atol=1e-4)

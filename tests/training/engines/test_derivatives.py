@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from mlpcls.model import network
-from mlpcls.training.engines.backprop import derivatives
+from mlpcls.model import mlp
+from mlpcls.training.engines.compiled import derivatives
 
 
-@pytest.mark.parametrize("name", network.ACTIVATIONS)
+@pytest.mark.parametrize("name", mlp.ACTIVATIONS)
 def test_each_activation_and_its_derivative_match_pytorch(name):
     z = torch.linspace(-12, 12, 200, requires_grad=True)
-    wanted = network.ACTIVATIONS[name](z)
+    wanted = mlp.ACTIVATIONS[name](z)
     wanted.sum().backward()
     kind = derivatives.ACTIVATIONS.index(name)
     a = z.detach().numpy().copy()

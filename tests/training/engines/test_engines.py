@@ -17,12 +17,12 @@ from torch import nn
 from mlpcls.config.schema import Config
 from mlpcls.data.text import TextSize
 from mlpcls.errors import InputError, TrainingError
-from mlpcls.model import forward, network
-from mlpcls.model.initial import initial_weights
-from mlpcls.model.network import build, row_losses
-from mlpcls.model.shape import Shape
+from mlpcls.model import mlp, numpy_forward
+from mlpcls.model.architecture import Architecture
+from mlpcls.model.initialization import initial_weights
+from mlpcls.model.mlp import build, row_losses
 from mlpcls.training.engines import Epoch, make_engine
-from mlpcls.training.engines.backprop import kernel, sharing
+from mlpcls.training.engines.compiled import kernel, sharing
 from mlpcls.training.runner import Member, Runner
 
 ENGINES = ["autograd", "backprop"]
@@ -45,7 +45,9 @@ STEPPERS = {
     "adam": torch.optim.Adam,
     "rmsprop": functools.partial(torch.optim.RMSprop, momentum=0.9, alpha=0.999),
 }
-FULL = Shape(3, (3, 40, 1), (9, 7), 4, "tanh", n_waves=5, input_scale=True, n_steps=2, texts=(TextSize(20, 5, False),))
+FULL = Architecture(
+    3, (3, 40, 1), (9, 7), 4, "tanh", n_waves=5, input_scale=True, n_steps=2, texts=(TextSize(20, 5, False),)
+)
 
 
 def runner(engine, shape, sizes=(50,), seeds=None, class_weights=None, **settings):
@@ -79,7 +81,7 @@ def kernel_gradient(shape, n, start=None, **settings):
     list(zip(LAYERS, itertools.cycle([1, 3, 2]), itertools.cycle(STEPPERS), [0] * 6 + [0.01] * 4)),
 )
 def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer, l1):
-    shape = Shape(4, (), (9, 6), n_outputs, activation)
+    shape = Architecture(4, (), (9, 6), n_outputs, activation)
     lr = 2e-4 if optimizer == "rmsprop" else 0.02  # its first steps are 30 times the rate
     settings = {"weight_decay": 0.1, "batch_size": 16, "shuffle": False, "schedule": "cosine"}
     ours = runner(engine, shape, optimizer=optimizer, lr=lr, l1=l1, **settings)
@@ -163,7 +165,7 @@ def test_the_engines_agree(shape, settings):
 
 def test_the_engines_agree_on_layers_large_enough_for_blas():
     one, other = (
-        runner(engine, Shape(20, (), (400, 400), 5, "tanh"), (300,), batch_size=140).run() for engine in ENGINES
+        runner(engine, Architecture(20, (), (400, 400), 5, "tanh"), (300,), batch_size=140).run() for engine in ENGINES
     )
     torch.testing.assert_close(one.weights, other.weights, atol=1e-4, rtol=0)
 
@@ -188,14 +190,14 @@ def test_the_engines_agree_on_members_that_stop_early():
 
 
 def test_backprop_refuses_an_activation_that_it_has_no_derivative_of(monkeypatch):
-    monkeypatch.setitem(network.ACTIVATIONS, "sine", torch.sin)
-    monkeypatch.setitem(forward.ACTIVATIONS, "sine", np.sin)
+    monkeypatch.setitem(mlp.ACTIVATIONS, "sine", torch.sin)
+    monkeypatch.setitem(numpy_forward.ACTIVATIONS, "sine", np.sin)
     with pytest.raises(InputError, match="no derivative of sine"):
-        runner("backprop", Shape(2, (), (3,), 1, "sine")).run()
+        runner("backprop", Architecture(2, (), (3,), 1, "sine")).run()
 
 
 def test_a_numba_that_breaks_the_import_names_the_other_engine(monkeypatch):
-    monkeypatch.delitem(sys.modules, "mlpcls.training.engines.backprop.engine", raising=False)
+    monkeypatch.delitem(sys.modules, "mlpcls.training.engines.compiled.engine", raising=False)
     monkeypatch.delattr("numba.core.event")
     monkeypatch.setitem(sys.modules, "numba.core.event", None)
     with pytest.raises(TrainingError, match="engine=autograd"):
@@ -231,14 +233,14 @@ def test_members_may_have_no_dev_rows(engine):
 
 
 def test_the_number_of_cores_changes_no_bit():
-    shape = Shape(30, (), (96, 96), 3, "relu", texts=(TextSize(300, 9, False),))
+    shape = Architecture(30, (), (96, 96), 3, "relu", texts=(TextSize(300, 9, False),))
     results = [runner("backprop", shape, (1_500,), batch_size=600, dropout=0.1, threads=n).run() for n in (1, 2, 3)]
     assert all(torch.equal(results[0].weights, other.weights) for other in results[1:])
 
 
 def test_members_that_change_hands_within_an_epoch_end_on_the_same_bits():
     """Five members, of which some run out of rows sooner, and some stop early, so that teams are formed anew."""
-    shape = Shape(30, (), (96, 96), 3, "relu")
+    shape = Architecture(30, (), (96, 96), 3, "relu")
     settings = {"batch_size": 128, "dropout": 0.1, "epochs": 5, "patience": 1, "monitor": "loss"}
     trainings = [runner("backprop", shape, (1_900, 1_900, 1_200, 1_899, 300), threads=n, **settings) for n in (1, 2, 8)]
     assert all(len(make_engine(each.job).turns[0]) > 1 for each in trainings[1:])
@@ -260,7 +262,7 @@ def test_threads_team_up_only_where_cores_would_idle(n_cores, n_members, n_lanes
 @pytest.mark.parametrize("engine", ENGINES)
 def test_dropout_drops_its_share_and_keeps_the_mean(engine):
     """One row through 4,000 constant units: each outgoing weight's gradient shows its unit's mask."""
-    shape = Shape(1, (), (4_000,), 1, "identity")
+    shape = Architecture(1, (), (4_000,), 1, "identity")
     state = runner(engine, shape, (1,), epochs=1, init="zeros", bias_init=1, dropout=0.25, lr=1e-9).run()
     gradient = state.moments[0, 0]
     masks = gradient[shape.spans()["weight1"]] / gradient[-1]
@@ -280,14 +282,14 @@ def test_dropout_drops_its_share_and_keeps_the_mean(engine):
     ],
 )
 def test_initial_weights_have_the_textbook_spread(init, spread):
-    shape = Shape(400, (), (100,), 2, "tanh")
+    shape = Architecture(400, (), (100,), 2, "tanh")
     drawn = initial_weights(shape, Config(dataset="moons", init=init, init_std=0.3, bias_init=0.5), (0, 0))
     assert drawn[shape.spans()["weight0"]].std() == pytest.approx(spread, rel=0.02)
     assert (drawn[shape.spans()["bias0"]] == 0.5).all()
 
 
 def test_frequencies_start_evenly_spread_in_ratio_and_mixed_in_faintly():
-    shape = Shape(2, (), (), 1, "tanh", n_waves=3)
+    shape = Architecture(2, (), (), 1, "tanh", n_waves=3)
     usual, spread = (
         shape.unpack(initial_weights(shape, Config(dataset="moons", frequencies=span), (0, 0))[None])
         for span in (None, (0.1, 10))
@@ -299,10 +301,10 @@ def test_frequencies_start_evenly_spread_in_ratio_and_mixed_in_faintly():
 @pytest.mark.parametrize("optimizer", STEPPERS)
 def test_a_step_never_asks_the_device_for_a_value(optimizer):
     """What a CUDA graph needs. Tensors on the meta device have no values, so asking for one raises."""
-    from mlpcls.training.engines.autograd import Autograd
+    from mlpcls.training.engines.batched import BatchedEngine
 
     job = runner("autograd", FULL, (51, 38), optimizer=optimizer, batch_size=10, dropout=0.1, label_smoothing=0.1).job
-    engine = Autograd(dataclasses.replace(job, weights=job.weights.to("meta"), moments=job.moments.to("meta")))
+    engine = BatchedEngine(dataclasses.replace(job, weights=job.weights.to("meta"), moments=job.moments.to("meta")))
     engine.take_steps(2)
     with pytest.raises(RuntimeError, match="meta"):
         engine.totals[0, 0].item()

@@ -16,11 +16,11 @@ import torch
 from test_engines import ENGINES, FULL, runner
 
 from mlpcls import cores
-from mlpcls.model.shape import Shape
+from mlpcls.model.architecture import Architecture
 from mlpcls.training.engines import make_engine
 from mlpcls.training.engines.threads import torch_threads
 
-WIDE = Shape(30, (), (200, 200), 3, "selu", n_waves=16, input_scale=True)
+WIDE = Architecture(30, (), (200, 200), 3, "selu", n_waves=16, input_scale=True)
 
 
 def thread_settings():
@@ -128,7 +128,7 @@ def test_freshly_compiled_code_gives_the_same_bits_as_cached_code_and_replaces_a
         return subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, check=True).stdout
 
     cut_short = (
-        "from mlpcls.training.engines.backprop.kernel import train_epoch;"
+        "from mlpcls.training.engines.compiled.kernel import train_epoch;"
         "open(train_epoch._cache._cache_file._index_path, 'wb').close();"
     )
     cold = run(cut_short + program)

@@ -1,1 +1,0 @@
-"""What can be said about a trained model: findings, leaks, baselines and looks inside the network."""

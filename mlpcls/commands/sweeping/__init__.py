@@ -1,1 +1,0 @@
-"""The parts of `mlpcls sweep`. `course` leads through the others."""

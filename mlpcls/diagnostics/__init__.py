@@ -1,0 +1,1 @@
+"""Why a run went wrong: findings, their evidence and remedies, baselines and leakage."""

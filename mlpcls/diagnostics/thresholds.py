@@ -1,0 +1,48 @@
+"""For two classes: what flagging more or fewer rows would bring, and the `costs` that would do it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mlpcls import metrics
+
+COSTS = (0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)  # of a missed row, where a false alarm costs 1
+ENOUGH_RECALL = 0.97  # lower cut-offs than the one that reaches this add little but false alarms
+
+Threshold = dict[str, Any]
+
+
+def cutoffs(
+    log_probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str], sizes: np.ndarray | None
+) -> list[Threshold]:
+    """Cut-offs for the rarer class, from the highest down. There are none for more classes, or if it has no rows."""
+    if len(classes) != 2:
+        return []
+    rarer = metrics.rarer_class(np.bincount(labels, minlength=2) if sizes is None else sizes)
+    is_wanted = labels == rarer
+    if not is_wanted.any():
+        return []
+    found: list[Threshold] = []
+    for cost in COSTS:
+        is_flagged = metrics.decide(log_probabilities, np.where(np.arange(2) == rarer, cost, 1)) == rarer
+        n_flagged = int(is_flagged.sum())
+        n_caught = int((is_flagged & is_wanted).sum())
+        if n_flagged == (found[-1]["flagged"] if found else 0) and cost != 1:
+            continue
+        precision = n_caught / max(n_flagged, 1)
+        recall = n_caught / int(is_wanted.sum())
+        found.append(
+            {
+                "class": classes[rarer],
+                "cost": cost,
+                "cutoff": 1 / (1 + cost),
+                "flagged": n_flagged,
+                "precision": precision,
+                "recall": recall,
+                "lift": precision / float(is_wanted.mean()),
+            }
+        )
+        if cost > 1 and recall >= ENOUGH_RECALL:
+            break
+    return found

@@ -1,0 +1,244 @@
+"""`MLPClassifier`. Only `fit` and `module_` import PyTorch."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_array, check_is_fitted
+
+from mlpcls import limits
+from mlpcls.config import loading
+from mlpcls.config.schema import Config, CostSettings
+from mlpcls.cores import usable_cores
+from mlpcls.errors import InputError, brief
+from mlpcls.estimator import conversion, label_types
+from mlpcls.estimator.forks import with_working_polars
+from mlpcls.estimator.row_weights import with_copies
+from mlpcls.explain import shapley
+from mlpcls.model.classifier import Classifier
+from mlpcls.model.custom import Builder
+from mlpcls.runs import folders
+from mlpcls.runs.history import as_history, read_history
+
+if TYPE_CHECKING:
+    from torch import nn
+
+log = logging.getLogger(__name__)
+
+
+class MLPClassifier(ClassifierMixin, BaseEstimator):
+    """An MLP classifier for arrays and data frames, with text, dates and gaps.
+
+    `preset`, `hidden_size`, `lr`, `epochs`, `device` and `costs` are the config keys of those names; None leaves one to
+    the preset. `random_state` is `seed`, and `n_jobs` is `threads`. `settings` holds any other keys, such as
+    `{"dropout": 0.2, "dataset.drop": "id"}`. `costs` and `n_jobs` may be changed without fitting again.
+
+    `fit` sets no rows aside for a test. Afterwards `config_` is the resolved config, `history_` has each epoch's loss
+    and accuracy, and `module_` is the `nn.Module`.
+    """
+
+    config_: Config
+    _module: "nn.Module | None"
+
+    def __init__(
+        self,
+        preset: str = "tabular",
+        hidden_size: int | list[int] | tuple[int, ...] | None = None,
+        lr: float | None = None,
+        epochs: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        device: str = "auto",
+        settings: Mapping[str, Any] | None = None,
+        costs: Mapping[Any, float] | str | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.preset = preset
+        self.hidden_size = hidden_size
+        self.lr = lr
+        self.epochs = epochs
+        self.random_state = random_state
+        self.device = device
+        self.settings = settings
+        self.costs = costs
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row with weight 2 counts as two rows, and one with weight 0 is left out."""
+        from mlpcls.training.encoded_dataset import encode_dataset
+        from mlpcls.training.experiment import build_experiment
+        from mlpcls.training.fit import fit
+
+        X = _checked(X)
+        classes, codes = _classes_and_codes(y)
+        weights = _checked_weights(sample_weight, codes)
+        config = self._config()
+        given = conversion.Labels([str(label) for label in classes], codes, weights)
+        data, copies = with_working_polars(conversion.training_data, X, given, config.dataset)
+        encoded = with_copies(encode_dataset(config, data), copies)
+        _tell_of_dropped_columns(encoded.encoder.dropped)
+        (fitted,) = fit([build_experiment(config, encoded)], encoded)
+        fitted.raise_if_diverged()
+        self.config_ = fitted.experiment.config
+        self.history_ = as_history(fitted.lead.history)
+        return self._adopt(dataclasses.replace(fitted.classifier, label_type=label_types.type_of(classes)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the largest cost × probability."""
+        log_probabilities = self.predict_log_proba(X)
+        return self.classes_[self._with_current_costs().decide(log_probabilities)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        inputs = self.encode(X)
+        return self._on_own_threads(self.classifier_).log_probabilities(inputs)
+
+    def explain(self, X: Any) -> np.ndarray:
+        """Each column's share of each probability, `[rows, columns, classes]`, with the columns in X's order.
+
+        Over a row's columns, the shares add up to its probabilities minus `typical_proba_`.
+        """
+        inputs, columns = self._read(X)
+        return shapley.shares(self._on_own_threads(self.classifier_), inputs, columns)
+
+    def encode(self, X: Any) -> np.ndarray:
+        """The rows as `module_` takes them. Frames and dicts are matched by name, and arrays by position."""
+        inputs, _ = self._read(X)
+        return inputs
+
+    @property
+    def typical_proba_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return shapley.typical_probabilities(self.classifier_)
+
+    @property
+    def module_(self) -> "nn.Module":
+        """Built when first asked for."""
+        check_is_fitted(self)
+        if self._module is None:
+            self._module = self.classifier_.module
+        return self._module
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file that the command line reads."""
+        check_is_fitted(self)
+        self._with_current_costs().save(Path(path))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], model: Builder | None = None) -> Self:
+        """A fitted estimator from a model file or a run's folder. `model` is your own module, if it trained one."""
+        found = folders.find(Path(path))
+        loaded = cls()._adopt(Classifier.load(folders.model_path(found), model))
+        if (found / folders.METRICS).exists() and (found / folders.VIEW).exists():
+            loaded.config_ = folders.read_config(found)
+            loaded.history_ = read_history(found)
+        return loaded
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the module, in which PyTorch would store all the weights again for each layer."""
+        state = super().__getstate__()
+        return state | {"_module": None} if "_module" in state else state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classifier_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    def _adopt(self, classifier: Classifier) -> Self:
+        self.classifier_ = classifier
+        self.classes_ = label_types.in_their_type(classifier.classes, classifier.label_type)
+        names = conversion.feature_names(classifier.encoder)
+        self.n_features_in_ = len(names)
+        if conversion.was_given_names(classifier.encoder):
+            self.feature_names_in_ = np.array(names, object)
+        elif hasattr(self, "feature_names_in_"):  # of an earlier fit
+            del self.feature_names_in_
+        self._module = None
+        self._fitted_costs = loading.by_label_name(self.costs)
+        return self
+
+    def _read(self, X: Any) -> tuple[np.ndarray, list[str]]:
+        check_is_fitted(self)
+        without_weights = dataclasses.replace(self.classifier_, parts=[])  # which another process needn't be sent
+        return with_working_polars(conversion.encoded_rows, _checked(X), without_weights)
+
+    def _with_current_costs(self) -> Classifier:
+        """The model's own costs hold until the parameter is changed."""
+        if (costs := loading.by_label_name(self.costs)) == self._fitted_costs:
+            return self.classifier_
+        return self.classifier_.with_costs(loading.validate(CostSettings, {"costs": costs}, "MLPClassifier").costs)
+
+    def _on_own_threads(self, classifier: Classifier) -> Classifier:
+        if (threads := self._threads()) is None:
+            return classifier
+        parts = [dataclasses.replace(part, threads=threads) for part in classifier.parts]
+        return dataclasses.replace(classifier, parts=parts)
+
+    def _threads(self) -> int | None:
+        """As in scikit-learn, −1 is all cores and −2 all but one."""
+        if self.n_jobs is None or self.n_jobs == -1:
+            return None
+        return self.n_jobs if self.n_jobs >= 0 else max(1, usable_cores(None) + 1 + self.n_jobs)
+
+    def _config(self) -> Config:
+        is_seed = isinstance(self.random_state, int | np.integer)
+        seed = self.random_state if is_seed else check_random_state(self.random_state).randint(2**31)
+        named = {key: getattr(self, key) for key in ("preset", "hidden_size", "lr", "epochs", "device", "costs")}
+        named["threads"] = self._threads()
+        changes = dict(self.settings or {}) | {key: value for key, value in named.items() if value is not None}
+        usual = {"dataset": {"path": "X", "target": "target", "split": [0.8, 0.2, 0]}, "seed": seed}
+        return loading.make_config(loading.override(usual, loading.as_changes(changes)), "MLPClassifier")
+
+
+def _tell_of_dropped_columns(dropped: Mapping[str, str]) -> None:
+    unasked = [f"{name} ({why})" for name, why in dropped.items() if why not in ("listed in drop", "group", "order")]
+    if unasked:
+        log.warning(f"X: dropped {brief(unasked, 12)}.")
+
+
+def _checked(X: Any) -> Any:
+    """Arrays get scikit-learn's own checks, whose messages its users know."""
+    is_records = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
+    is_dict = isinstance(X, Mapping) and not sparse.issparse(X)  # one kind of sparse matrix is a dict
+    if isinstance(X, pl.DataFrame) or hasattr(X, "iloc") or is_dict or is_records:
+        return X
+    array = np.array(X, object) if isinstance(X, list) else X
+    return check_array(array, dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def _classes_and_codes(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    y = column_or_1d(y, warn=True)
+    assert_all_finite(y, input_name="y")
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    limits.require_at_most(len(classes), limits.CLASSES, "y: classes")
+    if len(classes) < 2:
+        raise InputError("y has only one class. A classifier needs two or more.")
+    return classes, codes
+
+
+def _checked_weights(sample_weight: Any, codes: np.ndarray) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(len(codes))
+    weights = np.asarray(sample_weight, float)
+    if weights.shape != codes.shape:
+        raise InputError(f"sample_weight must have a number for each of the {len(codes):,} rows, not {weights.shape}.")
+    if not np.isfinite(weights).all() or weights.min() < 0:
+        raise InputError("sample_weight must hold finite numbers, and no negative ones.")
+    if len(np.unique(codes[weights > 0])) < 2:
+        raise InputError("sample_weight must be above zero for rows of two classes or more.")
+    return weights

@@ -1,0 +1,1 @@
+"""What a model goes by: permutation importance, partial dependence, Shapley values and scores by segment."""

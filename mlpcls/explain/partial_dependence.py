@@ -1,0 +1,188 @@
+"""Which way a column pulls: the mean probabilities when every row is given the same value in it."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from mlpcls.data import calendar
+from mlpcls.data.categories import UNKNOWN, Category
+from mlpcls.data.encoding import Number
+from mlpcls.data.identifiers import UNSPACED
+from mlpcls.data.text import LONGEST_TOKEN, Words, bags
+from mlpcls.explain.sample import Sample, rows_within_budget
+from mlpcls.model.classifier import Classifier
+
+MOST_VALUES = 12  # of one column
+LEVELS = np.linspace(0.05, 0.95, 10)  # the quantiles that a number is tried at, so outliers never set the range
+FEWEST_ROWS_WITH_TOKEN = 5
+SMALLEST_SHARE = 0.01  # of the rows, that must have a value for it to be tried
+SAME_WORD = 0.7  # the share of one token's rows that another must be in
+# For each cycle, names of places in it, and a date at each place. Day 4 was a Monday.
+PLACES_IN_CYCLE: dict[str, dict[str, float]] = {
+    "day": {f"{hour:02}:00": hour / 24 for hour in range(0, 24, 2)},
+    "week": dict(zip(("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"), range(4, 11), strict=True)),
+    "year": {
+        month: 15 + 30.4 * i
+        for i, month in enumerate(("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"))
+    },
+}
+
+
+@dataclass(frozen=True)
+class PartialDependence:
+    kind: Literal["number", "date", "cycle", "category", "text"]  # a cycle is a date's hour, weekday or month
+    names: list[str]  # of the values that were tried, as people write them
+    probabilities: np.ndarray  # [values, classes]
+    numbers: np.ndarray | None = None  # a number's or a date's values, rising. Dates are days since 1970.
+    gap: np.ndarray | None = None  # [classes]: for a gap in a number or date that had gaps in training
+
+    @property
+    def swings(self) -> np.ndarray:
+        """How far each class's probability moves."""
+        return np.ptp(self.probabilities, axis=0)
+
+
+def partial_dependences(
+    classifier: Classifier, sample: Sample, names: list[str], effort: int = 1
+) -> dict[str, PartialDependence]:
+    affordable = rows_within_budget(classifier.member(0), max(1, len(names)) * MOST_VALUES, effort)
+    trial = _Trial(classifier, sample, min(affordable, len(sample.labels)))
+    encoder = classifier.encoder
+    numbers = {number.name: number for number in encoder.numbers}
+    categories = {category.name: category for category in encoder.categories}
+    texts = {words.name: words for words in encoder.texts}
+    effects = {}
+    for name in names:
+        if name in numbers:
+            ways = [_of_number(trial, numbers[name]), *_of_cycles(trial, numbers[name])]
+            effects[name] = max(ways, key=lambda effect: effect.swings.max())
+        elif name in categories:
+            effects[name] = _of_category(trial, categories[name])
+        elif effect := _of_text(trial, texts[name]):
+            effects[name] = effect
+    return effects
+
+
+@dataclass(frozen=True)
+class _Trial:
+    classifier: Classifier
+    sample: Sample
+    n_rows: int
+
+    def mean_probabilities(self, places: list[int], values: np.ndarray) -> np.ndarray:
+        """`[values, classes]`, from `[values, places]`."""
+        each = self.sample.log_probabilities(self.classifier, self.n_rows, places, values[:, None])
+        return np.exp(each).mean(axis=1)
+
+
+def _of_number(trial: _Trial, number: Number) -> PartialDependence:
+    own, *others = trial.classifier.encoder.places(number.name)
+    flag = others[-1:] if number.flags_gaps else []
+    is_filled = (trial.sample.inputs[:, flag] == UNKNOWN).all(axis=1)
+    values = _usual_values(number, trial.sample.inputs[is_filled, own])
+    filled = np.column_stack([number.scale(values), np.full((len(values), len(flag)), UNKNOWN)])
+    probabilities = trial.mean_probabilities([own, *flag], filled)
+    is_date = number.format.kind == "date" and not number.format.clock
+    effect = PartialDependence("date" if is_date else "number", write_values(values, is_date), probabilities, values)
+    if not number.flags_gaps:
+        return effect
+    gap = np.zeros((1, 1 + len(others)))
+    gap[0, 0] = number.scale(np.array([np.nan]))[0]
+    return dataclasses.replace(effect, gap=trial.mean_probabilities([own, *others], gap)[0])
+
+
+def _usual_values(number: Number, scaled: np.ndarray) -> np.ndarray:
+    """Values that rows really have, so that a count is never tried at 1.5."""
+    if not len(scaled):
+        return np.array([number.median])
+    distinct, counts = np.unique(scaled, return_counts=True)
+    is_usual = counts >= SMALLEST_SHARE * len(scaled)
+    if len(distinct) <= MOST_VALUES and is_usual.sum() > 1:
+        distinct = distinct[is_usual]
+    elif len(distinct) > MOST_VALUES:
+        usual = np.unique(np.quantile(scaled, LEVELS, method="nearest"))
+        distinct = usual if len(usual) > 1 else np.union1d(usual, np.quantile(distinct, LEVELS, method="nearest"))
+    values = number.unscale(distinct)
+    # Unscaling is only nearly right. Of the roundings that scale to the same input, the shortest is the value.
+    largest = int(np.log10(np.abs(values).max() or 1))
+    for digits in range(6 - largest, -1 - largest, -1):
+        rounded = values.round(digits)
+        values = np.where(np.abs(number.scale(rounded) - distinct) <= 1e-4 * np.ptp(distinct), rounded, values)
+    return np.unique(values)
+
+
+def write_values(values: np.ndarray, is_date: bool) -> list[str]:
+    """Numbers get the fewest digits that keep them apart, but all of their whole part."""
+    if is_date:
+        return np.floor(values).astype(np.int64).astype("datetime64[D]").astype(str).tolist()
+    for digits in range(4, 18):
+        names = [f"{each:z.0f}" if 10**digits <= abs(each) < 1e15 else f"{each:z.{digits}g}" for each in values]
+        if len(set(names)) == len(names):
+            break
+    return names
+
+
+def _of_cycles(trial: _Trial, number: Number) -> list[PartialDependence]:
+    wave_places = trial.classifier.encoder.places(number.name)[1:]
+    effects = []
+    for i, cycle in enumerate(number.cycles):
+        places = wave_places[i * calendar.WAVES_PER_CYCLE :][: calendar.WAVES_PER_CYCLE]
+        waves = calendar.waves(np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle])
+        is_met = np.unique((trial.sample.inputs[:, places] @ waves.T).argmax(axis=1))  # a shop has no night
+        names = np.array(list(PLACES_IN_CYCLE[cycle]))[is_met].tolist()
+        effects.append(PartialDependence("cycle", names, trial.mean_probabilities(places, waves[is_met])))
+    return effects
+
+
+def _of_category(trial: _Trial, category: Category) -> PartialDependence:
+    names = category.level_names[:MOST_VALUES]  # codes are in order of frequency
+    places = trial.classifier.encoder.places(category.name)
+    return PartialDependence("category", names, trial.mean_probabilities(places, np.arange(len(names))[:, None]))
+
+
+def _of_text(trial: _Trial, words: Words) -> PartialDependence | None:
+    """Each text is put into another row. The words shown are those whose texts then stand out most for one class."""
+    places = trial.classifier.encoder.places(words.name)
+    n_rows = min(len(trial.sample.labels), trial.n_rows * MOST_VALUES)
+    runs = np.roll(trial.sample.inputs[:n_rows, places], 1, axis=0)
+    probabilities = np.exp(trial.sample.log_probabilities(trial.classifier, n_rows, places, runs[None])[0])
+    holds = bags(runs, len(words.tokens)).T.tocsr()  # [tokens, rows]
+    counts = np.diff(holds.indptr)
+    means = holds @ probabilities / np.maximum(counts, 1)[:, None]
+    strengths = np.abs(means - probabilities.mean(axis=0)) * np.sqrt(counts)[:, None]
+    is_readable = np.array([_is_readable(token) for token in words.tokens])
+    candidates = np.flatnonzero((counts >= FEWEST_ROWS_WITH_TOKEN) & is_readable)
+    if not len(candidates):
+        return None
+    strengths = strengths[candidates, strengths[candidates].max(axis=0).argmax()]
+    lengths = np.array([len(words.tokens[token].strip()) for token in candidates])
+    chosen: dict[str, int] = {}
+    for token in candidates[np.lexsort((-lengths, -strengths.round(6)))][: 50 * MOST_VALUES]:
+        shared = (holds[list(chosen.values())] @ holds[[token]].T).toarray()
+        if (shared < SAME_WORD * counts[token]).all():
+            chosen.setdefault(_whole_word(words.tokens, holds, token), token)
+        if len(chosen) == MOST_VALUES:
+            break
+    return PartialDependence("text", list(chosen), means[list(chosen.values())])
+
+
+def _is_readable(token: str) -> bool:
+    """Shorter pieces lie in many words. In a script without spaces, one character may be a word."""
+    return len(token) == LONGEST_TOKEN or token[0] == token[-1] == " " or bool(UNSPACED.search(token))
+
+
+def _whole_word(tokens: list[str], holds: Any, token: int) -> str:
+    """A token is a few characters. It grows at both ends by those that overlap it, and that most of its rows have."""
+    shares = (holds @ holds[[token]].T).toarray()[:, 0] / holds[[token]].nnz
+    companions = [tokens[each] for each in np.argsort(-shares, kind="stable")[: (shares >= SAME_WORD).sum()]]
+    companions = [each for each in companions if len(each) == LONGEST_TOKEN]
+    word = tokens[token]
+    while not word.endswith(" ") and (after := [each for each in companions if word.endswith(each[:-1])]):
+        word += after[0][-1]
+        companions.remove(after[0])
+    while not word.startswith(" ") and (before := [each for each in companions if word.startswith(each[1:])]):
+        word = before[0][0] + word
+        companions.remove(before[0])
+    return f"…{word}…".replace("… ", "").replace(" …", "")

@@ -1,0 +1,54 @@
+"""The rows that a model is explained on: some of its run's dev rows, and never a test row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from mlpcls.data.splits import DEV, SPLITS, TRAIN
+from mlpcls.model.classifier import Classifier
+
+MOST_FLOPS = 2e10
+
+
+@dataclass(frozen=True)
+class Sample:
+    split: str
+    inputs: np.ndarray
+    labels: np.ndarray
+    folds: np.ndarray
+
+    @classmethod
+    def of_view(cls, view: Mapping[str, np.ndarray]) -> "Sample":
+        """A run without dev rows gives train rows.
+
+        They come fold by fold, shuffled within each. So the first few are a fair sample that needs few members.
+        """
+        split = DEV if (view["splits"] == DEV).any() else TRAIN
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(view["splits"] == split))
+        rows = rows[np.argsort(view["folds"][rows], kind="stable")]
+        return cls(SPLITS[split], view["inputs"][rows], view["labels"][rows], view["folds"][rows])
+
+    def log_probabilities(self, classifier: Classifier, n_rows: int, places: list[int], new: np.ndarray) -> np.ndarray:
+        """`[versions, rows, classes]` for the first rows, each from its own fold's members.
+
+        Each version has other values in the given places: `new` is `[versions, rows or 1, places]`.
+        """
+        changed = np.tile(self.inputs[:n_rows], (len(new), 1, 1))
+        changed[:, :, places] = new
+        folds = np.tile(self.folds[:n_rows], len(new))
+        flat = classifier.out_of_fold(changed.reshape(len(folds), -1), folds)
+        return flat.reshape(len(new), n_rows, -1)
+
+
+class Costly(Protocol):
+    """A network's shape, or a whole classifier."""
+
+    @property
+    def cost_per_row(self) -> int: ...
+
+
+def rows_within_budget(model: Costly, n_passes: int, effort: int = 1) -> int:
+    """`effort` multiplies the budget, for a command that does nothing else."""
+    return int(np.clip(effort * MOST_FLOPS / n_passes / model.cost_per_row, 50, effort * 1_000))

@@ -1,0 +1,1 @@
+"""A trained model in formats that need no mlpcls."""

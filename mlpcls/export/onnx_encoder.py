@@ -1,0 +1,151 @@
+"""`Encoder.encode` in ONNX's operators. PyTorch's exporter knows no strings, so this part is built by hand."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from mlpcls.data import text
+from mlpcls.data.calendar import CYCLES
+from mlpcls.data.categories import UNKNOWN, Category
+from mlpcls.data.encoding import SOFT_LIMIT, Encoder, Number
+from mlpcls.data.reading.spelling import MISSING_WORDS
+
+INNER = "mlpcls/"  # keeps the graph's own names apart from the columns'
+ML_DOMAIN, RUNTIME_DOMAIN = "ai.onnx.ml", "com.microsoft"
+
+
+class Graph:
+    """Collects ONNX nodes as they are called for."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.counter = itertools.count()
+
+    def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
+        """Add a node and return its output's name. Inputs that aren't names become constants."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        output = output or f"{INNER}{next(self.counter)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, value: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(value), f"{INNER}{next(self.counter)}"))
+        return str(self.constants[-1].name)
+
+
+def encoded_rows(graph: Graph, encoder: Encoder, input_names: dict[str, str], output: str) -> None:
+    scaled, flags = _numbers(graph, encoder.numbers, input_names)
+    calendars = [wave for number in encoder.numbers for wave in _waves(graph, number, input_names[number.name])]
+    codes = [_category(graph, category, input_names[category.name]) for category in encoder.categories]
+    runs = [_run(graph, words, input_names[words.name]) for words in encoder.texts]
+    graph("Concat", *scaled, *calendars, *codes, *flags, *runs, axis=1, output=output)
+
+
+def _numbers(graph: Graph, numbers: list[Number], input_names: dict[str, str]) -> tuple[list[str], list[str]]:
+    """`Number.scale` in ONNX's operators, on all columns at once: the scaled numbers, and the gap flags."""
+    if not numbers:
+        return [], []
+    raw = graph("Concat", *(graph("Unsqueeze", input_names[number.name], [1]) for number in numbers), axis=1)
+    is_known = graph("Less", graph("Abs", raw), math.inf)
+    values = graph("Where", is_known, raw, [number.median for number in numbers])
+    z = graph("Sub", values, [number.center for number in numbers])
+    z = graph("Div", z, [number.spread for number in numbers])
+    limits = np.array([number.limit for number in numbers])
+    z = graph("Min", graph("Max", z, -limits), limits)
+    if numbers[0].squeezes:
+        z = graph("Div", z, graph("Sqrt", graph("Add", graph("Div", graph("Mul", z, z), SOFT_LIMIT**2), 1.0)))
+    if numbers[0].knots:
+        z = graph("Div", graph("Add", z, _ranks(graph, numbers, values)), 2.0)
+    scaled = graph("Cast", z, to=TensorProto.FLOAT)
+
+    flagged = [j for j, number in enumerate(numbers) if number.flags_gaps]
+    if not flagged:
+        return [scaled], []
+    flags = graph("Where", is_known, np.float32(UNKNOWN), np.float32(0))
+    return [scaled], [graph("Gather", flags, flagged, axis=1)]
+
+
+def _ranks(graph: Graph, numbers: list[Number], values: str) -> str:
+    """A rank is a sum of ramps, one between each pair of knots. Columns with fewer knots get flat ones."""
+    most = max(2, *(len(number.knots) for number in numbers))
+    knots = np.array([np.pad(each.knots, (0, most - len(each.knots)), mode="edge") for each in numbers])
+    ranks = np.array([np.pad(each.ranks, (0, most - len(each.ranks)), mode="edge") for each in numbers])
+    past_knots = graph("Sub", graph("Unsqueeze", values, [2]), knots[:, :-1])
+    along = graph("Div", past_knots, np.where(np.diff(knots) > 0, np.diff(knots), 1))
+    rises = graph("Mul", graph("Min", graph("Max", along, 0.0), 1.0), np.diff(ranks))
+    return graph("Add", graph("ReduceSum", rises, [2], keepdims=0), ranks[:, 0])
+
+
+def _waves(graph: Graph, number: Number, input_name: str) -> Iterator[str]:
+    """`calendar.waves`, a cycle at a time."""
+    for cycle in (CYCLES[name] for name in number.cycles):
+        dates = graph("Add", graph("Unsqueeze", input_name, [1]), number.format.zone_hours / 24)
+        turns = graph("Div", graph("Floor", dates) if cycle.counts_whole_days else dates, cycle.days)
+        angles = graph("Mul", graph("Sub", turns, graph("Floor", turns)), math.tau)
+        angles = graph("Cast", angles, to=TensorProto.FLOAT)
+        waves = graph("Concat", graph("Cos", angles), graph("Sin", angles), axis=1)
+        yield graph("Where", graph("Less", graph("Abs", dates), math.inf), waves, np.float32(0))
+
+
+def _category(graph: Graph, category: Category, input_name: str) -> str:
+    """A lookup can't tidy text, so it lists training's spellings and the gap words, in their usual forms."""
+    cells = _usual_forms([*category.codes, *MISSING_WORDS])
+    codes = _look_up(graph, input_name, {cell: category.code(cell) for cell in cells}, UNKNOWN)
+    return graph("Unsqueeze", graph("Cast", codes, to=TensorProto.FLOAT), [1])
+
+
+def _run(graph: Graph, words: text.Words, input_name: str) -> str:
+    """`Words.encode`."""
+    digits = _look_up(graph, _characters(graph, input_name), words.alphabet.digits | {"": text.SPACE}, text.FOREIGN)
+    digits = graph("Pad", digits, [0, 1, 0, text.LONGEST_TOKEN], text.SPACE)
+    keys: list[str] = []  # of the runs of one character that start at each place, then of two, and so on
+    for place in range(text.LONGEST_TOKEN):
+        later = graph("Slice", digits, [place], [place - text.LONGEST_TOKEN], [1])
+        term = graph("Mul", later, text.BASE**place)
+        keys.append(graph("Add", keys[-1], term) if keys else term)
+    ids_by_key = {key: token for token, key in enumerate(words.keys.tolist())}
+    ids = _look_up(graph, graph("Concat", *keys, axis=1), ids_by_key, text.PADDING)
+
+    ids = _largest(graph, ids, graph("Architecture", ids, start=1))  # all of them, in order
+    before = graph("Pad", graph("Slice", ids, [0], [-1], [1]), [0, 1, 0, 0], text.PADDING)
+    distinct = graph("Where", graph("Equal", ids, before), text.PADDING, ids)
+    run = _largest(graph, graph("Pad", distinct, [0, 0, 0, words.run_length], text.PADDING), [words.run_length])
+
+    is_missing = _look_up(graph, graph("Unsqueeze", input_name, [1]), dict.fromkeys(_usual_forms(MISSING_WORDS), 1), 0)
+    run = graph("Where", graph("Equal", is_missing, 1), text.PADDING, run)
+    return graph("Cast", run, to=TensorProto.FLOAT)
+
+
+def _characters(graph: Graph, input_name: str) -> str:
+    """`[N, characters]`, padded with empty strings. Only ONNX Runtime has an operator that splits text so."""
+    options: dict[str, Any] = {"domain": RUNTIME_DOMAIN, "mark": 0, "mincharnum": 1, "pad_value": ""}
+    # A row of our own comes first, since the operator leaves out an axis along which all is empty.
+    cells = graph("Concat", np.array(["x"], object), input_name, axis=0)
+    # Cells are cut before they are split, or one very long one would make every row as long. RE2 counts to 1,000.
+    opening = "(?s)^" + ".{0,1000}" * (text.MOST_CHARACTERS // 1000)
+    cells = graph("Reshape", graph("Tokenizer", cells, tokenexp=opening, **options), [-1])
+    characters = graph("Tokenizer", cells, separators=[""], **options)
+    return graph("Slice", characters, [1], [np.iinfo(np.int64).max], [0])
+
+
+def _largest(graph: Graph, values: str, n: Any) -> str:
+    """Each row's `n` largest values, from the largest down."""
+    largest = graph("TopK", values, n, axis=1)
+    graph.nodes[-1].output.append(f"{largest}/places")
+    return largest
+
+
+def _look_up(graph: Graph, keys: str, table: Mapping[Any, int], default: int) -> str:
+    kind = "keys_strings" if isinstance(next(iter(table)), str) else "keys_int64s"
+    entries: dict[str, Any] = {kind: list(table), "values_int64s": list(table.values())}
+    return graph("LabelEncoder", keys, domain=ML_DOMAIN, default_int64=default, **entries)
+
+
+def _usual_forms(cells: Iterable[str]) -> list[str]:
+    forms = (str, str.lower, str.upper, str.title, "{} ".format, " {}".format)
+    return sorted({form(cell) for cell in (*cells, "NaN", "NaT") for form in forms})

@@ -1,0 +1,156 @@
+"""A network's sizes, and where each parameter lies in a member's flat vector. Both engines read this layout."""
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlpcls.data.categories import MOST_ONE_HOT
+from mlpcls.data.text import TextSize
+
+D_EMBEDDING = 3  # values that a number's waves are mixed down to
+D_LOOKUP = 8  # values learnt for each category of a many-valued column
+LEAK = 0.01  # leaky ReLU's slope below 0
+SELU_SCALE = 1.0507009873554805
+SELU_ALPHA = 1.6732632423543772
+FROZEN = ("edge", "slope", "token_weight")  # set from a member's training rows, and never trained
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """An encoded row is `n_numbers` numbers, a code for each entry of `levels`, and a run of ids for each text."""
+
+    n_numbers: int
+    levels: tuple[int, ...]
+    hidden: tuple[int, ...]
+    n_outputs: int
+    activation: str
+    bias: bool = True
+    n_waves: int = 0
+    input_scale: bool = False
+    n_steps: int = 0  # each number also gets this many inputs clip((x − edge)·slope, 0, 1)
+    texts: tuple[TextSize, ...] = ()
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Architecture":
+        """From `dataclasses.asdict` by way of JSON, which turns tuples into lists."""
+        texts = tuple(TextSize(*text) for text in stored.get("texts", ()))
+        return cls(**{**stored, "levels": tuple(stored["levels"]), "hidden": tuple(stored["hidden"]), "texts": texts})
+
+    @functools.cached_property
+    def widths(self) -> tuple[int, ...]:
+        d_number = 1 + (D_EMBEDDING if self.n_waves else 0) + self.n_steps
+        d_categories = sum(n if n <= MOST_ONE_HOT else D_LOOKUP for n in self.levels)
+        d_texts = len(self.texts) * self.d_text
+        return (self.n_numbers * d_number + d_categories + d_texts, *self.hidden, self.n_outputs)
+
+    @functools.cached_property
+    def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each one-hot input: which entry of `levels` it looks at, and the code that turns it on."""
+        pairs = [(j, code) for j, n in enumerate(self.levels) if n <= MOST_ONE_HOT for code in range(n)]
+        columns, codes = np.array(pairs, np.int32).reshape(-1, 2).T
+        return columns, codes
+
+    @functools.cached_property
+    def input_places(self) -> np.ndarray:
+        """For each input of the first layer, the place in an encoded row that it is made from. Of a run, the first."""
+        numbers = np.arange(self.n_numbers)
+        looked_up = np.flatnonzero(np.array(self.levels) > MOST_ONE_HOT)
+        in_order = [
+            numbers,
+            numbers.repeat(D_EMBEDDING if self.n_waves else 0),
+            numbers.repeat(self.n_steps),
+            self.n_numbers + self.one_hot[0],
+            self.n_numbers + looked_up.repeat(D_LOOKUP),
+            *(np.full(self.d_text, run.start) for run, _ in self.text_places()),
+        ]
+        return np.concatenate(in_order)
+
+    @property
+    def d_text(self) -> int:
+        """Values learnt for each token. Telling more classes apart takes more of them."""
+        return min(16 * math.ceil(self.n_outputs / 16), 64)
+
+    @property
+    def n_tokens(self) -> int:
+        return sum(text.n_tokens for text in self.texts)
+
+    def text_places(self) -> list[tuple[slice, slice]]:
+        """For each text, its run within an encoded row, and its tokens among all tokens."""
+        places = []
+        run_start = self.n_numbers + len(self.levels)
+        token_start = 0
+        for text in self.texts:
+            run = slice(run_start, run_start + text.run_length)
+            tokens = slice(token_start, token_start + text.n_tokens)
+            places.append((run, tokens))
+            run_start, token_start = run.stop, tokens.stop
+        return places
+
+    @property
+    def n_looked_up(self) -> int:
+        return sum(n for n in self.levels if n > MOST_ONE_HOT)
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(map(math.prod, self.parameters().values()))
+
+    @property
+    def values_per_row(self) -> int:
+        """What a forward pass of one member holds for each row."""
+        return sum(self.widths) + self.n_numbers * self.n_waves + sum(text.run_length for text in self.texts)
+
+    @property
+    def flops_per_row(self) -> int:
+        """Of a training step: three matrix products per layer."""
+        return 6 * sum(d_in * d_out for d_in, d_out in itertools.pairwise(self.widths))
+
+    @property
+    def cost_per_row(self) -> int:
+        """In flops, with an allowance for the elementwise work that dominates a narrow network's time."""
+        token_updates = self.n_tokens * self.d_text // 2  # each step goes over the whole table, for all its rows
+        return self.flops_per_row + 200 * self.values_per_row + token_updates
+
+    def parameters(self) -> dict[str, tuple[int, ...]]:
+        sizes: dict[str, tuple[int, ...]] = {}
+        if self.n_waves:
+            sizes["frequency"] = sizes["phase"] = (self.n_numbers, self.n_waves)
+            sizes["mix"] = (self.n_numbers, self.n_waves, D_EMBEDDING)
+        if self.n_looked_up:
+            sizes["lookup"] = (self.n_looked_up, D_LOOKUP)
+        if self.texts:
+            sizes["token"] = (self.n_tokens, self.d_text)
+        if self.input_scale:
+            sizes["scale"] = (self.widths[0],)
+        for layer, (d_in, d_out) in enumerate(itertools.pairwise(self.widths)):
+            sizes[f"weight{layer}"] = (d_in, d_out)
+            if self.bias:
+                sizes[f"bias{layer}"] = (d_out,)
+        if self.n_steps and self.n_numbers:
+            sizes["edge"] = sizes["slope"] = (self.n_numbers, self.n_steps)
+        if self.texts:
+            sizes["token_weight"] = (self.n_tokens,)
+        return sizes
+
+    def trained(self) -> dict[str, slice]:
+        """The spans of the parameters that optimizers update. They come first in a member's vector."""
+        return {name: span for name, span in self.spans().items() if name not in FROZEN}
+
+    def spans(self) -> dict[str, slice]:
+        sizes = self.parameters()
+        edges = [0, *itertools.accumulate(map(math.prod, sizes.values()))]
+        return {name: slice(*pair) for name, pair in zip(sizes, itertools.pairwise(edges), strict=True)}
+
+    def unpack(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """Each parameter as a view `[K, ...]` of the members' flat vectors, `[K, P]`."""
+        return {name: weights[:, span].reshape(len(weights), *size) for name, span, size in self._layout}
+
+    @functools.cached_property
+    def _layout(self) -> list[tuple[str, slice, tuple[int, ...]]]:
+        """Kept, since working it out takes longer than predicting a row does."""
+        spans = self.spans()
+        return [(name, spans[name], size) for name, size in self.parameters().items()]

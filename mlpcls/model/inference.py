@@ -1,0 +1,109 @@
+"""A saved model on a new table: its rows read, encoded and predicted, a chunk at a time."""
+
+import itertools
+import logging
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from mlpcls.config.schema import ReadOptions
+from mlpcls.cores import usable_cores
+from mlpcls.data import labels as labelling
+from mlpcls.data import load
+from mlpcls.data.reading.columns import Text, concatenate_text
+from mlpcls.data.reading.formats import as_text
+from mlpcls.data.reading.table import Table
+from mlpcls.errors import InputError
+from mlpcls.model import drift
+from mlpcls.model.classifier import Classifier
+
+CHUNK_VALUES = 1_000_000  # probabilities held at a time
+LARGE_CHUNK_VALUES = 200_000  # after a first chunk of fewer, little is left to read
+
+log = logging.getLogger(__name__)
+
+
+class EncodedChunk(NamedTuple):
+    """Some rows of a table, as the file has them and encoded."""
+
+    cells: pl.DataFrame
+    inputs: np.ndarray
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """Labelled rows, ready to be scored."""
+
+    log_probabilities: np.ndarray
+    labels: np.ndarray
+    by: Text | np.ndarray | None = None  # the column that divides them into segments
+
+
+def pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[EncodedChunk]:
+    """A large table's next piece is read while the caller works on this one. Notes on drift come after the last."""
+    waiting = _read_pieces(classifier, table, reading)
+    first = next(waiting)
+    if first.inputs.size < LARGE_CHUNK_VALUES or usable_cores(None) == 1:
+        yield from itertools.chain([first], waiting)
+        return
+    with ThreadPoolExecutor(1) as reader:
+        piece: EncodedChunk | None = first
+        while piece is not None:
+            following = reader.submit(next, waiting, None)
+            yield piece
+            piece = following.result()
+
+
+def predict_chunks(
+    classifier: Classifier, table: Table, reading: ReadOptions
+) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
+    """Pieces of the table, with their log-probabilities."""
+    return ((piece.cells, classifier.log_probabilities(piece.inputs)) for piece in pieces(classifier, table, reading))
+
+
+def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, by: str | None = None) -> Predicted:
+    table = open_for(classifier, path, reading)
+    name = classifier.encoder.target
+    if (target := table.lookup_all([name]).get(name)) is None:
+        raise InputError(
+            f"{path}: missing the target column {name!r}. For a table without labels, use `mlpcls predict`."
+        )
+    divider = None if by is None else table.find(by, "--by")
+    written: dict[str, list[Text]] = {own: [] for own in (target, divider) if own is not None}
+    parts = []
+    for cells, log_probabilities in predict_chunks(classifier, table, reading):
+        parts.append(log_probabilities)
+        for own, texts in written.items():
+            texts.append(as_text(cells[own]))
+    labels = labelling.match_classes(concatenate_text(written[target]), name, classifier.classes, reading.gap_labels)
+    rows = load.labelled_rows(labels, str(path))
+    segments = None if divider is None else concatenate_text(written[divider])[rows]
+    return Predicted(np.concatenate(parts)[rows], labels[rows], segments)
+
+
+def _read_pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[EncodedChunk]:
+    n_trained = None if classifier.class_sizes is None else int(classifier.class_sizes.sum())
+    watch = drift.Watch(classifier.encoder, n_trained)
+    step = max(1, CHUNK_VALUES // len(classifier.classes))
+    for chunk, columns in load.read_like(table, classifier.encoder.formats, reading, _categories(classifier)):
+        inputs = watch.encode(columns)
+        if len(inputs) <= step:
+            yield EncodedChunk(chunk, inputs)
+            continue
+        for start in range(0, len(inputs), step):
+            yield EncodedChunk(chunk[start : start + step], inputs[start : start + step])
+    watch.report()
+
+
+def open_for(classifier: Classifier, path: Path, reading: ReadOptions) -> Table:
+    encoder = classifier.encoder
+    return load.open_like(path, reading, encoder.layout, encoder.target, list(encoder.formats), _categories(classifier))
+
+
+def _categories(classifier: Classifier) -> dict[str, dict[str, int]]:
+    return {category.name: category.codes for category in classifier.encoder.categories}

@@ -1,0 +1,1 @@
+"""The playground: a page in the browser, and the server that trains for it."""

@@ -1,0 +1,86 @@
+"""The web server: the page's files, and a socket for each tab on which every request gets one answer."""
+
+import asyncio
+import contextlib
+import mimetypes
+import socket
+from pathlib import Path
+
+import anyio.to_thread
+import uvicorn
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.responses import PlainTextResponse
+from starlette.routing import Mount, WebSocketRoute
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from mlpcls.cores import one_blas_thread
+from mlpcls.playground import imports
+from mlpcls.playground.session import Session
+from mlpcls.playground.setups import Start
+
+LOOPBACK = "127.0.0.1"
+PAGE = Path(__file__).parent / "page"
+MOST_REQUEST_BYTES = 100_000
+HEADERS = [
+    ("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'"),
+    ("Cache-Control", "no-cache"),  # another version of mlpcls may have had this port
+]
+
+
+def listen(port: int) -> socket.socket:
+    """On that port, or else on any that is free."""
+    try:
+        return socket.create_server((LOOPBACK, port))
+    except OSError:
+        return socket.create_server((LOOPBACK, 0))
+
+
+def serve(listener: socket.socket, start: Start) -> None:
+    with one_blas_thread():  # a frame's matrices are small, and idle threads would spin on the browser's core
+        make_server(start).run([listener])
+
+
+def make_server(start: Start) -> uvicorn.Server:
+    mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise, which stops modules loading
+
+    async def converse(tab: WebSocket) -> None:
+        await tab.accept()
+        # Ctrl-C lets a run that is being saved finish. A second Ctrl-C cancels that.
+        endings = (WebSocketDisconnect, asyncio.CancelledError)
+        with contextlib.closing(Session(start)) as session, contextlib.suppress(*endings):
+            async for request in tab.iter_text():
+                await tab.send_text(await anyio.to_thread.run_sync(session.answer, request))
+                imports.start()
+
+    app = Starlette(
+        routes=[WebSocketRoute("/session", converse), Mount("/", StaticFiles(directory=PAGE, html=True))],
+        middleware=[Middleware(TrustedHostMiddleware, [LOOPBACK, "localhost"]), Middleware(_same_origin_only)],
+    )
+    config = uvicorn.Config(
+        app,
+        ws="websockets-sansio",
+        ws_max_size=MOST_REQUEST_BYTES,
+        ws_per_message_deflate=False,
+        headers=HEADERS,
+        lifespan="off",
+        log_level="warning",
+    )
+    return uvicorn.Server(config)
+
+
+def _same_origin_only(app: ASGIApp) -> ASGIApp:
+    """Browsers let any site open a socket to any address, but they say which site it is."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        if headers.get("origin") in (None, f"http://{headers['host']}"):
+            await app(scope, receive, send)
+        else:
+            await PlainTextResponse("Only the playground's own page may ask.", 403)(scope, receive, send)
+
+    return guarded

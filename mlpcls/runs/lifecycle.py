@@ -1,0 +1,133 @@
+"""A fit with a run folder around it: saved as it goes, and written up when it is done."""
+
+import contextlib
+import dataclasses
+import logging
+import shutil
+import time
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlpcls.config.schema import Config
+from mlpcls.data.dataset import Data
+from mlpcls.data.source import start_loading
+from mlpcls.diagnostics.diagnosis import BackgroundChecks
+from mlpcls.errors import InputError, TrainingError, count, shell_word
+from mlpcls.model.classifier import Classifier
+from mlpcls.model.custom import Builder, CustomArchitecture, missing_module
+from mlpcls.runs import folders, results, stored_splits
+from mlpcls.runs.checkpoint import Checkpointer
+from mlpcls.runs.plan import log_plan, training_progress
+from mlpcls.training.cluster import build_for_cluster
+from mlpcls.training.encoded_dataset import encode_dataset
+from mlpcls.training.ensemble.time_budget import TimeBudget, TooFewMinutes
+from mlpcls.training.fit import fit
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What a run is made with, besides its config. None of it is stored, but for `table`."""
+
+    background: Executor
+    builder: Builder | None = None  # of the user's own module
+    cluster: Any = None  # a Dask client
+    started: float = field(default_factory=time.monotonic)  # when the user began to wait
+    seconds_after: float = 0.0  # that the caller will need once the run is written
+    table: Path | None = None  # a data frame's rows, which have no other home than the run's folder
+
+
+def train(config: Config, data: Data, out: Path | None, context: RunContext) -> Path:
+    """Returns the run's folder. A run that diverges is written too: see `raise_if_diverged`."""
+    encoded = encode_dataset(config, data)
+    experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
+    log_plan(experiment, encoded)
+    with folders.new_folder(experiment.config.name, out) as folder, _tidied_on_failure(folder):
+        if context.table is not None:
+            shutil.copyfile(context.table, folder / folders.TABLE)
+        stored_splits.store(folder, experiment, data, encoded)
+        data = dataclasses.replace(data, columns={})  # they are encoded now, and would double the memory
+        checkpointer = Checkpointer(folder, experiment, encoded)
+        try:
+            _train_into(checkpointer, data, context)
+        except TooFewMinutes:  # a refusal, so the epochs that showed it are not kept
+            checkpointer.tidy()
+            (folder / folders.MODEL).unlink(missing_ok=True)
+            raise
+    return folder
+
+
+def resume(folder: Path, config: Config, context: RunContext) -> None:
+    with folders.locked(folder):
+        if (folder / folders.METRICS).exists():
+            raise InputError(f"{folder}: this run is finished, so there is nothing to resume.")
+        if (own := folders.read_record(folder).get("own_module")) and context.builder is None:
+            raise missing_module(own)
+        if (folder / folders.MODEL).exists():
+            classifier = Classifier.load(folder / folders.MODEL, context.builder)
+            data, encoded = stored_splits.restore(folder, classifier)
+            classifier.log_probabilities(encoded.inputs[:2])  # refuses another module than the one that was trained
+        else:  # it stopped before its first checkpoint, so it starts afresh
+            data = start_loading(config.dataset, context.background)()
+            encoded = encode_dataset(config, data)
+        experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
+        for leftover in folder.glob(".*.partial"):
+            leftover.unlink()
+        stored_splits.store(folder, experiment, data, encoded)
+        log_plan(experiment, encoded)
+        checkpointer = Checkpointer(folder, experiment, encoded)
+        done = f"{count(len(checkpointer.finished), 'recipe')} and " if checkpointer.finished else ""
+        log.info(f"Resuming after {done}epoch {checkpointer.state.epoch if checkpointer.state else 0:,}.")
+        _train_into(checkpointer, data, context)
+
+
+def raise_if_diverged(folder: Path) -> None:
+    """For callers to end on, once they have shown what there is."""
+    if message := folders.divergence(folders.read_metrics(folder)):
+        raise TrainingError(f"{message}\nThe curves up to then are in {folder}")
+
+
+def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> None:
+    folder, experiment, encoded = checkpointer.folder, checkpointer.experiment, checkpointer.encoded
+    checks = BackgroundChecks(experiment, encoded, context.background)
+    spent = time.monotonic() - context.started + checkpointer.seconds
+    budget = TimeBudget(experiment, spent + context.seconds_after)
+    try:
+        with training_progress(experiment) as after_epoch:
+            (fitted,) = fit(
+                [experiment], encoded, after_epoch, fit_progress=checkpointer, budget=budget, cluster=context.cluster
+            )
+        if not np.isfinite(fitted.held_out).all():  # not even the first weights give numbers, so nothing can be shown
+            fitted.raise_if_diverged()
+        fitted.classifier.save(folder / folders.MODEL)
+        stored_splits.store_outcome(folder, fitted.experiment.config, fitted.held_out)
+        results.write(folder, fitted, encoded, data, checks)
+    except (KeyboardInterrupt, OSError) as error:
+        if isinstance(error, KeyboardInterrupt):
+            checkpointer.save_model()
+        own = (
+            f" --model {shell_word(experiment.shape.name)}" if isinstance(experiment.shape, CustomArchitecture) else ""
+        )
+        error.add_note(folders.resume_hint(folder) + own)
+        raise
+    checkpointer.tidy()
+
+
+@contextlib.contextmanager
+def _tidied_on_failure(folder: Path) -> Iterator[None]:
+    """A run that fails before it has saved a model leaves nothing behind."""
+    try:
+        yield
+    except (RuntimeError, MemoryError, InputError) as error:
+        if (folder / folders.MODEL).exists():
+            error.add_note(f"The best model from before then is in {folder}.")
+        else:
+            for name in (folders.CONFIG, folders.RECORD, folders.SPLITS, folders.TABLE):
+                (folder / name).unlink(missing_ok=True)
+        raise

@@ -1,0 +1,123 @@
+"""A run's own rows. The run keeps their splits and folds; their values are read again by the model's formats.
+
+So nothing is detected or drawn a second time, and a better reader can't make an old run disown its table.
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mlpcls.config.schema import Config, DataSpec
+from mlpcls.data.builtin import load_builtin
+from mlpcls.data.dataset import Data
+from mlpcls.data.rereading import reread
+from mlpcls.errors import InputError
+from mlpcls.model import storage
+from mlpcls.model.classifier import Classifier
+from mlpcls.model.custom import CustomArchitecture
+from mlpcls.runs import folders, format_1
+from mlpcls.training.encoded_dataset import EncodedDataset, assemble
+from mlpcls.training.experiment import Experiment
+from mlpcls.training.presets import Preprocessing
+
+
+def store(folder: Path, experiment: Experiment, data: Data, encoded: EncodedDataset) -> None:
+    """Write the splits, the config and the record, before training starts."""
+    spec = experiment.config.dataset
+    arrays = {"splits": data.splits, "folds": encoded.fold_of_dev_row, "groups": data.groups}
+    storage.save(folder / folders.SPLITS, "splits", {name: a for name, a in arrays.items() if a is not None}, {})
+    record = {split: rows_fingerprint(spec, data, encoded, split) for split in ("dev", "test")}
+    record["data"] = _fingerprint(spec, data, encoded)
+    if isinstance(experiment.shape, CustomArchitecture):
+        record["own_module"] = experiment.shape.name
+    folders.write_record(folder, experiment.config, record)
+
+
+def store_outcome(folder: Path, config: Config, held_out: np.ndarray) -> None:
+    """Add what only the fit could tell: the dev rows' predictions, and the number of recipes that was reached."""
+    storage.save(folder / folders.SPLITS, "splits", _read_splits(folder) | {"held_out": held_out}, {})
+    folders.write_record(folder, config, folders.read_record(folder))
+
+
+def log_probabilities(folder: Path, classifier: Classifier, encoded: EncodedDataset, split: str) -> np.ndarray:
+    """The run keeps its dev rows' predictions: with folds, the saved members would flatter those rows."""
+    if split == "dev" and (folder / folders.SPLITS).exists() and "held_out" in (stored := _read_splits(folder)):
+        return stored["held_out"]
+    return encoded.log_probabilities(classifier, split)
+
+
+def restore(folder: Path, classifier: Classifier, also: Sequence[str] = ()) -> tuple[Data, EncodedDataset]:
+    """The rows as training had them. `also` names further columns to read, which come as text in `Data.written`."""
+    record = folders.read_record(folder)
+    config = folders.read_config(folder)
+    spec = config.dataset
+    source = " or ".join(filter(None, (spec.name, spec.path, spec.test_path)))
+    changed = InputError(
+        f"{source} has changed since {folder} was trained, so the run's splits can't be found in it. "
+        "Put the old table back, or score the new one with `mlpcls evaluate --data`."
+    )
+    try:
+        is_format_1 = record["format_version"] == 1
+        if is_format_1:
+            config = format_1.with_encoding(config, classifier)
+        if spec.path is None:
+            data = load_builtin(spec)
+        else:
+            data = reread(config.dataset, classifier.encoder, classifier.classes, also, is_format_1)
+        dealt = format_1.split_again(config) if is_format_1 else _read_splits(folder)
+    except InputError as error:
+        raise InputError(
+            f"The table behind {folder} has changed or moved since training. {error} Score a table with --data."
+        ) from None
+    if len(dealt["splits"]) != len(data.labels):
+        raise changed
+    data = dataclasses.replace(data, splits=dealt["splits"], groups=dealt.get("groups"))
+    encoded = assemble(data, classifier.encoder, dealt.get("folds"), Preprocessing(config.folds, config.scaling))
+    if is_format_1:
+        is_same = format_1.has_same_rows(folder, classifier, encoded)
+    else:
+        is_same = _fingerprint(spec, data, encoded) == record["data"]
+    if not is_same:
+        raise changed
+    return data, encoded
+
+
+def rows_fingerprint(spec: DataSpec, data: Data, encoded: EncodedDataset, split: str) -> str:
+    """Of which rows a split holds: the scores of two runs compare only where this is equal."""
+    # A file's rows are the same rows whichever columns are used. Generated points move with their settings.
+    points = _points_fingerprint(data) if spec.path is None else None
+    source = json.dumps([data.classes, data.layout, points]).encode()
+    numbered = np.stack([data.row_numbers, data.labels], axis=1).astype("<i8")
+    return hashlib.sha256(source + numbered[encoded.rows[split]].tobytes()).hexdigest()
+
+
+def _read_splits(folder: Path) -> dict[str, np.ndarray]:
+    with storage.loading(folder / folders.SPLITS, "splits") as (arrays, _):
+        return {"splits": arrays["splits"], **arrays}
+
+
+def _fingerprint(spec: DataSpec, data: Data, encoded: EncodedDataset) -> str:
+    """Changes with any label, and any value that the model uses, but not with the way in which the file was saved."""
+    if spec.path is None:
+        return _points_fingerprint(data)
+    digest = hashlib.sha256(data.labels.astype("<i4").tobytes())
+    for j, name in enumerate(encoded.encoder.sources):
+        column = data.columns[name]
+        # Numbers count in full, since float32 would hide a millisecond in a timestamp. Text counts by its codes.
+        values = column if isinstance(column, np.ndarray) else encoded.inputs[:, j]
+        digest.update(np.nan_to_num(values.astype("<f8") + 0.0, nan=np.pi).tobytes())  # + 0.0 turns −0 into 0
+    return digest.hexdigest()
+
+
+def _points_fingerprint(data: Data) -> str:
+    """As float32, since generated points differ in their last digits from one processor to another."""
+    names = sorted(data.columns)
+    digest = hashlib.sha256(json.dumps([data.classes, names]).encode())
+    with np.errstate(over="ignore"):
+        for column in (data.labels, data.splits, *(data.columns[name] for name in names)):
+            digest.update(np.asarray(column).astype("<f4").tobytes())
+    return digest.hexdigest()

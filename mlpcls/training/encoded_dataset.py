@@ -1,0 +1,95 @@
+"""The data as members meet it: encoded, and dealt into folds. It doesn't depend on the network, so sweeps share it."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlpcls.config.schema import Config
+from mlpcls.data.dataset import Data
+from mlpcls.data.encoding import Encoder, fit_encoder
+from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, subsample
+from mlpcls.model.classifier import Classifier
+from mlpcls.training import presets
+from mlpcls.training.presets import Preprocessing
+
+
+@dataclass(frozen=True)
+class EncodedDataset:
+    encoder: Encoder
+    classes: list[str]
+    inputs: np.ndarray
+    labels: np.ndarray
+    rows: dict[str, np.ndarray]  # of train, dev and test. With folds, both train and dev are the pooled rows.
+    fold_of_dev_row: np.ndarray | None  # None where all members share one dev split
+    preprocessing: Preprocessing
+
+    @property
+    def n_members(self) -> int:
+        return self.preprocessing.folds
+
+    @property
+    def class_sizes(self) -> np.ndarray:
+        """Among the training rows."""
+        return np.bincount(self.labels[self.rows["train"]], minlength=len(self.classes))
+
+    def member_rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """A member's train rows and dev rows."""
+        if self.fold_of_dev_row is None:
+            return self.rows["train"], self.rows["dev"]
+        return self.rows["train"][self.fold_of_dev_row != fold], self.rows["dev"][self.fold_of_dev_row == fold]
+
+    def log_probabilities(self, classifier: Classifier, split: str) -> np.ndarray:
+        """With folds, each dev row is scored by the members that didn't train on it."""
+        inputs = self.inputs[self.rows[split]]
+        if split == "dev" and self.fold_of_dev_row is not None:
+            return classifier.out_of_fold(inputs, self.fold_of_dev_row)
+        return classifier.log_probabilities(inputs)
+
+    def sample(self, most: int) -> tuple["EncodedDataset", np.ndarray]:
+        """At most so many train and so many dev rows, no test rows, and the places of those rows in this problem."""
+        picks = {split: subsample(len(self.rows[split]), most) for split in ("train", "dev")}
+        kept = np.union1d(*(self.rows[split][pick] for split, pick in picks.items()))
+        rows = {split: np.searchsorted(kept, self.rows[split][pick]) for split, pick in picks.items()}
+        folds = None if self.fold_of_dev_row is None else self.fold_of_dev_row[picks["dev"]]
+        part = dataclasses.replace(
+            self, inputs=self.inputs[kept], labels=self.labels[kept], rows=rows, fold_of_dev_row=folds
+        )
+        return part, kept
+
+
+def encode_dataset(config: Config, data: Data) -> EncodedDataset:
+    preprocessing = presets.resolve_preprocessing(config, data)
+    folds = make_folds(config, data, preprocessing.folds)
+    train_rows = _rows_of_splits(data, folds)["train"]
+    encoder = fit_encoder(data, train_rows, preprocessing.scaling, config.dataset.spellings, config.dataset.text)
+    return assemble(data, encoder, folds, preprocessing)
+
+
+def make_folds(config: Config, data: Data, n_folds: int) -> np.ndarray | None:
+    """The fold of each train and dev row. Rows in order of time aren't dealt: a fold would learn from its future."""
+    if n_folds == 1 or config.dataset.order is not None:
+        return None
+    pool = data.rows_of(TRAIN, DEV)
+    groups = None if data.groups is None else data.groups[pool]
+    return assign_folds(data.labels[pool], n_folds, config.dataset.seed, groups)
+
+
+def assemble(data: Data, encoder: Encoder, folds: np.ndarray | None, preprocessing: Preprocessing) -> EncodedDataset:
+    """A stored run comes here with its own encoder and folds."""
+    return EncodedDataset(
+        encoder=encoder,
+        classes=data.classes,
+        inputs=encoder.encode(data.columns),
+        labels=data.labels,
+        rows=_rows_of_splits(data, folds),
+        fold_of_dev_row=folds,
+        preprocessing=preprocessing,
+    )
+
+
+def _rows_of_splits(data: Data, folds: np.ndarray | None) -> dict[str, np.ndarray]:
+    if folds is None:
+        return {"train": data.rows_of(TRAIN), "dev": data.rows_of(DEV), "test": data.rows_of(TEST)}
+    pool = data.rows_of(TRAIN, DEV)
+    return {"train": pool, "dev": pool, "test": data.rows_of(TEST)}

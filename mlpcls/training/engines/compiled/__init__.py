@@ -1,0 +1,1 @@
+"""The compiled engine, `engine: backprop`. `derivatives` has the calculus."""

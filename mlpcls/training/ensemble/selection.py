@@ -1,0 +1,79 @@
+"""How recipes become one classifier: a temperature and a share for each, and a temperature for their mixture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlpcls import metrics
+from mlpcls.data.splits import subsample
+from mlpcls.training.ensemble.calibration import fit_temperature, sharpening
+from mlpcls.training.ensemble.members import RecipeResult
+
+N_ROUNDS = 20  # so shares are multiples of 0.05
+MOST_VALUES = 200_000  # of each recipe's predictions, to choose on
+
+
+@dataclass(frozen=True)
+class DevRows:
+    labels: np.ndarray
+    folds: np.ndarray | None
+    class_weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Blend:
+    temperatures: np.ndarray  # [recipes]
+    shares: np.ndarray  # [recipes]
+    final_temperature: float = 1.0
+
+    def __call__(self, predictions: Sequence[np.ndarray]) -> np.ndarray:
+        """From each recipe's log-probabilities to the classifier's."""
+        kept = np.flatnonzero(self.shares).tolist()
+        tempered = np.stack([metrics.log_softmax(predictions[index] / self.temperatures[index]) for index in kept])
+        return metrics.log_softmax(metrics.log_mixture(tempered, self.shares[kept]) / self.final_temperature)
+
+
+def choose_blend(
+    trained: Sequence[RecipeResult], dev: DevRows, calibrates: bool, without_fold: int | None = None
+) -> Blend:
+    """Fitted to the dev rows as the saved members predict them."""
+    rows = np.arange(len(dev.labels)) if without_fold is None else np.flatnonzero(dev.folds != without_fold)
+    rows = rows[subsample(len(rows), MOST_VALUES // len(dev.class_weights))]
+    temperatures = np.ones(len(trained))
+    if not len(rows):
+        return Blend(temperatures, np.full(len(trained), 1 / len(trained)))
+    labels = dev.labels[rows]
+    predictions = [each.at_best[rows].astype(float) for each in trained]
+    if calibrates:
+        temperatures = np.array([fit_temperature(each, labels, dev.class_weights) for each in predictions])
+    if len(trained) == 1:
+        is_for_a_mean = calibrates and dev.folds is not None and without_fold is None
+        return Blend(temperatures * (sharpening(len(trained[0].weights)) if is_for_a_mean else 1), np.ones(1))
+    probabilities = np.exp(metrics.log_softmax(np.stack(predictions) / temperatures[:, None, None]))
+    shares = greedy_shares(probabilities, labels, dev.class_weights[labels])
+    mixture = Blend(temperatures, shares)(predictions)
+    return Blend(temperatures, shares, fit_temperature(mixture, labels, dev.class_weights) if calibrates else 1.0)
+
+
+def held_out(trained: Sequence[RecipeResult], dev: DevRows, calibrates: bool) -> np.ndarray:
+    """The dev rows' log-probabilities. Each fold gets the epochs, temperatures and shares that the others choose."""
+    assert dev.folds is not None
+    result = np.empty(trained[0].held_out.shape)
+    for fold in np.unique(dev.folds).tolist():
+        own = dev.folds == fold
+        blend = choose_blend(trained, dev, calibrates, fold)
+        result[own] = blend([each.held_out[own].astype(float) for each in trained])
+    return result
+
+
+def greedy_shares(probabilities: np.ndarray, labels: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """Each round adds the recipe that lowers the mixture's Brier score most (Caruana and others, 2004)."""
+    errors = probabilities.copy()
+    errors[:, np.arange(len(labels)), labels] -= 1
+    errors = (errors * np.sqrt(row_weights)[:, None]).reshape(len(errors), -1)
+    products = errors @ errors.T
+    picks = np.zeros(len(errors))
+    for _ in range(N_ROUNDS):  # |Σ picked + e|² = what all choices share + 2·(Σ picked)·e + |e|²
+        picks[(2 * products @ picks + products.diagonal()).argmin()] += 1
+    return picks / N_ROUNDS

@@ -1,0 +1,239 @@
+"""Each fault is planted, found, and mended by the finding's own suggestion."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file
+from sklearn.datasets import load_iris
+from support import cli, codes, column, make_config, pets, read_csv, sets, summary, train, train_table, write_table
+
+from mlpcls.background import SameProcess
+from mlpcls.data.builtin import load_builtin
+from mlpcls.diagnostics.diagnosis import BackgroundChecks, findings_so_far
+from mlpcls.model.classifier import Classifier
+from mlpcls.runs import folders
+from mlpcls.training.encoded_dataset import encode_dataset
+from mlpcls.training.experiment import build_experiment
+from mlpcls.training.fit import fit
+
+NOISY = ["dataset.noise=0.35", "dataset.split=[60,400,40]", "dataset.n_samples=500"]
+FAULTS = [
+    ("linear", "moons-lab", []),
+    ("linear", "moons-lab", ["hidden_size=100"]),
+    ("linear", "moons-scratch", ["hidden_size=5"]),
+    ("linear", "moons", ["activation=identity"]),
+    ("linear", "moons", ["l1=0.02"]),
+    ("guessing", "circles", ["hidden_size=[]", "monitor=loss"]),
+    ("guessing", "spirals", ["activation=sigmoid", "optimizer=rmsprop", "lr=10", "monitor=loss", "epochs=200"]),
+    ("linear", "moons", ["hidden_size=1"]),
+    ("linear", "moons", ["weight_decay=0.05"]),
+    ("guessing", "moons", ["activation=gelu", "bias_init=-8"]),
+    ("guessing", "moons-deep", ["init=normal", "init_std=1e-4", "activation=tanh"]),
+    ("linear", "moons", ["dropout=0.95"]),
+    ("undertrained", "spirals", ["epochs=40", "schedule=constant"]),
+    ("undertrained", "digits", ["lr=1e-5", "epochs=8"]),
+    ("symmetric", "moons", ["init=zeros"]),
+    ("symmetric", "moons", ["init=zeros", "activation=sigmoid"]),
+    ("vanishing", "moons", ["hidden_size=[16,16,16,16,16,16]", "activation=sigmoid"]),
+    ("dead", "moons", ["activation=relu", "bias_init=-3"]),
+    ("dead", "spirals", ["lr=1"]),
+    ("overfit", "moons", [*NOISY, "hidden_size=64", "epochs=3000"]),
+]
+
+
+def suggestion(run, code):
+    """As a shell would read it from the message."""
+    text = next(finding["message"] for finding in summary(run)["findings"] if finding["code"] == code)
+    return [word for word in shlex.split(text.partition("Try: ")[2]) if word != "--set"]
+
+
+@pytest.mark.parametrize(("code", "config", "fault"), FAULTS, ids=str)
+def test_a_planted_fault_is_found_and_its_suggestion_helps(code, config, fault):
+    if config == "circles":
+        Path(config := "circles.yaml").write_text("dataset: circles\nepochs: 300")
+    fault = [*fault, "engine=backprop"]
+    broken = train(config, *fault)
+    assert codes(broken) == [code]
+    mended = train(config, *fault, *suggestion(broken, code))
+    assert code not in codes(mended)
+    if code == "overfit":
+        before, after = (column(read_csv(run / "history.csv"), "dev_loss")[-1] for run in (broken, mended))
+        assert after < before / 2
+        assert summary(mended)["dev"]["loss"] < summary(broken)["dev"]["loss"]
+    else:
+        assert summary(mended)["dev"]["accuracy"] > summary(broken)["dev"]["accuracy"] + 0.05
+
+
+def message(run):
+    return summary(run)["findings"][0]["message"]
+
+
+def rare_table(shift=1.2):
+    rng = np.random.default_rng(0)
+    rare = rng.random(1_500) < 0.06
+    return write_table("t.csv", {"a": rng.normal(size=1_500) + shift * rare, "b": rng.normal(size=1_500), "y": rare})
+
+
+def test_imbalance_suggests_costs_and_a_choice_of_the_users_is_no_fault():
+    broken = train_table(rare_table())
+    assert codes(broken) == ["imbalance"] and suggestion(broken, "imbalance") == ["costs=balanced"]
+    mended = train_table("t.csv", "costs=balanced")
+    assert summary(mended)["dev"]["balanced_accuracy"] > summary(broken)["dev"]["balanced_accuracy"] + 0.1
+    assert summary(mended)["dev"]["accuracy"] < summary(broken)["dev"]["accuracy"] - 0.1
+    assert not codes(mended)
+    for choice in ("class_weight=balanced", "monitor=roc_auc"):
+        assert not codes(train_table("t.csv", choice))
+
+
+def test_a_finding_quotes_the_score_of_the_table():
+    plain = train("moons-lab", "engine=backprop")
+    assert f"dev accuracy is {summary(plain)['dev']['accuracy']:.3f}" in message(plain)
+    costly = train("moons-lab", "engine=backprop", "costs={1: 2}")
+    assert f"cost per row is {summary(costly)['dev']['cost']:.3f}" in message(costly)
+
+
+@pytest.mark.parametrize("settings", [[], ["recipes=2", "epochs=4"]], ids=["one network", "portfolio"])
+def test_labels_that_no_column_tells_are_guessed(settings):
+    run = train_table(rare_table(shift=0), *settings)
+    assert codes(run) == ["guessing"]
+    assert "say little about the label" in message(run) and "Try" not in message(run)
+
+
+def test_a_portfolio_gets_no_advice_that_would_replace_it():
+    fault = ["preset=tabular", "folds=2", "epochs=4", "hidden_size=8", "embedding=0", "init=zeros"]
+    assert codes(train("moons", *fault)) == ["symmetric"]
+    assert not any(finding["set"] for finding in summary(train("moons", *fault, "recipes=2"))["findings"])
+
+
+def test_gradient_sizes_are_those_of_all_training_rows():
+    """The oracle is a plain PyTorch network in doubles."""
+    run = train("moons", "hidden_size=[16,16,16,16,16,16]", "activation=sigmoid", "epochs=300", "engine=backprop")
+    view = load_file(run / folders.VIEW)
+    x, y = (torch.tensor(view[key][view["splits"] == 0], dtype=torch.float64) for key in ("inputs", "labels"))
+    shape = Classifier.load(run / folders.MODEL).parts[0].shape
+    for snapshot in (0, -1):
+        arrays = shape.unpack(view["snapshots"][snapshot][None].astype(float))
+        weights = [torch.tensor(arrays[f"weight{layer}"][0], requires_grad=True) for layer in range(7)]
+        a = x
+        for layer, weight in enumerate(weights):
+            a = (a @ weight + torch.tensor(arrays[f"bias{layer}"][0])).sigmoid()
+        gradients = torch.autograd.grad(torch.nn.functional.binary_cross_entropy(a[:, 0], y), weights)
+        sizes = [float(each.square().mean().sqrt()) for each in gradients]
+        assert view["gradient_sizes"][snapshot] == pytest.approx(sizes, rel=0.05)
+    assert "170,000 times" in message(run)
+
+
+def test_divergence_tells_how_the_loss_grew():
+    cli("train", "moons", *sets("lr=1e4", "activation=relu", "hidden_size=[8,8]"), "--out=run", "--no-plots", status=1)
+    losses = column(read_csv("run/history.csv"), "train_loss")
+    assert f"epoch {len(losses)}. The train loss grew from {losses[:-1].min():.3g}" in message(Path("run"))
+    assert "gradient was" in message(Path("run"))
+
+
+@pytest.mark.parametrize(
+    ("code", "fault"),
+    [("symmetric", "init=zeros"), ("dead", "bias_init=-9"), ("vanishing", "activation=sigmoid"), (None, "seed=0")],
+)
+def test_some_findings_need_no_dev_rows(code, fault):
+    run = train("moons-deep", "activation=relu", fault, "dataset.split=[1,0,0]", "epochs=100", "engine=backprop")
+    assert codes(run) == ([code] if code else [])
+
+
+MODULES = """
+from torch import nn
+
+def linear(i, o):
+    return nn.Sequential(nn.Linear(i, 8), nn.Linear(8, o))
+
+def vanishing(i, o):
+    middle = [layer for _ in range(4) for layer in (nn.Sigmoid(), nn.Linear(8, 8))]
+    return nn.Sequential(nn.Linear(i, 8), *middle, nn.Sigmoid(), nn.Linear(8, o))
+
+def dead(i, o):
+    net = nn.Sequential(nn.Linear(i, 8), nn.ReLU(inplace=True), nn.Linear(8, o))
+    nn.init.constant_(net[0].bias, -3)
+    return net
+
+def symmetric(i, o):
+    net = nn.Sequential(nn.Linear(i, 8), nn.Tanh(), nn.Linear(8, o))
+    for parameter in net.parameters():
+        nn.init.constant_(parameter, 0.1)
+    return net
+"""
+
+
+@pytest.mark.parametrize("code", ["linear", "vanishing", "dead", "symmetric"])
+def test_a_users_module_gets_findings_and_no_setting_that_it_ignores(code):
+    Path("net.py").write_text(MODULES)
+    cli("train", "moons", f"--model=net.py:{code}", "--set=epochs=100", "--out=run", "--no-plots")
+    assert [(finding["code"], finding["set"]) for finding in summary(Path("run"))["findings"]] == [(code, [])]
+
+
+@pytest.mark.parametrize(("source", "expected"), [("moons-lab", {"linear"}), ("moons-deep", set())])
+def test_a_run_is_judged_while_it_trains(source, expected):
+    config = make_config(source, "engine=backprop")
+    encoded = encode_dataset(config, load_builtin(config.dataset))
+    experiment = build_experiment(config, encoded)
+    checks = BackgroundChecks(experiment, encoded, SameProcess())
+    seen = {}
+
+    def judge(state):
+        if state.epoch in (1, 10, 100, config.epochs - 1):
+            seen[state.epoch] = {each.code for each in findings_so_far(state, experiment, encoded, checks)}
+
+    fit([experiment], encoded, judge)
+    assert list(seen.values()) == [set(), set(), set(), expected]
+
+
+def test_moons_raises_nothing_over_twenty_seeds():
+    assert not [
+        code
+        for seed in range(20)
+        for code in codes(train("moons", f"seed={seed}", f"dataset.seed={seed}", "engine=backprop"))
+    ]
+
+
+@pytest.mark.parametrize("kind", ["renamed", "measured", "only known afterwards"])
+def test_a_column_that_gives_the_label_away_is_reported_and_kept(kind):
+    rng, table = np.random.default_rng(1), pets(300)
+    table["a"], is_dog = rng.normal(size=300), np.array(table["y"]) == "dog"
+    telltale = {"renamed": np.where(is_dog, "bark", "purr"), "measured": is_dog + rng.random(300) / 2}
+    table["it's; late"] = telltale.get(kind, np.where(is_dog, rng.random(300).astype(str), ""))
+    leaky = train_table(write_table("t.csv", table))
+    assert codes(leaky)[0] == "leak"
+    assert summary(leaky)["features"]["dropped"] == []
+    assert "leak" not in codes(train_table("t.csv", *suggestion(leaky, "leak")))
+
+
+@pytest.mark.parametrize("n_rows", [150, 100])
+def test_an_easy_task_is_no_leak(n_rows):
+    x, y = (part[:n_rows] for part in load_iris(return_X_y=True))
+    assert "leak" not in codes(train_table(write_table("t.csv", dict(zip("abcd", x.T, strict=True)) | {"y": y})))
+
+
+@pytest.mark.parametrize("split", ["[0.6,0.2,0.2]", "[1,0,0]"])
+def test_repeated_rows_are_a_leak_that_its_suggestion_mends(split):
+    write_table("t.csv", {name: values * 2 for name, values in pets().items()})
+    leaky = train_table("t.csv", f"dataset.split={split}")
+    assert suggestion(leaky, "leak") == ["dataset.repeats=together"]
+    assert "leak" not in codes(train_table("t.csv", f"dataset.split={split}", "dataset.repeats=together"))
+
+
+def test_repeats_are_no_leak_where_columns_have_too_few_values_to_avoid_them():
+    coarse = pets(400)
+    coarse |= {name: np.sign(coarse[name]) for name in "ab"}
+    assert "leak" not in codes(train_table(write_table("t.csv", coarse)))
+
+
+def test_groups_that_a_test_file_shares_are_a_leak():
+    write_table("t.csv", pets() | {"owner": [f"o{i // 4}" for i in range(120)]})
+    write_table("shared.csv", pets(40, seed=1) | {"owner": [f"o{27 + i // 4}" for i in range(40)]})
+    write_table("apart.csv", pets(40, seed=1) | {"owner": [f"o{30 + i // 4}" for i in range(40)]})
+    settings = ["dataset.group=owner", "dataset.test_path=shared.csv"]
+    leaky = train_table("t.csv", *settings)
+    assert message(leaky).startswith("12 of the 40 test rows share their 'owner'")
+    assert "leak" not in codes(train_table("t.csv", *settings, *suggestion(leaky, "leak")))
+    assert "leak" not in codes(train_table("t.csv", "dataset.group=owner", "dataset.test_path=apart.csv"))

@@ -1,0 +1,313 @@
+import contextlib
+import logging
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from sklearn.metrics import roc_auc_score
+from support import (
+    SMALL,
+    cli,
+    column,
+    make_config,
+    pets,
+    read_csv,
+    refusal,
+    sets,
+    spawn,
+    summary,
+    train,
+    wait_for,
+    weights,
+    write_table,
+)
+
+from mlpcls import metrics
+from mlpcls.data.builtin import load_builtin
+from mlpcls.report import render
+from mlpcls.runs import results
+from mlpcls.sweep import objective
+from mlpcls.sweep import trials as sweep_trials
+from mlpcls.training import cluster, devices
+from mlpcls.training.encoded_dataset import EncodedDataset, encode_dataset
+
+
+def sweep(source, *varied, more=(), out="sweep"):
+    result = cli("sweep", source, *(f"--vary={each}" for each in varied), *more, "--out", out)
+    return result, read_csv(f"{out}/trials.csv")
+
+
+@pytest.mark.parametrize("engine", ["autograd", "backprop"])
+def test_each_trial_equals_the_same_config_alone(engine):
+    fixed = [*SMALL, f"engine={engine}", "dataset.target=y", "dropout=0.1"]
+    write_table("t.csv", pets())
+    _, trials = sweep("t.csv", "hidden_size=4,[8,3]", "lr=1e-3,0.01", more=[*sets(*fixed), "--seeds=2", "--no-plots"])
+    assert len(trials) == 8
+    for trial in trials:
+        alone = summary(train("t.csv", *fixed, *(f"{key}={trial[key]}" for key in ("hidden_size", "lr", "seed"))))[
+            "dev"
+        ]
+        assert (float(trial["dev_accuracy"]), float(trial["dev_loss"])) == pytest.approx(
+            (alone["accuracy"], alone["loss"]), abs=1e-5
+        )
+
+
+def test_the_winner_is_an_ordinary_run_and_the_only_one_to_meet_the_test_rows(monkeypatch):
+    scored, original = [], EncodedDataset.log_probabilities
+    monkeypatch.setattr(EncodedDataset, "log_probabilities", lambda *args: scored.append(args[2]) or original(*args))
+    result, trials = sweep("moons-lab", "hidden_size=5,20", "lr=0.2,5,1e30", more=["--seeds=3"])
+    assert scored.count("test") == 1
+    assert [trial["status"] for trial in trials] == (["done"] * 6 + ["failed"] * 3) * 2
+    best = yaml.safe_load(Path("sweep/best/config.yaml").read_text())
+    assert (best["lr"], best["seed"]) == (5, 0)
+    assert "can't be told apart from 1 other" in result.stdout
+    assert all(
+        Path("sweep", name).exists() for name in ("scores.png", "curves.png", "boundaries.png", "best/report.html")
+    )
+    assert f"{summary(Path('sweep/best'))['test']['accuracy']:.4f}" in cli("evaluate", "sweep").stdout
+
+
+def test_a_clear_winner_is_not_called_a_tie():
+    result, _ = sweep("moons", "activation=identity,tanh", more=["--no-plots"])
+    assert "activation=tanh" in result.stdout and "told apart" not in result.stdout
+
+
+def test_different_dev_rows_have_no_winner():
+    result, trials = sweep("moons", "dataset.noise=0.1,0.3", more=sets("epochs=20"))
+    assert "different dev rows" in result.stdout
+    assert len(trials) == 6 and Path("sweep/scores.png").exists() and not Path("sweep/best").exists()
+
+
+def test_bad_grids_are_refused():
+    hundred = ",".join(map(str, range(1, 101)))
+    assert "3,000,000" in refusal(
+        "sweep", "moons", *(f"--vary={key}={hundred}" for key in ("lr", "epochs", "hidden_size"))
+    )
+    assert "'hidden_size'" in refusal("sweep", "moons", "--vary=hiden_size=1,2")
+    assert "With loss=bce" in refusal("sweep", "iris", "--vary=loss=auto,bce")
+    assert "no dev rows" in refusal("sweep", "moons", "--vary=dataset.split=[0.8,0.2,0],[0.8,0,0.2]")
+    assert "`recipes` instead" in refusal("sweep", "iris", "--set=preset=tabular", "--vary=minutes=1,2")
+    assert "nothing to resume" in refusal("sweep", "--resume", ".")
+
+
+def test_portfolios_are_trials_too():
+    write_table("t.csv", pets())
+    fixed = ["dataset.target=y", "folds=2", "epochs=4", "engine=autograd"]
+    _, trials = sweep("t.csv", "recipes=1,3", more=[*sets(*fixed, "hidden_size=8"), "--seeds=2", "--no-plots"])
+    alone = summary(train("t.csv", *fixed, "hidden_size=8", "recipes=3", "seed=1"))
+    assert len(alone["recipes"]) == 3
+    assert float(trials[3]["dev_loss"]) == pytest.approx(alone["dev"]["loss"], abs=1e-5)
+
+
+def rare_table():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 400)).round(2)
+    write_table("t.csv", {"a": a, "b": b, "y": np.where(a + rng.normal(0, 0.7, 400) > 1.6, "yes", "no")})
+    return ["dataset.target=y", "preset=textbook", "epochs=30"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "column", "figure", "best"),
+    [("monitor=roc_auc", "dev_roc_auc", "roc_auc", max), ("costs={yes: 9}", "dev_cost_per_row", "cost", min)],
+)
+def test_variants_are_ranked_by_what_the_user_asked_for(setting, column, figure, best):
+    result, trials = sweep("t.csv", "lr=1e-4,0.3", more=[*sets(*rare_table(), setting), "--seeds=1", "--no-plots"])
+    values = [float(trial[column]) for trial in trials]
+    assert values[0] != values[1]
+    assert best(values) == pytest.approx(summary(Path("sweep/best"))["dev"][figure], abs=1e-4)
+    header = result.stdout.splitlines()[0]
+    places = [header.index(name) for name in ("dev recall", "dev precision", "average", "dev accuracy", "majority")]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_rows_shares_of_roc_auc_have_its_mean_and_its_spread(n_classes):
+    rng = np.random.default_rng(0)
+    labels = (np.arange(200) % 7).clip(max=n_classes - 1)
+    draws = [metrics.log_softmax(rng.normal(size=(200, n_classes)) + np.eye(n_classes)[labels]) for _ in range(200)]
+    shares = np.array([objective._shares_of_roc_auc(draw, labels) for draw in draws])
+    chances = np.exp(draws[0][:, 1] if n_classes == 2 else draws[0])
+    assert shares[0].mean() == pytest.approx(roc_auc_score(labels, chances, multi_class="ovr"))
+    assert np.sqrt(shares.var(axis=1).mean() / 200) == pytest.approx(shares.mean(axis=1).std(), rel=0.15)
+
+
+NET = "from torch import nn\ndef Net(n_inputs, n_outputs):\n    return nn.Linear(n_inputs, n_outputs)\n"
+
+
+def interrupt_once(monkeypatch, owner, name, at_call):
+    """Returns the list of that function's calls."""
+    calls, original = [], getattr(owner, name)
+
+    def interrupted(*args, **keywords):
+        calls.append(args)
+        if len(calls) == at_call:
+            raise KeyboardInterrupt
+        return original(*args, **keywords)
+
+    monkeypatch.setattr(owner, name, interrupted)
+    return calls
+
+
+def test_a_resumed_sweep_trains_only_what_is_left_and_ends_as_if_it_had_never_stopped(monkeypatch, tmp_path):
+    Path("net.py").write_text(NET)
+    args = ["sweep", "t.csv", *sets(*rare_table()), "--vary=momentum=0,0.5,0.9", "--model=net.py:Net", "--no-plots"]
+    whole = cli(*args, "--out=whole")
+    assert "changes nothing" in refusal(*args, "--vary=hidden_size=1,2")
+    fits = interrupt_once(monkeypatch, sweep_trials, "fit", at_call=2)
+    interrupt_once(monkeypatch, results, "write", at_call=1)
+    assert "mlpcls sweep --resume parts --model net.py:Net" in cli(*args, "--out=parts", status=130).stderr
+    assert "--model net.py:Net" in refusal("sweep", "--resume=parts")
+    assert "mlpcls sweep --resume" in refusal("evaluate", "parts")
+
+    table = Path("t.csv").read_text()
+    Path("t.csv").write_text(table.replace(",no", ",yes", 1))
+    assert "has changed" in refusal("sweep", "--resume=parts", "--model=net.py:Net")
+    Path("t.csv").write_text(table)
+
+    monkeypatch.chdir("whole")
+    resume = ["sweep", "--resume=../parts", "--model=../net.py:Net"]
+    assert "mlpcls train" not in cli(*resume, status=130).stderr  # this time while the winner is written
+    resumed = cli(*resume)
+    monkeypatch.chdir(tmp_path)
+    assert len(fits) == 4
+    assert resumed.stdout.split("\n\n")[:2] == whole.stdout.split("\n\n")[:2]
+    for name in ("trials.csv", "best/model.safetensors"):
+        assert Path("parts", name).read_bytes() == Path("whole", name).read_bytes()
+    left = {path.name for path in Path("parts").iterdir()}
+    assert left == {"best", "trials.csv", "scores.png", "curves.png", "boundaries.png"}
+
+
+def test_a_trials_file_that_excel_holds_open_does_not_end_the_sweep(monkeypatch):
+    replace = Path.replace
+
+    def as_on_windows(path, target):
+        if target.name == "trials.csv" and target.exists():
+            raise PermissionError(13, "Access is denied")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    result, _ = sweep("moons", "epochs=1,2,3", more=["--no-plots"])
+    assert result.stderr.count("The sweep goes on") == 1 and "trials-2.csv" in result.stderr
+    assert len(read_csv("sweep/trials-2.csv")) == 9
+
+
+def test_each_variant_has_a_curve_which_ends_where_it_stopped(monkeypatch):
+    drawn = {}
+    monkeypatch.setattr(render, "write_curves", lambda histories, path: drawn.update(histories))
+    monkeypatch.setattr(render, "draw_run", lambda *args, **keywords: [])
+    sweep("iris", "lr=1e9,0.1", more=[*sets("epochs=20", "batch_size=full"), "--seeds=1"])
+    assert list(drawn) == ["lr=0.1", "lr=1e9 (diverged)"]
+    assert drawn["lr=0.1"][:, 2] == pytest.approx(column(read_csv("sweep/best/history.csv"), "dev_loss"), abs=1e-5)
+    assert len(drawn["lr=1e9 (diverged)"]) == 2
+
+
+def test_a_sweep_that_only_diverges_keeps_its_curves():
+    cli("sweep", "moons", "--vary=lr=1e20,1e30", "--out=sweep", status=1)
+    assert {path.name for path in Path("sweep").iterdir()} == {"trials.csv", "curves.png"}
+
+
+def test_finished_trials_survive_an_interruption():
+    process = spawn("sweep", "moons", "--vary=epochs=5,1000000", "--set=engine=autograd", "--out=sweep")
+    wait_for(Path("sweep/trials.csv").exists)
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 130
+    assert [trial["epochs"] for trial in read_csv("sweep/trials.csv")] == ["5"] * 3
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+
+
+def is_listening(address):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(address.rpartition(":")[2]))) == 0
+
+
+def test_an_unreachable_scheduler_is_a_clear_error():
+    assert "no Dask scheduler answers" in refusal("sweep", "moons", "--vary=lr=0.1,1", "--scheduler", free_address())
+
+
+def test_a_worker_chooses_its_own_device(monkeypatch):
+    def on_worker(*assignments):
+        config = make_config("moons", *assignments)
+        encoded = encode_dataset(config, load_builtin(config.dataset))
+        planned = cluster.build_for_cluster("a cluster", config, encoded)  # on this machine, which may have no GPU
+        with monkeypatch.context() as patch:
+            patch.setattr(devices, "_count_gpus", lambda: 1)
+            recipe = cluster._on_own_device(planned, 1).recipes[0]
+        return recipe.config.device, recipe.config.engine
+
+    large = ("hidden_size=[999,999]", "epochs=9999")
+    assert on_worker("device=cuda") == on_worker(*large) == ("cuda", "autograd")
+    assert on_worker(*large, "engine=backprop") == on_worker(*large, "device=cpu") == ("cpu", "backprop")
+    assert on_worker()[0] == "cpu"
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_stalled_cluster_says_what_it_waits_for(monkeypatch):
+    import distributed
+
+    monkeypatch.setattr(cluster, "QUIET_SECONDS", 0.1)
+    options = {"processes": False, "protocol": "inproc://", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, memory_limit="1MB", **options) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        wait_for(lambda: client.scheduler_info()["workers"].popitem()[1]["status"] == "paused")
+        warnings = []
+
+        def lift_the_limit(message):
+            warnings.append(message)
+            local.workers[0].memory_manager.memory_limit = 10**12
+
+        monkeypatch.setattr(cluster.log, "warning", lift_the_limit)
+        assert list(cluster.run_tasks(client, len, [([],)], shared=[])) == [(0, 0)]
+    assert len(warnings) == 1 and "paused" in warnings[0] and "--memory-limit 0" in warnings[0]
+
+
+def test_dask_workers_give_the_same_trials_even_when_one_is_killed():
+    write_table("t.csv", pets())
+    args = ["sweep", "t.csv", "--target=y", "--vary=hidden_size=2,3,4,5,6,7", "--seeds=2", "--no-plots"]
+    args += sets("epochs=30", "folds=2", "engine=autograd")
+    cli(*args, "--out=here")
+    address = free_address()
+    with contextlib.ExitStack() as stack:
+
+        def dask(*words):
+            command = [
+                sys.executable,
+                "-m",
+                "dask",
+                *words,
+                "--no-dashboard",
+                "--host=127.0.0.1",
+                "--dashboard-address=127.0.0.1:0",
+            ]
+            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        dask("scheduler", f"--port={address.rpartition(':')[2]}")
+        first = dask("worker", address, "--nthreads=1", "--memory-limit=0", "--no-nanny")
+        wait_for(lambda: is_listening(address))
+        client = stack.enter_context(spawn(*args, "--out=there", "--scheduler", address))
+        wait_for(lambda: Path("there/trials.csv").exists() or client.poll() is not None)
+        assert client.poll() is None, client.communicate()[1]
+        first.kill()  # the only worker, and so the only one that held the data
+        assert len(read_csv("there/trials.csv")) < 12
+        dask("worker", address, "--nthreads=1", "--memory-limit=0", "--no-nanny")
+        errors = client.communicate(timeout=120)[1]
+        assert client.returncode == 0, errors
+        portfolio = ["train", "t.csv", "--target=y", "--no-plots", *sets(*SMALL, "engine=autograd", "recipes=2")]
+        cli(*portfolio, "--out=trained-here")
+        cli(*portfolio, "--out=trained-there", "--scheduler", address)
+    np.testing.assert_allclose(weights(Path("trained-there")), weights(Path("trained-here")), atol=1e-5)
+    assert read_csv("there/trials.csv") == read_csv("here/trials.csv")
