@@ -26,7 +26,8 @@ from mlpcls.model.custom import Builder, import_builder
 from mlpcls.progress import notes
 from mlpcls.report import render, tables
 from mlpcls.runs import folders
-from mlpcls.runs.history import History, read_history
+from mlpcls.runs.summary import read_summary
+from mlpcls.runs.view import View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,6 +48,7 @@ class Run:
         self.folder = folder.absolute()
         self.metrics = folders.read_metrics(folder)
         self.findings: list[dict[str, Any]] = self.metrics["findings"]
+        self._summary = read_summary(folder)
         self._builder = builder
 
     @property
@@ -54,9 +56,9 @@ class Run:
         return folders.read_config(self.folder)
 
     @functools.cached_property
-    def history(self) -> History:
+    def history(self) -> dict[str, list[float]]:
         """A list for each of `epoch`, `train_loss`, `train_accuracy`, `dev_loss` and `dev_accuracy`."""
-        return read_history(self.folder)
+        return View.load(self.folder).history.to_dict()
 
     @functools.cached_property
     def model(self) -> "MLPClassifier":
@@ -73,8 +75,8 @@ class Run:
         return render.figure(self.folder, name, self._builder)
 
     def __repr__(self) -> str:
-        split = tables.judged_split(self.metrics)
-        figures = tables.leading_figures(tables.scores(self.metrics)[split])
+        split = self._summary.main_split
+        figures = tables.leading_figures(self._summary.scores[split])
         scores = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
         findings = (f"[{finding['code']}] {finding['message']}" for finding in self.findings)
         return printable("\n".join([f"The run in {self.folder}", f"On its {split} rows: {scores}", *findings]))
@@ -128,7 +130,7 @@ def train(
         if plots:
             render.draw_run(folder, context.background, builder=context.builder)
         run = Run(folder, context.builder)
-        log.log(logging.WARNING if folders.divergence(run.metrics) else logging.INFO, f"\n{run}")
+        log.log(logging.WARNING if folders.divergence(run.findings) else logging.INFO, f"\n{run}")
     return run
 
 

@@ -2,12 +2,43 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 Score = dict[str, Any]
 RARE = 0.25  # a class is rare if it has less than this share of the largest class's rows
+
+
+@dataclass(frozen=True)
+class History:
+    """The learning curves: a value for each epoch. Without dev rows, the dev values are NaN."""
+
+    train_loss: np.ndarray
+    train_accuracy: np.ndarray
+    dev_loss: np.ndarray
+    dev_accuracy: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.train_loss)
+
+    @classmethod
+    def from_array(cls, stored: np.ndarray) -> "History":
+        return cls(*stored.T)
+
+    def to_array(self) -> np.ndarray:
+        """`[epochs, 4]`, as files hold it."""
+        return np.stack(list(vars(self).values()), axis=1)
+
+    def to_dict(self) -> dict[str, list[float]]:
+        """The columns of `history.csv`."""
+        curves = {name: curve.tolist() for name, curve in vars(self).items()}
+        return {"epoch": list(range(1, len(self) + 1)), **curves}
+
+    def curves(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
+        """Train's and dev's, of "loss" or "accuracy"."""
+        return (self.train_loss, self.dev_loss) if metric == "loss" else (self.train_accuracy, self.dev_accuracy)
 
 
 def losses_and_hits(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from mlpcls.report import render, tables, terminal
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.scene import Panel
 from mlpcls.runs import folders
+from mlpcls.runs.summary import Summary
 
 PANELS_IN_A_ROW = 4
 SCORE_ROWS = (
@@ -68,24 +69,24 @@ def _show_caveats(stages: dict[str, FigureData], records: dict[str, dict[str, An
     unlike = [
         split
         for split in ("dev", "test")
-        if len({records[name][split] for name, stage in stages.items() if stage.summary[split]}) > 1
+        if len({records[name][split] for name, stage in stages.items() if split in stage.summary.scores}) > 1
     ]
-    if len({tuple(stage.summary["classes"]) for stage in stages.values()}) > 1:
+    if len({tuple(stage.summary.classes) for stage in stages.values()}) > 1:
         terminal.say("\nThese runs predict different classes, so their scores don't compare.")
     elif unlike:
         terminal.say(
             f"\nThese runs were scored on different rows ({' and '.join(unlike)}), so those scores don't compare."
         )
-    with_dev = {name: stage.summary for name, stage in stages.items() if stage.summary["dev"]}
-    flattered = [name for name, summary in with_dev.items() if not tables.has_interval(summary, "dev")]
+    with_dev = {name: stage.summary for name, stage in stages.items() if stage.summary.dev}
+    flattered = [name for name, summary in with_dev.items() if not summary.is_held_out("dev")]
     if flattered and len(flattered) < len(with_dev):
         terminal.say(f"\nDev rows picked the checkpoint of {brief(flattered)}, which flatters its dev score.")
-    if len({str(stage.summary["train"].get("costs")) for stage in stages.values()}) > 1:
+    if len({str(stage.summary.train.get("costs")) for stage in stages.values()}) > 1:
         terminal.say("\nThese runs have different costs, so their costs per row don't compare.")
 
 
 def _draw(stages: dict[str, FigureData], folder: Path, background: Executor) -> None:
-    histories = {name: stage.view["history"] for name, stage in stages.items()}
+    histories = {name: stage.view.history for name, stage in stages.items()}
     curves = background.submit(render.write_curves, histories, folder / "curves.png")
     panels = [_panel(name, stage) for name, stage in stages.items() if stage.plane.is_whole]
     rows = [panels[start : start + PANELS_IN_A_ROW] for start in range(0, len(panels), PANELS_IN_A_ROW)]
@@ -95,8 +96,8 @@ def _draw(stages: dict[str, FigureData], folder: Path, background: Executor) -> 
 
 
 def _panel(name: str, stage: FigureData) -> Panel:
-    split = "dev" if stage.summary["dev"] else "train"
-    score = tables.scores(stage.summary)[split]
+    split = "dev" if stage.summary.dev else "train"
+    score = stage.summary.scores[split]
     title = f"{name}\n{split} accuracy {score['accuracy']:.3f} (majority {score['majority_accuracy']:.3f})"
     return Panel(title, stage.map(), stage.regions())
 
@@ -107,9 +108,9 @@ def _flat_settings(config: Config) -> dict[str, str]:
     return {key: as_typed(value) for key, value in (dataset | settings).items()}
 
 
-def _scores(summary: dict[str, Any]) -> dict[str, str]:
+def _scores(summary: Summary) -> dict[str, str]:
     """Every run gives the same keys, with "" for a figure that it doesn't have."""
-    scores = tables.scores(summary)
+    scores = summary.scores
     figures = {split: tables.leading_figures(score) | {"loss": score["loss"]} for split, score in scores.items()}
     cells = {}
     for split, name in SCORE_ROWS:
@@ -117,7 +118,7 @@ def _scores(summary: dict[str, Any]) -> dict[str, str]:
         cells[f"{split} {name}"] = "" if value is None else f"{value:.4f}"
     return cells | {
         "test 95% interval": tables.interval(scores["test"]) if "test" in scores else "",
-        "best epoch": f"{summary['best_epoch']:,}",
-        "seconds": f"{summary['train_seconds']:.1f}",
-        "findings": ", ".join(finding["code"] for finding in summary["findings"]) or "none",
+        "best epoch": f"{summary.best_epoch:,}",
+        "seconds": f"{summary.train_seconds:.1f}",
+        "findings": ", ".join(finding["code"] for finding in summary.findings) or "none",
     }

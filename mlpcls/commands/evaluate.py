@@ -9,15 +9,14 @@ from mlpcls import metrics
 from mlpcls.commands.load_model import load_model, reading_sets
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.reading.table import Table
-from mlpcls.data.splits import DEV
 from mlpcls.diagnostics.thresholds import Threshold, cutoffs
 from mlpcls.errors import InputError
 from mlpcls.explain.segments import score_segments
-from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import Predicted, predict_labelled
 from mlpcls.report import tables, terminal
 from mlpcls.runs import folders, stored_splits
+from mlpcls.runs.summary import read_summary
 
 MOST_PRINTED_SEGMENTS = 40
 OWN_TABLE = "The model was trained on this file, so expect less on new rows. Leave out --data to score its test rows."
@@ -39,7 +38,7 @@ def evaluate(
         raise InputError("--data scores a whole table, so it takes no --split.")
     found = folders.find(run)
     classifier = load_model(found, module, sets)
-    summary = folders.read_metrics(found) if (found / folders.METRICS).exists() else {}
+    summary = read_summary(found) if (found / folders.METRICS).exists() else None
     if table is not None:
         predicted = predict_labelled(classifier, table, folders.reading_for(found, table, reading_sets(sets)), by)
         what = f"rows of {table}"
@@ -50,7 +49,7 @@ def evaluate(
         by = by and _training_column(classifier, by, found)
         split, predicted = _predict_split(found, classifier, split, by)
         what = f"{split} rows"
-        caveat = "" if tables.has_interval(summary, split) else tables.split_note(summary, split)
+        caveat = "" if split == "test" or (summary and summary.is_held_out(split)) else tables.split_note(split)
 
     score = metrics.score(
         predicted.log_probabilities, predicted.labels, classifier.classes, classifier.costs, classifier.class_sizes
@@ -63,7 +62,7 @@ def evaluate(
     if by:
         _show_segments(by, segments, with_intervals=not caveat)
     else:
-        _show_cutoffs(classifier, _dev_cutoffs(found, summary, classifier), predicted, what)
+        _show_cutoffs(classifier, summary.cutoffs if summary else [], predicted, what)
 
 
 def _training_column(classifier: Classifier, name: str, folder: Path) -> str:
@@ -96,17 +95,6 @@ def _show_segments(column: str, segments: dict[str, metrics.Score], with_interva
     terminal.show_table(header, rows[:MOST_PRINTED_SEGMENTS])
     if len(rows) > MOST_PRINTED_SEGMENTS:
         terminal.say(f"--json has {len(rows) - MOST_PRINTED_SEGMENTS:,} more.")
-
-
-def _dev_cutoffs(folder: Path, summary: tables.Summary, classifier: Classifier) -> list[Threshold]:
-    """Format 1 stored none, but its view has the dev rows' probabilities."""
-    if "cutoffs" in summary or not (folder / folders.VIEW).exists():
-        return list(summary.get("cutoffs", []))
-    with storage.loading(folder / folders.VIEW, "view") as (view, _):
-        is_dev = view["splits"] == DEV
-        return cutoffs(
-            view["log_probabilities"][is_dev], view["labels"][is_dev], classifier.classes, classifier.class_sizes
-        )
 
 
 def _show_cutoffs(classifier: Classifier, of_dev: list[Threshold], predicted: Predicted, what: str) -> None:

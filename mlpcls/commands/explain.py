@@ -10,9 +10,10 @@ from mlpcls.errors import InputError
 from mlpcls.explain import explanation as explaining
 from mlpcls.explain.importance import MOST_RANKED_COLUMNS
 from mlpcls.explain.partial_dependence import PartialDependence
-from mlpcls.model import storage
 from mlpcls.report import render, tables, terminal
 from mlpcls.runs import folders
+from mlpcls.runs.summary import read_summary
+from mlpcls.runs.view import View
 
 EFFORT = 5  # times what the report spends
 MOST_PRINTED_COLUMNS = 30
@@ -24,13 +25,12 @@ def explain(run: Path | None, *, as_json: bool, plots: bool, module: str | None)
     folder = folders.find(run)
     if not folder.is_dir():
         raise InputError(f"{folder}: a model file holds no rows, and explaining needs some. Name its run's folder.")
-    folders.read_metrics(folder)  # which refuses an unfinished run
+    read_summary(folder)  # which refuses an unfinished run
     classifier = load_model(folder, module)
     if len(classifier.encoder.formats) > MOST_RANKED_COLUMNS:
         raise InputError(f"{folder}: explain ranks at most {MOST_RANKED_COLUMNS:,} columns, and this model has more.")
-    with storage.loading(folder / folders.VIEW, "view") as (arrays, _):
-        view = {name: arrays[name] for name in ("inputs", "labels", "splits", "folds")}
-    explanation = explaining.explain(classifier, view, None if as_json else MOST_PRINTED_COLUMNS, EFFORT)
+    sample = View.load(folder).sample()
+    explanation = explaining.explain(classifier, sample, None if as_json else MOST_PRINTED_COLUMNS, EFFORT)
 
     if as_json:
         print(json.dumps(_as_json(explanation), ensure_ascii=False))

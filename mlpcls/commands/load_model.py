@@ -13,6 +13,7 @@ from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import import_builder
 from mlpcls.report.tables import BENT_PROBABILITIES
 from mlpcls.runs import folders
+from mlpcls.runs.summary import read_summary
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ def load_model(run: Path, module: str | None, sets: Sequence[str] = ()) -> Class
     """`run` is a folder or a lone model file."""
     classifier = Classifier.load(folders.model_path(run), import_builder(module))
     if classifier.class_sizes is None and (run / folders.METRICS).exists():  # format 1 kept them only there
-        confusion = np.array(folders.read_metrics(run)["train"]["confusion"])
+        confusion = np.array(read_summary(run).train["confusion"])
         classifier = dataclasses.replace(classifier, class_sizes=confusion.sum(axis=1))
     if (run / folders.RECORD).exists() and folders.read_record(run)["config"].get("class_weight"):
         log.info(BENT_PROBABILITIES)

@@ -6,13 +6,14 @@ from mlpcls.background import second_process
 from mlpcls.errors import printable
 from mlpcls.report import render
 from mlpcls.runs import folders
+from mlpcls.runs.summary import read_summary
 
 
 def plot(
     run: Path | None, *, file_format: str, animate: bool, last: bool, module: str | None, everything: bool
 ) -> None:
     folder = folders.find(run)
-    folders.read_metrics(folder)  # an unfinished run is refused before anything heavy starts
+    read_summary(folder)  # an unfinished run is refused before anything heavy starts
     with second_process() as background:
         background.submit(render.warm_up)  # matplotlib loads there while the model is worked through here
         from mlpcls.model.custom import import_builder

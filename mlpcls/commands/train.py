@@ -19,6 +19,7 @@ from mlpcls.config.loading import Request
 from mlpcls.config.schema import NETWORK_KEYS
 from mlpcls.report import render
 from mlpcls.runs import folders
+from mlpcls.runs.summary import read_summary
 
 if TYPE_CHECKING:
     from mlpcls.runs.lifecycle import RunContext
@@ -87,7 +88,7 @@ def present(folder: Path, context: "RunContext", plots: bool) -> None:
     from mlpcls.report import terminal
     from mlpcls.runs.lifecycle import raise_if_diverged
 
-    terminal.show_run(folder, folders.read_metrics(folder))
+    terminal.show_run(folder, read_summary(folder))
     if plots:
         try:
             render.draw_run(folder, context.background, builder=context.builder)

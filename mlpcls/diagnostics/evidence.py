@@ -10,6 +10,7 @@ from mlpcls.config.schema import ResolvedConfig
 from mlpcls.diagnostics import layer_statistics
 from mlpcls.diagnostics.baselines import Baselines
 from mlpcls.diagnostics.layer_statistics import Layer
+from mlpcls.metrics import History
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.fit import FitResult
 
@@ -68,7 +69,7 @@ class Evidence:
     classes: list[str]
     is_own: bool
     is_portfolio: bool  # then the config, the history and the layers are only those of one recipe
-    history: np.ndarray  # [epochs, 4]: train loss and accuracy, dev loss and accuracy
+    history: History
     guessing_loss: float  # of a model that knows only the classes' sizes
     input_size: float  # the largest root mean square of a number that the network is given
     gradient_epochs: np.ndarray
@@ -80,7 +81,7 @@ class Evidence:
     def has_room(self) -> bool:
         """Whether the network is plainly worse than it could be. Without dev rows, the train loss must tell."""
         if self.dev is None:
-            return bool(self.history[-1, 0] > self.guessing_loss / 2)
+            return bool(self.history.train_loss[-1] > self.guessing_loss / 2)
         return self.dev.lost is not None
 
 

@@ -52,7 +52,7 @@ def diagnose(e: "Evidence", is_over: bool = True) -> list[Finding]:
 
 
 def diverged(e: "Evidence") -> Finding:
-    losses = e.history[:, 0]
+    losses = e.history.train_loss
     told = [f"Training diverged in epoch {len(losses):,}."]
     if len(losses) > 1:
         calmest = int(losses[:-1].argmin())
@@ -134,7 +134,7 @@ def _undertrained(e: "Evidence", dev: "Dev", least_fall: float) -> Finding | Non
     stopped_early = len(e.history) < e.config.epochs
     if stopped_early or dev.lost is None or not _is_falling(e, least_fall):
         return None
-    train = e.history[:, 0]
+    train = e.history.train_loss
     n_late = _n_late_epochs(e)
     return Finding(
         "undertrained",
@@ -160,8 +160,8 @@ def _guessing(e: "Evidence", dev: "Dev") -> Finding | None:
 
 
 def _overfit(e: "Evidence") -> Finding | None:
-    train = e.history[:, 0]
-    dev = e.history[:, 2]
+    train = e.history.train_loss
+    dev = e.history.dev_loss
     best = int(dev.argmin())
     n_late = max(1, len(dev) // 10)
     late_train = max(np.median(train[-n_late:]), train[-1])
@@ -203,8 +203,8 @@ def _is_falling(e: "Evidence", least_fall: float) -> bool:
     """Whether both losses fell in the last stretch: the train loss by this share, or by a tenth of its whole fall."""
     if len(e.history) < 2:
         return False
-    train = e.history[:, 0]
-    dev = e.history[:, 2]
+    train = e.history.train_loss
+    dev = e.history.dev_loss
     before = -1 - _n_late_epochs(e)
     late_fall = train[before] - train[-1]
     whole_fall = train[0] - train[-1]

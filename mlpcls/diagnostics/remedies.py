@@ -129,8 +129,8 @@ def _for_large_inputs(e: "Evidence") -> Remedy | None:
 
 def _for_wild_steps(e: "Evidence") -> Remedy | None:
     """Steps of a fitting size lower the loss, and never leave it above that of a guess."""
-    late_loss = np.median(e.history[len(e.history) // 2 :, 0])
-    is_thrown_about = late_loss > 1.05 * e.guessing_loss or late_loss > 1.25 * e.history[:, 0].min()
+    late_loss = np.median(e.history.train_loss[len(e.history) // 2 :])
+    is_thrown_about = late_loss > 1.05 * e.guessing_loss or late_loss > 1.25 * e.history.train_loss.min()
     is_far_too_large = e.config.lr > 50 * _usual_lr(e.config)
     if not (is_far_too_large or (is_thrown_about and e.config.lr > _usual_lr(e.config))):
         return None

@@ -27,7 +27,7 @@ from mlpcls.explain import shapley
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder
 from mlpcls.runs import folders
-from mlpcls.runs.history import as_history, read_history
+from mlpcls.runs.view import View
 
 if TYPE_CHECKING:
     from torch import nn
@@ -88,7 +88,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         (fitted,) = fit([build_experiment(config, encoded)], encoded)
         fitted.raise_if_diverged()
         self.config_ = fitted.experiment.config
-        self.history_ = as_history(fitted.lead.history)
+        self.history_ = fitted.lead.history.to_dict()
         return self._adopt(dataclasses.replace(fitted.classifier, label_type=label_types.type_of(classes)))
 
     def predict(self, X: Any) -> np.ndarray:
@@ -141,7 +141,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         loaded = cls()._adopt(Classifier.load(folders.model_path(found), model))
         if (found / folders.METRICS).exists() and (found / folders.VIEW).exists():
             loaded.config_ = folders.read_config(found)
-            loaded.history_ = read_history(found)
+            loaded.history_ = View.load(found).history.to_dict()
         return loaded
 
     def __getstate__(self) -> dict[str, Any]:

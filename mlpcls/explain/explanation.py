@@ -1,6 +1,5 @@
 """Which columns matter to a model, and which way each one pulls."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,11 +24,8 @@ class Explanation:
         return int(self.effects[column].swings.argmax()) if self.rarer_class is None else self.rarer_class
 
 
-def explain(
-    classifier: Classifier, view: Mapping[str, np.ndarray], n_effects: int | None = None, effort: int = 1
-) -> Explanation:
-    """From a run's view, so that it works after the table has moved. Only the first `n_effects` columns get effects."""
-    sample = Sample.of_view(view)
+def explain(classifier: Classifier, sample: Sample, n_effects: int | None = None, effort: int = 1) -> Explanation:
+    """Only the first `n_effects` columns get effects."""
     importances = rank_columns(classifier, sample, effort)
     sizes = np.bincount(sample.labels, minlength=2) if classifier.class_sizes is None else classifier.class_sizes
     return Explanation(

@@ -1,12 +1,10 @@
 """The rows that a model is explained on: some of its run's dev rows, and never a test row."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from mlpcls.data.splits import DEV, SPLITS, TRAIN
 from mlpcls.model.classifier import Classifier
 
 MOST_FLOPS = 2e10
@@ -18,17 +16,6 @@ class Sample:
     inputs: np.ndarray
     labels: np.ndarray
     folds: np.ndarray
-
-    @classmethod
-    def of_view(cls, view: Mapping[str, np.ndarray]) -> "Sample":
-        """A run without dev rows gives train rows.
-
-        They come fold by fold, shuffled within each. So the first few are a fair sample that needs few members.
-        """
-        split = DEV if (view["splits"] == DEV).any() else TRAIN
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(view["splits"] == split))
-        rows = rows[np.argsort(view["folds"][rows], kind="stable")]
-        return cls(SPLITS[split], view["inputs"][rows], view["labels"][rows], view["folds"][rows])
 
     def log_probabilities(self, classifier: Classifier, n_rows: int, places: list[int], new: np.ndarray) -> np.ndarray:
         """`[versions, rows, classes]` for the first rows, each from its own fold's members.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mlpcls.background import SameProcess
+from mlpcls.metrics import History
 from mlpcls.model.initialization import initial_weights
 from mlpcls.playground import imports
 from mlpcls.training.encoded_dataset import EncodedDataset
@@ -34,7 +35,7 @@ class Moment:
 
     epoch: int  # whose weights these are
     weights: np.ndarray
-    history: np.ndarray  # [epochs so far, 4]: train loss and accuracy, dev loss and accuracy
+    history: History  # of the epochs so far
     best_epoch: int
     findings: "list[Finding]"
     is_busy: bool  # with epochs that it has been allowed
@@ -103,7 +104,7 @@ class LiveRun:
             return Moment(
                 epoch=shown,
                 weights=kept[shown],
-                history=self._history[: self.epoch],
+                history=History.from_array(self._history[: self.epoch]),
                 best_epoch=self._best_epoch,
                 findings=self._findings,
                 is_busy=self._is_busy,

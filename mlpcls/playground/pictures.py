@@ -10,6 +10,7 @@ import contourpy
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.metrics import History
 from mlpcls.model import numpy_forward
 from mlpcls.model.classifier import Classifier
 from mlpcls.playground.sketch import Sketch
@@ -79,10 +80,14 @@ class Painter:
         return [line.round(4).ravel().tolist() for line in lines]
 
 
-def curves(history: np.ndarray) -> dict[str, Any]:
+def curves(history: History) -> dict[str, Any]:
     """The two losses at no more epochs than a small chart can show."""
     shown = np.linspace(0, len(history) - 1, min(len(history), MOST_CURVE_POINTS)).round().astype(int)
-    return {"epochs": (shown + 1).tolist(), "train": numbers(history[shown, 0]), "dev": numbers(history[shown, 2])}
+    return {
+        "epochs": (shown + 1).tolist(),
+        "train": numbers(history.train_loss[shown]),
+        "dev": numbers(history.dev_loss[shown]),
+    }
 
 
 def numbers(values: np.ndarray) -> list[float | None]:

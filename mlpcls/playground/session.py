@@ -129,7 +129,7 @@ class Session:
             "best": moment.best_epoch,
             "isBusy": moment.is_busy,
             "ending": moment.ending,
-            "scores": pictures.numbers(moment.history[moment.epoch - 1]) if moment.epoch else None,
+            "scores": pictures.numbers(moment.history.to_array()[moment.epoch - 1]) if moment.epoch else None,
             "curves": pictures.curves(moment.history),
             "picture": self.painter.paint(moment.weights, self.unit),
             "findings": [

@@ -3,7 +3,6 @@
 import numpy as np
 
 from mlpcls.errors import count, shorten
-from mlpcls.report import tables
 from mlpcls.report.plots.scene import Scene
 
 # Findings that put the score itself in doubt.
@@ -25,11 +24,11 @@ def sentences(scene: Scene) -> list[str]:
 
 def _how_good(scene: Scene) -> str:
     split = scene.scored.split
-    score = tables.scores(scene.summary)[split]
+    score = scene.summary.scores[split]
     rows = count(score["rows"], "row")
     if split == "train":
         rows = f"the {rows} that it learnt from (expect less on new ones)"
-    elif tables.has_interval(scene.summary, split):
+    elif scene.summary.is_held_out(split):
         rows += " that it had not seen"
     else:
         rows = f"the {rows} that it was chosen on (expect a little less on new ones)"
@@ -41,7 +40,7 @@ def _how_good(scene: Scene) -> str:
 
 
 def _where_it_errs(scene: Scene) -> str:
-    confusion = np.array(scene.summary[scene.scored.split]["confusion"])
+    confusion = np.array(scene.summary.scores[scene.scored.split]["confusion"])
     n_rows = confusion.sum(axis=1)
     n_found = confusion.diagonal()
     if (label := scene.rarer_class) is not None:
@@ -51,7 +50,7 @@ def _where_it_errs(scene: Scene) -> str:
         if not n_rows[label]:
             return f"None of those rows is {name}, so they can't show how well it finds such rows."
         share = _percent(n_found[label] / n_rows[label])
-        subject = "With your costs, it" if scene.summary["train"].get("costs") else "It"
+        subject = "With your costs, it" if scene.summary.train.get("costs") else "It"
         found = f"{subject} finds {n_found[label]:,} of the {n_rows[label]:,} that are {name} ({share})"
         return f"{found}, and wrongly flags {alarms}."
     if (n_found == n_rows).all():
@@ -75,7 +74,7 @@ def _what_it_goes_by(scene: Scene) -> str:
         sentence = f"It relies most on {clear[0]}"
     else:
         sentence = f"It relies most on {', '.join(clear[:-1])} and {clear[-1]}"
-    for finding in scene.summary["findings"]:
+    for finding in scene.summary.findings:
         if doubt := DOUBTS.get(finding["code"]):
             return f"{sentence}; beware that {doubt}, and read the finding below before you use it."
     return f"{sentence}."

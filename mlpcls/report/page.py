@@ -74,8 +74,8 @@ def page(scene: Scene, images: Images, key: Mapping[str, str]) -> str:
 
 
 def _lab(scene: Scene, images: Images) -> list[str]:
-    findings = scene.summary["findings"]
-    otherwise = "Nothing stands out." if scene.summary["dev"] else "Most findings need dev rows, and this run has none."
+    findings = scene.summary.findings
+    otherwise = "Nothing stands out." if scene.summary.dev else "Most findings need dev rows, and this run has none."
     return [
         _figures(images, "boundary", "loss", "accuracy", "confusion", "last_epoch"),
         *_section("Findings", _findings(findings) or f"<p>{otherwise}</p>"),
@@ -88,8 +88,8 @@ def _lab(scene: Scene, images: Images) -> list[str]:
 
 def _of_a_table(scene: Scene, images: Images) -> list[str]:
     summary = scene.summary
-    urgent = [finding for finding in summary["findings"] if finding["code"] in URGENT]
-    others = [finding for finding in summary["findings"] if finding not in urgent]
+    urgent = [finding for finding in summary.findings if finding["code"] in URGENT]
+    others = [finding for finding in summary.findings if finding not in urgent]
     advice = f"<h3>What stands out in training</h3>{_findings(others)}" if others else ""
     split = scene.scored.split
     return [
@@ -102,7 +102,7 @@ def _of_a_table(scene: Scene, images: Images) -> list[str]:
             *_scores(scene),
             _figures(images, "boundary", "confusion"),
             f"<h3>Each class, on {split} rows</h3>",
-            _table(tables.class_table(summary[split])),
+            _table(tables.class_table(summary.scores[split])),
             _note(tables.BENT_PROBABILITIES) if scene.has_class_weight else "",
             _figures(images, "precision_recall", "calibration", "roc"),
         ),
@@ -150,10 +150,10 @@ def _next_steps(scene: Scene) -> str:
 
 
 def _cutoffs(scene: Scene) -> str:
-    cutoffs = scene.summary.get("cutoffs")  # format 1 has none
+    cutoffs = scene.summary.cutoffs
     if not cutoffs or scene.has_diverged:
         return ""
-    note = tables.cutoff_note(cutoffs, f"{scene.summary['dev']['rows']:,} dev rows")
+    note = tables.cutoff_note(cutoffs, f"{scene.summary.scores['dev']['rows']:,} dev rows")
     return f"<h3>Choose how many rows to flag</h3>{_table(tables.cutoff_table(cutoffs))}{_note(note)}"
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from mlpcls.explain.explanation import Explanation
+    from mlpcls.metrics import History
     from mlpcls.model.custom import Builder
     from mlpcls.report.plots.figures import Written
     from mlpcls.report.plots.scene import Panel, Scene
@@ -86,7 +87,7 @@ def write_boundaries(rows: "list[list[Panel]]", path: Path) -> None:
     comparison.write_boundaries(rows, path)
 
 
-def write_curves(histories: "dict[str, np.ndarray]", path: Path) -> None:
+def write_curves(histories: "dict[str, History]", path: Path) -> None:
     from mlpcls.report.plots import comparison
 
     comparison.write_curves(histories, path)

@@ -9,12 +9,12 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.errors import brief, count, shorten
+from mlpcls.runs.summary import Summary
 
 if TYPE_CHECKING:
     from mlpcls.explain.explanation import Explanation
 
 TextTable = tuple[list[str], list[list[str]]]  # a header and rows
-Summary = Mapping[str, Any]  # metrics.json
 
 BENT_PROBABILITIES = (
     "This model was trained with class_weight, so its probabilities lean towards the heavier classes and don't match "
@@ -23,44 +23,22 @@ BENT_PROBABILITIES = (
 SMALLEST_SWING = 0.005  # of a probability, that is worth putting into words
 
 
-def scores(summary: Summary) -> dict[str, metrics.Score]:
-    """Of the splits that have rows. Format 1 stored fewer figures, most of which follow from its confusion matrices."""
-    sizes = np.array(summary["train"]["confusion"]).sum(axis=1)
-    return {
-        split: {"average_precision": None}
-        | metrics.score_confusion(np.array(score["confusion"]), score["classes"], None, sizes)
-        | score
-        for split in ("train", "dev", "test")
-        if (score := summary[split])
-    }
-
-
-def judged_split(summary: Summary) -> str:
-    """The split whose score says most about new rows."""
-    return next(split for split in ("test", "dev", "train") if summary[split])
-
-
-def has_interval(summary: Summary, split: str) -> bool:
-    """Rows that trained the model, or picked its checkpoint, flatter it by more than an interval would show."""
-    return split == "test" or (split == "dev" and bool(summary.get("dev_is_held_out")))
-
-
 def interval(score: Mapping[str, Any]) -> str:
     return "{:.3f} to {:.3f}".format(*score["accuracy_interval"])
 
 
 def score_table(summary: Summary) -> TextTable:
-    has_costs = summary["train"].get("costs") is not None
+    has_costs = summary.train.get("costs") is not None
     header = ["", "rows", "accuracy", "95% interval", "majority accuracy", "linear accuracy", "loss", "cost per row"]
     rows = []
-    for split, score in scores(summary).items():
-        linear = summary["baseline"].get(split)
+    for split, score in summary.scores.items():
+        linear = summary.baseline.get(split)
         rows.append(
             [
                 split,
                 "as train" if split == "dev" and _is_pooled(summary) else f"{score['rows']:,}",
                 f"{score['accuracy']:.4f}",
-                interval(score) if has_interval(summary, split) else "",
+                interval(score) if summary.is_held_out(split) else "",
                 f"{score['majority_accuracy']:.4f}",
                 f"{linear['accuracy']:.4f}" if linear else "",
                 f"{score['loss']:.4f}",
@@ -72,20 +50,20 @@ def score_table(summary: Summary) -> TextTable:
 
 def score_notes(summary: Summary) -> list[str]:
     """What a reader of the score table must know: what the two rivals are, and how far each split can be trusted."""
-    rivals = f"Majority: always saying {_named(scores(summary)['train']['majority_class'])}."
-    if any(summary["baseline"].values()):
+    rivals = f"Majority: always saying {_named(summary.scores['train']['majority_class'])}."
+    if any(summary.baseline.values()):
         rivals += " Linear: a logistic regression."
-    if summary["dev"]:
-        return [rivals, split_note(summary, "dev")]
-    return [rivals] if summary["test"] else [rivals, f"No rows were held back. {split_note(summary, 'train')}"]
+    if summary.dev:
+        return [rivals, split_note("dev", summary.dev_is_held_out)]
+    return [rivals] if summary.test else [rivals, f"No rows were held back. {split_note('train')}"]
 
 
-def split_note(summary: Summary, split: str) -> str:
+def split_note(split: str, is_held_out: bool = False) -> str:
     if split == "train":
         return "The model learnt from the train rows, so expect less on new ones."
     if split == "test":
         return ""
-    if summary.get("dev_is_held_out"):
+    if is_held_out:
         return "Dev is cross-validated: each train row is scored by networks that didn't learn from it."
     return "The dev rows picked the checkpoint, so their score runs a little high and has no interval."
 
@@ -199,16 +177,16 @@ def recipe_table(summary: Summary) -> TextTable:
 
 def training_sentences(summary: Summary) -> list[str]:
     """What was trained, what was kept of it, and whose history the run shows."""
-    took = f"Training took {summary['train_seconds']:.1f} s."
-    epoch = f"epoch {summary['best_epoch']:,}"
+    took = f"Training took {summary.train_seconds:.1f} s."
+    epoch = f"epoch {summary.best_epoch:,}"
     if recipes := _portfolio(summary):
         kept = sorted((each for each in recipes if each["share"]), key=lambda each: -each["share"])
         shares = brief(f"{each['name']} ({each['share']:.0%})" for each in kept)
         return [
             f"Tried {count(len(recipes), 'recipe')} and kept {shares}. {took}",
-            f"The history and curves are those of {summary['history_of']}, whose best checkpoint is {epoch}.",
+            f"The history and curves are those of {summary.history_of}, whose best checkpoint is {epoch}.",
         ]
-    if not summary["dev"]:
+    if not summary.dev:
         return [f"Kept {epoch}, as there are no dev rows to pick a checkpoint. {took}"]
     return [f"Best checkpoint: {epoch}. {took}"]
 
@@ -276,12 +254,11 @@ def _counts(score: metrics.Score, classes: Sequence[str]) -> tuple[int, int, int
 
 def _is_pooled(summary: Summary) -> bool:
     """Whether train and dev are the same rows, dealt into folds."""
-    is_like_folds = len(summary.get("best_epochs", ())) > 1 and summary["dev"]["rows"] == summary["train"]["rows"]
-    return bool(summary.get("dev_is_held_out", is_like_folds))  # format 1 doesn't say
+    return len(summary.best_epochs) > 1 and summary.scores["dev"]["rows"] == summary.train["rows"]
 
 
 def _portfolio(summary: Summary) -> list[dict[str, Any]]:
-    recipes = summary.get("recipes", [])
+    recipes = summary.recipes
     return recipes if len(recipes) > 1 else []
 
 

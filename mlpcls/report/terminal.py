@@ -1,8 +1,7 @@
 """What people read in the terminal: results, on standard output."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from rich.cells import cell_len
 
@@ -10,6 +9,7 @@ from mlpcls.errors import printable, shorten
 from mlpcls.metrics import Score
 from mlpcls.report import tables
 from mlpcls.runs import folders
+from mlpcls.runs.summary import Summary
 
 MOST_PRINTED_CLASSES = 30
 
@@ -31,20 +31,20 @@ def show_table(
         print("  ".join(cells).rstrip())
 
 
-def show_run(folder: Path, summary: Mapping[str, Any]) -> None:
-    has_diverged = folders.divergence(summary) is not None
+def show_run(folder: Path, summary: Summary) -> None:
+    has_diverged = summary.divergence is not None
     if has_diverged:  # the command ends on an error that says the rest
-        say(f"Training diverged. These scores are of the checkpoint from epoch {summary['best_epoch']:,}.")
+        say(f"Training diverged. These scores are of the checkpoint from epoch {summary.best_epoch:,}.")
     else:
         say("\n".join(tables.training_sentences(summary)))
-    split = tables.judged_split(summary)
-    if lead := tables.rare_sentence(tables.scores(summary)[split], f"{split} rows"):
+    split = summary.main_split
+    if lead := tables.rare_sentence(summary.scores[split], f"{split} rows"):
         say(f"\n{lead}\n")
     show_table(*tables.score_table(summary))
     say("\n".join(tables.score_notes(summary)))
     if folders.read_record(folder)["config"]["class_weight"]:
         say(f"\n{tables.BENT_PROBABILITIES}")
-    for finding in summary["findings"]:
+    for finding in summary.findings:
         if finding["code"] != "diverged":
             say(f"\n[{finding['code']}] {finding['message']}")
     if not has_diverged:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from mlpcls.metrics import History
 from mlpcls.model import storage
 from mlpcls.model.classifier import Part
 from mlpcls.runs import folders
@@ -32,7 +33,9 @@ class Checkpointer(FitProgress):
         self.due = time.monotonic() + FIRST_SAVE_SECONDS
         for path in folder.glob(RECIPE_FILES):
             with storage.loading(path, "recipe") as (arrays, details):
-                self.finished[details["index"]] = [RecipeResult(**_with_scalars(arrays, "seconds", "diverged"))]
+                fields = _with_scalars(arrays, "seconds", "diverged")
+                fields["history"] = History.from_array(arrays["history"])
+                self.finished[details["index"]] = [RecipeResult(**fields)]
         if (folder / folders.STATE).exists():
             state = _load_state(folder / folders.STATE, experiment.config.device)
             self.state = None if state.recipe in self.finished else state  # its recipe may have ended since
@@ -78,6 +81,8 @@ class Checkpointer(FitProgress):
 
 def _as_arrays(record: State | RecipeResult) -> dict[str, np.ndarray]:
     values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    if isinstance(record, RecipeResult):
+        values["history"] = record.history.to_array()
     return {name: np.asarray(value.cpu() if torch.is_tensor(value) else value) for name, value in values.items()}
 
 

@@ -97,7 +97,7 @@ def find(run: Path | None) -> Path:
     """The folder or model file that a command's RUN argument means."""
     found = _locate(run)
     with contextlib.suppress(InputError):  # a model file, or an unfinished run: whoever needs more of it will say so
-        if divergence(read_metrics(found)):
+        if divergence(read_metrics(found)["findings"]):
             log.warning(f"{found}: its training diverged, so its model is the best from before then, and may be poor.")
     return found
 
@@ -116,9 +116,9 @@ def _locate(run: Path | None) -> Path:
     raise InputError(f"{run}: no such run.{suggest(str(run), map(str, finished_runs()))}")
 
 
-def divergence(summary: Mapping[str, Any]) -> str | None:
+def divergence(findings: Sequence[Mapping[str, Any]]) -> str | None:
     """From `metrics.json`: what the run says of how it diverged, if it did."""
-    return next((finding["message"] for finding in summary["findings"] if finding["code"] == "diverged"), None)
+    return next((finding["message"] for finding in findings if finding["code"] == "diverged"), None)
 
 
 def resume_hint(folder: Path) -> str:

@@ -23,6 +23,7 @@ from mlpcls.model.custom import Builder, CustomArchitecture, missing_module
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
 from mlpcls.runs.plan import log_plan, training_progress
+from mlpcls.runs.summary import read_summary
 from mlpcls.training.cluster import build_for_cluster
 from mlpcls.training.encoded_dataset import encode_dataset
 from mlpcls.training.ensemble.time_budget import TimeBudget, TooFewMinutes
@@ -89,7 +90,7 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
 
 def raise_if_diverged(folder: Path) -> None:
     """For callers to end on, once they have shown what there is."""
-    if message := folders.divergence(folders.read_metrics(folder)):
+    if message := read_summary(folder).divergence:
         raise TrainingError(f"{message}\nThe curves up to then are in {folder}")
 
 

@@ -1,5 +1,6 @@
 """What a finished run writes: scores, findings, history, rows, and the view that figures are drawn from."""
 
+import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,10 +17,12 @@ from mlpcls.data.splits import SPLITS, UNUSED, subsample
 from mlpcls.diagnostics import layer_statistics
 from mlpcls.diagnostics.diagnosis import BackgroundChecks, all_findings
 from mlpcls.diagnostics.thresholds import cutoffs
-from mlpcls.model import storage
+from mlpcls.metrics import History
 from mlpcls.model.classifier import Classifier
-from mlpcls.runs import folders, history
+from mlpcls.runs import folders
 from mlpcls.runs.prediction_csv import prediction_lines
+from mlpcls.runs.summary import Summary
+from mlpcls.runs.view import View
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.fit import FitResult
 
@@ -42,43 +45,45 @@ def write(folder: Path, fitted: FitResult, encoded: EncodedDataset, data: Data, 
     }
     by_row = _by_row(fitted, encoded, predicted)
     gradient_sizes = layer_statistics.gradient_sizes(fitted, encoded)
-    storage.save(folder / folders.VIEW, "view", _view(fitted, encoded, by_row, gradient_sizes), {})
-    history.write_csv(folder, fitted.lead.history)
+    _view(fitted, encoded, by_row, gradient_sizes).save(folder)
+    files.write_csv(folder / folders.HISTORY, _history_lines(fitted.lead.history))
     files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, by_row))
 
     findings = all_findings(fitted, encoded, data, checks, gradient_sizes)
     linear = {}
     if baselines := checks.baselines():
         linear = {split: baselines.linear_log_probabilities(encoded, split) for split in predicted if split != "train"}
-    summary = {
-        **_describe(fitted, encoded),
-        "findings": [finding.to_dict() for finding in findings],
-        **_scores(fitted.classifier, encoded, predicted, ("train", "dev", "test")),
-        "baseline": _scores(fitted.classifier, encoded, linear, ("dev", "test")),
-        "cutoffs": cutoffs(fitted.held_out, encoded.labels[encoded.rows["dev"]], encoded.classes, encoded.class_sizes),
-    }
-    files.write_json(folder / folders.METRICS, summary)
-
-
-def _describe(fitted: FitResult, encoded: EncodedDataset) -> dict[str, Any]:
     encoder = fitted.classifier.encoder
-    return {
-        "classes": fitted.classifier.classes,
-        "best_epoch": statistics.median_low(fitted.lead.best_epochs.tolist()),
-        "best_epochs": fitted.lead.best_epochs.tolist(),
-        "engine": fitted.experiment.config.engine,
-        "device": fitted.experiment.config.device,
-        "train_seconds": round(fitted.seconds, 3),
-        "recipes": fitted.tried,
-        "history_of": fitted.recipe.name,
-        "dev_is_held_out": encoded.fold_of_dev_row is not None,
-        "features": {
+    dev_labels = encoded.labels[encoded.rows["dev"]]
+    summary = Summary(
+        classes=fitted.classifier.classes,
+        best_epoch=statistics.median_low(fitted.lead.best_epochs.tolist()),
+        best_epochs=fitted.lead.best_epochs.tolist(),
+        engine=fitted.experiment.config.engine,
+        device=fitted.experiment.config.device,
+        train_seconds=round(fitted.seconds, 3),
+        recipes=fitted.tried,
+        history_of=fitted.recipe.name,
+        dev_is_held_out=encoded.fold_of_dev_row is not None,
+        features={
             "numeric": [number.name for number in encoder.numbers],
             "categorical": [category.name for category in encoder.categories],
             "text": [text.name for text in encoder.texts],
             "dropped": list(encoder.dropped),
         },
-    }
+        findings=[finding.to_dict() for finding in findings],
+        **_scores(fitted.classifier, encoded, predicted, ("train", "dev", "test")),
+        baseline=_scores(fitted.classifier, encoded, linear, ("dev", "test")),
+        cutoffs=cutoffs(fitted.held_out, dev_labels, encoded.classes, encoded.class_sizes),
+    )
+    files.write_json(folder / folders.METRICS, vars(summary))
+
+
+def _history_lines(history: History) -> Iterable[str]:
+    """A value that a run doesn't have is left blank."""
+    columns = history.to_dict()
+    epochs = (["" if math.isnan(cell) else cell for cell in row] for row in zip(*columns.values(), strict=True))
+    return files.csv_lines([list(columns), *epochs])
 
 
 def _scores(
@@ -115,9 +120,7 @@ def _row_lines(classifier: Classifier, data: Data, by_row: RowResults) -> Iterab
     return prediction_lines(classifier, by_row.log_probabilities, leading, identifiers)
 
 
-def _view(
-    fitted: FitResult, encoded: EncodedDataset, by_row: RowResults, gradient_sizes: np.ndarray
-) -> dict[str, np.ndarray]:
+def _view(fitted: FitResult, encoded: EncodedDataset, by_row: RowResults, gradient_sizes: np.ndarray) -> View:
     """A bounded sample of rows, so that `plot` works after the table has moved."""
     most = int(np.clip(MOST_VIEW_VALUES // (encoded.inputs.shape[1] + len(encoded.classes)), 100, MOST_VIEW_ROWS))
     of_splits = (np.flatnonzero(by_row.splits == split) for split in range(UNUSED))
@@ -125,14 +128,14 @@ def _view(
     folds = np.zeros(len(encoded.labels), np.int16)
     if encoded.fold_of_dev_row is not None:
         folds[encoded.rows["dev"]] = encoded.fold_of_dev_row
-    return {
-        "inputs": encoded.inputs[shown],
-        "labels": encoded.labels[shown],
-        "splits": by_row.splits[shown],
-        "log_probabilities": by_row.log_probabilities[shown].astype(np.float32),
-        "folds": folds[shown],
-        "history": fitted.lead.history,
-        "snapshots": fitted.lead.snapshots,
-        "snapshot_epochs": fitted.lead.snapshot_epochs,
-        "gradient_sizes": gradient_sizes,
-    }
+    return View(
+        inputs=encoded.inputs[shown],
+        labels=encoded.labels[shown],
+        splits=by_row.splits[shown],
+        log_probabilities=by_row.log_probabilities[shown].astype(np.float32),
+        folds=folds[shown],
+        history=fitted.lead.history,
+        snapshots=fitted.lead.snapshots,
+        snapshot_epochs=fitted.lead.snapshot_epochs,
+        gradient_sizes=gradient_sizes,
+    )

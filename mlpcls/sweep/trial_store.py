@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mlpcls import files
+from mlpcls.metrics import History
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder
@@ -59,7 +60,7 @@ class TrialStore:
             if result.classifier is not None:
                 result.classifier.save(self._model_path(trial.variant))
             arrays[f"{place}.row_merits"] = result.row_merits
-            arrays[f"{place}.history"] = result.history
+            arrays[f"{place}.history"] = result.history.to_array()
             entry = {"variant": trial.variant, "seed": trial.seed, "has_model": result.classifier is not None}
             entries.append(entry | {"figures": result.figures, "merit": result.merit})
             self.results[trial.variant, trial.seed] = result
@@ -104,7 +105,7 @@ class TrialStore:
                     figures=entry["figures"],
                     merit=entry["merit"],
                     row_merits=arrays[f"{place}.row_merits"],
-                    history=arrays[f"{place}.history"],
+                    history=History.from_array(arrays[f"{place}.history"]),
                     classifier=Classifier.load(model_path, builder) if entry["has_model"] else None,
                 )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.data.splits import subsample
+from mlpcls.metrics import History
 from mlpcls.model.classifier import Classifier
 from mlpcls.sweep.objective import Criterion, row_merits
 from mlpcls.training.cluster import run_tasks
@@ -43,7 +44,7 @@ class Result:
     figures: dict[str, float]  # by their printed names, the most telling first. Empty if the trial diverged.
     merit: float
     row_merits: np.ndarray  # of some dev rows, with `merit` as their expected mean
-    history: np.ndarray  # empty unless the trial shows its curves
+    history: History  # empty unless the trial shows its curves
     classifier: Classifier | None = None  # only where the trial shows its boundary
 
     @property
@@ -103,7 +104,7 @@ def _train_group(
 
 def _result(trial: Trial, fitted: FitResult, encoded: EncodedDataset, judge: Judge) -> Result:
     criterion = judge.criterion
-    history = _up_to_its_end(fitted.lead.history) if trial.shows_curves else np.empty((0, 4))
+    history = fitted.lead.history if trial.shows_curves else History.from_array(np.empty((0, 4)))
     if fitted.lead.diverged:
         return Result(figures={}, merit=np.nan, row_merits=np.empty(0), history=history)
     labels = encoded.labels[encoded.rows["dev"]]
@@ -120,10 +121,3 @@ def _result(trial: Trial, fitted: FitResult, encoded: EncodedDataset, judge: Jud
         history=history,
         classifier=fitted.classifier if trial.shows_boundary else None,
     )
-
-
-def _up_to_its_end(history: np.ndarray) -> np.ndarray:
-    """A trial that stops before the rest of its group repeats its last epoch's figures from then on."""
-    is_last = np.isclose(history, history[-1], rtol=0, atol=0, equal_nan=True).all(axis=1)
-    n_repeats = np.cumprod(is_last[::-1]).sum() - 1
-    return history[: len(history) - n_repeats]

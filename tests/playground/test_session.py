@@ -18,7 +18,7 @@ from mlpcls.training.ensemble.members import make_runner
 
 @pytest.fixture
 def open_tab(monkeypatch):
-    monkeypatch.setattr(saving.drawing, "draw_run", lambda *args: None)  # the browser's test has the figures
+    monkeypatch.setattr(saving.render, "draw_run", lambda *args: None)  # the browser's test has the figures
     tabs = []
 
     def opened(*args, **options):

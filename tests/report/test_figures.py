@@ -90,7 +90,7 @@ def test_two_columns_are_the_most_important_with_the_others_averaged_out():
     pair = stage.scene(["two_columns"]).two_columns
     assert (pair.map.x.name, pair.map.y.name) == ("age", "plan")
     encoder = stage.classifier.encoder
-    inputs = stage.view["inputs"].copy()
+    inputs = stage.view.inputs.copy()
     for i, j in [(20, 50), (20, 110), (140, 50), (140, 110)]:
         inputs[:, encoder.places("age")[0]] = encoder.numbers[2].scale(pair.map.x.grid[j])
         inputs[:, encoder.places("plan")[0]] = round(pair.map.y.grid[i])
@@ -145,7 +145,10 @@ def test_a_diverged_run_keeps_its_curves_and_flattens_no_other():
     axes = render.figure(Path("run"), "loss").axes[0]
     assert axes.get_ylabel() == "loss (log scale)" and axes.get_ylim()[1] > 1e6
     assert any(text.get_text().startswith("diverged") for text in axes.get_legend().get_texts())
-    histories = {"_fine": np.full((9, 4), 0.5), "blown": np.append(stage.view["history"], [[np.inf, np.nan] * 2], 0)}
+    histories = {
+        "_fine": metrics.History.from_array(np.full((9, 4), 0.5)),
+        "blown": metrics.History.from_array(np.append(stage.view.history.to_array(), [[np.inf, np.nan] * 2], 0)),
+    }
     with styled(histories) as names:
         figure = comparison.overlaid_curves(histories, names)
     assert to_bytes(figure) and 0.5 < figure.axes[0].get_ylim()[1] <= 100

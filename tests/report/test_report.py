@@ -58,7 +58,7 @@ def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
     assert f"finds {test['confusion'][rarer][rarer]} of the {sum(test['confusion'][rarer])} " in errors
     assert f"wrongly flags {test['confusion'][1 - rarer][rarer]} other" in errors
     assert "“a”" in drivers and "“b”" in drivers
-    scene.summary["findings"].append({"code": "leak", "message": "It gives the answer away."})
+    scene.summary.findings.append({"code": "leak", "message": "It gives the answer away."})
     text = unescape(page.page(scene, {}, {}))
     order = [
         how_good,
@@ -130,7 +130,8 @@ def test_a_named_figure_keeps_its_style_and_needs_no_torch():
         svg = to_bytes(render.figure(run, name), "svg").decode()
         assert "$5-$10" in svg and r"_$\bad{$" in svg  # as mathtext, the second would have raised
     script = (
-        "import sys, pathlib; from mlpcls.report import staging; staging.Stage(pathlib.Path(sys.argv[1])).scene();"
+        "import sys, pathlib; from mlpcls.report.plots.figure_data import FigureData;"
+        "FigureData(pathlib.Path(sys.argv[1])).scene();"
         "print({'torch', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, run], text=True).strip() == "set()"

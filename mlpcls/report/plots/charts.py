@@ -31,7 +31,7 @@ FEWEST_BIN_ROWS = 12
 
 
 def confusion(scene: Scene, names: Names) -> Figure:
-    score = scene.summary[scene.scored.split]
+    score = scene.summary.scores[scene.scored.split]
     counts = np.array(score["confusion"])
     classes = np.array(names.of_classes(score["classes"], 20))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -204,7 +204,7 @@ def _unit_square(axes: Axes) -> None:
 
 def _which_rows(scene: Scene) -> str:
     n_shown = len(scene.scored.labels)
-    n_rows = scene.summary[scene.scored.split]["rows"]
+    n_rows = scene.summary.scores[scene.scored.split]["rows"]
     some = f"{n_shown:,} of the " if n_shown < n_rows else ""
     return f"On {some}{n_rows:,} {scene.scored.split} rows."
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mlpcls import files
+from mlpcls.metrics import History
 from mlpcls.report.plots import curves, maps
 from mlpcls.report.plots.palette import INK, PALETTE
 from mlpcls.report.plots.scene import Panel
@@ -34,7 +35,7 @@ def write_boundaries(rows: list[list[Panel]], path: Path) -> None:
         files.write_bytes(path, to_bytes(maps.panels(rows, names)))
 
 
-def write_curves(histories: dict[str, np.ndarray], path: Path) -> None:
+def write_curves(histories: dict[str, History], path: Path) -> None:
     """Of as many as there are colours for."""
     with styled(histories) as names:
         files.write_bytes(path, to_bytes(overlaid_curves(histories, names)))
@@ -47,10 +48,10 @@ def write_scores(axes: dict[str, list[str]], scores: np.ndarray, metric: str, pa
         files.write_bytes(path, to_bytes(draw(axes, scores, metric, names)))
 
 
-def overlaid_curves(histories: dict[str, np.ndarray], names: Names) -> Figure:
-    shown = [curves.finite(history) for history in histories.values()][: len(PALETTE)]
+def overlaid_curves(histories: dict[str, History], names: Names) -> Figure:
+    shown = list(histories.values())[: len(PALETTE)]
     labels = [names(name, "run") for name in list(histories)[: len(shown)]]
-    has_dev = any(np.isfinite(history[:, 2:]).any() for history in shown)
+    has_dev = any(np.isfinite(history.dev_loss).any() for history in shown)
     note = "Solid lines are dev rows, and dashed lines are train rows." if has_dev else "The lines are train rows."
     if len(shown) < len(histories):
         note += f" These are the first {len(shown)} of {len(histories):,}."
@@ -59,7 +60,7 @@ def overlaid_curves(histories: dict[str, np.ndarray], names: Names) -> Figure:
     handles = []
     for axes, what in ((of_loss, "loss"), (of_accuracy, "accuracy")):
         for colour, label, history in zip(PALETTE, labels, shown, strict=False):
-            train, dev = history[:, curves.COLUMNS[what]].T
+            train, dev = map(curves.finite, history.curves(what))
             epochs = np.arange(1, len(history) + 1)
             if has_dev:
                 axes.plot(epochs, train, color=colour, linewidth=0.9, linestyle="--")
@@ -67,7 +68,7 @@ def overlaid_curves(histories: dict[str, np.ndarray], names: Names) -> Figure:
             handles += axes.plot(epochs, main, color=colour, marker=curves.marker_for(main), markersize=3, label=label)
         axes.set(title=what.capitalize(), ylabel=what)
         curves.epoch_axis(axes)
-    _fit_losses(of_loss, [history[:, curves.COLUMNS["loss"]] for history in shown])
+    _fit_losses(of_loss, [curves.finite(np.column_stack(history.curves("loss"))) for history in shown])
     legend_beside(of_accuracy, handles[: len(shown)])
     return figure
 

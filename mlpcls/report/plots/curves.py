@@ -21,7 +21,6 @@ from mlpcls.report.plots.style import (
 
 SIZE = (5.0, 3.0)
 ALARM_COLOUR = "#CC3311"
-COLUMNS = {"loss": (0, 2), "accuracy": (1, 3)}  # of a history: train's, and dev's
 MOST_DOTTED_EPOCHS = 20
 MOST_NAMED_LAYERS = 10
 
@@ -55,10 +54,10 @@ def gradients(scene: Scene, names: Names) -> Figure:
 
 
 def draw_curves(axes: Axes, scene: Scene, what: str) -> None:
-    train, dev = finite(scene.history[:, COLUMNS[what]]).T
+    train, dev = map(finite, scene.history.curves(what))
     epochs = np.arange(1, len(train) + 1)
     axes.plot(epochs, train, color=TRAIN_COLOUR, marker=marker_for(train), markersize=4, label="train")
-    if scene.summary["dev"]:
+    if scene.summary.dev:
         axes.plot(epochs, dev, color=DEV_COLOUR, marker=marker_for(dev), markersize=4, label="dev")
         _mark_best(axes, scene, dev)
     if scene.has_diverged:
@@ -97,7 +96,7 @@ def marker_for(curve: np.ndarray) -> str:
 
 def _curve_figure(scene: Scene, what: str) -> Figure:
     note = _whose(scene, "The mean of")
-    if what == "accuracy" and scene.summary["train"].get("costs"):
+    if what == "accuracy" and scene.summary.train.get("costs"):
         note += " Training doesn't apply the costs."
     figure = new_figure(SIZE, Margins(left=0.85, top=0.7), note)
     draw_curves(figure.add_subplot(), scene, what)
@@ -105,18 +104,18 @@ def _curve_figure(scene: Scene, what: str) -> Figure:
 
 
 def _mark_best(axes: Axes, scene: Scene, dev: np.ndarray) -> None:
-    if not (best := scene.summary["best_epoch"]):
+    if not (best := scene.summary.best_epoch):
         return
-    what = "median best epoch" if len(scene.summary.get("best_epochs", ())) > 1 else "best epoch"
+    what = "median best epoch" if len(scene.summary.best_epochs) > 1 else "best epoch"
     axes.axvline(best, color=INK, linewidth=0.8, linestyle=":", label=f"{what}, {best:,}")
     axes.plot(best, dev[best - 1], "o", color=DEV_COLOUR, markeredgecolor="white", markersize=7, clip_on=False)
 
 
 def _whose(scene: Scene, which: str) -> str:
     """Nothing where the model is one network."""
-    n_members = len(scene.summary.get("best_epochs", ()))
+    n_members = len(scene.summary.best_epochs)
     if n_members < 2:
         return ""
-    if len(scene.summary.get("recipes", ())) < 2:
+    if len(scene.summary.recipes) < 2:
         return f"{which} {n_members} members."
-    return f"{which} the {n_members} members of recipe {scene.summary['history_of']!r}, which has the largest share."
+    return f"{which} the {n_members} members of recipe {scene.summary.history_of!r}, which has the largest share."

@@ -19,7 +19,6 @@ from mlpcls.explain.importance import MOST_RANKED_COLUMNS
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder, missing_module
-from mlpcls.report import tables
 from mlpcls.report.plots import first_layer
 from mlpcls.report.plots.axes import Rows
 from mlpcls.report.plots.pixels import find_pixels
@@ -27,6 +26,8 @@ from mlpcls.report.plots.plane import Plane, affordable_resolution, two_columns
 from mlpcls.report.plots.projection import Line, MulticlassProjection
 from mlpcls.report.plots.scene import Map, Panel, Regions, Scene, ScoredRows, TwoColumns
 from mlpcls.runs import folders
+from mlpcls.runs.summary import read_summary
+from mlpcls.runs.view import View
 
 REGIONS = "regions.safetensors"  # of a user's own module, which can't be asked again unless its code is named
 RESOLUTION = 160
@@ -41,17 +42,17 @@ NOT_IN_A_LAB = {"importance", "effects", "two_columns", "precision_recall", "roc
 class FigureData:
     def __init__(self, folder: Path, builder: Builder | None = None) -> None:
         self.folder = folder
-        self.summary = folders.read_metrics(folder)
-        self.has_diverged = folders.divergence(self.summary) is not None
+        self.summary = read_summary(folder)
+        self.has_diverged = self.summary.divergence is not None
         self.config = folders.read_config(folder)
         self.classifier = Classifier.load(folders.model_path(folder), builder)
         self.has_code = builder is not None or not self.classifier.is_own
         resolution = min(RESOLUTION, math.isqrt(MOST_GRID_VALUES // len(self.classifier.classes)))
-        with storage.loading(folder / folders.VIEW, "view") as (self.view, _):
-            self.rows = Rows(self.classifier.encoder, self.view["inputs"], resolution, self.view["labels"])
-            self.plane = self._plane(affordable_resolution(self.classifier, RESOLUTION))
-            self.pixels = find_pixels(self.classifier.encoder, self.view["inputs"])
-            self.scored = self._scored_rows()
+        self.view = View.load(folder)
+        self.rows = Rows(self.classifier.encoder, self.view.inputs, resolution, self.view.labels)
+        self.plane = self._plane(affordable_resolution(self.classifier, RESOLUTION))
+        self.pixels = find_pixels(self.classifier.encoder, self.view.inputs)
+        self.scored = self._scored_rows()
         self.is_lab = bool(self.config.dataset.name or self.config.preset == "textbook" or self.pixels)
 
     def figure_names(self) -> list[str]:
@@ -108,9 +109,9 @@ class FigureData:
             rarer_class=self._rarer_class,
             has_class_weight=self.config.class_weight is not None,
             has_diverged=self.has_diverged,
-            history=self.view["history"],
-            snapshot_epochs=self.view["snapshot_epochs"],
-            gradient_sizes=self.view["gradient_sizes"],
+            history=self.view.history,
+            snapshot_epochs=self.view.snapshot_epochs,
+            gradient_sizes=self.view.gradient_sizes,
             scored=self.scored,
             data=self._data(),
             boundary=self._boundary() if "boundary" in figures else None,
@@ -129,7 +130,7 @@ class FigureData:
             raise missing_module(folders.read_record(self.folder)["own_module"])
 
     def map(self) -> Map:
-        return self.plane.map(self.classifier.classes, self.view["labels"], self.view["splits"])
+        return self.plane.map(self.classifier.classes, self.view.labels, self.view.splits)
 
     def regions(self) -> Regions | None:
         """On the plane. Without its code, an own module has those that an earlier drawing left, if there was one."""
@@ -142,33 +143,33 @@ class FigureData:
 
     def frames(self) -> list[Panel]:
         """The first member at each snapshot."""
-        titles = [f"Epoch {epoch:,}" for epoch in self.view["snapshot_epochs"]]
-        return self._panels(titles, self.view["snapshots"], max(24, self.plane.resolution // 2))
+        titles = [f"Epoch {epoch:,}" for epoch in self.view.snapshot_epochs]
+        return self._panels(titles, self.view.snapshots, max(24, self.plane.resolution // 2))
 
     @functools.cached_property
     def _explanation(self) -> Explanation:
-        return explain(self.classifier, self.view, N_EFFECTS)
+        return explain(self.classifier, self.view.sample(), N_EFFECTS)
 
     @property
     def _rarer_class(self) -> int | None:
-        sizes = np.sum(self.summary["train"]["confusion"], axis=1)
+        sizes = np.sum(self.summary.train["confusion"], axis=1)
         return metrics.rarer_class(sizes) if len(sizes) == 2 else None
 
     def _plane(self, resolution: int) -> Plane:
-        return Plane(self.classifier.encoder, self.view["inputs"], resolution, self.view["labels"])
+        return Plane(self.classifier.encoder, self.view.inputs, resolution, self.view.labels)
 
     def _scored_rows(self) -> ScoredRows:
-        split = tables.judged_split(self.summary)
-        is_scored = self.view["splits"] == SPLITS.index(split)
-        log_probabilities = self.view["log_probabilities"][is_scored].astype(float)
+        split = self.summary.main_split
+        is_scored = self.view.splits == SPLITS.index(split)
+        log_probabilities = self.view.log_probabilities[is_scored].astype(float)
         predictions = self.classifier.decide(log_probabilities)
         return ScoredRows(
-            split, self.view["inputs"][is_scored], self.view["labels"][is_scored], log_probabilities, predictions
+            split, self.view.inputs[is_scored], self.view.labels[is_scored], log_probabilities, predictions
         )
 
     def _data(self) -> Map:
         encoder = self.classifier.encoder
-        if len(encoder.numbers) > 2 and len(self.view["labels"]) > 2:
+        if len(encoder.numbers) > 2 and len(self.view.labels) > 2:
             x, y = self.rows.principal_axes()
             note = f"The first two principal components of the {len(encoder.numbers):,} scaled numeric columns."
             return dataclasses.replace(self.map(), x=x, y=y, note=note)
@@ -178,11 +179,11 @@ class FigureData:
 
     def _boundary(self) -> Panel:
         split = self.scored.split
-        score = tables.scores(self.summary)[split]
+        score = self.summary.scores[split]
         title = (
             f"Decision boundary ({split} accuracy {score['accuracy']:.3f}, majority {score['majority_accuracy']:.3f})"
         )
-        log_probabilities = self.view["log_probabilities"]
+        log_probabilities = self.view.log_probabilities
         if not self.plane.is_exact:
             return self._by_outputs([title], [log_probabilities], np.arange(len(log_probabilities)))[0]
         regions = self.plane.regions(self.classifier)
@@ -195,8 +196,8 @@ class FigureData:
     def _by_outputs(self, titles: list[str], predicted: list[np.ndarray], shown: np.ndarray) -> list[Panel]:
         """A panel for each set of log-probabilities of the rows `shown`. The last set fixes the axes for all."""
         classifier = self.classifier
-        labels = self.view["labels"][shown]
-        rows = Rows(classifier.encoder, self.view["inputs"][shown], RESOLUTION, labels)
+        labels = self.view.labels[shown]
+        rows = Rows(classifier.encoder, self.view.inputs[shown], RESOLUTION, labels)
         if (rarer := self._rarer_class) is None:
             placing: Line | MulticlassProjection = MulticlassProjection(rows, predicted[-1], classifier.costs)
         else:
@@ -204,7 +205,7 @@ class FigureData:
         panels = []
         for title, log_probabilities in zip(titles, predicted, strict=True):
             x, y = placing.axes(log_probabilities)
-            plane = Map(x, y, placing.note, classifier.classes, labels, self.view["splits"][shown])
+            plane = Map(x, y, placing.note, classifier.classes, labels, self.view.splits[shown])
             panels.append(Panel(title, plane, placing.regions, classifier.decide(log_probabilities)))
         return panels
 
@@ -215,25 +216,25 @@ class FigureData:
             plane = self._plane(resolution)
             pairs = zip(titles, members, strict=True)
             return [Panel(title, self.map(), plane.regions(member)) for title, member in pairs]
-        shown = subsample(len(self.view["labels"]), MOST_MOVING_ROWS)
+        shown = subsample(len(self.view.labels), MOST_MOVING_ROWS)
         with np.errstate(all="ignore"):  # a diverged network overflows
-            predicted = [member.log_probabilities(self.view["inputs"][shown]) for member in members]
+            predicted = [member.log_probabilities(self.view.inputs[shown]) for member in members]
         return self._by_outputs(titles, predicted, shown)
 
     def _best_and_last(self) -> list[Panel]:
-        weights = [self.classifier.parts[0].weights[0], self.view["snapshots"][-1]]
-        best = self.summary.get("best_epochs", [self.summary["best_epoch"]])[0]
-        headings = [f"Best epoch, {best:,}", f"Last epoch, {self.view['snapshot_epochs'][-1]:,}"]
+        weights = [self.classifier.parts[0].weights[0], self.view.snapshots[-1]]
+        best = self.summary.best_epochs[0]
+        headings = [f"Best epoch, {best:,}", f"Last epoch, {self.view.snapshot_epochs[-1]:,}"]
         titles = [f"{heading}\n{self._member_scores(own)}" for heading, own in zip(headings, weights, strict=True)]
         return self._panels(titles, weights, self.plane.resolution)
 
     def _member_scores(self, weights: np.ndarray) -> str:
         """Of the first member, on the rows that it learnt from and on its own dev rows."""
         member = self.classifier.with_weights(weights[None])
-        is_dev = (self.view["splits"] == DEV) & (self.view["folds"] == 0)
-        is_train = (self.view["splits"] != TEST) & ~is_dev
+        is_dev = (self.view.splits == DEV) & (self.view.folds == 0)
+        is_train = (self.view.splits != TEST) & ~is_dev
         with np.errstate(all="ignore"):
-            is_right = member.decide(member.log_probabilities(self.view["inputs"])) == self.view["labels"]
+            is_right = member.decide(member.log_probabilities(self.view.inputs)) == self.view.labels
         splits = {"train": is_train, "dev": is_dev}
         return ", ".join(f"{name} accuracy {is_right[own].mean():.3f}" for name, own in splits.items() if own.any())
 

@@ -49,7 +49,7 @@ def boundary(scene: Scene, names: Names) -> Figure:
     panel = scene.boundary
     assert panel is not None and panel.regions is not None and panel.predictions is not None
     plane = panel.map
-    costs = "The boundary allows for the costs." if scene.summary["train"].get("costs") else ""
+    costs = "The boundary allows for the costs." if scene.summary.train.get("costs") else ""
     figure, axes = _map_figure(plane, names, panel.title, f"{plane.note} {costs}")
     marks.draw_regions(axes, plane, panel.regions)
     shown = marks.draw_points(axes, plane)
@@ -88,7 +88,7 @@ def two_columns(scene: Scene, names: Names) -> Figure:
 def last_epoch(scene: Scene, names: Names) -> Figure:
     assert scene.best_and_last is not None
     plane = scene.best_and_last[0].map
-    n_members = len(scene.summary.get("best_epochs", ()))
+    n_members = len(scene.summary.best_epochs)
     whose = f"This is the first of {n_members} members." if n_members > 1 else ""
     margins = _margins(plane, names)._replace(top=0.65)
     figure = new_figure((8.2, 3.9), margins, f"{plane.note} {whose}")

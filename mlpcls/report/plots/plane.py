@@ -12,6 +12,7 @@ from mlpcls.data.splits import TEST
 from mlpcls.model.classifier import Classifier
 from mlpcls.report.plots.axes import ColumnAxis, Rows
 from mlpcls.report.plots.scene import Map, Regions, TwoColumns
+from mlpcls.runs.view import View
 
 MOST_PLANE_COST = 8e10  # in the units of `cost_per_row`; each is about half a second of one core
 MOST_AVERAGING_COST = 6e10
@@ -60,7 +61,7 @@ def to_regions(probabilities: np.ndarray, costs: np.ndarray | None) -> Regions:
     return Regions(predicted, weighed[..., predicted].astype(np.float32))
 
 
-def two_columns(classifier: Classifier, rows: Rows, view: dict[str, np.ndarray], names: list[str]) -> TwoColumns:
+def two_columns(classifier: Classifier, rows: Rows, view: View, names: list[str]) -> TwoColumns:
     """The mean probabilities when every row is given each pair of values in the two named columns."""
     columns = [rows.along(name, bands=True) for name in names]
     if columns[0].axis.is_discrete and not columns[1].axis.is_discrete:
@@ -76,25 +77,25 @@ def two_columns(classifier: Classifier, rows: Rows, view: dict[str, np.ndarray],
     turns = (np.arange(len(chosen)) * 0.618034 + 0.5) % 1  # the golden ratio spreads these evenly along any stretch
     part_of_row = np.searchsorted(np.cumsum([part.share for part in classifier.parts])[:-1], turns)
     total = np.zeros((n_cells, len(classifier.classes)))
-    for index, fold in sorted({*zip(part_of_row, view["folds"][chosen], strict=True)}):
+    for index, fold in sorted({*zip(part_of_row, view.folds[chosen], strict=True)}):
         part = dataclasses.replace(classifier.member(fold).parts[index], share=1.0)
         member = dataclasses.replace(classifier, parts=[part])
-        for row in chosen[(part_of_row == index) & (view["folds"][chosen] == fold)]:
-            plain = _without_gaps(rows.encoder, view["inputs"][row], names)
+        for row in chosen[(part_of_row == index) & (view.folds[chosen] == fold)]:
+            plain = _without_gaps(rows.encoder, view.inputs[row], names)
             total += np.exp(member.log_probabilities(_over_grid(plain, coarse_across, coarse_up)))
     means = total.reshape(len(coarse_up.inputs), len(coarse_across.inputs), -1) / len(chosen)
     # Between knots, log-odds run much straighter than probabilities do.
     logits = np.einsum("yi,ijc,xj->yxc", y_shares, np.log(means + 1e-9), x_shares, optimize=True)
     probabilities = np.exp(metrics.log_softmax(logits)).astype(np.float32)
     note = "Text columns can't be an axis, so they weren't considered." if rows.encoder.texts else ""
-    plane = Map(across.axis, up.axis, note, classifier.classes, view["labels"], view["splits"])
+    plane = Map(across.axis, up.axis, note, classifier.classes, view.labels, view.splits)
     return TwoColumns(plane, to_regions(probabilities, classifier.costs), probabilities, classifier.costs)
 
 
-def _fair_sample(view: dict[str, np.ndarray], n_rows: int) -> np.ndarray:
+def _fair_sample(view: View, n_rows: int) -> np.ndarray:
     """Spread evenly over the predictions, so that a few rows have the mean of all. Test rows stay out."""
-    rows = np.flatnonzero(view["splits"] != TEST)
-    log_probabilities = view["log_probabilities"][rows]
+    rows = np.flatnonzero(view.splits != TEST)
+    log_probabilities = view.log_probabilities[rows]
     ranked = rows[np.lexsort((log_probabilities.max(axis=1), log_probabilities.argmax(axis=1)))]
     n_rows = min(n_rows, len(rows))
     return ranked[((np.arange(n_rows) + 0.5) * len(rows) / n_rows).astype(int)]

@@ -1,9 +1,12 @@
 """What figures are drawn from: plain arrays, with nothing left to compute by the model."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from mlpcls.metrics import History
+from mlpcls.runs.summary import Summary
 
 if TYPE_CHECKING:
     from mlpcls.explain.explanation import Explanation
@@ -104,14 +107,14 @@ class Scene:
     figures: list[str]  # the names of those to draw
     name: str
     is_lab: bool
-    summary: dict[str, Any]  # metrics.json
+    summary: Summary
     config_yaml: str
     target: str
     columns: list[tuple[str, str]]  # each column, and what was understood of it
     rarer_class: int | None  # of two
     has_class_weight: bool
     has_diverged: bool
-    history: np.ndarray
+    history: History
     snapshot_epochs: np.ndarray
     gradient_sizes: np.ndarray
     scored: ScoredRows

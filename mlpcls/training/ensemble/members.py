@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.metrics import History
 from mlpcls.model.classifier import Classifier, Part
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment
@@ -19,7 +20,7 @@ class RecipeResult:
     weights: np.ndarray  # [members, parameters], each member at its best checkpoint
     at_best: np.ndarray  # the dev rows' log-probabilities from those weights, not yet calibrated
     held_out: np.ndarray  # with folds, the same at the epochs that the other folds picked
-    history: np.ndarray  # [epochs, 4], the members' mean: train loss and accuracy, dev loss and accuracy
+    history: History  # the members' mean
     best_epochs: np.ndarray  # [members]
     snapshots: np.ndarray  # [snapshots, parameters] of the Runner's first member
     snapshot_epochs: np.ndarray
@@ -84,7 +85,7 @@ def recipe_result(state: State, experiment: Experiment, encoded: EncodedDataset,
             weights=weights,
             at_best=at_best.astype(np.float32),
             held_out=held_out.astype(np.float32),
-            history=np.array(state.history)[:, own].mean(axis=1),
+            history=History.from_array(np.array(state.history)[:, own].mean(axis=1)),
             best_epochs=state.best_epochs[own].copy(),
             snapshots=np.stack(state.snapshots),
             snapshot_epochs=np.array(state.snapshot_epochs),
