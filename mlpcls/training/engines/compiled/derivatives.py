@@ -8,9 +8,9 @@ which you can call on float32 arrays. Training runs a compiled copy of them.
 import numpy as np
 from numpy import ndarray
 
-from mlpcls.model.shape import LEAK, SELU_ALPHA, SELU_SCALE
-from mlpcls.training.engines.backprop.compiling import compiled
-from mlpcls.training.engines.backprop.fastmath import (
+from mlpcls.model.architecture import LEAK, SELU_ALPHA, SELU_SCALE
+from mlpcls.training.engines.compiled.compiling import compiled
+from mlpcls.training.engines.compiled.fastmath import (
     HALF,
     ONE,
     TWO,
@@ -22,7 +22,7 @@ from mlpcls.training.engines.backprop.fastmath import (
     normal_density,
     random_bits,
 )
-from mlpcls.training.engines.backprop.products import product, product_transposed
+from mlpcls.training.engines.compiled.matmul import product, product_transposed
 
 ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu", "selu", "elu", "softplus", "gelu", "silu")
 IDENTITY, SIGMOID, TANH, RELU, LEAKY_RELU, SELU, ELU, SOFTPLUS, GELU, SILU = range(len(ACTIVATIONS))

@@ -15,6 +15,7 @@ import torch
 from numba.core import event
 
 from mlpcls.background import result_of
+from mlpcls.config.schema import Config
 from mlpcls.cores import one_blas_thread, usable_cores
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
@@ -116,6 +117,20 @@ class CompiledEngine:
             raise CompilerError(error) from error  # the first call compiles the kernel
         finally:
             torch.set_flush_denormal(False)
+
+
+def ensure_compiled() -> None:
+    """Loads the kernel from its cache, or compiles it. Raises CompilerError if Numba can't."""
+    shape = Architecture(1, (), (), 1, "identity")
+    rows = np.zeros((1, 1), np.int32)
+    zero = np.zeros(1, np.int64)
+    ones = np.ones((1, 1), np.float32)
+    factors = dict.fromkeys(shape.trained(), (1.0, 1.0))
+    state = (torch.zeros(1, shape.n_parameters), torch.zeros(2, 1, shape.n_parameters))
+    job = Job(Config(dataset="moons"), shape, *state, factors, ones, rows[0], ones[0], 1, 1, zero + 1, rows)
+    engine = CompiledEngine(job)
+    with engine.running():
+        engine.epoch(Epoch(zero, rows, ones, zero, zero))
 
 
 class _CompileNotice(event.Listener):
