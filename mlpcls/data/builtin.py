@@ -1,73 +1,90 @@
-"""The built-in data sets."""
+"""The built-in data sets: generated points, and the small real ones that come with scikit-learn.
+
+scikit-learn takes over a second to import, so it is imported only where it is needed.
+"""
 
 import numpy as np
 
 from mlpcls import limits
-from mlpcls.config.schema import GENERATED, DataSpec
+from mlpcls.config.schema import DataSpec
 from mlpcls.data.dataset import Data, from_arrays
 
-NEED_NO_LIBRARY = ("moons", "circles", "xor", "spirals")
-
-Points = tuple[np.ndarray, np.ndarray]  # with their labels
+LabelledPoints = tuple[np.ndarray, np.ndarray]  # points [n, dimensions] and labels [n]
 
 
 def load_builtin(spec: DataSpec) -> Data:
-    if spec.name not in GENERATED:
-        return _bundled(spec)
-    generators = {"moons": _two_arcs, "circles": _two_arcs, "blobs": _blobs, "xor": _xor, "spirals": _spirals}
+    if spec.name not in (*GENERATORS, "blobs"):
+        return _load_from_sklearn(spec)
     assert spec.n_samples is not None and spec.noise is not None
-    points, labels = generators[spec.name](spec, spec.n_samples, spec.noise)
+    if spec.name == "blobs":
+        points, labels = blobs(spec.n_samples, spec.noise, spec.seed, spec.centers)
+    else:
+        points, labels = GENERATORS[spec.name](spec.n_samples, spec.noise, spec.seed)
     classes, labels = np.unique(labels, return_inverse=True)
-    return from_arrays(spec, points, labels, [f"x{j + 1}" for j in range(points.shape[1])], list(map(str, classes)))
+    names = [f"x{j + 1}" for j in range(points.shape[1])]
+    return from_arrays(spec, points, labels, names, list(map(str, classes)))
 
 
-def _bundled(spec: DataSpec) -> Data:
-    from sklearn import datasets  # it takes over a second, so only the data sets that need it wait for it
-
-    loaders = {
-        "iris": datasets.load_iris,
-        "wine": datasets.load_wine,
-        "digits": datasets.load_digits,
-        "breast_cancer": datasets.load_breast_cancer,
-    }
-    data = loaders[str(spec.name)]()
-    return from_arrays(
-        spec, data.data, data.target, list(map(str, data.feature_names)), list(map(str, data.target_names))
-    )
+def moons(n: int, noise: float, seed: int) -> LabelledPoints:
+    """Two interleaved half circles: the same points as scikit-learn's `make_moons`."""
+    upper = _on_circle(np.linspace(0, np.pi, n // 2))
+    lower = 1 - _on_circle(np.linspace(0, np.pi, n - n // 2)) - [0, 0.5]
+    return _shuffle_and_add_noise(upper, lower, noise, seed)
 
 
-def _two_arcs(spec: DataSpec, n: int, noise: float) -> Points:
-    """The same points as scikit-learn's `make_moons` and `make_circles` give, without the wait for its import."""
-    is_moons = spec.name == "moons"
-    sizes = (n // 2, n - n // 2)
-    angles = [np.linspace(0, np.pi if is_moons else 2 * np.pi, size, endpoint=is_moons) for size in sizes]
-    first, second = (np.stack([np.cos(each), np.sin(each)], axis=1) for each in angles)
-    second = 1 - second - [0, 0.5] if is_moons else 0.5 * second
-    rng = np.random.RandomState(spec.seed)
+def circles(n: int, noise: float, seed: int) -> LabelledPoints:
+    """A small circle inside a large one: the same points as scikit-learn's `make_circles`."""
+    outer = _on_circle(np.linspace(0, 2 * np.pi, n // 2, endpoint=False))
+    inner = 0.5 * _on_circle(np.linspace(0, 2 * np.pi, n - n // 2, endpoint=False))
+    return _shuffle_and_add_noise(outer, inner, noise, seed)
+
+
+def xor(n: int, noise: float, seed: int) -> LabelledPoints:
+    """Four clusters at (±1, ±1). Opposite corners have the same class."""
+    rng = np.random.default_rng(seed)
     order = rng.permutation(n)
-    points = np.concatenate([first, second])[order] + rng.normal(0, noise, (n, 2))
-    return points, np.repeat([0, 1], sizes)[order]
+    is_right, is_top = order % 2, order // 2 % 2
+    corners = 2.0 * np.stack([is_right, is_top], axis=1) - 1
+    return corners + rng.normal(0, noise, (n, 2)), is_right ^ is_top
 
 
-def _blobs(spec: DataSpec, n: int, noise: float) -> Points:
-    from sklearn.datasets import make_blobs
-
-    centers = np.array(spec.centers) if isinstance(spec.centers, tuple) else spec.centers
-    n_coordinates = len(spec.centers[0]) if isinstance(spec.centers, tuple) else 2
-    limits.require_memory(32 * n * n_coordinates, "dataset.n_samples")
-    return make_blobs(n, centers=centers, cluster_std=noise, random_state=spec.seed)
-
-
-def _xor(spec: DataSpec, n: int, noise: float) -> Points:
-    rng = np.random.default_rng(spec.seed)
-    corners = rng.permutation(n)[:, None] >> np.arange(2) & 1
-    return 2.0 * corners - 1 + rng.normal(0, noise, (n, 2)), corners[:, 0] ^ corners[:, 1]
-
-
-def _spirals(spec: DataSpec, n: int, noise: float) -> Points:
-    rng = np.random.default_rng(spec.seed)
+def spirals(n: int, noise: float, seed: int) -> LabelledPoints:
+    """Two arms that each wind one and a half times around the origin."""
+    rng = np.random.default_rng(seed)
     labels = rng.permutation(n) % 2
     radius = np.sqrt(rng.uniform(0.01, 1, n))
-    angle = np.pi * (3 * radius + labels)  # two arms of one and a half turns
-    points = radius[:, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1)
+    points = radius[:, None] * _on_circle(np.pi * (3 * radius + labels))
     return points + rng.normal(0, noise, (n, 2)), labels
+
+
+GENERATORS = {"moons": moons, "circles": circles, "xor": xor, "spirals": spirals}  # these need only NumPy
+
+
+def blobs(n: int, noise: float, seed: int, centers: int | tuple[tuple[float, ...], ...] | None) -> LabelledPoints:
+    """One Gaussian cluster per class. `centers` is their number, or their coordinates."""
+    from sklearn.datasets import make_blobs
+
+    n_dimensions = len(centers[0]) if isinstance(centers, tuple) else 2
+    limits.require_memory(32 * n * n_dimensions, "dataset.n_samples")
+    return make_blobs(n, centers=centers, cluster_std=noise, random_state=seed)
+
+
+def _on_circle(angles: np.ndarray) -> np.ndarray:
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+
+def _shuffle_and_add_noise(class_0: np.ndarray, class_1: np.ndarray, noise: float, seed: int) -> LabelledPoints:
+    points = np.concatenate([class_0, class_1])
+    labels = np.repeat([0, 1], [len(class_0), len(class_1)])
+    rng = np.random.RandomState(seed)  # the generator that scikit-learn uses
+    order = rng.permutation(len(points))
+    return points[order] + rng.normal(0, noise, points.shape), labels[order]
+
+
+def _load_from_sklearn(spec: DataSpec) -> Data:
+    """Iris, wine, digits or breast_cancer."""
+    from sklearn import datasets
+
+    bunch = getattr(datasets, f"load_{spec.name}")()
+    names, classes = list(map(str, bunch.feature_names)), list(map(str, bunch.target_names))
+    return from_arrays(spec, bunch.data, bunch.target, names, classes)

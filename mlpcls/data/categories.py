@@ -64,7 +64,7 @@ def _padded(texts: Collection[str]) -> dict[str, str]:
 
 def other_spellings(codes: Mapping[str, int]) -> dict[str, int]:
     """What programs make of these values: 501 of 00501 and the reverse, and 1 or TRUE of yes."""
-    folded = {spelling.tidy(text).casefold(): code for text, code in codes.items() if not spelling.is_missing(text)}
+    folded = {spelling.fold(text): code for text, code in codes.items() if not spelling.is_missing(text)}
     if any(folded.keys() == set(pair) for pair in TRUTH_PAIRS):
         by_truth = {spelling.TRUTHS[text]: code for text, code in folded.items()}
         return {text: by_truth[truth] for text, truth in spelling.TRUTHS.items() if text not in folded}

@@ -1,43 +1,51 @@
-"""Labelled rows, read and split, whatever their source."""
+"""A data set in memory: its feature columns, its labels, and each row's split."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from mlpcls.config.schema import DataSpec
-from mlpcls.data import splits
 from mlpcls.data.reading.columns import Column, Format, Text
+from mlpcls.data.splits import TRAIN, assign_splits, split_sizes
 
 
 @dataclass(frozen=True)
 class Data:
-    columns: dict[str, Column]  # what may become features
-    formats: dict[str, Format]
-    target: str
+    columns: dict[str, Column]  # the features by name, before scaling and encoding
+    target: str  # the name of the label column
     classes: list[str]
-    labels: np.ndarray  # int32 places in `classes`
-    splits: np.ndarray
-    row_numbers: np.ndarray  # among the source's data rows, from 1
-    layout: list[str]  # all of the source's columns in order, to read a later file that has no header
-    set_aside: dict[str, str] = field(default_factory=dict)  # column -> why it is no feature
-    declared: frozenset[str] = frozenset()  # columns that the user vouches for, so they are no identifiers
-    groups: np.ndarray | None = None
-    written: dict[str, Text] = field(default_factory=dict)  # columns that are only shown, as the file has them
+    labels: np.ndarray  # each row's class, as an index into `classes`
+    splits: np.ndarray  # each row's split: TRAIN, DEV, TEST or UNUSED
+
+    # These let a trained model read a new file as it read the training data.
+    formats: dict[str, Format]  # how each column's cells are parsed
+    layout: list[str]  # all column names in order, for a file that has no header
+    row_numbers: np.ndarray  # each row's position in the source, from 1
+
+    # Only tables need these.
+    set_aside: dict[str, str] = field(default_factory=dict)  # column -> why it is not a feature
+    declared: frozenset[str] = frozenset()  # columns whose kind is given, so they are never dropped as identifiers
+    groups: np.ndarray | None = None  # rows with the same group code stay in the same split and fold
+    written: dict[str, Text] = field(default_factory=dict)  # cells as the file has them, to show in outputs
 
     def rows_of(self, *wanted: int) -> np.ndarray:
+        """The indices of the rows in these splits, as in `data.rows_of(TRAIN, DEV)`."""
         return np.flatnonzero(np.isin(self.splits, wanted))
 
 
 def from_arrays(spec: DataSpec, features: np.ndarray, labels: np.ndarray, names: list[str], classes: list[str]) -> Data:
+    """Split `features` ([rows, columns]) and `labels` into train, dev and test rows, stratified by class."""
     assert spec.split is not None
+    splits = assign_splits(labels, split_sizes(spec.split, len(labels)), spec.seed)
+    columns = dict(zip(names, features.T.astype(float), strict=True))
     return Data(
-        columns=dict(zip(names, features.T.astype(float), strict=True)),
-        formats=dict.fromkeys(names, Format("number")),
+        columns=columns,
         target="label",
         classes=classes,
         labels=labels.astype(np.int32),
-        splits=splits.assign_splits(labels, splits.split_sizes(spec.split, len(labels)), spec.seed),
-        row_numbers=np.arange(1, len(labels) + 1),
+        splits=splits,
+        formats={name: Format("number").with_span(values[splits == TRAIN]) for name, values in columns.items()},
         layout=[*names, "label"],
+        row_numbers=np.arange(1, len(labels) + 1),
         declared=frozenset(names),
     )

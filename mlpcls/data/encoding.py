@@ -167,7 +167,8 @@ class Encoder:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Encoder":
-        numbers = [Number(**number | {"format": Format(**number["format"])}) for number in stored["numbers"]]
+        unversioned: dict[str, Any] = {"version": 1}  # the first models stored no reader version
+        numbers = [Number(**each | {"format": Format(**unversioned | each["format"])}) for each in stored["numbers"]]
         categories = [Category(**category) for category in stored["categories"]]
         texts = [Words(**words) for words in stored.get("texts", [])]
         return cls(**{**stored, "numbers": numbers, "categories": categories, "texts": texts})

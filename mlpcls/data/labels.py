@@ -1,6 +1,5 @@
 """The target column as classes."""
 
-import collections
 import re
 from collections.abc import Sequence
 
@@ -20,12 +19,10 @@ def find_classes(
     target: Text, name: str, spellings: str, gap_labels: str | None, is_declared: bool
 ) -> tuple[list[str], np.ndarray]:
     """The classes in order, and each row's class or NO_LABEL. `is_declared` waives the tests for a measurement."""
-    target = Text(target.codes, [_without_float_format(text) for text in target.values])
-    counts = collections.Counter[str]()
-    for text, n in zip(target.values, np.bincount(target.codes, minlength=len(target.values)).tolist(), strict=True):
-        counts[text] += n
-    gaps = _gaps(list(+counts), name, gap_labels)
-    counts = collections.Counter({text: n for text, n in counts.items() if n and text not in gaps})
+    target = target.transform(_without_float_format)
+    counts = target.counts()
+    missing = _gaps(list(counts), name, gap_labels)
+    counts = {text: n for text, n in counts.items() if text not in missing}
     values = [_as_number(text) for text in counts]
     is_numeric = None not in values
     if not is_declared:

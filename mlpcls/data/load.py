@@ -10,17 +10,23 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import DataSpec, ReadOptions
-from mlpcls.data import grouping, identifiers, splits
-from mlpcls.data import labels as labelling
+from mlpcls.data import identifiers, splits
 from mlpcls.data.dataset import Data
-from mlpcls.data.reading import adapting, detection
+from mlpcls.data.labels import NO_LABEL, find_classes, match_classes
+from mlpcls.data.reading import adapting, detection, records, structured
 from mlpcls.data.reading import format_1 as old_reading
+from mlpcls.data.reading.cell_grid import CellGrid
 from mlpcls.data.reading.columns import Column, Format, Text, concatenate, concatenate_text
-from mlpcls.data.reading.detection import TEXT
+from mlpcls.data.reading.detection import TEXT, Survey, survey_table
 from mlpcls.data.reading.formats import Parser, as_text, read_values
-from mlpcls.data.reading.survey import Survey, survey_table
-from mlpcls.data.reading.table import Table, is_position, open_table
+from mlpcls.data.reading.source import SHEET_SUFFIXES, ZIP, detect_encoding, find_source
+from mlpcls.data.reading.spelling import name_key
+from mlpcls.data.reading.table import Table, is_position
 from mlpcls.errors import InputError, brief, count, suggest
+
+OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+HEAD_CHARACTERS = 2**17  # enough to detect a text file's format
+DECIMAL_HINTS = {",": "point", ";": "comma"}  # the decimal mark that a separator implies
 
 Categories = Mapping[str, Collection[str]]  # per column, the values that a model has learnt
 
@@ -44,8 +50,7 @@ def load_file(spec: DataSpec, format_1: bool = False) -> Data:
     """With `format_1`, the rows and their order are those that a run in that format had."""
     assert spec.target is not None
     data = load_table(lambda: open_training_file(spec, format_1), spec, spec.target, format_1=format_1)
-    if spec.test_path is not None:
-        data = _with_test_rows(data, spec, format_1)
+    data = with_test_rows(data, spec, format_1)
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
     numbers = {name: column for name, column in data.written.items() if name in data.columns}  # and not the group
     return dataclasses.replace(data, written=numbers | texts)
@@ -55,6 +60,36 @@ def open_training_file(spec: DataSpec, format_1: bool) -> Table:
     assert spec.path is not None
     named = [str(spec.target), *spec.drop, *spec.categorical, *spec.numeric, *spec.text]
     return open_table(Path(spec.path), spec, [name for name in named if not is_position(name)], format_1)
+
+
+def open_table(path: Path, reading: ReadOptions, wanted: Iterable[str], format_1: bool) -> Table:
+    """Pick the reader by the file's contents. `wanted` names columns that help to find the sheet and the header."""
+    source = find_source(path)
+    keys = {name_key(name) for name in wanted if not (format_1 and is_position(name))}
+    grid_type = old_reading.Format1Grid if format_1 else CellGrid
+    magic = source.head(4)
+    if magic == b"PAR1":
+        return structured.parquet(source)
+    if magic == ZIP or (magic == OLD_EXCEL and source.suffix in SHEET_SUFFIXES):
+        blocks = records.sheet_blocks(source, reading.sheet, keys, raw=format_1)
+        return grid_type(blocks, str(path), keys, reading.header).table("point")
+
+    encoding = reading.encoding or detect_encoding(source, may_guess=format_1)
+    with source.open_text(encoding) as file:
+        head = records.without_marks(file.read(HEAD_CHARACTERS))
+    if not format_1 and reading.separator is None:
+        if structured.JSON.match(head):
+            return structured.json_records(source, encoding)
+        if structured.ARFF.match(head):
+            return structured.arff(source, encoding)
+        if structured.is_libsvm(head):
+            raise InputError(
+                f"{path}: this is in LIBSVM's sparse format, which mlpcls doesn't read. "
+                "Load it with sklearn.datasets.load_svmlight_file, and save it as CSV."
+            )
+    separator = records.choose_separator(head, reading.separator, keys)
+    blocks = records.text_blocks(source, encoding, separator)
+    return grid_type(blocks, str(path), keys, reading.header).table(DECIMAL_HINTS.get(separator))
 
 
 def load_table(
@@ -72,7 +107,7 @@ def load_table(
     roles = _roles(table, spec, str(target_key) if labels else table.find(target_key, "target"))
     survey = survey_table(table, [name for name in (roles.target, roles.group, roles.order) if name in table.names])
     table.report_skipped()
-    classes, codes = labels or labelling.find_classes(
+    classes, codes = labels or find_classes(
         as_text(survey.keys[roles.target]), roles.target, spec.spellings, spec.gap_labels, roles.target in roles.as_text
     )
     rows = labelled_rows(codes, table.origin)
@@ -86,11 +121,11 @@ def load_table(
         return parser, *join_chunks(((chunk, parser(chunk)) for chunk in chunks), {name: name for name in shown}, rows)
 
     written = {} if roles.group is None else {roles.group: as_text(survey.keys[roles.group])[rows]}
-    groups = None if roles.group is None else grouping.group_codes(written[roles.group])
+    groups = None if roles.group is None else splits.group_codes(written[roles.group])
     declared = frozenset(roles.as_text | roles.numeric)
     if spec.repeats == "together":
         _, columns, _ = read_features(rows)
-        groups = grouping.with_repeats(groups, _without_identifiers(columns, declared, rows + 1, layout))
+        groups = splits.with_repeats(groups, _without_identifiers(columns, declared, rows + 1, layout))
     times = None if roles.order is None else _times(survey.keys[roles.order][rows], spec, table.decimal_hint, format_1)
     assert spec.split is not None
     row_splits = splits.assign_splits(codes[rows], splits.split_sizes(spec.split, len(rows)), spec.seed, groups, times)
@@ -181,7 +216,7 @@ def _times(column: pl.Series, reading: ReadOptions, hint: str | None, format_1: 
 
 
 def labelled_rows(codes: np.ndarray, origin: str) -> np.ndarray:
-    rows = np.flatnonzero(codes != labelling.NO_LABEL)
+    rows = np.flatnonzero(codes != NO_LABEL)
     if not len(rows):
         raise InputError(f"{origin}: no row has a label.")
     if len(rows) < len(codes):
@@ -208,30 +243,53 @@ def join_chunks(
     return picked, {name: text[rows] for name, text in written.items()}
 
 
-def open_test_file(spec: DataSpec, layout: Sequence[str], target: str, needed: Sequence[str], format_1: bool) -> Table:
-    assert spec.test_path is not None
-    reading = spec.model_copy(update={"sheet": spec.sheet if Path(spec.test_path) == Path(spec.path or "") else None})
-    return open_like(Path(spec.test_path), reading, layout, target, [*needed, target], format_1=format_1)
-
-
-def _with_test_rows(data: Data, spec: DataSpec, format_1: bool) -> Data:
-    table = open_test_file(spec, data.layout, data.target, list(data.formats), format_1)
-    own_names = dict.fromkeys(data.written) | table.lookup_all(data.written)
-    columns, written = join_chunks(read_like(table, data.formats | {data.target: TEXT}, spec), own_names)
-    target = columns[data.target]
-    assert isinstance(target, Text)
-    codes = labelling.match_classes(target, data.target, data.classes, spec.gap_labels)
-    rows = labelled_rows(codes, table.origin)
-    written = {name: concatenate_text([own, written[name][rows]]) for name, own in data.written.items()}
+def with_test_rows(data: Data, spec: DataSpec, format_1: bool) -> Data:
+    """Append the rows of `dataset.test_path`, if it is set."""
+    if spec.test_path is None:
+        return data
+    path = Path(spec.test_path)
+    reading = spec.model_copy(update={"sheet": spec.sheet if path == Path(spec.path or "") else None})
+    table = open_like(path, reading, data.layout, data.target, [*data.formats, data.target], format_1=format_1)
+    test = read_labelled(table, spec, data.formats, data.target, data.classes, data.written)
+    written = {name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()}
     group = next((written[name] for name, why in data.set_aside.items() if why == "group"), None)
     return dataclasses.replace(
         data,
-        columns={name: concatenate([own, columns[name][rows]]) for name, own in data.columns.items()},
-        labels=np.concatenate([data.labels, codes[rows]], dtype=np.int32),
-        splits=np.concatenate([data.splits, np.full(len(rows), splits.TEST, np.int8)]),
-        row_numbers=np.concatenate([data.row_numbers, rows + 1]),
-        groups=None if data.groups is None else grouping.extended(data.groups, group, len(rows)),
+        columns={name: concatenate([column, test.columns[name]]) for name, column in data.columns.items()},
+        labels=np.concatenate([data.labels, test.labels]),
+        splits=np.concatenate([data.splits, test.splits]),
+        row_numbers=np.concatenate([data.row_numbers, test.row_numbers]),
+        groups=None if data.groups is None else splits.extend_groups(data.groups, group, len(test.labels)),
         written=written,
+    )
+
+
+def read_labelled(
+    table: Table,
+    spec: DataSpec,
+    formats: dict[str, Format],
+    target: str,
+    classes: list[str],
+    shown: Collection[str],
+    as_trained: bool = False,
+) -> Data:
+    """A table's labelled rows as test rows, read by known formats and classes. It may lack the `shown` columns."""
+    chunks = read_like(table, formats | {target: TEXT}, spec, as_trained=as_trained)
+    columns, written = join_chunks(chunks, dict.fromkeys(shown) | table.lookup_all(shown))
+    labels = columns.pop(target)
+    assert isinstance(labels, Text)
+    codes = match_classes(labels, target, classes, spec.gap_labels)
+    rows = labelled_rows(codes, table.origin)
+    return Data(
+        columns={name: column[rows] for name, column in columns.items()},
+        target=target,
+        classes=classes,
+        labels=codes[rows].astype(np.int32),
+        splits=np.full(len(rows), splits.TEST, np.int8),
+        formats=formats,
+        layout=table.names,
+        row_numbers=rows + 1,
+        written={name: cells[rows] for name, cells in written.items()},
     )
 
 

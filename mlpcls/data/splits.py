@@ -1,9 +1,11 @@
-"""Train, dev and test rows, and folds. What is dealt is a unit: one row, or all the rows of a group."""
+"""Train, dev and test rows, and folds. Rows of one group always stay together."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from mlpcls.data.reading import spelling
+from mlpcls.data.reading.columns import Column, Text
 from mlpcls.errors import InputError
 
 SPLITS = ("train", "dev", "test", "unused")
@@ -94,3 +96,39 @@ def _stratified_line(sizes: np.ndarray, labels: np.ndarray, rng: np.random.Gener
         position[own] = (np.cumsum(sizes[own]) - sizes[own] / 2) / sizes[own].sum()
         position[own[0]] = -1  # however thin, a class has something to train on
     return shuffled[np.argsort(position[shuffled], kind="stable")]
+
+
+def group_codes(column: Text) -> np.ndarray:
+    """Stray spellings are one group, and a row with a gap is a group of its own."""
+    codes = column.transform(spelling.fold).codes
+    is_missing = column.map([spelling.is_missing(text) for text in column.values])
+    return np.where(is_missing, len(column.values) + np.arange(len(column)), codes)
+
+
+def with_repeats(groups: np.ndarray | None, features: Sequence[Column]) -> np.ndarray | None:
+    """Groups in which rows with equal features are together as well."""
+    if not features:
+        return groups
+    repeats = np.zeros(len(features[0]), np.int64)
+    for column in features:
+        values = column.transform(spelling.fold).codes if isinstance(column, Text) else column
+        codes = np.unique(values, return_inverse=True)[1]
+        repeats = np.unique(repeats * (codes.max() + 1) + codes, return_inverse=True)[1]
+    if groups is None:
+        return repeats
+
+    from scipy.sparse import coo_array, csgraph
+
+    # Each row links its group to its set of repeats, and whatever is linked stays together.
+    n_groups = groups.max() + 1
+    n_nodes = n_groups + repeats.max() + 1
+    links = coo_array((np.ones(len(groups)), (groups, n_groups + repeats)), shape=(n_nodes, n_nodes))
+    return csgraph.connected_components(links, directed=False)[1][groups].astype(np.int64)
+
+
+def extend_groups(groups: np.ndarray, column: Text | None, n_new: int) -> np.ndarray:
+    """For further rows too. `column` has the old rows and the new, and a new row joins the old ones of its value."""
+    codes = np.arange(len(groups) + n_new) if column is None else group_codes(column)
+    group_of_code = groups.max() + 1 + np.arange(codes.max() + 1)
+    group_of_code[codes[: len(groups)]] = groups
+    return np.concatenate([groups, group_of_code[codes[len(groups) :]]])

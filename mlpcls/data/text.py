@@ -25,7 +25,6 @@ MOST_RUN_VALUES = 2**26  # in one column's runs over all training rows, which ke
 SHORTEST_LIMIT, LONGEST_RUN = 32, 1_024
 CHUNK_CHARACTERS = 2**17  # encoded at a time
 ID_BITS = MOST_TOKENS.bit_length()  # which leaves an int32 room for a cell's place in its chunk
-SLOT_BITS = 18
 
 ITEM_SEPARATORS = ",;|、，；"
 SEPARATORS = ITEM_SEPARATORS + " \t\r\n\xa0\u3000"  # each reads as a space
@@ -65,18 +64,6 @@ class Words:
         """Of each token."""
         return np.array([self.alphabet.key(token) for token in self.tokens])
 
-    @functools.cached_property
-    def _ids_by_key(self) -> np.ndarray:
-        return np.argsort(self.keys)
-
-    @functools.cached_property
-    def _ids_by_slot(self) -> np.ndarray:
-        """A hash table, where each slot has the most frequent of the tokens that fall into it."""
-        table = np.full(2**SLOT_BITS, PADDING, np.int16)
-        slots, first_ids = np.unique(_slots(self.keys), return_index=True)
-        table[slots] = first_ids
-        return table
-
     def encode(self, cells: Sequence[str]) -> np.ndarray:
         """`[cells, run_length]`. A cell with more tokens than that keeps its rarest, which tell the most."""
         runs = np.full((len(cells), self.run_length), PADDING, np.int16)
@@ -89,18 +76,12 @@ class Words:
 
     def _distinct_tokens(self, cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Pairs of a cell's place and a token's id, in order."""
-        cell, keys = self.alphabet.ngrams(cells)
-        ids = self._ids(keys)
-        pairs = _distinct((cell.astype(np.int32) << ID_BITS | ids)[ids != PADDING])
-        return pairs >> ID_BITS, pairs & (2**ID_BITS - 1)
+        import polars as pl  # built-in data sets do without it
 
-    def _ids(self, keys: np.ndarray) -> np.ndarray:
-        """PADDING for an unknown key. Only the few keys whose slot holds another token need a search."""
-        ids = self._ids_by_slot.take(_slots(keys))
-        unsure = np.flatnonzero((ids != PADDING) & (self.keys.take(ids) != keys))
-        nearest = self._ids_by_key.take(np.searchsorted(self.keys, keys[unsure], sorter=self._ids_by_key), mode="clip")
-        ids[unsure] = np.where(self.keys[nearest] == keys[unsure], nearest, PADDING)
-        return ids
+        cell, keys = self.alphabet.ngrams(cells)
+        ids = pl.Series(keys).replace_strict(self.keys, np.arange(len(self.keys)), default=PADDING).to_numpy()
+        pairs = _distinct((cell << ID_BITS | ids).astype(np.int32)[ids != PADDING])
+        return pairs >> ID_BITS, pairs & (2**ID_BITS - 1)
 
 
 class Alphabet:
@@ -218,11 +199,6 @@ def _chunks(cells: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
     starts = np.flatnonzero(np.diff(ends // CHUNK_CHARACTERS, prepend=-1)).tolist()
     for start, end in zip(starts, [*starts[1:], len(cells)], strict=False):
         yield start, cells[start:end]
-
-
-def _slots(keys: np.ndarray) -> np.ndarray:
-    """The top bits of a product with 2⁶⁴ over the golden ratio, which scatters similar keys."""
-    return (keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - SLOT_BITS)).view(np.int64)
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:

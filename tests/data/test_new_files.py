@@ -1,5 +1,6 @@
 """A new file is held to what the model knows, and gives one row for each row of data."""
 
+import dataclasses
 import logging
 
 import numpy as np
@@ -155,6 +156,7 @@ def test_formats_stored_in_format_1_read_as_they_did():
         "time": ["45:00", "1:20:00", "", "", ""],
     }
     formats = {"x": Format("number", "point", "kg"), "born": Format("date"), "time": Format("date")}
+    formats = {name: dataclasses.replace(form, version=1) for name, form in formats.items()}
     [(_, columns)] = load.read_like(Table("t", list(cells), iter([pl.DataFrame(cells)])), formats, ReadOptions())
     assert listed(columns["x"]) == [None, 1234, None, 3, 4]
     assert listed(columns["born"])[:4] == [days(year, 3, 25) for year in (2050, 2069, 1970, 2004)]

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import ReadOptions
-from mlpcls.data.reading import dates, evidence, format_1, formats, numbers, units
+from mlpcls.data.reading import dates, evidence, format_1, formats, numbers
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.evidence import Votes
 from mlpcls.errors import InputError
@@ -24,25 +24,23 @@ def adapt(
     trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], reading: ReadOptions, hint: str | None
 ) -> dict[str, Format]:
     """Formats for this chunk's spelling. `hint` is the decimal mark that the separator implies."""
+    if any(form.version == 1 for form in trained.values()):
+        return format_1.adapt(trained, chunk, reading, hint)
     adapted = dict(trained)
-    old, marks, orders = {}, {}, {}
+    marks, orders = {}, {}
     for name, form in trained.items():
         if form.kind == "text":
             continue
         column = chunk[name]
         if column.dtype != pl.String:
-            if (form.unit or form.clock) and form.version > 1 and column.dtype.is_numeric():
+            if (form.unit or form.clock) and column.dtype.is_numeric():
                 adapted[name] = _for_bare_numbers(name, form, column.cast(pl.Float64).to_numpy())
-        elif form.version == 1:
-            old[name] = form
         elif form.clock:
             adapted[name] = _for_clock(name, form, column)
         elif form.kind == "number":
             marks[name] = evidence.mark_votes(column)
         else:
             orders[name] = evidence.order_votes(column)
-    if old:
-        adapted |= format_1.adapt(old, chunk, reading, hint)
 
     sizes = {name: len(chunk[name]) for name in (*marks, *orders)}
     usual_mark = evidence.agreed(marks, sizes)
@@ -64,13 +62,11 @@ def still_open(adapted: Mapping[str, Format], chunk: Mapping[str, pl.Series]) ->
     """The columns whose spelling a later chunk may yet show: they were empty in this one, or had only digits."""
 
     def shows_nothing(cells: pl.Series, form: Format) -> bool:
+        if form.kind == "text" or form.version == 1 or cells.dtype != pl.String:
+            return False
         return not cells.str.contains(r"[^\d-]" if form.kind == "number" else r"\d").any()
 
-    return {
-        name: form
-        for name, form in adapted.items()
-        if form.version > 1 and chunk[name].dtype == pl.String and shows_nothing(chunk[name], form)
-    }
+    return {name: form for name, form in adapted.items() if shows_nothing(chunk[name], form)}
 
 
 def _mark_that_fits(name: str, trained: Format, votes: Votes[str], usual: str | None, hint: str | None) -> str:
@@ -134,22 +130,22 @@ def _for_units(name: str, trained: Format, column: pl.Series) -> Format:
         as_written = dataclasses.replace(trained, divisors={unit: 1.0})
         values = np.array([numbers.value_of(cell, as_written) for cell in own])
         is_usual = len(own) * 2 > n_numbers
-        if {unit, trained.unit} == {"", units.PERCENT}:
+        if {unit, trained.unit} == {"", numbers.PERCENT}:
             if is_usual or unit not in trained.divisors:
                 form = _for_percentages(name, form, unit, values)
         elif not unit and is_usual:
             form = _for_bare_numbers(name, form, values)
         elif not trained.unit and by_unit.keys() <= {"", unit}:  # training may have had it, without saying so
             fits = is_usual and trained.span and evidence.share_in_range(values, trained) >= 0.5
-            if fits or units.is_currency(unit):
+            if fits or numbers.is_currency(unit):
                 form = dataclasses.replace(form, divisors=form.divisors | {unit: 1.0})
     return form
 
 
 def _for_bare_numbers(name: str, trained: Format, values: np.ndarray) -> Format:
-    if trained.unit == units.PERCENT:
+    if trained.unit == numbers.PERCENT:
         return _for_percentages(name, trained, "", values)
-    if not units.is_currency(trained.unit) and _is_far(values, trained):
+    if not numbers.is_currency(trained.unit) and _is_far(values, trained):
         unit = trained.unit or "days"
         raise InputError(
             f"column {name!r}: numbers such as {_example(values):g} have no unit, and don't fit as {unit}: "

@@ -1,7 +1,7 @@
 """A column of data once it is read: an array of doubles with NaN for gaps, or Text."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -13,6 +13,11 @@ class Text:
 
     codes: np.ndarray
     values: list[str]
+
+    @classmethod
+    def from_cells(cls, cells: Iterable[str]) -> "Text":
+        codes: dict[str, int] = {}
+        return cls(np.array([codes.setdefault(cell, len(codes)) for cell in cells], np.int32), list(codes))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -27,6 +32,10 @@ class Text:
     def map(self, per_value: list[int] | list[bool]) -> np.ndarray:
         return np.array(per_value)[self.codes]
 
+    def transform(self, function: Callable[[str], str]) -> "Text":
+        """Apply `function` to each value. Values that become equal share a code."""
+        return Text.from_cells(map(function, self.values))[self.codes]
+
 
 Column: TypeAlias = np.ndarray | Text
 
@@ -39,11 +48,13 @@ class Format:
     decimal: str = "point"
     unit: str = ""  # or currency, or %
     dayfirst: bool = True
-    version: int = 1  # a model in format 1 has only the fields above, and is read by `format_1.py`
+    version: int = 2  # of the parser. Version 1 has only the fields above, and is in `format_1.py`
 
     # Numbers
     is_decimal_set: bool = False  # by the user, so that cells with the other mark are no numbers
-    divisors: dict[str, float] = field(default_factory=dict)  # by unit, "" for none, where `units.divisor` isn't right
+    divisors: dict[str, float] = field(
+        default_factory=dict
+    )  # by unit, "" for none, where `numbers.unit_divisor` isn't right
     # Dates, and durations, which are numbers of days
     clock: str = ""  # in durations and times of day, whether 12:30 starts with "hours" or with "minutes"
     first_year: int = 1970  # of the century in which two-digit years fall
@@ -58,6 +69,14 @@ class Format:
     had_marks: bool = False  # points or commas in numbers
     decimal_hint: str | None = None  # the mark that its file's separator implied
     date_style: str = ""  # "03/" for 03/04/2020, and "3." for 3.4.2020. Empty if its dates had no such order
+
+    def with_span(self, values: np.ndarray) -> "Format":
+        """Record the range of the training values."""
+        values = values[np.isfinite(values)]
+        if not len(values):
+            return self
+        span = np.quantile(values, [0, 0.05, 0.95, 1], method="nearest").tolist()
+        return replace(self, span=span, is_whole=not (values % 1).any())
 
 
 def concatenate(parts: Sequence[Column]) -> Column:

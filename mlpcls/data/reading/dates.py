@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls.data.reading.columns import Format
-from mlpcls.data.reading.units import DAY
+from mlpcls.data.reading.numbers import DAY
 
 DATE_LIKE = re.compile(
     r"\d{1,4}[-/.年년 ]\s?\w{1,9}([-/.月월 ,]|$)|[^\W\d]{3,9}\.?,?[ -]\w*\s?\d|\d{8}T|\d\d?(:\d\d|\s?[AaPp][Mm])"

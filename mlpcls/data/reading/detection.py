@@ -1,6 +1,6 @@
-"""Each column's Format in a table to train on.
+"""Each column's Format in a table to train on, detected on a sample of its rows.
 
-What a column is, and what it usually holds, are told from the training rows. How the file spells is told from any row.
+A column's kind and range come from training rows only. How the file writes numbers and dates may come from any row.
 """
 
 import collections
@@ -8,21 +8,69 @@ import dataclasses
 import math
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from mlpcls import limits
 from mlpcls.config.schema import ReadOptions
-from mlpcls.data.reading import dates, evidence, formats, numbers, units
+from mlpcls.data.reading import dates, evidence, formats, numbers
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS, is_missing
+from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
+
+SAMPLE_CELLS = 2_000_000
 
 READABLE_SHARE = 0.9  # of the cells that aren't gaps
 FEW_VALUES = 10
 TEXT = Format("text")
-NUMBER = Format("number", version=2)
-DATE = Format("date", version=2)
+NUMBER = Format("number")
+DATE = Format("date")
+
+
+@dataclass(frozen=True)
+class Survey:
+    sample: pl.DataFrame  # rows from end to end
+    sample_rows: np.ndarray
+    keys: pl.DataFrame  # all the rows of the columns that decide the splits
+    chunks: list[pl.DataFrame] | None  # of a table that is small enough to keep
+
+
+def survey_table(table: Table, key_names: list[str]) -> Survey:
+    """Each row draws a number, and those with the lowest are the sample."""
+    most = max(1000, SAMPLE_CELLS // len(table.names))
+    rng = np.random.default_rng(0)
+    kept, keys = [], []
+    rows, draws = np.empty(0, np.int64), np.empty(0)
+    n_rows = 0
+    for chunk in table.chunks:
+        keys.append(pl.DataFrame([chunk[name] for name in key_names]))
+        kept.append(chunk)
+        rows = np.append(rows, n_rows + np.arange(len(chunk)))
+        draws = np.append(draws, rng.random(len(chunk)))
+        n_rows += len(chunk)
+        limits.require_at_most(n_rows, limits.ROWS, f"{table.origin}: rows to train on")
+        limits.require_memory(n_rows * len(table.names) * 20, f"{table.origin}: the table")
+        if len(rows) > most:
+            stays = draws < np.partition(draws, most)[most]
+            parts = np.split(stays, np.cumsum([len(each) for each in kept[:-1]]))
+            kept = [each.filter(part) for each, part in zip(kept, parts, strict=True)]
+            rows, draws = rows[stays], draws[stays]
+    if not n_rows:
+        raise InputError(f"{table.origin}: there are no rows under the header.")
+    return Survey(_stacked(kept), rows, _stacked(keys), kept if len(rows) == n_rows else None)
+
+
+def _stacked(chunks: list[pl.DataFrame]) -> pl.DataFrame:
+    """In JSON, a column may have numbers in one chunk and text in the next."""
+    if len({tuple(chunk.dtypes) for chunk in chunks}) > 1:
+        mixed = {name for name in chunks[0].columns if any(chunk[name].dtype == pl.String for chunk in chunks)}
+        chunks = [
+            pl.DataFrame([formats.as_cells(each) if each.name in mixed else each for each in chunk]) for chunk in chunks
+        ]
+    return pl.concat(chunks, how="vertical_relaxed")
 
 
 def detect(
@@ -43,11 +91,11 @@ def detect(
             form = _with_century(form, training[name])
         if form.kind == "number" and not form.unit and name in spelt:
             form = _with_rare_unit(form, sample[name])
-        if form.kind == "number" and form.unit in ("", units.PERCENT) and name in spelt:
+        if form.kind == "number" and form.unit in ("", numbers.PERCENT) and name in spelt:
             form = _with_percentages(form, sample[name])
         if form != TEXT:
             form = dataclasses.replace(form, is_declared=name in numeric)
-            found[name] = evidence.with_span(form, formats.read_values(training[name], form))
+            found[name] = form.with_span(formats.read_values(training[name], form))
     return found
 
 
@@ -109,10 +157,10 @@ def _as_durations(cells: list[str]) -> Format | None:
 def _usual_unit(cells: list[str]) -> str:
     """A unit that nearly all cells have, or the most frequent of those that we know."""
     counts = collections.Counter(each.unit for cell in cells if (each := numbers.take_apart(cell)))
-    if counts[units.PERCENT] * 2 > counts.total():
-        return units.PERCENT
+    if counts[numbers.PERCENT] * 2 > counts.total():
+        return numbers.PERCENT
     for unit, n in counts.most_common():
-        if n >= READABLE_SHARE * len(cells) or units.is_known(unit):
+        if n >= READABLE_SHARE * len(cells) or numbers.is_known_unit(unit):
             return unit
     return ""
 
@@ -123,7 +171,7 @@ def _as_numbers(name: str, cells: list[str], is_declared: bool) -> Format | None
     if not written:
         return None
     unit = _usual_unit(cells)
-    readable = {cell for cell, each in written.items() if not math.isnan(units.divisor(each.unit, unit))}
+    readable = {cell for cell, each in written.items() if not math.isnan(numbers.unit_divisor(each.unit, unit))}
     n_strays = len(cells) - sum(counts[cell] for cell in readable)
     if n_strays > (1 - READABLE_SHARE) * len(cells) + 1e-9 and not (n_strays == 1 and len(cells) > 4):
         if not is_declared:
@@ -136,7 +184,7 @@ def _as_numbers(name: str, cells: list[str], is_declared: bool) -> Format | None
 
 
 def _refuse_mixed_currencies(name: str, written: dict[str, numbers.Written], n_distinct: int) -> None:
-    examples = {each.unit: cell for cell, each in written.items() if re.fullmatch(units.CURRENCY, each.unit)}
+    examples = {each.unit: cell for cell, each in written.items() if re.fullmatch(numbers.CURRENCY, each.unit)}
     if len(examples) > 1 and len(written) > max(FEW_VALUES, READABLE_SHARE * n_distinct):
         first, second, *_ = examples.values()
         raise InputError(
@@ -220,7 +268,7 @@ def _with_rare_unit(form: Format, column: pl.Series) -> Format:
     """The one $ or kg in a column of bare numbers may be outside the rows that showed its kind."""
     dressed = column.filter(column.cast(pl.Float64, strict=False).is_null() & (column != ""))
     unit = _usual_unit(evidence.witnesses(dressed))
-    return dataclasses.replace(form, unit=unit) if units.is_known(unit) else form
+    return dataclasses.replace(form, unit=unit) if numbers.is_known_unit(unit) else form
 
 
 def _with_percentages(form: Format, column: pl.Series) -> Format:
@@ -228,12 +276,12 @@ def _with_percentages(form: Format, column: pl.Series) -> Format:
     has_sign = column.str.contains_any(["%", "％"])
     if not has_sign.any():
         return form
-    is_usual, odd_unit = (has_sign, "") if form.unit else (~has_sign, units.PERCENT)
+    is_usual, odd_unit = (has_sign, "") if form.unit else (~has_sign, numbers.PERCENT)
     odd = numbers.read(column.filter(~is_usual), dataclasses.replace(form, divisors={odd_unit: 1.0}))
     odd = odd[np.abs(odd) > 0]
     if not len(odd):
         return form
-    usual = evidence.with_span(form, numbers.read(column.filter(is_usual), form))
+    usual = form.with_span(numbers.read(column.filter(is_usual), form))
     divisor = evidence.best_fit({1.0: odd, 100.0: odd / 100}, usual)
     if divisor is None:
         divisor = 100.0 if odd_unit or np.median(np.abs(odd)) > 1 else 1.0

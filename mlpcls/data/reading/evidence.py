@@ -1,7 +1,6 @@
 """What settles a spelling that can be read in two ways: 1.234, 03/04/2020 and 45:00."""
 
 import collections
-import dataclasses
 import itertools
 import math
 import re
@@ -167,14 +166,6 @@ def clock_start(cells: Iterable[str]) -> str:
         has_fractions = any(second % 1 for _, second, *third in clocks if not third)
         return "minutes" if has_fractions or np.mean(np.array(short) > 24) > 0.1 else "hours"
     return "minutes" if np.median(short) > math.sqrt(60) * np.median(long) else "hours"
-
-
-def with_span(form: Format, values: np.ndarray) -> Format:
-    values = values[np.isfinite(values)]
-    if not len(values):
-        return form
-    span = np.quantile(values, [0, 0.05, 0.95, 1], method="nearest").tolist()
-    return dataclasses.replace(form, span=span, is_whole=not (values % 1).any())
 
 
 def share_in_range(values: np.ndarray, trained: Format) -> float:

@@ -1,4 +1,4 @@
-"""Numbers and dates as models in format 1 read them. Those models must keep their results, so this never changes."""
+"""How runs and models of format 1 read rows, numbers and dates. They must keep their results, so this never changes."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -8,13 +8,45 @@ import polars as pl
 
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data.reading import dates
+from mlpcls.data.reading.cell_grid import CellGrid, Row, filled_from_above
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.numbers import WELL_FORMED
+from mlpcls.data.reading.rows import Body
 
 ONLY_A_POINT = r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$"  # can't be a mark of thousands
 
 
-def read(cells: pl.Series, form: Format) -> np.ndarray:
+class Format1Grid(CellGrid):
+    """Finds the same rows as format 1 did, since such a run's splits are recomputed from them."""
+
+    def _past_comments(self, comments: list[Row], below: Row, width: int) -> tuple[int, Row]:
+        return 0, comments[-1]
+
+    def _possible_tops(self, rows: list[Row], full: list[int]) -> list[int]:
+        return full
+
+    def _header_names(self, rows: list[Row], main: int, candidates: range) -> tuple[Row, int]:
+        return filled_from_above(rows, main), candidates[-1]
+
+    def _is_heading(self, row: Row, header: Row, line: int) -> bool:
+        return bool(header) and [cell for cell in row if cell] == header
+
+    def _other_rows(self, body: Body, is_at_top: bool, is_last: bool) -> np.ndarray:
+        """Only those at the end of the table."""
+        others = super()._other_rows(body, is_at_top, is_last)
+        is_closing = others == np.arange(len(body.cells) - len(others), len(body.cells))
+        return others[is_closing] if is_last else others[:0]
+
+    def _starts_like_data(self, row: Row, body: Body) -> bool:
+        return False
+
+
+def read(column: pl.Series, form: Format) -> np.ndarray:
+    if column.dtype.is_numeric() and form.kind == "number":
+        return column.cast(pl.Float64).to_numpy()
+    if column.dtype == pl.Duration:
+        return (column.dt.total_milliseconds() / 86_400_000).to_numpy()
+    cells = column.cast(pl.String).fill_null("")
     if form.kind == "date":
         return dates.plain_days(cells, form.dayfirst)
     return _numbers(cells, form.decimal, form.unit)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from mlpcls.data.reading import dates, format_1, numbers, units
+from mlpcls.data.reading import dates, format_1, numbers
 from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS
 from mlpcls.errors import InputError, brief, count, shorten
@@ -21,14 +21,10 @@ log = logging.getLogger(__name__)
 
 def read_values(column: pl.Series, form: Format) -> np.ndarray:
     """Doubles, with NaN for gaps, infinities and whatever the format can't read."""
-    if (values := _typed_values(column, form)) is None:
-        cells = as_cells(column)
-        if form.version == 1:
-            values = format_1.read(cells, form)
-        elif form.clock:
-            values = dates.read_durations(cells, form)
-        else:
-            values = dates.read(cells, form) if form.kind == "date" else numbers.read(cells, form)
+    values = format_1.read(column, form) if form.version == 1 else _typed_values(column, form)
+    if values is None:
+        read = dates.read_durations if form.clock else dates.read if form.kind == "date" else numbers.read
+        values = read(as_cells(column), form)
     return np.where(np.isfinite(values), values, np.nan)
 
 
@@ -36,17 +32,15 @@ def _typed_values(column: pl.Series, form: Format) -> np.ndarray | None:
     """The values of a column whose own type is of the format's kind."""
     dtype = column.dtype
     if dtype.is_numeric() and (form.kind == "number" or form.clock):
-        return (column if dtype == pl.Float64 else column.cast(pl.Float64)).to_numpy() / form.divisors.get("", 1.0)
-    if dtype == pl.Duration and form.version == 1:
-        return (column.dt.total_milliseconds() / 86_400_000).to_numpy()
-    if dtype == pl.String or form.version == 1:
+        return column.cast(pl.Float64).to_numpy() / form.divisors.get("", 1.0)
+    if dtype == pl.String:
         return None
     if dtype == pl.Boolean and form.kind == "number":
         return column.cast(pl.Float64).to_numpy()
-    if dtype == pl.Duration and (form.clock or form.unit in units.SIZES):
-        return _days(column.to_numpy()) / units.divisor("days", form.unit or "days")
+    if dtype == pl.Duration and (form.clock or form.unit in numbers.UNIT_SIZES):
+        return _days(column.to_numpy()) / numbers.unit_divisor("days", form.unit or "days")
     if dtype == pl.Time and form.clock:
-        return column.to_physical().to_numpy() / 1e9 / units.DAY
+        return column.to_physical().to_numpy() / 1e9 / numbers.DAY
     if dtype in (pl.Date, pl.Datetime) and form.kind == "date" and not form.clock:
         has_zone = getattr(dtype, "time_zone", None) is not None
         if has_zone and not form.has_zones:  # training knew only the time on the clock
@@ -65,20 +59,14 @@ def as_cells(column: pl.Series) -> pl.Series:
         return column
     if column.dtype == pl.Duration:
         return column.dt.to_string("iso").fill_null("")
-    if len(column) <= FEW_ROWS and (column.dtype.is_integer() or column.dtype == pl.Boolean or not column.count()):
-        return pl.Series(column.name, ["" if value is None else str(value).lower() for value in column], pl.String)
-    text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
-    if text.null_count():
-        text = text.fill_null("")
+    text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String).fill_null("")
     return text.str.strip_suffix(".0") if column.dtype.is_float() or column.dtype.is_decimal() else text
 
 
 def as_text(column: pl.Series) -> Text:
     column = as_cells(column)
     if len(column) <= FEW_ROWS:
-        places: dict[str, int] = {}
-        codes = [places.setdefault(cell, len(places)) for cell in column.to_list()]
-        return Text(np.array(codes, np.int32), list(places))
+        return Text.from_cells(column.to_list())
     values = column.unique(maintain_order=True)
     return Text(column.cast(pl.Enum(values)).to_physical().cast(pl.Int32).to_numpy(), values.to_list())
 
@@ -130,7 +118,7 @@ class Parser:
         for name, examples in self.odd_units.items():
             form = self.formats[name]
             for unit in examples.keys() - form.odd_units:
-                if form.unit or units.is_known(unit):
+                if form.unit or numbers.is_known_unit(unit):
                     trained = f"had this column in {form.unit}" if form.unit else "had no such unit in this column"
                     raise InputError(
                         f"{self.origin}: column {name!r} has {examples[unit]}, but training {trained}. "

@@ -1,5 +1,9 @@
-"""Data that is already in Python, as a Table."""
+"""Typed data as table columns: data frames, arrays and Python values. Parquet and JSON use the same conversions."""
 
+import datetime
+import decimal
+import json
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,13 +11,14 @@ import numpy as np
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.data.reading import typed
-from mlpcls.data.reading.formats import FEW_ROWS, as_cells
-from mlpcls.data.reading.grid import distinct_names
-from mlpcls.data.reading.table import Table
+from mlpcls.data.reading.formats import as_cells
+from mlpcls.data.reading.table import Table, distinct_names
 from mlpcls.errors import InputError
 
 ORIGIN = "X"
+
+KEPT_TYPES = (pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Duration)
+UNITS_OF_PERIODS = {"M": "M", "Y": "Y", "A": "Y", "D": "D", "h": "h", "H": "h", "min": "m", "T": "m", "s": "s"}
 
 
 def frame_table(X: Any) -> Table:
@@ -34,7 +39,8 @@ def _named_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
     if isinstance(X, pl.DataFrame):
         return X.columns, X.get_columns()
     if hasattr(X, "iloc"):
-        return _pandas_columns(X.to_frame().T if X.ndim == 1 else X)
+        frame = X.to_frame().T if X.ndim == 1 else X
+        return frame.columns.tolist(), [column for _, column in frame.items()]
     if isinstance(X, Mapping):
         is_columns = all(
             isinstance(each, list | tuple | range | pl.Series) or getattr(each, "ndim", 0) == 1 for each in X.values()
@@ -49,14 +55,6 @@ def _named_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
     return None, list(array.T)
 
 
-def _pandas_columns(X: Any) -> tuple[list[Any], list[Any]]:
-    """pandas is slow to hand over a column, so a few rows of plain types are taken in one piece."""
-    is_plain = all(dtype.kind in "fiubO" and not hasattr(dtype, "categories") for dtype in set(X.dtypes.tolist()))
-    if len(X) <= FEW_ROWS / 10 and is_plain:
-        return X.columns.tolist(), X.to_numpy(object).T.tolist()
-    return X.columns.tolist(), [column for _, column in X.items()]
-
-
 def _column(name: str, values: Any, table: Table) -> pl.Series:
     """Notes in the table what the type says of the column."""
     if isinstance(values, list):
@@ -64,13 +62,13 @@ def _column(name: str, values: Any, table: Table) -> pl.Series:
     if isinstance(values, pl.Series):
         if values.dtype in (pl.Categorical, pl.Enum):
             table.categorical.add(name)
-        if why := typed.why_unusable(values.dtype):
+        if why := why_unusable(values.dtype):
             table.unusable[name] = why
-        return typed.plain(values if values.name == name else values.alias(name))
+        return normalize_column(values if values.name == name else values.alias(name))
     if hasattr(values, "iloc"):
         if hasattr(values.dtype, "categories"):
             table.categorical.add(name)
-            labels = as_cells(typed.from_values(name, [*values.cat.categories, None]))
+            labels = as_cells(series_from_values(name, [*values.cat.categories, None]))
             return labels.gather(values.cat.codes.to_numpy().astype(np.int64) % len(labels))  # a gap's code is -1
         if hasattr(values.dtype, "freq"):
             values = values.dt.start_time
@@ -87,15 +85,98 @@ def _column(name: str, values: Any, table: Table) -> pl.Series:
 
 
 def _from_list(name: str, values: Sequence[Any], table: Table) -> pl.Series:
-    if why := typed.why_values_unusable(values):
+    if why := why_values_unusable(values):
         table.unusable[name] = why
-    return typed.from_values(name, values)
+    return series_from_values(name, values)
 
 
 def _zoned(name: str, values: Any) -> pl.Series:
     """In its zone if that has a name that polars knows, and otherwise as text with each offset."""
     zone = getattr(values.dtype.tz, "key", None)
     if zone is None:
-        return typed.from_values(name, values.tolist())
+        return series_from_values(name, values.tolist())
     in_utc = pl.Series(name, values.dt.tz_convert(None).to_numpy("datetime64[us]"))
     return in_utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+
+
+def normalize_column(column: pl.Series) -> pl.Series:
+    """Numbers, truth values, dates and durations keep their types. All else becomes stripped text."""
+    dtype = column.dtype
+    if dtype.is_numeric() or dtype in KEPT_TYPES:
+        return column
+    if isinstance(dtype, pl.Extension):
+        if dtype.ext_name() == "pandas.period":
+            return _period_starts(column.ext.storage(), json.loads(dtype.ext_metadata() or "{}").get("freq", ""))
+        return normalize_column(column.ext.storage())
+    if dtype == pl.Object:
+        return series_from_values(column.name, column.to_list())
+    if why_unusable(dtype):
+        return pl.Series(column.name, [""] * len(column), pl.String)
+    return column.cast(pl.String).str.strip_chars().fill_null("")
+
+
+def why_unusable(dtype: Any) -> str | None:
+    if isinstance(dtype, pl.Extension):
+        return why_unusable(dtype.ext_storage())
+    if dtype.is_nested():
+        return "lists or records"
+    return "binary data" if dtype == pl.Binary else None
+
+
+def _period_starts(counts: pl.Series, frequency: str) -> pl.Series:
+    """pandas counts periods from 1970. Those of a rarer length stay counts, which are in order too."""
+    letter = frequency.split("-")[0]
+    unit, length = ("M", 3) if letter == "Q" else (UNITS_OF_PERIODS.get(letter), 1)
+    if unit is None:
+        return counts
+    starts = (counts.fill_null(0).to_numpy() * length).astype(f"datetime64[{unit}]").astype("datetime64[us]")
+    return pl.Series(counts.name, np.where(counts.is_null().to_numpy(), np.datetime64("NaT", "us"), starts))
+
+
+def series_from_values(name: str, values: Sequence[Any]) -> pl.Series:
+    """Python's values as one column: of their type if they share one, and otherwise as text."""
+    types = set(map(type, values))
+    if types == {str}:
+        return pl.Series(name, [value.strip() for value in values], pl.String)
+    if types == {float}:
+        return pl.Series(name, values, pl.Float64)
+    values = [None if _is_missing(value) else getattr(value, "start_time", value) for value in values]  # of a period
+    present = [value for value in values if value is not None]
+    types = set(map(type, present))
+    if not types:
+        return pl.Series(name, values, pl.Float64)
+    if types <= {bool, np.bool_}:
+        return pl.Series(name, [None if value is None else bool(value) for value in values], pl.Boolean)
+    if types == {int} and max(map(abs, present)) < 2**63:
+        return pl.Series(name, values, pl.Int64)
+    if all(issubclass(each, datetime.timedelta | np.timedelta64) for each in types):
+        return pl.Series(name, np.array(values, "timedelta64[us]"))
+    are_numbers = all(issubclass(each, numbers.Real | decimal.Decimal) for each in types)
+    if are_numbers and not any(isinstance(value, numbers.Integral) and abs(int(value)) > 2**53 for value in present):
+        return pl.Series(name, [None if value is None else float(value) for value in values], pl.Float64)
+    is_naive = not any(getattr(value, "tzinfo", None) for value in present)
+    if is_naive and all(issubclass(each, datetime.date | np.datetime64) for each in types):
+        return pl.Series(name, np.array(values, "datetime64[us]"))
+    return pl.Series(name, ["" if value is None else _as_cell(value) for value in values], pl.String)
+
+
+def why_values_unusable(values: Sequence[Any]) -> str | None:
+    """By the first value that is there."""
+    for value in values:
+        if isinstance(value, (list, tuple, set, dict, np.ndarray)):
+            return "lists or records"
+        if isinstance(value, bytes):
+            return "binary data"
+        if not _is_missing(value):
+            break
+    return None
+
+
+def _is_missing(value: Any) -> bool:
+    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas' own, without importing it
+
+
+def _as_cell(value: Any) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()

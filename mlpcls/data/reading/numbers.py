@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Numbers as people write them: with thousands marks, currencies, percentages and units."""
 
 import math
 import re
@@ -8,9 +8,35 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from mlpcls.data.reading import units
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.spelling import TRUTHS
+
+PERCENT = "%"
+CURRENCY_CODES = "USD|EUR|GBP|JPY|CNY|RMB|INR|KRW|CHF|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|TRY|RUB|ZAR|SGD|HKD"
+CURRENCY = rf"(?:[A-Z]{{0,2}}[$¢£¥฿₠-₿]|{CURRENCY_CODES}|Rs\.?|kr\.?|zł|Kč|元|円|원)"
+SAME_CURRENCY = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "INR": "₹", "Rs": "₹", "KRW": "₩", "BRL": "R$"}
+DAY = 86_400
+MEASURES = {
+    "grams": {"μg": 1e-6, "mg": 1e-3, "g": 1, "kg kgs": 1e3, "oz": 28.349523125, "lb lbs": 453.59237},
+    "millimetres": {"μm": 1e-3, "mm": 1, "cm": 10, "m": 1e3, "km": 1e6, "in": 25.4, "ft": 304.8, "mi miles": 1_609_344},
+    "millilitres": {"ml": 1, "cl": 10, "dl": 100, "l": 1e3},
+    "seconds": {
+        "ms": 1e-3,
+        "s sec secs second seconds": 1,
+        "min mins minute minutes": 60,
+        "h hr hrs hour hours": 3600,
+        "d day days": DAY,
+        "week weeks": 7 * DAY,
+        "month months": 365.25 / 12 * DAY,
+        "yr yrs year years": 365.25 * DAY,
+    },
+}
+UNIT_SIZES = {
+    unit: (measure, size)
+    for measure, sizes in MEASURES.items()
+    for spellings, size in sizes.items()
+    for unit in spellings.split()
+}
 
 WELL_FORMED = {
     "point": r"^[-+]?(\d+|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})?(\.\d*)?([eE][-+]?\d+)?$",
@@ -23,13 +49,40 @@ MULTIPLES = {"k": 10**3, "K": 10**3, "m": 10**6, "M": 10**6, "bn": 10**9, "B": 1
 LONGEST = 100  # characters of a number or a date
 WRITTEN = re.compile(
     rf"""(?P<limit>[<>≤≥~≈]=?\ ?)?
-    (?P<before>[-+(]?\ ?(?P<currency>{units.CURRENCY})?\ ?[-(]?)
+    (?P<before>[-+(]?\ ?(?P<currency>{CURRENCY})?\ ?[-(]?)
     (?P<digits>[.,]?\d(?:[\d.,\ ']*\d)?(?:[.,]-?)?(?:[eE][-+]?\d+)?)
     (?P<after>[-+)]?)\ ?
-    (?P<unit>%|{units.CURRENCY}|(?:[^\W\d_]|[°/])(?:[^\W\d_]|[°/23]){{0,9}}\.?)?
+    (?P<unit>%|{CURRENCY}|(?:[^\W\d_]|[°/])(?:[^\W\d_]|[°/23]){{0,9}}\.?)?
     (?P<end>\)?)""",
     re.VERBOSE,
 )
+
+
+def canonical_unit(unit: str) -> str:
+    """A lone capital keeps its case, since the M of 5M is no metre."""
+    unit = unit.removesuffix(".")
+    if unit.lower() in UNIT_SIZES and (len(unit) > 1 or unit == "L"):
+        return unit.lower()
+    return SAME_CURRENCY.get(unit, unit)
+
+
+def is_currency(unit: str) -> bool:
+    return bool(re.match(CURRENCY, unit))
+
+
+def is_known_unit(unit: str) -> bool:
+    return unit in UNIT_SIZES or is_currency(unit)
+
+
+def unit_divisor(unit: str, wanted: str) -> float:
+    """What turns a number in `unit` into one in the column's unit, or NaN. A percentage is held as a fraction."""
+    if unit == PERCENT:
+        return 100.0 if wanted in ("", PERCENT) else math.nan
+    if unit in (wanted, ""):
+        return 1.0
+    if unit in UNIT_SIZES and wanted in UNIT_SIZES and UNIT_SIZES[unit][0] == UNIT_SIZES[wanted][0]:
+        return UNIT_SIZES[wanted][1] / UNIT_SIZES[unit][1]
+    return math.nan
 
 
 class Written(NamedTuple):
@@ -64,9 +117,7 @@ def take_apart(cell: str) -> Written | None:
     comma = factor * _value(digits, "comma")
     if math.isnan(point) and math.isnan(comma):
         return None
-    return Written(
-        point, comma, units.usual_spelling(currency) + units.usual_spelling(unit), bool(limit) or after == "+"
-    )
+    return Written(point, comma, canonical_unit(currency) + canonical_unit(unit), bool(limit) or after == "+")
 
 
 def _value(digits: str, mark: str) -> float:
@@ -74,7 +125,7 @@ def _value(digits: str, mark: str) -> float:
 
 
 def divisor(unit: str, form: Format) -> float:
-    return form.divisors[unit] if unit in form.divisors else units.divisor(unit, form.unit)
+    return form.divisors[unit] if unit in form.divisors else unit_divisor(unit, form.unit)
 
 
 def value_of(cell: str, form: Format) -> float:

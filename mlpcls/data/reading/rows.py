@@ -3,13 +3,13 @@
 import functools
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
-from mlpcls.data.reading import units
+from mlpcls.data.reading import numbers
 from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS, TRUTHS, is_missing
+from mlpcls.data.reading.table import Expected
 
 N_WITNESSES = 60  # rows that show what the columns hold
 N_COLUMNS = 200  # from either end; they are enough to tell
@@ -18,21 +18,13 @@ N_CLOSING = 5  # rows that may be totals, however well filled
 MONTHS_AND_DAYS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun"
 # How numbers, dates and durations start.
 NUMBER_LIKE = re.compile(
-    rf"^(?:[<>≤≥~≈]=?\s?)?[-+−(]?{units.CURRENCY}?\s?[-−(]?[.,]?\d|^PT?\d+[DHMS]|^(?i:{MONTHS_AND_DAYS})\w*\W+(?:\w+\W+)?\d"
+    rf"^(?:[<>≤≥~≈]=?\s?)?[-+−(]?{numbers.CURRENCY}?\s?[-−(]?[.,]?\d|^PT?\d+[DHMS]|^(?i:{MONTHS_AND_DAYS})\w*\W+(?:\w+\W+)?\d"
 )
 TOTAL = re.compile(
     r"(?i)^(?:(?:grand |sub-? ?)?totals?|sum|mean|average|summe|gesamt|totale?|totaal|итого|合计|总计|合計|합계):?$"
 )
 NOTE = re.compile(r"#(\s|$)|\*+\s?[^\W\d]|[^\d:]{2,30}:(\s|$)")
 CODE = re.compile(r"[\w-]*\d[\w-]*")
-
-
-@dataclass
-class Expected:
-    """What a model knows of a table's columns, by their places."""
-
-    numeric: set[int] = field(default_factory=set)  # with dates
-    categories: dict[int, Collection[str]] = field(default_factory=dict)
 
 
 class Vocabulary:

@@ -31,6 +31,10 @@ def tidy(text: str) -> str:
     return text[:-1] if len(text) > 1 and text[-1] == "." and text[-2] != "." else text
 
 
+def fold(text: str) -> str:
+    return tidy(text).casefold()
+
+
 def is_missing(text: str) -> bool:
     return text.strip().lower() in MISSING_WORDS
 

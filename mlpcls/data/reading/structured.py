@@ -5,14 +5,14 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.data.reading import typed
+from mlpcls.data.reading import frames
 from mlpcls.data.reading.source import Source
+from mlpcls.data.reading.table import Table, distinct_names
 from mlpcls.errors import InputError, count
 
 CHUNK_CELLS = 2**20
@@ -25,20 +25,12 @@ LIBSVM = re.compile(
 ATTRIBUTE = re.compile(r"""@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(.*)""", re.IGNORECASE)
 
 
-@dataclass
-class Contents:
-    names: list[str]
-    chunks: Iterator[list[pl.Series]]
-    categorical: set[str] = field(default_factory=set)
-    unusable: dict[str, str] = field(default_factory=dict)
-
-
 def is_libsvm(head: str) -> bool:
     lines = [line for line in head[:20_000].split("\n")[:20] if ":" in line and not line.startswith("#")]
     return sum(bool(LIBSVM.match(line + "\n")) for line in lines) > len(lines) / 2
 
 
-def parquet(source: Source) -> Contents:
+def parquet(source: Source) -> Table:
     def read(query: pl.LazyFrame) -> pl.DataFrame:
         try:
             return query.collect()
@@ -51,29 +43,29 @@ def parquet(source: Source) -> Contents:
             frame = read(scan.slice(start, n_rows))
             if frame.is_empty():
                 return
-            yield [typed.plain(column) for column in frame]
+            yield [frames.normalize_column(column) for column in frame]
 
     scan = pl.scan_parquet(source.seekable(), glob=False)
     schema = read(scan.head(0)).schema
     categorical = {name for name, dtype in schema.items() if dtype in (pl.Categorical, pl.Enum)}
-    unusable = {name: why for name, dtype in schema.items() if (why := typed.why_unusable(dtype))}
-    return Contents(list(schema), chunks(), categorical, unusable)
+    unusable = {name: why for name, dtype in schema.items() if (why := frames.why_unusable(dtype))}
+    return _table(source, list(schema), chunks(), categorical, unusable)
 
 
-def json_records(source: Source, encoding: str) -> Contents:
+def json_records(source: Source, encoding: str) -> Table:
     """Read twice, since a record may leave out keys, and the last may bring a new one."""
 
     def chunks() -> Iterator[list[pl.Series]]:
         records = _records(source, encoding)
         while batch := list(itertools.islice(records, max(1, CHUNK_CELLS // len(examples)))):
-            yield [typed.from_values(name, [record.get(name) for record in batch]) for name in examples]
+            yield [frames.series_from_values(name, [record.get(name) for record in batch]) for name in examples]
 
     examples: dict[str, Any] = {}
     for record in _records(source, encoding):
         examples |= {name: value for name, value in record.items() if examples.get(name) is None}
         limits.require_at_most(len(examples), limits.COLUMNS, f"{source.path}: columns")
-    unusable = {name: why for name, value in examples.items() if (why := typed.why_values_unusable([value]))}
-    return Contents(list(examples), chunks(), unusable=unusable)
+    unusable = {name: why for name, value in examples.items() if (why := frames.why_values_unusable([value]))}
+    return _table(source, list(examples), chunks(), set(), unusable)
 
 
 def _records(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
@@ -105,13 +97,13 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def arff(source: Source, encoding: str) -> Contents:
+def arff(source: Source, encoding: str) -> Table:
     """Its rows are CSV. SciPy's reader would refuse string attributes, and any label outside ASCII."""
 
     def chunks() -> Iterator[list[pl.Series]]:
         rows = (_arff_row(text, len(names), f"{source.path}, line {number}") for number, text in lines)
         while batch := list(itertools.islice(rows, max(1, CHUNK_CELLS // len(names)))):
-            yield [typed.from_values("", cells) for cells in zip(*batch, strict=True)]
+            yield [frames.series_from_values("", cells) for cells in zip(*batch, strict=True)]
 
     lines = _arff_lines(source, encoding)
     names, categorical = [], set()
@@ -122,7 +114,7 @@ def arff(source: Source, encoding: str) -> Contents:
                 categorical.add(names[-1])
     if not names:
         raise InputError(f"{source.path}: this ARFF file has no @attribute line.")
-    return Contents(names, chunks(), categorical)
+    return _table(source, names, chunks(), categorical, {})
 
 
 def _arff_lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
@@ -142,3 +134,19 @@ def _arff_row(text: str, width: int, where: str) -> list[str]:
     if len(row) != width:
         raise InputError(f"{where}: {count(len(row), 'value')}, where the file has {width} attributes.")
     return ["" if cell.strip() == "?" else cell for cell in row]
+
+
+def _table(
+    source: Source, given: list[str], chunks: Iterator[list[pl.Series]], categorical: set[str], unusable: dict[str, str]
+) -> Table:
+    limits.require_at_most(len(given), limits.COLUMNS, f"{source.path}: columns")
+    names = distinct_names(given)
+    renamed = dict(zip(given, names, strict=True))
+    return Table(
+        str(source.path),
+        names,
+        (pl.DataFrame(list(map(pl.Series.alias, columns, names))) for columns in chunks),
+        decimal_hint="point",
+        categorical={renamed[name] for name in categorical},
+        unusable={renamed[name]: why for name, why in unusable.items()},
+    )

@@ -1,4 +1,4 @@
-"""A table file as named columns, a chunk of rows at a time."""
+"""A table from any source: named columns, read a chunk of rows at a time."""
 
 import collections
 import dataclasses
@@ -7,25 +7,22 @@ import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import polars as pl
 
-from mlpcls import limits
-from mlpcls.config.schema import ReadOptions
-from mlpcls.data.reading import records, sheets, structured
 from mlpcls.data.reading.columns import Format
-from mlpcls.data.reading.grid import CellGrid, distinct_names
-from mlpcls.data.reading.rows import Expected
-from mlpcls.data.reading.source import SHEET_SUFFIXES, ZIP, detect_encoding, find_source
 from mlpcls.data.reading.spelling import name_key
 from mlpcls.errors import InputError, brackets_hint, brief, suggest
 
-OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-HEAD_CHARACTERS = 2**17  # which show a text file's format
-DECIMAL_HINTS = {",": "point", ";": "comma"}
-
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class Expected:
+    """What a model knows of a table's columns, by their places."""
+
+    numeric: set[int] = field(default_factory=set)  # with dates
+    categories: dict[int, Collection[str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -107,59 +104,13 @@ def is_position(column: str | int) -> bool:
     return bool(re.fullmatch(r"-?\d{1,9}", str(column)))
 
 
-def open_table(path: Path, reading: ReadOptions, wanted: Iterable[str] = (), format_1: bool = False) -> Table:
-    """`wanted` names columns that the caller needs, which helps to find the sheet and the header.
-
-    With `format_1`, it finds the sheet and the rows that a run in that format was trained on.
-    """
-    source = find_source(path)
-    keys = {name_key(name) for name in wanted if not (format_1 and is_position(name))}
-    magic = source.head(4)
-    if magic == b"PAR1":
-        return _structured_table(structured.parquet(source), path)
-    if magic == ZIP or (magic == OLD_EXCEL and source.suffix in SHEET_SUFFIXES):
-        blocks = sheets.sheet_blocks(source, reading.sheet, keys, format_1)
-        return _grid_table(CellGrid(blocks, str(path), keys, reading.header, format_1), "point")
-
-    encoding = reading.encoding or detect_encoding(source, may_guess=format_1)
-    with source.open_text(encoding) as file:
-        head = records.without_marks(file.read(HEAD_CHARACTERS))
-    if not format_1 and reading.separator is None:
-        if structured.JSON.match(head):
-            return _structured_table(structured.json_records(source, encoding), path)
-        if structured.ARFF.match(head):
-            return _structured_table(structured.arff(source, encoding), path)
-        if structured.is_libsvm(head):
-            raise InputError(
-                f"{path}: this is in LIBSVM's sparse format, which mlpcls doesn't read. "
-                "Load it with sklearn.datasets.load_svmlight_file, and save it as CSV."
-            )
-    separator = records.choose_separator(head, reading.separator, keys)
-    grid = CellGrid(records.text_blocks(source, encoding, separator), str(path), keys, reading.header, format_1)
-    return _grid_table(grid, DECIMAL_HINTS.get(separator))
-
-
-def _grid_table(grid: CellGrid, decimal_hint: str | None) -> Table:
-    return Table(
-        grid.origin,
-        grid.names,
-        grid.chunks(),
-        has_header=grid.start.names is not None,
-        decimal_hint=decimal_hint,
-        skipped_lines=grid.skipped_lines,
-        expected=grid.expected,
-    )
-
-
-def _structured_table(contents: structured.Contents, path: Path) -> Table:
-    limits.require_at_most(len(contents.names), limits.COLUMNS, f"{path}: columns")
-    names = distinct_names(contents.names)
-    own = dict(zip(contents.names, names, strict=True))
-    return Table(
-        str(path),
-        names,
-        (pl.DataFrame(list(map(pl.Series.alias, columns, names))) for columns in contents.chunks),
-        decimal_hint="point",
-        categorical={own[name] for name in contents.categorical},
-        unusable={own[name]: why for name, why in contents.unusable.items()},
-    )
+def distinct_names(header: Iterable[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for i, cell in enumerate(header):
+        name = cell or f"column_{i}"
+        if name[0] == "^" and name[-1] == "$":  # polars would take it for a pattern
+            name = name[1:]
+        if name in names:
+            name = next(copy for n in itertools.count(2) if (copy := f"{name} ({n})") not in names)
+        names[name] = None
+    return list(names)

@@ -1,0 +1,351 @@
+"""Finds the table in the cells of a text file or a sheet: its header, its columns and its data rows."""
+
+import collections
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from mlpcls import limits
+from mlpcls.data.reading.records import N_TOP, Block, past_long_preamble
+from mlpcls.data.reading.rows import N_COLUMNS, N_LEADING, TOTAL, Body, is_number_like, is_word
+from mlpcls.data.reading.spelling import is_missing, name_key
+from mlpcls.data.reading.table import Expected, Table, distinct_names
+from mlpcls.errors import InputError, count
+
+N_BODY = 300  # rows that show what the columns hold
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Heading:
+    names: list[str] | None
+    header_row: int | None  # within the block: the one that gives most of the names
+    first_row: int
+    width: int
+
+
+class CellGrid:
+    """`wanted` holds the `name_key`s of columns that the caller is looking for."""
+
+    def __init__(self, blocks: Iterator[Block], origin: str, wanted: set[str], has_header: bool | None) -> None:
+        self.blocks = blocks
+        self.origin = origin
+        self.wanted = wanted
+        self.is_headerless = has_header is False  # by the user's word
+        self.expected = Expected()
+        self.skipped_lines: list[int] = []
+
+        first = next((block for block in blocks if block.is_filled.any()), None)
+        if first is None:
+            raise InputError(f"{origin}: the file is empty.")
+        self.first = first
+        self.start = start = self._find_header(first, has_header)
+        header = start.names or []
+        # A column with neither a name nor a value is only a stray separator.
+        is_used = first.is_filled[start.first_row :, : start.width].any(axis=0)
+        self.places = sorted({*np.flatnonzero(is_used).tolist(), *(j for j, name in enumerate(header) if name)})
+        self.names = distinct_names(" ".join(header[j].split()) if header[j:] else "" for j in self.places)
+
+        above = np.flatnonzero(first.is_filled[: start.first_row].any(axis=1))
+        self.headings = {_keys(row) for row in (*first.rows(above), header) if any(row)}
+        is_told = first.is_filled.any(axis=1) | (first.lengths > 1)
+        self.skipped_lines += [
+            int(first.lines[i]) for i in range(start.first_row) if is_told[i] and i != start.header_row
+        ]
+
+    def table(self, decimal_hint: str | None) -> Table:
+        return Table(
+            self.origin,
+            self.names,
+            self._chunks(),
+            has_header=self.start.names is not None,
+            decimal_hint=decimal_hint,
+            skipped_lines=self.skipped_lines,
+            expected=self.expected,
+        )
+
+    def _find_header(self, block: Block, has_header: bool | None) -> Heading:
+        indices = np.flatnonzero(block.is_filled.any(axis=1))[: N_TOP + N_BODY]
+        rows = block.rows(indices)
+        if start := past_long_preamble(rows, self.wanted):
+            indices, rows = indices[start:], rows[start:]
+        n_comments = len(list(itertools.takewhile(_is_comment, rows[:-1])))
+        width = _usual_width(rows[n_comments:])
+        if n_comments:
+            first, rows[n_comments - 1] = self._past_comments(rows[:n_comments], rows[n_comments], width)
+            indices, rows = indices[first:], rows[first:]
+        full = _full_rows(rows, width)
+        headerless = Heading(None, None, int(indices[full[0]]), width)
+        if has_header is False:
+            return headerless
+
+        n_wanted = [_n_wanted(row, self.wanted) for row in rows[:N_TOP]]
+        top = max(self._possible_tops(rows, full), key=lambda i: n_wanted[i])
+        below = (row for row in rows[top + 1 :] if len(row) >= width - 1 and (len(row) > 1 or width == 1))
+        body = [rows[top], *below]
+        n_wordy = _wordy_rows(body)
+        is_short = len(rows[top]) == width - 1
+        if not (n_wanted[top] or n_wordy or has_header or is_short or _stands_apart(body)):
+            return headerless
+
+        candidates = range(top, min(top + max(n_wordy, 1), len(n_wanted)))
+        if n_wanted[top]:  # of two header rows, the lower one that has the wanted names
+            main = max(candidates, key=lambda i: (n_wanted[i], i))
+        else:  # or else the one that names more columns
+            main = max(candidates, key=lambda i: len(set(rows[i]) - {""}))
+        names, last = self._header_names(rows, main, candidates)
+        if len(names) == width - 1 and any(row[-1] for row in body[1:] if len(row) == width):
+            names = ["", *names]  # R's write.table has no name for its row names
+        return Heading(names, int(indices[main]), int(indices[last]) + 1, width)
+
+    def _past_comments(self, comments: list[Row], below: Row, width: int) -> tuple[int, Row]:
+        """Where the table starts, and the last comment. NumPy writes its header as one, above nothing but numbers."""
+        last = comments[-1]
+        names = last[1:] if last[0] == "#" else [last[0].removeprefix("# "), *last[1:]]
+        if len(names) == width and not any(map(is_word, below)) and not names[0].startswith("of "):
+            return len(comments) - 1, names
+        is_header = len(last) == width and (width > 2 or last[0] == "#" or _n_filled(last) == 2)  # such as "# of rooms"
+        return len(comments) - is_header, last
+
+    def _possible_tops(self, rows: list[Row], full: list[int]) -> list[int]:
+        """The rows where a header may start. The upper of two header rows may be mostly empty."""
+        return full + [i - 1 for i in full if i and len(rows[i - 1]) == len(rows[i]) and _n_filled(rows[i - 1]) > 1]
+
+    def _header_names(self, rows: list[Row], main: int, candidates: range) -> tuple[Row, int]:
+        """The column names, and the last row that gives any. `rows.py` skips further header rows."""
+        names = rows[main]
+        if _is_continued(names, rows[main + 1 :], self.wanted):
+            return _joined(names, rows[main + 1], self.wanted), main + 1
+        if main and len(rows[main - 1]) == len(names) and _n_filled(rows[main - 1]) > 1:
+            return _joined(rows[main - 1], names, self.wanted), main
+        return filled_from_above(rows, main), main
+
+    def _chunks(self) -> Iterator[pl.DataFrame]:
+        block: Block | None = self.first
+        first_row, is_at_top = self.start.first_row, True
+        del self.first
+        while block is not None:
+            following = next(self.blocks, None)
+            self._check_cell_sizes(block)
+            chunk = self._data(block, first_row, is_at_top, is_last=following is None)
+            if len(chunk):
+                is_at_top = False
+                chunk.columns = self.names
+                yield chunk
+            first_row, block = 0, following
+
+    def _check_cell_sizes(self, block: Block) -> None:
+        n_bytes = block.cells.select(pl.all().str.len_bytes().max()).row(0)
+        for column in itertools.compress(block.cells, (n > limits.CELL_CHARACTERS for n in n_bytes)):
+            sizes = column.str.len_chars().to_numpy()
+            where = f"{self.origin}, line {block.lines[sizes.argmax()]}: characters in a cell"
+            limits.require_at_most(int(sizes.max()), limits.CELL_CHARACTERS, where)
+
+    def _data(self, block: Block, first_row: int, is_at_top: bool, is_last: bool) -> pl.DataFrame:
+        width = self.places[-1] + 1
+        is_below = np.arange(len(block.lengths)) >= first_row
+        is_empty = ~block.is_filled.any(axis=1)
+        is_kept = is_below & ~is_empty & ~self._repeats_heading(block)
+        is_ragged = is_kept & ((block.lengths < width) | block.is_filled[:, width:].any(axis=1))
+        is_kept &= ~is_ragged
+
+        cells = block.cells.with_columns(pl.lit("").alias(str(j)) for j in range(block.cells.width, width))
+        if len(self.places) < cells.width:
+            cells = cells.select(str(j) for j in self.places)
+        is_filled = np.pad(block.is_filled, [(0, 0), (0, max(width - block.cells.width, 0))])[:, self.places]
+        body = Body(cells.filter(is_kept), is_filled[is_kept], self.expected, is_at_top)
+        self._refuse_ragged_data(block, np.flatnonzero(is_ragged), body)
+        others = self._other_rows(body, is_at_top, is_last)
+        indices = np.flatnonzero(is_kept)[others]
+        if is_at_top:  # further header rows may be repeated too
+            self.headings |= {_keys(row) for row in block.rows(indices[others == np.arange(len(others))])}
+        is_kept[indices] = False
+
+        if self.start.width == width == 1:
+            is_kept |= is_below & is_empty & _are_gaps(block, is_last)
+        self.skipped_lines += block.lines[is_below & ~is_kept & (~is_empty | (block.lengths > 1))].tolist()
+        return cells.filter(is_kept)
+
+    def _repeats_heading(self, block: Block) -> np.ndarray:
+        """Files that were joined, and pages of a report, repeat their header and titles."""
+        repeats = np.zeros(len(block.lengths), bool)
+        header = [cell for cell in self.start.names or [] if cell]
+        starts = {cell for keys in self.headings for cell in keys[:1]} | {name.lower() for name in header}
+        leads = block.cells.to_series(min(self.places[0], block.cells.width - 1)).str.to_lowercase()
+        alike = np.flatnonzero(leads.is_in([*starts, *(f"# {start}" for start in starts)]).to_numpy())
+        for index, row in zip(alike.tolist(), block.rows(alike), strict=True):
+            repeats[index] = self._is_heading(row, header, block.lines[index])
+        return repeats
+
+    def _is_heading(self, row: Row, header: Row, line: int) -> bool:
+        keys = _keys(row[self.places[0] :])
+        if keys in self.headings or _keys(row) in self.headings:
+            return True
+        if len(row) >= len(header) > 1 and sorted(keys) == sorted(_keys(header)) and all(map(is_word, keys)):
+            raise InputError(
+                f"{self.origin}, line {line}: the header is repeated with its columns in another order. "
+                "Put the parts of the file in one order."
+            )
+        return False
+
+    def _other_rows(self, body: Body, is_at_top: bool, is_last: bool) -> np.ndarray:
+        others = np.array(body.other_rows(is_last) if len(body.cells) else [], np.int64)
+        if is_at_top and len(others) == len(body.cells):  # they are the data then, and the columns are the wrong ones
+            return others[:0]
+        return others[others > 0] if is_at_top and self.is_headerless else others
+
+    def _refuse_ragged_data(self, block: Block, indices: np.ndarray, body: Body) -> None:
+        """A title or a note may have any number of cells."""
+        for index, row in zip(indices.tolist(), block.rows(indices), strict=True):
+            is_lone_word = len(row) == 1 and not re.fullmatch(r"[-+\d.]+", row[0])
+            is_remark = row[0].startswith("#") or TOTAL.match(row[0]) or body.is_title(row[0])
+            if self._starts_like_data(row, body) or not (is_lone_word or (is_remark and not body.n_known(row))):
+                raise InputError(
+                    f"{self.origin}, line {block.lines[index]}: {count(len(row), 'cell')}, where the table has "
+                    f"{self.places[-1] + 1} columns. Look for a missing cell or an unquoted separator, "
+                    "or set dataset.separator."
+                )
+
+    def _starts_like_data(self, row: Row, body: Body) -> bool:
+        return body.n_known(row[:1]) > 0
+
+
+def _keys(row: list[str]) -> tuple[str, ...]:
+    keys = [name_key(cell) for cell in row]
+    while keys and not keys[-1]:
+        keys.pop()
+    return tuple(keys)
+
+
+def _are_gaps(block: Block, is_last: bool) -> np.ndarray:
+    """In a table of one column, a gap is written as "" or as a blank line. A blank line may also be mere spacing."""
+    is_written = block.lengths > 0
+    if not (is_written[1:] & is_written[:-1]).any():
+        return is_written
+    is_followed = np.logical_or.accumulate(is_written[::-1])[::-1]
+    return is_followed if is_last else np.ones_like(is_written)
+
+
+def filled_from_above(rows: list[Row], index: int) -> Row:
+    """A header row, in which each empty name is taken from the row above."""
+    if not index or len(rows[index - 1]) != len(rows[index]):
+        return rows[index]
+    return [name or above for name, above in zip(rows[index], rows[index - 1], strict=True)]
+
+
+def _n_filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def _is_comment(row: Row) -> bool:
+    return row[0] == "#" or row[0].startswith("# ")
+
+
+def _n_wanted(row: Row, wanted: set[str]) -> int:
+    """Names that are numbers count only where they make up most of the row, since data has numbers too."""
+    found = {name_key(cell) for cell in row} & wanted
+    words = {key for key in found if not key.lstrip("-").replace(".", "").isdigit()}
+    is_names = len(found) * 2 > _n_filled(row) == len(set(row) - {""})
+    return len(found if is_names or words else words)
+
+
+def _usual_width(rows: list[Row]) -> int:
+    """The most frequent length of the rows that hold more than a title does. Of two, the greater."""
+    lengths = collections.Counter(len(row) for row in rows if _n_filled(row) > 1)
+    return max(lengths, key=lambda length: (lengths[length], length), default=len(rows[-1]))
+
+
+def _full_rows(rows: list[Row], width: int) -> list[int]:
+    """The top rows that are too well filled to be titles, or else the first row."""
+    usual = np.median([_n_filled(row) for row in rows])
+    full = [i for i, row in enumerate(rows[:N_TOP]) if len(row) >= width - 1 and _n_filled(row) > usual / 2]
+    return full or [0]
+
+
+def _unnamed(names: Row) -> list[int]:
+    """The places whose name is missing or not their own."""
+    counts = collections.Counter(names)
+    return [j for j, name in enumerate(names) if not name or counts[name] > 1]
+
+
+def _is_continued(names: Row, below: list[Row], wanted: set[str]) -> bool:
+    """Whether the next row is no data, and names columns that this one leaves open."""
+    if len(below) < 2 or len(below[0]) != len(names):
+        return False
+    row = below[0]
+    supplied = {name_key(row[j]) for j in _unnamed(names) if row[j]}
+    if not supplied:
+        return False
+    rows = [each for each in below if len(each) == len(names)]
+    cells = pl.DataFrame(rows, schema={str(j): pl.String for j in range(len(names))}, orient="row")
+    body = Body(cells, np.array([[bool(cell) for cell in each] for each in rows]), Expected(), is_at_top=True)
+    has_missing_names = (supplied & wanted) - {name_key(name) for name in names}
+    return not body.has_number(row) if has_missing_names else body.is_header_row(row, least_strangers=1)
+
+
+def _joined(upper: Row, lower: Row, wanted: set[str]) -> Row:
+    """One name for each column of a header of two rows. A cell of the upper row also covers the empty ones after it."""
+    spread = list(upper)
+    for j in range(1, len(spread)):
+        spread[j] = spread[j] or spread[j - 1]
+    n_lower, n_spread = collections.Counter(lower), collections.Counter(spread)
+    names = []
+    for above, group, below in zip(upper, spread, lower, strict=True):
+        both = f"{group} {below}".strip()
+        if not below:
+            usual = above
+        elif n_lower[below] == 1:
+            usual = below
+        else:
+            usual = group if group and n_spread[group] == 1 else both
+        names.append(next((name for name in (usual, below, above, both) if name_key(name) in wanted), usual))
+    return names
+
+
+def _columns(rows: list[Row]) -> list[tuple[str, ...]]:
+    columns = list(itertools.zip_longest(*rows, fillvalue=""))
+    return columns if len(columns) <= 2 * N_COLUMNS else columns[:N_COLUMNS] + columns[-N_COLUMNS:]
+
+
+def _wordy_rows(rows: list[Row]) -> int:
+    """How many leading rows have words, and no numbers, where the rest have numbers: a header, a row of units."""
+    columns = _columns(rows)
+    n_leading = min(N_LEADING, len(rows) - 1)
+    numeric = [column for column in columns if _holds_numbers(column[n_leading:])]
+    n_words = [sum(is_word(column[i]) for column in numeric) for i in range(n_leading)]
+    n_numbers = [sum(is_number_like(column[i]) for column in numeric) for i in range(n_leading)]
+    if not n_leading or not n_words[0] or n_words[0] * 2 < n_numbers[0]:  # a data row may have a stray word
+        return 0
+    for i in range(1, n_leading):
+        # Below the header, a row with a stray word among gaps is still data, and is known by its categories.
+        has_category = any(column[i] and column[i] in column[i + 1 :] for column in columns)
+        if not n_words[i] or n_numbers[i] or has_category:
+            return i
+    return n_leading
+
+
+def _holds_numbers(cells: tuple[str, ...]) -> bool:
+    n_numbers = sum(map(is_number_like, cells))
+    return n_numbers == len(cells) or n_numbers > 4 * sum(map(is_word, cells))
+
+
+def _stands_apart(rows: list[Row]) -> bool:
+    """Whether a first row of numbers, or one above columns of words, is a header all the same."""
+    filled = [cell for cell in rows[0] if cell]
+    if len(rows[0]) > 2 and filled == [str(i) for i in range(len(filled))]:
+        return True  # pandas numbers its columns
+    columns = _columns(rows)
+    under_words = [column for column in columns if _has_letters(column[0])]
+    repeating = [column for column in under_words if len(set(column[1:])) * 2 <= len(column)]
+    if not repeating and len(under_words) < len(columns):
+        return False
+    return not any(column[0] in column[1:] for column in repeating or under_words)
+
+
+def _has_letters(cell: str) -> bool:
+    return any(map(str.isalpha, cell)) and not is_missing(cell)
