@@ -1,4 +1,4 @@
-"""A date's place in the day, the week and the year. Dates are days since 1970-01-01, with the time as the fraction."""
+"""Cyclical features of dates: the time of day, the weekday and the time of year. Dates are days since 1970-01-01."""
 
 import math
 from typing import NamedTuple
@@ -10,15 +10,15 @@ WAVES_PER_CYCLE = 2  # a cosine and a sine, so that 23:59 lies beside 00:00
 
 class Cycle(NamedTuple):
     days: float
-    counts_whole_days: bool  # so that all of a Saturday is one place in the week
+    counts_whole_days: bool  # so that all of a Saturday is one point in the week
 
 
 CYCLES = {"day": Cycle(1.0, False), "week": Cycle(7.0, True), "year": Cycle(365.2425, True)}
 
 
 def meaningful_cycles(dates: np.ndarray) -> list[str]:
-    """The cycles that these dates go round more than once, and are fine enough to have several places in."""
-    low, high = np.quantile(dates, [0.01, 0.99])  # without a stray stand-in, such as 9999-12-31
+    """The cycles that these dates span more than once, and within which they vary."""
+    low, high = np.quantile(dates, [0.01, 0.99])  # ignores placeholders, such as 9999-12-31
     minutes = np.round(dates % 1 * 24 * 60)
     days = np.unique(np.floor(dates)).astype(np.int64).astype("datetime64[D]")
     months = days.astype("datetime64[M]")
@@ -33,7 +33,7 @@ def meaningful_cycles(dates: np.ndarray) -> list[str]:
 
 
 def waves(dates: np.ndarray, cycles: list[str]) -> np.ndarray:
-    """`[dates, cycles × 2]`: each place as a point on a circle. A gap is the circle's centre."""
+    """`[dates, cycles × 2]`: the cosine and sine of each cycle's phase. A missing date gives zeros."""
     result = np.empty((len(dates), len(cycles), WAVES_PER_CYCLE))
     for i, name in enumerate(cycles):
         cycle = CYCLES[name]

@@ -1,4 +1,4 @@
-"""A column of categories as codes."""
+"""Categories and class labels as integer codes."""
 
 import collections
 import functools
@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from mlpcls.data.reading import spelling
 
 UNKNOWN = -1
-MOST_ONE_HOT = 32  # the network looks up a column with more categories
-MOST_LEVELS = 2_000  # the most frequent; rarer ones read as unknown
-OWN_GAP_WORDS = ("NA", "N/A")  # beside empty cells they mean something else: North America, not applicable
-TRUTH_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
+MOST_ONE_HOT = 32  # a column with more categories gets an embedding
+MAX_CATEGORIES = 2_000  # the most frequent; rarer ones read as unknown
+NA_CATEGORIES = ("NA", "N/A")  # beside empty cells they mean something else: North America, not applicable
+BOOLEAN_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
 
 
 @dataclass(frozen=True)
 class Category:
     name: str
-    codes: dict[str, int]  # every spelling seen in training, then other spellings of those. "" stands for any gap.
+    codes: dict[str, int]  # every spelling seen in training, then other spellings of those. "" is any missing value.
 
     @functools.cached_property
     def match(self) -> spelling.Matcher:
@@ -25,7 +25,7 @@ class Category:
 
     @property
     def level_names(self) -> list[str]:
-        names = {code: text or "(gap)" for text, code in reversed(self.codes.items())}
+        names = {code: text or "(missing)" for text, code in reversed(self.codes.items())}
         return [names[code] for code in range(len(names))]
 
     def code(self, text: str) -> int:
@@ -36,16 +36,16 @@ class Category:
 
 
 def category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict[str, int]:
-    """Codes in order of frequency. Among many values, those seen once teach nothing and would name their rows."""
+    """Codes in order of frequency. Among many values, those seen once are dropped: they could identify a row."""
     filled = {text: n for text, n in counts.items() if not spelling.is_missing(text)}
     usual = spelling.usual_spellings(filled, spellings, name) | {"": ""}
     if "" in counts:
-        usual |= {text: text.upper() for text in counts if text.upper() in OWN_GAP_WORDS}
+        usual |= {text: text.upper() for text in counts if text.upper() in NA_CATEGORIES}
     usual |= {short: usual[text] for short, text in _padded(filled).items()}
     sizes: collections.Counter[str] = collections.Counter()
     for text, n in counts.items():
         sizes[usual.get(text, "")] += n
-    levels = sorted(sizes, key=lambda text: (-sizes[text], text.casefold()))[:MOST_LEVELS]
+    levels = sorted(sizes, key=lambda text: (-sizes[text], text.casefold()))[:MAX_CATEGORIES]
     if len(levels) > MOST_ONE_HOT:
         levels = [text for text in levels if sizes[text] > 1]
     codes = {text: code for code, text in enumerate(levels)}
@@ -63,11 +63,11 @@ def _padded(texts: Collection[str]) -> dict[str, str]:
 
 
 def other_spellings(codes: Mapping[str, int]) -> dict[str, int]:
-    """What programs make of these values: 501 of 00501 and the reverse, and 1 or TRUE of yes."""
+    """How other programs may write these values: 501 for 00501 and the reverse, and 1 or TRUE for yes."""
     folded = {spelling.fold(text): code for text, code in codes.items() if not spelling.is_missing(text)}
-    if any(folded.keys() == set(pair) for pair in TRUTH_PAIRS):
-        by_truth = {spelling.TRUTHS[text]: code for text, code in folded.items()}
-        return {text: by_truth[truth] for text, truth in spelling.TRUTHS.items() if text not in folded}
+    if any(folded.keys() == set(pair) for pair in BOOLEAN_PAIRS):
+        by_truth = {spelling.BOOLEANS[text]: code for text, code in folded.items()}
+        return {text: by_truth[truth] for text, truth in spelling.BOOLEANS.items() if text not in folded}
 
     digits = {text: code for text, code in codes.items() if text.isascii() and text.isdigit()}
     width = max(map(len, digits), default=0)

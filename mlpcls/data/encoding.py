@@ -1,4 +1,4 @@
-"""Columns to the network's input rows. All of it is fitted on training rows, and stored in the model file."""
+"""Preprocessing: columns to the network's inputs. It is fitted on training rows only, and stored in the model file."""
 
 import collections
 import functools
@@ -15,38 +15,38 @@ from mlpcls.data.identifiers import IDENTIFIER, is_numeric_identifier, why_not_a
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.data.text import Words, bags, fit_words, is_sentences, is_tick_all
+from mlpcls.data.text import Words, bags, fit_text, is_multiple_choice, is_sentences
 from mlpcls.errors import InputError, brief
 
-SOFT_LIMIT = 3.0  # what robust scaling squeezes outliers towards
+SOFT_LIMIT = 3.0  # robust scaling smoothly clips outliers to this
 N_KNOTS = 33
 RANK_SPAN = 3.0
 N_QUANTILES = 21
 HARD_LIMIT = 1e6  # keeps any scaled number, and its square, finite in float32
 # Under standard scaling, a nearly constant column's training values stay within the first, and new ones the second.
-RARE_VALUE_REACH, RARE_VALUE_LIMIT = 5.0, 8.0
+RARE_TRAIN_LIMIT, RARE_NEW_LIMIT = 5.0, 8.0
 
 
 @dataclass(frozen=True)
 class Number:
     name: str
     format: Format
-    median: float  # what a gap becomes
+    median: float  # imputed for missing values
     center: float = 0.0
     spread: float = 1.0
     limit: float = HARD_LIMIT  # of the distance from the center, in spreads
-    squeezes: bool = False  # draws outliers in towards SOFT_LIMIT
+    squeezes: bool = False  # whether outliers are smoothly clipped to SOFT_LIMIT
     # Under ranked scaling: quantiles, and their ranks on the scale of the result. Otherwise empty.
     knots: list[float] = field(default_factory=list)
     ranks: list[float] = field(default_factory=list)
-    flags_gaps: bool = False  # training had gaps here, so the network is told of them
-    cycles: list[str] = field(default_factory=list)  # of a date: those of day, week and year that it has a place in
-    # What training saw: evenly spaced quantiles from the least value to the greatest, and the share of gaps.
+    flags_gaps: bool = False  # whether it gets a missing-value indicator, since training had missing values
+    cycles: list[str] = field(default_factory=list)  # of a date: which of day, week and year give cyclical features
+    # What training saw: evenly spaced quantiles from minimum to maximum, and the fraction of missing values.
     quantiles: list[float] = field(default_factory=list)
     gap_share: float = 0.0
 
     def scale(self, values: np.ndarray) -> np.ndarray:
-        """Ranked scaling is the mean of two views: distance from the median, and rank."""
+        """Ranked scaling is the mean of robust scaling and a quantile transform."""
         values = np.where(np.isnan(values), self.median, values)
         with np.errstate(over="ignore"):
             z = ((values - self.center) / self.spread).clip(-self.limit, self.limit)
@@ -54,7 +54,7 @@ class Number:
         return (z + np.interp(values, self.knots, self.ranks)) / 2 if self.knots else z
 
     def unscale(self, scaled: np.ndarray) -> np.ndarray:
-        """Near enough for a figure."""
+        """The inverse of `scale`, accurate enough for a figure."""
         if not self.squeezes:
             return scaled.astype(float) * self.spread + self.center
         values = np.union1d(self.knots, self.center + self.spread * np.sinh(np.linspace(-8, 8, 2001)))
@@ -65,8 +65,8 @@ class Number:
 class Encoder:
     """An encoded row has five parts, in this order:
 
-    the scaled numbers; the calendar's values for each date; a code for each category; a code for each number that
-    flags gaps; and a run of token ids for each text.
+    the scaled numbers; the cyclical features of dates; a code for each category; the missing-value indicators;
+    and a padded sequence of token ids for each text.
     """
 
     numbers: list[Number]
@@ -75,11 +75,11 @@ class Encoder:
     target: str
     layout: list[str]
     texts: list[Words] = field(default_factory=list)
-    shares: dict[str, list[float]] = field(default_factory=dict)  # category column -> training's share of each code
+    shares: dict[str, list[float]] = field(default_factory=dict)  # category column -> training's frequency of each code
 
     @property
     def n_numbers(self) -> int:
-        """The values that come before the codes: the numbers, and the calendar's."""
+        """The values that come before the codes: the numbers, and the dates' cyclical features."""
         return len(self.numbers) + calendar.WAVES_PER_CYCLE * sum(len(number.cycles) for number in self.numbers)
 
     @property
@@ -90,13 +90,13 @@ class Encoder:
 
     @property
     def n_tokens(self) -> int:
-        return sum(len(words.tokens) for words in self.texts)
+        return sum(len(feature.tokens) for feature in self.texts)
 
     @property
     def formats(self) -> dict[str, Format]:
         of_numbers = {number.name: number.format for number in self.numbers}
         of_categories = {category.name: Format("text") for category in self.categories}
-        return of_numbers | of_categories | {words.name: Format("text") for words in self.texts}
+        return of_numbers | of_categories | {feature.name: Format("text") for feature in self.texts}
 
     @property
     def sources(self) -> list[str]:
@@ -106,35 +106,39 @@ class Encoder:
             *(number.name for number in self.numbers for _ in range(calendar.WAVES_PER_CYCLE * len(number.cycles))),
             *(category.name for category in self.categories),
             *(number.name for number in self.numbers if number.flags_gaps),
-            *(words.name for words in self.texts for _ in range(words.run_length)),
+            *(feature.name for feature in self.texts for _ in range(feature.run_length)),
         ]
 
     def places(self, name: str) -> list[int]:
-        """Where a column's values lie in an encoded row. The first is its own number or code."""
-        return self._places[name]
+        """The indices of a column's values in an encoded row. The first is its own number or code."""
+        return self._indices[name]
 
     @functools.cached_property
-    def _places(self) -> dict[str, list[int]]:
-        places: dict[str, list[int]] = {}
-        for place, name in enumerate(self.sources):
-            places.setdefault(name, []).append(place)
-        return places
+    def _indices(self) -> dict[str, list[int]]:
+        indices: dict[str, list[int]] = {}
+        for index, name in enumerate(self.sources):
+            indices.setdefault(name, []).append(index)
+        return indices
 
     def sizes(self) -> dict[str, Any]:
-        """The fields of a `Shape` that follow from the columns."""
-        return {"n_numbers": self.n_numbers, "levels": self.levels, "texts": tuple(words.size for words in self.texts)}
+        """The fields of an `Architecture` that follow from the columns."""
+        return {
+            "n_numbers": self.n_numbers,
+            "levels": self.levels,
+            "texts": tuple(feature.size for feature in self.texts),
+        }
 
     def codes(self, inputs: np.ndarray) -> np.ndarray:
         """Of encoded rows, the columns that `levels` describes."""
         return inputs[:, self.n_numbers : self.n_numbers + len(self.levels)]
 
     def token_features(self, inputs: np.ndarray) -> Any:
-        """Encoded rows' tokens for other kinds of model: a sparse `[rows, n_tokens]`, with each cell of length 1."""
+        """Encoded rows' tokens for other kinds of model: a sparse `[rows, n_tokens]`, with each cell of norm 1."""
         from scipy import sparse
 
         blocks = [sparse.csr_array((len(inputs), 0))]
-        for words in self.texts:
-            bag = bags(inputs[:, self.places(words.name)], len(words.tokens))
+        for feature in self.texts:
+            bag = bags(inputs[:, self.places(feature.name)], len(feature.tokens))
             n_found = np.diff(bag.indptr)
             bag.data /= np.sqrt(n_found).repeat(n_found)
             blocks.append(bag)
@@ -143,11 +147,11 @@ class Encoder:
     def encode(self, columns: Mapping[str, Column], unseen: collections.Counter[str] | None = None) -> np.ndarray:
         """`unseen` counts, per column, the cells whose category the model doesn't know."""
         n_rows = len(next(iter(columns.values())))
-        encoded = np.empty((n_rows, sum(map(len, self._places.values()))), np.float32)
+        encoded = np.empty((n_rows, sum(map(len, self._indices.values()))), np.float32)
         for number in self.numbers:
             values = np.asarray(columns[number.name])
-            own, *others = self.places(number.name)
-            encoded[:, own] = number.scale(values)
+            first, *others = self.places(number.name)
+            encoded[:, first] = number.scale(values)
             if number.flags_gaps:
                 encoded[:, others.pop()] = np.where(np.isnan(values), 0, UNKNOWN)
             if number.cycles:
@@ -159,10 +163,10 @@ class Encoder:
             if unseen is not None and (is_unknown := codes == UNKNOWN).any():
                 is_missing = text.map([spelling.is_missing(value) for value in text.values])
                 unseen += collections.Counter({category.name: int((is_unknown & ~is_missing).sum())})
-        for words in self.texts:
-            text = _as_text(columns[words.name])
-            start = self.places(words.name)[0]
-            encoded[:, start : start + words.run_length] = words.encode(text.values)[text.codes]
+        for feature in self.texts:
+            text = _as_text(columns[feature.name])
+            start = self.places(feature.name)[0]
+            encoded[:, start : start + feature.run_length] = feature.encode(text.values)[text.codes]
         return encoded
 
     @classmethod
@@ -170,7 +174,7 @@ class Encoder:
         unversioned: dict[str, Any] = {"version": 1}  # the first models stored no reader version
         numbers = [Number(**each | {"format": Format(**unversioned | each["format"])}) for each in stored["numbers"]]
         categories = [Category(**category) for category in stored["categories"]]
-        texts = [Words(**words) for words in stored.get("texts", [])]
+        texts = [Words(**feature) for feature in stored.get("texts", [])]
         return cls(**{**stored, "numbers": numbers, "categories": categories, "texts": texts})
 
     def to_dict(self) -> dict[str, Any]:
@@ -185,9 +189,9 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str, text
     for name, whole in data.columns.items():
         column = whole[rows]
         if not isinstance(column, Text):
-            fitted[name] = _why_not_a_number(data, name, column, rows) or _fit_number(data, name, column, scaling)
+            fitted[name] = _why_drop_number(data, name, column, rows) or _fit_number(data, name, column, scaling)
         elif name_key(name) in text_keys or (name not in data.declared and _looks_like_text(name, column)):
-            fitted[name] = fit_words(name, column) or "no two rows have any text in common"
+            fitted[name] = fit_text(name, column) or "no two rows have any text in common"
         else:
             fitted[name] = category = _fit_category(data, name, column, spellings)
             if isinstance(category, Category):
@@ -215,7 +219,7 @@ def _as_text(column: Column) -> Text:
 
 def _looks_like_text(name: str, column: Text) -> bool:
     counts = column.counts()
-    return is_tick_all(counts) or is_sentences(name, counts)
+    return is_multiple_choice(counts) or is_sentences(name, counts)
 
 
 def _fit_category(data: Data, name: str, column: Text, spellings: str) -> Category | str:
@@ -234,7 +238,7 @@ def _shares(category: Category, column: Text) -> list[float]:
     return shares
 
 
-def _why_not_a_number(data: Data, name: str, column: np.ndarray, rows: np.ndarray) -> str | None:
+def _why_drop_number(data: Data, name: str, column: np.ndarray, rows: np.ndarray) -> str | None:
     is_missing = np.isnan(column)
     if is_missing.any():
         return "empty" if is_missing.all() else None
@@ -251,13 +255,13 @@ def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Numb
         raise InputError(f"column {name!r} has numbers beyond ±1e150, which is too large to compute with.")
     quantiles = np.quantile(np.sort(values), np.arange(N_QUANTILES) / (N_QUANTILES - 1)).tolist()
     low, lower, median, upper, high = quantiles[:: N_QUANTILES // 4]
-    form = data.formats[name]
+    fmt = data.formats[name]
     number = Number(
         name,
-        form,
+        fmt,
         median,
         flags_gaps=len(values) < len(column),
-        cycles=calendar.meaningful_cycles(values + form.zone_hours / 24) if form.kind == "date" else [],
+        cycles=calendar.meaningful_cycles(values + fmt.zone_hours / 24) if fmt.kind == "date" else [],
         quantiles=quantiles,
         gap_share=1 - len(values) / len(column),
     )
@@ -270,13 +274,13 @@ def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Numb
             return number
         # A nearly constant column, such as a pixel that is nearly always blank, has a tiny standard deviation.
         farthest = max(high - mean, mean - low)
-        return replace(number, spread=max(number.spread, farthest / RARE_VALUE_REACH), limit=RARE_VALUE_LIMIT)
+        return replace(number, spread=max(number.spread, farthest / RARE_TRAIN_LIMIT), limit=RARE_NEW_LIMIT)
     number = replace(number, center=median, spread=(upper - lower) or (high - low) / 2 or 1.0, squeezes=True)
     return number if scaling == "robust" else _ranked(number, values)
 
 
 def _ranked(number: Number, values: np.ndarray) -> Number:
-    # A value weighs the root of its count, so that a spike, such as many zeros, leaves room for the rest.
+    # A value's weight is the square root of its count, so that many zeros, say, don't crowd the other ranks together.
     distinct, counts = np.unique(values, return_counts=True)
     weights = np.sqrt(counts)
     ranks = (np.cumsum(weights) - weights / 2) / weights.sum()

@@ -1,4 +1,4 @@
-"""Columns that name or describe single rows, and so teach nothing: identifiers and free text."""
+"""Detects columns that only identify or describe single rows, and so are dropped."""
 
 import re
 from collections.abc import Mapping
@@ -21,12 +21,12 @@ IDENTIFIER_NAME = re.compile(
 
 
 def is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray, layout: list[str]) -> bool:
-    """Distinct values aren't enough. It must count the rows, or be named or placed like an identifier."""
+    """Distinct values aren't enough. It must be a row index, or have an identifier's name or position."""
     if len(values) < 5 or (values % 1).any():
         return False
-    if counts_rows(values, row_numbers):
+    if is_row_index(values, row_numbers):
         return True
-    if not is_named_like_one(name, layout):
+    if not has_identifier_name(name, layout):
         return False
     is_distinct = len(np.unique(values)) >= 0.9 * len(values)
     # A first column with no name may be a measurement, unless it counts upwards or is a long serial number.
@@ -35,12 +35,12 @@ def is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray
     )
 
 
-def counts_rows(values: np.ndarray, row_numbers: np.ndarray) -> bool:
+def is_row_index(values: np.ndarray, row_numbers: np.ndarray) -> bool:
     offsets = values - row_numbers
     return bool((offsets == 0).all() or (offsets == -1).all())
 
 
-def is_named_like_one(name: str, layout: list[str]) -> bool:
+def has_identifier_name(name: str, layout: list[str]) -> bool:
     return bool(IDENTIFIER_NAME.search(name)) or (name == layout[0] == "column_0" and len(layout) > 2)
 
 
@@ -58,7 +58,7 @@ def why_not_a_category(name: str, counts: Mapping[str, int]) -> str | None:
         return FREE_TEXT
     if IDENTIFIER_NAME.search(name):
         return IDENTIFIER if distinct > 0.5 else None
-    return _what_they_are(examples) if distinct > 0.9 else None
+    return _why_all_distinct(examples) if distinct > 0.9 else None
 
 
 def _is_prose(texts: list[str]) -> bool:
@@ -69,13 +69,13 @@ def _is_prose(texts: list[str]) -> bool:
     return bool(n_words >= 5 or (n_words >= 2.5 and n_plain * 2 > len(later_words)))
 
 
-def _what_they_are(texts: list[str]) -> str:
-    """Of values that all differ. Measurements and dates do too, and are no identifiers for being unreadable."""
+def _why_all_distinct(texts: list[str]) -> str:
+    """Why a column of distinct values is dropped. Unreadable measurements and dates are not identifiers."""
     from mlpcls.data.reading import dates, numbers  # they load polars, which built-in data sets do without
 
-    written = [(text, each) for text in texts if (each := numbers.take_apart(text))]
-    n_amounts = sum(not text.startswith("0") or not text.isdigit() for text, _ in written)
-    n_exact = sum(text.isdigit() and len(text) > 4 for text, _ in written)
+    parsed = [(text, each) for text in texts if (each := numbers.parse(text))]
+    n_amounts = sum(not text.startswith("0") or not text.isdigit() for text, _ in parsed)
+    n_exact = sum(text.isdigit() and len(text) > 4 for text, _ in parsed)
     if n_amounts - n_exact > len(texts) / 2:
         return "numbers mixed with other text"
     n_dates = sum(bool(dates.DATE_LIKE.match(text) and re.search(r"\b(19|20)\d\d\b|\d:\d\d", text)) for text in texts)

@@ -18,17 +18,17 @@ MANY_CLASSES = 20
 def find_classes(
     target: Text, name: str, spellings: str, gap_labels: str | None, is_declared: bool
 ) -> tuple[list[str], np.ndarray]:
-    """The classes in order, and each row's class or NO_LABEL. `is_declared` waives the tests for a measurement."""
+    """The classes in order, and each row's class or NO_LABEL. `is_declared` skips the tests for a measurement."""
     target = target.transform(_without_float_format)
     counts = target.counts()
-    missing = _gaps(list(counts), name, gap_labels)
+    missing = _missing_labels(list(counts), name, gap_labels)
     counts = {text: n for text, n in counts.items() if text not in missing}
     values = [_as_number(text) for text in counts]
     is_numeric = None not in values
     if not is_declared:
         _refuse_if_not_classes(name, np.array(list(counts.values())), np.array(values) if is_numeric else None)
-    is_hopeless = len(counts) > 100 * limits.CLASSES  # and merging so many spellings would delay the refusal
-    usual = {text: text for text in counts} if is_hopeless else spelling.usual_spellings(counts, spellings, name)
+    is_far_too_many = len(counts) > 100 * limits.CLASSES  # and merging so many spellings would delay the refusal
+    usual = {text: text for text in counts} if is_far_too_many else spelling.usual_spellings(counts, spellings, name)
     classes = sorted(set(usual.values()), key=lambda text: (_as_number(text) if is_numeric else text.casefold(), text))
     limits.require_at_most(len(classes), limits.CLASSES, f"target {name!r}: classes")
     if len(classes) < 2:
@@ -39,22 +39,22 @@ def find_classes(
 
 
 def match_classes(target: Text, name: str, classes: Sequence[str], gap_labels: str | None) -> np.ndarray:
-    """Each row's place among a trained model's classes, or NO_LABEL."""
-    places = {text: i for i, text in enumerate(classes)}
-    match = spelling.Matcher(places | other_spellings(places))
-    codes = {text: match(text if text in places else _without_float_format(text)) for text in target.values}
+    """Each row's index among a trained model's classes, or NO_LABEL."""
+    indices = {text: i for i, text in enumerate(classes)}
+    match = spelling.Matcher(indices | other_spellings(indices))
+    codes = {text: match(text if text in indices else _without_float_format(text)) for text in target.values}
     unknown = [text for text, code in codes.items() if code is None]
     known = [text for text in classes if not spelling.is_missing(text)]
-    strangers = set(unknown) - _gaps([*unknown, *known], name, gap_labels)
-    if strangers:
+    unseen = set(unknown) - _missing_labels([*unknown, *known], name, gap_labels)
+    if unseen:
         raise InputError(
-            f"target {name!r} has labels that training never saw: {brief(sorted(strangers))}. "
+            f"target {name!r} has labels that training never saw: {brief(sorted(unseen))}. "
             f"The classes are {brief(classes)}."
         )
     return target.map([NO_LABEL if code is None else code for code in codes.values()])
 
 
-def _gaps(texts: list[str], name: str, gap_labels: str | None) -> set[str]:
+def _missing_labels(texts: list[str], name: str, gap_labels: str | None) -> set[str]:
     words = {text for text in texts if text and spelling.is_missing(text)}
     if gap_labels == "keep":
         return {""}
@@ -81,7 +81,7 @@ def _refuse_if_not_classes(name: str, sizes: np.ndarray, values: np.ndarray | No
     n_rows, n_classes = sizes.sum(), len(sizes)
     is_fractional = values is not None and (values % 1 != 0).any()
     is_scattered = n_classes > n_rows / 2 and n_classes > 5
-    # Classes numbered 0 to 99 are of like sizes. Ages and counts thin out.
+    # Classes numbered 0 to 99 have similar sizes, whereas ages and counts have rare values at the ends.
     is_spread = (
         values is not None
         and n_classes > MANY_CLASSES

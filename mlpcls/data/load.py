@@ -1,4 +1,4 @@
-"""A table as training Data, and a new table as rows for a trained model."""
+"""Loads a table: as Data to train on, or as rows for a trained model."""
 
 import dataclasses
 import logging
@@ -17,7 +17,7 @@ from mlpcls.data.reading import adapting, detection, records, structured
 from mlpcls.data.reading import format_1 as old_reading
 from mlpcls.data.reading.cell_grid import CellGrid
 from mlpcls.data.reading.columns import Column, Format, Text, concatenate, concatenate_text
-from mlpcls.data.reading.detection import TEXT, Survey, survey_table
+from mlpcls.data.reading.detection import TEXT, TableSample, sample_table
 from mlpcls.data.reading.formats import Parser, as_text, read_values
 from mlpcls.data.reading.source import SHEET_SUFFIXES, ZIP, detect_encoding, find_source
 from mlpcls.data.reading.spelling import name_key
@@ -34,8 +34,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Roles:
-    """What the config makes of each column, by the table's own names."""
+class ColumnRoles:
+    """Each column's role according to the config, under the names that the table has."""
 
     target: str
     group: str | None
@@ -62,7 +62,7 @@ def open_training_file(spec: DataSpec, format_1: bool) -> Table:
     return open_table(Path(spec.path), spec, [name for name in named if not is_position(name)], format_1)
 
 
-def open_table(path: Path, reading: ReadOptions, wanted: Iterable[str], format_1: bool) -> Table:
+def open_table(path: Path, options: ReadOptions, wanted: Iterable[str], format_1: bool) -> Table:
     """Pick the reader by the file's contents. `wanted` names columns that help to find the sheet and the header."""
     source = find_source(path)
     keys = {name_key(name) for name in wanted if not (format_1 and is_position(name))}
@@ -71,13 +71,13 @@ def open_table(path: Path, reading: ReadOptions, wanted: Iterable[str], format_1
     if magic == b"PAR1":
         return structured.parquet(source)
     if magic == ZIP or (magic == OLD_EXCEL and source.suffix in SHEET_SUFFIXES):
-        blocks = records.sheet_blocks(source, reading.sheet, keys, raw=format_1)
-        return grid_type(blocks, str(path), keys, reading.header).table("point")
+        blocks = records.sheet_blocks(source, options.sheet, keys, raw=format_1)
+        return grid_type(blocks, str(path), keys, options.header).table("point")
 
-    encoding = reading.encoding or detect_encoding(source, may_guess=format_1)
+    encoding = options.encoding or detect_encoding(source, may_guess=format_1)
     with source.open_text(encoding) as file:
-        head = records.without_marks(file.read(HEAD_CHARACTERS))
-    if not format_1 and reading.separator is None:
+        head = records.without_control_characters(file.read(HEAD_CHARACTERS))
+    if not format_1 and options.separator is None:
         if structured.JSON.match(head):
             return structured.json_records(source, encoding)
         if structured.ARFF.match(head):
@@ -87,9 +87,9 @@ def open_table(path: Path, reading: ReadOptions, wanted: Iterable[str], format_1
                 f"{path}: this is in LIBSVM's sparse format, which mlpcls doesn't read. "
                 "Load it with sklearn.datasets.load_svmlight_file, and save it as CSV."
             )
-    separator = records.choose_separator(head, reading.separator, keys)
+    separator = records.choose_separator(head, options.separator, keys)
     blocks = records.text_blocks(source, encoding, separator)
-    return grid_type(blocks, str(path), keys, reading.header).table(DECIMAL_HINTS.get(separator))
+    return grid_type(blocks, str(path), keys, options.header).table(DECIMAL_HINTS.get(separator))
 
 
 def load_table(
@@ -99,39 +99,43 @@ def load_table(
     labels: tuple[list[str], np.ndarray] | None = None,
     format_1: bool = False,
 ) -> Data:
-    """Reads a long table twice: for its labels and a sample, which settle splits and formats, then for its values.
+    """Reads a long table twice: for its labels and a sample, which decide splits and formats, then for its values.
 
     A caller that has the classes and each row's label gives those, and `target_key` is then only their name.
     """
     table = reopen()
     roles = _roles(table, spec, str(target_key) if labels else table.find(target_key, "target"))
-    survey = survey_table(table, [name for name in (roles.target, roles.group, roles.order) if name in table.names])
+    sampled = sample_table(table, [name for name in (roles.target, roles.group, roles.order) if name in table.names])
     table.report_skipped()
     classes, codes = labels or find_classes(
-        as_text(survey.keys[roles.target]), roles.target, spec.spellings, spec.gap_labels, roles.target in roles.as_text
+        as_text(sampled.keys[roles.target]),
+        roles.target,
+        spec.spellings,
+        spec.gap_labels,
+        roles.target in roles.as_text,
     )
     rows = labelled_rows(codes, table.origin)
     layout = table.names if roles.target in table.names else [*table.names, roles.target]
 
     def read_features(training_rows: np.ndarray) -> tuple[Parser, dict[str, Column], dict[str, Text]]:
-        is_training = np.isin(survey.sample_rows, training_rows)
-        parser = Parser(_formats(survey.sample, is_training, roles, spec, table.decimal_hint), table.origin)
-        shown = _numeric_identifiers(survey, is_training, parser.formats, layout)
-        chunks = survey.chunks or reopen().chunks
+        is_training = np.isin(sampled.sample_rows, training_rows)
+        parser = Parser(_formats(sampled.sample, is_training, roles, spec, table.decimal_hint), table.origin)
+        shown = _numeric_identifiers(sampled, is_training, parser.formats, layout)
+        chunks = sampled.chunks or reopen().chunks
         return parser, *join_chunks(((chunk, parser(chunk)) for chunk in chunks), {name: name for name in shown}, rows)
 
-    written = {} if roles.group is None else {roles.group: as_text(survey.keys[roles.group])[rows]}
+    written = {} if roles.group is None else {roles.group: as_text(sampled.keys[roles.group])[rows]}
     groups = None if roles.group is None else splits.group_codes(written[roles.group])
     declared = frozenset(roles.as_text | roles.numeric)
     if spec.repeats == "together":
         _, columns, _ = read_features(rows)
         groups = splits.with_repeats(groups, _without_identifiers(columns, declared, rows + 1, layout))
-    times = None if roles.order is None else _times(survey.keys[roles.order][rows], spec, table.decimal_hint, format_1)
+    times = None if roles.order is None else _times(sampled.keys[roles.order][rows], spec, table.decimal_hint, format_1)
     assert spec.split is not None
     row_splits = splits.assign_splits(codes[rows], splits.split_sizes(spec.split, len(rows)), spec.seed, groups, times)
 
     parser, columns, shown = read_features(rows[row_splits == splits.TRAIN])
-    parser.report_strays()
+    parser.report_unparsed()
     return Data(
         columns=columns,
         formats=parser.formats_with_odd_units(),
@@ -148,7 +152,7 @@ def load_table(
     )
 
 
-def _roles(table: Table, spec: DataSpec, target: str) -> Roles:
+def _roles(table: Table, spec: DataSpec, target: str) -> ColumnRoles:
     def find(names: Iterable[str], key: str) -> set[str]:
         return {table.find(name, f"dataset.{key}") for name in names}
 
@@ -165,30 +169,30 @@ def _roles(table: Table, spec: DataSpec, target: str) -> Roles:
     numeric = find(spec.numeric, "numeric")
     texts = find(spec.categorical, "categorical") | find(spec.text, "text") | (table.categorical - numeric)
     features = [name for name in table.names if name != target and name not in set_aside]
-    return Roles(target, group, order, features, as_text=texts, numeric=numeric, set_aside=set_aside)
+    return ColumnRoles(target, group, order, features, as_text=texts, numeric=numeric, set_aside=set_aside)
 
 
 def _formats(
-    sample: pl.DataFrame, is_training: np.ndarray, roles: Roles, reading: ReadOptions, hint: str | None
+    sample: pl.DataFrame, is_training: np.ndarray, roles: ColumnRoles, options: ReadOptions, hint: str | None
 ) -> dict[str, Format]:
     unknown = pl.DataFrame([sample[name] for name in roles.features if name not in roles.as_text])
     if not is_training.any():  # a few rows of a huge table train, and the sample missed them
         is_training = ~is_training
-    return dict.fromkeys(roles.features, TEXT) | detection.detect(unknown, is_training, reading, hint, roles.numeric)
+    return dict.fromkeys(roles.features, TEXT) | detection.detect(unknown, is_training, options, hint, roles.numeric)
 
 
 def _numeric_identifiers(
-    survey: Survey, is_training: np.ndarray, formats: Mapping[str, Format], layout: list[str]
+    sampled: TableSample, is_training: np.ndarray, formats: Mapping[str, Format], layout: list[str]
 ) -> list[str]:
     """The columns of numbers that the encoder may take for identifiers, whose cells are then shown as written."""
     rows = np.flatnonzero(is_training)[:100]
     return [
         name
-        for name, form in formats.items()
-        if form.is_whole
+        for name, fmt in formats.items()
+        if fmt.is_whole
         and (
-            identifiers.is_named_like_one(name, layout)
-            or identifiers.counts_rows(read_values(survey.sample[name][rows], form), survey.sample_rows[rows] + 1)
+            identifiers.has_identifier_name(name, layout)
+            or identifiers.is_row_index(read_values(sampled.sample[name][rows], fmt), sampled.sample_rows[rows] + 1)
         )
     ]
 
@@ -204,11 +208,11 @@ def _without_identifiers(
     return [column for name, column in columns.items() if name in declared or not is_identifier(name, column)]
 
 
-def _times(column: pl.Series, reading: ReadOptions, hint: str | None, format_1: bool) -> np.ndarray:
+def _times(column: pl.Series, options: ReadOptions, hint: str | None, format_1: bool) -> np.ndarray:
     if format_1:
-        times = old_reading.read_times(column, reading, hint)
+        times = old_reading.read_times(column, options, hint)
     else:
-        formats = detection.detect(column.to_frame(), np.ones(len(column), bool), reading, hint, [column.name])
+        formats = detection.detect(column.to_frame(), np.ones(len(column), bool), options, hint, [column.name])
         times = read_values(column, formats[column.name])
     if np.isnan(times).any():
         raise InputError(f"dataset.order: column {column.name!r} must hold a number or a date in every labelled row.")
@@ -234,7 +238,12 @@ def join_chunks(
     for chunk, columns in chunks:
         values.append(columns)
         blank = Text(np.zeros(len(chunk), np.int32), [""])
-        texts.append({name: blank if own is None else as_text(chunk[own]) for name, own in as_written.items()})
+        texts.append(
+            {
+                name: blank if table_name is None else as_text(chunk[table_name])
+                for name, table_name in as_written.items()
+            }
+        )
     columns = {name: concatenate([part.pop(name) for part in values]) for name in list(values[0])}
     written = {name: concatenate_text([part.pop(name) for part in texts]) for name in as_written}
     if rows is None:
@@ -248,8 +257,8 @@ def with_test_rows(data: Data, spec: DataSpec, format_1: bool) -> Data:
     if spec.test_path is None:
         return data
     path = Path(spec.test_path)
-    reading = spec.model_copy(update={"sheet": spec.sheet if path == Path(spec.path or "") else None})
-    table = open_like(path, reading, data.layout, data.target, [*data.formats, data.target], format_1=format_1)
+    options = spec.model_copy(update={"sheet": spec.sheet if path == Path(spec.path or "") else None})
+    table = open_like(path, options, data.layout, data.target, [*data.formats, data.target], format_1=format_1)
     test = read_labelled(table, spec, data.formats, data.target, data.classes, data.written)
     written = {name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()}
     group = next((written[name] for name, why in data.set_aside.items() if why == "group"), None)
@@ -295,7 +304,7 @@ def read_labelled(
 
 def open_like(
     path: Path,
-    reading: ReadOptions,
+    options: ReadOptions,
     layout: Sequence[str],
     target: str,
     needed: Sequence[str],
@@ -303,13 +312,13 @@ def open_like(
     format_1: bool = False,
 ) -> Table:
     """Open a table for a trained model. Without a header its columns are training's, with or without the target."""
-    table = open_table(path, reading, layout, format_1)
+    table = open_table(path, options, layout, format_1)
     if table.has_header and table.lookup_all(needed or layout):
         return table
     names = layout if len(layout) == len(table.names) else [name for name in layout if name != target]
     fits = len(names) == len(table.names)
-    if fits and table.has_header and reading.header is None and _are_learnt(table.names, names, categories or {}):
-        table = open_table(path, reading.model_copy(update={"header": False}), layout, format_1)
+    if fits and table.has_header and options.header is None and _are_learnt(table.names, names, categories or {}):
+        table = open_table(path, options.model_copy(update={"header": False}), layout, format_1)
     trained_without_header = all(name == f"column_{i}" for i, name in enumerate(layout))
     if table.has_header and not trained_without_header:
         return table
@@ -322,14 +331,14 @@ def open_like(
 
 
 def _are_learnt(cells: Sequence[str], names: Sequence[str], categories: Categories) -> bool:
-    """Whether what looked like a header is a row of data."""
+    """Whether what looked like a header holds known categories, and so is a row of data."""
     return any(cell in categories.get(name, ()) for cell, name in zip(cells, names, strict=True))
 
 
 def read_like(
     table: Table,
     formats: Mapping[str, Format],
-    reading: ReadOptions,
+    options: ReadOptions,
     categories: Categories | None = None,
     as_trained: bool = False,
 ) -> Iterator[tuple[pl.DataFrame, dict[str, Column]]]:
@@ -337,9 +346,9 @@ def read_like(
 
     `as_trained` says that this is the very table that was trained on, so nothing is adapted or refused.
     """
-    own_names = table.lookup_all(formats)
-    if missing := [name for name in formats if name not in own_names]:
-        hint = suggest(missing[0], set(table.names) - set(own_names.values())) if len(missing) == 1 else ""
+    table_names = table.lookup_all(formats)
+    if missing := [name for name in formats if name not in table_names]:
+        hint = suggest(missing[0], set(table.names) - set(table_names.values())) if len(missing) == 1 else ""
         raise InputError(f"{table.origin}: missing {count(len(missing), 'column')}: {brief(missing, 20)}.{hint}")
     if not as_trained:
         table.expect(formats, categories or {})
@@ -347,16 +356,16 @@ def read_like(
     unsettled = {} if as_trained else dict(formats)
     previous = None
     for chunk in table.chunks:
-        cells = {name: chunk.get_column(own) for name, own in own_names.items()}
+        cells = {name: chunk.get_column(table_name) for name, table_name in table_names.items()}
         if previous is not None:
-            unsettled = adapting.still_open({name: parser.formats[name] for name in unsettled}, previous)
-        parser.formats |= adapting.adapt(unsettled, cells, reading, table.decimal_hint)
+            unsettled = adapting.unresolved({name: parser.formats[name] for name in unsettled}, previous)
+        parser.formats |= adapting.adapt(unsettled, cells, options, table.decimal_hint)
         columns = parser(cells)
         if not as_trained:
-            parser.refuse_misfits()
+            parser.check_compatible()
         previous = cells
         yield chunk, columns
     if previous is None:
         raise InputError(f"{table.origin}: there are no rows under the header.")
     table.report_skipped()
-    parser.report_strays()
+    parser.report_unparsed()

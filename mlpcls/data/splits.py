@@ -30,49 +30,49 @@ def assign_splits(
     groups: np.ndarray | None = None,
     times: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each row's split. Units are put in a line, which is cut where the sizes say."""
-    if groups is None and times is not None:  # rows of one moment stay together
+    """Each row's split. Units (rows, or whole groups) are put in order, and the order is cut at the given sizes."""
+    if groups is None and times is not None:  # rows with the same time stay together
         groups = np.unique(times, return_inverse=True)[1]
     units, unit_sizes, unit_labels = _units(labels, groups)
     if times is None:
-        line = _stratified_line(unit_sizes, unit_labels, np.random.default_rng([seed, 0]))
+        order = _stratified_order(unit_sizes, unit_labels, np.random.default_rng([seed, 0]))
     else:
         latest = np.full(len(unit_sizes), -np.inf)
         np.maximum.at(latest, units, times)
-        line = np.argsort(latest, kind="stable")
+        order = np.argsort(latest, kind="stable")
 
     wanted = [split for split, size in enumerate(sizes) if size]
-    if len(line) < len(wanted):
+    if len(order) < len(wanted):
         raise InputError(
             f"dataset.{'group' if times is None else 'order'} has too few different values to fill the splits."
         )
-    middles = np.cumsum(unit_sizes[line]) - unit_sizes[line] / 2
-    unit_splits = np.full(len(line), UNUSED, np.int8)
+    middles = np.cumsum(unit_sizes[order]) - unit_sizes[order] / 2
+    unit_splits = np.full(len(order), UNUSED, np.int8)
     start = 0
     for i, split in enumerate(wanted):
         end = int(np.searchsorted(middles, sum(sizes[: split + 1])))
-        end = min(max(end, start + 1), len(line) - (len(wanted) - i - 1))  # at least one unit each
-        unit_splits[line[start:end]] = split
+        end = min(max(end, start + 1), len(order) - (len(wanted) - i - 1))  # at least one unit each
+        unit_splits[order[start:end]] = split
         start = end
     return unit_splits[units]
 
 
 def assign_folds(labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None) -> np.ndarray:
-    """Each row's fold. Units are dealt like cards, class by class and the largest first."""
+    """Each row's fold. Units are assigned round-robin, class by class and the largest first."""
     units, unit_sizes, unit_labels = _units(labels, groups)
     if len(unit_sizes) < n_folds:
         raise InputError(
             f"folds: {n_folds} folds can't be filled from {len(unit_sizes)} {'rows' if groups is None else 'groups'}."
         )
-    deck = np.lexsort((np.random.default_rng([seed, 1]).random(len(unit_sizes)), -unit_sizes, unit_labels))
-    folds = np.empty(len(deck), np.int64)
-    folds[deck] = np.arange(len(deck)) % n_folds
+    order = np.lexsort((np.random.default_rng([seed, 1]).random(len(unit_sizes)), -unit_sizes, unit_labels))
+    folds = np.empty(len(order), np.int64)
+    folds[order] = np.arange(len(order)) % n_folds
     return folds[units]
 
 
-def subsample(n: int, most: int) -> np.ndarray:
-    """All of range(n), or always the same `most` of them from all over it."""
-    return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+def subsample(n: int, n_kept: int) -> np.ndarray:
+    """All of range(n), or a fixed random sample of `n_kept` indices."""
+    return np.arange(n) if n <= n_kept else np.sort(np.random.default_rng(0).choice(n, n_kept, replace=False))
 
 
 def _units(labels: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,26 +87,26 @@ def _units(labels: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, n
     return units, sizes, ranked[is_last] % n_classes
 
 
-def _stratified_line(sizes: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """An order in which every class is spread evenly from end to end, so that any stretch of it is stratified."""
+def _stratified_order(sizes: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An order in which every class is spread evenly from end to end, so that any slice of it is stratified."""
     shuffled = rng.permutation(len(sizes))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     position = np.empty(len(sizes))
-    for own in np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1):
-        position[own] = (np.cumsum(sizes[own]) - sizes[own] / 2) / sizes[own].sum()
-        position[own[0]] = -1  # however thin, a class has something to train on
+    for members in np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1):
+        position[members] = (np.cumsum(sizes[members]) - sizes[members] / 2) / sizes[members].sum()
+        position[members[0]] = -1  # even the smallest class gets a training row
     return shuffled[np.argsort(position[shuffled], kind="stable")]
 
 
 def group_codes(column: Text) -> np.ndarray:
-    """Stray spellings are one group, and a row with a gap is a group of its own."""
+    """Each row's group. Variant spellings are one group, and a row with a missing value is a group of its own."""
     codes = column.transform(spelling.fold).codes
     is_missing = column.map([spelling.is_missing(text) for text in column.values])
     return np.where(is_missing, len(column.values) + np.arange(len(column)), codes)
 
 
 def with_repeats(groups: np.ndarray | None, features: Sequence[Column]) -> np.ndarray | None:
-    """Groups in which rows with equal features are together as well."""
+    """Merge groups so that duplicate rows stay together too."""
     if not features:
         return groups
     repeats = np.zeros(len(features[0]), np.int64)
@@ -127,7 +127,7 @@ def with_repeats(groups: np.ndarray | None, features: Sequence[Column]) -> np.nd
 
 
 def extend_groups(groups: np.ndarray, column: Text | None, n_new: int) -> np.ndarray:
-    """For further rows too. `column` has the old rows and the new, and a new row joins the old ones of its value."""
+    """Groups for `n_new` more rows. `column` has old and new rows, and a new row joins the group of its value."""
     codes = np.arange(len(groups) + n_new) if column is None else group_codes(column)
     group_of_code = groups.max() + 1 + np.arange(codes.max() + 1)
     group_of_code[codes[: len(groups)]] = groups

@@ -1,6 +1,6 @@
-"""Text as tokens: the short runs of characters within its words, which serve every language alike.
+"""Text as tokens: the character n-grams within its words, which work for any language.
 
-`model/onnx_columns.py` repeats `Words.encode` in ONNX's operators.
+`export/onnx_encoder.py` repeats `Words.encode` in ONNX's operators.
 """
 
 import collections
@@ -19,19 +19,19 @@ from mlpcls.data.reading.columns import Text
 PADDING = -1
 LONGEST_TOKEN = 4  # characters, the spaces around a word included
 MOST_CHARACTERS = 2_000  # that are read of a cell
-MOST_TOKENS = 16_000  # the most frequent ones make a column's vocabulary
-MOST_SAMPLED_CHARACTERS = 2_000_000  # that the vocabulary is counted on
-MOST_RUN_VALUES = 2**26  # in one column's runs over all training rows, which keeps them to 256 MB
-SHORTEST_LIMIT, LONGEST_RUN = 32, 1_024
+MAX_VOCABULARY = 16_000  # the most frequent ones make a column's vocabulary
+MAX_SAMPLED_CHARACTERS = 2_000_000  # that the vocabulary is counted on
+MAX_TOKEN_IDS = 2**26  # in one column over all training rows, which keeps them to 256 MB
+MIN_LENGTH_LIMIT, MAX_LENGTH_LIMIT = 32, 1_024
 CHUNK_CHARACTERS = 2**17  # encoded at a time
-ID_BITS = MOST_TOKENS.bit_length()  # which leaves an int32 room for a cell's place in its chunk
+ID_BITS = MAX_VOCABULARY.bit_length()  # which leaves an int32 room for a cell's index in its chunk
 
 ITEM_SEPARATORS = ",;|、，；"
 SEPARATORS = ITEM_SEPARATORS + " \t\r\n\xa0\u3000"  # each reads as a space
 FOREIGN, SPACE = 0, 1  # the digits of a character that no token has, and of a separator
 BASE = 2**15  # a token's key is a number whose digits are its characters
-MOST_ITEMS = 100  # of a tick-all question
-NAMES_SOMEONE = re.compile(r"(?i)name|nom\b|nombre|nome|address|adresse|姓名|名前|地址|住所")
+MAX_OPTIONS = 100  # of a multiple-choice question
+PERSONAL_COLUMN = re.compile(r"(?i)name|nom\b|nombre|nome|address|adresse|姓名|名前|地址|住所")
 
 
 class TextSize(NamedTuple):
@@ -44,12 +44,12 @@ class TextSize(NamedTuple):
 
 @dataclass(frozen=True)
 class Words:
-    """A text column. A cell becomes a run of the ids of its distinct tokens, rarest first, and then padding."""
+    """A text column. A cell becomes the ids of its distinct tokens, rarest first, padded to `run_length`."""
 
     name: str
-    tokens: list[str]  # most frequent first. A token's id is its place here.
+    tokens: list[str]  # most frequent first. A token's id is its index here.
     run_length: int
-    is_free: bool  # sentences, as opposed to the answers to a tick-all question
+    is_free: bool  # free text, as opposed to multiple-choice answers
 
     @property
     def size(self) -> TextSize:
@@ -61,21 +61,21 @@ class Words:
 
     @functools.cached_property
     def keys(self) -> np.ndarray:
-        """Of each token."""
+        """Each token's key."""
         return np.array([self.alphabet.key(token) for token in self.tokens])
 
     def encode(self, cells: Sequence[str]) -> np.ndarray:
-        """`[cells, run_length]`. A cell with more tokens than that keeps its rarest, which tell the most."""
-        runs = np.full((len(cells), self.run_length), PADDING, np.int16)
+        """`[cells, run_length]`. A cell with more tokens than that keeps its rarest, which are the most informative."""
+        sequences = np.full((len(cells), self.run_length), PADDING, np.int16)
         for start, chunk in _chunks(cells):
             cell, token = self._distinct_tokens(chunk)
-            place = np.bincount(cell).cumsum()[cell] - 1 - np.arange(len(cell))  # from the cell's last
-            fits = place < self.run_length
-            runs[start + cell[fits], place[fits]] = token[fits]
-        return runs
+            position = np.bincount(cell).cumsum()[cell] - 1 - np.arange(len(cell))  # from the cell's last
+            fits = position < self.run_length
+            sequences[start + cell[fits], position[fits]] = token[fits]
+        return sequences
 
     def _distinct_tokens(self, cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs of a cell's place and a token's id, in order."""
+        """Pairs of a cell's index and a token's id, in order."""
         import polars as pl  # built-in data sets do without it
 
         cell, keys = self.alphabet.ngrams(cells)
@@ -96,13 +96,13 @@ class Alphabet:
         self._by_code_point[list(map(ord, self.digits))] = list(self.digits.values())
 
     def key(self, token: str) -> int:
-        return sum(self.digits[letter] * BASE**place for place, letter in enumerate(token))
+        return sum(self.digits[letter] * BASE**position for position, letter in enumerate(token))
 
     def token(self, key: int) -> str:
-        return "".join(self.letters[key // BASE**place % BASE] for place in range(LONGEST_TOKEN))
+        return "".join(self.letters[key // BASE**position % BASE] for position in range(LONGEST_TOKEN))
 
     def ngrams(self, cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The cell's place and the key of each run of known characters that lies within one word and its spaces."""
+        """The cell's index and the key of each n-gram of known characters that lies within one word and its spaces."""
         spaced = [f" {'' if spelling.is_missing(cell) else cell[:MOST_CHARACTERS]} " for cell in cells]
         code_points = np.frombuffer("".join(spaced).encode("utf-32-le", "replace"), np.uint32)
         digits = self._by_code_point.take(code_points, mode="clip").astype(np.int64)
@@ -112,47 +112,47 @@ class Alphabet:
         starts = np.flatnonzero(digits != FOREIGN)
         keys = digits[starts]
         found = [(starts[keys != SPACE], keys[keys != SPACE])]
-        for place in range(1, LONGEST_TOKEN):
-            before, last = digits[starts + place - 1], digits[starts + place]
-            goes_on = (before != SPACE) | (last != SPACE) if place == 1 else before != SPACE
+        for position in range(1, LONGEST_TOKEN):
+            before, last = digits[starts + position - 1], digits[starts + position]
+            goes_on = (before != SPACE) | (last != SPACE) if position == 1 else before != SPACE
             goes_on &= last != FOREIGN
             starts = starts[goes_on]
-            keys = keys[goes_on] + last[goes_on] * BASE**place
+            keys = keys[goes_on] + last[goes_on] * BASE**position
             found.append((starts, keys))
         all_starts, all_keys = map(np.concatenate, zip(*found, strict=True))
         return cell_of_digit[all_starts], all_keys
 
 
-def fit_words(name: str, column: Text) -> Words | None:
-    """None if no two rows share a token. One that a single row has would teach nothing, and might name a person."""
+def fit_text(name: str, column: Text) -> Words | None:
+    """None if no two rows share a token. One that a single row has is of no use, and might identify a person."""
     cells = _sample(column)
     frequent = collections.Counter("".join(cells).lower()).most_common(BASE - 2)
     alphabet = Alphabet(sorted(letter for letter, _ in frequent if letter not in SEPARATORS))
     keys, n_rows = np.unique(np.concatenate(list(_keys_once_per_cell(alphabet, cells))), return_counts=True)
-    order = np.argsort(-n_rows, kind="stable")[:MOST_TOKENS]
+    order = np.argsort(-n_rows, kind="stable")[:MAX_VOCABULARY]
     tokens = [alphabet.token(key) for key in keys[order[n_rows[order] > 1]].tolist()]
     if not tokens:
         return None
-    limit = min(max(MOST_RUN_VALUES // len(column), SHORTEST_LIMIT), LONGEST_RUN)
-    is_free = not is_tick_all(column.counts())
+    limit = min(max(MAX_TOKEN_IDS // len(column), MIN_LENGTH_LIMIT), MAX_LENGTH_LIMIT)
+    is_free = not is_multiple_choice(column.counts())
     lengths = (Words(name, tokens, limit, is_free).encode(cells[:5_000]) != PADDING).sum(axis=1)
     run_length = np.quantile(lengths[lengths > 0], 0.99).item() if is_free and lengths.any() else len(tokens)
     return Words(name, tokens, min(round(run_length), limit), is_free)
 
 
 def is_sentences(name: str, counts: Mapping[str, int]) -> bool:
-    """Whether cells have several words, and too many of them are one of a kind for the column to be a category."""
+    """Whether cells have several words, and too many of them are unique for the column to be a category."""
     filled = {cell: n for cell, n in counts.items() if not spelling.is_missing(cell)}
     n_unique = sum(n == 1 for n in filled.values())
     if n_unique < max(8, sum(filled.values()) / 5):
         return False
     cells = [cell[:MOST_CHARACTERS] for cell in list(filled)[:: 1 + len(filled) // 2_000]]
     n_words = np.mean([max(len(cell.split()), len(UNSPACED.findall(cell)) / 2) for cell in cells])
-    may_identify = NAMES_SOMEONE.search(name) or IDENTIFIER_NAME.search(name)
+    may_identify = PERSONAL_COLUMN.search(name) or IDENTIFIER_NAME.search(name)
     return bool(n_words >= (6 if may_identify else 2.75))
 
 
-def is_tick_all(counts: Mapping[str, int]) -> bool:
+def is_multiple_choice(counts: Mapping[str, int]) -> bool:
     """Whether cells list a varying number of a few items, as `Bus, Bike` does, in more ways than there are items."""
     if not any(separator in cell for cell in counts for separator in ITEM_SEPARATORS):
         return False
@@ -163,26 +163,26 @@ def is_tick_all(counts: Mapping[str, int]) -> bool:
             answer = frozenset(item.strip().lower() for item in re.split(f"[{ITEM_SEPARATORS}]", cell)) - {""}
             answers.add(answer)
             items |= answer
-        if len(items) > MOST_ITEMS:
+        if len(items) > MAX_OPTIONS:
             return False
     return len(answers) > len(items) and len(set(map(len, answers))) > 1
 
 
-def bags(runs: np.ndarray, n_tokens: int) -> Any:
-    """A sparse `[rows, tokens]` array of ones where a row's run has that token."""
+def bags(sequences: np.ndarray, n_tokens: int) -> Any:
+    """A sparse `[rows, tokens]` array that is 1 where a row has that token: a binary bag of n-grams."""
     from scipy import sparse
 
-    is_token = runs != PADDING
-    tokens = runs[is_token].astype(np.int32)
+    is_token = sequences != PADDING
+    tokens = sequences[is_token].astype(np.int32)
     row_starts = np.concatenate([[0], is_token.sum(axis=1).cumsum()], dtype=np.int32)
-    return sparse.csr_array((np.ones(len(tokens), np.float32), tokens, row_starts), (len(runs), n_tokens))
+    return sparse.csr_array((np.ones(len(tokens), np.float32), tokens, row_starts), (len(sequences), n_tokens))
 
 
 def _sample(column: Text) -> list[str]:
     """The cells of as many rows as are quick to count, in no order."""
     codes = np.random.default_rng(0).permutation(column.codes)
     lengths = column.map([min(len(value), MOST_CHARACTERS) + 2 for value in column.values])
-    n_rows = int(MOST_SAMPLED_CHARACTERS / lengths.mean())
+    n_rows = int(MAX_SAMPLED_CHARACTERS / lengths.mean())
     return [column.values[code][:MOST_CHARACTERS] for code in codes[:n_rows].tolist()]
 
 
@@ -194,7 +194,7 @@ def _keys_once_per_cell(alphabet: Alphabet, cells: Sequence[str]) -> Iterator[np
 
 
 def _chunks(cells: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
-    """A few cells at a time, with the place of the first, so that the work on them takes little memory."""
+    """A few cells at a time, with the index of the first, so that the work on them takes little memory."""
     ends = np.cumsum([min(len(cell), MOST_CHARACTERS) + 2 for cell in cells], dtype=np.int64)
     starts = np.flatnonzero(np.diff(ends // CHUNK_CHARACTERS, prepend=-1)).tolist()
     for start, end in zip(starts, [*starts[1:], len(cells)], strict=False):

@@ -38,12 +38,12 @@ def values(cells, separator=",", **settings):
 def new_file(data, text, **settings):
     """Read by formats that have been through JSON, as a model's have."""
     Path("new.csv").write_text(text, encoding="utf-8")
-    formats = {name: Format(**json.loads(json.dumps(vars(form)))) for name, form in data.formats.items()}
+    formats = {name: Format(**json.loads(json.dumps(vars(fmt)))) for name, fmt in data.formats.items()}
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
     categories = {name: category_codes(name, column.counts(), "auto") for name, column in texts.items()}
-    reading = ReadOptions(**settings)
-    table = load.open_like(Path("new.csv"), reading, data.layout, data.target, list(formats), categories)
-    columns, _ = load.join_chunks(load.read_like(table, formats, reading, categories), {})
+    options = ReadOptions(**settings)
+    table = load.open_like(Path("new.csv"), options, data.layout, data.target, list(formats), categories)
+    columns, _ = load.join_chunks(load.read_like(table, formats, options, categories), {})
     return {name: listed(column) for name, column in columns.items()}
 
 

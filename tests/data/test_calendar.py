@@ -30,15 +30,15 @@ def month_starts(start, end):
         (np.append(dates("2021-01", "2021-09", "D"), 2_932_896), ["week"]),  # and one 9999-12-31
     ],
 )
-def test_a_cycle_needs_the_span_and_the_grain(values, cycles):
+def test_a_cycle_needs_enough_span_and_resolution(values, cycles):
     assert calendar.meaningful_cycles(values) == cycles
 
 
-def test_equal_places_in_a_cycle_get_equal_values_and_others_do_not():
+def test_equal_phases_in_a_cycle_get_equal_values_and_others_do_not():
     minutes = np.random.default_rng(0).integers(-(10**6), 10**6, 200) * 30
     moments = [datetime.datetime(1970, 1, 1) + datetime.timedelta(minutes=int(each)) for each in minutes]
-    waves = calendar.waves(minutes / 1440, ["day", "week", "year"]).reshape(-1, 3, 2)
-    apart = np.linalg.norm(waves[:, None] - waves, axis=3)
+    features = calendar.waves(minutes / 1440, ["day", "week", "year"]).reshape(-1, 3, 2)
+    apart = np.linalg.norm(features[:, None] - features, axis=3)
     for j, places in enumerate([[each.time() for each in moments], [each.weekday() for each in moments]]):
         assert ((apart[..., j] < 1e-6) == np.equal.outer(places, places)).all()
     months = np.array([each.month for each in moments])
@@ -46,5 +46,5 @@ def test_equal_places_in_a_cycle_get_equal_values_and_others_do_not():
     assert apart[..., 2][np.subtract.outer(months, months) == 6].min() > 1.9
 
 
-def test_a_gap_has_no_place():
+def test_a_missing_date_gives_zeros():
     assert not calendar.waves(np.array([np.nan]), ["day", "week"]).any()

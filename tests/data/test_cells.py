@@ -136,7 +136,7 @@ def test_codes_with_leading_zeros_are_categories_and_match_without_them():
 
 def test_na_is_a_category_of_its_own_only_beside_empty_cells():
     regions = category(["NA", "", "EU"] * 6)
-    assert [regions.level_names[regions.code(text)] for text in ("NA", "", "null")] == ["NA", "(gap)", "(gap)"]
+    assert [regions.level_names[regions.code(text)] for text in ("NA", "", "null")] == ["NA", "(missing)", "(missing)"]
     regions = category(["NA", "EU"] * 6)
     assert regions.code("NA") == regions.code("") != UNKNOWN
 

@@ -47,7 +47,7 @@ def mixed():
     }
 
 
-def test_each_column_moves_its_own_places_and_no_others():
+def test_each_column_moves_its_own_inputs_and_no_others():
     encoder, columns = fitted(mixed())
     assert [words.name for words in encoder.texts] == ["note", "travel"]
     assert encoder.dropped == {"code": "identifier"}

@@ -1,4 +1,4 @@
-"""A new file is held to what the model knows, and gives one row for each row of data."""
+"""A new file is checked against what the model knows, and gives one row for each row of data."""
 
 import dataclasses
 import logging
@@ -103,13 +103,13 @@ def test_a_first_row_of_the_model_s_names_is_the_header_though_they_are_numbers(
     assert new_file(data, "400,2,3\n4,5,6")["400"] == [400, 4]
 
 
-def test_a_gap_in_a_table_of_one_column_is_a_row():
+def test_a_missing_value_in_a_table_of_one_column_is_a_row():
     data = trained(one_column(COLUMNS["score"]))
     assert new_file(data, 'x\n1.0\n""\n\n2\n""\n\n\n')["x"] == [1, None, None, 2, None]
     assert new_file(data, "x\n\n1\n\n2\n")["x"] == [1, 2]  # every line is followed by a blank one
 
 
-def test_a_row_that_the_model_knows_is_data_and_other_lines_are_told(caplog):
+def test_a_row_that_the_model_knows_is_data_and_other_lines_are_reported(caplog):
     caplog.set_level(logging.INFO, "mlpcls")
     lines = ["Claims,,", "damage,a,b", ",mm,mm", "mild,,", ",,", "Second page,,", "DAMAGE,A,B", "new,1,", "total,5,2"]
     assert new_file(trained(DAMAGE), "\n".join(lines))["damage"] == ["mild", "new", "total"]
@@ -156,7 +156,7 @@ def test_formats_stored_in_format_1_read_as_they_did():
         "time": ["45:00", "1:20:00", "", "", ""],
     }
     formats = {"x": Format("number", "point", "kg"), "born": Format("date"), "time": Format("date")}
-    formats = {name: dataclasses.replace(form, version=1) for name, form in formats.items()}
+    formats = {name: dataclasses.replace(fmt, version=1) for name, fmt in formats.items()}
     [(_, columns)] = load.read_like(Table("t", list(cells), iter([pl.DataFrame(cells)])), formats, ReadOptions())
     assert listed(columns["x"]) == [None, 1234, None, 3, 4]
     assert listed(columns["born"])[:4] == [days(year, 3, 25) for year in (2050, 2069, 1970, 2004)]

@@ -188,10 +188,10 @@ def test_stray_spellings_merge_but_genotypes_and_letters_do_not():
     assert read_labels(["1", "1", "1.0", "2", "2", "10"]) == ["1", "1", "1", "2", "2", "10"]
     for distinct in (["AA", "Aa", "aa"] * 3, ["a", "A", "b", "B"] * 3):
         assert read_labels(distinct) == distinct
-    doubtful = ["Co", "CO", "Ni"] * 3
+    ambiguous = ["Co", "CO", "Ni"] * 3
     with pytest.raises(InputError, match=r"dataset\.spellings"):
-        read_labels(doubtful)
-    assert [len(set(read_labels(doubtful, f"dataset.spellings={rule}"))) for rule in ("keep", "merge")] == [3, 2]
+        read_labels(ambiguous)
+    assert [len(set(read_labels(ambiguous, f"dataset.spellings={rule}"))) for rule in ("keep", "merge")] == [3, 2]
 
 
 def test_missing_labels():
@@ -246,7 +246,7 @@ def test_a_column_of_many_categories_is_learnt_without_one_hot():
     assert summary(run)["test"]["accuracy"] > 0.95
 
 
-def test_thin_classes_survive_five_folds_and_are_named():
+def test_tiny_classes_survive_five_folds_and_are_named():
     table = pets(200)
     table["y"][:3] = ["lone", "pair", "pair"]
     result = cli(

@@ -23,7 +23,7 @@ def test_splits_partition_the_rows_by_class(class_sizes, seed):
         lambda rows: len({g for g, _ in rows}) > 3
     )
 )
-def test_a_group_is_never_parted(rows):
+def test_a_group_is_never_split(rows):
     groups, labels = np.array(rows).T
     assigned = splits.assign_splits(labels, splits.split_sizes((0.6, 0.2, 0.2), len(rows)), 0, groups)
     folds = splits.assign_folds(labels, 3, 0, groups)

@@ -1,4 +1,4 @@
-"""Tokens against a plain reference, what counts as text, and which tokens a member listens to."""
+"""Tokens against a plain reference, what counts as text, and which tokens a member uses."""
 
 import collections
 import re
@@ -35,7 +35,7 @@ cells = st.lists(st.text("abBcéÉ好吃😀!, \n", max_size=12), min_size=1, ma
 def test_a_cell_becomes_its_rarest_tokens_among_those_of_two_rows_or_more(training, new):
     n_rows = collections.Counter(token for cell in training for token in plain_tokens(cell))
     shared = {token for token, n in n_rows.items() if n > 1}
-    words = text.fit_words("note", column_of(training))
+    words = text.fit_text("note", column_of(training))
     if not shared:
         assert words is None
         return
@@ -46,8 +46,8 @@ def test_a_cell_becomes_its_rarest_tokens_among_those_of_two_rows_or_more(traini
         assert run == [*ids, *[text.PADDING] * words.run_length][: words.run_length]
 
 
-def test_chunks_gaps_and_very_long_cells(monkeypatch):
-    words = text.fit_words("note", column_of(["an anna", "an anna", "zoo", "zoo"]))
+def test_chunks_missing_values_and_very_long_cells(monkeypatch):
+    words = text.fit_text("note", column_of(["an anna", "an anna", "zoo", "zoo"]))
     cells = ["an", "NA", "", "zoo " * 3, "x" * text.MOST_CHARACTERS + " zoo" * 20_000, "anna"]
     whole = words.encode(cells)
     assert (whole[:, 0] != text.PADDING).tolist() == [True, False, False, True, False, True]
@@ -57,15 +57,15 @@ def test_chunks_gaps_and_very_long_cells(monkeypatch):
 
 
 def test_a_dotless_i_does_not_take_over_the_capital():
-    words = text.fit_words("note", column_of(["it ılık", "it ılık"]))
+    words = text.fit_text("note", column_of(["it ılık", "it ılık"]))
     assert tokens_of(words, "IT") == tokens_of(words, "it")
 
 
 def test_many_rows_get_shorter_runs():
     sentence = " ".join(f"word{i}" for i in range(20))
-    assert text.fit_words("note", Text(np.zeros(9, int), [sentence])).run_length == len(plain_tokens(sentence))
+    assert text.fit_text("note", Text(np.zeros(9, int), [sentence])).run_length == len(plain_tokens(sentence))
     n_rows = 2_000_000
-    assert text.fit_words("note", Text(np.zeros(n_rows, int), [sentence])).run_length * n_rows * 4 <= 2**28
+    assert text.fit_text("note", Text(np.zeros(n_rows, int), [sentence])).run_length * n_rows * 4 <= 2**28
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_sentences_are_text_and_identifiers_are_not(name, pattern, is_text):
 
 
 @pytest.mark.parametrize(
-    ("answers", "is_tick_all"),
+    ("answers", "is_multiple_choice"),
     [
         (["Bus", "Bike", "Bus, Bike", "Car;Bus", "Car, Bus, Bike", ""], True),
         (["公交", "地铁", "公交、地铁"], True),
@@ -94,12 +94,12 @@ def test_sentences_are_text_and_identifiers_are_not(name, pattern, is_text):
         (["Bus", "Bike"], False),
     ],
 )
-def test_tick_all_answers_are_told_from_categories_with_commas(answers, is_tick_all):
-    assert text.is_tick_all(dict.fromkeys(answers, 5)) == is_tick_all
+def test_multiple_choice_answers_are_told_from_categories_with_commas(answers, is_multiple_choice):
+    assert text.is_multiple_choice(dict.fromkeys(answers, 5)) == is_multiple_choice
 
 
-@pytest.mark.parametrize(("is_free", "heard"), [(True, [0]), (False, list(range(199)))])
-def test_a_member_listens_only_to_free_tokens_that_tell_the_label_in_its_own_rows(is_free, heard):
+@pytest.mark.parametrize(("is_free", "used"), [(True, [0]), (False, list(range(199)))])
+def test_a_member_uses_only_free_tokens_that_tell_the_label_in_its_own_rows(is_free, used):
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=600)
     is_own = np.arange(600) < 400
@@ -110,4 +110,4 @@ def test_a_member_listens_only_to_free_tokens_that_tell_the_label_in_its_own_row
     shape = Architecture(0, (), (), 3, "tanh", texts=(text.TextSize(200, 13, is_free),))
     flat = np.ones(shape.n_parameters, np.float32)
     weigh_tokens(shape, flat, inputs, labels, np.flatnonzero(is_own))
-    assert np.flatnonzero(shape.unpack(flat[None])["token_weight"]).tolist() == heard
+    assert np.flatnonzero(shape.unpack(flat[None])["token_weight"]).tolist() == used

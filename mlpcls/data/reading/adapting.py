@@ -1,4 +1,4 @@
-"""A new table held to what a model knows. Where it is spelt otherwise, take the reading that fits, or stop."""
+"""Adapts a model's column formats to a new table that writes its values differently, or stops if that is ambiguous."""
 
 import collections
 import dataclasses
@@ -10,71 +10,73 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import ReadOptions
-from mlpcls.data.reading import dates, evidence, format_1, formats, numbers
+from mlpcls.data.reading import ambiguity, dates, format_1, formats, numbers
+from mlpcls.data.reading.ambiguity import Evidence
 from mlpcls.data.reading.columns import Format
-from mlpcls.data.reading.evidence import Votes
 from mlpcls.errors import InputError
 
-FAR = 10  # times training's greatest value, or its least over this
+FAR = 10  # a value is far if it is this many times training's maximum, or its minimum divided by this
 
 log = logging.getLogger(__name__)
 
 
 def adapt(
-    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], reading: ReadOptions, hint: str | None
+    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], options: ReadOptions, hint: str | None
 ) -> dict[str, Format]:
-    """Formats for this chunk's spelling. `hint` is the decimal mark that the separator implies."""
-    if any(form.version == 1 for form in trained.values()):
-        return format_1.adapt(trained, chunk, reading, hint)
+    """The formats in which this chunk is written. `hint` is the decimal mark that the separator implies."""
+    if any(fmt.version == 1 for fmt in trained.values()):
+        return format_1.adapt(trained, chunk, options, hint)
     adapted = dict(trained)
     marks, orders = {}, {}
-    for name, form in trained.items():
-        if form.kind == "text":
+    for name, fmt in trained.items():
+        if fmt.kind == "text":
             continue
         column = chunk[name]
         if column.dtype != pl.String:
-            if (form.unit or form.clock) and column.dtype.is_numeric():
-                adapted[name] = _for_bare_numbers(name, form, column.cast(pl.Float64).to_numpy())
-        elif form.clock:
-            adapted[name] = _for_clock(name, form, column)
-        elif form.kind == "number":
-            marks[name] = evidence.mark_votes(column)
+            if (fmt.unit or fmt.clock) and column.dtype.is_numeric():
+                adapted[name] = _adapt_bare_numbers(name, fmt, column.cast(pl.Float64).to_numpy())
+        elif fmt.clock:
+            adapted[name] = _adapt_durations(name, fmt, column)
+        elif fmt.kind == "number":
+            marks[name] = ambiguity.decimal_evidence(column)
         else:
-            orders[name] = evidence.order_votes(column)
+            orders[name] = ambiguity.date_order_evidence(column)
 
-    sizes = {name: len(chunk[name]) for name in (*marks, *orders)}
-    usual_mark = evidence.agreed(marks, sizes)
-    for name, votes in marks.items():
-        form = trained[name]
-        mark = reading.decimal or votes.proven or _mark_that_fits(name, form, votes, usual_mark, hint)
-        form = dataclasses.replace(form, decimal=mark, is_decimal_set=reading.decimal is not None)
-        adapted[name] = _for_units(name, form, chunk[name])
-    usual_order = evidence.agreed({name: votes for name, (votes, _) in orders.items()}, sizes)
-    for name, (own, style) in orders.items():
-        dayfirst = evidence.first_known(reading.dayfirst, own.proven)
+    n_rows = max(map(len, chunk.values()), default=0)
+    usual_mark = ambiguity.consensus(marks, n_rows)
+    for name, evidence in marks.items():
+        fmt = trained[name]
+        mark = options.decimal or evidence.proven or _decimal_that_fits(name, fmt, evidence, usual_mark, hint)
+        fmt = dataclasses.replace(fmt, decimal=mark, is_decimal_set=options.decimal is not None)
+        adapted[name] = _adapt_units(name, fmt, chunk[name])
+    usual_order = ambiguity.consensus({name: evidence for name, (evidence, _) in orders.items()}, n_rows)
+    for name, (order_evidence, style) in orders.items():
+        dayfirst = ambiguity.first_known(options.dayfirst, order_evidence.proven)
         if dayfirst is None:
-            dayfirst = _order_that_fits(name, trained[name], own, style, usual_order)
+            dayfirst = _order_that_fits(name, trained[name], order_evidence, style, usual_order)
         adapted[name] = dataclasses.replace(trained[name], dayfirst=dayfirst)
     return adapted
 
 
-def still_open(adapted: Mapping[str, Format], chunk: Mapping[str, pl.Series]) -> dict[str, Format]:
-    """The columns whose spelling a later chunk may yet show: they were empty in this one, or had only digits."""
+def unresolved(adapted: Mapping[str, Format], chunk: Mapping[str, pl.Series]) -> dict[str, Format]:
+    """The columns whose format only a later chunk can show: they were empty in this one, or had only digits."""
 
-    def shows_nothing(cells: pl.Series, form: Format) -> bool:
-        if form.kind == "text" or form.version == 1 or cells.dtype != pl.String:
+    def shows_nothing(cells: pl.Series, fmt: Format) -> bool:
+        if fmt.kind == "text" or fmt.version == 1 or cells.dtype != pl.String:
             return False
-        return not cells.str.contains(r"[^\d-]" if form.kind == "number" else r"\d").any()
+        return not cells.str.contains(r"[^\d-]" if fmt.kind == "number" else r"\d").any()
 
-    return {name: form for name, form in adapted.items() if shows_nothing(chunk[name], form)}
+    return {name: fmt for name, fmt in adapted.items() if shows_nothing(chunk[name], fmt)}
 
 
-def _mark_that_fits(name: str, trained: Format, votes: Votes[str], usual: str | None, hint: str | None) -> str:
+def _decimal_that_fits(name: str, trained: Format, evidence: Evidence[str], usual: str | None, hint: str | None) -> str:
     """By training's range, then by how this file and training's were written, and last by training's usual values."""
-    if not votes.doubtful:
+    if not evidence.ambiguous:
         return usual or trained.decimal
     readings = {
-        mark: np.array([numbers.value_of(cell, dataclasses.replace(trained, decimal=mark)) for cell in votes.doubtful])
+        mark: np.array(
+            [numbers.value_of(cell, dataclasses.replace(trained, decimal=mark)) for cell in evidence.ambiguous]
+        )
         for mark in ("point", "comma")
     }
     expected = usual
@@ -82,69 +84,69 @@ def _mark_that_fits(name: str, trained: Format, votes: Votes[str], usual: str | 
         expected = trained.decimal
     if expected is None and hint == "point":
         expected = "point"
-    mark = evidence.only_fit(readings, trained) or expected
+    mark = ambiguity.only_fit(readings, trained) or expected
     if mark is None:
-        mark = evidence.best_fit(readings, trained)
+        mark = ambiguity.best_fit(readings, trained)
         if mark is None or hint not in (None, mark):
-            raise evidence.mark_in_doubt(name, votes)
+            raise ambiguity.ambiguous_decimal_error(name, evidence)
     if mark != expected:
-        _tell(name, votes.doubtful[0], readings[mark][0])
+        _log_reading(name, evidence.ambiguous[0], readings[mark][0])
     return mark
 
 
-def _order_that_fits(name: str, trained: Format, votes: Votes[bool], style: str, usual: bool | None) -> bool:
+def _order_that_fits(name: str, trained: Format, evidence: Evidence[bool], style: str, usual: bool | None) -> bool:
     """New dates often lie past training's, so its range can cast doubt on an order, but never choose one."""
-    if not votes.counts and not votes.doubtful:
+    if not evidence.counts and not evidence.ambiguous:
         return trained.dayfirst
-    if votes.counts and votes.leader is None:
-        raise evidence.order_in_doubt(name, votes)
+    if evidence.counts and evidence.majority is None:
+        raise ambiguity.ambiguous_date_error(name, evidence)
     if usual is not None:
         return usual
-    if not evidence.are_alike(style, trained.date_style):
-        dayfirst = evidence.implied_order(votes, style)
+    if not ambiguity.is_same_style(style, trained.date_style):
+        dayfirst = ambiguity.implied_order(evidence, style)
         if dayfirst is None:
-            raise evidence.order_in_doubt(name, votes)
+            raise ambiguity.ambiguous_date_error(name, evidence)
         return dayfirst
-    is_contradicted = votes.leader not in (None, trained.dayfirst) and len(votes.doubtful) <= 4
-    cells = pl.Series(sorted(set(votes.doubtful))[: evidence.N_WITNESSES])
+    is_contradicted = evidence.majority not in (None, trained.dayfirst) and len(evidence.ambiguous) <= 4
+    cells = pl.Series(sorted(set(evidence.ambiguous))[: ambiguity.N_SAMPLED])
     readings = {order: dates.read(cells, dataclasses.replace(trained, dayfirst=order)) for order in (True, False)}
-    if is_contradicted or evidence.only_fit(readings, trained) not in (None, trained.dayfirst):
-        raise evidence.order_in_doubt(name, votes)
+    if is_contradicted or ambiguity.only_fit(readings, trained) not in (None, trained.dayfirst):
+        raise ambiguity.ambiguous_date_error(name, evidence)
     return trained.dayfirst
 
 
-def _for_units(name: str, trained: Format, column: pl.Series) -> Format:
+def _adapt_units(name: str, trained: Format, column: pl.Series) -> Format:
     """A percent sign or a unit that was lost or gained. The Parser refuses units that remain unreadable."""
-    cells = evidence.witnesses(column)
+    cells = ambiguity.sample_cells(column)
     if not trained.unit and not re.search(r"[^-\d.,]", "".join(cells)):
         return trained
     by_unit = collections.defaultdict(list)
     for cell in cells:
-        if written := numbers.take_apart(cell):
-            by_unit[written.unit].append(cell)
+        if parsed := numbers.parse(cell):
+            by_unit[parsed.unit].append(cell)
     n_numbers = sum(map(len, by_unit.values()))
-    form = trained
-    for unit, own in by_unit.items():
+    fmt = trained
+    for unit, unit_cells in by_unit.items():
         if unit == trained.unit or unit in trained.odd_units:
             continue
         as_written = dataclasses.replace(trained, divisors={unit: 1.0})
-        values = np.array([numbers.value_of(cell, as_written) for cell in own])
-        is_usual = len(own) * 2 > n_numbers
+        values = np.array([numbers.value_of(cell, as_written) for cell in unit_cells])
+        is_usual = len(unit_cells) * 2 > n_numbers
         if {unit, trained.unit} == {"", numbers.PERCENT}:
             if is_usual or unit not in trained.divisors:
-                form = _for_percentages(name, form, unit, values)
+                fmt = _adapt_percentages(name, fmt, unit, values)
         elif not unit and is_usual:
-            form = _for_bare_numbers(name, form, values)
+            fmt = _adapt_bare_numbers(name, fmt, values)
         elif not trained.unit and by_unit.keys() <= {"", unit}:  # training may have had it, without saying so
-            fits = is_usual and trained.span and evidence.share_in_range(values, trained) >= 0.5
+            fits = is_usual and trained.span and ambiguity.fraction_in_range(values, trained) >= 0.5
             if fits or numbers.is_currency(unit):
-                form = dataclasses.replace(form, divisors=form.divisors | {unit: 1.0})
-    return form
+                fmt = dataclasses.replace(fmt, divisors=fmt.divisors | {unit: 1.0})
+    return fmt
 
 
-def _for_bare_numbers(name: str, trained: Format, values: np.ndarray) -> Format:
+def _adapt_bare_numbers(name: str, trained: Format, values: np.ndarray) -> Format:
     if trained.unit == numbers.PERCENT:
-        return _for_percentages(name, trained, "", values)
+        return _adapt_percentages(name, trained, "", values)
     if not numbers.is_currency(trained.unit) and _is_far(values, trained):
         unit = trained.unit or "days"
         raise InputError(
@@ -154,12 +156,12 @@ def _for_bare_numbers(name: str, trained: Format, values: np.ndarray) -> Format:
     return trained
 
 
-def _for_percentages(name: str, trained: Format, unit: str, values: np.ndarray) -> Format:
+def _adapt_percentages(name: str, trained: Format, unit: str, values: np.ndarray) -> Format:
     """Whether numbers that lost or gained their percent sign are out of 1 or out of 100."""
     values = values[np.abs(values) > 0]
     if not len(values):
         return trained
-    divisor = evidence.best_fit({1.0: values, 100.0: values / 100}, trained) or trained.divisors.get(unit)
+    divisor = ambiguity.best_fit({1.0: values, 100.0: values / 100}, trained) or trained.divisors.get(unit)
     if divisor is None:
         advice = "Write it as training did, without the sign." if unit else "Write it with a percent sign."
         raise InputError(
@@ -167,21 +169,21 @@ def _for_percentages(name: str, trained: Format, unit: str, values: np.ndarray) 
             f"where training had {_range(trained)}. {advice}"
         )
     if divisor != numbers.divisor(unit, trained):
-        _tell(name, f"{values[0]:g}{unit}", values[0] / divisor)
+        _log_reading(name, f"{values[0]:g}{unit}", values[0] / divisor)
     return dataclasses.replace(trained, divisors=trained.divisors | {unit: divisor})
 
 
-def _for_clock(name: str, trained: Format, column: pl.Series) -> Format:
-    cells = pl.Series([cell for cell in evidence.witnesses(column) if cell], dtype=pl.String)
+def _adapt_durations(name: str, trained: Format, column: pl.Series) -> Format:
+    cells = pl.Series([cell for cell in ambiguity.sample_cells(column) if cell], dtype=pl.String)
     if len(cells) and not cells.cast(pl.Float64, strict=False).null_count():  # a sheet holds durations as days
         as_days = dataclasses.replace(trained, kind="number", clock="")
-        return _for_bare_numbers(name, as_days, cells.cast(pl.Float64).to_numpy())
+        return _adapt_bare_numbers(name, as_days, cells.cast(pl.Float64).to_numpy())
     readings = {
         start: formats.read_values(cells, dataclasses.replace(trained, clock=start)) for start in ("hours", "minutes")
     }
     differs = np.abs(readings["hours"] - readings["minutes"]) > 0
     if differs.any():
-        start = evidence.only_fit({start: values[differs] for start, values in readings.items()}, trained)
+        start = ambiguity.only_fit({start: values[differs] for start, values in readings.items()}, trained)
         if start not in (None, trained.clock) and _is_far(readings[trained.clock][differs], trained):
             return dataclasses.replace(trained, clock=start)
     if _is_far(readings[trained.clock], trained) and trained.kind == "number" and len(cells) > 1:
@@ -210,5 +212,5 @@ def _range(trained: Format) -> str:
     return f"{trained.span[0]:g} to {trained.span[-1]:g}" if trained.span else "no values"
 
 
-def _tell(name: str, cell: str, value: float) -> None:
+def _log_reading(name: str, cell: str, value: float) -> None:
     log.info(f"column {name!r}: {cell} is read as {value:g}, which fits the values that training had.")

@@ -10,19 +10,19 @@ import numpy as np
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.data.reading.records import N_TOP, Block, past_long_preamble
-from mlpcls.data.reading.rows import N_COLUMNS, N_LEADING, TOTAL, Body, is_number_like, is_word
+from mlpcls.data.reading.records import MAX_HEADER_ROW, Block, past_long_preamble
+from mlpcls.data.reading.rows import MAX_EXTRA_HEADER_ROWS, N_COLUMNS, TOTAL, RowFilter, is_number_like, is_word
 from mlpcls.data.reading.spelling import is_missing, name_key
-from mlpcls.data.reading.table import Expected, Table, distinct_names
+from mlpcls.data.reading.table import ExpectedColumns, Table, distinct_names
 from mlpcls.errors import InputError, count
 
-N_BODY = 300  # rows that show what the columns hold
+N_SAMPLED_ROWS = 300  # rows that show what the columns hold
 
 Row = list[str]
 
 
 @dataclass(frozen=True)
-class Heading:
+class Header:
     names: list[str] | None
     header_row: int | None  # within the block: the one that gives most of the names
     first_row: int
@@ -36,8 +36,8 @@ class CellGrid:
         self.blocks = blocks
         self.origin = origin
         self.wanted = wanted
-        self.is_headerless = has_header is False  # by the user's word
-        self.expected = Expected()
+        self.is_headerless = has_header is False  # as set by the user
+        self.expected = ExpectedColumns()
         self.skipped_lines: list[int] = []
 
         first = next((block for block in blocks if block.is_filled.any()), None)
@@ -48,14 +48,14 @@ class CellGrid:
         header = start.names or []
         # A column with neither a name nor a value is only a stray separator.
         is_used = first.is_filled[start.first_row :, : start.width].any(axis=0)
-        self.places = sorted({*np.flatnonzero(is_used).tolist(), *(j for j, name in enumerate(header) if name)})
-        self.names = distinct_names(" ".join(header[j].split()) if header[j:] else "" for j in self.places)
+        self.used_columns = sorted({*np.flatnonzero(is_used).tolist(), *(j for j, name in enumerate(header) if name)})
+        self.names = distinct_names(" ".join(header[j].split()) if header[j:] else "" for j in self.used_columns)
 
         above = np.flatnonzero(first.is_filled[: start.first_row].any(axis=1))
         self.headings = {_keys(row) for row in (*first.rows(above), header) if any(row)}
-        is_told = first.is_filled.any(axis=1) | (first.lengths > 1)
+        is_reported = first.is_filled.any(axis=1) | (first.lengths > 1)
         self.skipped_lines += [
-            int(first.lines[i]) for i in range(start.first_row) if is_told[i] and i != start.header_row
+            int(first.lines[i]) for i in range(start.first_row) if is_reported[i] and i != start.header_row
         ]
 
     def table(self, decimal_hint: str | None) -> Table:
@@ -69,8 +69,8 @@ class CellGrid:
             expected=self.expected,
         )
 
-    def _find_header(self, block: Block, has_header: bool | None) -> Heading:
-        indices = np.flatnonzero(block.is_filled.any(axis=1))[: N_TOP + N_BODY]
+    def _find_header(self, block: Block, has_header: bool | None) -> Header:
+        indices = np.flatnonzero(block.is_filled.any(axis=1))[: MAX_HEADER_ROW + N_SAMPLED_ROWS]
         rows = block.rows(indices)
         if start := past_long_preamble(rows, self.wanted):
             indices, rows = indices[start:], rows[start:]
@@ -80,20 +80,20 @@ class CellGrid:
             first, rows[n_comments - 1] = self._past_comments(rows[:n_comments], rows[n_comments], width)
             indices, rows = indices[first:], rows[first:]
         full = _full_rows(rows, width)
-        headerless = Heading(None, None, int(indices[full[0]]), width)
+        headerless = Header(None, None, int(indices[full[0]]), width)
         if has_header is False:
             return headerless
 
-        n_wanted = [_n_wanted(row, self.wanted) for row in rows[:N_TOP]]
+        n_wanted = [_n_wanted(row, self.wanted) for row in rows[:MAX_HEADER_ROW]]
         top = max(self._possible_tops(rows, full), key=lambda i: n_wanted[i])
         below = (row for row in rows[top + 1 :] if len(row) >= width - 1 and (len(row) > 1 or width == 1))
         body = [rows[top], *below]
-        n_wordy = _wordy_rows(body)
+        n_text_rows = _n_text_rows(body)
         is_short = len(rows[top]) == width - 1
-        if not (n_wanted[top] or n_wordy or has_header or is_short or _stands_apart(body)):
+        if not (n_wanted[top] or n_text_rows or has_header or is_short or _looks_like_header(body)):
             return headerless
 
-        candidates = range(top, min(top + max(n_wordy, 1), len(n_wanted)))
+        candidates = range(top, min(top + max(n_text_rows, 1), len(n_wanted)))
         if n_wanted[top]:  # of two header rows, the lower one that has the wanted names
             main = max(candidates, key=lambda i: (n_wanted[i], i))
         else:  # or else the one that names more columns
@@ -101,7 +101,7 @@ class CellGrid:
         names, last = self._header_names(rows, main, candidates)
         if len(names) == width - 1 and any(row[-1] for row in body[1:] if len(row) == width):
             names = ["", *names]  # R's write.table has no name for its row names
-        return Heading(names, int(indices[main]), int(indices[last]) + 1, width)
+        return Header(names, int(indices[main]), int(indices[last]) + 1, width)
 
     def _past_comments(self, comments: list[Row], below: Row, width: int) -> tuple[int, Row]:
         """Where the table starts, and the last comment. NumPy writes its header as one, above nothing but numbers."""
@@ -147,7 +147,7 @@ class CellGrid:
             limits.require_at_most(int(sizes.max()), limits.CELL_CHARACTERS, where)
 
     def _data(self, block: Block, first_row: int, is_at_top: bool, is_last: bool) -> pl.DataFrame:
-        width = self.places[-1] + 1
+        width = self.used_columns[-1] + 1
         is_below = np.arange(len(block.lengths)) >= first_row
         is_empty = ~block.is_filled.any(axis=1)
         is_kept = is_below & ~is_empty & ~self._repeats_heading(block)
@@ -155,19 +155,19 @@ class CellGrid:
         is_kept &= ~is_ragged
 
         cells = block.cells.with_columns(pl.lit("").alias(str(j)) for j in range(block.cells.width, width))
-        if len(self.places) < cells.width:
-            cells = cells.select(str(j) for j in self.places)
-        is_filled = np.pad(block.is_filled, [(0, 0), (0, max(width - block.cells.width, 0))])[:, self.places]
-        body = Body(cells.filter(is_kept), is_filled[is_kept], self.expected, is_at_top)
-        self._refuse_ragged_data(block, np.flatnonzero(is_ragged), body)
-        others = self._other_rows(body, is_at_top, is_last)
+        if len(self.used_columns) < cells.width:
+            cells = cells.select(str(j) for j in self.used_columns)
+        is_filled = np.pad(block.is_filled, [(0, 0), (0, max(width - block.cells.width, 0))])[:, self.used_columns]
+        row_filter = RowFilter(cells.filter(is_kept), is_filled[is_kept], self.expected, is_at_top)
+        self._refuse_ragged_data(block, np.flatnonzero(is_ragged), row_filter)
+        others = self._non_data_rows(row_filter, is_at_top, is_last)
         indices = np.flatnonzero(is_kept)[others]
         if is_at_top:  # further header rows may be repeated too
             self.headings |= {_keys(row) for row in block.rows(indices[others == np.arange(len(others))])}
         is_kept[indices] = False
 
         if self.start.width == width == 1:
-            is_kept |= is_below & is_empty & _are_gaps(block, is_last)
+            is_kept |= is_below & is_empty & _are_missing_values(block, is_last)
         self.skipped_lines += block.lines[is_below & ~is_kept & (~is_empty | (block.lengths > 1))].tolist()
         return cells.filter(is_kept)
 
@@ -176,14 +176,14 @@ class CellGrid:
         repeats = np.zeros(len(block.lengths), bool)
         header = [cell for cell in self.start.names or [] if cell]
         starts = {cell for keys in self.headings for cell in keys[:1]} | {name.lower() for name in header}
-        leads = block.cells.to_series(min(self.places[0], block.cells.width - 1)).str.to_lowercase()
+        leads = block.cells.to_series(min(self.used_columns[0], block.cells.width - 1)).str.to_lowercase()
         alike = np.flatnonzero(leads.is_in([*starts, *(f"# {start}" for start in starts)]).to_numpy())
         for index, row in zip(alike.tolist(), block.rows(alike), strict=True):
             repeats[index] = self._is_heading(row, header, block.lines[index])
         return repeats
 
     def _is_heading(self, row: Row, header: Row, line: int) -> bool:
-        keys = _keys(row[self.places[0] :])
+        keys = _keys(row[self.used_columns[0] :])
         if keys in self.headings or _keys(row) in self.headings:
             return True
         if len(row) >= len(header) > 1 and sorted(keys) == sorted(_keys(header)) and all(map(is_word, keys)):
@@ -193,26 +193,30 @@ class CellGrid:
             )
         return False
 
-    def _other_rows(self, body: Body, is_at_top: bool, is_last: bool) -> np.ndarray:
-        others = np.array(body.other_rows(is_last) if len(body.cells) else [], np.int64)
-        if is_at_top and len(others) == len(body.cells):  # they are the data then, and the columns are the wrong ones
+    def _non_data_rows(self, row_filter: RowFilter, is_at_top: bool, is_last: bool) -> np.ndarray:
+        others = np.array(row_filter.non_data_rows(is_last) if len(row_filter.cells) else [], np.int64)
+        if is_at_top and len(others) == len(
+            row_filter.cells
+        ):  # they are the data then, and the columns are the wrong ones
             return others[:0]
         return others[others > 0] if is_at_top and self.is_headerless else others
 
-    def _refuse_ragged_data(self, block: Block, indices: np.ndarray, body: Body) -> None:
+    def _refuse_ragged_data(self, block: Block, indices: np.ndarray, row_filter: RowFilter) -> None:
         """A title or a note may have any number of cells."""
         for index, row in zip(indices.tolist(), block.rows(indices), strict=True):
             is_lone_word = len(row) == 1 and not re.fullmatch(r"[-+\d.]+", row[0])
-            is_remark = row[0].startswith("#") or TOTAL.match(row[0]) or body.is_title(row[0])
-            if self._starts_like_data(row, body) or not (is_lone_word or (is_remark and not body.n_known(row))):
+            is_note = row[0].startswith("#") or TOTAL.match(row[0]) or row_filter.is_title(row[0])
+            if self._starts_like_data(row, row_filter) or not (
+                is_lone_word or (is_note and not row_filter.n_known(row))
+            ):
                 raise InputError(
                     f"{self.origin}, line {block.lines[index]}: {count(len(row), 'cell')}, where the table has "
-                    f"{self.places[-1] + 1} columns. Look for a missing cell or an unquoted separator, "
+                    f"{self.used_columns[-1] + 1} columns. Look for a missing cell or an unquoted separator, "
                     "or set dataset.separator."
                 )
 
-    def _starts_like_data(self, row: Row, body: Body) -> bool:
-        return body.n_known(row[:1]) > 0
+    def _starts_like_data(self, row: Row, row_filter: RowFilter) -> bool:
+        return row_filter.n_known(row[:1]) > 0
 
 
 def _keys(row: list[str]) -> tuple[str, ...]:
@@ -222,8 +226,8 @@ def _keys(row: list[str]) -> tuple[str, ...]:
     return tuple(keys)
 
 
-def _are_gaps(block: Block, is_last: bool) -> np.ndarray:
-    """In a table of one column, a gap is written as "" or as a blank line. A blank line may also be mere spacing."""
+def _are_missing_values(block: Block, is_last: bool) -> np.ndarray:
+    """In a table of one column, a missing value is "" or a blank line. A blank line may also be mere spacing."""
     is_written = block.lengths > 0
     if not (is_written[1:] & is_written[:-1]).any():
         return is_written
@@ -263,12 +267,12 @@ def _usual_width(rows: list[Row]) -> int:
 def _full_rows(rows: list[Row], width: int) -> list[int]:
     """The top rows that are too well filled to be titles, or else the first row."""
     usual = np.median([_n_filled(row) for row in rows])
-    full = [i for i, row in enumerate(rows[:N_TOP]) if len(row) >= width - 1 and _n_filled(row) > usual / 2]
+    full = [i for i, row in enumerate(rows[:MAX_HEADER_ROW]) if len(row) >= width - 1 and _n_filled(row) > usual / 2]
     return full or [0]
 
 
 def _unnamed(names: Row) -> list[int]:
-    """The places whose name is missing or not their own."""
+    """The columns whose name is missing or repeated."""
     counts = collections.Counter(names)
     return [j for j, name in enumerate(names) if not name or counts[name] > 1]
 
@@ -283,9 +287,11 @@ def _is_continued(names: Row, below: list[Row], wanted: set[str]) -> bool:
         return False
     rows = [each for each in below if len(each) == len(names)]
     cells = pl.DataFrame(rows, schema={str(j): pl.String for j in range(len(names))}, orient="row")
-    body = Body(cells, np.array([[bool(cell) for cell in each] for each in rows]), Expected(), is_at_top=True)
+    row_filter = RowFilter(
+        cells, np.array([[bool(cell) for cell in each] for each in rows]), ExpectedColumns(), is_at_top=True
+    )
     has_missing_names = (supplied & wanted) - {name_key(name) for name in names}
-    return not body.has_number(row) if has_missing_names else body.is_header_row(row, least_strangers=1)
+    return not row_filter.has_number(row) if has_missing_names else row_filter.is_header_row(row, min_unexpected=1)
 
 
 def _joined(upper: Row, lower: Row, wanted: set[str]) -> Row:
@@ -312,17 +318,17 @@ def _columns(rows: list[Row]) -> list[tuple[str, ...]]:
     return columns if len(columns) <= 2 * N_COLUMNS else columns[:N_COLUMNS] + columns[-N_COLUMNS:]
 
 
-def _wordy_rows(rows: list[Row]) -> int:
+def _n_text_rows(rows: list[Row]) -> int:
     """How many leading rows have words, and no numbers, where the rest have numbers: a header, a row of units."""
     columns = _columns(rows)
-    n_leading = min(N_LEADING, len(rows) - 1)
+    n_leading = min(MAX_EXTRA_HEADER_ROWS, len(rows) - 1)
     numeric = [column for column in columns if _holds_numbers(column[n_leading:])]
     n_words = [sum(is_word(column[i]) for column in numeric) for i in range(n_leading)]
     n_numbers = [sum(is_number_like(column[i]) for column in numeric) for i in range(n_leading)]
     if not n_leading or not n_words[0] or n_words[0] * 2 < n_numbers[0]:  # a data row may have a stray word
         return 0
     for i in range(1, n_leading):
-        # Below the header, a row with a stray word among gaps is still data, and is known by its categories.
+        # Below the header, a row with a stray word among missing values is still data, and is known by its categories.
         has_category = any(column[i] and column[i] in column[i + 1 :] for column in columns)
         if not n_words[i] or n_numbers[i] or has_category:
             return i
@@ -334,7 +340,7 @@ def _holds_numbers(cells: tuple[str, ...]) -> bool:
     return n_numbers == len(cells) or n_numbers > 4 * sum(map(is_word, cells))
 
 
-def _stands_apart(rows: list[Row]) -> bool:
+def _looks_like_header(rows: list[Row]) -> bool:
     """Whether a first row of numbers, or one above columns of words, is a header all the same."""
     filled = [cell for cell in rows[0] if cell]
     if len(rows[0]) > 2 and filled == [str(i) for i in range(len(filled))]:

@@ -1,4 +1,4 @@
-"""A column of data once it is read: an array of doubles with NaN for gaps, or Text."""
+"""A column of data once it is read: an array of doubles with NaN for missing values, or Text."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Text:
-    """Each distinct value once, so that work on text is per value and not per row."""
+    """A dictionary-encoded column of strings: row i holds `values[codes[i]]`. So work is per value, not per row."""
 
     codes: np.ndarray
     values: list[str]
@@ -42,7 +42,7 @@ Column: TypeAlias = np.ndarray | Text
 
 @dataclass(frozen=True)
 class Format:
-    """How a column's cells are read, and what training saw in them. A model stores it, to hold new files to it."""
+    """How a column's cells are read, and what training saw in them. A model stores it, to read new files with."""
 
     kind: Literal["number", "date", "text"]
     decimal: str = "point"
@@ -51,10 +51,10 @@ class Format:
     version: int = 2  # of the parser. Version 1 has only the fields above, and is in `format_1.py`
 
     # Numbers
-    is_decimal_set: bool = False  # by the user, so that cells with the other mark are no numbers
+    is_decimal_set: bool = False  # by the user, so that cells with the other mark are not numbers
     divisors: dict[str, float] = field(
         default_factory=dict
-    )  # by unit, "" for none, where `numbers.unit_divisor` isn't right
+    )  # by unit, "" for none, where the usual divisor isn't right
     # Dates, and durations, which are numbers of days
     clock: str = ""  # in durations and times of day, whether 12:30 starts with "hours" or with "minutes"
     first_year: int = 1970  # of the century in which two-digit years fall
@@ -62,10 +62,10 @@ class Format:
     zone_hours: float = 0.0  # the usual offset from UTC
 
     # What training saw
-    span: list[float] = field(default_factory=list)  # the least value, the 5th and 95th percentiles, and the greatest
+    span: list[float] = field(default_factory=list)  # the minimum, 5th and 95th percentile, and maximum
     is_whole: bool = False
     is_declared: bool = False  # as numeric, whatever else it holds
-    odd_units: list[str] = field(default_factory=list)  # of the cells that it took as gaps
+    odd_units: list[str] = field(default_factory=list)  # units that it couldn't convert, and treated as missing
     had_marks: bool = False  # points or commas in numbers
     decimal_hint: str | None = None  # the mark that its file's separator implied
     date_style: str = ""  # "03/" for 03/04/2020, and "3." for 3.4.2020. Empty if its dates had no such order

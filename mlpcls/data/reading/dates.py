@@ -12,10 +12,10 @@ DATE_LIKE = re.compile(
     r"\d{1,4}[-/.年년 ]\s?\w{1,9}([-/.月월 ,]|$)|[^\W\d]{3,9}\.?,?[ -]\w*\s?\d|\d{8}T|\d\d?(:\d\d|\s?[AaPp][Mm])"
 )
 CLOCK = r"(?i)(?:^|[T\s]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?\s*(?:Z|UTC|([-+])(\d\d):?(\d\d)?)?$"
-CLEAR_DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%d %B %y", "%B %Y", "%Y %m")
+UNAMBIGUOUS_DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%d %B %y", "%B %Y", "%Y %m")
 DAY_FIRST = ("%d %m %Y", "%d %m %y")
 MONTH_FIRST = ("%m %d %Y", "%m %d %y")
-USUAL_CLOCKS = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M %p", " %I:%M:%S %p")
+COMMON_TIMES = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M %p", " %I:%M:%S %p")
 # What is rewritten, in this order, to leave a date and a clock that `plain_days` knows.
 REWRITES = {
     r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+": "",
@@ -54,35 +54,35 @@ DURATION_LIKE = re.compile(
 TWO_DIGIT_YEAR = r"^(?:\d\d?[-/. ]\s?(?:\d\d?|\p{L}+\.?)[-/. ]\s?|\p{L}+\.?[ -]\d\d?,?[ -])(\d\d)(?:$|[\s,T])"
 
 
-def read(cells: pl.Series, form: Format) -> np.ndarray:
+def read(cells: pl.Series, fmt: Format) -> np.ndarray:
     """NaN where a cell is no date or time. A cell without a zone is taken to be in the column's usual one."""
-    days, zone_hours = _usual_days(cells, form.dayfirst)
-    odd = np.flatnonzero(np.isnan(days) & (cells != "").to_numpy())
-    if len(odd):
-        distinct = cells.gather(odd).unique()
-        places = cells.gather(odd).cast(pl.Enum(distinct)).to_physical().to_numpy()
+    days, zone_hours = _parse_common_formats(cells, fmt.dayfirst)
+    remaining = np.flatnonzero(np.isnan(days) & (cells != "").to_numpy())
+    if len(remaining):
+        distinct = cells.gather(remaining).unique()
+        codes = cells.gather(remaining).cast(pl.Enum(distinct)).to_physical().to_numpy()
         local, zones = split_zones(distinct)
-        days[odd] = plain_days(_with_century(local, form.first_year), form.dayfirst)[places]
-        zone_hours[odd] = zones[places]
-    if not form.has_zones:  # training knew only the time on the clock
+        days[remaining] = plain_days(_with_century(local, fmt.first_year), fmt.dayfirst)[codes]
+        zone_hours[remaining] = zones[codes]
+    if not fmt.has_zones:  # training knew only the time on the clock
         return days
-    return days - np.where(np.isnan(zone_hours), form.zone_hours, zone_hours) / 24
+    return days - np.where(np.isnan(zone_hours), fmt.zone_hours, zone_hours) / 24
 
 
-def _usual_days(cells: pl.Series, dayfirst: bool) -> tuple[np.ndarray, np.ndarray]:
+def _parse_common_formats(cells: pl.Series, dayfirst: bool) -> tuple[np.ndarray, np.ndarray]:
     """Days on the clock and zones, for the spellings that polars reads by itself, which is ten times as fast."""
     slashed = "%d/%m/%Y" if dayfirst else "%m/%d/%Y"
     dotted = slashed.replace("/", ".")
     patterns = {
-        "-": [*("%Y-%m-%d" + clock for clock in USUAL_CLOCKS[:3]), "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ"],
-        "/": [slashed + clock for clock in USUAL_CLOCKS],
-        ".": [dotted + clock for clock in USUAL_CLOCKS[:3]],
+        "-": [*("%Y-%m-%d" + clock for clock in COMMON_TIMES[:3]), "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ"],
+        "/": [slashed + clock for clock in COMMON_TIMES],
+        ".": [dotted + clock for clock in COMMON_TIMES[:3]],
     }
     days = np.full(len(cells), np.nan)
     zone_hours = np.full(len(cells), np.nan)
-    for mark, own in patterns.items():
+    for mark, candidates in patterns.items():
         rows = np.flatnonzero(cells.str.contains(mark, literal=True).to_numpy() & np.isnan(days))
-        for pattern in own:
+        for pattern in candidates:
             if not len(rows):
                 break
             moments = cells.gather(rows).str.strptime(pl.Datetime("us"), pattern, strict=False, cache=False)
@@ -134,7 +134,7 @@ def first_year_for(years: np.ndarray) -> int:
 
 
 def plain_days(cells: pl.Series, dayfirst: bool) -> np.ndarray:
-    """A date in digits or with a month's name, and a clock. Models in format 1 depend on every digit of this."""
+    """A date in digits or with a month's name, and a clock. Stored models depend on the exact results."""
     parts = cells.str.extract_groups(CLOCK).struct.unnest()
     hour, minute, second, zone_hour, zone_minute = (
         parts[name].cast(pl.Float64, strict=False).fill_null(0).to_numpy() for name in "12367"
@@ -145,7 +145,7 @@ def plain_days(cells: pl.Series, dayfirst: bool) -> np.ndarray:
 
     date = cells.str.replace(CLOCK, "").str.replace_all(r"[-/.,\s年月日]+", " ").str.strip_chars()
     result = np.where(((date == "") & parts["1"].is_not_null()).to_numpy(), 0.0, np.nan)
-    for pattern in (*CLEAR_DATES, *(DAY_FIRST if dayfirst else MONTH_FIRST)):
+    for pattern in (*UNAMBIGUOUS_DATES, *(DAY_FIRST if dayfirst else MONTH_FIRST)):
         # The parser would take "20" for the year 20, so each pattern's shape is checked first.
         shape = re.sub(r"%[dmy]", r"\\d\\d?", pattern.replace("%Y", r"\d{4}").replace("%B", r"\p{L}+"))
         rows = np.flatnonzero(date.str.contains(f"^{shape}$").to_numpy())
@@ -155,22 +155,22 @@ def plain_days(cells: pl.Series, dayfirst: bool) -> np.ndarray:
     return result + (hour - zone + minute / 60 + second / 3600) / 24
 
 
-def read_durations(cells: pl.Series, form: Format) -> np.ndarray:
+def read_durations(cells: pl.Series, fmt: Format) -> np.ndarray:
     """NaN where a cell is no duration. Times of day are durations too, from midnight."""
     text = cells.str.replace(r"(?i)h(\d\d)$", "h${1}m").str.replace(r"(:\d\d),(\d)", "$1.$2")
     parts = text.str.extract_groups(DURATION).struct.unnest()
     amounts = parts.drop("sign").cast(pl.Float64, strict=False).to_numpy()
     days, hours, minutes, seconds, first, second, third = np.nan_to_num(amounts).T
     has_days, *_, has_clock, _, has_third = ~np.isnan(amounts).T
-    starts_with_hours = has_third | has_days | (form.clock == "hours")
+    starts_with_hours = has_third | has_days | (fmt.clock == "hours")
     clock = np.where(starts_with_hours, first * 3600 + second * 60 + third, first * 60 + second)
     sign = np.where(parts["sign"].is_null().to_numpy(), 1, -1)
     # Python writes an hour ago as -1 day, 23:00:00.
     rest = np.where(has_days & has_clock, 1, sign) * (hours * 3600 + minutes * 60 + seconds + clock)
     values = np.where(np.isnan(amounts).all(axis=1), np.nan, sign * days + rest / DAY)
 
-    odd = np.flatnonzero(np.isnan(values) & (cells != "").to_numpy())
-    if len(odd) and form.kind == "date":  # such as 3:30 PM
-        times = read(cells.gather(odd), form)
-        values[odd] = np.where(np.abs(times) < 1, times, np.nan)
+    remaining = np.flatnonzero(np.isnan(values) & (cells != "").to_numpy())
+    if len(remaining) and fmt.kind == "date":  # such as 3:30 PM
+        times = read(cells.gather(remaining), fmt)
+        values[remaining] = np.where(np.abs(times) < 1, times, np.nan)
     return values

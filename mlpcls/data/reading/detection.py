@@ -15,15 +15,15 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.config.schema import ReadOptions
-from mlpcls.data.reading import dates, evidence, formats, numbers
+from mlpcls.data.reading import ambiguity, dates, formats, numbers
 from mlpcls.data.reading.columns import Format
-from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS, is_missing
+from mlpcls.data.reading.spelling import NUMERIC_MISSING_WORDS, is_missing
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 
 SAMPLE_CELLS = 2_000_000
 
-READABLE_SHARE = 0.9  # of the cells that aren't gaps
+READABLE_SHARE = 0.9  # of the cells that aren't missing
 FEW_VALUES = 10
 TEXT = Format("text")
 NUMBER = Format("number")
@@ -31,15 +31,15 @@ DATE = Format("date")
 
 
 @dataclass(frozen=True)
-class Survey:
-    sample: pl.DataFrame  # rows from end to end
+class TableSample:
+    sample: pl.DataFrame  # a uniform random sample of rows
     sample_rows: np.ndarray
     keys: pl.DataFrame  # all the rows of the columns that decide the splits
     chunks: list[pl.DataFrame] | None  # of a table that is small enough to keep
 
 
-def survey_table(table: Table, key_names: list[str]) -> Survey:
-    """Each row draws a number, and those with the lowest are the sample."""
+def sample_table(table: Table, key_names: list[str]) -> TableSample:
+    """A first pass in bounded memory, by reservoir sampling: the rows with the lowest random numbers are kept."""
     most = max(1000, SAMPLE_CELLS // len(table.names))
     rng = np.random.default_rng(0)
     kept, keys = [], []
@@ -60,10 +60,12 @@ def survey_table(table: Table, key_names: list[str]) -> Survey:
             rows, draws = rows[stays], draws[stays]
     if not n_rows:
         raise InputError(f"{table.origin}: there are no rows under the header.")
-    return Survey(_stacked(kept), rows, _stacked(keys), kept if len(rows) == n_rows else None)
+    return TableSample(
+        _concatenate_chunks(kept), rows, _concatenate_chunks(keys), kept if len(rows) == n_rows else None
+    )
 
 
-def _stacked(chunks: list[pl.DataFrame]) -> pl.DataFrame:
+def _concatenate_chunks(chunks: list[pl.DataFrame]) -> pl.DataFrame:
     """In JSON, a column may have numbers in one chunk and text in the next."""
     if len({tuple(chunk.dtypes) for chunk in chunks}) > 1:
         mixed = {name for name in chunks[0].columns if any(chunk[name].dtype == pl.String for chunk in chunks)}
@@ -74,46 +76,48 @@ def _stacked(chunks: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def detect(
-    sample: pl.DataFrame, is_training: np.ndarray, reading: ReadOptions, hint: str | None, numeric: Collection[str]
+    sample: pl.DataFrame, is_training: np.ndarray, options: ReadOptions, hint: str | None, numeric: Collection[str]
 ) -> dict[str, Format]:
     """`hint` is the decimal mark that the separator implies. Columns in `numeric` are never text."""
     if not sample.width:
         return {}
     training = sample.filter(is_training)
     found = {column.name: _kind(column, column.name in numeric) for column in training}
-    spelt = [
-        name for name, form in found.items() if form != TEXT and not form.clock and sample[name].dtype == pl.String
+    from_text = [
+        name for name, fmt in found.items() if fmt != TEXT and not fmt.clock and sample[name].dtype == pl.String
     ]
-    found |= _with_marks({name: found[name] for name in spelt if found[name].kind == "number"}, sample, reading, hint)
-    found |= _with_orders({name: found[name] for name in spelt if found[name].kind == "date"}, sample, reading)
-    for name, form in found.items():
-        if form.kind == "date" and name in spelt:
-            form = _with_century(form, training[name])
-        if form.kind == "number" and not form.unit and name in spelt:
-            form = _with_rare_unit(form, sample[name])
-        if form.kind == "number" and form.unit in ("", numbers.PERCENT) and name in spelt:
-            form = _with_percentages(form, sample[name])
-        if form != TEXT:
-            form = dataclasses.replace(form, is_declared=name in numeric)
-            found[name] = form.with_span(formats.read_values(training[name], form))
+    found |= _with_decimal_marks(
+        {name: found[name] for name in from_text if found[name].kind == "number"}, sample, options, hint
+    )
+    found |= _with_date_orders({name: found[name] for name in from_text if found[name].kind == "date"}, sample, options)
+    for name, fmt in found.items():
+        if fmt.kind == "date" and name in from_text:
+            fmt = _with_century(fmt, training[name])
+        if fmt.kind == "number" and not fmt.unit and name in from_text:
+            fmt = _with_rare_unit(fmt, sample[name])
+        if fmt.kind == "number" and fmt.unit in ("", numbers.PERCENT) and name in from_text:
+            fmt = _with_percentages(fmt, sample[name])
+        if fmt != TEXT:
+            fmt = dataclasses.replace(fmt, is_declared=name in numeric)
+            found[name] = fmt.with_span(formats.read_values(training[name], fmt))
     return found
 
 
 def _kind(column: pl.Series, is_declared: bool) -> Format:
     if column.dtype != pl.String:
         return _typed_kind(column, is_declared)
-    cells = evidence.witnesses(column.filter(column != ""))
-    filled = [cell for cell in cells if cell.lower() not in NUMERIC_GAP_WORDS]
+    cells = ambiguity.sample_cells(column.filter(column != ""))
+    filled = [cell for cell in cells if cell.lower() not in NUMERIC_MISSING_WORDS]
     if not filled:  # a column of only "None" and "-" is not one of numbers
         return NUMBER if is_declared or all(map(is_missing, cells)) else TEXT
     if not is_declared and _are_codes(filled):
         return TEXT
     if not pl.Series(filled).cast(pl.Float64, strict=False).null_count():
         return NUMBER
-    form = _as_durations(filled) or _as_numbers(column.name, filled, is_declared) or _as_dates(filled)
-    if form is None and is_declared:
+    fmt = _as_durations(filled) or _as_numbers(column.name, filled, is_declared) or _as_dates(filled)
+    if fmt is None and is_declared:
         return dataclasses.replace(NUMBER, unit=_usual_unit(filled))
-    return form or TEXT
+    return fmt or TEXT
 
 
 def _typed_kind(column: pl.Series, is_declared: bool) -> Format:
@@ -130,7 +134,7 @@ def _typed_kind(column: pl.Series, is_declared: bool) -> Format:
 
 
 def _are_codes(cells: list[str]) -> bool:
-    """Digits with leading zeros: of one length, as postal codes are, or with zeros too often to be slips."""
+    """Digits with leading zeros: of one length, as postal codes are, or with zeros too often to be typing errors."""
     digits = [cell for cell in cells if cell.isdigit()]
     n_padded = sum(cell[0] == "0" and len(cell) > 1 for cell in digits)
     if n_padded < 2 or len(digits) < READABLE_SHARE * len(cells):
@@ -146,17 +150,17 @@ def _is_mostly_read(values: np.ndarray) -> bool:
 def _as_durations(cells: list[str]) -> Format | None:
     if sum(bool(dates.DURATION_LIKE.match(cell)) for cell in cells) < min(2, len(cells)):
         return None
-    form = dataclasses.replace(NUMBER, clock=evidence.clock_start(cells))
-    values = dates.read_durations(pl.Series(cells), form)
+    fmt = dataclasses.replace(NUMBER, clock=ambiguity.clock_start(cells))
+    values = dates.read_durations(pl.Series(cells), fmt)
     if not _is_mostly_read(values):
         return None
-    is_time_of_day = form.clock == "hours" and np.nanmax(values) < 1 and all(cell[-1].isdigit() for cell in cells)
-    return dataclasses.replace(form, kind="date") if is_time_of_day else form
+    is_time_of_day = fmt.clock == "hours" and np.nanmax(values) < 1 and all(cell[-1].isdigit() for cell in cells)
+    return dataclasses.replace(fmt, kind="date") if is_time_of_day else fmt
 
 
 def _usual_unit(cells: list[str]) -> str:
     """A unit that nearly all cells have, or the most frequent of those that we know."""
-    counts = collections.Counter(each.unit for cell in cells if (each := numbers.take_apart(cell)))
+    counts = collections.Counter(each.unit for cell in cells if (each := numbers.parse(cell)))
     if counts[numbers.PERCENT] * 2 > counts.total():
         return numbers.PERCENT
     for unit, n in counts.most_common():
@@ -167,25 +171,25 @@ def _usual_unit(cells: list[str]) -> str:
 
 def _as_numbers(name: str, cells: list[str], is_declared: bool) -> Format | None:
     counts = collections.Counter(cells)
-    written = {cell: each for cell in counts if (each := numbers.take_apart(cell))}
-    if not written:
+    parsed = {cell: each for cell in counts if (each := numbers.parse(cell))}
+    if not parsed:
         return None
     unit = _usual_unit(cells)
-    readable = {cell for cell, each in written.items() if not math.isnan(numbers.unit_divisor(each.unit, unit))}
-    n_strays = len(cells) - sum(counts[cell] for cell in readable)
-    if n_strays > (1 - READABLE_SHARE) * len(cells) + 1e-9 and not (n_strays == 1 and len(cells) > 4):
+    readable = {cell for cell, each in parsed.items() if not math.isnan(numbers.unit_divisor(each.unit, unit))}
+    n_unparsed = len(cells) - sum(counts[cell] for cell in readable)
+    if n_unparsed > (1 - READABLE_SHARE) * len(cells) + 1e-9 and not (n_unparsed == 1 and len(cells) > 4):
         if not is_declared:
-            _refuse_mixed_currencies(name, written, len(counts))
+            _refuse_mixed_currencies(name, parsed, len(counts))
         return None
     # Among few numbers, a word that recurs is a category like them: 2, 3, 4, 5more.
-    exact = {cell for cell in readable if not written[cell].is_limit}
+    exact = {cell for cell in readable if not parsed[cell].is_bound}
     is_category = len(exact) <= FEW_VALUES and any(counts[cell] > 1 for cell in counts.keys() - exact)
     return None if is_category else dataclasses.replace(NUMBER, unit=unit)
 
 
-def _refuse_mixed_currencies(name: str, written: dict[str, numbers.Written], n_distinct: int) -> None:
-    examples = {each.unit: cell for cell, each in written.items() if re.fullmatch(numbers.CURRENCY, each.unit)}
-    if len(examples) > 1 and len(written) > max(FEW_VALUES, READABLE_SHARE * n_distinct):
+def _refuse_mixed_currencies(name: str, parsed: dict[str, numbers.ParsedNumber], n_distinct: int) -> None:
+    examples = {each.unit: cell for cell, each in parsed.items() if re.fullmatch(numbers.CURRENCY, each.unit)}
+    if len(examples) > 1 and len(parsed) > max(FEW_VALUES, READABLE_SHARE * n_distinct):
         first, second, *_ = examples.values()
         raise InputError(
             f"column {name!r} has more than one currency, as in {first} and {second}. "
@@ -194,7 +198,7 @@ def _refuse_mixed_currencies(name: str, written: dict[str, numbers.Written], n_d
 
 
 def _as_dates(cells: list[str]) -> Format | None:
-    if sum(len(cell) <= numbers.LONGEST and bool(dates.DATE_LIKE.match(cell)) for cell in cells) <= len(cells) / 2:
+    if sum(len(cell) <= numbers.MAX_LENGTH and bool(dates.DATE_LIKE.match(cell)) for cell in cells) <= len(cells) / 2:
         return None
     if re.match(r"\d\d?:\d\d ?- ?\d", cells[0]):  # 09:00-10:00 is a slot, and has no zone
         return None
@@ -205,84 +209,84 @@ def _as_dates(cells: list[str]) -> Format | None:
     return _with_zones(DATE, dates.split_zones(column)[1])
 
 
-def _with_zones(form: Format, offsets: np.ndarray) -> Format:
+def _with_zones(fmt: Format, offsets: np.ndarray) -> Format:
     hours, counts = np.unique(offsets[np.isfinite(offsets)], return_counts=True)
-    return dataclasses.replace(form, has_zones=True, zone_hours=float(hours[counts.argmax()])) if len(hours) else form
+    return dataclasses.replace(fmt, has_zones=True, zone_hours=float(hours[counts.argmax()])) if len(hours) else fmt
 
 
-def _with_marks(
-    found: dict[str, Format], sample: pl.DataFrame, reading: ReadOptions, hint: str | None
+def _with_decimal_marks(
+    found: dict[str, Format], sample: pl.DataFrame, options: ReadOptions, hint: str | None
 ) -> dict[str, Format]:
     """The user's mark, or else the column's own, the other columns', and last the separator's."""
-    votes = {name: evidence.mark_votes(sample[name]) for name in found}
-    usual = evidence.agreed(votes, dict.fromkeys(found, len(sample)))
+    by_column = {name: ambiguity.decimal_evidence(sample[name]) for name in found}
+    usual = ambiguity.consensus(by_column, len(sample))
     marked = {}
-    for name, own in votes.items():
-        mark = reading.decimal or own.proven or usual
-        if mark is None and own.doubtful:
-            mark = evidence.implied_mark(sample[name], own, hint)
+    for name, evidence in by_column.items():
+        mark = options.decimal or evidence.proven or usual
+        if mark is None and evidence.ambiguous:
+            mark = ambiguity.implied_decimal(sample[name], evidence, hint)
             if mark is None:
-                raise evidence.mark_in_doubt(name, own)
+                raise ambiguity.ambiguous_decimal_error(name, evidence)
         marked[name] = dataclasses.replace(
             found[name],
             decimal=mark or hint or "point",
-            is_decimal_set=reading.decimal is not None,
-            had_marks=bool(own.counts or own.doubtful),
+            is_decimal_set=options.decimal is not None,
+            had_marks=bool(evidence.counts or evidence.ambiguous),
             decimal_hint=hint,
         )
     return marked
 
 
-def _with_orders(found: dict[str, Format], sample: pl.DataFrame, reading: ReadOptions) -> dict[str, Format]:
-    """The user's order, or else the column's own, the other columns', and last what is usual for its spelling."""
-    votes, styles = {}, {}
+def _with_date_orders(found: dict[str, Format], sample: pl.DataFrame, options: ReadOptions) -> dict[str, Format]:
+    """The user's order, or else the column's own, the other columns', and last what is usual for its style."""
+    by_column, styles = {}, {}
     for name in found:
-        votes[name], styles[name] = evidence.order_votes(sample[name])
-    usual = evidence.agreed(votes, dict.fromkeys(found, len(sample)))
+        by_column[name], styles[name] = ambiguity.date_order_evidence(sample[name])
+    usual = ambiguity.consensus(by_column, len(sample))
     ordered = {}
-    for name, own in votes.items():
-        is_mixed = bool(own.counts) and own.leader is None
-        implied = None if is_mixed else evidence.first_known(usual, evidence.implied_order(own, styles[name]))
-        dayfirst = evidence.first_known(reading.dayfirst, own.proven, implied)
+    for name, evidence in by_column.items():
+        is_mixed = bool(evidence.counts) and evidence.majority is None
+        implied = None if is_mixed else ambiguity.first_known(usual, ambiguity.implied_order(evidence, styles[name]))
+        dayfirst = ambiguity.first_known(options.dayfirst, evidence.proven, implied)
         if dayfirst is None:
-            raise evidence.order_in_doubt(name, own)
-        style = styles[name] if own.counts or own.doubtful else ""
+            raise ambiguity.ambiguous_date_error(name, evidence)
+        style = styles[name] if evidence.counts or evidence.ambiguous else ""
         ordered[name] = dataclasses.replace(found[name], dayfirst=dayfirst, date_style=style)
     return ordered
 
 
-def _with_century(form: Format, column: pl.Series) -> Format:
+def _with_century(fmt: Format, column: pl.Series) -> Format:
     """Two-digit years, here or in a later file, fall among the four-digit years, unless those are only a few."""
-    cells = pl.Series(evidence.witnesses(column), dtype=pl.String)
+    cells = pl.Series(ambiguity.sample_cells(column), dtype=pl.String)
     short = dates.two_digit_years(dates.split_zones(cells)[0])
-    days = dates.read(cells.filter(short.is_null()), form)
+    days = dates.read(cells.filter(short.is_null()), fmt)
     years = 1970 + days[np.isfinite(days)] // 365.25
     if len(years) * 2 <= short.count():
-        return dataclasses.replace(form, first_year=dates.first_year_for(short.drop_nulls().to_numpy()))
+        return dataclasses.replace(fmt, first_year=dates.first_year_for(short.drop_nulls().to_numpy()))
     low, high = np.quantile(years, [0.02, 0.98], method="nearest") if len(years) else (2000, 2000)
     room = max(99 - (high - low), 0)
-    return dataclasses.replace(form, first_year=int(high + room * 3 // 4 - 99))
+    return dataclasses.replace(fmt, first_year=int(high + room * 3 // 4 - 99))
 
 
-def _with_rare_unit(form: Format, column: pl.Series) -> Format:
+def _with_rare_unit(fmt: Format, column: pl.Series) -> Format:
     """The one $ or kg in a column of bare numbers may be outside the rows that showed its kind."""
-    dressed = column.filter(column.cast(pl.Float64, strict=False).is_null() & (column != ""))
-    unit = _usual_unit(evidence.witnesses(dressed))
-    return dataclasses.replace(form, unit=unit) if numbers.is_known_unit(unit) else form
+    formatted = column.filter(column.cast(pl.Float64, strict=False).is_null() & (column != ""))
+    unit = _usual_unit(ambiguity.sample_cells(formatted))
+    return dataclasses.replace(fmt, unit=unit) if numbers.is_known_unit(unit) else fmt
 
 
-def _with_percentages(form: Format, column: pl.Series) -> Format:
+def _with_percentages(fmt: Format, column: pl.Series) -> Format:
     """Where only some cells have a percent sign, the fewer are put on the scale of the others: out of 1, or of 100."""
     has_sign = column.str.contains_any(["%", "％"])
     if not has_sign.any():
-        return form
-    is_usual, odd_unit = (has_sign, "") if form.unit else (~has_sign, numbers.PERCENT)
-    odd = numbers.read(column.filter(~is_usual), dataclasses.replace(form, divisors={odd_unit: 1.0}))
-    odd = odd[np.abs(odd) > 0]
-    if not len(odd):
-        return form
-    usual = form.with_span(numbers.read(column.filter(is_usual), form))
-    divisor = evidence.best_fit({1.0: odd, 100.0: odd / 100}, usual)
+        return fmt
+    is_usual, odd_unit = (has_sign, "") if fmt.unit else (~has_sign, numbers.PERCENT)
+    remaining = numbers.read(column.filter(~is_usual), dataclasses.replace(fmt, divisors={odd_unit: 1.0}))
+    remaining = remaining[np.abs(remaining) > 0]
+    if not len(remaining):
+        return fmt
+    usual = fmt.with_span(numbers.read(column.filter(is_usual), fmt))
+    divisor = ambiguity.best_fit({1.0: remaining, 100.0: remaining / 100}, usual)
     if divisor is None:
-        divisor = 100.0 if odd_unit or np.median(np.abs(odd)) > 1 else 1.0
-    return dataclasses.replace(form, divisors={odd_unit: divisor})
+        divisor = 100.0 if odd_unit or np.median(np.abs(remaining)) > 1 else 1.0
+    return dataclasses.replace(fmt, divisors={odd_unit: divisor})

@@ -11,7 +11,7 @@ from mlpcls.data.reading import dates
 from mlpcls.data.reading.cell_grid import CellGrid, Row, filled_from_above
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.numbers import WELL_FORMED
-from mlpcls.data.reading.rows import Body
+from mlpcls.data.reading.rows import RowFilter
 
 ONLY_A_POINT = r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$"  # can't be a mark of thousands
 
@@ -31,47 +31,47 @@ class Format1Grid(CellGrid):
     def _is_heading(self, row: Row, header: Row, line: int) -> bool:
         return bool(header) and [cell for cell in row if cell] == header
 
-    def _other_rows(self, body: Body, is_at_top: bool, is_last: bool) -> np.ndarray:
+    def _non_data_rows(self, row_filter: RowFilter, is_at_top: bool, is_last: bool) -> np.ndarray:
         """Only those at the end of the table."""
-        others = super()._other_rows(body, is_at_top, is_last)
-        is_closing = others == np.arange(len(body.cells) - len(others), len(body.cells))
-        return others[is_closing] if is_last else others[:0]
+        others = super()._non_data_rows(row_filter, is_at_top, is_last)
+        is_footer = others == np.arange(len(row_filter.cells) - len(others), len(row_filter.cells))
+        return others[is_footer] if is_last else others[:0]
 
-    def _starts_like_data(self, row: Row, body: Body) -> bool:
+    def _starts_like_data(self, row: Row, row_filter: RowFilter) -> bool:
         return False
 
 
-def read(column: pl.Series, form: Format) -> np.ndarray:
-    if column.dtype.is_numeric() and form.kind == "number":
+def read(column: pl.Series, fmt: Format) -> np.ndarray:
+    if column.dtype.is_numeric() and fmt.kind == "number":
         return column.cast(pl.Float64).to_numpy()
     if column.dtype == pl.Duration:
         return (column.dt.total_milliseconds() / 86_400_000).to_numpy()
     cells = column.cast(pl.String).fill_null("")
-    if form.kind == "date":
-        return dates.plain_days(cells, form.dayfirst)
-    return _numbers(cells, form.decimal, form.unit)
+    if fmt.kind == "date":
+        return dates.plain_days(cells, fmt.dayfirst)
+    return _numbers(cells, fmt.decimal, fmt.unit)
 
 
-def read_times(column: pl.Series, reading: ReadOptions, hint: str | None) -> np.ndarray:
+def read_times(column: pl.Series, options: ReadOptions, hint: str | None) -> np.ndarray:
     """The column of `dataset.order`, whose format no model stores. It had a number or a date in every row."""
     if column.dtype.is_numeric() or column.dtype == pl.Duration:
         return column.to_physical().cast(pl.Float64).to_numpy()
     cells = column.cast(pl.String).fill_null("")
     unit = cells.head(1).str.extract(r"\d\s?([\p{L}°][\p{L}°/²³23]*)$")[0] or ""
-    for form in (Format("number", hint or "point", unit), Format("date")):
-        times = read(cells, adapt({"": form}, {"": cells}, reading, hint)[""])
+    for fmt in (Format("number", hint or "point", unit), Format("date")):
+        times = read(cells, adapt({"": fmt}, {"": cells}, options, hint)[""])
         if not np.isnan(times).any():
             break
     return times
 
 
 def adapt(
-    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], reading: ReadOptions, hint: str | None
+    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], options: ReadOptions, hint: str | None
 ) -> dict[str, Format]:
     """Training's formats, but with this file's decimal mark and date order where more cells can be read so."""
     texts = {name: chunk[name] for name in trained if chunk[name].dtype == pl.String}
     marks = {
-        name: _telling_mark(cells.head(2000), trained[name].unit)
+        name: _proven_decimal(cells.head(2000), trained[name].unit)
         for name, cells in texts.items()
         if trained[name].kind == "number"
     }
@@ -79,21 +79,21 @@ def adapt(
     usual = proven.pop() if len(proven) == 1 else None
     formats = dict(trained)
     for name, cells in texts.items():
-        form = trained[name]
+        fmt = trained[name]
         if name in marks:
             # In a sheet or between commas, 1.234 has a decimal point even if training's file had decimal commas.
             implied = "point" if hint == "point" and not cells.str.contains(",", literal=True).any() else None
-            decimal = reading.decimal or marks[name] or usual or implied or form.decimal
-            formats[name] = dataclasses.replace(form, decimal=decimal)
-        elif form.kind == "date":
+            decimal = options.decimal or marks[name] or usual or implied or fmt.decimal
+            formats[name] = dataclasses.replace(fmt, decimal=decimal)
+        elif fmt.kind == "date":
             by_day, by_month = (np.isfinite(dates.plain_days(cells, dayfirst)).sum() for dayfirst in (True, False))
-            fallback = form.dayfirst if reading.dayfirst is None else reading.dayfirst
+            fallback = fmt.dayfirst if options.dayfirst is None else options.dayfirst
             dayfirst = fallback if by_day == by_month else bool(by_day > by_month)
-            formats[name] = dataclasses.replace(form, dayfirst=dayfirst)
+            formats[name] = dataclasses.replace(fmt, dayfirst=dayfirst)
     return formats
 
 
-def _telling_mark(cells: pl.Series, unit: str) -> str | None:
+def _proven_decimal(cells: pl.Series, unit: str) -> str | None:
     if not cells.str.contains(r"[.,]").any():
         return None
     if not cells.str.contains(r",|\..*\.").any() and cells.str.contains(ONLY_A_POINT).any():
@@ -107,13 +107,13 @@ def _telling_mark(cells: pl.Series, unit: str) -> str | None:
 def _numbers(cells: pl.Series, decimal: str, unit: str) -> np.ndarray:
     plain = cells if decimal == "point" else cells.str.replace_many([".", ","], ["?", "."])
     values = plain.cast(pl.Float64, strict=False).to_numpy(writable=True)
-    odd = np.flatnonzero(np.isnan(values) & (cells != "").to_numpy())
-    if len(odd):
-        values[odd] = _dressed_numbers(cells.gather(odd), decimal, unit)
+    remaining = np.flatnonzero(np.isnan(values) & (cells != "").to_numpy())
+    if len(remaining):
+        values[remaining] = _formatted_numbers(cells.gather(remaining), decimal, unit)
     return values
 
 
-def _dressed_numbers(cells: pl.Series, decimal: str, unit: str) -> np.ndarray:
+def _formatted_numbers(cells: pl.Series, decimal: str, unit: str) -> np.ndarray:
     """Thousands marks, currency signs, percentages, units, and the accountant's (12) and 12-."""
     text = cells.str.strip_suffix(unit).str.normalize("NFKC").str.replace_many(["−", "–", "’"], ["-", "-", "'"])
     text = text.str.replace(r"^([-+(]?)\s?\p{Sc}\s?|\s?\p{Sc}$", "$1").str.strip_chars()

@@ -1,4 +1,4 @@
-"""Cells to values, by each column's Format."""
+"""Parses cells into values, by each column's Format."""
 
 import collections
 import dataclasses
@@ -11,41 +11,41 @@ import polars as pl
 
 from mlpcls.data.reading import dates, format_1, numbers
 from mlpcls.data.reading.columns import Column, Format, Text
-from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS
+from mlpcls.data.reading.spelling import NUMERIC_MISSING_WORDS
 from mlpcls.errors import InputError, brief, count, shorten
 
-FEW_ROWS = 500  # which Python reads in less time than polars needs to start
+FEW_ROWS = 500  # plain Python is faster than polars up to here, which matters when predicting one record
 
 log = logging.getLogger(__name__)
 
 
-def read_values(column: pl.Series, form: Format) -> np.ndarray:
-    """Doubles, with NaN for gaps, infinities and whatever the format can't read."""
-    values = format_1.read(column, form) if form.version == 1 else _typed_values(column, form)
+def read_values(column: pl.Series, fmt: Format) -> np.ndarray:
+    """Doubles, with NaN for missing values, infinities and whatever the format can't read."""
+    values = format_1.read(column, fmt) if fmt.version == 1 else _typed_values(column, fmt)
     if values is None:
-        read = dates.read_durations if form.clock else dates.read if form.kind == "date" else numbers.read
-        values = read(as_cells(column), form)
+        read = dates.read_durations if fmt.clock else dates.read if fmt.kind == "date" else numbers.read
+        values = read(as_cells(column), fmt)
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _typed_values(column: pl.Series, form: Format) -> np.ndarray | None:
+def _typed_values(column: pl.Series, fmt: Format) -> np.ndarray | None:
     """The values of a column whose own type is of the format's kind."""
     dtype = column.dtype
-    if dtype.is_numeric() and (form.kind == "number" or form.clock):
-        return column.cast(pl.Float64).to_numpy() / form.divisors.get("", 1.0)
+    if dtype.is_numeric() and (fmt.kind == "number" or fmt.clock):
+        return column.cast(pl.Float64).to_numpy() / fmt.divisors.get("", 1.0)
     if dtype == pl.String:
         return None
-    if dtype == pl.Boolean and form.kind == "number":
+    if dtype == pl.Boolean and fmt.kind == "number":
         return column.cast(pl.Float64).to_numpy()
-    if dtype == pl.Duration and (form.clock or form.unit in numbers.UNIT_SIZES):
-        return _days(column.to_numpy()) / numbers.unit_divisor("days", form.unit or "days")
-    if dtype == pl.Time and form.clock:
+    if dtype == pl.Duration and (fmt.clock or fmt.unit in numbers.UNIT_SIZES):
+        return _days(column.to_numpy()) / numbers.unit_divisor("days", fmt.unit or "days")
+    if dtype == pl.Time and fmt.clock:
         return column.to_physical().to_numpy() / 1e9 / numbers.DAY
-    if dtype in (pl.Date, pl.Datetime) and form.kind == "date" and not form.clock:
+    if dtype in (pl.Date, pl.Datetime) and fmt.kind == "date" and not fmt.clock:
         has_zone = getattr(dtype, "time_zone", None) is not None
-        if has_zone and not form.has_zones:  # training knew only the time on the clock
+        if has_zone and not fmt.has_zones:  # training knew only the time on the clock
             column = column.dt.replace_time_zone(None)
-        return _days(column.to_numpy() - np.datetime64(0, "D")) - (0 if has_zone else form.zone_hours / 24)
+        return _days(column.to_numpy() - np.datetime64(0, "D")) - (0 if has_zone else fmt.zone_hours / 24)
     return None
 
 
@@ -54,7 +54,7 @@ def _days(durations: np.ndarray) -> np.ndarray:
 
 
 def as_cells(column: pl.Series) -> pl.Series:
-    """A column of any type as text, with "" for a gap."""
+    """A column of any type as text, with "" for a missing value."""
     if column.dtype == pl.String:
         return column
     if column.dtype == pl.Duration:
@@ -77,35 +77,35 @@ class Parser:
     def __init__(self, formats: Mapping[str, Format], origin: str) -> None:
         self.formats = dict(formats)
         self.origin = origin
-        self.n_strays: collections.Counter[str] = collections.Counter()
+        self.n_unparsed: collections.Counter[str] = collections.Counter()
         self.n_read: collections.Counter[str] = collections.Counter()
         self.example: dict[str, str] = {}
         self.odd_units: dict[str, dict[str, str]] = collections.defaultdict(dict)  # per column, a cell for each unit
 
     def __call__(self, chunk: pl.DataFrame | Mapping[str, pl.Series]) -> dict[str, Column]:
-        return {name: self._parse(name, chunk[name], form) for name, form in self.formats.items()}
+        return {name: self._parse(name, chunk[name], fmt) for name, fmt in self.formats.items()}
 
-    def _parse(self, name: str, column: pl.Series, form: Format) -> Column:
-        if form.kind == "text":
+    def _parse(self, name: str, column: pl.Series, fmt: Format) -> Column:
+        if fmt.kind == "text":
             return as_text(column)
-        values = read_values(column, form)
+        values = read_values(column, fmt)
         is_unread = np.isnan(values)
         n_unread = int(np.count_nonzero(is_unread))
         self.n_read[name] += len(values) - n_unread
-        is_typed_gap = n_unread and column.dtype.is_numeric() and form.kind == "number"
-        if n_unread and not is_typed_gap:
+        is_typed_missing = n_unread and column.dtype.is_numeric() and fmt.kind == "number"
+        if n_unread and not is_typed_missing:
             for cell, n in as_text(column.filter(is_unread)).counts().items():
-                if cell.lower() not in NUMERIC_GAP_WORDS:
-                    self._count_stray(name, cell, n)
+                if cell.lower() not in NUMERIC_MISSING_WORDS:
+                    self._count_unparsed(name, cell, n)
         return values
 
-    def _count_stray(self, name: str, cell: str, n: int) -> None:
-        self.n_strays[name] += n
+    def _count_unparsed(self, name: str, cell: str, n: int) -> None:
+        self.n_unparsed[name] += n
         self.example.setdefault(name, shorten(cell))
-        form = self.formats[name]
-        written = numbers.take_apart(cell) if form.kind == "number" and form.version > 1 else None
-        if written and math.isnan(numbers.divisor(written.unit, form)):
-            self.odd_units[name].setdefault(written.unit, cell)
+        fmt = self.formats[name]
+        parsed = numbers.parse(cell) if fmt.kind == "number" and fmt.version > 1 else None
+        if parsed and math.isnan(numbers.divisor(parsed.unit, fmt)):
+            self.odd_units[name].setdefault(parsed.unit, cell)
 
     def formats_with_odd_units(self) -> dict[str, Format]:
         return self.formats | {
@@ -113,27 +113,27 @@ class Parser:
             for name, examples in self.odd_units.items()
         }
 
-    def refuse_misfits(self) -> None:
-        """Another unit is no gap. And a column that is mostly unreadable is the wrong column, not one of gaps."""
+    def check_compatible(self) -> None:
+        """Stop at an unknown unit or a mostly unreadable column: these are errors, and not missing values."""
         for name, examples in self.odd_units.items():
-            form = self.formats[name]
-            for unit in examples.keys() - form.odd_units:
-                if form.unit or numbers.is_known_unit(unit):
-                    trained = f"had this column in {form.unit}" if form.unit else "had no such unit in this column"
+            fmt = self.formats[name]
+            for unit in examples.keys() - fmt.odd_units:
+                if fmt.unit or numbers.is_known_unit(unit):
+                    trained = f"had this column in {fmt.unit}" if fmt.unit else "had no such unit in this column"
                     raise InputError(
                         f"{self.origin}: column {name!r} has {examples[unit]}, but training {trained}. "
                         "Convert such cells, or empty them."
                     )
-        for name, n_strays in self.n_strays.items():
-            form = self.formats[name]
-            was_empty = form.version > 1 and not form.span
-            if n_strays > self.n_read[name] and not form.is_declared and not was_empty:
-                kind = "duration" if form.clock and form.kind == "number" else form.kind
+        for name, n_unparsed in self.n_unparsed.items():
+            fmt = self.formats[name]
+            was_empty = fmt.version > 1 and not fmt.span
+            if n_unparsed > self.n_read[name] and not fmt.is_declared and not was_empty:
+                kind = "duration" if fmt.clock and fmt.kind == "number" else fmt.kind
                 raise InputError(
                     f"{self.origin}: column {name!r} should hold {kind}s, but has cells such as {self.example[name]!r}."
                 )
 
-    def report_strays(self) -> None:
-        if self.n_strays:
-            where = brief(f"{name} ({self.example[name]!r})" for name in self.n_strays)
-            log.warning(f"{count(self.n_strays.total(), 'cell')} in numeric columns taken as gaps: {where}.")
+    def report_unparsed(self) -> None:
+        if self.n_unparsed:
+            where = brief(f"{name} ({self.example[name]!r})" for name in self.n_unparsed)
+            log.warning(f"{count(self.n_unparsed.total(), 'cell')} in numeric columns treated as missing: {where}.")

@@ -56,7 +56,7 @@ def _named_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
 
 
 def _column(name: str, values: Any, table: Table) -> pl.Series:
-    """Notes in the table what the type says of the column."""
+    """Also records in `table` whether the column's type is categorical or unusable."""
     if isinstance(values, list):
         return _from_list(name, values, table)
     if isinstance(values, pl.Series):
@@ -69,7 +69,9 @@ def _column(name: str, values: Any, table: Table) -> pl.Series:
         if hasattr(values.dtype, "categories"):
             table.categorical.add(name)
             labels = as_cells(series_from_values(name, [*values.cat.categories, None]))
-            return labels.gather(values.cat.codes.to_numpy().astype(np.int64) % len(labels))  # a gap's code is -1
+            return labels.gather(
+                values.cat.codes.to_numpy().astype(np.int64) % len(labels)
+            )  # a missing value's code is -1
         if hasattr(values.dtype, "freq"):
             values = values.dt.start_time
         if getattr(values.dtype, "tz", None):
@@ -100,7 +102,7 @@ def _zoned(name: str, values: Any) -> pl.Series:
 
 
 def normalize_column(column: pl.Series) -> pl.Series:
-    """Numbers, truth values, dates and durations keep their types. All else becomes stripped text."""
+    """Numbers, booleans, dates and durations keep their types. All else becomes stripped text."""
     dtype = column.dtype
     if dtype.is_numeric() or dtype in KEPT_TYPES:
         return column

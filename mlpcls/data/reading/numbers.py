@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls.data.reading.columns import Format
-from mlpcls.data.reading.spelling import TRUTHS
+from mlpcls.data.reading.spelling import BOOLEANS
 
 PERCENT = "%"
 CURRENCY_CODES = "USD|EUR|GBP|JPY|CNY|RMB|INR|KRW|CHF|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|TRY|RUB|ZAR|SGD|HKD"
@@ -46,8 +46,8 @@ IS_WELL_FORMED = {mark: re.compile(pattern, re.ASCII).match for mark, pattern in
 TO_PLAIN = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", ".", ". '")}
 TO_ASCII = str.maketrans("−–’", "--'")
 MULTIPLES = {"k": 10**3, "K": 10**3, "m": 10**6, "M": 10**6, "bn": 10**9, "B": 10**9}  # of money
-LONGEST = 100  # characters of a number or a date
-WRITTEN = re.compile(
+MAX_LENGTH = 100  # characters of a number or a date
+NUMBER_PARTS = re.compile(
     rf"""(?P<limit>[<>≤≥~≈]=?\ ?)?
     (?P<before>[-+(]?\ ?(?P<currency>{CURRENCY})?\ ?[-(]?)
     (?P<digits>[.,]?\d(?:[\d.,\ ']*\d)?(?:[.,]-?)?(?:[eE][-+]?\d+)?)
@@ -85,24 +85,24 @@ def unit_divisor(unit: str, wanted: str) -> float:
     return math.nan
 
 
-class Written(NamedTuple):
+class ParsedNumber(NamedTuple):
     """A cell's value if the decimal mark is a point, and if it is a comma. NaN where it can't be that mark."""
 
     point: float
     comma: float
     unit: str
-    is_limit: bool  # such as <5 or 100+, which is read as the number that it names
+    is_bound: bool  # such as <5 or 100+, which is read as the number that it names
 
     @property
-    def is_doubtful(self) -> bool:
+    def is_ambiguous(self) -> bool:
         return abs(self.point - self.comma) > 0
 
 
-def take_apart(cell: str) -> Written | None:
+def parse(cell: str) -> ParsedNumber | None:
     """Thousands marks, currencies, percentages, units, limits, and the accountant's (12) and 12-."""
-    if len(cell) > LONGEST:
+    if len(cell) > MAX_LENGTH:
         return None
-    parts = WRITTEN.fullmatch(cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(TO_ASCII))
+    parts = NUMBER_PARTS.fullmatch(cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(TO_ASCII))
     if parts is None:
         return None
     limit, before, currency, digits, after, unit, end = parts.groups("")
@@ -117,35 +117,35 @@ def take_apart(cell: str) -> Written | None:
     comma = factor * _value(digits, "comma")
     if math.isnan(point) and math.isnan(comma):
         return None
-    return Written(point, comma, canonical_unit(currency) + canonical_unit(unit), bool(limit) or after == "+")
+    return ParsedNumber(point, comma, canonical_unit(currency) + canonical_unit(unit), bool(limit) or after == "+")
 
 
 def _value(digits: str, mark: str) -> float:
     return float(digits.translate(TO_PLAIN[mark])) if IS_WELL_FORMED[mark](digits) else math.nan
 
 
-def divisor(unit: str, form: Format) -> float:
-    return form.divisors[unit] if unit in form.divisors else unit_divisor(unit, form.unit)
+def divisor(unit: str, fmt: Format) -> float:
+    return fmt.divisors[unit] if unit in fmt.divisors else unit_divisor(unit, fmt.unit)
 
 
-def value_of(cell: str, form: Format) -> float:
-    written = take_apart(cell)
-    if written is None:
-        is_binary = form.is_whole and form.span[0] >= 0 and form.span[-1] <= 1
-        return TRUTHS.get(cell.lower(), math.nan) if is_binary else math.nan
-    value, other = (written.point, written.comma) if form.decimal == "point" else (written.comma, written.point)
-    if math.isnan(value) and not form.is_decimal_set:  # 4,5 can only be one number, whatever the other cells have
+def value_of(cell: str, fmt: Format) -> float:
+    parsed = parse(cell)
+    if parsed is None:
+        is_binary = fmt.is_whole and fmt.span[0] >= 0 and fmt.span[-1] <= 1
+        return BOOLEANS.get(cell.lower(), math.nan) if is_binary else math.nan
+    value, other = (parsed.point, parsed.comma) if fmt.decimal == "point" else (parsed.comma, parsed.point)
+    if math.isnan(value) and not fmt.is_decimal_set:  # 4,5 can only be one number, whatever the other cells have
         value = other
-    return value / divisor(written.unit, form)
+    return value / divisor(parsed.unit, fmt)
 
 
-def read(cells: pl.Series, form: Format) -> np.ndarray:
+def read(cells: pl.Series, fmt: Format) -> np.ndarray:
     """Doubles, with NaN for what is not a number. Polars reads the plain ones, and `value_of` each of the others."""
-    plain = cells if form.decimal == "point" else cells.str.replace_many([".", ","], ["?", "."])
-    values = plain.cast(pl.Float64, strict=False).to_numpy() / divisor("", form)
-    odd = np.flatnonzero(np.isnan(values))
-    if len(odd):
-        texts = cells.gather(odd).to_list()
-        by_text = {text: value_of(text, form) for text in set(texts)}
-        values[odd] = [by_text[text] for text in texts]
+    plain = cells if fmt.decimal == "point" else cells.str.replace_many([".", ","], ["?", "."])
+    values = plain.cast(pl.Float64, strict=False).to_numpy() / divisor("", fmt)
+    remaining = np.flatnonzero(np.isnan(values))
+    if len(remaining):
+        texts = cells.gather(remaining).to_list()
+        by_text = {text: value_of(text, fmt) for text in set(texts)}
+        values[remaining] = [by_text[text] for text in texts]
     return values

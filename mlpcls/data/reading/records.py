@@ -23,7 +23,7 @@ from mlpcls.files import GUARDED_FORMULA
 
 BLOCK_CHARACTERS = 2**23
 BLOCK_CELLS = 2**24  # with short rows padded to the longest
-N_TOP = 30  # rows in which a header is sought
+MAX_HEADER_ROW = 30  # rows in which a header is sought
 N_PREAMBLE = 300  # or in these, by its names
 SEPARATORS = (",", ";", "\t", "|", " ")
 SEPARATOR_NAMES = {"tab": "\t", "space": " "}
@@ -41,7 +41,7 @@ class Block:
 
     @functools.cached_property
     def is_filled(self) -> np.ndarray:
-        """[rows, places]"""
+        """[rows, columns]"""
         return self.cells.select(pl.all() != "").to_numpy()
 
     def rows(self, indices: Sequence[int] | np.ndarray) -> list[list[str]]:
@@ -97,7 +97,7 @@ def past_long_preamble(rows: list[list[str]], wanted: set[str]) -> int:
     sizes = [len(row) - row.count("") for row in rows]
     for index, row in enumerate(rows if wanted else []):
         if any(name_key(cell) in wanted for cell in row):
-            return index if index >= N_TOP and sizes[index] > np.median(sizes[:index]) else 0
+            return index if index >= MAX_HEADER_ROW and sizes[index] > np.median(sizes[:index]) else 0
     return 0
 
 
@@ -110,8 +110,8 @@ def _is_one_column(lines: list[str], wanted: set[str]) -> bool:
     return not any(name_key(cell.strip('" ')) in wanted for cell in below)
 
 
-def without_marks(text: str) -> str:
-    """Drops what programs leave in a file, and no editor shows."""
+def without_control_characters(text: str) -> str:
+    """Drops NUL, byte-order marks and end-of-file marks, which no editor shows."""
     for mark in "\0\ufeff\x1a":
         text = text.replace(mark, "")
     return text
@@ -148,7 +148,7 @@ def _read_lines(file: IO[str], path: Path) -> str:
     while n_quotes % 2 and len(lines) < 100:
         lines.append(_read_line(file, path))
         n_quotes += lines[-1].count('"')
-    text = without_marks("".join(lines))
+    text = without_control_characters("".join(lines))
     return text if text.endswith("\n") else text + "\n"
 
 
@@ -160,7 +160,7 @@ def _read_line(file: IO[str], path: Path) -> str:
 
 
 def _tabs_are_padding(text: str) -> bool:
-    """Doubled tabs line columns up, and aren't gaps, where rows differ in their tabs but not in their values."""
+    """Whether doubled tabs only align columns: rows then differ in their number of tabs, but not of values."""
     rows = [line.strip().split("\t") for line in text[: 2**20].split("\n")[:-1] if "\t" in line.strip()]
     return len({len(row) for row in rows}) > 1 and len({sum(map(bool, row)) for row in rows}) == 1
 
@@ -214,11 +214,11 @@ def _split_leniently(
     """Rows, their lines, and how many lines were read: more than the text has, if a quoted cell runs past it."""
     csv.field_size_limit(limits.LINE_CHARACTERS)
     unpadded = re.sub(rf'" +(?={re.escape(separator)}|\n)', '"', text)
-    own_lines = [line + "\n" for line in unpadded.split("\n")[:-1]]
-    reader = csv.reader(itertools.chain(own_lines, file), delimiter=separator, skipinitialspace=True, strict=True)
+    block_lines = [line + "\n" for line in unpadded.split("\n")[:-1]]
+    reader = csv.reader(itertools.chain(block_lines, file), delimiter=separator, skipinitialspace=True, strict=True)
     rows, lines = [], []
     try:
-        while reader.line_num < len(own_lines):
+        while reader.line_num < len(block_lines):
             lines.append(first_line + reader.line_num)
             rows.append(next(reader))
     except csv.Error:
@@ -259,18 +259,18 @@ def _rows(sheet: Any, merges: list[tuple[tuple[int, int], tuple[int, int]]]) -> 
     """A merged range holds its value throughout, unless it is a title: alone in its row, across several columns."""
     waiting = sorted(merges, reverse=True)
     first_column = sheet.start[1]  # calamine leaves out the empty columns on the left, but not the rows above
-    spreading: list[tuple[int, range, str]] = []  # each range's last row, places and value
+    open_ranges: list[tuple[int, range, str]] = []  # each range's last row, columns and value
     for index, cells in enumerate(sheet.iter_rows()):
         row = [_cell_text(cell) for cell in cells]
         while waiting and waiting[-1][0][0] <= index:
             (_, left), (bottom, right) = waiting.pop()
-            places = range(left - first_column, min(right - first_column + 1, len(row)))
-            is_title = len(places) > 1 and len(row) - row.count("") == 1
-            if places and places[0] >= 0 and not is_title:
-                spreading.append((bottom, places, row[places[0]]))
-        spreading = [each for each in spreading if each[0] >= index]
-        for _, places, value in spreading:
-            row[places.start : places.stop] = [value] * len(places)
+            columns = range(left - first_column, min(right - first_column + 1, len(row)))
+            is_title = len(columns) > 1 and len(row) - row.count("") == 1
+            if columns and columns[0] >= 0 and not is_title:
+                open_ranges.append((bottom, columns, row[columns[0]]))
+        open_ranges = [each for each in open_ranges if each[0] >= index]
+        for _, columns, value in open_ranges:
+            row[columns.start : columns.stop] = [value] * len(columns)
         yield row
 
 
@@ -285,7 +285,7 @@ def _check_workbook_size(file: Path | IO[bytes], path: Path) -> None:
             with archive.open(name) as entry:
                 corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', entry.read(4096))
             if corner:
-                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
+                width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(corner[1])))
                 limits.require_at_most(width * int(corner[2]), limits.SHEET_CELLS, f"{path}: cells in a sheet")
 
 

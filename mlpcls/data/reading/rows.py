@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from mlpcls.data.reading import numbers
-from mlpcls.data.reading.spelling import NUMERIC_GAP_WORDS, TRUTHS, is_missing
-from mlpcls.data.reading.table import Expected
+from mlpcls.data.reading.spelling import BOOLEANS, NUMERIC_MISSING_WORDS, is_missing
+from mlpcls.data.reading.table import ExpectedColumns
 
-N_WITNESSES = 60  # rows that show what the columns hold
+N_SAMPLED = 60  # rows that are sampled to see what the columns hold
 N_COLUMNS = 200  # from either end; they are enough to tell
-N_LEADING = 3  # rows that may be further header rows
-N_CLOSING = 5  # rows that may be totals, however well filled
+MAX_EXTRA_HEADER_ROWS = 3  # rows that may be further header rows
+MAX_FOOTER_ROWS = 5  # rows that may be totals, however well filled
 MONTHS_AND_DAYS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun"
 # How numbers, dates and durations start.
 NUMBER_LIKE = re.compile(
@@ -27,8 +27,8 @@ NOTE = re.compile(r"#(\s|$)|\*+\s?[^\W\d]|[^\d:]{2,30}:(\s|$)")
 CODE = re.compile(r"[\w-]*\d[\w-]*")
 
 
-class Vocabulary:
-    """What a column of text holds in the rows that are surely data."""
+class ColumnValues:
+    """The values of a text column in the rows that are surely data."""
 
     def __init__(self, cells: pl.Series, learnt: Collection[str]) -> None:
         cells = cells.filter(cells != "")
@@ -39,7 +39,7 @@ class Vocabulary:
         self.have_spaces = sum(" " in cell for cell in distinct) * 4 > len(distinct)
         self.longest_learnt = max(map(len, learnt), default=None)
 
-    def are_unlike(self, cell: str) -> bool:
+    def is_unexpected(self, cell: str) -> bool:
         """Whether a value is new where new ones are rare, or is a phrase where the model learnt short ones."""
         if cell.casefold() in self.known:
             return False
@@ -49,25 +49,25 @@ class Vocabulary:
         )
 
 
-class Body:
-    """Rows under a header, with what their columns hold."""
+class RowFilter:
+    """Finds the rows under a header that are not data, by comparing them with what their columns hold."""
 
-    def __init__(self, cells: pl.DataFrame, is_filled: np.ndarray, expected: Expected, is_at_top: bool) -> None:
+    def __init__(self, cells: pl.DataFrame, is_filled: np.ndarray, expected: ExpectedColumns, is_at_top: bool) -> None:
         self.cells = cells
         self.is_filled = is_filled
         self.expected = expected
-        self.n_leading = min(N_LEADING, len(cells) - 1) if is_at_top else 0
-        self._words: dict[int, Vocabulary] = {}
+        self.n_leading = min(MAX_EXTRA_HEADER_ROWS, len(cells) - 1) if is_at_top else 0
+        self._values: dict[int, ColumnValues] = {}
 
     @functools.cached_property
     def numeric(self) -> set[int]:
-        return set(self._numeric_places())
+        return set(self._numeric_columns())
 
-    def _numeric_places(self) -> Iterator[int]:
+    def _numeric_columns(self) -> Iterator[int]:
         """One at a time, since the first few usually settle every row."""
-        places = range(self.cells.width)
-        step = max(len(self.cells) // N_WITNESSES, 1)
-        for j in sorted({*places[:N_COLUMNS], *places[-N_COLUMNS:]}):
+        indices = range(self.cells.width)
+        step = max(len(self.cells) // N_SAMPLED, 1)
+        for j in sorted({*indices[:N_COLUMNS], *indices[-N_COLUMNS:]}):
             if j in self.expected.numeric or _are_numbers(self.cells.to_series(j).gather_every(step).to_list()):
                 yield j
 
@@ -76,11 +76,11 @@ class Body:
         return self.cells.to_series().str.contains(TOTAL.pattern).to_numpy()
 
     @functools.cached_property
-    def is_doubtful(self) -> np.ndarray:
+    def is_suspect(self) -> np.ndarray:
         """Few rows need a close look: totals, lone first cells, and rows on top or with words that have no number."""
         rows = np.arange(len(self.cells))
         has_word = np.zeros(len(rows), bool)
-        for j in self._numeric_places():
+        for j in self._numeric_columns():
             if not len(rows):
                 break
             is_plain = self.cells.to_series(j).gather(rows).str.contains(r"^[-$]?[0-9]").to_numpy()
@@ -91,71 +91,71 @@ class Body:
             with_number = filled[np.array([is_number_like(cell) for cell in cells], bool)]
             rows = np.setdiff1d(rows, with_number, assume_unique=True)
         is_alone = self.is_filled[:, 0] & ~self.is_filled[:, 1:].any(axis=1) & (self.cells.width > 1)
-        is_doubtful = self.is_total | is_alone
-        is_doubtful[rows] |= has_word[rows] | (rows < self.n_leading)
-        return is_doubtful
+        is_suspect = self.is_total | is_alone
+        is_suspect[rows] |= has_word[rows] | (rows < self.n_leading)
+        return is_suspect
 
-    def words(self, place: int) -> Vocabulary:
-        if place not in self._words:
-            sure = self.cells.to_series(place).filter(~self.is_doubtful)
-            self._words[place] = Vocabulary(sure, self.expected.categories.get(place, ()))
-        return self._words[place]
+    def values_of(self, index: int) -> ColumnValues:
+        if index not in self._values:
+            sure = self.cells.to_series(index).filter(~self.is_suspect)
+            self._values[index] = ColumnValues(sure, self.expected.categories.get(index, ()))
+        return self._values[index]
 
-    def other_rows(self, is_last: bool) -> list[int]:
+    def non_data_rows(self, is_last: bool) -> list[int]:
         """Further header rows, titles, notes and totals."""
         others: list[int] = []
-        doubtful = np.flatnonzero(self.is_doubtful)
-        for index, row in zip(doubtful.tolist(), self.cells[doubtful].iter_rows(), strict=True):
+        suspect = np.flatnonzero(self.is_suspect)
+        for index, row in zip(suspect.tolist(), self.cells[suspect].iter_rows(), strict=True):
             is_on_top = index == len(others) and index < self.n_leading
             if self.is_total[index]:
-                is_closing = is_last and index >= len(self.cells) - N_CLOSING
-                is_other = (is_closing or not all(row)) and not self.n_known(row) and len(row) > 1
-            elif is_on_top and self.is_header_row(row, least_strangers=2):
+                is_footer = is_last and index >= len(self.cells) - MAX_FOOTER_ROWS
+                is_other = (is_footer or not all(row)) and not self.n_known(row) and len(row) > 1
+            elif is_on_top and self.is_header_row(row, min_unexpected=2):
                 is_other = True
             else:
-                is_other = self._is_remark(row)
+                is_other = self._is_note(row)
             if is_other:
                 others.append(index)
         return others
 
-    def n_known(self, row: Sequence[str], least_values: int = 1) -> int:
+    def n_known(self, row: Sequence[str], min_values: int = 1) -> int:
         """Of the row's cells, those that their column of text has elsewhere, or that the model learnt."""
         n = 0
         for j, cell in enumerate(row[: self.cells.width]):
             if cell and (j not in self.numeric or j in self.expected.categories):
-                known = self.words(j).known
-                n += cell.casefold() in known and len(known) >= least_values
+                known = self.values_of(j).known
+                n += cell.casefold() in known and len(known) >= min_values
         return n
 
     def has_number(self, row: Sequence[str]) -> bool:
         return any(is_number_like(row[j]) for j in self.numeric if j < len(row))
 
-    def n_strangers(self, row: Sequence[str]) -> int:
+    def n_unexpected(self, row: Sequence[str]) -> int:
         return sum(
-            self.words(j).are_unlike(cell)
+            self.values_of(j).is_unexpected(cell)
             for j, cell in enumerate(row)
             if j not in self.numeric and not is_missing(cell)
         )
 
-    def is_header_row(self, row: Sequence[str], least_strangers: int) -> bool:
-        """For a row right under the header. A column that is only ever ticked with its own name shows nothing."""
-        if self.has_number(row) or self.n_known(row, least_values=2):
+    def is_header_row(self, row: Sequence[str], min_unexpected: int) -> bool:
+        """For a row under the header. A checkbox column, which holds only its own name, is no evidence."""
+        if self.has_number(row) or self.n_known(row, min_values=2):
             return False
         if any(self._is_code(j, cell) for j, cell in enumerate(row)):
             return False
-        return self._has_word_for_number(row) or self.n_strangers(row) >= min(least_strangers, sum(map(bool, row)))
+        return self._has_word_for_number(row) or self.n_unexpected(row) >= min(min_unexpected, sum(map(bool, row)))
 
     def _has_word_for_number(self, row: Sequence[str]) -> bool:
-        return any(is_word(row[j]) and row[j].lower() not in TRUTHS for j in self.numeric)
+        return any(is_word(row[j]) and row[j].lower() not in BOOLEANS for j in self.numeric)
 
-    def _is_code(self, place: int, cell: str) -> bool:
+    def _is_code(self, index: int, cell: str) -> bool:
         """Such as an identifier, among others."""
-        if place in self.numeric or not CODE.fullmatch(cell):
+        if index in self.numeric or not CODE.fullmatch(cell):
             return False
-        words = self.words(place)
-        return not words.are_categories and not words.have_spaces
+        values = self.values_of(index)
+        return not values.are_categories and not values.have_spaces
 
-    def _is_remark(self, row: Sequence[str]) -> bool:
+    def _is_note(self, row: Sequence[str]) -> bool:
         if self.n_known(row):
             return False
         first, *rest = row
@@ -164,22 +164,22 @@ class Body:
         if not any(rest):
             return self._is_lone_title(first)
         has_name = any(
-            cell and j not in self.numeric and not self.words(j).are_categories for j, cell in enumerate(row)
+            cell and j not in self.numeric and not self.values_of(j).are_categories for j, cell in enumerate(row)
         )
         return self._has_word_for_number(row) and (not has_name or self.is_title(first))
 
     def _is_lone_title(self, cell: str) -> bool:
         if 0 not in self.numeric:
-            is_new_category = self.words(0).are_categories and not is_missing(cell)
+            is_new_category = self.values_of(0).are_categories and not is_missing(cell)
             return self.is_title(cell) or (is_new_category and self.cells.width > 2)
         if is_word(cell):
-            return cell.lower() not in TRUTHS
+            return cell.lower() not in BOOLEANS
         is_phrase = bool(re.search(r" [^\W\d]{4}", cell))  # 2024 results
-        return is_phrase and len(self.words(0).known) > 3 and not self.words(0).have_spaces
+        return is_phrase and len(self.values_of(0).known) > 3 and not self.values_of(0).have_spaces
 
     def is_title(self, cell: str) -> bool:
         """For a row's first cell."""
-        return bool(NOTE.match(cell)) or (" " in cell and is_word(cell) and not self.words(0).have_spaces)
+        return bool(NOTE.match(cell)) or (" " in cell and is_word(cell) and not self.values_of(0).have_spaces)
 
 
 def _are_numbers(cells: list[str]) -> bool:
@@ -191,4 +191,4 @@ def is_number_like(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    return not is_number_like(cell) and cell.lower() not in NUMERIC_GAP_WORDS
+    return not is_number_like(cell) and cell.lower() not in NUMERIC_MISSING_WORDS

@@ -23,7 +23,7 @@ UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 EAST_ASIAN = ("gb18030", "cp932", "cp949", "big5")
 WINDOWS = ("cp1250", "cp1251", "cp1252", "cp1254")
 DETECTED_BYTES = 2**25
-LEAST_CONFIDENCE = 0.01
+MIN_CONFIDENCE = 0.01
 EAST_ASIAN_LEAD = 1.8  # over the next guess: an accent and the letter after it also pass for one such character
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Source:
             return file.read(n_bytes)
 
     def seekable(self) -> Path | io.BytesIO:
-        """For the libraries that jump about in a file."""
+        """For the libraries that need random access."""
         return io.BytesIO(self.head(-1)) if self.is_gzip or self.member else self.path
 
     @contextlib.contextmanager
@@ -65,7 +65,7 @@ class Source:
             with self.open() as file:
                 yield io.TextIOWrapper(file, encoding=encoding)
         except (UnicodeError, LookupError) as error:
-            if isinstance(error, IndexError | KeyError):  # a fault of ours, and no unknown encoding
+            if isinstance(error, IndexError | KeyError):  # a bug, and not an unknown encoding
                 raise
             raise InputError(
                 f"{self.path}: can't be read as {encoding} text ({error}). Set dataset.encoding."
@@ -125,7 +125,7 @@ def detect_encoding(source: Source, may_guess: bool) -> str:
         raise InputError(f"{source.path}: this is not a text table, an Excel file or a Parquet file.")
     if name in UNICODE:
         return "utf-8" if name == "ascii" else name
-    least = LEAST_CONFIDENCE
+    least = MIN_CONFIDENCE
     if others and name not in WINDOWS:
         least = max(least, EAST_ASIAN_LEAD * others[0]["confidence"])
     if best["confidence"] < least and not may_guess:

@@ -11,9 +11,9 @@ MISSING_WORDS = frozenset(
     {"", "na", "n/a", "?", "nan", "null", "<na>", "nat", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-# Among numbers these can only be gaps. Among words, "None" and "-" are often real categories.
-NUMERIC_GAP_WORDS = MISSING_WORDS | {"-", "--", "—", "–", ".", "..", "none", "missing", "unknown", "n.a.", "nd"}
-TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1"], 1) | dict.fromkeys(["false", "no", "f", "n", "0"], 0)
+# Among numbers these can only mean missing. Among words, "None" and "-" are often real categories.
+NUMERIC_MISSING_WORDS = MISSING_WORDS | {"-", "--", "—", "–", ".", "..", "none", "missing", "unknown", "n.a.", "nd"}
+BOOLEANS = dict.fromkeys(["true", "yes", "t", "y", "1"], 1) | dict.fromkeys(["false", "no", "f", "n", "0"], 0)
 SHORT_WORDS = frozenset({"no", "ok", "on", "ja", "si", "sí", "up", "in"})
 INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"})  # columns in which a letter stands for a word
 
@@ -45,7 +45,7 @@ def usual_spellings(counts: Mapping[str, int], rule: str, column: str) -> dict[s
     tidied = {text: tidy(text) for text in counts}
     for text, n in counts.items():
         groups[tidied[text].casefold()][tidied[text]] += n
-    merges = {key: len(group) == 1 or _is_one_thing(key, groups, rule, column) for key, group in groups.items()}
+    merges = {key: len(group) == 1 or _differ_only_in_case(key, groups, rule, column) for key, group in groups.items()}
     most_frequent: dict[str, str] = {}
     usual = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
@@ -55,7 +55,7 @@ def usual_spellings(counts: Mapping[str, int], rule: str, column: str) -> dict[s
     return usual
 
 
-def _is_one_thing(key: str, groups: Mapping[str, collections.Counter[str]], rule: str, column: str) -> bool:
+def _differ_only_in_case(key: str, groups: Mapping[str, collections.Counter[str]], rule: str, column: str) -> bool:
     """Whether spellings that differ only in letter case mean the same."""
     if rule != "auto":
         return rule == "merge"

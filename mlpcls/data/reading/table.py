@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Expected:
-    """What a model knows of a table's columns, by their places."""
+class ExpectedColumns:
+    """What a model knows of a table's columns, by their indices."""
 
     numeric: set[int] = field(default_factory=set)  # with dates
     categories: dict[int, Collection[str]] = field(default_factory=dict)
@@ -37,16 +37,16 @@ class Table:
     categorical: set[str] = field(default_factory=set)  # by the source's own types
     unusable: dict[str, str] = field(default_factory=dict)  # column -> what it holds that can't be a feature
     skipped_lines: list[int] = field(default_factory=list)  # titles, notes and totals; grows as chunks are read
-    expected: Expected = field(default_factory=Expected)
+    expected: ExpectedColumns = field(default_factory=ExpectedColumns)
 
     def lookup_all(self, names: Iterable[str]) -> dict[str, str]:
-        """This table's own spelling of each of the names that it has."""
+        """This table's spelling of each of the names that it has."""
         names, exact = list(names), set(self.names)
         alike = collections.defaultdict(list)
-        for own in [] if exact.issuperset(names) else self.names:
-            alike[name_key(own)].append(own)
+        for own_name in [] if exact.issuperset(names) else self.names:
+            alike[name_key(own_name)].append(own_name)
         found = {name: [name] if name in exact else alike[name_key(name)] for name in names}
-        return {name: own[0] for name, own in found.items() if len(own) == 1}
+        return {name: own_name[0] for name, own_name in found.items() if len(own_name) == 1}
 
     def renamed(self, names: Sequence[str]) -> "Table":
         new = dict(zip(self.names, names, strict=True))
@@ -60,12 +60,12 @@ class Table:
 
     def expect(self, formats: Mapping[str, Format], categories: Mapping[str, Collection[str]]) -> None:
         """Tell what a model knows, before the chunks are read. A row with a cell that it knows is data."""
-        places = {own: place for place, own in enumerate(self.names)}
-        for name, own in self.lookup_all(formats).items():
+        indices = {own_name: index for index, own_name in enumerate(self.names)}
+        for name, own_name in self.lookup_all(formats).items():
             if formats[name].kind != "text":
-                self.expected.numeric.add(places[own])
+                self.expected.numeric.add(indices[own_name])
             elif name in categories:
-                self.expected.categories[places[own]] = categories[name]
+                self.expected.categories[indices[own_name]] = categories[name]
 
     def find(self, column: str | int, key: str) -> str:
         """The column with this name or, failing that, at this position."""
@@ -87,11 +87,11 @@ class Table:
 
     def report_skipped(self) -> None:
         if self.skipped_lines:
-            lines = brief(_runs(self.skipped_lines), 20)
+            lines = brief(_line_ranges(self.skipped_lines), 20)
             log.info(f"{self.origin}: skipped titles, notes, totals and empty rows, in line {lines}.")
 
 
-def _runs(lines: list[int]) -> list[str]:
+def _line_ranges(lines: list[int]) -> list[str]:
     """Such as 3, 4 and 7-12."""
     texts = []
     for _, pairs in itertools.groupby(enumerate(sorted(lines)), key=lambda pair: pair[1] - pair[0]):
