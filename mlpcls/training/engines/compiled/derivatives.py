@@ -1,4 +1,4 @@
-"""Each operator's forward pass, with its hand-derived backward pass beside it.
+"""Each operator's forward pass, with its hand-derived derivative beside it.
 
 Matrices of activations are `[units, batch]`, so that inner loops run along the batch. `dx` stands for ∂L/∂x.
 Results are written into arrays that the caller owns: a step allocates nothing. These are plain Python functions,
@@ -6,53 +6,24 @@ which you can call on float32 arrays. Training runs a compiled copy of them.
 """
 
 import numpy as np
-from numpy import ndarray
 
 from mlpcls.model.architecture import LEAK, SELU_ALPHA, SELU_SCALE
-from mlpcls.training.engines.compiled.compiling import compiled
-from mlpcls.training.engines.compiled.fastmath import (
-    HALF,
-    ONE,
-    TWO,
-    ZERO,
-    exp,
-    f32,
-    log,
-    normal_cdf,
-    normal_density,
-    random_bits,
-)
-from mlpcls.training.engines.compiled.matmul import product, product_transposed
+from mlpcls.training.engines.compiled import fastmath
+from mlpcls.training.engines.compiled.fastmath import HALF, ONE, TAU, TWO, ZERO, cos_turns, exp, f32, log
+from mlpcls.training.engines.compiled.jit import Indices, Matrix, Vector, compiled
+from mlpcls.training.engines.compiled.matmul import matmul, matmul_transposed
 
 ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu", "selu", "elu", "softplus", "gelu", "silu")
 IDENTITY, SIGMOID, TANH, RELU, LEAKY_RELU, SELU, ELU, SOFTPLUS, GELU, SILU = range(len(ACTIVATIONS))
-SELU_FLOOR = SELU_SCALE * SELU_ALPHA
 
 
-# ---- Linear layer
-
-
-@compiled
-def linear_forward(w: ndarray, x: ndarray, z: ndarray) -> None:
-    # z = Wᵀx
-    product(w.T, x, z)
+# ---- Linear layer. Without a bias, b and db are empty.
 
 
 @compiled
-def linear_backward_weights(x: ndarray, dz: ndarray, dw: ndarray, spare: ndarray) -> None:
-    # dW = x·dzᵀ
-    product_transposed(x, dz, dw, spare)
-
-
-@compiled
-def linear_backward_inputs(w: ndarray, dz: ndarray, dx: ndarray) -> None:
-    # dx = W·dz
-    product(w, dz, dx)
-
-
-@compiled
-def bias_forward(b: ndarray, z: ndarray) -> None:
-    # z ← z + b
+def linear_forward(w: Matrix, b: Vector, x: Matrix, z: Matrix) -> None:
+    # z = Wᵀx + b
+    matmul(w.T, x, z)
     for unit in range(len(b)):
         bias = b[unit]
         for row in range(z.shape[1]):
@@ -60,217 +31,109 @@ def bias_forward(b: ndarray, z: ndarray) -> None:
 
 
 @compiled
-def bias_backward(dz: ndarray, db: ndarray) -> None:
-    # db = Σ over the batch of dz
+def linear_backward(w: Matrix, x: Matrix, dz: Matrix, dw: Matrix, db: Vector, dx: Matrix, spare: Vector) -> None:
+    # dW = x·dzᵀ, db = Σ over the batch of dz, and dx = W·dz unless dx is empty
+    matmul_transposed(x, dz, dw, spare)
     for unit in range(len(db)):
         total = ZERO
         for row in range(dz.shape[1]):
             total += dz[unit, row]
         db[unit] = total
+    if len(dx):
+        matmul(w, dz, dx)
 
 
-# ---- Activations. Forward turns z into a = f(z) in place; backward turns da into dz = da·f′(z), with f′ told from a.
-# Where a doesn't tell f′, forward keeps a copy of z.
-
-
-@compiled
-def sigmoid_forward(a: ndarray) -> None:
-    # a = 1 / (1 + e⁻ᶻ)
-    for i in range(len(a)):
-        a[i] = ONE / (ONE + exp(-a[i]))
+# ---- Activations and dropout. The forward pass keeps each value's slope, so the backward pass is one product.
 
 
 @compiled
-def sigmoid_backward(a: ndarray, da: ndarray) -> None:
-    # f′ = a(1 − a)
-    for i in range(len(a)):
-        da[i] *= a[i] * (ONE - a[i])
+def activation_forward(kind: int, a: Vector, slope: Vector) -> None:
+    """Turns z into a = f(z) in place, and sets slope = f′(z)."""
+    if kind == IDENTITY:
+        slope.fill(1)
+    elif kind == SIGMOID:  # a = σ(z) = 1 / (1 + e⁻ᶻ)
+        for i in range(len(a)):
+            a[i] = sigma = ONE / (ONE + exp(-a[i]))
+            slope[i] = sigma * (ONE - sigma)
+    elif kind == TANH:  # a = (e²ᶻ − 1) / (e²ᶻ + 1), and its series near 0, where that difference would lose every digit
+        for i in range(len(a)):
+            z = a[i]
+            e = exp(TWO * z)
+            a[i] = tanh = z - z * z * z * f32(1 / 3) if abs(z) < f32(0.04) else (e - ONE) / (e + ONE)
+            slope[i] = ONE - tanh * tanh
+    elif kind in (RELU, LEAKY_RELU):  # a = z where z > 0, else leak·z
+        leak = ZERO if kind == RELU else f32(LEAK)
+        for i in range(len(a)):
+            z = a[i]
+            slope[i] = factor = ONE if z > 0 else leak
+            a[i] = factor * z
+    elif kind in (ELU, SELU):  # a = λz where z > 0, else λα(eᶻ − 1). In ELU, λ = α = 1.
+        scale, floor = (ONE, ONE) if kind == ELU else (f32(SELU_SCALE), f32(SELU_SCALE * SELU_ALPHA))
+        for i in range(len(a)):
+            z = a[i]
+            e = exp(z)
+            a[i] = scale * z if z > 0 else floor * (e - ONE)
+            slope[i] = scale if z > 0 else floor * e
+    elif kind == SOFTPLUS:  # a = ln(1 + eᶻ) = max(z, 0) + ln(1 + e^−|z|), and f′ = σ(z)
+        for i in range(len(a)):
+            z = a[i]
+            e = exp(-abs(z))
+            a[i] = HALF * (z + abs(z)) + log(ONE + e)
+            slope[i] = (ONE if z > 0 else e) / (ONE + e)
+    elif kind == GELU:  # a = z·Φ(z), where Φ is the standard normal distribution function
+        for i in range(len(a)):
+            z = a[i]
+            cdf = fastmath.normal_cdf(z)
+            a[i] = z * cdf
+            slope[i] = cdf + z * fastmath.normal_density(z)
+    elif kind == SILU:  # a = z·σ(z)
+        for i in range(len(a)):
+            z = a[i]
+            sigma = ONE / (ONE + exp(-z))
+            a[i] = z * sigma
+            slope[i] = sigma + z * sigma * (ONE - sigma)
+    else:
+        raise NotImplementedError("This activation has no forward pass and derivative.")
 
 
 @compiled
-def tanh_forward(a: ndarray) -> None:
-    # a = (e²ᶻ − 1) / (e²ᶻ + 1), and its series near 0, where that difference would lose every digit
-    for i in range(len(a)):
-        z = a[i]
-        e = exp(TWO * z)
-        a[i] = z - z * z * z * f32(1 / 3) if abs(z) < f32(0.04) else (e - ONE) / (e + ONE)
-
-
-@compiled
-def tanh_backward(a: ndarray, da: ndarray) -> None:
-    # f′ = 1 − a²
-    for i in range(len(a)):
-        da[i] *= ONE - a[i] * a[i]
-
-
-@compiled
-def relu_forward(a: ndarray, leak: f32) -> None:
-    # a = z where z > 0, else leak·z. ReLU is the case leak = 0.
-    for i in range(len(a)):
-        a[i] *= ONE if a[i] > 0 else leak
-
-
-@compiled
-def relu_backward(a: ndarray, da: ndarray, leak: f32) -> None:
-    # f′ = 1 where z > 0, else leak
-    for i in range(len(a)):
-        da[i] *= ONE if a[i] > 0 else leak
-
-
-@compiled
-def elu_forward(a: ndarray, slope: f32, floor: f32) -> None:
-    # a = slope·z where z > 0, else floor·(eᶻ − 1). Both are 1 in ELU; in SELU they are λ and λα.
-    for i in range(len(a)):
-        below = floor * (exp(a[i]) - ONE)
-        a[i] = slope * a[i] if a[i] > 0 else below
-
-
-@compiled
-def elu_backward(a: ndarray, da: ndarray, slope: f32, floor: f32) -> None:
-    # f′ = slope where z > 0, else floor·eᶻ = a + floor
-    for i in range(len(a)):
-        da[i] *= slope if a[i] > 0 else a[i] + floor
-
-
-@compiled
-def softplus_forward(a: ndarray) -> None:
-    # a = ln(1 + eᶻ) = max(z, 0) + ln(1 + e^−|z|)
-    for i in range(len(a)):
-        a[i] = HALF * (a[i] + abs(a[i])) + log(ONE + exp(-abs(a[i])))
-
-
-@compiled
-def softplus_backward(a: ndarray, da: ndarray) -> None:
-    # f′ = σ(z) = 1 − e⁻ᵃ
-    for i in range(len(a)):
-        da[i] *= ONE - exp(-a[i])
-
-
-@compiled
-def gelu_forward(a: ndarray, z: ndarray) -> None:
-    # a = z·Φ(z), where Φ(z) is the chance that a standard normal number is below z
-    for i in range(len(a)):
-        z[i] = a[i]
-        a[i] *= normal_cdf(z[i])
-
-
-@compiled
-def gelu_backward(z: ndarray, da: ndarray) -> None:
-    # f′ = Φ(z) + z·φ(z), where φ = Φ′ is the normal density
-    for i in range(len(z)):
-        da[i] *= normal_cdf(z[i]) + z[i] * normal_density(z[i])
-
-
-@compiled
-def silu_forward(a: ndarray, z: ndarray) -> None:
-    # a = z·σ(z)
-    for i in range(len(a)):
-        z[i] = a[i]
-        a[i] /= ONE + exp(-z[i])
-
-
-@compiled
-def silu_backward(z: ndarray, da: ndarray) -> None:
-    # f′ = σ + zσ(1 − σ)
-    for i in range(len(z)):
-        sigma = ONE / (ONE + exp(-z[i]))
-        da[i] *= sigma + z[i] * sigma * (ONE - sigma)
-
-
-@compiled
-def activation_forward(kind: int, a: ndarray, z: ndarray) -> None:
-    if kind == SIGMOID:
-        sigmoid_forward(a)
-    elif kind == TANH:
-        tanh_forward(a)
-    elif kind == RELU:
-        relu_forward(a, ZERO)
-    elif kind == LEAKY_RELU:
-        relu_forward(a, f32(LEAK))
-    elif kind == SELU:
-        elu_forward(a, f32(SELU_SCALE), f32(SELU_FLOOR))
-    elif kind == ELU:
-        elu_forward(a, ONE, ONE)
-    elif kind == SOFTPLUS:
-        softplus_forward(a)
-    elif kind == GELU:
-        gelu_forward(a, z)
-    elif kind == SILU:
-        silu_forward(a, z)
-    elif kind != IDENTITY:
-        raise NotImplementedError("backprop has no forward pass for this activation")
-
-
-@compiled
-def activation_backward(kind: int, a: ndarray, z: ndarray, da: ndarray) -> None:
-    if kind == SIGMOID:
-        sigmoid_backward(a, da)
-    elif kind == TANH:
-        tanh_backward(a, da)
-    elif kind == RELU:
-        relu_backward(a, da, ZERO)
-    elif kind == LEAKY_RELU:
-        relu_backward(a, da, f32(LEAK))
-    elif kind == SELU:
-        elu_backward(a, da, f32(SELU_SCALE), f32(SELU_FLOOR))
-    elif kind == ELU:
-        elu_backward(a, da, ONE, ONE)
-    elif kind == SOFTPLUS:
-        softplus_backward(a, da)
-    elif kind == GELU:
-        gelu_backward(z, da)
-    elif kind == SILU:
-        silu_backward(z, da)
-    elif kind != IDENTITY:
-        raise NotImplementedError("backprop has no derivative for this activation")
-
-
-# ---- Dropout
-
-
-@compiled
-def dropout_forward(x: ndarray, y: ndarray, p: float, key: int) -> None:
-    # y = x·mask / (1 − p), where the key fixes the mask
+def dropout_forward(a: Vector, slope: Vector, p: float, key: int) -> None:
+    # a ← a·mask / (1 − p), and likewise its slope. The key fixes the mask.
     threshold = np.uint32(p * 2.0**32)
     gain = f32(1 / (1 - p))
-    for i in range(len(x)):
-        y[i] = x[i] * (gain if random_bits(key + i) >= threshold else ZERO)
+    for i in range(len(a)):
+        factor = gain if fastmath.random_bits(key + i) >= threshold else ZERO
+        a[i] *= factor
+        slope[i] *= factor
 
 
 @compiled
-def dropout_backward(dy: ndarray, p: float, key: int) -> None:
-    # dx = dy·mask / (1 − p), in place
-    threshold = np.uint32(p * 2.0**32)
-    gain = f32(1 / (1 - p))
-    for i in range(len(dy)):
-        dy[i] *= gain if random_bits(key + i) >= threshold else ZERO
+def activation_backward(slope: Vector, da: Vector) -> None:
+    # dz = da·f′(z), in place
+    for i in range(len(da)):
+        da[i] *= slope[i]
 
 
-# ---- Losses. `share` is each row's weight in the batch's loss, and t its label, smoothed by ε.
-# Forward returns the plain loss summed over the rows, and how many were right.
+# ---- Losses. Each sets dz, in which `weight` is a row's weight in the batch's loss, and t its label, smoothed by ε.
+# Each returns the plain loss summed over the rows, and how many of them were right.
 
 
 @compiled
-def bce_forward(z: ndarray, y: ndarray) -> tuple[f32, f32]:
-    # L = −y·ln σ(z) − (1 − y)·ln(1 − σ(z)) = max(m, 0) + ln(1 + e^−|m|), with m = −z if y = 1, else z
-    loss = hits = ZERO
+def binary_cross_entropy(z: Vector, y: Indices, weight: Vector, smoothing: f32, dz: Vector) -> tuple[f32, f32]:
+    loss = n_correct = ZERO
     for row in range(len(y)):
+        # L = −y·ln σ(z) − (1 − y)·ln(1 − σ(z)) = max(m, 0) + ln(1 + e^−|m|), with m = −z if y = 1, else z
         m = -z[row] if y[row] == 1 else z[row]
         loss += HALF * (m + abs(m)) + log(ONE + exp(-abs(m)))
-        hits += ONE if (z[row] > 0) == (y[row] == 1) else ZERO
-    return loss, hits
-
-
-@compiled
-def bce_backward(z: ndarray, y: ndarray, share: ndarray, smoothing: f32, dz: ndarray) -> None:
-    # dz = σ(z) − t, with t = (1 − ε)y + ε/2
-    for row in range(len(y)):
+        n_correct += ONE if (z[row] > 0) == (y[row] == 1) else ZERO
+        # dz = σ(z) − t, with t = (1 − ε)y + ε/2
         t = (ONE - smoothing) * f32(y[row]) + HALF * smoothing
-        dz[row] = share[row] * (ONE / (ONE + exp(-z[row])) - t)
+        dz[row] = weight[row] * (ONE / (ONE + exp(-z[row])) - t)
+    return loss, n_correct
 
 
 @compiled
-def softmax_cross_entropy_forward(z: ndarray, y: ndarray, p: ndarray, spare: ndarray) -> tuple[f32, f32]:
+def cross_entropy(z: Matrix, y: Indices, weight: Vector, smoothing: f32, dz: Matrix, spare: Matrix) -> tuple[f32, f32]:
     # p = eᶻ / Σeᶻ and L = −ln p[y] = ln Σeᶻ − z[y]. Subtracting the top logit changes neither, and avoids overflow.
     n_classes, n = z.shape
     top, predicted, total = spare[0], spare[1], spare[2]
@@ -282,27 +145,129 @@ def softmax_cross_entropy_forward(z: ndarray, y: ndarray, p: ndarray, spare: nda
             # Of equal logits the first is the prediction. Written with `if`, these two would be several times as slow.
             predicted[row] = max(predicted[row], f32(c) * f32(z[c, row] > top[row]))
             top[row] = max(top[row], z[c, row])
-    loss = hits = ZERO
+    loss = n_correct = ZERO
     for c in range(n_classes):
         for row in range(n):
             below_top = top[row] - z[c, row]
-            p[c, row] = exp(-below_top)
-            total[row] += p[c, row]
+            dz[c, row] = e = exp(-below_top)
+            total[row] += e
             loss += below_top if y[row] == np.int32(c) else ZERO
-    for c in range(n_classes):
-        for row in range(n):
-            p[c, row] /= total[row]
     for row in range(n):
         loss += log(total[row])
-        hits += ONE if predicted[row] == f32(y[row]) else ZERO
-    return loss, hits
+        n_correct += ONE if predicted[row] == f32(y[row]) else ZERO
+    # dz = p − t, with t = (1 − ε)·onehot(y) + ε/classes
+    for c in range(n_classes):
+        for row in range(n):
+            t = smoothing / f32(n_classes) + (ONE - smoothing if y[row] == np.int32(c) else ZERO)
+            dz[c, row] = weight[row] * (dz[c, row] / total[row] - t)
+    return loss, n_correct
+
+
+# ---- Embeddings, which make the first layer's inputs from a table's columns
 
 
 @compiled
-def softmax_cross_entropy_backward(p: ndarray, y: ndarray, share: ndarray, smoothing: f32) -> None:
-    # dz = p − t, with t = (1 − ε)·onehot(y) + ε/classes, written over p
-    spread = smoothing / f32(len(p))
-    for c in range(len(p)):
-        for row in range(len(y)):
-            t = spread + (ONE - smoothing if y[row] == np.int32(c) else ZERO)
-            p[c, row] = share[row] * (p[c, row] - t)
+def periodic_forward(frequency: Vector, phase: Vector, x: Vector, y: Matrix) -> None:
+    # y = cos(2πwx + b)
+    for j in range(len(frequency)):
+        w = frequency[j]
+        b = phase[j] / TAU
+        for row in range(len(x)):
+            y[j, row] = cos_turns(w * x[row] + b)
+
+
+@compiled
+def periodic_backward(frequency: Vector, phase: Vector, x: Vector, dy: Matrix, dfreq: Vector, dphase: Vector) -> None:
+    # db = Σ −sin(2πwx + b)·dy, and dw is the same sum with each term times 2πx. −sin is cos a quarter turn on.
+    for j in range(len(frequency)):
+        w = frequency[j]
+        b = phase[j] / TAU + f32(0.25)
+        db = dw = ZERO
+        for row in range(len(x)):
+            term = cos_turns(w * x[row] + b) * dy[j, row]
+            db += term
+            dw += term * x[row]
+        dfreq[j] = TAU * dw
+        dphase[j] = db
+
+
+@compiled
+def bins_forward(edge: Vector, slope: Vector, x: Vector, y: Matrix) -> None:
+    # Piecewise-linear encoding: y = clip((x − edge)·slope, 0, 1). Bins aren't trained, so there is no backward pass.
+    for j in range(len(edge)):
+        start = edge[j]
+        steepness = slope[j]
+        for row in range(len(x)):
+            y[j, row] = min(max((x[row] - start) * steepness, ZERO), ONE)
+
+
+@compiled
+def lookup_forward(table: Matrix, codes: Vector, y: Matrix) -> None:
+    # y = table[code], or 0 for the unknown category −1
+    for row in range(len(codes)):
+        for j in range(len(y)):
+            y[j, row] = table[int(codes[row]), j] if codes[row] >= 0 else ZERO
+
+
+@compiled
+def lookup_backward(codes: Vector, dy: Matrix, dtable: Matrix) -> None:
+    # dtable[c] = Σ of dy over the rows whose code is c
+    dtable.fill(0)
+    for row in range(len(codes)):
+        if codes[row] >= 0:
+            for j in range(len(dy)):
+                dtable[int(codes[row]), j] += dy[j, row]
+
+
+@compiled
+def pool_forward(vectors: Matrix, weights: Vector, tokens: Vector, y: Vector) -> f32:
+    # For one cell, y = c·Σ weight·vector over its tokens, with c = 1 / √(1 + Σ weight²). Returns c.
+    y.fill(0)
+    sum_of_squares = ONE
+    for token in tokens:
+        if token < 0:  # the padding has begun
+            break
+        weight = weights[int(token)]
+        if weight:
+            sum_of_squares += weight * weight
+            vector = vectors[int(token)]
+            for j in range(len(y)):
+                y[j] += weight * vector[j]
+    c = ONE / np.sqrt(sum_of_squares)
+    for j in range(len(y)):
+        y[j] *= c
+    return c
+
+
+@compiled
+def pool_backward(weights: Vector, tokens: Vector, c: f32, dy: Vector, dvectors: Matrix) -> None:
+    # One cell adds c·weight·dy to the gradient of each of its tokens' vectors.
+    for token in tokens:
+        if token < 0:
+            break
+        factor = c * weights[int(token)]
+        if factor:
+            dvector = dvectors[int(token)]
+            for j in range(len(dy)):
+                dvector[j] += factor * dy[j]
+
+
+@compiled
+def scale_forward(s: Vector, x: Matrix, y: Matrix) -> None:
+    # y = s·x
+    for unit in range(len(s)):
+        factor = s[unit]
+        for row in range(x.shape[1]):
+            y[unit, row] = factor * x[unit, row]
+
+
+@compiled
+def scale_backward(s: Vector, x: Matrix, dy: Matrix, ds: Vector) -> None:
+    # ds = Σ over the batch of dy·x, and dx = s·dy, in place
+    for unit in range(len(s)):
+        factor = s[unit]
+        total = ZERO
+        for row in range(x.shape[1]):
+            total += dy[unit, row] * x[unit, row]
+            dy[unit, row] *= factor
+        ds[unit] = total

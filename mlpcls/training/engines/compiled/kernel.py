@@ -1,162 +1,183 @@
-"""An epoch in compiled code. Each step finds a batch's gradient, and then updates the weights."""
+"""An epoch in compiled code. Each step finds a batch's gradient, and then updates the weights.
 
+A batch is cut into micro-batches, whose gradients are accumulated in a few shards, and the shards are added in order.
+Both follow from the network and the batch size alone, so sharing the shards among threads changes no bit of the result.
+"""
+
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import ndarray
+from numba import types
 
-from mlpcls.training.engines import Epoch
 from mlpcls.training.engines.compiled import derivatives as op
-from mlpcls.training.engines.compiled.compiling import compiled, entry_point, teamwork
+from mlpcls.training.engines.compiled import jit
 from mlpcls.training.engines.compiled.fastmath import f32, random_bits
-from mlpcls.training.engines.compiled.intrinsics import matrix, vector
-from mlpcls.training.engines.compiled.optimizers import Optimizer, Piece, Step, next_step, update
-from mlpcls.training.engines.compiled.passes import Network, Scratch, Tile, backward, forward, logits
-from mlpcls.training.engines.compiled.sharing import Turn
-from mlpcls.training.engines.compiled.team import Team, is_stopped, meet
+from mlpcls.training.engines.compiled.jit import Indices, Integers, Matrix, Vector, compiled, inlined, matrix, vector
+from mlpcls.training.engines.compiled.optimizers import Optimizer, update
+from mlpcls.training.engines.compiled.passes import Network, Scratch, backward, forward
 
-DEV_TILE = 128
-PIECE = 2048  # parameters updated at a time, while their summed gradient is still in the nearest cache
+DEV_BATCH = 128
+CHUNK = 2048  # parameters updated at a time, while their summed gradient is still in the nearest cache
+SPINS_BEFORE_YIELDING = 2000
 
 
 class Task(NamedTuple):
-    """The rows, and how the network is shown them."""
+    """All that stays the same from epoch to epoch."""
 
-    inputs: ndarray
-    labels: ndarray
-    class_weights: ndarray
+    net: Network
+    optimizer: Optimizer
+    inputs: Matrix
+    labels: Indices
+    class_weights: Vector
     batch_size: int
-    tile: int  # a batch is worked through this many rows at a time
+    micro_batch_size: int
     dropout: float
     smoothing: float
+    weights: Matrix  # [K, P]
+    moments: jit.Matrices  # [2, K, P]
+    n_train: Integers  # [K]
+    dev_rows: jit.IndexMatrix  # [K, n]
+    dev_logits: jit.Matrices  # [K, outputs, n]
+    totals: jit.DoubleMatrix  # [K × shards, 2 or more]: the epoch's summed loss, and its correct predictions
+    stop: Integers  # [1], set from outside to cut the epoch short
 
 
-class Members(NamedTuple):
-    weights: ndarray  # [K, P]
-    moments: ndarray  # [2, K, P]
-    n_train: ndarray  # [K]
-    dev_rows: ndarray  # [K, n]
-    totals: ndarray  # [K, lanes, 2 or more]: the epoch's summed loss and hits
-    dev_logits: ndarray  # [K, outputs, n]
+class Schedule(NamedTuple):
+    """The arrays of an Epoch."""
+
+    rows: jit.IndexMatrix
+    rates: Matrix
+    first_step: Integers
+    dropout_keys: Integers
 
 
 class Worker(NamedTuple):
-    """One thread."""
+    """One thread of a group that trains the same members. Most groups have just one."""
 
-    team: Team
-    rank: int  # its place in the team
+    rank: int
+    group_size: int
+    shards: Matrix  # the group's, [shards, P]: the batch's gradient is their sum
+    arrivals: Integers  # the group's, [1]: how often its threads have reached a barrier
     scratch: Scratch
 
 
-class Batch(NamedTuple):
-    rows: ndarray
-    dropout_key: int
-    lanes: ndarray  # [lanes, P]: the batch's gradient is their sum
+@jit.intrinsic
+def _atomic_add(_: Any, counter: Any) -> Any:
+    """Adds one, and returns the old count. All that the thread wrote before is then visible to the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", args[0], args[0].type.pointee(1), "seq_cst")
+
+    return types.int64(types.CPointer(types.int64)), generate
 
 
-@entry_point
-def train_epoch(
-    net: Network, task: Task, optimizer: Optimizer, members: Members, epoch: Epoch, turn: Turn, worker: Worker
-) -> None:
-    """This thread's part in one turn of the epoch. A member's last turn also predicts its dev rows."""
-    team = worker.team
-    for k in turn.members:
-        rows = vector(epoch.rows[k], 0, members.n_train[k])
-        n_steps = (len(rows) + task.batch_size - 1) // task.batch_size
-        for i in range(turn.start, min(turn.stop, n_steps)):
-            start = i * task.batch_size
-            n_taken = epoch.first_step[k] + i
-            n_rows = min(task.batch_size, len(rows) - start)
-            n_tiles = (n_rows + task.tile - 1) // task.tile
-            key = int(random_bits(epoch.dropout_keys[k] + n_taken * 0x9E3779B1)) + start
-            batch = Batch(vector(rows, start, n_rows), key, team.gradients[:n_tiles])
+@jit.intrinsic
+def _atomic_read(_: Any, counter: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(args[0], "acquire", 8)
 
-            find_gradient(net, task, members.weights[k], batch, worker, members.totals[k])
-            meet(team)
-            if is_stopped(team):
-                return
-            step = next_step(optimizer, np.float64(epoch.rates[k, i]), n_taken)
-            update_weights(optimizer, members, k, batch, worker, step)
-            meet(team)
-        if turn.start < n_steps <= turn.stop:
-            predict_dev_rows(net, task, members, k, worker)
+    return types.int64(types.CPointer(types.int64)), generate
 
 
-@teamwork
-def find_gradient(net: Network, task: Task, w: ndarray, batch: Batch, worker: Worker, totals: ndarray) -> None:
-    """Forward, loss and backward, for each tile of this thread's lanes."""
-    s = worker.scratch
-    n_lanes = len(batch.lanes)
-    for lane in range(worker.rank, n_lanes, worker.team.size):
-        for i, start in enumerate(range(lane * task.tile, len(batch.rows), n_lanes * task.tile)):
-            if is_stopped(worker.team):
-                return
-            rows = vector(batch.rows, start, task.tile)
-            tile = Tile(task.inputs, rows, task.dropout, batch.dropout_key + start)
-            forward(net, w, s, tile)
-            tile_loss, tile_hits = loss(net, task, s, rows, len(batch.rows))
-            totals[lane, 0] += tile_loss
-            totals[lane, 1] += tile_hits
-            # A lane's first tile writes its gradient, and later ones add theirs.
-            backward(net, w, s, tile, s.tile_gradient if i else batch.lanes[lane])
-            if i:
-                add(batch.lanes[lane], s.tile_gradient)
+_yield_core = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
 
 
 @compiled
-def loss(net: Network, task: Task, s: Scratch, rows: ndarray, n_batch_rows: int) -> Any:
-    """The tile's summed loss and hits. The gradient at the logits goes into the scratch."""
-    n = len(rows)
-    z = logits(net, s, n)
-    dz = matrix(s.d, net.unit_at[-1] * n, len(z), n)
-    y = vector(s.labels, 0, n)
-    share = vector(s.per_row, 0, n)
-    for row in range(n):
-        y[row] = task.labels[rows[row]]
-        share[row] = task.class_weights[y[row]] / f32(n_batch_rows)
-    if len(z) == 1:
-        op.bce_backward(z[0], y, share, f32(task.smoothing), dz[0])
-        return op.bce_forward(z[0], y)
-    totals = op.softmax_cross_entropy_forward(z, y, dz, matrix(s.per_row, n, 3, n))
-    op.softmax_cross_entropy_backward(dz, y, share, f32(task.smoothing))
-    return totals
-
-
-@teamwork
-def update_weights(optimizer: Optimizer, members: Members, k: int, batch: Batch, worker: Worker, step: Step) -> None:
-    """One optimizer step, on the pieces that start within this thread's share of the weights."""
-    w = vector(members.weights[k], 0, optimizer.spans[-1, 1])
-    low = len(w) * worker.rank // worker.team.size
-    high = len(w) * (worker.rank + 1) // worker.team.size
-    for parameter in range(len(optimizer.spans)):
-        end = optimizer.spans[parameter, 1]
-        for at in range(optimizer.spans[parameter, 0], end, PIECE):
-            if not low <= at < high:
-                continue
-            n = min(PIECE, end - at)
-            dw = vector(batch.lanes[0], at, n)
-            for lane in range(1, len(batch.lanes)):
-                add(dw, vector(batch.lanes[lane], at, n))
-            first_moment = vector(members.moments[0, k], at, n)
-            second_moment = vector(members.moments[1, k], at, n)
-            update(optimizer, Piece(vector(w, at, n), dw, first_moment, second_moment), parameter, step)
-
-
-@teamwork
-def predict_dev_rows(net: Network, task: Task, members: Members, k: int, worker: Worker) -> None:
-    dev_rows = members.dev_rows[k]
-    for start in range(worker.rank * DEV_TILE, len(dev_rows), worker.team.size * DEV_TILE):
-        if is_stopped(worker.team):
-            return
-        rows = vector(dev_rows, start, DEV_TILE)
-        forward(net, members.weights[k], worker.scratch, Tile(task.inputs, rows, 0.0, start))
-        z = logits(net, worker.scratch, len(rows))
-        for output in range(len(z)):
-            for row in range(len(rows)):
-                members.dev_logits[k, output, start + row] = z[output, row]
+def barrier(arrivals: Integers, group_size: int, stop: Integers) -> None:
+    """Waits for the rest of the group. A step is too short to sleep through, so this spins."""
+    everyone = (_atomic_add(arrivals.ctypes) // group_size + 1) * group_size
+    spins = 0
+    while _atomic_read(arrivals.ctypes) < everyone and not _atomic_read(stop.ctypes):
+        spins += 1
+        if spins > SPINS_BEFORE_YIELDING:  # another thread of the group may be waiting for this very core
+            _yield_core()
 
 
 @compiled
-def add(total: ndarray, part: ndarray) -> None:
+def add(total: Vector, part: Vector) -> None:
     for i in range(len(total)):
         total[i] += part[i]
+
+
+@inlined
+def compute_gradient(task: Task, worker: Worker, k: int, batch: Indices, n_shards: int, key: int) -> None:
+    """Forward, loss and backward, for each micro-batch of this thread's shards."""
+    net, w, s, size = task.net, task.weights[k], worker.scratch, task.micro_batch_size
+    for shard in range(worker.rank, n_shards, worker.group_size):
+        for start in range(shard * size, len(batch), n_shards * size):
+            if _atomic_read(task.stop.ctypes):
+                return
+            rows = vector(batch, start, size)
+            n = len(rows)
+            forward(net, w, s, task.inputs, rows, task.dropout, key + start)
+
+            y, weight = vector(s.labels, 0, n), vector(s.per_row, 0, n)
+            for row in range(n):
+                y[row] = task.labels[rows[row]]
+                weight[row] = task.class_weights[y[row]] / f32(len(batch))
+            z = matrix(s.a, net.unit_at[-1] * n, net.widths[-1], n)
+            dz = matrix(s.d, net.unit_at[-1] * n, len(z), n)
+            if len(z) == 1:
+                loss, n_correct = op.binary_cross_entropy(z[0], y, weight, task.smoothing, dz[0])
+            else:
+                loss, n_correct = op.cross_entropy(z, y, weight, task.smoothing, dz, matrix(s.per_row, n, 3, n))
+            totals = task.totals[k * len(worker.shards) + shard]
+            totals[0] += loss
+            totals[1] += n_correct
+
+            is_first = start == shard * size  # a shard's first micro-batch writes its gradient, and later ones add
+            backward(net, w, s, task.inputs, rows, worker.shards[shard] if is_first else s.gradient)
+            if not is_first:
+                add(worker.shards[shard], s.gradient)
+
+
+@inlined
+def update_weights(task: Task, worker: Worker, k: int, n_shards: int, rate: float, n_steps: float) -> None:
+    """One optimizer step, on the chunks that start within this thread's part of the weights."""
+    optimizer = task.optimizer
+    step = (rate, 1 - optimizer.beta1**n_steps, np.sqrt(1 - optimizer.beta2**n_steps))
+    low = optimizer.spans[-1, 1] * worker.rank // worker.group_size
+    high = optimizer.spans[-1, 1] * (worker.rank + 1) // worker.group_size
+    for parameter in range(len(optimizer.spans)):
+        end = optimizer.spans[parameter, 1]
+        for at in range(optimizer.spans[parameter, 0], end, CHUNK):
+            if low <= at < high:
+                n = min(CHUNK, end - at)
+                dw = vector(worker.shards[0], at, n)
+                for shard in range(1, n_shards):
+                    add(dw, vector(worker.shards[shard], at, n))
+                m, v = vector(task.moments[0, k], at, n), vector(task.moments[1, k], at, n)
+                update(optimizer, parameter, step, vector(task.weights[k], at, n), dw, m, v)
+
+
+@compiled
+def predict_dev_rows(task: Task, worker: Worker, k: int) -> None:
+    for start in range(worker.rank * DEV_BATCH, task.dev_rows.shape[1], worker.group_size * DEV_BATCH):
+        if _atomic_read(task.stop.ctypes):
+            return
+        rows = vector(task.dev_rows[k], start, DEV_BATCH)
+        forward(task.net, task.weights[k], worker.scratch, task.inputs, rows, 0.0, 0)
+        z = matrix(worker.scratch.a, task.net.unit_at[-1] * len(rows), task.net.widths[-1], len(rows))
+        for output in range(len(z)):
+            for row in range(len(rows)):
+                task.dev_logits[k, output, start + row] = z[output, row]
+
+
+def train_epoch(task: Task, schedule: Schedule, members: Integers, worker: Worker) -> None:
+    """This thread's part in an epoch of each of these members. Python calls it, once `jit.load` has compiled it."""
+    for k in members:
+        rows = vector(schedule.rows[k], 0, task.n_train[k])
+        for i, start in enumerate(range(0, len(rows), task.batch_size)):
+            batch = vector(rows, start, task.batch_size)
+            n_shards = min(len(worker.shards), (len(batch) - 1) // task.micro_batch_size + 1)
+            n_taken = schedule.first_step[k] + i
+            key = int(random_bits(schedule.dropout_keys[k] + n_taken * 0x9E3779B1)) + start
+
+            compute_gradient(task, worker, k, batch, n_shards, key)
+            barrier(worker.arrivals, worker.group_size, task.stop)
+            if _atomic_read(task.stop.ctypes):
+                return
+            update_weights(task, worker, k, n_shards, np.float64(schedule.rates[k, i]), n_taken + 1.0)
+            barrier(worker.arrivals, worker.group_size, task.stop)
+        predict_dev_rows(task, worker, k)

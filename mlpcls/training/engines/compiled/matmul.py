@@ -1,124 +1,181 @@
-"""Matrix products for the `backprop` engine.
+"""Matrix products for the compiled engine.
 
-BLAS first copies both operands into a layout of its own. That pays on large matrices only: at the sizes of an MLP,
-multiplying them where they lie is faster.
+BLAS first copies both operands into a layout of its own. At the sizes of an MLP, multiplying them where they lie is
+faster. Numba has no vector types, so the inner blocks are written in LLVM's IR.
 """
 
+import functools
+from typing import Any
+
 import numpy as np
+from llvmlite import binding, ir
+from numba import types
 from numpy import ndarray
 
-from mlpcls.training.engines.compiled.compiling import compiled, compiled_as
 from mlpcls.training.engines.compiled.fastmath import ZERO
-from mlpcls.training.engines.compiled.intrinsics import (
-    LANES,
-    SQUARE,
-    blas_product,
-    matrix,
-    product_block,
-    transpose_block,
-)
+from mlpcls.training.engines.compiled.jit import Matrix, MatrixOrTranspose, Vector, compiled, intrinsic, matrix, pointer
 
-LARGE = 2**17  # values in the left operand, which then no longer stays in the cache
-NARROWEST = 8
+SIMD_WIDTH = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
+MIN_WIDTH = 8  # of a block
 TALL = 6  # by two vectors: twelve sums, which leaves four of AVX2's sixteen registers for the operands
 LOW = 4
-_wide_block, _middle_block, _narrow_block = (product_block(TALL, width) for width in (2 * LANES, LANES, NARROWEST))
-_low_block = product_block(LOW, 2 * LANES)
+FLOATS = types.CPointer(types.float32)
 
 
-def product(a: ndarray, b: ndarray, out: ndarray) -> None:
+def matmul(a: ndarray, b: ndarray, out: ndarray) -> None:
     """out = a·b"""
     np.dot(a, b, out)
 
 
-def product_transposed(a: ndarray, b: ndarray, out: ndarray, spare: ndarray) -> None:
+def matmul_transposed(a: ndarray, b: ndarray, out: ndarray, spare: ndarray) -> None:
     """out = a·bᵀ, where `spare` has room for a copy of b."""
     np.dot(a, b.T, out)
-
-
-def transpose(source: ndarray, rows: ndarray | None, out: ndarray) -> None:
-    """out = source[rows]ᵀ, of as many columns as `out` has room for. None stands for all rows."""
-    out[:] = (source if rows is None else source[rows]).T[: len(out)]
 
 
 # ---- What compiled code runs in their place
 
 
-@compiled_as(product)
-def _product_in_blocks(a: ndarray, b: ndarray, out: ndarray) -> None:
-    height, width = out.shape
-    if width < NARROWEST:
-        for i in range(height):
-            for j in range(width):
-                total = ZERO
-                for n in range(len(b)):
-                    total += a[i, n] * b[n, j]
-                out[i, j] = total
-    elif a.size > LARGE:
-        blas_product(a, b, out)
-    else:
-        j = 0
-        while j < width:  # a block that would stick out is moved back, and computes some values again
-            if width >= 2 * LANES and width - j > LANES:
-                step = 2 * LANES
-            elif width >= LANES:
-                step = LANES
-            else:
-                step = NARROWEST
-            j = min(j, width - step)
-            i = 0
-            while i < height:
-                if step == 2 * LANES and (height - i <= LOW or TALL < height - i <= 2 * LOW):
-                    _low_block(a, b, out, i, j)
-                    i += LOW
-                    continue
-                if step == 2 * LANES:
-                    _wide_block(a, b, out, i, j)
-                elif step == LANES:
-                    _middle_block(a, b, out, i, j)
-                else:
-                    _narrow_block(a, b, out, i, j)
-                i += TALL
-            j += step
+def _matmul_block(height: int, width: int) -> Any:
+    """Makes a function that sums a block of a·b in registers. If fewer rows are left, the last is worked out again."""
+    floats = ir.VectorType(ir.FloatType(), width)
+    broadcast = ir.VectorType(ir.IntType(32), width)(None)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        a, b, out, last_row, depth, a_row_stride, a_column_stride, stride = args
+        index = depth.type
+        rows = [builder.select(builder.icmp_signed("<", index(i), last_row), index(i), last_row) for i in range(height)]
+        a_rows = [builder.gep(a, [builder.mul(row, a_row_stride)]) for row in rows]
+        before, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(loop)
+
+        builder.position_at_end(loop)
+        k = builder.phi(index)
+        sums = [builder.phi(floats) for _ in rows]
+        right = builder.load(_vector_at(builder, b, builder.mul(k, stride), floats), align=4)
+        updated = []
+        for a_row, total in zip(a_rows, sums, strict=True):
+            left = builder.load(builder.gep(a_row, [builder.mul(k, a_column_stride)]))
+            left = builder.insert_element(floats(ir.Undefined), left, index(0))
+            term = builder.fmul(builder.shuffle_vector(left, left, broadcast), right, flags=["contract"])
+            updated.append(builder.fadd(total, term, flags=["contract"]))
+        next_k = builder.add(k, index(1))
+        for variable, following in zip([k, *sums], [next_k, *updated], strict=True):
+            variable.add_incoming(variable.type(None), before)  # each starts at zero
+            variable.add_incoming(following, loop)
+        builder.cbranch(builder.icmp_signed("<", next_k, depth), loop, after)
+
+        builder.position_at_end(after)
+        for row, total in zip(rows, updated, strict=True):
+            builder.store(total, _vector_at(builder, out, builder.mul(row, stride), floats), align=4)
+
+    return intrinsic(lambda _, a, b, out, last_row, depth, a_row_stride, a_column_stride, stride: (_BLOCK, generate))
 
 
-@compiled_as(product_transposed)
-def _product_transposed_in_blocks(a: ndarray, b: ndarray, out: ndarray, spare: ndarray) -> None:
-    if len(b) < NARROWEST:
-        _dot_products(a, b, out)
-    elif out.size > LARGE:
-        blas_product(a, b.T, out)
-    else:
-        turned = matrix(spare, 0, b.shape[1], len(b))
-        transpose(b, None, turned)
-        product(a, turned, out)
+def _vector_at(builder: Any, data: Any, offset: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [offset]), kind.as_pointer())
+
+
+_BLOCK = types.void(FLOATS, FLOATS, FLOATS, *[types.intp] * 5)
+_wide_block, _middle_block, _narrow_block = (_matmul_block(TALL, n) for n in (2 * SIMD_WIDTH, SIMD_WIDTH, MIN_WIDTH))
+_low_block = _matmul_block(LOW, 2 * SIMD_WIDTH)
+
+
+@intrinsic
+def _transpose_block(_: Any, source: Any, source_stride: Any, out: Any, out_stride: Any) -> Any:
+    """Transposes a square of 8 by 8 values in registers."""
+    floats = ir.VectorType(ir.FloatType(), 8)
+    places = ir.VectorType(ir.IntType(32), 8)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def row(data: Any, stride: Any, n: int) -> Any:
+            return _vector_at(builder, data, builder.mul(stride, stride.type(n)), floats)
+
+        rows = [builder.load(row(args[0], args[1], n), align=4) for n in range(8)]
+        for side in (1, 2, 4):  # in each square of twice that side, the two corners off the diagonal change places
+            upper = places([8 + n - side if n & side else n for n in range(8)])
+            lower = places([8 + n if n & side else n + side for n in range(8)])
+            rows = [
+                builder.shuffle_vector(rows[n & ~side], rows[n | side], lower if n & side else upper) for n in range(8)
+            ]
+        for n, values in enumerate(rows):
+            builder.store(values, row(args[2], args[3], n), align=4)
+
+    return types.void(FLOATS, types.intp, FLOATS, types.intp), generate
 
 
 @compiled
-def _dot_products(a: ndarray, b: ndarray, out: ndarray) -> None:
-    """out = a·bᵀ, four rows at a time. Rows past the end stand for the last."""
-    last = len(a) - 1
-    for i0 in range(0, len(a), 4):
-        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-        for j in range(len(b)):
-            sum0 = sum1 = sum2 = sum3 = ZERO
-            for n in range(a.shape[1]):
-                factor = b[j, n]
-                sum0 += a[i0, n] * factor
-                sum1 += a[i1, n] * factor
-                sum2 += a[i2, n] * factor
-                sum3 += a[i3, n] * factor
-            out[i0, j], out[i1, j], out[i2, j], out[i3, j] = sum0, sum1, sum2, sum3
-
-
-@compiled_as(transpose)
-def _transpose_in_blocks(source: ndarray, rows: ndarray | None, out: ndarray) -> None:
+def transpose(source: Matrix, out: Matrix) -> None:
     height, width = out.shape
-    if height < SQUARE or width < SQUARE:
+    if height < 8 or width < 8:
         for i in range(height):
             for j in range(width):
-                out[i, j] = source[j if rows is None else rows[j], i]
+                out[i, j] = source[j, i]
+        return
+    for column in range(0, width, 8):
+        for row in range(0, height, 8):
+            i, j = min(row, height - 8), min(column, width - 8)  # a block that would stick out is moved back
+            _transpose_block(pointer(source.ctypes, j * height + i), height, pointer(out.ctypes, i * width + j), width)
+
+
+@functools.partial(compiled, replaces=matmul)
+def _blocked_matmul(a: MatrixOrTranspose, b: Matrix, out: Matrix) -> None:
+    height, width = out.shape
+    if width < MIN_WIDTH:
+        for i in range(height):
+            for j in range(width):
+                total = ZERO
+                for k in range(len(b)):
+                    total += a[i, k] * b[k, j]
+                out[i, j] = total
+        return
+    row_stride, column_stride = a.strides[0] // 4, a.strides[1] // 4
+    j = 0
+    while j < width:
+        is_wide = width >= 2 * SIMD_WIDTH and width - j > SIMD_WIDTH
+        step = 2 * SIMD_WIDTH if is_wide else SIMD_WIDTH if width >= SIMD_WIDTH else MIN_WIDTH
+        j = min(j, width - step)  # a block that would stick out is moved back, and computes some values again
+        i = 0
+        while i < height:
+            left, right = pointer(a.ctypes, i * row_stride), pointer(b.ctypes, j)
+            block = (
+                left,
+                right,
+                pointer(out.ctypes, i * width + j),
+                height - 1 - i,
+                len(b),
+                row_stride,
+                column_stride,
+                width,
+            )
+            is_low = is_wide and (height - i <= LOW or TALL < height - i <= 2 * LOW)
+            if is_low:
+                _low_block(*block)
+            elif is_wide:
+                _wide_block(*block)
+            elif step == SIMD_WIDTH:
+                _middle_block(*block)
+            else:
+                _narrow_block(*block)
+            i += LOW if is_low else TALL
+        j += step
+
+
+@functools.partial(compiled, replaces=matmul_transposed)
+def _blocked_matmul_transposed(a: Matrix, b: Matrix, out: Matrix, spare: Vector) -> None:
+    if len(b) < MIN_WIDTH:  # dot products, of four rows at a time. Rows past the end stand for the last.
+        last = len(a) - 1
+        for i0 in range(0, len(a), 4):
+            i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+            for j in range(len(b)):
+                sum0 = sum1 = sum2 = sum3 = ZERO
+                for k in range(a.shape[1]):
+                    factor = b[j, k]
+                    sum0 += a[i0, k] * factor
+                    sum1 += a[i1, k] * factor
+                    sum2 += a[i2, k] * factor
+                    sum3 += a[i3, k] * factor
+                out[i0, j], out[i1, j], out[i2, j], out[i3, j] = sum0, sum1, sum2, sum3
     else:
-        for j in range(0, width, SQUARE):
-            for i in range(0, height, SQUARE):
-                transpose_block(source, rows, out, min(i, height - SQUARE), min(j, width - SQUARE))
+        transposed = matrix(spare, 0, b.shape[1], len(b))
+        transpose(b, transposed)
+        matmul(a, transposed, out)

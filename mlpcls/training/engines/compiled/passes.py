@@ -5,33 +5,29 @@ Shapes and settings are data, not types, so one compilation serves every config.
 
 from typing import NamedTuple
 
-import numpy as np
-from numpy import ndarray
-
 from mlpcls.model.architecture import D_EMBEDDING, D_LOOKUP, MOST_ONE_HOT
 from mlpcls.training.engines.compiled import derivatives as op
-from mlpcls.training.engines.compiled import embeddings
-from mlpcls.training.engines.compiled.compiling import compiled, inlined, view
+from mlpcls.training.engines.compiled import jit
 from mlpcls.training.engines.compiled.fastmath import f32, random_bits
-from mlpcls.training.engines.compiled.intrinsics import matrix, vector
+from mlpcls.training.engines.compiled.jit import Indices, Integers, Matrix, Vector, compiled, inlined, matrix, vector
 from mlpcls.training.engines.compiled.matmul import transpose
 
 ABSENT = -1
 
 
 class Network(NamedTuple):
-    """A Shape for compiled code. Each `*_at` is where that parameter starts in a member's vector, or ABSENT."""
+    """An Architecture for compiled code. Each `*_at` is where that parameter starts in a member's vector, or ABSENT."""
 
-    widths: ndarray
-    unit_at: ndarray  # where each width's units start among all units
-    weight_at: ndarray
-    bias_at: ndarray
+    widths: Integers
+    unit_at: Integers  # where each width's units start among all units
+    weight_at: Integers
+    bias_at: Integers
     activation: int
-    levels: ndarray
-    texts: ndarray  # [texts, 3]: where its run starts in a row, the run's length, and its first token among all
+    levels: Integers
+    texts: jit.IntegerMatrix  # [texts, 3]: where its tokens start in a row, how many fit, and its first among all
     n_numbers: int
-    n_waves: int
-    n_steps: int
+    n_frequencies: int
+    n_bins: int
     n_tokens: int
     d_text: int
     frequency_at: int
@@ -45,194 +41,163 @@ class Network(NamedTuple):
     scale_at: int
 
 
-class Tile(NamedTuple):
-    """The rows that go through the network together."""
-
-    inputs: ndarray  # all encoded rows
-    rows: ndarray
-    dropout: float
-    dropout_key: int
-
-
 class Scratch(NamedTuple):
     """One thread's working memory, all flat."""
 
-    codes: ndarray  # [categories, rows]
-    a: ndarray  # every layer's activations, from the input layer to the logits
-    z: ndarray  # their pre-activations, where the derivative needs them
-    kept: ndarray  # what the next layer reads where that differs: after the input scale or dropout
-    d: ndarray  # the gradient at each of those
-    waves: ndarray
-    text_factors: ndarray  # [texts, rows]
-    per_row: ndarray  # [4, rows]
-    labels: ndarray
-    spare: ndarray
-    tile_gradient: ndarray
+    codes: Vector  # [categories, rows]
+    a: Vector  # every layer's activations, from the input layer to the logits
+    slopes: Vector  # their derivatives. For the input layer, its values before the input scale.
+    d: Vector  # the loss's gradient at each of them
+    cosines: Vector  # of the periodic embedding
+    text_factors: Vector  # [texts, rows]
+    per_row: Vector  # [4, rows]
+    labels: Indices
+    spare: Vector
+    gradient: Vector  # of one micro-batch
+
+
+# ---- The input layer, in the order that the module has it. `unit` is the next of its units to be filled.
 
 
 @inlined
-def mask_key(key: int, layer: int) -> np.int64:
-    return np.int64(random_bits(key + layer * 0x85EBCA6B))
-
-
-# ---- The input layer, in the order of `MLP.embed`. `unit` is the next of its units to be filled.
-
-
-@compiled
-def embed_forward(net: Network, w: ndarray, s: Scratch, tile: Tile) -> None:
-    n = len(tile.rows)
-    x = matrix(s.a, 0, net.widths[0], n)
-    transpose(tile.inputs, tile.rows, matrix(s.a, 0, net.n_numbers, n))
+def embed_forward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices) -> None:
+    n = len(rows)
+    flat = s.a if net.scale_at == ABSENT else s.slopes
+    x = matrix(flat, 0, net.widths[0], n)
+    numbers = matrix(s.spare, 0, n, net.n_numbers)
     codes = matrix(s.codes, 0, len(net.levels), n)
-    for j in range(len(codes)):
-        for row in range(n):
-            codes[j, row] = tile.inputs[tile.rows[row], net.n_numbers + j]
+    for row in range(n):
+        values = inputs[rows[row]]
+        for j in range(net.n_numbers):
+            numbers[row, j] = values[j]
+        for j in range(len(codes)):
+            codes[j, row] = values[net.n_numbers + j]
+    transpose(numbers, matrix(flat, 0, net.n_numbers, n))
 
     unit = net.n_numbers
-    for j in range(net.n_numbers if net.n_waves else 0):
-        at = j * net.n_waves
-        frequency = vector(w, net.frequency_at + at, net.n_waves)
-        phase = vector(w, net.phase_at + at, net.n_waves)
-        mix = matrix(w, net.mix_at + at * D_EMBEDDING, net.n_waves, D_EMBEDDING)
-        waves = matrix(s.waves, at * n, net.n_waves, n)
-        embeddings.waves_forward(frequency, phase, x[j], waves)
-        op.linear_forward(mix, waves, matrix(s.a, unit * n, D_EMBEDDING, n))
+    for j in range(net.n_numbers if net.n_frequencies else 0):
+        at = j * net.n_frequencies
+        frequency = vector(w, net.frequency_at + at, net.n_frequencies)
+        phase = vector(w, net.phase_at + at, net.n_frequencies)
+        mix = matrix(w, net.mix_at + at * D_EMBEDDING, net.n_frequencies, D_EMBEDDING)
+        cosines = matrix(s.cosines, at * n, net.n_frequencies, n)
+        op.periodic_forward(frequency, phase, x[j], cosines)
+        op.linear_forward(mix, vector(w, 0, 0), cosines, matrix(flat, unit * n, D_EMBEDDING, n))
         unit += D_EMBEDDING
-    for j in range(net.n_numbers if net.n_steps else 0):
-        edge = vector(w, net.edge_at + j * net.n_steps, net.n_steps)
-        slope = vector(w, net.slope_at + j * net.n_steps, net.n_steps)
-        embeddings.steps_forward(edge, slope, x[j], matrix(s.a, unit * n, net.n_steps, n))
-        unit += net.n_steps
+    for j in range(net.n_numbers if net.n_bins else 0):
+        edge = vector(w, net.edge_at + j * net.n_bins, net.n_bins)
+        slope = vector(w, net.slope_at + j * net.n_bins, net.n_bins)
+        op.bins_forward(edge, slope, x[j], matrix(flat, unit * n, net.n_bins, n))
+        unit += net.n_bins
     for j, n_levels in enumerate(net.levels):
         for code in range(n_levels if n_levels <= MOST_ONE_HOT else 0):
-            hot = x[unit]
             for row in range(n):
-                hot[row] = codes[j, row] == f32(code)
+                x[unit, row] = codes[j, row] == f32(code)
             unit += 1
     at = net.lookup_at
     for j, n_levels in enumerate(net.levels):
         if n_levels > MOST_ONE_HOT:
-            embeddings.lookup_forward(matrix(w, at, n_levels, D_LOOKUP), codes[j], matrix(s.a, unit * n, D_LOOKUP, n))
+            op.lookup_forward(matrix(w, at, n_levels, D_LOOKUP), codes[j], matrix(flat, unit * n, D_LOOKUP, n))
             at += n_levels * D_LOOKUP
             unit += D_LOOKUP
-    pooled = vector(s.spare, 0, net.d_text)
+    pooled = matrix(s.spare, 0, n, net.d_text)
     for j in range(len(net.texts)):
-        run_at, run_length, first_token = net.texts[j, 0], net.texts[j, 1], net.texts[j, 2]
-        vectors = matrix(w, net.token_at, net.n_tokens, net.d_text)[first_token:]
-        weights = vector(w, net.token_weight_at, net.n_tokens)[first_token:]
+        start, length, first = net.texts[j, 0], net.texts[j, 1], net.texts[j, 2]
+        vectors = matrix(w, net.token_at + first * net.d_text, net.n_tokens - first, net.d_text)
+        weights = vector(w, net.token_weight_at + first, net.n_tokens - first)
         for row in range(n):
-            run = vector(tile.inputs[tile.rows[row]], run_at, run_length)
-            s.text_factors[j * n + row] = embeddings.pool_forward(vectors, weights, run, pooled)
-            for i in range(net.d_text):
-                x[unit + i, row] = pooled[i]
+            tokens = vector(inputs[rows[row]], start, length)
+            s.text_factors[j * n + row] = op.pool_forward(vectors, weights, tokens, pooled[row])
+        transpose(pooled, matrix(flat, unit * n, net.d_text, n))
         unit += net.d_text
     if net.scale_at != ABSENT:
-        embeddings.scale_forward(vector(w, net.scale_at, len(x)), x, matrix(s.kept, 0, len(x), n))
+        op.scale_forward(vector(w, net.scale_at, len(x)), x, matrix(s.a, 0, len(x), n))
 
 
 @compiled
-def embed_backward(net: Network, w: ndarray, s: Scratch, tile: Tile, dw: ndarray) -> None:
-    n = len(tile.rows)
-    x = matrix(s.a, 0, net.widths[0], n)
-    dx = matrix(s.d, 0, net.widths[0], n)
+def embed_backward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices, dw: Vector) -> None:
+    n = len(rows)
+    x = matrix(s.a if net.scale_at == ABSENT else s.slopes, 0, net.widths[0], n)
     if net.scale_at != ABSENT:
-        embeddings.scale_backward(vector(w, net.scale_at, len(x)), x, dx, vector(dw, net.scale_at, len(x)))
+        dx = matrix(s.d, 0, len(x), n)
+        op.scale_backward(vector(w, net.scale_at, len(x)), x, dx, vector(dw, net.scale_at, len(x)))
 
     unit = net.n_numbers
-    for j in range(net.n_numbers if net.n_waves else 0):
-        at = j * net.n_waves
-        mix = matrix(w, net.mix_at + at * D_EMBEDDING, net.n_waves, D_EMBEDDING)
-        dmix = matrix(dw, net.mix_at + at * D_EMBEDDING, net.n_waves, D_EMBEDDING)
-        waves = matrix(s.waves, at * n, net.n_waves, n)
+    for j in range(net.n_numbers if net.n_frequencies else 0):
+        at = j * net.n_frequencies
+        mix = matrix(w, net.mix_at + at * D_EMBEDDING, net.n_frequencies, D_EMBEDDING)
+        dmix = matrix(dw, net.mix_at + at * D_EMBEDDING, net.n_frequencies, D_EMBEDDING)
+        cosines = dcosines = matrix(s.cosines, at * n, net.n_frequencies, n)  # their gradient is written over them
         dy = matrix(s.d, unit * n, D_EMBEDDING, n)
-        op.linear_backward_weights(waves, dy, dmix, s.spare)
-        op.linear_backward_inputs(mix, dy, waves)  # the waves become their gradient
-        frequency = vector(w, net.frequency_at + at, net.n_waves)
-        dfrequency = vector(dw, net.frequency_at + at, net.n_waves)
-        phase = vector(w, net.phase_at + at, net.n_waves)
-        dphase = vector(dw, net.phase_at + at, net.n_waves)
-        embeddings.waves_backward(frequency, phase, x[j], waves, dfrequency, dphase)
+        op.linear_backward(mix, cosines, dy, dmix, vector(dw, 0, 0), dcosines, s.spare)
+        frequency = vector(w, net.frequency_at + at, net.n_frequencies)
+        dfrequency = vector(dw, net.frequency_at + at, net.n_frequencies)
+        phase = vector(w, net.phase_at + at, net.n_frequencies)
+        dphase = vector(dw, net.phase_at + at, net.n_frequencies)
+        op.periodic_backward(frequency, phase, x[j], dcosines, dfrequency, dphase)
         unit += D_EMBEDDING
-    unit += net.n_numbers * net.n_steps
+    unit += net.n_numbers * net.n_bins
     for n_levels in net.levels:
         unit += n_levels if n_levels <= MOST_ONE_HOT else 0
     at = net.lookup_at
     for j, n_levels in enumerate(net.levels):
         if n_levels > MOST_ONE_HOT:
             dy = matrix(s.d, unit * n, D_LOOKUP, n)
-            vector(dw, at, n_levels * D_LOOKUP).fill(0)
-            embeddings.lookup_backward(vector(s.codes, j * n, n), dy, matrix(dw, at, n_levels, D_LOOKUP))
+            op.lookup_backward(vector(s.codes, j * n, n), dy, matrix(dw, at, n_levels, D_LOOKUP))
             at += n_levels * D_LOOKUP
             unit += D_LOOKUP
     vector(dw, net.token_at, net.n_tokens * net.d_text).fill(0)
-    dpooled = vector(s.spare, 0, net.d_text)
+    dpooled = matrix(s.spare, 0, n, net.d_text)
     for j in range(len(net.texts)):
-        run_at, run_length, first_token = net.texts[j, 0], net.texts[j, 1], net.texts[j, 2]
-        dvectors = matrix(dw, net.token_at, net.n_tokens, net.d_text)[first_token:]
-        weights = vector(w, net.token_weight_at, net.n_tokens)[first_token:]
+        start, length, first = net.texts[j, 0], net.texts[j, 1], net.texts[j, 2]
+        dvectors = matrix(dw, net.token_at + first * net.d_text, net.n_tokens - first, net.d_text)
+        weights = vector(w, net.token_weight_at + first, net.n_tokens - first)
+        transpose(matrix(s.d, unit * n, net.d_text, n), dpooled)
         for row in range(n):
-            for i in range(net.d_text):
-                dpooled[i] = dx[unit + i, row]
-            run = vector(tile.inputs[tile.rows[row]], run_at, run_length)
-            embeddings.pool_backward(weights, run, s.text_factors[j * n + row], dpooled, dvectors)
+            tokens = vector(inputs[rows[row]], start, length)
+            op.pool_backward(weights, tokens, s.text_factors[j * n + row], dpooled[row], dvectors)
         unit += net.d_text
 
 
 # ---- The layers
 
 
-@view
-def layer_input(net: Network, s: Scratch, layer: int, n: int, dropout: float) -> ndarray:
-    differs = dropout > 0 if layer else net.scale_at != ABSENT
-    return matrix(s.kept if differs else s.a, net.unit_at[layer] * n, net.widths[layer], n)
-
-
-@view
-def logits(net: Network, s: Scratch, n: int) -> ndarray:
-    return matrix(s.a, net.unit_at[-1] * n, net.widths[-1], n)
-
-
-@compiled
-def forward(net: Network, w: ndarray, s: Scratch, tile: Tile) -> None:
+@inlined
+def forward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices, dropout: float, key: int) -> None:
     """Every layer's activations stay in the scratch for the backward pass, and the logits last."""
-    n = len(tile.rows)
+    n = len(rows)
     n_layers = len(net.weight_at)
-    embed_forward(net, w, s, tile)
+    embed_forward(net, w, s, inputs, rows)
+    x = matrix(s.a, 0, net.widths[0], n)
     for layer in range(n_layers):
         d_in, d_out = net.widths[layer], net.widths[layer + 1]
         at = net.unit_at[layer + 1] * n
+        bias = vector(w, net.bias_at[layer], 0 if net.bias_at[layer] == ABSENT else d_out)
         z = matrix(s.a, at, d_out, n)
-        op.linear_forward(matrix(w, net.weight_at[layer], d_in, d_out), layer_input(net, s, layer, n, tile.dropout), z)
-        if net.bias_at[layer] != ABSENT:
-            op.bias_forward(vector(w, net.bias_at[layer], d_out), z)
+        op.linear_forward(matrix(w, net.weight_at[layer], d_in, d_out), bias, x, z)
         if layer < n_layers - 1:
-            a = vector(s.a, at, z.size)
-            op.activation_forward(net.activation, a, vector(s.z, at, z.size))
-            if tile.dropout > 0:
-                op.dropout_forward(a, vector(s.kept, at, z.size), tile.dropout, mask_key(tile.dropout_key, layer))
+            a, slopes = vector(s.a, at, z.size), vector(s.slopes, at, z.size)
+            op.activation_forward(net.activation, a, slopes)
+            if dropout > 0:
+                op.dropout_forward(a, slopes, dropout, random_bits(key + layer * 0x85EBCA6B))
+        x = z
 
 
-@compiled
-def backward(net: Network, w: ndarray, s: Scratch, tile: Tile, dw: ndarray) -> None:
+@inlined
+def backward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices, dw: Vector) -> None:
     """The chain rule, from the gradient at the logits back to every parameter."""
-    n = len(tile.rows)
-    n_layers = len(net.weight_at)
+    n = len(rows)
     has_embedding = net.weight_at[0] > 0
-    for layer in range(n_layers - 1, -1, -1):
+    for layer in range(len(net.weight_at) - 1, -1, -1):
         d_in, d_out = net.widths[layer], net.widths[layer + 1]
-        at = net.unit_at[layer + 1] * n
-        dz = matrix(s.d, at, d_out, n)
-        if layer < n_layers - 1:
-            da = vector(s.d, at, dz.size)
-            if tile.dropout > 0:
-                op.dropout_backward(da, tile.dropout, mask_key(tile.dropout_key, layer))
-            op.activation_backward(net.activation, vector(s.a, at, dz.size), vector(s.z, at, dz.size), da)
-        if net.bias_at[layer] != ABSENT:
-            op.bias_backward(dz, vector(dw, net.bias_at[layer], d_out))
-        x = layer_input(net, s, layer, n, tile.dropout)
-        op.linear_backward_weights(x, dz, matrix(dw, net.weight_at[layer], d_in, d_out), s.spare)
-        if layer > 0 or has_embedding:
-            dx = matrix(s.d, net.unit_at[layer] * n, d_in, n)
-            op.linear_backward_inputs(matrix(w, net.weight_at[layer], d_in, d_out), dz, dx)
+        at = net.unit_at[layer] * n
+        weight = matrix(w, net.weight_at[layer], d_in, d_out)
+        dweight = matrix(dw, net.weight_at[layer], d_in, d_out)
+        dbias = vector(dw, net.bias_at[layer], 0 if net.bias_at[layer] == ABSENT else d_out)
+        dz = matrix(s.d, net.unit_at[layer + 1] * n, d_out, n)
+        dx = matrix(s.d, at, d_in if layer > 0 or has_embedding else 0, n)
+        op.linear_backward(weight, matrix(s.a, at, d_in, n), dz, dweight, dbias, dx, s.spare)
+        if layer > 0:
+            op.activation_backward(vector(s.slopes, at, dx.size), vector(s.d, at, dx.size))
     if has_embedding:
-        embed_backward(net, w, s, tile, dw)
+        embed_backward(net, w, s, inputs, rows, dw)
