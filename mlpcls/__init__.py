@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from mlpcls.teaching.by_hand import ByHand
     from mlpcls.teaching.gradient_check import check_gradients
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["ByHand", "InputError", "MLPClassifier", "Run", "TrainingError", "check_gradients", "load", "train"]
 _HOMES = {
     "train": "api",

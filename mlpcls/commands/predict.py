@@ -10,7 +10,7 @@ from mlpcls import files, limits
 from mlpcls.commands.load_model import load_model, reading_sets
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data.identifiers import IDENTIFIER
-from mlpcls.data.reading.formats import as_cells
+from mlpcls.data.reading.parsing import as_cells
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError, printable
 from mlpcls.explain import shapley

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-WAVES_PER_CYCLE = 2  # a cosine and a sine, so that 23:59 lies beside 00:00
+VALUES_PER_CYCLE = 2  # a cosine and a sine, so that 23:59 lies beside 00:00
 
 
 class Cycle(NamedTuple):
@@ -32,16 +32,16 @@ def meaningful_cycles(dates: np.ndarray) -> list[str]:
     return [name for name in CYCLES if is_meaningful[name]]
 
 
-def waves(dates: np.ndarray, cycles: list[str]) -> np.ndarray:
+def cyclical_features(dates: np.ndarray, cycles: list[str]) -> np.ndarray:
     """`[dates, cycles × 2]`: the cosine and sine of each cycle's phase. A missing date gives zeros."""
-    result = np.empty((len(dates), len(cycles), WAVES_PER_CYCLE))
+    result = np.empty((len(dates), len(cycles), VALUES_PER_CYCLE))
     for i, name in enumerate(cycles):
         cycle = CYCLES[name]
         turns = (np.floor(dates) if cycle.counts_whole_days else dates) / cycle.days
         angles = math.tau * (turns - np.floor(turns))
         result[:, i, 0] = np.cos(angles)
         result[:, i, 1] = np.sin(angles)
-    return np.nan_to_num(result.reshape(len(dates), len(cycles) * WAVES_PER_CYCLE))
+    return np.nan_to_num(result.reshape(len(dates), len(cycles) * VALUES_PER_CYCLE))
 
 
 def _n_distinct(values: np.ndarray) -> int:

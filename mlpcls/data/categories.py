@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from mlpcls.data.reading import spelling
 
 UNKNOWN = -1
-MOST_ONE_HOT = 32  # a column with more categories gets an embedding
+MAX_ONE_HOT = 32  # a column with more categories gets an embedding
 MAX_CATEGORIES = 2_000  # the most frequent; rarer ones read as unknown
 NA_CATEGORIES = ("NA", "N/A")  # beside empty cells they mean something else: North America, not applicable
 BOOLEAN_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
 
 
 @dataclass(frozen=True)
-class Category:
+class CategoricalFeature:
     name: str
     codes: dict[str, int]  # every spelling seen in training, then other spellings of those. "" is any missing value.
 
@@ -38,7 +38,7 @@ class Category:
 def category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict[str, int]:
     """Codes in order of frequency. Among many values, those seen once are dropped: they could identify a row."""
     filled = {text: n for text, n in counts.items() if not spelling.is_missing(text)}
-    usual = spelling.usual_spellings(filled, spellings, name) | {"": ""}
+    usual = spelling.canonical_spellings(filled, spellings, name) | {"": ""}
     if "" in counts:
         usual |= {text: text.upper() for text in counts if text.upper() in NA_CATEGORIES}
     usual |= {short: usual[text] for short, text in _padded(filled).items()}
@@ -46,7 +46,7 @@ def category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict
     for text, n in counts.items():
         sizes[usual.get(text, "")] += n
     levels = sorted(sizes, key=lambda text: (-sizes[text], text.casefold()))[:MAX_CATEGORIES]
-    if len(levels) > MOST_ONE_HOT:
+    if len(levels) > MAX_ONE_HOT:
         levels = [text for text in levels if sizes[text] > 1]
     codes = {text: code for code, text in enumerate(levels)}
     usual |= {level: level for level in levels}

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from mlpcls.data import calendar
-from mlpcls.data.categories import UNKNOWN, Category, category_codes
+from mlpcls.data.categories import UNKNOWN, CategoricalFeature, category_codes
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER, is_numeric_identifier, why_not_a_category
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.data.text import Words, bags, fit_text, is_multiple_choice, is_sentences
+from mlpcls.data.text import TextFeature, bag_of_ngrams, fit_text, is_multiple_choice, is_sentences
 from mlpcls.errors import InputError, brief
 
 SOFT_LIMIT = 3.0  # robust scaling smoothly clips outliers to this
@@ -28,7 +28,7 @@ RARE_TRAIN_LIMIT, RARE_NEW_LIMIT = 5.0, 8.0
 
 
 @dataclass(frozen=True)
-class Number:
+class NumericFeature:
     name: str
     format: Format
     median: float  # imputed for missing values
@@ -69,18 +69,18 @@ class Encoder:
     and a padded sequence of token ids for each text.
     """
 
-    numbers: list[Number]
-    categories: list[Category]
+    numbers: list[NumericFeature]
+    categories: list[CategoricalFeature]
     dropped: dict[str, str]  # column -> why
     target: str
     layout: list[str]
-    texts: list[Words] = field(default_factory=list)
+    texts: list[TextFeature] = field(default_factory=list)
     shares: dict[str, list[float]] = field(default_factory=dict)  # category column -> training's frequency of each code
 
     @property
     def n_numbers(self) -> int:
         """The values that come before the codes: the numbers, and the dates' cyclical features."""
-        return len(self.numbers) + calendar.WAVES_PER_CYCLE * sum(len(number.cycles) for number in self.numbers)
+        return len(self.numbers) + calendar.VALUES_PER_CYCLE * sum(len(number.cycles) for number in self.numbers)
 
     @property
     def levels(self) -> tuple[int, ...]:
@@ -103,7 +103,7 @@ class Encoder:
         """The column behind each value of an encoded row."""
         return [
             *(number.name for number in self.numbers),
-            *(number.name for number in self.numbers for _ in range(calendar.WAVES_PER_CYCLE * len(number.cycles))),
+            *(number.name for number in self.numbers for _ in range(calendar.VALUES_PER_CYCLE * len(number.cycles))),
             *(category.name for category in self.categories),
             *(number.name for number in self.numbers if number.flags_gaps),
             *(feature.name for feature in self.texts for _ in range(feature.run_length)),
@@ -138,7 +138,7 @@ class Encoder:
 
         blocks = [sparse.csr_array((len(inputs), 0))]
         for feature in self.texts:
-            bag = bags(inputs[:, self.places(feature.name)], len(feature.tokens))
+            bag = bag_of_ngrams(inputs[:, self.places(feature.name)], len(feature.tokens))
             n_found = np.diff(bag.indptr)
             bag.data /= np.sqrt(n_found).repeat(n_found)
             blocks.append(bag)
@@ -155,7 +155,7 @@ class Encoder:
             if number.flags_gaps:
                 encoded[:, others.pop()] = np.where(np.isnan(values), 0, UNKNOWN)
             if number.cycles:
-                encoded[:, others] = calendar.waves(values + number.format.zone_hours / 24, number.cycles)
+                encoded[:, others] = calendar.cyclical_features(values + number.format.zone_hours / 24, number.cycles)
         for category in self.categories:
             text = _as_text(columns[category.name])
             codes = text.map([category.code(value) for value in text.values])
@@ -172,9 +172,11 @@ class Encoder:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Encoder":
         unversioned: dict[str, Any] = {"version": 1}  # the first models stored no reader version
-        numbers = [Number(**each | {"format": Format(**unversioned | each["format"])}) for each in stored["numbers"]]
-        categories = [Category(**category) for category in stored["categories"]]
-        texts = [Words(**feature) for feature in stored.get("texts", [])]
+        numbers = [
+            NumericFeature(**each | {"format": Format(**unversioned | each["format"])}) for each in stored["numbers"]
+        ]
+        categories = [CategoricalFeature(**category) for category in stored["categories"]]
+        texts = [TextFeature(**feature) for feature in stored.get("texts", [])]
         return cls(**{**stored, "numbers": numbers, "categories": categories, "texts": texts})
 
     def to_dict(self) -> dict[str, Any]:
@@ -183,7 +185,9 @@ class Encoder:
 
 def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str, text: Collection[str] = ()) -> Encoder:
     """`text` names the columns to use as text, whatever they look like."""
-    fitted: dict[str, Number | Category | Words | str] = {}  # a string says why a column is dropped
+    fitted: dict[
+        str, NumericFeature | CategoricalFeature | TextFeature | str
+    ] = {}  # a string says why a column is dropped
     shares = {}
     text_keys = {name_key(name) for name in text}
     for name, whole in data.columns.items():
@@ -194,7 +198,7 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str, text
             fitted[name] = fit_text(name, column) or "no two rows have any text in common"
         else:
             fitted[name] = category = _fit_category(data, name, column, spellings)
-            if isinstance(category, Category):
+            if isinstance(category, CategoricalFeature):
                 shares[name] = _shares(category, column)
 
     dropped = data.set_aside | {name: why for name, why in fitted.items() if isinstance(why, str)}
@@ -202,9 +206,9 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str, text
         reasons = brief(f"{name} ({why})" for name, why in dropped.items()) or "the target is the only one"
         raise InputError(f"No column is left to learn from: {reasons}.")
     return Encoder(
-        numbers=[each for each in fitted.values() if isinstance(each, Number)],
-        categories=[each for each in fitted.values() if isinstance(each, Category)],
-        texts=[each for each in fitted.values() if isinstance(each, Words)],
+        numbers=[each for each in fitted.values() if isinstance(each, NumericFeature)],
+        categories=[each for each in fitted.values() if isinstance(each, CategoricalFeature)],
+        texts=[each for each in fitted.values() if isinstance(each, TextFeature)],
         dropped=dropped,
         target=data.target,
         layout=data.layout,
@@ -222,15 +226,15 @@ def _looks_like_text(name: str, column: Text) -> bool:
     return is_multiple_choice(counts) or is_sentences(name, counts)
 
 
-def _fit_category(data: Data, name: str, column: Text, spellings: str) -> Category | str:
+def _fit_category(data: Data, name: str, column: Text, spellings: str) -> CategoricalFeature | str:
     counts = column.counts()
     if name not in data.declared and (why := why_not_a_category(name, counts)):
         return why
     codes = category_codes(name, counts, spellings)
-    return Category(name, codes) if len(set(codes.values())) > 1 else "constant"
+    return CategoricalFeature(name, codes) if len(set(codes.values())) > 1 else "constant"
 
 
-def _shares(category: Category, column: Text) -> list[float]:
+def _shares(category: CategoricalFeature, column: Text) -> list[float]:
     shares = [0.0] * len(category.level_names)
     for value, n_rows in column.counts().items():
         if (code := category.code(value)) != UNKNOWN:
@@ -249,14 +253,14 @@ def _why_drop_number(data: Data, name: str, column: np.ndarray, rows: np.ndarray
     return None
 
 
-def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Number:
+def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> NumericFeature:
     values = column[~np.isnan(column)]
     if np.abs(values).max() > 1e150:
         raise InputError(f"column {name!r} has numbers beyond ±1e150, which is too large to compute with.")
     quantiles = np.quantile(np.sort(values), np.arange(N_QUANTILES) / (N_QUANTILES - 1)).tolist()
     low, lower, median, upper, high = quantiles[:: N_QUANTILES // 4]
     fmt = data.formats[name]
-    number = Number(
+    number = NumericFeature(
         name,
         fmt,
         median,
@@ -279,7 +283,7 @@ def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Numb
     return number if scaling == "robust" else _ranked(number, values)
 
 
-def _ranked(number: Number, values: np.ndarray) -> Number:
+def _ranked(number: NumericFeature, values: np.ndarray) -> NumericFeature:
     # A value's weight is the square root of its count, so that many zeros, say, don't crowd the other ranks together.
     distinct, counts = np.unique(values, return_counts=True)
     weights = np.sqrt(counts)

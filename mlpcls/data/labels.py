@@ -28,7 +28,9 @@ def find_classes(
     if not is_declared:
         _refuse_if_not_classes(name, np.array(list(counts.values())), np.array(values) if is_numeric else None)
     is_far_too_many = len(counts) > 100 * limits.CLASSES  # and merging so many spellings would delay the refusal
-    usual = {text: text for text in counts} if is_far_too_many else spelling.usual_spellings(counts, spellings, name)
+    usual = (
+        {text: text for text in counts} if is_far_too_many else spelling.canonical_spellings(counts, spellings, name)
+    )
     classes = sorted(set(usual.values()), key=lambda text: (_as_number(text) if is_numeric else text.casefold(), text))
     limits.require_at_most(len(classes), limits.CLASSES, f"target {name!r}: classes")
     if len(classes) < 2:

@@ -13,15 +13,15 @@ from mlpcls.config.schema import DataSpec, ReadOptions
 from mlpcls.data import identifiers, splits
 from mlpcls.data.dataset import Data
 from mlpcls.data.labels import NO_LABEL, find_classes, match_classes
-from mlpcls.data.reading import adapting, detection, records, structured
+from mlpcls.data.reading import adapting, cell_blocks, detection, structured
 from mlpcls.data.reading import format_1 as old_reading
 from mlpcls.data.reading.cell_grid import CellGrid
 from mlpcls.data.reading.columns import Column, Format, Text, concatenate, concatenate_text
 from mlpcls.data.reading.detection import TEXT, TableSample, sample_table
-from mlpcls.data.reading.formats import Parser, as_text, read_values
-from mlpcls.data.reading.source import SHEET_SUFFIXES, ZIP, detect_encoding, find_source
+from mlpcls.data.reading.parsing import Parser, as_text, read_values
 from mlpcls.data.reading.spelling import name_key
 from mlpcls.data.reading.table import Table, is_position
+from mlpcls.data.reading.table_file import SHEET_SUFFIXES, ZIP, detect_encoding, find_table_file
 from mlpcls.errors import InputError, brief, count, suggest
 
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
@@ -64,19 +64,19 @@ def open_training_file(spec: DataSpec, format_1: bool) -> Table:
 
 def open_table(path: Path, options: ReadOptions, wanted: Iterable[str], format_1: bool) -> Table:
     """Pick the reader by the file's contents. `wanted` names columns that help to find the sheet and the header."""
-    source = find_source(path)
+    source = find_table_file(path)
     keys = {name_key(name) for name in wanted if not (format_1 and is_position(name))}
     grid_type = old_reading.Format1Grid if format_1 else CellGrid
     magic = source.head(4)
     if magic == b"PAR1":
         return structured.parquet(source)
     if magic == ZIP or (magic == OLD_EXCEL and source.suffix in SHEET_SUFFIXES):
-        blocks = records.sheet_blocks(source, options.sheet, keys, raw=format_1)
+        blocks = cell_blocks.sheet_blocks(source, options.sheet, keys, raw=format_1)
         return grid_type(blocks, str(path), keys, options.header).table("point")
 
     encoding = options.encoding or detect_encoding(source, may_guess=format_1)
     with source.open_text(encoding) as file:
-        head = records.without_control_characters(file.read(HEAD_CHARACTERS))
+        head = cell_blocks.without_control_characters(file.read(HEAD_CHARACTERS))
     if not format_1 and options.separator is None:
         if structured.JSON.match(head):
             return structured.json_records(source, encoding)
@@ -87,8 +87,8 @@ def open_table(path: Path, options: ReadOptions, wanted: Iterable[str], format_1
                 f"{path}: this is in LIBSVM's sparse format, which mlpcls doesn't read. "
                 "Load it with sklearn.datasets.load_svmlight_file, and save it as CSV."
             )
-    separator = records.choose_separator(head, options.separator, keys)
-    blocks = records.text_blocks(source, encoding, separator)
+    separator = cell_blocks.choose_separator(head, options.separator, keys)
+    blocks = cell_blocks.text_blocks(source, encoding, separator)
     return grid_type(blocks, str(path), keys, options.header).table(DECIMAL_HINTS.get(separator))
 
 
@@ -258,7 +258,7 @@ def with_test_rows(data: Data, spec: DataSpec, format_1: bool) -> Data:
         return data
     path = Path(spec.test_path)
     options = spec.model_copy(update={"sheet": spec.sheet if path == Path(spec.path or "") else None})
-    table = open_like(path, options, data.layout, data.target, [*data.formats, data.target], format_1=format_1)
+    table = open_new_table(path, options, data.layout, data.target, [*data.formats, data.target], format_1=format_1)
     test = read_labelled(table, spec, data.formats, data.target, data.classes, data.written)
     written = {name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()}
     group = next((written[name] for name, why in data.set_aside.items() if why == "group"), None)
@@ -283,7 +283,7 @@ def read_labelled(
     as_trained: bool = False,
 ) -> Data:
     """A table's labelled rows as test rows, read by known formats and classes. It may lack the `shown` columns."""
-    chunks = read_like(table, formats | {target: TEXT}, spec, as_trained=as_trained)
+    chunks = read_with_formats(table, formats | {target: TEXT}, spec, as_trained=as_trained)
     columns, written = join_chunks(chunks, dict.fromkeys(shown) | table.lookup_all(shown))
     labels = columns.pop(target)
     assert isinstance(labels, Text)
@@ -302,7 +302,7 @@ def read_labelled(
     )
 
 
-def open_like(
+def open_new_table(
     path: Path,
     options: ReadOptions,
     layout: Sequence[str],
@@ -335,7 +335,7 @@ def _are_learnt(cells: Sequence[str], names: Sequence[str], categories: Categori
     return any(cell in categories.get(name, ()) for cell, name in zip(cells, names, strict=True))
 
 
-def read_like(
+def read_with_formats(
     table: Table,
     formats: Mapping[str, Format],
     options: ReadOptions,

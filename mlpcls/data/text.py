@@ -1,6 +1,6 @@
 """Text as tokens: the character n-grams within its words, which work for any language.
 
-`export/onnx_encoder.py` repeats `Words.encode` in ONNX's operators.
+`export/onnx_encoder.py` repeats `TextFeature.encode` in ONNX's operators.
 """
 
 import collections
@@ -17,8 +17,8 @@ from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Text
 
 PADDING = -1
-LONGEST_TOKEN = 4  # characters, the spaces around a word included
-MOST_CHARACTERS = 2_000  # that are read of a cell
+MAX_NGRAM = 4  # characters, the spaces around a word included
+MAX_CHARACTERS = 2_000  # that are read of a cell
 MAX_VOCABULARY = 16_000  # the most frequent ones make a column's vocabulary
 MAX_SAMPLED_CHARACTERS = 2_000_000  # that the vocabulary is counted on
 MAX_TOKEN_IDS = 2**26  # in one column over all training rows, which keeps them to 256 MB
@@ -43,7 +43,7 @@ class TextSize(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Words:
+class TextFeature:
     """A text column. A cell becomes the ids of its distinct tokens, rarest first, padded to `run_length`."""
 
     name: str
@@ -99,11 +99,11 @@ class Alphabet:
         return sum(self.digits[letter] * BASE**position for position, letter in enumerate(token))
 
     def token(self, key: int) -> str:
-        return "".join(self.letters[key // BASE**position % BASE] for position in range(LONGEST_TOKEN))
+        return "".join(self.letters[key // BASE**position % BASE] for position in range(MAX_NGRAM))
 
     def ngrams(self, cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """The cell's index and the key of each n-gram of known characters that lies within one word and its spaces."""
-        spaced = [f" {'' if spelling.is_missing(cell) else cell[:MOST_CHARACTERS]} " for cell in cells]
+        spaced = [f" {'' if spelling.is_missing(cell) else cell[:MAX_CHARACTERS]} " for cell in cells]
         code_points = np.frombuffer("".join(spaced).encode("utf-32-le", "replace"), np.uint32)
         digits = self._by_code_point.take(code_points, mode="clip").astype(np.int64)
         cell_of_digit = np.repeat(np.arange(len(cells)), list(map(len, spaced)))
@@ -112,7 +112,7 @@ class Alphabet:
         starts = np.flatnonzero(digits != FOREIGN)
         keys = digits[starts]
         found = [(starts[keys != SPACE], keys[keys != SPACE])]
-        for position in range(1, LONGEST_TOKEN):
+        for position in range(1, MAX_NGRAM):
             before, last = digits[starts + position - 1], digits[starts + position]
             goes_on = (before != SPACE) | (last != SPACE) if position == 1 else before != SPACE
             goes_on &= last != FOREIGN
@@ -123,7 +123,7 @@ class Alphabet:
         return cell_of_digit[all_starts], all_keys
 
 
-def fit_text(name: str, column: Text) -> Words | None:
+def fit_text(name: str, column: Text) -> TextFeature | None:
     """None if no two rows share a token. One that a single row has is of no use, and might identify a person."""
     cells = _sample(column)
     frequent = collections.Counter("".join(cells).lower()).most_common(BASE - 2)
@@ -135,9 +135,9 @@ def fit_text(name: str, column: Text) -> Words | None:
         return None
     limit = min(max(MAX_TOKEN_IDS // len(column), MIN_LENGTH_LIMIT), MAX_LENGTH_LIMIT)
     is_free = not is_multiple_choice(column.counts())
-    lengths = (Words(name, tokens, limit, is_free).encode(cells[:5_000]) != PADDING).sum(axis=1)
+    lengths = (TextFeature(name, tokens, limit, is_free).encode(cells[:5_000]) != PADDING).sum(axis=1)
     run_length = np.quantile(lengths[lengths > 0], 0.99).item() if is_free and lengths.any() else len(tokens)
-    return Words(name, tokens, min(round(run_length), limit), is_free)
+    return TextFeature(name, tokens, min(round(run_length), limit), is_free)
 
 
 def is_sentences(name: str, counts: Mapping[str, int]) -> bool:
@@ -146,7 +146,7 @@ def is_sentences(name: str, counts: Mapping[str, int]) -> bool:
     n_unique = sum(n == 1 for n in filled.values())
     if n_unique < max(8, sum(filled.values()) / 5):
         return False
-    cells = [cell[:MOST_CHARACTERS] for cell in list(filled)[:: 1 + len(filled) // 2_000]]
+    cells = [cell[:MAX_CHARACTERS] for cell in list(filled)[:: 1 + len(filled) // 2_000]]
     n_words = np.mean([max(len(cell.split()), len(UNSPACED.findall(cell)) / 2) for cell in cells])
     may_identify = PERSONAL_COLUMN.search(name) or IDENTIFIER_NAME.search(name)
     return bool(n_words >= (6 if may_identify else 2.75))
@@ -168,7 +168,7 @@ def is_multiple_choice(counts: Mapping[str, int]) -> bool:
     return len(answers) > len(items) and len(set(map(len, answers))) > 1
 
 
-def bags(sequences: np.ndarray, n_tokens: int) -> Any:
+def bag_of_ngrams(sequences: np.ndarray, n_tokens: int) -> Any:
     """A sparse `[rows, tokens]` array that is 1 where a row has that token: a binary bag of n-grams."""
     from scipy import sparse
 
@@ -181,9 +181,9 @@ def bags(sequences: np.ndarray, n_tokens: int) -> Any:
 def _sample(column: Text) -> list[str]:
     """The cells of as many rows as are quick to count, in no order."""
     codes = np.random.default_rng(0).permutation(column.codes)
-    lengths = column.map([min(len(value), MOST_CHARACTERS) + 2 for value in column.values])
+    lengths = column.map([min(len(value), MAX_CHARACTERS) + 2 for value in column.values])
     n_rows = int(MAX_SAMPLED_CHARACTERS / lengths.mean())
-    return [column.values[code][:MOST_CHARACTERS] for code in codes[:n_rows].tolist()]
+    return [column.values[code][:MAX_CHARACTERS] for code in codes[:n_rows].tolist()]
 
 
 def _keys_once_per_cell(alphabet: Alphabet, cells: Sequence[str]) -> Iterator[np.ndarray]:
@@ -195,7 +195,7 @@ def _keys_once_per_cell(alphabet: Alphabet, cells: Sequence[str]) -> Iterator[np
 
 def _chunks(cells: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
     """A few cells at a time, with the index of the first, so that the work on them takes little memory."""
-    ends = np.cumsum([min(len(cell), MOST_CHARACTERS) + 2 for cell in cells], dtype=np.int64)
+    ends = np.cumsum([min(len(cell), MAX_CHARACTERS) + 2 for cell in cells], dtype=np.int64)
     starts = np.flatnonzero(np.diff(ends // CHUNK_CHARACTERS, prepend=-1)).tolist()
     for start, end in zip(starts, [*starts[1:], len(cells)], strict=False):
         yield start, cells[start:end]

@@ -4,8 +4,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from mlpcls.data.categories import UNKNOWN, Category
-from mlpcls.data.encoding import Encoder, Number
+from mlpcls.data.categories import UNKNOWN, CategoricalFeature
+from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.data.reading.columns import Column, Text
 
 
@@ -22,7 +22,7 @@ def typical_rows(encoder: Encoder, n_rows: int) -> np.ndarray:
     return rows
 
 
-def _numbers_at(levels: np.ndarray, number: Number) -> np.ndarray:
+def _numbers_at(levels: np.ndarray, number: NumericFeature) -> np.ndarray:
     if not number.quantiles:
         return _guessed_numbers_at(levels, number)
     of_filled = levels / (1 - number.gap_share)
@@ -34,7 +34,7 @@ def _numbers_at(levels: np.ndarray, number: Number) -> np.ndarray:
     return np.where(of_filled < 1, values, np.nan)
 
 
-def _guessed_numbers_at(levels: np.ndarray, number: Number) -> np.ndarray:
+def _guessed_numbers_at(levels: np.ndarray, number: NumericFeature) -> np.ndarray:
     """Format 1 kept only what its scaling needs: ranks, or a centre and a spread, or just the median."""
     if number.knots:
         ranks = np.array(number.ranks)
@@ -45,7 +45,7 @@ def _guessed_numbers_at(levels: np.ndarray, number: Number) -> np.ndarray:
     return np.array([NormalDist(number.center, deviation).inv_cdf(level) for level in levels])
 
 
-def _codes_at(levels: np.ndarray, category: Category, encoder: Encoder) -> np.ndarray:
+def _codes_at(levels: np.ndarray, category: CategoricalFeature, encoder: Encoder) -> np.ndarray:
     shares = np.array(encoder.shares.get(category.name, []))
     if not len(shares):  # format 1 kept only the order of frequency
         shares = 1 / np.arange(1, len(category.level_names) + 1)

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from mlpcls.data import calendar
-from mlpcls.data.categories import UNKNOWN, Category
-from mlpcls.data.encoding import Number
+from mlpcls.data.categories import UNKNOWN, CategoricalFeature
+from mlpcls.data.encoding import NumericFeature
 from mlpcls.data.identifiers import UNSPACED
-from mlpcls.data.text import LONGEST_TOKEN, Words, bags
+from mlpcls.data.text import MAX_NGRAM, TextFeature, bag_of_ngrams
 from mlpcls.explain.sample import Sample, rows_within_budget
 from mlpcls.model.classifier import Classifier
 
@@ -77,7 +77,7 @@ class _Trial:
         return np.exp(each).mean(axis=1)
 
 
-def _of_number(trial: _Trial, number: Number) -> PartialDependence:
+def _of_number(trial: _Trial, number: NumericFeature) -> PartialDependence:
     own, *others = trial.classifier.encoder.places(number.name)
     flag = others[-1:] if number.flags_gaps else []
     is_filled = (trial.sample.inputs[:, flag] == UNKNOWN).all(axis=1)
@@ -93,7 +93,7 @@ def _of_number(trial: _Trial, number: Number) -> PartialDependence:
     return dataclasses.replace(effect, gap=trial.mean_probabilities([own, *others], gap)[0])
 
 
-def _usual_values(number: Number, scaled: np.ndarray) -> np.ndarray:
+def _usual_values(number: NumericFeature, scaled: np.ndarray) -> np.ndarray:
     """Values that rows really have, so that a count is never tried at 1.5."""
     if not len(scaled):
         return np.array([number.median])
@@ -124,31 +124,31 @@ def write_values(values: np.ndarray, is_date: bool) -> list[str]:
     return names
 
 
-def _of_cycles(trial: _Trial, number: Number) -> list[PartialDependence]:
+def _of_cycles(trial: _Trial, number: NumericFeature) -> list[PartialDependence]:
     wave_places = trial.classifier.encoder.places(number.name)[1:]
     effects = []
     for i, cycle in enumerate(number.cycles):
-        places = wave_places[i * calendar.WAVES_PER_CYCLE :][: calendar.WAVES_PER_CYCLE]
-        waves = calendar.waves(np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle])
+        places = wave_places[i * calendar.VALUES_PER_CYCLE :][: calendar.VALUES_PER_CYCLE]
+        waves = calendar.cyclical_features(np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle])
         is_met = np.unique((trial.sample.inputs[:, places] @ waves.T).argmax(axis=1))  # a shop has no night
         names = np.array(list(PLACES_IN_CYCLE[cycle]))[is_met].tolist()
         effects.append(PartialDependence("cycle", names, trial.mean_probabilities(places, waves[is_met])))
     return effects
 
 
-def _of_category(trial: _Trial, category: Category) -> PartialDependence:
+def _of_category(trial: _Trial, category: CategoricalFeature) -> PartialDependence:
     names = category.level_names[:MOST_VALUES]  # codes are in order of frequency
     places = trial.classifier.encoder.places(category.name)
     return PartialDependence("category", names, trial.mean_probabilities(places, np.arange(len(names))[:, None]))
 
 
-def _of_text(trial: _Trial, words: Words) -> PartialDependence | None:
+def _of_text(trial: _Trial, words: TextFeature) -> PartialDependence | None:
     """Each text is put into another row. The words shown are those whose texts then stand out most for one class."""
     places = trial.classifier.encoder.places(words.name)
     n_rows = min(len(trial.sample.labels), trial.n_rows * MOST_VALUES)
     runs = np.roll(trial.sample.inputs[:n_rows, places], 1, axis=0)
     probabilities = np.exp(trial.sample.log_probabilities(trial.classifier, n_rows, places, runs[None])[0])
-    holds = bags(runs, len(words.tokens)).T.tocsr()  # [tokens, rows]
+    holds = bag_of_ngrams(runs, len(words.tokens)).T.tocsr()  # [tokens, rows]
     counts = np.diff(holds.indptr)
     means = holds @ probabilities / np.maximum(counts, 1)[:, None]
     strengths = np.abs(means - probabilities.mean(axis=0)) * np.sqrt(counts)[:, None]
@@ -170,14 +170,14 @@ def _of_text(trial: _Trial, words: Words) -> PartialDependence | None:
 
 def _is_readable(token: str) -> bool:
     """Shorter pieces lie in many words. In a script without spaces, one character may be a word."""
-    return len(token) == LONGEST_TOKEN or token[0] == token[-1] == " " or bool(UNSPACED.search(token))
+    return len(token) == MAX_NGRAM or token[0] == token[-1] == " " or bool(UNSPACED.search(token))
 
 
 def _whole_word(tokens: list[str], holds: Any, token: int) -> str:
     """A token is a few characters. It grows at both ends by those that overlap it, and that most of its rows have."""
     shares = (holds @ holds[[token]].T).toarray()[:, 0] / holds[[token]].nnz
     companions = [tokens[each] for each in np.argsort(-shares, kind="stable")[: (shares >= SAME_WORD).sum()]]
-    companions = [each for each in companions if len(each) == LONGEST_TOKEN]
+    companions = [each for each in companions if len(each) == MAX_NGRAM]
     word = tokens[token]
     while not word.endswith(" ") and (after := [each for each in companions if word.endswith(each[:-1])]):
         word += after[0][-1]

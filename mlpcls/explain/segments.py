@@ -7,13 +7,13 @@ from mlpcls import metrics
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data.reading import detection, spelling
 from mlpcls.data.reading.columns import Column, Format, Text
-from mlpcls.data.reading.formats import read_values
+from mlpcls.data.reading.parsing import read_values
 from mlpcls.errors import InputError
 from mlpcls.explain.partial_dependence import write_values
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import Predicted
 
-GAP_NAME = "(gap)"
+GAP_NAME = "(missing)"
 N_BINS = 5
 MOST_UNBINNED = 10  # distinct numbers
 MOST_SEGMENTS = 200  # the smaller ones beyond these count as one
@@ -56,9 +56,9 @@ def _detected(cells: pl.Series) -> Format | None:
 def _categories(column: Text, name: str) -> Text:
     counts = {value: n for value, n in column.counts().items() if not spelling.is_missing(value)}
     try:
-        usual = spelling.usual_spellings(counts, "auto", name)
+        usual = spelling.canonical_spellings(counts, "auto", name)
     except InputError:
-        usual = spelling.usual_spellings(counts, "keep", name)
+        usual = spelling.canonical_spellings(counts, "keep", name)
     names, merged = np.unique(
         np.array([usual.get(value, GAP_NAME) for value in column.values], object), return_inverse=True
     )

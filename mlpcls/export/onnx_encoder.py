@@ -10,8 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from mlpcls.data import text
 from mlpcls.data.calendar import CYCLES
-from mlpcls.data.categories import UNKNOWN, Category
-from mlpcls.data.encoding import SOFT_LIMIT, Encoder, Number
+from mlpcls.data.categories import UNKNOWN, CategoricalFeature
+from mlpcls.data.encoding import SOFT_LIMIT, Encoder, NumericFeature
 from mlpcls.data.reading.spelling import MISSING_WORDS
 
 INNER = "mlpcls/"  # keeps the graph's own names apart from the columns'
@@ -46,8 +46,8 @@ def encoded_rows(graph: Graph, encoder: Encoder, input_names: dict[str, str], ou
     graph("Concat", *scaled, *calendars, *codes, *flags, *runs, axis=1, output=output)
 
 
-def _numbers(graph: Graph, numbers: list[Number], input_names: dict[str, str]) -> tuple[list[str], list[str]]:
-    """`Number.scale` in ONNX's operators, on all columns at once: the scaled numbers, and the gap flags."""
+def _numbers(graph: Graph, numbers: list[NumericFeature], input_names: dict[str, str]) -> tuple[list[str], list[str]]:
+    """`NumericFeature.scale` in ONNX's operators, on all columns at once: the scaled numbers, and the gap flags."""
     if not numbers:
         return [], []
     raw = graph("Concat", *(graph("Unsqueeze", input_names[number.name], [1]) for number in numbers), axis=1)
@@ -70,7 +70,7 @@ def _numbers(graph: Graph, numbers: list[Number], input_names: dict[str, str]) -
     return [scaled], [graph("Gather", flags, flagged, axis=1)]
 
 
-def _ranks(graph: Graph, numbers: list[Number], values: str) -> str:
+def _ranks(graph: Graph, numbers: list[NumericFeature], values: str) -> str:
     """A rank is a sum of ramps, one between each pair of knots. Columns with fewer knots get flat ones."""
     most = max(2, *(len(number.knots) for number in numbers))
     knots = np.array([np.pad(each.knots, (0, most - len(each.knots)), mode="edge") for each in numbers])
@@ -81,8 +81,8 @@ def _ranks(graph: Graph, numbers: list[Number], values: str) -> str:
     return graph("Add", graph("ReduceSum", rises, [2], keepdims=0), ranks[:, 0])
 
 
-def _waves(graph: Graph, number: Number, input_name: str) -> Iterator[str]:
-    """`calendar.waves`, a cycle at a time."""
+def _waves(graph: Graph, number: NumericFeature, input_name: str) -> Iterator[str]:
+    """`calendar.cyclical_features`, a cycle at a time."""
     for cycle in (CYCLES[name] for name in number.cycles):
         dates = graph("Add", graph("Unsqueeze", input_name, [1]), number.format.zone_hours / 24)
         turns = graph("Div", graph("Floor", dates) if cycle.counts_whole_days else dates, cycle.days)
@@ -92,26 +92,26 @@ def _waves(graph: Graph, number: Number, input_name: str) -> Iterator[str]:
         yield graph("Where", graph("Less", graph("Abs", dates), math.inf), waves, np.float32(0))
 
 
-def _category(graph: Graph, category: Category, input_name: str) -> str:
+def _category(graph: Graph, category: CategoricalFeature, input_name: str) -> str:
     """A lookup can't tidy text, so it lists training's spellings and the gap words, in their usual forms."""
     cells = _usual_forms([*category.codes, *MISSING_WORDS])
     codes = _look_up(graph, input_name, {cell: category.code(cell) for cell in cells}, UNKNOWN)
     return graph("Unsqueeze", graph("Cast", codes, to=TensorProto.FLOAT), [1])
 
 
-def _run(graph: Graph, words: text.Words, input_name: str) -> str:
-    """`Words.encode`."""
+def _run(graph: Graph, words: text.TextFeature, input_name: str) -> str:
+    """`TextFeature.encode`."""
     digits = _look_up(graph, _characters(graph, input_name), words.alphabet.digits | {"": text.SPACE}, text.FOREIGN)
-    digits = graph("Pad", digits, [0, 1, 0, text.LONGEST_TOKEN], text.SPACE)
+    digits = graph("Pad", digits, [0, 1, 0, text.MAX_NGRAM], text.SPACE)
     keys: list[str] = []  # of the runs of one character that start at each place, then of two, and so on
-    for place in range(text.LONGEST_TOKEN):
-        later = graph("Slice", digits, [place], [place - text.LONGEST_TOKEN], [1])
+    for place in range(text.MAX_NGRAM):
+        later = graph("Slice", digits, [place], [place - text.MAX_NGRAM], [1])
         term = graph("Mul", later, text.BASE**place)
         keys.append(graph("Add", keys[-1], term) if keys else term)
     ids_by_key = {key: token for token, key in enumerate(words.keys.tolist())}
     ids = _look_up(graph, graph("Concat", *keys, axis=1), ids_by_key, text.PADDING)
 
-    ids = _largest(graph, ids, graph("Architecture", ids, start=1))  # all of them, in order
+    ids = _largest(graph, ids, graph("Shape", ids, start=1))  # all of them, in order
     before = graph("Pad", graph("Slice", ids, [0], [-1], [1]), [0, 1, 0, 0], text.PADDING)
     distinct = graph("Where", graph("Equal", ids, before), text.PADDING, ids)
     run = _largest(graph, graph("Pad", distinct, [0, 0, 0, words.run_length], text.PADDING), [words.run_length])
@@ -127,7 +127,7 @@ def _characters(graph: Graph, input_name: str) -> str:
     # A row of our own comes first, since the operator leaves out an axis along which all is empty.
     cells = graph("Concat", np.array(["x"], object), input_name, axis=0)
     # Cells are cut before they are split, or one very long one would make every row as long. RE2 counts to 1,000.
-    opening = "(?s)^" + ".{0,1000}" * (text.MOST_CHARACTERS // 1000)
+    opening = "(?s)^" + ".{0,1000}" * (text.MAX_CHARACTERS // 1000)
     cells = graph("Reshape", graph("Tokenizer", cells, tokenexp=opening, **options), [-1])
     characters = graph("Tokenizer", cells, separators=[""], **options)
     return graph("Slice", characters, [1], [np.iinfo(np.int64).max], [0])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mlpcls.data.categories import MOST_ONE_HOT
+from mlpcls.data.categories import MAX_ONE_HOT
 from mlpcls.data.text import TextSize
 
 D_EMBEDDING = 3  # values that a number's waves are mixed down to
@@ -44,14 +44,14 @@ class Architecture:
     @functools.cached_property
     def widths(self) -> tuple[int, ...]:
         d_number = 1 + (D_EMBEDDING if self.n_waves else 0) + self.n_steps
-        d_categories = sum(n if n <= MOST_ONE_HOT else D_LOOKUP for n in self.levels)
+        d_categories = sum(n if n <= MAX_ONE_HOT else D_LOOKUP for n in self.levels)
         d_texts = len(self.texts) * self.d_text
         return (self.n_numbers * d_number + d_categories + d_texts, *self.hidden, self.n_outputs)
 
     @functools.cached_property
     def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
         """For each one-hot input: which entry of `levels` it looks at, and the code that turns it on."""
-        pairs = [(j, code) for j, n in enumerate(self.levels) if n <= MOST_ONE_HOT for code in range(n)]
+        pairs = [(j, code) for j, n in enumerate(self.levels) if n <= MAX_ONE_HOT for code in range(n)]
         columns, codes = np.array(pairs, np.int32).reshape(-1, 2).T
         return columns, codes
 
@@ -59,7 +59,7 @@ class Architecture:
     def input_places(self) -> np.ndarray:
         """For each input of the first layer, the place in an encoded row that it is made from. Of a run, the first."""
         numbers = np.arange(self.n_numbers)
-        looked_up = np.flatnonzero(np.array(self.levels) > MOST_ONE_HOT)
+        looked_up = np.flatnonzero(np.array(self.levels) > MAX_ONE_HOT)
         in_order = [
             numbers,
             numbers.repeat(D_EMBEDDING if self.n_waves else 0),
@@ -93,7 +93,7 @@ class Architecture:
 
     @property
     def n_looked_up(self) -> int:
-        return sum(n for n in self.levels if n > MOST_ONE_HOT)
+        return sum(n for n in self.levels if n > MAX_ONE_HOT)
 
     @property
     def n_parameters(self) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.data.encoding import Encoder, Number
+from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Text
 from mlpcls.errors import brief, count, shorten
@@ -117,7 +117,7 @@ def _gap_shares(encoder: Encoder) -> dict[str, float | None]:
     return shares
 
 
-def _bounds(number: Number) -> list[Bounds]:
+def _bounds(number: NumericFeature) -> list[Bounds]:
     """Training's range, and its middle, which shows values that have shrunk into one corner of that range."""
     least, greatest = _range(number)
     if number.format.kind == "date" and not number.format.clock:
@@ -137,7 +137,7 @@ def _bounds(number: Number) -> list[Bounds]:
     return bounds
 
 
-def _range(number: Number) -> tuple[float, float]:
+def _range(number: NumericFeature) -> tuple[float, float]:
     """Format 1 has it only under ranked scaling. Otherwise most values lie within three spreads of the centre."""
     if known := number.quantiles or number.knots:
         return known[0], known[-1]

@@ -16,7 +16,7 @@ from mlpcls.cores import usable_cores
 from mlpcls.data import labels as labelling
 from mlpcls.data import load
 from mlpcls.data.reading.columns import Text, concatenate_text
-from mlpcls.data.reading.formats import as_text
+from mlpcls.data.reading.parsing import as_text
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 from mlpcls.model import drift
@@ -90,7 +90,7 @@ def _read_pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> 
     n_trained = None if classifier.class_sizes is None else int(classifier.class_sizes.sum())
     watch = drift.Watch(classifier.encoder, n_trained)
     step = max(1, CHUNK_VALUES // len(classifier.classes))
-    for chunk, columns in load.read_like(table, classifier.encoder.formats, reading, _categories(classifier)):
+    for chunk, columns in load.read_with_formats(table, classifier.encoder.formats, reading, _categories(classifier)):
         inputs = watch.encode(columns)
         if len(inputs) <= step:
             yield EncodedChunk(chunk, inputs)
@@ -102,7 +102,9 @@ def _read_pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> 
 
 def open_for(classifier: Classifier, path: Path, reading: ReadOptions) -> Table:
     encoder = classifier.encoder
-    return load.open_like(path, reading, encoder.layout, encoder.target, list(encoder.formats), _categories(classifier))
+    return load.open_new_table(
+        path, reading, encoder.layout, encoder.target, list(encoder.formats), _categories(classifier)
+    )
 
 
 def _categories(classifier: Classifier) -> dict[str, dict[str, int]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlpcls.config.schema import Config
-from mlpcls.data.text import bags
+from mlpcls.data.text import bag_of_ngrams
 from mlpcls.model.architecture import D_EMBEDDING, D_LOOKUP, Architecture
 
 FALSE_TOKEN_SHARE = 0.1  # of the tokens that a member listens to, about this share were picked by luck
@@ -67,7 +67,7 @@ def weigh_tokens(
     """
     rows = rows[:: 1 + len(rows) // MOST_COUNTED_ROWS]
     for text, (run, tokens) in zip(shape.texts, shape.text_places(), strict=True):
-        bag = bags(inputs[rows, run], text.n_tokens)
+        bag = bag_of_ngrams(inputs[rows, run], text.n_tokens)
         n_rows = np.bincount(bag.indices, minlength=text.n_tokens)
         weights = (1 + np.log((1 + len(rows)) / (1 + n_rows))) * (n_rows > 0)
         if text.is_free:

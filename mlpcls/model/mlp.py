@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mlpcls.errors import count
-from mlpcls.model.architecture import D_LOOKUP, FROZEN, MOST_ONE_HOT, Architecture
+from mlpcls.model.architecture import D_LOOKUP, FROZEN, MAX_ONE_HOT, Architecture
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": torch.sigmoid,
@@ -40,8 +40,8 @@ class MLP(nn.Module):
         for name, size in shape.parameters().items():
             self.register_parameter(name, nn.Parameter(torch.zeros(n_members, *size), requires_grad=name not in FROZEN))
         columns = list(enumerate(shape.levels, start=shape.n_numbers))
-        few = [(column, code) for column, n in columns if n <= MOST_ONE_HOT for code in range(n)]
-        many = [(column, n) for column, n in columns if n > MOST_ONE_HOT]
+        few = [(column, code) for column, n in columns if n <= MAX_ONE_HOT for code in range(n)]
+        many = [(column, n) for column, n in columns if n > MAX_ONE_HOT]
         for name, values in {
             "one_hot_column": [column for column, _ in few],
             "one_hot_code": [code for _, code in few],

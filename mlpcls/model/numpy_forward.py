@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from mlpcls.cores import one_blas_thread, usable_cores
-from mlpcls.data.text import bags
-from mlpcls.model.architecture import D_EMBEDDING, LEAK, MOST_ONE_HOT, SELU_ALPHA, SELU_SCALE, Architecture
+from mlpcls.data.text import bag_of_ngrams
+from mlpcls.model.architecture import D_EMBEDDING, LEAK, MAX_ONE_HOT, SELU_ALPHA, SELU_SCALE, Architecture
 
 CHUNK_VALUES = 2**20  # what all layers hold for one chunk of rows. With fewer, threads wait for Python more often.
 FEWEST_CHUNK_ROWS = 128
@@ -144,7 +144,7 @@ def _embed(shape: Architecture, parameters: Parameters, inputs: np.ndarray) -> n
         parts.append(codes[one_hot_columns] == one_hot_codes[:, None])
     start = 0
     for j, n_levels in enumerate(shape.levels):
-        if n_levels > MOST_ONE_HOT:
+        if n_levels > MAX_ONE_HOT:
             found = parameters["lookup"].take(start + codes[j], axis=1)
             found[:, codes[j] < 0] = 0  # an unknown category
             parts.append(found.mT)
@@ -182,7 +182,7 @@ def _steps(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
 
 
 def _pooled(parameters: Parameters, runs: np.ndarray, tokens: slice) -> np.ndarray:
-    bag = bags(runs, tokens.stop - tokens.start)
+    bag = bag_of_ngrams(runs, tokens.stop - tokens.start)
     pooled = []
     for weights, vectors in zip(parameters["token_weight"][:, tokens], parameters["token"][:, tokens], strict=True):
         bag.data = weights[bag.indices]

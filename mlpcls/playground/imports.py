@@ -16,7 +16,7 @@ def start() -> threading.Thread:
 
 def import_trainer() -> None:
     with pytorch_at_rest:
-        import mlpcls.training.engines.autograd
+        import mlpcls.training.engines.batched
         import mlpcls.training.fit  # noqa: F401
 
 
@@ -25,6 +25,3 @@ def _import_all() -> None:
     import sklearn.datasets
     import sklearn.linear_model
     import sklearn.neighbors  # noqa: F401
-
-    import mlpcls.analysis.diagnosis
-    import mlpcls.data.load  # noqa: F401

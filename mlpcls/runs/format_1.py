@@ -10,7 +10,7 @@ from mlpcls import metrics
 from mlpcls.config.schema import Config
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.load import load_file, open_training_file
-from mlpcls.data.reading.source import DETECTED_BYTES, find_source
+from mlpcls.data.reading.table_file import DETECTED_BYTES, find_table_file
 from mlpcls.data.splits import DEV
 from mlpcls.diagnostics.thresholds import cutoffs
 from mlpcls.model import storage
@@ -30,7 +30,7 @@ def with_encoding(config: Config, classifier: Classifier) -> Config:
     words = [word for word in (*classifier.classes, *encoder.layout, *spellings) if not word.isascii()][:100]
     if spec.path is None or spec.encoding is not None or not words:
         return config
-    content = find_source(Path(spec.path)).head(DETECTED_BYTES)
+    content = find_table_file(Path(spec.path)).head(DETECTED_BYTES)
     texts = {encoding: content.decode(encoding, "replace") for encoding in ENCODINGS}
     n_found = {encoding: sum(word in text for word in words) for encoding, text in texts.items()}
     encoding = max(n_found, key=n_found.__getitem__)

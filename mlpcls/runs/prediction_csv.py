@@ -53,7 +53,7 @@ def reason_columns(cells: Mapping[str, pl.Series], shares: np.ndarray, n_reasons
 
 def _reason(column: str, value: str, share: float) -> str:
     digits = 2 if abs(share) >= 0.01 else 3
-    return f"{column} = {shorten(value, LONGEST_VALUE) or '(gap)'} ({share:+z.{digits}f})"
+    return f"{column} = {shorten(value, LONGEST_VALUE) or '(missing)'} ({share:+z.{digits}f})"
 
 
 def apart_from(ours: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -114,7 +114,7 @@ def test_segments_divide_the_score():
         {name: is_right[np.equal(table["colour"], name)].mean() for name in ("red", "blue")}
     )
     *bins, gaps = score(run, "--data=t.csv", "--by=a")["by"].items()
-    assert (len(bins), gaps[0], gaps[1]["rows"]) == (5, "(gap)", 9)
+    assert (len(bins), gaps[0], gaps[1]["rows"]) == (5, "(missing)", 9)
     for name, each in bins:
         low, high = map(float, name.split(" to "))
         assert each["rows"] == sum(low <= value <= high for value in table["a"][9:])

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from support import cli, column, pets, predict, read, read_csv, refusal, spawn, summary, train_table, write_table
 
 from mlpcls import files
-from mlpcls.data.reading import records
+from mlpcls.data.reading import cell_blocks
 from mlpcls.model import inference
 from mlpcls.runs import prediction_csv
 
@@ -47,7 +47,7 @@ def test_a_prediction_depends_on_neither_other_rows_nor_column_order(run):
 
 def test_a_new_file_may_be_saved_another_way_or_read_in_many_chunks(run, monkeypatch):
     wanted, text = column(predict(run, "t.csv"), "p_dog"), Path("t.csv").read_text()
-    monkeypatch.setattr(records, "BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(cell_blocks, "BLOCK_CHARACTERS", 500)
     for other in (text.replace(",", ";").replace(".", ","), text.upper(), text.split("\n", 1)[1]):
         Path("new.csv").write_text(other)
         np.testing.assert_allclose(column(predict(run, "new.csv"), "p_dog"), wanted, atol=1e-6)
@@ -151,7 +151,7 @@ def test_predicting_loads_no_training_code(run):
     process = spawn("predict", run, "--data", "t.csv", command=[sys.executable, "-X", "importtime", "-m", "mlpcls"])
     imported = {line.rpartition("|")[2].strip() for line in process.communicate()[1].splitlines()}
     assert "mlpcls.model.classifier" in imported
-    assert not imported & {"mlpcls.training", "mlpcls.analysis", "torch", "numba", "sklearn", "matplotlib"}
+    assert not imported & {"mlpcls.training", "mlpcls.diagnostics", "torch", "numba", "sklearn", "matplotlib"}
 
 
 def test_costs_move_the_cut_off_and_no_probability(run):
@@ -177,7 +177,7 @@ def test_reasons_quote_the_cells_and_add_up(run):
     for i, row in enumerate(rows):
         found = [re.fullmatch(r"(\w+) = (.+) \(([-+][\d.]+)\)", row[f"reason_{n}"]).groups() for n in (1, 2, 3)]
         assert {name: cell for name, cell, _ in found} == {
-            name: str(table[name][i]) or "(gap)" for name in ("a", "b", "colour")
+            name: str(table[name][i]) or "(missing)" for name in ("a", "b", "colour")
         }
         shares = [float(share) for *_, share in found]
         assert shares == sorted(shares, key=abs, reverse=True)
@@ -208,7 +208,7 @@ def test_both_commands_name_the_columns_that_drifted(run):
 
 def test_reading_ahead_keeps_the_order_and_the_errors(run, monkeypatch):
     wanted = column(predict(run, "t.csv"), "p_dog")
-    monkeypatch.setattr(records, "BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(cell_blocks, "BLOCK_CHARACTERS", 500)
     monkeypatch.setattr(inference, "LARGE_CHUNK_VALUES", 0)
     monkeypatch.setattr(inference, "usable_cores", lambda threads: 2)
     np.testing.assert_allclose(column(predict(run, "t.csv"), "p_dog"), wanted, atol=1e-6)

@@ -37,7 +37,7 @@ def test_a_cycle_needs_enough_span_and_resolution(values, cycles):
 def test_equal_phases_in_a_cycle_get_equal_values_and_others_do_not():
     minutes = np.random.default_rng(0).integers(-(10**6), 10**6, 200) * 30
     moments = [datetime.datetime(1970, 1, 1) + datetime.timedelta(minutes=int(each)) for each in minutes]
-    features = calendar.waves(minutes / 1440, ["day", "week", "year"]).reshape(-1, 3, 2)
+    features = calendar.cyclical_features(minutes / 1440, ["day", "week", "year"]).reshape(-1, 3, 2)
     apart = np.linalg.norm(features[:, None] - features, axis=3)
     for j, places in enumerate([[each.time() for each in moments], [each.weekday() for each in moments]]):
         assert ((apart[..., j] < 1e-6) == np.equal.outer(places, places)).all()
@@ -47,4 +47,4 @@ def test_equal_phases_in_a_cycle_get_equal_values_and_others_do_not():
 
 
 def test_a_missing_date_gives_zeros():
-    assert not calendar.waves(np.array([np.nan]), ["day", "week"]).any()
+    assert not calendar.cyclical_features(np.array([np.nan]), ["day", "week"]).any()

@@ -7,7 +7,7 @@ import pytest
 from tables import days, listed, moments, one_column, trained, values
 
 from mlpcls.data import splits
-from mlpcls.data.categories import UNKNOWN, Category, category_codes
+from mlpcls.data.categories import UNKNOWN, CategoricalFeature, category_codes
 from mlpcls.data.identifiers import why_not_a_category
 from mlpcls.errors import InputError
 
@@ -124,7 +124,7 @@ def test_time_slots_are_categories():
 
 def category(cells):
     column = trained(one_column(cells)).columns["x"]
-    return Category("x", category_codes("x", column.counts(), "auto"))
+    return CategoricalFeature("x", category_codes("x", column.counts(), "auto"))
 
 
 def test_codes_with_leading_zeros_are_categories_and_match_without_them():

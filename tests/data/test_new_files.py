@@ -10,8 +10,8 @@ from tables import days, listed, moments, new_file, one_column, spec_of, trained
 
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data import load
-from mlpcls.data.categories import UNKNOWN, Category
-from mlpcls.data.reading import records
+from mlpcls.data.categories import UNKNOWN, CategoricalFeature
+from mlpcls.data.reading import cell_blocks
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
@@ -86,7 +86,7 @@ def test_a_setting_wins_in_a_new_file():
 
 def test_a_mark_that_first_shows_in_a_later_chunk(monkeypatch):
     data = trained(one_column(COLUMNS["whole"]))
-    monkeypatch.setattr(records, "BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(cell_blocks, "BLOCK_CHARACTERS", 100)
     assert new_file(data, "x;k\n" + "500;u\n" * 50 + "2.500;u\n")["x"][-1] == 2500
 
 
@@ -157,11 +157,13 @@ def test_formats_stored_in_format_1_read_as_they_did():
     }
     formats = {"x": Format("number", "point", "kg"), "born": Format("date"), "time": Format("date")}
     formats = {name: dataclasses.replace(fmt, version=1) for name, fmt in formats.items()}
-    [(_, columns)] = load.read_like(Table("t", list(cells), iter([pl.DataFrame(cells)])), formats, ReadOptions())
+    [(_, columns)] = load.read_with_formats(
+        Table("t", list(cells), iter([pl.DataFrame(cells)])), formats, ReadOptions()
+    )
     assert listed(columns["x"]) == [None, 1234, None, 3, 4]
     assert listed(columns["born"])[:4] == [days(year, 3, 25) for year in (2050, 2069, 1970, 2004)]
     np.testing.assert_allclose(columns["time"][:2], [45 / 24, 80 / 1440])
-    stored = Category("x", {"01": 0, "EU": 1, "": 2})
+    stored = CategoricalFeature("x", {"01": 0, "EU": 1, "": 2})
     assert [stored.code(text) for text in ("NA", "1")] == [2, UNKNOWN]
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support import cli, pets, read, refusal, summary, train_table, write_table
 
 from mlpcls import files, limits
-from mlpcls.data.reading import detection, records
+from mlpcls.data.reading import cell_blocks, detection
 from mlpcls.errors import InputError
 
 TABLE = pets(24)
@@ -84,7 +84,7 @@ def test_encodings(encoding, labels):
 
 
 def test_an_accent_far_down_a_long_file_and_a_quote_across_blocks(monkeypatch):
-    monkeypatch.setattr(records, "BLOCK_CHARACTERS", 700)
+    monkeypatch.setattr(cell_blocks, "BLOCK_CHARACTERS", 700)
     monkeypatch.setattr(detection, "SAMPLE_CELLS", 100)
     table = pets(3_000)
     table["colour"] = [*(f"{name}\nor so" for name in table["colour"][:-2]), "café crème", "café crème"]

@@ -20,9 +20,9 @@ from tables import days, listed, spec_of, trained
 
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data import load
-from mlpcls.data.reading import records
+from mlpcls.data.reading import cell_blocks
 from mlpcls.data.reading.frames import frame_table
-from mlpcls.data.reading.source import Source
+from mlpcls.data.reading.table_file import TableFile
 from mlpcls.errors import InputError
 from mlpcls.runs import format_1
 
@@ -130,9 +130,9 @@ def test_splitting_agrees_with_the_csv_module(rows, block_size):
     with Path("t.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(rows)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(records, "BLOCK_CHARACTERS", block_size)
-        patch.setattr(records, "_split_leniently", None)
-        blocks = list(records.text_blocks(Source(Path("t.csv")), "utf-8", ","))
+        patch.setattr(cell_blocks, "BLOCK_CHARACTERS", block_size)
+        patch.setattr(cell_blocks, "_split_leniently", None)
+        blocks = list(cell_blocks.text_blocks(TableFile(Path("t.csv")), "utf-8", ","))
     assert [row for block in blocks for row in block.rows(range(len(block.lines)))] == [
         [cell.strip() for cell in row] for row in rows
     ]
@@ -216,13 +216,13 @@ def test_a_frame_s_own_types_are_evidence():
     ids=["reordered", "records", "columns", "polars"],
 )
 def test_every_form_of_a_frame_reads_alike(convert):
-    [(_, columns)] = load.read_like(frame_table(convert(FRAME.head(2))), fitted(FRAME).formats, ReadOptions())
+    [(_, columns)] = load.read_with_formats(frame_table(convert(FRAME.head(2))), fitted(FRAME).formats, ReadOptions())
     for name, wanted in FIRST_TWO.items():
         assert listed(columns[name]) == pytest.approx(wanted, abs=1e-9)
 
 
 def test_one_record_and_arrays():
-    [(_, columns)] = load.read_like(frame_table({"a": 3, "kind": "é"}), trained(CSV).formats, ReadOptions())
+    [(_, columns)] = load.read_with_formats(frame_table({"a": 3, "kind": "é"}), trained(CSV).formats, ReadOptions())
     assert {name: listed(column) for name, column in columns.items()} == {"a": [3], "kind": ["é"]}
     assert columns_of(fitted([[i, "ab"[i % 2]] for i in range(20)]))["column_0"] == list(range(20))
     with pytest.raises(InputError, match="rows and columns"):

@@ -48,7 +48,7 @@ def test_a_cell_becomes_its_rarest_tokens_among_those_of_two_rows_or_more(traini
 
 def test_chunks_missing_values_and_very_long_cells(monkeypatch):
     words = text.fit_text("note", column_of(["an anna", "an anna", "zoo", "zoo"]))
-    cells = ["an", "NA", "", "zoo " * 3, "x" * text.MOST_CHARACTERS + " zoo" * 20_000, "anna"]
+    cells = ["an", "NA", "", "zoo " * 3, "x" * text.MAX_CHARACTERS + " zoo" * 20_000, "anna"]
     whole = words.encode(cells)
     assert (whole[:, 0] != text.PADDING).tolist() == [True, False, False, True, False, True]
     monkeypatch.setattr(text, "CHUNK_CHARACTERS", 5)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import ReadOptions
-from mlpcls.data.reading import ambiguity, dates, format_1, formats, numbers
+from mlpcls.data.reading import ambiguity, dates, format_1, numbers, parsing
 from mlpcls.data.reading.ambiguity import Evidence
 from mlpcls.data.reading.columns import Format
 from mlpcls.errors import InputError
@@ -179,7 +179,7 @@ def _adapt_durations(name: str, trained: Format, column: pl.Series) -> Format:
         as_days = dataclasses.replace(trained, kind="number", clock="")
         return _adapt_bare_numbers(name, as_days, cells.cast(pl.Float64).to_numpy())
     readings = {
-        start: formats.read_values(cells, dataclasses.replace(trained, clock=start)) for start in ("hours", "minutes")
+        start: parsing.read_values(cells, dataclasses.replace(trained, clock=start)) for start in ("hours", "minutes")
     }
     differs = np.abs(readings["hours"] - readings["minutes"]) > 0
     if differs.any():

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.data.reading.records import MAX_HEADER_ROW, Block, past_long_preamble
+from mlpcls.data.reading.cell_blocks import MAX_HEADER_ROW, Block, past_long_preamble
 from mlpcls.data.reading.rows import MAX_EXTRA_HEADER_ROWS, N_COLUMNS, TOTAL, RowFilter, is_number_like, is_word
 from mlpcls.data.reading.spelling import is_missing, name_key
 from mlpcls.data.reading.table import ExpectedColumns, Table, distinct_names

@@ -15,7 +15,7 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.config.schema import ReadOptions
-from mlpcls.data.reading import ambiguity, dates, formats, numbers
+from mlpcls.data.reading import ambiguity, dates, numbers, parsing
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.spelling import NUMERIC_MISSING_WORDS, is_missing
 from mlpcls.data.reading.table import Table
@@ -70,7 +70,7 @@ def _concatenate_chunks(chunks: list[pl.DataFrame]) -> pl.DataFrame:
     if len({tuple(chunk.dtypes) for chunk in chunks}) > 1:
         mixed = {name for name in chunks[0].columns if any(chunk[name].dtype == pl.String for chunk in chunks)}
         chunks = [
-            pl.DataFrame([formats.as_cells(each) if each.name in mixed else each for each in chunk]) for chunk in chunks
+            pl.DataFrame([parsing.as_cells(each) if each.name in mixed else each for each in chunk]) for chunk in chunks
         ]
     return pl.concat(chunks, how="vertical_relaxed")
 
@@ -99,7 +99,7 @@ def detect(
             fmt = _with_percentages(fmt, sample[name])
         if fmt != TEXT:
             fmt = dataclasses.replace(fmt, is_declared=name in numeric)
-            found[name] = fmt.with_span(formats.read_values(training[name], fmt))
+            found[name] = fmt.with_span(parsing.read_values(training[name], fmt))
     return found
 
 

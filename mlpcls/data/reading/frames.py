@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.data.reading.formats import as_cells
+from mlpcls.data.reading.parsing import as_cells
 from mlpcls.data.reading.table import Table, distinct_names
 from mlpcls.errors import InputError
 

@@ -39,7 +39,7 @@ def is_missing(text: str) -> bool:
     return text.strip().lower() in MISSING_WORDS
 
 
-def usual_spellings(counts: Mapping[str, int], rule: str, column: str) -> dict[str, str]:
+def canonical_spellings(counts: Mapping[str, int], rule: str, column: str) -> dict[str, str]:
     """Map each spelling to the most frequent one that means the same. `rule` is the config's `dataset.spellings`."""
     groups: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     tidied = {text: tidy(text) for text in counts}

@@ -11,8 +11,8 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.data.reading import frames
-from mlpcls.data.reading.source import Source
 from mlpcls.data.reading.table import Table, distinct_names
+from mlpcls.data.reading.table_file import TableFile
 from mlpcls.errors import InputError, count
 
 CHUNK_CELLS = 2**20
@@ -30,7 +30,7 @@ def is_libsvm(head: str) -> bool:
     return sum(bool(LIBSVM.match(line + "\n")) for line in lines) > len(lines) / 2
 
 
-def parquet(source: Source) -> Table:
+def parquet(source: TableFile) -> Table:
     def read(query: pl.LazyFrame) -> pl.DataFrame:
         try:
             return query.collect()
@@ -52,7 +52,7 @@ def parquet(source: Source) -> Table:
     return _table(source, list(schema), chunks(), categorical, unusable)
 
 
-def json_records(source: Source, encoding: str) -> Table:
+def json_records(source: TableFile, encoding: str) -> Table:
     """Read twice, since a record may leave out keys, and the last may bring a new one."""
 
     def chunks() -> Iterator[list[pl.Series]]:
@@ -68,7 +68,7 @@ def json_records(source: Source, encoding: str) -> Table:
     return _table(source, list(examples), chunks(), set(), unusable)
 
 
-def _records(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
+def _records(source: TableFile, encoding: str) -> Iterator[dict[str, Any]]:
     """One on each line, or all in one list."""
     with source.open_text(encoding) as file:
         for number, line in enumerate(file, start=1):
@@ -97,7 +97,7 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def arff(source: Source, encoding: str) -> Table:
+def arff(source: TableFile, encoding: str) -> Table:
     """Its rows are CSV. SciPy's reader would refuse string attributes, and any label outside ASCII."""
 
     def chunks() -> Iterator[list[pl.Series]]:
@@ -117,7 +117,7 @@ def arff(source: Source, encoding: str) -> Table:
     return _table(source, names, chunks(), categorical, {})
 
 
-def _arff_lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
+def _arff_lines(source: TableFile, encoding: str) -> Iterator[tuple[int, str]]:
     with source.open_text(encoding) as file:
         for number, line in enumerate(file, start=1):
             if (text := line.strip()) and not text.startswith("%"):
@@ -137,7 +137,11 @@ def _arff_row(text: str, width: int, where: str) -> list[str]:
 
 
 def _table(
-    source: Source, given: list[str], chunks: Iterator[list[pl.Series]], categorical: set[str], unusable: dict[str, str]
+    source: TableFile,
+    given: list[str],
+    chunks: Iterator[list[pl.Series]],
+    categorical: set[str],
+    unusable: dict[str, str],
 ) -> Table:
     limits.require_at_most(len(given), limits.COLUMNS, f"{source.path}: columns")
     names = distinct_names(given)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlpcls.data.categories import UNKNOWN, Category
-from mlpcls.data.encoding import Encoder, Number
+from mlpcls.data.categories import UNKNOWN, CategoricalFeature
+from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.report.plots.scene import MOST_DAYS, Axis
 
 MOST_BANDS = 12  # of a category's values, the most frequent
@@ -32,9 +32,9 @@ class Rows:
     labels: np.ndarray | None = None
 
     @property
-    def drawable(self) -> dict[str, Number | Category]:
+    def drawable(self) -> dict[str, NumericFeature | CategoricalFeature]:
         """The columns that can be an axis, which texts can't."""
-        columns: list[Number | Category] = [*self.encoder.numbers, *self.encoder.categories]
+        columns: list[NumericFeature | CategoricalFeature] = [*self.encoder.numbers, *self.encoder.categories]
         return {column.name: column for column in columns}
 
     def along(self, name: str, bands: bool = False) -> ColumnAxis:
@@ -42,7 +42,7 @@ class Rows:
         column = self.drawable[name]
         place, *others = self.encoder.places(name)
         inputs = self.inputs[:, place]
-        if isinstance(column, Category):
+        if isinstance(column, CategoricalFeature):
             codes = np.arange(min(len(column.level_names), MOST_BANDS))
             is_usual = (inputs == codes[:, None]).mean(axis=1) >= SMALLEST_BAND
             codes = codes[is_usual] if is_usual.any() else codes

@@ -92,7 +92,7 @@ def _compile(decorator: Any, function: Any) -> Any:
 def _hash_of_sources() -> str:
     """Goes into each cached file's name, since Numba notices edits to a function's own file only."""
     sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(architecture.__file__)]
-    constants = repr(architecture.MOST_ONE_HOT).encode()  # defined elsewhere
+    constants = repr(architecture.MAX_ONE_HOT).encode()  # defined elsewhere
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources) + constants).hexdigest()[:12]
 
 

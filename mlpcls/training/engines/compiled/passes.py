@@ -5,7 +5,7 @@ Shapes and settings are data, not types, so one compilation serves every config.
 
 from typing import NamedTuple
 
-from mlpcls.model.architecture import D_EMBEDDING, D_LOOKUP, MOST_ONE_HOT
+from mlpcls.model.architecture import D_EMBEDDING, D_LOOKUP, MAX_ONE_HOT
 from mlpcls.training.engines.compiled import derivatives as op
 from mlpcls.training.engines.compiled import jit
 from mlpcls.training.engines.compiled.fastmath import f32, random_bits
@@ -90,13 +90,13 @@ def embed_forward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Ind
         op.bins_forward(edge, slope, x[j], matrix(flat, unit * n, net.n_bins, n))
         unit += net.n_bins
     for j, n_levels in enumerate(net.levels):
-        for code in range(n_levels if n_levels <= MOST_ONE_HOT else 0):
+        for code in range(n_levels if n_levels <= MAX_ONE_HOT else 0):
             for row in range(n):
                 x[unit, row] = codes[j, row] == f32(code)
             unit += 1
     at = net.lookup_at
     for j, n_levels in enumerate(net.levels):
-        if n_levels > MOST_ONE_HOT:
+        if n_levels > MAX_ONE_HOT:
             op.lookup_forward(matrix(w, at, n_levels, D_LOOKUP), codes[j], matrix(flat, unit * n, D_LOOKUP, n))
             at += n_levels * D_LOOKUP
             unit += D_LOOKUP
@@ -138,10 +138,10 @@ def embed_backward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: In
         unit += D_EMBEDDING
     unit += net.n_numbers * net.n_bins
     for n_levels in net.levels:
-        unit += n_levels if n_levels <= MOST_ONE_HOT else 0
+        unit += n_levels if n_levels <= MAX_ONE_HOT else 0
     at = net.lookup_at
     for j, n_levels in enumerate(net.levels):
-        if n_levels > MOST_ONE_HOT:
+        if n_levels > MAX_ONE_HOT:
             dy = matrix(s.d, unit * n, D_LOOKUP, n)
             op.lookup_backward(vector(s.codes, j * n, n), dy, matrix(dw, at, n_levels, D_LOOKUP))
             at += n_levels * D_LOOKUP

@@ -16,8 +16,8 @@ import numpy as np
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.data.reading.source import Source
 from mlpcls.data.reading.spelling import name_key
+from mlpcls.data.reading.table_file import TableFile
 from mlpcls.errors import InputError, brief, suggest
 from mlpcls.files import GUARDED_FORMULA
 
@@ -117,7 +117,7 @@ def without_control_characters(text: str) -> str:
     return text
 
 
-def text_blocks(source: Source, encoding: str, separator: str) -> Iterator[Block]:
+def text_blocks(source: TableFile, encoding: str, separator: str) -> Iterator[Block]:
     with source.open_text(encoding) as file:
         line = 1
         is_aligned = separator == " "
@@ -226,7 +226,7 @@ def _split_leniently(
     return rows, lines, reader.line_num
 
 
-def sheet_blocks(source: Source, name: str | None, wanted: set[str], raw: bool) -> Iterator[Block]:
+def sheet_blocks(source: TableFile, name: str | None, wanted: set[str], raw: bool) -> Iterator[Block]:
     """The sheet of that name, or else the one that holds the wanted column names.
 
     With `raw`, hidden sheets are candidates too, and merged cells are not filled in.

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Source:
+class TableFile:
     path: Path
     is_gzip: bool = False
     member: str | None = None  # of a zip file
@@ -72,24 +72,24 @@ class Source:
             ) from None
 
 
-def find_source(path: Path) -> Source:
+def find_table_file(path: Path) -> TableFile:
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
-    magic = Source(path).head(4)
+    magic = TableFile(path).head(4)
     if magic.startswith(GZIP):
-        source = Source(path, is_gzip=True)
+        source = TableFile(path, is_gzip=True)
         with source.open() as file:
             size = file.seek(limits.UNPACKED_BYTES + 1)  # stops at the end, and keeps nothing
         limits.require_at_most(size, limits.UNPACKED_BYTES, f"{path}: unpacked bytes")
         return source
     if magic == ZIP and path.suffix.lower() not in SHEET_SUFFIXES:
-        return Source(path, member=_only_table(path))
-    return Source(path)
+        return TableFile(path, member=_only_table(path))
+    return TableFile(path)
 
 
 def _only_table(path: Path) -> str | None:
     """The one table in a zip file, or None if the file is itself a workbook."""
-    with Source(path).open() as file, zipfile.ZipFile(file) as archive:
+    with TableFile(path).open() as file, zipfile.ZipFile(file) as archive:
         entries = archive.infolist()
     if any(entry.filename in ("[Content_Types].xml", "mimetype") for entry in entries):
         return None
@@ -109,7 +109,7 @@ def _may_be_table(name: PurePosixPath) -> bool:
     return not name.name.startswith((".", "readme", "licen")) and name.suffix not in DOCUMENT_SUFFIXES
 
 
-def detect_encoding(source: Source, may_guess: bool) -> str:
+def detect_encoding(source: TableFile, may_guess: bool) -> str:
     import chardet
 
     content = source.head(DETECTED_BYTES).replace(b"\x1b", b"")  # to chardet, a terminal's colours mean binary data
