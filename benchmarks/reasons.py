@@ -16,7 +16,7 @@ import shap
 
 from mlpcls import MLPClassifier
 from mlpcls.explain import shapley
-from mlpcls.explain.background_rows import typical_rows
+from mlpcls.explain.shapley import background_rows
 from mlpcls.model.classifier import Classifier
 
 N_ROWS, N_CHECKED_ROWS, N_COLUMNS = 10_000, 8, 20
@@ -54,13 +54,13 @@ def by_shap(
 
 def compare_with_shap(classifier: Classifier, inputs: np.ndarray, ours: np.ndarray, our_seconds: float) -> None:
     checked = inputs[:N_CHECKED_ROWS]
-    backgrounds = np.split(typical_rows(classifier.encoder, shapley.N_TYPICAL_ROWS), 128)
+    backgrounds = np.split(background_rows(classifier.encoder, shapley.N_BACKGROUND_ROWS), 128)
     truth = np.mean([by_shap(classifier, checked, rows, 1, seed) for seed, rows in enumerate(backgrounds)], axis=0)
     our_error = np.sqrt(np.mean((ours[:N_CHECKED_ROWS] - truth) ** 2))
     print(f"Our error is {our_error:.4f}, on shares of {np.sqrt(np.mean(truth**2)):.4f}.")
     for n_typical, n_orders in SHAP_SET_UPS:
         started = time.perf_counter()
-        theirs = by_shap(classifier, checked, typical_rows(classifier.encoder, n_typical), n_orders)
+        theirs = by_shap(classifier, checked, background_rows(classifier.encoder, n_typical), n_orders)
         ratio = (time.perf_counter() - started) / N_CHECKED_ROWS / (our_seconds / N_ROWS)
         error = np.sqrt(np.mean((theirs - truth) ** 2))
         print(f"shap, {n_typical} typical rows and {n_orders} orders: error {error:.4f}, {ratio:.1f} times our time")

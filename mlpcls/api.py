@@ -26,8 +26,7 @@ from mlpcls.model.custom import Builder, import_builder
 from mlpcls.progress import notes
 from mlpcls.report import render, tables
 from mlpcls.runs import folders
-from mlpcls.runs.summary import read_summary
-from mlpcls.runs.view import View
+from mlpcls.runs.records import View, read_summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

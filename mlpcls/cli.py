@@ -1,6 +1,7 @@
 """The command line's arguments. Each command's module is imported only when it runs, so help comes at once."""
 
 import contextlib
+import json
 import os
 import sys
 from enum import StrEnum
@@ -365,10 +366,9 @@ def schema() -> None:
     Example:
       mlpcls schema > mlpcls.schema.json
     """
-    with reported():
-        from mlpcls.commands import schema as command
+    from mlpcls.config.schema import json_schema
 
-        command.schema()
+    print(json.dumps(json_schema(), indent=1))
 
 
 def _required(source: str | None, command: str) -> str:

@@ -1,10 +1,13 @@
 """The two ways a command fails, and the wording that their messages share."""
 
 import difflib
+import errno
 import re
 import shlex
 import sys
 from collections.abc import Iterable
+
+OUT_OF_MEMORY = re.compile(r"out of memory|(can't|cannot) allocate memory|not enough memory|_ALLOC_FAILED|bad_alloc")
 
 
 class InputError(ValueError):
@@ -13,6 +16,13 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """The input was fine, but training failed: exit status 1."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch and CUDA raise a RuntimeError for it, as they do for "an illegal memory access" and much else."""
+    if isinstance(error, RuntimeError):
+        return OUT_OF_MEMORY.search(str(error)) is not None
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

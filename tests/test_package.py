@@ -33,7 +33,7 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
 
 def test_the_docs_state_every_limit_and_link_to_files_that_exist():
     text = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
-    assert all(f"| {value:,} |" in text for name, value in vars(limits).items() if name.isupper())
+    assert all(f"| {value:,} |" in text for name, value in vars(limits).items() if name[0].isupper() and name.isupper())
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         assert all(
             (page.parent / link).exists()

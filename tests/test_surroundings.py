@@ -9,7 +9,7 @@ import torch
 import typer
 from support import cli, refusal, train
 
-from mlpcls import limits, memory
+from mlpcls import limits
 from mlpcls.commands.exit_status import reported
 from mlpcls.errors import InputError, shell_word
 
@@ -58,8 +58,8 @@ def test_a_containers_memory_limit_is_obeyed(own_groups, group_files, monkeypatc
     for name, content in (group_files | {"own": own_groups}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
-    monkeypatch.setattr(memory, "OWN_GROUPS", Path("own"))
-    monkeypatch.setattr(memory, "GROUPS", Path())
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", Path("own"))
+    monkeypatch.setattr(limits, "_CGROUPS", Path())
     limits.require_memory(100_000_000, "the table")
     with pytest.raises(InputError, match=r"0\.1 GB is free"):
         limits.require_memory(100_000_001, "the table")

@@ -14,7 +14,7 @@ from mlpcls.report import render, tables, terminal
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.scene import Panel
 from mlpcls.runs import folders
-from mlpcls.runs.summary import Summary
+from mlpcls.runs.records import Summary
 
 PANELS_IN_A_ROW = 4
 SCORE_ROWS = (

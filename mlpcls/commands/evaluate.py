@@ -16,7 +16,7 @@ from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import Predicted, predict_labelled
 from mlpcls.report import tables, terminal
 from mlpcls.runs import folders, stored_splits
-from mlpcls.runs.summary import read_summary
+from mlpcls.runs.records import read_summary
 
 MOST_PRINTED_SEGMENTS = 40
 OWN_TABLE = "The model was trained on this file, so expect less on new rows. Leave out --data to score its test rows."

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import typer
 
-from mlpcls.errors import InputError, TrainingError, printable
-from mlpcls.memory import is_out_of_memory
+from mlpcls.errors import InputError, TrainingError, is_out_of_memory, printable
 from mlpcls.progress import notes
 
 GPU_FAULT = re.compile(r"CUDA (driver )?error|cuDNN error|CUBLAS_STATUS")

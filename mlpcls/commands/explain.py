@@ -8,12 +8,11 @@ from typing import Any
 from mlpcls.commands.load_model import load_model
 from mlpcls.errors import InputError
 from mlpcls.explain import explanation as explaining
-from mlpcls.explain.importance import MOST_RANKED_COLUMNS
+from mlpcls.explain.explanation import MOST_RANKED_COLUMNS
 from mlpcls.explain.partial_dependence import PartialDependence
 from mlpcls.report import render, tables, terminal
 from mlpcls.runs import folders
-from mlpcls.runs.summary import read_summary
-from mlpcls.runs.view import View
+from mlpcls.runs.records import View, read_summary
 
 EFFORT = 5  # times what the report spends
 MOST_PRINTED_COLUMNS = 30
@@ -52,11 +51,11 @@ def _show(explanation: explaining.Explanation) -> None:
 def _as_json(explanation: explaining.Explanation) -> dict[str, Any]:
     return {
         "split": explanation.split,
-        "importance": {name: each.rise for name, each in explanation.importances.items()},
-        "spread": {name: each.spread for name, each in explanation.importances.items()},
+        "importance": {name: each.increase for name, each in explanation.importances.items()},
+        "spread": {name: each.margin for name, each in explanation.importances.items()},
         "effects": {
             name: _effect_as_json(effect, explanation.classes) | {"direction": tables.direction(explanation, name)}
-            for name, effect in explanation.effects.items()
+            for name, effect in explanation.partial_dependence.items()
         },
     }
 
@@ -66,5 +65,5 @@ def _effect_as_json(effect: PartialDependence, classes: list[str]) -> dict[str, 
         "kind": effect.kind,
         "values": effect.numbers.tolist() if effect.numbers is not None and effect.kind == "number" else effect.names,
         "probabilities": dict(zip(classes, effect.probabilities.T.tolist(), strict=True)),
-        "gap": None if effect.gap is None else dict(zip(classes, effect.gap.tolist(), strict=True)),
+        "gap": None if effect.if_missing is None else dict(zip(classes, effect.if_missing.tolist(), strict=True)),
     }

@@ -13,7 +13,7 @@ from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import import_builder
 from mlpcls.report.tables import BENT_PROBABILITIES
 from mlpcls.runs import folders
-from mlpcls.runs.summary import read_summary
+from mlpcls.runs.records import read_summary
 
 log = logging.getLogger(__name__)
 

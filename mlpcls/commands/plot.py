@@ -6,7 +6,7 @@ from mlpcls.background import second_process
 from mlpcls.errors import printable
 from mlpcls.report import render
 from mlpcls.runs import folders
-from mlpcls.runs.summary import read_summary
+from mlpcls.runs.records import read_summary
 
 
 def plot(

@@ -19,7 +19,7 @@ from mlpcls.config.loading import Request
 from mlpcls.config.schema import NETWORK_KEYS
 from mlpcls.report import render
 from mlpcls.runs import folders
-from mlpcls.runs.summary import read_summary
+from mlpcls.runs.records import read_summary
 
 if TYPE_CHECKING:
     from mlpcls.runs.lifecycle import RunContext

@@ -27,7 +27,7 @@ from mlpcls.explain import shapley
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder
 from mlpcls.runs import folders
-from mlpcls.runs.view import View
+from mlpcls.runs.records import View
 
 if TYPE_CHECKING:
     from torch import nn
@@ -109,7 +109,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         Over a row's columns, the shares add up to its probabilities minus `typical_proba_`.
         """
         inputs, columns = self._read(X)
-        return shapley.shares(self._on_own_threads(self.classifier_), inputs, columns)
+        return shapley.shapley_values(self._on_own_threads(self.classifier_), inputs, columns)
 
     def encode(self, X: Any) -> np.ndarray:
         """The rows as `module_` takes them. Frames and dicts are matched by name, and arrays by position."""
@@ -119,7 +119,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     @property
     def typical_proba_(self) -> np.ndarray:
         check_is_fitted(self)
-        return shapley.typical_probabilities(self.classifier_)
+        return shapley.base_probabilities(self.classifier_)
 
     @property
     def module_(self) -> "nn.Module":

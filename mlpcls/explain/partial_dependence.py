@@ -11,9 +11,9 @@ from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import NumericFeature
 from mlpcls.data.identifiers import UNSPACED
 from mlpcls.data.text import MAX_NGRAM, TextFeature, bag_of_ngrams
-from mlpcls.explain.sample import Sample, rows_within_budget
 from mlpcls.model.classifier import Classifier
 
+MOST_FLOPS = 2e10
 MOST_VALUES = 12  # of one column
 LEVELS = np.linspace(0.05, 0.95, 10)  # the quantiles that a number is tried at, so outliers never set the range
 FEWEST_ROWS_WITH_TOKEN = 5
@@ -31,12 +31,36 @@ PLACES_IN_CYCLE: dict[str, dict[str, float]] = {
 
 
 @dataclass(frozen=True)
+class Sample:
+    split: str
+    inputs: np.ndarray
+    labels: np.ndarray
+    folds: np.ndarray
+
+    def log_probabilities(self, classifier: Classifier, n_rows: int, places: list[int], new: np.ndarray) -> np.ndarray:
+        """`[versions, rows, classes]` for the first rows, each from its own fold's members.
+
+        Each version has other values in the given places: `new` is `[versions, rows or 1, places]`.
+        """
+        changed = np.tile(self.inputs[:n_rows], (len(new), 1, 1))
+        changed[:, :, places] = new
+        folds = np.tile(self.folds[:n_rows], len(new))
+        flat = classifier.out_of_fold(changed.reshape(len(folds), -1), folds)
+        return flat.reshape(len(new), n_rows, -1)
+
+
+def rows_within_budget(model: Classifier, n_passes: int, effort: int = 1) -> int:
+    """`effort` multiplies the budget, for a command that does nothing else."""
+    return int(np.clip(effort * MOST_FLOPS / n_passes / model.cost_per_row, 50, effort * 1_000))
+
+
+@dataclass(frozen=True)
 class PartialDependence:
     kind: Literal["number", "date", "cycle", "category", "text"]  # a cycle is a date's hour, weekday or month
     names: list[str]  # of the values that were tried, as people write them
     probabilities: np.ndarray  # [values, classes]
     numbers: np.ndarray | None = None  # a number's or a date's values, rising. Dates are days since 1970.
-    gap: np.ndarray | None = None  # [classes]: for a gap in a number or date that had gaps in training
+    if_missing: np.ndarray | None = None  # [classes]: for a gap in a number or date that had gaps in training
 
     @property
     def swings(self) -> np.ndarray:
@@ -90,7 +114,7 @@ def _of_number(trial: _Trial, number: NumericFeature) -> PartialDependence:
         return effect
     gap = np.zeros((1, 1 + len(others)))
     gap[0, 0] = number.scale(np.array([np.nan]))[0]
-    return dataclasses.replace(effect, gap=trial.mean_probabilities([own, *others], gap)[0])
+    return dataclasses.replace(effect, if_missing=trial.mean_probabilities([own, *others], gap)[0])
 
 
 def _usual_values(number: NumericFeature, scaled: np.ndarray) -> np.ndarray:

@@ -9,20 +9,23 @@ import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from mlpcls import metrics
 from mlpcls.cores import one_blas_thread, usable_cores
+from mlpcls.data.categories import UNKNOWN, CategoricalFeature
+from mlpcls.data.encoding import Encoder, NumericFeature
+from mlpcls.data.reading.columns import Column, Text
 from mlpcls.errors import count
-from mlpcls.explain.background_rows import typical_rows
 from mlpcls.model import numpy_forward
 from mlpcls.model.classifier import Classifier, Part
 from mlpcls.model.custom import CustomArchitecture
 from mlpcls.progress import progress
 
-N_TYPICAL_ROWS = 256
+N_BACKGROUND_ROWS = 256
 PREDICTIONS_PER_ROW = 20  # what a row's trips cost together, in predictions by the whole classifier
 FEWEST_TRIPS, MOST_TRIPS = 10, 128  # however few or many members there are
 FEW_COLUMNS = 5  # up to which a model gets the most trips
@@ -38,12 +41,12 @@ class Trip(NamedTuple):
     places: list[list[int]]  # of those columns, in an encoded row
 
 
-def typical_probabilities(classifier: Classifier) -> np.ndarray:
+def base_probabilities(classifier: Classifier) -> np.ndarray:
     """What the shares start from: the mean over typical rows."""
-    return np.exp(classifier.log_probabilities(typical_rows(classifier.encoder, N_TYPICAL_ROWS))).mean(axis=0)
+    return np.exp(classifier.log_probabilities(background_rows(classifier.encoder, N_BACKGROUND_ROWS))).mean(axis=0)
 
 
-def shares(
+def shapley_values(
     classifier: Classifier,
     inputs: np.ndarray,
     columns: Sequence[str] | None = None,
@@ -72,13 +75,13 @@ def _blocks(
 ) -> Iterator[tuple[slice, np.ndarray]]:
     n_columns = len(classifier.encoder.formats)
     trips = _plan_trips(classifier)
-    differences = np.exp(log_probabilities) - typical_probabilities(classifier)
+    differences = np.exp(log_probabilities) - base_probabilities(classifier)
     step = int(np.clip(BLOCK_VALUES // (n_columns * len(classifier.classes)), 1, MOST_BLOCK_ROWS))
 
     # Over the typical rows, a column's true shares average 0. What they do average is an error common to all rows.
     common_error = np.zeros(())
     if n_columns <= MOST_CENTRED_COLUMNS:
-        typical = typical_rows(classifier.encoder, N_TYPICAL_ROWS)
+        typical = background_rows(classifier.encoder, N_BACKGROUND_ROWS)
         parts = np.split(typical, range(step, len(typical), step))
         common_error = np.concatenate([_estimate(trips, part) for part in parts]).mean(axis=0)
 
@@ -105,7 +108,7 @@ def _plan_trips(classifier: Classifier) -> list[Trip]:
     orders = [rng.permutation(len(places)).argsort() for _ in range(n_trips)]
     return [
         Trip(members[index], start, order, [places[column] for column in order])
-        for index, start, order in zip(chosen, typical_rows(classifier.encoder, n_trips), orders, strict=True)
+        for index, start, order in zip(chosen, background_rows(classifier.encoder, n_trips), orders, strict=True)
     ]
 
 
@@ -153,3 +156,48 @@ def _made_to_add_up(estimates: np.ndarray, differences: np.ndarray) -> np.ndarra
     sizes = np.abs(estimates).sum(axis=2, keepdims=True) + 1e-300
     missed = differences - estimates.sum(axis=1)
     return estimates + missed[:, None] * (sizes / sizes.sum(axis=1, keepdims=True))
+
+
+def background_rows(encoder: Encoder, n_rows: int) -> np.ndarray:
+    """Encoded, and always the same. Each column covers its values evenly, in an order of its own. Texts are blank."""
+    rng = np.random.default_rng(0)
+    levels = (np.arange(n_rows) + 0.5) / n_rows
+    blank = Text(np.zeros(n_rows, np.int32), [""])
+    columns: dict[str, Column] = dict.fromkeys(encoder.formats, blank)
+    columns |= {number.name: rng.permutation(_numbers_at(levels, number)) for number in encoder.numbers}
+    rows = encoder.encode(columns)
+    for category in encoder.categories:
+        rows[:, encoder.places(category.name)[0]] = rng.permutation(_codes_at(levels, category, encoder))
+    return rows
+
+
+def _numbers_at(levels: np.ndarray, number: NumericFeature) -> np.ndarray:
+    if not number.quantiles:
+        return _guessed_numbers_at(levels, number)
+    of_filled = levels / (1 - number.gap_share)
+    quantiles = np.array(number.quantiles)
+    inner = np.concatenate([quantiles[1:2], quantiles[1:-1], quantiles[-2:-1]])  # an outlier is not typical
+    values = np.interp(of_filled, np.linspace(0, 1, len(inner)), inner)
+    if (inner == inner.round()).all() and number.format.kind == "number":
+        values = values.round()
+    return np.where(of_filled < 1, values, np.nan)
+
+
+def _guessed_numbers_at(levels: np.ndarray, number: NumericFeature) -> np.ndarray:
+    """Format 1 kept only what its scaling needs: ranks, or a centre and a spread, or just the median."""
+    if number.knots:
+        ranks = np.array(number.ranks)
+        return np.interp(ranks[0] + levels * np.ptp(ranks), ranks, number.knots)
+    if (number.center, number.spread) == (0, 1):
+        return np.full(len(levels), number.median)
+    deviation = number.spread / 1.349 if number.squeezes else number.spread  # the first is the quartiles' distance
+    return np.array([NormalDist(number.center, deviation).inv_cdf(level) for level in levels])
+
+
+def _codes_at(levels: np.ndarray, category: CategoricalFeature, encoder: Encoder) -> np.ndarray:
+    shares = np.array(encoder.shares.get(category.name, []))
+    if not len(shares):  # format 1 kept only the order of frequency
+        shares = 1 / np.arange(1, len(category.level_names) + 1)
+        shares /= shares.sum()
+    codes = np.searchsorted(shares.cumsum(), levels)
+    return np.where(codes < len(shares), codes, UNKNOWN)

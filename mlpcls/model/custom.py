@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from mlpcls.errors import InputError, brief, suggest
-from mlpcls.memory import is_out_of_memory
+from mlpcls.errors import InputError, brief, is_out_of_memory, suggest
 from mlpcls.model.architecture import Architecture
 
 Builder = Callable[[int, int], Any]  # from the numbers of inputs and outputs to an nn.Module

@@ -133,9 +133,9 @@ def _training(scene: Scene) -> str:
 
 
 def _directions(scene: Scene) -> str:
-    if not (explanation := scene.explanation) or not explanation.effects:
+    if not (explanation := scene.explanation) or not explanation.partial_dependence:
         return ""
-    rows = [[column, tables.direction(explanation, column)] for column in explanation.effects]
+    rows = [[column, tables.direction(explanation, column)] for column in explanation.partial_dependence]
     return _table((["column", "how the probability moves with it"], rows))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.errors import brief, count, shorten
-from mlpcls.runs.summary import Summary
+from mlpcls.runs.records import Summary
 
 if TYPE_CHECKING:
     from mlpcls.explain.explanation import Explanation
@@ -193,7 +193,7 @@ def training_sentences(summary: Summary) -> list[str]:
 
 def importance_table(explanation: "Explanation") -> TextTable:
     return ["column", "importance", "±", "direction"], [
-        [shorten(name), f"{each.rise:z.3f}", f"{each.spread:.3f}", direction(explanation, name)]
+        [shorten(name), f"{each.increase:z.3f}", f"{each.margin:.3f}", direction(explanation, name)]
         for name, each in explanation.importances.items()
     ]
 
@@ -208,7 +208,7 @@ def importance_note(explanation: "Explanation") -> str:
 
 def direction(explanation: "Explanation", column: str) -> str:
     """A column's effect in a few words, or nothing if it wasn't worked out."""
-    if not (effect := explanation.effects.get(column)):
+    if not (effect := explanation.partial_dependence.get(column)):
         return ""
     shown = explanation.class_to_show(column)
     chances = effect.probabilities[:, shown]
@@ -218,8 +218,8 @@ def direction(explanation: "Explanation", column: str) -> str:
     at = [f"{chance:.{digits}f} {word} {shorten(name, 24)}" for chance, name in zip(chances, effect.names, strict=True)]
     subject = f"p({shorten(explanation.classes[shown], 24)})"
     gap = ""
-    if effect.gap is not None and not chances.min() - least < effect.gap[shown] < chances.max() + least:
-        gap = f"; {effect.gap[shown]:.{digits}f} for a gap"
+    if effect.if_missing is not None and not chances.min() - least < effect.if_missing[shown] < chances.max() + least:
+        gap = f"; {effect.if_missing[shown]:.{digits}f} for a gap"
     if np.ptp(chances) < least:
         return f"{subject} stays near {chances.mean():.{digits}f}{gap}"
     doubt = "" if explanation.importances[column].is_clear else " (may be chance)"

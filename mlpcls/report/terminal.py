@@ -9,7 +9,7 @@ from mlpcls.errors import printable, shorten
 from mlpcls.metrics import Score
 from mlpcls.report import tables
 from mlpcls.runs import folders
-from mlpcls.runs.summary import Summary
+from mlpcls.runs.records import Summary
 
 MOST_PRINTED_CLASSES = 30
 

@@ -11,12 +11,10 @@ from mlpcls.config.schema import Config
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.load import load_file, open_training_file
 from mlpcls.data.reading.table_file import DETECTED_BYTES, find_table_file
-from mlpcls.data.splits import DEV
 from mlpcls.diagnostics.thresholds import cutoffs
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
-from mlpcls.runs.view import View
 from mlpcls.training.encoded_dataset import EncodedDataset, make_folds
 
 ENCODINGS = ("utf-8", "cp1252", "cp1250", "cp1251", "gb18030", "cp932")
@@ -86,7 +84,7 @@ def _gives_same_dev_loss(folder: Path, classifier: Classifier, encoded: EncodedD
     return True
 
 
-def migrate_metrics(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
+def migrate_metrics(stored: dict[str, Any], held_out: np.ndarray, dev_labels: np.ndarray) -> dict[str, Any]:
     """`metrics.json` with today's keys. Most further scores follow from the confusion matrices."""
     sizes = np.sum(stored["train"]["confusion"], axis=1)
     migrated = {"recipes": [], "history_of": "base", "dev_is_held_out": False}
@@ -94,7 +92,5 @@ def migrate_metrics(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     for split in filter(stored.get, ("train", "dev", "test")):
         implied = metrics.score_confusion(np.array(stored[split]["confusion"]), stored["classes"], None, sizes)
         migrated[split] = {"average_precision": None} | implied | stored[split]
-    view = View.load(folder)
-    is_dev = view.splits == DEV
-    migrated["cutoffs"] = cutoffs(view.log_probabilities[is_dev], view.labels[is_dev], stored["classes"], sizes)
+    migrated["cutoffs"] = cutoffs(held_out, dev_labels, stored["classes"], sizes)
     return migrated

@@ -21,8 +21,7 @@ from mlpcls.metrics import History
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
 from mlpcls.runs.prediction_csv import prediction_lines
-from mlpcls.runs.summary import Summary
-from mlpcls.runs.view import View
+from mlpcls.runs.records import Summary, View
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.fit import FitResult
 

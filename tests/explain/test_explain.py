@@ -72,8 +72,8 @@ def test_test_rows_play_no_part(split, used):
         spoilt = view | {"inputs": np.where(view["splits"][:, None] == TEST, np.nan, view["inputs"])}
     wanted, found = explain(classifier, view), explain(classifier, spoilt)
     assert (found.split, found.importances) == (used, wanted.importances)
-    for name, effect in wanted.effects.items():
-        np.testing.assert_array_equal(found.effects[name].probabilities, effect.probabilities)
+    for name, effect in wanted.partial_dependence.items():
+        np.testing.assert_array_equal(found.partial_dependence[name].probabilities, effect.probabilities)
 
 
 def test_a_run_in_format_1_is_explained():

@@ -9,7 +9,7 @@ from support import make_config, write_table
 from mlpcls.data import load
 from mlpcls.data.encoding import fit_encoder
 from mlpcls.explain import shapley
-from mlpcls.explain.background_rows import typical_rows
+from mlpcls.explain.shapley import background_rows
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.classifier import Classifier, Part
 
@@ -51,7 +51,7 @@ def exact_shapley(classifier, row, background):
 def test_shares_are_near_the_exact_values_against_the_real_rows(n_classes, n_numbers):
     classifier, inputs = make(n_classes, n_numbers)
     exact = np.array([exact_shapley(classifier, row, inputs) for row in inputs[:12]])
-    errors = shapley.shares(classifier, inputs[:12]) - exact
+    errors = shapley.shapley_values(classifier, inputs[:12]) - exact
     assert np.abs(exact).max() > 0.1
     assert np.abs(errors).max() < 0.1 * np.abs(exact).max()
     assert np.abs(errors).mean() < 0.007
@@ -59,31 +59,31 @@ def test_shares_are_near_the_exact_values_against_the_real_rows(n_classes, n_num
 
 def test_shares_add_up_whatever_the_other_rows(monkeypatch):
     classifier, inputs = make(3, 12)
-    shares = shapley.shares(classifier, inputs[:20])
-    differences = np.exp(classifier.log_probabilities(inputs[:20])) - shapley.typical_probabilities(classifier)
+    shares = shapley.shapley_values(classifier, inputs[:20])
+    differences = np.exp(classifier.log_probabilities(inputs[:20])) - shapley.base_probabilities(classifier)
     np.testing.assert_allclose(shares.sum(axis=1), differences, atol=1e-12)
     np.testing.assert_allclose(shares.sum(axis=2), 0, atol=1e-12)
     monkeypatch.setattr(shapley, "BLOCK_VALUES", 4_000)
-    np.testing.assert_allclose(shapley.shares(classifier, inputs[19::-1])[::-1], shares, atol=1e-6)
-    np.testing.assert_allclose(shapley.shares(classifier, inputs[7:8]), shares[7:8], atol=1e-6)
+    np.testing.assert_allclose(shapley.shapley_values(classifier, inputs[19::-1])[::-1], shares, atol=1e-6)
+    np.testing.assert_allclose(shapley.shapley_values(classifier, inputs[7:8]), shares[7:8], atol=1e-6)
 
 
 def test_a_column_without_effect_gets_nothing():
     classifier, inputs = make(2, 3)
     for part in classifier.parts:
         part.shape.unpack(part.weights)["weight0"][:, 2] = 0
-    shares = shapley.shares(classifier, inputs[:9], ["id", "x2", "kind", "x1", "x0"])
+    shares = shapley.shapley_values(classifier, inputs[:9], ["id", "x2", "kind", "x1", "x0"])
     np.testing.assert_allclose(shares[:, :2], 0, atol=1e-6)
-    np.testing.assert_array_equal(shares[:, [4, 3, 1, 2]], shapley.shares(classifier, inputs[:9]))
+    np.testing.assert_array_equal(shares[:, [4, 3, 1, 2]], shapley.shapley_values(classifier, inputs[:9]))
 
 
 @pytest.mark.parametrize("scaling", ["robust", "ranked", "standard"])
 def test_typical_rows_resemble_training_even_in_format_1(scaling):
     classifier, inputs = make(2, scaling=scaling)
     encoder = classifier.encoder
-    np.testing.assert_allclose(typical_rows(encoder, 256).mean(axis=0), inputs.mean(axis=0), atol=0.06)
+    np.testing.assert_allclose(background_rows(encoder, 256).mean(axis=0), inputs.mean(axis=0), atol=0.06)
     numbers = [dataclasses.replace(number, quantiles=[], gap_share=0.0) for number in encoder.numbers]
-    guessed = typical_rows(dataclasses.replace(encoder, numbers=numbers, shares={}), 256)
+    guessed = background_rows(dataclasses.replace(encoder, numbers=numbers, shares={}), 256)
     quartiles = [np.quantile(rows[:, 0], [0.25, 0.5, 0.75]) for rows in (guessed, inputs)]
     np.testing.assert_allclose(*quartiles, atol=0.35)
     assert np.bincount(guessed[:, 2].astype(int)).argmax() == 0

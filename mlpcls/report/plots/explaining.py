@@ -25,7 +25,7 @@ UNCLEAR_COLOUR = "#BBB5D8"
 
 
 def texts_of(explanation: "Explanation") -> list[str]:
-    values = (name for effect in explanation.effects.values() for name in effect.names)
+    values = (name for effect in explanation.partial_dependence.values() for name in effect.names)
     return [*explanation.classes, *explanation.importances, *values]
 
 
@@ -43,8 +43,8 @@ def importance(explanation: "Explanation", names: Names) -> Figure:
     axes.set_xlabel(f"rise in {explanation.split} loss when the column is shuffled")
     axes.barh(
         range(len(shown)),
-        [each.rise for each in shown.values()],
-        xerr=[each.spread for each in shown.values()],
+        [each.increase for each in shown.values()],
+        xerr=[each.margin for each in shown.values()],
         height=0.68,
         color=[DEV_COLOUR if each.is_clear else UNCLEAR_COLOUR for each in shown.values()],
         error_kw={"ecolor": GREY, "elinewidth": 1},
@@ -58,7 +58,7 @@ def importance(explanation: "Explanation", names: Names) -> Figure:
 
 def effects(explanation: "Explanation", names: Names) -> Figure:
     """All on one scale of probability, so that a weak column looks weak."""
-    shown = dict(list(explanation.effects.items())[:MOST_EFFECTS])
+    shown = dict(list(explanation.partial_dependence.items())[:MOST_EFFECTS])
     n_columns = 2 if len(shown) == 4 else min(len(shown), EFFECTS_IN_A_ROW)
     n_rows = math.ceil(len(shown) / n_columns)
     bar_labels = [label for effect in shown.values() if _has_bars(effect) for label in _value_labels(effect, names)]
@@ -109,7 +109,7 @@ def _value_labels(effect: "PartialDependence", names: Names) -> list[str]:
 
 
 def _chances(effect: "PartialDependence", label: int) -> np.ndarray:
-    return np.append(effect.probabilities[:, label], [] if effect.gap is None else effect.gap[label])
+    return np.append(effect.probabilities[:, label], [] if effect.if_missing is None else effect.if_missing[label])
 
 
 def _name_bars(axes: Axes, labels: list[str]) -> None:
@@ -130,6 +130,6 @@ def _draw_course(axes: Axes, effect: "PartialDependence", label: int, colour: np
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
         axes.locator_params(axis="x", nbins=4, integer=bool((places == places.round()).all()))
-    if effect.gap is not None:
-        axes.axhline(effect.gap[label], color=INK, linewidth=0.8, linestyle=":")
+    if effect.if_missing is not None:
+        axes.axhline(effect.if_missing[label], color=INK, linewidth=0.8, linestyle=":")
         axes.set_xlabel("dotted: with a gap", fontsize=8, color=GREY)

@@ -14,8 +14,7 @@ from mlpcls.config import loading
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV, SPLITS, TEST, subsample
 from mlpcls.errors import InputError, brief, count, suggest
-from mlpcls.explain.explanation import Explanation, explain
-from mlpcls.explain.importance import MOST_RANKED_COLUMNS
+from mlpcls.explain.explanation import MOST_RANKED_COLUMNS, Explanation, explain
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder, missing_module
@@ -26,8 +25,7 @@ from mlpcls.report.plots.plane import Plane, affordable_resolution, two_columns
 from mlpcls.report.plots.projection import Line, MulticlassProjection
 from mlpcls.report.plots.scene import Map, Panel, Regions, Scene, ScoredRows, TwoColumns
 from mlpcls.runs import folders
-from mlpcls.runs.summary import read_summary
-from mlpcls.runs.view import View
+from mlpcls.runs.records import View, read_summary
 
 REGIONS = "regions.safetensors"  # of a user's own module, which can't be asked again unless its code is named
 RESOLUTION = 160
@@ -93,7 +91,7 @@ class FigureData:
             if name not in known:
                 raise InputError(f"This run has no figure {name!r}.{suggest(name, known)} It has: {', '.join(known)}.")
         explanation = self._explanation if {"importance", "effects"} & set(figures) else None
-        if explanation and not explanation.effects:
+        if explanation and not explanation.partial_dependence:
             figures = [name for name in figures if name != "effects"]
         first_part = self.classifier.parts[0]
         encoder = self.classifier.encoder

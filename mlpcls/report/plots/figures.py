@@ -77,7 +77,7 @@ def write_figures_and_page(scene: Scene, folder: Path, file_format: str) -> Writ
 
 def write_explanation(explanation: "Explanation", folder: Path) -> Written:
     drawers = {"importance": explaining.importance} if explanation.importances else {}
-    if explanation.effects:
+    if explanation.partial_dependence:
         drawers["effects"] = explaining.effects
     with styled(explaining.texts_of(explanation)) as names:
         names.of_classes(explanation.classes)  # numbers them in their own order

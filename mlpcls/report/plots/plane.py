@@ -12,7 +12,7 @@ from mlpcls.data.splits import TEST
 from mlpcls.model.classifier import Classifier
 from mlpcls.report.plots.axes import ColumnAxis, Rows
 from mlpcls.report.plots.scene import Map, Regions, TwoColumns
-from mlpcls.runs.view import View
+from mlpcls.runs.records import View
 
 MOST_PLANE_COST = 8e10  # in the units of `cost_per_row`; each is about half a second of one core
 MOST_AVERAGING_COST = 6e10

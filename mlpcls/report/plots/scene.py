@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mlpcls.metrics import History
-from mlpcls.runs.summary import Summary
+from mlpcls.runs.records import Summary
 
 if TYPE_CHECKING:
     from mlpcls.explain.explanation import Explanation

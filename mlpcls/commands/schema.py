@@ -1,9 +1,0 @@
-"""`mlpcls schema`."""
-
-import json
-
-from mlpcls.config.schema import json_schema
-
-
-def schema() -> None:
-    print(json.dumps(json_schema(), indent=1))

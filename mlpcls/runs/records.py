@@ -1,0 +1,102 @@
+"""What a finished run stores, as typed records: `metrics.json` and `view.safetensors`."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlpcls.data.splits import DEV, SPLITS, TRAIN
+from mlpcls.explain.partial_dependence import Sample
+from mlpcls.metrics import History, Score
+from mlpcls.model import storage
+from mlpcls.runs import folders
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The fields are the file's keys, which docs/commands.md explains."""
+
+    classes: list[str]
+    best_epoch: int
+    best_epochs: list[int]  # one for each member
+    engine: str
+    device: str
+    train_seconds: float
+    recipes: list[dict[str, Any]]
+    history_of: str  # the recipe with the largest share
+    dev_is_held_out: bool
+    features: dict[str, list[str]]
+    findings: list[dict[str, Any]]
+    train: Score
+    dev: Score | None
+    test: Score | None
+    baseline: dict[str, Score | None]  # the linear model's, on dev and on test
+    cutoffs: list[dict[str, Any]]  # decision thresholds for two classes
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        """Of the splits that have rows."""
+        splits = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {split: score for split, score in splits.items() if score}
+
+    @property
+    def main_split(self) -> str:
+        """The split whose score says most about new rows."""
+        return list(self.scores)[-1]
+
+    @property
+    def divergence(self) -> str | None:
+        """How the run diverged, if it did."""
+        return folders.divergence(self.findings)
+
+    def is_held_out(self, split: str) -> bool:
+        """Whether its rows neither trained the model nor picked its checkpoint. Other scores are optimistic."""
+        return split == "test" or (split == "dev" and self.dev_is_held_out)
+
+
+@dataclass(frozen=True)
+class View:
+    """A sample of a run's rows, and its history. Figures need no more, so the table may move."""
+
+    inputs: np.ndarray  # [rows, encoded columns]
+    labels: np.ndarray
+    splits: np.ndarray
+    folds: np.ndarray
+    log_probabilities: np.ndarray  # [rows, classes]
+    history: History
+    snapshots: np.ndarray  # [snapshots, parameters]: the first member's weights as it trained
+    snapshot_epochs: np.ndarray
+    gradient_sizes: np.ndarray  # [snapshots, weight matrices]
+
+    def save(self, folder: Path) -> None:
+        storage.save(folder / folders.VIEW, "view", vars(self) | {"history": self.history.to_array()}, {})
+
+    @classmethod
+    def load(cls, folder: Path) -> "View":
+        with storage.loading(folder / folders.VIEW, "view") as (arrays, _):
+            history = History.from_array(arrays.pop("history"))
+            return cls(history=history, **arrays)
+
+    def sample(self) -> Sample:
+        """The rows to explain the model on: dev rows, or train rows where there are none.
+
+        They come fold by fold, shuffled within each. So the first few are a fair sample that needs few members.
+        """
+        split = DEV if (self.splits == DEV).any() else TRAIN
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(self.splits == split))
+        rows = rows[np.argsort(self.folds[rows], kind="stable")]
+        return Sample(SPLITS[split], self.inputs[rows], self.labels[rows], self.folds[rows])
+
+
+def read_summary(folder: Path) -> Summary:
+    """Refuses an unfinished run."""
+    stored = folders.read_metrics(folder)
+    if "cutoffs" not in stored:
+        from mlpcls.runs.format_1 import migrate_metrics
+
+        view = View.load(folder)
+        is_dev = view.splits == DEV
+        stored = migrate_metrics(stored, view.log_probabilities[is_dev], view.labels[is_dev])
+    return Summary(**{field.name: stored[field.name] for field in dataclasses.fields(Summary)})
