@@ -41,4 +41,4 @@ def resume(folder: Path, device: str | None, options: Options) -> None:
         with importing():
             from mlpcls.sweep import run
 
-        run.go_on(grid, folder, record, options, background)
+        run.resume(grid, folder, record, options, background)

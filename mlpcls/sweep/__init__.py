@@ -1,1 +1,1 @@
-"""Sweeps: a grid of variants, trained as trials and ranked. `run` is the way in."""
+"""Sweeps: a grid of variants, trained as trials and ranked. Start reading at `run.py`."""

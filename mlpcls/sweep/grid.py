@@ -15,7 +15,7 @@ from mlpcls.errors import InputError
 
 
 class GridRequest(Settings):
-    """What a command line says of a sweep. An unfinished sweep keeps it, to lay out the same grid again."""
+    """What a command line says of a sweep. An unfinished sweep keeps it, to build the same grid again."""
 
     settings: dict[str, Any]
     vary: Sequence[str]

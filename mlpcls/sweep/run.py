@@ -1,137 +1,184 @@
-"""A sweep from start to end: lay out the trials, train them, rank the variants, and make the winner an ordinary run."""
+"""A sweep from start to end: train the trials, saving each group for a resume, then rank and train the winner."""
 
 import contextlib
 import dataclasses
+import itertools
 import logging
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
+from mlpcls import files
 from mlpcls.commands.train import Options, present
 from mlpcls.errors import InputError, TrainingError, count, shell_word
-from mlpcls.model.custom import import_builder, missing_module
+from mlpcls.metrics import History
+from mlpcls.model import storage
+from mlpcls.model.classifier import Classifier
+from mlpcls.model.custom import Builder, import_builder, missing_module
 from mlpcls.progress import progress
-from mlpcls.report import render, tables, terminal
+from mlpcls.report import render, terminal
 from mlpcls.runs import folders, lifecycle
 from mlpcls.runs.lifecycle import RunContext
-from mlpcls.sweep import plots, ranking, summary
+from mlpcls.sweep import leaderboard
 from mlpcls.sweep.grid import Grid
-from mlpcls.sweep.setup import lay_out
-from mlpcls.sweep.trial_store import TrialStore
-from mlpcls.sweep.trials import Judge, make_groups, train_groups
+from mlpcls.sweep.trials import Sweep, Trial, TrialResult, make_groups, plan_sweep, train_groups
 from mlpcls.training.cluster import connect
+
+FINISHED = "finished-trials"  # a folder, only while the sweep is unfinished
+
+Results = dict[tuple[int, int], TrialResult]  # by variant and seed
 
 log = logging.getLogger(__name__)
 
 
 def start(grid: Grid, out: Path | None, options: Options, background: Executor) -> None:
-    with _run_context(options, background) as context:
-        sweep = lay_out(grid, context)
+    with connect(options.scheduler) as cluster:
+        context = RunContext(background, import_builder(options.module), cluster)
+        sweep = plan_sweep(grid, context)
         with folders.new_folder(f"{grid.variants[0].name}-sweep", out) as folder:
-            store = TrialStore(sweep, folder, context.builder)
-            store.open()
-            _finish(store, context, options)
+            record = {
+                "format_version": files.FORMAT_VERSION,
+                "request": grid.request.model_dump(mode="json"),
+                "data": sweep.fingerprint(),
+                "own_module": getattr(context.builder, "named_as", None),
+            }
+            files.write_json(folder / folders.SWEEP, record)
+            _run(sweep, folder, {}, context, options)
 
 
-def go_on(grid: Grid, folder: Path, record: Mapping[str, Any], options: Options, background: Executor) -> None:
+def resume(grid: Grid, folder: Path, record: Mapping[str, Any], options: Options, background: Executor) -> None:
     if record["own_module"] and options.module is None:
         raise missing_module(record["own_module"])
-    with folders.locked(folder), _run_context(options, background) as context:
-        sweep = lay_out(grid, context)
-        if sweep.own_module != record["own_module"]:
+    with folders.locked(folder), connect(options.scheduler) as cluster:
+        context = RunContext(background, import_builder(options.module), cluster)
+        if getattr(context.builder, "named_as", None) != record["own_module"]:
             raise InputError(f"--model: this sweep began with {record['own_module'] or 'the network of mlpcls'}.")
+        sweep = plan_sweep(grid, context)
         if sweep.fingerprint() != record["data"]:
             raise InputError(
                 f"{folder}: the data has changed since this sweep began, so new trials wouldn't compare with the "
                 "finished ones. Put the old table back, or start a new sweep."
             )
-        store = TrialStore(sweep, folder, context.builder)
-        log.info(f"Resuming after {count(len(store.results), 'trial')}.")
-        _finish(store, context, options)
+        results = _load_groups(folder / FINISHED, context.builder)
+        log.info(f"Resuming after {count(len(results), 'trial')}.")
+        _run(sweep, folder, results, context, options)
 
 
-@contextlib.contextmanager
-def _run_context(options: Options, background: Executor) -> Iterator[RunContext]:
-    builder = import_builder(options.module)
-    with connect(options.scheduler) as cluster:
-        yield RunContext(background, builder, cluster)
-
-
-def _finish(store: TrialStore, context: RunContext, options: Options) -> None:
-    sweep = store.sweep
+def _run(sweep: Sweep, folder: Path, results: Results, context: RunContext, options: Options) -> None:
     if options.plots:
         context.background.submit(render.warm_up)
-    with _resumable(store, options):
-        _train_trials(store, context)
-        standings = [ranking.stand(own[0].variant, list(map(store.result, own))) for own in sweep.trials]
+    with _resumable(folder, results, options):
+        _train_trials(sweep, folder, results, context)
+        entries = []
+        for variant, group in itertools.groupby(sweep.trials, lambda trial: trial.variant):
+            entries.append(leaderboard.Entry(variant, list(group), [results[variant, s] for s in sweep.grid.seeds]))
         if sweep.has_same_dev_rows:
-            standings = ranking.rank(standings)
-        summary.show_standings(sweep, standings)
-        drawn = plots.start_drawing(store, standings, context.background) if options.plots else []
-        has_results = any(standing.results for standing in standings)
+            entries = leaderboard.rank(entries)
+        leaderboard.show_table(sweep, entries)
+        drawn = leaderboard.start_drawing(sweep, entries, folder, context.background) if options.plots else []
+        any_converged = any(entry.converged for entry in entries)
         if not sweep.has_same_dev_rows:
             terminal.say("\nThese variants were scored on different dev rows, so none is named the winner.")
-        elif has_results:
-            summary.show_winner(sweep, standings)
-            best = _train_winner(store, standings[0].variant, context)
-            terminal.say()
-            present(best, context, options.plots)
+        elif any_converged:
+            leaderboard.show_winner(sweep, entries)
+            _train_winner(sweep, entries[0], folder / "best", context)
+            present(folder / "best", context, options.plots)
         for figure in drawn:
             figure.result()
-        store.write_all_trials()
-    store.close()
-    if not has_results:
-        raise TrainingError(f"Every trial diverged. Try a lower lr. The sweep's files are in {store.folder}")
-    terminal.say(f"The sweep's files are in {store.folder}")
+        try:
+            _write_csv(folder / "trials.csv", sweep.grid, results)
+        except PermissionError:  # Windows doesn't let a file be replaced while Excel has it open
+            _write_csv(folder / "trials-2.csv", sweep.grid, results)
+            log.warning("trials.csv is open in another program, so the complete list is in trials-2.csv.")
+    (folder / folders.SWEEP).unlink()
+    shutil.rmtree(folder / FINISHED, ignore_errors=True)
+    if not any_converged:
+        raise TrainingError(f"Every trial diverged. Try a lower lr. The sweep's files are in {folder}")
+    terminal.say(f"The sweep's files are in {folder}")
 
 
 @contextlib.contextmanager
-def _resumable(store: TrialStore, options: Options) -> Iterator[None]:
-    """Whatever stops the block, say how to go on. A sweep that fails before its first result leaves nothing behind."""
+def _resumable(folder: Path, results: Results, options: Options) -> Iterator[None]:
+    """Whatever stops the block, say how to resume. A sweep that fails before its first result leaves nothing behind."""
     try:
         yield
     except (KeyboardInterrupt, Exception) as error:
-        if not store.results and isinstance(error, InputError | RuntimeError | MemoryError):
-            store.close()
+        if not results and isinstance(error, InputError | RuntimeError | MemoryError):
+            (folder / folders.SWEEP).unlink()
             raise
         given = {"--model": options.module, "--scheduler": options.scheduler}
         words = [f"{option} {shell_word(value)}" for option, value in given.items() if value]
-        error.__notes__ = [" ".join([folders.resume_hint(store.folder), *words])]  # in place of the winner's own
+        error.__notes__ = [" ".join([folders.resume_hint(folder), *words])]  # in place of the winner's own
         raise
 
 
-def _train_trials(store: TrialStore, context: RunContext) -> None:
-    sweep = store.sweep
-    trials = [trial for own in sweep.trials for trial in own]
-    groups = make_groups([trial for trial in trials if not store.has(trial)])
+def _train_trials(sweep: Sweep, folder: Path, results: Results, context: RunContext) -> None:
+    """Adds the missing trials to `results`."""
+    groups = make_groups([trial for trial in sweep.trials if (trial.variant, trial.seed) not in results])
     if not groups:
         return
-    n_waiting = len(trials) - len(store.results)
-    engines = " and ".join(sorted({trial.experiment.config.engine for trial in trials}))
+    engines = " and ".join(sorted({trial.experiment.config.engine for trial in sweep.trials}))
     where = engines if context.cluster is None else "the cluster"
-    log.info(f"{count(n_waiting, 'trial')} in {count(len(groups), 'group')}, on {where}.")
-
-    def status() -> str:
-        return f"{sum(result.diverged for result in store.results.values())} failed"
-
-    judge = Judge(sweep.criterion, tables.leading_figures)
-    with progress(len(trials), "trial") as advance:
-        for group, results in train_groups(groups, sweep.encoded_datasets, judge, context.cluster):
-            store.add(group, results)
-            advance(len(store.results), status)
+    log.info(f"{count(sum(map(len, groups)), 'trial')} in {count(len(groups), 'group')}, on {where}.")
+    with progress(len(sweep.trials), "trial") as advance:
+        for index, finished in train_groups(sweep, groups, context.cluster):
+            _save_group(folder / FINISHED, groups[index], finished)
+            results.update(zip(((trial.variant, trial.seed) for trial in groups[index]), finished, strict=True))
+            with contextlib.suppress(PermissionError):  # it is written again at the end
+                _write_csv(folder / "trials.csv", sweep.grid, results)
+            advance(len(results), lambda: f"{sum(not result.metrics for result in results.values())} failed")
 
 
-def _train_winner(store: TrialStore, variant: int, context: RunContext) -> Path:
+def _train_winner(sweep: Sweep, winner: leaderboard.Entry, folder: Path, context: RunContext) -> None:
     """Its first seed that didn't diverge, on this machine. An interrupted sweep may have begun or finished it."""
-    trial = next(trial for trial in store.sweep.trials[variant] if not store.result(trial).diverged)
+    trial = next(trial for trial, result in zip(winner.trials, winner.results, strict=True) if result.metrics)
     config = trial.experiment.config
-    folder = store.folder / "best"
-    here = dataclasses.replace(context, cluster=None)
+    local = dataclasses.replace(context, cluster=None)
     if not (folder / folders.RECORD).exists():
         for leftover in (folders.LOCK, folders.SPLITS, folders.CONFIG):
             (folder / leftover).unlink(missing_ok=True)
-        lifecycle.train(config, store.sweep.data[config.dataset], folder, here)
+        lifecycle.train(config, sweep.data[config.dataset], folder, local)
     elif not (folder / folders.METRICS).exists():
-        lifecycle.resume(folder, config, here)
-    return folder
+        lifecycle.resume(folder, config, local)
+
+
+def _write_csv(path: Path, grid: Grid, results: Results) -> None:
+    """Accuracy, loss and status are always in the same columns. The other metrics follow them."""
+    names = dict.fromkeys(name for result in results.values() for name in result.metrics)
+    others = [name for name in names if name not in ("accuracy", "loss")]
+    titles = [f"dev {name}".lower().replace(" ", "_") for name in others]
+    rows = [[*grid.axes, "seed", "dev_accuracy", "dev_loss", "status", *titles]]
+    for (variant, seed), result in sorted(results.items()):
+        accuracy, loss, *more = (str(result.metrics.get(name, "")) for name in ("accuracy", "loss", *others))
+        rows.append([*grid.values[variant], str(seed), accuracy, loss, "done" if result.metrics else "failed", *more])
+    files.write_csv(path, files.csv_lines(rows))
+
+
+def _save_group(folder: Path, group: Sequence[Trial], results: Sequence[TrialResult]) -> None:
+    folder.mkdir(exist_ok=True)
+    arrays = {}
+    entries = []
+    for i, (trial, result) in enumerate(zip(group, results, strict=True)):
+        if result.classifier is not None:
+            result.classifier.save(folder / f"model-{trial.variant}.safetensors")
+        arrays |= {f"{i}.row_merits": result.row_scores, f"{i}.history": result.history.to_array()}
+        entry = {"variant": trial.variant, "seed": trial.seed, "has_model": result.classifier is not None}
+        entries.append(entry | {"figures": result.metrics, "merit": result.score})
+    storage.save(
+        folder / f"group-{group[0].variant}-{group[0].seed}.safetensors", "trials", arrays, {"trials": entries}
+    )
+
+
+def _load_groups(folder: Path, builder: Builder | None) -> Results:
+    results = {}
+    for path in folder.glob("group-*.safetensors"):
+        with storage.loading(path, "trials") as (arrays, details):
+            for i, entry in enumerate(details["trials"]):
+                model_path = folder / f"model-{entry['variant']}.safetensors"
+                classifier = Classifier.load(model_path, builder) if entry["has_model"] else None
+                history = History.from_array(arrays[f"{i}.history"])
+                result = TrialResult(entry["figures"], entry["merit"], arrays[f"{i}.row_merits"], history, classifier)
+                results[entry["variant"], entry["seed"]] = result
+    return results

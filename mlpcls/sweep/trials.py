@@ -1,123 +1,165 @@
-"""Trials of one shape, trained together as members: here, or on a Dask cluster."""
+"""A grid's trials: planned, then trained in groups that share an architecture, here or on a Dask cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.config.schema import NETWORK_KEYS, DataSpec
+from mlpcls.data.dataset import Data
+from mlpcls.data.source import start_loading
 from mlpcls.data.splits import subsample
+from mlpcls.errors import InputError
 from mlpcls.metrics import History
 from mlpcls.model.classifier import Classifier
-from mlpcls.sweep.objective import Criterion, row_merits
-from mlpcls.training.cluster import run_tasks
-from mlpcls.training.encoded_dataset import EncodedDataset
+from mlpcls.report import tables
+from mlpcls.runs.lifecycle import RunContext
+from mlpcls.runs.stored_splits import rows_fingerprint
+from mlpcls.sweep.grid import Grid
+from mlpcls.sweep.objective import Objective, common_objective, row_scores
+from mlpcls.training import presets
+from mlpcls.training.cluster import build_for_cluster, run_tasks
+from mlpcls.training.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.training.experiment import Experiment, memory_needed
 from mlpcls.training.fit import FitResult, fit
 
-# The most in one group, which is also the most that an interruption loses.
-MOST_MEMBERS = 64
-MOST_BYTES = 1e9
-MOST_FLOPS = 2e12
+# The limits of one group, which is also the most that an interruption loses.
+MAX_MEMBERS = 64
+MAX_BYTES = 1e9
+MAX_FLOPS = 2e12
 
-MOST_COMPARED_ROWS = 2_000
+MAX_COMPARED_ROWS = 2_000
+MAX_BOUNDARIES = 36
 
 
 @dataclass(frozen=True)
 class Trial:
     variant: int
+    seed: int
     experiment: Experiment
-    encoded: int  # which of the sweep's problems
-    shows_curves: bool
-    shows_boundary: bool
-
-    @property
-    def seed(self) -> int:
-        return self.experiment.config.seed
+    dataset: int  # an index into the sweep's `datasets`
+    keeps_history: bool
+    keeps_model: bool  # to draw its decision boundary
 
 
 @dataclass(frozen=True)
-class Result:
-    """Of the dev rows only: no trial meets the test rows."""
+class TrialResult:
+    """On the dev rows: no trial sees the test rows."""
 
-    figures: dict[str, float]  # by their printed names, the most telling first. Empty if the trial diverged.
-    merit: float
-    row_merits: np.ndarray  # of some dev rows, with `merit` as their expected mean
-    history: History  # empty unless the trial shows its curves
-    classifier: Classifier | None = None  # only where the trial shows its boundary
-
-    @property
-    def diverged(self) -> bool:
-        return not self.figures
+    metrics: dict[str, float]  # by their printed names. Empty if the trial diverged.
+    score: float
+    row_scores: np.ndarray  # of a sample of the dev rows
+    history: History
+    classifier: Classifier | None
 
 
 @dataclass(frozen=True)
-class Judge:
-    """What is kept of each trial's dev score."""
+class Sweep:
+    grid: Grid
+    data: dict[DataSpec, Data]
+    datasets: list[EncodedDataset]
+    trials: list[Trial]  # by variant, then seed
+    objective: Objective
+    has_same_dev_rows: bool
 
-    criterion: Criterion
-    leading_figures: Callable[[metrics.Score], dict[str, float]]
+    def fingerprint(self) -> str:
+        """Of all that the trials learn from and are scored on."""
+        digest = hashlib.sha256()
+        for encoded in self.datasets:
+            for array in (encoded.inputs, encoded.labels, encoded.rows["train"], encoded.rows["dev"]):
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+
+def plan_sweep(grid: Grid, context: RunContext) -> Sweep:
+    """Refuses bad variants before any folder is made. A table is read once, and encoded once per preprocessing."""
+    if context.builder and (unused := sorted(NETWORK_KEYS & grid.axes.keys())):
+        raise InputError(f"--vary {unused[0]}: --model takes the place of mlpcls's network, so that changes nothing.")
+    specs = dict.fromkeys(config.dataset for config in grid.variants)
+    data = {spec: start_loading(spec, context.background)() for spec in specs}
+    n_trials = len(grid.variants) * len(grid.seeds)
+    datasets: dict[tuple[DataSpec, presets.Preprocessing], EncodedDataset] = {}
+    trials = []
+    for variant, config in enumerate(grid.variants):
+        try:
+            key = (config.dataset, presets.resolve_preprocessing(config, data[config.dataset]))
+            if key not in datasets:
+                datasets[key] = encode_dataset(config, data[config.dataset])
+            if not len(datasets[key].rows["dev"]):
+                raise InputError(
+                    "there are no dev rows, and a sweep ranks its variants on those. "
+                    "Give the middle part of dataset.split some rows, or set folds to 2 or more."
+                )
+            experiment = build_for_cluster(context.cluster, config, datasets[key], n_trials, context.builder)
+        except InputError as error:
+            raise InputError(f"With {grid.describe(variant)}: {error}") from None
+        has_boundary = len(grid.variants) <= MAX_BOUNDARIES and _has_two_features(datasets[key])
+        index = list(datasets).index(key)
+        for seed in grid.seeds:
+            is_first = seed == grid.seeds[0]
+            seeded = experiment.with_settings(seed=seed)
+            trials.append(Trial(variant, seed, seeded, index, is_first, is_first and has_boundary))
+    dev_rows = {rows_fingerprint(spec, data[spec], encoded, "dev") for (spec, _), encoded in datasets.items()}
+    return Sweep(grid, data, list(datasets.values()), trials, common_objective(grid.variants), len(dev_rows) == 1)
+
+
+def _has_two_features(encoded: EncodedDataset) -> bool:
+    encoder = encoded.encoder
+    return len(encoder.formats) == 2 and not encoder.texts and encoder.n_numbers == len(encoder.numbers)
 
 
 def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
-    alike: dict[tuple[int, str], list[Trial]] = {}
+    """Trials that differ only in seed and learning rate train together."""
+    similar: dict[tuple[int, str], list[Trial]] = {}
     for trial in trials:
         shared_keys = trial.experiment.config.model_dump_json(exclude={"seed", "lr"})
-        alike.setdefault((trial.encoded, shared_keys), []).append(trial)
+        similar.setdefault((trial.dataset, shared_keys), []).append(trial)
     groups = []
-    for own in alike.values():
-        size = _group_size(own[0].experiment)
-        groups += [own[start : start + size] for start in range(0, len(own), size)]
+    for each in similar.values():
+        size = _group_size(each[0].experiment)
+        groups += [each[start : start + size] for start in range(0, len(each), size)]
     return groups
 
 
 def _group_size(experiment: Experiment) -> int:
     n_members = experiment.config.folds
     flops_per_row = sum(recipe.config.epochs * recipe.shape.flops_per_row for recipe in experiment.recipes)
-    by_time = max(2, MOST_FLOPS / (n_members * experiment.n_train * flops_per_row))
-    return max(1, int(min(MOST_MEMBERS / n_members, MOST_BYTES / memory_needed(experiment), by_time)))
+    by_time = max(2, MAX_FLOPS / (n_members * experiment.n_train * flops_per_row))
+    return max(1, int(min(MAX_MEMBERS / n_members, MAX_BYTES / memory_needed(experiment), by_time)))
 
 
-def train_groups(
-    groups: Sequence[Sequence[Trial]], encoded_datasets: Sequence[EncodedDataset], judge: Judge, cluster: Any
-) -> Iterator[tuple[Sequence[Trial], list[Result]]]:
-    """Each group with its results, as it finishes."""
+def train_groups(sweep: Sweep, groups: list[list[Trial]], cluster: Any) -> Iterator[tuple[int, list[TrialResult]]]:
+    """Each group's index and results, as it finishes."""
     tasks = [
-        ([trial.experiment for trial in group], encoded_datasets[group[0].encoded], group, judge) for group in groups
+        ([trial.experiment for trial in group], sweep.datasets[group[0].dataset], group, sweep.objective)
+        for group in groups
     ]
     if cluster is None:
-        outcomes: Iterator[tuple[int, list[Result]]] = enumerate(_train_group(*task) for task in tasks)
-    else:
-        outcomes = run_tasks(cluster, _train_group, tasks, shared=encoded_datasets)
-    for place, results in outcomes:
-        yield groups[place], results
+        return enumerate(_train_group(*task) for task in tasks)
+    return run_tasks(cluster, _train_group, tasks, shared=sweep.datasets)
 
 
 def _train_group(
-    experiments: Sequence[Experiment], encoded: EncodedDataset, group: Sequence[Trial], judge: Judge
-) -> list[Result]:
+    experiments: Sequence[Experiment], encoded: EncodedDataset, group: Sequence[Trial], objective: Objective
+) -> list[TrialResult]:
     """`experiments` are those of the group, on the device that is to train them."""
     fits = fit(experiments, encoded)
-    return [_result(trial, fitted, encoded, judge) for trial, fitted in zip(group, fits, strict=True)]
+    return [_evaluate(trial, fitted, encoded, objective) for trial, fitted in zip(group, fits, strict=True)]
 
 
-def _result(trial: Trial, fitted: FitResult, encoded: EncodedDataset, judge: Judge) -> Result:
-    criterion = judge.criterion
-    history = fitted.lead.history if trial.shows_curves else History.from_array(np.empty((0, 4)))
+def _evaluate(trial: Trial, fitted: FitResult, encoded: EncodedDataset, objective: Objective) -> TrialResult:
+    history = fitted.lead.history if trial.keeps_history else History.from_array(np.empty((0, 4)))
     if fitted.lead.diverged:
-        return Result(figures={}, merit=np.nan, row_merits=np.empty(0), history=history)
+        return TrialResult({}, np.nan, np.empty(0), history, None)
     labels = encoded.labels[encoded.rows["dev"]]
-    score = metrics.score(fitted.held_out, labels, encoded.classes, fitted.classifier.costs, encoded.class_sizes)
-    merits = row_merits(fitted, labels, criterion)
-    merit = float(merits.mean())
-    figures = judge.leading_figures(score) | {"loss": score["loss"]}
-    if criterion.name not in figures:
-        figures = {criterion.name: criterion.sign * merit} | figures
-    return Result(
-        figures=figures,
-        merit=merit,
-        row_merits=merits[subsample(len(labels), MOST_COMPARED_ROWS)].astype(np.float32),
-        history=history,
-        classifier=fitted.classifier if trial.shows_boundary else None,
-    )
+    dev = metrics.score(fitted.held_out, labels, encoded.classes, fitted.classifier.costs, encoded.class_sizes)
+    scores = row_scores(fitted, labels, objective)
+    score = float(scores.mean())
+    shown = tables.leading_figures(dev) | {"loss": dev["loss"]}
+    if objective.name not in shown:
+        shown = {objective.name: objective.sign * score} | shown
+    sample = scores[subsample(len(labels), MAX_COMPARED_ROWS)].astype(np.float32)
+    return TrialResult(shown, score, sample, history, fitted.classifier if trial.keeps_model else None)

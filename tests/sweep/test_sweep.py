@@ -126,11 +126,11 @@ def test_variants_are_ranked_by_what_the_user_asked_for(setting, column, figure,
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_rows_shares_of_roc_auc_have_its_mean_and_its_spread(n_classes):
+def test_delong_components_have_the_mean_and_the_variance_of_roc_auc(n_classes):
     rng = np.random.default_rng(0)
     labels = (np.arange(200) % 7).clip(max=n_classes - 1)
     draws = [metrics.log_softmax(rng.normal(size=(200, n_classes)) + np.eye(n_classes)[labels]) for _ in range(200)]
-    shares = np.array([objective._shares_of_roc_auc(draw, labels) for draw in draws])
+    shares = np.array([objective.delong_components(draw, labels) for draw in draws])
     chances = np.exp(draws[0][:, 1] if n_classes == 2 else draws[0])
     assert shares[0].mean() == pytest.approx(roc_auc_score(labels, chances, multi_class="ovr"))
     assert np.sqrt(shares.var(axis=1).mean() / 200) == pytest.approx(shares.mean(axis=1).std(), rel=0.15)
@@ -192,7 +192,7 @@ def test_a_trials_file_that_excel_holds_open_does_not_end_the_sweep(monkeypatch)
 
     monkeypatch.setattr(Path, "replace", as_on_windows)
     result, _ = sweep("moons", "epochs=1,2,3", more=["--no-plots"])
-    assert result.stderr.count("The sweep goes on") == 1 and "trials-2.csv" in result.stderr
+    assert "trials-2.csv" in result.stderr
     assert len(read_csv("sweep/trials-2.csv")) == 9
 
 
@@ -202,7 +202,7 @@ def test_each_variant_has_a_curve_which_ends_where_it_stopped(monkeypatch):
     monkeypatch.setattr(render, "draw_run", lambda *args, **keywords: [])
     sweep("iris", "lr=1e9,0.1", more=[*sets("epochs=20", "batch_size=full"), "--seeds=1"])
     assert list(drawn) == ["lr=0.1", "lr=1e9 (diverged)"]
-    assert drawn["lr=0.1"][:, 2] == pytest.approx(column(read_csv("sweep/best/history.csv"), "dev_loss"), abs=1e-5)
+    assert drawn["lr=0.1"].dev_loss == pytest.approx(column(read_csv("sweep/best/history.csv"), "dev_loss"), abs=1e-5)
     assert len(drawn["lr=1e9 (diverged)"]) == 2
 
 
