@@ -1,9 +1,7 @@
 """The command line's arguments. Each command's module is imported only when it runs, so help comes at once."""
 
-import contextlib
+import gc
 import json
-import os
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,8 +10,8 @@ import typer
 from typer.core import TyperCommand
 
 from mlpcls import __version__
-from mlpcls.commands.exit_status import reported
-from mlpcls.errors import InputError
+from mlpcls.commands.exit_status import open_streams, reported
+from mlpcls.errors import InputError, printable
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -59,16 +57,23 @@ NoPlots = Annotated[bool, typer.Option("--no-plots", help="Draw no figures and n
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print only results and warnings.")]
 
 
-class _TakesSettings(TyperCommand):
-    """People type `--lr 0.1` for `--set lr=0.1`."""
-
+class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """People type `--lr 0.1` for `--set lr=0.1`."""
         try:
             return super().parse_args(ctx, args)
         except Exception as error:
-            if hasattr(error, "possibilities") and hasattr(error, "message"):
+            trains = any(parameter.name == "source" for parameter in self.params)
+            if trains and hasattr(error, "possibilities") and hasattr(error, "message"):
                 error.message += ". A config key goes after --set, as in --set lr=0.1."
             raise
+
+    def invoke(self, ctx: Any) -> None:
+        with reported(ctx.params.get("quiet", False), ctx.params.get("source")):
+            super().invoke(ctx)
+
+
+command = app.command(cls=_Command)
 
 
 def _show_version(asked: bool) -> None:
@@ -91,7 +96,7 @@ def root(
     """
 
 
-@app.command(cls=_TakesSettings)
+@command
 def train(
     source: Source = None,
     target: Target = None,
@@ -103,7 +108,7 @@ def train(
     out: Out = None,
     no_plots: NoPlots = False,
     quiet: Quiet = False,
-    resume: Annotated[Path | None, typer.Option(metavar="RUN", help="Go on with an unfinished run.")] = None,
+    resume: Annotated[Path | None, typer.Option(metavar="RUN", help="Continue an unfinished run.")] = None,
 ) -> None:
     """Train a model, score its best checkpoint and draw the figures.
 
@@ -114,19 +119,18 @@ def train(
       mlpcls train moons --model net.py:Net
       mlpcls train --resume outputs/customers
     """
-    with reported(quiet, source):
-        from mlpcls.commands import train as command
-        from mlpcls.config.loading import Request
+    from mlpcls.commands.train import Options, resume_run, train
+    from mlpcls.config.loading import Request
 
-        options = command.Options(plots=not no_plots, module=module, scheduler=scheduler)
-        if resume is not None:
-            _refuse_with_resume(source, target, sets, minutes, out)
-            command.resume(resume, device, options)
-        else:
-            command.train(Request(_required(source, "train"), target, sets or [], device, minutes), out, options)
+    options = Options(plots=not no_plots, module=module, scheduler=scheduler)
+    if resume is not None:
+        _refuse_with_resume(source, target, sets, minutes, out)
+        resume_run(resume, device, options)
+    else:
+        train(Request(_required(source, "train"), target, sets or [], device, minutes), out, options)
 
 
-@app.command()
+@command
 def evaluate(
     run: Run = None,
     split: Annotated[Split | None, typer.Option(help="Which of the run's rows. Default: test.")] = None,
@@ -144,21 +148,18 @@ def evaluate(
       mlpcls evaluate --by contract --set "costs={yes: 5}"
       mlpcls evaluate --data next_month.csv --json
     """
-    with reported():
-        from mlpcls.commands import evaluate as command
+    from mlpcls.commands.evaluate import evaluate
 
-        command.evaluate(run, split=split, table=data, by=by, sets=sets or [], as_json=as_json, module=module)
+    evaluate(run, split=split, table=data, by=by, sets=sets or [], as_json=as_json, module=module)
 
 
-@app.command()
+@command
 def plot(
     run: Run = None,
     file_format: Annotated[FileFormat, typer.Option("--format", case_sensitive=False)] = FileFormat.png,
     animate: Annotated[bool, typer.Option("--animate", help="Also make a GIF of the boundary as it trains.")] = False,
     last: Annotated[bool, typer.Option("--last", help="Also draw the last epoch's boundary beside the best.")] = False,
-    everything: Annotated[
-        bool, typer.Option("--all", help="Also draw the figures that the report leaves out.")
-    ] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Also draw the figures that the report omits.")] = False,
     module: Module = None,
 ) -> None:
     """Draw a run's figures and report again, without training.
@@ -168,15 +169,13 @@ def plot(
       mlpcls plot --format pdf
       mlpcls plot outputs/moons --animate
     """
-    with reported():
-        from mlpcls.commands import plot as command
+    from mlpcls.commands.train import plot
 
-        command.plot(
-            run, file_format=file_format.value, animate=animate, last=last, everything=everything, module=module
-        )
+    paths = plot(run, module, file_format=file_format.value, animate=animate, last=last, everything=everything)
+    print(printable("\n".join(map(str, paths))))
 
 
-@app.command()
+@command
 def predict(
     data: Annotated[Path, typer.Option(metavar="TABLE", help="The rows to classify.")],
     run: Run = None,
@@ -184,7 +183,7 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
     ] = None,
-    reasons: Annotated[int, typer.Option(metavar="N", min=0, help="Add each row's N strongest reasons.")] = 0,
+    reasons: Annotated[int, typer.Option(metavar="N", min=0, help="Add each row's N largest Shapley values.")] = 0,
     submission: Annotated[bool, typer.Option("--submission", help="Write only an identifier and the label.")] = False,
     sets: UsingSets = None,
     module: Module = None,
@@ -196,36 +195,25 @@ def predict(
       mlpcls predict --data new.csv
       mlpcls predict outputs/customers --data new.xlsx --keep email --reasons 3 --out calls.csv
     """
-    with reported():
-        from mlpcls.commands import predict as command
+    from mlpcls.commands.predict import Output, predict
 
-        command.predict(
-            run,
-            data,
-            out=out,
-            keep=keep or [],
-            n_reasons=reasons,
-            submission=submission,
-            sets=sets or [],
-            module=module,
-        )
+    predict(run, data, out, Output(keep or [], reasons, submission), sets=sets or [], module=module)
 
 
-@app.command()
+@command
 def explain(run: Run = None, as_json: AsJson = False, no_plots: NoPlots = False, module: Module = None) -> None:
-    """Say which columns matter to a model, and which way each one pulls.
+    """Show each column's permutation importance and partial dependence.
 
     \b
     Example:
       mlpcls explain outputs/customers
     """
-    with reported():
-        from mlpcls.commands import explain as command
+    from mlpcls.commands.explain import explain
 
-        command.explain(run, as_json=as_json, plots=not no_plots, module=module)
+    explain(run, as_json=as_json, plots=not no_plots, module=module)
 
 
-@app.command(cls=_TakesSettings)
+@command
 def sweep(
     source: Source = None,
     vary: Annotated[
@@ -242,7 +230,7 @@ def sweep(
     out: Out = None,
     no_plots: NoPlots = False,
     quiet: Quiet = False,
-    resume: Annotated[Path | None, typer.Option(metavar="DIR", help="Go on with an unfinished sweep.")] = None,
+    resume: Annotated[Path | None, typer.Option(metavar="DIR", help="Continue an unfinished sweep.")] = None,
 ) -> None:
     """Train a grid of variants, and rank them on their dev score.
 
@@ -251,21 +239,20 @@ def sweep(
       mlpcls sweep moons-lab --vary hidden_size=5,20,100 --vary lr=0.2,1,5 --seeds 10
       mlpcls sweep data.csv --target y --vary hidden_size=[64],[64,64]
     """
-    with reported(quiet, source):
-        from mlpcls.commands import sweep as command
-        from mlpcls.commands.train import Options
-        from mlpcls.config.loading import Request
+    from mlpcls.commands import sweep
+    from mlpcls.commands.train import Options
+    from mlpcls.config.loading import Request
 
-        options = Options(plots=not no_plots, module=module, scheduler=scheduler)
-        if resume is not None:
-            _refuse_with_resume(source, target, sets, vary, seeds, out)
-            command.resume(resume, device, options)
-        else:
-            request = Request(_required(source, "sweep"), target, sets or [], device)
-            command.sweep(request, vary or [], seeds or 3, out, options)
+    options = Options(plots=not no_plots, module=module, scheduler=scheduler)
+    if resume is not None:
+        _refuse_with_resume(source, target, sets, vary, seeds, out)
+        sweep.resume(resume, device, options)
+    else:
+        request = Request(_required(source, "sweep"), target, sets or [], device)
+        sweep.sweep(request, vary or [], seeds or 3, out, options)
 
 
-@app.command()
+@command
 def compare(
     runs: Annotated[list[Path] | None, typer.Argument(metavar="[RUN]...", help="Default: the four newest.")] = None,
     out: Out = None,
@@ -276,13 +263,12 @@ def compare(
     Example:
       mlpcls compare outputs/moons outputs/moons-lab
     """
-    with reported():
-        from mlpcls.commands import compare as command
+    from mlpcls.commands.compare import compare
 
-        command.compare(runs or [], out)
+    compare(runs or [], out)
 
 
-@app.command(cls=_TakesSettings)
+@command
 def trace(
     source: Source = None,
     target: Target = None,
@@ -297,15 +283,14 @@ def trace(
     Example:
       mlpcls trace moons --set hidden_size=2
     """
-    with reported(source=source):
-        from mlpcls.commands import trace as command
-        from mlpcls.config.loading import Request
+    from mlpcls.commands.trace import trace
+    from mlpcls.config.loading import Request
 
-        request = Request(_required(source, "trace"), target, sets or [])
-        command.trace(request, n_rows=rows, as_json=as_json, module=module)
+    request = Request(_required(source, "trace"), target, sets or [])
+    trace(request, n_rows=rows, as_json=as_json, module=module)
 
 
-@app.command(cls=_TakesSettings)
+@command
 def play(
     source: Source = None,
     target: Target = None,
@@ -313,21 +298,20 @@ def play(
     port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="The port to try first.")] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
-    """Open a playground in the browser, and watch a network learn as you turn its knobs.
+    """Open a playground in the browser, and watch a network learn as you change its settings.
 
     \b
     Examples:
       mlpcls play spirals
       mlpcls play points.csv --target y
     """
-    with reported(source=source):
-        from mlpcls.commands import play as command
-        from mlpcls.config.loading import Request
+    from mlpcls.commands.play import play
+    from mlpcls.config.loading import Request
 
-        command.play(Request(source or "moons", target, sets or []), port=port, opens_browser=not no_browser)
+    play(Request(source or "moons", target, sets or []), port=port, opens_browser=not no_browser)
 
 
-@app.command()
+@command
 def export(
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new .onnx file.")], run: Run = None, module: Module = None
 ) -> None:
@@ -337,13 +321,19 @@ def export(
     Example:
       mlpcls export outputs/customers --out model.onnx
     """
-    with reported():
-        from mlpcls.commands import export as command
+    from mlpcls import files
+    from mlpcls.commands.load_model import load_model
+    from mlpcls.runs import folders
 
-        command.export(run, out, module)
+    classifier = load_model(folders.find(run), module)
+    files.require_new_file(out)
+    from mlpcls.export.onnx_model import to_onnx  # PyTorch and its exporter take seconds, so refusals come first
+
+    files.write_bytes(out, to_onnx(classifier))
+    print(printable(str(out)))
 
 
-@app.command()
+@command
 def init(name: Annotated[str | None, typer.Argument(help="Leave it out to list them.")] = None) -> None:
     """Write a shipped config, or a Python file to start from, into this folder.
 
@@ -352,13 +342,12 @@ def init(name: Annotated[str | None, typer.Argument(help="Leave it out to list t
       mlpcls init moons
       mlpcls init net
     """
-    with reported():
-        from mlpcls.commands import init as command
+    from mlpcls.commands.init import init
 
-        command.init(name)
+    init(name)
 
 
-@app.command()
+@command
 def schema() -> None:
     """Print the config's JSON Schema, with which editors complete and check the YAML.
 
@@ -371,27 +360,22 @@ def schema() -> None:
     print(json.dumps(json_schema(), indent=1))
 
 
-def _required(source: str | None, command: str) -> str:
+def _required(source: str | None, name: str) -> str:
     if source is None:
         raise InputError(
-            f"Name a config or a table, as in `mlpcls {command} moons` or `mlpcls {command} data.csv --target label`."
+            f"Name a config or a table, as in `mlpcls {name} moons` or `mlpcls {name} data.csv --target label`."
         )
     return source
 
 
 def _refuse_with_resume(*given: object) -> None:
     if any(given):
-        raise InputError("--resume goes on with the stored settings, so it takes no config, no --set and no --out.")
+        raise InputError("--resume continues with the stored settings, so it takes no config, no --set and no --out.")
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        # Pipes and files get UTF-8 whatever the locale. A terminal keeps its own encoding, and escapes the rest.
-        stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    open_streams()
     try:
         app(prog_name="mlpcls")
-    except SystemExit as done:
-        with contextlib.suppress(OSError):
-            sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(int(done.code or 0))  # every file is closed, and unloading PyTorch takes a third of a second
+    finally:
+        gc.freeze()  # so that Python doesn't search all of PyTorch's objects for garbage as it exits

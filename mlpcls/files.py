@@ -1,15 +1,20 @@
 """Writing files: whole or not at all, never over something else, and safe to open in a spreadsheet."""
 
+import codecs
 import contextlib
 import csv
+import io
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from mlpcls.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 FORMAT_VERSION = 2  # of the model file and the run folder. Raising it takes a migration: see docs/architecture.md.
 
@@ -46,25 +51,31 @@ def write_json(path: Path, value: Any) -> None:
     write_bytes(path, (json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode())
 
 
-class _Lines:
-    """Lets `csv.writer` hand back each line."""
-
-    def write(self, line: str) -> str:
-        return line
-
-
 def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    writer = csv.writer(_Lines(), lineterminator="\n")
-    return (writer.writerow([as_text_cell(cell) if isinstance(cell, str) else cell for cell in row]) for row in rows)
+    for row in rows:
+        line = io.StringIO()
+        csv.writer(line, lineterminator="\n").writerow(as_text_cell(c) if isinstance(c, str) else c for c in row)
+        yield line.getvalue()
 
 
-def write_csv(path: Path, lines: Iterable[str]) -> None:
-    """With a byte-order mark, without which Excel doesn't read UTF-8."""
-    lines = iter(lines)
-    header = next(lines)
+def csv_text(columns: "Sequence[pl.Series]", header: bool) -> str:
+    """As `csv_lines`, for whole columns, which is many times as fast."""
+    import polars as pl
+
+    frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+    cell = pl.col(pl.String)
+    is_formula = cell.str.contains(f"^(?:{FORMULA.pattern})") & ~cell.str.contains(f"^(?:{HARMLESS.pattern})$")
+    frame = frame.with_columns(pl.when(is_formula).then(cell.str.replace("^", "'")).otherwise(cell))
+    frame = frame.with_columns(cell.replace("", None))  # polars writes null without quotes
+    first_line = next(csv_lines([[column.name for column in columns]])) if header else ""
+    return first_line + frame.write_csv(include_header=False)
+
+
+def write_csv(path: Path, lines: Iterable[str], for_excel: bool = True) -> None:
+    """Excel needs a byte-order mark to read UTF-8. Other programs take it for a part of the first column's name."""
     with whole_file(path) as file:
-        file.write(header.encode("utf-8-sig"))
-        file.writelines(line.encode() for line in lines)
+        file.write(codecs.BOM_UTF8 if for_excel else b"")
+        file.writelines(map(str.encode, lines))
 
 
 def require_new_file(path: Path, advice: str = "Choose another name, or delete it.") -> None:

@@ -1,9 +1,11 @@
 """Notes, and the progress of long work: a bar on a terminal or in a notebook, and an occasional line in a log."""
 
 import contextlib
+import contextvars
 import html
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 
@@ -20,29 +22,56 @@ Show = Callable[[int, str], None]
 log = logging.getLogger(__name__)
 
 
+_is_quiet = contextvars.ContextVar("is_quiet", default=False)
+
+
 class _Notes(logging.Handler):
+    """Overlapping calls share one handler: the first installs it, and the last leaves logging as it was."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.guard = threading.Lock()
+        self.levels: list[int] = []  # one for each call
+        self.undo = contextlib.ExitStack()
+
     def emit(self, record: logging.LogRecord) -> None:
-        is_plain = record.levelno < logging.WARNING and _is_notebook()  # there, standard error is painted as an alarm
-        print(printable(record.getMessage()), file=sys.stdout if is_plain else sys.stderr, flush=True)
+        is_warning = record.levelno >= logging.WARNING
+        stream = sys.stdout if _is_notebook() and not is_warning else sys.stderr  # notebooks show stderr in red
+        if is_warning or not _is_quiet.get():
+            print(printable(record.getMessage()), file=stream, flush=True)
+
+
+_notes = _Notes()
 
 
 @contextlib.contextmanager
 def notes(quiet: bool) -> Iterator[None]:
     """Print what the package logs during the block: only its warnings, if `quiet`."""
     package = logging.getLogger("mlpcls")
-    handler = _Notes()
-    with contextlib.ExitStack() as undo:
-        undo.callback(package.setLevel, package.level)
-        undo.callback(setattr, package, "propagate", package.propagate)
-        undo.callback(package.removeHandler, handler)
-        package.setLevel(logging.WARNING if quiet else logging.INFO)
-        package.propagate = False  # the caller's own handlers, such as Colab's, would print each note again
-        package.addHandler(handler)
+    level = logging.WARNING if quiet else logging.INFO
+    with _notes.guard:
+        if not _notes.levels:
+            _notes.undo.callback(package.setLevel, package.level)
+            _notes.undo.callback(setattr, package, "propagate", package.propagate)
+            _notes.undo.callback(package.removeHandler, _notes)
+            package.propagate = False  # the caller's own handlers, such as Colab's, would print each note again
+            package.addHandler(_notes)
+        _notes.levels.append(level)
+        package.setLevel(min(_notes.levels))
+    token = _is_quiet.set(quiet)
+    try:
         yield
+    finally:
+        _is_quiet.reset(token)
+        with _notes.guard:
+            _notes.levels.remove(level)
+            if not _notes.levels:
+                _notes.undo.close()
 
 
 @contextlib.contextmanager
-def progress(total: int, unit: str) -> Iterator[Advance]:
+def progress(total: int, unit: str = "") -> Iterator[Advance]:
+    """Without a `unit`, only the status is shown beside the bar."""
     display, pause = _choose_display()
     due = time.monotonic() + pause
     with display(total) as show:
@@ -51,29 +80,24 @@ def progress(total: int, unit: str) -> Iterator[Advance]:
             nonlocal due
             if time.monotonic() >= due:
                 due = time.monotonic() + pause
-                show(done, f"{unit} {done:,} of {total:,}, {status()}")
+                show(done, f"{unit} {done:,} of {total:,}, {status()}" if unit else status())
 
         yield advance
 
 
 def _choose_display() -> tuple[Callable[[int], contextlib.AbstractContextManager[Show]], float]:
     """With the seconds between its updates."""
-    if log.isEnabledFor(logging.INFO):
+    if log.isEnabledFor(logging.INFO) and not _is_quiet.get():
         if _is_notebook():
             return _notebook_bar, NOTEBOOK_SECONDS
         if sys.stderr.isatty():
             return _terminal_bar, BAR_SECONDS
-    return _log_lines, LOG_SECONDS
+    return lambda total: contextlib.nullcontext(lambda done, text: log.info(text)), LOG_SECONDS
 
 
 def _is_notebook() -> bool:
     ipython = sys.modules.get("IPython")
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-
-
-@contextlib.contextmanager
-def _log_lines(total: int) -> Iterator[Show]:
-    yield lambda done, text: log.info(text)
 
 
 @contextlib.contextmanager

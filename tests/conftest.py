@@ -3,7 +3,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from mlpcls.background import SameProcess
-from mlpcls.commands import compare, plot, sweep, train
+from mlpcls.commands import compare, sweep, train
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -16,5 +16,5 @@ torch.set_num_threads(1)  # the suite runs in two processes
 def workplace(tmp_path, monkeypatch):
     """An empty working folder, and no second process to wait for. Tests that spawn mlpcls get the real one."""
     monkeypatch.chdir(tmp_path)
-    for command in (compare, plot, sweep, train):
+    for command in (compare, sweep, train):
         monkeypatch.setattr(command, "second_process", SameProcess)

@@ -1,11 +1,14 @@
-"""How a command ends: notes on standard error, and a message and exit status for each kind of failure."""
+"""How a command ends: a message and an exit status for each kind of failure, even if no one reads its output."""
 
 import contextlib
+import errno
+import io
 import re
 import sys
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -15,18 +18,43 @@ from mlpcls.progress import notes
 GPU_FAULT = re.compile(r"CUDA (driver )?error|cuDNN error|CUBLAS_STATUS")
 
 
+closed_pipes: set[int] = set()  # the file descriptors whose reader has left
+
+
+class _Pipe(io.FileIO):
+    """Drops what is written once its reader has left, so that `mlpcls train ... | head` runs to its end."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second
+                raise
+            closed_pipes.add(self.fileno())
+            return len(content)
+
+
+def open_streams() -> None:
+    """Pipes and files get UTF-8 whatever the locale. A terminal keeps its own encoding, and escapes the rest."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if not stream.isatty():
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            stream = io.TextIOWrapper(pipe, "utf-8", line_buffering=stream.line_buffering or stream.write_through)
+        stream.reconfigure(errors="backslashreplace")
+        setattr(sys, name, stream)
+
+
 @contextlib.contextmanager
 def reported(quiet: bool = False, source: str | None = None) -> Iterator[None]:
     try:
         with notes(quiet):
             yield
         sys.stdout.flush()
-    except BrokenPipeError:  # as in `mlpcls predict | head`
-        raise typer.Exit(0) from None
     except (KeyboardInterrupt, Exception) as error:
-        if (verdict := _verdict(error)) is None:
+        if (failure := _status_and_message(error)) is None:
             raise
-        status, message = verdict
+        status, message = failure
         if status == 2 and source and Path(source).name not in message:  # faults found in the data don't know the file
             message = f"{source}: {message}"
         lines = [message if status == 130 else f"Error: {message}", *getattr(error, "__notes__", [])]
@@ -34,7 +62,7 @@ def reported(quiet: bool = False, source: str | None = None) -> Iterator[None]:
         raise typer.Exit(status) from None
 
 
-def _verdict(error: BaseException) -> tuple[int, str] | None:
+def _status_and_message(error: BaseException) -> tuple[int, str] | None:
     """The exit status and message, or None for a bug, which keeps its traceback."""
     if isinstance(error, KeyboardInterrupt):
         return 130, "Interrupted."

@@ -1,4 +1,4 @@
-"""`mlpcls train`.
+"""`mlpcls train`, and `mlpcls plot`, which repeats its last step.
 
 Imports are most of a small run's time, so their order is planned. A config's errors come before any heavy import.
 The second process then loads scikit-learn while this one reads the table, whose faults also show before PyTorch loads.
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mlpcls.background import SameProcess, importing, preload, second_process
 from mlpcls.config import loading
@@ -54,7 +54,7 @@ def train(request: Request, out: Path | None, options: Options) -> None:
         present(folder, context, options.plots)
 
 
-def resume(run: Path, device: str | None, options: Options) -> None:
+def resume_run(run: Path, device: str | None, options: Options) -> None:
     started = time.monotonic()
     folder = folders.find(run)
     config = folders.read_config(folder)
@@ -95,3 +95,13 @@ def present(folder: Path, context: "RunContext", plots: bool) -> None:
         except BrokenExecutor:  # the second process was only there to save time
             render.draw_run(folder, SameProcess(), builder=context.builder)
     raise_if_diverged(folder)
+
+
+def plot(run: Path | None, module: str | None, **choices: Any) -> list[Path]:
+    folder = folders.find(run)
+    read_summary(folder)  # an unfinished run is refused before anything heavy starts
+    with second_process() as background:
+        background.submit(render.warm_up)  # matplotlib loads there while the model predicts here
+        from mlpcls.model.custom import import_builder
+
+        return render.draw_run(folder, background, builder=import_builder(module), **choices)

@@ -17,7 +17,7 @@ from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment
 from mlpcls.training.runner import State
 
-THIN_CLASS = 5
+SMALL_CLASS = 5
 LOSS_NAMES = {"bce": "BCEWithLogits", "cross_entropy": "CrossEntropy"}
 OPTIMIZER_NAMES = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop"}
 
@@ -39,7 +39,7 @@ def log_plan(experiment: Experiment, encoded: EncodedDataset) -> None:
         "Portfolio": _portfolio(experiment),
     }
     log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
-    _warn_of_thin_classes(encoded)
+    _warn_of_small_classes(encoded)
     if spec.group is not None and spec.order is not None:
         log.warning(
             f"Each {spec.group!r} stays whole, and is placed by its latest {spec.order!r}. So some test rows may be "
@@ -47,8 +47,8 @@ def log_plan(experiment: Experiment, encoded: EncodedDataset) -> None:
         )
     if experiment.config.class_weight is not None:
         log.warning(
-            "class_weight bends the probabilities: they will overstate the classes that weigh more. "
-            "To move the predictions and keep the probabilities true, set costs instead."
+            "class_weight biases the probabilities: they will overestimate the classes that weigh more. "
+            "To move the predictions and keep the probabilities calibrated, set costs instead."
         )
     if "adam" in experiment.config.optimizer and experiment.config.momentum == 0:
         log.warning("momentum is 0, and here that is Adam's first beta, which is usually 0.9.")
@@ -56,19 +56,20 @@ def log_plan(experiment: Experiment, encoded: EncodedDataset) -> None:
 
 @contextlib.contextmanager
 def training_progress(experiment: Experiment) -> Iterator[Callable[[State], None]]:
-    """Shows progress through the epochs. Under `minutes` their number is open, so the seconds are counted."""
+    """The bar covers the whole portfolio, or the `minutes`. The text counts the epochs of the recipe in training."""
     config, recipes = experiment.config, experiment.recipes
     epochs_before = [0, *itertools.accumulate(recipe.config.epochs for recipe in recipes)]
     is_timed = config.recipes is None
-    total = math.ceil(60 * (config.minutes or 0)) if is_timed else epochs_before[-1]
     started = time.monotonic()
 
     def status(state: State) -> str:
         train_accuracy, dev_accuracy = state.history[-1][:, 1::2].mean(axis=0)
         score = f"train accuracy {train_accuracy:.4f}" if np.isnan(dev_accuracy) else f"dev accuracy {dev_accuracy:.4f}"
-        return f"recipe {recipes[state.recipe].name!r}, {score}" if len(recipes) > 1 else score
+        text = f"epoch {state.epoch:,} of {recipes[state.recipe].config.epochs:,}, {score}"
+        of_all = "" if is_timed else f" of {len(recipes)}"
+        return f"recipe {state.recipe + 1}{of_all}, {text}" if len(recipes) > 1 else text
 
-    with progress(total, "second" if is_timed else "epoch") as advance:
+    with progress(math.ceil(60 * (config.minutes or 0)) if is_timed else epochs_before[-1]) as advance:
 
         def after_epoch(state: State) -> None:
             done = int(time.monotonic() - started) if is_timed else epochs_before[state.recipe] + state.epoch
@@ -78,10 +79,10 @@ def training_progress(experiment: Experiment) -> Iterator[Callable[[State], None
 
 
 def _portfolio(experiment: Experiment) -> str:
-    names = [recipe.name for recipe in experiment.recipes]
     if experiment.config.recipes is None:
         return f"that network, then as many other recipes as fit in {experiment.config.minutes:g} minutes"
-    return f"that network and {count(len(names) - 1, 'more recipe')}: {brief(names[1:], 16)}" if names[1:] else ""
+    n_more = len(experiment.recipes) - 1
+    return f"that network and {count(n_more, 'more recipe')}" if n_more else ""
 
 
 def _rows(encoded: EncodedDataset) -> str:
@@ -117,8 +118,8 @@ def _training(experiment: Experiment) -> str:
     )
 
 
-def _warn_of_thin_classes(encoded: EncodedDataset) -> None:
+def _warn_of_small_classes(encoded: EncodedDataset) -> None:
     sizes = np.bincount(encoded.labels, minlength=len(encoded.classes))
-    thin = [f"{shorten(name, 24)!r} ({n})" for name, n in zip(encoded.classes, sizes, strict=True) if n < THIN_CLASS]
-    if thin:
-        log.warning(f"Thin classes, with too few rows to learn or score reliably: {brief(thin, 10)}.")
+    small = [f"{shorten(name, 24)!r} ({n})" for name, n in zip(encoded.classes, sizes, strict=True) if n < SMALL_CLASS]
+    if small:
+        log.warning(f"These classes have too few rows to learn or score reliably: {brief(small, 10)}.")

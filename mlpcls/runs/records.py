@@ -1,4 +1,4 @@
-"""What a finished run stores, as typed records: `metrics.json` and `view.safetensors`."""
+"""What a finished run stores, as typed records: `metrics.json`, `view.safetensors`, and rows' predictions."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from mlpcls.data.splits import DEV, SPLITS, TRAIN
 from mlpcls.explain.partial_dependence import Sample
 from mlpcls.metrics import History, Score
 from mlpcls.model import storage
+from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
 
 
@@ -100,3 +102,17 @@ def read_summary(folder: Path) -> Summary:
         is_dev = view.splits == DEV
         stored = migrate_metrics(stored, view.log_probabilities[is_dev], view.labels[is_dev])
     return Summary(**{field.name: stored[field.name] for field in dataclasses.fields(Summary)})
+
+
+def prediction_columns(classifier: Classifier, log_probabilities: np.ndarray) -> list[pl.Series]:
+    """`prediction`, then `p_<class>` for each class, as `rows.csv` and `predict` write them."""
+    labels = pl.Series("prediction", classifier.classes).gather(classifier.decide(log_probabilities))
+    probabilities = np.exp(log_probabilities.T.clip(min=-600), dtype=float)  # spreadsheets can't read smaller numbers
+    named = zip(classifier.classes, probabilities, strict=True)
+    return [labels, *(pl.Series(f"p_{name}", own).round_sig_figs(7) for name, own in named)]
+
+
+def renamed_apart(inputs: list[pl.Series], outputs: list[pl.Series]) -> list[pl.Series]:
+    """The user's own columns, renamed where an output column has the same name."""
+    taken = {column.name for column in outputs}
+    return [column.alias(f"{column.name} (input)") if column.name in taken else column for column in inputs]

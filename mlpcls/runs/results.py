@@ -1,6 +1,5 @@
 """What a finished run writes: scores, findings, history, rows, and the view that figures are drawn from."""
 
-import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,24 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from mlpcls import files, metrics
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER
-from mlpcls.data.reading.columns import Column, Text
 from mlpcls.data.splits import SPLITS, UNUSED, subsample
 from mlpcls.diagnostics import layer_statistics
 from mlpcls.diagnostics.diagnosis import BackgroundChecks, all_findings
 from mlpcls.diagnostics.thresholds import cutoffs
-from mlpcls.metrics import History
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
-from mlpcls.runs.prediction_csv import prediction_lines
-from mlpcls.runs.records import Summary, View
+from mlpcls.runs.records import Summary, View, prediction_columns, renamed_apart
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.fit import FitResult
 
 MOST_VIEW_ROWS, MOST_VIEW_VALUES = 5_000, 500_000  # of each split
+CHUNK_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,8 @@ def write(folder: Path, fitted: FitResult, encoded: EncodedDataset, data: Data, 
     by_row = _by_row(fitted, encoded, predicted)
     gradient_sizes = layer_statistics.gradient_sizes(fitted, encoded)
     _view(fitted, encoded, by_row, gradient_sizes).save(folder)
-    files.write_csv(folder / folders.HISTORY, _history_lines(fitted.lead.history))
+    history = pl.DataFrame(fitted.lead.history.to_dict()).fill_nan(None)
+    files.write_csv(folder / folders.HISTORY, files.csv_lines([history.columns, *history.rows()]))
     files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, by_row))
 
     findings = all_findings(fitted, encoded, data, checks, gradient_sizes)
@@ -78,13 +77,6 @@ def write(folder: Path, fitted: FitResult, encoded: EncodedDataset, data: Data, 
     files.write_json(folder / folders.METRICS, vars(summary))
 
 
-def _history_lines(history: History) -> Iterable[str]:
-    """A value that a run doesn't have is left blank."""
-    columns = history.to_dict()
-    epochs = (["" if math.isnan(cell) else cell for cell in row] for row in zip(*columns.values(), strict=True))
-    return files.csv_lines([list(columns), *epochs])
-
-
 def _scores(
     classifier: Classifier, encoded: EncodedDataset, predicted: dict[str, np.ndarray], splits: tuple[str, ...]
 ) -> dict[str, Any]:
@@ -109,14 +101,21 @@ def _by_row(fitted: FitResult, encoded: EncodedDataset, predicted: dict[str, np.
 
 
 def _row_lines(classifier: Classifier, data: Data, by_row: RowResults) -> Iterable[str]:
-    leading: dict[str, Column] = {
-        "row": data.row_numbers,
-        "split": Text(by_row.splits, list(SPLITS)),
-        "label": Text(data.labels, data.classes),
-    }
-    dropped = classifier.encoder.dropped
-    identifiers = {name: cells for name, cells in data.written.items() if dropped.get(name) == IDENTIFIER}
-    return prediction_lines(classifier, by_row.log_probabilities, leading, identifiers)
+    leading = [
+        pl.Series("row", data.row_numbers),
+        pl.Series("split", SPLITS).gather(by_row.splits),
+        pl.Series("label", data.classes).gather(data.labels),
+    ]
+    identifiers = [
+        pl.Series(name, cells.values, pl.String).gather(cells.codes)
+        for name, cells in data.written.items()
+        if classifier.encoder.dropped.get(name) == IDENTIFIER
+    ]
+    step = max(1, CHUNK_CELLS // len(classifier.classes))
+    for start in range(0, len(data.labels), step):
+        predicted = prediction_columns(classifier, by_row.log_probabilities[start : start + step])
+        given = [*leading, *renamed_apart(identifiers, leading + predicted)]
+        yield files.csv_text([*(column[start : start + step] for column in given), *predicted], header=start == 0)
 
 
 def _view(fitted: FitResult, encoded: EncodedDataset, by_row: RowResults, gradient_sizes: np.ndarray) -> View:

@@ -16,7 +16,6 @@ from support import cli, column, pets, predict, read, read_csv, refusal, spawn, 
 from mlpcls import files
 from mlpcls.data.reading import cell_blocks
 from mlpcls.model import inference
-from mlpcls.runs import prediction_csv
 
 
 @pytest.fixture
@@ -218,5 +217,5 @@ def test_reading_ahead_keeps_the_order_and_the_errors(run, monkeypatch):
 
 @given(st.lists(st.text("=+-@'\t\r\n\",.e1a é", max_size=5), min_size=1, max_size=20))
 def test_columns_are_guarded_and_quoted_like_single_cells(cells):
-    text = prediction_csv.csv_text([pl.Series(cells), pl.Series(range(len(cells)))])
+    text = files.csv_text([pl.Series(cells), pl.Series(range(len(cells)))], header=False)
     assert [row[0] for row in csv.reader(io.StringIO(text, newline=""))] == list(map(files.as_text_cell, cells))
