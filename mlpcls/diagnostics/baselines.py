@@ -1,4 +1,4 @@
-"""Cheap models to hold the network against: a linear one, and nearest neighbours."""
+"""Cheap models to compare the network with: a linear one, and nearest neighbours."""
 
 import warnings
 from dataclasses import dataclass
@@ -28,21 +28,15 @@ class Baselines:
         fits = self.linear[split]
         fit_of_row = encoded.fold_of_dev_row if split == "dev" and encoded.fold_of_dev_row is not None else 0 * rows
         logits = np.empty((len(rows), len(encoded.classes)))
-        n_numbers = encoded.encoder.n_numbers
         for fit, coefficients in enumerate(fits):
             own = np.flatnonzero(fit_of_row % len(fits) == fit)
             for part in np.array_split(own, 1 + len(own) // 50_000):
-                inputs = encoded.inputs[rows[part]]
-                logits[part] = inputs[:, :n_numbers] @ coefficients[:n_numbers] + coefficients[-1]
-                for places in _one_hot_places(encoded, inputs).T:
-                    logits[part] += coefficients[places] * (places >= 0)[:, None]
-                if encoded.encoder.texts:
-                    logits[part] += _tokens(encoded, inputs) @ coefficients[-1 - encoded.encoder.n_tokens : -1]
+                logits[part] = design_matrix(encoded, rows[part]) @ coefficients[:-1] + coefficients[-1]
         return metrics.log_softmax(logits)
 
 
 def affordable(encoded: EncodedDataset) -> tuple[EncodedDataset, np.ndarray]:
-    """The train and dev rows that the baselines see, and those rows' places in the whole problem."""
+    """The train and dev rows that the baselines see, and those rows' indices in the whole data set."""
     n_classes = len(encoded.classes)
     n_of_texts = sum(words.run_length for words in encoded.encoder.texts)
     width = (encoded.inputs.shape[1] - n_of_texts) * max(1, n_classes // 4)
@@ -65,20 +59,25 @@ def fit_baselines(encoded: EncodedDataset, places: np.ndarray, class_weights: np
     return Baselines({"dev": for_dev, "test": for_test}, places[dev], votes)
 
 
-def design_matrix(encoded: EncodedDataset) -> Any:
+def design_matrix(encoded: EncodedDataset, rows: np.ndarray | slice = slice(None)) -> Any:
     """Numbers, one-hot categories, then tokens. Sparse, unless it is narrow or mostly numbers."""
+    encoder = encoded.encoder
+    inputs = encoded.inputs[rows]
+    numbers = inputs[:, : encoder.n_numbers].astype(float)
+    codes = encoder.codes(inputs).astype(np.int32)
+    known, column = np.nonzero(codes >= 0)
+    offsets = np.cumsum([0, *encoder.levels], dtype=np.int32)
+    where = (known.astype(np.int32), codes[known, column] + offsets[column])
+    if offsets[-1] <= 100 + encoder.n_numbers and not encoder.texts:
+        one_hot = np.zeros((len(inputs), offsets[-1]))
+        one_hot[where] = 1
+        return np.hstack([numbers, one_hot])
     from scipy import sparse
 
-    n_numbers = encoded.encoder.n_numbers
-    places = _one_hot_places(encoded, encoded.inputs)
-    rows, columns = np.nonzero(places >= 0)
-    size = (len(places), sum(encoded.encoder.levels))
-    where = (rows.astype(np.int32), (places[rows, columns] - n_numbers).astype(np.int32))
-    one_hot = sparse.csr_array((np.ones(len(rows)), where), size)
-    numbers = encoded.inputs[:, :n_numbers].astype(float)
-    if size[1] <= 100 + n_numbers and not encoded.encoder.texts:
-        return np.hstack([numbers, one_hot.toarray()])
-    return sparse.hstack([sparse.csr_array(numbers), one_hot, _tokens(encoded, encoded.inputs)], format="csr")
+    # A cell's tokens share a norm of 1, at which the linear model's penalty would be too strong for them.
+    tokens = 4 * encoder.token_features(inputs)
+    categories = sparse.csr_array((np.ones(len(known)), where), (len(inputs), offsets[-1]))
+    return sparse.hstack([sparse.csr_array(numbers), categories, tokens], format="csr")
 
 
 def fit_linear(features: Any, labels: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
@@ -87,13 +86,13 @@ def fit_linear(features: Any, labels: np.ndarray, class_weights: np.ndarray) -> 
 
     present = np.unique(labels)
     coefficients = np.zeros((features.shape[1] + 1, len(class_weights)))
-    coefficients[-1, np.setdiff1d(np.arange(len(class_weights)), present)] = -20  # too thin to be in these rows
+    coefficients[-1, np.setdiff1d(np.arange(len(class_weights)), present)] = -20  # too rare to be in these rows
     if len(present) > 1:
         model = LogisticRegression(max_iter=2_000)
         if coefficients.size > MOST_CONVERGED and len(present) > 2 and not isinstance(features, np.ndarray):
             model = LogisticRegression(solver="saga", max_iter=N_QUICK_PASSES, random_state=0)
             features = features.astype(np.float32)
-        with warnings.catch_warnings(action="ignore"):  # about thin classes, which the user has been told of
+        with warnings.catch_warnings(action="ignore"):  # about rare classes, which the user has been told of
             model.fit(features, labels, class_weights[labels])
         coefficients[:, present[-len(model.coef_) :]] = np.vstack([model.coef_.T, model.intercept_])
     return coefficients
@@ -111,15 +110,3 @@ def nearest_neighbours(encoded: EncodedDataset, features: Any) -> tuple[np.ndarr
         model = KNeighborsClassifier(min(5, len(train)), algorithm="brute").fit(features[train], encoded.labels[train])
         votes[:, model.classes_] = model.predict_proba(features[dev])
     return dev, votes
-
-
-def _tokens(encoded: EncodedDataset, inputs: np.ndarray) -> Any:
-    """A cell's many tokens share a length of 1, at which the linear model's penalty would hold them too tightly."""
-    return 4 * encoded.encoder.token_features(inputs)
-
-
-def _one_hot_places(encoded: EncodedDataset, inputs: np.ndarray) -> np.ndarray:
-    """Each category code's column in the design matrix, or −1 where the category is unknown."""
-    n_numbers = encoded.encoder.n_numbers
-    codes = encoded.encoder.codes(inputs).astype(np.int64)
-    return np.where(codes < 0, -1, codes + n_numbers + np.cumsum([0, *encoded.encoder.levels])[:-1])

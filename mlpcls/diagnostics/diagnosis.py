@@ -1,19 +1,20 @@
-"""A run's findings: when it is done, or while it trains. The baselines for them are fitted in the background."""
+"""Gathers the evidence for a run's findings. The baselines are fitted in the background."""
 
 import dataclasses
 import functools
 import logging
+import math
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import TypeVar
 
 import numpy as np
 
+from mlpcls import metrics
 from mlpcls.data.dataset import Data
 from mlpcls.diagnostics import layer_statistics, leakage
 from mlpcls.diagnostics.baselines import Baselines, affordable, fit_baselines
-from mlpcls.diagnostics.evidence import gather_evidence
-from mlpcls.diagnostics.findings import Finding, diagnose, diverged
+from mlpcls.diagnostics.findings import DevEvidence, Evidence, Finding, diagnose, diverged
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble.members import recipe_result
 from mlpcls.training.experiment import Experiment
@@ -75,22 +76,95 @@ def _answer(future: Future[Answer], consequence: str) -> Answer | None:
 def all_findings(
     fitted: FitResult, encoded: EncodedDataset, data: Data, checks: BackgroundChecks, gradient_sizes: np.ndarray
 ) -> list[Finding]:
-    is_portfolio = len(checks.experiment.recipes) > 1  # as it was planned: a first recipe that diverges ends it
-    evidence = gather_evidence(fitted, encoded, checks.baselines(), gradient_sizes, is_portfolio)
+    evidence = _gather_evidence(fitted, checks, gradient_sizes)
     return checks.leaks(data) + ([diverged(evidence)] if fitted.lead.diverged else diagnose(evidence))
 
 
-def findings_so_far(
-    state: State, experiment: Experiment, encoded: EncodedDataset, checks: BackgroundChecks
-) -> list[Finding]:
+def findings_so_far(state: State, checks: BackgroundChecks) -> list[Finding]:
     """Of one network between two epochs. Only its first and its present weights are looked at, which is quick."""
-    if not state.epoch:
-        return []
+    experiment, encoded = checks.experiment, checks.encoded
     ends = [state.snapshots[0], state.weights[0].cpu().numpy()]
-    cut_down = dataclasses.replace(state, snapshots=ends, snapshot_epochs=[0, state.epoch])
-    fitted = combine(experiment, encoded, [recipe_result(cut_down, experiment, encoded, 0)])
-    gradient_sizes = layer_statistics.gradient_sizes(fitted, encoded)
-    evidence = gather_evidence(fitted, encoded, checks.baselines(), gradient_sizes, is_portfolio=False)
-    if fitted.lead.diverged:
-        return [diverged(evidence)]
-    return diagnose(evidence, is_over=state.epoch >= experiment.config.epochs or not state.running.any())
+    present = dataclasses.replace(state, snapshots=ends, snapshot_epochs=[0, state.epoch])
+    fitted = combine(experiment, encoded, [recipe_result(present, experiment, encoded, 0)])
+    evidence = _gather_evidence(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
+    is_over = state.epoch >= experiment.config.epochs or not state.running.any()
+    return [diverged(evidence)] if fitted.lead.diverged else diagnose(evidence, is_over)
+
+
+def _gather_evidence(fitted: FitResult, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> Evidence:
+    encoded = checks.encoded
+    baselines = checks.baselines()
+    shares = encoded.class_sizes[encoded.class_sizes > 0] / encoded.class_sizes.sum()
+    numbers = encoded.inputs[encoded.rows["train"][:10_000], : encoded.encoder.n_numbers].astype(float)
+    is_portfolio = len(checks.experiment.recipes) > 1  # as it was planned: a first recipe that diverges ends it
+    is_sound = not fitted.lead.diverged
+    return Evidence(
+        config=fitted.recipe.config,
+        classes=encoded.classes,
+        is_own=fitted.classifier.is_own,
+        is_portfolio=is_portfolio,
+        history=fitted.lead.history,
+        chance_loss=float(-shares @ np.log(shares)),
+        input_size=float(np.sqrt((numbers**2).mean(axis=0)).max(initial=0)),
+        gradient_sizes=gradient_sizes,
+        layers=layer_statistics.hidden_layers(fitted, encoded) if is_sound and not is_portfolio else [],
+        dev=_compare_on_dev(fitted, encoded, baselines) if is_sound and baselines and len(fitted.held_out) else None,
+    )
+
+
+def _compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Baselines) -> DevEvidence:
+    config = fitted.recipe.config
+    labels = encoded.labels[encoded.rows["dev"]]
+    costs = np.ones(len(encoded.classes)) if fitted.classifier.costs is None else fitted.classifier.costs
+    has_weights = config.costs is not None or config.class_weight is not None
+    is_balanced = not has_weights and config.monitor in ("balanced_accuracy", "roc_auc")
+    weights = 1 / np.maximum(encoded.class_sizes, 1) if is_balanced else fitted.experiment.class_weights * costs
+
+    def decide(probabilities: np.ndarray) -> np.ndarray:
+        if is_balanced and config.monitor == "roc_auc":  # only the ranking matters, so each model is cut at its mean
+            return (probabilities / np.maximum(probabilities.mean(axis=0), 1e-12)).argmax(axis=1)
+        return (probabilities * costs).argmax(axis=1)
+
+    network = decide(np.exp(fitted.held_out))
+    linear = decide(np.exp(baselines.linear_log_probabilities(encoded, "dev")))
+    neighbours = decide(baselines.neighbour_votes * fitted.experiment.class_weights)  # as the others were trained
+    majority = np.full(len(labels), (encoded.class_sizes * weights).argmax())
+    beats_majority = _error_reduction(network, majority, labels, weights) > 0
+    asked = np.searchsorted(encoded.rows["dev"], baselines.neighbour_rows)
+    by_neighbours = _error_reduction(neighbours, network[asked], labels[asked], weights)
+    by_linear = _error_reduction(linear, network, labels, weights)
+    name = "5-nearest neighbours" if by_neighbours >= by_linear else "a linear model"
+    reduction = max(by_neighbours, by_linear)
+    kind = "weighted errors" if has_weights or is_balanced else "errors"
+    predictions = fitted.classifier.decide(fitted.held_out)
+    accuracy = float((predictions == labels).mean())
+    cost = (costs[labels] * (predictions != labels)).mean()
+    return DevEvidence(
+        labels=labels,
+        predictions=predictions,
+        accuracy=accuracy,
+        score=f"accuracy is {accuracy:.3f}" if config.costs is None else f"cost per row is {cost:.3f}",
+        is_at_chance=not beats_majority and _ranks_by_chance(fitted.held_out, labels),
+        agreement=float((network == linear).mean()),
+        neighbours_are_better=by_neighbours > 0,
+        better_baseline=f"{name} makes {reduction:.0%} fewer {kind}" if reduction else None,
+    )
+
+
+def _error_reduction(predictions: np.ndarray, others: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """The share of the others' weighted errors that is avoided. It is 0 unless four points and McNemar's test agree."""
+    row_weights = weights[labels]
+    others_errors = row_weights * (others != labels)
+    differences = others_errors - row_weights * (predictions != labels)
+    is_clear = differences.sum() >= max(0.04 * row_weights.sum(), 2.5 * math.sqrt(differences @ differences)) > 0
+    return float(differences.sum() / others_errors.sum()) if is_clear else 0.0
+
+
+def _ranks_by_chance(log_probabilities: np.ndarray, labels: np.ndarray) -> bool:
+    """The ROC AUC is low, and within three standard errors of a half or else too near it to matter."""
+    sizes = np.unique(labels, return_counts=True)[1]
+    if len(sizes) < 2:
+        return False
+    variances = (len(labels) + 1) / (12 * sizes * (len(labels) - sizes))  # Mann and Whitney's, for each class
+    standard_error = math.sqrt(variances.mean() / (len(sizes) - 1))
+    return metrics.roc_auc(log_probabilities, labels) < np.clip(0.5 + 3 * standard_error, 0.53, 0.68)

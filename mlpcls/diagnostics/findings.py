@@ -1,4 +1,7 @@
-"""Why a run went wrong, with evidence from train and dev rows and one thing to try. Silence beats a false alarm."""
+"""Why a run went wrong, with evidence from train and dev rows and one thing to try. Silence beats a false alarm.
+
+No setting is suggested that is already in use, or that a user's module ignores.
+"""
 
 import json
 from dataclasses import dataclass
@@ -7,16 +10,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlpcls.config.loading import as_typed
-from mlpcls.diagnostics import remedies
+from mlpcls.config.schema import Config
 from mlpcls.errors import count, shell_word
+from mlpcls.metrics import History
 
 if TYPE_CHECKING:  # the second process makes Findings too, and must not load PyTorch for that
-    from mlpcls.diagnostics.evidence import Contest, Dev, Evidence
+    from mlpcls.diagnostics.layer_statistics import Layer
 
-FEWEST_DEV_ROWS = 20  # on which a model may be said to guess
-FEWEST_EPOCHS = 50  # before a run that is still training may be said to be stuck
 STEEP_FALL = 0.15
 SLOW_FALL = 0.03
+NEARLY_LINEAR = 0.9  # the R² of a line from a unit's input to its output
+RECTIFIERS = ("relu", "leaky_relu", "gelu", "silu", "elu", "softplus")
+
+Advice = tuple[str, dict[str, Any]]  # the likely cause, and the settings to try
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,42 @@ class Finding:
         return {"code": self.code, "message": self.evidence + (f" Try: {advice}" if advice else ""), "set": settings}
 
 
-def diagnose(e: "Evidence", is_over: bool = True) -> list[Finding]:
+@dataclass(frozen=True)
+class DevEvidence:
+    """How the network does on the dev rows, by itself and against the baselines."""
+
+    labels: np.ndarray
+    predictions: np.ndarray
+    accuracy: float
+    score: str  # in words: the accuracy, or the cost per row
+    is_at_chance: bool
+    agreement: float  # the share of rows on which it predicts what the linear model does
+    neighbours_are_better: bool
+    better_baseline: str | None  # in words: the one that is clearly better, and by how much
+
+
+@dataclass(frozen=True)
+class Evidence:
+    config: Config
+    classes: list[str]
+    is_own: bool
+    is_portfolio: bool  # then the config, the history and the layers are only those of one recipe
+    history: History
+    chance_loss: float  # of a model that knows only the classes' sizes
+    input_size: float  # the largest root mean square of a numeric input
+    gradient_sizes: np.ndarray  # [snapshots, weight matrices]
+    layers: "list[Layer]"
+    dev: DevEvidence | None
+
+    @property
+    def underfits(self) -> bool:
+        """Without dev rows to compare the baselines on, the train loss must tell."""
+        if self.dev is None:
+            return bool(self.history.train_loss[-1] > self.chance_loss / 2)
+        return self.dev.better_baseline is not None
+
+
+def diagnose(e: Evidence, is_over: bool = True) -> list[Finding]:
     """Causes come before symptoms: a broken network is slow and linear too, and saying so would distract."""
     if cause := _symmetric(e) or _dead(e) or _vanishing(e):
         return [cause]
@@ -39,9 +80,9 @@ def diagnose(e: "Evidence", is_over: bool = True) -> list[Finding]:
         return []
     if e.is_portfolio:  # one recipe's curves say little about the whole
         found = [_guessing(e, e.dev) or _imbalance(e, e.dev)]
-    elif not is_over and (len(e.history) < FEWEST_EPOCHS or _is_falling(e, SLOW_FALL)):
+    elif not is_over and (len(e.history) < 50 or _is_falling(e, SLOW_FALL)):
         found = [_overfit(e)]
-    # A loss that falls steeply explains a straight boundary. One that creeps is explained by it.
+    # A loss that falls steeply explains a linear boundary. One that falls slowly is explained by it.
     elif stuck := _undertrained(e, e.dev, STEEP_FALL) or _linear(e, e.dev) or _undertrained(e, e.dev, SLOW_FALL):
         found = [stuck, _overfit(e)]
     elif guessing := _guessing(e, e.dev):
@@ -51,156 +92,167 @@ def diagnose(e: "Evidence", is_over: bool = True) -> list[Finding]:
     return [finding for finding in found if finding]
 
 
-def diverged(e: "Evidence") -> Finding:
+def diverged(e: Evidence) -> Finding:
     losses = e.history.train_loss
-    told = [f"Training diverged in epoch {len(losses):,}."]
+    text = f"Training diverged in epoch {len(losses):,}."
     if len(losses) > 1:
-        calmest = int(losses[:-1].argmin())
+        lowest = int(losses[:-1].argmin())
         ending = f"to {losses[-1]:.3g}" if np.isfinite(losses[-1]) else "until it overflowed"
-        told.append(f"The train loss grew from {losses[calmest]:.3g} in epoch {calmest + 1:,} {ending}.")
-    else:
-        told.append(f"The train loss reached {losses[0]:.3g}." if np.isfinite(losses[0]) else "The loss overflowed.")
+        text += f" The train loss grew from {losses[lowest]:.3g} in epoch {lowest + 1:,} {ending}."
     sizes = e.gradient_sizes.max(axis=1)
     if np.isfinite(sizes[0]):
-        peak = int(np.where(np.isfinite(sizes), sizes, 0).argmax())
-        growth = f"The largest layer's gradient was {sizes[0]:.2g} at the start"
-        if sizes[peak] > 2 * sizes[0]:
-            growth += f", and {sizes[peak]:.2g} after epoch {e.gradient_epochs[peak]:,}"
-        told.append(f"{growth}.")
-    cause, changes = remedies.for_divergence(e)
+        peak = sizes[np.isfinite(sizes)].max()
+        text += f" The largest layer's gradient was {sizes[0]:.2g} at the start, and {peak:.2g} at its peak."
+    overshoot = "Each step overshoots, and so makes the next one larger."
+    if e.is_own:
+        overshoot += " If a smaller lr doesn't help, check the module's initial weights and any hand-written backward."
+    lr = min(e.config.lr / 10, _usual_lr(e.config) / 2)
+    cause, changes = _unscaled_inputs(e) or _large_init(e) or (overshoot, {"lr": lr})
     if e.is_portfolio and changes.keys() - {"scaling"}:
         cause += " With such a setting, one network trains in place of the portfolio."
-    return Finding("diverged", " ".join([*told, cause]), changes)
+    return Finding("diverged", f"{text} {cause}", changes)
 
 
-def _symmetric(e: "Evidence") -> Finding | None:
+def _symmetric(e: Evidence) -> Finding | None:
     for number, layer in enumerate(e.layers, start=1):
         if layer.copied > 0.5:
-            return _finding(
-                "symmetric",
+            text = (
                 f"In hidden layer {number}, {round(layer.copied * layer.width)} of {layer.width} units are copies of "
-                "one another. Units that start equal get equal gradients, so they never come to differ.",
-                remedies.for_copies(e),
+                "one another. Units that start equal get equal gradients, so they never come to differ."
             )
+            if e.is_own:
+                return Finding("symmetric", f"{text} Give the module's weights random initial values.", {})
+            init = "tabular" if e.config.preset == "tabular" else _suited_init(e.config.activation)
+            return Finding("symmetric", text, {"init": init})
     return None
 
 
-def _dead(e: "Evidence") -> Finding | None:
-    if not e.layers or not (e.is_own or e.config.activation == "relu"):
+def _dead(e: Evidence) -> Finding | None:
+    config = e.config
+    if not e.layers or not (e.is_own or config.activation == "relu"):
         return None
-    index = int(np.argmax([layer.silent for layer in e.layers]))
-    layer = e.layers[index]
-    is_harmful = layer.silent >= 0.8 or (layer.silent > 0.5 and e.has_room)
-    if not is_harmful:
+    number, layer = max(enumerate(e.layers, start=1), key=lambda each: each[1].silent)
+    if not (layer.silent >= 0.8 or (layer.silent > 0.5 and e.underfits)):
         return None
-    return _finding(
-        "dead",
-        f"In hidden layer {index + 1}, {round(layer.silent * layer.width)} of {layer.width} ReLU units never fire on "
-        "the training rows, so no gradient reaches them.",
-        remedies.for_dead_units(e),
+    text = (
+        f"In hidden layer {number}, {round(layer.silent * layer.width)} of {layer.width} ReLU units output 0 for "
+        "every training row, so no gradient reaches them."
     )
+    if not e.is_own and (config.bias_init or 0) < 0:
+        return Finding("dead", f"{text} Negative biases can cause that.", {"bias_init": 0})
+    if config.lr > _usual_lr(config):
+        return Finding("dead", f"{text} A high learning rate can cause that.", {"lr": _usual_lr(config) / 4})
+    text += " A leaky ReLU keeps a small slope below 0."
+    if e.is_own:
+        return Finding("dead", f"{text} Check the module's initial biases too.", {})
+    return Finding("dead", text, _changed(config, activation="leaky_relu", init="he"))
 
 
-def _vanishing(e: "Evidence") -> Finding | None:
+def _vanishing(e: Evidence) -> Finding | None:
     """The start is what counts: once the last layer has learnt the classes' shares, its gradient is tiny too."""
+    config = e.config
     reached = np.flatnonzero(e.gradient_sizes[:, 0] > 0)  # a last layer of zeros passes nothing back at first
     if len(e.layers) < 2 or not len(reached):
         return None
     first, last = e.gradient_sizes[reached[0], [0, -1]]
-    if not (last >= 300 * first and e.layers[0].turn < 0.1 and e.has_room):
+    if not (last >= 300 * first and e.layers[0].turn < 0.1 and e.underfits):
         return None
-    return _finding(
-        "vanishing",
+    text = (
         f"At the start, the first layer's gradient was {float(f'{last / first:.2g}'):,.0f} times smaller than the last "
-        f"layer's ({first:.1e} against {last:.1e}). It has hardly learnt: over {count(len(e.history), 'epoch')}, its "
-        f"weights turned by {np.degrees(np.arcsin(e.layers[0].turn)):.1f} degrees.",
-        remedies.for_vanishing(e),
+        f"layer's ({first:.1e} against {last:.1e}). Its weights hardly changed in {count(len(e.history), 'epoch')}."
     )
+    if e.is_own:
+        return Finding("vanishing", f"{text} Try tanh or ReLU, larger initial weights, or batch norm.", {})
+    activation = "tanh" if config.activation in ("sigmoid", "identity", "softplus") else config.activation
+    if changes := _changed(config, activation=activation, init=_suited_init(activation)):
+        return Finding("vanishing", text, changes | _changed(config, lr=min(config.lr, 0.05)))
+    return Finding("vanishing", text, {"hidden_size": list(config.hidden_size[: len(config.hidden_size) // 2])})
 
 
-def _linear(e: "Evidence", dev: "Dev") -> Finding | None:
+def _linear(e: Evidence, dev: DevEvidence) -> Finding | None:
     has_hidden_layers = e.gradient_sizes.shape[1] > 1
-    if not (has_hidden_layers and dev.agreement >= 0.92 and dev.neighbours.is_lost):
+    if not (has_hidden_layers and dev.agreement >= 0.92 and dev.neighbours_are_better):
         return None
-    return _finding(
-        "linear",
-        f"The hidden layers bought nothing: the network agrees with a linear model on {dev.agreement:.0%} of dev rows. "
-        + _standing(e, dev, dev.neighbours),
-        remedies.for_a_stuck_network(e),
+    cause, changes = _why_it_underfits(e)
+    text = (
+        f"The network is no better than a linear model, and agrees with one on {dev.agreement:.0%} of dev rows. "
+        f"Its dev {dev.score}, and {dev.better_baseline}. {cause}"
     )
+    return Finding("linear", text, changes)
 
 
-def _undertrained(e: "Evidence", dev: "Dev", least_fall: float) -> Finding | None:
+def _undertrained(e: Evidence, dev: DevEvidence, least_fall: float) -> Finding | None:
     stopped_early = len(e.history) < e.config.epochs
-    if stopped_early or dev.lost is None or not _is_falling(e, least_fall):
+    if stopped_early or not e.underfits or not _is_falling(e, least_fall):
         return None
     train = e.history.train_loss
     n_late = _n_late_epochs(e)
-    return Finding(
-        "undertrained",
+    text = (
         f"The train loss was still falling at the end, from {train[-1 - n_late]:.4f} to {train[-1]:.4f} in the last "
-        f"{n_late:,} of {len(train):,} epochs. {_standing(e, dev, dev.lost)}",
-        remedies.more_training(e),
+        f"{n_late:,} of {len(train):,} epochs. Its dev {dev.score}, and {dev.better_baseline}."
     )
+    is_slow = e.config.lr < _usual_lr(e.config) / 4
+    return Finding("undertrained", text, _faster(e) if is_slow else {"epochs": max(10 * e.config.epochs, 100)})
 
 
-def _guessing(e: "Evidence", dev: "Dev") -> Finding | None:
-    if len(dev.labels) < FEWEST_DEV_ROWS or not dev.ranks_by_chance or dev.majority.is_won:
+def _guessing(e: Evidence, dev: DevEvidence) -> Finding | None:
+    if len(dev.labels) < 20 or not dev.is_at_chance:
         return None
-    told = (
-        f"The model does no better than guessing. Its dev accuracy is {dev.accuracy:.3f}, always naming the largest "
-        f"class gets {dev.majority_accuracy:.3f}, and its probabilities don't tell the classes apart beyond chance."
+    text = (
+        f"The model does no better than guessing. Its dev accuracy is {dev.accuracy:.3f}, the majority class makes up "
+        f"{np.bincount(dev.labels).max() / len(dev.labels):.3f} of dev rows, and its ROC AUC is at chance level."
     )
-    if dev.lost is None:
-        return Finding("guessing", f"{told} {remedies.for_a_blank_table(e)}", {})
-    told += f" Yet there is something to learn: {_rivals_lead(e, dev.lost)}."
-    if e.is_portfolio:
-        return Finding("guessing", told, {})
-    return _finding("guessing", told, remedies.for_a_stuck_network(e))
+    if e.underfits:
+        cause, changes = ("", {}) if e.is_portfolio else _why_it_underfits(e)
+        text += f" Yet there is something to learn: {dev.better_baseline}. {cause}"
+        return Finding("guessing", text.rstrip(), changes)
+    text += " A linear model and nearest neighbours do no better, so "
+    if not e.config.dataset.path:
+        return Finding("guessing", f"{text}the noise probably hides the pattern.", {})
+    text += (
+        "the columns probably say little about the label. Check that the target is the right column, that each label "
+        "is still in its own row, and that no useful column was dropped. A weak pattern may also need more rows."
+    )
+    return Finding("guessing", text, {})
 
 
-def _overfit(e: "Evidence") -> Finding | None:
+def _overfit(e: Evidence) -> Finding | None:
     train = e.history.train_loss
     dev = e.history.dev_loss
     best = int(dev.argmin())
     n_late = max(1, len(dev) // 10)
     late_train = max(np.median(train[-n_late:]), train[-1])
-    late_dev = min(np.median(dev[-n_late:]), dev[-1])  # no one wild epoch decides
-    dev_rose = late_dev >= 1.25 * dev[best] + 0.05
-    train_fell = late_train <= 0.8 * train[best]
-    if not (dev_rose and train_fell):
+    late_dev = min(np.median(dev[-n_late:]), dev[-1])  # no single noisy epoch decides
+    if not (late_dev >= 1.25 * dev[best] + 0.05 and late_train <= 0.8 * train[best]):
         return None
-    return Finding(
-        "overfit",
+    text = (
         f"Dev loss rose from {dev[best]:.3f} at epoch {best + 1:,} to {dev[-1]:.3f} at the end, while train loss fell "
         f"from {train[best]:.3f} to {train[-1]:.3f}. The saved checkpoint is the best one, but later epochs only "
-        "learnt the training rows by heart.",
-        remedies.more_decay(e.config),
+        "memorised the training rows."
     )
+    usual = 0.5 if e.config.optimizer == "adamw" else 0.003  # the others add their decay to the gradient
+    return Finding("overfit", text, {"weight_decay": max(usual, 3 * e.config.weight_decay)})
 
 
-def _imbalance(e: "Evidence", dev: "Dev") -> Finding | None:
+def _imbalance(e: Evidence, dev: DevEvidence) -> Finding | None:
     has_chosen = e.config.costs is not None or e.config.class_weight is not None or e.config.monitor == "roc_auc"
     sizes = np.bincount(dev.labels, minlength=len(e.classes))
     found = np.bincount(dev.labels[dev.predictions == dev.labels], minlength=len(e.classes))
     recall = found / np.maximum(sizes, 1)
     missed = np.flatnonzero((sizes >= 10) & (sizes <= sizes.max() / 4) & (recall < 0.35))
-    accuracy_flatters = dev.accuracy >= recall[sizes > 0].mean() + 0.1
-    if has_chosen or not len(missed) or not accuracy_flatters:
+    if has_chosen or not len(missed) or dev.accuracy < recall[sizes > 0].mean() + 0.1:
         return None
     worst = missed[recall[missed].argmin()]
-    n_found = f"only {found[worst]:,}" if found[worst] else "none"
-    return Finding(
-        "imbalance",
-        f"Dev accuracy is {dev.accuracy:.3f}, but {n_found} of the {sizes[worst]:,} dev rows of class "
-        f"{e.classes[worst]!r} are found; the largest class has {sizes.max():,}. If missing them costs more than a "
-        "false alarm does, say so with costs. `predict` and `evaluate` take it too, so you needn't train again.",
-        {"costs": "balanced"},
+    text = (
+        f"Dev accuracy is {dev.accuracy:.3f}, but the model finds {found[worst]:,} of the {sizes[worst]:,} dev rows of "
+        f"class {e.classes[worst]!r}; the largest class has {sizes.max():,}. If a false negative costs more than a "
+        "false positive, say so with costs. `predict` and `evaluate` take it too, so you needn't train again."
     )
+    return Finding("imbalance", text, {"costs": "balanced"})
 
 
-def _is_falling(e: "Evidence", least_fall: float) -> bool:
-    """Whether both losses fell in the last stretch: the train loss by this share, or by a tenth of its whole fall."""
+def _is_falling(e: Evidence, least_fall: float) -> bool:
+    """Whether both losses fell in the late epochs: the train loss by this share, or by a tenth of its whole fall."""
     if len(e.history) < 2:
         return False
     train = e.history.train_loss
@@ -213,29 +265,128 @@ def _is_falling(e: "Evidence", least_fall: float) -> bool:
     return bool(whole_fall > 0 and train_is_falling and is_steady and dev[-1] < dev[before])
 
 
-def _n_late_epochs(e: "Evidence") -> int:
+def _n_late_epochs(e: Evidence) -> int:
     """A cosine schedule ends flat by design, so there the whole second half is looked at."""
     return max(1, len(e.history) // (2 if e.config.schedule == "cosine" else 5))
 
 
-def _standing(e: "Evidence", dev: "Dev", lost: "Contest") -> str:
-    """The only scores that are quoted are those of the table that `train` prints."""
-    score = f"accuracy is {dev.accuracy:.3f}" if dev.cost is None else f"cost per row is {dev.cost:.3f}"
-    return f"Its dev {score}, and {_rivals_lead(e, lost)}."
+def _why_it_underfits(e: Evidence) -> Advice:
+    in_the_design = _weak_module(e) if e.is_own else _weak_network(e.config)
+    in_the_config = in_the_design or _strong_penalty(e.config) or _unscaled_inputs(e)
+    return in_the_config or _high_lr(e) or _constant_units(e) or _linear_units(e)
 
 
-def _rivals_lead(e: "Evidence", lost: "Contest") -> str:
-    keys = [key for key in ("costs", "class_weight") if getattr(e.config, key) is not None]
-    if not keys and e.config.monitor in ("balanced_accuracy", "roc_auc"):
-        keys = ["monitor"]
-    weighed = f", weighed by your {' and '.join(keys)}" if keys else ""
-    if not lost.rival_mistakes.any():
-        return f"{lost.rival} makes no mistake"
-    return f"{lost.rival} makes {lost.share_avoided:.0%} fewer mistakes{weighed}"
+def _weak_module(e: Evidence) -> Advice | None:
+    if e.gradient_sizes.shape[1] == 1:
+        return "Only one of the module's layers has weights that train. Add a hidden layer.", {}
+    if e.layers and all(layer.straightness.min() > 1 - 1e-9 and not layer.silent for layer in e.layers):
+        return "Without activations, layers multiply into one linear map. Put one after each hidden layer.", {}
+    if any(layer.width < 3 for layer in e.layers):
+        return "A layer this narrow can hardly bend the boundary. Give it more units.", {}
+    return None
 
 
-def _finding(code: str, evidence: str, remedy: remedies.Remedy) -> Finding:
-    return Finding(code, f"{evidence} {remedy.cause}".rstrip(), remedy.changes)
+def _weak_network(config: Config) -> Advice | None:
+    if not config.hidden_size:
+        return "With no hidden layer, the boundary is linear.", {"hidden_size": 16}
+    if config.activation == "identity":
+        return "Without activations, layers multiply into one linear map.", {"activation": "tanh"}
+    if min(config.hidden_size) < 3:
+        wider = [max(width, 16) for width in config.hidden_size]
+        return "A layer this narrow can hardly bend the boundary.", {"hidden_size": wider}
+    if config.dropout >= 0.6:
+        return "Dropout this strong leaves too few units in a step to bend the boundary.", {"dropout": 0.1}
+    if not config.bias:
+        return "Without biases, every unit's hyperplane passes through the origin.", {"bias": True}
+    return None
+
+
+def _strong_penalty(config: Config) -> Advice | None:
+    if config.weight_decay >= (0.5 if config.optimizer == "adamw" else 0.005):
+        return "Weight decay this strong keeps the weights too small to bend the boundary.", {"weight_decay": 0}
+    if config.l1 >= 0.002:
+        return "An L1 penalty this strong keeps the weights too small to bend the boundary.", {"l1": 0}
+    return None
+
+
+def _unscaled_inputs(e: Evidence) -> Advice | None:
+    if e.config.scaling != "none" or e.input_size < 20:
+        return None
+    return f"The inputs are not scaled, and one is about {e.input_size:,.0f} in size.", {"scaling": "standard"}
+
+
+def _large_init(e: Evidence) -> Advice | None:
+    config = e.config
+    is_deep_and_normal = not e.is_own and config.init == "normal" and len(config.hidden_size) > 1
+    if not is_deep_and_normal or config.init_std**2 * max(config.hidden_size) <= 4:
+        return None
+    cause = "Initial weights this large multiply the signal in every layer, forwards and backwards."
+    return cause, {"init": _suited_init(config.activation)}
+
+
+def _high_lr(e: Evidence) -> Advice | None:
+    """A suitable rate lowers the loss, and never leaves it above chance level."""
+    usual = _usual_lr(e.config)
+    late_loss = np.median(e.history.train_loss[len(e.history) // 2 :])
+    oscillates = late_loss > 1.05 * e.chance_loss or late_loss > 1.25 * e.history.train_loss.min()
+    if e.config.lr <= (usual if oscillates else 50 * usual):
+        return None
+    return f"The learning rate looks too high: the train loss stayed near {late_loss:.3g}.", {"lr": usual / 2}
+
+
+def _constant_units(e: Evidence) -> Advice | None:
+    number = next((number for number, layer in enumerate(e.layers, start=1) if layer.flat >= 0.8), None)
+    if number is None:
+        return None
+    cause = f"Most units of hidden layer {number} give nearly the same output for every row."
+    if e.is_own:
+        return f"{cause} Check the module's initial weights and biases.", {}
+    changes = {"bias_init": 0} if e.config.bias_init else _changed(e.config, init=_suited_init(e.config.activation))
+    return (cause, changes) if changes else None
+
+
+def _linear_units(e: Evidence) -> Advice:
+    if not e.layers:
+        return "It may need more training.", _faster(e)
+    r_squared = np.concatenate([layer.straightness for layer in e.layers])
+    n_nonlinear = int((r_squared < NEARLY_LINEAR).sum())
+    if not n_nonlinear:
+        cause = (
+            f"Over the training rows every unit is nearly linear: a line explains at least "
+            f"{min(99, int(100 * r_squared.min()))}% of its output's variance. Units become nonlinear as their "
+            "weights grow, which takes a higher learning rate or more epochs."
+        )
+        return cause, _faster(e)
+    cause = f"Units that are clearly nonlinear over the training rows: {n_nonlinear:,} of {len(r_squared):,}."
+    if e.is_own or min(layer.width for layer in e.layers) >= 16:
+        return f"{cause} More training may put them to use.", _faster(e)
+    return f"{cause} A wider network has more of them.", {"hidden_size": [max(layer.width, 100) for layer in e.layers]}
+
+
+def _faster(e: Evidence) -> dict[str, Any]:
+    """Steps that are at least twice as large, or else more of them."""
+    config = e.config
+    lr = _usual_lr(config)
+    if config.optimizer == "sgd" and config.activation == "sigmoid" and not e.is_own:
+        lr *= 10  # its slope is a quarter of tanh's
+    changes: dict[str, Any] = {"lr": lr} if lr >= 2 * config.lr else {}
+    if config.optimizer == "sgd" and config.momentum <= 0.8:
+        changes["momentum"] = 0.9
+    return changes or {"epochs": 10 * config.epochs}
+
+
+def _usual_lr(config: Config) -> float:
+    if config.optimizer != "sgd":
+        return 0.01
+    return 0.2 if config.preset == "textbook" else 0.03
+
+
+def _suited_init(activation: str) -> str:
+    return "he" if activation in RECTIFIERS else "xavier"
+
+
+def _changed(config: Config, **wanted: Any) -> dict[str, Any]:
+    return {key: value for key, value in wanted.items() if value != getattr(config, key)}
 
 
 def _typed(value: Any) -> str:

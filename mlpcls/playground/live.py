@@ -168,7 +168,7 @@ class LiveRun:
         imports.start().join()
         from mlpcls.diagnostics.diagnosis import findings_so_far
 
-        return findings_so_far(state, self.experiment, self.encoded, self._checks)
+        return findings_so_far(state, self._checks)
 
     @functools.cached_property
     def _checks(self) -> "BackgroundChecks":

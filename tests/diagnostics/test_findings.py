@@ -182,7 +182,7 @@ def test_a_run_is_judged_while_it_trains(source, expected):
 
     def judge(state):
         if state.epoch in (1, 10, 100, config.epochs - 1):
-            seen[state.epoch] = {each.code for each in findings_so_far(state, experiment, encoded, checks)}
+            seen[state.epoch] = {each.code for each in findings_so_far(state, checks)}
 
     fit([experiment], encoded, judge)
     assert list(seen.values()) == [set(), set(), set(), expected]
