@@ -45,8 +45,7 @@ def losses_and_hits(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray,
     """Each row's loss and whether it is right, from logits `[K, outputs, n]` and labels `[K, n]`."""
     if logits.shape[1] == 1:
         z = logits[:, 0]
-        against = np.where(labels, -z, z)
-        return np.maximum(against, 0) + np.log1p(np.exp(-np.abs(z))), (z > 0) == labels
+        return np.maximum(np.where(labels, -z, z), 0) + np.log1p(np.exp(-np.abs(z))), (z > 0) == labels
     shifted = logits - logits.max(axis=1, keepdims=True)
     own = shifted[np.arange(len(labels))[:, None], labels, np.arange(labels.shape[1])]
     return np.log(np.exp(shifted).sum(axis=1)) - own, logits.argmax(axis=1) == labels
@@ -140,36 +139,36 @@ def rarer_class(sizes: np.ndarray) -> int:
 def average_precision(log_probabilities: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> float | None:
     """Of the rarer of two classes, or the mean over more. Classes without rows don't count.
 
-    It is the mean, over a class's rows, of the precision at the cut-off that just lets that row in.
+    It is the mean, over a class's rows, of the precision at the threshold that just includes that row.
     """
     wanted = [rarer_class(sizes)] if len(sizes) == 2 else range(len(sizes))
-    means = []
+    precisions = []
     for c in np.intersect1d(wanted, labels):
         ranking = ranking_for(log_probabilities, c)
-        own = np.sort(ranking[labels == c])
-        n_found = len(own) - np.searchsorted(own, own)
-        n_flagged = len(ranking) - np.searchsorted(np.sort(ranking), own)
-        means.append((n_found / n_flagged).mean())
-    return float(np.mean(means)) if means else None
+        positives = np.sort(ranking[labels == c])
+        n_found = len(positives) - np.searchsorted(positives, positives)
+        n_flagged = len(ranking) - np.searchsorted(np.sort(ranking), positives)
+        precisions.append((n_found / n_flagged).mean())
+    return float(np.mean(precisions)) if precisions else None
 
 
 def wilson_interval(hits: int, n: int, z: float = 1.959964) -> list[float]:
-    """By default the 95% interval. Unlike the normal one, it stays honest at 100% and on few rows."""
+    """By default the 95% interval. Unlike the normal one, it is still right at 100% and on few rows."""
     centre = (hits + z * z / 2) / (n + z * z)
     half = z * math.sqrt(hits * (n - hits) / n + z * z / 4) / (n + z * z)
     return [max(0.0, centre - half) if hits else 0.0, min(1.0, centre + half) if hits < n else 1.0]
 
 
 def roc_auc(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """The chance that a class's row outranks another row; the mean over classes where there are more than two."""
+    """The probability that a positive row outranks a negative one. With more classes, the one-vs-rest mean."""
     wanted = [1] if log_probabilities.shape[1] == 2 else range(log_probabilities.shape[1])
     areas = []
     for c in np.intersect1d(wanted, labels):
         ranking = ranking_for(log_probabilities, c)
-        own = np.sort(ranking[labels == c])
-        others = np.sort(ranking[labels != c])
-        beaten = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")  # ties count half
-        areas.append(beaten.mean() / 2 / len(others))
+        positives = np.sort(ranking[labels == c])
+        negatives = np.sort(ranking[labels != c])
+        n_below = sum(np.searchsorted(negatives, positives, side) for side in ("left", "right")) / 2  # ties count half
+        areas.append(np.mean(n_below) / len(negatives))
     return float(np.mean(areas))
 
 

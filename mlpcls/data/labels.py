@@ -27,17 +27,18 @@ def find_classes(
     is_numeric = None not in values
     if not is_declared:
         _refuse_if_not_classes(name, np.array(list(counts.values())), np.array(values) if is_numeric else None)
-    is_far_too_many = len(counts) > 100 * limits.CLASSES  # and merging so many spellings would delay the refusal
-    usual = (
-        {text: text for text in counts} if is_far_too_many else spelling.canonical_spellings(counts, spellings, name)
+    if len(counts) > 100 * limits.CLASSES:  # merging so many spellings would only delay the refusal
+        limits.require_at_most(len(counts), limits.CLASSES, f"target {name!r}: classes")
+    canonical = spelling.canonical_spellings(counts, spellings, name)
+    classes = sorted(
+        set(canonical.values()), key=lambda text: (_as_number(text) if is_numeric else text.casefold(), text)
     )
-    classes = sorted(set(usual.values()), key=lambda text: (_as_number(text) if is_numeric else text.casefold(), text))
     limits.require_at_most(len(classes), limits.CLASSES, f"target {name!r}: classes")
     if len(classes) < 2:
         found = f"only one class, {classes[0]!r}" if classes else "no labels"
         raise InputError(f"target {name!r} has {found}. A classifier needs two classes or more.")
     index = {text: i for i, text in enumerate(classes)}
-    return classes, target.map([index[usual[text]] if text in usual else NO_LABEL for text in target.values])
+    return classes, target.map([index[canonical[text]] if text in canonical else NO_LABEL for text in target.values])
 
 
 def match_classes(target: Text, name: str, classes: Sequence[str], gap_labels: str | None) -> np.ndarray:
@@ -82,18 +83,18 @@ def _as_number(text: str) -> float | None:
 def _refuse_if_not_classes(name: str, sizes: np.ndarray, values: np.ndarray | None) -> None:
     n_rows, n_classes = sizes.sum(), len(sizes)
     is_fractional = values is not None and (values % 1 != 0).any()
-    is_scattered = n_classes > n_rows / 2 and n_classes > 5
+    is_mostly_distinct = n_classes > n_rows / 2 and n_classes > 5
     # Classes numbered 0 to 99 have similar sizes, whereas ages and counts have rare values at the ends.
-    is_spread = (
+    is_continuous = (
         values is not None
         and n_classes > MANY_CLASSES
         and (is_fractional or sizes.max() > 10 * sizes.min() or np.ptp(values) > 2 * n_classes)
     )
-    if is_scattered or is_spread:
+    if is_mostly_distinct or is_continuous:
         is_measured = values is not None and (n_classes < n_rows or is_fractional)
         kind = "a measurement" if is_measured else "an identifier or an amount"
         raise InputError(
             f"target {name!r} looks like {kind}, not a class: "
-            f"it has {n_classes:,} different values in {n_rows:,} rows. mlpcls predicts classes, so sort amounts into "
-            "a few bands first. If these are classes, list the target in dataset.categorical."
+            f"it has {n_classes:,} different values in {n_rows:,} rows. mlpcls predicts classes, so bin the values "
+            "into a few ranges first. If these are classes, list the target in dataset.categorical."
         )

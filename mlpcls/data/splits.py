@@ -43,9 +43,8 @@ def assign_splits(
 
     wanted = [split for split, size in enumerate(sizes) if size]
     if len(order) < len(wanted):
-        raise InputError(
-            f"dataset.{'group' if times is None else 'order'} has too few different values to fill the splits."
-        )
+        key = "group" if times is None else "order"
+        raise InputError(f"dataset.{key} has too few different values to fill the splits.")
     middles = np.cumsum(unit_sizes[order]) - unit_sizes[order] / 2
     unit_splits = np.full(len(order), UNUSED, np.int8)
     start = 0
@@ -61,9 +60,8 @@ def assign_folds(labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray
     """Each row's fold. Units are assigned round-robin, class by class and the largest first."""
     units, unit_sizes, unit_labels = _units(labels, groups)
     if len(unit_sizes) < n_folds:
-        raise InputError(
-            f"folds: {n_folds} folds can't be filled from {len(unit_sizes)} {'rows' if groups is None else 'groups'}."
-        )
+        what = "rows" if groups is None else "groups"
+        raise InputError(f"folds: {n_folds} folds can't be filled from {len(unit_sizes)} {what}.")
     order = np.lexsort((np.random.default_rng([seed, 1]).random(len(unit_sizes)), -unit_sizes, unit_labels))
     folds = np.empty(len(order), np.int64)
     folds[order] = np.arange(len(order)) % n_folds
@@ -80,11 +78,10 @@ def _units(labels: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, n
     if groups is None:
         return np.arange(len(labels)), np.ones(len(labels), np.int64), labels
     _, units, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    n_classes = int(labels.max()) + 1
-    pairs, counts = np.unique(units * n_classes + labels, return_counts=True)
-    ranked = pairs[np.lexsort((counts, pairs // n_classes))]
-    is_last = np.append(np.diff(ranked // n_classes) != 0, True)
-    return units, sizes, ranked[is_last] % n_classes
+    pairs, counts = np.unique(units * (labels.max() + 1) + labels, return_counts=True)
+    pair_units, pair_labels = np.divmod(pairs, labels.max() + 1)
+    order = np.lexsort((counts, pair_units))
+    return units, sizes, pair_labels[order][np.cumsum(np.bincount(pair_units)) - 1]
 
 
 def _stratified_order(sizes: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -35,7 +35,7 @@ class BackgroundChecks:
         self.experiment = experiment
         self.encoded = encoded
         self.fitted = _submit(background, fit_baselines, sample, places, experiment.class_weights)
-        self.telltale = _submit(background, leakage.telltale_columns, sample, spec.drop) if spec.path else None
+        self.telltale = _submit(background, leakage.target_leakage, sample, spec.drop) if spec.path else None
 
     def baselines(self) -> Baselines | None:
         return self._baselines
