@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import html
 import logging
+import numbers
 import os
 import tempfile
 import time
@@ -150,7 +151,7 @@ def _builder(model: Builder | str | None) -> Builder | None:
 
 
 def _name(target: object) -> str | None:
-    if target is not None and not isinstance(target, str) and not hasattr(target, "is_integer"):
+    if target is not None and not isinstance(target, str | numbers.Real):
         raise InputError("target is the name of the column that holds the labels. For X and y, use MLPClassifier.")
     return None if target is None else str(target)
 

@@ -16,6 +16,7 @@ from mlpcls.cli import app
 from mlpcls.config import loading
 from mlpcls.data import load
 from mlpcls.data.reading.columns import Text
+from mlpcls.model import storage
 
 ROOT = Path(__file__).parents[1]
 MLPCLS = [sys.executable, "-m", "mlpcls"]
@@ -117,6 +118,16 @@ def read(path, *assignments, target="y"):
         else [None if np.isnan(x) else x for x in each.tolist()]
         for name, each in columns.items()
     }
+
+
+def as_in_format_1(encoder):
+    """The encoder as it loads from a model file that has no quantiles and no frequencies."""
+    stored = encoder.to_dict() | {"shares": {}}
+    for number in stored["numbers"]:
+        del number["quantiles"], number["gap_share"]
+    storage.save(Path("old.safetensors"), "model", {}, {"preprocessing": stored})
+    with storage.loading(Path("old.safetensors"), "model") as (_, details):
+        return encoder.from_dict(details["preprocessing"])
 
 
 def wait_for(condition, seconds=120):

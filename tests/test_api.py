@@ -66,6 +66,12 @@ def test_bad_arguments_are_refused_and_leave_nothing(arguments, wanted):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.parametrize("position", [-1, np.int64(3)])
+def test_the_target_may_be_a_position(position):
+    run = mlpcls.train(pd.DataFrame(pets()), target=position, quiet=True, **SMALL)
+    assert run.metrics["classes"] == ["cat", "dog"]
+
+
 def test_a_run_from_before_opens_and_notes_speak_of_the_frame(capsys):
     stored = mlpcls.load(ROOT / "tests/stored/format-1/finished")
     assert len(stored.history["epoch"]) == 12 and "majority accuracy" in repr(stored)

@@ -30,13 +30,13 @@ def compare(runs: Sequence[Path], out: Path | None) -> None:
     folders.require_unused(out)
     with second_process() as background:
         background.submit(render.warm_up)
-        stages = dict(zip(_names(found), map(FigureData, found), strict=True))
-        records = dict(zip(stages, map(folders.read_record, found), strict=True))
-        _show_settings(stages, records)
-        _show_scores(stages)
-        _show_caveats(stages, records)
+        compared = dict(zip(_names(found), map(FigureData, found), strict=True))
+        records = dict(zip(compared, map(folders.read_record, found), strict=True))
+        _show_settings(compared, records)
+        _show_scores(compared)
+        _show_caveats(compared, records)
         with folders.new_folder("compare", out) as folder:
-            _draw(stages, folder, background)
+            _draw(compared, folder, background)
     terminal.say(f"\nFigures are in {folder}")
 
 
@@ -45,61 +45,60 @@ def _names(runs: list[Path]) -> list[str]:
     return short if len(set(short)) == len(short) else [f"{i + 1}. {folder}" for i, folder in enumerate(runs)]
 
 
-def _show_settings(stages: dict[str, FigureData], records: dict[str, dict[str, Any]]) -> None:
+def _show_settings(compared: dict[str, FigureData], records: dict[str, dict[str, Any]]) -> None:
     settings = [
-        {"--model": records[name].get("own_module", ""), **_flat_settings(stage.config)}
-        for name, stage in stages.items()
+        {"--model": records[name].get("own_module", ""), **_flat_settings(run.config)} for name, run in compared.items()
     ]
     keys = dict.fromkeys(key for each in settings for key in each if key != "name")
     rows = [[key, *(each.get(key, "") for each in settings)] for key in keys]
     if differing := [row for row in rows if len(set(row[1:])) > 1]:
-        terminal.show_table(["setting", *stages], differing)
+        terminal.show_table(["setting", *compared], differing)
     else:
         terminal.say("The settings are all the same.")
     terminal.say()
 
 
-def _show_scores(stages: dict[str, FigureData]) -> None:
-    scores = [_scores(stage.summary) for stage in stages.values()]
+def _show_scores(compared: dict[str, FigureData]) -> None:
+    scores = [_scores(run.summary) for run in compared.values()]
     rows = [[key, *(each[key] for each in scores)] for key in scores[0]]
-    terminal.show_table(["score", *stages], (row for row in rows if any(row[1:])))
+    terminal.show_table(["score", *compared], (row for row in rows if any(row[1:])))
 
 
-def _show_caveats(stages: dict[str, FigureData], records: dict[str, dict[str, Any]]) -> None:
+def _show_caveats(compared: dict[str, FigureData], records: dict[str, dict[str, Any]]) -> None:
     unlike = [
         split
         for split in ("dev", "test")
-        if len({records[name][split] for name, stage in stages.items() if split in stage.summary.scores}) > 1
+        if len({records[name][split] for name, run in compared.items() if split in run.summary.scores}) > 1
     ]
-    if len({tuple(stage.summary.classes) for stage in stages.values()}) > 1:
+    if len({tuple(run.summary.classes) for run in compared.values()}) > 1:
         terminal.say("\nThese runs predict different classes, so their scores don't compare.")
     elif unlike:
         terminal.say(
             f"\nThese runs were scored on different rows ({' and '.join(unlike)}), so those scores don't compare."
         )
-    with_dev = {name: stage.summary for name, stage in stages.items() if stage.summary.dev}
-    flattered = [name for name, summary in with_dev.items() if not summary.is_held_out("dev")]
-    if flattered and len(flattered) < len(with_dev):
-        terminal.say(f"\nDev rows picked the checkpoint of {brief(flattered)}, which flatters its dev score.")
-    if len({str(stage.summary.train.get("costs")) for stage in stages.values()}) > 1:
+    with_dev = {name: run.summary for name, run in compared.items() if run.summary.dev}
+    optimistic = [name for name, summary in with_dev.items() if not summary.is_held_out("dev")]
+    if optimistic and len(optimistic) < len(with_dev):
+        terminal.say(f"\nDev rows picked the checkpoint of {brief(optimistic)}, so its dev score is optimistic.")
+    if len({str(run.summary.train.get("costs")) for run in compared.values()}) > 1:
         terminal.say("\nThese runs have different costs, so their costs per row don't compare.")
 
 
-def _draw(stages: dict[str, FigureData], folder: Path, background: Executor) -> None:
-    histories = {name: stage.view.history for name, stage in stages.items()}
+def _draw(compared: dict[str, FigureData], folder: Path, background: Executor) -> None:
+    histories = {name: run.view.history for name, run in compared.items()}
     curves = background.submit(render.write_curves, histories, folder / "curves.png")
-    panels = [_panel(name, stage) for name, stage in stages.items() if stage.plane.is_whole]
+    panels = [_panel(name, run) for name, run in compared.items() if run.plane.is_whole]
     rows = [panels[start : start + PANELS_IN_A_ROW] for start in range(0, len(panels), PANELS_IN_A_ROW)]
     if rows:
         background.submit(render.write_boundaries, rows, folder / "boundaries.png").result()
     curves.result()
 
 
-def _panel(name: str, stage: FigureData) -> Panel:
-    split = "dev" if stage.summary.dev else "train"
-    score = stage.summary.scores[split]
+def _panel(name: str, run: FigureData) -> Panel:
+    split = "dev" if run.summary.dev else "train"
+    score = run.summary.scores[split]
     title = f"{name}\n{split} accuracy {score['accuracy']:.3f} (majority {score['majority_accuracy']:.3f})"
-    return Panel(title, stage.map(), stage.regions())
+    return Panel(title, run.map(), run.regions())
 
 
 def _flat_settings(config: Config) -> dict[str, str]:

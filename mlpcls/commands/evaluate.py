@@ -46,7 +46,7 @@ def evaluate(
     elif unused := reading_sets(sets):
         raise InputError(f"--set {unused[0]}: without --data, only costs can be set.")
     else:
-        by = by and _training_column(classifier, by, found)
+        by = by and Table(str(found), classifier.encoder.layout, iter([])).find(by, "--by")
         split, predicted = _predict_split(found, classifier, split, by)
         what = f"{split} rows"
         caveat = "" if split == "test" or (summary and summary.is_held_out(split)) else tables.split_note(split)
@@ -58,15 +58,12 @@ def evaluate(
     if as_json:
         print(json.dumps(score | ({"by": segments} if by else {}), ensure_ascii=False))
         return
+    is_lab = found.is_dir() and folders.read_config(found).dataset.path is None and not score["rare_classes"]
     terminal.show_score(score, what, caveat)
     if by:
         _show_segments(by, segments, with_intervals=not caveat)
-    else:
-        _show_cutoffs(classifier, summary.cutoffs if summary else [], predicted, what)
-
-
-def _training_column(classifier: Classifier, name: str, folder: Path) -> str:
-    return Table(str(folder), classifier.encoder.layout, iter([])).find(name, "--by")
+    elif not is_lab:
+        _show_thresholds(classifier, summary.cutoffs if summary else [], predicted, what)
 
 
 def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: str | None) -> tuple[str, Predicted]:
@@ -97,7 +94,7 @@ def _show_segments(column: str, segments: dict[str, metrics.Score], with_interva
         terminal.say(f"--json has {len(rows) - MOST_PRINTED_SEGMENTS:,} more.")
 
 
-def _show_cutoffs(classifier: Classifier, of_dev: list[Threshold], predicted: Predicted, what: str) -> None:
+def _show_thresholds(classifier: Classifier, of_dev: list[Threshold], predicted: Predicted, what: str) -> None:
     """From the run's dev rows where it has them, so that costs are chosen without a look at the test rows."""
     found = of_dev or cutoffs(predicted.log_probabilities, predicted.labels, classifier.classes, classifier.class_sizes)
     if not found:

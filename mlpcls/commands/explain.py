@@ -1,15 +1,16 @@
-"""`mlpcls explain`: which columns matter to a run's model, and which way each one pulls."""
+"""`mlpcls explain`: each column's permutation importance and partial dependence."""
 
 import json
 import logging
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mlpcls.commands.load_model import load_model
 from mlpcls.errors import InputError
-from mlpcls.explain import explanation as explaining
-from mlpcls.explain.explanation import MOST_RANKED_COLUMNS
-from mlpcls.explain.partial_dependence import PartialDependence
+from mlpcls.explain.explanation import MOST_RANKED_COLUMNS, Explanation
+from mlpcls.explain.explanation import explain as explain_sample
 from mlpcls.report import render, tables, terminal
 from mlpcls.runs import folders
 from mlpcls.runs.records import View, read_summary
@@ -29,7 +30,7 @@ def explain(run: Path | None, *, as_json: bool, plots: bool, module: str | None)
     if len(classifier.encoder.formats) > MOST_RANKED_COLUMNS:
         raise InputError(f"{folder}: explain ranks at most {MOST_RANKED_COLUMNS:,} columns, and this model has more.")
     sample = View.load(folder).sample()
-    explanation = explaining.explain(classifier, sample, None if as_json else MOST_PRINTED_COLUMNS, EFFORT)
+    explanation = explain_sample(classifier, sample, None if as_json else MOST_PRINTED_COLUMNS, EFFORT)
 
     if as_json:
         print(json.dumps(_as_json(explanation), ensure_ascii=False))
@@ -40,7 +41,7 @@ def explain(run: Path | None, *, as_json: bool, plots: bool, module: str | None)
         log.info(f"Wrote {' and '.join(map(str, paths))}")
 
 
-def _show(explanation: explaining.Explanation) -> None:
+def _show(explanation: Explanation) -> None:
     header, rows = tables.importance_table(explanation)
     terminal.show_table(header, rows[:MOST_PRINTED_COLUMNS], ends_in_text=True)
     if len(rows) > MOST_PRINTED_COLUMNS:
@@ -48,22 +49,23 @@ def _show(explanation: explaining.Explanation) -> None:
     terminal.say(f"\n{tables.importance_note(explanation)}")
 
 
-def _as_json(explanation: explaining.Explanation) -> dict[str, Any]:
+def _as_json(explanation: Explanation) -> dict[str, Any]:
+    def by_class(probabilities: np.ndarray) -> dict[str, Any]:
+        return dict(zip(explanation.classes, probabilities.T.tolist(), strict=True))
+
+    curves = {
+        name: {
+            "kind": curve.kind,
+            "values": curve.numbers.tolist() if curve.numbers is not None and curve.kind == "number" else curve.names,
+            "probabilities": by_class(curve.probabilities),
+            "gap": None if curve.if_missing is None else by_class(curve.if_missing),
+            "direction": tables.direction(explanation, name),
+        }
+        for name, curve in explanation.partial_dependence.items()
+    }
     return {
         "split": explanation.split,
         "importance": {name: each.increase for name, each in explanation.importances.items()},
         "spread": {name: each.margin for name, each in explanation.importances.items()},
-        "effects": {
-            name: _effect_as_json(effect, explanation.classes) | {"direction": tables.direction(explanation, name)}
-            for name, effect in explanation.partial_dependence.items()
-        },
-    }
-
-
-def _effect_as_json(effect: PartialDependence, classes: list[str]) -> dict[str, Any]:
-    return {
-        "kind": effect.kind,
-        "values": effect.numbers.tolist() if effect.numbers is not None and effect.kind == "number" else effect.names,
-        "probabilities": dict(zip(classes, effect.probabilities.T.tolist(), strict=True)),
-        "gap": None if effect.if_missing is None else dict(zip(classes, effect.if_missing.tolist(), strict=True)),
+        "effects": curves,
     }

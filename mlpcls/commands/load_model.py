@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def load_model(run: Path, module: str | None, sets: Sequence[str] = ()) -> Classifier:
     """`run` is a folder or a lone model file."""
     classifier = Classifier.load(folders.model_path(run), import_builder(module))
-    if classifier.class_sizes is None and (run / folders.METRICS).exists():  # format 1 kept them only there
+    if classifier.class_sizes is None and (run / folders.METRICS).exists():
         confusion = np.array(read_summary(run).train["confusion"])
         classifier = dataclasses.replace(classifier, class_sizes=confusion.sum(axis=1))
     if (run / folders.RECORD).exists() and folders.read_record(run)["config"].get("class_weight"):

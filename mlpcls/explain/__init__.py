@@ -1,1 +1,1 @@
-"""What a model goes by: permutation importance, partial dependence, Shapley values and scores by segment."""
+"""Model inspection: permutation importance, partial dependence, Shapley values and scores by segment."""

@@ -1,4 +1,4 @@
-"""Which columns matter to a model, and which way each one pulls."""
+"""What drives a model: each column's permutation importance and partial dependence."""
 
 from dataclasses import dataclass
 
@@ -35,20 +35,20 @@ class Explanation:
         return int(self.partial_dependence[column].swings.argmax()) if self.rarer_class is None else self.rarer_class
 
 
-def explain(classifier: Classifier, sample: Sample, n_effects: int | None = None, effort: int = 1) -> Explanation:
-    """Only the first `n_effects` columns get effects."""
-    importances = rank_columns(classifier, sample, effort)
+def explain(classifier: Classifier, sample: Sample, n_curves: int | None = None, effort: int = 1) -> Explanation:
+    """Only the first `n_curves` columns get their partial dependence."""
+    importances = permutation_importance(classifier, sample, effort)
     sizes = np.bincount(sample.labels, minlength=2) if classifier.class_sizes is None else classifier.class_sizes
     return Explanation(
         split=sample.split,
         classes=classifier.classes,
         rarer_class=metrics.rarer_class(sizes) if len(classifier.classes) == 2 else None,
         importances=importances,
-        partial_dependence=partial_dependences(classifier, sample, list(importances)[:n_effects], effort),
+        partial_dependence=partial_dependences(classifier, sample, list(importances)[:n_curves], effort),
     )
 
 
-def rank_columns(classifier: Classifier, sample: Sample, effort: int = 1) -> dict[str, Importance]:
+def permutation_importance(classifier: Classifier, sample: Sample, effort: int = 1) -> dict[str, Importance]:
     """The most important first. Empty where there are too many columns."""
     names = list(classifier.encoder.formats)
     if len(names) > MOST_RANKED_COLUMNS:
@@ -64,6 +64,6 @@ def rank_columns(classifier: Classifier, sample: Sample, effort: int = 1) -> dic
     for name in names:
         places = classifier.encoder.places(name)
         shuffled = sample.log_probabilities(classifier, n_rows, places, sample.inputs[:, places][donors])
-        rises = intact - shuffled.mean(axis=0)[own_class]
-        found[name] = Importance(float(rises.mean()), float(1.96 * rises.std() / np.sqrt(n_rows)))
+        increases = intact - shuffled.mean(axis=0)[own_class]
+        found[name] = Importance(float(increases.mean()), float(1.96 * increases.std() / np.sqrt(n_rows)))
     return dict(sorted(found.items(), key=lambda pair: -pair[1].increase))

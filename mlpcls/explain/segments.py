@@ -1,5 +1,7 @@
 """A score for each value of a column, to show where a model fails."""
 
+import contextlib
+
 import numpy as np
 import polars as pl
 
@@ -13,7 +15,7 @@ from mlpcls.explain.partial_dependence import write_values
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import Predicted
 
-GAP_NAME = "(missing)"
+MISSING = "(missing)"
 N_BINS = 5
 MOST_UNBINNED = 10  # distinct numbers
 MOST_SEGMENTS = 200  # the smaller ones beyond these count as one
@@ -39,18 +41,11 @@ def _divide(column: Column, form: Format | None, name: str) -> Text:
         return _bins(column, is_date=form is not None and form.kind == "date" and not form.clock)
     cells = pl.Series(name, column.values, pl.String)
     if form is None or form.kind != "text":
-        form = _detected(cells) or form
+        with contextlib.suppress(InputError):  # the cells alone may not show how they are read
+            form = detection.detect(cells.to_frame(), np.ones(len(cells), bool), ReadOptions(), None, ())[name]
     if form is None or form.kind == "text":
         return _categories(column, name)
     return _divide(read_values(cells, form)[column.codes], form, name)
-
-
-def _detected(cells: pl.Series) -> Format | None:
-    """None where the cells alone don't settle how they are read."""
-    try:
-        return detection.detect(cells.to_frame(), np.ones(len(cells), bool), ReadOptions(), None, ())[cells.name]
-    except InputError:
-        return None
 
 
 def _categories(column: Text, name: str) -> Text:
@@ -60,7 +55,7 @@ def _categories(column: Text, name: str) -> Text:
     except InputError:
         usual = spelling.canonical_spellings(counts, "keep", name)
     names, merged = np.unique(
-        np.array([usual.get(value, GAP_NAME) for value in column.values], object), return_inverse=True
+        np.array([usual.get(value, MISSING) for value in column.values], object), return_inverse=True
     )
     codes = merged[column.codes]
     by_size = np.argsort(-np.bincount(codes, minlength=len(names)), kind="stable")
@@ -69,7 +64,7 @@ def _categories(column: Text, name: str) -> Text:
 
 
 def _bins(values: np.ndarray, is_date: bool) -> Text:
-    """Of about equal size, each named by its least and greatest value. Gaps come last."""
+    """Of about equal size, each named by its least and greatest value. Missing values come last."""
     values = np.floor(values) if is_date else values
     filled = values[~np.isnan(values)]
     distinct = np.unique(filled)
@@ -80,4 +75,4 @@ def _bins(values: np.ndarray, is_date: bool) -> Text:
     ends = np.union1d(lows, highs)
     written = dict(zip(ends.tolist(), write_values(ends, is_date), strict=True))
     names = [" to ".join(dict.fromkeys([written[low], written[high]])) for low, high in zip(lows, highs, strict=True)]
-    return Text(np.searchsorted(highs, values), [*names, GAP_NAME])  # NaN sorts last
+    return Text(np.searchsorted(highs, values), [*names, MISSING])  # NaN sorts last

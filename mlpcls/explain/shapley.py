@@ -8,7 +8,6 @@ has its own background row, order and member, and every row is explained with th
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -152,32 +151,16 @@ def background_rows(encoder: Encoder, n_rows: int) -> np.ndarray:
 
 
 def _numbers_at(levels: np.ndarray, number: NumericFeature) -> np.ndarray:
-    if not number.quantiles:
-        return _guessed_numbers_at(levels, number)
-    of_filled = levels / (1 - number.gap_share)
-    quantiles = np.array(number.quantiles)
-    inner = np.concatenate([quantiles[1:2], quantiles[1:-1], quantiles[-2:-1]])  # an outlier is not typical
-    values = np.interp(of_filled, np.linspace(0, 1, len(inner)), inner)
+    inner = np.array(number.quantiles[1:-1] or [number.median])  # the extremes may be outliers
+    among_filled = levels / (1 - number.gap_share)
+    values = np.interp(among_filled, np.linspace(0.05, 0.95, len(inner)), inner)
     if (inner == inner.round()).all() and number.format.kind == "number":
         values = values.round()
-    return np.where(of_filled < 1, values, np.nan)
-
-
-def _guessed_numbers_at(levels: np.ndarray, number: NumericFeature) -> np.ndarray:
-    """Format 1 kept only what its scaling needs: ranks, or a centre and a spread, or just the median."""
-    if number.knots:
-        ranks = np.array(number.ranks)
-        return np.interp(ranks[0] + levels * np.ptp(ranks), ranks, number.knots)
-    if (number.center, number.spread) == (0, 1):
-        return np.full(len(levels), number.median)
-    deviation = number.spread / 1.349 if number.squeezes else number.spread  # the first is the quartiles' distance
-    return np.array([NormalDist(number.center, deviation).inv_cdf(level) for level in levels])
+    return np.where(among_filled < 1, values, np.nan)
 
 
 def _codes_at(levels: np.ndarray, category: CategoricalFeature, encoder: Encoder) -> np.ndarray:
-    shares = np.array(encoder.shares.get(category.name, []))
-    if not len(shares):  # format 1 kept only the order of frequency
-        shares = 1 / np.arange(1, len(category.level_names) + 1)
-        shares /= shares.sum()
-    codes = np.searchsorted(shares.cumsum(), levels)
-    return np.where(codes < len(shares), codes, UNKNOWN)
+    zipf = 1 / np.arange(1, len(category.level_names) + 1)  # where only the order of frequency is known
+    frequencies = np.array(encoder.shares.get(category.name, zipf / zipf.sum()))
+    codes = np.searchsorted(frequencies.cumsum(), levels)
+    return np.where(codes < len(frequencies), codes, UNKNOWN)

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -32,8 +34,31 @@ def loading(path: Path, kind: str) -> Iterator[tuple[dict[str, np.ndarray], dict
                 raise InputError(f"{path}: this is not a {kind} file from mlpcls.")
             files.require_known_version(details["format_version"], path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (not a dict)
-        yield arrays, details
+        yield arrays, _from_format_1(details) if kind == "model" else details
     except InputError:
         raise
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path}: the file is cut short, damaged or not from mlpcls ({error}).") from None
+
+
+def _from_format_1(details: dict[str, Any]) -> dict[str, Any]:
+    """A model's details as they are stored today. One that was saved again in format 2 still lacks its quantiles."""
+    if details["format_version"] == 1:
+        details = details | {"parts": [{**details, "share": 1.0, "name": "base"}], "temperature": 1.0}
+    for number in details["preprocessing"]["numbers"]:
+        number["format"].setdefault("version", 1)
+        number["quantiles"] = number.get("quantiles") or _estimated_quantiles(number)
+    return details
+
+
+def _estimated_quantiles(number: dict[str, Any]) -> list[float]:
+    """From the scaling, if there is any. The minimum and maximum are unknown, and so infinite."""
+    levels = np.linspace(0.05, 0.95, 19)
+    if number["knots"]:
+        inner = np.interp(number["ranks"][0] + levels * np.ptp(number["ranks"]), number["ranks"], number["knots"])
+    elif (number["center"], number["spread"]) == (0, 1):
+        return []
+    else:
+        deviation = number["spread"] / (1.349 if number["squeezes"] else 1)  # from the interquartile range
+        inner = np.array([NormalDist(number["center"], deviation).inv_cdf(level) for level in levels])
+    return [-math.inf, *inner.tolist(), math.inf]

@@ -164,20 +164,14 @@ def read_metrics(folder: Path) -> dict[str, Any]:
 
 
 def was_trained_on(run: Path, table: Path) -> bool:
-    return (run / RECORD).exists() and _names_table(read_config(run), table)
-
-
-def _names_table(config: Config, table: Path) -> bool:
-    return config.dataset.path is not None and Path(config.dataset.path).resolve() == table.resolve()
+    path = read_config(run).dataset.path if (run / RECORD).exists() else None
+    return path is not None and Path(path).resolve() == table.resolve()
 
 
 def reading_for(run: Path, table: Path, sets: Sequence[str]) -> ReadOptions:
-    """Training's overrides describe its own file. Another file inherits only what a gap among the labels means."""
-    inherited = {}
-    if (run / RECORD).exists():
-        config = read_config(run)
-        keys = set(ReadOptions.model_fields) if _names_table(config, table) else {"gap_labels"}
-        inherited = config.dataset.model_dump(include=keys)
+    """Training's overrides describe its own file. Another file inherits only what a missing label means."""
+    keys = set(ReadOptions.model_fields) if was_trained_on(run, table) else {"gap_labels"}
+    inherited = read_config(run).dataset.model_dump(include=keys) if (run / RECORD).exists() else {}
     given = {key.removeprefix("dataset."): value for key, value in loading.parse_overrides(sets).items()}
     return loading.validate(ReadOptions, inherited | given, "--set")
 

@@ -2,9 +2,8 @@
 
 import statistics
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,8 +25,7 @@ MOST_VIEW_ROWS, MOST_VIEW_VALUES = 5_000, 500_000  # of each split
 CHUNK_CELLS = 1_000_000
 
 
-@dataclass(frozen=True)
-class RowResults:
+class RowResults(NamedTuple):
     """Each labelled row once. With folds a row is both train and dev; it counts as dev, predicted out of fold."""
 
     splits: np.ndarray

@@ -44,7 +44,7 @@ def store_outcome(folder: Path, config: Config, held_out: np.ndarray) -> None:
 
 
 def log_probabilities(folder: Path, classifier: Classifier, encoded: EncodedDataset, split: str) -> np.ndarray:
-    """The run keeps its dev rows' predictions: with folds, the saved members would flatter those rows."""
+    """The run keeps its dev rows' predictions: with folds, the saved members' would be optimistic."""
     if split == "dev" and (folder / folders.SPLITS).exists() and "held_out" in (stored := _read_splits(folder)):
         return stored["held_out"]
     return encoded.log_probabilities(classifier, split)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, cli, column, pets, predict, read_csv, refusal, sets, summary, train_table, write_table
+from support import ROOT, cli, column, pets, predict, read_csv, refusal, sets, summary, train, train_table, write_table
 
 FORMAT_1 = ROOT / "tests/stored/format-1"
 QUICK = ("epochs=12", "hidden_size=16", "engine=autograd")
@@ -100,6 +100,10 @@ def test_cut_offs_come_from_dev_rows_and_their_costs_give_them():
         assert lift == f"{dog['precision'] * len(dev) / dog['rows']:.1f}"
     assert "better on these rows than on new ones" not in shown
     assert "better on these rows than on new ones" in cli("evaluate", "run/model.safetensors", "--data=t.csv").stdout
+
+
+def test_a_lab_gets_no_table_of_thresholds():
+    assert "lift" not in cli("evaluate", train("moons", "epochs=2")).stdout
 
 
 def test_segments_divide_the_score():

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -8,8 +9,8 @@ from support import ROOT, cli, pets, predict, refusal, sets, train_table, write_
 
 from mlpcls.data.splits import TEST
 from mlpcls.explain.explanation import explain
-from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
+from mlpcls.runs.records import View
 
 
 def explained(run):
@@ -41,7 +42,7 @@ def test_it_finds_what_made_the_labels_after_the_table_has_gone():
     assert "model file holds no rows" in refusal("explain", run / "model.safetensors")
 
 
-def test_a_date_a_text_and_a_gap_each_stay_one_column_among_three_classes():
+def test_a_date_a_text_and_a_missing_value_each_stay_one_column_among_three_classes():
     rng = np.random.default_rng(0)
     days = np.datetime64("2024-01-01") + rng.integers(0, 200, 500)
     words = rng.choice(["please", "help", "today", "order", "box", "with", "thanks", "again", "soon"], (500, 5))
@@ -68,9 +69,9 @@ def test_a_value_that_hardly_any_row_has_is_not_tried():
 def test_test_rows_play_no_part(split, used):
     run = train_table(write_table("t.csv", pets()), "folds=1", f"dataset.split={split}", "engine=autograd")
     classifier = Classifier.load(run / "model.safetensors")
-    with storage.loading(run / "view.safetensors", "view") as (view, _):
-        spoilt = view | {"inputs": np.where(view["splits"][:, None] == TEST, np.nan, view["inputs"])}
-    wanted, found = explain(classifier, view), explain(classifier, spoilt)
+    view = View.load(run)
+    spoilt = dataclasses.replace(view, inputs=np.where(view.splits[:, None] == TEST, np.nan, view.inputs))
+    wanted, found = explain(classifier, view.sample()), explain(classifier, spoilt.sample())
     assert (found.split, found.importances) == (used, wanted.importances)
     for name, effect in wanted.partial_dependence.items():
         np.testing.assert_array_equal(found.partial_dependence[name].probabilities, effect.probabilities)

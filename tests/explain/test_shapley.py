@@ -1,10 +1,9 @@
-import dataclasses
 import itertools
 import math
 
 import numpy as np
 import pytest
-from support import make_config, write_table
+from support import as_in_format_1, make_config, write_table
 
 from mlpcls.data import load
 from mlpcls.data.encoding import fit_encoder
@@ -48,7 +47,7 @@ def exact_shapley(classifier, row, background):
 
 
 @pytest.mark.parametrize(("n_classes", "n_numbers"), [(2, 2), (3, 4)])
-def test_shares_are_near_the_exact_values_against_the_real_rows(n_classes, n_numbers):
+def test_shapley_values_are_near_the_exact_values_against_the_real_rows(n_classes, n_numbers):
     classifier, inputs = make(n_classes, n_numbers)
     exact = np.array([exact_shapley(classifier, row, inputs) for row in inputs[:12]])
     errors = shapley.shapley_values(classifier, inputs[:12]) - exact
@@ -57,33 +56,32 @@ def test_shares_are_near_the_exact_values_against_the_real_rows(n_classes, n_num
     assert np.abs(errors).mean() < 0.007
 
 
-def test_shares_add_up_whatever_the_other_rows(monkeypatch):
+def test_shapley_values_add_up_whatever_the_other_rows(monkeypatch):
     classifier, inputs = make(3, 12)
-    shares = shapley.shapley_values(classifier, inputs[:20])
+    values = shapley.shapley_values(classifier, inputs[:20])
     differences = np.exp(classifier.log_probabilities(inputs[:20])) - shapley.base_probabilities(classifier)
-    np.testing.assert_allclose(shares.sum(axis=1), differences, atol=1e-12)
-    np.testing.assert_allclose(shares.sum(axis=2), 0, atol=1e-12)
+    np.testing.assert_allclose(values.sum(axis=1), differences, atol=1e-12)
+    np.testing.assert_allclose(values.sum(axis=2), 0, atol=1e-12)
     monkeypatch.setattr(shapley, "BLOCK_VALUES", 4_000)
-    np.testing.assert_allclose(shapley.shapley_values(classifier, inputs[19::-1])[::-1], shares, atol=1e-6)
-    np.testing.assert_allclose(shapley.shapley_values(classifier, inputs[7:8]), shares[7:8], atol=1e-6)
+    np.testing.assert_allclose(shapley.shapley_values(classifier, inputs[19::-1])[::-1], values, atol=1e-6)
+    np.testing.assert_allclose(shapley.shapley_values(classifier, inputs[7:8]), values[7:8], atol=1e-6)
 
 
 def test_a_column_without_effect_gets_nothing():
     classifier, inputs = make(2, 3)
     for part in classifier.parts:
         part.shape.unpack(part.weights)["weight0"][:, 2] = 0
-    shares = shapley.shapley_values(classifier, inputs[:9], ["id", "x2", "kind", "x1", "x0"])
-    np.testing.assert_allclose(shares[:, :2], 0, atol=1e-6)
-    np.testing.assert_array_equal(shares[:, [4, 3, 1, 2]], shapley.shapley_values(classifier, inputs[:9]))
+    values = shapley.shapley_values(classifier, inputs[:9], ["id", "x2", "kind", "x1", "x0"])
+    np.testing.assert_allclose(values[:, :2], 0, atol=1e-6)
+    np.testing.assert_array_equal(values[:, [4, 3, 1, 2]], shapley.shapley_values(classifier, inputs[:9]))
 
 
 @pytest.mark.parametrize("scaling", ["robust", "ranked", "standard"])
-def test_typical_rows_resemble_training_even_in_format_1(scaling):
+def test_background_rows_resemble_training_even_in_format_1(scaling):
     classifier, inputs = make(2, scaling=scaling)
     encoder = classifier.encoder
     np.testing.assert_allclose(background_rows(encoder, 256).mean(axis=0), inputs.mean(axis=0), atol=0.06)
-    numbers = [dataclasses.replace(number, quantiles=[], gap_share=0.0) for number in encoder.numbers]
-    guessed = background_rows(dataclasses.replace(encoder, numbers=numbers, shares={}), 256)
+    guessed = background_rows(as_in_format_1(encoder), 256)
     quartiles = [np.quantile(rows[:, 0], [0.25, 0.5, 0.75]) for rows in (guessed, inputs)]
     np.testing.assert_allclose(*quartiles, atol=0.35)
     assert np.bincount(guessed[:, 2].astype(int)).argmax() == 0

@@ -1,8 +1,6 @@
-import dataclasses
-
 import numpy as np
 import pytest
-from support import make_config, write_table
+from support import as_in_format_1, make_config, write_table
 
 from mlpcls.data import load
 from mlpcls.data.encoding import fit_encoder
@@ -28,8 +26,7 @@ def drifted(request):
     data = load.load_file(make_config(write_table("t.csv", table), target="y").dataset)
     encoder = fit_encoder(data, TRAINED, "robust", "auto")
     if request.param == "format 1":
-        numbers = [dataclasses.replace(number, quantiles=[], gap_share=0.0) for number in encoder.numbers]
-        encoder = dataclasses.replace(encoder, numbers=numbers, shares={})
+        encoder = as_in_format_1(encoder)
 
     def find(rows=FRESH, **changes):
         watch = Watch(encoder, len(TRAINED))
