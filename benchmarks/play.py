@@ -1,4 +1,4 @@
-"""The playground in headless Chromium: its first frame, a knob's answer, frames a second, and memory over time.
+"""The playground in headless Chromium: its first frame, a control's answer, frames a second, and memory over time.
 
 python benchmarks/play.py [--minutes 60]
 """
@@ -19,7 +19,7 @@ FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networ
 SECONDS = 8  # over which frames are counted
 NETWORK = ["--set", "hidden_size=[16,16,16]", "--set", "epochs=100000"]  # on the 1,000 points of `moons`
 # Milliseconds from a change of the rate until the browser has drawn the new run's first frame.
-TURN_A_KNOB = """async (rate) => {
+CHANGE_A_CONTROL = """async (rate) => {
     const nextPaint = () => new Promise(requestAnimationFrame);
     const started = performance.now();
     Object.assign(document.getElementById("lr"), { value: rate }).dispatchEvent(new Event("change"));
@@ -61,17 +61,17 @@ def play(page: Page, server: psutil.Process) -> None:
     print(f"  and in the browser: {1000 * (cpu_seconds(*browser) - browser_before) / SECONDS / rate:.0f} ms")
     waits = []
     for step in range(20):
-        waits.append(page.evaluate(TURN_A_KNOB, f"{(step + 1) / 200:g}"))
+        waits.append(page.evaluate(CHANGE_A_CONTROL, f"{(step + 1) / 200:g}"))
         page.wait_for_timeout(200)
-    print(f"A knob's answer: median {statistics.median(waits):.0f} ms, slowest {max(waits):.0f} ms (target 150 ms)")
+    print(f"A control's answer: median {statistics.median(waits):.0f} ms, slowest {max(waits):.0f} ms (target 150 ms)")
 
 
 def keep_playing(page: Page, server: psutil.Process, minutes: float) -> None:
-    """A knob and a point each second, which is more than a person gets through."""
+    """A control and a point each second, which is more than a person gets through."""
     sizes = []
     end = time.monotonic() + 60 * minutes
     while (turn := len(sizes)) < 4 or time.monotonic() < end:
-        page.evaluate(TURN_A_KNOB, ("0.2", "0.05")[turn % 2])
+        page.evaluate(CHANGE_A_CONTROL, ("0.2", "0.05")[turn % 2])
         page.click(("#pen-0", "#pen-eraser")[turn % 2])
         page.click("#plane")
         page.evaluate(COUNT_FRAMES, 1)

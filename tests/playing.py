@@ -10,15 +10,14 @@ from support import make_config
 
 from mlpcls.playground import server
 from mlpcls.playground.session import Session
-from mlpcls.playground.setups import Start
 
 
 class Tab:
     """A session without a socket. It keeps the latest of each part of the answers, as the page does."""
 
     def __init__(self, source="moons", *assignments, target=None):
-        self.session = Session(Start(make_config(source, *assignments, target=target)))
-        self.ask("look")
+        self.session = Session(make_config(source, *assignments, target=target))
+        self.ask("poll")
 
     def ask(self, do, **request):
         answer = json.loads(self.session.answer(json.dumps({"do": do, **request})))
@@ -26,16 +25,19 @@ class Tab:
         vars(self).update(answer)
         return answer
 
-    def turn(self, key, value):
-        return self.ask("turn", key=key, value=value)
+    def set(self, key, value):
+        return self.ask("change", settings={key: value})
+
+    def apply(self):
+        return self.ask("change", settings=self.frame["findings"][0]["changes"])
 
     def train(self, n_epochs=100_000):
         self.ask("advance", speed=n_epochs)
         self.session.run.wait()
-        return self.ask("look")["frame"]
+        return self.ask("poll")["frame"]
 
-    def knob(self, key):
-        return next(knob["value"] for knob in self.scene["knobs"] if knob["key"] == key)
+    def control(self, key):
+        return next(control["value"] for control in self.setup["controls"] if control["key"] == key)
 
     @property
     def codes(self):
@@ -49,7 +51,7 @@ def pixels(packed):
 @contextlib.contextmanager
 def serving(source="moons", *assignments, target=None):
     """The host and port of a server in this process."""
-    own = server.make_server(Start(make_config(source, *assignments, target=target)))
+    own = server.make_server(make_config(source, *assignments, target=target))
     with server.listen(0) as listener:
         host = "{}:{}".format(*listener.getsockname())
         thread = threading.Thread(target=own.run, args=[[listener]])

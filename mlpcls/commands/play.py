@@ -18,10 +18,10 @@ def play(request: Request, port: int | None, opens_browser: bool) -> None:
     config = request.config()
     if not all(map(importlib.util.find_spec, EXTRA)):
         raise InputError('The playground needs the `play` extra. In mlpcls\'s folder, run: pip install ".[play]"')
-    from mlpcls.playground import server
-    from mlpcls.playground.setups import Start
+    from mlpcls.playground import points, server
 
-    start = Start(config)
+    if config.dataset.path:  # read now, so that its faults end the command
+        points.numeric_columns(config.dataset)
     with server.listen(USUAL_PORT if port is None else port) as listener:
         host, actual_port = listener.getsockname()
         if port and port != actual_port:
@@ -31,5 +31,4 @@ def play(request: Request, port: int | None, opens_browser: bool) -> None:
         log.info("The playground is at this address until you press Ctrl-C.")
         if opens_browser:  # some browsers return only when they are closed
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        threading.Thread(target=start.setup, daemon=True).start()  # its imports are done while the page loads
-        server.serve(listener, start)
+        server.serve(listener, config)

@@ -1,13 +1,13 @@
-"""What the knobs amount to, in the notation of a blackboard."""
+"""The network, its loss and its update rule as formulas."""
 
 from mlpcls.config.schema import Config
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-GAP = ",  "
+SEPARATOR = ",  "
 
 
 def formulas(config: Config) -> dict[str, str]:
-    return {"Network": _network(config), "Loss": _loss(config), "Step": _step(config)}
+    return {"Network": _network(config), "Loss": _loss(config), "Update": _update(config)}
 
 
 def _network(config: Config) -> str:
@@ -15,8 +15,8 @@ def _network(config: Config) -> str:
     layers = [_layer(config, i) for i in range(1, n_layers + 1)]
     if n_layers > 2:
         layers[1:] = ["…", layers[-1]]
-    squash = "σ" if config.loss == "bce" else "softmax"
-    return GAP.join([*layers, f"p = {squash}({_affine(config, n_layers + 1)})"])
+    output = "σ" if config.loss == "bce" else "softmax"
+    return SEPARATOR.join([*layers, f"p = {output}({_affine(config, n_layers + 1)})"])
 
 
 def _layer(config: Config, number: int) -> str:
@@ -40,21 +40,21 @@ def _loss(config: Config) -> str:
     if config.l1:
         loss += f" + {config.l1:g} Σ|W|"
     if config.label_smoothing:
-        loss += f"{GAP}y smoothed by {config.label_smoothing:g}"
+        loss += f"{SEPARATOR}y smoothed by {config.label_smoothing:g}"
     is_coupled = config.weight_decay and config.optimizer != "adamw"
-    return f"{loss}{GAP}g = ∂L/∂θ" + (f" + {config.weight_decay:g} θ" if is_coupled else "")
+    return f"{loss}{SEPARATOR}g = ∂L/∂θ" + (f" + {config.weight_decay:g} θ" if is_coupled else "")
 
 
-def _step(config: Config) -> str:
-    """θ is all weights and biases, and a hat marks Adam's correction for the first steps."""
-    is_steady = config.schedule == "constant" and not config.warmup and not config.layer_rates
-    rate = f"{config.lr:g}" if is_steady else "ηₜ"
+def _update(config: Config) -> str:
+    """θ is all weights and biases, and a hat marks Adam's bias correction."""
+    is_constant = config.schedule == "constant" and not config.warmup and not config.layer_rates
+    rate = f"{config.lr:g}" if is_constant else "ηₜ"
     squares = f"v ← {config.beta2:g} v + {1 - config.beta2:.3g} g²"
     if "adam" in config.optimizer:
         mean = f"m ← {config.momentum:g} m + {1 - config.momentum:.3g} g"
         is_decoupled = config.weight_decay and config.optimizer == "adamw"
         direction = f"(m̂/√v̂ + {config.weight_decay:g} θ)" if is_decoupled else "m̂/√v̂"
-        return GAP.join([mean, squares, f"θ ← θ − {rate} {direction}"])
+        return SEPARATOR.join([mean, squares, f"θ ← θ − {rate} {direction}"])
     parts = []
     direction = "g"
     if config.optimizer == "rmsprop":
@@ -63,4 +63,4 @@ def _step(config: Config) -> str:
     if config.momentum:
         parts.append(f"m ← {config.momentum:g} m + {direction}")
         direction = "m"
-    return GAP.join([*parts, f"θ ← θ − {rate} {direction}"])
+    return SEPARATOR.join([*parts, f"θ ← θ − {rate} {direction}"])

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import mimetypes
 import socket
+import threading
 from pathlib import Path
 
 import anyio.to_thread
@@ -18,10 +19,10 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from mlpcls.config.schema import Config
 from mlpcls.cores import one_blas_thread
-from mlpcls.playground import imports
+from mlpcls.playground.live_run import import_libraries
 from mlpcls.playground.session import Session
-from mlpcls.playground.setups import Start
 
 LOOPBACK = "127.0.0.1"
 PAGE = Path(__file__).parent / "page"
@@ -40,25 +41,27 @@ def listen(port: int) -> socket.socket:
         return socket.create_server((LOOPBACK, 0))
 
 
-def serve(listener: socket.socket, start: Start) -> None:
+def serve(listener: socket.socket, start: Config) -> None:
     with one_blas_thread():  # a frame's matrices are small, and idle threads would spin on the browser's core
         make_server(start).run([listener])
 
 
-def make_server(start: Start) -> uvicorn.Server:
+def make_server(start: Config) -> uvicorn.Server:
     mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise, which stops modules loading
+    importer = threading.Thread(target=import_libraries, daemon=True)
 
-    async def converse(tab: WebSocket) -> None:
+    async def serve_tab(tab: WebSocket) -> None:
         await tab.accept()
         # Ctrl-C lets a run that is being saved finish. A second Ctrl-C cancels that.
         endings = (WebSocketDisconnect, asyncio.CancelledError)
         with contextlib.closing(Session(start)) as session, contextlib.suppress(*endings):
             async for request in tab.iter_text():
                 await tab.send_text(await anyio.to_thread.run_sync(session.answer, request))
-                imports.start()
+                if importer.ident is None:
+                    importer.start()
 
     app = Starlette(
-        routes=[WebSocketRoute("/session", converse), Mount("/", StaticFiles(directory=PAGE, html=True))],
+        routes=[WebSocketRoute("/session", serve_tab), Mount("/", StaticFiles(directory=PAGE, html=True))],
         middleware=[Middleware(TrustedHostMiddleware, [LOOPBACK, "localhost"]), Middleware(_same_origin_only)],
     )
     config = uvicorn.Config(

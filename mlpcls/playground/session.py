@@ -1,149 +1,159 @@
 """One tab: its setup, its run, and the answer to each request.
 
-Any change of data or settings starts the run afresh, so that what is on show always follows from one config.
+Any change of data or settings starts the run afresh, so that what the page shows always follows from one config.
 """
 
 import json
-from typing import Any
+import math
+import threading
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from mlpcls.config.loading import as_typed
-from mlpcls.errors import InputError, TrainingError
-from mlpcls.playground import pictures, requests, saving, scenes
-from mlpcls.playground.boards import open_board
-from mlpcls.playground.labs import LABS
-from mlpcls.playground.live import LiveRun
-from mlpcls.playground.setups import Setup, Start, setup_of
+from mlpcls.background import SameProcess
+from mlpcls.config import loading
+from mlpcls.config.schema import Config
+from mlpcls.errors import InputError, TrainingError, shell_word
+from mlpcls.playground import controls, frames
+from mlpcls.playground.live_run import LiveRun
+from mlpcls.playground.points import FILE, Drawing
+from mlpcls.playground.settings import Settings, Setup, build_setup, changed, drawing_key, settings_of
+from mlpcls.report import render
+from mlpcls.runs import folders
 
-EPOCHS_PER_GEAR = 100  # after each so many, a frame gets one more epoch: most of what happens, happens early
+ERASER = 0.04  # its radius, as a fraction of the plot
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+_matplotlib_lock = threading.Lock()  # its settings belong to the whole process
+
+
+class Request(BaseModel, extra="forbid"):
+    """All that a page can ask for. Playing is an `advance` for each frame, so a hidden tab trains no epochs."""
+
+    do: Literal["change", "draw", "add class", "reset", "poll", "advance", "step", "pause", "seek", "inspect", "save"]
+    settings: dict[str, str | None] = {}  # to change
+    positions: list[tuple[Fraction, Fraction]] = []  # to draw at
+    label: NonNegativeInt | None = None  # the class to draw. None erases.
+    speed: Annotated[int, Field(ge=1, le=100_000)] = 1
+    epoch: NonNegativeInt = 0
+    unit: tuple[NonNegativeInt, NonNegativeInt] | None = None  # a layer, counted from the inputs, and an index in it
 
 
 class Session:
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: Config) -> None:
         self.start = start
         self.setup: Setup
         self.run: LiveRun | None = None
-        self.painter: pictures.Painter | None = None
-        self.rewound_to: int | None = None
-        self.unit: tuple[int, int] | None = None  # that is pointed at
-        self.news: dict[str, Any] = {}  # what the next answer holds besides its frame
-        self.has_begun = False
+        self.renderer: frames.Renderer | None = None
+        self.unit: tuple[int, int] | None = None  # that is shown enlarged
+        self.updates: dict[str, Any] = {}  # what the next answer holds besides its frame
 
     def answer(self, text: str) -> str:
-        """JSON with a `frame`, and with a `scene`, a `message` or what was `saved` where there is a new one."""
-        if not self.has_begun:
-            setup, self.news["message"] = self.start.setup()
-            self._begin(setup)
-            self.has_begun = True
+        """JSON with a `frame`, and with a `setup`, a `message` or what was `saved` where there is a new one."""
+        if not hasattr(self, "setup"):
+            self._open_start()
         try:
-            self._obey(requests.REQUEST.validate_json(text))
-        except ValidationError:
-            self.news["message"] = "The playground doesn't know that request."
-        except (InputError, TrainingError, OSError) as error:
-            self.news = {"message": str(error), "scene": scenes.scene(self.setup, self.start)}  # knobs spring back
-        answer = self.news | {"frame": self._frame()}
-        self.news = {}
+            self._handle(Request.model_validate_json(text))
+        except (InputError, TrainingError, OSError, ValidationError) as error:
+            message = "The playground can't do that." if isinstance(error, ValidationError) else str(error)
+            self.updates = {"message": message, "setup": controls.describe(self.setup, self.start)}  # controls revert
+        frame = self.renderer.frame(self.run.progress(), self.unit) if self.run and self.renderer else None
+        answer, self.updates = self.updates | {"frame": frame}, {}
         return json.dumps(answer, separators=(",", ":"), allow_nan=False)
 
     def close(self) -> None:
         if self.run:
             self.run.stop()
 
-    def _obey(self, request: requests.Request) -> None:
-        if setup := self._setup_after(request):
-            self._begin(setup)
-        elif self.run:
-            self._steer(self.run, request)
+    def _open_start(self) -> None:
+        settings = settings_of(self.start)
+        try:
+            self._open(settings)
+        except InputError as error:  # past the playground's limits
+            self._open({"dataset": settings["dataset"]})
+            self.updates["message"] = f"{error} These are the defaults instead."
 
-    def _setup_after(self, request: requests.Request) -> Setup | None:
-        """None for a request that leaves the run as it is."""
-        setup = self.setup
-        board = setup.board
-        match request:
-            case requests.Plain(do="reset"):
-                return setup
-            case requests.TurnKnob(key=key, value=value):
-                is_knob = key == "hidden_size" or key in scenes.knob_keys(board)
-                if not is_knob and not (key in setup.other_settings and value is None):
-                    raise InputError("There is no such knob.")
-                return setup.changed({key: value})
-            case requests.Choose(do="data", name=name):
-                return self.start.with_data(setup, name)
-            case requests.Choose(do="lab", name=name):
-                return setup_of(_named(name, {lab.title: lab for lab in LABS}).request.config())
-            case requests.Choose(do="apply", name=name):
-                findings = self.run.moment().findings if self.run else []
-                return setup.changed(_named(name, {finding.code: finding for finding in findings}).changes)
-            case requests.Axes(columns=columns):
-                return setup.on(open_board(board.source, columns))
-            case requests.Plain(do="add class"):
-                return setup.on(board.redrawn(board.sketch.with_another_class()))
-            case requests.Draw(places=places, label=int(label)):
-                return setup.on(board.redrawn(board.sketch.with_points(np.array(places), label)))
-            case requests.Draw(places=places):
-                rest = board.sketch.without_points_near(np.array(places))
-                return setup.on(board.redrawn(rest)) if len(rest.labels) < len(board.sketch.labels) else None
-        return None
-
-    def _begin(self, setup: Setup) -> None:
+    def _open(self, settings: Settings) -> None:
+        setup = build_setup(settings, self.start)  # if that is refused, all stays as it was
         self.close()
         self.setup = setup
-        self.run = None
-        self.painter = None
-        self.rewound_to = None
-        self.unit = None
+        self.run = self.renderer = self.unit = None
         if setup.experiment and setup.encoded:
             self.run = LiveRun(setup.experiment, setup.encoded)
-            self.painter = pictures.Painter(setup.board.sketch, setup.experiment, setup.encoded)
-        self.news["scene"] = scenes.scene(setup, self.start)
+            self.renderer = frames.Renderer(setup.points, setup.experiment, setup.encoded)
+        self.updates["setup"] = controls.describe(setup, self.start)
 
-    def _steer(self, run: LiveRun, request: requests.Request) -> None:
-        match request:
-            case requests.Advance(speed=speed):
-                self.rewound_to = None
-                run.allow(speed * (1 + run.epoch // EPOCHS_PER_GEAR))
-            case requests.Plain(do="step"):
-                self.rewound_to = None
-                run.step()
-            case requests.Plain(do="pause"):
-                run.pause()
-            case requests.Rewind(epoch=epoch):
-                run.pause()
-                self.rewound_to = epoch
-            case requests.Point(unit=unit):
-                widths = run.experiment.shape.widths
-                self.unit = unit if unit and unit[0] < len(widths) and unit[1] < widths[unit[0]] else None
-            case requests.Plain(do="save"):
-                self.news["saved"] = saving.save(self.setup, run)
-                self.rewound_to = run.moment().best_epoch  # the page now shows the weights that were saved
+    def _handle(self, request: Request) -> None:
+        settings = self.setup.settings
+        match request.do:
+            case "change":
+                self._open(_changed(settings, request.settings))
+            case "draw" | "add class":
+                self._draw(request)
+            case "reset":
+                self._open(settings)
+            case "advance" if self.run:  # faster and faster, since most of the change comes early
+                self.run.advance(request.speed * (1 + self.run.epoch // 100))
+            case "step" if self.run:
+                self.run.step()
+            case "pause" if self.run:
+                self.run.pause()
+            case "seek" if self.run:
+                self.run.seek(request.epoch)
+            case "inspect":
+                self.unit = request.unit
+            case "save" if self.run:
+                self.updates["saved"] = _save(self.setup, self.run)
 
-    def _frame(self) -> dict[str, Any] | None:
-        if self.run is None or self.painter is None:
-            return None
-        moment = self.run.moment(self.rewound_to)
-        return {
-            "epoch": moment.epoch,
-            "latest": len(moment.history),
-            "best": moment.best_epoch,
-            "isBusy": moment.is_busy,
-            "ending": moment.ending,
-            "scores": pictures.numbers(moment.history.to_array()[moment.epoch - 1]) if moment.epoch else None,
-            "curves": pictures.curves(moment.history),
-            "picture": self.painter.paint(moment.weights, self.unit),
-            "findings": [
-                {
-                    "code": finding.code,
-                    "evidence": finding.evidence,
-                    "changes": [f"{key} = {as_typed(value)}" for key, value in finding.changes.items()],
-                }
-                for finding in moment.findings
-            ],
-        }
+    def _draw(self, request: Request) -> None:
+        points = self.setup.points
+        spans = np.ptp(points.bounds, axis=0)
+        n_decimals = 3 - math.floor(math.log10(spans.min()))
+        tool = (ERASER * spans).round(n_decimals).tolist() if request.label is None else [request.label]
+        marks = [(*points.at(np.array(position)).round(n_decimals).tolist(), *tool) for position in request.positions]
+        n_classes = len(points.classes) + (request.do == "add class")
+        drawing = Drawing(n_classes=n_classes, marks=[*self.setup.drawing.marks, *marks])
+        drawn = points.with_drawing(Drawing(n_classes=n_classes, marks=marks))
+        if (drawn.classes, len(drawn.labels)) != (points.classes, len(points.labels)):  # or the eraser met nothing
+            self._open(self.setup.settings | {drawing_key(self.setup.settings, points): drawing.model_dump_json()})
 
 
-def _named(name: str, choices: dict[str, Any]) -> Any:
-    if name not in choices:
-        raise InputError("That is no longer on offer.")
-    return choices[name]
+def _changed(settings: Settings, changes: dict[str, str | None]) -> Settings:
+    """A lab replaces all settings."""
+    if (title := changes.get("lab")) is None:
+        return changed(settings, changes)
+    if title not in controls.LABS:
+        raise InputError("There is no such lab.")
+    name, *overrides = controls.LABS[title].command.split()
+    return changed(settings_of(loading.Request(name, sets=overrides).config()), changes)
+
+
+def _save(setup: Setup, run: LiveRun) -> dict[str, Any]:
+    """An ordinary run folder, trained again from its config just as `mlpcls train` will. It scores the test rows."""
+    config = setup.config
+    run.pause()
+    run.wait()
+    if not run.epoch:
+        raise InputError("Train for an epoch or more before you save.")
+    if config.schedule == "constant" and not config.warmup:
+        config = config.model_copy(update={"epochs": run.epoch})
+    else:  # fewer epochs would give each step another learning rate
+        run.advance(config.epochs)
+        run.wait()
+    from mlpcls.runs import lifecycle
+
+    assert setup.data is not None
+    folder = lifecycle.train(config, setup.data, None, lifecycle.RunContext(SameProcess()))
+    if config.dataset.path == FILE:
+        setup.points.write(folder)
+    with _matplotlib_lock:
+        render.draw_run(folder, SameProcess())
+    run.seek(run.progress().best_epoch)  # the page now shows the weights that were saved
+    test = folders.read_metrics(folder)["test"]
+    return {
+        "folder": str(folder.absolute()),
+        "command": f"mlpcls train {shell_word(str(folder / folders.CONFIG))}",
+        "config": (folder / folders.CONFIG).read_text(encoding="utf-8"),
+        "testAccuracy": test and test["accuracy"],
+    }

@@ -50,13 +50,13 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         expect(page.locator("#clock")).to_have_text("Finished at40")
         assert not {painted(page, canvas) for canvas in ("plane", "network", "curves")} & set(untrained)
 
-        # A knob starts the run again. Its finding is applied.
+        # A control starts the run again. Its finding is applied.
         page.get_by_label("Activation").select_option("sigmoid")
         page.get_by_label("Initialisation").select_option("zeros")
         page.locator("#apply-symmetric").click()
         expect(page.get_by_label("Initialisation")).to_have_value("xavier")
 
-        # A size past the limits gets a message, and the knob springs back.
+        # A size past the limits gets a message, and the control springs back.
         page.get_by_label("Units in layer 1").fill("5000")
         page.keyboard.press("Enter")
         expect(page.get_by_role("alert")).to_contain_text("past the limit")
@@ -86,7 +86,7 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         expect(page.locator("#clock")).to_have_text("Epoch1")
         page.keyboard.press("p")
         expect(page.locator("#clock")).to_have_text("Finished at40")
-        page.get_by_label("Epoch on show").press("ArrowLeft")
+        page.get_by_label("Epoch shown").press("ArrowLeft")
         expect(page.locator("#clock")).to_have_text("Epoch39")
         page.locator("#network").press("ArrowDown")
         expect(page.locator("#caption")).to_contain_text("Unit 1 of layer 1")

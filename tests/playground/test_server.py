@@ -54,7 +54,7 @@ def test_only_its_own_host_and_origin_are_answered(host):
         with pytest.raises(InvalidStatus, match="403"), tab_on(host, origin=origin):
             pass
     with tab_on(host, origin=f"http://{host}") as tab:
-        assert ask(tab, "look")["scene"]["source"] == "moons"
+        assert ask(tab, "poll")["setup"]["settings"]["dataset"] == "moons"
 
 
 def test_the_page_needs_nothing_from_the_network(host):
@@ -67,11 +67,11 @@ def test_the_page_needs_nothing_from_the_network(host):
 def test_tabs_keep_apart_and_a_closed_one_stops_training(host):
     others = fits()
     with tab_on(host) as first, tab_on(host) as second:
-        before = ask(second, "look")["frame"]
-        ask(first, "turn", key="epochs", value="100000")
+        before = ask(second, "poll")["frame"]
+        ask(first, "change", settings={"epochs": "100000"})
         ask(first, "advance", speed=100_000)
-        wait_for(lambda: ask(first, "look")["frame"]["epoch"] > 2)
-        assert ask(second, "look")["frame"] == before
+        wait_for(lambda: ask(first, "poll")["frame"]["epoch"] > 2)
+        assert ask(second, "poll")["frame"] == before
         second.send("not JSON")
         assert json.loads(second.recv())["message"]
         assert len(fits() - others) == 1
@@ -88,7 +88,7 @@ def test_a_taken_port_gives_way_and_ctrl_c_ends_it_cleanly():
             address = re.fullmatch(r"http://(127.0.0.1:(\d+))/\n", process.stdout.readline())
             assert int(address[2]) != port
             with tab_on(address[1]) as tab:
-                assert ask(tab, "advance")["scene"]["classes"] == ["cat", "dog"]
+                assert ask(tab, "advance")["setup"]["classes"] == ["cat", "dog"]
                 process.send_signal(signal.SIGINT)
                 _, errors = process.communicate(timeout=60)
         finally:

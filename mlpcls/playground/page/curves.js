@@ -1,7 +1,7 @@
 // The two loss curves, with the best epoch and the one on show.
 
 import { byId, short } from "./elements.js";
-import { begin, colourOf, label, ticks } from "./paint.js";
+import { begin, colourOf, label, ticks } from "./canvas.js";
 
 const canvas = byId("curves");
 const LEFT = 34;

@@ -2,45 +2,42 @@
 
 import { drawCurves } from "./curves.js";
 import { byId, element, refill } from "./elements.js";
-import { showKnobs } from "./knobs.js";
-import { Link } from "./link.js";
+import { showControls } from "./controls.js";
+import { Connection } from "./connection.js";
 import { drawNetwork, listenToNetwork } from "./network.js";
-import { css } from "./paint.js";
+import { css } from "./canvas.js";
 import { drawPlane, listenToPlane } from "./plane.js";
-import { describeFrame, describeSaved, describeScene, say } from "./words.js";
+import { describeFrame, describeSaved, describeSetup, showText } from "./text.js";
 
 // The milliseconds from one frame's request to the next, and a factor on the epochs that a frame gets.
-const PACES = { slow: { gap: 200, speed: 1 }, normal: { gap: 30, speed: 1 }, fast: { gap: 30, speed: 10 } };
+const SPEEDS = { slow: { interval: 200, factor: 1 }, normal: { interval: 30, factor: 1 }, fast: { interval: 30, factor: 10 } };
 
-let scene = null; // what stays the same through a run
+let setup = null; // what stays the same through a run
 let frame = null;
 let needsDrawing = false;
 let isPlaying = false;
 let lastAsked = 0;
 let pen = 0; // the class that is drawn, or null for the eraser
-let lab = null;
 
-const link = new Link(take, () => {
+const connection = new Connection(receive, () => {
   setPlaying(false);
-  say(byId("message"), "The playground has ended. Start it again with `mlpcls play`, and reload this page.");
+  showText(byId("message"), "The playground has ended. Start it again with `mlpcls play`, and reload this page.");
 });
-const ask = (request) => link.ask(request);
+const send = (request) => connection.send(request);
+const change = (settings) => send({ do: "change", settings });
 
-function take(answer, request) {
+function receive(answer, request) {
   frame = answer.frame;
-  if (answer.scene) {
-    scene = answer.scene;
-    if (["data", "lab"].includes(request.do) && !answer.message) {
-      lab = request.do === "lab" ? scene.labs.find((each) => each.title === request.name) : null;
-      pen = 0;
-    }
-    if (request.do === "add class" && !answer.message) pen = scene.classes.length - 1;
-    if (!link.awaits("turn")) showKnobs(scene, ask); // or a knob that was turned twice would jump back
-    describeScene(scene);
+  if (answer.setup) {
+    setup = answer.setup;
+    if (pen >= setup.classes.length) pen = 0;
+    if (request.do === "add class" && !answer.message) pen = setup.classes.length - 1;
+    if (!connection.awaits("change")) showControls(setup, change); // or a control that was changed twice would jump back
+    describeSetup(setup);
     showLabs();
     showPens();
   }
-  if (answer.scene || answer.message || ["step", "save"].includes(request.do)) say(byId("message"), answer.message);
+  if (answer.setup || answer.message || ["step", "save"].includes(request.do)) showText(byId("message"), answer.message);
   if (request.do === "save") Object.assign(byId("save"), { textContent: "Save run", ariaDisabled: false });
   if (answer.saved) describeSaved(answer.saved);
   needsDrawing = true;
@@ -49,21 +46,21 @@ function take(answer, request) {
 /** Browsers don't call this for a hidden tab, whose training therefore waits. */
 function tick(now) {
   requestAnimationFrame(tick);
-  const pace = PACES[byId("speed").value];
-  if (link.isIdle && frame && !frame.ending && now - lastAsked >= pace.gap && (isPlaying || frame.isBusy)) {
+  const speed = SPEEDS[byId("speed").value];
+  if (connection.isIdle && frame && !frame.ending && now - lastAsked >= speed.interval && (isPlaying || frame.isBusy)) {
     lastAsked = now;
-    ask(isPlaying ? { do: "advance", speed: pace.speed } : { do: "look" });
+    send(isPlaying ? { do: "advance", speed: speed.factor } : { do: "poll" });
   }
-  if (!needsDrawing || !scene) return;
+  if (!needsDrawing || !setup) return;
   needsDrawing = false;
-  drawPlane(scene, frame?.picture, pen === null);
-  drawNetwork(scene, frame?.picture);
+  drawPlane(setup, frame?.images, pen === null);
+  drawNetwork(setup, frame?.images);
   drawCurves(frame);
-  describeFrame(scene, frame, (code) => startWith({ do: "apply", name: code }));
+  describeFrame(setup, frame, (settings) => startWith({ do: "change", settings }));
   showPlaying();
 }
 
-/** A run that has ended looks paused, but the next turn of a knob plays at once. */
+/** A run that has ended looks paused, but the next change of a control plays at once. */
 function showPlaying() {
   byId("play").ariaPressed = isPlaying && !frame?.ending;
 }
@@ -74,24 +71,23 @@ function setPlaying(wanted) {
 }
 
 function startWith(request) {
-  ask(request);
+  send(request);
   setPlaying(true);
 }
 
 function pauseWith(request) {
-  ask(request);
+  send(request);
   setPlaying(false);
 }
 
 function showLabs() {
-  const button = ({ title }) =>
-    element(
-      "button",
-      { id: `lab-${title}`, ariaCurrent: title === lab?.title, onclick: () => startWith({ do: "lab", name: title }) },
-      title,
-    );
-  refill(byId("labs"), [scene.labs, lab], () => scene.labs.map((each) => element("li", {}, button(each))));
-  say(byId("task"), lab?.task);
+  const { lab } = setup.settings;
+  const button = (title) => {
+    const onclick = () => startWith({ do: "change", settings: { lab: title } });
+    return element("button", { id: `lab-${title}`, ariaCurrent: title === lab, onclick }, title);
+  };
+  refill(byId("labs"), [lab], () => Object.keys(setup.labs).map((title) => element("li", {}, button(title))));
+  showText(byId("task"), setup.labs[lab]);
 }
 
 function showPens() {
@@ -104,26 +100,26 @@ function showPens() {
   };
   const dot = (label) => {
     const made = element("i");
-    made.style.background = css(scene.colours[label]);
+    made.style.background = css(setup.colours[label]);
     return made;
   };
-  refill(byId("pens"), [scene.classes, pen], () => [
-    ...scene.classes.map((name, label) => Object.assign(button(label, dot(label), name), { title: name })),
-    element("button", { id: "add-class", ariaLabel: "Add a class", onclick: () => ask({ do: "add class" }) }, "+"),
+  refill(byId("pens"), [setup.classes, pen], () => [
+    ...setup.classes.map((name, label) => Object.assign(button(label, dot(label), name), { title: name })),
+    element("button", { id: "add-class", ariaLabel: "Add a class", onclick: () => send({ do: "add class" }) }, "+"),
     button(null, "Erase"),
   ]);
 }
 
 byId("play").onclick = () => {
-  say(byId("message"), null);
+  showText(byId("message"), null);
   if (frame?.ending) startWith({ do: "reset" });
   else if (isPlaying) pauseWith({ do: "pause" });
   else setPlaying(true);
 };
 byId("step").onclick = () => pauseWith({ do: "step" });
 byId("reset").onclick = () => pauseWith({ do: "reset" });
-byId("slider").oninput = (event) => pauseWith({ do: "rewind", epoch: event.target.valueAsNumber });
-byId("best").onclick = () => pauseWith({ do: "rewind", epoch: frame.best });
+byId("slider").oninput = (event) => pauseWith({ do: "seek", epoch: event.target.valueAsNumber });
+byId("best").onclick = () => pauseWith({ do: "seek", epoch: frame.best });
 byId("save").onclick = () => {
   if (byId("save").ariaDisabled === "true") return;
   Object.assign(byId("save"), { textContent: "Saving…", ariaDisabled: true });
@@ -136,8 +132,8 @@ document.onkeydown = (event) => {
 };
 
 const redraw = () => (needsDrawing = true);
-listenToPlane((place) => scene && ask({ do: "draw", places: [place], label: pen }), redraw);
-listenToNetwork((unit) => ask({ do: "point", unit }));
+listenToPlane((position) => setup && send({ do: "draw", positions: [position], label: pen }), redraw);
+listenToNetwork((unit) => send({ do: "inspect", unit }));
 for (const id of ["plane", "network"]) new ResizeObserver(redraw).observe(byId(id));
-ask({ do: "look" });
+send({ do: "poll" });
 requestAnimationFrame(tick);

@@ -1,11 +1,11 @@
-// The network: a tile for each unit, and a line for each weight.
+// The network: a heat map for each unit, and a line for each weight.
 
 import { byId } from "./elements.js";
-import { ARROWS, begin, colourOf, css, drawSquare, fitted, label, shaded, unpack } from "./paint.js";
+import { ARROWS, begin, colourOf, css, drawSquare, truncated, label, shaded, unpack } from "./canvas.js";
 
 const canvas = byId("network");
-const LARGEST_TILE = 56;
-const SMALLEST_GOOD_TILE = 26; // a layer whose tiles would be smaller is spread over more columns
+const LARGEST_HEAT_MAP = 56;
+const SMALLEST_GOOD_HEAT_MAP = 26; // a layer whose heat maps would be smaller is spread over more columns
 const N_THICKNESSES = 8;
 const STRONG_WEIGHT = 3; // gets the thickest line
 
@@ -17,18 +17,18 @@ export function layerAt(layer, nLayers) {
   return margin + (layer * (1 - 2 * margin)) / (nLayers - 1);
 }
 
-export function drawNetwork(scene, picture) {
+export function drawNetwork(setup, images) {
   const { context, width, height } = begin(canvas);
-  const widths = scene.network?.widths ?? [];
+  const widths = setup.network?.widths ?? [];
   layout = widths.map((nUnits, layer) => {
     const isOuter = layer === 0 || layer === widths.length - 1;
-    const room = { width: isOuter ? LARGEST_TILE : (0.55 * width) / (widths.length - 1), height: height - 4 };
+    const room = { width: isOuter ? LARGEST_HEAT_MAP : (0.55 * width) / (widths.length - 1), height: height - 4 };
     return arrange(nUnits, layerAt(layer, widths.length) * width, room, isOuter && nUnits <= 10 ? 17 : 0);
   });
-  if (!picture) return;
-  drawWeights(context, picture.weights);
-  drawTiles(context, picture);
-  drawNames(context, scene);
+  if (!images) return;
+  drawWeights(context, images.weights);
+  drawHeatMaps(context, images);
+  drawNames(context, setup);
 }
 
 /** `onPoint` gets the layer and place of the unit that is pointed at, or null. */
@@ -58,9 +58,9 @@ export function listenToNetwork(onPoint) {
 /** Columns are staggered, so that each unit has a height of its own at which its lines meet the layer's edges. */
 function arrange(nUnits, middle, room, captionHeight) {
   const nRows = (nColumns) => (nUnits + nColumns - 1) / nColumns;
-  const pitchOf = (n) => Math.min(room.width / n, room.height / nRows(n) - captionHeight, LARGEST_TILE);
+  const pitchOf = (n) => Math.min(room.width / n, room.height / nRows(n) - captionHeight, LARGEST_HEAT_MAP);
   let nColumns = 1;
-  const isWorthMore = (n) => pitchOf(n) < SMALLEST_GOOD_TILE && pitchOf(n + 1) > 1.15 * pitchOf(n);
+  const isWorthMore = (n) => pitchOf(n) < SMALLEST_GOOD_HEAT_MAP && pitchOf(n + 1) > 1.15 * pitchOf(n);
   while (!captionHeight && isWorthMore(nColumns)) nColumns++;
   const pitch = pitchOf(nColumns);
   const side = Math.round(0.86 * pitch);
@@ -105,11 +105,11 @@ function drawWeights(context, weights) {
   context.globalAlpha = 1;
 }
 
-function drawTiles(context, picture) {
+function drawHeatMaps(context, images) {
   const boxes = layout.flat();
-  const shades = unpack(picture.tiles);
+  const shades = unpack(images.heatMaps);
   const image = shaded(shades, Math.sqrt(shades.length / boxes.length), 0.85);
-  const pointedAt = picture.unit && layout[picture.unit.at[0]][picture.unit.at[1]];
+  const pointedAt = images.unit && layout[images.unit.at[0]][images.unit.at[1]];
   context.fillStyle = colourOf("line");
   for (const box of boxes) context.fillRect(box.left, box.y + box.height / 2 - 0.5, box.right - box.left, 1);
   context.strokeStyle = colourOf("ink");
@@ -120,15 +120,15 @@ function drawTiles(context, picture) {
   });
 }
 
-function drawNames(context, scene) {
+function drawNames(context, setup) {
   const name = (box, text) => {
-    const shown = fitted(context, text, 2 * layerAt(0, 2) * canvas.clientWidth);
+    const shown = truncated(context, text, 2 * layerAt(0, 2) * canvas.clientWidth);
     if (box.hasCaption) label(context, shown, box.x + box.width / 2, box.y + box.height + 10, "center", "ink");
   };
-  layout[0].forEach((box, i) => name(box, scene.network.inputs[i]));
+  layout[0].forEach((box, i) => name(box, setup.network.inputs[i]));
   layout.at(-1).forEach((box, i) => {
-    name(box, scene.network.outputs[i]);
-    context.strokeStyle = css(scene.colours[scene.classes.indexOf(scene.network.outputs[i])]);
+    name(box, setup.network.outputs[i]);
+    context.strokeStyle = css(setup.colours[setup.classes.indexOf(setup.network.outputs[i])]);
     context.lineWidth = 3;
     context.strokeRect(box.x - 1.5, box.y - 1.5, box.width + 3, box.height + 3);
   });

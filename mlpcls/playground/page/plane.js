@@ -1,42 +1,43 @@
-// The plane: regions, borders and points, or one unit at full size. It is also where points are drawn.
+// The plane: regions, boundaries and points, or one unit at full size. It is also where points are drawn.
 
 import { byId } from "./elements.js";
-import { ARROWS, begin, colourOf, css, drawSquare, fitted, label, shaded, ticks, tinted, unpack } from "./paint.js";
+import { ARROWS, begin, colourOf, css, drawSquare, truncated, label, shaded, ticks, tinted, unpack } from "./canvas.js";
 
 const canvas = byId("plane");
 const LEFT = 34;
 const BOTTOM = 32;
+const ERASER = 0.04; // its radius, as in session.py
 const KEY_STEP = 0.025;
 const STROKE_SPACING = 0.02;
-const MOST_TOLD_BY_COLOUR = 10; // with more classes than this, each is also named on the plane
+const MOST_UNLABELLED_CLASSES = 10; // with more classes than this, each is also named on the plane
 
-let pen = [0.5, 0.5]; // a place: from [0, 0] at the bottom left to [1, 1]
-let pointsLayer = { scene: null };
+let pen = [0.5, 0.5]; // a position: from [0, 0] at the bottom left to [1, 1]
+let pointsLayer = { setup: null };
 
 const frameBox = () => ({ x: LEFT, y: 1, width: canvas.clientWidth - LEFT - 1, height: canvas.clientHeight - BOTTOM });
 const pixel = (box, [x, y]) => [box.x + x * box.width, box.y + (1 - y) * box.height];
 const clamped = (value) => Math.min(1, Math.max(0, value));
 
-export function drawPlane(scene, picture, isErasing) {
+export function drawPlane(setup, images, isErasing) {
   const { context, width, height } = begin(canvas);
   const box = frameBox();
-  if (picture?.unit) {
-    const shades = unpack(picture.unit.image);
+  if (images?.unit) {
+    const shades = unpack(images.unit.image);
     drawSquare(context, shaded(shades, Math.sqrt(shades.length), 0.5), 0, box);
-  } else if (picture) {
-    drawRegions(context, box, scene, picture);
+  } else if (images) {
+    drawRegions(context, box, setup, images);
   }
-  context.drawImage(pointsAndAxes(scene, box), 0, 0, width, height);
-  if (picture && !picture.unit) drawBorders(context, box, picture.borders);
+  context.drawImage(pointsAndAxes(setup, box), 0, 0, width, height);
+  if (images && !images.unit) drawBoundaries(context, box, images.boundaries);
   if (canvas.matches(":focus-visible") || (isErasing && canvas.matches(":hover"))) {
-    const radius = isErasing ? scene.eraser : 0.015;
+    const radius = isErasing ? ERASER : 0.015;
     context.beginPath();
     context.ellipse(...pixel(box, pen), radius * box.width, radius * box.height, 0, 0, 2 * Math.PI);
     context.stroke();
   }
 }
 
-/** `onDraw` gets each place that is drawn on, and `onMove` hears that the pen has moved. */
+/** `onDraw` gets each position that is drawn on, and `onMove` hears that the pen has moved. */
 export function listenToPlane(onDraw, onMove) {
   let lastDrawn = null;
   const follow = (event) => {
@@ -66,17 +67,17 @@ export function listenToPlane(onDraw, onMove) {
   };
 }
 
-function drawRegions(context, box, scene, picture) {
-  const leaders = unpack(picture.leaders);
-  const sureness = unpack(picture.sureness);
-  const side = Math.sqrt(leaders.length);
-  const colourAt = (i) => scene.colours[leaders[i]];
-  drawSquare(context, tinted(side, side, colourAt, (i) => 0.04 + (0.3 * sureness[i]) / 255), 0, box);
+function drawRegions(context, box, setup, images) {
+  const predictions = unpack(images.predictions);
+  const confidence = unpack(images.confidence);
+  const side = Math.sqrt(predictions.length);
+  const colourAt = (i) => setup.colours[predictions[i]];
+  drawSquare(context, tinted(side, side, colourAt, (i) => 0.04 + (0.3 * confidence[i]) / 255), 0, box);
 }
 
-function drawBorders(context, box, borders) {
+function drawBoundaries(context, box, boundaries) {
   context.beginPath();
-  for (const line of borders) {
+  for (const line of boundaries) {
     context.moveTo(...pixel(box, line));
     for (let i = 2; i < line.length; i += 2) context.lineTo(...pixel(box, [line[i], line[i + 1]]));
   }
@@ -84,29 +85,29 @@ function drawBorders(context, box, borders) {
   context.stroke();
 }
 
-/** These don't change from frame to frame, so they are drawn once for each scene and size. */
-function pointsAndAxes(scene, box) {
+/** These don't change from frame to frame, so they are drawn once for each setup and size. */
+function pointsAndAxes(setup, box) {
   const { width, height } = canvas;
-  if (pointsLayer.scene !== scene || pointsLayer.image.width !== width || pointsLayer.image.height !== height) {
+  if (pointsLayer.setup !== setup || pointsLayer.image.width !== width || pointsLayer.image.height !== height) {
     const image = Object.assign(pointsLayer.image ?? document.createElement("canvas"), { width, height });
     const context = image.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
     Object.assign(context, { font: canvas.getContext("2d").font, textBaseline: "middle" });
-    drawPoints(context, box, scene);
-    if (scene.classes.length > MOST_TOLD_BY_COLOUR) nameClasses(context, box, scene);
-    drawAxes(context, box, scene);
-    pointsLayer = { scene, image };
+    drawPoints(context, box, setup);
+    if (setup.classes.length > MOST_UNLABELLED_CLASSES) nameClasses(context, box, setup);
+    drawAxes(context, box, setup);
+    pointsLayer = { setup, image };
   }
   return pointsLayer.image;
 }
 
-function drawPoints(context, box, scene) {
-  const radius = scene.places.length > 400 ? 3 : 4;
+function drawPoints(context, box, setup) {
+  const radius = setup.positions.length > 400 ? 3 : 4;
   for (const ofDev of [false, true]) {
-    scene.places.forEach((place, i) => {
-      if (scene.isDev[i] !== ofDev) return;
-      const [x, y] = pixel(box, place);
-      const colour = css(scene.colours[scene.labels[i]]);
+    setup.positions.forEach((position, i) => {
+      if (setup.isDev[i] !== ofDev) return;
+      const [x, y] = pixel(box, position);
+      const colour = css(setup.colours[setup.labels[i]]);
       context.beginPath();
       if (ofDev) context.rect(x - 0.8 * radius, y - 0.8 * radius, 1.6 * radius, 1.6 * radius);
       else context.arc(x, y, radius, 0, 2 * Math.PI);
@@ -119,21 +120,21 @@ function drawPoints(context, box, scene) {
   }
 }
 
-function nameClasses(context, box, scene) {
+function nameClasses(context, box, setup) {
   const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
   Object.assign(context, { strokeStyle: "white", lineWidth: 3, textAlign: "center" });
-  scene.classes.forEach((name, index) => {
-    const own = scene.places.filter((_, i) => scene.labels[i] === index);
+  setup.classes.forEach((name, index) => {
+    const own = setup.positions.filter((_, i) => setup.labels[i] === index);
     if (!own.length) return;
-    const [x, y] = pixel(box, [0, 1].map((axis) => median(own.map((place) => place[axis]))));
-    const text = fitted(context, name, 80);
+    const [x, y] = pixel(box, [0, 1].map((axis) => median(own.map((position) => position[axis]))));
+    const text = truncated(context, name, 80);
     context.strokeText(text, x, y);
     label(context, text, x, y, "center", "ink");
   });
 }
 
-function drawAxes(context, box, scene) {
-  const [least, greatest] = scene.window;
+function drawAxes(context, box, setup) {
+  const [least, greatest] = setup.bounds;
   const share = (value, axis) => (value - least[axis]) / (greatest[axis] - least[axis]);
   const text = (value) => value.toLocaleString("en", { maximumSignificantDigits: 8 }).replace("-", "−");
   const bottom = box.y + box.height;
@@ -142,10 +143,10 @@ function drawAxes(context, box, scene) {
   for (const value of ticks(least[0], greatest[0], 6)) {
     label(context, text(value), box.x + share(value, 0) * box.width, bottom + 10, "center");
   }
-  label(context, fitted(context, scene.columns[0], box.width), box.x + box.width / 2, bottom + 24, "center", "ink");
+  label(context, truncated(context, setup.columns[0], box.width), box.x + box.width / 2, bottom + 24, "center", "ink");
   context.rotate(-Math.PI / 2);
   for (const value of ticks(least[1], greatest[1], 6)) {
     label(context, text(value), share(value, 1) * box.height - bottom, box.x - 10, "center");
   }
-  label(context, fitted(context, scene.columns[1], box.height), box.height / 2 - bottom, box.x - 26, "center", "ink");
+  label(context, truncated(context, setup.columns[1], box.height), box.height / 2 - bottom, box.x - 26, "center", "ink");
 }

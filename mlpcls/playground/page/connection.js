@@ -1,8 +1,8 @@
 // The socket to the server. One request is under way at a time, so a slow page or a slow server builds no backlog.
 
-const LATEST_ONLY = new Set(["rewind", "point"]);
+const LATEST_ONLY = new Set(["seek", "inspect"]);
 
-export class Link {
+export class Connection {
   #socket = new WebSocket(`ws://${location.host}/session`);
   #waiting = [];
   #underWay = null;
@@ -27,10 +27,10 @@ export class Link {
     return [this.#underWay, ...this.#waiting].some((request) => request?.do === kind);
   }
 
-  ask(request) {
+  send(request) {
     const last = this.#waiting.at(-1);
     const isLikeLast = last?.do === request.do;
-    if (isLikeLast && request.do === "draw" && last.label === request.label) last.places.push(...request.places);
+    if (isLikeLast && request.do === "draw" && last.label === request.label) last.positions.push(...request.positions);
     else if (isLikeLast && LATEST_ONLY.has(request.do)) Object.assign(last, request);
     else this.#waiting.push(request);
     this.#sendNext();

@@ -1,4 +1,4 @@
-// The controls that a scene describes: knobs, layers, the data set and its columns.
+// The controls: hyperparameters, layers, the data set and its columns.
 
 import { byId, counted, element, refill } from "./elements.js";
 import { layerAt } from "./network.js";
@@ -7,40 +7,41 @@ const WIDTHS = ["1", "2", "3", "4", "5", "6", "7", "8", "10", "12", "16", "24", 
 const FIRST_WIDTH = "4";
 
 /** Controls are built anew only when others are needed, so that an answer never closes a list that was just opened. */
-export function showKnobs(scene, ask) {
-  const turn = (key) => (value) => ask({ do: "turn", key, value });
-  const knob = (each) => labelled(each.label, each.key, each.help, control(each, turn(each.key)));
-  const ofData = scene.knobs.filter((each) => each.key.startsWith("dataset."));
-  const ofTraining = scene.knobs.filter((each) => !ofData.includes(each));
-  const keysOf = (knobs) => knobs.map((each) => each.key);
-  const axes = scene.offered.length > 2 ? [0, 1] : [];
-  const layers = [...scene.hidden.keys()];
+export function showControls(setup, change) {
+  const setter = (key) => (value) => change({ [key]: value });
+  const control = (each) => labelled(each.label, each.key, each.help, field(each, setter(each.key)));
+  const ofData = setup.controls.filter((each) => each.key.startsWith("dataset."));
+  const ofTraining = setup.controls.filter((each) => !ofData.includes(each));
+  const keysOf = (controls) => controls.map((each) => each.key);
+  const axes = setup.offered.length > 2 ? [0, 1] : [];
+  const layers = [...setup.hidden.keys()];
   const widths = () => layers.map((layer) => byId(`width-${layer}`).value); // with any change that is still under way
-  const setWidths = turn("hidden_size");
+  const setWidths = (list) => change({ hidden_size: `[${list}]` });
 
-  refill(byId("knobs"), keysOf(ofTraining), () => ofTraining.map(knob));
-  refill(byId("source"), scene.sources, () => Object.entries(scene.sources).map(([id, text]) => new Option(text, id)));
-  refill(byId("data-knobs"), [keysOf(ofData), scene.offered, scene.others], () => [
-    ...ofData.map(knob),
-    ...axes.map((axis) => columnPicker(scene.offered, axis)),
-    ...Object.entries(scene.others).map(([key, value]) => chip(key, value, turn(key))),
+  refill(byId("controls"), keysOf(ofTraining), () => ofTraining.map(control));
+  refill(byId("source"), setup.sources, () => Object.entries(setup.sources).map(([id, text]) => new Option(text, id)));
+  refill(byId("data-controls"), [keysOf(ofData), setup.offered, setup.others], () => [
+    ...ofData.map(control),
+    ...axes.map((axis) => columnPicker(setup.offered, axis)),
+    ...Object.entries(setup.others).map(([key, value]) => chip(key, value, setter(key))),
   ]);
   refill(byId("widths"), layers, () => layers.map((layer) => widthStepper(layer, layers, () => setWidths(widths()))));
 
-  for (const { key, value } of scene.knobs) setValue(key, value);
-  for (const layer of layers) setValue(`width-${layer}`, String(scene.hidden[layer]));
-  setValue("source", scene.source);
-  byId("source").onchange = (event) => ask({ do: "data", name: event.target.value });
+  for (const { key, value } of setup.controls) setValue(key, value);
+  for (const layer of layers) setValue(`width-${layer}`, String(setup.hidden[layer]));
+  setValue("source", setup.settings.dataset);
+  byId("source").onchange = (event) => change({ dataset: event.target.value });
   for (const axis of axes) {
-    setValue(`axis-${axis}`, scene.columns[axis]);
+    setValue(`axis-${axis}`, setup.columns[axis]);
     byId(`axis-${axis}`).onchange = ({ target: { value } }) => {
-      const isTheOther = value === scene.columns[1 - axis];
-      ask({ do: "axes", columns: isTheOther ? scene.columns.toReversed() : scene.columns.with(axis, value) });
+      const isTheOther = value === setup.columns[1 - axis];
+      const [x, y] = isTheOther ? setup.columns.toReversed() : setup.columns.with(axis, value);
+      change({ x, y });
     };
   }
   byId("more-layers").onclick = () => setWidths([...widths(), widths().at(-1) ?? FIRST_WIDTH]);
   byId("fewer-layers").onclick = () => layers.length && setWidths(widths().slice(0, -1));
-  const size = scene.network ? `, ${counted(scene.network.parameters, "parameter")}` : "";
+  const size = setup.network ? `, ${counted(setup.network.parameters, "parameter")}` : "";
   byId("depth").textContent = counted(layers.length, "hidden layer") + size;
 }
 
@@ -51,11 +52,11 @@ function setValue(id, value) {
 }
 
 function labelled(text, id, help, field) {
-  return element("div", { className: "knob", title: help }, element("label", { htmlFor: id }, text), field);
+  return element("div", { className: "control", title: help }, element("label", { htmlFor: id }, text), field);
 }
 
-function control({ key, label, choices, stops }, onChange) {
-  if (!choices) return stepper(key, label, stops, onChange);
+function field({ key, label, choices, steps }, onChange) {
+  if (!choices) return stepper(key, label, steps, onChange);
   return Object.assign(select(key, choices), { onchange: (event) => onChange(event.target.value) });
 }
 
@@ -64,7 +65,7 @@ function select(id, choices) {
 }
 
 /** A field to type in. Its buttons, and the up and down keys, go to the next of the usual values. */
-function stepper(id, label, stops, onChange) {
+function stepper(id, label, steps, onChange) {
   const input = element("input", { id, ariaLabel: label, autocomplete: "off" });
   const size = (text) => (Number.isNaN(Number(text)) ? Infinity : Number(text)); // as in `full`
   const send = (text) => {
@@ -72,13 +73,13 @@ function stepper(id, label, stops, onChange) {
     input.value = input.dataset.sent = text;
     onChange(text);
   };
-  const up = () => send(stops.find((stop) => size(stop) > size(input.value)));
-  const down = () => send(stops.findLast((stop) => size(stop) < size(input.value)));
+  const up = () => send(steps.find((step) => size(step) > size(input.value)));
+  const down = () => send(steps.findLast((step) => size(step) < size(input.value)));
   input.onchange = () => send(input.value.trim());
   input.onkeydown = (event) => {
-    const step = { ArrowUp: up, ArrowDown: down }[event.key];
-    if (step) event.preventDefault();
-    step?.();
+    const action = { ArrowUp: up, ArrowDown: down }[event.key];
+    if (action) event.preventDefault();
+    action?.();
   };
   const button = (text, name, onclick) => element("button", { tabIndex: -1, ariaLabel: name, onclick }, text);
   return element("div", { className: "stepper" }, button("−", "Less", down), input, button("+", "More", up));
@@ -93,10 +94,10 @@ function widthStepper(layer, layers, onChange) {
 
 function columnPicker(offered, axis) {
   const id = `axis-${axis}`;
-  return labelled(["Across", "Up"][axis], id, "A column of numbers", select(id, offered));
+  return labelled(["X axis", "Y axis"][axis], id, "A numeric column", select(id, offered));
 }
 
-/** A setting that has no knob. A click takes it back to its default. */
+/** A setting that has no control. A click takes it back to its default. */
 function chip(key, value, onChange) {
   const properties = { className: "chip", title: "Take this back to its default", onclick: () => onChange(null) };
   return element("button", properties, `${key} = ${value}  ×`);

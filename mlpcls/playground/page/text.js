@@ -4,16 +4,16 @@ import { byId, element, refill, short } from "./elements.js";
 
 const ENDINGS = { finished: "Finished at", diverged: "Diverged at", failed: "Failed at" };
 
-export function describeScene(scene) {
-  const [train, dev, test] = scene.splitSizes.map((n) => n.toLocaleString("en"));
-  const unseen = scene.splitSizes[2] ? `\n${test} test, unseen until saved` : "";
+export function describeSetup(setup) {
+  const [train, dev, test] = setup.splitSizes.map((n) => n.toLocaleString("en"));
+  const unseen = setup.splitSizes[2] ? `\n${test} test, unseen until saved` : "";
   byId("split").textContent = `${train} train, ${dev} dev${unseen}`;
-  refill(byId("formulas"), scene.formulas, () =>
-    Object.entries(scene.formulas).flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]),
+  refill(byId("formulas"), setup.formulas, () =>
+    Object.entries(setup.formulas).flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]),
   );
 }
 
-export function describeFrame(scene, frame, onApply) {
+export function describeFrame(setup, frame, onApply) {
   const { epoch, latest, best, ending, isBusy, scores, findings } = frame ?? { epoch: 0, latest: 0, findings: [] };
   byId("epoch").textContent = epoch.toLocaleString("en");
   byId("state").textContent = isBusy && !latest ? "Starting…" : (epoch === latest && ENDINGS[ending]) || "Epoch";
@@ -28,11 +28,11 @@ export function describeFrame(scene, frame, onApply) {
   byId("train-score").textContent = score(scores?.slice(0, 2));
   byId("dev-score").textContent = score(scores?.slice(2));
   refill(byId("findings"), findings, () => findings.map((each) => finding(each, onApply)));
-  say(byId("caption"), caption(scene, frame));
+  showText(byId("caption"), caption(setup, frame));
 }
 
 /** Shows the text, or hides its place if there is none. */
-export function say(place, text) {
+export function showText(place, text) {
   place.hidden = !text;
   if (place.textContent !== (text ?? "")) place.textContent = text;
 }
@@ -54,19 +54,19 @@ function score([loss, accuracy] = [null, null]) {
 
 function finding({ code, evidence, changes }, onApply) {
   const text = element("p", {}, element("b", {}, `${code}. `), evidence);
-  const advice = ["Apply", ...changes].join("\n");
-  const button = element("button", { id: `apply-${code}`, onclick: () => onApply(code) }, advice);
-  return element("div", { className: "finding" }, text, ...(changes.length ? [button] : []));
+  const advice = ["Apply", ...Object.entries(changes).map(([key, value]) => `${key} = ${value}`)].join("\n");
+  const button = element("button", { id: `apply-${code}`, onclick: () => onApply(changes) }, advice);
+  return element("div", { className: "finding" }, text, ...(Object.keys(changes).length ? [button] : []));
 }
 
-function caption(scene, frame) {
+function caption(setup, frame) {
   if (!frame) return "Draw points of two classes or more.";
   if (frame.ending === "failed") return "Training failed. The terminal says why.";
-  if (!frame.picture) return "These weights overflow. Slide back to see the earlier ones.";
-  if (!frame.picture.unit) return null;
-  const { at: [layer, place], range } = frame.picture.unit;
+  if (!frame.images) return "These weights overflow. Slide back to see the earlier ones.";
+  if (!frame.images.unit) return null;
+  const { at: [layer, place], range } = frame.images.unit;
   let name = `Unit ${place + 1} of layer ${layer}`;
-  if (layer === 0) name = `Input ${scene.network.inputs[place]}`;
-  if (layer > scene.hidden.length) name = `Logit of ${scene.network.outputs[place]}`;
+  if (layer === 0) name = `Input ${setup.network.inputs[place]}`;
+  if (layer > setup.hidden.length) name = `Logit of ${setup.network.outputs[place]}`;
   return `${name}: from ${short(range[0])} to ${short(range[1])}`;
 }

@@ -28,7 +28,7 @@ export function label(context, text, x, y, align, colour = "quiet") {
   context.fillText(text, x, y);
 }
 
-export function fitted(context, text, room) {
+export function truncated(context, text, room) {
   const letters = [...text].slice(0, 80);
   if (context.measureText(text).width <= room) return text;
   while (letters.length && context.measureText(`${letters.join("")}…`).width > room) letters.pop();

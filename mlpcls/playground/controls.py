@@ -1,0 +1,156 @@
+"""A Setup as the page shows it: the controls, the labs and the points. All of it stays the same from frame to frame."""
+
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlpcls.config.loading import as_typed
+from mlpcls.config.schema import Config
+from mlpcls.data.splits import DEV, TEST, subsample
+from mlpcls.playground.formulas import formulas
+from mlpcls.playground.points import numeric_columns
+from mlpcls.playground.settings import BLANK, CONFIG_KEYS, TABLE, Setup
+from mlpcls.report.plots.palette import class_colours
+
+MOST_POINTS = 3_000  # that are drawn
+ALWAYS_SHOWN = 500  # the last rows, which is where the user's own points go
+
+# Each key's label, and the values that its arrows step through. Any value that the schema allows can be typed.
+CONTROLS: dict[str, tuple[str, Any]] = {
+    "dataset.noise": ("Noise", (0, 0.03, 0.05, 0.1, 0.15, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2, 3)),
+    "dataset.n_samples": ("Points", (20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)),
+    "dataset.centers": ("Classes", range(2, 31)),
+    "activation": ("Activation", ()),
+    "init": ("Initialisation", ()),
+    "optimizer": ("Optimizer", ()),
+    "lr": ("Learning rate", (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 100)),
+    "momentum": ("Momentum", (0, 0.5, 0.8, 0.9, 0.95, 0.99)),
+    "batch_size": ("Batch size", (1, 4, 8, 16, 32, 64, 128, 256, "full")),
+    "weight_decay": ("Weight decay", (0, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)),
+    "dropout": ("Dropout", (0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)),
+    "epochs": ("Epochs", (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000)),
+    "seed": ("Seed", range(100)),
+}
+
+
+class Lab(NamedTuple):
+    """One of docs/labs.md that can be seen on a plane."""
+
+    command: str  # a shipped config, and its `--set` arguments
+    task: str
+
+
+LABS = {
+    "Logistic regression": Lab(
+        "moons-linear", "No line separates the moons. Add a hidden layer, and see how few units are enough."
+    ),
+    "A linear boundary": Lab(
+        "moons-lab", "This network has a hidden layer, yet it does no better than a line. Look at its units: why?"
+    ),
+    "Width and learning rate": Lab(
+        "moons-lab hidden_size=100", "A hundred units stall as seven do. Try rates of 1 and 5, and then five units."
+    ),
+    "Large initial weights": Lab(
+        "moons-scratch momentum=0.9 epochs=300",
+        "The sigmoids and the rate are those of the lab above. Set the momentum to 0 too: why does it still bend?",
+    ),
+    "Zero initialisation": Lab(
+        "moons bias_init=0.1 init=zeros", "Units that start equal get equal gradients. Compare their heat maps."
+    ),
+    "Vanishing gradients": Lab(
+        "moons-deep activation=sigmoid",
+        "The sigmoid's slope is at most 1/4, and the chain rule multiplies by it in every layer.",
+    ),
+    "Dead ReLUs": Lab(
+        "moons activation=relu bias_init=-3",
+        "A ReLU that is never positive has no gradient, so it can't recover. Its heat map stays white.",
+    ),
+    "Overfitting": Lab(
+        "moons-noisy", "With 60 noisy points to train on, the two loss curves separate. Slide back to the best epoch."
+    ),
+    "Three classes": Lab("blobs", "Which two columns separate the classes best?"),
+    "Exploding gradients": Lab(
+        "moons-deep init=normal",
+        "Every layer makes the signal larger. Does a smaller rate help as much as He initialisation?",
+    ),
+    "Comparing optimizers": Lab(
+        "spirals optimizer=sgd", "SGD is slow at this rate. Choose RMSprop, then Adam. Is one rate fair to all three?"
+    ),
+}
+
+
+def describe(setup: Setup, start: Config) -> dict[str, Any]:
+    config = setup.config
+    table = {TABLE: Path(start.dataset.path).name} if start.dataset.path else {}
+    builtins = {name: name for name in _schema("dataset.name")["anyOf"][0]["enum"]}
+    hidden_keys = CONFIG_KEYS - {*CONTROLS, "hidden_size", "loss"}  # the formulas show the loss
+    others = config.model_dump(include=hidden_keys & setup.settings.keys(), exclude_defaults=True)
+    return {
+        "settings": setup.settings,
+        "sources": table | builtins | {BLANK: "a blank plane"},
+        "offered": numeric_columns(setup.source) if setup.source else [],
+        "controls": [control for key in CONTROLS if (control := _control(key, setup))],
+        "others": {key: setup.settings[key] for key in others},
+        "hidden": config.hidden_size,
+        "labs": {title: lab.task for title, lab in LABS.items()},
+        "formulas": formulas(config) if setup.experiment else {},
+        "network": _network(setup),
+        **_plane(setup),
+    }
+
+
+def _control(key: str, setup: Setup) -> dict[str, Any] | None:
+    """None where the key means nothing for this data."""
+    name = key.removeprefix("dataset.")
+    value = getattr(setup.config if name == key else setup.source, name, None)
+    if value is None or isinstance(value, tuple):
+        return None
+    label, steps = CONTROLS[key]
+    return {
+        "key": key,
+        "label": label,
+        "help": _schema(key)["description"].replace("`", ""),
+        "value": as_typed(value),
+        "choices": _schema(key).get("enum"),
+        "steps": [as_typed(step) for step in steps],
+    }
+
+
+@functools.cache
+def _schema(key: str = "") -> Any:
+    if not key:
+        return Config.model_json_schema(mode="serialization")
+    section = _schema()["$defs"]["DataSpec"] if key.startswith("dataset.") else _schema()
+    return section["properties"][key.removeprefix("dataset.")]
+
+
+def _network(setup: Setup) -> dict[str, Any] | None:
+    if setup.encoded is None or setup.experiment is None:
+        return None
+    numbers = setup.encoded.encoder.numbers
+    shape = setup.experiment.shape
+    return {
+        "widths": shape.widths,
+        "parameters": shape.n_parameters,
+        "inputs": [each.name for each in numbers] + [f"{each.name} missing" for each in numbers if each.flags_gaps],
+        "outputs": setup.encoded.classes[-shape.n_outputs :],  # a single logit is the second class's
+    }
+
+
+def _plane(setup: Setup) -> dict[str, Any]:
+    points = setup.points
+    rows = np.flatnonzero((points.splits < TEST) & np.isfinite(points.xy).all(axis=1))
+    rows = np.union1d(rows[subsample(len(rows), MOST_POINTS)], rows[-ALWAYS_SHOWN:])
+    positions = (points.xy[rows] - points.bounds[0]) / np.ptp(points.bounds, axis=0)
+    return {
+        "columns": points.columns,
+        "bounds": points.bounds.tolist(),
+        "classes": points.classes,
+        "colours": (255 * class_colours(len(points.classes))).round().astype(int).tolist(),
+        "splitSizes": points.split_sizes,
+        "positions": positions.round(4).tolist(),
+        "labels": points.labels[rows].tolist(),
+        "isDev": (points.splits[rows] == DEV).tolist(),
+    }

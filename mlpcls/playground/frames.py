@@ -1,0 +1,115 @@
+"""A run's progress as the page draws it: decision regions, a heat map for each unit, the weights and the scores.
+
+Images are square, start at the top left, and travel as base64 with a byte for each pixel.
+"""
+
+import base64
+from typing import Any
+
+import contourpy
+import numpy as np
+
+from mlpcls import metrics
+from mlpcls.model import numpy_forward
+from mlpcls.playground.live_run import Progress
+from mlpcls.playground.points import Points
+from mlpcls.playground.settings import as_text
+from mlpcls.training.encoded_dataset import EncodedDataset
+from mlpcls.training.experiment import Experiment
+
+SIDE = 121  # grid points along each axis. 120 has many divisors, so a heat map is a thinner grid with the same edges.
+STRIDES = (3, 4, 5, 6, 8, 10, 12)
+MOST_PIXELS = 60_000  # of all heat maps together
+MOST_CURVE_POINTS = 300
+
+
+class Renderer:
+    def __init__(self, points: Points, experiment: Experiment, encoded: EncodedDataset) -> None:
+        self.shape = experiment.shape
+        self.log_costs = 0 if experiment.costs is None else np.log(experiment.costs)
+        self.class_indices = np.array([points.classes.index(name) for name in encoded.classes], np.uint8)
+        self.xs = np.linspace(0, 1, SIDE)
+        self.ys = self.xs[::-1]
+        positions = np.stack(np.meshgrid(self.xs, self.ys), axis=2).reshape(-1, 2)
+        self.grid = encoded.encoder.encode(dict(zip(points.columns, points.at(positions).T, strict=True)))
+        self.inputs = self.grid.copy()
+        self.inputs[:, self.shape.n_numbers :] = 0  # the missing-value indicators
+        n_units = sum(self.shape.widths)
+        self.stride = next((each for each in STRIDES if n_units * (SIDE / each) ** 2 <= MOST_PIXELS), STRIDES[-1])
+
+    def frame(self, progress: Progress, unit: tuple[int, int] | None) -> dict[str, Any]:
+        history = progress.history
+        rows = np.linspace(0, len(history) - 1, min(len(history), MOST_CURVE_POINTS)).round().astype(int)
+        return {
+            "epoch": progress.epoch,
+            "latest": len(history),
+            "best": progress.best_epoch,
+            "isBusy": progress.is_busy,
+            "ending": progress.ending,
+            "scores": _numbers(history.to_array()[progress.epoch - 1]) if progress.epoch else None,
+            "curves": {
+                "epochs": (rows + 1).tolist(),
+                "train": _numbers(history.train_loss[rows]),
+                "dev": _numbers(history.dev_loss[rows]),
+            },
+            "images": self._images(progress.weights, unit),
+            "findings": [
+                vars(finding) | {"changes": {key: as_text(value) for key, value in finding.changes.items()}}
+                for finding in progress.findings
+            ],
+        }
+
+    def _images(self, weights: np.ndarray, unit: tuple[int, int] | None) -> dict[str, Any] | None:
+        """None for weights that overflow."""
+        *hidden, logits = (output[0] for output in numpy_forward.layer_outputs(self.shape, weights[None], self.grid))
+        if not np.isfinite(logits).all():
+            return None
+        layers = [output.reshape(SIDE, SIDE, -1) for output in (self.inputs, *hidden, logits)]
+        heat_maps = np.concatenate([layer[:: self.stride, :: self.stride] for layer in layers], axis=2)
+        parameters = self.shape.unpack(weights[None])
+        matrices = [parameters[f"weight{layer}"][0] for layer in range(len(layers) - 1)]
+        exists = unit and unit[0] < len(layers) and unit[1] < self.shape.widths[unit[0]]
+        return {
+            **self._regions(logits),
+            "heatMaps": _base64(_shades(heat_maps.transpose(2, 0, 1))),
+            "weights": [matrix.astype(float).round(3).tolist() for matrix in matrices],
+            "unit": _enlarged(layers[unit[0]][..., unit[1]], unit) if unit and exists else None,
+        }
+
+    def _regions(self, logits: np.ndarray) -> dict[str, Any]:
+        # With the classes outermost in memory, NumPy compares them several times as fast.
+        scores = (metrics.log_softmax(np.asfortranarray(logits, float)) + self.log_costs).T
+        predictions = scores.argmax(axis=0)
+        is_predicted = predictions == np.arange(len(scores))[:, None]
+        first = scores.max(axis=0)
+        second = np.where(is_predicted, -np.inf, scores).max(axis=0)
+        boundaries: list[Any] = []
+        for label in np.flatnonzero(is_predicted.any(axis=1))[:-1]:  # the last one's neighbours draw its boundary
+            margin = scores[label] - np.where(is_predicted[label], second, first)
+            boundaries += contourpy.contour_generator(self.xs, self.ys, margin.reshape(SIDE, SIDE)).lines(0)
+        top_probability = 1 / np.exp(scores - first).sum(axis=0)
+        confidence = (len(scores) * top_probability - 1) / (len(scores) - 1)  # 0 where all classes are equally likely
+        return {
+            "predictions": _base64(self.class_indices[predictions]),
+            "confidence": _base64((255 * confidence.clip(0, 1)).round().astype(np.uint8)),
+            "boundaries": [line.round(4).ravel().tolist() for line in boundaries],  # each as x, y, x, y…
+        }
+
+
+def _numbers(values: np.ndarray) -> list[float | None]:
+    """JSON has no infinity and no NaN."""
+    return list(np.where(np.isfinite(values), values.astype(object), np.array(None)))
+
+
+def _enlarged(image: np.ndarray, unit: tuple[int, int]) -> dict[str, Any]:
+    return {"at": unit, "image": _base64(_shades(image[None])), "range": [float(image.min()), float(image.max())]}
+
+
+def _shades(images: np.ndarray) -> np.ndarray:
+    """Each image on its own scale: 128 is zero, and 1 or 255 is the value farthest from it."""
+    largest = np.abs(images).max(axis=(1, 2), keepdims=True).clip(min=1e-30)
+    return (128.5 + 127 * (images / largest)).astype(np.uint8)
+
+
+def _base64(pixels: np.ndarray) -> str:
+    return base64.b64encode(pixels.tobytes()).decode()

@@ -1,0 +1,172 @@
+"""Two columns of a data set as points that can be drawn on, and the table that they make for training."""
+
+import functools
+import itertools
+import math
+import tempfile
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from mlpcls import files, limits
+from mlpcls.config.schema import DataSpec
+from mlpcls.data.builtin import load_builtin
+from mlpcls.data.dataset import Data
+from mlpcls.data.encoding import fit_encoder
+from mlpcls.data.splits import DEV, TEST, TRAIN, UNUSED
+from mlpcls.errors import InputError
+from mlpcls.report.plots.palette import MOST_NAMED
+
+FILE = "points.csv"
+MOST_ROWS = 100_000
+DEV_EVERY = 5  # one in so many of a class's visible points is a dev point
+MARGIN = 0.08
+
+# SciPy's import fails on a PyTorch that another thread has half loaded, so whatever may import either takes this.
+import_lock = threading.Lock()
+
+Coordinate = Annotated[float, Field(ge=-1e30, le=1e30)]
+Radius = Annotated[float, Field(ge=1e-30, le=1e30)]
+ClassIndex = Annotated[int, Field(ge=0, lt=MOST_NAMED)]
+
+
+class Drawing(BaseModel):
+    """What the user did on a plane, in order: a point `(x, y, class)`, or the eraser's `(x, y, x radius, y radius)`."""
+
+    n_classes: Annotated[int, Field(le=MOST_NAMED)] = 0
+    marks: list[tuple[Coordinate, Coordinate, ClassIndex] | tuple[Coordinate, Coordinate, Radius, Radius]] = []
+
+
+@dataclass(frozen=True)
+class Points:
+    columns: tuple[str, str]
+    target: str
+    classes: list[str]  # some may have no points yet
+    bounds: np.ndarray  # of the plot: the least x and y, then the greatest. They stay put while points are drawn.
+    xy: np.ndarray  # [n, 2], with NaN for a missing value
+    labels: np.ndarray
+    splits: np.ndarray
+
+    @property
+    def split_sizes(self) -> list[int]:
+        return [int((self.splits == split).sum()) for split in (TRAIN, DEV, TEST)]
+
+    @property
+    def can_train(self) -> bool:
+        is_train = self.splits == TRAIN
+        return len(np.unique(self.labels[is_train])) > 1 and bool(np.nanstd(self.xy[is_train], axis=0).any())
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """A position in the plot runs from (0, 0) at the bottom left to (1, 1)."""
+        return self.bounds[0] + positions * np.ptp(self.bounds, axis=0)
+
+    def with_drawing(self, drawing: Drawing) -> "Points":
+        points = self._with_classes(drawing.n_classes)
+        for label, marks in itertools.groupby(drawing.marks, lambda mark: mark[2] if len(mark) == 3 else None):
+            stroke = np.array(list(marks))
+            points = points._erased(stroke) if label is None else points._added(stroke[:, :2], int(label))
+        return points
+
+    def _with_classes(self, n_classes: int) -> "Points":
+        names = (str(n) for n in itertools.count(len(self.classes)) if str(n) not in self.classes)
+        return replace(self, classes=[*self.classes, *itertools.islice(names, max(0, n_classes - len(self.classes)))])
+
+    def _added(self, xy: np.ndarray, label: int) -> "Points":
+        """No drawn point becomes a test row: it has been seen."""
+        n_train, n_dev = np.bincount(self.splits[self.labels == label], minlength=2)[[TRAIN, DEV]]
+        splits = []
+        for n_points in n_train + n_dev + np.arange(1, len(xy) + 1):
+            splits.append(DEV if (n_dev + 1) * DEV_EVERY <= n_points else TRAIN)
+            n_dev += splits[-1] == DEV
+        return replace(
+            self._with_classes(label + 1),
+            xy=np.concatenate([self.xy, xy]),
+            labels=np.append(self.labels, np.full(len(xy), label)),
+            splits=np.append(self.splits, splits),
+        )
+
+    def _erased(self, ellipses: np.ndarray) -> "Points":
+        is_inside = np.any([np.hypot(*((self.xy - each[:2]) / each[2:]).T) <= 1 for each in ellipses], axis=0)
+        kept = ~is_inside | (self.splits == TEST)
+        return replace(self, xy=self.xy[kept], labels=self.labels[kept], splits=self.splits[kept])
+
+    def spec(self) -> DataSpec:
+        """Reads the table back. `order` splits it by row, so that no point changes its split when another is drawn."""
+        train, dev, test = self.split_sizes
+        return DataSpec(
+            path=FILE,
+            target=self.target,
+            split=(train, dev, test),
+            order=self._row_column,
+            numeric=self.columns,
+            categorical=(self.target,),
+            separator=",",
+            header=True,
+            decimal="point",
+            gap_labels="keep",
+            spellings="keep",
+        )
+
+    def write(self, folder: Path) -> None:
+        by_split = np.argsort(self.splits, kind="stable")
+        xy = [[None if math.isnan(value) else value for value in point] for point in self.xy[by_split].tolist()]
+        rows = [[i + 1, *xy[i], self.classes[label]] for i, label in enumerate(self.labels[by_split].tolist())]
+        files.write_csv(folder / FILE, files.csv_lines([[self._row_column, *self.columns, self.target], *rows]))
+
+    def data(self) -> Data:
+        """By way of the file, so that it is just what `mlpcls train` will read."""
+        from mlpcls.data.load import load_file
+
+        with tempfile.TemporaryDirectory() as folder:
+            self.write(Path(folder))
+            return load_file(self.spec().model_copy(update={"path": str(Path(folder, FILE))}))
+
+    @property
+    def _row_column(self) -> str:
+        taken = {name.casefold() for name in (*self.columns, self.target)}
+        return next(name for name in ("row", "line", "position", "sequence") if name not in taken)
+
+
+def blank_plane() -> Points:
+    bounds = np.array([[-2.0, -2.0], [2.0, 2.0]])
+    return Points(("x1", "x2"), "label", ["0", "1"], bounds, np.empty((0, 2)), np.empty(0, int), np.empty(0, int))
+
+
+def points_of(data: Data, columns: tuple[str, str]) -> Points:
+    xy = np.stack([np.asarray(data.columns[name]) for name in columns], axis=1)
+    least, greatest = np.nanquantile(xy[data.rows_of(TRAIN, DEV)], [0, 1], axis=0)
+    margin = MARGIN * np.where(greatest > least, greatest - least, 1)
+    bounds = np.stack([least - margin, greatest + margin])
+    used = data.splits != UNUSED
+    return Points(columns, data.target, data.classes, bounds, xy[used], data.labels[used], data.splits[used])
+
+
+@functools.lru_cache(maxsize=8)
+def load(spec: DataSpec) -> Data:
+    limits.require_at_most(spec.n_samples or 0, MOST_ROWS, "Points in the playground")
+    if spec.path is None:
+        with import_lock:
+            return load_builtin(spec)
+    from mlpcls.data.load import load_file
+
+    return load_file(spec)
+
+
+@functools.lru_cache(maxsize=8)
+def numeric_columns(spec: DataSpec) -> list[str]:
+    """Those that training would keep, so no identifier and no constant."""
+    data = load(spec)
+    limits.require_at_most(len(data.labels), MOST_ROWS, "Points in the playground")
+    limits.require_at_most(len(data.classes), MOST_NAMED, "Classes in the playground")
+    names = [name for name in data.columns if data.formats[name].kind == "number"]
+    if len(names) > 1:
+        numbers = replace(data, columns={name: data.columns[name] for name in names})
+        names = [number.name for number in fit_encoder(numbers, data.rows_of(TRAIN), "none", "keep").numbers]
+    if len(names) < 2:
+        found = f"only {names[0]!r}" if names else "none"
+        raise InputError(f"The playground draws two numeric columns, and the data has {found}.")
+    return names
