@@ -107,10 +107,10 @@ def train(
     config key, as in `hidden_size=32` or `dataset={"noise": 0.2}`. A run that diverges is returned too.
     """
     started = time.monotonic()
-    from mlpcls.estimator.forks import polars_works
+    from mlpcls.estimator.conversion import polars_works
     from mlpcls.runs import lifecycle
 
-    if not polars_works():
+    if not polars_works(os.getpid()):
         raise RuntimeError(
             "mlpcls.train can't run in a process that was forked after polars had been used: it would wait for ever. "
             'Start workers with multiprocessing.get_context("spawn"), or use MLPClassifier, which works here.'
@@ -213,7 +213,5 @@ def _as_category(column: pl.Series) -> pl.Series:
 
 def _keep_type_of_labels(path: Path, dtype: pl.DataType) -> None:
     """So that the model gives labels back as the frame had them. Training itself knows them only as text."""
-    from mlpcls.estimator.label_types import GIVEN_AS_TEXT
-
-    if label_type := {pl.Boolean: "b", pl.Float64: "f", pl.String: GIVEN_AS_TEXT}.get(type(dtype)):
+    if label_type := {pl.Boolean: "b", pl.Float64: "f", pl.String: "O"}.get(type(dtype)):
         dataclasses.replace(Classifier.load(path), label_type=label_type).save(path)

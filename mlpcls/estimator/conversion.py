@@ -1,9 +1,22 @@
-"""The estimator's `X`: as Data to train on, and as encoded rows to predict for."""
+"""The estimator's `X` as mlpcls's tables. polars reads it, in a subprocess if a fork has broken it here."""
 
 import dataclasses
-from typing import Any, NamedTuple
+import functools
+import logging
+import logging.handlers
+import multiprocessing
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 
 from mlpcls.config.schema import DataSpec, ReadOptions
 from mlpcls.data import load
@@ -16,23 +29,22 @@ from mlpcls.estimator.row_weights import count_copies
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import pieces
 
-AS_GIVEN = ReadOptions()
+IMPORTING_PID = os.getpid()
+PROBE_SECONDS = 1.0
+
+Value = TypeVar("Value")
 
 
-class Labels(NamedTuple):
-    classes: list[str]
-    codes: np.ndarray
-    weights: np.ndarray
-
-
-def training_data(X: Any, labels: Labels, spec: DataSpec) -> tuple[Data, np.ndarray]:
+def training_data(
+    X: Any, classes: list[str], codes: np.ndarray, weights: np.ndarray, spec: DataSpec
+) -> tuple[Data, np.ndarray]:
     """With the number of copies of each row, which stands for its weight."""
     table = frame_table(X)
     frame = next(table.chunks, None)
     n_rows = 0 if frame is None else len(frame)
-    if frame is None or n_rows != len(labels.codes):
-        raise InputError(f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(labels.codes):,}.")
-    rows, copies = count_copies(frame, labels.codes, labels.weights)
+    if frame is None or n_rows != len(codes):
+        raise InputError(f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(codes):,}.")
+    rows, copies = count_copies(frame, codes, weights)
     if not np.array_equal(rows, np.arange(n_rows)):
         frame = frame[rows]
     target = "target"
@@ -42,7 +54,7 @@ def training_data(X: Any, labels: Labels, spec: DataSpec) -> tuple[Data, np.ndar
     def reopen() -> Table:
         return dataclasses.replace(table, chunks=iter([frame]))
 
-    data = load.load_table(reopen, spec, target, (labels.classes, labels.codes[rows]))
+    data = load.load_table(reopen, spec, target, (classes, codes[rows]))
     # An array's columns are all features: there are no names to show otherwise.
     declared = data.declared if table.has_header else frozenset(data.columns)
     return dataclasses.replace(data, row_numbers=rows + 1, declared=declared), copies
@@ -52,14 +64,14 @@ def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]
     """With X's columns in order, each under the name that the encoder has for it."""
     encoder = classifier.encoder
     if classifier.class_sizes is None and hasattr(X, "select_dtypes"):
-        X = _as_format_1_saw_it(X, encoder)
-    table = _under_trainings_names(frame_table(X), encoder)
-    inputs = np.concatenate([piece.inputs for piece in pieces(classifier, table, AS_GIVEN)])
+        X = _format_1_durations(X, encoder)
+    table = _with_training_names(frame_table(X), encoder)
+    inputs = np.concatenate([piece.inputs for piece in pieces(classifier, table, ReadOptions())])
     trained_names = {own: name for name, own in table.lookup_all(encoder.formats).items()}
     return inputs, [trained_names.get(own, own) for own in table.names]
 
 
-def _as_format_1_saw_it(frame: Any, encoder: Encoder) -> Any:
+def _format_1_durations(frame: Any, encoder: Encoder) -> Any:
     """Such a model learnt pandas' durations as categories, under NumPy's words for them, such as "86400 seconds"."""
     names = [each.name for each in encoder.categories if each.name in frame and frame[each.name].dtype.kind == "m"]
     if not names:
@@ -77,7 +89,7 @@ def was_given_names(encoder: Encoder) -> bool:
     return any(name not in (f"column_{place}", encoder.target) for place, name in enumerate(encoder.layout))
 
 
-def _under_trainings_names(table: Table, encoder: Encoder) -> Table:
+def _with_training_names(table: Table, encoder: Encoder) -> Table:
     """Columns are matched by name where both sides have names, and otherwise by position."""
     if table.has_header and (was_given_names(encoder) or table.lookup_all(encoder.formats)):
         return table
@@ -90,3 +102,62 @@ def _under_trainings_names(table: Table, encoder: Encoder) -> Table:
     if by_number.keys() == set(table.names):  # a frame that was made from an array, and perhaps reordered since
         names = [by_number[number] for number in table.names]
     return table if names == table.names else table.renamed(names)
+
+
+@functools.cache
+def polars_works(pid: int) -> bool:
+    """Its threads don't survive a fork, so it deadlocks in the child if the parent has used it. Only a try can tell."""
+    if pid == IMPORTING_PID and multiprocessing.parent_process() is None:
+        return True
+    probe = threading.Thread(target=lambda: pl.DataFrame({"x": [1, 1]}).group_by("x").len(), daemon=True)
+    probe.start()
+    probe.join(PROBE_SECONDS)
+    return not probe.is_alive()
+
+
+def call_with_polars(function: Callable[..., Value], X: Any, *arguments: Any) -> Value:
+    """Call it here if polars works here, and otherwise in a subprocess that lasts as long as this process."""
+    if polars_works(os.getpid()):
+        return function(X, *arguments)
+    is_polars = isinstance(X, pl.DataFrame)  # which would need its threads to pickle itself
+    request = (function, X.to_dict(as_series=False) if is_polars else X, dict(X.schema) if is_polars else None)
+    process, lock = _subprocess(os.getpid())
+    with lock:
+        try:
+            pickle.dump((*request, arguments), process.stdin)
+            process.stdin.flush()
+            result, records = pickle.load(process.stdout)
+        except BaseException:  # the next call must not get this one's answer
+            process.kill()
+            _subprocess.cache_clear()
+            raise
+    for record in records:
+        if (logger := logging.getLogger(record.name)).isEnabledFor(record.levelno):
+            logger.handle(record)
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+@functools.cache
+def _subprocess(pid: int) -> tuple[Any, threading.Lock]:
+    """`multiprocessing` would not let a pool's worker have children."""
+    command = [sys.executable, "-c", f"from {__name__} import serve; serve()"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment), threading.Lock()
+
+
+def serve() -> None:
+    """The subprocess: it answers each call with the result and the log records, until its input is closed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker handles Ctrl-C
+    records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
+    logging.getLogger("mlpcls").addHandler(logging.handlers.QueueHandler(records))
+    logging.getLogger("mlpcls").setLevel(logging.INFO)
+    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
+        function, X, schema, arguments = pickle.load(sys.stdin.buffer)
+        try:
+            result = function(X if schema is None else pl.DataFrame(X, schema), *arguments)
+        except Exception as error:
+            result = error
+        pickle.dump((result, [records.get() for _ in range(records.qsize())]), sys.stdout.buffer)
+        sys.stdout.buffer.flush()

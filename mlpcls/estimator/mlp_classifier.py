@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -20,8 +21,7 @@ from mlpcls.config import loading
 from mlpcls.config.schema import Config, CostSettings
 from mlpcls.cores import usable_cores
 from mlpcls.errors import InputError, brief
-from mlpcls.estimator import conversion, label_types
-from mlpcls.estimator.forks import with_working_polars
+from mlpcls.estimator import conversion
 from mlpcls.estimator.row_weights import with_copies
 from mlpcls.explain import shapley
 from mlpcls.model.classifier import Classifier
@@ -32,11 +32,13 @@ from mlpcls.runs.records import View
 if TYPE_CHECKING:
     from torch import nn
 
+WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:\.0+)?")  # 007 is a code, and no number
+
 log = logging.getLogger(__name__)
 
 
 class MLPClassifier(ClassifierMixin, BaseEstimator):
-    """An MLP classifier for arrays and data frames, with text, dates and gaps.
+    """An MLP classifier for arrays and data frames, with text, dates and missing values.
 
     `preset`, `hidden_size`, `lr`, `epochs`, `device` and `costs` are the config keys of those names; None leaves one to
     the preset. `random_state` is `seed`, and `n_jobs` is `threads`. `settings` holds any other keys, such as
@@ -81,15 +83,15 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         classes, codes = _classes_and_codes(y)
         weights = _checked_weights(sample_weight, codes)
         config = self._config()
-        given = conversion.Labels([str(label) for label in classes], codes, weights)
-        data, copies = with_working_polars(conversion.training_data, X, given, config.dataset)
+        names = [str(label) for label in classes]
+        data, copies = conversion.call_with_polars(conversion.training_data, X, names, codes, weights, config.dataset)
         encoded = with_copies(encode_dataset(config, data), copies)
-        _tell_of_dropped_columns(encoded.encoder.dropped)
+        _warn_of_dropped_columns(encoded.encoder.dropped)
         (fitted,) = fit([build_experiment(config, encoded)], encoded)
         fitted.raise_if_diverged()
         self.config_ = fitted.experiment.config
         self.history_ = fitted.lead.history.to_dict()
-        return self._adopt(dataclasses.replace(fitted.classifier, label_type=label_types.type_of(classes)))
+        return self._set_fitted(dataclasses.replace(fitted.classifier, label_type=_label_type(classes)))
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the largest cost × probability."""
@@ -101,20 +103,19 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         inputs = self.encode(X)
-        return self._on_own_threads(self.classifier_).log_probabilities(inputs)
+        return self._with_current_threads().log_probabilities(inputs)
 
     def explain(self, X: Any) -> np.ndarray:
-        """Each column's share of each probability, `[rows, columns, classes]`, with the columns in X's order.
+        """Each column's Shapley value for each probability, `[rows, columns, classes]`, with the columns in X's order.
 
-        Over a row's columns, the shares add up to its probabilities minus `typical_proba_`.
+        Over a row's columns, the values add up to its probabilities minus `typical_proba_`.
         """
         inputs, columns = self._read(X)
-        return shapley.shapley_values(self._on_own_threads(self.classifier_), inputs, columns)
+        return shapley.shapley_values(self._with_current_threads(), inputs, columns)
 
     def encode(self, X: Any) -> np.ndarray:
         """The rows as `module_` takes them. Frames and dicts are matched by name, and arrays by position."""
-        inputs, _ = self._read(X)
-        return inputs
+        return self._read(X)[0]
 
     @property
     def typical_proba_(self) -> np.ndarray:
@@ -138,7 +139,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     def load(cls, path: str | os.PathLike[str], model: Builder | None = None) -> Self:
         """A fitted estimator from a model file or a run's folder. `model` is your own module, if it trained one."""
         found = folders.find(Path(path))
-        loaded = cls()._adopt(Classifier.load(folders.model_path(found), model))
+        loaded = cls()._set_fitted(Classifier.load(folders.model_path(found), model))
         if (found / folders.METRICS).exists() and (found / folders.VIEW).exists():
             loaded.config_ = folders.read_config(found)
             loaded.history_ = View.load(found).history.to_dict()
@@ -158,9 +159,9 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.string = True
         return tags
 
-    def _adopt(self, classifier: Classifier) -> Self:
+    def _set_fitted(self, classifier: Classifier) -> Self:
         self.classifier_ = classifier
-        self.classes_ = label_types.in_their_type(classifier.classes, classifier.label_type)
+        self.classes_ = _typed_classes(classifier)
         names = conversion.feature_names(classifier.encoder)
         self.n_features_in_ = len(names)
         if conversion.was_given_names(classifier.encoder):
@@ -174,7 +175,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     def _read(self, X: Any) -> tuple[np.ndarray, list[str]]:
         check_is_fitted(self)
         without_weights = dataclasses.replace(self.classifier_, parts=[])  # which another process needn't be sent
-        return with_working_polars(conversion.encoded_rows, _checked(X), without_weights)
+        return conversion.call_with_polars(conversion.encoded_rows, _checked(X), without_weights)
 
     def _with_current_costs(self) -> Classifier:
         """The model's own costs hold until the parameter is changed."""
@@ -182,11 +183,9 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
             return self.classifier_
         return self.classifier_.with_costs(loading.validate(CostSettings, {"costs": costs}, "MLPClassifier").costs)
 
-    def _on_own_threads(self, classifier: Classifier) -> Classifier:
-        if (threads := self._threads()) is None:
-            return classifier
-        parts = [dataclasses.replace(part, threads=threads) for part in classifier.parts]
-        return dataclasses.replace(classifier, parts=parts)
+    def _with_current_threads(self) -> Classifier:
+        parts = [dataclasses.replace(part, threads=self._threads()) for part in self.classifier_.parts]
+        return self.classifier_ if self._threads() is None else dataclasses.replace(self.classifier_, parts=parts)
 
     def _threads(self) -> int | None:
         """As in scikit-learn, −1 is all cores and −2 all but one."""
@@ -204,7 +203,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         return loading.make_config(loading.override(usual, loading.as_changes(changes)), "MLPClassifier")
 
 
-def _tell_of_dropped_columns(dropped: Mapping[str, str]) -> None:
+def _warn_of_dropped_columns(dropped: Mapping[str, str]) -> None:
     unasked = [f"{name} ({why})" for name, why in dropped.items() if why not in ("listed in drop", "group", "order")]
     if unasked:
         log.warning(f"X: dropped {brief(unasked, 12)}.")
@@ -229,6 +228,24 @@ def _classes_and_codes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if len(classes) < 2:
         raise InputError("y has only one class. A classifier needs two or more.")
     return classes, codes
+
+
+def _label_type(classes: np.ndarray) -> str:
+    """A model file holds its classes as text, with NumPy's letter for their type."""
+    kind = np.array(classes.tolist()).dtype.kind
+    return kind if kind in "iufb" else "O"
+
+
+def _typed_classes(classifier: Classifier) -> np.ndarray:
+    """The command line knows no type, and writes "U". Its labels are integers if they all look like them."""
+    classes = classifier.classes
+    if classifier.label_type == "b":
+        return np.array([text.lower() == "true" for text in classes])
+    if classifier.label_type == "U":
+        numbers = [int(match[1]) for text in classes if (match := WHOLE_NUMBER.fullmatch(text))]
+        return np.array(numbers if len(set(numbers)) == len(classes) else classes)
+    parse = {"i": int, "u": int, "f": float}.get(classifier.label_type, str)
+    return np.array([parse(text) for text in classes])
 
 
 def _checked_weights(sample_weight: Any, codes: np.ndarray) -> np.ndarray:

@@ -57,7 +57,7 @@ class _HandFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, owner: HandLayer, x: Tensor, *weights: Tensor) -> Tensor:
         layer = owner.layer
-        with _lent(owner, weights):
+        with _current_weights(owner, weights):
             output = layer.forward(_array(x))
         if not isinstance(output, np.ndarray):
             raise InputError(f"{type(layer).__name__}.forward must return an array, not {type(output).__name__}.")
@@ -75,7 +75,7 @@ class _HandFunction(torch.autograd.Function):
         if owner.latest_pass is not ctx.this_pass:  # it was used again since, and has forgotten this pass
             vars(layer).update(ctx.remembered)
             owner.latest_pass = ctx.this_pass
-        with _lent(owner, weights):
+        with _current_weights(owner, weights):
             if weights:  # zeros, so that a backward that adds to them is right too
                 layer.grads = {key: np.zeros_like(layer.params[key]) for key in owner.keys}
             d_input = layer.backward(_array(d_output))
@@ -88,7 +88,7 @@ class _HandFunction(torch.autograd.Function):
 
 
 @contextlib.contextmanager
-def _lent(owner: HandLayer, weights: Sequence[Tensor]) -> Iterator[None]:
+def _current_weights(owner: HandLayer, weights: Sequence[Tensor]) -> Iterator[None]:
     """The layer gets its own `params` back, so that another module that is built from it starts from those too."""
     params = getattr(owner.layer, "params", {})
     own = dict(params)
@@ -105,7 +105,7 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 
 def _like(tensor: Tensor, gradient: Any, what: str) -> Tensor:
-    """PyTorch would silently sum a gradient that is too large, and so hide the slip."""
+    """PyTorch would silently sum a gradient that is too large, and so hide the mistake."""
     if gradient is None or np.squeeze(gradient).shape != tensor.squeeze().shape:
         found = "is missing" if gradient is None else f"has the shape {list(np.shape(gradient))}"
         raise InputError(

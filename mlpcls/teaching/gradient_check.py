@@ -1,4 +1,4 @@
-"""A hand-written backward pass, held against central differences in doubles."""
+"""A hand-written backward pass, compared with central differences in double precision."""
 
 import copy
 import inspect
@@ -14,7 +14,7 @@ STEP = 1e-6
 SEED = 7_315_902  # none that a student would draw rows with: where d_output equals x, a transpose can't show
 TOLERANCE = 1e-5  # of the gradient's largest entry
 NOISE = 1e-8  # of the output's size: rounding leaves about this much in a difference over so small a step
-MOST_ENTRIES = 20_000  # each takes two forward passes
+MAX_ENTRIES = 20_000  # each takes two forward passes
 INPUT = "the input"
 
 
@@ -49,7 +49,7 @@ def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
     _require_checkable(layer, x, labels)
 
     output = _forward(layer, x, labels)
-    # Every output gets a weight of its own in a made-up loss. Under equal weights, many slips would cancel out.
+    # Every output gets a weight of its own in a made-up loss. Under equal weights, many mistakes would cancel out.
     d_output = np.random.default_rng(SEED).normal(size=output.shape) if output.ndim else np.array(1.0)
     if params:
         layer.grads = {key: np.zeros_like(values) for key, values in params.items()}
@@ -63,7 +63,7 @@ def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
 
     noise = NOISE * float(np.abs(output * d_output).sum())
     faults = {
-        what: _fault(given[what], _differences(loss, values), n_rows=len(x), noise=noise)
+        what: _fault(given[what], _numerical_gradient(loss, values), n_rows=len(x), noise=noise)
         for what, values in ({INPUT: x} | params).items()
     }
     return GradientCheck(type(layer).__name__, faults)
@@ -86,10 +86,10 @@ def _require_checkable(layer: Any, x: np.ndarray, labels: tuple[np.ndarray, ...]
         hint = "Pass y only for a loss." if labels else "For a loss, pass the labels too: check_gradients(loss, x, y)."
         raise InputError(f"{name}.forward can't be called with {'x and y' if labels else 'x alone'}. {hint}")
     n_entries = x.size + sum(values.size for values in getattr(layer, "params", {}).values())
-    if n_entries > MOST_ENTRIES:
+    if n_entries > MAX_ENTRIES:
         raise InputError(
-            f"The rows and {name}'s weights have {n_entries:,} entries, and at most {MOST_ENTRIES:,} are checked. "
-            "A small layer on a few rows shows the same slips."
+            f"The rows and {name}'s weights have {n_entries:,} entries, and at most {MAX_ENTRIES:,} are checked. "
+            "A small layer on a few rows shows the same mistakes."
         )
     if not np.isfinite(_forward(layer, x, labels)).all():
         raise InputError(f"{name}.forward gives NaN, infinity or nothing for these rows, so it has no gradient there.")
@@ -112,9 +112,9 @@ def _forward(layer: Any, x: np.ndarray, labels: tuple[np.ndarray, ...]) -> np.nd
         np.random.set_state(state)
 
 
-def _differences(loss: Callable[[], float], values: np.ndarray) -> np.ndarray:
-    """(L(v + h) − L(v − h)) / 2h for each entry v. It is NaN on a kink, such as ReLU's at 0, where no slope is true."""
-    slopes = np.empty(values.shape)
+def _numerical_gradient(loss: Callable[[], float], values: np.ndarray) -> np.ndarray:
+    """(L(v + h) − L(v − h)) / 2h for each entry v. NaN at a non-differentiable point, such as ReLU's 0."""
+    gradient = np.empty(values.shape)
     here = loss()
     for place in np.ndindex(values.shape):
         value = values[place]
@@ -124,17 +124,17 @@ def _differences(loss: Callable[[], float], values: np.ndarray) -> np.ndarray:
         values[place] = value - step
         fall = here - loss()
         values[place] = value
-        is_kink = abs(rise - fall) > 0.01 * max(abs(rise), abs(fall), step)
-        slopes[place] = np.nan if is_kink else (rise + fall) / (2 * step)
-    return slopes
+        is_nondifferentiable = abs(rise - fall) > 0.01 * max(abs(rise), abs(fall), step)
+        gradient[place] = np.nan if is_nondifferentiable else (rise + fall) / (2 * step)
+    return gradient
 
 
 def _fault(gradient: Any, true: np.ndarray, n_rows: int, noise: float) -> str | None:
-    """The usual slips are tried one by one."""
+    """The usual mistakes are tried one by one."""
     if gradient is None:
         return "there is no gradient. backward must return the input's, and put each parameter's into `grads`."
     if np.isnan(true).all():
-        return "it can't be checked: forward jumps or has a kink at every entry. Try other rows."
+        return "it can't be checked: forward is non-differentiable at every entry. Try other rows."
     given = np.asarray(gradient, float)
     known = ~np.isnan(true)
 

@@ -45,7 +45,7 @@ class Quantity:
 
 @dataclass(frozen=True)
 class Trace:
-    rows: np.ndarray  # their places in the problem
+    rows: np.ndarray  # their indices in the dataset
     lr: float  # of this step, which a warm-up makes smaller
     start: list[Quantity]
     forward: list[Quantity]
@@ -187,7 +187,7 @@ def _step_and_note_masks(job: Job, epoch: Epoch) -> list[Tensor]:
 
 
 def _step_own(job: Job, epoch: Epoch) -> _Passes:
-    """Hooks listen in on the step. What `forward` does between the module's layers can't be seen."""
+    """Hooks record the step. What `forward` does between the module's layers can't be seen."""
     assert isinstance(job.shape, CustomArchitecture)
     engine = OwnEngine(job, job.shape)
     module = engine.modules[0]

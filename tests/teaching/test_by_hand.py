@@ -18,21 +18,21 @@ X = np.random.default_rng(0).normal(size=(5, 3))
 Y = np.array([[0], [1], [1], [0], [1]])
 
 
-def slipped(key, slip, n_units=4):
-    """A Linear whose gradient for `key` is `slip(layer, d_z)`."""
+def mistaken(key, mistake, n_units=4):
+    """A Linear whose gradient for `key` is `mistake(layer, d_z)`."""
 
-    class Slipped(Linear):
+    class Mistaken(Linear):
         def backward(self, d_z):
             d_x = super().backward(d_z)
             if key == "the input":
-                return slip(self, d_z)
-            self.grads[key] = slip(self, d_z)
+                return mistake(self, d_z)
+            self.grads[key] = mistake(self, d_z)
             return d_x
 
-    return Slipped(3, n_units, np.random.default_rng(1))
+    return Mistaken(3, n_units, np.random.default_rng(1))
 
 
-SLIPS = [
+MISTAKES = [
     ("W", lambda layer, d: -layer.x.T @ d, 4, "sign is wrong"),
     ("W", lambda layer, d: d.T @ layer.x, 4, "transposed"),
     ("W", lambda layer, d: d.T @ layer.x, 3, "transposed"),
@@ -48,9 +48,9 @@ SLIPS = [
 ]
 
 
-@pytest.mark.parametrize(("key", "slip", "n_units", "words"), SLIPS, ids=[f"{s[0]}: {s[3]}" for s in SLIPS])
-def test_a_slip_is_named_and_only_its_gradient_is_blamed(key, slip, n_units, words):
-    check = mlpcls.check_gradients(slipped(key, slip, n_units), X)
+@pytest.mark.parametrize(("key", "mistake", "n_units", "words"), MISTAKES, ids=[f"{s[0]}: {s[3]}" for s in MISTAKES])
+def test_a_mistake_is_named_and_only_its_gradient_is_blamed(key, mistake, n_units, words):
+    check = mlpcls.check_gradients(mistaken(key, mistake, n_units), X)
     assert not check
     assert [name for name, fault in check.faults.items() if fault] == [key]
     assert words in str(check)
@@ -67,7 +67,7 @@ def test_a_loss_is_checked_with_its_labels():
         mlpcls.check_gradients(BCE(), X)
 
 
-def test_right_layers_pass_on_kinks_with_dropout_and_in_single_precision_and_are_left_alone():
+def test_right_layers_pass_at_nondifferentiable_points_with_dropout_and_in_single_precision_and_are_left_alone():
     class DroppedReLU:
         def forward(self, x):
             self.mask = (x > 0) * (np.random.rand(*x.shape) < 0.7)

@@ -51,7 +51,7 @@ class BCE:
         return float(np.mean(np.logaddexp(0, z) - y * z))  # the same L, in a form that never takes the log of 0
 
     def backward(self) -> np.ndarray:
-        return (logistic(self.z) - self.y) / len(self.z)  # L is a mean, so each row's part is divided by their number
+        return (logistic(self.z) - self.y) / len(self.z)  # L is a mean, so each row's term is divided by their number
 
 
 def logistic(z: np.ndarray) -> np.ndarray:
