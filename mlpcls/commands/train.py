@@ -44,7 +44,7 @@ def train(request: Request, out: Path | None, options: Options) -> None:
         log.warning(f"--model takes the place of mlpcls's own network, so this has no effect: {', '.join(unused)}.")
     with second_process() as background:
         background.submit(preload, "sklearn.linear_model")
-        from mlpcls.data.source import start_loading
+        from mlpcls.data.load import start_loading
 
         get_data = start_loading(config.dataset, background)
         with _run_context(options, background, started) as context:

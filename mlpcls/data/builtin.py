@@ -14,7 +14,11 @@ LabelledPoints = tuple[np.ndarray, np.ndarray]  # points [n, dimensions] and lab
 
 def load_builtin(spec: DataSpec) -> Data:
     if spec.name not in (*GENERATORS, "blobs"):
-        return _load_from_sklearn(spec)
+        from sklearn import datasets
+
+        bunch = getattr(datasets, f"load_{spec.name}")()  # iris, wine, digits or breast_cancer
+        names, class_names = list(map(str, bunch.feature_names)), list(map(str, bunch.target_names))
+        return from_arrays(spec, bunch.data, bunch.target, names, class_names)
     assert spec.n_samples is not None and spec.noise is not None
     if spec.name == "blobs":
         points, labels = blobs(spec.n_samples, spec.noise, spec.seed, spec.centers)
@@ -79,12 +83,3 @@ def _shuffle_and_add_noise(class_0: np.ndarray, class_1: np.ndarray, noise: floa
     rng = np.random.RandomState(seed)  # the generator that scikit-learn uses
     order = rng.permutation(len(points))
     return points[order] + rng.normal(0, noise, points.shape), labels[order]
-
-
-def _load_from_sklearn(spec: DataSpec) -> Data:
-    """Iris, wine, digits or breast_cancer."""
-    from sklearn import datasets
-
-    bunch = getattr(datasets, f"load_{spec.name}")()
-    names, classes = list(map(str, bunch.feature_names)), list(map(str, bunch.target_names))
-    return from_arrays(spec, bunch.data, bunch.target, names, classes)

@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mlpcls.data.reading import spelling
@@ -41,7 +41,9 @@ def category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict
     usual = spelling.canonical_spellings(filled, spellings, name) | {"": ""}
     if "" in counts:
         usual |= {text: text.upper() for text in counts if text.upper() in NA_CATEGORIES}
-    usual |= {short: usual[text] for short, text in _padded(filled).items()}
+    zero_padded = [text for text in filled if text.isdigit() and text[0] == "0" and len(text) > 1]
+    if len(set(map(len, zero_padded))) == 1:  # then the codes that lost their leading zeros are the same codes
+        usual |= {short: usual[text] for text in zero_padded if (short := text.lstrip("0") or "0") in filled}
     sizes: collections.Counter[str] = collections.Counter()
     for text, n in counts.items():
         sizes[usual.get(text, "")] += n
@@ -52,14 +54,6 @@ def category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict
     usual |= {level: level for level in levels}
     seen = {text: codes[level] for text, level in usual.items() if level in codes}
     return seen | {text: code for text, code in other_spellings(seen).items() if text not in usual}
-
-
-def _padded(texts: Collection[str]) -> dict[str, str]:
-    """Where codes with leading zeros have one length, those that lost their zeros are the same codes."""
-    padded = [text for text in texts if text.isdigit() and text[0] == "0" and len(text) > 1]
-    if len(set(map(len, padded))) != 1:
-        return {}
-    return {short: text for text in padded if (short := text.lstrip("0") or "0") in texts}
 
 
 def other_spellings(codes: Mapping[str, int]) -> dict[str, int]:

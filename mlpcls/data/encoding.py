@@ -2,20 +2,20 @@
 
 import collections
 import functools
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from mlpcls.data import calendar
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature, category_codes
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER, is_numeric_identifier, why_not_a_category
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.data.text import TextFeature, bag_of_ngrams, fit_text, is_multiple_choice, is_sentences
+from mlpcls.data.text import TextFeature, bag_of_ngrams, fit_text, looks_like_text
 from mlpcls.errors import InputError, brief
 
 SOFT_LIMIT = 3.0  # robust scaling smoothly clips outliers to this
@@ -25,6 +25,15 @@ N_QUANTILES = 21
 HARD_LIMIT = 1e6  # keeps any scaled number, and its square, finite in float32
 # Under standard scaling, a nearly constant column's training values stay within the first, and new ones the second.
 RARE_TRAIN_LIMIT, RARE_NEW_LIMIT = 5.0, 8.0
+VALUES_PER_CYCLE = 2  # a cosine and a sine, so that 23:59 lies beside 00:00
+
+
+class Cycle(NamedTuple):
+    days: float
+    counts_whole_days: bool  # so that all of a Saturday is one point in the week
+
+
+CYCLES = {"day": Cycle(1.0, False), "week": Cycle(7.0, True), "year": Cycle(365.2425, True)}
 
 
 @dataclass(frozen=True)
@@ -80,7 +89,7 @@ class Encoder:
     @property
     def n_numbers(self) -> int:
         """The values that come before the codes: the numbers, and the dates' cyclical features."""
-        return len(self.numbers) + calendar.VALUES_PER_CYCLE * sum(len(number.cycles) for number in self.numbers)
+        return sum(1 + VALUES_PER_CYCLE * len(number.cycles) for number in self.numbers)
 
     @property
     def levels(self) -> tuple[int, ...]:
@@ -95,15 +104,14 @@ class Encoder:
     @property
     def formats(self) -> dict[str, Format]:
         of_numbers = {number.name: number.format for number in self.numbers}
-        of_categories = {category.name: Format("text") for category in self.categories}
-        return of_numbers | of_categories | {feature.name: Format("text") for feature in self.texts}
+        return of_numbers | {feature.name: Format("text") for feature in self.categories + self.texts}
 
-    @property
+    @functools.cached_property
     def sources(self) -> list[str]:
         """The column behind each value of an encoded row."""
         return [
             *(number.name for number in self.numbers),
-            *(number.name for number in self.numbers for _ in range(calendar.VALUES_PER_CYCLE * len(number.cycles))),
+            *(number.name for number in self.numbers for _ in range(VALUES_PER_CYCLE * len(number.cycles))),
             *(category.name for category in self.categories),
             *(number.name for number in self.numbers if number.flags_gaps),
             *(feature.name for feature in self.texts for _ in range(feature.run_length)),
@@ -147,7 +155,7 @@ class Encoder:
     def encode(self, columns: Mapping[str, Column], unseen: collections.Counter[str] | None = None) -> np.ndarray:
         """`unseen` counts, per column, the cells whose category the model doesn't know."""
         n_rows = len(next(iter(columns.values())))
-        encoded = np.empty((n_rows, sum(map(len, self._indices.values()))), np.float32)
+        encoded = np.empty((n_rows, len(self.sources)), np.float32)
         for number in self.numbers:
             values = np.asarray(columns[number.name])
             first, *others = self.places(number.name)
@@ -155,16 +163,16 @@ class Encoder:
             if number.flags_gaps:
                 encoded[:, others.pop()] = np.where(np.isnan(values), 0, UNKNOWN)
             if number.cycles:
-                encoded[:, others] = calendar.cyclical_features(values + number.format.zone_hours / 24, number.cycles)
+                encoded[:, others] = cyclical_features(values + number.format.zone_hours / 24, number.cycles)
         for category in self.categories:
-            text = _as_text(columns[category.name])
+            text = cast(Text, columns[category.name])
             codes = text.map([category.code(value) for value in text.values])
             encoded[:, self.places(category.name)[0]] = codes
             if unseen is not None and (is_unknown := codes == UNKNOWN).any():
                 is_missing = text.map([spelling.is_missing(value) for value in text.values])
                 unseen += collections.Counter({category.name: int((is_unknown & ~is_missing).sum())})
         for feature in self.texts:
-            text = _as_text(columns[feature.name])
+            text = cast(Text, columns[feature.name])
             start = self.places(feature.name)[0]
             encoded[:, start : start + feature.run_length] = feature.encode(text.values)[text.codes]
         return encoded
@@ -185,16 +193,14 @@ class Encoder:
 
 def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str, text: Collection[str] = ()) -> Encoder:
     """`text` names the columns to use as text, whatever they look like."""
-    fitted: dict[
-        str, NumericFeature | CategoricalFeature | TextFeature | str
-    ] = {}  # a string says why a column is dropped
+    fitted: dict[str, NumericFeature | CategoricalFeature | TextFeature | str] = {}  # a string: why it is dropped
     shares = {}
     text_keys = {name_key(name) for name in text}
     for name, whole in data.columns.items():
         column = whole[rows]
         if not isinstance(column, Text):
             fitted[name] = _why_drop_number(data, name, column, rows) or _fit_number(data, name, column, scaling)
-        elif name_key(name) in text_keys or (name not in data.declared and _looks_like_text(name, column)):
+        elif name_key(name) in text_keys or (name not in data.declared and looks_like_text(name, column.counts())):
             fitted[name] = fit_text(name, column) or "no two rows have any text in common"
         else:
             fitted[name] = category = _fit_category(data, name, column, spellings)
@@ -214,16 +220,6 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str, text
         layout=data.layout,
         shares=shares,
     )
-
-
-def _as_text(column: Column) -> Text:
-    assert isinstance(column, Text)
-    return column
-
-
-def _looks_like_text(name: str, column: Text) -> bool:
-    counts = column.counts()
-    return is_multiple_choice(counts) or is_sentences(name, counts)
 
 
 def _fit_category(data: Data, name: str, column: Text, spellings: str) -> CategoricalFeature | str:
@@ -265,7 +261,7 @@ def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Nume
         fmt,
         median,
         flags_gaps=len(values) < len(column),
-        cycles=calendar.meaningful_cycles(values + fmt.zone_hours / 24) if fmt.kind == "date" else [],
+        cycles=meaningful_cycles(values + fmt.zone_hours / 24) if fmt.kind == "date" else [],
         quantiles=quantiles,
         gap_share=1 - len(values) / len(column),
     )
@@ -291,3 +287,29 @@ def _ranked(number: NumericFeature, values: np.ndarray) -> NumericFeature:
     kept = np.union1d(np.searchsorted(ranks, np.linspace(0, 1, N_KNOTS)).clip(max=len(ranks) - 1), [counts.argmax()])
     ranks = RANK_SPAN * (ranks[kept] - np.interp(number.median, distinct, ranks))
     return replace(number, knots=distinct[kept].tolist(), ranks=ranks.tolist())
+
+
+def meaningful_cycles(dates: np.ndarray) -> list[str]:
+    """The cycles that these dates (days since 1970-01-01) span more than once, and within which they vary."""
+    low, high = np.quantile(dates, [0.01, 0.99])  # ignores placeholders, such as 9999-12-31
+    minutes = np.round(dates % 1 * 24 * 60)
+    days = np.floor(dates).astype(np.int64).astype("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    # Monthly figures are dated on one day of the month, or on its last: their weekdays are an accident.
+    is_monthly = not np.ptp(days - months) or not np.ptp(days - (months + 1))
+    is_meaningful = {
+        "day": high - low > 1 and np.ptp(minutes) > 0,
+        "week": high - low > 7 and np.ptp(days.astype(np.int64) % 7) > 0 and not is_monthly,
+        "year": high - low > 366 and np.ptp(months.astype(np.int64) % 12) > 0,
+    }
+    return [name for name in CYCLES if is_meaningful[name]]
+
+
+def cyclical_features(dates: np.ndarray, cycles: list[str]) -> np.ndarray:
+    """`[dates, cycles × 2]`: the cosine and sine of each cycle's phase. A missing date gives zeros."""
+    features = []
+    for cycle in (CYCLES[name] for name in cycles):
+        turns = (np.floor(dates) if cycle.counts_whole_days else dates) / cycle.days
+        angles = math.tau * (turns % 1)
+        features += [np.cos(angles), np.sin(angles)]
+    return np.nan_to_num(np.column_stack(features))

@@ -1,8 +1,9 @@
-"""Loads a table: as Data to train on, or as rows for a trained model."""
+"""Loads the data that a config names, as Data to train on, and a table's rows for a trained model."""
 
 import dataclasses
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,9 @@ import polars as pl
 
 from mlpcls.config.schema import DataSpec, ReadOptions
 from mlpcls.data import identifiers, splits
+from mlpcls.data.builtin import GENERATORS, load_builtin
 from mlpcls.data.dataset import Data
+from mlpcls.data.encoding import Encoder
 from mlpcls.data.labels import NO_LABEL, find_classes, match_classes
 from mlpcls.data.reading import adapting, cell_blocks, detection, structured
 from mlpcls.data.reading import format_1 as old_reading
@@ -46,6 +49,14 @@ class ColumnRoles:
     set_aside: dict[str, str]
 
 
+def start_loading(spec: DataSpec, background: Executor) -> Callable[[], Data]:
+    """A file is read at once, so that its errors show early. scikit-learn's sets load in the background."""
+    if spec.path is None and spec.name not in GENERATORS:
+        return background.submit(load_builtin, spec).result
+    loaded = [load_builtin(spec) if spec.path is None else load_file(spec)]
+    return loaded.pop  # no reference to a large table stays here once it is returned
+
+
 def load_file(spec: DataSpec, format_1: bool = False) -> Data:
     """With `format_1`, the rows and their order are those that a run in that format had."""
     assert spec.target is not None
@@ -54,6 +65,15 @@ def load_file(spec: DataSpec, format_1: bool = False) -> Data:
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
     numbers = {name: column for name, column in data.written.items() if name in data.columns}  # and not the group
     return dataclasses.replace(data, written=numbers | texts)
+
+
+def reread(spec: DataSpec, encoder: Encoder, classes: list[str], also: Sequence[str], format_1: bool) -> Data:
+    """A run's rows, for the caller to split. Identifiers and the columns in `also` are kept as written."""
+    table = open_training_file(spec, format_1)
+    shown = [name for name, why in encoder.dropped.items() if why == identifiers.IDENTIFIER]
+    shown += [table.find(name, "--by") for name in also]
+    data = read_labelled(table, spec, encoder.formats, encoder.target, classes, shown, as_trained=True)
+    return with_test_rows(dataclasses.replace(data, layout=encoder.layout), spec, format_1)
 
 
 def open_training_file(spec: DataSpec, format_1: bool) -> Table:

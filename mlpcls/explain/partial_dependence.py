@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mlpcls.data import calendar
+from mlpcls.data import encoding
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import NumericFeature
 from mlpcls.data.identifiers import UNSPACED
@@ -152,8 +152,8 @@ def _of_cycles(trial: _Trial, number: NumericFeature) -> list[PartialDependence]
     wave_places = trial.classifier.encoder.places(number.name)[1:]
     effects = []
     for i, cycle in enumerate(number.cycles):
-        places = wave_places[i * calendar.VALUES_PER_CYCLE :][: calendar.VALUES_PER_CYCLE]
-        waves = calendar.cyclical_features(np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle])
+        places = wave_places[i * encoding.VALUES_PER_CYCLE :][: encoding.VALUES_PER_CYCLE]
+        waves = encoding.cyclical_features(np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle])
         is_met = np.unique((trial.sample.inputs[:, places] @ waves.T).argmax(axis=1))  # a shop has no night
         names = np.array(list(PLACES_IN_CYCLE[cycle]))[is_met].tolist()
         effects.append(PartialDependence("cycle", names, trial.mean_probabilities(places, waves[is_met])))

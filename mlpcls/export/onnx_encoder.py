@@ -9,13 +9,14 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from mlpcls.data import text
-from mlpcls.data.calendar import CYCLES
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
-from mlpcls.data.encoding import SOFT_LIMIT, Encoder, NumericFeature
+from mlpcls.data.encoding import CYCLES, SOFT_LIMIT, Encoder, NumericFeature
 from mlpcls.data.reading.spelling import MISSING_WORDS
 
 INNER = "mlpcls/"  # keeps the graph's own names apart from the columns'
 ML_DOMAIN, RUNTIME_DOMAIN = "ai.onnx.ml", "com.microsoft"
+FOREIGN, SPACE = 0, 1  # the digits of a character that no token has, and of a separator
+BASE = 2**15  # a token's key is a number whose digits are its characters
 
 
 class Graph:
@@ -82,7 +83,7 @@ def _ranks(graph: Graph, numbers: list[NumericFeature], values: str) -> str:
 
 
 def _waves(graph: Graph, number: NumericFeature, input_name: str) -> Iterator[str]:
-    """`calendar.cyclical_features`, a cycle at a time."""
+    """`cyclical_features`, a cycle at a time."""
     for cycle in (CYCLES[name] for name in number.cycles):
         dates = graph("Add", graph("Unsqueeze", input_name, [1]), number.format.zone_hours / 24)
         turns = graph("Div", graph("Floor", dates) if cycle.counts_whole_days else dates, cycle.days)
@@ -101,14 +102,17 @@ def _category(graph: Graph, category: CategoricalFeature, input_name: str) -> st
 
 def _run(graph: Graph, words: text.TextFeature, input_name: str) -> str:
     """`TextFeature.encode`."""
-    digits = _look_up(graph, _characters(graph, input_name), words.alphabet.digits | {"": text.SPACE}, text.FOREIGN)
-    digits = graph("Pad", digits, [0, 1, 0, text.MAX_NGRAM], text.SPACE)
+    letters = sorted(set("".join(words.tokens)) - {" "})
+    digit_of = {letter: digit for digit, letter in enumerate([" ", *letters], start=SPACE)} | {"": SPACE}
+    digit_of |= {chr(code_point): digit_of[letter] for code_point, letter in words.translation.items()}
+    digits = _look_up(graph, _characters(graph, input_name), digit_of, FOREIGN)
+    digits = graph("Pad", digits, [0, 1, 0, text.MAX_NGRAM], SPACE)
     keys: list[str] = []  # of the runs of one character that start at each place, then of two, and so on
     for place in range(text.MAX_NGRAM):
         later = graph("Slice", digits, [place], [place - text.MAX_NGRAM], [1])
-        term = graph("Mul", later, text.BASE**place)
+        term = graph("Mul", later, BASE**place)
         keys.append(graph("Add", keys[-1], term) if keys else term)
-    ids_by_key = {key: token for token, key in enumerate(words.keys.tolist())}
+    ids_by_key = {_key(token, digit_of): index for token, index in words.ids.items()}
     ids = _look_up(graph, graph("Concat", *keys, axis=1), ids_by_key, text.PADDING)
 
     ids = _largest(graph, ids, graph("Shape", ids, start=1))  # all of them, in order
@@ -119,6 +123,10 @@ def _run(graph: Graph, words: text.TextFeature, input_name: str) -> str:
     is_missing = _look_up(graph, graph("Unsqueeze", input_name, [1]), dict.fromkeys(_usual_forms(MISSING_WORDS), 1), 0)
     run = graph("Where", graph("Equal", is_missing, 1), text.PADDING, run)
     return graph("Cast", run, to=TensorProto.FLOAT)
+
+
+def _key(token: str, digit_of: Mapping[str, int]) -> int:
+    return sum(digit_of[letter] * BASE**position for position, letter in enumerate(token))
 
 
 def _characters(graph: Graph, input_name: str) -> str:

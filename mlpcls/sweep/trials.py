@@ -10,7 +10,7 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.config.schema import NETWORK_KEYS, DataSpec
 from mlpcls.data.dataset import Data
-from mlpcls.data.source import start_loading
+from mlpcls.data.load import start_loading
 from mlpcls.data.splits import subsample
 from mlpcls.errors import InputError
 from mlpcls.metrics import History

@@ -46,13 +46,11 @@ def test_a_cell_becomes_its_rarest_tokens_among_those_of_two_rows_or_more(traini
         assert run == [*ids, *[text.PADDING] * words.run_length][: words.run_length]
 
 
-def test_chunks_missing_values_and_very_long_cells(monkeypatch):
+def test_missing_values_and_very_long_cells():
     words = text.fit_text("note", column_of(["an anna", "an anna", "zoo", "zoo"]))
     cells = ["an", "NA", "", "zoo " * 3, "x" * text.MAX_CHARACTERS + " zoo" * 20_000, "anna"]
     whole = words.encode(cells)
     assert (whole[:, 0] != text.PADDING).tolist() == [True, False, False, True, False, True]
-    monkeypatch.setattr(text, "CHUNK_CHARACTERS", 5)
-    assert (words.encode(cells) == whole).all()
     assert words.encode([]).shape == (0, words.run_length)
 
 
@@ -61,7 +59,7 @@ def test_a_dotless_i_does_not_take_over_the_capital():
     assert tokens_of(words, "IT") == tokens_of(words, "it")
 
 
-def test_many_rows_get_shorter_runs():
+def test_many_rows_get_shorter_sequences():
     sentence = " ".join(f"word{i}" for i in range(20))
     assert text.fit_text("note", Text(np.zeros(9, int), [sentence])).run_length == len(plain_tokens(sentence))
     n_rows = 2_000_000

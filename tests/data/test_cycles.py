@@ -3,7 +3,7 @@ import datetime
 import numpy as np
 import pytest
 
-from mlpcls.data import calendar
+from mlpcls.data import encoding
 
 
 def dates(start, end, unit):
@@ -31,13 +31,13 @@ def month_starts(start, end):
     ],
 )
 def test_a_cycle_needs_enough_span_and_resolution(values, cycles):
-    assert calendar.meaningful_cycles(values) == cycles
+    assert encoding.meaningful_cycles(values) == cycles
 
 
 def test_equal_phases_in_a_cycle_get_equal_values_and_others_do_not():
     minutes = np.random.default_rng(0).integers(-(10**6), 10**6, 200) * 30
     moments = [datetime.datetime(1970, 1, 1) + datetime.timedelta(minutes=int(each)) for each in minutes]
-    features = calendar.cyclical_features(minutes / 1440, ["day", "week", "year"]).reshape(-1, 3, 2)
+    features = encoding.cyclical_features(minutes / 1440, ["day", "week", "year"]).reshape(-1, 3, 2)
     apart = np.linalg.norm(features[:, None] - features, axis=3)
     for j, places in enumerate([[each.time() for each in moments], [each.weekday() for each in moments]]):
         assert ((apart[..., j] < 1e-6) == np.equal.outer(places, places)).all()
@@ -47,4 +47,4 @@ def test_equal_phases_in_a_cycle_get_equal_values_and_others_do_not():
 
 
 def test_a_missing_date_gives_zeros():
-    assert not calendar.cyclical_features(np.array([np.nan]), ["day", "week"]).any()
+    assert not encoding.cyclical_features(np.array([np.nan]), ["day", "week"]).any()
