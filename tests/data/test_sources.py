@@ -22,7 +22,7 @@ from mlpcls.config.schema import ReadOptions
 from mlpcls.data import load
 from mlpcls.data.reading import cell_blocks
 from mlpcls.data.reading.frames import frame_table
-from mlpcls.data.reading.table_file import TableFile
+from mlpcls.data.reading.table import TableFile
 from mlpcls.errors import InputError
 from mlpcls.runs import format_1
 
@@ -131,7 +131,6 @@ def test_splitting_agrees_with_the_csv_module(rows, block_size):
         csv.writer(file).writerows(rows)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cell_blocks, "BLOCK_CHARACTERS", block_size)
-        patch.setattr(cell_blocks, "_split_leniently", None)
         blocks = list(cell_blocks.text_blocks(TableFile(Path("t.csv")), "utf-8", ","))
     assert [row for block in blocks for row in block.rows(range(len(block.lines)))] == [
         [cell.strip() for cell in row] for row in rows

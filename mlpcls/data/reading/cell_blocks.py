@@ -1,4 +1,4 @@
-"""A text file or a sheet as blocks of rows of cells. `cell_grid.py` and `rows.py` decide what the rows mean."""
+"""A text file or a sheet as blocks of rows of cells. `cell_grid.py` decides what the rows mean."""
 
 import csv
 import datetime
@@ -17,7 +17,7 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.data.reading.table_file import TableFile
+from mlpcls.data.reading.table import TableFile
 from mlpcls.errors import InputError, brief, suggest
 from mlpcls.files import GUARDED_FORMULA
 
@@ -28,6 +28,7 @@ N_PREAMBLE = 300  # or in these, by its names
 SEPARATORS = (",", ";", "\t", "|", " ")
 SEPARATOR_NAMES = {"tab": "\t", "space": " "}
 NO_SEPARATOR = "\x1f"  # for a table of one column, whose cells may hold commas and spaces
+QUOTED_CELL = r'"(?:[^"]|"")*"'
 EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?(?=\n)')
 
 
@@ -62,10 +63,7 @@ def blocks_of(rows: Sequence[Sequence[str]], lines: Sequence[int], path: Path) -
 
 
 def _cleaned(cells: pl.DataFrame) -> pl.DataFrame:
-    cells = cells.select(pl.all().str.strip_chars())
-    is_guarded = cells.select(pl.all().str.starts_with("'").any()).row(0)
-    guarded = itertools.compress(cells.columns, is_guarded)
-    return cells.with_columns(pl.col(name).str.replace(GUARDED_FORMULA, "$1") for name in guarded)
+    return cells.select(pl.all().str.strip_chars().str.replace(GUARDED_FORMULA, "$1"))
 
 
 def choose_separator(head: str, given: str | None, wanted: set[str]) -> str:
@@ -112,9 +110,7 @@ def _is_one_column(lines: list[str], wanted: set[str]) -> bool:
 
 def without_control_characters(text: str) -> str:
     """Drops NUL, byte-order marks and end-of-file marks, which no editor shows."""
-    for mark in "\0\ufeff\x1a":
-        text = text.replace(mark, "")
-    return text
+    return re.sub("[\0\ufeff\x1a]", "", text)
 
 
 def text_blocks(source: TableFile, encoding: str, separator: str) -> Iterator[Block]:
@@ -140,23 +136,10 @@ def text_blocks(source: TableFile, encoding: str, separator: str) -> Iterator[Bl
 def _read_lines(file: IO[str], path: Path) -> str:
     """A block's worth of whole lines."""
     text = file.read(BLOCK_CHARACTERS)
-    if not text:
-        return ""
-    # A quoted cell may hold line breaks, and a block that ends within one is slower to split.
-    lines = [text, _read_line(file, path)]
-    n_quotes = sum(line.count('"') for line in lines)
-    while n_quotes % 2 and len(lines) < 100:
-        lines.append(_read_line(file, path))
-        n_quotes += lines[-1].count('"')
-    text = without_control_characters("".join(lines))
-    return text if text.endswith("\n") else text + "\n"
-
-
-def _read_line(file: IO[str], path: Path) -> str:
-    line = file.readline(limits.LINE_CHARACTERS)
-    if len(line) == limits.LINE_CHARACTERS:
+    rest = file.readline(limits.LINE_CHARACTERS)
+    if len(rest) == limits.LINE_CHARACTERS:
         raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
-    return line
+    return without_control_characters(text + rest).removesuffix("\n") + "\n" if text else ""
 
 
 def _tabs_are_padding(text: str) -> bool:
@@ -171,41 +154,28 @@ def _without_padding(text: str, separator: str) -> str:
 
 
 def _split_strictly(text: str, separator: str, first_line: int, path: Path) -> Block | None:
-    """With polars, which is fast, if every quote stands where the CSV standard has it.
-
-    Polars doesn't tell a short row from one that ends in empty cells, so the separators are counted here.
-    """
-    if not separator.isascii():
+    """With polars, which is four times as fast, if each line is a row and its quotes follow the CSV standard."""
+    mark = rf"\x{{{ord(separator):x}}}"
+    cell = rf'(?:{QUOTED_CELL}|[^"{mark}]*)'
+    lines = pl.Series(text.split("\n")[:-1], dtype=pl.String)
+    if not separator.isascii() or not lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all():
         return None
-    content = text.encode()
-    characters = np.frombuffer(content, np.uint8)
-    quotes, breaks, separators = (np.flatnonzero(characters == ord(mark)) for mark in ('"', "\n", separator))
-    opening, closing = quotes[::2], quotes[1::2]
-    neighbours = characters[np.concatenate([opening - 1, closing + 1])]
-    if len(quotes) % 2 or not np.isin(neighbours, list(f'"\n{separator}'.encode())).all():
-        return None
-
-    ends_a_row = np.searchsorted(quotes, breaks) % 2 == 0
-    ends = breaks[ends_a_row]
-    n_quoted = np.cumsum(np.append(0, np.searchsorted(separators, closing) - np.searchsorted(separators, opening)))
-    n_before_end = np.searchsorted(separators, ends) - n_quoted[np.searchsorted(closing, ends)]
-    lengths = np.diff(n_before_end, prepend=0) + 1
-    longest = int(lengths.max())
+    # Polars doesn't tell a short row from one that ends in empty cells, so the separators are counted here.
+    n_separators = lines.str.replace_all(QUOTED_CELL, "").str.count_matches(separator, literal=True)
+    lengths = np.where(lines == "", 0, n_separators.cast(pl.Int64) + 1)
+    longest = int(lengths.max(initial=1))
     limits.require_at_most(longest, limits.COLUMNS, f"{path}: columns")
     if len(lengths) * longest > BLOCK_CELLS:
         return None
-    lengths[np.diff(ends, prepend=-1) == 1] = 0
-    lines = first_line + np.append(0, np.flatnonzero(ends_a_row)[:-1] + 1)
     cells = pl.read_csv(
-        content,
+        text.encode(),
         has_header=False,
         separator=separator,
         schema={str(j): pl.String for j in range(longest)},
-        empty_string_is_null=False,
         missing_columns="insert",
         raise_if_empty=False,
     ).fill_null("")
-    return Block(_cleaned(cells), lengths, lines) if len(cells) == len(lines) else None
+    return Block(_cleaned(cells), lengths, first_line + np.arange(len(lines))) if len(cells) == len(lines) else None
 
 
 def _split_leniently(

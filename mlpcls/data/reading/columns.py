@@ -52,9 +52,7 @@ class Format:
 
     # Numbers
     is_decimal_set: bool = False  # by the user, so that cells with the other mark are not numbers
-    divisors: dict[str, float] = field(
-        default_factory=dict
-    )  # by unit, "" for none, where the usual divisor isn't right
+    divisors: dict[str, float] = field(default_factory=dict)  # by unit, or "" for none, where the usual one is wrong
     # Dates, and durations, which are numbers of days
     clock: str = ""  # in durations and times of day, whether 12:30 starts with "hours" or with "minutes"
     first_year: int = 1970  # of the century in which two-digit years fall

@@ -1,5 +1,6 @@
 """Dates, times and durations as people write them, in days. Dates count from 1970-01-01 in UTC."""
 
+import itertools
 import re
 
 import numpy as np
@@ -15,7 +16,7 @@ CLOCK = r"(?i)(?:^|[T\s]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?\s*(?:Z
 UNAMBIGUOUS_DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%d %B %y", "%B %Y", "%Y %m")
 DAY_FIRST = ("%d %m %Y", "%d %m %y")
 MONTH_FIRST = ("%m %d %Y", "%m %d %y")
-COMMON_TIMES = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M %p", " %I:%M:%S %p")
+COMMON_TIMES = (" %H:%M:%S%.f", "", "T%H:%M:%S%.f", " %H:%M", " %I:%M %p", " %I:%M:%S %p")
 # What is rewritten, in this order, to leave a date and a clock that `plain_days` knows.
 REWRITES = {
     r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+": "",
@@ -71,27 +72,16 @@ def read(cells: pl.Series, fmt: Format) -> np.ndarray:
 
 def _parse_common_formats(cells: pl.Series, dayfirst: bool) -> tuple[np.ndarray, np.ndarray]:
     """Days on the clock and zones, for the spellings that polars reads by itself, which is ten times as fast."""
-    slashed = "%d/%m/%Y" if dayfirst else "%m/%d/%Y"
-    dotted = slashed.replace("/", ".")
-    patterns = {
-        "-": [*("%Y-%m-%d" + clock for clock in COMMON_TIMES[:3]), "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ"],
-        "/": [slashed + clock for clock in COMMON_TIMES],
-        ".": [dotted + clock for clock in COMMON_TIMES[:3]],
-    }
+    local = cells.str.strip_suffix("Z")
     days = np.full(len(cells), np.nan)
-    zone_hours = np.full(len(cells), np.nan)
-    for mark, candidates in patterns.items():
-        rows = np.flatnonzero(cells.str.contains(mark, literal=True).to_numpy() & np.isnan(days))
-        for pattern in candidates:
-            if not len(rows):
-                break
-            moments = cells.gather(rows).str.strptime(pl.Datetime("us"), pattern, strict=False, cache=False)
-            parsed = moments.to_physical().to_numpy() / (DAY * 1e6)
-            is_read = parsed > -350_000  # the parser takes the 20 of 05/01/20 for the year 20
-            days[rows[is_read]] = parsed[is_read]
-            zone_hours[rows[is_read]] = 0 if pattern.endswith("Z") else np.nan
-            rows = rows[~is_read]
-    return days, zone_hours
+    for date, clock in itertools.product(("%Y-%m-%d", "%d/%m/%Y" if dayfirst else "%m/%d/%Y"), COMMON_TIMES):
+        rows = np.flatnonzero(np.isnan(days))
+        if not len(rows):
+            break
+        moments = local.gather(rows).str.strptime(pl.Datetime("us"), date + clock, strict=False, cache=False)
+        days[rows] = moments.to_physical().to_numpy() / (DAY * 1e6)
+    days[days <= -350_000] = np.nan  # the parser takes the 20 of 05/01/20 for the year 20
+    return days, np.where(cells.str.ends_with("Z"), 0, np.nan)
 
 
 def split_zones(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
@@ -114,8 +104,6 @@ def two_digit_years(cells: pl.Series) -> pl.Series:
 
 def _with_century(cells: pl.Series, first_year: int) -> pl.Series:
     years = two_digit_years(cells)
-    if years.null_count() == len(years):
-        return cells
     full = first_year + (years - first_year) % 100
     parts = cells.str.extract_groups(r"^(\w+\W+\w+\W+)\d\d(.*)$").struct.unnest()
     return (parts["1"] + full.cast(pl.String) + parts["2"]).fill_null(cells)
@@ -149,9 +137,7 @@ def plain_days(cells: pl.Series, dayfirst: bool) -> np.ndarray:
         # The parser would take "20" for the year 20, so each pattern's shape is checked first.
         shape = re.sub(r"%[dmy]", r"\\d\\d?", pattern.replace("%Y", r"\d{4}").replace("%B", r"\p{L}+"))
         rows = np.flatnonzero(date.str.contains(f"^{shape}$").to_numpy())
-        if len(rows):
-            parsed = date.gather(rows).str.to_date(pattern, strict=False)
-            result[rows] = parsed.cast(pl.Float64).to_numpy()
+        result[rows] = date.gather(rows).str.to_date(pattern, strict=False).cast(pl.Float64).to_numpy()
     return result + (hour - zone + minute / 60 + second / 3600) / 24
 
 

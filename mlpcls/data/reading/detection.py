@@ -60,9 +60,8 @@ def sample_table(table: Table, key_names: list[str]) -> TableSample:
             rows, draws = rows[stays], draws[stays]
     if not n_rows:
         raise InputError(f"{table.origin}: there are no rows under the header.")
-    return TableSample(
-        _concatenate_chunks(kept), rows, _concatenate_chunks(keys), kept if len(rows) == n_rows else None
-    )
+    all_chunks = kept if len(rows) == n_rows else None
+    return TableSample(_concatenate_chunks(kept), rows, _concatenate_chunks(keys), all_chunks)
 
 
 def _concatenate_chunks(chunks: list[pl.DataFrame]) -> pl.DataFrame:
@@ -91,12 +90,8 @@ def detect(
     )
     found |= _with_date_orders({name: found[name] for name in from_text if found[name].kind == "date"}, sample, options)
     for name, fmt in found.items():
-        if fmt.kind == "date" and name in from_text:
-            fmt = _with_century(fmt, training[name])
-        if fmt.kind == "number" and not fmt.unit and name in from_text:
-            fmt = _with_rare_unit(fmt, sample[name])
-        if fmt.kind == "number" and fmt.unit in ("", numbers.PERCENT) and name in from_text:
-            fmt = _with_percentages(fmt, sample[name])
+        if name in from_text:
+            fmt = _with_century(fmt, training[name]) if fmt.kind == "date" else _with_units(fmt, sample[name])
         if fmt != TEXT:
             fmt = dataclasses.replace(fmt, is_declared=name in numeric)
             found[name] = fmt.with_span(parsing.read_values(training[name], fmt))
@@ -268,17 +263,14 @@ def _with_century(fmt: Format, column: pl.Series) -> Format:
     return dataclasses.replace(fmt, first_year=int(high + room * 3 // 4 - 99))
 
 
-def _with_rare_unit(fmt: Format, column: pl.Series) -> Format:
-    """The one $ or kg in a column of bare numbers may be outside the rows that showed its kind."""
-    formatted = column.filter(column.cast(pl.Float64, strict=False).is_null() & (column != ""))
-    unit = _usual_unit(ambiguity.sample_cells(formatted))
-    return dataclasses.replace(fmt, unit=unit) if numbers.is_known_unit(unit) else fmt
-
-
-def _with_percentages(fmt: Format, column: pl.Series) -> Format:
+def _with_units(fmt: Format, column: pl.Series) -> Format:
     """Where only some cells have a percent sign, the fewer are put on the scale of the others: out of 1, or of 100."""
+    if not fmt.unit:  # the one $ or kg among bare numbers may be outside the rows that showed the column's kind
+        formatted = column.filter(column.cast(pl.Float64, strict=False).is_null() & (column != ""))
+        if numbers.is_known_unit(unit := _usual_unit(ambiguity.sample_cells(formatted))):
+            return dataclasses.replace(fmt, unit=unit)
     has_sign = column.str.contains_any(["%", "％"])
-    if not has_sign.any():
+    if fmt.unit not in ("", numbers.PERCENT) or not has_sign.any():
         return fmt
     is_usual, odd_unit = (has_sign, "") if fmt.unit else (~has_sign, numbers.PERCENT)
     remaining = numbers.read(column.filter(~is_usual), dataclasses.replace(fmt, divisors={odd_unit: 1.0}))

@@ -8,12 +8,9 @@ import polars as pl
 
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data.reading import dates
-from mlpcls.data.reading.cell_grid import CellGrid, Row, filled_from_above
+from mlpcls.data.reading.cell_grid import CellGrid, Row, RowFilter, filled_from_above
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.numbers import WELL_FORMED
-from mlpcls.data.reading.rows import RowFilter
-
-ONLY_A_POINT = r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$"  # can't be a mark of thousands
 
 
 class Format1Grid(CellGrid):
@@ -94,10 +91,6 @@ def adapt(
 
 
 def _proven_decimal(cells: pl.Series, unit: str) -> str | None:
-    if not cells.str.contains(r"[.,]").any():
-        return None
-    if not cells.str.contains(r",|\..*\.").any() and cells.str.contains(ONLY_A_POINT).any():
-        return "point"
     point, comma = (np.isfinite(_numbers(cells, mark, unit)).sum() for mark in ("point", "comma"))
     if point == comma:
         return None
@@ -108,8 +101,7 @@ def _numbers(cells: pl.Series, decimal: str, unit: str) -> np.ndarray:
     plain = cells if decimal == "point" else cells.str.replace_many([".", ","], ["?", "."])
     values = plain.cast(pl.Float64, strict=False).to_numpy(writable=True)
     remaining = np.flatnonzero(np.isnan(values) & (cells != "").to_numpy())
-    if len(remaining):
-        values[remaining] = _formatted_numbers(cells.gather(remaining), decimal, unit)
+    values[remaining] = _formatted_numbers(cells.gather(remaining), decimal, unit)
     return values
 
 

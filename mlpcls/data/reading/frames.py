@@ -57,8 +57,6 @@ def _named_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
 
 def _column(name: str, values: Any, table: Table) -> pl.Series:
     """Also records in `table` whether the column's type is categorical or unusable."""
-    if isinstance(values, list):
-        return _from_list(name, values, table)
     if isinstance(values, pl.Series):
         if values.dtype in (pl.Categorical, pl.Enum):
             table.categorical.add(name)
@@ -69,9 +67,8 @@ def _column(name: str, values: Any, table: Table) -> pl.Series:
         if hasattr(values.dtype, "categories"):
             table.categorical.add(name)
             labels = as_cells(series_from_values(name, [*values.cat.categories, None]))
-            return labels.gather(
-                values.cat.codes.to_numpy().astype(np.int64) % len(labels)
-            )  # a missing value's code is -1
+            codes = values.cat.codes.to_numpy().astype(np.int64)
+            return labels.gather(codes % len(labels))  # a missing value's code is -1
         if hasattr(values.dtype, "freq"):
             values = values.dt.start_time
         if getattr(values.dtype, "tz", None):
@@ -83,10 +80,6 @@ def _column(name: str, values: Any, table: Table) -> pl.Series:
         if values.dtype.kind in "mM":
             return pl.Series(name, values.astype(f"{values.dtype.kind}8[us]"))
         values = values.astype(str).tolist() if values.dtype.kind == "S" else values.tolist()
-    return _from_list(name, values, table)
-
-
-def _from_list(name: str, values: Sequence[Any], table: Table) -> pl.Series:
     if why := why_values_unusable(values):
         table.unusable[name] = why
     return series_from_values(name, values)
@@ -137,11 +130,8 @@ def _period_starts(counts: pl.Series, frequency: str) -> pl.Series:
 
 def series_from_values(name: str, values: Sequence[Any]) -> pl.Series:
     """Python's values as one column: of their type if they share one, and otherwise as text."""
-    types = set(map(type, values))
-    if types == {str}:
+    if set(map(type, values)) == {str}:
         return pl.Series(name, [value.strip() for value in values], pl.String)
-    if types == {float}:
-        return pl.Series(name, values, pl.Float64)
     values = [None if _is_missing(value) else getattr(value, "start_time", value) for value in values]  # of a period
     present = [value for value in values if value is not None]
     types = set(map(type, present))

@@ -144,8 +144,7 @@ def read(cells: pl.Series, fmt: Format) -> np.ndarray:
     plain = cells if fmt.decimal == "point" else cells.str.replace_many([".", ","], ["?", "."])
     values = plain.cast(pl.Float64, strict=False).to_numpy() / divisor("", fmt)
     remaining = np.flatnonzero(np.isnan(values))
-    if len(remaining):
-        texts = cells.gather(remaining).to_list()
-        by_text = {text: value_of(text, fmt) for text in set(texts)}
-        values[remaining] = [by_text[text] for text in texts]
+    texts = cells.gather(remaining).to_list()
+    by_text = {text: value_of(text, fmt) for text in set(texts)}
+    values[remaining] = [by_text[text] for text in texts]
     return values

@@ -33,8 +33,6 @@ def _typed_values(column: pl.Series, fmt: Format) -> np.ndarray | None:
     dtype = column.dtype
     if dtype.is_numeric() and (fmt.kind == "number" or fmt.clock):
         return column.cast(pl.Float64).to_numpy() / fmt.divisors.get("", 1.0)
-    if dtype == pl.String:
-        return None
     if dtype == pl.Boolean and fmt.kind == "number":
         return column.cast(pl.Float64).to_numpy()
     if dtype == pl.Duration and (fmt.clock or fmt.unit in numbers.UNIT_SIZES):
@@ -92,8 +90,7 @@ class Parser:
         is_unread = np.isnan(values)
         n_unread = int(np.count_nonzero(is_unread))
         self.n_read[name] += len(values) - n_unread
-        is_typed_missing = n_unread and column.dtype.is_numeric() and fmt.kind == "number"
-        if n_unread and not is_typed_missing:
+        if n_unread:
             for cell, n in as_text(column.filter(is_unread)).counts().items():
                 if cell.lower() not in NUMERIC_MISSING_WORDS:
                     self._count_unparsed(name, cell, n)

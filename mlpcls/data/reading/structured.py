@@ -11,8 +11,7 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.data.reading import frames
-from mlpcls.data.reading.table import Table, distinct_names
-from mlpcls.data.reading.table_file import TableFile
+from mlpcls.data.reading.table import Table, TableFile, distinct_names
 from mlpcls.errors import InputError, count
 
 CHUNK_CELLS = 2**20
@@ -49,7 +48,7 @@ def parquet(source: TableFile) -> Table:
     schema = read(scan.head(0)).schema
     categorical = {name for name, dtype in schema.items() if dtype in (pl.Categorical, pl.Enum)}
     unusable = {name: why for name, dtype in schema.items() if (why := frames.why_unusable(dtype))}
-    return _table(source, list(schema), chunks(), categorical, unusable)
+    return _table(source, list(schema), chunks(), categorical=categorical, unusable=unusable)
 
 
 def json_records(source: TableFile, encoding: str) -> Table:
@@ -65,7 +64,7 @@ def json_records(source: TableFile, encoding: str) -> Table:
         examples |= {name: value for name, value in record.items() if examples.get(name) is None}
         limits.require_at_most(len(examples), limits.COLUMNS, f"{source.path}: columns")
     unusable = {name: why for name, value in examples.items() if (why := frames.why_values_unusable([value]))}
-    return _table(source, list(examples), chunks(), set(), unusable)
+    return _table(source, list(examples), chunks(), unusable=unusable)
 
 
 def _records(source: TableFile, encoding: str) -> Iterator[dict[str, Any]]:
@@ -103,7 +102,7 @@ def arff(source: TableFile, encoding: str) -> Table:
     def chunks() -> Iterator[list[pl.Series]]:
         rows = (_arff_row(text, len(names), f"{source.path}, line {number}") for number, text in lines)
         while batch := list(itertools.islice(rows, max(1, CHUNK_CELLS // len(names)))):
-            yield [frames.series_from_values("", cells) for cells in zip(*batch, strict=True)]
+            yield [frames.series_from_values(str(j), cells) for j, cells in enumerate(zip(*batch, strict=True))]
 
     lines = _arff_lines(source, encoding)
     names, categorical = [], set()
@@ -114,7 +113,7 @@ def arff(source: TableFile, encoding: str) -> Table:
                 categorical.add(names[-1])
     if not names:
         raise InputError(f"{source.path}: this ARFF file has no @attribute line.")
-    return _table(source, names, chunks(), categorical, {})
+    return _table(source, names, chunks(), categorical=categorical)
 
 
 def _arff_lines(source: TableFile, encoding: str) -> Iterator[tuple[int, str]]:
@@ -136,21 +135,7 @@ def _arff_row(text: str, width: int, where: str) -> list[str]:
     return ["" if cell.strip() == "?" else cell for cell in row]
 
 
-def _table(
-    source: TableFile,
-    given: list[str],
-    chunks: Iterator[list[pl.Series]],
-    categorical: set[str],
-    unusable: dict[str, str],
-) -> Table:
+def _table(source: TableFile, given: list[str], chunks: Iterator[list[pl.Series]], **kinds: Any) -> Table:
     limits.require_at_most(len(given), limits.COLUMNS, f"{source.path}: columns")
-    names = distinct_names(given)
-    renamed = dict(zip(given, names, strict=True))
-    return Table(
-        str(source.path),
-        names,
-        (pl.DataFrame(list(map(pl.Series.alias, columns, names))) for columns in chunks),
-        decimal_hint="point",
-        categorical={renamed[name] for name in categorical},
-        unusable={renamed[name]: why for name, why in unusable.items()},
-    )
+    table = Table(str(source.path), given, map(pl.DataFrame, chunks), decimal_hint="point", **kinds)
+    return table.renamed(distinct_names(given))
