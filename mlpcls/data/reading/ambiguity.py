@@ -331,7 +331,7 @@ def _adapt_bare_numbers(name: str, trained: Format, values: np.ndarray) -> Forma
     if not numbers.is_currency(trained.unit) and _is_far(values, trained):
         unit = trained.unit or "days"
         raise InputError(
-            f"column {name!r}: numbers such as {np.median(values[np.abs(values) > 0]):g} have no unit, and don't fit as {unit}: "
+            f"column {name!r}: numbers such as {np.nanmax(values):g} have no unit, and don't fit as {unit}: "
             f"training had {_range(trained)}. Write the unit in each cell."
         )
     return trained
