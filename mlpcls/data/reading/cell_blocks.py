@@ -63,7 +63,9 @@ def blocks_of(rows: Sequence[Sequence[str]], lines: Sequence[int], path: Path) -
 
 
 def _cleaned(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.select(pl.all().str.strip_chars().str.replace(GUARDED_FORMULA, "$1"))
+    cells = cells.select(pl.all().str.strip_chars())
+    guarded = itertools.compress(cells.columns, cells.select(pl.all().str.starts_with("'").any()).row(0))
+    return cells.with_columns(pl.col(name).str.replace(GUARDED_FORMULA, "$1") for name in guarded)
 
 
 def choose_separator(head: str, given: str | None, wanted: set[str]) -> str:
@@ -110,7 +112,7 @@ def _is_one_column(lines: list[str], wanted: set[str]) -> bool:
 
 def without_control_characters(text: str) -> str:
     """Drops NUL, byte-order marks and end-of-file marks, which no editor shows."""
-    return re.sub("[\0\ufeff\x1a]", "", text)
+    return text.replace("\0", "").replace("\ufeff", "").replace("\x1a", "")
 
 
 def text_blocks(source: TableFile, encoding: str, separator: str) -> Iterator[Block]:
@@ -158,7 +160,7 @@ def _split_strictly(text: str, separator: str, first_line: int, path: Path) -> B
     mark = rf"\x{{{ord(separator):x}}}"
     cell = rf'(?:{QUOTED_CELL}|[^"{mark}]*)'
     lines = pl.Series(text.split("\n")[:-1], dtype=pl.String)
-    if not separator.isascii() or not lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all():
+    if not separator.isascii() or ('"' in text and not lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all()):
         return None
     # Polars doesn't tell a short row from one that ends in empty cells, so the separators are counted here.
     n_separators = lines.str.replace_all(QUOTED_CELL, "").str.count_matches(separator, literal=True)
@@ -183,7 +185,8 @@ def _split_leniently(
 ) -> tuple[list[list[str]], list[int], int]:
     """Rows, their lines, and how many lines were read: more than the text has, if a quoted cell runs past it."""
     csv.field_size_limit(limits.LINE_CHARACTERS)
-    unpadded = re.sub(rf'" +(?={re.escape(separator)}|\n)', '"', text)
+    mark = re.escape(separator)
+    unpadded = re.sub(rf'(?m)((?:^|{mark}) *"(?:[^"]++|"")*+"?) *(?={mark}|$)', r"\1", text)  # spaces after a quote
     block_lines = [line + "\n" for line in unpadded.split("\n")[:-1]]
     reader = csv.reader(itertools.chain(block_lines, file), delimiter=separator, skipinitialspace=True, strict=True)
     rows, lines = [], []
