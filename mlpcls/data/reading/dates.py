@@ -1,6 +1,5 @@
 """Dates, times and durations as people write them, in days. Dates count from 1970-01-01 in UTC."""
 
-import itertools
 import re
 
 import numpy as np
@@ -16,7 +15,8 @@ CLOCK = r"(?i)(?:^|[T\s]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?\s*(?:Z
 UNAMBIGUOUS_DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%d %B %y", "%B %Y", "%Y %m")
 DAY_FIRST = ("%d %m %Y", "%d %m %y")
 MONTH_FIRST = ("%m %d %Y", "%m %d %y")
-COMMON_TIMES = (" %H:%M:%S%.f", "", "T%H:%M:%S%.f", " %H:%M", " %I:%M %p", " %I:%M:%S %p")
+CLOCKS = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M %p", " %I:%M:%S %p")
+ISO_CLOCKS = (*CLOCKS[:3], "T%H:%M:%S%.f", "T%H:%M:%S%.fZ")
 # What is rewritten, in this order, to leave a date and a clock that `plain_days` knows.
 REWRITES = {
     r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+": "",
@@ -72,15 +72,14 @@ def read(cells: pl.Series, fmt: Format) -> np.ndarray:
 
 def _parse_common_formats(cells: pl.Series, dayfirst: bool) -> tuple[np.ndarray, np.ndarray]:
     """Days on the clock and zones, for the spellings that polars reads by itself, which is ten times as fast."""
-    local = cells.str.strip_suffix("Z")
-    days = np.full(len(cells), np.nan)
-    for date, clock in itertools.product(("%Y-%m-%d", "%d/%m/%Y" if dayfirst else "%m/%d/%Y"), COMMON_TIMES):
-        rows = np.flatnonzero(np.isnan(days))
-        if not len(rows):
-            break
-        moments = local.gather(rows).str.strptime(pl.Datetime("us"), date + clock, strict=False, cache=False)
-        days[rows] = moments.to_physical().to_numpy() / (DAY * 1e6)
-    days[days <= -350_000] = np.nan  # the parser takes the 20 of 05/01/20 for the year 20
+    slashed = "%d/%m/%Y" if dayfirst else "%m/%d/%Y"
+    patterns = ["%Y-%m-%d" + clock for clock in ISO_CLOCKS] + [slashed + clock for clock in CLOCKS]
+    days, is_filled = np.full(len(cells), np.nan), (cells != "").to_numpy()
+    for pattern in patterns + [slashed.replace("/", ".") + clock for clock in CLOCKS[:3]]:
+        if len(rows := np.flatnonzero(np.isnan(days) & is_filled)):
+            moments = cells.gather(rows).str.strptime(pl.Datetime("us"), pattern, strict=False, cache=False)
+            days[rows] = moments.to_physical().to_numpy() / (DAY * 1e6)
+            days[days <= -350_000] = np.nan  # the parser takes the 20 of 05/01/20 for the year 20
     return days, np.where(cells.str.ends_with("Z"), 0, np.nan)
 
 
