@@ -16,15 +16,14 @@ from mlpcls.data.builtin import GENERATORS, load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.labels import NO_LABEL, find_classes, match_classes
-from mlpcls.data.reading import adapting, cell_blocks, detection, structured
+from mlpcls.data.reading import ambiguity, cell_blocks, detection, structured
 from mlpcls.data.reading import format_1 as old_reading
 from mlpcls.data.reading.cell_grid import CellGrid
 from mlpcls.data.reading.columns import Column, Format, Text, concatenate, concatenate_text
 from mlpcls.data.reading.detection import TEXT, TableSample, sample_table
 from mlpcls.data.reading.parsing import Parser, as_text, read_values
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.data.reading.table import Table, is_position
-from mlpcls.data.reading.table_file import SHEET_SUFFIXES, ZIP, detect_encoding, find_table_file
+from mlpcls.data.reading.table import SHEET_SUFFIXES, ZIP, Table, detect_encoding, find_table_file, is_position
 from mlpcls.errors import InputError, brief, count, suggest
 
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
@@ -378,8 +377,8 @@ def read_with_formats(
     for chunk in table.chunks:
         cells = {name: chunk.get_column(table_name) for name, table_name in table_names.items()}
         if previous is not None:
-            unsettled = adapting.unresolved({name: parser.formats[name] for name in unsettled}, previous)
-        parser.formats |= adapting.adapt(unsettled, cells, options, table.decimal_hint)
+            unsettled = ambiguity.unresolved({name: parser.formats[name] for name in unsettled}, previous)
+        parser.formats |= ambiguity.adapt(unsettled, cells, options, table.decimal_hint)
         columns = parser(cells)
         if not as_trained:
             parser.check_compatible()

@@ -10,7 +10,7 @@ from mlpcls import metrics
 from mlpcls.config.schema import Config
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.load import load_file, open_training_file
-from mlpcls.data.reading.table_file import DETECTED_BYTES, find_table_file
+from mlpcls.data.reading.table import DETECTED_BYTES, find_table_file
 from mlpcls.diagnostics.thresholds import cutoffs
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
