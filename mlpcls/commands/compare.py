@@ -12,7 +12,7 @@ from mlpcls.config.schema import Config
 from mlpcls.errors import InputError, brief
 from mlpcls.report import render, tables, terminal
 from mlpcls.report.plots.figure_data import FigureData
-from mlpcls.report.plots.scene import Panel
+from mlpcls.report.plots.grid import Panel
 from mlpcls.runs import folders
 from mlpcls.runs.records import Summary
 
@@ -87,7 +87,7 @@ def _show_caveats(compared: dict[str, FigureData], records: dict[str, dict[str, 
 def _draw(compared: dict[str, FigureData], folder: Path, background: Executor) -> None:
     histories = {name: run.view.history for name, run in compared.items()}
     curves = background.submit(render.write_curves, histories, folder / "curves.png")
-    panels = [_panel(name, run) for name, run in compared.items() if run.plane.is_whole]
+    panels = [_panel(name, run) for name, run in compared.items() if run.grid.is_2d]
     rows = [panels[start : start + PANELS_IN_A_ROW] for start in range(0, len(panels), PANELS_IN_A_ROW)]
     if rows:
         background.submit(render.write_boundaries, rows, folder / "boundaries.png").result()
@@ -97,8 +97,8 @@ def _draw(compared: dict[str, FigureData], folder: Path, background: Executor) -
 def _panel(name: str, run: FigureData) -> Panel:
     split = "dev" if run.summary.dev else "train"
     score = run.summary.scores[split]
-    title = f"{name}\n{split} accuracy {score['accuracy']:.3f} (majority {score['majority_accuracy']:.3f})"
-    return Panel(title, run.map(), run.regions())
+    title = f"{name}\n{split} accuracy {score['accuracy']:.3f}"
+    return run.grid.panel(run.classes, run.view.splits, run.regions(), title)
 
 
 def _flat_settings(config: Config) -> dict[str, str]:

@@ -99,7 +99,7 @@ def _show_thresholds(classifier: Classifier, of_dev: list[Threshold], predicted:
     found = of_dev or cutoffs(predicted.log_probabilities, predicted.labels, classifier.classes, classifier.class_sizes)
     if not found:
         return
-    terminal.say("\n" + tables.cutoff_note(found, "the dev rows" if of_dev else f"the {what}"))
-    terminal.show_table(*tables.cutoff_table(found), n_left=0, ends_in_text=True)
+    terminal.say("\n" + tables.threshold_note(found, "the dev rows" if of_dev else f"the {what}"))
+    terminal.show_table(*tables.threshold_table(found), n_left=0, ends_in_text=True)
     if not of_dev:
         terminal.say("Costs that you choose by this table will look better on these rows than on new ones.")

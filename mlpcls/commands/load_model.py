@@ -11,7 +11,7 @@ from mlpcls.config import loading
 from mlpcls.config.schema import CostSettings
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import import_builder
-from mlpcls.report.tables import BENT_PROBABILITIES
+from mlpcls.report.tables import CLASS_WEIGHT_NOTE
 from mlpcls.runs import folders
 from mlpcls.runs.records import read_summary
 
@@ -25,7 +25,7 @@ def load_model(run: Path, module: str | None, sets: Sequence[str] = ()) -> Class
         confusion = np.array(read_summary(run).train["confusion"])
         classifier = dataclasses.replace(classifier, class_sizes=confusion.sum(axis=1))
     if (run / folders.RECORD).exists() and folders.read_record(run)["config"].get("class_weight"):
-        log.info(BENT_PROBABILITIES)
+        log.info(CLASS_WEIGHT_NOTE)
     changes = loading.parse_overrides(list(filter(_sets_costs, sets)))
     return _with_costs(classifier, changes) if changes else classifier
 

@@ -2,35 +2,17 @@
 
 import base64
 import re
-import struct
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from html import escape
 
+from mlpcls.config.loading import to_yaml
+from mlpcls.data.encoding import Encoder
+from mlpcls.errors import brief, count
 from mlpcls.report import headline, tables
-from mlpcls.report.plots.scene import Scene
+from mlpcls.report.plots.figure_data import FigureData
 
-Images = Mapping[str, bytes]  # PNG files by their figures' names
-
-PAGE_PIXELS_PER_IMAGE_PIXEL = 0.62  # at most. Figures shrink a little where that fits another beside them.
 URGENT = ("diverged", *headline.DOUBTS)
-DESCRIPTIONS = {
-    "boundary": "The rows, over the regions in which the model predicts each class",
-    "two_columns": "The model's mean answer over the two most important columns",
-    "last_epoch": "The boundary at the best epoch and at the last",
-    "data": "The rows, coloured by class",
-    "loss": "The loss in each epoch",
-    "accuracy": "The accuracy in each epoch",
-    "gradients": "The size of each layer's gradient during training",
-    "confusion": "How many rows of each class were given each class",
-    "precision_recall": "Precision against recall, at every cut-off",
-    "roc": "The true positive rate against the false positive rate",
-    "calibration": "Probabilities against how often they came true",
-    "units": "The output of each of the first layer's units",
-    "weights": "The first layer's weights as pictures",
-    "mistakes": "The images that the model got most wrong",
-    "importance": "How much each column matters",
-    "effects": "How the probability moves with each of the most important columns",
-}
 CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 74rem; margin: auto;
   padding: 1rem 1.2rem 3rem; overflow-wrap: anywhere }
@@ -47,7 +29,8 @@ th, td { padding: .25rem 1.2rem .25rem 0; text-align: left; border-bottom: 1px s
 th { font-weight: 600; vertical-align: bottom; border-color: #bbb }
 .number { text-align: right } td.number { white-space: nowrap }
 .figures { display: flex; flex-wrap: wrap; gap: 1.5rem 1rem; align-items: flex-start; margin: 1.2rem 0 }
-img { flex: var(--width) 1 calc(var(--width) * .78px); min-width: 0; max-width: min(100%, var(--width) * 1px) }
+figure { flex: var(--inches) 1 calc(var(--inches) * 70px); max-width: min(100%, var(--inches) * 90px); margin: 0 }
+figcaption { color: #666; font-size: .85rem } img { width: 100% }
 summary { cursor: pointer; font-weight: 600; margin: .6rem 0 }
 pre { background: #f5f5f5; padding: 1rem; white-space: pre-wrap }
 @media (max-width: 30rem) { body { padding: .7rem } table { font-size: .8rem } th, td { padding-right: .6rem }
@@ -55,67 +38,72 @@ pre { background: #f5f5f5; padding: 1rem; white-space: pre-wrap }
 """
 
 
-def page(scene: Scene, images: Images, key: Mapping[str, str]) -> str:
-    """`key` holds the stand-ins for names that no font could draw."""
-    parts = [f"<h1>{escape(scene.name)}</h1>", *(_lab(scene, images) if scene.is_lab else _of_a_table(scene, images))]
-    if key:
-        stand_ins = [[stand_in, name] for name, stand_in in key.items()]
-        parts += ["<h2>Names in the figures</h2>", _table((["in the figures", "name"], stand_ins))]
-    parts.append(f"<details><summary>Config</summary><pre>{escape(scene.config_yaml)}</pre></details>")
+@dataclass(frozen=True)
+class Image:
+    png: bytes
+    inches: float  # its width
+    caption: str
+
+
+Images = Mapping[str, Image]  # by their figures' names
+
+
+def page(run: FigureData, images: Images, placeholders: Mapping[str, str]) -> str:
+    """`placeholders` stand in the figures for the names that no font could draw."""
+    name = escape(str(run.config.name))
+    key = [[placeholder, text] for text, placeholder in placeholders.items()]
+    parts = [
+        f"<h1>{name}</h1>",
+        *(_of_a_lab(run, images) if run.is_lab else _of_a_table(run, images)),
+        *_section("Names in the figures", _table((["in the figures", "name"], key))),
+        f"<details><summary>Config</summary><pre>{escape(to_yaml(run.config))}</pre></details>",
+    ]
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data:; style-src '
         "'unsafe-inline'\">\n"
-        f"<title>{escape(scene.name)}: mlpcls report</title><style>{CSS}</style></head><body>\n"
+        f"<title>{name}: mlpcls report</title><style>{CSS}</style></head><body>\n"
         + "\n".join(filter(None, parts))
         + "\n</body></html>\n"
     )
 
 
-def _lab(scene: Scene, images: Images) -> list[str]:
-    findings = scene.summary.findings
-    otherwise = "Nothing stands out." if scene.summary.dev else "Most findings need dev rows, and this run has none."
+def _of_a_lab(run: FigureData, images: Images) -> list[str]:
+    findings = run.summary.findings
+    otherwise = "Nothing stands out." if run.summary.dev else "Most findings need dev rows, and this run has none."
     return [
         _figures(images, "boundary", "loss", "accuracy", "confusion", "last_epoch"),
         *_section("Findings", _findings(findings) or f"<p>{otherwise}</p>"),
-        *_section("Scores", *_scores(scene), _training(scene), _figures(images, "data", "mistakes")),
+        *_section("Scores", *_scores(run), _training(run), _figures(images, "data", "mistakes")),
         *_section("Inside the network", _figures(images, "units", "weights", "gradients")),
         *_section("Probabilities", _figures(images, "precision_recall", "roc", "calibration")),
         *_section("Features", _figures(images, "importance", "two_columns", "effects")),
     ]
 
 
-def _of_a_table(scene: Scene, images: Images) -> list[str]:
-    summary = scene.summary
+def _of_a_table(run: FigureData, images: Images) -> list[str]:
+    summary = run.summary
     urgent = [finding for finding in summary.findings if finding["code"] in URGENT]
     others = [finding for finding in summary.findings if finding not in urgent]
-    advice = f"<h3>What stands out in training</h3>{_findings(others)}" if others else ""
-    split = scene.scored.split
+    advice = f"<h3>Findings</h3>{_findings(others)}" if others else ""
+    split = run.scored.split
     return [
-        *(f'<p class="lead">{escape(sentence)}</p>' for sentence in headline.sentences(scene)),
+        *(f'<p class="lead">{escape(sentence)}</p>' for sentence in headline.sentences(run)),
         _findings(urgent),
-        *_section("What matters", _figures(images, "importance", "two_columns", "effects"), _directions(scene)),
-        *_section("What to do", _next_steps(scene), _cutoffs(scene), advice),
+        *_section("What matters", _figures(images, "importance", "effects"), _directions(run)),
+        *_section("What to do", _next_steps(run), _thresholds(run), advice),
         *_section(
             "How good it is",
-            *_scores(scene),
-            _figures(images, "boundary", "confusion"),
+            *_scores(run),
+            _figures(images, *(["boundary"] if run.grid.is_exact else []), "confusion"),
             f"<h3>Each class, on {split} rows</h3>",
             _table(tables.class_table(summary.scores[split])),
-            _note(tables.BENT_PROBABILITIES) if scene.has_class_weight else "",
+            _note(tables.CLASS_WEIGHT_NOTE) if run.config.class_weight else "",
             _figures(images, "precision_recall", "calibration", "roc"),
         ),
-        *_section(
-            "How the columns were understood",
-            _table((["column", "understood as"], [list(pair) for pair in scene.columns])),
-            _figures(images, "data"),
-        ),
-        *_section(
-            "Inside training",
-            _training(scene),
-            _figures(images, "loss", "accuracy", "gradients", "last_epoch", "units"),
-        ),
+        *_section("How the columns were read", _table((["column", "read as"], _describe_columns(run.encoder)))),
+        *_section("Training", _training(run), _figures(images, "loss", "accuracy", "last_epoch")),
     ]
 
 
@@ -123,24 +111,26 @@ def _section(title: str, *parts: str) -> list[str]:
     return [f"<h2>{title}</h2>", *parts] if any(parts) else []
 
 
-def _scores(scene: Scene) -> list[str]:
-    return [_table(tables.score_table(scene.summary)), _note(" ".join(tables.score_notes(scene.summary)))]
+def _scores(run: FigureData) -> list[str]:
+    table = tables.score_table(run.summary, run.is_lab)
+    return [_table(table), _note(" ".join(tables.score_notes(run.summary, run.is_lab)))]
 
 
-def _training(scene: Scene) -> str:
-    sentences = " ".join(tables.training_sentences(scene.summary))
-    return f"<p>{escape(sentences)}</p>{_table(tables.recipe_table(scene.summary))}"
+def _training(run: FigureData) -> str:
+    sentences = " ".join(tables.training_sentences(run.summary))
+    return f"<p>{escape(sentences)}</p>{_table(tables.recipe_table(run.summary))}"
 
 
-def _directions(scene: Scene) -> str:
-    if not (explanation := scene.explanation) or not explanation.partial_dependence:
+def _directions(run: FigureData) -> str:
+    if not run.can_explain:
         return ""
+    explanation = run.explanation
     rows = [[column, tables.direction(explanation, column)] for column in explanation.partial_dependence]
     return _table((["column", "how the probability moves with it"], rows))
 
 
-def _next_steps(scene: Scene) -> str:
-    if scene.has_diverged:
+def _next_steps(run: FigureData) -> str:
+    if run.has_diverged:
         return ""
     return (
         "<p>To label new rows, run <code>mlpcls predict RUN --data new.csv --reasons 3</code>, where RUN is the folder "
@@ -149,12 +139,29 @@ def _next_steps(scene: Scene) -> str:
     )
 
 
-def _cutoffs(scene: Scene) -> str:
-    cutoffs = scene.summary.cutoffs
-    if not cutoffs or scene.has_diverged:
+def _thresholds(run: FigureData) -> str:
+    thresholds = run.summary.cutoffs
+    if not thresholds or run.has_diverged:
         return ""
-    note = tables.cutoff_note(cutoffs, f"{scene.summary.scores['dev']['rows']:,} dev rows")
-    return f"<h3>Choose how many rows to flag</h3>{_table(tables.cutoff_table(cutoffs))}{_note(note)}"
+    note = tables.threshold_note(thresholds, f"{run.summary.scores['dev']['rows']:,} dev rows")
+    return f"<h3>Choose how many rows to flag</h3>{_table(tables.threshold_table(thresholds))}{_note(note)}"
+
+
+def _describe_columns(encoder: Encoder) -> list[list[str]]:
+    described = {encoder.target: "the target"} | {name: f"dropped: {why}" for name, why in encoder.dropped.items()}
+    for number in encoder.numbers:
+        if number.format.kind == "date":
+            traits = ["date", *(f"its position in the {cycle}" for cycle in number.cycles)]
+        else:
+            traits = ["number", f"median {number.median:g} {number.format.unit}".strip()]
+        if number.flags_gaps:
+            traits.append("with missing values")
+        described[number.name] = ", ".join(traits)
+    for category in encoder.categories:
+        described[category.name] = f"category: {brief(category.level_names)}"
+    for text in encoder.texts:
+        described[text.name] = f"text, with {count(len(text.tokens), 'token')}"
+    return [[name, described[name]] for name in encoder.layout if name in described]
 
 
 def _findings(findings: Iterable[Mapping[str, str]]) -> str:
@@ -187,8 +194,9 @@ def _figures(images: Images, *names: str) -> str:
     return f'<div class="figures">{"".join(tags)}</div>' if tags else ""
 
 
-def _image(name: str, png: bytes) -> str:
-    (width,) = struct.unpack_from(">I", png, 16)  # where every PNG's header has it
-    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
-    size = f"--width: {width * PAGE_PIXELS_PER_IMAGE_PIXEL:.0f}"
-    return f'<img id="{name}" alt="{escape(DESCRIPTIONS[name])}" style="{size}" src="{source}">'
+def _image(name: str, image: Image) -> str:
+    source = f"data:image/png;base64,{base64.b64encode(image.png).decode()}"
+    return (
+        f'<figure style="--inches: {image.inches:.1f}"><img id="{name}" alt="Figure: {name.replace("_", " ")}" '
+        f'src="{source}"><figcaption>{escape(image.caption)}</figcaption></figure>'
+    )

@@ -1,11 +1,12 @@
-"""The ways into the figures. Each imports matplotlib only where it runs, which is usually the second process."""
+"""The entry points of the figures. Each imports matplotlib only where it runs, which is usually the second process."""
 
 import logging
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mlpcls.background import importing
+from mlpcls import files
+from mlpcls.background import SameProcess, importing, result_of
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
     from mlpcls.explain.explanation import Explanation
     from mlpcls.metrics import History
     from mlpcls.model.custom import Builder
-    from mlpcls.report.plots.figures import Written
-    from mlpcls.report.plots.scene import Panel, Scene
+    from mlpcls.report.plots.grid import Panel
 
 log = logging.getLogger(__name__)
 
@@ -30,38 +30,28 @@ def draw_run(
     last: bool = False,
     everything: bool = False,
 ) -> list[Path]:
-    """Write a run's report, and a file for each figure in it."""
-    from mlpcls.report.plots.figure_data import FigureData
-
-    stage = FigureData(folder, builder)
-    stage.require_code()
-    names = stage.figure_names() if everything else stage.report_names()
-    if last and not everything:
-        names.append("last_epoch")
-    scene = stage.scene(names)
-    drawn = background.submit(_write_page, scene, folder, file_format)
-    frames = stage.frames() if animate else None
-    paths, key = drawn.result()
-    if frames is not None:
-        paths.append(background.submit(_write_animation, scene, frames, folder).result())
-    _tell_stand_ins(key)
+    """Write a run's report, and a file for each figure."""
+    executor = background if builder is None else SameProcess()  # a user's module can't be sent to another process
+    paths, placeholders = result_of(
+        executor.submit(_write_run, folder, builder, file_format, animate=animate, last=last, everything=everything)
+    )
+    _log_placeholders(placeholders)
     return paths
 
 
 def figure_names(folder: Path) -> list[str]:
     """All that a run has, which may be more than its report shows."""
-    from mlpcls.report.plots.figure_data import FigureData
+    from mlpcls.report.plots import figure_data, figures
 
-    return FigureData(folder).figure_names()
+    return figures.available(figure_data.FigureData(folder))
 
 
 def figure(folder: Path, name: str, builder: "Builder | None" = None) -> "Figure":
     """One of a run's figures, which keeps its style wherever it is shown later."""
-    from mlpcls.report.plots import figures
-    from mlpcls.report.plots.figure_data import FigureData
+    from mlpcls.report.plots import figure_data, figures
 
-    drawn, key = figures.draw(FigureData(folder, builder).scene([name]), name)
-    _tell_stand_ins(key)
+    drawn, placeholders = figures.draw(figure_data.FigureData(folder, builder), name)
+    _log_placeholders(placeholders)
     return drawn
 
 
@@ -70,48 +60,44 @@ def warm_up() -> None:
     with importing():
         from mlpcls.report.plots import figures
 
-    figures.rehearse()
+    figures.warm_up()
 
 
 def write_explanation(explanation: "Explanation", folder: Path) -> list[Path]:
     from mlpcls.report.plots import figures
 
-    paths, key = figures.write_explanation(explanation, folder)
-    _tell_stand_ins(key)
+    paths, placeholders = figures.write_explanation(explanation, folder)
+    _log_placeholders(placeholders)
     return paths
 
 
 def write_boundaries(rows: "list[list[Panel]]", path: Path) -> None:
     from mlpcls.report.plots import comparison
 
-    comparison.write_boundaries(rows, path)
+    files.write_bytes(path, comparison.boundaries(rows).to_bytes())
 
 
 def write_curves(histories: "dict[str, History]", path: Path) -> None:
     from mlpcls.report.plots import comparison
 
-    comparison.write_curves(histories, path)
+    files.write_bytes(path, comparison.learning_curves(histories).to_bytes())
 
 
-def write_scores(axes: dict[str, list[str]], scores: "np.ndarray", metric: str, path: Path) -> None:
+def write_scores(varied: dict[str, list[str]], scores: "np.ndarray", metric: str, path: Path) -> None:
     from mlpcls.report.plots import comparison
 
-    comparison.write_scores(axes, scores, metric, path)
+    files.write_bytes(path, comparison.sweep_scores(varied, scores, metric).to_bytes())
 
 
-def _tell_stand_ins(key: dict[str, str]) -> None:
-    if key:
-        stand_ins = "; ".join(f"{stand_in} is {name}" for name, stand_in in key.items())
-        log.warning(f"No font here can draw some names, so figures number them: {stand_ins}")
-
-
-def _write_page(scene: "Scene", folder: Path, file_format: str) -> "Written":
+def _write_run(
+    folder: Path, builder: "Builder | None", file_format: str, **options: bool
+) -> tuple[list[Path], dict[str, str]]:
     from mlpcls.report.plots import figures
 
-    return figures.write_figures_and_page(scene, folder, file_format)
+    return figures.write_run(folder, builder, file_format, **options)
 
 
-def _write_animation(scene: "Scene", frames: "list[Panel]", folder: Path) -> Path:
-    from mlpcls.report.plots import animation
-
-    return animation.write_gif(scene, frames, folder)
+def _log_placeholders(placeholders: dict[str, str]) -> None:
+    if placeholders:
+        key = "; ".join(f"{placeholder} is {name}" for name, placeholder in placeholders.items())
+        log.warning(f"No installed font can draw some names, so figures number them: {key}")

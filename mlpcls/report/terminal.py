@@ -26,24 +26,32 @@ def show_table(
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     left = {*range(n_left), *([len(header) - 1] if ends_in_text else [])}
     for line in lines:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = (cell + gap if j in left else gap + cell for j, (cell, gap) in enumerate(zip(line, gaps, strict=True)))
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = (cell + pad if j in left else pad + cell for j, (cell, pad) in enumerate(zip(line, pads, strict=True)))
         print("  ".join(cells).rstrip())
 
 
 def show_run(folder: Path, summary: Summary) -> None:
+    config = folders.read_config(folder)
+    is_lab = tables.is_lab(config)
+    split = summary.main_split
     has_diverged = summary.divergence is not None
     if has_diverged:  # the command ends on an error that says the rest
         say(f"Training diverged. These scores are of the checkpoint from epoch {summary.best_epoch:,}.")
-    else:
-        say("\n".join(tables.training_sentences(summary)))
-    split = summary.main_split
-    if lead := tables.rare_sentence(summary.scores[split], f"{split} rows"):
-        say(f"\n{lead}\n")
-    show_table(*tables.score_table(summary))
-    say("\n".join(tables.score_notes(summary)))
-    if folders.read_record(folder)["config"]["class_weight"]:
-        say(f"\n{tables.BENT_PROBABILITIES}")
+    elif is_lab:
+        say(tables.training_sentences(summary)[0])
+    if rare := tables.rare_sentence(summary.scores[split], f"{split} rows"):
+        say(rare)
+    if not is_lab and not has_diverged:
+        say(f"{tables.result_sentence(summary)} Training took {summary.train_seconds:.1f} s.")
+    say()
+    show_table(*tables.score_table(summary, is_lab))
+    if split == "train":
+        say(f"No rows were held back. {tables.split_note(split)}")
+    if not is_lab:
+        say("\n".join(tables.score_notes(summary, is_lab)))
+    if config.class_weight:
+        say(f"\n{tables.CLASS_WEIGHT_NOTE}")
     for finding in summary.findings:
         if finding["code"] != "diverged":
             say(f"\n[{finding['code']}] {finding['message']}")
@@ -52,13 +60,13 @@ def show_run(folder: Path, summary: Summary) -> None:
 
 
 def show_score(score: Score, what: str, caveat: str = "") -> None:
-    """A `caveat` says why these rows flatter the model, and takes the place of the interval."""
+    """A `caveat` says why this score is optimistic, and takes the place of the interval."""
     if lead := tables.rare_sentence(score, what):
         say(f"{lead}\n")
     interval = "" if caveat else f" (95% interval {tables.interval(score)})"
     say(
         f"Accuracy {score['accuracy']:.4f}{interval} on {score['rows']:,} {what}; "
-        f"always saying {shorten(score['majority_class'])!r} gets {score['majority_accuracy']:.4f}"
+        f"always predicting {shorten(score['majority_class'])!r} gets {score['majority_accuracy']:.4f}"
     )
     others = {
         "Loss": score["loss"],

@@ -11,8 +11,7 @@ import numpy as np
 from mlpcls.data.splits import TRAIN, subsample
 from mlpcls.errors import brief, count
 from mlpcls.report import render, terminal
-from mlpcls.report.plots.plane import Plane
-from mlpcls.report.plots.scene import Panel
+from mlpcls.report.plots.grid import FeatureGrid, Panel
 from mlpcls.sweep.trials import Sweep, Trial, TrialResult
 
 MAX_PRINTED = 30
@@ -135,9 +134,10 @@ def start_drawing(sweep: Sweep, entries: Sequence[Entry], folder: Path, backgrou
 def _panel(sweep: Sweep, trial: Trial, result: TrialResult) -> Panel:
     encoded = sweep.datasets[trial.dataset]
     rows = encoded.rows["train"][subsample(len(encoded.rows["train"]), PANEL_POINTS)]
-    plane = Plane(encoded.encoder, encoded.inputs[rows], PANEL_RESOLUTION, encoded.labels[rows])
-    points = plane.map(encoded.classes, encoded.labels[rows], np.full(len(rows), TRAIN))
+    grid = FeatureGrid(encoded.encoder, encoded.inputs[rows], encoded.labels[rows], PANEL_RESOLUTION)
+    splits = np.full(len(rows), TRAIN)
     title = sweep.grid.describe(trial.variant)
     if result.classifier is None:
-        return Panel(f"{title}\ndiverged", points, None)
-    return Panel(f"{title}\ndev accuracy {result.metrics['accuracy']:.3f}", points, plane.regions(result.classifier))
+        return grid.panel(encoded.classes, splits, None, f"{title}\ndiverged")
+    title += f"\ndev accuracy {result.metrics['accuracy']:.3f}"
+    return grid.panel(encoded.classes, splits, grid.regions(result.classifier), title)

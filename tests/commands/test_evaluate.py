@@ -73,10 +73,13 @@ def test_a_run_without_test_rows_is_scored_on_dev():
     assert "no test rows" in refusal("evaluate", "run", "--split=test")
 
 
-def test_a_portfolio_says_whose_history_it_shows():
-    shown = trained("folds=2", "recipes=2", "epochs=2").stdout
-    assert "Tried 2 recipes and kept" in shown
-    assert f"those of {summary(Path('run'))['history_of']}," in shown
+def test_a_table_leads_with_its_result_and_a_lab_prints_no_more_than_it_needs():
+    shown = trained("folds=2", "recipes=2", "epochs=2", "dataset.split=[1,0,0]").stdout
+    dev = summary(Path("run"))["dev"]
+    assert f"Cross-validated accuracy is {dev['accuracy']:.4f} and ROC AUC is {dev['roc_auc']:.4f}, on 300 " in shown
+    assert "recipe" not in shown.partition("[")[0]
+    shown = cli("train", "moons", "--no-plots", "--set=epochs=5").stdout
+    assert not re.search("majority|baseline|picked|ROC", shown.partition("[")[0])
 
 
 def test_a_diverged_run_gives_its_finding_once():
@@ -90,7 +93,7 @@ def test_cut_offs_come_from_dev_rows_and_their_costs_give_them():
     trained("folds=2")
     shown = cli("evaluate", "run").stdout
     rows = re.findall(r"(?m)^ +(0\.\d+) +(\d+) +([\d.]+) +([\d.]+) +([\d.]+)  (\{.*)$", shown)
-    assert "Cut-offs, on the dev rows" in shown
+    assert "Thresholds, on the dev rows" in shown
     assert len(rows) > 2
     dev = [row for row in read_csv("run/rows.csv") if row["split"] == "dev"]
     for cutoff, flagged, precision, recall, lift, costs in rows:
@@ -143,7 +146,7 @@ def test_a_lone_model_file_of_format_1_takes_costs_reasons_and_segments():
     assert all(row["reason_1"] for row in predict(model, table, "--reasons=1"))
     assert "Give a number for each class" in refusal("predict", model, "--data", table, "--set=costs=balanced")
     assert score(FORMAT_1 / "finished", "--data", table, "--set=costs=balanced")["costs"]
-    assert "Cut-offs, on the dev rows" in cli("evaluate", FORMAT_1 / "finished").stdout
+    assert "Thresholds, on the dev rows" in cli("evaluate", FORMAT_1 / "finished").stdout
     assert "learnt from the train rows" in cli("evaluate", FORMAT_1 / "unfinished", "--split=train").stdout
 
 

@@ -1,6 +1,5 @@
 """Figures are checked by their artists, against the run's files and other libraries."""
 
-import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +13,14 @@ from support import cli, column, pets, read_csv, sets, summary, train, train_tab
 from mlpcls import metrics
 from mlpcls.report import render
 from mlpcls.report.plots import comparison, figures
-from mlpcls.report.plots.axes import usual_range
-from mlpcls.report.plots.figure_data import FigureData
+from mlpcls.report.plots.figure_data import FigureData, ScoredRows
+from mlpcls.report.plots.grid import usual_range
 from mlpcls.report.plots.palette import class_colours
-from mlpcls.report.plots.scene import ScoredRows
-from mlpcls.report.plots.style import date_locator, styled, to_bytes
+from mlpcls.report.plots.style import set_date_ticks
 
 
 def by_gid(axes, gid):
     return next(artist for artist in axes.get_children() if artist.get_gid() == gid)
-
-
-def note(figure):
-    return by_gid(figure, "note").get_text().replace("\n", " ")
 
 
 def colours_behind(axes, points, n_classes):
@@ -72,7 +66,7 @@ def test_the_range_follows_the_data_in_its_own_units_but_not_an_outlier():
     low, high = figure.axes[0].get_xlim()
     assert figure.axes[0].get_xlabel() == "mass"
     assert 4_600 < low < mass.min() and mass.max() < high < 5_400
-    assert "Not shown: 1 row " in note(figure)
+    assert "Not shown: 1 row " in figure.caption
 
 
 def test_a_column_that_is_nearly_always_zero_keeps_its_other_values_in_range():
@@ -86,17 +80,18 @@ def test_two_columns_are_the_most_important_with_the_others_averaged_out():
     plan = rng.choice(["basic", "gold"], 300)
     y = 2 * age + 3 * (plan == "gold") + 0.5 * weak > 2.5
     table = {"noise": noise, "weak": weak, "plan": plan, "age": 40 + 10 * age, "y": y}
-    stage = FigureData(train_table(write_table("t.csv", table), "epochs=30"))
-    pair = stage.scene(["two_columns"]).two_columns
-    assert (pair.map.x.name, pair.map.y.name) == ("age", "plan")
-    encoder = stage.classifier.encoder
-    inputs = stage.view.inputs.copy()
-    for i, j in [(20, 50), (20, 110), (140, 50), (140, 110)]:
-        inputs[:, encoder.places("age")[0]] = encoder.numbers[2].scale(pair.map.x.grid[j])
-        inputs[:, encoder.places("plan")[0]] = round(pair.map.y.grid[i])
-        mean = np.exp(stage.classifier.log_probabilities(inputs)).mean(axis=0)
-        np.testing.assert_allclose(pair.probabilities[i, j], mean, atol=0.03)
-    assert np.ptp(pair.probabilities[..., 1]) > 0.7
+    run = FigureData(train_table(write_table("t.csv", table), "epochs=30"))
+    axes = figures.draw(run, "two_columns")[0].axes[0]
+    assert (axes.get_ylabel(), axes.get_xlabel()) == ("age", "plan")
+    cells = axes.images[0].get_array()
+    inputs = run.view.inputs.copy()
+    for (i, j), cell in np.ndenumerate(cells):
+        age = float(axes.get_yticklabels()[i].get_text())
+        inputs[:, run.encoder.places("age")[0]] = run.encoder.numbers[2].scale(np.array(age))
+        inputs[:, run.encoder.places("plan")[0]] = j
+        mean = np.exp(run.classifier.log_probabilities(inputs)).mean(axis=0)
+        assert cell == pytest.approx(mean[run.rarer_class], abs=0.05)
+    assert np.ptp(cells) > 0.7
 
 
 def test_curves_and_confusion_say_what_the_run_says_and_no_legend_covers_a_plot():
@@ -112,6 +107,7 @@ def test_curves_and_confusion_say_what_the_run_says_and_no_legend_covers_a_plot(
     }
     for name in ("loss", "accuracy", "gradients", "roc", "precision_recall", "boundary"):
         figure = render.figure(run, name)
+        figure.draw_without_rendering()
         axes = figure.axes[0]
         legend = axes.get_legend().get_window_extent()
         assert not legend.overlaps(axes.bbox) and figure.bbox.contains(legend.x1, legend.y1)
@@ -126,36 +122,37 @@ def test_a_rare_class_has_its_own_calibration_and_curves():
     scored = ScoredRows(
         "test", np.zeros((2_000, 2)), 1 - is_rare, log_probabilities, metrics.decide(log_probabilities, None)
     )
-    scene = dataclasses.replace(FigureData(train("moons", "epochs=1")).scene([]), scored=scored, rarer_class=0)
+    run = FigureData(train("moons", "epochs=1"))
+    run.scored = scored
+    run.rarer_class = 0
 
     def drawn(name, gid):
-        return by_gid(figures.draw(scene, name)[0].axes[0], gid).get_xydata()
+        return by_gid(figures.draw(run, name)[0].axes[0], gid).get_xydata()
 
     np.testing.assert_allclose(drawn("calibration", "calibration"), [[0.005, 10 / 1_960], [0.77, 0.4]], atol=2e-4)
     precision, recall, _ = precision_recall_curve(is_rare, chances)
-    np.testing.assert_allclose(drawn("precision_recall", "curve")[1:], np.stack([recall, precision], axis=1)[-2::-1])
+    np.testing.assert_allclose(drawn("precision_recall", "curve").T, [recall, precision])
     np.testing.assert_allclose(drawn("precision_recall", "in use"), [[16 / 26, 0.4]])
-    np.testing.assert_allclose(drawn("roc", "curve").T, roc_curve(is_rare, chances, drop_intermediate=False)[:2])
+    np.testing.assert_allclose(drawn("roc", "curve").T, roc_curve(is_rare, chances)[:2])
 
 
 def test_a_diverged_run_keeps_its_curves_and_flattens_no_other():
     settings = sets("lr=30", "activation=identity", "hidden_size=[16,16,16,16]", "epochs=50")
     cli("train", "moons", *settings, "--out", "run", status=1)
-    stage = FigureData(Path("run"))
+    data = FigureData(Path("run"))
     axes = render.figure(Path("run"), "loss").axes[0]
     assert axes.get_ylabel() == "loss (log scale)" and axes.get_ylim()[1] > 1e6
     assert any(text.get_text().startswith("diverged") for text in axes.get_legend().get_texts())
     histories = {
         "_fine": metrics.History.from_array(np.full((9, 4), 0.5)),
-        "blown": metrics.History.from_array(np.append(stage.view.history.to_array(), [[np.inf, np.nan] * 2], 0)),
+        "blown": metrics.History.from_array(np.append(data.view.history.to_array(), [[np.inf, np.nan] * 2], 0)),
     }
-    with styled(histories) as names:
-        figure = comparison.overlaid_curves(histories, names)
-    assert to_bytes(figure) and 0.5 < figure.axes[0].get_ylim()[1] <= 100
+    figure = comparison.learning_curves(histories)
+    assert figure.to_bytes() and 0.5 < figure.axes[0].get_ylim()[1] <= 100
     assert [text.get_text() for text in figure.axes[1].get_legend().get_texts()] == list(histories)
 
 
-def test_unit_tiles_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_the_last():
+def test_units_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_the_last():
     run = train("moons", "hidden_size=3", "epochs=150", "dataset.n_samples=60", "dataset.split=[20,20,20]")
     axes = render.figure(run, "units").axes[0]
     outgoing = FigureData(run).classifier.module.weight1.detach().flatten().tolist()
@@ -173,18 +170,19 @@ def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
     digits = datasets.load_digits()
     table = {"y": digits.target[:300]} | {f"c{j}": digits.data[:300, j] for j in range(64)}
     run = train_table(write_table("t.csv", table), "preset=textbook", "folds=1", "epochs=5", "scaling=standard")
-    stage = FigureData(run)
-    scene = stage.scene()
+    data = FigureData(run)
     wrong = [row for row in read_csv(run / "rows.csv") if row["split"] == "test" and row["label"] != row["prediction"]]
     worst = min(wrong, key=lambda row: float(row[f"p_{row['label']}"]))
-    first = figures.draw(scene, "mistakes")[0].axes[0]
+    first = figures.draw(data, "mistakes")[0].axes[0]
     np.testing.assert_allclose(first.images[0].get_array()[::-1], digits.images[int(worst["row"]) - 1], atol=1e-3)
-    assert first.texts[0].get_text().startswith(f"is {worst['label']}\nsaid {worst['prediction']}")
-    tile = figures.draw(scene, "weights")[0].axes[0].images[0].get_array()[::-1].ravel()
-    is_used = np.isin([f"c{j}" for j in range(64)], list(stage.classifier.encoder.formats))
-    incoming = stage.classifier.module.weight0.detach()[0, :, scene.weights.numbers[0] - 1]
-    assert not is_used.all() and not tile[~is_used].any()
-    np.testing.assert_array_equal(tile[is_used], incoming)
+    assert first.texts[0].get_text().startswith(f"true {worst['label']}\npred. {worst['prediction']}")
+    axes = figures.draw(data, "weights")[0].axes[0]
+    unit = int(axes.texts[0].get_text().split()[1]) - 1
+    image = axes.images[0].get_array()[::-1].ravel()
+    is_used = np.isin([f"c{j}" for j in range(64)], list(data.classifier.encoder.formats))
+    incoming = data.classifier.module.weight0.detach()[0, :, unit]
+    assert not is_used.all() and not image[~is_used].any()
+    np.testing.assert_array_equal(image[is_used], incoming)
 
 
 def test_a_series_of_64_measurements_is_no_image():
@@ -196,7 +194,7 @@ def test_a_series_of_64_measurements_is_no_image():
 @pytest.mark.filterwarnings("error")
 def test_dates_of_any_span_get_ticks():
     axis = Figure().add_subplot().xaxis
-    axis.set_major_locator(date_locator())
+    set_date_ticks(axis)
     for days in np.geomspace(0.01, 50_000, 300):
         axis.axes.set_xlim(19_000, 19_000 + days)
         assert 2 <= len(axis.get_majorticklocs()) <= 12

@@ -21,7 +21,6 @@ from mlpcls.model.custom import import_builder
 from mlpcls.report import headline, page, render
 from mlpcls.report.plots import figures
 from mlpcls.report.plots.figure_data import FigureData
-from mlpcls.report.plots.style import to_bytes
 
 NET = "from torch import nn\ndef Net(i, o): return nn.Sequential(nn.Linear(i, 4), nn.Tanh(), nn.Linear(4, o))"
 
@@ -32,7 +31,7 @@ def shown(run):
 
 def text_of(run):
     """Of the page, without the time that its figures take."""
-    return unescape(page.page(FigureData(run).scene(), {}, {}))
+    return unescape(page.page(FigureData(run), {}, {}))
 
 
 def test_a_lab_opens_with_its_boundary_and_curves_and_each_figure_is_a_file():
@@ -42,24 +41,24 @@ def test_a_lab_opens_with_its_boundary_and_curves_and_each_figure_is_a_file():
     assert {path.stem for path in run.glob("*.pdf") if path.read_bytes().startswith(b"%PDF")} == set(shown(run))
     text = text_of(run)
     assert "picked the checkpoint" in text
-    assert not re.search("cut-off|lift|column|recall|importance", text.partition("<body>")[2], re.IGNORECASE)
+    assert not re.search("threshold|lift|column|recall|importance", text.partition("<body>")[2], re.IGNORECASE)
     with Image.open(run / "boundary.gif") as gif:
         assert 35 <= gif.n_frames <= 42
 
 
 def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
     run = train_table(write_table("t.csv", pets(300, labels=("dog", "cat"))), "costs={cat: 4, dog: 1}")
-    scene = FigureData(run).scene()
+    data = FigureData(run)
     test = summary(run)["test"]
-    rarer = scene.rarer_class
-    how_good, errors, drivers = headline.sentences(scene)
+    rarer = data.rarer_class
+    how_good, errors, drivers = headline.sentences(data)
     assert f"{test['accuracy']:.0%} of 60 rows that it had not seen" in how_good
     assert f"right for {test['majority_accuracy']:.0%}" in how_good
     assert f"finds {test['confusion'][rarer][rarer]} of the {sum(test['confusion'][rarer])} " in errors
     assert f"wrongly flags {test['confusion'][1 - rarer][rarer]} other" in errors
     assert "“a”" in drivers and "“b”" in drivers
-    scene.summary.findings.append({"code": "leak", "message": "It gives the answer away."})
-    text = unescape(page.page(scene, {}, {}))
+    data.summary.findings.append({"code": "leak", "message": "It gives the answer away."})
+    text = unescape(page.page(data, {}, {}))
     order = [
         how_good,
         "too good to be true",
@@ -67,7 +66,7 @@ def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
         "What matters",
         "What to do",
         "lift",
-        "Inside training",
+        "Training took",
     ]
     assert sorted(order, key=text.index) == order
 
@@ -77,7 +76,7 @@ def test_the_page_says_which_recipes_were_kept_and_whose_curves_it_shows():
     result = summary(run)
     assert all(recipe["reason"] in text_of(run) for recipe in result["recipes"])
     assert f"curves are those of {result['history_of']}" in text_of(run)
-    assert repr(result["history_of"]) in render.figure(run, "loss").texts[0].get_text().replace("\n", " ")
+    assert repr(result["history_of"]) in render.figure(run, "loss").caption
 
 
 @pytest.mark.parametrize(
@@ -97,15 +96,15 @@ def test_any_mix_of_columns_and_splits_is_drawn_even_after_the_table_is_gone(col
     path = write_table("t.csv", {name: table[name] for name in [*columns, "y"]})
     run = train_table(path, f"dataset.split={split}", "folds=1")
     path.unlink()
-    cli("plot", run)
-    assert {"boundary", "importance", "effects", "calibration"} < set(shown(run))
-    assert all(np.array(Image.open(run / f"{name}.png")).std() > 10 for name in shown(run))
+    cli("plot", run, "--all")
+    assert {"importance", "effects", "calibration"} < set(shown(run))
+    assert all(np.array(Image.open(run / f"{name}.png")).std() > 10 for name in render.figure_names(run))
 
 
 def test_a_run_of_format_1_is_drawn():
     run = Path(shutil.copytree(ROOT / "tests/stored/format-1/finished", "old"))
     cli("plot", run, "--last")
-    assert {"boundary", "loss", "last_epoch"} < set(shown(run))
+    assert {"loss", "last_epoch"} < set(shown(run)) and (run / "boundary.png").exists()
 
 
 def test_an_own_module_leaves_its_regions_for_compare():
@@ -122,25 +121,24 @@ def test_a_named_figure_keeps_its_style_and_needs_no_torch():
     run = train_table(write_table("t.csv", pets(labels=("$5-$10", r"_$\bad{$"))))
     with pytest.raises(InputError, match=r"Did you mean 'boundary'.*precision_recall"):
         render.figure(run, "bounary")
-    expected = to_bytes(render.figure(run, "confusion"))
+    expected = render.figure(run, "confusion").to_bytes()
     figure = render.figure(run, "confusion")
     with mpl.rc_context({"font.family": "serif", "xtick.labelsize": 30, "savefig.facecolor": "red"}):
         assert figure._repr_png_()[0] == expected
     for name in ("confusion", "boundary"):
-        svg = to_bytes(render.figure(run, name), "svg").decode()
+        svg = render.figure(run, name).to_bytes("svg").decode()
         assert "$5-$10" in svg and r"_$\bad{$" in svg  # as mathtext, the second would have raised
     script = (
         "import sys, pathlib; from mlpcls.report.plots.figure_data import FigureData;"
-        "FigureData(pathlib.Path(sys.argv[1])).scene();"
-        "print({'torch', 'matplotlib'} & set(sys.modules))"
+        "from mlpcls.report.plots import figures; figures.draw(FigureData(pathlib.Path(sys.argv[1])), 'effects');"
+        "print({'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, run], text=True).strip() == "set()"
 
 
-def test_every_figure_is_described_and_in_the_docs():
+def test_every_figure_is_in_the_docs():
     docs = (ROOT / "docs/figures.md").read_text(encoding="utf-8")
-    assert page.DESCRIPTIONS.keys() == figures.DRAWERS.keys()
-    for name in figures.DRAWERS:
+    for name in figures.FIGURES:
         assert f"(images/figures/{name}.png)" in docs and (ROOT / f"docs/images/figures/{name}.png").exists()
 
 
@@ -150,8 +148,8 @@ def test_names_without_a_font_are_numbered_and_a_key_is_printed(monkeypatch):
     table["颜色"] = ["红" if colour == "red" else "蓝" for colour in table.pop("colour")]
     run = train_table(write_table("t.csv", table))
     if any("CJK" in font.name for font in font_manager.fontManager.ttflist):
-        figure, key = figures.draw(FigureData(run).scene(["effects"]), "effects")
-        assert to_bytes(figure) and not key
+        figure, key = figures.draw(FigureData(run), "effects")
+        assert figure.to_bytes() and not key
     own = [font for font in font_manager.fontManager.ttflist if "mpl-data" in font.fname]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
     assert "class 1 is 否; class 2 is 是" in cli("plot", run).stderr
@@ -184,7 +182,7 @@ def test_the_page_in_a_browser_at_desktop_and_phone_width(tmp_path):
     ]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=90, check=True).stdout
     for seen in json.loads(unescape(re.search(r"<pre>(.*?)</pre>", dom, re.DOTALL)[1])):
-        assert (seen["overflow"], seen["injected"], seen["images"]) == (0, 0, [True] * 12)
+        assert (seen["overflow"], seen["injected"], seen["images"]) == (0, 0, [True] * 8)
         assert all(
             text in seen["text"] for text in (markup, "</title><i>pets", f"{summary(run)['test']['accuracy']:.4f}")
         )

@@ -19,6 +19,7 @@ COMMANDS = (
     "train moons --set dataset.n_samples=150 --set dataset.split=[50,50,50] --set dataset.noise=0.3"
     " --set activation=relu --set hidden_size=[64,64] --set optimizer=adamw --set lr=0.02 --no-plots --out overfit",
     "plot overfit --last",
+    "plot churn --all",
     "sweep moons --vary optimizer=sgd,adam,rmsprop --set lr=0.01 --set epochs=300 --seeds 2 --out sweep",
 )
 SOURCES = {

@@ -1,106 +1,111 @@
-"""Each of a run's figures by its name, and the files that they are written to."""
+"""A run's figures by name: which ones it has, and the files that they and the report are written to."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from matplotlib.figure import Figure
+import numpy as np
 
 from mlpcls import files
+from mlpcls.errors import InputError, suggest
+from mlpcls.explain.explanation import Explanation
+from mlpcls.model.custom import Builder, missing_module
 from mlpcls.report import page
-from mlpcls.report.plots import charts, curves, explaining, maps, tiles
-from mlpcls.report.plots.scene import Scene
-from mlpcls.report.plots.style import Margins, Names, StyledFigure, new_figure, paint, styled, to_bytes, to_png
+from mlpcls.report.plots import boundary, classification, curves, first_layer, inspection
+from mlpcls.report.plots.figure_data import FigureData
+from mlpcls.report.plots.style import DisplayNames, StyledFigure, styled
+from mlpcls.runs import folders
 
-if TYPE_CHECKING:
-    from mlpcls.explain.explanation import Explanation
+Placeholders = dict[str, str]  # for the names that no font could draw
 
-Written = tuple[list[Path], dict[str, str]]  # the files, and the stand-ins for names that no font could draw
-
-
-def _importance(scene: Scene, names: Names) -> Figure:
-    assert scene.explanation is not None
-    return explaining.importance(scene.explanation, names)
-
-
-def _effects(scene: Scene, names: Names) -> Figure:
-    assert scene.explanation is not None
-    return explaining.effects(scene.explanation, names)
-
-
-DRAWERS: dict[str, Callable[[Scene, Names], Figure]] = {
-    "boundary": maps.boundary,
-    "data": maps.data,
-    "two_columns": maps.two_columns,
-    "last_epoch": maps.last_epoch,
+FIGURES: dict[str, Callable[[FigureData, DisplayNames], StyledFigure]] = {
+    "boundary": boundary.boundary,
     "loss": curves.loss,
     "accuracy": curves.accuracy,
+    "confusion": classification.confusion,
+    "data": boundary.data,
+    "units": first_layer.units,
+    "weights": first_layer.weights,
+    "mistakes": first_layer.mistakes,
     "gradients": curves.gradients,
-    "confusion": charts.confusion,
-    "precision_recall": charts.precision_recall,
-    "roc": charts.roc,
-    "calibration": charts.calibration,
-    "units": tiles.units,
-    "weights": tiles.weights,
-    "mistakes": tiles.mistakes,
-    "importance": _importance,
-    "effects": _effects,
+    "last_epoch": boundary.last_epoch,
+    "importance": lambda run, names: inspection.importance(run.explanation, names),
+    "effects": lambda run, names: inspection.partial_dependence(run.explanation, names),
+    "two_columns": inspection.two_columns,
+    "precision_recall": classification.precision_recall,
+    "roc": classification.roc,
+    "calibration": classification.calibration,
 }
+# What is drawn without being asked for.
+ALWAYS = ("boundary", "loss", "accuracy", "confusion")
+OF_A_LAB = (*ALWAYS, "data", "units", "weights", "mistakes", "gradients")
+OF_A_TABLE = (*ALWAYS, "importance", "effects", "precision_recall", "roc", "calibration")
 
 
-def draw(scene: Scene, name: str) -> tuple[Figure, dict[str, str]]:
-    with _styled_for(scene) as names:
-        figure = DRAWERS[name](scene, names)
-        assert isinstance(figure, StyledFigure)
-        figure.keep_style()
-    return figure, names.key
+def available(run: FigureData) -> list[str]:
+    classifier = run.classifier
+    n_plottable = len(run.encoder.numbers) + len(run.encoder.categories)
+    has_two_classes = len(np.unique(run.scored.labels)) > 1
+    conditions = {
+        "data": n_plottable > 0,
+        "units": run.grid.is_2d and bool(classifier.parts[0].shape.hidden),
+        "weights": run.pixels is not None and not classifier.is_own,
+        "mistakes": run.pixels is not None and (run.scored.predictions != run.scored.labels).any(),
+        "gradients": not classifier.is_own,
+        "importance": run.can_explain,
+        "effects": run.can_explain and (n_plottable > 0 or (run.has_code and bool(run.explanation.partial_dependence))),
+        "two_columns": run.can_explain and not run.grid.is_exact and n_plottable > 1,
+        "precision_recall": has_two_classes,
+        "roc": has_two_classes,
+    }
+    return [name for name in FIGURES if conditions.get(name, True)]
 
 
-def write_figures_and_page(scene: Scene, folder: Path, file_format: str) -> Written:
-    pngs = {}
+def draw(run: FigureData, name: str) -> tuple[StyledFigure, Placeholders]:
+    if name not in (known := available(run)):
+        raise InputError(f"This run has no figure {name!r}.{suggest(name, known)} It has: {', '.join(known)}.")
+    with styled(run.texts(), run.classes) as names:
+        return FIGURES[name](run, names), names.placeholders
+
+
+def write_run(
+    folder: Path, builder: Builder | None, file_format: str, *, animate: bool, last: bool, everything: bool
+) -> tuple[list[Path], Placeholders]:
+    """The report, and a file for each figure."""
+    run = FigureData(folder, builder)
+    if not run.has_code:
+        raise missing_module(folders.read_record(folder)["own_module"])
+    usual = OF_A_LAB if run.is_lab else OF_A_TABLE
+    wanted = [name for name in available(run) if everything or name in usual or (last and name == "last_epoch")]
+    images = {}
     contents = {}
-    with _styled_for(scene) as names, ThreadPoolExecutor(1) as compressor:  # it works while the next figure is drawn
-        for name in scene.figures:
-            figure = DRAWERS[name](scene, names)
-            pngs[name] = compressor.submit(to_png, paint(figure))
-            if file_format != "png":
-                contents[name] = to_bytes(figure, file_format)
-    images = {name: png.result() for name, png in pngs.items()}
-    written = {folder / f"{name}.{file_format}": contents.get(name, images[name]) for name in images}
-    written[folder / "report.html"] = page.page(scene, images, names.key).encode()
-    for path, content in written.items():
-        files.write_bytes(path, content)
-    return list(written), names.key
+    with styled(run.texts(), run.classes) as names:
+        for name in wanted:
+            figure = FIGURES[name](run, names)
+            png = figure.to_bytes()
+            images[name] = page.Image(png, figure.get_figwidth(), figure.caption)
+            contents[f"{name}.{file_format}"] = png if file_format == "png" else figure.to_bytes(file_format)
+        contents["report.html"] = page.page(run, images, names.placeholders).encode()
+        if animate:
+            contents["boundary.gif"] = boundary.animation(run, names)
+    for name, content in contents.items():
+        files.write_bytes(folder / name, content)
+    return [folder / name for name in contents], names.placeholders
 
 
-def write_explanation(explanation: "Explanation", folder: Path) -> Written:
-    drawers = {"importance": explaining.importance} if explanation.importances else {}
-    if explanation.partial_dependence:
-        drawers["effects"] = explaining.effects
-    with styled(explaining.texts_of(explanation)) as names:
-        names.of_classes(explanation.classes)  # numbers them in their own order
-        for name, drawer in drawers.items():
-            files.write_bytes(folder / f"{name}.png", to_bytes(drawer(explanation, names)))
-    return [folder / f"{name}.png" for name in drawers], names.key
+def write_explanation(explanation: Explanation, folder: Path) -> tuple[list[Path], Placeholders]:
+    values = [name for dependence in explanation.partial_dependence.values() for name in dependence.names]
+    with styled([*explanation.importances, *values], explanation.classes) as names:
+        drawn = {folder / "importance.png": inspection.importance(explanation, names)}
+        if explanation.partial_dependence:
+            drawn[folder / "effects.png"] = inspection.partial_dependence(explanation, names)
+    for path, figure in drawn.items():
+        files.write_bytes(path, figure.to_bytes())
+    return list(drawn), names.placeholders
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """matplotlib loads fonts and modules for its first figure, which can be done while the network trains."""
     with styled([]):
-        figure = new_figure((0.5, 0.5), Margins())
+        figure = StyledFigure(2, 2)
         figure.add_subplot().contour([[0, 1], [1, 2]], levels=[1])
-        to_bytes(figure)
-
-
-@contextlib.contextmanager
-def _styled_for(scene: Scene) -> Iterator[Names]:
-    parts = [scene.boundary, scene.two_columns, *(scene.best_and_last or [])]
-    planes = [scene.data, *(part.map for part in parts if part)]
-    texts = [text for plane in planes for text in maps.texts_of(plane)]
-    if scene.explanation:
-        texts += explaining.texts_of(scene.explanation)
-    with styled(texts) as names:
-        names.of_classes(scene.classes)  # numbers them in their own order
-        yield names
+        figure.to_bytes()

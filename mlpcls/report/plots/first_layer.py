@@ -1,52 +1,120 @@
-"""What the tiles show: the first member's first layer, and the images that the model misreads."""
+"""Grids of small images: the first layer's activations and weights, and the images that were misclassified."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.collections import PolyCollection
 
-from mlpcls.data.encoding import Encoder
 from mlpcls.model import numpy_forward
-from mlpcls.model.classifier import Part
-from mlpcls.report.plots.pixels import Pixels
-from mlpcls.report.plots.plane import Plane
-from mlpcls.report.plots.scene import Mistakes, ScoredRows, Units
+from mlpcls.report.plots.figure_data import FigureData, as_images
+from mlpcls.report.plots.palette import GREY, class_colours
+from mlpcls.report.plots.style import DisplayNames, StyledFigure
 
 MOST_UNITS = 16
-MOST_PICTURES = 24
+MOST_IMAGES = 24
 MOST_PROBE_ROWS = 1_000
+MOST_WRITTEN_WEIGHTS = 3
+UNIT_RESOLUTION = 48
+IMAGES_IN_A_ROW = 6
+PITCH = np.array([1.1, 1.4])  # from one image to the next, across and down, in images' widths
 
 
-def units(part: Part, plane: Plane) -> Units:
-    outputs = _first_layer(part, plane.grid)
-    return _most_influential(part, outputs.T.reshape(-1, plane.resolution, plane.resolution), outputs)
+def units(run: FigureData, names: DisplayNames) -> StyledFigure:
+    grid = run.grid_of(UNIT_RESOLUTION)
+    activations = _activations(run, grid.mesh())
+    chosen, titles, caption = _most_influential(run, activations)
+    images = activations.T[chosen].reshape(-1, UNIT_RESOLUTION, UNIT_RESOLUTION)
+    figure, corners = _image_grid(images, titles, "The first layer's activations", cmap="gray")
+    figure.caption = f"Each image is one unit's output over {grid.x.name} and {grid.y.name}. {caption}"
+    rows = np.flatnonzero(grid.x.in_range & grid.y.in_range)[:: 1 + len(grid.labels) // 150]
+    within = np.column_stack([(axis.values[rows] - axis.grid[0]) / np.ptp(axis.grid) for axis in (grid.x, grid.y)])
+    x, y = (corners[:, None] + within).reshape(-1, 2).T
+    colours = np.tile(class_colours(len(run.classes))[grid.labels[rows]], (len(corners), 1))
+    figure.axes[0].scatter(x, y, 6, colours, edgecolors="white", linewidths=0.3)
+    return figure
 
 
-def weights(part: Part, pixels: Pixels, inputs: np.ndarray) -> Units:
+def weights(run: FigureData, names: DisplayNames) -> StyledFigure:
+    assert run.pixels is not None
+    part = run.classifier.parts[0]
     parameters = part.shape.unpack(part.weights[:1])
     incoming = parameters["weight0"][0].T * parameters.get("scale", 1)  # the numbers come first among the inputs
-    pictures = pixels.arrange(incoming, 0)
     if part.shape.hidden:
-        return _most_influential(part, pictures, _first_layer(part, inputs[:MOST_PROBE_ROWS]))
-    shown = pictures[:MOST_PICTURES]
-    return Units(shown, np.arange(1, len(shown) + 1), None, len(pictures))
+        chosen, titles, caption = _most_influential(run, _activations(run, run.view.inputs[:MOST_PROBE_ROWS]))
+    else:  # a linear model, whose lone output stands for the second of two classes
+        titles = names.of_classes(run.classes, 12)[-len(incoming) :][:MOST_IMAGES]
+        chosen, caption = np.arange(len(titles)), ""
+    images = as_images(run.pixels, incoming[chosen], 0)[:, ::-1]
+    limit = float(np.quantile(np.abs(images), 0.995)) or 1.0
+    figure, _ = _image_grid(images, titles, "The first layer's weights", cmap="RdBu_r", vmin=-limit, vmax=limit)
+    figure.caption = f"Each image is one unit's weights on the scaled pixels: red is positive, blue negative. {caption}"
+    return figure
 
 
-def mistakes(encoder: Encoder, pixels: Pixels, scored: ScoredRows) -> Mistakes:
+def mistakes(run: FigureData, names: DisplayNames) -> StyledFigure:
+    assert run.pixels is not None
+    scored = run.scored
     wrong = np.flatnonzero(scored.predictions != scored.labels)
-    worst = wrong[np.argsort(scored.log_probabilities[wrong, scored.labels[wrong]])][:MOST_PICTURES]
-    values = [number.unscale(scored.inputs[worst, place]) for place, number in enumerate(encoder.numbers)]
-    stillest = min(encoder.numbers, key=lambda number: number.spread)  # a dropped pixel's value is likely this one's
-    pictures = pixels.arrange(np.stack(values, axis=1), stillest.median)
-    predictions = scored.predictions[worst]
-    return Mistakes(pictures, scored.labels[worst], predictions, np.exp(scored.log_probabilities[worst, predictions]))
+    worst = wrong[np.argsort(scored.log_probabilities[wrong, scored.labels[wrong]])][:MOST_IMAGES]
+    numbers = run.encoder.numbers
+    values = np.column_stack([number.unscale(scored.inputs[worst, index]) for index, number in enumerate(numbers)])
+    blank = min(numbers, key=lambda number: number.spread).median  # a dropped pixel is likely as the most constant one
+    classes = [names(name, "class", 9, n_lines=1) for name in run.classes]
+    titles = [
+        f"true {classes[label]}\npred. {classes[prediction]}, {np.exp(scored.log_probabilities[row, prediction]):.0%}"
+        for row, label, prediction in zip(worst, scored.labels[worst], scored.predictions[worst], strict=True)
+    ]
+    images = as_images(run.pixels, values, blank)[:, ::-1]
+    figure, _ = _image_grid(images, titles, f"Misclassified {scored.split} rows", cmap="gray_r")
+    figure.caption = "First come the images whose true class got the lowest probability."
+    return figure
 
 
-def _first_layer(part: Part, inputs: np.ndarray) -> np.ndarray:
-    """`[rows, units]`."""
+def _activations(run: FigureData, inputs: np.ndarray) -> np.ndarray:
+    """`[rows, units]`, of the first member's first layer."""
+    part = run.classifier.parts[0]
     return np.nan_to_num(numpy_forward.layer_outputs(part.shape, part.weights[:1], inputs)[0][0]).astype(float)
 
 
-def _most_influential(part: Part, pictures: np.ndarray, outputs: np.ndarray) -> Units:
-    """Those that the next layer leans on most: the spread of a unit's output times its outgoing weights."""
-    outgoing = part.shape.unpack(part.weights[:1])["weight1"][0].astype(float)
-    influence = outputs.std(axis=0) * np.linalg.norm(outgoing, axis=1)
-    chosen = np.argsort(-influence, kind="stable")[:MOST_UNITS]
-    return Units(pictures[chosen], chosen + 1, outgoing[chosen], len(pictures))
+def _most_influential(run: FigureData, activations: np.ndarray) -> tuple[np.ndarray, list[str], str]:
+    """The units whose output, times their outgoing weights, varies most. With a title for each, and a caption."""
+    part = run.classifier.parts[0]
+    outgoing = part.shape.unpack(part.weights[:1])["weight1"][0].astype(float)  # [units, the next layer's units]
+    norms = np.linalg.norm(outgoing, axis=1)
+    chosen = np.argsort(-activations.std(axis=0) * norms, kind="stable")[:MOST_UNITS]
+    if outgoing.shape[1] == 1:
+        written = [f"weight {weight:+.3g}" for weight in outgoing[:, 0]]
+    elif outgoing.shape[1] <= MOST_WRITTEN_WEIGHTS:
+        written = [" ".join(f"{weight:+.1f}" for weight in own) for own in outgoing]
+    else:
+        written = [f"norm {norm:.3g}" for norm in norms]
+    caption = (
+        "Above it are the unit's number and its outgoing weights, or their norm. "
+        f"These are {len(chosen)} of {len(norms):,} units, the most influential first."
+    )
+    return chosen, [f"unit {unit + 1}\n{written[unit]}" for unit in chosen], caption
+
+
+def _image_grid(
+    images: np.ndarray, titles: Sequence[str], title: str, **colouring: Any
+) -> tuple[StyledFigure, np.ndarray]:
+    """With each image's lower left corner. They share one Axes: one each would take longer than all other figures."""
+    n_columns = IMAGES_IN_A_ROW
+    n_rows = math.ceil(len(images) / n_columns)
+    width, height = PITCH * (n_columns, n_rows)
+    figure = StyledFigure(width + 0.7, height + 0.45)
+    axes = figure.add_subplot(title=title, xlim=(0, width), ylim=(0, height), autoscale_on=False)
+    axes.set_axis_off()
+    rows, columns = np.divmod(np.arange(len(images)), n_columns)
+    corners = PITCH * np.column_stack([columns, n_rows - 1 - rows])
+    colouring = {"vmin": images.min(), "vmax": images.max()} | colouring  # one scale for all
+    for (left, bottom), image, text in zip(corners, images, titles, strict=True):
+        extent = (left, left + 1, bottom, bottom + 1)
+        drawn = axes.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="nearest", **colouring)
+        axes.text(left, bottom + 1.04, text, fontsize=8.5, va="bottom", in_layout=False)
+    squares = list(corners[:, None] + [(0, 0), (1, 0), (1, 1), (0, 1)])
+    axes.add_collection(PolyCollection(squares, facecolors="none", edgecolors=GREY, clip_on=False, gid="frames"))
+    figure.colorbar(drawn, ax=axes, fraction=0.02, pad=0)
+    return figure, corners

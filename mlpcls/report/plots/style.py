@@ -1,33 +1,33 @@
-"""The look that all figures share, and how users' names get into them as plain, drawable text."""
+"""The style that all figures share, and how users' names get into them as plain, drawable text."""
 
 import contextlib
 import io
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import matplotlib as mpl
+import matplotlib.style
+import numpy as np
 from matplotlib import dates, font_manager
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
-from PIL import Image
+from matplotlib.image import AxesImage
 
 from mlpcls.errors import printable, shorten
 from mlpcls.report.plots.palette import INK
 
-DPI = 150
-NOTE_GREY = "#666666"
 TRAIN_COLOUR = "#999999"
 DEV_COLOUR = "#332288"  # not one of the first classes' colours
-SETTINGS = {
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}  # where a legend covers nothing
+SETTINGS: dict[Any, Any] = {
     "font.size": 10,
     "axes.titlesize": 12,
     "axes.titlelocation": "left",
-    "axes.titley": 1.0,  # a fixed place, which spares a costly search for one
+    "axes.titley": 1.0,  # a fixed position, which spares a costly search for one
     "axes.titlepad": 8,
     "axes.edgecolor": "#999999",
     "axes.axisbelow": True,
@@ -37,28 +37,28 @@ SETTINGS = {
     "ytick.color": "#999999",
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
-    "xtick.labelsize": 9,
-    "ytick.labelsize": 9,
     "text.color": INK,
     "axes.labelcolor": INK,
     "grid.color": "#E4E4E4",
     "grid.linewidth": 0.6,
     "legend.borderaxespad": 0,
     "legend.frameon": False,
-    "legend.fontsize": 9,
-    "figure.dpi": DPI,
+    "legend.handlelength": 1.4,
+    "figure.dpi": 150,
+    "figure.constrained_layout.w_pad": 0.08,
+    "figure.constrained_layout.h_pad": 0.08,
     "text.parse_math": False,  # "$5-$10" is a label, not a formula
     "pdf.fonttype": 42,
     "svg.hashsalt": "mlpcls",
 }
 
 
-class Names:
-    """Finds fonts for users' names. A name that no font here can draw gets a number, listed in `key`."""
+class DisplayNames:
+    """Finds fonts for users' names. A name that no installed font can draw gets a numbered placeholder."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.families = ["DejaVu Sans"]
-        self.key: dict[str, str] = {}
+        self.placeholders: dict[str, str] = {}
         self.missing = {char for text in texts for char in printable(text) if not char.isascii() and not char.isspace()}
         fonts = sorted(
             font_manager.fontManager.ttflist,
@@ -77,133 +77,98 @@ class Names:
                     self.families.append(family)
                     self.missing -= found
 
-    def __call__(self, text: str, kind: str = "column", most: int = 40) -> str:
+    def __call__(self, text: str, kind: str = "column", width: int = 30, n_lines: int = 2) -> str:
+        """Wrapped to lines of `width` characters, and shortened only if it needs more than `n_lines`."""
         if self.missing.isdisjoint(text):
-            return shorten(" ".join(printable(text).split()), most)
-        n_earlier = sum(stand_in.startswith(kind) for stand_in in self.key.values())
-        return self.key.setdefault(text, f"{kind} {n_earlier + 1}")
+            return textwrap.fill(shorten(" ".join(printable(text).split()), n_lines * width), width)
+        n_earlier = sum(placeholder.startswith(kind) for placeholder in self.placeholders.values())
+        return self.placeholders.setdefault(text, f"{kind} {n_earlier + 1}")
 
-    def of_classes(self, classes: list[str], most: int = 24) -> list[str]:
-        names = [self(name, "class", most) for name in classes]
+    def of_classes(self, classes: Sequence[str], width: int = 24) -> list[str]:
+        names = [self(name, "class", width, n_lines=2 if len(classes) <= 10 else 1) for name in classes]
         return names if len(set(names)) == len(names) else [f"{i + 1}. {name}" for i, name in enumerate(names)]
 
 
 @contextlib.contextmanager
-def styled(texts: Iterable[str]) -> Iterator[Names]:
-    """Whatever the user's own matplotlibrc says."""
-    names = Names(texts)
-    defaults: Any = {key: value for key, value in mpl.rcParamsDefault.items() if not key.startswith("backend")}
-    with mpl.rc_context(defaults | SETTINGS | {"font.family": names.families}):
+def styled(texts: Iterable[str], classes: Sequence[str] = ()) -> Iterator[DisplayNames]:
+    """Our style, whatever the user's own matplotlibrc says, with fonts for these texts."""
+    names = DisplayNames([*texts, *classes])
+    names.of_classes(classes)  # numbers their placeholders in the classes' own order
+    with mpl.style.context(["default", SETTINGS | {"font.family": names.families}]):
         yield names
 
 
-def text_width(text: str) -> float:
-    """Inches at the legend's size, roughly. Capitals and East Asian characters are wider."""
-    n_wide = sum(ord(char) > 0x2E80 for char in text)
-    return 0.075 * len(text) + 0.02 * sum(map(str.isupper, text)) + 0.055 * n_wide
-
-
-class Margins(NamedTuple):
-    """Inches around the plot. They are given, because measuring them would double the time to draw."""
-
-    left: float = 0.8
-    bottom: float = 0.55
-    right: float = 0.25
-    top: float = 0.45
-
-
 class StyledFigure(Figure):
-    """One that can be shown outside `styled`, although matplotlib makes ticks and picks fonts only when it draws."""
+    """A figure that keeps its style outside `styled`, although matplotlib makes ticks only when it draws."""
 
-    kept_settings: Any = None
-
-    def keep_style(self) -> None:
-        self.kept_settings = {key: value for key, value in dict.items(mpl.rcParams) if not key.startswith("backend")}
+    def __init__(self, width: float, height: float, caption: str = "") -> None:
+        super().__init__((width, height), layout="constrained")
+        self.caption = " ".join(caption.split())  # the report prints it as text
+        self._style: list[Any] = ["default", SETTINGS | {"font.family": mpl.rcParams["font.family"]}]
 
     def draw(self, renderer: RendererBase) -> None:
-        with self._own_style():
+        with mpl.style.context(self._style):
             super().draw(renderer)
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with self._own_style():
+        with mpl.style.context(self._style):
             super().savefig(*args, **kwargs)
 
-    def _own_style(self) -> contextlib.AbstractContextManager[None]:
-        return mpl.rc_context(self.kept_settings) if self.kept_settings else contextlib.nullcontext()
+    def to_bytes(self, file_format: str = "png") -> bytes:
+        buffer = io.BytesIO()
+        if file_format == "png":  # savefig would draw it twice, and compress for longer than it draws
+            FigureCanvasAgg(self).print_png(buffer, pil_kwargs={"compress_level": 1})
+        else:
+            self.savefig(buffer, format=file_format)
+        return buffer.getvalue()
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         """For notebooks."""
-        return to_bytes(self), {"width": round(100 * self.get_figwidth())}
+        return self.to_bytes(), {"width": round(100 * self.get_figwidth())}
 
 
-def new_figure(size: tuple[float, float], margins: Margins, note: str = "") -> Figure:
-    """`size` is the plot's own, in inches. The note goes underneath it all."""
-    width = margins.left + size[0] + margins.right
-    lines = textwrap.wrap(" ".join(note.split()), int(16.5 * (width - 0.3)))
-    bottom = margins.bottom + 0.135 * len(lines) + (0.1 if lines else 0)
-    height = bottom + size[1] + margins.top
-    figure = StyledFigure((width, height))
-    FigureCanvasAgg(figure)
-    figure.subplots_adjust(margins.left / width, bottom / height, 1 - margins.right / width, 1 - margins.top / height)
-    if lines:
-        figure.text(0.12 / width, 0.08 / height, "\n".join(lines), fontsize=8, color=NOTE_GREY, va="bottom", gid="note")
-    return figure
+def text_width(labels: Iterable[str]) -> float:
+    """Of the widest line, roughly, in inches. East Asian characters count double."""
+    lines = [line for label in labels for line in label.splitlines()]
+    return 0.085 * max((len(line) + sum(ord(char) > 0x2E80 for char in line) for line in lines), default=0)
 
 
-def legend_above(axes: Axes, title: str) -> None:
-    """In a row between the title and the plot, where it can cover nothing. It needs a top margin of 0.7."""
-    axes.set_title(title, pad=26)
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4, borderpad=0, handlelength=1.6, columnspacing=1.4)
+def set_x_ticks(axes: Axes, positions: Iterable[float], labels: Sequence[str], inches: float) -> None:
+    """The labels are slanted if they would touch on an axis of that length."""
+    axes.set_xticks(list(positions), labels)
+    if len(labels) * text_width(labels) > inches:
+        for label in axes.get_xticklabels():
+            label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
 
 
-def legend_beside(axes: Axes, handles: Sequence[Artist], n_columns: int = 1) -> None:
-    labels = [str(handle.get_label()) for handle in handles]
-    axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1.02, 1), ncols=n_columns, handlelength=1.4)
-
-
-def legend_width(labels: Iterable[str]) -> float:
-    return 0.6 + max(map(text_width, labels), default=0)
-
-
-def slant_labels(axes: Axes, degrees: float) -> None:
-    for label in axes.get_xticklabels():
-        label.set(rotation=degrees, horizontalalignment="right", rotation_mode="anchor")
-
-
-def log_scale(axes: Axes) -> None:
-    """Of the y axis, whose label then says so."""
-    axes.set_yscale("log")
-    axes.set_ylabel(f"{axes.get_ylabel()} (log scale)")
-    low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=8))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))  # the default writes mathtext
-    axes.yaxis.set_minor_locator(NullLocator())
-
-
-def date_locator() -> dates.AutoDateLocator:
-    """With room for fewer ticks, some spans would have no interval that fits."""
-    return dates.AutoDateLocator(minticks=2, maxticks=6)
+def set_date_ticks(axis: Axis) -> None:
+    locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # with fewer, some spans have no interval that fits
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def as_percent(share: float, _: object = None) -> str:
     return f"{100 * share:z.4g}%"
 
 
-def to_bytes(figure: Figure, file_format: str = "png") -> bytes:
-    if file_format == "png":
-        return to_png(paint(figure))
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=file_format)
-    return buffer.getvalue()
-
-
-def paint(figure: Figure) -> Image.Image:
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
-
-
-def to_png(image: Image.Image) -> bytes:
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=2, dpi=(DPI, DPI))
-    return buffer.getvalue()
+def heat_map(
+    values: np.ndarray, rows: list[str], columns: list[str], text_at: Callable[[int, int], str], **colouring: Any
+) -> tuple[StyledFigure, Axes, AxesImage]:
+    """A matrix of shaded cells, each with the text for its row and column."""
+    n_characters = max(3, *(len(text_at(i, j)) for i, j in np.ndindex(values.shape)))
+    width = float(np.clip(0.11 * n_characters * len(columns), 3.2, 11))
+    height = float(np.clip(0.33 * len(rows), 2.8, 11))
+    slant = 0.7 * text_width(columns) if len(columns) * text_width(columns) > width else 0
+    figure = StyledFigure(width + 0.7 + text_width(rows), height + 0.9 + slant)
+    axes = figure.add_subplot()
+    image = axes.imshow(values, aspect="auto", interpolation="nearest", **colouring)
+    set_x_ticks(axes, range(len(columns)), columns, width)
+    axes.set_yticks(range(len(rows)), rows)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    size = min(13, 95 * width / len(columns) / n_characters)
+    for (i, j), value in np.ndenumerate(values):
+        if text := text_at(i, j):
+            colour = "white" if np.isfinite(value) and image.cmap(image.norm(value))[1] < 0.6 else INK
+            axes.text(j, i, text, ha="center", va="center", fontsize=size, color=colour, in_layout=False)
+    return figure, axes, image

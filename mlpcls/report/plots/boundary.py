@@ -1,0 +1,300 @@
+"""Scatter plots of the rows: the data, and the decision boundary at the best epoch, at the last and as it trains."""
+
+import dataclasses
+import io
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from PIL import Image
+
+from mlpcls.data.splits import DEV, SPLITS, TEST, TRAIN, subsample
+from mlpcls.errors import count
+from mlpcls.report.plots.curves import draw_curves
+from mlpcls.report.plots.figure_data import FigureData
+from mlpcls.report.plots.grid import Axis, Panel, Regions, grid_over
+from mlpcls.report.plots.palette import GREY, INK, MOST_NAMED, class_colours
+from mlpcls.report.plots.projection import BinaryProjection, MulticlassProjection
+from mlpcls.report.plots.style import BESIDE, DisplayNames, StyledFigure, set_date_ticks, set_x_ticks, text_width
+
+SPLIT_MARKERS = {TRAIN: "o", DEV: "s", TEST: "^"}
+MOST_POINTS = 1_200  # of each split
+MOST_RINGS = 200  # more would hide the points
+MOST_SNAPSHOT_ROWS = 1_000
+MOST_CLASSES_BY_COLOUR = 5  # among more, a reader can't look a colour up in the legend, so regions are named too
+FRAME_MILLISECONDS = 120
+LAST_FRAME_MILLISECONDS = 2_000
+
+
+def data(run: FigureData, names: DisplayNames) -> StyledFigure:
+    panel = run.grid.panel(run.classes, run.view.splits, title="Data")
+    n_numbers = len(run.encoder.numbers)
+    caption = f"Two of the {len(run.encoder.formats):,} columns." if len(run.encoder.formats) > 2 else ""
+    if n_numbers > 2 and len(panel.labels) > 2:
+        x, y = _principal_components(run.view.inputs[:, :n_numbers].astype(float), panel.labels)
+        panel = dataclasses.replace(panel, x=x, y=y)
+        caption = f"The first two principal components of the {n_numbers:,} scaled numeric columns."
+    figure = _figure([panel], names, caption)
+    _add_legend(figure.axes[0], panel, names)
+    return figure
+
+
+def boundary(run: FigureData, names: DisplayNames) -> StyledFigure:
+    view = run.view
+    if run.grid.is_exact:
+        panel = run.grid.panel(run.classes, view.splits, run.regions())
+        caption = "The background is the predicted class, paler where the model is less confident."
+    else:
+        (panel,), caption = _projected(run, [view.log_probabilities], np.arange(len(view.labels)))
+    if run.classifier.costs is not None:
+        caption += " The boundary allows for the costs."
+    split = run.scored.split
+    title = f"Decision boundary ({split} accuracy {run.summary.scores[split]['accuracy']:.3f})"
+    figure = _figure([dataclasses.replace(panel, title=title)], names, caption)
+
+    # In a projection a mistake shows anyway, as a point on another colour.
+    axes = figure.axes[0]
+    shown = np.concatenate(list(_shown_rows(panel, MOST_POINTS).values()))
+    wrong = shown[run.classifier.decide(view.log_probabilities[shown]) != panel.labels[shown]]
+    if run.grid.is_exact and 0 < len(wrong) <= MOST_RINGS:
+        size = _point_size(len(shown))
+        ring: dict[str, Any] = {"markersize": 1.9 * size, "markeredgewidth": size / 8, "fillstyle": "none"}
+        axes.plot(panel.x.values[wrong], panel.y.values[wrong], "o", color=INK, label="mistake", gid="mistakes", **ring)
+    _add_legend(axes, panel, names)
+    return figure
+
+
+def last_epoch(run: FigureData, names: DisplayNames) -> StyledFigure:
+    weights = [run.classifier.parts[0].weights[0], run.view.snapshots[-1]]
+    headings = [f"Best epoch, {run.summary.best_epochs[0]:,}", f"Last epoch, {run.view.snapshot_epochs[-1]:,}"]
+    titles = [f"{heading}\n{_member_scores(run, own)}" for heading, own in zip(headings, weights, strict=True)]
+    panels, caption = _snapshots(run, weights, titles, run.grid.resolution)
+    if (n_members := len(run.summary.best_epochs)) > 1:
+        caption += f" This is the first of {n_members} members."
+    figure = _figure(panels, names, caption)
+    for axes in figure.axes if TRAIN in run.view.splits else []:  # an overfitted boundary bends around train rows
+        for points in axes.collections:
+            if points.get_gid() in ("dev", "test"):
+                points.set_alpha(0.3)
+    _add_legend(figure.axes[1], panels[1], names)
+    return figure
+
+
+def animation(run: FigureData, names: DisplayNames) -> bytes:
+    """A GIF of the boundary beside the loss. The axes and curves are drawn once, and each frame over them."""
+    epochs = run.view.snapshot_epochs
+    titles = [f"Epoch {epoch:,}" for epoch in epochs]
+    panels, _ = _snapshots(run, list(run.view.snapshots), titles, max(24, run.grid.resolution // 2))
+    figure = StyledFigure(10, 4)
+    figure.set_dpi(90)
+    left, right = figure.subplots(1, 2)
+    draw_curves(right, run, "loss")
+    _label_axes(left, panels[-1], names)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    background = canvas.copy_from_bbox(figure.bbox)
+    cursor = right.axvline(1, color=INK)
+    frames = []
+    for epoch, panel in zip(epochs, panels, strict=True):
+        canvas.restore_region(background)
+        cursor.set_xdata([max(epoch, 1)] * 2)
+        draw_panel(left, panel, most=400)
+        moving: list[Artist] = [*left.images, *left.collections]
+        for artist in (*moving, *left.spines.values(), cursor, left.set_title(panel.title)):
+            figure.draw_artist(artist)
+        for artist in moving:
+            artist.remove()
+        frames.append(Image.fromarray(np.array(canvas.buffer_rgba())[..., :3]))
+
+    palette = frames[-1].quantize(128, Image.Quantize.MAXCOVERAGE)  # one for all frames, or colours would flicker
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    durations = [FRAME_MILLISECONDS] * len(rest) + [LAST_FRAME_MILLISECONDS]
+    buffer = io.BytesIO()
+    first.save(buffer, "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
+    return buffer.getvalue()
+
+
+def draw_panel(axes: Axes, panel: Panel, most: int = MOST_POINTS) -> None:
+    """The regions, and at most so many rows of each split. Those of rare classes lie on top."""
+    if panel.regions is not None:
+        _draw_regions(axes, panel, panel.regions)
+    shown = _shown_rows(panel, most)
+    size = _point_size(sum(map(len, shown.values()))) if most == MOST_POINTS else 3.0
+    class_sizes = np.bincount(panel.labels)
+    is_rare = class_sizes[panel.labels] < class_sizes.max() / 5
+    colours = class_colours(len(panel.classes))
+    for split, rows in shown.items():
+        for zorder, own in ((1, rows[~is_rare[rows]]), (1.5, rows[is_rare[rows]])):
+            look: dict[str, Any] = {"marker": SPLIT_MARKERS[split], "edgecolors": "white", "linewidths": size / 14}
+            x, y = panel.x.values[own], panel.y.values[own]
+            axes.scatter(x, y, size**2, colours[panel.labels[own]], zorder=zorder, gid=SPLITS[split], **look)
+    axes.set(xlim=panel.x.grid[[0, -1]], ylim=panel.y.grid[[0, -1]])
+    axes.spines[:].set_visible(True)
+
+
+def class_handles(classes: list[str], names: DisplayNames) -> list[Artist]:
+    """For a legend. There are none where the colours repeat."""
+    if len(classes) > MOST_NAMED:
+        return []
+    pairs = zip(class_colours(len(classes)), names.of_classes(classes), strict=True)
+    return [Patch(color=colour, label=name) for colour, name in pairs]
+
+
+def _principal_components(numbers: np.ndarray, labels: np.ndarray) -> list[Axis]:
+    from sklearn.decomposition import PCA
+
+    with np.errstate(invalid="ignore"):  # constant columns have no variance to share out
+        pca = PCA(2, random_state=0).fit(numbers.clip(*np.quantile(numbers, [0.005, 0.995], axis=0)))
+    titles = [f"PC {i + 1} ({share:.0%} of variance)" for i, share in enumerate(pca.explained_variance_ratio_)]
+    components = zip(titles, pca.transform(numbers).T, strict=True)
+    return [Axis(title, grid_over(values, labels, 2), values) for title, values in components]
+
+
+def _projected(run: FigureData, predicted: list[np.ndarray], rows: np.ndarray) -> tuple[list[Panel], str]:
+    """A panel for each set of log-probabilities of these rows, and a caption. The last set fixes the axes for all."""
+    labels = run.view.labels[rows]
+    projection: BinaryProjection | MulticlassProjection
+    if run.rarer_class is None:
+        projection = MulticlassProjection(predicted[-1], run.classifier.costs)
+    else:
+        projection = BinaryProjection(predicted[-1], run.classifier.costs, labels, run.classes, run.rarer_class)
+    splits = run.view.splits[rows]
+    panels = [Panel(*projection.axes(each), run.classes, labels, splits, projection.regions) for each in predicted]
+    return panels, projection.caption
+
+
+def _snapshots(
+    run: FigureData, weights: Sequence[np.ndarray], titles: list[str], resolution: int
+) -> tuple[list[Panel], str]:
+    """The first member's boundary with each of these weights, and a caption."""
+    members = [run.classifier.with_weights(each[None]) for each in weights]
+    if run.grid.is_exact:
+        grid = run.grid_of(resolution)
+        panels = [grid.panel(run.classes, run.view.splits, grid.regions(member)) for member in members]
+        caption = ""
+    else:
+        rows = subsample(len(run.view.labels), MOST_SNAPSHOT_ROWS)
+        with np.errstate(all="ignore"):  # a diverged network overflows
+            predicted = [member.log_probabilities(run.view.inputs[rows]) for member in members]
+        panels, caption = _projected(run, predicted, rows)
+    return [dataclasses.replace(panel, title=title) for panel, title in zip(panels, titles, strict=True)], caption
+
+
+def _member_scores(run: FigureData, weights: np.ndarray) -> str:
+    """Of the first member, on its own train and dev rows."""
+    view = run.view
+    member = run.classifier.with_weights(weights[None])
+    is_dev = (view.splits == DEV) & (view.folds == 0)
+    with np.errstate(all="ignore"):
+        is_right = member.decide(member.log_probabilities(view.inputs)) == view.labels
+    splits = {"train": (view.splits != TEST) & ~is_dev, "dev": is_dev}
+    return ", ".join(f"{name} accuracy {is_right[rows].mean():.3f}" for name, rows in splits.items() if rows.any())
+
+
+def _figure(panels: list[Panel], names: DisplayNames, caption: str) -> StyledFigure:
+    """The panels side by side, with room for a legend."""
+    first = panels[0]
+    if n_hidden := int((~first.in_range).sum()):
+        caption += f" Not shown: {count(n_hidden, 'row')} with a missing, rare or outlying value."
+    legend = text_width([*(str(each.get_label()) for each in class_handles(first.classes, names)), "boundary"])
+    width = (4.9 + text_width(_tick_labels(first.y, names))) * len(panels) + (0.5 + legend) * _legend_columns(first)
+    figure = StyledFigure(width, 4.7, caption)
+    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        _label_axes(axes, panel, names)
+        draw_panel(axes, panel)
+        if panel.regions is not None and len(panel.classes) > MOST_CLASSES_BY_COLOUR:
+            _name_regions(axes, panel, panel.regions, names)
+    return figure
+
+
+def _label_axes(axes: Axes, panel: Panel, names: DisplayNames) -> None:
+    x_name = names(panel.x.name, width=40)
+    x_label = f"probability of {x_name}" if panel.x.is_probability else x_name
+    axes.set(title=panel.title, xlabel=x_label, ylabel=names(panel.y.name, width=40))
+    axes.set(xlim=panel.x.grid[[0, -1]], ylim=panel.y.grid[[0, -1]])
+    axes.locator_params(nbins=6)
+    axes.yaxis.get_offset_text().set_horizontalalignment("right")  # a factor such as 1e9, clear of the title
+    if panel.x.ticks is not None:
+        set_x_ticks(axes, panel.x.ticks, _tick_labels(panel.x, names), 4.4)
+    if panel.y.ticks is not None:
+        axes.set_yticks(list(panel.y.ticks), _tick_labels(panel.y, names))
+    for axis, drawn in ((panel.x, axes.xaxis), (panel.y, axes.yaxis)):
+        if axis.is_date:
+            set_date_ticks(drawn)
+
+
+def _tick_labels(axis: Axis, names: DisplayNames) -> list[str]:
+    return [names(tick, "value", 18) for tick in (axis.ticks or {}).values()]
+
+
+def _add_legend(axes: Axes, panel: Panel, names: DisplayNames) -> None:
+    handles = class_handles(panel.classes, names)
+    for split, marker in SPLIT_MARKERS.items():
+        if split in panel.splits:
+            name = "train, dev" if split == DEV and TRAIN not in panel.splits else SPLITS[split]  # with folds
+            handles.append(Line2D([], [], color=GREY, marker=marker, linestyle="", label=name))
+    if panel.regions is not None:
+        handles.append(Line2D([], [], color=INK, linewidth=1.1, label="boundary"))
+    handles += axes.lines
+    axes.legend(handles, [str(each.get_label()) for each in handles], ncols=_legend_columns(panel), **BESIDE)
+
+
+def _legend_columns(panel: Panel) -> int:
+    return 2 if 12 < len(panel.classes) <= MOST_NAMED else 1
+
+
+def _shown_rows(panel: Panel, most: int) -> dict[int, np.ndarray]:
+    of_splits = {split: np.flatnonzero(panel.in_range & (panel.splits == split)) for split in SPLIT_MARKERS}
+    return {split: rows[:: math.ceil(len(rows) / most) or 1] for split, rows in of_splits.items()}
+
+
+def _point_size(n_points: int) -> float:
+    return float(np.clip(25 / (n_points + 1) ** 0.25, 3.4, 8))
+
+
+def _draw_regions(axes: Axes, panel: Panel, regions: Regions) -> None:
+    """Each point takes its predicted class's colour, paler as the model is less confident."""
+    n_classes = len(panel.classes)
+    probabilities = regions.probabilities
+    leader = probabilities.argmax(axis=2)
+    ranked = np.sort(probabilities, axis=2)
+    confidence = (ranked[..., -1:] * n_classes - 1) / (n_classes - 1)
+    colours = 1 - (0.07 + 0.29 * confidence) * (1 - class_colours(n_classes)[regions.classes[leader]])
+    extent = (panel.x.grid[0], panel.x.grid[-1], panel.y.grid[0], panel.y.grid[-1])
+    image = (255 * colours.clip(0, 1)).astype(np.uint8)
+    axes.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
+    x, y = _coordinates(panel, regions)
+    width = 1.1 if n_classes <= MOST_CLASSES_BY_COLOUR else 0.5
+    for i in range(len(regions.classes) - 1):  # the last class's edges are all drawn by its neighbours
+        margin = probabilities[..., i] - np.where(leader == i, ranked[..., -2], ranked[..., -1])
+        if margin.min() < 0 < margin.max():
+            axes.contour(x, y, margin, levels=[0], colors=INK, linewidths=width).set_gid("boundary")
+
+
+def _name_regions(axes: Axes, panel: Panel, regions: Regions, names: DisplayNames) -> None:
+    """Each at its median. In a projection, which has no y axis, the names radiate from the centre."""
+    x, y = _coordinates(panel, regions)
+    leader = regions.probabilities.argmax(axis=2)
+    classes = names.of_classes(panel.classes, 16)
+    box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none", "alpha": 0.8}
+    centred: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8, "in_layout": False}
+    for i in np.unique(leader)[:MOST_NAMED]:
+        middle = complex(np.median(x[leader == i]), np.median(y[leader == i]))
+        angle = 0.0
+        if not panel.y.name:
+            middle *= 1.2  # clear of most rows
+            angle = (np.angle(middle, deg=True) + 90) % 180 - 90 if len(classes) > 10 else 0
+        axes.text(middle.real, middle.imag, classes[regions.classes[i]], rotation=angle, bbox=box, **centred)
+
+
+def _coordinates(panel: Panel, regions: Regions) -> tuple[np.ndarray, ...]:
+    """`[y, x]` each, of the regions' own grid, which may be coarser than the axes'."""
+    n_rows, n_columns, _ = regions.probabilities.shape
+    x = np.linspace(panel.x.grid[0], panel.x.grid[-1], n_columns)
+    return np.meshgrid(x, np.linspace(panel.y.grid[0], panel.y.grid[-1], n_rows))

@@ -1,0 +1,156 @@
+"""Figures of scores: the confusion matrix, precision against recall, ROC and calibration."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from mlpcls import metrics
+from mlpcls.report.plots.figure_data import FigureData
+from mlpcls.report.plots.palette import GREY, INK, PALETTE, class_colours
+from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, DisplayNames, StyledFigure, as_percent, heat_map, text_width
+
+MOST_MATRIX_CLASSES = 40
+MOST_CLASSES_WITH_ZEROS = 6  # among more, zeros would hide the mistakes
+BIN_EDGES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99)
+FEWEST_BIN_ROWS = 12
+DOTTED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
+IN_USE: dict[str, Any] = {"marker": "o", "linestyle": "", "markeredgecolor": INK, "zorder": 3}
+
+
+def confusion(run: FigureData, names: DisplayNames) -> StyledFigure:
+    score = run.summary.scores[run.scored.split]
+    every = np.array(score["confusion"])
+    n_mistakes = every.sum(axis=0) + every.sum(axis=1) - 2 * every.diagonal()
+    shown = np.sort(np.argsort(-n_mistakes, kind="stable")[:MOST_MATRIX_CLASSES])
+    counts = every[np.ix_(shown, shown)]
+    shares = counts / np.maximum(every[shown].sum(axis=1, keepdims=True), 1)
+    classes = np.take(names.of_classes(run.classes), shown).tolist()
+
+    def text_at(i: int, j: int) -> str:
+        return str(counts[i, j]) if counts[i, j] or len(shown) <= MOST_CLASSES_WITH_ZEROS else ""
+
+    figure, axes, _ = heat_map(shares, classes, classes, text_at, cmap="Blues", vmin=0, vmax=1)
+    axes.set(title="Confusion matrix", xlabel="predicted class", ylabel="true class")
+    figure.caption = f"On {score['rows']:,} {run.scored.split} rows. The shade is the share of the true class's rows."
+    if len(shown) < len(every):
+        figure.caption += f" These are the {len(shown)} most confused of {len(every):,} classes."
+    return figure
+
+
+def precision_recall(run: FigureData, names: DisplayNames) -> StyledFigure:
+    from sklearn.metrics import precision_recall_curve
+
+    figure, axes = _curve_figure(run, names, "Lowering the threshold raises recall, and usually lowers precision.")
+    axes.set(title="Precision against recall", xlabel="recall", ylabel="precision")
+    for label in _curve_classes(run):
+        is_own = run.scored.labels == label
+        is_flagged = run.scored.predictions == label
+        colour = class_colours(len(run.classes))[label]
+        precision, recall, _ = precision_recall_curve(is_own, metrics.ranking_for(run.scored.log_probabilities, label))
+        axes.plot(recall, precision, color=colour, drawstyle="steps-post", gid="curve")
+        if is_flagged.any():
+            axes.plot(is_flagged[is_own].mean(), is_own[is_flagged].mean(), color=colour, gid="in use", **IN_USE)
+        if run.rarer_class is not None:
+            axes.axhline(is_own.mean(), label="chance", **DOTTED)
+    _add_legend(axes, run, names)
+    return figure
+
+
+def roc(run: FigureData, names: DisplayNames) -> StyledFigure:
+    from sklearn.metrics import roc_curve
+
+    figure, axes = _curve_figure(run, names, "The nearer a curve comes to the top left corner, the better.")
+    axes.set(title="ROC curve", xlabel="false positive rate", ylabel="true positive rate")
+    for label in _curve_classes(run):
+        is_own = run.scored.labels == label
+        is_flagged = run.scored.predictions == label
+        colour = class_colours(len(run.classes))[label]
+        false_rate, true_rate, _ = roc_curve(is_own, metrics.ranking_for(run.scored.log_probabilities, label))
+        axes.plot(false_rate, true_rate, color=colour, gid="curve")
+        axes.plot(is_flagged[~is_own].mean(), is_flagged[is_own].mean(), color=colour, gid="in use", **IN_USE)
+    axes.plot([0, 1], [0, 1], label="chance", **DOTTED)
+    _add_legend(axes, run, names)
+    return figure
+
+
+def calibration(run: FigureData, names: DisplayNames) -> StyledFigure:
+    scored = run.scored
+    if (rarer := run.rarer_class) is None:
+        predicted = np.exp(scored.log_probabilities.max(axis=1))
+        is_own = scored.log_probabilities.argmax(axis=1) == scored.labels
+        name = "the likeliest class"
+    else:
+        predicted = np.exp(scored.log_probabilities[:, rarer])
+        is_own = scored.labels == rarer
+        name = names.of_classes(run.classes)[rarer]
+    bins = _bins(predicted)
+    means = [predicted[rows].mean() for rows in bins]
+    rates = [is_own[rows].mean() for rows in bins]
+    low, high = np.transpose([metrics.wilson_interval(int(is_own[rows].sum()), len(rows)) for rows in bins])
+
+    caption = "On the dotted line, predicted probabilities match the observed rates. Bars are 95% intervals."
+    figure = StyledFigure(4.4, 4.1, f"{caption} {_which_rows(run)}")
+    axes = _unit_square(figure)
+    axes.set(title="Calibration", xlabel=f"probability of {name}", ylabel="observed rate")
+    axes.plot([0, 1], [0, 1], **DOTTED)
+    axes.vlines(means, low, high, color=DEV_COLOUR, alpha=0.35)
+    axes.plot(means, rates, "o-", color=DEV_COLOUR, markersize=5, gid="calibration")
+    return figure
+
+
+def _curve_classes(run: FigureData) -> list[int]:
+    """The rarer of two. Of more than there are colours for, those with the lowest recall."""
+    if run.rarer_class is not None:
+        return [run.rarer_class]
+    scored = run.scored
+    present = np.unique(scored.labels)
+    recalls = [(scored.predictions[scored.labels == label] == label).mean() for label in present]
+    return sorted(present[np.argsort(recalls, kind="stable")[: len(PALETTE)]].tolist())
+
+
+def _curve_figure(run: FigureData, names: DisplayNames, caption: str) -> tuple[StyledFigure, Axes]:
+    if len(run.classes) > len(PALETTE):
+        caption += f" These are the {len(_curve_classes(run))} classes with the lowest recall."
+    legend_width = text_width([*names.of_classes(run.classes), "threshold"])
+    figure = StyledFigure(4.9 + legend_width, 4.1, f"{caption} {_which_rows(run)}")
+    return figure, _unit_square(figure)
+
+
+def _add_legend(axes: Axes, run: FigureData, names: DisplayNames) -> None:
+    shown = _curve_classes(run)
+    classes = names.of_classes(run.classes)
+    lines = [Line2D([], [], color=colour) for colour in class_colours(len(classes))[shown]]
+    chance, chance_labels = axes.get_legend_handles_labels()
+    labels = [*(classes[label] for label in shown), "threshold\nin use", *chance_labels]
+    axes.legend([*lines, Line2D([], [], color="white", **IN_USE), *chance], labels, **BESIDE)
+
+
+def _unit_square(figure: StyledFigure) -> Axes:
+    axes = figure.add_subplot(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(np.linspace(0, 1, 5))
+        axis.set_major_formatter(as_percent)
+    axes.grid()
+    return axes
+
+
+def _which_rows(run: FigureData) -> str:
+    n_shown = len(run.scored.labels)
+    n_rows = run.summary.scores[run.scored.split]["rows"]
+    some = f"{n_shown:,} of the " if n_shown < n_rows else ""
+    return f"On {some}{n_rows:,} {run.scored.split} rows."
+
+
+def _bins(probabilities: np.ndarray) -> list[np.ndarray]:
+    """By probability, since bins of equal size would pool a rare class's few confident rows with hundreds of others."""
+    indices = np.searchsorted(BIN_EDGES, probabilities)
+    bins = [np.zeros(0, int)]
+    for index in np.unique(indices)[::-1]:
+        if len(bins[-1]) >= FEWEST_BIN_ROWS:
+            bins.append(np.zeros(0, int))
+        bins[-1] = np.append(bins[-1], np.flatnonzero(indices == index))
+    if len(bins) > 1 and len(bins[-1]) < FEWEST_BIN_ROWS / 2:
+        bins[-2:] = [np.concatenate(bins[-2:])]
+    return bins[::-1]

@@ -1,0 +1,159 @@
+"""Figures of what a model relies on: permutation importance and partial dependence."""
+
+import itertools
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator
+
+from mlpcls.data.categories import UNKNOWN
+from mlpcls.explain.explanation import Explanation
+from mlpcls.explain.partial_dependence import PartialDependence, rows_within_budget, write_values
+from mlpcls.report.plots.figure_data import FigureData
+from mlpcls.report.plots.grid import MOST_DAYS
+from mlpcls.report.plots.palette import GREY, INK, class_colours
+from mlpcls.report.plots.style import (
+    DEV_COLOUR,
+    DisplayNames,
+    StyledFigure,
+    as_percent,
+    heat_map,
+    set_date_ticks,
+    text_width,
+)
+
+MOST_BARS = 15
+MOST_PANELS = 12
+PANELS_IN_A_ROW = 3
+N_PAIR_VALUES = 8  # of each of two columns
+UNCLEAR_COLOUR = "#BBB5D8"
+
+
+def importance(explanation: Explanation, names: DisplayNames) -> StyledFigure:
+    shown = dict(list(explanation.importances.items())[:MOST_BARS])
+    labels = [names(column) for column in shown]
+    caption = (
+        f"How much the loss on {explanation.split} rows rises when a column is shuffled. Lines are 95% intervals, and "
+        "a pale bar may be chance. Correlated columns share their importance."
+    )
+    if len(shown) < len(explanation.importances):
+        caption += f" These are the first {len(shown)} of {len(explanation.importances):,} columns."
+    figure = StyledFigure(3.8 + text_width(labels), 0.9 + _bars_height(labels), caption)
+    axes = figure.add_subplot(title="Permutation importance", xlabel=f"rise in {explanation.split} loss")
+    axes.barh(
+        range(len(shown)),
+        [each.increase for each in shown.values()],
+        xerr=[each.margin for each in shown.values()],
+        height=0.68,
+        color=[DEV_COLOUR if each.is_clear else UNCLEAR_COLOUR for each in shown.values()],
+        error_kw={"ecolor": GREY, "elinewidth": 1},
+    )
+    _name_bars(axes, labels)
+    axes.locator_params(axis="x", nbins=5)
+    return figure
+
+
+def partial_dependence(explanation: Explanation, names: DisplayNames) -> StyledFigure:
+    """All on one scale of probability, so that a weak column looks weak."""
+    shown = dict(list(explanation.partial_dependence.items())[:MOST_PANELS])
+    labels = {column: explanation.class_to_show(column) for column in shown}
+    bars = {
+        column: [names(value, "value", 20) for value in each.names]
+        for column, each in shown.items()
+        if each.kind in ("category", "text")
+    }
+    n_columns = 2 if len(shown) == 4 else min(len(shown), PANELS_IN_A_ROW)
+    n_rows = math.ceil(len(shown) / n_columns)
+    width = max([3.6, *(2.4 + text_width(each) for each in bars.values())])
+    height = 0.9 + max([1.9, *map(_bars_height, bars.values())])
+    caption = "Partial dependence: the model's mean probability if every row had that value. It proves no cause."
+    figure = StyledFigure(n_columns * width, n_rows * height, caption)
+
+    highest = max(_highest(each, labels[column]) for column, each in shown.items())
+    limits = (0, min(1.0, 1.1 * max(highest, 0.001)))
+    classes = names.of_classes(explanation.classes, 16)
+    for i, (column, dependence) in enumerate(shown.items()):
+        axes = figure.add_subplot(n_rows, n_columns, i + 1)
+        axes.set_title(names(column, width=24), fontsize=11)
+        label = labels[column]
+        colour = class_colours(len(classes))[label]
+        if column in bars:
+            order = np.argsort(-dependence.probabilities[:, label], kind="stable")
+            axes.barh(range(len(order)), dependence.probabilities[order, label], height=0.68, color=colour)
+            _name_bars(axes, np.take(bars[column], order).tolist())
+            axes.set_xlim(limits)
+        else:
+            _draw_line(axes, dependence, label, colour)
+            axes.set_ylim(limits)
+        axis: Axis = axes.xaxis if column in bars else axes.yaxis
+        axis.set_label_text(f"probability of {classes[label]}")
+        axis.set_major_formatter(as_percent)
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axis.grid()
+    return figure
+
+
+def two_columns(run: FigureData, names: DisplayNames) -> StyledFigure:
+    """Partial dependence on the two most important columns together."""
+    sample = run.view.sample()
+    texts = {text.name for text in run.encoder.texts}
+    first, second, *_ = (name for name in run.explanation.importances if name not in texts)
+    rows, row_places, row_values = _usual_values(run, first)
+    columns, column_places, column_values = _usual_values(run, second)
+    pairs = np.array([[*row, *column] for row, column in itertools.product(row_values, column_values)])
+    n_rows = min(rows_within_budget(run.classifier.member(0), len(pairs)), len(sample.labels))
+    predicted = sample.log_probabilities(run.classifier, n_rows, row_places + column_places, pairs[:, None])
+    means = np.exp(predicted).mean(axis=1)
+    label = int(np.ptp(means, axis=0).argmax()) if run.rarer_class is None else run.rarer_class
+    cells = means[:, label].reshape(len(rows), len(columns))
+    rows, columns = ([names(value, "value", 20) for value in values] for values in (rows, columns))
+    figure, axes, _ = heat_map(cells, rows, columns, lambda i, j: f"{cells[i, j]:.0%} ", cmap="Purples", vmin=0)
+    axes.set(title=f"Probability of {names.of_classes(run.classes)[label]}", ylabel=names(first), xlabel=names(second))
+    figure.caption = "The model's mean probability if every row had these two values, and kept its others."
+    return figure
+
+
+def _usual_values(run: FigureData, column: str) -> tuple[list[str], list[int], np.ndarray]:
+    """Their names, the indices that they take in an encoded row, and what those hold: `[values, indices]`."""
+    index, *others = run.encoder.places(column)
+    for category in run.encoder.categories:
+        if category.name == column:
+            names = category.level_names[:N_PAIR_VALUES]
+            return names, [index], np.arange(len(names))[:, None]
+    number = run.encoder.numbers[index]
+    scaled = np.unique(np.quantile(run.view.inputs[:, index], np.linspace(0.05, 0.95, N_PAIR_VALUES), method="nearest"))
+    flag = others[-1:] if number.flags_gaps else []
+    names = write_values(number.unscale(scaled).round(4), number.format.kind == "date")
+    return names, [index, *flag], np.column_stack([scaled, np.full((len(scaled), len(flag)), UNKNOWN)])
+
+
+def _highest(dependence: PartialDependence, label: int) -> float:
+    if_missing = 0 if dependence.if_missing is None else dependence.if_missing[label]
+    return float(max(dependence.probabilities[:, label].max(), if_missing))
+
+
+def _bars_height(labels: list[str]) -> float:
+    return max(len(labels), 3) * (0.08 + 0.16 * max(label.count("\n") + 1 for label in labels))
+
+
+def _name_bars(axes: Axes, labels: list[str]) -> None:
+    axes.set_yticks(range(len(labels)), labels)
+    axes.tick_params("y", length=0)
+    axes.set_ylim(max(len(labels), 3) - 0.4, -0.6)
+
+
+def _draw_line(axes: Axes, dependence: PartialDependence, label: int, colour: np.ndarray) -> None:
+    x = np.arange(len(dependence.names)) if dependence.numbers is None else dependence.numbers
+    axes.plot(x, dependence.probabilities[:, label], ".-", color=colour)
+    if dependence.kind == "cycle":
+        step = math.ceil(len(x) / (7 if len(dependence.names[0]) <= 3 else 4))
+        axes.set_xticks(x[::step], dependence.names[::step], fontsize=9)
+    elif dependence.kind == "date" and np.abs(x).max() < MOST_DAYS:
+        set_date_ticks(axes.xaxis)
+    else:
+        axes.locator_params(axis="x", nbins=4, integer=bool((x == x.round()).all()))
+    if dependence.if_missing is not None:
+        axes.axhline(dependence.if_missing[label], color=INK, linewidth=0.8, linestyle=":")
+        axes.set_xlabel("dotted: a missing value", color=GREY)
