@@ -179,10 +179,7 @@ class Encoder:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Encoder":
-        unversioned: dict[str, Any] = {"version": 1}  # the first models stored no reader version
-        numbers = [
-            NumericFeature(**each | {"format": Format(**unversioned | each["format"])}) for each in stored["numbers"]
-        ]
+        numbers = [NumericFeature(**each | {"format": Format(**each["format"])}) for each in stored["numbers"]]
         categories = [CategoricalFeature(**category) for category in stored["categories"]]
         texts = [TextFeature(**feature) for feature in stored.get("texts", [])]
         return cls(**{**stored, "numbers": numbers, "categories": categories, "texts": texts})

@@ -1,4 +1,4 @@
-"""Which way a column pulls: the mean probabilities when every row is given the same value in it."""
+"""Partial dependence: the mean probabilities when every row is given the same value in a column."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ MOST_FLOPS = 2e10
 MOST_VALUES = 12  # of one column
 LEVELS = np.linspace(0.05, 0.95, 10)  # the quantiles that a number is tried at, so outliers never set the range
 FEWEST_ROWS_WITH_TOKEN = 5
-SMALLEST_SHARE = 0.01  # of the rows, that must have a value for it to be tried
-SAME_WORD = 0.7  # the share of one token's rows that another must be in
+SMALLEST_FRACTION = 0.01  # of the rows, that must have a value for it to be tried
+SAME_WORD = 0.7  # the fraction of one token's rows that another must be in
 # For each cycle, names of places in it, and a date at each place. Day 4 was a Monday.
 PLACES_IN_CYCLE: dict[str, dict[str, float]] = {
     "day": {f"{hour:02}:00": hour / 24 for hour in range(0, 24, 2)},
@@ -32,6 +32,8 @@ PLACES_IN_CYCLE: dict[str, dict[str, float]] = {
 
 @dataclass(frozen=True)
 class Sample:
+    """The rows that a model is explained on: some of its run's dev rows, and never a test row."""
+
     split: str
     inputs: np.ndarray
     labels: np.ndarray
@@ -60,7 +62,7 @@ class PartialDependence:
     names: list[str]  # of the values that were tried, as people write them
     probabilities: np.ndarray  # [values, classes]
     numbers: np.ndarray | None = None  # a number's or a date's values, rising. Dates are days since 1970.
-    if_missing: np.ndarray | None = None  # [classes]: for a gap in a number or date that had gaps in training
+    if_missing: np.ndarray | None = None  # [classes]: for a missing value, if training had any
 
     @property
     def swings(self) -> np.ndarray:
@@ -72,25 +74,25 @@ def partial_dependences(
     classifier: Classifier, sample: Sample, names: list[str], effort: int = 1
 ) -> dict[str, PartialDependence]:
     affordable = rows_within_budget(classifier.member(0), max(1, len(names)) * MOST_VALUES, effort)
-    trial = _Trial(classifier, sample, min(affordable, len(sample.labels)))
+    evaluator = _Evaluator(classifier, sample, min(affordable, len(sample.labels)))
     encoder = classifier.encoder
     numbers = {number.name: number for number in encoder.numbers}
     categories = {category.name: category for category in encoder.categories}
     texts = {words.name: words for words in encoder.texts}
-    effects = {}
+    curves = {}
     for name in names:
         if name in numbers:
-            ways = [_of_number(trial, numbers[name]), *_of_cycles(trial, numbers[name])]
-            effects[name] = max(ways, key=lambda effect: effect.swings.max())
+            candidates = [_of_number(evaluator, numbers[name]), *_of_cycles(evaluator, numbers[name])]
+            curves[name] = max(candidates, key=lambda curve: curve.swings.max())
         elif name in categories:
-            effects[name] = _of_category(trial, categories[name])
-        elif effect := _of_text(trial, texts[name]):
-            effects[name] = effect
-    return effects
+            curves[name] = _of_category(evaluator, categories[name])
+        elif curve := _of_text(evaluator, texts[name]):
+            curves[name] = curve
+    return curves
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Evaluator:
     classifier: Classifier
     sample: Sample
     n_rows: int
@@ -101,20 +103,20 @@ class _Trial:
         return np.exp(each).mean(axis=1)
 
 
-def _of_number(trial: _Trial, number: NumericFeature) -> PartialDependence:
-    own, *others = trial.classifier.encoder.places(number.name)
+def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependence:
+    own, *others = evaluator.classifier.encoder.places(number.name)
     flag = others[-1:] if number.flags_gaps else []
-    is_filled = (trial.sample.inputs[:, flag] == UNKNOWN).all(axis=1)
-    values = _usual_values(number, trial.sample.inputs[is_filled, own])
+    is_filled = (evaluator.sample.inputs[:, flag] == UNKNOWN).all(axis=1)
+    values = _usual_values(number, evaluator.sample.inputs[is_filled, own])
     filled = np.column_stack([number.scale(values), np.full((len(values), len(flag)), UNKNOWN)])
-    probabilities = trial.mean_probabilities([own, *flag], filled)
+    probabilities = evaluator.mean_probabilities([own, *flag], filled)
     is_date = number.format.kind == "date" and not number.format.clock
-    effect = PartialDependence("date" if is_date else "number", write_values(values, is_date), probabilities, values)
+    curve = PartialDependence("date" if is_date else "number", write_values(values, is_date), probabilities, values)
     if not number.flags_gaps:
-        return effect
-    gap = np.zeros((1, 1 + len(others)))
-    gap[0, 0] = number.scale(np.array([np.nan]))[0]
-    return dataclasses.replace(effect, if_missing=trial.mean_probabilities([own, *others], gap)[0])
+        return curve
+    missing = np.zeros((1, 1 + len(others)))
+    missing[0, 0] = number.scale(np.array([np.nan]))[0]
+    return dataclasses.replace(curve, if_missing=evaluator.mean_probabilities([own, *others], missing)[0])
 
 
 def _usual_values(number: NumericFeature, scaled: np.ndarray) -> np.ndarray:
@@ -122,7 +124,7 @@ def _usual_values(number: NumericFeature, scaled: np.ndarray) -> np.ndarray:
     if not len(scaled):
         return np.array([number.median])
     distinct, counts = np.unique(scaled, return_counts=True)
-    is_usual = counts >= SMALLEST_SHARE * len(scaled)
+    is_usual = counts >= SMALLEST_FRACTION * len(scaled)
     if len(distinct) <= MOST_VALUES and is_usual.sum() > 1:
         distinct = distinct[is_usual]
     elif len(distinct) > MOST_VALUES:
@@ -148,31 +150,31 @@ def write_values(values: np.ndarray, is_date: bool) -> list[str]:
     return names
 
 
-def _of_cycles(trial: _Trial, number: NumericFeature) -> list[PartialDependence]:
-    wave_places = trial.classifier.encoder.places(number.name)[1:]
-    effects = []
+def _of_cycles(evaluator: _Evaluator, number: NumericFeature) -> list[PartialDependence]:
+    cyclical = evaluator.classifier.encoder.places(number.name)[1:]
+    curves = []
     for i, cycle in enumerate(number.cycles):
-        places = wave_places[i * encoding.VALUES_PER_CYCLE :][: encoding.VALUES_PER_CYCLE]
-        waves = encoding.cyclical_features(np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle])
-        is_met = np.unique((trial.sample.inputs[:, places] @ waves.T).argmax(axis=1))  # a shop has no night
+        places = cyclical[i * encoding.VALUES_PER_CYCLE :][: encoding.VALUES_PER_CYCLE]
+        features = encoding.cyclical_features(np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle])
+        is_met = np.unique((evaluator.sample.inputs[:, places] @ features.T).argmax(axis=1))  # a shop has no night
         names = np.array(list(PLACES_IN_CYCLE[cycle]))[is_met].tolist()
-        effects.append(PartialDependence("cycle", names, trial.mean_probabilities(places, waves[is_met])))
-    return effects
+        curves.append(PartialDependence("cycle", names, evaluator.mean_probabilities(places, features[is_met])))
+    return curves
 
 
-def _of_category(trial: _Trial, category: CategoricalFeature) -> PartialDependence:
+def _of_category(evaluator: _Evaluator, category: CategoricalFeature) -> PartialDependence:
     names = category.level_names[:MOST_VALUES]  # codes are in order of frequency
-    places = trial.classifier.encoder.places(category.name)
-    return PartialDependence("category", names, trial.mean_probabilities(places, np.arange(len(names))[:, None]))
+    places = evaluator.classifier.encoder.places(category.name)
+    return PartialDependence("category", names, evaluator.mean_probabilities(places, np.arange(len(names))[:, None]))
 
 
-def _of_text(trial: _Trial, words: TextFeature) -> PartialDependence | None:
+def _of_text(evaluator: _Evaluator, words: TextFeature) -> PartialDependence | None:
     """Each text is put into another row. The words shown are those whose texts then stand out most for one class."""
-    places = trial.classifier.encoder.places(words.name)
-    n_rows = min(len(trial.sample.labels), trial.n_rows * MOST_VALUES)
-    runs = np.roll(trial.sample.inputs[:n_rows, places], 1, axis=0)
-    probabilities = np.exp(trial.sample.log_probabilities(trial.classifier, n_rows, places, runs[None])[0])
-    holds = bag_of_ngrams(runs, len(words.tokens)).T.tocsr()  # [tokens, rows]
+    places = evaluator.classifier.encoder.places(words.name)
+    n_rows = min(len(evaluator.sample.labels), evaluator.n_rows * MOST_VALUES)
+    sequences = np.roll(evaluator.sample.inputs[:n_rows, places], 1, axis=0)
+    probabilities = np.exp(evaluator.sample.log_probabilities(evaluator.classifier, n_rows, places, sequences[None])[0])
+    holds = bag_of_ngrams(sequences, len(words.tokens)).T.tocsr()  # [tokens, rows]
     counts = np.diff(holds.indptr)
     means = holds @ probabilities / np.maximum(counts, 1)[:, None]
     strengths = np.abs(means - probabilities.mean(axis=0)) * np.sqrt(counts)[:, None]
@@ -199,8 +201,8 @@ def _is_readable(token: str) -> bool:
 
 def _whole_word(tokens: list[str], holds: Any, token: int) -> str:
     """A token is a few characters. It grows at both ends by those that overlap it, and that most of its rows have."""
-    shares = (holds @ holds[[token]].T).toarray()[:, 0] / holds[[token]].nnz
-    companions = [tokens[each] for each in np.argsort(-shares, kind="stable")[: (shares >= SAME_WORD).sum()]]
+    overlaps = (holds @ holds[[token]].T).toarray()[:, 0] / holds[[token]].nnz
+    companions = [tokens[each] for each in np.argsort(-overlaps, kind="stable")[: (overlaps >= SAME_WORD).sum()]]
     companions = [each for each in companions if len(each) == MAX_NGRAM]
     word = tokens[token]
     while not word.endswith(" ") and (after := [each for each in companions if word.endswith(each[:-1])]):
