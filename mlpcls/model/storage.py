@@ -45,6 +45,7 @@ def _from_format_1(details: dict[str, Any]) -> dict[str, Any]:
     """A model's details as they are stored today. One that was saved again in format 2 still lacks its quantiles."""
     if details["format_version"] == 1:
         details = details | {"parts": [{**details, "share": 1.0, "name": "base"}], "temperature": 1.0}
+        details["format_version"] = 2
     for number in details["preprocessing"]["numbers"]:
         number["format"].setdefault("version", 1)
         number["quantiles"] = number.get("quantiles") or _estimated_quantiles(number)

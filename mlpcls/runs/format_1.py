@@ -47,8 +47,8 @@ def split_again(config: Config) -> dict[str, np.ndarray]:
         table = open_training_file(spec, format_1=True)
         needed = {table.find(name, "dataset") for name in (spec.target, spec.group, spec.order) if name is not None}
         data = load_file(spec.model_copy(update={"drop": tuple(set(table.names) - needed)}), format_1=True)
-    dealt = {"splits": data.splits, "folds": make_folds(config, data, config.folds), "groups": data.groups}
-    return {name: array for name, array in dealt.items() if array is not None}
+    assigned = {"splits": data.splits, "folds": make_folds(config, data, config.folds), "groups": data.groups}
+    return {name: array for name, array in assigned.items() if array is not None}
 
 
 def has_same_rows(folder: Path, classifier: Classifier, encoded: EncodedDataset) -> bool:
