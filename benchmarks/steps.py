@@ -21,7 +21,8 @@ from mlpcls.cores import usable_cores
 from mlpcls.data.dataset import from_arrays
 from mlpcls.training import experiment
 from mlpcls.training.encoded_dataset import encode_dataset
-from mlpcls.training.ensemble.members import make_runner
+from mlpcls.training.ensemble.members import make_job, train_members
+from mlpcls.training.state import initial_state
 
 # inputs, hidden layers, classes, batch
 SHAPES = [
@@ -57,11 +58,11 @@ def ours(n_members, device):
         members = [
             experiment.build_experiment(config.model_copy(update={"seed": seed}), encoded) for seed in range(n_members)
         ]
-        runner = make_runner(members, encoded)
+        job = make_job(members, encoded)
         ends = []
-        state = runner.run(lambda state: ends.append(time.perf_counter()))
+        state = train_members(job, initial_state(job), lambda state: ends.append(time.perf_counter()))
         seconds_per_epoch = np.diff(ends).mean()  # the first epoch holds the set-up
-        return seconds_per_epoch * epochs / n_members, state.history[-1][:, 0].mean()
+        return seconds_per_epoch * epochs / n_members, np.mean([each.history[-1][0].loss for each in state.members])
 
     return train
 

@@ -1,5 +1,4 @@
 import pytest
-import torch
 from hypothesis import HealthCheck, settings
 
 from mlpcls.background import SameProcess
@@ -9,7 +8,6 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
-torch.set_num_threads(1)  # the suite runs in two processes
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,20 @@
-"""Networks of every shape, and encoded rows to feed them."""
+"""Networks of every shape, encoded rows to feed them, and each engine to train them."""
+
+import itertools
 
 import numpy as np
+import torch
 from hypothesis import strategies as st
 
+from mlpcls.config.schema import Config
 from mlpcls.data.text import TextSize
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.numpy_forward import ACTIVATIONS
+from mlpcls.training.engines.batched import BatchedEngine
+from mlpcls.training.engines.compiled.engine import CompiledEngine
+from mlpcls.training.engines.epochs import engine_epochs, plain_epochs
+from mlpcls.training.job import Job, Member
+from mlpcls.training.state import initial_state
 
 shapes = st.builds(
     Architecture,
@@ -31,3 +40,40 @@ def rows_for(shape, n):
         columns.append(np.where(np.arange(text.run_length) < n_found, ids, -1))
     inputs = np.column_stack(columns)
     return inputs.astype(np.float32), rng.integers(max(2, shape.n_outputs), size=n).astype(np.int32)
+
+
+N_DEV = 11
+ENGINES = ["plain", "batched", "compiled"]
+
+
+def make_job(shape, sizes=(50,), seeds=None, class_weights=None, n_threads=1, **settings):
+    config = Config(**{"dataset": "moons", "device": "cpu", "epochs": 3, "lr": 0.05} | settings)
+    if config.batch_size == "auto":
+        config = config.model_copy(update={"batch_size": "full"})
+    members = [
+        Member(np.arange(N_DEV, N_DEV + n), np.arange(N_DEV), (seed, 0), config.lr * (1 + seed / 10))
+        for n, seed in zip(sizes, seeds or itertools.count(), strict=False)
+    ]
+    weights = np.ones(max(2, shape.n_outputs)) if class_weights is None else class_weights
+    return Job(config, shape, members, *rows_for(shape, N_DEV + max(2_000, *sizes)), weights, n_threads)
+
+
+def start_of(job):
+    """With bins and token weights that are not all 0."""
+    state = initial_state(job)
+    for name, span in job.shape.spans().items():
+        if name not in job.shape.trained():
+            state.weights[:, span] = torch.linspace(-1, 2, span.stop - span.start).clamp(min=0).to(job.config.device)
+    return state
+
+
+def run(engine, job, state=None):
+    state = state or start_of(job)
+    make_engine = {"batched": BatchedEngine, "compiled": CompiledEngine}.get(engine)
+    for _ in engine_epochs(job, state, make_engine) if make_engine else plain_epochs(job, state):
+        pass
+    return state
+
+
+def trained(engine, shape, sizes=(50,), **settings):
+    return run(engine, make_job(shape, sizes, **settings))

@@ -9,7 +9,7 @@ from mlpcls.background import SameProcess
 from mlpcls.config.loading import Request
 from mlpcls.data.source import start_loading
 from mlpcls.errors import InputError, brief, count
-from mlpcls.model.custom import CustomArchitecture, import_builder
+from mlpcls.model.custom import import_builder
 from mlpcls.report.terminal import say
 from mlpcls.training.encoded_dataset import encode_dataset
 from mlpcls.training.experiment import Experiment, build_experiment
@@ -68,7 +68,7 @@ def _require_small(experiment: Experiment, as_json: bool) -> None:
     n_inputs = shape.n_numbers + sum(shape.levels) + shape.n_tokens
     if max(n_inputs, shape.n_outputs) > MOST_PRINTED_UNITS and not as_json:
         advice = f"The data alone needs {max(n_inputs, shape.n_outputs):,} units, so take smaller data, such as moons."
-    elif isinstance(shape, CustomArchitecture):
+    elif shape.name:
         advice = "Give the module smaller layers."
     elif experiment.config.preset == "tabular":
         advice = "Add --set preset=textbook --set hidden_size=2."

@@ -19,7 +19,7 @@ from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble.members import recipe_result
 from mlpcls.training.experiment import Experiment
 from mlpcls.training.fit import FitResult, combine
-from mlpcls.training.runner import State
+from mlpcls.training.state import State
 
 Answer = TypeVar("Answer")
 
@@ -87,7 +87,7 @@ def findings_so_far(state: State, checks: BackgroundChecks) -> list[Finding]:
     present = dataclasses.replace(state, snapshots=ends, snapshot_epochs=[0, state.epoch])
     fitted = combine(experiment, encoded, [recipe_result(present, experiment, encoded, 0)])
     evidence = _gather_evidence(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
-    is_over = state.epoch >= experiment.config.epochs or not state.running.any()
+    is_over = state.epoch >= experiment.config.epochs or not state.running
     return [diverged(evidence)] if fitted.lead.diverged else diagnose(evidence, is_over)
 
 

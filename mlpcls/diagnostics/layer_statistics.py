@@ -1,23 +1,20 @@
 """Looks inside the first member of a network, be it ours or a user's module: its gradients, weights and units."""
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpcls.model import custom_module
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.custom import CustomArchitecture, users_code
-from mlpcls.model.mlp import build, row_losses
+from mlpcls.model.mlp import mean_loss
+from mlpcls.model.modules import build
+from mlpcls.model.torch_state import seeded, torch_threads
 from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.engines.threads import torch_threads
 from mlpcls.training.fit import FitResult
 
 MOST_FLOPS = 5e9  # for one look
-MOST_VALUES = 2**20  # in the layers at a time
 FEWEST_ROWS = 128
 MOST_UNIT_ROWS = 2_000
 FLAT = 1e-3  # a standard deviation
@@ -43,30 +40,18 @@ def gradient_sizes(fitted: FitResult, encoded: EncodedDataset) -> np.ndarray:
     rows = _training_rows(encoded, int(MOST_FLOPS / len(snapshots) / shape.cost_per_row))
     inputs = torch.tensor(encoded.inputs[rows])
     labels = torch.tensor(encoded.labels[rows]).long()
-    row_weights = torch.tensor(fitted.experiment.class_weights)[labels] / len(rows)
-
-    def sizes(logits: Tensor, matrices: Sequence[Tensor]) -> Tensor:
-        losses = row_losses(logits, labels.expand(len(logits), -1), fitted.recipe.config.label_smoothing)
-        gradients = torch.autograd.grad((losses * row_weights).sum(), matrices, materialize_grads=True)
-        return torch.stack([each.double().reshape(len(logits), -1).square().mean(1).sqrt() for each in gradients], 1)
-
-    with torch_threads(1), torch.enable_grad():
-        if not isinstance(shape, CustomArchitecture):  # snapshots pass as members
-            n_together = max(1, MOST_VALUES // (len(rows) * shape.values_per_row))
-            networks = (build(shape, some) for some in snapshots.split(n_together))
-            names = _matrix_names(shape)
-            return torch.cat([sizes(each(inputs), list(map(each.get_parameter, names))) for each in networks]).numpy()
-        flat = snapshots[0].clone()
-        module = custom_module.restored(shape, flat).train()  # batch norm and dropout act as they do in a step
-        matrices = [module.get_parameter(name) for name in _matrix_names(shape)]
-        found = []
-        with custom_module.seeded(0), users_code():
-            for snapshot in snapshots:
-                flat.copy_(snapshot)
-                found.append(
-                    sizes(custom_module.call(module, custom_module.widen(inputs, shape), shape)[None], matrices)
-                )
-        return torch.cat(found).numpy()
+    row_weights = torch.tensor(fitted.experiment.class_weights)[labels]
+    weights = snapshots[0].clone()
+    module = build(shape, weights).train()  # a user's batch norm and dropout act as they do in a step
+    matrices = [module.get_parameter(shape.module_path(name)) for name in _matrix_names(shape)]
+    sizes = []
+    with torch_threads(1), torch.enable_grad(), seeded(0):
+        for snapshot in snapshots:
+            weights.copy_(snapshot)
+            loss = mean_loss(module(inputs), labels, row_weights, fitted.recipe.config.label_smoothing)
+            gradients = torch.autograd.grad(loss, matrices, materialize_grads=True)
+            sizes.append([gradient.double().square().mean().sqrt().item() for gradient in gradients])
+    return np.array(sizes)
 
 
 @torch.no_grad()
@@ -78,11 +63,7 @@ def hidden_layers(fitted: FitResult, encoded: EncodedDataset) -> list[Layer]:
     weights = torch.tensor(last)
     inputs = torch.tensor(encoded.inputs[rows])
     with torch_threads(1):
-        seen = (
-            _own_units(shape, weights, inputs)
-            if isinstance(shape, CustomArchitecture)
-            else _our_units(shape, weights, inputs)
-        )
+        seen = _units(shape, weights, inputs)
     layers = []
     for units in seen:
         start, end = (units.incoming(shape, flat) for flat in (first, last))
@@ -109,24 +90,15 @@ class _Units:
     is_transposed: bool = False  # nn.Linear keeps its weights as [out, in]
 
     def incoming(self, shape: Architecture, flat: np.ndarray) -> np.ndarray:
-        weights = shape.unpack(flat[None])[self.matrix][0].astype(float)
+        weights = shape.module_tensors(flat)[self.matrix].astype(float)
         return weights.T if self.is_transposed else weights
 
 
-def _our_units(shape: Architecture, flat: Tensor, inputs: Tensor) -> list[_Units]:
-    network = build(shape, flat[None])
-    outputs = [each[0] for each in (network.embed(inputs), *network.layer_outputs(inputs)[:-1])]
-    units = []
-    for layer, (x, a) in enumerate(itertools.pairwise(outputs)):
-        bias = network.get_parameter(f"bias{layer}") if shape.bias else 0
-        units.append(_Units(x @ network.get_parameter(f"weight{layer}")[0] + bias, a, f"weight{layer}"))
-    return units
-
-
-def _own_units(shape: CustomArchitecture, flat: Tensor, inputs: Tensor) -> list[_Units]:
+def _units(shape: Architecture, flat: Tensor, inputs: Tensor) -> list[_Units]:
     """Whatever lies between one weight matrix and the next counts as the activation."""
-    module = custom_module.restored(shape, flat).eval()
-    matrix_of = {module.get_submodule(name.rpartition(".")[0]): name for name in _matrix_names(shape)}
+    module = build(shape, flat).eval()
+    paths = map(shape.module_path, _matrix_names(shape))
+    matrix_of = {module.get_submodule(path.rpartition(".")[0]): path for path in paths}
     calls = []
 
     def note(layer: nn.Module, given: tuple[object, ...], output: object) -> None:
@@ -135,11 +107,11 @@ def _own_units(shape: CustomArchitecture, flat: Tensor, inputs: Tensor) -> list[
 
     for layer in matrix_of:
         layer.register_forward_hook(note)
-    with custom_module.seeded(0):
-        custom_module.call(module, custom_module.widen(inputs, shape), shape)
+    with seeded(0):
+        module(inputs)
     units = []
     for (layer, x, z), (_, a, _) in itertools.pairwise(calls):
-        size = shape.parameters()[matrix_of[layer]]
+        size = module.get_parameter(matrix_of[layer]).shape
         if not (z.ndim == len(size) == 2 and a.shape == z.shape):
             return []
         is_transposed = isinstance(layer, nn.Linear) or size != (x.shape[1], z.shape[1])
@@ -148,9 +120,9 @@ def _own_units(shape: CustomArchitecture, flat: Tensor, inputs: Tensor) -> list[
 
 
 def _matrix_names(shape: Architecture) -> list[str]:
-    if not isinstance(shape, CustomArchitecture):
-        return [f"weight{layer}" for layer in range(len(shape.hidden) + 1)]
-    return [name for name, size in shape.learnt if len(size) > 1] or [name for name, _ in shape.learnt]
+    """Of the layers' weights, without an embedding's."""
+    names = [name for name in shape.trained() if not shape.module_path(name).startswith("embedding.")]
+    return [name for name in names if len(shape.parameters()[name]) > 1] or names
 
 
 def _training_rows(encoded: EncodedDataset, n_affordable: int) -> np.ndarray:

@@ -20,7 +20,6 @@ from mlpcls.data.reading.columns import Column, Text
 from mlpcls.errors import count
 from mlpcls.model import numpy_forward
 from mlpcls.model.classifier import Classifier, Part
-from mlpcls.model.custom import CustomArchitecture
 from mlpcls.progress import progress
 
 N_BACKGROUND_ROWS = 256
@@ -109,7 +108,7 @@ def _draw_permutations(classifier: Classifier) -> list[Permutation]:
 def _estimate(permutations: list[Permutation], inputs: np.ndarray) -> np.ndarray:
     """`[rows, columns, classes]`."""
     first = permutations[0].member
-    with thread_pool(1 if isinstance(first.shape, CustomArchitecture) else usable_cores(first.threads)) as pool:
+    with thread_pool(1 if first.shape.name else usable_cores(first.threads)) as pool:
         total = functools.reduce(np.add, pool.map(lambda each: _contributions(each, inputs), permutations))
     return total.swapaxes(0, 1) / len(permutations)
 
@@ -118,7 +117,7 @@ def _estimate(permutations: list[Permutation], inputs: np.ndarray) -> np.ndarray
 def _contributions(permutation: Permutation, inputs: np.ndarray) -> np.ndarray:
     """`[columns, rows, classes]`: the mean of what each column adds when it is set, and takes away when it is reset."""
     member, start, order, places = permutation
-    if isinstance(member.shape, CustomArchitecture):
+    if member.shape.name:
         logits = _logits_of_own_module(permutation, inputs)
     else:
         logits = numpy_forward.logits_on_a_trip(member.shape, member.weights, inputs, start, places)

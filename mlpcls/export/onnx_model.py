@@ -1,6 +1,5 @@
 """A model as one ONNX graph: preprocessing, members and calibration."""
 
-import dataclasses
 import json
 import logging
 import warnings
@@ -36,10 +35,9 @@ class _Probabilities(nn.Module):
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
         self.temperature = classifier.temperature
-        fresh_parts = list(map(dataclasses.replace, classifier.parts))  # a part may hold on to its module
-        self.members = dataclasses.replace(classifier, parts=fresh_parts).module
-        for tensor in (*self.members.parameters(), *self.members.buffers()):
-            tensor.data = tensor.data.clone()  # the exporter wants each in storage of its own
+        self.members = classifier.module
+        for tensor in self.members.parameters():  # the exporter wants each in storage of its own
+            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
         part_of_member = [part for part in classifier.parts for _ in part.weights]
         temperatures = [part.temperature for part in part_of_member]
         shares = [part.share / len(part.weights) for part in part_of_member]

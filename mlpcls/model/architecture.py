@@ -1,23 +1,25 @@
-"""A network's sizes, and where each parameter lies in a member's flat vector. Both engines read this layout."""
+"""A network's sizes, and where each parameter lies in a member's flat vector. Every engine reads this layout."""
 
 import functools
 import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mlpcls.data.categories import MAX_ONE_HOT
 from mlpcls.data.text import TextSize
 
-D_EMBEDDING = 3  # values that a number's waves are mixed down to
+D_EMBEDDING = 3  # values that a number's periodic embedding is mixed down to
 D_LOOKUP = 8  # values learnt for each category of a many-valued column
 LEAK = 0.01  # leaky ReLU's slope below 0
 SELU_SCALE = 1.0507009873554805
 SELU_ALPHA = 1.6732632423543772
 FROZEN = ("edge", "slope", "token_weight")  # set from a member's training rows, and never trained
+
+Array = TypeVar("Array", bound=Any)  # NumPy's or PyTorch's
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,18 @@ class Architecture:
     n_outputs: int
     activation: str
     bias: bool = True
-    n_waves: int = 0
+    n_waves: int = 0  # cosines in each number's periodic embedding
     input_scale: bool = False
-    n_steps: int = 0  # each number also gets this many inputs clip((x − edge)·slope, 0, 1)
+    n_steps: int = 0  # bins for each number, each an input clip((x − edge)·slope, 0, 1)
     texts: tuple[TextSize, ...] = ()
+    name: str = ""  # of a user's own module. Ours has none.
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Architecture":
         """From `dataclasses.asdict` by way of JSON, which turns tuples into lists."""
-        texts = tuple(TextSize(*text) for text in stored.get("texts", ()))
-        return cls(**{**stored, "levels": tuple(stored["levels"]), "hidden": tuple(stored["hidden"]), "texts": texts})
+        fields = {name: _as_tuples(value) for name, value in stored.items()}
+        fields["texts"] = tuple(TextSize(*text) for text in stored.get("texts", ()))
+        return cls(**fields)
 
     @functools.cached_property
     def widths(self) -> tuple[int, ...]:
@@ -47,6 +51,10 @@ class Architecture:
         d_categories = sum(n if n <= MAX_ONE_HOT else D_LOOKUP for n in self.levels)
         d_texts = len(self.texts) * self.d_text
         return (self.n_numbers * d_number + d_categories + d_texts, *self.hidden, self.n_outputs)
+
+    @property
+    def has_embedding(self) -> bool:
+        return bool(self.levels or self.texts or self.n_waves or self.n_steps or self.input_scale)
 
     @functools.cached_property
     def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +123,16 @@ class Architecture:
         token_updates = self.n_tokens * self.d_text // 2  # each step goes over the whole table, for all its rows
         return self.flops_per_row + 200 * self.values_per_row + token_updates
 
+    def rows_per_chunk(self, n_values: int) -> int:
+        """For a forward pass in PyTorch that holds about so many values."""
+        return max(64, n_values // (self.values_per_row + self.n_tokens))
+
+    def describe(self) -> str:
+        widths = "-".join(map(str, self.widths))
+        return f"{widths} {self.activation}" if self.hidden else widths
+
     def parameters(self) -> dict[str, tuple[int, ...]]:
+        """Their names and sizes in the model file."""
         sizes: dict[str, tuple[int, ...]] = {}
         if self.n_waves:
             sizes["frequency"] = sizes["phase"] = (self.n_numbers, self.n_waves)
@@ -136,21 +153,38 @@ class Architecture:
             sizes["token_weight"] = (self.n_tokens,)
         return sizes
 
+    @property
+    def frozen(self) -> tuple[str, ...]:
+        return FROZEN
+
     def trained(self) -> dict[str, slice]:
         """The spans of the parameters that optimizers update. They come first in a member's vector."""
-        return {name: span for name, span in self.spans().items() if name not in FROZEN}
+        return {name: span for name, span, _ in self._layout if name not in self.frozen}
 
     def spans(self) -> dict[str, slice]:
-        sizes = self.parameters()
-        edges = [0, *itertools.accumulate(map(math.prod, sizes.values()))]
-        return {name: slice(*pair) for name, pair in zip(sizes, itertools.pairwise(edges), strict=True)}
+        return {name: span for name, span, _ in self._layout}
 
-    def unpack(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        """Each parameter as a view `[K, ...]` of the members' flat vectors, `[K, P]`."""
-        return {name: weights[:, span].reshape(len(weights), *size) for name, span, size in self._layout}
+    def unpack(self, weights: Array) -> dict[str, Array]:
+        """Each parameter as a view of flat `weights`: one member's vector, or several, `[members, parameters]`."""
+        return {name: weights[..., span].reshape((*weights.shape[:-1], *size)) for name, span, size in self._layout}
+
+    def module_path(self, name: str) -> str:
+        """Where a parameter lies in the `nn.Module`."""
+        kind = name.rstrip("0123456789")
+        return f"linears.{name.removeprefix(kind)}.{kind}" if kind in ("weight", "bias") else f"embedding.{name}"
+
+    def module_tensors(self, weights: Array) -> dict[str, Array]:
+        """As `unpack`, but as the module has them. `nn.Linear` keeps `[out, in]`, and the file keeps `[in, out]`."""
+        views = self.unpack(weights)
+        return {self.module_path(name): each.mT if name.startswith("weight") else each for name, each in views.items()}
 
     @functools.cached_property
     def _layout(self) -> list[tuple[str, slice, tuple[int, ...]]]:
         """Kept, since working it out takes longer than predicting a row does."""
-        spans = self.spans()
-        return [(name, spans[name], size) for name, size in self.parameters().items()]
+        sizes = self.parameters()
+        edges = itertools.pairwise([0, *itertools.accumulate(map(math.prod, sizes.values()))])
+        return [(name, slice(*pair), size) for (name, size), pair in zip(sizes.items(), edges, strict=True)]
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value

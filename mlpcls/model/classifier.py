@@ -21,8 +21,6 @@ from mlpcls.model.custom import Builder, CustomArchitecture
 if TYPE_CHECKING:
     from torch import nn
 
-    from mlpcls.model.custom_module import OwnMembers
-
 CHUNK_VALUES = 2**19  # logits held at a time
 
 
@@ -39,25 +37,24 @@ class Part:
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """`[members, rows, outputs]`, before the temperature."""
-        if isinstance(self.shape, CustomArchitecture):
-            return self._own_members.logits(inputs)
-        return numpy_forward.logits(self.shape, self.weights, inputs, self.threads)
-
-    def module(self) -> "nn.Module":
+        if not self.shape.name:  # our own network also runs in NumPy, which spares loading PyTorch
+            return numpy_forward.logits(self.shape, self.weights, inputs, self.threads)
         import torch
 
-        from mlpcls.model.mlp import build
+        from mlpcls.model.modules import predict
 
-        if isinstance(self.shape, CustomArchitecture):
-            return self._own_members
-        return build(self.shape, torch.from_numpy(self.weights))
+        rows = torch.tensor(inputs, dtype=torch.float32)
+        return torch.stack([predict(module, rows, self.shape) for module in self._modules]).numpy()
 
-    @functools.cached_property
-    def _own_members(self) -> "OwnMembers":
-        from mlpcls.model.custom_module import OwnMembers
+    def modules(self) -> "list[nn.Module]":
+        """A new module for each member."""
+        import torch
 
-        assert isinstance(self.shape, CustomArchitecture)
-        return OwnMembers(self.shape, self.weights)
+        from mlpcls.model.modules import build
+
+        return [build(self.shape, torch.tensor(flat, dtype=torch.float32)) for flat in self.weights]
+
+    _modules = functools.cached_property(modules)
 
 
 @dataclass(frozen=True)
@@ -72,16 +69,15 @@ class Classifier:
 
     @property
     def module(self) -> "nn.Module":
-        """The networks in PyTorch, which predicting doesn't need. A single part's module stands for itself."""
-        from mlpcls.model.ensemble import Ensemble
+        """The members in PyTorch."""
+        from mlpcls.model.modules import Ensemble
 
-        modules = [part.module() for part in self.parts]
-        return modules[0] if len(modules) == 1 else Ensemble(modules)
+        return Ensemble(module for part in self.parts for module in part.modules())
 
     @property
     def is_own(self) -> bool:
         """Whether it is a user's module, which can't be looked into and runs only where the user names its code."""
-        return isinstance(self.parts[0].shape, CustomArchitecture)
+        return bool(self.parts[0].shape.name)
 
     @property
     def cost_per_row(self) -> int:
@@ -161,7 +157,7 @@ def _sizes(shape: Architecture) -> dict[str, Any]:
 
 def _load_part(stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str, builder: Builder | None) -> Part:
     if "learnt" in stored["shape"]:
-        shape: Architecture = dataclasses.replace(CustomArchitecture.from_dict(stored["shape"]), builder=builder)
+        shape: Architecture = CustomArchitecture.from_dict(stored["shape"] | {"builder": builder})
     elif builder is None:
         shape = Architecture.from_dict(stored["shape"])
     else:

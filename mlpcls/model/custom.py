@@ -4,32 +4,24 @@ import contextlib
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mlpcls.errors import InputError, brief, is_out_of_memory, suggest
-from mlpcls.model.architecture import Architecture
+from mlpcls.model.architecture import Architecture, Array
 
 Builder = Callable[[int, int], Any]  # from the numbers of inputs and outputs to an nn.Module
 
 
 @dataclass(frozen=True)
 class CustomArchitecture(Architecture):
-    """To the rest of mlpcls, a network with no hidden layer to look into, whose parameters have the module's names."""
+    """The layout of a user's module, whose parameters keep their own names."""
 
-    name: str = ""  # only ever shown
     learnt: tuple[tuple[str, tuple[int, ...]], ...] = ()  # the parameters that train, with their sizes
     carried: tuple[tuple[str, tuple[int, ...]], ...] = ()  # buffers and frozen parameters
     builder: Builder | None = field(default=None, compare=False)
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "CustomArchitecture":
-        plain = Architecture.from_dict({each.name: stored[each.name] for each in fields(Architecture)})
-        sizes = {each.name: getattr(plain, each.name) for each in fields(Architecture)}
-        learnt, carried = (tuple((name, tuple(size)) for name, size in stored[key]) for key in ("learnt", "carried"))
-        return cls(**sizes, name=stored["name"], learnt=learnt, carried=carried)
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -47,21 +39,18 @@ class CustomArchitecture(Architecture):
     def parameters(self) -> dict[str, tuple[int, ...]]:
         return dict(self.learnt + self.carried)
 
-    def trained(self) -> dict[str, slice]:
-        return dict(list(self.spans().items())[: len(self.learnt)])
+    @property
+    def frozen(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.carried)
 
+    def describe(self) -> str:
+        return f"{self.name}({self.widths[0]}, {self.n_outputs})"
 
-def own_shape(builder: Builder, inputs: Architecture) -> CustomArchitecture:
-    """Builds the module once, and refuses it if it doesn't return logits. `inputs` has the sizes of the data."""
-    from mlpcls.model import custom_module
+    def module_path(self, name: str) -> str:
+        return f"module.{name}"
 
-    sizes: dict[str, Any] = {"n_numbers": inputs.n_numbers, "levels": inputs.levels, "texts": inputs.texts}
-    name = getattr(builder, "named_as", None) or getattr(builder, "__name__", "Net")
-    return custom_module.measured(
-        CustomArchitecture(
-            **sizes, hidden=(), n_outputs=inputs.n_outputs, activation="identity", name=name, builder=builder
-        )
-    )
+    def module_tensors(self, weights: Array) -> dict[str, Array]:
+        return {self.module_path(name): view for name, view in self.unpack(weights).items()}
 
 
 def missing_module(name: str) -> InputError:

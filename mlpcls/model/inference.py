@@ -1,9 +1,7 @@
 """A saved model on a new table: its rows read, encoded and predicted, a chunk at a time."""
 
-import itertools
 import logging
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import ReadOptions
-from mlpcls.cores import usable_cores
 from mlpcls.data import labels as labelling
 from mlpcls.data import load
 from mlpcls.data.reading.columns import Text, concatenate_text
@@ -23,7 +20,6 @@ from mlpcls.model import drift
 from mlpcls.model.classifier import Classifier
 
 CHUNK_VALUES = 1_000_000  # probabilities held at a time
-LARGE_CHUNK_VALUES = 200_000  # after a first chunk of fewer, little is left to read
 
 log = logging.getLogger(__name__)
 
@@ -42,21 +38,6 @@ class Predicted:
     log_probabilities: np.ndarray
     labels: np.ndarray
     by: Text | np.ndarray | None = None  # the column that divides them into segments
-
-
-def pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[EncodedChunk]:
-    """A large table's next piece is read while the caller works on this one. Notes on drift come after the last."""
-    waiting = _read_pieces(classifier, table, reading)
-    first = next(waiting)
-    if first.inputs.size < LARGE_CHUNK_VALUES or usable_cores(None) == 1:
-        yield from itertools.chain([first], waiting)
-        return
-    with ThreadPoolExecutor(1) as reader:
-        piece: EncodedChunk | None = first
-        while piece is not None:
-            following = reader.submit(next, waiting, None)
-            yield piece
-            piece = following.result()
 
 
 def predict_chunks(
@@ -86,7 +67,8 @@ def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, b
     return Predicted(np.concatenate(parts)[rows], labels[rows], segments)
 
 
-def _read_pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[EncodedChunk]:
+def pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[EncodedChunk]:
+    """Notes on drift come after the last."""
     n_trained = None if classifier.class_sizes is None else int(classifier.class_sizes.sum())
     watch = drift.Watch(classifier.encoder, n_trained)
     step = max(1, CHUNK_VALUES // len(classifier.classes))

@@ -1,12 +1,11 @@
-"""The network's forward pass in NumPy, so that predicting needs no PyTorch. A test ties it to `network.MLP`."""
+"""The network's forward pass in NumPy, so that predicting needs no PyTorch. A test ties it to `mlp.MLP`."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from mlpcls.cores import one_blas_thread, usable_cores
+from mlpcls.cores import thread_pool, usable_cores
 from mlpcls.data.text import bag_of_ngrams
 from mlpcls.model.architecture import D_EMBEDDING, LEAK, MAX_ONE_HOT, SELU_ALPHA, SELU_SCALE, Architecture
 
@@ -80,7 +79,7 @@ def logits(shape: Architecture, weights: np.ndarray, inputs: np.ndarray, threads
 
     n_values = len(weights) * len(inputs) * shape.values_per_row
     n_threads = 1 if n_values < THREADED_VALUES else usable_cores(threads)
-    with one_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
+    with thread_pool(n_threads) as pool:
         list(map(work_out, chunks) if n_threads == 1 else pool.map(work_out, chunks))
     return result
 
@@ -131,14 +130,14 @@ def _product(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def _embed(shape: Architecture, parameters: Parameters, inputs: np.ndarray) -> np.ndarray:
-    """The first layer's inputs, in the order of `MLP.embed`. As `[K, units, n]`, each part is one block."""
+    """The first layer's inputs, in the order of `Embedding`. As `[K, units, n]`, each part is one block."""
     numbers = inputs[:, : shape.n_numbers].T.copy()
     codes = inputs[:, shape.n_numbers : shape.n_numbers + len(shape.levels)].T.astype(np.int32, order="C")
     parts = [numbers]
     if shape.n_waves:
-        parts.append(_mixed_waves(parameters, numbers))
+        parts.append(_periodic(parameters, numbers))
     if shape.n_steps and shape.n_numbers:
-        parts.append(_steps(parameters, numbers))
+        parts.append(_bins(parameters, numbers))
     if shape.levels:
         one_hot_columns, one_hot_codes = shape.one_hot
         parts.append(codes[one_hot_columns] == one_hot_codes[:, None])
@@ -161,7 +160,7 @@ def _embed(shape: Architecture, parameters: Parameters, inputs: np.ndarray) -> n
     return x
 
 
-def _mixed_waves(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
+def _periodic(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
     n_numbers, n_rows = numbers.shape
     frequency = math.tau * parameters["frequency"]  # [K, numbers, waves]
     if n_rows <= FEW_ROWS:
@@ -174,7 +173,7 @@ def _mixed_waves(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
     return mixed.reshape(len(mixed), n_numbers * D_EMBEDDING, n_rows)
 
 
-def _steps(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
+def _bins(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
     steps = numbers[:, None] - parameters["edge"][..., None]  # [K, numbers, steps, n]
     steps *= parameters["slope"][..., None]
     n_members, n_numbers, n_steps, n_rows = steps.shape

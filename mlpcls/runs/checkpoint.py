@@ -1,14 +1,8 @@
 """Saves a long run's finished recipes, its state and its best model as it goes, and reads them back."""
 
-import dataclasses
 import time
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import torch
-
-from mlpcls.metrics import History
 from mlpcls.model import storage
 from mlpcls.model.classifier import Part
 from mlpcls.runs import folders
@@ -16,7 +10,7 @@ from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble.members import RecipeResult
 from mlpcls.training.experiment import Experiment
 from mlpcls.training.fit import FitProgress, classifier_of
-from mlpcls.training.runner import State
+from mlpcls.training.state import State
 
 FIRST_SAVE_SECONDS, SAVE_SECONDS = 1.0, 3.0
 MOST_COST = 0.01  # of training time
@@ -33,18 +27,17 @@ class Checkpointer(FitProgress):
         self.due = time.monotonic() + FIRST_SAVE_SECONDS
         for path in folder.glob(RECIPE_FILES):
             with storage.loading(path, "recipe") as (arrays, details):
-                fields = _with_scalars(arrays, "seconds", "diverged")
-                fields["history"] = History.from_array(arrays["history"])
-                self.finished[details["index"]] = [RecipeResult(**fields)]
+                self.finished[details["index"]] = [RecipeResult.from_arrays(arrays)]
         if (folder / folders.STATE).exists():
-            state = _load_state(folder / folders.STATE, experiment.config.device)
+            with storage.loading(folder / folders.STATE, "state") as (arrays, _):
+                state = State.from_arrays(arrays, experiment.config.device)
             self.state = None if state.recipe in self.finished else state  # its recipe may have ended since
 
     def after_epoch(self, state: State) -> None:
         super().after_epoch(state)
         if (started := time.monotonic()) >= self.due:
             self.save_model()
-            storage.save(self.folder / folders.STATE, "state", _as_arrays(state), {})
+            storage.save(self.folder / folders.STATE, "state", state.to_arrays(), {})
             self.due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / MOST_COST)
 
     def after_recipe(self, index: int, trained: list[RecipeResult]) -> None:
@@ -53,7 +46,7 @@ class Checkpointer(FitProgress):
             if index == 0 or not (self.folder / folders.MODEL).exists():
                 self.save_model()
             path = self.folder / RECIPE_FILES.replace("*", str(index))
-            storage.save(path, "recipe", _as_arrays(trained[0]), {"index": index})
+            storage.save(path, "recipe", trained[0].to_arrays(), {"index": index})
 
     def save_model(self) -> None:
         """The earliest recipe, not yet calibrated. Safe in the middle of an epoch, which leaves the best weights be."""
@@ -77,21 +70,3 @@ class Checkpointer(FitProgress):
     def tidy(self) -> None:
         for path in (self.folder / folders.STATE, *self.folder.glob(RECIPE_FILES)):
             path.unlink(missing_ok=True)
-
-
-def _as_arrays(record: State | RecipeResult) -> dict[str, np.ndarray]:
-    values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-    if isinstance(record, RecipeResult):
-        values["history"] = record.history.to_array()
-    return {name: np.asarray(value.cpu() if torch.is_tensor(value) else value) for name, value in values.items()}
-
-
-def _with_scalars(arrays: dict[str, np.ndarray], *names: str) -> dict[str, Any]:
-    return {name: array.item() if name in names else array for name, array in arrays.items()}
-
-
-def _load_state(path: Path, device: str) -> State:
-    with storage.loading(path, "state") as (arrays, _):
-        tensors = {name: torch.tensor(arrays[name], device=device) for name in ("weights", "moments", "best_weights")}
-        lists = {name: list(arrays[name]) for name in ("history", "snapshots", "snapshot_epochs")}
-        return State(**{**_with_scalars(arrays, "seconds", "recipe"), **tensors, **lists})

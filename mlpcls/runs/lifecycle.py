@@ -19,7 +19,7 @@ from mlpcls.data.source import start_loading
 from mlpcls.diagnostics.diagnosis import BackgroundChecks
 from mlpcls.errors import InputError, TrainingError, count, shell_word
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.custom import Builder, CustomArchitecture, missing_module
+from mlpcls.model.custom import Builder, missing_module
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
 from mlpcls.runs.plan import log_plan, training_progress
@@ -112,9 +112,7 @@ def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> 
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
             checkpointer.save_model()
-        own = (
-            f" --model {shell_word(experiment.shape.name)}" if isinstance(experiment.shape, CustomArchitecture) else ""
-        )
+        own = f" --model {shell_word(experiment.shape.name)}" if experiment.shape.name else ""
         error.add_note(folders.resume_hint(folder) + own)
         raise
     checkpointer.tidy()

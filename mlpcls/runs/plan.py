@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls.errors import brief, count, shorten
-from mlpcls.model.custom import CustomArchitecture
 from mlpcls.progress import progress
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment
-from mlpcls.training.runner import State
+from mlpcls.training.state import State
 
 SMALL_CLASS = 5
 LOSS_NAMES = {"bce": "BCEWithLogits", "cross_entropy": "CrossEntropy"}
@@ -63,7 +62,8 @@ def training_progress(experiment: Experiment) -> Iterator[Callable[[State], None
     started = time.monotonic()
 
     def status(state: State) -> str:
-        train_accuracy, dev_accuracy = state.history[-1][:, 1::2].mean(axis=0)
+        latest = [member.history[-1] for member in state.members]
+        train_accuracy, dev_accuracy = np.mean([(train.accuracy, dev.accuracy) for train, dev in latest], axis=0)
         score = f"train accuracy {train_accuracy:.4f}" if np.isnan(dev_accuracy) else f"dev accuracy {dev_accuracy:.4f}"
         text = f"epoch {state.epoch:,} of {recipes[state.recipe].config.epochs:,}, {score}"
         of_all = "" if is_timed else f" of {len(recipes)}"
@@ -96,25 +96,16 @@ def _network(experiment: Experiment) -> str:
     config, shape = experiment.config, experiment.shape
     members = f"{config.folds} members of " if config.folds > 1 else ""
     n_trained = max(span.stop for span in shape.trained().values())
-    widths = "-".join(map(str, shape.widths))
-    layers = f"{widths} {config.activation}" if config.hidden_size else widths
-    if isinstance(shape, CustomArchitecture):
-        layers = f"{shape.name}({shape.widths[0]}, {shape.n_outputs})"
-    return f"{members}{layers}, {n_trained:,} parameters, {LOSS_NAMES[config.loss]}"
+    return f"{members}{shape.describe()}, {n_trained:,} parameters, {LOSS_NAMES[config.loss]}"
 
 
 def _training(experiment: Experiment) -> str:
     config = experiment.config
     batch = "full batch" if config.batch_size == "full" else f"batches of {config.batch_size:,}"
     momentum = "momentum (first beta)" if "adam" in config.optimizer else "momentum"
-    where = (
-        f"on {config.device}"
-        if isinstance(experiment.shape, CustomArchitecture)
-        else f"{config.engine} on {config.device}"
-    )
     return (
         f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {momentum} {config.momentum:g}, {batch}, "
-        f"{count(config.epochs, 'epoch')}, {where}"
+        f"{count(config.epochs, 'epoch')}, {config.engine} on {config.device}"
     )
 
 

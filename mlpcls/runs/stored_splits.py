@@ -18,7 +18,6 @@ from mlpcls.data.rereading import reread
 from mlpcls.errors import InputError
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.custom import CustomArchitecture
 from mlpcls.runs import folders, format_1
 from mlpcls.training.encoded_dataset import EncodedDataset, assemble
 from mlpcls.training.experiment import Experiment
@@ -32,7 +31,7 @@ def store(folder: Path, experiment: Experiment, data: Data, encoded: EncodedData
     storage.save(folder / folders.SPLITS, "splits", {name: a for name, a in arrays.items() if a is not None}, {})
     record = {split: rows_fingerprint(spec, data, encoded, split) for split in ("dev", "test")}
     record["data"] = _fingerprint(spec, data, encoded)
-    if isinstance(experiment.shape, CustomArchitecture):
+    if experiment.shape.name:
         record["own_module"] = experiment.shape.name
     folders.write_record(folder, experiment.config, record)
 

@@ -9,15 +9,16 @@ from torch import Tensor, nn
 
 from mlpcls.config.schema import Config
 from mlpcls.model.architecture import LEAK, SELU_ALPHA, SELU_SCALE
-from mlpcls.model.custom import CustomArchitecture
-from mlpcls.model.mlp import ACTIVATIONS, build, row_losses
+from mlpcls.model.custom import users_code
+from mlpcls.model.mlp import MLP, mean_loss
+from mlpcls.model.torch_state import seeded
 from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.engines import EPSILON, Epoch, Job
-from mlpcls.training.engines.batched import BatchedEngine
-from mlpcls.training.ensemble.members import make_runner
+from mlpcls.training.ensemble.members import make_job
 from mlpcls.training.experiment import Experiment
-from mlpcls.training.own_engine import OwnEngine
-from mlpcls.training.schedule import rates_by_epoch
+from mlpcls.training.job import Job
+from mlpcls.training.optimizers import EPSILON
+from mlpcls.training.runner import Runner
+from mlpcls.training.state import initial_state
 
 FORMULAS = {  # each activation and its slope
     "sigmoid": ("1 / (1 + exp(−{z}))", "{a} (1 − {a})"),
@@ -65,27 +66,27 @@ class _Passes:
 
 
 def trace(experiment: Experiment, encoded: EncodedDataset, n_rows: int) -> Trace:
-    """The first member starts as it does in training, and an engine takes the step."""
+    """The first member starts as it does in training, and the Runner takes the step."""
     rows = _some_of_each_class(encoded, n_rows)
-    job, epoch = _one_step(experiment, encoded, rows)
-    before = job.weights.clone()
-    with torch.enable_grad():
-        passes = _step_own(job, epoch) if isinstance(job.shape, CustomArchitecture) else _step_ours(job, epoch)
-
-    lr = float(f"{epoch.rates[0, 0]:.6g}")
-    old = job.shape.unpack(before.numpy())
-    new = job.shape.unpack(job.weights.numpy())
+    job = make_job([experiment], encoded)
+    member, state = job.members[0], initial_state(job).members[0]
+    runner = Runner(job, member, state)
+    lr = float(f"{job.learning_rates(member, 0)[0]:.6g}")
+    old = job.shape.unpack(state.weights.numpy().copy())
+    with torch.enable_grad(), seeded(job.dropout_seed(member, 0)):
+        passes = (_step_own if job.shape.name else _step_ours)(runner, torch.tensor(rows), lr)
+    new = job.shape.unpack(state.weights.numpy())
     names = {name: _short_name(job, name) for name in job.shape.trained()}
     labels = Quantity("y", "each row's class, counted from 0", encoded.labels[rows, None])
     loss, delta_formula = _loss(job, passes.logits, encoded.labels[rows])
     return Trace(
         rows=rows,
         lr=lr,
-        start=[passes.inputs, labels, *(Quantity(names[name], "initial values", old[name][0]) for name in names)],
+        start=[passes.inputs, labels, *(Quantity(names[name], "initial values", old[name]) for name in names)],
         forward=[*passes.forward, *loss],
         backward=[dataclasses.replace(passes.delta, formula=delta_formula), *passes.backward],
         update=[
-            Quantity(f"new_{names[name]}", _update_formula(job, name, names[name], lr), new[name][0]) for name in names
+            Quantity(f"new_{names[name]}", _update_formula(job, name, names[name], lr), new[name]) for name in names
         ],
     )
 
@@ -100,97 +101,62 @@ def _some_of_each_class(encoded: EncodedDataset, n_rows: int) -> np.ndarray:
     return rows[np.argsort(turns, kind="stable")[:n_rows]]
 
 
-def _one_step(experiment: Experiment, encoded: EncodedDataset, rows: np.ndarray) -> tuple[Job, Epoch]:
-    """Training's own job and first epoch, cut down to one member and one batch."""
-    runner = make_runner([experiment], encoded)
-    job = dataclasses.replace(
-        runner.job,
-        weights=runner.job.weights[:1],
-        moments=runner.job.moments[:, :1],
-        batch_size=len(rows),
-        n_train=np.array([len(rows)]),
-        dev_rows=runner.job.dev_rows[:1, :0],
-    )
-    first = np.zeros(1, np.int64)
-    rates = next(rates_by_epoch(runner.config, runner.lr, runner.n_steps))
-    epoch = Epoch(
-        running=first,
-        rows=rows[None].astype(np.int32),
-        rates=rates[:1, :1],
-        first_step=first,
-        dropout_keys=runner.dropout_keys[:1],
-    )
-    return job, epoch
-
-
-def _step_ours(job: Job, epoch: Epoch) -> _Passes:
-    """The engine keeps no layer's values, so the passes are gone through again, with its dropout masks."""
-    network = build(job.shape, job.weights.clone())
-    masks = _step_and_note_masks(job, epoch)
-    rows = epoch.rows[0]
-    x = network.embed(torch.tensor(job.inputs[rows]))[0]
-    is_plain = not (job.shape.n_waves or job.shape.n_steps or job.shape.input_scale)
-    inputs = Quantity("x", "the rows, scaled and encoded" if is_plain else "the rows, embedded", _array(x))
-    n_layers = len(job.shape.hidden) + 1
-    activation, slope = FORMULAS[job.shape.activation]
-
-    forward: list[Quantity] = []
-    given = [inputs.name]  # what each layer is given
+def _step_ours(runner: Runner, batch: Tensor, lr: float) -> _Passes:
+    """Hooks record each layer's values during the step."""
+    shape, model = runner.job.shape, runner.model
+    assert isinstance(model, MLP)
+    given: list[Tensor] = []
     zs: list[Tensor] = []
-    slopes: list[Quantity] = []
-    for i in range(1, n_layers + 1):
-        z = x @ network.get_parameter(f"weight{i - 1}")[0]
-        z = z + network.get_parameter(f"bias{i - 1}") if job.shape.bias else z
-        zs.append(z)
-        forward.append(Quantity(f"z{i}", f"{given[-1]} @ W{i}" + (f" + b{i}" if job.shape.bias else ""), _array(z)))
-        if i == n_layers:
-            break
-        x = ACTIVATIONS[job.shape.activation](z)
-        forward.append(Quantity(f"a{i}", activation.format(z=f"z{i}"), _array(x)))
-        (slope_values,) = torch.autograd.grad(x.sum(), z, retain_graph=True)
-        slopes.append(Quantity(f"slope{i}", slope.format(z=f"z{i}", a=f"a{i}"), _array(slope_values)))
-        given.append(f"h{i}" if masks else f"a{i}")
-        if masks:
-            x = x * masks[i - 1]
-            forward.append(Quantity(f"mask{i}", "0 for a dropped unit, else 1 / (1 − dropout)", _array(masks[i - 1])))
-            forward.append(Quantity(f"h{i}", f"a{i} * mask{i}", _array(x)))
-
-    parameters = {name: network.get_parameter(name) for name in job.shape.trained()}
-    found = torch.autograd.grad(_mean_loss(job, zs[-1], job.labels[rows]), [*zs, *parameters.values()])
-    deltas = [_array(each) for each in found[:n_layers]]
-    gradients = {name: _array(each[0]) for name, each in zip(parameters, found[n_layers:], strict=True)}
-    backward: list[Quantity] = []
-    for i in range(n_layers, 0, -1):
-        if i < n_layers:
-            formula = f"(δ{i + 1} @ W{i + 1}.T) * slope{i}" + (f" * mask{i}" if masks else "")
-            backward += [slopes[i - 1], Quantity(f"δ{i}", formula, deltas[i - 1])]
-        backward.append(Quantity(f"dW{i}", f"{given[i - 1]}.T @ δ{i}", gradients.pop(f"weight{i - 1}")))
-        if job.shape.bias:
-            backward.append(Quantity(f"db{i}", f"δ{i}, summed over the rows", gradients.pop(f"bias{i - 1}")))
-    backward += [Quantity(f"d{name}", f"∂L/∂{name}, back through x", values) for name, values in gradients.items()]
-    return _Passes(inputs, forward, forward[-1], Quantity(f"δ{n_layers}", "", deltas[-1]), backward)
-
-
-def _step_and_note_masks(job: Job, epoch: Epoch) -> list[Tensor]:
-    engine = BatchedEngine(job)
     masks: list[Tensor] = []
 
-    def note(_: nn.Module, given: tuple) -> None:
-        if len(given) > 1 and (dropout := given[1]):
-            ones = (torch.ones(1, job.batch_size, width) for width in job.shape.hidden)
-            masks.extend(dropout(each, layer)[0] for layer, each in enumerate(ones))
+    def record(_: nn.Module, inputs: tuple[Tensor], z: Tensor) -> None:
+        z.retain_grad()
+        given.append(inputs[0])
+        zs.append(z)
 
-    engine.module.register_forward_pre_hook(note)
-    with engine.running():
-        engine.epoch(epoch)
-    return masks
+    def record_mask(dropout: nn.Module, inputs: tuple[Tensor]) -> None:
+        with torch.random.fork_rng([]):  # so the step then draws the same mask
+            masks.append(dropout.forward(torch.ones_like(inputs[0])))
+
+    for linear in model.linears:
+        linear.register_forward_hook(record)
+    if runner.job.config.dropout:
+        model.dropout.register_forward_pre_hook(record_mask)
+    runner.train_step(batch, lr)
+
+    activation, slope = FORMULAS[shape.activation]
+    gradients = {name: _array(model.get_parameter(shape.module_path(name)).grad) for name in shape.trained()}
+    forward: list[Quantity] = []
+    backward: list[Quantity] = []
+    x = "x"  # the name of what the layer is given
+    for i, z in enumerate(zs, start=1):
+        forward.append(Quantity(f"z{i}", f"{x} @ W{i}" + (f" + b{i}" if shape.bias else ""), _array(z)))
+        of_layer = [Quantity(f"dW{i}", f"{x}.T @ δ{i}", gradients.pop(f"weight{i - 1}").T)]
+        if shape.bias:
+            of_layer.append(Quantity(f"db{i}", f"δ{i}, summed over the rows", gradients.pop(f"bias{i - 1}")))
+        if i < len(zs):
+            leaf = z.detach().requires_grad_()
+            a = model.activation(leaf)
+            (slopes,) = torch.autograd.grad(a.sum(), leaf)
+            forward.append(Quantity(x := f"a{i}", activation.format(z=f"z{i}"), _array(a)))
+            formula = f"(δ{i + 1} @ W{i + 1}.T) * slope{i}"
+            if masks:
+                mask = "0 for a dropped unit, else 1 / (1 − dropout)"
+                forward.append(Quantity(f"mask{i}", mask, _array(masks[i - 1])))
+                forward.append(Quantity(x := f"h{i}", f"a{i} * mask{i}", _array(given[i])))
+                formula += f" * mask{i}"
+            of_slope = Quantity(f"slope{i}", slope.format(z=f"z{i}", a=f"a{i}"), _array(slopes))
+            of_layer = [of_slope, Quantity(f"δ{i}", formula, _array(z.grad)), *of_layer]
+        backward = of_layer + backward
+    backward += [Quantity(f"d{name}", f"∂L/∂{name}, back through x", values) for name, values in gradients.items()]
+    is_plain = not (shape.n_waves or shape.n_steps or shape.input_scale)
+    inputs = Quantity("x", "the rows, scaled and encoded" if is_plain else "the rows, embedded", _array(given[0]))
+    return _Passes(inputs, forward, forward[-1], Quantity(f"δ{len(zs)}", "", _array(zs[-1].grad)), backward)
 
 
-def _step_own(job: Job, epoch: Epoch) -> _Passes:
+def _step_own(runner: Runner, batch: Tensor, lr: float) -> _Passes:
     """Hooks record the step. What `forward` does between the module's layers can't be seen."""
-    assert isinstance(job.shape, CustomArchitecture)
-    engine = OwnEngine(job, job.shape)
-    module = engine.modules[0]
+    module = runner.model.get_submodule("module")
     layer_names = {layer: name for name, layer in module.named_modules() if name and not any(layer.children())}
     inputs: list[Quantity] = []
     outputs: list[Quantity] = []
@@ -216,19 +182,14 @@ def _step_own(job: Job, epoch: Epoch) -> _Passes:
     )
     for layer in (*layer_names, module):
         layer.register_forward_hook(note_output)
-    for name in job.shape.trained():
+    for name in runner.job.shape.trained():
         note_gradient(module.get_parameter(name), f"d_{_own_name(name)}", of=_own_name(name))
-    with engine.running():
-        engine.epoch(epoch)
+    with users_code():
+        runner.train_step(batch, lr)
     logits = outputs[-1]
     delta = next(each for each in backward if each.name == "δ")
     delta = dataclasses.replace(delta, values=delta.values.reshape(logits.values.shape))
     return _Passes(inputs[0], outputs, logits, delta, [each for each in backward if each.name != "δ"])
-
-
-def _mean_loss(job: Job, logits: Tensor, labels: np.ndarray) -> Tensor:
-    losses = row_losses(logits[None], torch.tensor(labels[None]).long(), job.config.label_smoothing)[0]
-    return (losses * torch.tensor(job.class_weights[labels])).mean()
 
 
 def _loss(job: Job, logits: Quantity, labels: np.ndarray) -> tuple[list[Quantity], str]:
@@ -254,15 +215,16 @@ def _loss(job: Job, logits: Quantity, labels: np.ndarray) -> tuple[list[Quantity
     if job.config.class_weight is not None:
         found.append(Quantity("w", "the weight of each row's class", job.class_weights[labels, None]))
         weight = "w * "
-    found.append(Quantity("L", f"the mean over the rows of {weight}{row_loss}", _array(_mean_loss(job, z, labels))))
+    loss = mean_loss(z, torch.tensor(labels).long(), torch.tensor(job.class_weights[labels]).float(), smoothing)
+    found.append(Quantity("L", f"the mean over the rows of {weight}{row_loss}", _array(loss)))
     return found, f"{weight}(p − {target}) / {len(labels)}"
 
 
 def _update_formula(job: Job, name: str, short: str, lr: float) -> str:
     """An optimizer's averages start at 0, which makes its first step simpler than the later ones."""
     config = job.config
-    rate_factor, decay, l1 = job.rates_and_penalties(name)
-    terms = [f"d_{short}" if isinstance(job.shape, CustomArchitecture) else f"d{short}"]
+    rate_factor, decay, l1 = job.update_settings(name)
+    terms = [f"d_{short}" if job.shape.name else f"d{short}"]
     if l1:
         terms.append(f"{l1:g} sign({short})")
     kept = short
@@ -285,7 +247,7 @@ def _divisor(config: Config, g: str) -> str:
 def _short_name(job: Job, name: str) -> str:
     """Our layers are counted from 1, as courses do. A user's parameters keep their names."""
     kind = name.rstrip("0123456789")
-    if isinstance(job.shape, CustomArchitecture) or kind not in ("weight", "bias"):
+    if job.shape.name or kind not in ("weight", "bias"):
         return _own_name(name)
     return f"{'W' if kind == 'weight' else 'b'}{int(name.removeprefix(kind)) + 1}"
 
@@ -295,5 +257,6 @@ def _own_name(name: str) -> str:
     return f"layer{name}" if name[0].isdigit() else name
 
 
-def _array(tensor: Tensor) -> np.ndarray:
+def _array(tensor: Tensor | None) -> np.ndarray:
+    assert tensor is not None
     return tensor.detach().numpy().copy()

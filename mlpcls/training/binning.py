@@ -13,7 +13,7 @@ NARROWEST_RISE = 1e-3  # of a scaled number; a steeper step would magnify its ro
 SURE_GAIN = 6.0  # what a sure cut takes off the labels' summed log loss; chance alone seldom gives that much
 
 
-def place_steps(
+def fit_bins(
     shape: Architecture, kind: str, flat: np.ndarray, inputs: np.ndarray, labels: np.ndarray, rows: np.ndarray
 ) -> None:
     """Set `edge` and `slope` in one member's flat parameters. Steps that are left over keep a slope of 0."""

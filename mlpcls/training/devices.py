@@ -1,13 +1,17 @@
 """Where a job runs, and which engine takes its steps."""
 
+import functools
+import logging
 import math
 
 from mlpcls.config.schema import Config
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
 
-PATIENT_SECONDS = 1.5  # a job that autograd does in this time isn't worth loading the compiler for
+PATIENT_SECONDS = 1.5  # a job that the plain loop does in this time isn't worth loading the compiler for
 GPU_FLOPS = 2e12  # less is done on the CPU before CUDA has started
+
+log = logging.getLogger(__name__)
 
 
 def place(config: Config, shape: Architecture, n_train: int, n_runs: int = 1) -> tuple[str, str]:
@@ -18,9 +22,22 @@ def place(config: Config, shape: Architecture, n_train: int, n_runs: int = 1) ->
     if config.engine != "auto":
         return device, config.engine
     n_batches = math.ceil(n_train / config.batch_size) if isinstance(config.batch_size, int) else 1
-    overhead_seconds = config.epochs * n_batches * len(shape.parameters()) * 1e-4
-    autograd_seconds = overhead_seconds + n_rows * shape.values_per_row * 1e-8 + flops / 3e10
-    return device, "backprop" if device == "cpu" and autograd_seconds > PATIENT_SECONDS else "autograd"
+    n_steps = config.epochs * n_batches * config.folds * n_runs
+    plain_seconds = n_steps * len(shape.parameters()) * 5e-5 + n_rows * shape.values_per_row * 5e-9 + flops / 3e10
+    return device, "backprop" if device == "cpu" and plain_seconds > PATIENT_SECONDS else "autograd"
+
+
+@functools.cache
+def compiler_problem() -> str | None:
+    """Loads the compiled engine. If Numba fails at that, this says how."""
+    try:
+        from mlpcls.training.engines.compiled.engine import ensure_compiled
+
+        ensure_compiled()
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        return f"The backprop engine doesn't work with the Numba that is installed ({type(error).__name__}: {cause})."
+    return None
 
 
 def _device(config: Config, flops: float) -> str:
@@ -28,7 +45,7 @@ def _device(config: Config, flops: float) -> str:
         return "cpu"
     if config.device == "auto":
         wants_gpu = flops > GPU_FLOPS and config.engine != "backprop"
-        return "cuda" if wants_gpu and _count_gpus() else "cpu"
+        return "cuda" if wants_gpu and _count_gpus() and _gpu_works() else "cpu"
     n_gpus = _count_gpus()
     if int(config.device.partition(":")[2] or 0) >= n_gpus:
         raise InputError(
@@ -43,3 +60,14 @@ def _count_gpus() -> int:
     import torch
 
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def _gpu_works() -> bool:
+    """PyTorch also counts GPUs that its build has no kernels for. Only running an operation tells."""
+    import torch
+
+    try:
+        return bool((torch.ones(2, 2, device="cuda") @ torch.ones(2, 2, device="cuda")).sum() == 8)
+    except RuntimeError:
+        log.warning("This build of PyTorch can't use the GPU, so training runs on the CPU.")
+        return False

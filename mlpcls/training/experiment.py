@@ -1,5 +1,7 @@
-"""What is about to be trained on a Problem: the settled config, and the recipes that follow from it."""
+"""What is about to be trained on a data set: the resolved config, and the recipes that follow from it."""
 
+import logging
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +11,15 @@ from mlpcls.config.schema import Config, ResolvedConfig
 from mlpcls.errors import brief
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.classifier import per_class
-from mlpcls.model.custom import Builder, own_shape
+from mlpcls.model.custom import Builder
 from mlpcls.training import pilot, presets
+from mlpcls.training.devices import compiler_problem
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble import portfolio
+
+MAX_SNAPSHOT_VALUES = 4_000_000
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,13 +44,13 @@ class Experiment:
     class_weights: np.ndarray
     costs: np.ndarray | None
     n_train: int  # the most that one member has
-    asked: Config | None = None  # for a cluster's workers, which settle the device themselves
+    asked: Config | None = None  # for a cluster's workers, which choose the device themselves
 
     @property
     def shape(self) -> Architecture:
         return self.recipes[0].shape
 
-    def with_settings(self, **changes: int) -> "Experiment":
+    def with_settings(self, **changes: int | str) -> "Experiment":
         """For keys that change no shape, such as `seed`."""
         recipes = [replace(each, config=each.config.model_copy(update=changes)) for each in self.recipes]
         return replace(self, config=recipes[0].config, recipes=tuple(recipes))
@@ -55,26 +62,36 @@ def build_experiment(
     """Refuses what can't be trained, before anything is allocated. A `builder` makes the user's own module."""
     n_train = max(len(encoded.member_rows(fold)[0]) for fold in range(encoded.n_members))
     size = presets.Size(sum(map(len, encoded.member_rows(0))), n_train, len(encoded.classes), encoded.encoder)
-    settled = presets.resolve(
+    resolved = presets.resolve(
         presets.for_own_module(config) if builder else config, encoded.preprocessing, size, n_runs
     )
     class_sizes = encoded.class_sizes
-    weights = per_class(settled.class_weight, encoded.classes, class_sizes, "class_weight")
+    weights = per_class(resolved.class_weight, encoded.classes, class_sizes, "class_weight")
     experiment = Experiment(
-        config=settled,
-        recipes=_recipes(settled, size, builder),
+        config=resolved,
+        recipes=_recipes(resolved, size, builder),
         class_weights=weights * class_sizes.sum() / (weights @ class_sizes),  # a mean of 1, so `lr` keeps its meaning
-        costs=None if settled.costs is None else per_class(settled.costs, encoded.classes, class_sizes, "costs"),
+        costs=None if resolved.costs is None else per_class(resolved.costs, encoded.classes, class_sizes, "costs"),
         n_train=n_train,
     )
-    what = "the module" if builder else f"hidden_size {brief(settled.hidden_size)}"
-    n_parameters = max(recipe.shape.n_parameters for recipe in experiment.recipes) * settled.folds
+    what = "the module" if builder else f"hidden_size {brief(resolved.hidden_size)}"
+    n_parameters = max(recipe.shape.n_parameters for recipe in experiment.recipes) * resolved.folds
     limits.require_at_most(n_parameters, limits.PARAMETERS, f"{what}: too large for memory; parameters")
     limits.require_memory(memory_needed(experiment), f"{what}, at this batch_size and folds,")
+    if config.engine == "auto" and resolved.engine == "backprop" and (problem := compiler_problem()):
+        log.warning(f"{problem} So PyTorch's autograd trains the same network, more slowly.")
+        experiment = experiment.with_settings(engine="autograd")
+        resolved = experiment.config
     if builder or not presets.leaves_length_open(config, size):
         return experiment
-    settled = settled.model_copy(update=pilot.shortcut(settled, experiment.shape, encoded, experiment.class_weights))
-    return replace(experiment, config=settled, recipes=_recipes(settled, size, builder))
+    resolved = resolved.model_copy(update=pilot.shortcut(resolved, experiment.shape, encoded, experiment.class_weights))
+    return replace(experiment, config=resolved, recipes=_recipes(resolved, size, builder))
+
+
+def snapshot_epochs(n_epochs: int, shape: Architecture, most: int) -> set[int]:
+    """Closer together at the start, where most happens, and fewer for large networks."""
+    n = min(most, n_epochs, max(2, MAX_SNAPSHOT_VALUES // shape.n_parameters))
+    return {max(i, math.ceil(n_epochs * i**2 / n**2)) for i in range(1, n + 1)}
 
 
 def memory_needed(experiment: Experiment) -> int:
@@ -87,13 +104,16 @@ def memory_needed(experiment: Experiment) -> int:
     return config.folds * (4 * n_floats + 64 * config.epochs)
 
 
-def _recipes(settled: ResolvedConfig, size: presets.Size, builder: Builder | None) -> tuple[Recipe, ...]:
+def _recipes(resolved: ResolvedConfig, size: presets.Size, builder: Builder | None) -> tuple[Recipe, ...]:
     if builder:
-        return (Recipe("own", "Your module.", settled, own_shape(builder, presets.network_shape(settled, size))),)
-    return tuple(_recipe(settled, size, index) for index in range(settled.recipes or limits.RECIPES))
+        from mlpcls.model.custom_module import custom_architecture
+
+        shape = custom_architecture(builder, presets.network_shape(resolved, size))
+        return (Recipe("own", "Your module.", resolved, shape),)
+    return tuple(_recipe(resolved, size, index) for index in range(resolved.recipes or limits.RECIPES))
 
 
-def _recipe(settled: ResolvedConfig, size: presets.Size, index: int) -> Recipe:
+def _recipe(resolved: ResolvedConfig, size: presets.Size, index: int) -> Recipe:
     variation = portfolio.variation(index)
-    config = variation.applied_to(settled)
+    config = variation.applied_to(resolved)
     return Recipe(variation.name, variation.reason, config, presets.network_shape(config, size))

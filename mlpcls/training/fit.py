@@ -1,4 +1,4 @@
-"""The one way to train: each recipe's members under the Runner, then the recipes calibrated and weighed."""
+"""The one way to train: each recipe's members are trained, and then the recipes are calibrated and averaged."""
 
 import contextlib
 import dataclasses
@@ -16,12 +16,10 @@ from mlpcls.training.ensemble import selection
 from mlpcls.training.ensemble.members import RecipeResult, train_recipe
 from mlpcls.training.ensemble.time_budget import OutOfTime, TimeBudget
 from mlpcls.training.experiment import Experiment, Recipe
-from mlpcls.training.runner import State
-from mlpcls.training.sideline import sideline
+from mlpcls.training.state import State
 
-Outcomes = Generator[
-    tuple[int, list[RecipeResult]], None, None
-]  # each recipe as it ends, with its place in the portfolio
+# Each recipe as it ends, with its place in the portfolio.
+Outcomes = Generator[tuple[int, list[RecipeResult]], None, None]
 
 
 @dataclass(frozen=True)
@@ -98,18 +96,16 @@ def _train_here(
         fit_progress.after_epoch(state)
         after_epoch(state)
 
-    waiting = fit_progress.waiting(experiments[0])
-    with sideline(experiments, encoded, waiting) as train:
-        for index in waiting:
-            if index and all(each.diverged for each in fit_progress.finished[0]):
-                return
-            if index and not budget.allows(index, fit_progress.finished):
-                return
-            saved = fit_progress.state if fit_progress.state and fit_progress.state.recipe == index else None
-            try:
-                yield index, train(index, watch, saved)
-            except OutOfTime:
-                return
+    for index in fit_progress.waiting(experiments[0]):
+        if index and all(each.diverged for each in fit_progress.finished[0]):
+            return
+        if index and not budget.allows(index, fit_progress.finished):
+            return
+        saved = fit_progress.state if fit_progress.state and fit_progress.state.recipe == index else None
+        try:
+            yield index, train_recipe(experiments, encoded, index, watch, saved)
+        except OutOfTime:
+            return
 
 
 def _train_on(

@@ -12,15 +12,20 @@ from networks import rows_for, shapes
 
 from mlpcls.model import numpy_forward
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.mlp import MLP, build
+from mlpcls.model.modules import build, construct
 
 
 @given(shapes, st.sampled_from([0, 1, 9]), st.sampled_from([np.float32, np.float64]))
 def test_every_layer_matches_the_module(shape, n_rows, dtype):
     weights = np.random.default_rng(0).normal(0, 0.3, (2, shape.n_parameters)).astype(dtype)
     inputs = rows_for(shape, 9)[0]
-    with torch.no_grad():
-        wanted = build(shape, torch.tensor(weights).double()).layer_outputs(torch.tensor(inputs).double())
+    recorded = []
+    for flat in torch.tensor(weights).double():
+        module = build(shape, flat)
+        module.activation.register_forward_hook(lambda _, __, output: recorded.append(output.detach()))
+        recorded.append(module(torch.tensor(inputs).double()).detach())
+    n_layers = len(shape.hidden) + 1
+    wanted = [torch.stack(recorded[layer::n_layers]) for layer in range(n_layers)]
     for ours, theirs in zip(numpy_forward.layer_outputs(shape, weights, inputs[:n_rows]), wanted, strict=True):
         assert ours.dtype == dtype
         np.testing.assert_allclose(ours, theirs[:, :n_rows], atol=1e-4 if dtype == np.float32 else 1e-12)
@@ -36,14 +41,20 @@ def test_chunks_and_threads_change_nothing(shape, threaded_values):
 
 
 def test_what_only_predicts_or_plans_needs_no_pytorch():
-    modules = ["commands.predict", "commands.evaluate", "commands.explain", "commands.compare", "play.server"]
+    modules = ["commands.predict", "commands.evaluate", "commands.explain", "commands.compare", "playground.server"]
     program = f"import sys, {', '.join(f'mlpcls.{name}' for name in modules)}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
-def test_the_module_prints_its_layers():
-    printed = repr(MLP(Architecture(2, (3,), (8,), 1, "relu"), n_members=4))
-    assert " ".join(printed.split()) == "MLP( 4 members of: Embed(encoded row, 5) Linear(5, 8) relu Linear(8, 1) )"
+def test_a_labs_module_is_plain_linear_layers():
+    module = construct(Architecture(2, (), (8,), 1, "relu"))
+    assert [type(each).__name__ for each in module.modules() if not any(each.children())] == [
+        "Identity",
+        "Linear",
+        "Linear",
+        "ReLU",
+        "Dropout",
+    ]
 
 
 @given(shapes)

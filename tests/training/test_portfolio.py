@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,6 @@ from support import (
     sets,
     summary,
     train,
-    wait_for,
     write_table,
 )
 
@@ -31,13 +29,15 @@ from mlpcls.model import numpy_forward
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import checkpoint
-from mlpcls.training import presets, runner, sideline
-from mlpcls.training.binning import SURE_GAIN, place_steps, tree_cuts
+from mlpcls.training import presets
+from mlpcls.training.binning import SURE_GAIN, fit_bins, tree_cuts
 from mlpcls.training.encoded_dataset import encode_dataset
-from mlpcls.training.ensemble import selection, time_budget
-from mlpcls.training.ensemble.members import make_runner, train_recipe
+from mlpcls.training.ensemble import members, selection, time_budget
+from mlpcls.training.ensemble.members import make_job, train_members
 from mlpcls.training.experiment import build_experiment
-from mlpcls.training.fit import fit
+from mlpcls.training.fit import FitProgress, fit
+from mlpcls.training.job import Job
+from mlpcls.training.state import initial_state
 
 QUICK = ("dataset.target=y", "epochs=8", "folds=3", "hidden_size=16", "engine=backprop")
 
@@ -70,15 +70,22 @@ def test_on_random_labels_the_dev_score_is_chance(more):
     assert np.mean(honest) < 0.52 < 0.55 < np.mean(flattered)
 
 
-def test_a_folds_labels_choose_nothing_for_that_fold():
+def test_a_folds_labels_choose_nothing_for_that_fold(monkeypatch):
     """With the other folds' members held fixed, turning a fold's labels over must not move its predictions."""
     experiment, encoded = lay_out(pets(150), *QUICK)
+    make_scorer = Job.dev_scorer
+
+    def with_fold_0_turned(job, members):
+        scorer = make_scorer(job, members)
+        scorer.padded_labels[0] ^= members[0] is job.members[0]
+        return scorer
+
     logits = []
-    for is_turned in (False, True):
-        trainer = make_runner([experiment], encoded)
-        if is_turned:
-            trainer.scorer.padded_labels[0] ^= 1
-        logits.append(trainer.run().held_out_logits[0])
+    for scorer in (make_scorer, with_fold_0_turned):
+        monkeypatch.setattr(Job, "dev_scorer", scorer)
+        job = make_job([experiment], encoded)
+        logits.append(train_members(job, initial_state(job)).held_out_logits[0])
+    monkeypatch.setattr(Job, "dev_scorer", make_scorer)
     np.testing.assert_array_equal(*logits)
 
     rng = np.random.default_rng(0)
@@ -122,7 +129,7 @@ def test_among_many_classes_a_step_still_lies_at_the_threshold():
     labels = np.random.default_rng(0).integers(100, size=4_000) + 100 * (column > 0.3)
     shape = Architecture(1, (), (), 200, "relu", n_steps=1)
     flat = np.zeros(shape.n_parameters, np.float32)
-    place_steps(shape, "sure", flat, column[:, None], labels, np.arange(4_000))
+    fit_bins(shape, "sure", flat, column[:, None], labels, np.arange(4_000))
     assert shape.unpack(flat[None])["edge"].item() == pytest.approx(0.3, abs=0.003)
 
 
@@ -131,7 +138,7 @@ def test_steps_come_from_a_members_own_training_rows():
     labels = encoded.labels.copy()
     labels[encoded.member_rows(0)[1]] ^= 1
     one, other = (
-        experiment.shape.unpack(make_runner([experiment], each).state.weights.numpy())["edge"]
+        experiment.shape.unpack(initial_state(make_job([experiment], each)).weights.numpy())["edge"]
         for each in (encoded, dataclasses.replace(encoded, labels=labels))
     )
     assert one[0].any() and (one[0] == other[0]).all() and (one[1] != other[1]).any()
@@ -143,7 +150,7 @@ def test_a_portfolio_is_told_stored_and_repeated():
     run = Path("run")
     tried = summary(run)["recipes"]
     assert len(tried) == 5 and sum(each["share"] for each in tried) == pytest.approx(1)
-    assert all(each["name"] in result.stderr for each in tried[1:])
+    assert "that network and 4 more recipes" in result.stderr
     kept = {part.name: part.share for part in Classifier.load(run / "model.safetensors").parts}
     assert kept == {each["name"]: each["share"] for each in tried if each["share"]} and len(kept) > 1
     assert summary(run)["history_of"] == max(kept, key=kept.get)
@@ -211,14 +218,14 @@ def slow_epochs(monkeypatch):
 
         perf_counter = monotonic
 
-    clock, original = Clock(), runner.Runner._record
+    clock, original = Clock(), members._hold_out
 
-    def record(self, *args):
+    def end_epoch(*args):
         clock.seconds += next(clock.paces, 10)
-        original(self, *args)
+        original(*args)
 
-    monkeypatch.setattr(runner.Runner, "_record", record)
-    for module in (time_budget, runner):
+    monkeypatch.setattr(members, "_hold_out", end_epoch)
+    for module in (time_budget, members):
         monkeypatch.setattr(module, "time", clock)
     write_table("t.csv", pets())
     return clock
@@ -245,37 +252,25 @@ def test_a_slow_start_is_no_reason_to_refuse(slow_epochs):
     assert slow_epochs.seconds == 3 * 40 + 37 * 10
 
 
-def test_spare_cores_train_later_recipes_to_the_same_model(monkeypatch):
+def test_the_number_of_cores_changes_no_bit_of_a_portfolio():
     write_table("t.csv", pets())
-    alone = train("t.csv", *QUICK, "recipes=6", "threads=1")
-    last_has_ended = threading.Event()
-
-    def train_the_first_last(experiments, encoded, index, *rest):
-        assert index or last_has_ended.wait(60)
-        trained = train_recipe(experiments, encoded, index, *rest)
-        if index == 5:
-            last_has_ended.set()
-        return trained
-
-    monkeypatch.setattr(sideline, "train_recipe", train_the_first_last)
-    together = train("t.csv", *QUICK, "recipes=6", "threads=8")
-    assert (together / "model.safetensors").read_bytes() == (alone / "model.safetensors").read_bytes()
-    assert yaml.safe_load((together / "config.yaml").read_text())["threads"] == 8
+    runs = [
+        train("t.csv", *QUICK, "recipes=5", "engine=backprop", *more) for more in (["threads=1"], ["threads=8"], [])
+    ]
+    assert len({(run / "model.safetensors").read_bytes() for run in runs}) == 1
 
 
-def test_an_interrupted_fit_leaves_no_recipe_training_on_the_side():
-    experiment, encoded = lay_out(pets(), *QUICK, "recipes=6", "threads=8", "epochs=1000000")
-
-    def on_the_side():
-        return [thread for thread in threading.enumerate() if "sideline" in thread.name]
+def test_an_interrupt_loses_no_finished_recipe_however_many_cores_there_are():
+    experiment, encoded = lay_out(pets(), *QUICK, "recipes=5", "threads=8", "engine=backprop")
+    progress = FitProgress()
 
     def interrupt(state):
-        assert on_the_side()
-        raise KeyboardInterrupt
+        if state.recipe == 3:
+            raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit([experiment], encoded, interrupt)
-    wait_for(lambda: not on_the_side(), seconds=20)
+        fit([experiment], encoded, interrupt, fit_progress=progress)
+    assert sorted(progress.finished) == [0, 1, 2]
 
 
 def test_without_dev_rows_xor_is_learnt_and_the_last_epoch_is_kept():

@@ -12,11 +12,13 @@ from mlpcls import MLPClassifier
 from mlpcls.config.schema import Config
 from mlpcls.data.load import load_file
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.mlp import build
+from mlpcls.model.modules import build
 from mlpcls.training.devices import place
 from mlpcls.training.encoded_dataset import encode_dataset
-from mlpcls.training.ensemble.calibration import fit_temperature
-from mlpcls.training.runner import Member, Runner
+from mlpcls.training.ensemble.members import train_members
+from mlpcls.training.ensemble.selection import fit_temperature
+from mlpcls.training.job import Job, Member
+from mlpcls.training.state import initial_state
 
 RNG = np.random.default_rng(0)
 SHAPE = Architecture(3, (40,), (8,), 3, "tanh", n_waves=2, input_scale=True)
@@ -24,40 +26,50 @@ INPUTS = np.column_stack([RNG.normal(size=(40, 3)), RNG.integers(40, size=40)]).
 LABELS = RNG.integers(3, size=40).astype(np.int32)
 
 
-def runner_and_twin(engine, **settings):
-    config = Config(dataset="moons", device="cpu", engine=engine, optimizer="adamw", lr=0.002, epochs=20, **settings)
-    runner = Runner(config, SHAPE, INPUTS, LABELS, np.ones(3), [Member(np.arange(40), np.arange(5), (0, 0), 0.002)])
-    return runner, build(SHAPE, runner.state.weights.clone())
+def job_and_twin(engine, **settings):
+    config = Config(
+        dataset="moons",
+        device="cpu",
+        engine=engine,
+        optimizer="adamw",
+        lr=0.002,
+        epochs=20,
+        batch_size="full",
+        **settings,
+    )
+    job = Job(config, SHAPE, [Member(np.arange(40), np.arange(5), (0, 0), 0.002)], INPUTS, LABELS, np.ones(3))
+    return job, build(SHAPE, initial_state(job).weights[0])
 
 
-def assert_trains_alike(runner, twin, optimizer, schedule=None):
+def assert_trains_alike(job, twin, optimizer, schedule=None):
     for _ in range(20):
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(twin(torch.tensor(INPUTS))[0], torch.tensor(LABELS).long()).backward()
+        torch.nn.functional.cross_entropy(twin(torch.tensor(INPUTS)), torch.tensor(LABELS).long()).backward()
         optimizer.step()
         if schedule:
             schedule.step()
-    torch.testing.assert_close(runner.run().weights, twin.flat_weights(), atol=1e-4, rtol=0)
+    for path, ours in SHAPE.module_tensors(train_members(job, initial_state(job)).weights[0]).items():
+        torch.testing.assert_close(ours, twin.get_parameter(path), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
 def test_warmup_is_a_linear_rise_before_the_cosine(engine):
-    runner, twin = runner_and_twin(engine, warmup=0.25, schedule="cosine")
+    job, twin = job_and_twin(engine, warmup=0.25, schedule="cosine")
     optimizer, schedulers = torch.optim.AdamW(twin.parameters(), lr=0.002, weight_decay=0), torch.optim.lr_scheduler
     rise, fall = schedulers.LinearLR(optimizer, 1 / 5, total_iters=4), schedulers.CosineAnnealingLR(optimizer, 15)
-    assert_trains_alike(runner, twin, optimizer, schedulers.SequentialLR(optimizer, [rise, fall], [5]))
+    assert_trains_alike(job, twin, optimizer, schedulers.SequentialLR(optimizer, [rise, fall], [5]))
 
 
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
 def test_layer_rates_are_those_that_the_docs_state(engine):
-    runner, twin = runner_and_twin(engine, layer_rates=True, weight_decay=2)
+    job, twin = job_and_twin(engine, layer_rates=True, weight_decay=2)
     stated = {"weight0": ((128 / 20) ** 0.5, 1), "weight1": (4, 1), "bias0": (1, 0), "bias1": (1, 0)}
     stated |= {"scale": (64, 6), "lookup": (4, 1)} | dict.fromkeys(("frequency", "phase", "mix"), (1, 0.1))
     groups = [  # PyTorch's decay grows with a group's rate, and ours doesn't
-        {"params": [twin.get_parameter(name)], "lr": 0.002 * rate, "weight_decay": 2 * decay / rate}
+        {"params": [twin.get_parameter(SHAPE.module_path(name))], "lr": 0.002 * rate, "weight_decay": 2 * decay / rate}
         for name, (rate, decay) in stated.items()
     ]
-    assert_trains_alike(runner, twin, torch.optim.AdamW(groups))
+    assert_trains_alike(job, twin, torch.optim.AdamW(groups))
 
 
 def test_ranked_scaling_is_the_mean_of_the_robust_value_and_the_rank():
@@ -118,5 +130,6 @@ def test_auto_takes_a_gpu_for_large_jobs_only(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     jobs = [((16,), 640), ((64, 64), 5_000), ((512, 512), 100_000)]
+    monkeypatch.setattr("mlpcls.training.devices._gpu_works", lambda: True)
     placed = [place(Config(dataset="moons"), Architecture(2, (), hidden, 1, "tanh"), n) for hidden, n in jobs]
     assert placed == [("cpu", "autograd"), ("cpu", "backprop"), ("cuda", "autograd")]

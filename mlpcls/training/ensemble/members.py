@@ -1,16 +1,27 @@
-"""One recipe from start to end: a member for each fold goes into the Runner, and each comes out at its best."""
+"""One recipe from start to end: a member for each fold is trained, and each comes out at its best checkpoint."""
 
+import contextlib
+import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.cores import usable_cores
+from mlpcls.errors import TrainingError
 from mlpcls.metrics import History
 from mlpcls.model.classifier import Classifier, Part
+from mlpcls.training.devices import compiler_problem
 from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.experiment import Experiment
-from mlpcls.training.runner import Member, Runner, State
+from mlpcls.training.engines.epochs import Epochs, engine_epochs, plain_epochs
+from mlpcls.training.experiment import Experiment, snapshot_epochs
+from mlpcls.training.job import Job, Member
+from mlpcls.training.state import State, histories, initial_state
+
+N_SNAPSHOTS = 40
 
 
 @dataclass(frozen=True)
@@ -22,10 +33,19 @@ class RecipeResult:
     held_out: np.ndarray  # with folds, the same at the epochs that the other folds picked
     history: History  # the members' mean
     best_epochs: np.ndarray  # [members]
-    snapshots: np.ndarray  # [snapshots, parameters] of the Runner's first member
+    snapshots: np.ndarray  # [snapshots, parameters] of the job's first member
     snapshot_epochs: np.ndarray
     seconds: float
     diverged: bool
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(value) for name, value in (vars(self) | {"history": self.history.to_array()}).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Any]) -> "RecipeResult":
+        arrays = arrays | {name: arrays[name].item() for name in ("seconds", "diverged")}
+        arrays["history"] = History.from_array(arrays["history"])
+        return cls(**arrays)
 
 
 def train_recipe(
@@ -38,20 +58,20 @@ def train_recipe(
     """Recipe `index` of each experiment. A saved `state` is gone on with."""
 
     def stop_diverged_and_tell(state: State) -> None:
-        has_diverged = state.diverged.reshape(len(experiments), -1).any(axis=1)
-        state.running &= ~has_diverged.repeat(encoded.n_members)  # one lost member loses its experiment
+        has_diverged = np.reshape([member.diverged for member in state.members], (len(experiments), -1)).any(axis=1)
+        for k in np.flatnonzero(has_diverged.repeat(encoded.n_members)):  # one diverged member ends its experiment
+            state.members[k].running = False
         if not has_diverged.all():
             after_epoch(state)
 
-    runner = make_runner(experiments, encoded, index, state)
-    runner.state.recipe = index
-    state = runner.run(stop_diverged_and_tell)
+    job = make_job(experiments, encoded, index)
+    state = state or initial_state(job)
+    state.recipe = index
+    train_members(job, state, stop_diverged_and_tell)
     return [recipe_result(state, experiment, encoded, place) for place, experiment in enumerate(experiments)]
 
 
-def make_runner(
-    experiments: Sequence[Experiment], encoded: EncodedDataset, index: int = 0, state: State | None = None
-) -> Runner:
+def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: int = 0) -> Job:
     recipes = [experiment.recipes[index] for experiment in experiments]
     folds = [encoded.member_rows(fold) for fold in range(encoded.n_members)]
     own_draws = (index,) if index else ()
@@ -60,37 +80,87 @@ def make_runner(
         for recipe in recipes
         for fold, (train_rows, dev_rows) in enumerate(folds)
     ]
-    return Runner(
+    return Job(
         recipes[0].config,
         recipes[0].shape,
+        members,
         encoded.inputs,
         encoded.labels,
         experiments[0].class_weights,
-        members,
-        state,
+        n_threads=usable_cores(recipes[0].config.threads),
         n_folds=1 if encoded.fold_of_dev_row is None else encoded.n_members,
     )
+
+
+def train_members(job: Job, state: State, after_epoch: Callable[[State], None] = lambda state: None) -> State:
+    started = time.perf_counter() - state.seconds
+    wanted_snapshots = snapshot_epochs(job.config.epochs, job.shape, N_SNAPSHOTS)
+    with contextlib.closing(_epochs(job, state)) as epochs, np.errstate(all="ignore"):  # a diverging member overflows
+        for dev_logits in epochs:
+            if job.n_folds > 1:
+                _hold_out(job, state, dev_logits)
+            if state.epoch in wanted_snapshots or not state.running:
+                state.snapshots.append(state.weights[0].cpu().numpy().copy())
+                state.snapshot_epochs.append(state.epoch)
+            state.seconds = time.perf_counter() - started
+            after_epoch(state)
+    return state
+
+
+def _epochs(job: Job, state: State) -> Epochs:
+    """An engine is imported only when it is chosen, since Numba and `vmap` take a while to load."""
+    if job.config.engine == "backprop":
+        if problem := compiler_problem():
+            raise TrainingError(f"{problem} Use --set engine=autograd, which trains the same network more slowly.")
+        from mlpcls.training.engines.compiled.engine import CompiledEngine
+
+        return engine_epochs(job, state, CompiledEngine)
+    if job.config.device != "cpu" and not job.shape.name:
+        from mlpcls.training.engines.batched import BatchedEngine
+
+        return engine_epochs(job, state, BatchedEngine)
+    return plain_epochs(job, state)
+
+
+def _hold_out(job: Job, state: State, dev_logits: np.ndarray) -> None:
+    """A member's own best epoch overestimates its dev score, so its dev logits are kept at the others' best epoch."""
+    if not state.held_out_logits.size:
+        state.held_out_logits = np.zeros_like(dev_logits)
+        state.held_out_ranks = np.full((len(job.members), 2), -math.inf)
+        state.latest_ranks = np.nan_to_num([member.best_rank for member in state.members], neginf=0)
+    epoch = state.epoch
+    scored = [k for k, member in enumerate(state.members) if len(member.history) == epoch and not member.diverged]
+    for k in scored:
+        state.latest_ranks[k] = state.members[k].history[-1][1].rank
+    sizes = np.array([len(member.dev_rows) for member in job.members])
+    by_fold = (state.latest_ranks * sizes[:, None]).reshape(-1, job.n_folds, 2)
+    of_other_folds = ((1 - np.eye(job.n_folds)) @ by_fold).reshape(-1, 2).round(8)
+    for k in scored:
+        if tuple(of_other_folds[k]) > tuple(state.held_out_ranks[k]):
+            state.held_out_ranks[k] = of_other_folds[k]
+            state.held_out_logits[k] = dev_logits[k]
 
 
 def recipe_result(state: State, experiment: Experiment, encoded: EncodedDataset, place: int) -> RecipeResult:
     """`place` picks among experiments that train together."""
     own = slice(place * encoded.n_members, (place + 1) * encoded.n_members)
+    members = state.members[own]
     weights = state.best_weights[own].cpu().numpy().copy()
     with np.errstate(all="ignore"):  # a diverged network overflows
         part = Part(experiment.recipes[state.recipe].shape, weights)
         held_out = at_best = encoded.log_probabilities(Classifier([part], encoded.encoder, encoded.classes), "dev")
-        if encoded.fold_of_dev_row is not None and np.isfinite(state.held_out_scores[own]).all():
+        if encoded.fold_of_dev_row is not None and np.isfinite(state.held_out_ranks[own]).all():
             held_out = _in_row_order(state.held_out_logits[own], encoded.fold_of_dev_row)
         return RecipeResult(
             weights=weights,
             at_best=at_best.astype(np.float32),
             held_out=held_out.astype(np.float32),
-            history=History.from_array(np.array(state.history)[:, own].mean(axis=1)),
-            best_epochs=state.best_epochs[own].copy(),
+            history=History.from_array(histories(members).mean(axis=1)),
+            best_epochs=np.array([member.best_epoch for member in members]),
             snapshots=np.stack(state.snapshots),
             snapshot_epochs=np.array(state.snapshot_epochs),
             seconds=state.seconds,
-            diverged=bool(state.diverged[own].any()) or not np.isfinite(weights).all(),
+            diverged=any(member.diverged for member in members) or not np.isfinite(weights).all(),
         )
 
 

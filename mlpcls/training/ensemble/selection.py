@@ -1,5 +1,6 @@
 """How recipes become one classifier: a temperature and a share for each, and a temperature for their mixture."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,11 +8,13 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.data.splits import subsample
-from mlpcls.training.ensemble.calibration import fit_temperature, sharpening
 from mlpcls.training.ensemble.members import RecipeResult
 
 N_ROUNDS = 20  # so shares are multiples of 0.05
 MOST_VALUES = 200_000  # of each recipe's predictions, to choose on
+SHARPER_PER_MEMBER, SHARPEST = 0.015, 0.85
+MIN_TEMPERATURE, MAX_TEMPERATURE = 0.1, 10.0
+MAX_NEWTON_STEPS, PRECISION = 20, 1e-3
 
 
 @dataclass(frozen=True)
@@ -77,3 +80,31 @@ def greedy_shares(probabilities: np.ndarray, labels: np.ndarray, row_weights: np
     for _ in range(N_ROUNDS):  # |Σ picked + e|² = what all choices share + 2·(Σ picked)·e + |e|²
         picks[(2 * products @ picks + products.diagonal()).argmin()] += 1
     return picks / N_ROUNDS
+
+
+def fit_temperature(logits: np.ndarray, labels: np.ndarray, class_weights: np.ndarray) -> float:
+    """Temperature scaling. Rows count by their class's weight, or calibration would undo the weighting."""
+    n = len(logits)
+    # As Platt does, doubt each label by about one row in n, so that few or separable rows can't yield certainty.
+    doubt = 1 / (n + 2)
+    wanted = (1 - doubt) * logits[np.arange(n), labels] + doubt * logits.mean(axis=1)
+    row_weights = class_weights[labels]
+    # The loss is convex in the factor 1/T. Newton's steps find its low point; bisection catches those that stray.
+    low, high = 1 / MAX_TEMPERATURE, 1 / MIN_TEMPERATURE
+    factor = 1.0
+    for _ in range(MAX_NEWTON_STEPS):
+        probabilities = np.exp(metrics.log_softmax(factor * logits))
+        expected = np.vecdot(probabilities, logits)
+        slope = row_weights @ (expected - wanted)
+        curvature = row_weights @ np.vecdot(probabilities, (logits - expected[:, None]) ** 2)
+        low, high = (low, factor) if slope > 0 else (factor, high)
+        step = -slope / max(curvature, 1e-30)
+        if abs(step) < PRECISION * factor or high - low < PRECISION * factor:
+            break
+        factor = factor + step if low < factor + step < high else math.sqrt(low * high)
+    return float(1 / factor)
+
+
+def sharpening(n_members: int) -> float:
+    """A factor on the temperature of members' mean, which is right more often than one member, yet less sure."""
+    return max(SHARPEST, 1 - SHARPER_PER_MEMBER * (n_members - 1))

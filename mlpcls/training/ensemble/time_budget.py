@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from mlpcls.errors import InputError
 from mlpcls.training.ensemble.members import RecipeResult
 from mlpcls.training.experiment import Experiment
-from mlpcls.training.runner import State
+from mlpcls.training.state import State
 
 GRACE = 1.04  # a recipe that is running may overrun the budget by this much
 WEIGHING = 0.04  # of the training time

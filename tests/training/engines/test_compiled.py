@@ -5,40 +5,27 @@ import os
 import subprocess
 import sys
 
+import networks
 import numpy as np
 import pytest
-import torch
 
-from mlpcls.config.schema import Config
 from mlpcls.model.architecture import Architecture
-from mlpcls.training.engines import CompilerError, Epoch, Job
 from mlpcls.training.engines.compiled import engine, jit
+from mlpcls.training.engines.epochs import Epoch
 
 SHAPE = Architecture(8, (), (96, 96), 3, "selu", n_waves=4, input_scale=True)
 N_ROWS = 4_100
 
 
-def make_job(n_train, batch_size, n_threads):
-    rng = np.random.default_rng(0)
-    weights = torch.tensor(rng.normal(0, 0.1, (len(n_train), SHAPE.n_parameters)), dtype=torch.float32)
-    return Job(
-        config=Config(dataset="moons", optimizer="adamw", dropout=0.1, label_smoothing=0.1),
-        shape=SHAPE,
-        weights=weights,
-        moments=torch.zeros(2, *weights.shape),
-        factors=dict.fromkeys(SHAPE.trained(), (1.0, 1.0)),
-        inputs=rng.normal(size=(N_ROWS, 8)).astype(np.float32),
-        labels=rng.integers(3, size=N_ROWS, dtype=np.int32),
-        class_weights=np.ones(3, np.float32),
-        batch_size=batch_size,
-        n_threads=n_threads,
-        n_train=np.array(n_train),
-        dev_rows=np.tile(np.arange(300, dtype=np.int32), (len(n_train), 1)),
-    )
+def make_engine(n_train, batch_size, n_threads):
+    settings = {"optimizer": "adamw", "dropout": 0.1, "label_smoothing": 0.1, "batch_size": batch_size}
+    job = networks.make_job(SHAPE, (*n_train, N_ROWS), n_threads=n_threads, **settings)
+    state = networks.start_of(job)
+    return state, engine.CompiledEngine(job, state)
 
 
-def make_epoch(job, running):
-    n_members = len(job.weights)
+def make_epoch(state, running):
+    n_members = len(state.weights)
     rows = np.tile(np.arange(N_ROWS, dtype=np.int32), (n_members, 1))
     rates = np.full((n_members, N_ROWS), 1e-3, np.float32)
     return Epoch(np.array(running), rows, rates, np.zeros(n_members, np.int64), np.arange(n_members))
@@ -46,16 +33,15 @@ def make_epoch(job, running):
 
 def hash_of_training(batch_size=128, n_threads=1):
     """Five members of unequal rows, of which ever fewer train, so that the threads are grouped anew."""
-    job = make_job([4_100, 4_100, 2_100, 4_099, 300], batch_size, n_threads)
-    compiled = engine.CompiledEngine(job)
+    state, compiled = make_engine([4_100, 4_100, 2_100, 4_099, 300], batch_size, n_threads)
     results = hashlib.sha256()
     with compiled.running():
         for running in ([0, 1, 2, 3, 4], [0, 2, 4], [3]):
-            before = job.weights.clone()
-            totals, dev_logits = compiled.epoch(make_epoch(job, running))
-            assert (job.weights != before).any(dim=1).nonzero().flatten().tolist() == running
+            before = state.weights.clone()
+            totals, dev_logits = compiled.epoch(make_epoch(state, running))
+            assert (state.weights != before).any(dim=1).nonzero().flatten().tolist() == running
             assert np.isfinite(totals).all()
-            results.update(totals.tobytes() + dev_logits.tobytes() + job.weights.numpy().tobytes())
+            results.update(totals.tobytes() + dev_logits.tobytes() + state.weights.numpy().tobytes())
     return results.hexdigest()
 
 
@@ -74,12 +60,11 @@ def test_the_number_of_threads_changes_no_bit(batch_size):
     ],
 )
 def test_threads_share_a_batch_only_where_cores_would_idle(n_threads, n_members, batch_size, group_sizes):
-    job = make_job([100] * n_members, batch_size, n_threads)
-    compiled = engine.CompiledEngine(job)
+    state, compiled = make_engine([100] * n_members, batch_size, n_threads)
     workers = []
     compiled._work = lambda schedule, members, worker: workers.append(worker)
     with compiled.running():
-        compiled.epoch(make_epoch(job, range(n_members)))
+        compiled.epoch(make_epoch(state, range(n_members)))
     assert [worker.group_size for worker in workers] == group_sizes
 
 
@@ -93,20 +78,9 @@ def test_a_thread_that_fails_does_not_leave_its_group_waiting(monkeypatch):
         train_epoch(task, schedule, members, worker)
 
     monkeypatch.setattr(engine, "_train_epoch", lambda: fail_in_one_thread)
-    job = make_job([1_000], 128, 2)
-    compiled = engine.CompiledEngine(job)
+    state, compiled = make_engine([1_000], 128, 2)
     with pytest.raises(MemoryError), compiled.running():
-        compiled.epoch(make_epoch(job, [0]))
-
-
-def test_what_numba_cannot_compile_is_a_compiler_error(monkeypatch):
-    def uncompilable() -> None:
-        object()
-
-    monkeypatch.setattr(jit, "_functions", [])
-    monkeypatch.setattr(engine, "_train_epoch", lambda: jit.load(uncompilable))
-    with pytest.raises(CompilerError, match="TypingError"):
-        engine.ensure_compiled()
+        compiled.epoch(make_epoch(state, [0]))
 
 
 def test_code_is_compiled_where_it_cannot_be_cached(monkeypatch):

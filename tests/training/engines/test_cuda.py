@@ -1,4 +1,4 @@
-"""The `autograd` engine on a GPU, where it replays graphs, against the CPU."""
+"""The batched engine on a GPU, where it replays graphs, against the CPU."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from networks import trained
 from support import cli, pets, sets, summary, train, train_table, weights, write_table
-from test_engines import FULL, STEPPERS, runner
+from test_engines import FULL, STEPPERS, assert_alike, best_epochs
 
 from mlpcls.model.architecture import Architecture
 from mlpcls.runs.checkpoint import Checkpointer
@@ -16,13 +17,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 
 def on_both(shape, sizes, **settings):
-    return [runner("autograd", shape, sizes, device=device, **settings).run() for device in ("cpu", "cuda")]
-
-
-def assert_alike(cpu, gpu):
-    assert gpu.weights.is_cuda
-    torch.testing.assert_close(cpu.weights, gpu.weights.cpu(), atol=1e-4, rtol=0)
-    np.testing.assert_allclose(np.array(cpu.history)[..., ::2], np.array(gpu.history)[..., ::2], atol=1e-4)
+    return [trained("batched", shape, sizes, device=device, **settings) for device in ("cpu", "cuda")]
 
 
 @pytest.mark.parametrize("optimizer", STEPPERS)
@@ -39,20 +34,20 @@ def test_cuda_matches_the_cpu_on_layers_that_adam_takes_in_pieces(n_members):
 
 def test_cuda_stops_members_early_as_the_cpu_does():
     cpu, gpu = on_both(FULL, (51, 50, 38, 45), epochs=40, patience=3, batch_size=25, monitor="loss", lr=0.01)
-    assert len(set(cpu.best_epochs)) > 1
-    assert cpu.best_epochs.tolist() == gpu.best_epochs.tolist()
+    assert len(set(best_epochs(cpu))) > 1
+    assert best_epochs(cpu) == best_epochs(gpu)
     assert_alike(cpu, gpu)
 
 
 def test_cuda_repeats_a_run_bit_for_bit():
     settings = {"device": "cuda", "optimizer": "adamw", "lr": 0.01, "batch_size": 256}
-    first, second = (runner("autograd", FULL, (1_500, 1_400), **settings).run() for _ in range(2))
+    first, second = (trained("batched", FULL, (1_500, 1_400), **settings) for _ in range(2))
     assert torch.equal(first.weights, second.weights)
 
 
 def test_cuda_fits_in_threads_match_fits_in_turn():
     def fit(seed):
-        return runner("autograd", FULL, (251, 138), [seed, 9], device="cuda", batch_size=10, epochs=2 + seed).run()
+        return trained("batched", FULL, (251, 138), seeds=[seed, 9], device="cuda", batch_size=10, epochs=2 + seed)
 
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(fit, range(8)))

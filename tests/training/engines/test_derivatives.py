@@ -11,7 +11,7 @@ from mlpcls.training.engines.compiled import derivatives
 @pytest.mark.parametrize("name", mlp.ACTIVATIONS)
 def test_each_activation_and_its_derivative_match_pytorch(name):
     z = torch.linspace(-12, 12, 200, requires_grad=True)
-    wanted = mlp.ACTIVATIONS[name](z)
+    wanted = mlp.ACTIVATIONS[name]()(z)
     wanted.sum().backward()
     a = z.detach().numpy().copy()
     da = np.ones_like(a)

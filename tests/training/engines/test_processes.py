@@ -2,23 +2,21 @@
 
 import contextlib
 import multiprocessing
-import os
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import joblib
 import pytest
 import threadpoolctl
 import torch
-from test_engines import ENGINES, FULL, runner
+from networks import ENGINES, make_job, start_of, trained
+from test_engines import FULL
 
 from mlpcls import cores
 from mlpcls.model.architecture import Architecture
-from mlpcls.training.engines import make_engine
-from mlpcls.training.engines.threads import torch_threads
+from mlpcls.model.torch_state import torch_threads
+from mlpcls.training.ensemble.members import train_members
 
 WIDE = Architecture(30, (), (200, 200), 3, "selu", n_waves=16, input_scale=True)
 
@@ -31,7 +29,7 @@ def thread_settings():
 
 @pytest.fixture
 def two_threads():
-    runner("backprop", FULL, epochs=1).run()  # loads SciPy's BLAS
+    trained("compiled", FULL, epochs=1)  # loads SciPy's BLAS
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     with threadpoolctl.threadpool_limits(2):
@@ -58,26 +56,26 @@ def test_the_tightest_limit_decides_unless_threads_is_set(monkeypatch, two_threa
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_both_engines_obey_threads(threads, two_threads):
-    backprop, autograd = (
-        make_engine(runner(engine, WIDE, (200,) * 4, batch_size=200, threads=threads).job)
-        for engine in ("backprop", "autograd")
-    )
-    assert sum(map(len, backprop.teams)) == threads
-    with autograd.running():
-        assert torch.get_num_threads() == threads
+def test_pytorch_obeys_the_budget_of_cores(threads, two_threads):
+    job = make_job(WIDE, (200,), n_threads=threads, epochs=1, lr=1e-3)
+    seen = []
+    train_members(job, start_of(job), lambda state: seen.append(torch.get_num_threads()))
+    assert seen == [threads]
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ["autograd", "backprop"])
 def test_overlapping_fits_leave_the_thread_settings_alone(engine, two_threads):
     """The first to start is the first to end, which is the order that undoes a plain save and restore."""
     before = thread_settings()
     first_started, second_started, first_ended = (threading.Event() for _ in range(3))
 
     def fit(announce, wait_for):
-        with make_engine(runner(engine, FULL).job).running():
+        def after_epoch(state):
             announce.set()
             assert wait_for.wait(60)
+
+        job = make_job(FULL, epochs=1, engine=engine)
+        train_members(job, start_of(job), after_epoch)
 
     with ThreadPoolExecutor(2) as pool:
         first = pool.submit(fit, first_started, second_started)
@@ -102,7 +100,7 @@ def test_a_limit_within_a_limit_leaves_the_outer_one_standing(two_threads):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_forked_worker_trains_after_its_parent_has_used_threads(engine, two_threads):
     def fit():
-        runner(engine, WIDE, (200, 200), epochs=1, lr=1e-3, threads=2).run()
+        trained(engine, WIDE, (200, 200), epochs=1, lr=1e-3, n_threads=2)
 
     torch.ones(10**6).cos()  # starts OpenMP's threads
     fit()
@@ -113,29 +111,12 @@ def test_a_forked_worker_trains_after_its_parent_has_used_threads(engine, two_th
     assert child.exitcode == 0
 
 
-def test_freshly_compiled_code_gives_the_same_bits_as_cached_code_and_replaces_a_truncated_cache(tmp_path):
-    program = (
-        "import hashlib, test_processes as t;"
-        "shape = t.Shape(8, (), (128, 128), 3, 'selu', n_waves=16, input_scale=True);"
-        "settings = dict(optimizer='adamw', lr=1e-3, batch_size=128, label_smoothing=0.1);"
-        "state = t.runner('backprop', shape, (333,), **settings).run();"
-        "print(hashlib.sha256(state.weights.numpy()).hexdigest(), state.history[0].tolist())"
-    )
-    cache = tmp_path / "cache"
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTHONPATH": os.pathsep.join(sys.path)}
+def test_fits_in_threads_draw_the_dropout_masks_that_they_would_draw_alone():
+    def fit(seed):
+        return trained("plain", FULL, seeds=[seed], dropout=0.3, batch_size=10).weights
 
-    def run(program):
-        return subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, check=True).stdout
-
-    cut_short = (
-        "from mlpcls.training.engines.compiled.kernel import train_epoch;"
-        "open(train_epoch._cache._cache_file._index_path, 'wb').close();"
-    )
-    cold = run(cut_short + program)
-    (machine_code,) = Path(cache).rglob("*.nbc")
-    written = machine_code.stat().st_mtime_ns
-    assert run(program) == cold
-    assert machine_code.stat().st_mtime_ns == written  # so the second run did use the cache
+    with ThreadPoolExecutor(3) as pool:
+        assert all(torch.equal(weights, fit(seed)) for seed, weights in enumerate(list(pool.map(fit, range(3)))))
 
 
 def test_another_thread_may_be_the_last_to_let_go_of_blas():

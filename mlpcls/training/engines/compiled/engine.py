@@ -14,11 +14,14 @@ from mlpcls.background import result_of
 from mlpcls.cores import thread_pool
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
-from mlpcls.training.engines import EPSILON, CompilerError, Epoch, Job
 from mlpcls.training.engines.compiled import jit, kernel, passes
 from mlpcls.training.engines.compiled.derivatives import ACTIVATIONS
 from mlpcls.training.engines.compiled.matmul import MIN_WIDTH
 from mlpcls.training.engines.compiled.optimizers import OPTIMIZERS, Optimizer
+from mlpcls.training.engines.epochs import Epoch, padded
+from mlpcls.training.job import Job
+from mlpcls.training.optimizers import EPSILON
+from mlpcls.training.state import State
 
 MAX_MICRO_BATCH = 256
 MAX_SHARDS = 8
@@ -30,12 +33,9 @@ _compiling = threading.Lock()
 
 
 def ensure_compiled() -> None:
-    """Loads the kernel from its cache, or compiles it. Raises CompilerError if Numba can't."""
+    """Loads the kernel from its cache, or compiles it."""
     with _compiling:
-        try:
-            _train_epoch()
-        except Exception as error:
-            raise CompilerError(error) from error
+        _train_epoch()
 
 
 @functools.cache
@@ -44,11 +44,11 @@ def _train_epoch() -> Callable[..., None]:
 
 
 class CompiledEngine:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, state: State) -> None:
         self.n_threads = job.n_threads
         self.n_shards, micro_batch_size = _shards_and_micro_batch_size(job)
-        self.task = _task(job, self.n_shards, micro_batch_size)
-        n_groups = min(job.n_threads, len(job.weights))
+        self.task = _task(job, state, self.n_shards, micro_batch_size)
+        n_groups = min(job.n_threads, len(job.members))
         n_workers = min(job.n_threads, n_groups * self.n_shards)
         self.shards = [_floats(self.n_shards, job.shape.n_parameters) for _ in range(n_groups)]
         self.scratches = [_scratch(job.shape, max(micro_batch_size, kernel.DEV_BATCH)) for _ in range(n_workers)]
@@ -85,7 +85,7 @@ class CompiledEngine:
     def _train(self, schedule: kernel.Schedule, members: np.ndarray) -> None:
         n_groups = min(self.n_threads, len(members))
         group_size = min(self.n_threads // n_groups, self.n_shards)
-        calls = []
+        calls: list[Callable[[], None]] = []
         for group in range(n_groups):
             own_members = _typed(members[group::n_groups], np.int64)
             arrivals = np.zeros(PADDED, np.int64)
@@ -121,22 +121,23 @@ def _shards_and_micro_batch_size(job: Job) -> tuple[int, int]:
     return n_shards, MIN_WIDTH * math.ceil(batch / n_micro_batches / MIN_WIDTH)
 
 
-def _task(job: Job, n_shards: int, micro_batch_size: int) -> kernel.Task:
-    n_members, n_dev_rows = job.dev_rows.shape
+def _task(job: Job, state: State, n_shards: int, micro_batch_size: int) -> kernel.Task:
+    dev_rows = padded([member.dev_rows for member in job.members])
+    n_members, n_dev_rows = dev_rows.shape
     return kernel.Task(
         net=_network(job.shape),
         optimizer=_optimizer(job),
         inputs=_typed(job.inputs, np.float32),
         labels=_typed(job.labels, np.int32),
-        class_weights=_typed(job.class_weights, np.float32),
+        loss_weights=_typed(job.loss_weights, np.float32),
         batch_size=int(job.batch_size),
         micro_batch_size=micro_batch_size,
         dropout=float(job.config.dropout),
         smoothing=float(job.config.label_smoothing),
-        weights=job.weights.numpy(),
-        moments=job.moments.numpy(),
+        weights=state.weights.numpy(),
+        moments=state.moments.numpy(),
         n_train=_typed(job.n_train, np.int64),
-        dev_rows=_typed(job.dev_rows, np.int32),
+        dev_rows=dev_rows,
         dev_logits=np.zeros((n_members, job.shape.n_outputs, n_dev_rows), np.float32),
         totals=np.zeros((n_members * n_shards, PADDED)),
         stop=np.zeros(PADDED, np.int64),
@@ -175,7 +176,7 @@ def _optimizer(job: Job) -> Optimizer:
         beta2=float(job.config.beta2),
         epsilon=EPSILON,
         spans=np.array([(span.start, span.stop) for span in spans.values()]),
-        settings=np.array([job.rates_and_penalties(name) for name in spans], float),
+        settings=np.array([job.update_settings(name) for name in spans], float),
     )
 
 
@@ -201,4 +202,4 @@ def _floats(*size: int) -> np.ndarray:
 
 def _typed(array: np.ndarray, dtype: type) -> np.ndarray:
     """As the kernel was compiled for: contiguous and writable. It is copied only if it isn't."""
-    return np.require(array, dtype, "CW")
+    return np.require(array, dtype, ["C", "W"])

@@ -29,7 +29,7 @@ class Task(NamedTuple):
     optimizer: Optimizer
     inputs: Matrix
     labels: Indices
-    class_weights: Vector
+    loss_weights: Vector  # [rows]
     batch_size: int
     micro_batch_size: int
     dropout: float
@@ -115,7 +115,7 @@ def compute_gradient(task: Task, worker: Worker, k: int, batch: Indices, n_shard
             y, weight = vector(s.labels, 0, n), vector(s.per_row, 0, n)
             for row in range(n):
                 y[row] = task.labels[rows[row]]
-                weight[row] = task.class_weights[y[row]] / f32(len(batch))
+                weight[row] = task.loss_weights[rows[row]] / f32(len(batch))
             z = matrix(s.a, net.unit_at[-1] * n, net.widths[-1], n)
             dz = matrix(s.d, net.unit_at[-1] * n, len(z), n)
             if len(z) == 1:

@@ -1,0 +1,72 @@
+"""The update of the weights from their gradients, by PyTorch's own optimizer steps."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# The functional steps: building a torch.optim object imports torch._dynamo, which takes as long as torch itself.
+from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
+from torch.optim.sgd import sgd
+
+from mlpcls.config.schema import Config
+from mlpcls.training.job import Job
+
+EPSILON = 1e-8  # what Adam and RMSprop add to their divisor
+
+
+class Optimizer:
+    """Does what `torch.optim.SGD`, `Adam`, `AdamW` or `RMSprop` does, with its running averages kept in `moments`."""
+
+    def __init__(self, job: Job, model: nn.Module, moments: Tensor, n_steps_taken: int) -> None:
+        self.config = job.config
+        self.n_steps_taken = n_steps_taken
+        moments_of = job.shape.module_tensors(moments)
+        self.groups = []
+        for name in job.shape.trained():
+            path = job.shape.module_path(name)
+            first, second = moments_of[path]
+            self.groups.append((model.get_parameter(path), first, second, job.update_settings(name)))
+
+    def zero_grad(self) -> None:
+        for parameter, *_ in self.groups:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self, lr: float) -> None:
+        for parameter, first, second, settings in self.groups:
+            if (gradient := parameter.grad) is None:
+                continue
+            if settings.l1:
+                gradient = gradient + settings.l1 * parameter.sign()
+            if settings.weight_decay and self.config.optimizer == "adamw":
+                parameter.mul_(1 - lr * settings.weight_decay)
+            elif settings.weight_decay:
+                gradient = gradient + settings.weight_decay * parameter
+            n_steps = torch.tensor(float(self.n_steps_taken))
+            update(self.config, lr * settings.lr_factor, [parameter], [gradient], [first], [second], [n_steps])
+        self.n_steps_taken += 1
+
+
+def update(
+    config: Config,
+    lr: float,
+    parameters: list[Tensor],
+    gradients: list[Tensor],
+    firsts: list[Tensor],
+    seconds: list[Tensor],
+    n_steps: list[Tensor],
+    **adam_options: Any,
+) -> None:
+    """One step, in place. `firsts` are the running means of the gradients, and `seconds` those of their squares."""
+    options: dict[str, Any] = {"lr": lr, "weight_decay": 0.0, "maximize": False, "foreach": False}
+    if config.optimizer == "sgd":
+        # velocity = momentum · velocity + gradient, then parameter −= lr · velocity
+        sgd(parameters, gradients, [*firsts], momentum=config.momentum, dampening=0.0, nesterov=False, **options)
+    elif config.optimizer == "rmsprop":
+        options |= {"alpha": config.beta2, "eps": EPSILON, "momentum": config.momentum, "centered": False}
+        rmsprop(parameters, gradients, seconds, [], firsts, n_steps, **options)
+    else:
+        options |= {"beta1": config.momentum, "beta2": config.beta2, "eps": EPSILON, "amsgrad": False}
+        adam(parameters, gradients, firsts, seconds, [], n_steps, **options | adam_options)
