@@ -6,7 +6,6 @@ dataset:
   noise: 1
   centers: [[1, 1, 1], [4, 2, 1], [5, 2, 9]]
   split: [33, 9, 18]
-engine: backprop
 hidden_size: 8
 activation: relu
 init: normal

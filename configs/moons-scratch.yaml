@@ -5,7 +5,6 @@ dataset:
   n_samples: 1000
   noise: 0.1
   split: [640, 160, 200]
-engine: backprop # gradients from hand-written formulas; autograd gives the same curves
 hidden_size: 100
 activation: sigmoid
 init: normal

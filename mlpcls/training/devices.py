@@ -8,7 +8,7 @@ from mlpcls.config.schema import Config
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
 
-PATIENT_SECONDS = 1.5  # a job that the plain loop does in this time isn't worth loading the compiler for
+PATIENT_SECONDS = 2.0  # a job that the plain loop does in this time isn't worth loading the compiler for
 GPU_FLOPS = 2e12  # less is done on the CPU before CUDA has started
 
 log = logging.getLogger(__name__)

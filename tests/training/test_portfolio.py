@@ -50,8 +50,8 @@ def lay_out(table, *assignments):
 
 @pytest.mark.parametrize("more", [["recipes=3"], ["patience=4"]], ids=str)
 def test_on_random_labels_the_dev_score_is_chance(more):
-    honest, flattered = [], []
-    for seed in range(8):
+    honest, optimistic = [], []
+    for seed in range(16):
         rng = np.random.default_rng(seed)
         table = {f"x{j}": rng.normal(size=300) for j in range(5)} | {"y": rng.permutation(300) % 2}
         experiment, encoded = lay_out(
@@ -66,8 +66,8 @@ def test_on_random_labels_the_dev_score_is_chance(more):
         )
         (fitted,) = fit([experiment], encoded)
         honest.append((fitted.held_out.argmax(1) == encoded.labels).mean())
-        flattered.append((encoded.log_probabilities(fitted.classifier, "dev").argmax(1) == encoded.labels).mean())
-    assert np.mean(honest) < 0.52 < 0.55 < np.mean(flattered)
+        optimistic.append((encoded.log_probabilities(fitted.classifier, "dev").argmax(1) == encoded.labels).mean())
+    assert np.mean(honest) < 0.52 < 0.55 < np.mean(optimistic)
 
 
 def test_a_folds_labels_choose_nothing_for_that_fold(monkeypatch):

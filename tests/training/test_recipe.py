@@ -9,7 +9,9 @@ from sklearn.model_selection import train_test_split
 from support import column, make_config, predict, summary, train, train_table, write_table
 
 from mlpcls import MLPClassifier
+from mlpcls.config.loading import shipped_configs
 from mlpcls.config.schema import Config
+from mlpcls.data.builtin import load_builtin
 from mlpcls.data.load import load_file
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.modules import build
@@ -17,6 +19,7 @@ from mlpcls.training.devices import place
 from mlpcls.training.encoded_dataset import encode_dataset
 from mlpcls.training.ensemble.members import train_members
 from mlpcls.training.ensemble.selection import fit_temperature
+from mlpcls.training.experiment import build_experiment
 from mlpcls.training.job import Job, Member
 from mlpcls.training.state import initial_state
 
@@ -133,3 +136,9 @@ def test_auto_takes_a_gpu_for_large_jobs_only(monkeypatch):
     monkeypatch.setattr("mlpcls.training.devices._gpu_works", lambda: True)
     placed = [place(Config(dataset="moons"), Architecture(2, (), hidden, 1, "tanh"), n) for hidden, n in jobs]
     assert placed == [("cpu", "autograd"), ("cpu", "backprop"), ("cuda", "autograd")]
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_each_lab_runs_the_plain_loop(name):
+    config = make_config(name)
+    assert build_experiment(config, encode_dataset(config, load_builtin(config.dataset))).config.engine == "autograd"
