@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,25 +16,13 @@ from mlpcls.model.architecture import FROZEN, Architecture
 class Embedding(nn.Module):
     """In this order: numbers, their periodic embeddings and their bins, one-hot and looked-up categories, and texts."""
 
-    frequency: Tensor
-    phase: Tensor
-    mix: Tensor
-    edge: Tensor
-    slope: Tensor
-    lookup: Tensor
-    token: Tensor
-    token_weight: Tensor
-    scale: Tensor
-    one_hot_column: Tensor
-    one_hot_code: Tensor
-    lookup_column: Tensor
-    lookup_start: Tensor
+    __getattr__: Callable[[str], Any]  # its tensors are registered by name
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.shape = shape
         for name, size in shape.parameters().items():
-            if name in Embedding.__annotations__:
+            if shape.module_path(name).startswith("embedding."):
                 self.register_parameter(name, nn.Parameter(torch.zeros(size), requires_grad=name not in FROZEN))
         many = {column: n for column, n in enumerate(shape.levels, start=shape.n_numbers) if n > MAX_ONE_HOT}
         indices = {

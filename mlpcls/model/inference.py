@@ -74,10 +74,7 @@ def pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterat
     step = max(1, CHUNK_VALUES // len(classifier.classes))
     for chunk, columns in load.read_with_formats(table, classifier.encoder.formats, reading, _categories(classifier)):
         inputs = watch.encode(columns)
-        if len(inputs) <= step:
-            yield EncodedChunk(chunk, inputs)
-            continue
-        for start in range(0, len(inputs), step):
+        for start in range(0, max(len(inputs), 1), step):
             yield EncodedChunk(chunk[start : start + step], inputs[start : start + step])
     watch.report()
 

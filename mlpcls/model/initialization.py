@@ -71,7 +71,10 @@ def weigh_tokens(
         n_rows = np.bincount(bag.indices, minlength=text.n_tokens)
         weights = (1 + np.log((1 + len(rows)) / (1 + n_rows))) * (n_rows > 0)
         if text.is_free:
-            weights *= _discoveries(_p_values(bag, labels[rows], n_rows))
+            p_values = _p_values(bag, labels[rows], n_rows)
+            ordered = np.sort(p_values)  # for Benjamini and Hochberg's rule
+            passes = ordered <= FALSE_TOKEN_SHARE * np.arange(1, len(ordered) + 1) / len(ordered)
+            weights *= p_values <= ordered[passes].max(initial=-1)
         flat[shape.spans()["token_weight"]][tokens] = weights
 
 
@@ -86,10 +89,3 @@ def _p_values(bag: Any, labels: np.ndarray, n_rows: np.ndarray) -> np.ndarray:
     least = np.ones(len(n_rows))
     np.minimum.at(least, counts.row, tails)
     return least * len(class_shares)
-
-
-def _discoveries(p_values: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's rule."""
-    ordered = np.sort(p_values)
-    passes = ordered <= FALSE_TOKEN_SHARE * np.arange(1, len(ordered) + 1) / len(ordered)
-    return p_values <= ordered[passes].max(initial=-1)

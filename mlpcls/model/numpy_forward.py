@@ -21,10 +21,6 @@ def _sigmoid(z: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * z)  # 1 / (1 + e⁻ᶻ), which can't overflow in this form
 
 
-def _relu(z: np.ndarray) -> np.ndarray:
-    return z.clip(0, np.inf, out=z)  # twice as fast as np.maximum
-
-
 def _elu(z: np.ndarray, slope: float = 1.0, floor: float = 1.0) -> np.ndarray:
     below = z.clip(-np.inf, 0)
     z -= below
@@ -46,7 +42,7 @@ def _gelu(z: np.ndarray) -> np.ndarray:
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sigmoid": _sigmoid,
     "tanh": np.tanh,
-    "relu": _relu,
+    "relu": lambda z: z.clip(0, np.inf, out=z),
     "leaky_relu": lambda z: np.maximum(z, LEAK * z),
     "selu": lambda z: _elu(z, SELU_SCALE, SELU_SCALE * SELU_ALPHA),
     "elu": _elu,
@@ -68,14 +64,12 @@ def logits(shape: Architecture, weights: np.ndarray, inputs: np.ndarray, threads
         return layer_outputs(shape, weights, inputs)[-1]
     result = np.empty((len(weights), len(inputs), shape.n_outputs), weights.dtype)
     n_rows = max(FEWEST_CHUNK_ROWS, CHUNK_VALUES // shape.values_per_row)
-    n_together = max(1, n_rows // len(inputs))
-    groups = [slice(start, start + n_together) for start in range(0, len(weights), n_together)]
-    parameters = [shape.unpack(weights[group]) for group in groups]
+    members = [shape.unpack(own[None]) for own in weights]
     chunks = [slice(start, start + n_rows) for start in range(0, len(inputs), n_rows)]
 
     def work_out(chunk: slice) -> None:
-        for group, own in zip(groups, parameters, strict=True):
-            result[group, chunk] = _layer_outputs(shape, own, inputs[chunk])[-1]
+        for k, parameters in enumerate(members):
+            result[k, chunk] = _layer_outputs(shape, parameters, inputs[chunk])[-1][0]
 
     n_values = len(weights) * len(inputs) * shape.values_per_row
     n_threads = 1 if n_values < THREADED_VALUES else usable_cores(threads)
@@ -137,7 +131,8 @@ def _embed(shape: Architecture, parameters: Parameters, inputs: np.ndarray) -> n
     if shape.n_waves:
         parts.append(_periodic(parameters, numbers))
     if shape.n_steps and shape.n_numbers:
-        parts.append(_bins(parameters, numbers))
+        bins = (numbers[:, None] - parameters["edge"][..., None]) * parameters["slope"][..., None]
+        parts.append(bins.clip(0, 1, out=bins).reshape(len(bins), shape.n_numbers * shape.n_steps, len(inputs)))
     if shape.levels:
         one_hot_columns, one_hot_codes = shape.one_hot
         parts.append(codes[one_hot_columns] == one_hot_codes[:, None])
@@ -171,13 +166,6 @@ def _periodic(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
         angles = np.stack([frequency, parameters["phase"]], axis=3) @ with_ones  # [K, numbers, waves, n]
         mixed = parameters["mix"].mT @ np.cos(angles, out=angles)
     return mixed.reshape(len(mixed), n_numbers * D_EMBEDDING, n_rows)
-
-
-def _bins(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
-    steps = numbers[:, None] - parameters["edge"][..., None]  # [K, numbers, steps, n]
-    steps *= parameters["slope"][..., None]
-    n_members, n_numbers, n_steps, n_rows = steps.shape
-    return steps.clip(0, 1, out=steps).reshape(n_members, n_numbers * n_steps, n_rows)
 
 
 def _pooled(parameters: Parameters, runs: np.ndarray, tokens: slice) -> np.ndarray:

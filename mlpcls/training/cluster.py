@@ -1,8 +1,9 @@
 """Work spread over a Dask cluster: a sweep's trials, or a portfolio's recipes."""
 
 import contextlib
+import copy
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -51,7 +52,7 @@ def connect(address: str | None) -> Iterator[Any]:
 def build_for_cluster(
     cluster: Any, config: Config, encoded: EncodedDataset, n_runs: int = 1, builder: Builder | None = None
 ) -> Experiment:
-    """As `design`. With a cluster, this machine plans for a CPU, and each worker decides whether to use its GPU."""
+    """With a cluster, this machine plans for a CPU, and each worker decides whether to use its GPU."""
     if cluster is None:
         return build_experiment(config, encoded, n_runs, builder)
     experiment = build_experiment(config.model_copy(update={"device": "cpu"}), encoded, n_runs, builder)
@@ -60,7 +61,7 @@ def build_for_cluster(
 
 def run_tasks(
     client: Any, function: Callable[..., Value], tasks: Sequence[tuple[Any, ...]], shared: Sequence[object]
-) -> Iterator[tuple[int, Value]]:
+) -> Generator[tuple[int, Value], None, None]:
     """Each task's place and result, as it finishes. Earlier tasks start first.
 
     A task is the arguments of `function`, of which the first is the experiments to train. `shared` ones are sent once.
@@ -68,7 +69,7 @@ def run_tasks(
     import distributed
 
     # As tasks, not scattered: the scheduler then has the data to give out again when the worker that held it dies.
-    sent = {id(value): client.submit(_same, value, pure=False) for value in shared}
+    sent = {id(value): client.submit(copy.copy, value, pure=False) for value in shared}
     waiting = {}
     for position, task in enumerate(tasks):
         arguments = [sent.get(id(each), each) for each in task]
@@ -128,12 +129,4 @@ def _on_own_device(experiment: Experiment, n_runs: int) -> Experiment:
         return experiment
     wishes = {"device": experiment.asked.device, "engine": experiment.asked.engine}
     device, _ = place(experiment.config.model_copy(update=wishes), experiment.shape, experiment.n_train, n_runs)
-    if device == "cpu":
-        return experiment
-    on_gpu = {"device": device, "engine": "autograd"}
-    recipes = tuple(replace(each, config=each.config.model_copy(update=on_gpu)) for each in experiment.recipes)
-    return replace(experiment, config=recipes[0].config, recipes=recipes)
-
-
-def _same(value: Value) -> Value:
-    return value
+    return experiment if device == "cpu" else experiment.with_settings(device=device, engine="autograd")

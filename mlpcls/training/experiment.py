@@ -110,10 +110,8 @@ def _recipes(resolved: ResolvedConfig, size: presets.Size, builder: Builder | No
 
         shape = custom_architecture(builder, presets.network_shape(resolved, size))
         return (Recipe("own", "Your module.", resolved, shape),)
-    return tuple(_recipe(resolved, size, index) for index in range(resolved.recipes or limits.RECIPES))
-
-
-def _recipe(resolved: ResolvedConfig, size: presets.Size, index: int) -> Recipe:
-    variation = portfolio.variation(index)
-    config = variation.applied_to(resolved)
-    return Recipe(variation.name, variation.reason, config, presets.network_shape(config, size))
+    recipes = []
+    for variation in map(portfolio.variation, range(resolved.recipes or limits.RECIPES)):
+        config = variation.applied_to(resolved)
+        recipes.append(Recipe(variation.name, variation.reason, config, presets.network_shape(config, size)))
+    return tuple(recipes)

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +11,13 @@ import numpy as np
 
 from mlpcls.errors import TrainingError
 from mlpcls.model.classifier import Classifier, Part
+from mlpcls.training.cluster import run_tasks
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble import selection
 from mlpcls.training.ensemble.members import RecipeResult, train_recipe
 from mlpcls.training.ensemble.time_budget import OutOfTime, TimeBudget
 from mlpcls.training.experiment import Experiment, Recipe
 from mlpcls.training.state import State
-
-# Each recipe as it ends, with its place in the portfolio.
-Outcomes = Generator[tuple[int, list[RecipeResult]], None, None]
 
 
 @dataclass(frozen=True)
@@ -71,12 +69,9 @@ def fit(
     fit_progress = fit_progress or FitProgress()
     budget = budget or TimeBudget(experiments[0])
     if cluster is None:
-        outcomes = _train_here(experiments, encoded, fit_progress, budget, after_epoch)
+        _train_here(experiments, encoded, fit_progress, budget, after_epoch)
     else:
-        outcomes = _train_on(cluster, experiments, encoded, fit_progress, budget)
-    with contextlib.closing(outcomes):
-        for index, trained in outcomes:
-            fit_progress.after_recipe(index, trained)
+        _train_on(cluster, experiments, encoded, fit_progress, budget)
     reached = list(itertools.takewhile(fit_progress.finished.__contains__, itertools.count()))
     return [
         combine(experiment, encoded, [fit_progress.finished[index][place] for index in reached])
@@ -90,7 +85,7 @@ def _train_here(
     fit_progress: FitProgress,
     budget: TimeBudget,
     after_epoch: Callable[[State], None],
-) -> Outcomes:
+) -> None:
     def watch(state: State) -> None:
         budget.check(state)
         fit_progress.after_epoch(state)
@@ -103,7 +98,7 @@ def _train_here(
             return
         saved = fit_progress.state if fit_progress.state and fit_progress.state.recipe == index else None
         try:
-            yield index, train_recipe(experiments, encoded, index, watch, saved)
+            fit_progress.after_recipe(index, train_recipe(experiments, encoded, index, watch, saved))
         except OutOfTime:
             return
 
@@ -114,15 +109,14 @@ def _train_on(
     encoded: EncodedDataset,
     fit_progress: FitProgress,
     budget: TimeBudget,
-) -> Outcomes:
-    from mlpcls.training.cluster import run_tasks
-
+) -> None:
     waiting = fit_progress.waiting(experiments[0])
     tasks = [(experiments, encoded, index) for index in waiting]
-    for place, trained in run_tasks(cluster, train_recipe, tasks, shared=[encoded]):
-        yield waiting[place], trained
-        if 0 in fit_progress.finished and not budget.allows(waiting[place] + 1, fit_progress.finished):
-            return
+    with contextlib.closing(run_tasks(cluster, train_recipe, tasks, shared=[encoded])) as finished:
+        for place, trained in finished:
+            fit_progress.after_recipe(waiting[place], trained)
+            if 0 in fit_progress.finished and not budget.allows(waiting[place] + 1, fit_progress.finished):
+                return
 
 
 def combine(experiment: Experiment, encoded: EncodedDataset, trained: Sequence[RecipeResult]) -> FitResult:

@@ -21,6 +21,7 @@ class Optimizer:
 
     def __init__(self, job: Job, model: nn.Module, moments: Tensor, n_steps_taken: int) -> None:
         self.config = job.config
+        self.zero_grad = model.zero_grad
         self.n_steps_taken = n_steps_taken
         moments_of = job.shape.module_tensors(moments)
         self.groups = []
@@ -28,10 +29,6 @@ class Optimizer:
             path = job.shape.module_path(name)
             first, second = moments_of[path]
             self.groups.append((model.get_parameter(path), first, second, job.update_settings(name)))
-
-    def zero_grad(self) -> None:
-        for parameter, *_ in self.groups:
-            parameter.grad = None
 
     @torch.no_grad()
     def step(self, lr: float) -> None:

@@ -51,8 +51,10 @@ def choose_blend(
     if calibrates:
         temperatures = np.array([fit_temperature(each, labels, dev.class_weights) for each in predictions])
     if len(trained) == 1:
-        is_for_a_mean = calibrates and dev.folds is not None and without_fold is None
-        return Blend(temperatures * (sharpening(len(trained[0].weights)) if is_for_a_mean else 1), np.ones(1))
+        if calibrates and dev.folds is not None and without_fold is None:
+            # The mean of several members is right more often than one member, yet less confident.
+            temperatures *= max(SHARPEST, 1 - SHARPER_PER_MEMBER * (len(trained[0].weights) - 1))
+        return Blend(temperatures, np.ones(1))
     probabilities = np.exp(metrics.log_softmax(np.stack(predictions) / temperatures[:, None, None]))
     shares = greedy_shares(probabilities, labels, dev.class_weights[labels])
     mixture = Blend(temperatures, shares)(predictions)
@@ -103,8 +105,3 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray, class_weights: np.nd
             break
         factor = factor + step if low < factor + step < high else math.sqrt(low * high)
     return float(1 / factor)
-
-
-def sharpening(n_members: int) -> float:
-    """A factor on the temperature of members' mean, which is right more often than one member, yet less sure."""
-    return max(SHARPEST, 1 - SHARPER_PER_MEMBER * (n_members - 1))

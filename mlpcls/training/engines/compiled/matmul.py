@@ -18,7 +18,6 @@ from mlpcls.training.engines.compiled.jit import Matrix, MatrixOrTranspose, Vect
 SIMD_WIDTH = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
 MIN_WIDTH = 8  # of a block
 TALL = 6  # by two vectors: twelve sums, which leaves four of AVX2's sixteen registers for the operands
-LOW = 4
 FLOATS = types.CPointer(types.float32)
 
 
@@ -77,44 +76,13 @@ def _vector_at(builder: Any, data: Any, offset: Any, kind: Any) -> Any:
 
 _BLOCK = types.void(FLOATS, FLOATS, FLOATS, *[types.intp] * 5)
 _wide_block, _middle_block, _narrow_block = (_matmul_block(TALL, n) for n in (2 * SIMD_WIDTH, SIMD_WIDTH, MIN_WIDTH))
-_low_block = _matmul_block(LOW, 2 * SIMD_WIDTH)
-
-
-@intrinsic
-def _transpose_block(_: Any, source: Any, source_stride: Any, out: Any, out_stride: Any) -> Any:
-    """Transposes a square of 8 by 8 values in registers."""
-    floats = ir.VectorType(ir.FloatType(), 8)
-    places = ir.VectorType(ir.IntType(32), 8)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def row(data: Any, stride: Any, n: int) -> Any:
-            return _vector_at(builder, data, builder.mul(stride, stride.type(n)), floats)
-
-        rows = [builder.load(row(args[0], args[1], n), align=4) for n in range(8)]
-        for side in (1, 2, 4):  # in each square of twice that side, the two corners off the diagonal change places
-            upper = places([8 + n - side if n & side else n for n in range(8)])
-            lower = places([8 + n if n & side else n + side for n in range(8)])
-            rows = [
-                builder.shuffle_vector(rows[n & ~side], rows[n | side], lower if n & side else upper) for n in range(8)
-            ]
-        for n, values in enumerate(rows):
-            builder.store(values, row(args[2], args[3], n), align=4)
-
-    return types.void(FLOATS, types.intp, FLOATS, types.intp), generate
 
 
 @compiled
 def transpose(source: Matrix, out: Matrix) -> None:
-    height, width = out.shape
-    if height < 8 or width < 8:
-        for i in range(height):
-            for j in range(width):
-                out[i, j] = source[j, i]
-        return
-    for column in range(0, width, 8):
-        for row in range(0, height, 8):
-            i, j = min(row, height - 8), min(column, width - 8)  # a block that would stick out is moved back
-            _transpose_block(pointer(source.ctypes, j * height + i), height, pointer(out.ctypes, i * width + j), width)
+    for i in range(len(out)):
+        for j in range(len(source)):
+            out[i, j] = source[j, i]
 
 
 @functools.partial(compiled, replaces=matmul)
@@ -134,47 +102,27 @@ def _blocked_matmul(a: MatrixOrTranspose, b: Matrix, out: Matrix) -> None:
         is_wide = width >= 2 * SIMD_WIDTH and width - j > SIMD_WIDTH
         step = 2 * SIMD_WIDTH if is_wide else SIMD_WIDTH if width >= SIMD_WIDTH else MIN_WIDTH
         j = min(j, width - step)  # a block that would stick out is moved back, and computes some values again
-        i = 0
-        while i < height:
-            left, right = pointer(a.ctypes, i * row_stride), pointer(b.ctypes, j)
-            block = (
-                left,
-                right,
-                pointer(out.ctypes, i * width + j),
-                height - 1 - i,
-                len(b),
-                row_stride,
-                column_stride,
-                width,
-            )
-            is_low = is_wide and (height - i <= LOW or TALL < height - i <= 2 * LOW)
-            if is_low:
-                _low_block(*block)
-            elif is_wide:
+        for i in range(0, height, TALL):
+            corners = pointer(a.ctypes, i * row_stride), pointer(b.ctypes, j), pointer(out.ctypes, i * width + j)
+            block = (*corners, height - 1 - i, len(b), row_stride, column_stride, width)
+            if is_wide:
                 _wide_block(*block)
             elif step == SIMD_WIDTH:
                 _middle_block(*block)
             else:
                 _narrow_block(*block)
-            i += LOW if is_low else TALL
         j += step
 
 
 @functools.partial(compiled, replaces=matmul_transposed)
 def _blocked_matmul_transposed(a: Matrix, b: Matrix, out: Matrix, spare: Vector) -> None:
-    if len(b) < MIN_WIDTH:  # dot products, of four rows at a time. Rows past the end stand for the last.
-        last = len(a) - 1
-        for i0 in range(0, len(a), 4):
-            i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+    if len(b) < MIN_WIDTH:  # dot products
+        for i in range(len(a)):
             for j in range(len(b)):
-                sum0 = sum1 = sum2 = sum3 = ZERO
+                total = ZERO
                 for k in range(a.shape[1]):
-                    factor = b[j, k]
-                    sum0 += a[i0, k] * factor
-                    sum1 += a[i1, k] * factor
-                    sum2 += a[i2, k] * factor
-                    sum3 += a[i3, k] * factor
-                out[i0, j], out[i1, j], out[i2, j], out[i3, j] = sum0, sum1, sum2, sum3
+                    total += a[i, k] * b[j, k]
+                out[i, j] = total
     else:
         transposed = matrix(spare, 0, b.shape[1], len(b))
         transpose(b, transposed)
