@@ -15,11 +15,10 @@ from mlpcls.metrics import History
 from mlpcls.model.initialization import initial_weights
 from mlpcls.playground.points import import_lock
 from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.experiment import Experiment
-from mlpcls.training.schedule import snapshot_epochs
+from mlpcls.training.experiment import Experiment, snapshot_epochs
 
 if TYPE_CHECKING:
-    from mlpcls.training.runner import State
+    from mlpcls.training.state import State
 
 MOST_SNAPSHOTS = 2_000
 
@@ -116,14 +115,15 @@ class LiveRun:
     def _train(self) -> None:
         import_libraries()
         from mlpcls.diagnostics.diagnosis import BackgroundChecks, findings_so_far
-        from mlpcls.training.ensemble.members import make_runner
+        from mlpcls.training.ensemble.members import make_job
         from mlpcls.training.fit import FitProgress, fit
+        from mlpcls.training.state import initial_state
 
         checks = functools.cache(lambda: BackgroundChecks(self.experiment, self.encoded, SameProcess()))
         review_epochs = {math.ceil(30 * 1.25**i) for i in range(40)}
 
         def after_epoch(state: "State") -> None:
-            if state.epoch == self.experiment.config.epochs or not state.running[0]:
+            if state.epoch == self.experiment.config.epochs or not state.running:
                 return  # the last epoch is published with the ending
             self._publish(state, findings_so_far(state, checks()) if state.epoch in review_epochs else self._findings)
             with self._change:
@@ -133,9 +133,11 @@ class LiveRun:
 
         try:
             fit_progress = FitProgress()  # made here, since `after_epoch` hears nothing of an epoch that diverges
-            state = fit_progress.state = make_runner([self.experiment], self.encoded).state
+            state = fit_progress.state = initial_state(make_job([self.experiment], self.encoded))
             fit([self.experiment], self.encoded, after_epoch, fit_progress=fit_progress)
-            self._publish(state, findings_so_far(state, checks()), "diverged" if state.diverged[0] else "finished")
+            self._publish(
+                state, findings_so_far(state, checks()), "diverged" if state.members[0].diverged else "finished"
+            )
         except _Stopped:
             pass
         except Exception:  # a fault of ours, for which the page must not wait for ever
@@ -146,13 +148,14 @@ class LiveRun:
 
     def _publish(self, state: "State", findings: list[Finding], ending: str | None = None) -> None:
         with self._change:
-            outdated = {self.epoch, self._best_epoch} - {state.best_epochs[0]} - self._snapshot_epochs
+            outdated = {self.epoch, self._best_epoch} - {state.members[0].best_epoch} - self._snapshot_epochs
             for epoch in outdated:
                 del self._weights[epoch]
             self.epoch = state.epoch
             self._weights[state.epoch] = state.weights[0].numpy().copy()
-            self._history[state.epoch - 1] = state.history[-1][0]
-            self._best_epoch = int(state.best_epochs[0])
+            train, dev = state.members[0].history[-1]
+            self._history[state.epoch - 1] = train.loss, train.accuracy, dev.loss, dev.accuracy
+            self._best_epoch = state.members[0].best_epoch
             self._findings = findings
             self._ending = ending
             if not self._is_busy:

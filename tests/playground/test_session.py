@@ -13,7 +13,8 @@ from mlpcls.data.splits import TEST
 from mlpcls.model.classifier import Classifier
 from mlpcls.playground import frames, live_run, session
 from mlpcls.playground.controls import LABS
-from mlpcls.training.ensemble.members import make_runner
+from mlpcls.training.ensemble.members import make_job
+from mlpcls.training.state import initial_state
 
 
 @pytest.fixture
@@ -146,7 +147,7 @@ def test_the_picture_is_of_the_saved_model(open_tab):
 def test_stepping_and_going_back(open_tab):
     tab = open_tab("moons", "seed=3")
     run = tab.session.run
-    assert np.array_equal(run.progress().weights, make_runner([run.experiment], run.encoded).state.snapshots[0])
+    assert np.array_equal(run.progress().weights, initial_state(make_job([run.experiment], run.encoded)).snapshots[0])
     seen = [tab.frame["images"]]
     for epoch in (1, 2, 3):
         tab.ask("step")
