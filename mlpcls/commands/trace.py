@@ -51,10 +51,8 @@ def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> N
     say("Arrays are [rows, units]. @ multiplies matrices, * multiplies entry by entry, and .T transposes.")
     _show("Start", step.start)
     _show("Forward", step.forward)
-    _show(
-        "Backward. A δ is the gradient of L for a layer's output, and a name with d that for a parameter.",
-        step.backward,
-    )
+    of = "a layer's output" if module else "a pre-activation z"
+    _show(f"Backward. A δ is the gradient of L for {of}, and a name with d that for a parameter.", step.backward)
     _show(f"Update, by {optimizer} at lr {step.lr:g}. {FIRST_STEPS[optimizer.replace('adamw', 'adam')]}", step.update)
 
 

@@ -1,19 +1,25 @@
 """A hand-written backward pass, compared with central differences in double precision."""
 
+import contextlib
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from mlpcls.errors import InputError
+from mlpcls.model.torch_state import seeded
+from mlpcls.teaching import layer_styles
+from mlpcls.teaching.layer_styles import Converter, to_numpy
 
 STEP = 1e-6
+SINGLE_PRECISION_STEP = 3e-3  # for a layer that casts its values to float32
 SEED = 7_315_902  # none that a student would draw rows with: where d_output equals x, a transpose can't show
 TOLERANCE = 1e-5  # of the gradient's largest entry
-NOISE = 1e-8  # of the output's size: rounding leaves about this much in a difference over so small a step
+ROUNDING = 50  # times the machine epsilon: the error to expect in an output
 MAX_ENTRIES = 20_000  # each takes two forward passes
 INPUT = "the input"
 
@@ -36,63 +42,121 @@ class GradientCheck:
 
 
 def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
-    """Check a layer's `backward` on the rows `x`, for the input and each of its `params`. The layer is left as it is.
+    """Check a layer's `backward` on the rows `x`, for the input and each of its weights. The layer is left as it is.
 
     A loss has `forward(x, y)`, which returns a number, and `backward()`. Pass its labels as `y`.
     """
-    require_layer(layer)
-    layer = copy.deepcopy(layer)
-    x = np.array(x, float)
-    labels = () if y is None else (np.asarray(y),)
-    params = getattr(layer, "params", {})
-    params.update({key: np.array(values, float) for key, values in params.items()})
-    _require_checkable(layer, x, labels)
+    layer_styles.require_layer(layer)
+    name = type(layer).__name__
+    prefer_torch = isinstance(x, torch.Tensor)
+    arguments = [to_numpy(x).astype(float), *([] if y is None else [_as_double(to_numpy(y))])]
+    if arguments[0].ndim == 0 or not arguments[0].size:
+        raise InputError("check_gradients needs some rows, as an array [rows, units].")
+    if not _accepts(layer.forward, *arguments):
+        hint = "For a loss, pass the labels too: check_gradients(loss, x, y)." if y is None else "Only a loss takes y."
+        raise InputError(f"{name}.forward can't be called with {'x alone' if y is None else 'x and y'}. {hint}")
+    with _double_precision(), torch.no_grad():
+        layer = _copy_in_double(layer, is_loss=y is not None)
+        convert = layer_styles.array_type(layer, lambda *given: _backpropagate(*given, arguments), prefer_torch)
+        return GradientCheck(name, _faults(layer, convert, arguments))
 
-    output = _forward(layer, x, labels)
-    # Every output gets a weight of its own in a made-up loss. Under equal weights, many mistakes would cancel out.
-    d_output = np.random.default_rng(SEED).normal(size=output.shape) if output.ndim else np.array(1.0)
-    if params:
-        layer.grads = {key: np.zeros_like(values) for key, values in params.items()}
-    takes_gradient = output.ndim > 0 or not _accepts(layer.backward)
-    given = {INPUT: layer.backward(d_output.copy()) if takes_gradient else layer.backward()}
-    given |= {key: layer.grads.get(key) for key in params}
-    given = copy.deepcopy(given)
+
+def _faults(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> dict[str, str | None]:
+    x = arguments[0]
+    weights = layer_styles.find_weights(layer) if len(arguments) == 1 or getattr(layer, "params", None) else {}
+    values = {INPUT: x} | {name: to_numpy(weight.get()).astype(float) for name, weight in weights.items()}
+    for name, weight in weights.items():
+        if np.ptp(values[name]) == 0:  # weights that are all 0 or all 1 would hide a mistake
+            values[name] += np.random.default_rng(SEED).normal(0, 0.3, values[name].shape)
+        weight.set(convert(values[name]))
+        weight.zero_gradient()
+    if (n_entries := sum(each.size for each in values.values())) > MAX_ENTRIES:
+        raise InputError(
+            f"The rows and {type(layer).__name__}'s weights have {n_entries:,} entries, and at most {MAX_ENTRIES:,} "
+            "are checked. A small layer on a few rows shows the same mistakes."
+        )
+
+    passes = []  # two, since a gradient that accumulates is right the first time
+    for _ in range(2):
+        if callable(getattr(layer, "zero_grad", None)):
+            layer.zero_grad()
+        output, d_output, d_input = _backpropagate(layer, convert, arguments)
+        passes.append({INPUT: d_input} | {name: weight.gradient() for name, weight in weights.items()})
 
     def loss() -> float:
-        return float((_forward(layer, x, labels) * d_output).sum())
+        for name, weight in weights.items():
+            weight.set(convert(values[name]))
+        return float((_forward(layer, convert, arguments) * d_output).sum())
 
-    noise = NOISE * float(np.abs(output * d_output).sum())
-    faults = {
-        what: _fault(given[what], _numerical_gradient(loss, values), n_rows=len(x), noise=noise)
-        for what, values in ({INPUT: x} | params).items()
-    }
-    return GradientCheck(type(layer).__name__, faults)
-
-
-def require_layer(layer: Any) -> None:
-    if isinstance(layer, type):
-        raise InputError(f"{layer.__name__} is a class. Make a layer from it, as in {layer.__name__}(...).")
-    if not all(callable(getattr(layer, method, None)) for method in ("forward", "backward")):
-        raise InputError(f"A layer written by hand needs forward and backward, and {type(layer).__name__} lacks one.")
-    if not isinstance(getattr(layer, "params", {}), dict):
-        raise InputError(f'{type(layer).__name__}.params must be a dict of arrays, as in {{"W": ..., "b": ...}}.')
+    is_single = output.dtype == np.float32
+    step = SINGLE_PRECISION_STEP if is_single else STEP
+    rounding = np.finfo(np.float32).eps if is_single else ROUNDING * np.finfo(float).eps
+    noise = float(rounding / step * np.abs(output * d_output).sum())
+    faults = {}
+    for name in values:
+        true = _numerical_gradient(loss, values[name], step)
+        first, second = (_fault(each[name], true, len(x), noise) for each in passes)
+        faults[name] = first or (second and "it accumulates: each call adds to the last. Assign it with =, not +=.")
+    return faults
 
 
-def _require_checkable(layer: Any, x: np.ndarray, labels: tuple[np.ndarray, ...]) -> None:
-    name = type(layer).__name__
-    if x.ndim == 0 or not x.size:
-        raise InputError("check_gradients needs some rows, as an array [rows, units].")
-    if not _accepts(layer.forward, x, *labels):
-        hint = "Pass y only for a loss." if labels else "For a loss, pass the labels too: check_gradients(loss, x, y)."
-        raise InputError(f"{name}.forward can't be called with {'x and y' if labels else 'x alone'}. {hint}")
-    n_entries = x.size + sum(values.size for values in getattr(layer, "params", {}).values())
-    if n_entries > MAX_ENTRIES:
-        raise InputError(
-            f"The rows and {name}'s weights have {n_entries:,} entries, and at most {MAX_ENTRIES:,} are checked. "
-            "A small layer on a few rows shows the same mistakes."
-        )
-    if not np.isfinite(_forward(layer, x, labels)).all():
-        raise InputError(f"{name}.forward gives NaN, infinity or nothing for these rows, so it has no gradient there.")
+@contextlib.contextmanager
+def _double_precision() -> Iterator[None]:
+    """Also for the tensors that a layer creates as it runs."""
+    usual = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(usual)
+
+
+def _copy_in_double(layer: Any, is_loss: bool) -> Any:
+    """A loss may pass its gradient on to a model's `backward`, so a `_Model` takes that model's place."""
+    replacements: dict[int, Any] = {}
+    for value in vars(layer).values():
+        if isinstance(value, torch.Tensor):  # one that autograd made can't be copied
+            replacements[id(value)] = _as_double(value.detach().clone())
+        elif is_loss and layer_styles.is_layer(value):
+            replacements[id(value)] = _Model()
+    return copy.deepcopy(layer, replacements)
+
+
+class _Model:
+    received: Any = None
+
+    def backward(self, gradient: Any) -> None:
+        self.received = gradient
+
+
+def _as_double(values: Any) -> Any:
+    if isinstance(values, torch.Tensor):
+        return values.double() if values.is_floating_point() else values
+    return values.astype(float) if values.dtype.kind == "f" else values
+
+
+def _forward(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> np.ndarray:
+    """Always from the same seed, so that dropout draws the same mask every time."""
+    with seeded(0):
+        output = layer.forward(*map(convert, arguments))
+    if output is None or not np.isfinite(to_numpy(output)).all():
+        raise InputError(f"{type(layer).__name__}.forward gives NaN, infinity or nothing here, so it has no gradient.")
+    return to_numpy(output)
+
+
+def _backpropagate(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, Any]:
+    """The output, the gradient for it that `backward` was given, and the one for the input that it gave."""
+    output = _forward(layer, convert, arguments)
+    # Every output gets a weight of its own in a made-up loss. Under equal weights, many mistakes would cancel out.
+    d_output = np.random.default_rng(SEED).normal(size=output.shape) if output.size > 1 else np.ones(output.shape)
+    forms = [[], [d_output], arguments] if output.size == 1 else [[d_output]]
+    given = next((each for each in forms if _accepts(layer.backward, *each)), None)
+    if given is None:
+        raise InputError(f"{type(layer).__name__}.backward must take one argument: the gradient for the output.")
+    d_input = layer.backward(*map(convert, given))
+    if d_input is None:
+        d_input = next((each.received for each in vars(layer).values() if isinstance(each, _Model)), None)
+    return output, d_output, None if d_input is None else to_numpy(d_input)
 
 
 def _accepts(function: Callable[..., Any], *args: Any) -> bool:
@@ -103,22 +167,13 @@ def _accepts(function: Callable[..., Any], *args: Any) -> bool:
     return True
 
 
-def _forward(layer: Any, x: np.ndarray, labels: tuple[np.ndarray, ...]) -> np.ndarray:
-    """`np.random` is put back afterwards, so that dropout draws the same mask every time."""
-    state = np.random.get_state()
-    try:
-        return np.array(layer.forward(x.copy(), *labels), float)
-    finally:
-        np.random.set_state(state)
-
-
-def _numerical_gradient(loss: Callable[[], float], values: np.ndarray) -> np.ndarray:
+def _numerical_gradient(loss: Callable[[], float], values: np.ndarray, relative_step: float) -> np.ndarray:
     """(L(v + h) − L(v − h)) / 2h for each entry v. NaN at a non-differentiable point, such as ReLU's 0."""
     gradient = np.empty(values.shape)
     here = loss()
     for place in np.ndindex(values.shape):
         value = values[place]
-        step = STEP * max(1.0, abs(float(value)))
+        step = relative_step * max(1.0, abs(float(value)))
         values[place] = value + step
         rise = loss() - here
         values[place] = value - step
@@ -132,7 +187,7 @@ def _numerical_gradient(loss: Callable[[], float], values: np.ndarray) -> np.nda
 def _fault(gradient: Any, true: np.ndarray, n_rows: int, noise: float) -> str | None:
     """The usual mistakes are tried one by one."""
     if gradient is None:
-        return "there is no gradient. backward must return the input's, and put each parameter's into `grads`."
+        return "there is no gradient. backward must return the input's, and store each weight's."
     if np.isnan(true).all():
         return "it can't be checked: forward is non-differentiable at every entry. Try other rows."
     given = np.asarray(gradient, float)
@@ -145,7 +200,7 @@ def _fault(gradient: Any, true: np.ndarray, n_rows: int, noise: float) -> str | 
         return bool((errors <= TOLERANCE * np.abs(true[known]).max() + noise).all())
 
     if matches(given):
-        return None
+        return None if true[known].any() else "it can't be checked, since it is 0 on these rows. Try other rows."
     if matches(given.T):
         return f"it is transposed. It must be laid out like the values that it belongs to, {list(true.shape)}."
     if given.ndim == 2 and matches(given.sum(axis=0)):
@@ -156,7 +211,7 @@ def _fault(gradient: Any, true: np.ndarray, n_rows: int, noise: float) -> str | 
     if not np.isfinite(given).all():
         return "it holds NaN or infinity."
     if not given.any():
-        return "it is all zeros, or was never set."
+        return 'it is all zeros, or was never set. The gradient of W belongs in grads["W"], grad_W or dW.'
     if overlap := float(given[known] @ true[known]):
         factor = overlap / float(true[known] @ true[known])
         if matches(given / factor):

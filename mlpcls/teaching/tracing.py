@@ -149,8 +149,7 @@ def _step_ours(runner: Runner, batch: Tensor, lr: float) -> _Passes:
             of_layer = [of_slope, Quantity(f"δ{i}", formula, _array(z.grad)), *of_layer]
         backward = of_layer + backward
     backward += [Quantity(f"d{name}", f"∂L/∂{name}, back through x", values) for name, values in gradients.items()]
-    is_plain = not (shape.n_waves or shape.n_steps or shape.input_scale)
-    inputs = Quantity("x", "the rows, scaled and encoded" if is_plain else "the rows, embedded", _array(given[0]))
+    inputs = Quantity("x", _describe_inputs(runner.job), _array(given[0]))
     return _Passes(inputs, forward, forward[-1], Quantity(f"δ{len(zs)}", "", _array(zs[-1].grad)), backward)
 
 
@@ -178,7 +177,7 @@ def _step_own(runner: Runner, batch: Tensor, lr: float) -> _Passes:
             note_gradient(output, "δ" if is_whole else f"δ{len(outputs)}", of=name)
 
     module.register_forward_pre_hook(
-        lambda _, given: inputs.append(Quantity("x", "the rows, scaled and encoded", _array(given[0])))
+        lambda _, given: inputs.append(Quantity("x", _describe_inputs(runner.job), _array(given[0])))
     )
     for layer in (*layer_names, module):
         layer.register_forward_hook(note_output)
@@ -190,6 +189,16 @@ def _step_own(runner: Runner, batch: Tensor, lr: float) -> _Passes:
     delta = next(each for each in backward if each.name == "δ")
     delta = dataclasses.replace(delta, values=delta.values.reshape(logits.values.shape))
     return _Passes(inputs[0], outputs, logits, delta, [each for each in backward if each.name != "δ"])
+
+
+def _describe_inputs(job: Job) -> str:
+    shape = job.shape
+    steps = {
+        "scaled": shape.n_numbers and job.config.scaling != "none",
+        "encoded": shape.levels or shape.texts,
+        "embedded": shape.n_waves or shape.n_steps or shape.input_scale,
+    }
+    return f"the rows, {' and '.join(step for step, is_done in steps.items() if is_done) or 'as they are'}"
 
 
 def _loss(job: Job, logits: Quantity, labels: np.ndarray) -> tuple[list[Quantity], str]:

@@ -143,7 +143,7 @@ def test_a_students_own_backward_is_what_trains():
     assert np.ptp(column(read_csv("lazy/history.csv"), "train_loss")) == 0
     Path("unsummed.py").write_text(source.replace("d_z.sum(axis=0)", "d_z"))
     message = cli("train", "moons", "--model", "unsummed.py:tiny", status=2).stderr
-    assert "grads['b'] has the shape [640, 1]" in message
+    assert "gradient for b has the shape" in message
 
 
 def test_the_starter_module_learns_and_is_never_overwritten():

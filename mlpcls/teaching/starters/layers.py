@@ -58,9 +58,9 @@ def logistic(z: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(z / 2)  # equal to 1 / (1 + exp(-z)), and it can't overflow
 
 
-def network(n_inputs: int, n_outputs: int, n_hidden: int = 100, rng: Any = np.random) -> Any:
+def network(n_inputs: int, n_outputs: int, hidden_size: int = 100, rng: Any = np.random) -> Any:
     """For --model. It ends in logits: mlpcls applies the loss, and hands dL/dz to the last layer's `backward`."""
-    return mlpcls.ByHand(Linear(n_inputs, n_hidden, rng), Logistic(), Linear(n_hidden, n_outputs, rng))
+    return mlpcls.ByHand(Linear(n_inputs, hidden_size, rng), Logistic(), Linear(hidden_size, n_outputs, rng))
 
 
 def twin(n_inputs: int, n_outputs: int) -> Any:
@@ -70,12 +70,17 @@ def twin(n_inputs: int, n_outputs: int) -> Any:
 
 def tiny(n_inputs: int, n_outputs: int) -> Any:
     """Small enough to follow with a calculator: mlpcls trace moons-scratch --model layers.py:tiny"""
-    return network(n_inputs, n_outputs, n_hidden=2)
+    return network(n_inputs, n_outputs, hidden_size=2)
 
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(5, 3))
-    print(mlpcls.check_gradients(Linear(3, 4), rows))
-    print(mlpcls.check_gradients(Logistic(), rows))
-    print(mlpcls.check_gradients(BCE(), rows[:, :1], np.array([[0], [1], [1], [0], [1]])))
+    checks = [
+        mlpcls.check_gradients(Linear(3, 4), rows),
+        mlpcls.check_gradients(Logistic(), rows),
+        mlpcls.check_gradients(BCE(), rows[:, :1], np.array([[0], [1], [1], [0], [1]])),
+    ]
+    print(*checks, sep="\n")
+    if not all(checks):
+        raise SystemExit(1)

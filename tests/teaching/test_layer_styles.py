@@ -1,0 +1,183 @@
+"""Layers in the styles of course handouts: checked, and trained as PyTorch would train them."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import mlpcls
+
+X = np.random.default_rng(0).normal(size=(6, 3))
+
+
+class Attributes:
+    """NumPy, with gradients that only `backward` creates."""
+
+    def __init__(self, factor=1):
+        self.W, self.b, self.factor = np.random.default_rng(1).normal(size=(3, 3)), np.zeros((1, 3)), factor
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.W + self.b
+
+    def backward(self, d):
+        self.grad_W, self.grad_b, self.dx = self.factor * self.x.T @ d, d.sum(0), d @ self.W.T
+        return self.dx
+
+    def update(self, lr):
+        self.W -= lr * self.grad_W
+
+
+class Tensors:
+    def __init__(self, factor=1):
+        self.params = {"W": torch.tensor(Attributes().W).float(), "b": torch.zeros(1, 3)}
+        self.grads, self.factor = {}, factor
+
+    def forward(self, x):
+        self.inputs = x
+        return torch.matmul(x, self.params["W"]) + self.params["b"]
+
+    def backward(self, d):
+        self.grads["W"], self.grads["b"] = self.factor * torch.matmul(self.inputs.T, d), torch.sum(d, dim=0)
+        return torch.matmul(d, self.params["W"].T)
+
+
+class Aliased(Attributes):
+    def __init__(self, factor=1):
+        super().__init__(factor)
+        self.params = {"W": self.W, "b": self.b}
+
+
+class Lists:
+    def __init__(self, factor=1):
+        self.params, self.factor = [Attributes().W, np.zeros(3)], factor
+        self.grads = [np.zeros((3, 3)), np.zeros(3)]
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.params[0] + self.params[1]
+
+    def backward(self, d):
+        self.grads[0][...], self.grads[1][...] = self.factor * self.x.T @ d, d.sum(0)
+        return d @ self.params[0].T
+
+
+class Module(nn.Module):
+    def __init__(self, factor=1):
+        super().__init__()
+        self.W, self.b, self.factor = nn.Parameter(Tensors().params["W"]), torch.zeros(3), factor
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.W + self.b
+
+    def backward(self, d):
+        self.dW, self.db = self.factor * self.x.t() @ d, d.sum(dim=0)
+        return d @ self.W.t()
+
+
+class Nested:
+    def __init__(self, factor=1):
+        self.inner = Tensors(factor)
+        self.layers = [self.inner]
+
+    def forward(self, x):
+        return self.inner.forward(x)
+
+    def backward(self, d):
+        return self.inner.backward(d)
+
+
+class ReLU:
+    """Its forward pass would also run on NumPy arrays."""
+
+    params = None
+
+    def forward(self, x):
+        self.mask = x > 0
+        return x * self.mask
+
+    def backward(self, d):
+        return d * self.mask.float()
+
+
+STYLES = [Attributes, Tensors, Aliased, Lists, Module, Nested]
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_weight_gradients_are_checked(style):
+    assert len(mlpcls.check_gradients(style(), X).faults) == 3
+    assert mlpcls.check_gradients(style(), torch.tensor(X).float())
+    wrong = mlpcls.check_gradients(style(-7), X)
+    assert not wrong and "7 times too large, and its sign is wrong" in str(wrong)
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_it_trains_as_pytorch_does(style):
+    ours, theirs = mlpcls.ByHand(style(), ReLU()), nn.Sequential(nn.Linear(3, 3), nn.ReLU())
+    theirs[0].load_state_dict({"weight": Tensors().params["W"].T, "bias": torch.zeros(3)})
+    x = torch.tensor(X).float()
+    for module in (ours, theirs):
+        optimizer = torch.optim.SGD(module.parameters(), 0.1)
+        for _ in range(3):
+            optimizer.zero_grad()
+            (module(x) - 1).square().mean().backward()
+            optimizer.step()
+    torch.testing.assert_close(ours(x), theirs(x))
+
+
+def test_what_was_not_checked_does_not_pass():
+    class Accumulating(Tensors):
+        def backward(self, d):
+            self.grads["W"] += self.inputs.T @ d
+            self.grads["b"] = d.sum(0)
+            return d @ self.params["W"].T
+
+    class Scale:
+        def __init__(self):
+            self.theta = np.ones(3)
+
+        def forward(self, x):
+            return x * self.theta
+
+        def backward(self, d):
+            self.nabla = -d.sum(0)
+            return d  # which is right only while theta is 1
+
+    assert "W: it accumulates" in str(mlpcls.check_gradients(Accumulating(), X))
+    assert all(mlpcls.check_gradients(Scale(), X).faults[name] for name in ("the input", "theta"))
+    assert "can't be checked" in str(mlpcls.check_gradients(Attributes(-7), 0 * X))
+
+
+def test_constants_caches_and_single_precision_are_no_faults():
+    class Standardize:
+        def __init__(self):
+            self.std = np.array([1.0, 2.0, 3.0])
+
+        def forward(self, x):
+            return x.astype(np.float32) / self.std.astype(np.float32)
+
+        def backward(self, d):
+            return d / self.std
+
+    used = Attributes()
+    used.backward(used.forward(X))
+    assert list(mlpcls.check_gradients(used, X).faults) == ["the input", "W", "b"]
+    assert mlpcls.check_gradients(Standardize(), X) and mlpcls.check_gradients(ReLU(), X)
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_a_loss_that_calls_its_models_backward(factor):
+    class BCE:
+        def __init__(self, model):
+            self.model = model
+
+        def forward(self, p, y):
+            self.p, self.y = p, y
+            return -(y.t() @ torch.log(p) + (1 - y).t() @ torch.log(1 - p)).squeeze(1) / len(p)
+
+        def backward(self):
+            self.model.backward(factor * ((1 - self.y) / (1 - self.p) - self.y / self.p) / len(self.p))
+
+    p, y = torch.tensor([[0.2], [0.7], [0.4]]), torch.tensor([[0.0], [1.0], [1.0]])
+    assert bool(mlpcls.check_gradients(BCE(Tensors()), p, y)) == (factor == 1)
