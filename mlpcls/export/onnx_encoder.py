@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ INNER = "mlpcls/"  # keeps the graph's own names apart from the columns'
 ML_DOMAIN, RUNTIME_DOMAIN = "ai.onnx.ml", "com.microsoft"
 FOREIGN, SPACE = 0, 1  # the digits of a character that no token has, and of a separator
 BASE = 2**15  # a token's key is a number whose digits are its characters
+NOT_SPACE = r"[^\s\v\x{85}\p{Z}]"  # RE2's \s is ASCII only
 
 
 class Graph:
@@ -41,14 +43,14 @@ class Graph:
 
 def encoded_rows(graph: Graph, encoder: Encoder, input_names: dict[str, str], output: str) -> None:
     scaled, flags = _numbers(graph, encoder.numbers, input_names)
-    calendars = [wave for number in encoder.numbers for wave in _waves(graph, number, input_names[number.name])]
+    calendars = [pair for number in encoder.numbers for pair in _cyclical(graph, number, input_names[number.name])]
     codes = [_category(graph, category, input_names[category.name]) for category in encoder.categories]
-    runs = [_run(graph, words, input_names[words.name]) for words in encoder.texts]
+    runs = [_token_ids(graph, words, input_names[words.name]) for words in encoder.texts]
     graph("Concat", *scaled, *calendars, *codes, *flags, *runs, axis=1, output=output)
 
 
 def _numbers(graph: Graph, numbers: list[NumericFeature], input_names: dict[str, str]) -> tuple[list[str], list[str]]:
-    """`NumericFeature.scale` in ONNX's operators, on all columns at once: the scaled numbers, and the gap flags."""
+    """`NumericFeature.scale` on all columns at once: the scaled numbers, and the missing-value indicators."""
     if not numbers:
         return [], []
     raw = graph("Concat", *(graph("Unsqueeze", input_names[number.name], [1]) for number in numbers), axis=1)
@@ -72,7 +74,7 @@ def _numbers(graph: Graph, numbers: list[NumericFeature], input_names: dict[str,
 
 
 def _ranks(graph: Graph, numbers: list[NumericFeature], values: str) -> str:
-    """A rank is a sum of ramps, one between each pair of knots. Columns with fewer knots get flat ones."""
+    """A rank is a piecewise-linear function. Columns with fewer knots get flat pieces."""
     most = max(2, *(len(number.knots) for number in numbers))
     knots = np.array([np.pad(each.knots, (0, most - len(each.knots)), mode="edge") for each in numbers])
     ranks = np.array([np.pad(each.ranks, (0, most - len(each.ranks)), mode="edge") for each in numbers])
@@ -82,32 +84,33 @@ def _ranks(graph: Graph, numbers: list[NumericFeature], values: str) -> str:
     return graph("Add", graph("ReduceSum", rises, [2], keepdims=0), ranks[:, 0])
 
 
-def _waves(graph: Graph, number: NumericFeature, input_name: str) -> Iterator[str]:
+def _cyclical(graph: Graph, number: NumericFeature, input_name: str) -> Iterator[str]:
     """`cyclical_features`, a cycle at a time."""
     for cycle in (CYCLES[name] for name in number.cycles):
         dates = graph("Add", graph("Unsqueeze", input_name, [1]), number.format.zone_hours / 24)
         turns = graph("Div", graph("Floor", dates) if cycle.counts_whole_days else dates, cycle.days)
         angles = graph("Mul", graph("Sub", turns, graph("Floor", turns)), math.tau)
         angles = graph("Cast", angles, to=TensorProto.FLOAT)
-        waves = graph("Concat", graph("Cos", angles), graph("Sin", angles), axis=1)
-        yield graph("Where", graph("Less", graph("Abs", dates), math.inf), waves, np.float32(0))
+        pair = graph("Concat", graph("Cos", angles), graph("Sin", angles), axis=1)
+        yield graph("Where", graph("Less", graph("Abs", dates), math.inf), pair, np.float32(0))
 
 
 def _category(graph: Graph, category: CategoricalFeature, input_name: str) -> str:
-    """A lookup can't tidy text, so it lists training's spellings and the gap words, in their usual forms."""
+    """A lookup can't normalise text, so it lists the usual forms of training's spellings and of missing values."""
     cells = _usual_forms([*category.codes, *MISSING_WORDS])
     codes = _look_up(graph, input_name, {cell: category.code(cell) for cell in cells}, UNKNOWN)
     return graph("Unsqueeze", graph("Cast", codes, to=TensorProto.FLOAT), [1])
 
 
-def _run(graph: Graph, words: text.TextFeature, input_name: str) -> str:
+def _token_ids(graph: Graph, words: text.TextFeature, input_name: str) -> str:
     """`TextFeature.encode`."""
     letters = sorted(set("".join(words.tokens)) - {" "})
     digit_of = {letter: digit for digit, letter in enumerate([" ", *letters], start=SPACE)} | {"": SPACE}
     digit_of |= {chr(code_point): digit_of[letter] for code_point, letter in words.translation.items()}
-    digits = _look_up(graph, _characters(graph, input_name), digit_of, FOREIGN)
+    stripped = _first_match(graph, input_name, f"(?s){NOT_SPACE}(.*{NOT_SPACE})?")
+    digits = _look_up(graph, _characters(graph, stripped), digit_of, FOREIGN)
     digits = graph("Pad", digits, [0, 1, 0, text.MAX_NGRAM], SPACE)
-    keys: list[str] = []  # of the runs of one character that start at each place, then of two, and so on
+    keys: list[str] = []  # of the n-grams of one character that start at each position, then of two, and so on
     for place in range(text.MAX_NGRAM):
         later = graph("Slice", digits, [place], [place - text.MAX_NGRAM], [1])
         term = graph("Mul", later, BASE**place)
@@ -120,7 +123,8 @@ def _run(graph: Graph, words: text.TextFeature, input_name: str) -> str:
     distinct = graph("Where", graph("Equal", ids, before), text.PADDING, ids)
     run = _largest(graph, graph("Pad", distinct, [0, 0, 0, words.run_length], text.PADDING), [words.run_length])
 
-    is_missing = _look_up(graph, graph("Unsqueeze", input_name, [1]), dict.fromkeys(_usual_forms(MISSING_WORDS), 1), 0)
+    missing_word = _first_match(graph, stripped, f"(?i)^({'|'.join(map(re.escape, sorted(MISSING_WORDS - {''})))})$")
+    is_missing = _look_up(graph, graph("Unsqueeze", missing_word, [1]), {"": 0}, 1)
     run = graph("Where", graph("Equal", is_missing, 1), text.PADDING, run)
     return graph("Cast", run, to=TensorProto.FLOAT)
 
@@ -129,16 +133,23 @@ def _key(token: str, digit_of: Mapping[str, int]) -> int:
     return sum(digit_of[letter] * BASE**position for position, letter in enumerate(token))
 
 
-def _characters(graph: Graph, input_name: str) -> str:
-    """`[N, characters]`, padded with empty strings. Only ONNX Runtime has an operator that splits text so."""
-    options: dict[str, Any] = {"domain": RUNTIME_DOMAIN, "mark": 0, "mincharnum": 1, "pad_value": ""}
-    # A row of our own comes first, since the operator leaves out an axis along which all is empty.
-    cells = graph("Concat", np.array(["x"], object), input_name, axis=0)
+def _characters(graph: Graph, cells: str) -> str:
+    """`[N, characters]`, padded with empty strings."""
     # Cells are cut before they are split, or one very long one would make every row as long. RE2 counts to 1,000.
-    opening = "(?s)^" + ".{0,1000}" * (text.MAX_CHARACTERS // 1000)
-    cells = graph("Reshape", graph("Tokenizer", cells, tokenexp=opening, **options), [-1])
-    characters = graph("Tokenizer", cells, separators=[""], **options)
-    return graph("Slice", characters, [1], [np.iinfo(np.int64).max], [0])
+    start = _first_match(graph, cells, "(?s)^" + ".{0,1000}" * (text.MAX_CHARACTERS // 1000))
+    return _tokenize(graph, start, separators=[""])
+
+
+def _first_match(graph: Graph, cells: str, pattern: str) -> str:
+    """`[N]`, with an empty string where nothing matches."""
+    return graph("Gather", _tokenize(graph, cells, tokenexp=pattern), 0, axis=1)
+
+
+def _tokenize(graph: Graph, cells: str, **how: Any) -> str:
+    """Only ONNX Runtime has this operator. It leaves out an axis along which all is empty, so we add a row."""
+    cells = graph("Concat", np.array(["null"], object), cells, axis=0)  # which every pattern here matches
+    tokens = graph("Tokenizer", cells, domain=RUNTIME_DOMAIN, mark=0, mincharnum=1, pad_value="", **how)
+    return graph("Slice", tokens, [1], [np.iinfo(np.int64).max], [0])
 
 
 def _largest(graph: Graph, values: str, n: Any) -> str:

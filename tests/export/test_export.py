@@ -78,13 +78,14 @@ def test_text_and_the_calendar_go_through_as_strings_and_days():
     run = train_table(write_table("t.csv", table), "steps=3", "recipes=1")
 
     notes[:6] = ["", "REFUND\tCAFÉ\nnew", "n/a", "z" * 1_995 + " refund" * 900, "这很好吃吗", " ".join(vocabulary)]
+    notes[6:10] = [" " * 1_990 + "please Refund the card", "\u2003refund\u2009", "  nUll\t", "\x0bthe\x85"]
     travel[0] = opened[1] = ""
     wanted = predict(run, write_table("new.csv", table))
     days = np.where(np.array(opened) == "", np.nan, minutes / 1440 - 9 / 24)
     feeds = {"note": np.array(notes, object), "travel": np.array(travel, object), "opened": days}
     probabilities, predicted = run_onnx(run, feeds)
     np.testing.assert_allclose(probabilities[:, 1], column(wanted, "p_yes"), atol=1e-4)
-    assert (predicted == labels)[6:].mean() > 0.95
+    assert (predicted == labels)[10:].mean() > 0.95
 
 
 def test_parts_temperatures_and_costs_make_one_graph():
