@@ -150,6 +150,10 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         state = super().__getstate__()
         return state | {"_module": None} if "_module" in state else state
 
+    def __dir__(self) -> list[str]:
+        """A notebook's display evaluates every name listed here, and these two are slow or may raise."""
+        return [name for name in super().__dir__() if name not in ("module_", "typical_proba_")]
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classifier_")
 
@@ -220,6 +224,8 @@ def _checked(X: Any) -> Any:
 
 
 def _classes_and_codes(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    if hasattr(y, "iloc") and y.ndim == 1 and not y.hasnans:  # scikit-learn would turn pandas' own types into floats
+        y = y.tolist()
     y = column_or_1d(y, warn=True)
     assert_all_finite(y, input_name="y")
     check_classification_targets(y)
@@ -252,6 +258,8 @@ def _checked_weights(sample_weight: Any, codes: np.ndarray) -> np.ndarray:
     if sample_weight is None:
         return np.ones(len(codes))
     weights = np.asarray(sample_weight, float)
+    if weights.ndim == 0:
+        weights = np.full(len(codes), weights)
     if weights.shape != codes.shape:
         raise InputError(f"sample_weight must have a number for each of the {len(codes):,} rows, not {weights.shape}.")
     if not np.isfinite(weights).all() or weights.min() < 0:
