@@ -65,8 +65,8 @@ def log_mixture(log_probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray
     return top + np.log(np.einsum("m,mrc->rc", shares, np.exp(log_probabilities - top)))
 
 
-def mean_loss(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
-    return abs(float(log_probabilities[np.arange(len(labels)), labels].mean(dtype=np.float64)))
+def mean_loss(log_probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> float:
+    return abs(float(np.average(log_probabilities[np.arange(len(labels)), labels].astype(float), weights=weights)))
 
 
 def monitor_weights(monitor: str, labels: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
@@ -86,17 +86,42 @@ def score(
     classes: Sequence[str],
     costs: np.ndarray | None = None,
     sizes: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> Score:
-    """`sizes` are training's rows of each class. Without them, the scored rows say which classes are large or rare."""
-    cells = labels.astype(np.int64) * len(classes) + decide(log_probabilities, costs)
-    confusion = np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), len(classes))
-    support = confusion.sum(axis=1)
-    sizes = support if sizes is None else sizes
-    return {
-        **score_confusion(confusion, classes, costs, sizes),
-        "loss": mean_loss(log_probabilities, labels),
-        "roc_auc": roc_auc(log_probabilities, labels) if support.all() else None,
-        "average_precision": average_precision(log_probabilities, labels, sizes),
+    """`sizes` are training's rows of each class. Without them, the scored rows say which classes are large or rare.
+
+    `classes` may end with labels that the model never saw. Their rows are errors, and have no part in the loss.
+    """
+    n_known = log_probabilities.shape[1]
+    predictions = decide(log_probabilities, costs)
+    weights = np.ones(len(labels)) if weights is None else weights / min(weights.mean(), 1)
+    cells = labels.astype(np.int64) * len(classes) + predictions
+    confusion = np.bincount(cells, weights, len(classes) ** 2).reshape(len(classes), len(classes))
+    sizes = confusion.sum(axis=1)[:n_known] if sizes is None else sizes
+    is_known, is_right = labels < n_known, predictions == labels
+    has_every_class = confusion[:n_known].any(axis=1).all()
+
+    def interval(rows: np.ndarray) -> list[float] | None:
+        return share_interval(is_right[rows], weights[rows], None if groups is None else groups[rows])
+
+    rare = np.flatnonzero(sizes < RARE * sizes.max())
+    is_rare, is_flagged = np.isin(labels, rare), np.isin(predictions, rare)
+    of_rare = {
+        "recall": float(weights @ (is_right & is_rare) / (weights @ is_rare or 1)),
+        "recall_interval": interval(is_rare),
+        "precision": float(weights @ (is_right & is_rare) / (weights @ is_flagged or 1)),
+        "precision_interval": interval(is_flagged),
+        "average_precision": average_precision(log_probabilities, labels, rare, weights),
+    }
+    sought = np.array([rarer_class(sizes)]) if n_known == 2 else np.arange(n_known)
+    return score_confusion(confusion, classes, costs, sizes) | {
+        "rows": len(labels),
+        "accuracy_interval": interval(np.arange(len(labels))),
+        "rare": of_rare if len(rare) else None,
+        "loss": mean_loss(log_probabilities[is_known], labels[is_known], weights[is_known]) if is_known.any() else None,
+        "roc_auc": roc_auc(log_probabilities, labels, weights) if has_every_class else None,
+        "average_precision": average_precision(log_probabilities, labels, sought, weights),
     }
 
 
@@ -104,30 +129,31 @@ def score_confusion(
     confusion: np.ndarray, classes: Sequence[str], costs: np.ndarray | None, sizes: np.ndarray
 ) -> Score:
     """The part of a score that needs no probabilities."""
-    n_rows = int(confusion.sum())
+    total = confusion.sum()
     hits = confusion.diagonal()
     support = confusion.sum(axis=1)
     predicted = confusion.sum(axis=0)
-    precision = hits / np.maximum(predicted, 1)
-    recall = hits / np.maximum(support, 1)
-    f1 = 2 * hits / np.maximum(support + predicted, 1)
+    precision = hits / np.where(predicted, predicted, 1)
+    recall = hits / np.where(support, support, 1)
+    f1 = 2 * hits / np.where(hits, support + predicted, 1)
+    error_costs = np.ones(len(classes))
+    error_costs[: len(sizes)] = 1 if costs is None else costs
     return {
-        "rows": n_rows,
-        "accuracy": float(hits.sum() / n_rows),
-        "accuracy_interval": wilson_interval(int(hits.sum()), n_rows),
-        "majority_accuracy": float(support[sizes.argmax()] / n_rows),
+        "rows": int(total),
+        "accuracy": float(hits.sum() / total),
+        "majority_accuracy": float(support[sizes.argmax()] / total),
         "majority_class": classes[int(sizes.argmax())],
-        "rare_classes": [name for name, size in zip(classes, sizes, strict=True) if size < RARE * sizes.max()],
-        "cost": float(((support - hits) * (1 if costs is None else costs)).sum() / n_rows),
-        "costs": None if costs is None else dict(zip(classes, costs.tolist(), strict=True)),
+        "rare_classes": [classes[c] for c in np.flatnonzero(sizes < RARE * sizes.max())],
+        "cost": float((support - hits) @ error_costs / total),
+        "costs": None if costs is None else dict(zip(classes, costs.tolist(), strict=False)),
         "balanced_accuracy": float(recall[support > 0].mean()),
         "macro_f1": float(f1[support + predicted > 0].mean()),
         "per_class": {
-            name: {"precision": float(precision[c]), "recall": float(recall[c]), "f1": float(f1[c]), "rows": int(rows)}
-            for c, (name, rows) in enumerate(zip(classes, support, strict=True))
+            name: {"precision": float(precision[c]), "recall": float(recall[c]), "f1": float(f1[c]), "rows": round(n)}
+            for c, (name, n) in enumerate(zip(classes, support, strict=True))
         },
         "classes": list(classes),
-        "confusion": confusion.tolist(),
+        "confusion": confusion.round().astype(int).tolist(),
     }
 
 
@@ -136,40 +162,59 @@ def rarer_class(sizes: np.ndarray) -> int:
     return int(sizes[1] <= sizes[0])
 
 
-def average_precision(log_probabilities: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> float | None:
-    """Of the rarer of two classes, or the mean over more. Classes without rows don't count.
-
-    It is the mean, over a class's rows, of the precision at the threshold that just includes that row.
-    """
-    wanted = [rarer_class(sizes)] if len(sizes) == 2 else range(len(sizes))
-    precisions = []
+def average_precision(
+    log_probabilities: np.ndarray, labels: np.ndarray, wanted: np.ndarray, weights: np.ndarray
+) -> float | None:
+    """The mean over the wanted classes that have rows, of the area under the precision-recall curve."""
+    areas = []
     for c in np.intersect1d(wanted, labels):
-        ranking = ranking_for(log_probabilities, c)
-        positives = np.sort(ranking[labels == c])
-        n_found = len(positives) - np.searchsorted(positives, positives)
-        n_flagged = len(ranking) - np.searchsorted(np.sort(ranking), positives)
-        precisions.append((n_found / n_flagged).mean())
-    return float(np.mean(precisions)) if precisions else None
+        positives, negatives = _weights_by_rank(log_probabilities, labels, c, weights)
+        areas.append(np.average(positives.cumsum() / (positives + negatives).cumsum(), weights=positives))
+    return float(np.mean(areas)) if areas else None
 
 
-def wilson_interval(hits: int, n: int, z: float = 1.959964) -> list[float]:
+def share_interval(hits: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> list[float] | None:
+    """Wilson's interval for a weighted mean of hits, at the number of independent rows that would vary as much."""
+    if not len(hits):
+        return None
+    shares = weights / weights.sum()
+    mean = float(np.average(hits, weights=weights))
+    n = 1 / (shares @ shares)  # Kish's effective sample size
+    if groups is not None:
+        group_shares = np.bincount(groups, shares)
+        errors = np.bincount(groups, shares * (hits - mean))
+        n_groups = 1 / (group_shares @ group_shares)
+        # By the cluster-robust variance, which says nothing if all groups score alike.
+        n_by_variance = mean * (1 - mean) * (1 - 1 / n_groups) / max(errors @ errors, 1e-30)
+        n = np.clip(n_by_variance, n_groups, n)
+    return wilson_interval(mean * float(n), float(n))
+
+
+def wilson_interval(hits: float, n: float, z: float = 1.959964) -> list[float]:
     """By default the 95% interval. Unlike the normal one, it is still right at 100% and on few rows."""
     centre = (hits + z * z / 2) / (n + z * z)
     half = z * math.sqrt(hits * (n - hits) / n + z * z / 4) / (n + z * z)
     return [max(0.0, centre - half) if hits else 0.0, min(1.0, centre + half) if hits < n else 1.0]
 
 
-def roc_auc(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
+def roc_auc(log_probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> float:
     """The probability that a positive row outranks a negative one. With more classes, the one-vs-rest mean."""
     wanted = [1] if log_probabilities.shape[1] == 2 else range(log_probabilities.shape[1])
     areas = []
     for c in np.intersect1d(wanted, labels):
-        ranking = ranking_for(log_probabilities, c)
-        positives = np.sort(ranking[labels == c])
-        negatives = np.sort(ranking[labels != c])
-        n_below = sum(np.searchsorted(negatives, positives, side) for side in ("left", "right")) / 2  # ties count half
-        areas.append(np.mean(n_below) / len(negatives))
+        positives, negatives = _weights_by_rank(log_probabilities, labels, c, weights)
+        above = positives.cumsum() - positives / 2  # ties count half
+        areas.append(np.average(above, weights=negatives) / positives.sum())
     return float(np.mean(areas))
+
+
+def _weights_by_rank(
+    log_probabilities: np.ndarray, labels: np.ndarray, c: int, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """At each distinct score for class `c`, from the highest down: the weight of its rows, and of the others."""
+    ranks = np.unique(-ranking_for(log_probabilities, c), return_inverse=True)[1]
+    positives, negatives = np.bincount(2 * ranks + (labels != c), weights, 2 * ranks.max() + 2).reshape(-1, 2).T
+    return positives, negatives
 
 
 def ranking_for(log_probabilities: np.ndarray, c: int) -> np.ndarray:

@@ -60,3 +60,45 @@ def test_costs_move_predictions_and_training_names_the_majority():
 def test_average_precision_is_null_without_rows_of_the_rarer_class():
     score = metrics.score(np.log([[0.9, 0.1]]), np.array([0]), ["no", "yes"], sizes=np.array([9, 1]))
     assert score["average_precision"] is None
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_weighted_scores_match_scikit_learn(n_classes):
+    rng = np.random.default_rng(0)
+    y, w = rng.integers(n_classes, size=300), rng.exponential(0.01, 300)
+    log_p = metrics.log_softmax((rng.normal(size=(300, n_classes)) + np.eye(n_classes)[y]).round(1))
+    sizes = np.array([100] * (n_classes - 1) + [5])
+    p, guess, score = np.exp(log_p), log_p.argmax(1), metrics.score(log_p, y, "abcd"[:n_classes], None, sizes, w)
+    rankings = [metrics.ranking_for(log_p, c) for c in range(n_classes)]
+    wanted = {
+        "rows": 300,
+        "accuracy": sk.accuracy_score(y, guess, sample_weight=w),
+        "loss": sk.log_loss(y, p, sample_weight=w),
+        "balanced_accuracy": sk.balanced_accuracy_score(y, guess, sample_weight=w),
+        "macro_f1": sk.f1_score(y, guess, average="macro", sample_weight=w),
+        "roc_auc": np.mean([sk.roc_auc_score(y == c, each, sample_weight=w) for c, each in enumerate(rankings)]),
+    }
+    assert {key: score[key] for key in wanted} == pytest.approx(wanted)
+    is_rare, is_flagged = y == n_classes - 1, guess == n_classes - 1
+    of_rare = {
+        "precision": sk.precision_score(is_rare, is_flagged, sample_weight=w),
+        "recall": sk.recall_score(is_rare, is_flagged, sample_weight=w),
+        "average_precision": sk.average_precision_score(is_rare, rankings[-1], sample_weight=w),
+    }
+    assert {key: score["rare"][key] for key in of_rare} == pytest.approx(of_rare)
+
+
+@pytest.mark.parametrize("spread", [0, 1.5, 50])
+def test_the_interval_of_groups_is_that_of_resampling_them(spread):
+    rng = np.random.default_rng(0)
+    hits = rng.normal(0, spread, (150, 1)) + rng.normal(size=(150, 8)) > -0.5
+    resampled = hits.mean(axis=1)[rng.integers(150, size=(4_000, 150))].mean(axis=1)
+    interval = metrics.share_interval(hits.ravel(), np.ones(1_200), np.arange(1_200) // 8)
+    assert interval == pytest.approx(np.quantile(resampled, [0.025, 0.975]), abs=0.008)
+
+
+def test_labels_that_the_model_never_saw_are_errors():
+    log_p = np.log([[0.9, 0.1], [0.2, 0.8], [0.3, 0.7], [0.6, 0.4]])
+    score = metrics.score(log_p, np.array([0, 1, 2, 2]), ["a", "b", "new"], sizes=np.array([5, 5]))
+    assert (score["accuracy"], score["per_class"]["b"]["precision"], score["rare_classes"]) == (0.5, 0.5, [])
+    assert score["loss"] == pytest.approx(-np.log([0.9, 0.8]).mean())
