@@ -3,6 +3,7 @@
 import collections
 import functools
 import math
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, cast
@@ -12,6 +13,7 @@ import numpy as np
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature, category_codes
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER, is_numeric_identifier, why_not_a_category
+from mlpcls.data.pretrained import TextEncoder
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.data.reading.spelling import name_key
@@ -22,6 +24,8 @@ SOFT_LIMIT = 3.0  # robust scaling smoothly clips outliers to this
 N_KNOTS = 33
 RANK_SPAN = 3.0
 N_QUANTILES = 21
+CHUNK_ROWS = 2_000  # of vectors, scaled at a time
+MAX_SAMPLED_VALUES = 4_000_000  # that the scaling of a vector column is fitted on
 HARD_LIMIT = 1e6  # keeps any scaled number, and its square, finite in float32
 # Under standard scaling, a nearly constant column's training values stay within the first, and new ones the second.
 RARE_TRAIN_LIMIT, RARE_NEW_LIMIT = 5.0, 8.0
@@ -64,18 +68,37 @@ class NumericFeature:
 
     def unscale(self, scaled: np.ndarray) -> np.ndarray:
         """The inverse of `scale`, accurate enough for a figure."""
-        if not self.squeezes:
+        if not self.squeezes or not self.limit:
             return scaled.astype(float) * self.spread + self.center
         values = np.union1d(self.knots, self.center + self.spread * np.sinh(np.linspace(-8, 8, 2001)))
         return np.interp(scaled, self.scale(values), values)
 
 
 @dataclass(frozen=True)
-class Encoder:
-    """An encoded row has five parts, in this order:
+class VectorFeature:
+    """An embedding or a flattened image. Its entries share one scale, which keeps the distances between vectors."""
 
-    the scaled numbers; the cyclical features of dates; a code for each category; the missing-value indicators;
-    and a padded sequence of token ids for each text.
+    name: str
+    format: Format  # of kind "text" where the vectors come from the text encoder
+    center: list[float]  # of each entry
+    spread: float = 1.0
+    distances: list[float] = field(default_factory=list)  # from the center in training: 5th and 95th percentile
+
+    def scale(self, vectors: np.ndarray) -> np.ndarray:
+        """A missing value lies at the center."""
+        scaled = (vectors - np.array(self.center, np.float32)) / np.float32(self.spread)
+        return np.where(np.isfinite(scaled), scaled.clip(-HARD_LIMIT, HARD_LIMIT), 0)
+
+    def distance(self, vectors: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(vectors - np.array(self.center, np.float32), axis=1)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """An encoded row has six parts, in this order:
+
+    the scaled numbers; the cyclical features of dates; the vectors' entries; a code for each category;
+    the missing-value indicators; and a padded sequence of token ids for each text.
     """
 
     numbers: list[NumericFeature]
@@ -85,11 +108,17 @@ class Encoder:
     layout: list[str]
     texts: list[TextFeature] = field(default_factory=list)
     shares: dict[str, list[float]] = field(default_factory=dict)  # category column -> training's frequency of each code
+    vectors: list[VectorFeature] = field(default_factory=list)
+    text_encoder: TextEncoder | None = None
 
     @property
     def n_numbers(self) -> int:
-        """The values that come before the codes: the numbers, and the dates' cyclical features."""
-        return sum(1 + VALUES_PER_CYCLE * len(number.cycles) for number in self.numbers)
+        """The values that come before the codes: the numbers, the dates' cyclical features, and the vectors."""
+        return sum(1 + VALUES_PER_CYCLE * len(number.cycles) for number in self.numbers) + self.n_vector_entries
+
+    @property
+    def n_vector_entries(self) -> int:
+        return sum(len(vector.center) for vector in self.vectors)
 
     @property
     def levels(self) -> tuple[int, ...]:
@@ -103,7 +132,7 @@ class Encoder:
 
     @property
     def formats(self) -> dict[str, Format]:
-        of_numbers = {number.name: number.format for number in self.numbers}
+        of_numbers = {feature.name: feature.format for feature in self.numbers + self.vectors}
         return of_numbers | {feature.name: Format("text") for feature in self.categories + self.texts}
 
     @functools.cached_property
@@ -112,6 +141,7 @@ class Encoder:
         return [
             *(number.name for number in self.numbers),
             *(number.name for number in self.numbers for _ in range(VALUES_PER_CYCLE * len(number.cycles))),
+            *(vector.name for vector in self.vectors for _ in vector.center),
             *(category.name for category in self.categories),
             *(number.name for number in self.numbers if number.flags_gaps),
             *(feature.name for feature in self.texts for _ in range(feature.run_length)),
@@ -146,7 +176,7 @@ class Encoder:
 
         blocks = [sparse.csr_array((len(inputs), 0))]
         for feature in self.texts:
-            bag = bag_of_ngrams(inputs[:, self.places(feature.name)], len(feature.tokens))
+            bag = bag_of_ngrams(inputs[:, self.places(feature.name)[-feature.run_length :]], len(feature.tokens))
             n_found = np.diff(bag.indptr)
             bag.data /= np.sqrt(n_found).repeat(n_found)
             blocks.append(bag)
@@ -164,6 +194,11 @@ class Encoder:
                 encoded[:, others.pop()] = np.where(np.isnan(values), 0, UNKNOWN)
             if number.cycles:
                 encoded[:, others] = cyclical_features(values + number.format.zone_hours / 24, number.cycles)
+        for vector in self.vectors:
+            start, vectors = self.places(vector.name)[0], _vectors(columns[vector.name], self.text_encoder)
+            for first in range(0, n_rows, CHUNK_ROWS):
+                rows = slice(first, first + CHUNK_ROWS)
+                encoded[rows, start : start + len(vector.center)] = vector.scale(vectors[rows])
         for category in self.categories:
             text = cast(Text, columns[category.name])
             codes = text.map([category.code(value) for value in text.values])
@@ -173,7 +208,7 @@ class Encoder:
                 unseen += collections.Counter({category.name: int((is_unknown & ~is_missing).sum())})
         for feature in self.texts:
             text = cast(Text, columns[feature.name])
-            start = self.places(feature.name)[0]
+            start = self.places(feature.name)[-feature.run_length]
             encoded[:, start : start + feature.run_length] = feature.encode(text.values)[text.codes]
         return encoded
 
@@ -182,30 +217,48 @@ class Encoder:
         numbers = [NumericFeature(**each | {"format": Format(**each["format"])}) for each in stored["numbers"]]
         categories = [CategoricalFeature(**category) for category in stored["categories"]]
         texts = [TextFeature(**feature) for feature in stored.get("texts", [])]
-        return cls(**{**stored, "numbers": numbers, "categories": categories, "texts": texts})
+        vectors = [VectorFeature(**each | {"format": Format(**each["format"])}) for each in stored.get("vectors", [])]
+        text_encoder = TextEncoder(**stored["text_encoder"]) if stored.get("text_encoder") else None
+        features = {"numbers": numbers, "categories": categories, "texts": texts, "vectors": vectors}
+        return cls(**{**stored, **features, "text_encoder": text_encoder})
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
-def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str, text: Collection[str] = ()) -> Encoder:
-    """`text` names the columns to use as text, whatever they look like."""
+def fit_encoder(
+    data: Data, rows: np.ndarray, scaling: str, spellings: str, text: Collection[str] = (), model: str | None = None
+) -> Encoder:
+    """`text` names the columns to use as text, whatever they look like. `model` names the text encoder."""
     fitted: dict[str, NumericFeature | CategoricalFeature | TextFeature | str] = {}  # a string: why it is dropped
-    shares = {}
+    shares, vectors = {}, []
+    text_encoder = TextEncoder.find(model) if model else None
     text_keys = {name_key(name) for name in text}
+    pixels = set(pixel_columns(data.layout, data.target))
     for name, whole in data.columns.items():
+        if isinstance(whole, np.ndarray) and whole.ndim == 2:
+            vectors.append(_fit_vector(name, data.formats[name], whole, rows, scaling))
+            continue
         column = whole[rows]
         if not isinstance(column, Text):
-            fitted[name] = _why_drop_number(data, name, column, rows) or _fit_number(data, name, column, scaling)
+            why = _why_drop_number(data, name, column, rows)
+            fitted[name] = why or _fit_number(data, name, column, scaling)
+            if why == "constant" and name in pixels:  # its input stays, but is always 0
+                fitted[name] = replace(_fit_number(data, name, column, scaling), limit=0.0)
         elif name_key(name) in text_keys or (name not in data.declared and looks_like_text(name, column.counts())):
-            fitted[name] = fit_text(name, column) or "no two rows have any text in common"
+            if text_encoder:
+                vectors.append(_fit_vector(name, Format("text"), _vectors(whole, text_encoder), rows, scaling))
+            if (feature := fit_text(name, column)) or not text_encoder:
+                fitted[name] = feature or "no two rows have any text in common"
         else:
             fitted[name] = category = _fit_category(data, name, column, spellings)
             if isinstance(category, CategoricalFeature):
                 shares[name] = _shares(category, column)
 
     dropped = data.set_aside | {name: why for name, why in fitted.items() if isinstance(why, str)}
-    if dropped.keys() >= fitted.keys():
+    if text_encoder and not any(vector.format.kind == "text" for vector in vectors):
+        raise InputError("dataset.text_encoder is set, but no column looks like text. Name one in dataset.text.")
+    if dropped.keys() >= fitted.keys() and not vectors:
         reasons = brief(f"{name} ({why})" for name, why in dropped.items()) or "the target is the only one"
         raise InputError(f"No column is left to learn from: {reasons}.")
     return Encoder(
@@ -216,7 +269,41 @@ def fit_encoder(data: Data, rows: np.ndarray, scaling: str, spellings: str, text
         target=data.target,
         layout=data.layout,
         shares=shares,
+        vectors=vectors,
+        text_encoder=text_encoder,
     )
+
+
+def pixel_columns(layout: list[str], target: str) -> list[str]:
+    """Numbered columns that could be a square image, grey or in colour. A tiny one must be called pixels."""
+    by_stem = collections.defaultdict(list)
+    for name in layout:
+        by_stem[re.sub(r"\d+", "", name).casefold()] += [] if name == target else [name]
+    stem, names = max(by_stem.items(), key=lambda pair: len(pair[1]))
+    is_square = any(n_channels * math.isqrt(len(names) // n_channels) ** 2 == len(names) for n_channels in (1, 3))
+    return names if is_square and len(names) >= (16 if re.search("pix|px", stem) else 64) else []
+
+
+def _vectors(column: Column, text_encoder: TextEncoder | None) -> np.ndarray:
+    if not isinstance(column, Text):
+        return column
+    assert text_encoder is not None
+    return text_encoder.encode(column.values)[column.codes]
+
+
+def _fit_vector(name: str, fmt: Format, vectors: np.ndarray, rows: np.ndarray, scaling: str) -> VectorFeature:
+    """Pixels, which are never negative, also share one center, so that an image keeps its look."""
+    n_sampled = max(100, MAX_SAMPLED_VALUES // vectors.shape[1])
+    sample = np.ma.masked_invalid(vectors[np.random.default_rng(0).permutation(rows)[:n_sampled]].astype(float))
+    feature = VectorFeature(name, fmt, [0.0] * vectors.shape[1])
+    if not sample.count():
+        return feature
+    if scaling != "none":
+        is_image = len(fmt.shape) > 1 or sample.min() >= 0
+        center = np.full(vectors.shape[1], sample.mean()) if is_image else sample.mean(axis=0).filled(0)
+        feature = replace(feature, center=center.tolist(), spread=float((sample - center).std()) or 1.0)
+    distances = feature.distance(np.ma.compress_rows(sample))
+    return replace(feature, distances=np.quantile(distances, [0.05, 0.95]).tolist() if len(distances) else [])
 
 
 def _fit_category(data: Data, name: str, column: Text, spellings: str) -> CategoricalFeature | str:

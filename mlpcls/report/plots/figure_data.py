@@ -1,6 +1,5 @@
 """What a run's figures and report are made from, read from its folder."""
 
-import collections
 import contextlib
 import functools
 import math
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.data.encoding import Encoder
+from mlpcls.data.encoding import Encoder, pixel_columns
 from mlpcls.data.splits import SPLITS
 from mlpcls.explain.explanation import MOST_RANKED_COLUMNS, Explanation, explain
 from mlpcls.model import storage
@@ -27,7 +26,6 @@ RESOLUTION = 160
 MOST_GRID_COST = 8e10  # in the units of `cost_per_row`: about half a second of one core
 MOST_GRID_VALUES = 1e7  # points × classes
 N_EXPLAINED_COLUMNS = 6
-SMALLEST_IMAGE_SIDE = 4
 SMALLEST_UNNAMED_IMAGE_SIDE = 8  # below this, too many ordinary tables have a square number of columns
 
 
@@ -99,23 +97,30 @@ class FigureData:
 
 
 def find_pixels(encoder: Encoder, inputs: np.ndarray) -> np.ndarray | None:
-    """Where the columns are a square image: each pixel's index in an encoded row, or −1 if it was dropped as blank.
+    """Each pixel's index in an encoded row, `[height, width]` or `[height, width, 3]`, if the rows are images.
 
-    They are a square number of numbered columns, which are either called pixels or are correlated like them.
+    Flat vectors and numbered columns count if they are called pixels, or are correlated like them. An index of −1 is a
+    blank pixel that an older model dropped.
     """
-    by_stem = collections.defaultdict(list)
-    for name in encoder.layout:
-        if name != encoder.target:
-            by_stem[re.sub(r"\d+", "", name).casefold()].append(name)
-    stem, names = max(by_stem.items(), key=lambda pair: len(pair[1]))
-    side = math.isqrt(len(names))
-    indices = {number.name: index for index, number in enumerate(encoder.numbers)}
-    used = [name for name in names if name in encoder.formats]
-    if side < SMALLEST_IMAGE_SIDE or side**2 != len(names) or not used or not indices.keys() >= set(used):
-        return None
-    pixels = np.array([indices.get(name, -1) for name in names]).reshape(side, side)
-    if re.search("pix|px", stem) or (side >= SMALLEST_UNNAMED_IMAGE_SIDE and _correlate_as_pixels(pixels, inputs)):
-        return pixels
+    numbers = {number.name: index for index, number in enumerate(encoder.numbers)}
+    names = pixel_columns(encoder.layout, encoder.target)
+    candidates = [
+        (each.name, np.reshape(encoder.places(each.name), each.format.shape))
+        for each in encoder.vectors
+        if each.format.shape
+    ]
+    if names and numbers.keys() >= encoder.formats.keys() & names != set():
+        candidates.append((names[0], np.array([numbers.get(name, -1) for name in names])))
+    for name, indices in candidates:
+        pixels, side = indices.squeeze(), math.isqrt(indices.size)
+        if pixels.ndim == 2 or (pixels.ndim == 3 and 3 in pixels.shape[::2]):
+            return np.moveaxis(pixels, 0, 2) if pixels.shape[2:] not in ((), (3,)) else pixels
+        if pixels.ndim == 1 and side**2 == pixels.size:
+            pixels = pixels.reshape(side, side)
+            if re.search("(?i)pix|px", name) or (
+                side >= SMALLEST_UNNAMED_IMAGE_SIDE and _correlate_as_pixels(pixels, inputs)
+            ):
+                return pixels
     return None
 
 
