@@ -46,7 +46,7 @@ N_DEV = 11
 ENGINES = ["plain", "batched", "compiled"]
 
 
-def make_job(shape, sizes=(50,), seeds=None, class_weights=None, n_threads=1, **settings):
+def make_job(shape, sizes=(50,), seeds=None, class_weights=None, row_weights=None, n_threads=1, **settings):
     config = Config(**{"dataset": "moons", "device": "cpu", "epochs": 3, "lr": 0.05} | settings)
     if config.batch_size == "auto":
         config = config.model_copy(update={"batch_size": "full"})
@@ -55,7 +55,9 @@ def make_job(shape, sizes=(50,), seeds=None, class_weights=None, n_threads=1, **
         for n, seed in zip(sizes, seeds or itertools.count(), strict=False)
     ]
     weights = np.ones(max(2, shape.n_outputs)) if class_weights is None else class_weights
-    return Job(config, shape, members, *rows_for(shape, N_DEV + max(2_000, *sizes)), weights, n_threads)
+    inputs, labels = rows_for(shape, N_DEV + max(2_000, *sizes))
+    row_weights = np.resize(1.0 if row_weights is None else row_weights, len(labels))
+    return Job(config, shape, members, inputs, labels, row_weights, weights, n_threads)
 
 
 def start_of(job):

@@ -25,6 +25,7 @@ FIRST_STEPS = {
     "sgd": "Momentum starts at 0, so it plays no part in the first step.",
     "adam": "In the first step, Adam's two averages come to the gradient and its square once their bias is corrected.",
     "rmsprop": "RMSprop's average of squared gradients starts at 0, and so does its momentum.",
+    "muon": "Muon moves the singular values of each hidden layer's gradient towards 1, and AdamW updates the rest.",
 }
 
 

@@ -231,7 +231,7 @@ class Config(Settings):
     """`false` drops the biases."""
     loss: Annotated[Literal["auto", "bce", "cross_entropy"], Lower] = "auto"
     """`auto` is BCEWithLogits on one logit for two classes, and CrossEntropy otherwise."""
-    optimizer: Annotated[Literal["sgd", "adam", "adamw", "rmsprop"], Lower] = "sgd"
+    optimizer: Annotated[Literal["sgd", "adam", "adamw", "rmsprop", "muon"], Lower] = "sgd"
     """The update rule, as PyTorch defines it."""
     lr: Positive = 0.2
     """The learning rate. Its default follows the optimizer."""

@@ -40,7 +40,7 @@ def gradient_sizes(fitted: FitResult, encoded: EncodedDataset) -> np.ndarray:
     rows = _training_rows(encoded, int(MOST_FLOPS / len(snapshots) / shape.cost_per_row))
     inputs = torch.tensor(encoded.inputs[rows])
     labels = torch.tensor(encoded.labels[rows]).long()
-    row_weights = torch.tensor(fitted.experiment.class_weights)[labels]
+    row_weights = torch.tensor(fitted.experiment.class_weights[encoded.labels[rows]] * encoded.weights[rows])
     weights = snapshots[0].clone()
     module = build(shape, weights).train()  # a user's batch norm and dropout act as they do in a step
     matrices = [module.get_parameter(shape.module_path(name)) for name in _matrix_names(shape)]

@@ -161,6 +161,12 @@ class Architecture:
         """The spans of the parameters that optimizers update. They come first in a member's vector."""
         return {name: span for name, span, _ in self._layout if name not in self.frozen}
 
+    def hidden_matrices(self) -> list[str]:
+        """The weights of all linear layers but the last."""
+        sizes = self.parameters()
+        names = [name for name in self.trained() if not self.module_path(name).startswith("embedding.")]
+        return [name for name in names if len(sizes[name]) == 2][:-1]
+
     def spans(self) -> dict[str, slice]:
         return {name: span for name, span, _ in self._layout}
 

@@ -174,7 +174,7 @@ def per_class(
     if isinstance(setting, str):
         if sizes is None:
             raise InputError(f"{key}: this model doesn't know its classes' sizes. Give a number for each class.")
-        return sizes.max() / np.maximum(sizes, 1)
+        return sizes.max() / np.where(sizes, sizes, 1)
     values = np.ones(len(classes))
     match = spelling.Matcher({name: index for index, name in enumerate(classes)})
     for label, value in (setting or {}).items():

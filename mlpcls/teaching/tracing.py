@@ -15,7 +15,7 @@ from mlpcls.model.torch_state import seeded
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble.members import make_job
 from mlpcls.training.experiment import Experiment
-from mlpcls.training.job import Job
+from mlpcls.training.job import DECOUPLED, Job
 from mlpcls.training.optimizers import EPSILON
 from mlpcls.training.runner import Runner
 from mlpcls.training.state import initial_state
@@ -232,17 +232,17 @@ def _loss(job: Job, logits: Quantity, labels: np.ndarray) -> tuple[list[Quantity
 def _update_formula(job: Job, name: str, short: str, lr: float) -> str:
     """An optimizer's averages start at 0, which makes its first step simpler than the later ones."""
     config = job.config
-    rate_factor, decay, l1 = job.update_settings(name)
+    rate_factor, decay, l1, is_orthogonalized = job.update_settings(name)
     terms = [f"d_{short}" if job.shape.name else f"d{short}"]
     if l1:
         terms.append(f"{l1:g} sign({short})")
     kept = short
-    if decay and config.optimizer == "adamw":
+    if decay and config.optimizer in DECOUPLED:
         kept = f"(1 − {lr:g} * {decay:g}) {short}"
     elif decay:
         terms.append(f"{decay:g} {short}")
     g = "g" if len(terms) > 1 else terms[0]
-    move = g + _divisor(config, g)
+    move = f"orthogonalize({g})" if is_orthogonalized else g + _divisor(config, g)
     return f"{kept} − {lr * rate_factor:g} {move}" + (f", where g = {' + '.join(terms)}" if len(terms) > 1 else "")
 
 

@@ -1,4 +1,4 @@
-"""The data as members meet it: encoded, and dealt into folds. It doesn't depend on the network, so sweeps share it."""
+"""The data as training gets it: encoded, and split into folds. It doesn't depend on the network, so sweeps share it."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -23,6 +23,14 @@ class EncodedDataset:
     rows: dict[str, np.ndarray]  # of train, dev and test. With folds, both train and dev are the pooled rows.
     fold_of_dev_row: np.ndarray | None  # None where all members share one dev split
     preprocessing: Preprocessing
+    row_weights: np.ndarray | None = None
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Of each row, with a mean of 1 over the training rows, so that `lr` keeps its meaning."""
+        if self.row_weights is None:
+            return np.ones(len(self.labels))
+        return self.row_weights / self.row_weights[self.rows["train"]].mean()
 
     @property
     def n_members(self) -> int:
@@ -47,7 +55,7 @@ class EncodedDataset:
         return classifier.log_probabilities(inputs)
 
     def sample(self, most: int) -> tuple["EncodedDataset", np.ndarray]:
-        """At most so many train and so many dev rows, no test rows, and the places of those rows in this problem."""
+        """At most so many train and so many dev rows, no test rows, and the indices of those rows."""
         picks = {split: subsample(len(self.rows[split]), most) for split in ("train", "dev")}
         kept = np.union1d(*(self.rows[split][pick] for split, pick in picks.items()))
         rows = {split: np.searchsorted(kept, self.rows[split][pick]) for split, pick in picks.items()}
@@ -55,7 +63,7 @@ class EncodedDataset:
         part = dataclasses.replace(
             self, inputs=self.inputs[kept], labels=self.labels[kept], rows=rows, fold_of_dev_row=folds
         )
-        return part, kept
+        return part if self.row_weights is None else dataclasses.replace(part, row_weights=self.row_weights[kept]), kept
 
 
 def encode_dataset(config: Config, data: Data) -> EncodedDataset:
@@ -67,7 +75,7 @@ def encode_dataset(config: Config, data: Data) -> EncodedDataset:
 
 
 def make_folds(config: Config, data: Data, n_folds: int) -> np.ndarray | None:
-    """The fold of each train and dev row. Rows in order of time aren't dealt: a fold would learn from its future."""
+    """The fold of each train and dev row. Rows in order of time get none: a member would learn from its future."""
     if n_folds == 1 or config.dataset.order is not None:
         return None
     pool = data.rows_of(TRAIN, DEV)

@@ -65,7 +65,8 @@ def build_experiment(
     resolved = presets.resolve(
         presets.for_own_module(config) if builder else config, encoded.preprocessing, size, n_runs
     )
-    class_sizes = encoded.class_sizes
+    train_rows = encoded.rows["train"]
+    class_sizes = np.bincount(encoded.labels[train_rows], encoded.weights[train_rows], len(encoded.classes))
     weights = per_class(resolved.class_weight, encoded.classes, class_sizes, "class_weight")
     experiment = Experiment(
         config=resolved,

@@ -123,7 +123,8 @@ def combine(experiment: Experiment, encoded: EncodedDataset, trained: Sequence[R
     """The first recipes of an experiment as one classifier. A later recipe that diverged gets no share."""
     recipes = experiment.recipes[: len(trained)]
     usable = [0] if trained[0].diverged else [index for index, each in enumerate(trained) if not each.diverged]
-    dev = selection.DevRows(encoded.labels[encoded.rows["dev"]], encoded.fold_of_dev_row, experiment.class_weights)
+    labels, weights = encoded.labels[encoded.rows["dev"]], encoded.weights[encoded.rows["dev"]]
+    dev = selection.DevRows(labels, encoded.fold_of_dev_row, weights * experiment.class_weights[labels])
     calibrates = experiment.config.calibrate and not trained[0].diverged
     candidates = [trained[index] for index in usable]
     with np.errstate(all="ignore"):  # a diverged network overflows
@@ -147,7 +148,7 @@ def combine(experiment: Experiment, encoded: EncodedDataset, trained: Sequence[R
         classifier=classifier,
         held_out=held_out,
         tried=[
-            _describe(recipe, each, shares.get(index, 0.0), dev.labels)
+            _describe(recipe, each, shares.get(index, 0.0), labels, weights)
             for index, (recipe, each) in enumerate(zip(recipes, trained, strict=True))
         ],
         recipe=recipes[kept[0]],
@@ -160,12 +161,16 @@ def classifier_of(parts: list[Part], experiment: Experiment, encoded: EncodedDat
     return Classifier(parts, encoded.encoder, encoded.classes, costs=experiment.costs, class_sizes=encoded.class_sizes)
 
 
-def _describe(recipe: Recipe, trained: RecipeResult, share: float, labels: np.ndarray) -> dict[str, Any]:
+def _describe(
+    recipe: Recipe, trained: RecipeResult, share: float, labels: np.ndarray, weights: np.ndarray
+) -> dict[str, Any]:
     is_scored = len(labels) > 0 and not trained.diverged
     return {
         "name": recipe.name,
         "reason": recipe.reason,
         "share": share,
-        "dev_accuracy": float((trained.held_out.argmax(axis=1) == labels).mean()) if is_scored else None,
+        "dev_accuracy": float(np.average(trained.held_out.argmax(axis=1) == labels, weights=weights))
+        if is_scored
+        else None,
         "seconds": round(trained.seconds, 3),
     }

@@ -18,6 +18,8 @@ from mlpcls.config.schema import ResolvedConfig
 from mlpcls.model.architecture import Architecture
 from mlpcls.training.scoring import DevScorer, Scores
 
+DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and does not add to the gradient
+
 
 @dataclass(frozen=True)
 class Member:
@@ -37,6 +39,7 @@ class UpdateSettings(NamedTuple):
     lr_factor: float
     weight_decay: float
     l1: float
+    is_orthogonalized: bool  # by Muon
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,18 @@ class Job:
     members: Sequence[Member]
     inputs: np.ndarray  # [rows, columns] float32
     labels: np.ndarray  # [rows] int32
-    class_weights: np.ndarray  # [classes]
+    row_weights: np.ndarray  # [rows], which count in the loss and in the scores
+    class_weights: np.ndarray  # [classes], which count in the loss
     n_threads: int = 1
     n_folds: int = 1  # so many members in a row share one pool of rows, and each has one fold of it as its dev rows
 
     @functools.cached_property
     def n_train(self) -> np.ndarray:
         return np.array([len(member.train_rows) for member in self.members])
+
+    @functools.cached_property
+    def dev_weights(self) -> np.ndarray:
+        return np.array([self.row_weights[member.dev_rows].sum() for member in self.members])
 
     @functools.cached_property
     def batch_size(self) -> int:
@@ -68,7 +76,7 @@ class Job:
     @functools.cached_property
     def loss_weights(self) -> np.ndarray:
         """Each row's weight in the training loss."""
-        return self.class_weights.astype(np.float32)[self.labels]
+        return (self.row_weights * self.class_weights[self.labels]).astype(np.float32)
 
     @functools.cached_property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -98,7 +106,11 @@ class Job:
         size = self.shape.parameters()[name]
         is_matrix = "weight" in name and len(size) > 1
         lr_factor, decay_factor = self._layer_factors(name, size) if self.config.layer_rates else (1.0, 1.0)
-        return UpdateSettings(lr_factor, decay_factor * self.config.weight_decay, self.config.l1 if is_matrix else 0.0)
+        l1 = self.config.l1 if is_matrix else 0.0
+        if self.config.optimizer == "muon" and name in self.shape.hidden_matrices():
+            return UpdateSettings(1.0, self.config.weight_decay, l1, is_orthogonalized=True)
+        share = 0.25 if self.config.optimizer == "muon" else 1.0  # of the rate, at which AdamW updates the rest
+        return UpdateSettings(share * lr_factor, share * decay_factor * self.config.weight_decay, l1, False)
 
     def _layer_factors(self, name: str, size: tuple[int, ...]) -> tuple[float, float]:
         """A parameter's multiples of `lr` and of `weight_decay`. A layer with 128 inputs takes both as they are."""
@@ -109,17 +121,20 @@ class Job:
             # Tokens are many and each is seldom seen, so they learn fast and decay fast, whatever the other decays are.
             # In an epoch of many steps they decay more slowly, to last until they are seen again.
             decay = 10 * min(1, 40 / max(map(self.n_batches, self.members)))
-            is_decoupled = self.config.optimizer == "adamw" and self.config.weight_decay > 0
+            is_decoupled = self.config.optimizer in DECOUPLED and self.config.weight_decay > 0
             return 24.0, decay / self.config.weight_decay if is_decoupled else 1.0
         return {"scale": (64.0, 6.0), "lookup": (4.0, 1.0), "bias": (1.0, 0.0)}.get(kind, (1.0, 0.1))
 
     def dev_scorer(self, members: Sequence[Member]) -> DevScorer:
-        return DevScorer(self.config.monitor, [self.labels[member.dev_rows] for member in members], self.class_weights)
+        labels = [self.labels[member.dev_rows] for member in members]
+        weights = [self.row_weights[member.dev_rows] for member in members]
+        return DevScorer(self.config.monitor, labels, weights, self.class_weights)
 
     def score_train_rows(self, logits: np.ndarray, rows: np.ndarray) -> Scores:
         """Without label smoothing or class weights, so that the train and dev curves compare."""
         losses, hits = metrics.losses_and_hits(logits.T[None], self.labels[rows][None])
-        return Scores(float(losses.sum(dtype=float)) / len(rows), int(hits.sum()) / len(rows))
+        weights = self.row_weights[rows]
+        return Scores(float(losses[0] @ weights / weights.sum()), float(hits[0] @ weights / weights.sum()))
 
 
 def lr_schedule(config: ResolvedConfig, step: np.ndarray, n_steps: np.ndarray | int) -> np.ndarray:

@@ -11,13 +11,15 @@ from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from mlpcls.config.schema import Config
-from mlpcls.training.job import Job
+from mlpcls.training.job import DECOUPLED, Job
 
 EPSILON = 1e-8  # what Adam and RMSprop add to their divisor
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Muon's polynomial, which moves each singular value towards 1
+N_ITERATIONS = 5
 
 
 class Optimizer:
-    """Does what `torch.optim.SGD`, `Adam`, `AdamW` or `RMSprop` does, with its running averages kept in `moments`."""
+    """Does what `torch.optim.SGD`, `Adam`, `AdamW`, `RMSprop` or `Muon` does. Its running averages are `moments`."""
 
     def __init__(self, job: Job, model: nn.Module, moments: Tensor, n_steps_taken: int) -> None:
         self.config = job.config
@@ -37,12 +39,16 @@ class Optimizer:
                 continue
             if settings.l1:
                 gradient = gradient + settings.l1 * parameter.sign()
-            if settings.weight_decay and self.config.optimizer == "adamw":
+            if settings.weight_decay and self.config.optimizer in DECOUPLED:
                 parameter.mul_(1 - lr * settings.weight_decay)
             elif settings.weight_decay:
                 gradient = gradient + settings.weight_decay * parameter
-            n_steps = torch.tensor(float(self.n_steps_taken))
-            update(self.config, lr * settings.lr_factor, [parameter], [gradient], [first], [second], [n_steps])
+            if settings.is_orthogonalized:
+                first.lerp_(gradient, 1 - self.config.momentum)
+                parameter.sub_(muon_step(gradient, first, self.config.momentum), alpha=lr)
+            else:
+                n_steps = torch.tensor(float(self.n_steps_taken))
+                update(self.config, lr * settings.lr_factor, [parameter], [gradient], [first], [second], [n_steps])
         self.n_steps_taken += 1
 
 
@@ -67,3 +73,16 @@ def update(
     else:
         options |= {"beta1": config.momentum, "beta2": config.beta2, "eps": EPSILON, "amsgrad": False}
         adam(parameters, gradients, firsts, seconds, [], n_steps, **options | adam_options)
+
+
+def muon_step(gradient: Tensor, mean_gradient: Tensor, momentum: float) -> Tensor:
+    """Nesterov momentum, orthogonalized (Jordan and others, 2024). Matrices are `[..., outputs, inputs]`."""
+    x = gradient.lerp(mean_gradient, momentum)
+    n_outputs, n_inputs = x.shape[-2:]
+    x = x.mT if n_outputs > n_inputs else x  # so that x @ x.mT is the smaller square
+    x = x / x.norm(dim=(-2, -1), keepdim=True).clamp(min=1e-7)
+    a, b, c = NEWTON_SCHULZ
+    for _ in range(N_ITERATIONS):
+        gram = x @ x.mT
+        x = a * x + (b * gram + c * gram @ gram) @ x
+    return x.mT * (n_outputs / n_inputs) ** 0.5 if n_outputs > n_inputs else x

@@ -30,7 +30,16 @@ def shortcut(
     train_rows = encoded.member_rows(0)[0]
     member = Member(train_rows, train_rows[:0], seed=(0, 0), lr=config.lr)
     trial = config.model_copy(update={"epochs": N_EPOCHS, "schedule": "constant"})
-    job = Job(trial, shape, [member], encoded.inputs, encoded.labels, class_weights, usable_cores(config.threads))
+    job = Job(
+        trial,
+        shape,
+        [member],
+        encoded.inputs,
+        encoded.labels,
+        encoded.weights,
+        class_weights,
+        usable_cores(config.threads),
+    )
     (state,) = train_members(job, initial_state(job)).members
     losses = [train.loss for train, _ in state.history]
     if state.diverged or losses[-1] < (1 - STILL_LEARNING) * losses[N_EPOCHS // 2 - 1]:

@@ -135,7 +135,7 @@ def _most_folds(n_rows: int) -> int:
 
 
 def _textbook(config: Config) -> dict[str, Any]:
-    return {"lr": 0.2 if config.optimizer == "sgd" else 0.01}
+    return {"lr": {"sgd": 0.2, "muon": 0.04}.get(config.optimizer, 0.01)}
 
 
 def _tabular(config: Config, size: Size) -> dict[str, Any]:
@@ -155,6 +155,8 @@ def _tabular(config: Config, size: Size) -> dict[str, Any]:
     }
     if _fill(config, usual).optimizer == "sgd":
         return usual | {"lr": 0.03, "weight_decay": 1e-4}
+    if _fill(config, usual).optimizer == "muon":
+        return usual | {"lr": 0.036, "weight_decay": 0.1, "beta2": 0.95, "layer_rates": True}
     if _fill(config, usual).optimizer != "adamw":  # their decay adds to the gradient, where 0.1 would swamp it
         return usual | {"lr": 0.003, "weight_decay": 1e-5}
     return usual | {"lr": 0.009, "weight_decay": 0.1, "beta2": 0.95, "layer_rates": True}

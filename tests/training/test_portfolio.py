@@ -94,7 +94,7 @@ def test_a_folds_labels_choose_nothing_for_that_fold(monkeypatch):
     trained = [dataclasses.replace(lead, at_best=each, held_out=each) for each in noisy]
     folds, labels = encoded.fold_of_dev_row, encoded.labels[encoded.rows["dev"]]
     one, other = (
-        selection.held_out(trained, selection.DevRows(each, folds, np.ones(2)), calibrates=True)
+        selection.held_out(trained, selection.DevRows(each, folds, np.ones(len(labels))), calibrates=True)
         for each in (labels, labels ^ (folds == 0))
     )
     np.testing.assert_array_equal(one[folds == 0], other[folds == 0])

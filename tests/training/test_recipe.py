@@ -40,7 +40,9 @@ def job_and_twin(engine, **settings):
         batch_size="full",
         **settings,
     )
-    job = Job(config, SHAPE, [Member(np.arange(40), np.arange(5), (0, 0), 0.002)], INPUTS, LABELS, np.ones(3))
+    job = Job(
+        config, SHAPE, [Member(np.arange(40), np.arange(5), (0, 0), 0.002)], INPUTS, LABELS, np.ones(40), np.ones(3)
+    )
     return job, build(SHAPE, initial_state(job).weights[0])
 
 
@@ -94,7 +96,7 @@ def test_the_temperature_is_the_one_that_scipy_finds():
         return -class_weights[labels] @ special.log_softmax(logits / temperature, axis=1)[np.arange(5_000), labels]
 
     wanted = optimize.minimize_scalar(loss, bounds=(0.1, 10)).x
-    assert fit_temperature(logits, labels, class_weights) == pytest.approx(wanted, rel=0.005)
+    assert fit_temperature(logits, labels, class_weights[labels]) == pytest.approx(wanted, rel=0.005)
 
 
 def test_calibration_undoes_label_smoothing_in_the_saved_model():

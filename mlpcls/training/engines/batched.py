@@ -15,8 +15,8 @@ from torch.nn import functional
 from mlpcls.model.mlp import row_losses
 from mlpcls.model.modules import construct
 from mlpcls.training.engines.epochs import Epoch, padded, torch_settings
-from mlpcls.training.job import Job
-from mlpcls.training.optimizers import update
+from mlpcls.training.job import DECOUPLED, Job
+from mlpcls.training.optimizers import muon_step, update
 from mlpcls.training.state import State
 
 MAX_PIECES = 32  # about as many tensors as CUDA's Adam takes in one launch
@@ -43,7 +43,8 @@ class BatchedEngine:
         self.module.dropout = _HashedDropout(job.config.dropout, len(job.shape.hidden))
         self.stacked = {path: view.detach() for path, view in job.shape.module_tensors(state.weights).items()}
         self.parameters = [self.stacked[job.shape.module_path(name)].requires_grad_() for name in job.shape.trained()]
-        self.inputs, self.labels, self.row_weights = (tensor.to(self.device) for tensor in job.tensors)
+        self.inputs, self.labels, self.loss_weights = (tensor.to(self.device) for tensor in job.tensors)
+        self.row_weights = self._tensor(job.row_weights.astype(np.float32))
         self.dev_inputs = self.inputs[self._tensor(padded([member.dev_rows for member in job.members]))]
         self.optimizer = _BatchedOptimizer(job, state)
 
@@ -123,17 +124,17 @@ class BatchedEngine:
         self.module.train()
         places = self.position + torch.arange(n_steps, device=self.device)
         rows = self.rows.index_select(0, places)
-        real = self.real.index_select(0, places)
+        weights = self.real.index_select(0, places) * self.row_weights.take(rows)
         rates = self.rates.index_select(0, places)
         labels = self.labels.take(rows)
-        shares = self.row_weights.take(rows) * self.row_shares.index_select(0, places)
+        shares = self.loss_weights.take(rows) * self.row_shares.index_select(0, places)
         inputs = functional.embedding(rows, self.inputs)
         logits = torch.cat([self._step(*batch) for batch in zip(inputs, labels, shares, rates, strict=True)])
 
         losses = row_losses(logits.flatten(0, 1), labels.flatten()).view(rows.shape)
         predicted = logits[..., 0] > 0 if logits.shape[2] == 1 else logits.argmax(2)
         hits = predicted.view(rows.shape) == labels
-        self.totals += (torch.stack([losses, hits], dim=2) * real[:, :, None]).sum(3).sum(0, dtype=torch.float64)
+        self.totals += (torch.stack([losses, hits], dim=2) * weights[:, :, None]).sum(3).sum(0, dtype=torch.float64)
         self.position += n_steps
 
     def _step(self, inputs: Tensor, labels: Tensor, shares: Tensor, rates: Tensor) -> Tensor:
@@ -207,7 +208,9 @@ class _BatchedOptimizer:
         self.gradient_views = [views[job.shape.module_path(name)] for name in spans]
         per_parameter = np.array([job.update_settings(name) for name in spans], np.float32)
         per_weight = torch.from_numpy(per_parameter.T.repeat(sizes, axis=1))
-        self.lr_factor, self.decay, self.l1 = per_weight.to(state.weights.device)
+        self.lr_factor, self.decay, self.l1, _ = per_weight.to(state.weights.device)
+        self.shape = job.shape
+        self.orthogonalized = [name for name in spans if job.update_settings(name).is_orthogonalized]
         # CUDA's Adam gives each tensor one block of threads for 65,536 values, which leaves most of a GPU idle.
         n_pieces = max(1, MAX_PIECES // len(self.weights)) if self.weights.is_cuda else 1
         self.piece = PIECE_MULTIPLE * math.ceil(sum(sizes) / n_pieces / PIECE_MULTIPLE)
@@ -220,22 +223,27 @@ class _BatchedOptimizer:
         gradient = self.gradient[:, : self.weights.shape[1]]
         if config.l1:
             gradient.addcmul_(self.weights.sign(), self.l1)
-        if config.weight_decay and config.optimizer == "adamw":
+        if config.weight_decay and config.optimizer in DECOUPLED:
             self.weights.mul_(1 - rates * self.decay)
         elif config.weight_decay:
             gradient.addcmul_(self.weights, self.decay)
         self._find_move(gradient, steps_taken)
-        self.weights.addcmul_(self.move, rates * self.lr_factor if config.layer_rates else rates)
+        self.weights.addcmul_(self.move, rates * self.lr_factor)
 
     def _find_move(self, gradient: Tensor, steps_taken: Tensor) -> None:
         """PyTorch's steps take one rate, so they step from zero at rate 1, and each member scales that move."""
         move = self.move.zero_()
-        if "adam" not in self.config.optimizer:
+        if self.config.optimizer in ("sgd", "rmsprop"):
             update(self.config, 1.0, [move], [gradient], [self.first], [self.second], [torch.zeros(())])
             return
+        # Adam takes all weights in one launch. It keeps Muon's momentum too, and Muon's moves then replace its own.
         moves, gradients, firsts, seconds = map(self._pieces, (move, gradient, self.first, self.second))
         steps = steps_taken[:, None].expand(-1, len(moves) // len(move)).float().flatten()
         update(self.config, 1.0, moves, gradients, firsts, seconds, list(steps), fused=True, capturable=move.is_cuda)
+        for name in self.orthogonalized:
+            span, size = self.shape.spans()[name], (len(move), *self.shape.parameters()[name])
+            step = muon_step(*(each[:, span].view(size).mT for each in (gradient, self.first)), self.config.momentum)
+            move[:, span] = -step.mT.flatten(1)
 
     def _pieces(self, values: Tensor) -> list[Tensor]:
         return [piece for own in values for piece in own.split(self.piece)]

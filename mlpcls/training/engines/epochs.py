@@ -33,7 +33,7 @@ class Engine(Protocol):
         """Holds the threads and settings that epochs need."""
 
     def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
-        """Take the epoch's steps. Return each member's summed loss and correct predictions, and its dev logits."""
+        """Take the epoch's steps. Return each member's weighted sums of losses and hits, and its dev logits."""
 
 
 def plain_epochs(job: Job, state: State) -> Epochs:
@@ -54,6 +54,7 @@ def engine_epochs(job: Job, state: State, make_engine: Callable[[Job, State], En
     score_dev_rows = job.dev_scorer(job.members)
     n_batches = np.array([job.n_batches(member) for member in job.members])
     lr = np.array([member.lr for member in job.members])
+    train_weights = np.array([job.row_weights[member.train_rows].sum() for member in job.members])
     dropout_keys = np.array([member.torch_seed for member in job.members])
     rows = padded([member.train_rows for member in job.members], n_batches.max() * job.batch_size)
     with engine.running():
@@ -66,7 +67,7 @@ def engine_epochs(job: Job, state: State, make_engine: Callable[[Job, State], En
             plan = Epoch(np.array(running), rows, rates.astype(np.float32), epoch * n_batches, dropout_keys)
             totals, dev_logits = engine.epoch(plan)
 
-            train_scores = (totals / job.n_train[:, None]).tolist()
+            train_scores = (totals / train_weights[:, None]).tolist()
             dev_scores = score_dev_rows(dev_logits)
             for k in running:
                 state.members[k].end_epoch(Scores(*train_scores[k]), dev_scores[k], job.config.patience)

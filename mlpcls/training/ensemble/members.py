@@ -86,6 +86,7 @@ def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: 
         members,
         encoded.inputs,
         encoded.labels,
+        encoded.weights,
         experiments[0].class_weights,
         n_threads=usable_cores(recipes[0].config.threads),
         n_folds=1 if encoded.fold_of_dev_row is None else encoded.n_members,
@@ -132,7 +133,7 @@ def _hold_out(job: Job, state: State, dev_logits: np.ndarray) -> None:
     scored = [k for k, member in enumerate(state.members) if len(member.history) == epoch and not member.diverged]
     for k in scored:
         state.latest_ranks[k] = state.members[k].history[-1][1].rank
-    sizes = np.array([len(member.dev_rows) for member in job.members])
+    sizes = job.dev_weights
     by_fold = (state.latest_ranks * sizes[:, None]).reshape(-1, job.n_folds, 2)
     of_other_folds = ((1 - np.eye(job.n_folds)) @ by_fold).reshape(-1, 2).round(8)
     for k in scored:

@@ -21,7 +21,7 @@ MAX_NEWTON_STEPS, PRECISION = 20, 1e-3
 class DevRows:
     labels: np.ndarray
     folds: np.ndarray | None
-    class_weights: np.ndarray
+    weights: np.ndarray  # each row's own, times its class's: or calibration would undo the class weights
 
 
 @dataclass(frozen=True)
@@ -42,23 +42,23 @@ def choose_blend(
 ) -> Blend:
     """Fitted to the dev rows as the saved members predict them."""
     rows = np.arange(len(dev.labels)) if without_fold is None else np.flatnonzero(dev.folds != without_fold)
-    rows = rows[subsample(len(rows), MOST_VALUES // len(dev.class_weights))]
+    rows = rows[subsample(len(rows), MOST_VALUES // trained[0].at_best.shape[1])]
     temperatures = np.ones(len(trained))
     if not len(rows):
         return Blend(temperatures, np.full(len(trained), 1 / len(trained)))
-    labels = dev.labels[rows]
+    labels, weights = dev.labels[rows], dev.weights[rows]
     predictions = [each.at_best[rows].astype(float) for each in trained]
     if calibrates:
-        temperatures = np.array([fit_temperature(each, labels, dev.class_weights) for each in predictions])
+        temperatures = np.array([fit_temperature(each, labels, weights) for each in predictions])
     if len(trained) == 1:
         if calibrates and dev.folds is not None and without_fold is None:
             # The mean of several members is right more often than one member, yet less confident.
             temperatures *= max(SHARPEST, 1 - SHARPER_PER_MEMBER * (len(trained[0].weights) - 1))
         return Blend(temperatures, np.ones(1))
     probabilities = np.exp(metrics.log_softmax(np.stack(predictions) / temperatures[:, None, None]))
-    shares = greedy_shares(probabilities, labels, dev.class_weights[labels])
+    shares = greedy_shares(probabilities, labels, weights)
     mixture = Blend(temperatures, shares)(predictions)
-    return Blend(temperatures, shares, fit_temperature(mixture, labels, dev.class_weights) if calibrates else 1.0)
+    return Blend(temperatures, shares, fit_temperature(mixture, labels, weights) if calibrates else 1.0)
 
 
 def held_out(trained: Sequence[RecipeResult], dev: DevRows, calibrates: bool) -> np.ndarray:
@@ -84,13 +84,12 @@ def greedy_shares(probabilities: np.ndarray, labels: np.ndarray, row_weights: np
     return picks / N_ROUNDS
 
 
-def fit_temperature(logits: np.ndarray, labels: np.ndarray, class_weights: np.ndarray) -> float:
-    """Temperature scaling. Rows count by their class's weight, or calibration would undo the weighting."""
+def fit_temperature(logits: np.ndarray, labels: np.ndarray, row_weights: np.ndarray) -> float:
+    """Temperature scaling: the divisor of the logits that gives the lowest loss. It changes no prediction."""
     n = len(logits)
     # As Platt does, doubt each label by about one row in n, so that few or separable rows can't yield certainty.
     doubt = 1 / (n + 2)
     wanted = (1 - doubt) * logits[np.arange(n), labels] + doubt * logits.mean(axis=1)
-    row_weights = class_weights[labels]
     # The loss is convex in the factor 1/T. Newton's steps find its low point; bisection catches those that stray.
     low, high = 1 / MAX_TEMPERATURE, 1 / MIN_TEMPERATURE
     factor = 1.0

@@ -20,7 +20,7 @@ def on_both(shape, sizes, **settings):
     return [trained("batched", shape, sizes, device=device, **settings) for device in ("cpu", "cuda")]
 
 
-@pytest.mark.parametrize("optimizer", STEPPERS)
+@pytest.mark.parametrize("optimizer", [*STEPPERS, "muon"])
 def test_cuda_matches_the_cpu_with_waves_steps_categories_and_text(optimizer):
     settings = {"lr": 2e-4, "batch_size": 10, "dropout": 0.1, "schedule": "cosine", "label_smoothing": 0.1}
     assert_alike(*on_both(FULL, (251, 138), optimizer=optimizer, weight_decay=0.1, l1=1e-3, **settings))

@@ -79,7 +79,7 @@ def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer
     shape = Architecture(4, (), (9, 6), n_outputs, activation)
     lr = 2e-4 if optimizer == "rmsprop" else 0.02  # its first steps are 30 times the rate
     settings = {"weight_decay": 0.1, "batch_size": 16, "shuffle": False, "schedule": "cosine"}
-    job = make_job(shape, optimizer=optimizer, lr=lr, l1=l1, **settings)
+    job = make_job(shape, optimizer=optimizer, lr=lr, l1=l1, row_weights=[0.0, 2.5, 1.0, 0.5, 1.0], **settings)
     state = start_of(job)
     ours = shape.unpack(state.weights[0])
     linears = [nn.Linear(*pair) for pair in itertools.pairwise(shape.widths)]
@@ -88,29 +88,58 @@ def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer
     net = nn.Sequential(linears[0], LAYERS[activation](), linears[1], LAYERS[activation](), linears[2])
     stepper = STEPPERS[optimizer](net.parameters(), lr=lr, weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(stepper, 3 * 4)
-    x, y = torch.tensor(job.inputs), torch.tensor(job.labels)
+    x, y, w = torch.tensor(job.inputs), torch.tensor(job.labels), torch.tensor(job.row_weights).float()
 
-    def assess(rows):
+    def losses_and_hits(rows):
         logits = net(x[rows])
         if n_outputs == 1:
-            return nn.BCEWithLogitsLoss()(logits[:, 0], y[rows].float()), ((logits[:, 0] > 0) == y[rows]).float().mean()
-        return nn.CrossEntropyLoss()(logits, y[rows].long()), (logits.argmax(1) == y[rows]).float().mean()
+            return nn.BCEWithLogitsLoss(reduction="none")(logits[:, 0], y[rows].float()), (logits[:, 0] > 0) == y[rows]
+        return nn.CrossEntropyLoss(reduction="none")(logits, y[rows].long()), logits.argmax(1) == y[rows]
 
     history = []
+    train_rows, dev_rows = torch.arange(N_DEV, N_DEV + 50), torch.arange(N_DEV)
     for _ in range(3):
         totals = np.zeros(2)
-        for rows in torch.arange(N_DEV, N_DEV + 50).split(16):  # the last batch has 2 rows, and must count as 2
-            loss, accuracy = assess(rows)
-            totals += np.array([loss.item(), accuracy.item()]) * len(rows) / 50
+        for rows in train_rows.split(16):  # the last batch has 2 rows, and must count as 2
+            losses, hits = losses_and_hits(rows)
+            totals += [(w[rows] * each).sum().item() / w[train_rows].sum().item() for each in (losses, hits)]
             stepper.zero_grad()
-            (loss + l1 * sum(linear.weight.abs().sum() for linear in linears)).backward()
+            ((w[rows] * losses).mean() + l1 * sum(linear.weight.abs().sum() for linear in linears)).backward()
             stepper.step()
             schedule.step()
-        history.append([*totals, *(figure.item() for figure in assess(torch.arange(N_DEV)))])
+        dev_scores = [((w[dev_rows] * each).sum() / w[dev_rows].sum()).item() for each in losses_and_hits(dev_rows)]
+        history.append([*totals, *dev_scores])
 
     np.testing.assert_allclose(histories(run(engine, job, state).members)[:, 0], history, atol=2e-5)
     for i, linear in enumerate(linears):
         torch.testing.assert_close(ours[f"weight{i}"], linear.weight.T, atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_muon_matches_pytorchs(engine, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)  # or PyTorch's would keep only three digits
+    shape = Architecture(12, (), (20, 9, 9), 3, "tanh")  # a wide, a tall and a square matrix
+    job = make_job(shape, (400,), optimizer="muon", lr=0.02, weight_decay=0.5)
+    state = start_of(job)
+    twin = build(shape, state.weights[0].clone())
+    hidden = [linear.weight for linear in twin.linears[:-1]]
+    rest = [twin.linears[-1].weight, *(linear.bias for linear in twin.linears)]
+    steppers = [torch.optim.Muon(hidden, 0.02, 0.5, momentum=0.9), torch.optim.AdamW(rest, 0.005, weight_decay=0.5)]
+    x, y = (torch.tensor(part[N_DEV : N_DEV + 400]) for part in (job.inputs, job.labels))
+    for _ in range(3):
+        twin.zero_grad()
+        nn.functional.cross_entropy(twin(x), y.long()).backward()
+        for stepper in steppers:
+            stepper.step()
+    for path, ours in shape.module_tensors(run(engine, job, state).weights[0]).items():
+        torch.testing.assert_close(ours, twin.get_parameter(path), atol=1e-4, rtol=0)
+
+
+def test_the_engines_agree_under_muon():
+    settings = {"optimizer": "muon", "lr": 0.01, "weight_decay": 0.1, "batch_size": 100, "layer_rates": True}
+    plain, *others = (trained(engine, FULL, (300, 200), **settings) for engine in ENGINES)
+    for other in others:
+        assert_alike(plain, other)
 
 
 @given(shapes, st.sampled_from([1, 7, 8, 23, 64, 300, 700]), st.sampled_from([0, 0.2]))
@@ -225,7 +254,7 @@ def test_auto_leaves_a_gpu_that_cannot_run_an_operation(monkeypatch, caplog):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("optimizer", STEPPERS)
+@pytest.mark.parametrize("optimizer", [*STEPPERS, "muon"])
 def test_frozen_parameters_are_neither_updated_nor_decayed(engine, optimizer):
     job = make_job(FULL, optimizer=optimizer, lr=1e-3, weight_decay=0.5, l1=0.1)
     before, after = (FULL.unpack(state.weights) for state in (start_of(job), run(engine, job)))
@@ -280,7 +309,7 @@ def test_frequencies_start_evenly_spread_in_ratio_and_mixed_in_faintly():
     np.testing.assert_allclose(spread["mix"], usual["mix"] / 10, rtol=1e-6)
 
 
-@pytest.mark.parametrize("optimizer", STEPPERS)
+@pytest.mark.parametrize("optimizer", [*STEPPERS, "muon"])
 def test_a_step_never_asks_the_device_for_a_value(optimizer):
     """What a CUDA graph needs. Tensors on the meta device have no values, so asking for one raises."""
     job = make_job(FULL, (51, 38), optimizer=optimizer, batch_size=10, dropout=0.1, label_smoothing=0.1)

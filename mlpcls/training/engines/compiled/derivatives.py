@@ -115,17 +115,19 @@ def activation_backward(slope: Vector, da: Vector) -> None:
 
 
 # ---- Losses. Each sets dz, in which `weight` is a row's weight in the batch's loss, and t its label, smoothed by ε.
-# Each returns the plain loss summed over the rows, and how many of them were right.
+# Each returns the plain loss and the number of right predictions, summed over the rows by their `counts`.
 
 
 @compiled
-def binary_cross_entropy(z: Vector, y: Indices, weight: Vector, smoothing: f32, dz: Vector) -> tuple[f32, f32]:
+def binary_cross_entropy(
+    z: Vector, y: Indices, weight: Vector, counts: Vector, smoothing: f32, dz: Vector
+) -> tuple[f32, f32]:
     loss = n_correct = ZERO
     for row in range(len(y)):
         # L = −y·ln σ(z) − (1 − y)·ln(1 − σ(z)) = max(m, 0) + ln(1 + e^−|m|), with m = −z if y = 1, else z
         m = -z[row] if y[row] == 1 else z[row]
-        loss += HALF * (m + abs(m)) + log(ONE + exp(-abs(m)))
-        n_correct += ONE if (z[row] > 0) == (y[row] == 1) else ZERO
+        loss += counts[row] * (HALF * (m + abs(m)) + log(ONE + exp(-abs(m))))
+        n_correct += counts[row] if (z[row] > 0) == (y[row] == 1) else ZERO
         # dz = σ(z) − t, with t = (1 − ε)y + ε/2
         t = (ONE - smoothing) * f32(y[row]) + HALF * smoothing
         dz[row] = weight[row] * (ONE / (ONE + exp(-z[row])) - t)
@@ -133,7 +135,9 @@ def binary_cross_entropy(z: Vector, y: Indices, weight: Vector, smoothing: f32, 
 
 
 @compiled
-def cross_entropy(z: Matrix, y: Indices, weight: Vector, smoothing: f32, dz: Matrix, spare: Matrix) -> tuple[f32, f32]:
+def cross_entropy(
+    z: Matrix, y: Indices, weight: Vector, counts: Vector, smoothing: f32, dz: Matrix, spare: Matrix
+) -> tuple[f32, f32]:
     # p = eᶻ / Σeᶻ and L = −ln p[y] = ln Σeᶻ − z[y]. Subtracting the top logit changes neither, and avoids overflow.
     n_classes, n = z.shape
     top, predicted, total = spare[0], spare[1], spare[2]
@@ -151,10 +155,10 @@ def cross_entropy(z: Matrix, y: Indices, weight: Vector, smoothing: f32, dz: Mat
             below_top = top[row] - z[c, row]
             dz[c, row] = e = exp(-below_top)
             total[row] += e
-            loss += below_top if y[row] == np.int32(c) else ZERO
+            loss += counts[row] * below_top if y[row] == np.int32(c) else ZERO
     for row in range(n):
-        loss += log(total[row])
-        n_correct += ONE if predicted[row] == f32(y[row]) else ZERO
+        loss += counts[row] * log(total[row])
+        n_correct += counts[row] if predicted[row] == f32(y[row]) else ZERO
     # dz = p − t, with t = (1 − ε)·onehot(y) + ε/classes
     for c in range(n_classes):
         for row in range(n):

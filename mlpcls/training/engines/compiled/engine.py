@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import threading
 import time
@@ -130,6 +131,7 @@ def _task(job: Job, state: State, n_shards: int, micro_batch_size: int) -> kerne
         inputs=_typed(job.inputs, np.float32),
         labels=_typed(job.labels, np.int32),
         loss_weights=_typed(job.loss_weights, np.float32),
+        row_weights=_typed(job.row_weights, np.float32),
         batch_size=int(job.batch_size),
         micro_batch_size=micro_batch_size,
         dropout=float(job.config.dropout),
@@ -169,19 +171,20 @@ def _network(shape: Architecture) -> passes.Network:
 
 
 def _optimizer(job: Job) -> Optimizer:
-    spans = job.shape.trained()
+    spans, sizes = job.shape.trained(), job.shape.parameters()
     return Optimizer(
         kind=OPTIMIZERS.index(job.config.optimizer),
         beta1=float(job.config.momentum),
         beta2=float(job.config.beta2),
         epsilon=EPSILON,
-        spans=np.array([(span.start, span.stop) for span in spans.values()]),
+        spans=np.array([(span.start, span.stop, sizes[name][-1]) for name, span in spans.items()]),
         settings=np.array([job.update_settings(name) for name in spans], float),
     )
 
 
 def _scratch(shape: Architecture, n_rows: int) -> passes.Scratch:
     n_units = sum(shape.widths)
+    largest_matrix = max(map(math.prod, itertools.pairwise(shape.widths)))
     return passes.Scratch(
         codes=_floats(len(shape.levels) * n_rows),
         a=_floats(n_units * n_rows),
@@ -189,9 +192,9 @@ def _scratch(shape: Architecture, n_rows: int) -> passes.Scratch:
         d=_floats(n_units * n_rows),
         cosines=_floats(shape.n_numbers * shape.n_waves * n_rows),
         text_factors=_floats(len(shape.texts) * n_rows),
-        per_row=_floats(4 * n_rows),
+        per_row=_floats(5 * n_rows),
         labels=np.empty(n_rows, np.int32),
-        spare=_floats(max(shape.widths) * n_rows),
+        spare=_floats(max(max(shape.widths) * n_rows, 4 * largest_matrix)),
         gradient=_floats(shape.n_parameters),
     )
 

@@ -30,6 +30,7 @@ class Task(NamedTuple):
     inputs: Matrix
     labels: Indices
     loss_weights: Vector  # [rows]
+    row_weights: Vector  # [rows], in the scores
     batch_size: int
     micro_batch_size: int
     dropout: float
@@ -113,15 +114,19 @@ def compute_gradient(task: Task, worker: Worker, k: int, batch: Indices, n_shard
             forward(net, w, s, task.inputs, rows, task.dropout, key + start)
 
             y, weight = vector(s.labels, 0, n), vector(s.per_row, 0, n)
+            counts = vector(s.per_row, n, n)
             for row in range(n):
+                counts[row] = task.row_weights[rows[row]]
                 y[row] = task.labels[rows[row]]
                 weight[row] = task.loss_weights[rows[row]] / f32(len(batch))
             z = matrix(s.a, net.unit_at[-1] * n, net.widths[-1], n)
             dz = matrix(s.d, net.unit_at[-1] * n, len(z), n)
             if len(z) == 1:
-                loss, n_correct = op.binary_cross_entropy(z[0], y, weight, task.smoothing, dz[0])
+                loss, n_correct = op.binary_cross_entropy(z[0], y, weight, counts, task.smoothing, dz[0])
             else:
-                loss, n_correct = op.cross_entropy(z, y, weight, task.smoothing, dz, matrix(s.per_row, n, 3, n))
+                loss, n_correct = op.cross_entropy(
+                    z, y, weight, counts, task.smoothing, dz, matrix(s.per_row, 2 * n, 3, n)
+                )
             totals = task.totals[k * len(worker.shards) + shard]
             totals[0] += loss
             totals[1] += n_correct
@@ -141,14 +146,15 @@ def update_weights(task: Task, worker: Worker, k: int, n_shards: int, rate: floa
     high = optimizer.spans[-1, 1] * (worker.rank + 1) // worker.group_size
     for parameter in range(len(optimizer.spans)):
         end = optimizer.spans[parameter, 1]
-        for at in range(optimizer.spans[parameter, 0], end, CHUNK):
+        chunk = end if optimizer.settings[parameter, 3] else CHUNK  # Muon needs the whole matrix
+        for at in range(optimizer.spans[parameter, 0], end, chunk):
             if low <= at < high:
-                n = min(CHUNK, end - at)
+                n = min(chunk, end - at)
                 dw = vector(worker.shards[0], at, n)
                 for shard in range(1, n_shards):
                     add(dw, vector(worker.shards[shard], at, n))
                 m, v = vector(task.moments[0, k], at, n), vector(task.moments[1, k], at, n)
-                update(optimizer, parameter, step, vector(task.weights[k], at, n), dw, m, v)
+                update(optimizer, parameter, step, vector(task.weights[k], at, n), dw, m, v, worker.scratch.spare)
 
 
 @compiled

@@ -50,7 +50,7 @@ class Scratch(NamedTuple):
     d: Vector  # the loss's gradient at each of them
     cosines: Vector  # of the periodic embedding
     text_factors: Vector  # [texts, rows]
-    per_row: Vector  # [4, rows]
+    per_row: Vector  # [5, rows]
     labels: Indices
     spare: Vector
     gradient: Vector  # of one micro-batch
