@@ -52,6 +52,12 @@ Module = Annotated[
     typer.Option("--model", metavar="FILE.py:NAME", help="Your own nn.Module, as NAME(n_inputs, n_outputs)."),
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to train on.")]
+Threshold = Annotated[float | None, typer.Option(metavar="P", help="Flag the rows whose probability is above P.")]
+Precision = Annotated[float | None, typer.Option(metavar="P", help="Choose the threshold for this precision.")]
+Recall = Annotated[float | None, typer.Option(metavar="R", help="Choose the threshold for this recall.")]
+Positive = Annotated[str | None, typer.Option("--class", metavar="NAME", help="The class to flag. Default: the rarer.")]
+Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")]
+OutFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A new CSV file. Default: standard output.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 NoPlots = Annotated[bool, typer.Option("--no-plots", help="Draw no figures and no report.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print only results and warnings.")]
@@ -136,6 +142,10 @@ def evaluate(
     split: Annotated[Split | None, typer.Option(help="Which of the run's rows. Default: test.")] = None,
     data: Annotated[Path | None, typer.Option(metavar="TABLE", help="Score this labelled table instead.")] = None,
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also score each value of this column.")] = None,
+    threshold: Threshold = None,
+    precision: Precision = None,
+    recall: Recall = None,
+    positive: Positive = None,
     as_json: AsJson = False,
     sets: UsingSets = None,
     module: Module = None,
@@ -149,8 +159,10 @@ def evaluate(
       mlpcls evaluate --data next_month.csv --json
     """
     from mlpcls.commands.evaluate import evaluate
+    from mlpcls.commands.load_model import OperatingPoint
 
-    evaluate(run, split=split, table=data, by=by, sets=sets or [], as_json=as_json, module=module)
+    point = OperatingPoint(threshold, precision, recall, positive)
+    evaluate(run, split=split, table=data, by=by, sets=sets or [], point=point, as_json=as_json, module=module)
 
 
 @command
@@ -179,12 +191,16 @@ def plot(
 def predict(
     data: Annotated[Path, typer.Option(metavar="TABLE", help="The rows to classify.")],
     run: Run = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new CSV file. Default: standard output.")] = None,
-    keep: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
-    ] = None,
+    out: OutFile = None,
+    keep: Keep = None,
+    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the N likeliest rows, in order.")] = None,
     reasons: Annotated[int, typer.Option(metavar="N", min=0, help="Add each row's N largest Shapley values.")] = 0,
     submission: Annotated[bool, typer.Option("--submission", help="Write only an identifier and the label.")] = False,
+    probabilities: Annotated[bool, typer.Option("--probabilities", help="Submit these in place of the label.")] = False,
+    threshold: Threshold = None,
+    precision: Precision = None,
+    recall: Recall = None,
+    positive: Positive = None,
     sets: UsingSets = None,
     module: Module = None,
 ) -> None:
@@ -193,11 +209,36 @@ def predict(
     \b
     Examples:
       mlpcls predict --data new.csv
-      mlpcls predict outputs/customers --data new.xlsx --keep email --reasons 3 --out calls.csv
+      mlpcls predict outputs/customers --data new.xlsx --keep email --top 100 --reasons 3 --out calls.csv
     """
+    from mlpcls.commands.load_model import OperatingPoint
     from mlpcls.commands.predict import Output, predict
 
-    predict(run, data, out, Output(keep or [], reasons, submission), sets=sets or [], module=module)
+    point = OperatingPoint(threshold, precision, recall, positive)
+    output = Output(keep or [], reasons, top, submission, probabilities, point)
+    predict(run, data, out, output, sets=sets or [], module=module)
+
+
+@command
+def review(
+    run: Run = None,
+    data: Annotated[Path | None, typer.Option(metavar="TABLE", help="List this table's least certain rows.")] = None,
+    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many rows to list.")] = None,
+    out: OutFile = None,
+    keep: Keep = None,
+    sets: UsingSets = None,
+    module: Module = None,
+) -> None:
+    """List the run's rows whose labels are most likely wrong, or a table's least certain rows.
+
+    \b
+    Examples:
+      mlpcls review outputs/customers --top 50
+      mlpcls review --data new.csv --out label_next.csv
+    """
+    from mlpcls.commands.review import review
+
+    review(run, data, out, top=top, keep=keep or [], sets=sets or [], module=module)
 
 
 @command

@@ -7,6 +7,7 @@ import io
 import json
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 FORMAT_VERSION = 2  # of the model file and the run folder. Raising it takes a migration: see docs/architecture.md.
+RETRY_SECONDS = (0.05, 0.2, 1.0)
 
 # A cell that already starts with ' gets one more, so that the reader can always take exactly one off.
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -37,6 +39,11 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        for pause in RETRY_SECONDS:  # on Windows, a virus scanner or a reader may have the old file open for a moment
+            with contextlib.suppress(PermissionError):
+                partial.replace(path)
+                return
+            time.sleep(pause)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -51,23 +58,26 @@ def write_json(path: Path, value: Any) -> None:
     write_bytes(path, (json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode())
 
 
-def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
+def csv_lines(rows: Iterable[Sequence[object]], for_excel: bool = True) -> Iterator[str]:
+    """`for_excel` keeps a cell from being taken for a formula."""
     for row in rows:
         line = io.StringIO()
-        csv.writer(line, lineterminator="\n").writerow(as_text_cell(c) if isinstance(c, str) else c for c in row)
+        cells = (as_text_cell(cell) if for_excel and isinstance(cell, str) else cell for cell in row)
+        csv.writer(line, lineterminator="\n").writerow(cells)
         yield line.getvalue()
 
 
-def csv_text(columns: "Sequence[pl.Series]", header: bool) -> str:
+def csv_text(columns: "Sequence[pl.Series]", header: bool, for_excel: bool = True) -> str:
     """As `csv_lines`, for whole columns, which is many times as fast."""
     import polars as pl
 
     frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
     cell = pl.col(pl.String)
-    is_formula = cell.str.contains(f"^(?:{FORMULA.pattern})") & ~cell.str.contains(f"^(?:{HARMLESS.pattern})$")
-    frame = frame.with_columns(pl.when(is_formula).then(cell.str.replace("^", "'")).otherwise(cell))
+    if for_excel:
+        is_formula = cell.str.contains(f"^(?:{FORMULA.pattern})") & ~cell.str.contains(f"^(?:{HARMLESS.pattern})$")
+        frame = frame.with_columns(pl.when(is_formula).then(cell.str.replace("^", "'")).otherwise(cell))
     frame = frame.with_columns(cell.replace("", None))  # polars writes null without quotes
-    first_line = next(csv_lines([[column.name for column in columns]])) if header else ""
+    first_line = next(csv_lines([[column.name for column in columns]], for_excel)) if header else ""
     return first_line + frame.write_csv(include_header=False)
 
 

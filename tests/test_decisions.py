@@ -14,7 +14,7 @@ def test_the_guide_can_be_followed():
     (script,) = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
     exec(script, {})
     commands = [shlex.split(line)[1:] for line in re.findall(r"(?m)^mlpcls .*", GUIDE)]
-    _, plain, costly, by_contract, explained, calls, _ = (
+    _, plain, costly, _, by_contract, explained, calls, _ = (
         cli(*words, *(QUICKLY if words[0] == "train" else [])) for words in commands
     )
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlpcls import metrics
-from mlpcls.commands.load_model import load_model, reading_sets
+from mlpcls.commands.load_model import OperatingPoint, load_model, reading_sets
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.reading.table import Table
 from mlpcls.diagnostics.thresholds import Threshold, cutoffs
@@ -31,13 +31,14 @@ def evaluate(
     table: Path | None,
     by: str | None,
     sets: Sequence[str],
+    point: OperatingPoint,
     as_json: bool,
     module: str | None,
 ) -> None:
     if table is not None and split is not None:
         raise InputError("--data scores a whole table, so it takes no --split.")
     found = folders.find(run)
-    classifier = load_model(found, module, sets)
+    classifier = load_model(found, module, sets, point)
     summary = read_summary(found) if (found / folders.METRICS).exists() else None
     if table is not None:
         predicted = predict_labelled(classifier, table, folders.reading_for(found, table, reading_sets(sets)), by)
@@ -50,6 +51,8 @@ def evaluate(
         split, predicted = _predict_split(found, classifier, split, by)
         what = f"{split} rows"
         caveat = "" if split == "test" or (summary and summary.is_held_out(split)) else tables.split_note(split)
+        if split == "dev" and (point.precision or point.recall):
+            caveat = "The threshold was chosen on these rows, so their score is optimistic."
 
     score = metrics.score(
         predicted.log_probabilities, predicted.labels, classifier.classes, classifier.costs, classifier.class_sizes
@@ -59,10 +62,10 @@ def evaluate(
         print(json.dumps(score | ({"by": segments} if by else {}), ensure_ascii=False))
         return
     is_lab = found.is_dir() and folders.read_config(found).dataset.path is None and not score["rare_classes"]
-    terminal.show_score(score, what, caveat)
+    terminal.show_score(score | {"costs": None} if point.goals else score, what, caveat)
     if by:
         _show_segments(by, segments, with_intervals=not caveat)
-    elif not is_lab:
+    elif not is_lab and not point.goals:
         _show_thresholds(classifier, summary.cutoffs if summary else [], predicted, what)
 
 

@@ -37,8 +37,10 @@ def explain(run: Path | None, *, as_json: bool, plots: bool, module: str | None)
     else:
         _show(explanation)
     if plots:
-        paths = render.write_explanation(explanation, folder)
-        log.info(f"Wrote {' and '.join(map(str, paths))}")
+        try:
+            log.info(f"Wrote {' and '.join(map(str, render.write_explanation(explanation, folder)))}")
+        except OSError as error:  # as in a read-only folder. The result has been printed.
+            log.warning(f"The figures can't be saved in {folder}: {error.strerror}.")
 
 
 def _show(explanation: Explanation) -> None:

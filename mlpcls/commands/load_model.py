@@ -1,32 +1,69 @@
-"""What `evaluate`, `predict` and `explain` start with: a run's model, under the costs that `--set` gives."""
+"""What a command starts with: a run's model, under the costs that `--set` or an operating point gives."""
 
 import dataclasses
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from mlpcls import metrics
 from mlpcls.config import loading
 from mlpcls.config.schema import CostSettings
-from mlpcls.model.classifier import Classifier
+from mlpcls.errors import InputError, count
+from mlpcls.model.classifier import Classifier, per_class
 from mlpcls.model.custom import import_builder
-from mlpcls.report.tables import CLASS_WEIGHT_NOTE
+from mlpcls.report.tables import CLASS_WEIGHT_NOTE, costs_setting
 from mlpcls.runs import folders
-from mlpcls.runs.records import read_summary
+from mlpcls.runs.records import read_rows, read_summary
+
+Z = 1.645  # of a one-sided 95% confidence bound
 
 log = logging.getLogger(__name__)
 
 
-def load_model(run: Path, module: str | None, sets: Sequence[str] = ()) -> Classifier:
+@dataclass(frozen=True)
+class OperatingPoint:
+    """Which rows to flag, in the command line's terms."""
+
+    threshold: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    class_name: str | None = None
+
+    @property
+    def goals(self) -> dict[str, float]:
+        given = {"threshold": self.threshold, "precision": self.precision, "recall": self.recall}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def positive_class(self, classifier: Classifier, needed_by: str) -> int:
+        """The class that `--class` names, or else the rarer of two."""
+        if self.class_name is not None:
+            return int(per_class({self.class_name: 2}, classifier.classes, None, "--class").argmax())
+        if len(classifier.classes) > 2:
+            raise InputError(f"{needed_by} is about one class of {len(classifier.classes)}. Name it with --class.")
+        return 1 if classifier.class_sizes is None else metrics.rarer_class(classifier.class_sizes)
+
+
+def load_model(
+    run: Path, module: str | None, sets: Sequence[str] = (), point: OperatingPoint | None = None
+) -> Classifier:
     """`run` is a folder or a lone model file."""
     classifier = Classifier.load(folders.model_path(run), import_builder(module))
+    folder = run if run.is_dir() else run.parent
+    if (folder / folders.RECORD).exists() and not (folder / folders.METRICS).exists():
+        log.warning(f"{folder} is unfinished, so its model is only the best so far. {folders.resume_hint(folder)}")
     if classifier.class_sizes is None and (run / folders.METRICS).exists():
         confusion = np.array(read_summary(run).train["confusion"])
         classifier = dataclasses.replace(classifier, class_sizes=confusion.sum(axis=1))
     if (run / folders.RECORD).exists() and folders.read_record(run)["config"].get("class_weight"):
         log.info(CLASS_WEIGHT_NOTE)
     changes = loading.parse_overrides(list(filter(_sets_costs, sets)))
+    if point is not None and point.goals:
+        if len(point.goals) + bool(changes) > 1:
+            raise InputError("--threshold, --precision, --recall and --set costs all set the costs, so give only one.")
+        return _at_operating_point(classifier, point, run)
     return _with_costs(classifier, changes) if changes else classifier
 
 
@@ -44,3 +81,42 @@ def _with_costs(classifier: Classifier, changes: dict[str, object]) -> Classifie
     stored = {} if classifier.costs is None else dict(zip(classifier.classes, classifier.costs.tolist(), strict=True))
     settings = loading.override({"costs": stored}, changes)
     return classifier.with_costs(loading.validate(CostSettings, settings, "--set").costs)
+
+
+def _at_operating_point(classifier: Classifier, point: OperatingPoint, run: Path) -> Classifier:
+    """A class with a cost of c is predicted where its odds against the next likeliest class are above 1 / c."""
+    ((goal, value),) = point.goals.items()
+    if not 0 < value < 1:
+        raise InputError(f"--{goal} {value:g}: must be above 0 and below 1.")
+    positive = point.positive_class(classifier, f"--{goal}")
+    cost, outcome = (1 - value) / value, ""
+    if goal != "threshold":
+        if not run.is_dir() or not len((dev := read_rows(run, ["dev"])).labels):
+            raise InputError(f"--{goal} needs a run's folder with dev rows, and {run} has none. Use --threshold.")
+        log_odds = dev.log_probabilities[:, positive] - np.delete(dev.log_probabilities, positive, 1).max(axis=1)
+        is_positive = dev.labels == positive
+        lowest = choose_threshold(log_odds, is_positive, goal, value)
+        caught = is_positive[log_odds > lowest]
+        cost = float(np.exp(-lowest))
+        outcome = f" Dev precision is {caught.mean():.3f}, and recall {caught.sum() / is_positive.sum():.3f}."
+    costs = {classifier.classes[positive]: cost}
+    log.info(f"The threshold is {1 / (1 + cost):.4g}, as with the costs {costs_setting(costs)}.{outcome}")
+    return classifier.with_costs(costs)
+
+
+def choose_threshold(scores: np.ndarray, is_positive: np.ndarray, goal: str, value: float) -> float:
+    """The lowest threshold at which precision's lower confidence bound reaches `value`, or the highest for recall."""
+    order = np.argsort(-scores)
+    ranked = np.append(scores[order], scores.min() - 1)
+    n_flagged = np.flatnonzero(np.diff(ranked)) + 1  # equal scores are flagged together
+    n_caught = is_positive[order].cumsum()[n_flagged - 1]
+    n = n_flagged if goal == "precision" else is_positive.sum()
+    # The score test, which passes exactly where Wilson's lower bound is above the value.
+    supported = n_flagged[n_caught - n * value > Z * np.sqrt(n * value * (1 - value))]
+    if not len(supported):
+        raise InputError(
+            f"The dev rows can't support a {goal} of {value:g} with 95% confidence: they hold "
+            f"{count(int(is_positive.sum()), 'row')} of that class. Ask for less, or train on more rows."
+        )
+    last = supported[-1 if goal == "precision" else 0]
+    return float(ranked[last - 1 : last + 1].mean())

@@ -10,17 +10,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mlpcls import files, limits
+from mlpcls import files, limits, metrics
 from mlpcls.commands.exit_status import closed_pipes
-from mlpcls.commands.load_model import load_model, reading_sets
+from mlpcls.commands.load_model import OperatingPoint, load_model, reading_sets
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.reading.parsing import as_cells
+from mlpcls.data.reading.spelling import BOOLEANS
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError, printable, shorten
 from mlpcls.explain import shapley
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.inference import open_for, pieces
+from mlpcls.model.inference import PredictedChunk, open_for, predict_chunks
 from mlpcls.runs import folders
 from mlpcls.runs.records import prediction_columns, renamed_apart
 
@@ -32,20 +33,25 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Output:
-    """Which columns `predict` writes."""
+    """Which rows and columns `predict` writes."""
 
     keep: Sequence[str]
     n_reasons: int
+    top: int | None
     is_submission: bool
+    has_probabilities: bool  # in a submission
+    point: OperatingPoint
 
 
 def predict(
     run: Path | None, table: Path, out: Path | None, output: Output, *, sets: Sequence[str], module: str | None
 ) -> None:
-    if output.is_submission and output.n_reasons:
-        raise InputError("--submission writes only an identifier and the prediction, so it takes no --reasons.")
+    if output.is_submission and (output.n_reasons or output.top):
+        raise InputError("--submission writes only each row's prediction, so it takes no --reasons and no --top.")
+    if output.has_probabilities and not output.is_submission:
+        raise InputError("--probabilities goes with --submission. Without that, probabilities are always written.")
     found = folders.find(run)
-    classifier = load_model(found, module, sets)
+    classifier = load_model(found, module, sets, output.point)
     limits.require_at_most(output.n_reasons, max(MOST_REASONS, len(classifier.encoder.formats)), "--reasons")
     reading = folders.reading_for(found, table, reading_sets(sets))
     write_output(_csv_chunks(classifier, table, reading, output), out, for_excel=not output.is_submission)
@@ -64,41 +70,97 @@ def write_output(chunks: Iterator[str], out: Path | None, for_excel: bool = True
     log.info(f"Wrote {out}")
 
 
-def _csv_chunks(classifier: Classifier, path: Path, reading: ReadOptions, output: Output) -> Iterator[str]:
-    table = open_for(classifier, path, reading)
-    copied = _copied_columns(classifier, table, output)
-    features = table.lookup_all(classifier.encoder.formats)
-    for index, chunk in enumerate(pieces(classifier, table, reading)):
-        log_probabilities = classifier.log_probabilities(chunk.inputs)
-        outputs = prediction_columns(classifier, log_probabilities)
-        if output.is_submission:
-            outputs = [outputs[0].alias(classifier.encoder.target)]
-        if output.n_reasons:
-            values = shapley.values_of_class(classifier, chunk.inputs, classifier.decide(log_probabilities))
-            cells = {name: as_cells(chunk.cells[own]) for name, own in features.items()}
-            outputs += _reason_columns(cells, values, output.n_reasons)
-        inputs = [as_cells(chunk.cells[name]).alias(name) for name in copied]
-        yield files.csv_text([*renamed_apart(inputs, outputs), *outputs], header=index == 0)
-
-
-def _copied_columns(classifier: Classifier, table: Table, output: Output) -> list[str]:
+def copied_columns(classifier: Classifier, table: Table, keep: Sequence[str], is_submission: bool = False) -> list[str]:
+    """The identifiers, and the columns that `--keep` names."""
     dropped = classifier.encoder.dropped
     identifiers = list(table.lookup_all(name for name, why in dropped.items() if why == IDENTIFIER).values())
-    kept = list(dict.fromkeys(table.find(name, "--keep") for name in output.keep))
-    if not output.is_submission:
+    kept = list(dict.fromkeys(table.find(name, "--keep") for name in keep))
+    if not is_submission:
         return list(dict.fromkeys([*identifiers, *kept]))
     if not (kept or identifiers):
         log.warning("No column identifies the rows, so only the predictions are written. Name one with --keep.")
     return kept or identifiers[:1]
 
 
-def _reason_columns(cells: Mapping[str, pl.Series], values: np.ndarray, n_reasons: int) -> list[pl.Series]:
-    """Each like `contract = monthly (+0.21)`, the largest first. `values` are Shapley values, `[rows, columns]`."""
+def _csv_chunks(classifier: Classifier, path: Path, reading: ReadOptions, output: Output) -> Iterator[str]:
+    table = open_for(classifier, path, reading)
+    copied = copied_columns(classifier, table, output.keep, output.is_submission)
+    features = table.lookup_all(classifier.encoder.formats)
+    positive = _positive_class(classifier, output)
+    chunks = predict_chunks(classifier, table, reading)
+    if output.top and positive is not None:
+        chunks = iter([_likeliest(chunks, positive, output.top)])
+    for index, chunk in enumerate(chunks):
+        outputs = prediction_columns(classifier, chunk.log_probabilities)
+        if output.is_submission:
+            outputs = _submission_columns(classifier, outputs, positive, output.has_probabilities)
+        if output.n_reasons:
+            cells = {name: as_cells(chunk.cells[own]) for name, own in features.items()}
+            outputs += _reason_columns(cells, *_ranked_values(classifier, chunk, positive, output), output.n_reasons)
+        inputs = [as_cells(chunk.cells[name]).alias(name) for name in copied]
+        if output.top and not copied:
+            inputs = [pl.Series("row", chunk.row_numbers)]
+        columns = [*renamed_apart(inputs, outputs), *outputs]
+        yield files.csv_text(columns, header=index == 0, for_excel=not output.is_submission)
+
+
+def _positive_class(classifier: Classifier, output: Output) -> int | None:
+    """The class that the order of the rows, the reasons or a lone probability is about."""
+    if len(classifier.classes) > 2 and output.point.class_name is None and not output.top:
+        return None
+    positive = output.point.positive_class(classifier, "--top")
+    truths = [BOOLEANS.get(name.casefold()) for name in classifier.classes]
+    if output.has_probabilities and output.point.class_name is None and set(truths) == {0, 1}:
+        positive = truths.index(1)  # which competitions score, even where it is the larger class
+    if output.top or output.n_reasons or (output.has_probabilities and len(classifier.classes) == 2):
+        log.info(f"The positive class is {shorten(classifier.classes[positive])!r}. --class names another.")
+    return positive
+
+
+def _likeliest(chunks: Iterator[PredictedChunk], positive: int, n: int) -> PredictedChunk:
+    """The first `n` rows by their probability of a class. No more than that is kept from one chunk to the next."""
+    kept: list[PredictedChunk] = []
+    for chunk in chunks:
+        cells = pl.DataFrame([as_cells(column).alias(column.name) for column in chunk.cells])
+        all_cells, *fields = zip(*kept, chunk._replace(cells=cells), strict=True)
+        joined = PredictedChunk(pl.concat(all_cells), *map(np.concatenate, fields))
+        best = np.argsort(-metrics.ranking_for(joined.log_probabilities, positive), kind="stable")[:n]
+        kept = [PredictedChunk(*(field[best] for field in joined))]
+    return kept[0]
+
+
+def _submission_columns(
+    classifier: Classifier, outputs: list[pl.Series], positive: int | None, has_probabilities: bool
+) -> list[pl.Series]:
+    prediction, *probabilities = outputs
+    if not has_probabilities:
+        return [prediction.alias(classifier.encoder.target)]
+    if len(probabilities) == 2 and positive is not None:
+        return [probabilities[positive].alias(classifier.encoder.target)]
+    return list(map(pl.Series.alias, probabilities, classifier.classes))
+
+
+def _ranked_values(
+    classifier: Classifier, chunk: PredictedChunk, positive: int | None, output: Output
+) -> tuple[np.ndarray, np.ndarray]:
+    """Shapley values `[rows, columns]`, and each row's columns from its strongest reason down."""
+    predictions = classifier.decide(chunk.log_probabilities)
+    if positive is None:
+        values = shapley.values_of_class(classifier, chunk.inputs, predictions)
+        return values, np.argsort(-np.abs(values), axis=1, kind="stable")
+    values = shapley.values_of_class(classifier, chunk.inputs, np.full(len(predictions), positive))
+    is_flagged = (predictions == positive) | bool(output.top)
+    return values, np.argsort(np.where(is_flagged[:, None], -values, values), axis=1, kind="stable")
+
+
+def _reason_columns(
+    cells: Mapping[str, pl.Series], values: np.ndarray, order: np.ndarray, n_reasons: int
+) -> list[pl.Series]:
+    """Each like `contract = monthly (+0.21)`."""
     names = list(cells)
-    order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :n_reasons].tolist()
     reasons = np.full((n_reasons, len(values)), "", object)
     for i, row in enumerate(pl.DataFrame(cells).iter_rows()):
-        for rank, j in enumerate(order[i]):
+        for rank, j in enumerate(order[i, :n_reasons].tolist()):
             digits = 2 if abs(values[i, j]) >= 0.01 else 3
             cell = shorten(row[j], LONGEST_VALUE) or "(missing)"
             reasons[rank, i] = f"{names[j]} = {cell} ({values[i, j]:+z.{digits}f})"

@@ -7,7 +7,7 @@ import collections
 import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +47,7 @@ class TextFeature:
     tokens: list[str]  # most frequent first. A token's id is its index here.
     run_length: int
     is_free: bool  # free text, as opposed to multiple-choice answers
+    known: float = 0.0  # the fraction of training's n-grams that `count_known` finds, to detect drift
 
     @property
     def size(self) -> TextSize:
@@ -74,6 +75,14 @@ class TextFeature:
             sequence[: len(rarest)] = rarest
         return sequences
 
+    def count_known(self, column: Text) -> tuple[int, int]:
+        """In a sample of the rows: how many of the longest n-grams are tokens, and how many there are."""
+        ngrams = []
+        for code in column.codes[:: 1 + len(column) // 200]:
+            for word in _words(column.values[code], self.translation):  # without spaces, each character counts
+                ngrams += UNSPACED.findall(word) or [token for token in _ngrams(word) if len(token) == MAX_NGRAM]
+        return sum(token in self.ids for token in ngrams), len(ngrams)
+
 
 def fit_text(name: str, column: Text) -> TextFeature | None:
     """None if no two rows share a token. One that a single row has is of no use, and might identify a person."""
@@ -91,7 +100,9 @@ def fit_text(name: str, column: Text) -> TextFeature | None:
     is_free = not is_multiple_choice(column.counts())
     lengths = (TextFeature(name, tokens, limit, is_free).encode(cells[:5_000]) != PADDING).sum(axis=1)
     run_length = np.quantile(lengths[lengths > 0], 0.99).item() if is_free and lengths.any() else len(tokens)
-    return TextFeature(name, tokens, min(round(run_length), limit), is_free)
+    feature = TextFeature(name, tokens, min(round(run_length), limit), is_free)
+    n_known, n_ngrams = feature.count_known(column)
+    return replace(feature, known=n_known / max(n_ngrams, 1))
 
 
 def looks_like_text(name: str, counts: Mapping[str, int]) -> bool:

@@ -38,7 +38,7 @@ def score_segments(classifier: Classifier, predicted: Predicted, name: str) -> d
 
 def _divide(column: Column, form: Format | None, name: str) -> Text:
     if not isinstance(column, Text):
-        return _bins(column, is_date=form is not None and form.kind == "date" and not form.clock)
+        return _bins(column, form or detection.NUMBER)
     cells = pl.Series(name, column.values, pl.String)
     if form is None or form.kind != "text":
         with contextlib.suppress(InputError):  # the cells alone may not show how they are read
@@ -63,9 +63,9 @@ def _categories(column: Text, name: str) -> Text:
     return Text(places[codes], [*names[by_size[:MOST_SEGMENTS]], "(all others)"])
 
 
-def _bins(values: np.ndarray, is_date: bool) -> Text:
+def _bins(values: np.ndarray, form: Format) -> Text:
     """Of about equal size, each named by its least and greatest value. Missing values come last."""
-    values = np.floor(values) if is_date else values
+    values = np.floor(values) if form.kind == "date" and not form.clock else values
     filled = values[~np.isnan(values)]
     distinct = np.unique(filled)
     highs = distinct
@@ -73,6 +73,6 @@ def _bins(values: np.ndarray, is_date: bool) -> Text:
         highs = np.unique(np.quantile(filled, np.arange(1, N_BINS + 1) / N_BINS, method="inverted_cdf"))
     lows = np.concatenate([distinct[:1], distinct[np.searchsorted(distinct, highs[:-1]) + 1]])
     ends = np.union1d(lows, highs)
-    written = dict(zip(ends.tolist(), write_values(ends, is_date), strict=True))
+    written = dict(zip(ends.tolist(), write_values(ends, form), strict=True))
     names = [" to ".join(dict.fromkeys([written[low], written[high]])) for low, high in zip(lows, highs, strict=True)]
     return Text(np.searchsorted(highs, values), [*names, MISSING])  # NaN sorts last

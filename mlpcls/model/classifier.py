@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 CHUNK_VALUES = 2**19  # logits held at a time
+PER_CLASS = ("costs", "class_sizes", "mean_prediction")  # optional fields, with a value for each class
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class Classifier:
     label_type: str = "U"  # NumPy's kind for the labels that the estimator was given, to give the same back
     temperature: float = 1.0  # divides the log of the parts' mixture
     costs: np.ndarray | None = None  # of missing a row of each class
-    class_sizes: np.ndarray | None = None  # among the training rows; format 1 didn't keep them
+    class_sizes: np.ndarray | None = None  # among the training rows, if the model file has them
+    mean_prediction: np.ndarray | None = None  # of each class's probability on the dev rows, to detect drift
 
     @property
     def module(self) -> "nn.Module":
@@ -126,23 +128,21 @@ class Classifier:
                 arrays[_prefix(index) + name] = array.astype(np.float32)
         details: dict[str, Any] = {"classes": self.classes, "label_type": self.label_type, "parts": parts}
         details["temperature"] = self.temperature
-        for key, values in (("costs", self.costs), ("class_sizes", self.class_sizes)):
-            details[key] = None if values is None else values.tolist()
+        for key in PER_CLASS:
+            details[key] = None if (values := getattr(self, key)) is None else values.tolist()
         storage.save(path, "model", arrays, details | {"preprocessing": self.encoder.to_dict()})
 
     @classmethod
     def load(cls, path: Path, builder: Builder | None = None) -> "Classifier":
         """A user's module needs its `builder` to predict. Without that, the first use says what to pass."""
         with storage.loading(path, "model") as (arrays, details):
-            if details["format_version"] == 1:  # one part, described at the top
-                details |= {"parts": [{**details, "share": 1.0, "name": "base"}], "temperature": 1.0}
             return cls(
                 parts=[_load_part(each, arrays, _prefix(i), builder) for i, each in enumerate(details["parts"])],
                 encoder=Encoder.from_dict(details["preprocessing"]),
                 classes=details["classes"],
                 label_type=details["label_type"],
                 temperature=details["temperature"],
-                **{key: np.array(details[key]) for key in ("costs", "class_sizes") if details.get(key)},
+                **{key: np.array(details[key]) for key in PER_CLASS if details.get(key)},
             )
 
 

@@ -31,6 +31,13 @@ class EncodedChunk(NamedTuple):
     inputs: np.ndarray
 
 
+class PredictedChunk(NamedTuple):
+    cells: pl.DataFrame
+    inputs: np.ndarray
+    log_probabilities: np.ndarray
+    row_numbers: np.ndarray  # among the table's data rows, from 1
+
+
 @dataclass(frozen=True)
 class Predicted:
     """Labelled rows, ready to be scored."""
@@ -40,11 +47,14 @@ class Predicted:
     by: Text | np.ndarray | None = None  # the column that divides them into segments
 
 
-def predict_chunks(
-    classifier: Classifier, table: Table, reading: ReadOptions
-) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
-    """Pieces of the table, with their log-probabilities."""
-    return ((piece.cells, classifier.log_probabilities(piece.inputs)) for piece in pieces(classifier, table, reading))
+def predict_chunks(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[PredictedChunk]:
+    n_rows, total = 0, np.zeros(len(classifier.classes))
+    for cells, inputs in pieces(classifier, table, reading):
+        log_probabilities = classifier.log_probabilities(inputs)
+        yield PredictedChunk(cells, inputs, log_probabilities, n_rows + 1 + np.arange(len(inputs)))
+        n_rows += len(inputs)
+        total += np.exp(log_probabilities).sum(axis=0)
+    drift.report_mean_prediction(classifier, total / n_rows, n_rows)
 
 
 def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, by: str | None = None) -> Predicted:
@@ -57,7 +67,7 @@ def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, b
     divider = None if by is None else table.find(by, "--by")
     written: dict[str, list[Text]] = {own: [] for own in (target, divider) if own is not None}
     parts = []
-    for cells, log_probabilities in predict_chunks(classifier, table, reading):
+    for cells, _, log_probabilities, _ in predict_chunks(classifier, table, reading):
         parts.append(log_probabilities)
         for own, texts in written.items():
             texts.append(as_text(cells[own]))
@@ -69,14 +79,13 @@ def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, b
 
 def pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[EncodedChunk]:
     """Notes on drift come after the last."""
-    n_trained = None if classifier.class_sizes is None else int(classifier.class_sizes.sum())
-    watch = drift.Watch(classifier.encoder, n_trained)
+    monitor = drift.DriftMonitor(classifier.encoder, classifier.class_sizes)
     step = max(1, CHUNK_VALUES // len(classifier.classes))
     for chunk, columns in load.read_with_formats(table, classifier.encoder.formats, reading, _categories(classifier)):
-        inputs = watch.encode(columns)
+        inputs = monitor.encode(columns)
         for start in range(0, max(len(inputs), 1), step):
             yield EncodedChunk(chunk[start : start + step], inputs[start : start + step])
-    watch.report()
+    monitor.report()
 
 
 def open_for(classifier: Classifier, path: Path, reading: ReadOptions) -> Table:

@@ -1,6 +1,7 @@
-"""What a finished run stores, as typed records: `metrics.json`, `view.safetensors`, and rows' predictions."""
+"""What a finished run stores, as typed records: `metrics.json`, `view.safetensors`, and `rows.csv`."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mlpcls import files
 from mlpcls.data.splits import DEV, SPLITS, TRAIN
+from mlpcls.errors import InputError
 from mlpcls.explain.partial_dependence import Sample
 from mlpcls.metrics import History, Score
 from mlpcls.model import storage
@@ -90,6 +93,27 @@ class View:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(self.splits == split))
         rows = rows[np.argsort(self.folds[rows], kind="stable")]
         return Sample(SPLITS[split], self.inputs[rows], self.labels[rows], self.folds[rows])
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """Some of the lines of `rows.csv`."""
+
+    cells: pl.DataFrame  # as text: row, split, label, and the identifiers
+    labels: np.ndarray
+    log_probabilities: np.ndarray
+
+
+def read_rows(run: Path, splits: Sequence[str]) -> StoredRows:
+    classes = read_summary(run).classes
+    try:
+        table = pl.read_csv(run / folders.ROWS, infer_schema=False).filter(pl.col("split").is_in(splits))
+        cells = table[:, : -len(classes) - 1].with_columns(pl.all().str.replace(files.GUARDED_FORMULA, "$1"))
+        labels = cells["label"].fill_null("").replace_strict(classes, range(len(classes)), return_dtype=pl.Int64)
+        probabilities = table[:, -len(classes) :].cast(pl.Float64).to_numpy()
+    except pl.exceptions.PolarsError:
+        raise InputError(f"{run / folders.ROWS} has been edited or damaged since training.") from None
+    return StoredRows(cells, labels.to_numpy(), np.log(probabilities.clip(min=1e-300)))
 
 
 def read_summary(folder: Path) -> Summary:

@@ -67,15 +67,15 @@ def restore(folder: Path, classifier: Classifier, also: Sequence[str] = ()) -> t
             data = load_builtin(spec)
         else:
             data = reread(config.dataset, classifier.encoder, classifier.classes, also, is_format_1)
-        dealt = format_1.split_again(config) if is_format_1 else _read_splits(folder)
+        assigned = format_1.split_again(config) if is_format_1 else _read_splits(folder)
     except InputError as error:
         raise InputError(
             f"The table behind {folder} has changed or moved since training. {error} Score a table with --data."
         ) from None
-    if len(dealt["splits"]) != len(data.labels):
+    if len(assigned["splits"]) != len(data.labels):
         raise changed
-    data = dataclasses.replace(data, splits=dealt["splits"], groups=dealt.get("groups"))
-    encoded = assemble(data, classifier.encoder, dealt.get("folds"), Preprocessing(config.folds, config.scaling))
+    data = dataclasses.replace(data, splits=assigned["splits"], groups=assigned.get("groups"))
+    encoded = assemble(data, classifier.encoder, assigned.get("folds"), Preprocessing(config.folds, config.scaling))
     if is_format_1:
         is_same = format_1.has_same_rows(folder, classifier, encoded)
     else:

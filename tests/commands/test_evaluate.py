@@ -135,6 +135,12 @@ def test_segments_divide_the_score():
     assert "only costs" in refusal("evaluate", run, "--set=lr=1")
 
 
+def test_segments_of_durations_are_named_as_durations():
+    run = train_table(write_table("t.csv", pets() | {"wait": ["0:05:30", "1:30:00", "26:00:01"] * 40}))
+    for source in ([], ["--data=t.csv"]):
+        assert list(score(run, "--by=wait", *source)["by"]) == ["0:05:30", "1:30:00", "1 day, 2:00:01"]
+
+
 def test_a_lone_model_file_of_format_1_takes_costs_reasons_and_segments():
     model, table = FORMAT_1 / "finished/model.safetensors", FORMAT_1 / "pets.csv"
     first, second = summary(FORMAT_1 / "finished")["classes"]

@@ -52,11 +52,10 @@ def test_a_new_file_may_be_saved_another_way_or_read_in_many_chunks(run, monkeyp
         np.testing.assert_allclose(column(predict(run, "new.csv"), "p_dog"), wanted, atol=1e-6)
 
 
-def test_new_categories_and_new_gaps_get_finite_predictions_and_one_note(run):
+def test_new_categories_and_missing_values_get_finite_predictions_and_one_note(run):
     write_table("new.csv", {"a": [1, "", 1e300], "b": ["NA", 1, 1], "colour": ["green", "", "green"]})
     result = cli("predict", run, "--data", "new.csv")
-    assert result.stderr.count("\n") == 1
-    assert "2 cells" in result.stderr
+    assert result.stderr.count("2 cells") == result.stderr.count("a: 1 value far outside") == 1
     rows = predict(run, "new.csv")
     np.testing.assert_allclose(column(rows, "p_cat") + column(rows, "p_dog"), [1, 1, 1], atol=1e-6)
 
@@ -153,7 +152,7 @@ def test_predicting_loads_no_training_code(run):
     assert not imported & {"mlpcls.training", "mlpcls.diagnostics", "torch", "numba", "sklearn", "matplotlib"}
 
 
-def test_costs_move_the_cut_off_and_no_probability(run):
+def test_costs_move_the_threshold_and_no_probability(run):
     plain = predict(run, "t.csv")
     stored = train_table("t.csv", "patience=3", "costs={dog: 4}")
     for costly in (predict(run, "t.csv", "--set", "costs={dog: 4}"), predict(stored / "model.safetensors", "t.csv")):
@@ -172,17 +171,18 @@ def test_reasons_quote_the_cells_and_add_up(run):
     table["b"][0] = ""
     rows = predict(run, write_table("new.csv", table), "--reasons", 4)
     assert list(rows[0]) == ["prediction", "p_cat", "p_dog", "reason_1", "reason_2", "reason_3", "reason_4"]
+    positive = min(("dog", "cat"), key=lambda name: summary(run)["train"]["per_class"][name]["rows"])
     starts = []
     for i, row in enumerate(rows):
         found = [re.fullmatch(r"(\w+) = (.+) \(([-+][\d.]+)\)", row[f"reason_{n}"]).groups() for n in (1, 2, 3)]
         assert {name: cell for name, cell, _ in found} == {
             name: str(table[name][i]) or "(missing)" for name in ("a", "b", "colour")
         }
-        shares = [float(share) for *_, share in found]
-        assert shares == sorted(shares, key=abs, reverse=True)
+        values = [float(share) for *_, share in found]
+        assert values == sorted(values, reverse=row["prediction"] == positive)
         assert row["reason_4"] == ""
-        starts.append(float(row["p_dog"]) - sum(shares) * (1 if row["prediction"] == "dog" else -1))
-    assert np.ptp(starts) < 0.03  # three shares, each rounded
+        starts.append(float(row[f"p_{positive}"]) - sum(values))
+    assert np.ptp(starts) < 0.03  # three values, each rounded
     assert "limit" in refusal("predict", run, "--data", "new.csv", "--reasons", 10**9)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import ROOT, cli, pets, predict, refusal, sets, train_table, write_table
 
+from mlpcls import files
 from mlpcls.data.splits import TEST
 from mlpcls.explain.explanation import explain
 from mlpcls.model.classifier import Classifier
@@ -75,6 +76,16 @@ def test_test_rows_play_no_part(split, used):
     assert (found.split, found.importances) == (used, wanted.importances)
     for name, effect in wanted.partial_dependence.items():
         np.testing.assert_array_equal(found.partial_dependence[name].probabilities, effect.probabilities)
+
+
+def test_a_read_only_run_is_explained(monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied")
+
+    run = train_table(write_table("t.csv", pets()))
+    monkeypatch.setattr(files, "whole_file", refuse)
+    result = cli("explain", run)
+    assert "colour" in result.stdout and "can't be saved" in result.stderr
 
 
 def test_a_run_in_format_1_is_explained():

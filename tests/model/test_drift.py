@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from support import as_in_format_1, make_config, write_table
+from support import as_in_format_1, cli, make_config, pets, train_table, write_table
 
 from mlpcls.data import load
 from mlpcls.data.encoding import fit_encoder
 from mlpcls.data.reading.columns import Text
-from mlpcls.model.drift import Watch
+from mlpcls.model.drift import DriftMonitor
 
 TRAINED, FRESH = np.arange(200), np.arange(200, 1_000)
 
@@ -29,8 +29,8 @@ def drifted(request):
         encoder = as_in_format_1(encoder)
 
     def find(rows=FRESH, **changes):
-        watch = Watch(encoder, len(TRAINED))
-        for chunk in np.array_split(rows, 2):
+        watch = DriftMonitor(encoder, np.array([100, 100]))
+        for chunk in np.array_split(rows, min(2, len(rows))):
             watch.encode({name: changes.get(name, lambda same: same)(own[chunk]) for name, own in data.columns.items()})
         return set(watch.drifted())
 
@@ -51,3 +51,38 @@ def test_another_unit_is_named(drifted):
 def test_columns_that_have_gone_missing_are_named(drifted):
     blank = {"sparse": lambda values: values * np.nan, "kind": lambda text: Text(text.codes * 0, [""])}
     assert drifted(**blank, age=lambda years: np.where(years < 40, np.nan, years)) == {"sparse", "kind", "age"}
+
+
+@pytest.mark.parametrize("drifted", ["format 2"], indirect=True)
+def test_a_shift_within_the_range_and_a_single_extreme_record_are_named(drifted):
+    assert drifted(kind=lambda text: Text(text.codes * 0, ["b"])) == {"kind"}
+    assert drifted(age=lambda years: 30 + years / 4) == {"age"}
+    assert drifted(np.array([200]), age=lambda years: years * 0 + 400) == {"age"}
+    assert not any(drifted(np.array([row])) for row in FRESH[:100])
+
+
+def test_another_language_and_another_mean_prediction_are_noted():
+    def sentences(words):
+        return list(map(" ".join, np.random.default_rng(0).choice(words.split(), (400, 6))))
+
+    english = "the parcel came late and was broken please send another thanks for your quick help"
+    french = "le colis est arrivé tard et cassé merci de renvoyer un autre pour votre aide rapide"
+    run = train_table(write_table("t.csv", pets(400) | {"note": sentences(english)}))
+
+    def notes(table, words=english):
+        return cli("predict", run, "--data", write_table("new.csv", table | {"note": sentences(words)})).stderr
+
+    fresh = pets(400, seed=1)
+    assert notes(fresh) == ""
+    assert "  note: " in notes(fresh, french)
+    moved = notes(fresh | {"a": np.add(fresh["a"], 1.2), "b": np.add(fresh["b"], 1.2)})
+    assert "The mean probability of" in moved
+
+
+def test_the_training_file_raises_no_note_of_unknown_categories():
+    cities = [f"city {i}" for i in np.random.default_rng(0).zipf(1.5, 600)]
+    table = pets(600) | {"city": cities}
+    table["colour"][::60] = [f"rare {i}" for i in range(10)]
+    run = train_table(write_table("t.csv", table), "dataset.categorical=[city]")
+    assert cli("predict", run, "--data=t.csv").stderr == ""
+    assert "city (600)" in cli("predict", run, "--data", write_table("new.csv", table | {"city": ["Oz"] * 600})).stderr

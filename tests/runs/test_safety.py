@@ -11,6 +11,7 @@ import pytest
 import safetensors.numpy
 import torch
 from support import (
+    ROOT,
     cli,
     pets,
     refusal,
@@ -71,6 +72,8 @@ def test_a_stopped_run_can_be_scored_and_resumes_to_the_very_same_end(engine, ho
     assert process.returncode == status
     assert json.loads(cli("evaluate", "stopped", "--json").stdout)["rows"] == 60
     assert "unfinished" in refusal("plot", "stopped")
+    for command in (["evaluate", "stopped"], ["predict", "stopped/model.safetensors", "--data=t.csv"]):
+        assert "is unfinished" in cli(*command).stderr
 
     table = Path("t.csv").read_bytes()
     write_table("t.csv", pets(300, seed=1))
@@ -167,6 +170,15 @@ def test_newer_truncated_and_foreign_files_get_a_clear_message():
         assert cause in refusal("predict", name, "--data", "t.csv")
     (run / "run.json").write_text('{"format_version": 99}')
     assert "newer mlpcls" in refusal("plot", run)
+
+
+def test_a_model_file_with_a_changed_byte_is_refused():
+    whole = (train("moons", "epochs=2") / "model.safetensors").read_bytes()
+    old = (ROOT / "tests/stored/format-1/finished/model.safetensors").read_bytes()
+    digit = whole.index(b"median") + 12
+    for content in (whole[:-8] + bytes(8), whole[:digit] + b"77" + whole[digit + 2 :], old[:-8] + b"\xff" * 8):
+        Path("m.safetensors").write_bytes(content)
+        assert "damaged" in refusal("predict", "m.safetensors", "--data=t.csv")
 
 
 def test_a_failed_baseline_costs_no_trained_run(monkeypatch):
