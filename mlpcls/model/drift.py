@@ -19,7 +19,7 @@ from mlpcls.model.classifier import Classifier
 FEWEST_ROWS = 5  # below which only extreme values and unknown categories are noted
 MOST_NAMED = 20  # columns
 OUTSIDE_RANGE, TOO_EARLY, NEWLY_MISSING = 0.02, 0.6, 0.1  # the fractions of the rows that pass without a note
-KS_DISTANCE, KS_IF_ESTIMATED = 0.2, 0.6  # the second is for quantiles that were estimated from the scaling
+KS_DISTANCE, KS_IF_ESTIMATED = 0.2, 0.7  # the second is for quantiles that were estimated from the scaling
 EFFECT_SIZE = 0.3  # Cohen's h, as from 50% to 65% or from 2% to 8%
 KNOWN_TEXT = 0.6  # of the fraction of training's n-grams that are in the vocabulary
 # Numbers that are dates, and so move on: years, 202405, 20240531, and seconds and milliseconds since 1970.
@@ -94,7 +94,8 @@ class DriftMonitor:
         filled = np.sort(values[~np.isnan(values)])
         self.n_missing[number.name] += len(values) - len(filled)
         low, high, *_ = _expected_range(number)
-        width = high - low or math.inf
+        tails = np.diff(number.quantiles)[[0, -1]] if number.quantiles else [0]  # a long tail has more to come
+        width = max(high - low, 4 * max(tails)) or math.inf
         for what, edges in (("range", [low, high]), ("wide range", [low - width, high + width])):
             self.counts[number.name, what] += filled.searchsorted(edges[1], "right") - filled.searchsorted(edges[0])
         self.counts[number.name, "below"] += filled.searchsorted(number.quantiles)
@@ -113,9 +114,9 @@ class DriftMonitor:
         levels = np.linspace(0, 1, len(number.quantiles))
         too_few = levels - self.counts[number.name, "up to"] / n_filled
         too_many = self.counts[number.name, "below"] / n_filled - levels
-        limit = KS_IF_ESTIMATED if math.isinf(number.quantiles[0]) else KS_DISTANCE
         noise = 2 * math.sqrt(1 / n_filled + 1 / (self.n_trained * (1 - number.gap_share)))
-        if expected.is_time or max(too_few.max(), too_many.max()) <= limit + noise:
+        limit = max(KS_DISTANCE + noise, KS_IF_ESTIMATED if math.isinf(number.quantiles[0]) else 0)
+        if expected.is_time or max(too_few.max(), too_many.max()) <= limit:
             return None
         direction = "lower" if too_many.max() > too_few.max() else "higher"
         return f"the values are {direction} than in training, where the median was {number.median:g}."

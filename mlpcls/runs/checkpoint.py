@@ -1,11 +1,14 @@
 """Saves a long run's finished recipes, its state and its best model as it goes, and reads them back."""
 
+import contextlib
+import logging
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from mlpcls.model import storage
 from mlpcls.model.classifier import Part
-from mlpcls.runs import folders
+from mlpcls.runs import folders, format_1
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble.members import RecipeResult
 from mlpcls.training.experiment import Experiment
@@ -15,6 +18,8 @@ from mlpcls.training.state import State
 FIRST_SAVE_SECONDS, SAVE_SECONDS = 1.0, 3.0
 MOST_COST = 0.01  # of training time
 RECIPE_FILES = "recipe-*.safetensors"
+
+log = logging.getLogger(__name__)
 
 
 class Checkpointer(FitProgress):
@@ -30,14 +35,15 @@ class Checkpointer(FitProgress):
                 self.finished[details["index"]] = [RecipeResult.from_arrays(arrays)]
         if (folder / folders.STATE).exists():
             with storage.loading(folder / folders.STATE, "state") as (arrays, _):
-                state = State.from_arrays(arrays, experiment.config.device)
+                state = State.from_arrays(format_1.migrate_state(arrays), experiment.config.device)
             self.state = None if state.recipe in self.finished else state  # its recipe may have ended since
 
     def after_epoch(self, state: State) -> None:
         super().after_epoch(state)
         if (started := time.monotonic()) >= self.due:
             self.save_model()
-            storage.save(self.folder / folders.STATE, "state", state.to_arrays(), {})
+            with _unless_in_use():
+                storage.save(self.folder / folders.STATE, "state", state.to_arrays(), {})
             self.due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / MOST_COST)
 
     def after_recipe(self, index: int, trained: list[RecipeResult]) -> None:
@@ -59,7 +65,8 @@ class Checkpointer(FitProgress):
         else:
             return
         part = Part(self.experiment.recipes[index].shape, weights, name=self.experiment.recipes[index].name)
-        classifier_of([part], self.experiment, self.encoded).save(self.folder / folders.MODEL)
+        with _unless_in_use():
+            classifier_of([part], self.experiment, self.encoded).save(self.folder / folders.MODEL)
 
     @property
     def seconds(self) -> float:
@@ -69,4 +76,14 @@ class Checkpointer(FitProgress):
 
     def tidy(self) -> None:
         for path in (self.folder / folders.STATE, *self.folder.glob(RECIPE_FILES)):
-            path.unlink(missing_ok=True)
+            with _unless_in_use():
+                path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _unless_in_use() -> Iterator[None]:
+    """Windows can't replace a file that another program has open. A later checkpoint tries again."""
+    try:
+        yield
+    except PermissionError as error:
+        log.warning(f"{error.filename2 or error.filename} is in use or protected, so it is left as it was.")

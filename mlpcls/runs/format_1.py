@@ -94,3 +94,16 @@ def migrate_metrics(stored: dict[str, Any], held_out: np.ndarray, dev_labels: np
         migrated[split] = {"average_precision": None} | implied | stored[split]
     migrated["cutoffs"] = cutoffs(held_out, dev_labels, stored["classes"], sizes)
     return migrated
+
+
+def migrate_state(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Folds were scored at their own best epochs, and must stay so: the epochs left may all be past the best."""
+    if "recipe" in arrays:
+        return arrays
+    n_members = len(arrays["weights"])
+    return arrays | {
+        "recipe": np.array(0),
+        "held_out_logits": np.zeros(1),
+        "held_out_scores": np.full((n_members, 2), np.inf),  # which no later epoch beats
+        "latest_scores": np.zeros((n_members, 2)),
+    }

@@ -23,7 +23,7 @@ from mlpcls.model.custom import Builder, missing_module
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
 from mlpcls.runs.plan import log_plan, training_progress
-from mlpcls.runs.summary import read_summary
+from mlpcls.runs.records import read_summary
 from mlpcls.training.cluster import build_for_cluster
 from mlpcls.training.encoded_dataset import encode_dataset
 from mlpcls.training.ensemble.time_budget import TimeBudget, TooFewMinutes
@@ -99,6 +99,8 @@ def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> 
     checks = BackgroundChecks(experiment, encoded, context.background)
     spent = time.monotonic() - context.started + checkpointer.seconds
     budget = TimeBudget(experiment, spent + context.seconds_after)
+    # An infinite rank marks a resumed state that kept no held-out predictions, so its dev score is optimistic.
+    can_hold_out = checkpointer.state is None or not np.isposinf(checkpointer.state.held_out_ranks).any()
     try:
         with training_progress(experiment) as after_epoch:
             (fitted,) = fit(
@@ -106,9 +108,10 @@ def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> 
             )
         if not np.isfinite(fitted.held_out).all():  # not even the first weights give numbers, so nothing can be shown
             fitted.raise_if_diverged()
-        fitted.classifier.save(folder / folders.MODEL)
+        mean = np.exp(fitted.held_out).mean(axis=0) if len(fitted.held_out) else None
+        dataclasses.replace(fitted.classifier, mean_prediction=mean).save(folder / folders.MODEL)
         stored_splits.store_outcome(folder, fitted.experiment.config, fitted.held_out)
-        results.write(folder, fitted, encoded, data, checks)
+        results.write(folder, fitted, encoded, data, checks, can_hold_out)
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
             checkpointer.save_model()

@@ -32,7 +32,9 @@ class RowResults(NamedTuple):
     log_probabilities: np.ndarray
 
 
-def write(folder: Path, fitted: FitResult, encoded: EncodedDataset, data: Data, checks: BackgroundChecks) -> None:
+def write(
+    folder: Path, fitted: FitResult, encoded: EncodedDataset, data: Data, checks: BackgroundChecks, can_hold_out: bool
+) -> None:
     predicted = {
         split: fitted.held_out if split == "dev" else encoded.log_probabilities(fitted.classifier, split)
         for split, rows in encoded.rows.items()
@@ -60,7 +62,7 @@ def write(folder: Path, fitted: FitResult, encoded: EncodedDataset, data: Data, 
         train_seconds=round(fitted.seconds, 3),
         recipes=fitted.tried,
         history_of=fitted.recipe.name,
-        dev_is_held_out=encoded.fold_of_dev_row is not None,
+        dev_is_held_out=can_hold_out and encoded.fold_of_dev_row is not None,
         features={
             "numeric": [number.name for number in encoder.numbers],
             "categorical": [category.name for category in encoder.categories],

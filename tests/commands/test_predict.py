@@ -15,7 +15,6 @@ from support import cli, column, pets, predict, read, read_csv, refusal, spawn, 
 
 from mlpcls import files
 from mlpcls.data.reading import cell_blocks
-from mlpcls.model import inference
 
 
 @pytest.fixture
@@ -205,11 +204,9 @@ def test_both_commands_name_the_columns_that_drifted(run):
         assert sorted(re.findall(r"(?m)^  (\w+): ", cli(command, run, "--data", "moved.csv").stderr)) == ["a", "colour"]
 
 
-def test_reading_ahead_keeps_the_order_and_the_errors(run, monkeypatch):
+def test_reading_in_chunks_keeps_the_order_and_the_errors(run, monkeypatch):
     wanted = column(predict(run, "t.csv"), "p_dog")
     monkeypatch.setattr(cell_blocks, "BLOCK_CHARACTERS", 500)
-    monkeypatch.setattr(inference, "LARGE_CHUNK_VALUES", 0)
-    monkeypatch.setattr(inference, "usable_cores", lambda threads: 2)
     np.testing.assert_allclose(column(predict(run, "t.csv"), "p_dog"), wanted, atol=1e-6)
     Path("open.csv").write_text(Path("t.csv").read_text() + '1,2,"red,cat\n')
     assert "quote" in refusal("predict", run, "--data", "open.csv", "--out", "p.csv")

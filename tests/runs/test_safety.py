@@ -125,6 +125,22 @@ def test_eight_commands_at_once_get_eight_folders():
     assert len({path.read_bytes() for path in Path().glob("outputs/*/model.safetensors")}) == 8
 
 
+def test_a_checkpoint_that_cannot_replace_an_open_file_does_not_end_the_run(monkeypatch):
+    refusals, replace = iter(range(6)), Path.replace
+
+    def as_on_windows(partial, path):
+        if path.suffix == ".safetensors" and path.exists() and next(refusals, None) is not None:
+            raise PermissionError(13, "Access is denied", str(path))
+        return replace(partial, path)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    monkeypatch.setattr(files, "RETRY_SECONDS", (0,))
+    for name, value in (("FIRST_SAVE_SECONDS", 0), ("SAVE_SECONDS", 0), ("MOST_COST", 1e9)):
+        monkeypatch.setattr(checkpoint, name, value)
+    assert "is in use" in cli("train", "moons", "--set=epochs=10", "--no-plots", "--out=run").stderr
+    assert summary(Path("run"))["test"]
+
+
 def test_a_failed_write_leaves_the_old_file_and_no_other():
     Path("f").write_text("old")
     with pytest.raises(OSError, match="full"), files.whole_file(Path("f")) as file:

@@ -35,6 +35,14 @@ def test_a_stored_run_of_format_1_opens_whole():
     np.testing.assert_allclose(resumed, whole, atol=1e-3)
 
 
+def test_a_resumed_format_1_run_with_folds_scores_each_fold_at_its_best_epoch():
+    shutil.copytree(STORED / "format-1", "stored")
+    cli("train", "--resume", "stored/unfinished", "--no-plots")
+    resumed, whole = (summary(Path("stored", name)) for name in ("unfinished", "finished"))
+    assert resumed["dev"]["confusion"] == whole["dev"]["confusion"]
+    assert not resumed["dev_is_held_out"]
+
+
 def test_a_format_1_run_with_codes_short_years_and_free_text_behaves_as_it_did():
     """The files beside the run hold what that release printed."""
     run = Path(shutil.copytree(STORED / "format-1-traits", "stored")) / "members"
