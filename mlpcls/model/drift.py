@@ -95,7 +95,7 @@ class DriftMonitor:
         self.n_missing[number.name] += len(values) - len(filled)
         low, high, *_ = _expected_range(number)
         tails = np.diff(number.quantiles)[[0, -1]] if number.quantiles else [0]  # a long tail has more to come
-        width = max(high - low, 4 * max(tails)) or math.inf
+        width = max(high - low, 6 * max(tails)) or math.inf
         for what, edges in (("range", [low, high]), ("wide range", [low - width, high + width])):
             self.counts[number.name, what] += filled.searchsorted(edges[1], "right") - filled.searchsorted(edges[0])
         self.counts[number.name, "below"] += filled.searchsorted(number.quantiles)
