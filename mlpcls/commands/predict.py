@@ -125,7 +125,7 @@ def _likeliest(chunks: Iterator[PredictedChunk], positive: int, n: int) -> Predi
         all_cells, *fields = zip(*kept, chunk._replace(cells=cells), strict=True)
         joined = PredictedChunk(pl.concat(all_cells), *map(np.concatenate, fields))
         best = np.argsort(-metrics.ranking_for(joined.log_probabilities, positive), kind="stable")[:n]
-        kept = [PredictedChunk(*(field[best] for field in joined))]
+        kept = [PredictedChunk._make(field[best] for field in joined)]
     return kept[0]
 
 

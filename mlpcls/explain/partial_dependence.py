@@ -11,7 +11,6 @@ from mlpcls.data import encoding
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import NumericFeature
 from mlpcls.data.identifiers import UNSPACED
-from mlpcls.data.reading.columns import Format
 from mlpcls.data.text import MAX_NGRAM, TextFeature, bag_of_ngrams
 from mlpcls.model.classifier import Classifier
 
@@ -113,9 +112,8 @@ def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependen
     filled = np.column_stack([number.scale(values), np.full((len(values), len(flag)), UNKNOWN)])
     probabilities = evaluator.mean_probabilities([own, *flag], filled)
     is_date = number.format.kind == "date" and not number.format.clock
-    curve = PartialDependence(
-        "date" if is_date else "number", write_values(values, number.format), probabilities, values
-    )
+    names = write_values(values, is_date, is_duration=bool(number.format.clock))
+    curve = PartialDependence("date" if is_date else "number", names, probabilities, values)
     if not number.flags_gaps:
         return curve
     missing = np.zeros((1, 1 + len(others)))
@@ -143,12 +141,12 @@ def _usual_values(number: NumericFeature, scaled: np.ndarray) -> np.ndarray:
     return np.unique(values)
 
 
-def write_values(values: np.ndarray, form: Format) -> list[str]:
+def write_values(values: np.ndarray, is_date: bool, is_duration: bool = False) -> list[str]:
     """Numbers get the fewest digits that keep them apart, but all of their whole part."""
-    if form.clock:  # durations and times of day
+    if is_duration:  # or a time of day
         spans = (f"{'-' if days < 0 else ''}{timedelta(seconds=round(abs(days) * 86_400, 3))}" for days in values)
         return [span.rstrip("0") if "." in span else span for span in spans]
-    if form.kind == "date":
+    if is_date:
         return np.floor(values).astype(np.int64).astype("datetime64[D]").astype(str).tolist()
     for digits in range(4, 18):
         names = [f"{each:z.0f}" if 10**digits <= abs(each) < 1e15 else f"{each:z.{digits}g}" for each in values]

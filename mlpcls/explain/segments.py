@@ -65,7 +65,8 @@ def _categories(column: Text, name: str) -> Text:
 
 def _bins(values: np.ndarray, form: Format) -> Text:
     """Of about equal size, each named by its least and greatest value. Missing values come last."""
-    values = np.floor(values) if form.kind == "date" and not form.clock else values
+    is_date = form.kind == "date" and not form.clock
+    values = np.floor(values) if is_date else values
     filled = values[~np.isnan(values)]
     distinct = np.unique(filled)
     highs = distinct
@@ -73,6 +74,6 @@ def _bins(values: np.ndarray, form: Format) -> Text:
         highs = np.unique(np.quantile(filled, np.arange(1, N_BINS + 1) / N_BINS, method="inverted_cdf"))
     lows = np.concatenate([distinct[:1], distinct[np.searchsorted(distinct, highs[:-1]) + 1]])
     ends = np.union1d(lows, highs)
-    written = dict(zip(ends.tolist(), write_values(ends, form), strict=True))
+    written = dict(zip(ends.tolist(), write_values(ends, is_date, bool(form.clock)), strict=True))
     names = [" to ".join(dict.fromkeys([written[low], written[high]])) for low, high in zip(lows, highs, strict=True)]
     return Text(np.searchsorted(highs, values), [*names, MISSING])  # NaN sorts last
