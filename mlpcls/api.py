@@ -9,7 +9,7 @@ import numbers
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +23,7 @@ from mlpcls.data.reading.frames import frame_table
 from mlpcls.data.source import start_loading
 from mlpcls.errors import InputError, brief, printable
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.custom import Builder, import_builder
+from mlpcls.model.custom import Builder, OwnFunctions, import_builder
 from mlpcls.progress import notes
 from mlpcls.report import render, tables
 from mlpcls.runs import folders
@@ -95,6 +95,8 @@ def train(
     *,
     target: str | int | None = None,
     model: Builder | str | None = None,
+    loss_fn: Callable[..., Any] | None = None,
+    optimizer: Callable[..., Any] | str | None = None,
     out: str | os.PathLike[str] | None = None,
     plots: bool = True,
     quiet: bool = False,
@@ -105,6 +107,8 @@ def train(
     `source` is a shipped config's name, a YAML file, a table file or a data frame. The last two need `target`, the
     column of labels. `model` is your own module's class, built as `model(n_inputs, n_outputs)`. Any other keyword is a
     config key, as in `hidden_size=32` or `dataset={"noise": 0.2}`. A run that diverges is returned too.
+
+    `loss_fn(logits, labels)` returns one number. `optimizer` is a name, or makes a torch optimizer from the parameters.
     """
     started = time.monotonic()
     from mlpcls.estimator.conversion import polars_works
@@ -117,9 +121,13 @@ def train(
         )
     out = None if out is None else Path(out)
     folders.require_unused(out)
-    changes = loading.as_changes(settings)
+    functions = OwnFunctions(loss_fn, optimizer if callable(optimizer) else None)
+    changes = loading.as_changes(settings | ({"optimizer": optimizer} if optimizer and not functions.optimizer else {}))
+    if functions.names:  # only the plain loop can call them
+        changes |= {"engine": "autograd", "recipes": 1}
     seconds_after = DRAWING_SECONDS if plots else 0.0
     context = lifecycle.RunContext(SameProcess(), _builder(model), started=started, seconds_after=seconds_after)
+    context = dataclasses.replace(context, functions=functions)
     with notes(quiet):
         if isinstance(source, str | os.PathLike):
             origin = os.fspath(source)

@@ -354,24 +354,21 @@ def play(
 
 @command
 def export(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A new .onnx file.")], run: Run = None, module: Module = None
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new .onnx, .pt or .py file.")],
+    run: Run = None,
+    module: Module = None,
 ) -> None:
-    """Write the model, with its preprocessing, as one ONNX graph.
+    """Write a run as an ONNX graph, a PyTorch state_dict, or a PyTorch script that trains it again.
 
     \b
-    Example:
+    Examples:
       mlpcls export outputs/customers --out model.onnx
+      mlpcls export outputs/moons --out model.pt
+      mlpcls export outputs/moons --out train.py
     """
-    from mlpcls import files
-    from mlpcls.commands.load_model import load_model
-    from mlpcls.runs import folders
+    from mlpcls.commands.export import export
 
-    classifier = load_model(folders.find(run), module)
-    files.require_new_file(out)
-    from mlpcls.export.onnx_model import to_onnx  # PyTorch and its exporter take seconds, so refusals come first
-
-    files.write_bytes(out, to_onnx(classifier))
-    print(printable(str(out)))
+    export(run, out, module)
 
 
 @command

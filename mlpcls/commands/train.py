@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 from mlpcls.background import SameProcess, importing, preload, second_process
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
-from mlpcls.config.schema import NETWORK_KEYS
 from mlpcls.report import render
 from mlpcls.runs import folders
 from mlpcls.runs.records import read_summary
@@ -40,16 +39,17 @@ def train(request: Request, out: Path | None, options: Options) -> None:
     started = time.monotonic()
     config = request.config()
     folders.require_unused(out)
-    if options.module and (unused := sorted(NETWORK_KEYS & loading.parse_overrides(request.sets).keys())):
-        log.warning(f"--model takes the place of mlpcls's own network, so this has no effect: {', '.join(unused)}.")
     with second_process() as background:
         background.submit(preload, "sklearn.linear_model")
         from mlpcls.data.load import start_loading
 
         get_data = start_loading(config.dataset, background)
         with _run_context(options, background, started) as context:
+            from mlpcls.model.custom import ignored_keys
             from mlpcls.runs import lifecycle
 
+            if context.builder and (ignored := ignored_keys(context.builder, config.module_keys)):
+                log.warning(f"Your module has no argument of that name, so this has no effect: {', '.join(ignored)}.")
             folder = lifecycle.train(config, get_data(), out, context)
         present(folder, context, options.plots)
 

@@ -153,6 +153,9 @@ def override(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
             continue
         outer = dataset_mapping(result.get(key)) if key == "dataset" else result.get(key)
         result[key] = (outer if isinstance(outer, dict) else {}) | {inner: value}
+    if "dataset" in result and (keys := sorted(changes.keys() & Config.model_fields.keys())):
+        earlier = result.get("module_keys") or []
+        result["module_keys"] = [*(earlier if isinstance(earlier, list | tuple) else [earlier]), *keys]
     return result
 
 

@@ -217,6 +217,8 @@ class Config(Settings):
     """Moves the initial weights, batch order and dropout, never the data."""
     hidden_size: Annotated[Widths, Field(max_length=limits.LAYERS)] = (16,)
     """A width or a list of widths. `[]` is logistic or softmax regression."""
+    module_keys: Names = ()
+    """Keys that replace the defaults of your own module's arguments. `--set` and `--vary` add theirs."""
     activation: Annotated[
         Activation, BeforeValidator(_usual_name, json_schema_input_type=Activation | Literal["swish"])
     ] = "tanh"
@@ -299,7 +301,7 @@ class Config(Settings):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that validate back to this config."""
-        return self.model_dump(mode="json", exclude={"dataset": self.dataset.foreign_keys()})
+        return self.model_dump(mode="json", exclude={"dataset": self.dataset.foreign_keys(), "module_keys": True})
 
 
 class ResolvedConfig(Config):
@@ -311,6 +313,9 @@ class ResolvedConfig(Config):
     engine: Literal["autograd", "backprop"]
     loss: Literal["bce", "cross_entropy"]
     batch_size: int | Literal["full"]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | ({"module_keys": list(self.module_keys)} if self.module_keys else {})
 
 
 def json_schema() -> dict[str, Any]:

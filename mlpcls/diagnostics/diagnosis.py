@@ -102,6 +102,7 @@ def _gather_evidence(fitted: FitResult, checks: BackgroundChecks, gradient_sizes
         config=fitted.recipe.config,
         classes=encoded.classes,
         is_own=fitted.classifier.is_own,
+        module_problems=getattr(fitted.recipe.shape, "problems", ()),
         is_portfolio=is_portfolio,
         history=fitted.lead.history,
         chance_loss=float(-shares @ np.log(shares)),

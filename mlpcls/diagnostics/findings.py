@@ -63,6 +63,7 @@ class Evidence:
     gradient_sizes: np.ndarray  # [snapshots, weight matrices]
     layers: "list[Layer]"
     dev: DevEvidence | None
+    module_problems: tuple[str, ...] = ()  # found in a user's module before training
 
     @property
     def underfits(self) -> bool:
@@ -74,6 +75,8 @@ class Evidence:
 
 def diagnose(e: Evidence, is_over: bool = True) -> list[Finding]:
     """Causes come before symptoms: a broken network is slow and linear too, and saying so would distract."""
+    if e.module_problems:
+        return [Finding("module", " ".join(e.module_problems), {})]
     if cause := _symmetric(e) or _dead(e) or _vanishing(e):
         return [cause]
     if e.dev is None:
@@ -106,6 +109,7 @@ def diverged(e: Evidence) -> Finding:
     overshoot = "Each step overshoots, and so makes the next one larger."
     if e.is_own:
         overshoot += " If a smaller lr doesn't help, check the module's initial weights and any hand-written backward."
+    overshoot = " ".join(e.module_problems) or overshoot
     lr = min(e.config.lr / 10, _usual_lr(e.config) / 2)
     cause, changes = _unscaled_inputs(e) or _large_init(e) or (overshoot, {"lr": lr})
     if e.is_portfolio and changes.keys() - {"scaling"}:

@@ -157,7 +157,11 @@ def _sizes(shape: Architecture) -> dict[str, Any]:
 
 def _load_part(stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str, builder: Builder | None) -> Part:
     if "learnt" in stored["shape"]:
-        shape: Architecture = CustomArchitecture.from_dict(stored["shape"] | {"builder": builder})
+        shape: Any = CustomArchitecture.from_dict(stored["shape"] | {"builder": builder})
+        if builder:
+            from mlpcls.model.module_checks import warn_if_edited
+
+            warn_if_edited(shape)
     elif builder is None:
         shape = Architecture.from_dict(stored["shape"])
     else:

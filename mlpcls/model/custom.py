@@ -1,18 +1,25 @@
 """A user's own `nn.Module` in the place of ours. Its code runs only where the user names it: no file ever does."""
 
 import contextlib
+import functools
 import importlib.util
+import inspect
+import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mlpcls.config.schema import NETWORK_KEYS, Config
 from mlpcls.errors import InputError, brief, is_out_of_memory, suggest
 from mlpcls.model.architecture import Architecture, Array
 
-Builder = Callable[[int, int], Any]  # from the numbers of inputs and outputs to an nn.Module
+Builder = Callable[..., Any]  # a class or a function that makes an nn.Module
+OUTPUTS_NAME = re.compile(
+    r"(?i)(n|num|d|dim)?_?(out|outputs?|class|classes|labels)(_?(size|dim|features|units|channels|neurons|num))?"
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,10 @@ class CustomArchitecture(Architecture):
     learnt: tuple[tuple[str, tuple[int, ...]], ...] = ()  # the parameters that train, with their sizes
     carried: tuple[tuple[str, tuple[int, ...]], ...] = ()  # buffers and frozen parameters
     builder: Builder | None = field(default=None, compare=False)
+    arguments: tuple[tuple[str, Any], ...] | None = None  # after the number of inputs. None: only that of the outputs.
+    layers: str = ""  # a summary, to tell modules apart
+    fingerprint: tuple[float, ...] = ()  # its outputs for fixed weights and rows, which an edit of its code changes
+    problems: tuple[str, ...] = ()  # likely mistakes in its code
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -44,7 +55,12 @@ class CustomArchitecture(Architecture):
         return tuple(name for name, _ in self.carried)
 
     def describe(self) -> str:
-        return f"{self.name}({self.widths[0]}, {self.n_outputs})"
+        others = [f"{key}={value!r}" for key, value in self.keywords.items()]
+        return f"{self.name}({', '.join([str(self.widths[0]), *others])})"
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in self.arguments or ()}
 
     def module_path(self, name: str) -> str:
         return f"module.{name}"
@@ -53,21 +69,59 @@ class CustomArchitecture(Architecture):
         return {self.module_path(name): view for name, view in self.unpack(weights).items()}
 
 
+@dataclass(frozen=True)
+class OwnFunctions:
+    """What a Python caller passed in place of the config's loss and optimizer."""
+
+    loss_fn: Callable[..., Any] | None = None
+    optimizer: Callable[..., Any] | None = None
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {key: getattr(each, "__name__", type(each).__name__) for key, each in vars(self).items() if each}
+
+
+def builder_name(builder: Builder) -> str:
+    return getattr(builder, "named_as", None) or getattr(builder, "__name__", "Net")
+
+
+def ignored_keys(builder: Builder, keys: Iterable[str]) -> list[str]:
+    """Those of `keys` that describe our network, and that the builder has no argument for."""
+    return sorted(NETWORK_KEYS.intersection(keys) - inspect.signature(builder).parameters.keys())
+
+
+def constructor_arguments(builder: Builder, config: Config, n_outputs: int) -> dict[str, Any]:
+    """What the builder gets after the number of inputs. A config key replaces a default only if the user set it."""
+    name = builder_name(builder)
+    signature = inspect.signature(builder)
+    named = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+    if not named or named[0].kind == named[0].KEYWORD_ONLY:
+        raise InputError(f"{name} must take two arguments: the number of inputs, and the number of outputs.")
+    others = [each for each in named[1:] if each.kind != each.VAR_POSITIONAL]
+    outputs = [each.name for each in others if OUTPUTS_NAME.fullmatch(each.name)]
+    outputs += [each.name for each in others[:1] if each.name not in Config.model_fields and "hid" not in each.name]
+    arguments = {}
+    for each in others:
+        is_required = each.default is each.empty
+        if each.name in outputs[:1]:
+            arguments[each.name] = n_outputs
+        elif each.name in Config.model_fields and (is_required or each.name in config.module_keys):
+            value = config.model_dump(mode="json")[each.name]
+            arguments[each.name] = value[0] if each.name == "hidden_size" and len(value) == 1 else value
+        elif is_required:
+            raise InputError(
+                f"mlpcls has no value for {name}'s argument {each.name}. Give it a default, or name it like a config "
+                "key, such as hidden_size or dropout."
+            )
+    return arguments
+
+
 def missing_module(name: str) -> InputError:
     reference = name if ":" in name else f"FILE.py:{name}"
     return InputError(
         f"This run was trained with a module of your own, and mlpcls never imports code that a run names. "
         f"Pass --model {reference} (in Python, model={name.rpartition(':')[2]})."
     )
-
-
-@dataclass(frozen=True)
-class _Named:
-    builder: Builder
-    named_as: str
-
-    def __call__(self, n_inputs: int, n_outputs: int) -> Any:
-        return self.builder(n_inputs, n_outputs)
 
 
 def import_builder(reference: str | None) -> Builder | None:
@@ -84,7 +138,11 @@ def import_builder(reference: str | None) -> Builder | None:
     if not callable(defined.get(name)):
         own = [key for key, value in defined.items() if getattr(value, "__module__", "") == defined["__name__"]]
         raise InputError(f"--model: {file} has no class or function {name}.{suggest(name, own)} It has: {brief(own)}.")
-    return _Named(defined[name], f"{path.name}:{name}")
+    if hasattr(defined[name], "state_dict") and not isinstance(defined[name], type):
+        raise InputError(f"--model: {name} is a module that is already made. Name its class, or a function.")
+    builder: Any = functools.partial(defined[name])
+    builder.named_as = f"{path.name}:{name}"
+    return builder
 
 
 def _run_file(path: Path) -> dict[str, Any]:
@@ -115,12 +173,12 @@ def users_code() -> Iterator[None]:
         if is_out_of_memory(error):
             raise
         report = traceback.TracebackException.from_exception(error)
-        theirs = [frame for frame in report.stack if not _is_a_librarys(frame.filename)]
+        theirs = [frame for frame in report.stack if not _is_library_code(frame.filename)]
         lines = [*traceback.format_list(theirs), *report.format_exception_only()]
-        raise OwnCodeError("Your module raised an error:\n" + "".join(lines).rstrip()) from error
+        raise OwnCodeError("Your code raised an error:\n" + "".join(lines).rstrip()) from error
 
 
-def _is_a_librarys(filename: str) -> bool:
+def _is_library_code(filename: str) -> bool:
     path = Path(filename)
     is_ours = path.is_relative_to(Path(__file__).parents[1])
     return is_ours or path.name == "contextlib.py" or bool({"site-packages", "dist-packages"} & set(path.parts))

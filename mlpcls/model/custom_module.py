@@ -1,22 +1,14 @@
-"""A user's module in PyTorch: built, given encoded rows, and checked."""
+"""A user's module, loss and optimizer, behind the interfaces of ours."""
 
-import dataclasses
-import inspect
-import logging
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from mlpcls.errors import InputError
-from mlpcls.model.architecture import Architecture
-from mlpcls.model.custom import Builder, CustomArchitecture, OwnCodeError, missing_module, users_code
+from mlpcls.model.custom import CustomArchitecture, missing_module, users_code
 from mlpcls.model.embeddings import multi_hot
-from mlpcls.model.torch_state import seeded
-
-N_PROBE_ROWS = 61  # unlike any usual width, so that a transposed output shows
-
-log = logging.getLogger(__name__)
 
 
 class CustomModule(nn.Module):
@@ -25,120 +17,48 @@ class CustomModule(nn.Module):
     def __init__(self, shape: CustomArchitecture) -> None:
         super().__init__()
         self.shape = shape
-        self.module = _construct(shape)
+        self.module = construct_own(shape)
 
     def forward(self, inputs: Tensor) -> Tensor:
         shape = self.shape
         parts = [inputs[:, : shape.n_numbers]]
         parts += [multi_hot(inputs[:, j, None].long(), n) for j, n in enumerate(shape.levels, start=shape.n_numbers)]
         parts += [multi_hot(inputs[:, run].long(), tokens.stop - tokens.start) for run, tokens in shape.text_places()]
-        try:
-            logits = _call(self.module, torch.cat(parts, dim=1), shape)
-        except OwnCodeError as error:
-            if self.training and len(inputs) == 1:
-                error.add_note("This batch has one row, which batch norm can't take. Try another batch_size.")
-            raise
+        rows = torch.cat(parts, dim=1)  # a copy, which the module may change in place
+        logits = self._one_row(rows) if len(rows) == 1 else call(self.module, rows, shape)
         if self.training and torch.is_grad_enabled() and not logits.requires_grad:
             raise InputError(
                 f"{shape.name}'s output has no gradient. Look for detach(), no_grad(), argmax or NumPy in forward."
             )
         return logits
 
+    def _one_row(self, row: Tensor) -> Tensor:
+        """It goes in twice, since `squeeze()` would drop a lone row's axis. Batch norm uses its running statistics."""
+        norms = [layer for layer in self.modules() if isinstance(layer, nn.BatchNorm1d) and layer.training]
+        for norm in norms:
+            norm.eval()
+        logits = call(self.module, row.repeat(2, 1), self.shape)[:1]
+        for norm in norms:
+            norm.train()
+        return logits
 
-def _construct(shape: CustomArchitecture) -> nn.Module:
+
+def construct_own(shape: CustomArchitecture) -> nn.Module:
     if shape.builder is None:
         raise missing_module(shape.name)
-    _require_two_arguments(shape)
     with users_code():
-        module = shape.builder(shape.widths[0], shape.n_outputs)
+        # A builder of *args, and a model stored before `arguments` were, get both numbers by position.
+        sizes = [shape.widths[0], shape.n_outputs] if shape.arguments is None else [shape.widths[0]]
+        module = shape.builder(*sizes, **shape.keywords)
         if not isinstance(module, nn.Module):
-            raise InputError(f"{shape.name} must make an nn.Module, and it made a {type(module).__name__}.")
+            hint = " Wrap layers written by hand in mlpcls.ByHand(...)." if hasattr(module, "backward") else ""
+            raise InputError(f"{shape.name} must make an nn.Module, and it made a {type(module).__name__}.{hint}")
         if any(map(nn.parameter.is_lazy, module.parameters())):
             module.eval()(torch.zeros(2, shape.widths[0]))
     return module.float()
 
 
-def _require_two_arguments(shape: CustomArchitecture) -> None:
-    builder: Any = getattr(shape.builder, "builder", shape.builder)
-    how = "mlpcls builds it as NAME(n_inputs, n_outputs)"
-    if isinstance(builder, nn.Module):
-        raise InputError(f"{shape.name} is a module that is already made. Name its class, or a function: {how}.")
-    try:
-        inspect.signature(builder).bind(1, 1)
-    except TypeError:
-        raise InputError(f"{shape.name} must take two arguments, since {how}.") from None
-
-
-def custom_architecture(builder: Builder, data: Architecture) -> CustomArchitecture:
-    """Builds the module once, and refuses it if it doesn't return logits. `data` has the sizes of the rows."""
-    name = getattr(builder, "named_as", None) or getattr(builder, "__name__", "Net")
-    shape = CustomArchitecture(
-        data.n_numbers, data.levels, (), data.n_outputs, "identity", texts=data.texts, name=name, builder=builder
-    )
-    with seeded(0):
-        module = _construct(shape)
-    tensors = dict(module.named_parameters()) | dict(module.named_buffers())
-    sizes = {name: (tuple(tensor.shape), tensor.requires_grad) for name, tensor in tensors.items()}
-    learnt = tuple((name, size) for name, (size, trains) in sizes.items() if trains)
-    carried = tuple((name, size) for name, (size, trains) in sizes.items() if not trains)
-    if not learnt:
-        raise InputError(
-            f"{shape.name} has no parameters to train. Make its layers in __init__ and keep them as attributes, "
-            "in an nn.ModuleList if there is a list of them."
-        )
-    try:
-        _require_known_layers(module, shape)
-        _require_logits(module, shape)
-    except OwnCodeError as error:
-        error.add_note(f"It was being tried on {N_PROBE_ROWS} made-up rows of {shape.widths[0]} inputs.")
-        raise
-    return dataclasses.replace(shape, learnt=learnt, carried=carried)
-
-
-def _require_known_layers(module: nn.Module, shape: CustomArchitecture) -> None:
-    """A layer that the module doesn't own would keep its random weights for ever, and not be saved."""
-    with seeded(0), torch.enable_grad():
-        nodes: list[Any] = [_call(module.eval(), torch.zeros(N_PROBE_ROWS, shape.widths[0]), shape).grad_fn]
-    owned = {id(parameter) for parameter in module.parameters()}
-    seen = set()
-    while nodes:
-        if (node := nodes.pop()) is None or node in seen:
-            continue
-        seen.add(node)
-        nodes += [earlier for earlier, _ in node.next_functions]
-        if isinstance(leaf := getattr(node, "variable", None), nn.Parameter) and id(leaf) not in owned:
-            raise InputError(
-                f"{shape.name} uses a layer that is not among its parameters, so that layer would never learn. "
-                "Make each layer in __init__ and keep it as an attribute, or in an nn.ModuleList and not a plain list."
-            )
-
-
-def _require_logits(module: nn.Module, shape: CustomArchitecture) -> None:
-    """Spoils the module's weights: under large random ones, logits stray far and probabilities can't."""
-    with seeded(0), torch.no_grad():
-        outputs = []
-        for _ in range(12):
-            outputs.append(_call(module.eval(), torch.randn(N_PROBE_ROWS, shape.widths[0]), shape))
-            for parameter in module.parameters():
-                parameter.normal_(0, 3)
-    seen = torch.cat(outputs)
-    seen = seen[seen.isfinite().all(dim=1)]
-    if not len(seen):
-        return
-    if seen.min() >= 0 and seen.max() <= 1:
-        squeeze = "softmax" if (seen.sum(dim=1) - 1).abs().max() < 1e-3 else "sigmoid"
-        raise InputError(
-            f"{shape.name} returns probabilities, as a {squeeze} at its end would. The loss applies that itself, "
-            f"so it would be applied twice. Remove the {squeeze}, and return the last layer's logits."
-        )
-    if seen.min() >= 0 or seen.abs().max() <= 1:  # it can learn all the same, and may be meant
-        bound, cause = ("are never negative", "ReLU") if seen.min() >= 0 else ("stay within ±1", "tanh")
-        log.warning(
-            f"{shape.name}'s outputs {bound}, as after a {cause}. Logits need no activation after the last layer."
-        )
-
-
-def _call(module: nn.Module, rows: Tensor, shape: CustomArchitecture) -> Tensor:
+def call(module: nn.Module, rows: Tensor, shape: CustomArchitecture) -> Tensor:
     """Logits `[rows, outputs]` from the user's own forward."""
     with users_code():
         output = module(rows)
@@ -154,3 +74,51 @@ def _call(module: nn.Module, rows: Tensor, shape: CustomArchitecture) -> Tensor:
             f"here [{len(rows)}, {shape.n_outputs}]. Give the last layer n_outputs units.{hint}"
         )
     return output
+
+
+def own_loss(loss_fn: Callable[..., Any], n_outputs: int, device: str) -> Callable[[Tensor, Tensor], Tensor]:
+    """With one logit, losses are written for labels `[rows, 1]` or `[rows]`, and the wrong form may broadcast silently.
+
+    So the loss gets the first form under which it matters which label goes with which row.
+    """
+    forms: list[Callable[[Tensor, Tensor], Tensor]] = [
+        lambda logits, labels: loss_fn(logits, labels[:, None].to(logits.dtype)),
+        lambda logits, labels: loss_fn(logits, labels.to(logits.dtype)),
+    ]
+    forms = forms if n_outputs == 1 else [loss_fn]
+    logits = torch.linspace(-1, 2, 7 * n_outputs).reshape(7, n_outputs).square() - 1
+    labels = torch.tensor([0, 0, 0, 1, 0, 1, 1])
+    logits, labels = logits.to(device).requires_grad_(), labels.to(device)
+    reason = "It must return one number that depends on which row has which label, as a tensor with a gradient."
+    for form in forms:
+        try:
+            with users_code():
+                loss, mismatched = form(logits, labels), form(logits, labels.flip(0))
+        except InputError as error:
+            reason = str(error)
+            continue
+        if isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad and not loss.isclose(mismatched):
+            return form
+    hint = ' For one logit per class, pass loss="cross_entropy".' if n_outputs == 1 else ""
+    raise InputError(f"loss_fn(logits, labels) gets logits [rows, {n_outputs}].{hint} {reason}")
+
+
+class OwnOptimizer:
+    """The user's optimizer, which sets its own learning rate."""
+
+    def __init__(self, make: Callable[..., Any], model: nn.Module) -> None:
+        self.parameters = [(parameter, parameter.data) for parameter in model.parameters() if parameter.requires_grad]
+        self.model = model
+        with users_code():
+            self.optimizer = make([parameter for parameter, _ in self.parameters])
+        if not hasattr(self.optimizer, "step"):
+            raise InputError(f"optimizer(parameters) must return an optimizer, not {type(self.optimizer).__name__}.")
+
+    def zero_grad(self) -> None:
+        self.model.zero_grad()
+
+    def step(self, lr: float) -> None:
+        with users_code():
+            self.optimizer.step()
+        for parameter, view in self.parameters:  # `p.data = ...` would leave the vector that checkpoints are made of
+            parameter.data = view.copy_(parameter.data)

@@ -19,7 +19,7 @@ from mlpcls.data.source import start_loading
 from mlpcls.diagnostics.diagnosis import BackgroundChecks
 from mlpcls.errors import InputError, TrainingError, count, shell_word
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.custom import Builder, missing_module
+from mlpcls.model.custom import Builder, OwnFunctions, missing_module
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
 from mlpcls.runs.plan import log_plan, training_progress
@@ -42,12 +42,14 @@ class RunContext:
     started: float = field(default_factory=time.monotonic)  # when the user began to wait
     seconds_after: float = 0.0  # that the caller will need once the run is written
     table: Path | None = None  # a data frame's rows, which have no other home than the run's folder
+    functions: OwnFunctions = field(default_factory=OwnFunctions)
 
 
 def train(config: Config, data: Data, out: Path | None, context: RunContext) -> Path:
     """Returns the run's folder. A run that diverges is written too: see `raise_if_diverged`."""
     encoded = encode_dataset(config, data)
     experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
+    experiment = dataclasses.replace(experiment, functions=context.functions)
     log_plan(experiment, encoded)
     with folders.new_folder(experiment.config.name, out) as folder, _tidied_on_failure(folder):
         if context.table is not None:
@@ -68,6 +70,8 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
     with folders.locked(folder):
         if (folder / folders.METRICS).exists():
             raise InputError(f"{folder}: this run is finished, so there is nothing to resume.")
+        if folders.read_record(folder).get("own_functions"):
+            raise InputError(f"{folder} began with your own loss_fn or optimizer, which isn't stored. Train it again.")
         if (own := folders.read_record(folder).get("own_module")) and context.builder is None:
             raise missing_module(own)
         if (folder / folders.MODEL).exists():

@@ -96,15 +96,17 @@ def _network(experiment: Experiment) -> str:
     config, shape = experiment.config, experiment.shape
     members = f"{config.folds} members of " if config.folds > 1 else ""
     n_trained = max(span.stop for span in shape.trained().values())
-    return f"{members}{shape.describe()}, {n_trained:,} parameters, {LOSS_NAMES[config.loss]}"
+    loss = "your loss_fn" if experiment.functions.loss_fn else LOSS_NAMES[config.loss]
+    return f"{members}{shape.describe()}, {n_trained:,} parameters, {loss}"
 
 
 def _training(experiment: Experiment) -> str:
     config = experiment.config
     batch = "full batch" if config.batch_size == "full" else f"batches of {config.batch_size:,}"
     momentum = "momentum (first beta)" if "adam" in config.optimizer else "momentum"
+    optimizer = f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {momentum} {config.momentum:g}"
     return (
-        f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {momentum} {config.momentum:g}, {batch}, "
+        f"{'your optimizer' if experiment.functions.optimizer else optimizer}, {batch}, "
         f"{count(config.epochs, 'epoch')}, {config.engine} on {config.device}"
     )
 

@@ -33,6 +33,8 @@ def store(folder: Path, experiment: Experiment, data: Data, encoded: EncodedData
     record["data"] = _fingerprint(spec, data, encoded)
     if experiment.shape.name:
         record["own_module"] = experiment.shape.name
+    if experiment.functions.names:
+        record["own_functions"] = ", ".join(f"{key}={name}" for key, name in experiment.functions.names.items())
     folders.write_record(folder, experiment.config, record)
 
 

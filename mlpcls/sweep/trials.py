@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.config.schema import NETWORK_KEYS, DataSpec
+from mlpcls.config.schema import DataSpec
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import start_loading
 from mlpcls.data.splits import subsample
 from mlpcls.errors import InputError
 from mlpcls.metrics import History
 from mlpcls.model.classifier import Classifier
+from mlpcls.model.custom import ignored_keys
 from mlpcls.report import tables
 from mlpcls.runs.lifecycle import RunContext
 from mlpcls.runs.stored_splits import rows_fingerprint
@@ -76,8 +77,8 @@ class Sweep:
 
 def plan_sweep(grid: Grid, context: RunContext) -> Sweep:
     """Refuses bad variants before any folder is made. A table is read once, and encoded once per preprocessing."""
-    if context.builder and (unused := sorted(NETWORK_KEYS & grid.axes.keys())):
-        raise InputError(f"--vary {unused[0]}: --model takes the place of mlpcls's network, so that changes nothing.")
+    if context.builder and (ignored := ignored_keys(context.builder, grid.axes)):
+        raise InputError(f"--vary {ignored[0]}: your module has no argument of that name, so that changes nothing.")
     specs = dict.fromkeys(config.dataset for config in grid.variants)
     data = {spec: start_loading(spec, context.background)() for spec in specs}
     n_trials = len(grid.variants) * len(grid.seeds)

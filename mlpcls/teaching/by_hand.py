@@ -49,6 +49,9 @@ class HandLayer(nn.Module):
         for i, (key, weight) in enumerate(self.weights.items()):
             name = key if key.isidentifier() and not hasattr(self, key) else f"param{i}"
             self.register_parameter(name, nn.Parameter(torch.tensor(to_numpy(weight.get()), dtype=torch.float32)))
+        for name, value in vars(layer).items():  # a batch norm's statistics, which must be saved with the weights
+            if name.startswith(("running_", "moving_")) and is_array(value):
+                self.register_buffer(name, torch.tensor(to_numpy(value), dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
         if isinstance(self.layer, nn.Module):
@@ -59,7 +62,12 @@ class HandLayer(nn.Module):
             self.convert = layer_styles.array_type(
                 self.layer, lambda layer, convert: layer.backward(layer.forward(convert(x))), prefer_torch=False
             )
-        return _HandFunction.apply(self, x, *self.parameters())
+        for name, buffer in self.named_buffers():
+            setattr(self.layer, name, self.convert(buffer))
+        output = _HandFunction.apply(self, x, *self.parameters())
+        for name, buffer in self.named_buffers():
+            buffer.copy_(layer_styles.to_tensor(getattr(self.layer, name)).reshape(buffer.shape))
+        return output
 
     def __repr__(self) -> str:
         sizes = (f"{key}: {list(values.shape)}" for key, values in zip(self.weights, self.parameters(), strict=True))

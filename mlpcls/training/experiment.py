@@ -11,7 +11,7 @@ from mlpcls.config.schema import Config, ResolvedConfig
 from mlpcls.errors import brief
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.classifier import per_class
-from mlpcls.model.custom import Builder
+from mlpcls.model.custom import Builder, OwnFunctions, constructor_arguments
 from mlpcls.training import pilot, presets
 from mlpcls.training.devices import compiler_problem
 from mlpcls.training.encoded_dataset import EncodedDataset
@@ -45,6 +45,7 @@ class Experiment:
     costs: np.ndarray | None
     n_train: int  # the most that one member has
     asked: Config | None = None  # for a cluster's workers, which choose the device themselves
+    functions: OwnFunctions = OwnFunctions()  # noqa: RUF009  (frozen)
 
     @property
     def shape(self) -> Architecture:
@@ -65,6 +66,8 @@ def build_experiment(
     resolved = presets.resolve(
         presets.for_own_module(config) if builder else config, encoded.preprocessing, size, n_runs
     )
+    passed = constructor_arguments(builder, resolved, 0).keys() & resolved.module_keys if builder else ()
+    resolved = resolved.model_copy(update={"module_keys": tuple(sorted(passed))})
     train_rows = encoded.rows["train"]
     class_sizes = np.bincount(encoded.labels[train_rows], encoded.weights[train_rows], len(encoded.classes))
     weights = per_class(resolved.class_weight, encoded.classes, class_sizes, "class_weight")
@@ -107,9 +110,9 @@ def memory_needed(experiment: Experiment) -> int:
 
 def _recipes(resolved: ResolvedConfig, size: presets.Size, builder: Builder | None) -> tuple[Recipe, ...]:
     if builder:
-        from mlpcls.model.custom_module import custom_architecture
+        from mlpcls.model.module_checks import custom_architecture
 
-        shape = custom_architecture(builder, presets.network_shape(resolved, size))
+        shape = custom_architecture(builder, resolved, presets.network_shape(resolved, size))
         return (Recipe("own", "Your module.", resolved, shape),)
     recipes = []
     for variation in map(portfolio.variation, range(resolved.recipes or limits.RECIPES)):

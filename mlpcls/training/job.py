@@ -5,7 +5,7 @@ Every engine reads these from here. They follow from the seed and the epoch alon
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +15,11 @@ from torch import Tensor
 
 from mlpcls import metrics
 from mlpcls.config.schema import ResolvedConfig
+from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
+from mlpcls.model.custom import OwnFunctions
+from mlpcls.model.custom_module import own_loss
+from mlpcls.model.mlp import mean_loss
 from mlpcls.training.scoring import DevScorer, Scores
 
 DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and does not add to the gradient
@@ -55,6 +59,7 @@ class Job:
     class_weights: np.ndarray  # [classes], which count in the loss
     n_threads: int = 1
     n_folds: int = 1  # so many members in a row share one pool of rows, and each has one fold of it as its dev rows
+    functions: OwnFunctions = OwnFunctions()  # noqa: RUF009  (frozen)
 
     @functools.cached_property
     def n_train(self) -> np.ndarray:
@@ -124,6 +129,15 @@ class Job:
             is_decoupled = self.config.optimizer in DECOUPLED and self.config.weight_decay > 0
             return 24.0, decay / self.config.weight_decay if is_decoupled else 1.0
         return {"scale": (64.0, 6.0), "lookup": (4.0, 1.0), "bias": (1.0, 0.0)}.get(kind, (1.0, 0.1))
+
+    def loss_function(self) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+        """Of the logits, the labels and the rows' weights."""
+        if self.functions.loss_fn is None:
+            return functools.partial(mean_loss, smoothing=self.config.label_smoothing)
+        if (self.loss_weights != 1).any():
+            raise InputError("loss_fn takes the place of the weighted loss, so it goes with no class or row weights.")
+        loss_fn = own_loss(self.functions.loss_fn, self.shape.n_outputs, self.config.device)
+        return lambda logits, labels, _: loss_fn(logits, labels)
 
     def dev_scorer(self, members: Sequence[Member]) -> DevScorer:
         labels = [self.labels[member.dev_rows] for member in members]

@@ -11,6 +11,7 @@ from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from mlpcls.config.schema import Config
+from mlpcls.model.custom_module import OwnOptimizer
 from mlpcls.training.job import DECOUPLED, Job
 
 EPSILON = 1e-8  # what Adam and RMSprop add to their divisor
@@ -50,6 +51,12 @@ class Optimizer:
                 n_steps = torch.tensor(float(self.n_steps_taken))
                 update(self.config, lr * settings.lr_factor, [parameter], [gradient], [first], [second], [n_steps])
         self.n_steps_taken += 1
+
+
+def make_optimizer(job: Job, model: nn.Module, moments: Tensor, n_steps_taken: int) -> Optimizer | OwnOptimizer:
+    if job.functions.optimizer:
+        return OwnOptimizer(job.functions.optimizer, model)
+    return Optimizer(job, model, moments, n_steps_taken)
 
 
 def update(

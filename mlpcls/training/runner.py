@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlpcls.model.mlp import mean_loss
 from mlpcls.model.modules import build, predict, store_buffers
 from mlpcls.model.torch_state import seeded
 from mlpcls.training.job import Job, Member
-from mlpcls.training.optimizers import Optimizer
+from mlpcls.training.optimizers import make_optimizer
 from mlpcls.training.scoring import Scores
 
 
@@ -53,7 +52,8 @@ class Runner:
         self.member = member
         self.state = state
         self.model = build(job.shape, state.weights, job.config.dropout)
-        self.optimizer = Optimizer(job, self.model, state.moments, len(state.history) * job.n_batches(member))
+        self.optimizer = make_optimizer(job, self.model, state.moments, len(state.history) * job.n_batches(member))
+        self.loss_fn = job.loss_function()
         self.inputs, self.labels, self.row_weights = job.tensors
         self.score_dev_rows = job.dev_scorer([member])
 
@@ -83,7 +83,7 @@ class Runner:
     def train_step(self, batch: Tensor, lr: float) -> Tensor:
         self.optimizer.zero_grad()
         logits = self.model(self.inputs[batch])
-        loss = mean_loss(logits, self.labels[batch], self.row_weights[batch], self.job.config.label_smoothing)
+        loss = self.loss_fn(logits, self.labels[batch], self.row_weights[batch])
         loss.backward()
         self.optimizer.step(lr)
         return logits.detach()

@@ -93,7 +93,7 @@ def test_paths_are_relative_to_the_yaml_file_and_a_preset_fills_only_what_is_uns
         "tanh",
         1,
     )
-    assert stored.keys() == Config.model_fields.keys()
+    assert stored.keys() == Config.model_fields.keys() - {"module_keys"}
 
 
 def test_a_path_given_as_the_dataset_takes_further_keys():

@@ -181,3 +181,22 @@ def test_a_loss_that_calls_its_models_backward(factor):
 
     p, y = torch.tensor([[0.2], [0.7], [0.4]]), torch.tensor([[0.0], [1.0], [1.0]])
     assert bool(mlpcls.check_gradients(BCE(Tensors()), p, y)) == (factor == 1)
+
+
+def test_running_statistics_are_in_the_state_dict():
+    class Center:
+        def __init__(self):
+            self.running_mean, self.training = np.zeros(3), True
+
+        def forward(self, x):
+            if self.training:
+                self.running_mean = 0.5 * self.running_mean + 0.5 * x.mean(0)
+            return x - self.running_mean
+
+        def backward(self, d):
+            return d
+
+    trained, loaded = mlpcls.ByHand(Center()), mlpcls.ByHand(Center())
+    trained(torch.tensor(X))
+    loaded.load_state_dict(trained.state_dict())
+    assert loaded.eval()(torch.tensor(X)).numpy() == pytest.approx(X - X.mean(0) / 2, abs=1e-6)

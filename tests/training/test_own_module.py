@@ -9,8 +9,10 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 from sklearn.datasets import make_moons
-from support import cli, column, pets, predict, read_csv, refusal, sets, summary, write_table
+from support import cli, codes, column, pets, predict, read_csv, refusal, sets, summary, write_table
+from torch import nn
 
+import mlpcls
 from mlpcls.runs import checkpoint
 
 NET = """
@@ -107,6 +109,7 @@ def test_a_resume_draws_the_same_dropout(monkeypatch):
         ("moons", "torch.sigmoid(self.layers(x))", "Remove the sigmoid"),
         ("moons", "1 / (1 + (-self.layers(x)).exp())", "Remove the sigmoid"),
         ("iris", "self.layers(x).softmax(1)", "Remove the softmax"),
+        ("moons", "self.layers(x).log_softmax(1)", "Remove the log_softmax"),
         ("iris", "self.layers(x).T", "It must be [rows, n_outputs]"),
         ("moons", "self.layers(x).repeat(1, 2)", "loss=cross_entropy"),
         ("iris", "nn.Linear(3, 3)(self.layers(x))", "would never learn"),
@@ -140,6 +143,104 @@ def test_a_wrong_reference_is_refused():
     Path("other.py").write_text("from torch import nn\nmade = nn.Linear(2, 1)\ndef bare(): return made")
     assert "already made" in refusal("train", "moons", "--model=other.py:made")
     assert "two arguments" in refusal("train", "moons", "--model=other.py:bare")
+
+
+def quick(**settings):
+    return mlpcls.train("moons", **{"epochs": 4, "plots": False, "quiet": True} | settings)
+
+
+def test_arguments_go_by_name_and_a_default_yields_only_to_the_user():
+    def net(input_size=2, hidden_size=100, output_size=1):
+        return nn.Sequential(nn.Linear(input_size, hidden_size), nn.Tanh(), nn.Linear(hidden_size, output_size))
+
+    def required(d, num_classes, hidden_size, dropout):
+        return net(d, hidden_size, num_classes)
+
+    def first_layer(run):
+        return load_file(run.folder / "model.safetensors")["0.weight"].shape[1]
+
+    assert first_layer(quick(model=net)) == 100
+    assert first_layer(quick(model=required, loss="cross_entropy")) == 16  # from the config file
+    narrow = quick(model=net, hidden_size=5)
+    again = mlpcls.train(narrow.folder / "config.yaml", model=net, plots=False)
+    assert first_layer(narrow) == first_layer(again) == 5
+    assert narrow.model.predict([[0.0, 1.0]]).shape == (1,)
+    with pytest.raises(mlpcls.InputError, match="no value for"):
+        quick(model=lambda n_inputs, n_hidden, n_outputs: None)
+
+
+def test_a_sweep_varies_an_own_modules_width():
+    cli("init", "net")
+    cli("sweep", "moons", MODEL, "--vary=hidden_size=1,5", "--set=epochs=3", "--seeds=1", "--no-plots", "--out=s")
+    assert len({trial["dev_loss"] for trial in read_csv("s/trials.csv")}) == 2
+
+
+def test_inputs_changed_in_place_and_batches_of_one_row_do_no_harm():
+    write_net("nn.BatchNorm1d(12), nn.Tanh()", "self.layers(x - 0.5).squeeze()")
+    wanted = read_csv(train_own("moons", "epochs=3", "batch_size=213", out="copied") / "history.csv")
+    write_net("nn.BatchNorm1d(12), nn.Tanh()", "self.layers(x.sub_(0.5)).squeeze()")
+    run = train_own("moons", "epochs=3", "batch_size=213")
+    assert read_csv(run / "history.csv") == wanted and "module" not in codes(run)
+    assert len(predict(run, write_table("one.csv", {"x1": [0.1], "x2": [0.2]}), MODEL)) == 1
+
+
+@pytest.mark.parametrize(
+    ("result", "words"),
+    [
+        ("self.layers[2](self.layers[:2](x).detach())", "no gradient reaches layers.0.weight"),
+        ("self.layers(x) * self.layers(x).detach()", "finite differences"),
+        ("self.layers(nn.functional.dropout(x))", "training=self.training"),
+    ],
+)
+def test_a_silent_mistake_is_told_before_training_and_is_the_finding(result, words):
+    write_net("nn.Tanh()", result)
+    assert words in cli("train", "moons", MODEL, "--set=epochs=3", "--no-plots", "--out=run").stderr
+    assert codes(Path("run")) == ["module"]
+
+
+def test_the_layer_with_a_wrong_backward_is_named():
+    cli("init", "layers")
+    Path("wrong.py").write_text(Path("layers.py").read_text().replace("self.a * (1 - self.a)", "self.a"))
+    notes = cli("train", "moons", "--model=wrong.py:tiny", "--set=epochs=1", "--no-plots").stderr
+    assert "backward pass of Logistic (layer 1)" in notes
+
+
+def test_an_edited_module_is_noted():
+    write_net("nn.Tanh()")
+    run = train_own("moons", "epochs=2")
+    assert "has changed" not in cli("evaluate", run, MODEL).stderr
+    write_net("nn.ReLU()")
+    assert "has changed" in cli("evaluate", run, MODEL).stderr
+
+
+class HandSGD:
+    def __init__(self, parameters):
+        self.parameters = parameters
+
+    def step(self):
+        for parameter in self.parameters:
+            parameter.data = parameter.data - 0.1 * parameter.grad
+
+
+@pytest.mark.parametrize(
+    ("own", "same"),
+    [
+        ({"loss_fn": nn.BCEWithLogitsLoss(reduction="sum"), "lr": 0.2 / 640}, {}),
+        ({"loss_fn": lambda z, y: nn.functional.softplus((1 - 2 * y) * z[:, 0]).mean()}, {}),
+        ({"loss_fn": nn.functional.cross_entropy, "loss": "cross_entropy"}, {"loss": "cross_entropy"}),
+        ({"optimizer": lambda parameters: torch.optim.Adam(parameters, 0.03)}, {"optimizer": "adam", "lr": 0.03}),
+        ({"optimizer": HandSGD}, {"lr": 0.1, "momentum": 0}),
+    ],
+)
+def test_an_own_loss_or_optimizer_trains_as_the_same_one_of_ours(own, same):
+    theirs, ours = quick(**own), quick(engine="autograd", **same)
+    assert theirs.history["dev_loss"] == pytest.approx(ours.history["dev_loss"], abs=1e-5)
+    assert theirs.metrics["test"]["loss"] == pytest.approx(ours.metrics["test"]["loss"], abs=1e-5)
+
+
+def test_a_loss_that_ignores_the_labels_is_refused():
+    with pytest.raises(mlpcls.InputError, match="cross_entropy"):
+        quick(loss_fn=nn.functional.cross_entropy)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -1,6 +1,7 @@
 """A network of your own as an nn.Module, to train with --model.
 
     mlpcls train moons --model net.py:Net
+    mlpcls sweep moons --model net.py:Net --vary hidden_size=2,4,16
 
 The config still sets the data, the loss, the optimizer and the epochs. The layers and their initial weights are yours.
 """
@@ -9,14 +10,14 @@ from torch import Tensor, nn
 
 
 class Net(nn.Module):
-    def __init__(self, n_inputs: int, n_outputs: int) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, hidden_size: int = 16) -> None:
         """mlpcls passes both numbers. `n_outputs` is 1 for two classes, and otherwise the number of classes."""
         super().__init__()
         # Make each layer here and keep it as an attribute. That is how PyTorch finds the weights to train.
-        self.hidden = nn.Linear(n_inputs, 16)
+        self.hidden = nn.Linear(n_inputs, hidden_size)
         self.activation = nn.Tanh()
-        self.output = nn.Linear(16, n_outputs)
-        # Layers such as nn.BatchNorm1d(16) and nn.Dropout(0.2) work too: mlpcls calls train() and eval() for you.
+        self.output = nn.Linear(hidden_size, n_outputs)
+        # Layers such as nn.BatchNorm1d(hidden_size) and nn.Dropout(0.2) work too: mlpcls calls train() and eval().
 
     def forward(self, x: Tensor) -> Tensor:
         """From `[rows, n_inputs]` to logits, `[rows, n_outputs]`."""

@@ -90,6 +90,7 @@ def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: 
         experiments[0].class_weights,
         n_threads=usable_cores(recipes[0].config.threads),
         n_folds=1 if encoded.fold_of_dev_row is None else encoded.n_members,
+        functions=experiments[0].functions,
     )
 
 
@@ -116,7 +117,7 @@ def _epochs(job: Job, state: State) -> Epochs:
         from mlpcls.training.engines.compiled.engine import CompiledEngine
 
         return engine_epochs(job, state, CompiledEngine)
-    if job.config.device != "cpu" and not job.shape.name:
+    if job.config.device != "cpu" and not job.shape.name and not job.functions.names:
         from mlpcls.training.engines.batched import BatchedEngine
 
         return engine_epochs(job, state, BatchedEngine)
