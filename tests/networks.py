@@ -16,8 +16,14 @@ from mlpcls.training.engines.epochs import engine_epochs, plain_epochs
 from mlpcls.training.job import Job, Member
 from mlpcls.training.state import initial_state
 
+
+def with_vector(n_numbers, n_vector_entries, **sizes):
+    return Architecture(n_numbers + n_vector_entries, n_vector_entries=n_vector_entries, **sizes)
+
+
 shapes = st.builds(
-    Architecture,
+    with_vector,
+    n_vector_entries=st.sampled_from([0, 5]),
     n_numbers=st.integers(1, 9),
     levels=st.lists(st.sampled_from([1, 2, 5, 32, 33, 70]), max_size=3).map(tuple),
     hidden=st.lists(st.integers(1, 40), max_size=3).map(tuple),

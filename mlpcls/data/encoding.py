@@ -162,6 +162,7 @@ class Encoder:
         """The fields of an `Architecture` that follow from the columns."""
         return {
             "n_numbers": self.n_numbers,
+            "n_vector_entries": self.n_vector_entries,
             "levels": self.levels,
             "texts": tuple(feature.size for feature in self.texts),
         }

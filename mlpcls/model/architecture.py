@@ -37,6 +37,7 @@ class Architecture:
     n_steps: int = 0  # bins for each number, each an input clip((x − edge)·slope, 0, 1)
     texts: tuple[TextSize, ...] = ()
     name: str = ""  # of a user's own module. Ours has none.
+    n_vector_entries: int = 0  # the last of the numbers, which get no periodic embedding and no bins
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Architecture":
@@ -45,12 +46,16 @@ class Architecture:
         fields["texts"] = tuple(TextSize(*text) for text in stored.get("texts", ()))
         return cls(**fields)
 
+    @property
+    def n_embedded(self) -> int:
+        return self.n_numbers - self.n_vector_entries
+
     @functools.cached_property
     def widths(self) -> tuple[int, ...]:
-        d_number = 1 + (D_EMBEDDING if self.n_waves else 0) + self.n_steps
+        d_numbers = self.n_numbers + self.n_embedded * ((D_EMBEDDING if self.n_waves else 0) + self.n_steps)
         d_categories = sum(n if n <= MAX_ONE_HOT else D_LOOKUP for n in self.levels)
         d_texts = len(self.texts) * self.d_text
-        return (self.n_numbers * d_number + d_categories + d_texts, *self.hidden, self.n_outputs)
+        return (d_numbers + d_categories + d_texts, *self.hidden, self.n_outputs)
 
     @property
     def has_embedding(self) -> bool:
@@ -70,8 +75,8 @@ class Architecture:
         looked_up = np.flatnonzero(np.array(self.levels) > MAX_ONE_HOT)
         in_order = [
             numbers,
-            numbers.repeat(D_EMBEDDING if self.n_waves else 0),
-            numbers.repeat(self.n_steps),
+            numbers[: self.n_embedded].repeat(D_EMBEDDING if self.n_waves else 0),
+            numbers[: self.n_embedded].repeat(self.n_steps),
             self.n_numbers + self.one_hot[0],
             self.n_numbers + looked_up.repeat(D_LOOKUP),
             *(np.full(self.d_text, run.start) for run, _ in self.text_places()),
@@ -110,7 +115,7 @@ class Architecture:
     @property
     def values_per_row(self) -> int:
         """What a forward pass of one member holds for each row."""
-        return sum(self.widths) + self.n_numbers * self.n_waves + sum(text.run_length for text in self.texts)
+        return sum(self.widths) + self.n_embedded * self.n_waves + sum(text.run_length for text in self.texts)
 
     @property
     def flops_per_row(self) -> int:
@@ -135,8 +140,8 @@ class Architecture:
         """Their names and sizes in the model file."""
         sizes: dict[str, tuple[int, ...]] = {}
         if self.n_waves:
-            sizes["frequency"] = sizes["phase"] = (self.n_numbers, self.n_waves)
-            sizes["mix"] = (self.n_numbers, self.n_waves, D_EMBEDDING)
+            sizes["frequency"] = sizes["phase"] = (self.n_embedded, self.n_waves)
+            sizes["mix"] = (self.n_embedded, self.n_waves, D_EMBEDDING)
         if self.n_looked_up:
             sizes["lookup"] = (self.n_looked_up, D_LOOKUP)
         if self.texts:
@@ -147,8 +152,8 @@ class Architecture:
             sizes[f"weight{layer}"] = (d_in, d_out)
             if self.bias:
                 sizes[f"bias{layer}"] = (d_out,)
-        if self.n_steps and self.n_numbers:
-            sizes["edge"] = sizes["slope"] = (self.n_numbers, self.n_steps)
+        if self.n_steps and self.n_embedded:
+            sizes["edge"] = sizes["slope"] = (self.n_embedded, self.n_steps)
         if self.texts:
             sizes["token_weight"] = (self.n_tokens,)
         return sizes

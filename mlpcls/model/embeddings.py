@@ -35,11 +35,11 @@ class Embedding(nn.Module):
             self.register_buffer(name, torch.tensor(values, dtype=torch.int64), persistent=False)
 
     def forward(self, rows: Tensor) -> Tensor:
-        numbers = rows[:, : self.shape.n_numbers]
-        parts = [numbers]
+        numbers = rows[:, : self.shape.n_embedded]
+        parts = [rows[:, : self.shape.n_numbers]]
         if self.shape.n_waves:
             parts.append(self._periodic(numbers))
-        if self.shape.n_steps and self.shape.n_numbers:
+        if self.shape.n_steps and self.shape.n_embedded:
             parts.append(((numbers[..., None] - self.edge) * self.slope).clamp(0, 1).flatten(1))
         if len(self.one_hot_column):
             parts.append((rows[:, self.one_hot_column].long() == self.one_hot_code).to(rows.dtype))

@@ -129,10 +129,10 @@ def _embed(shape: Architecture, parameters: Parameters, inputs: np.ndarray) -> n
     codes = inputs[:, shape.n_numbers : shape.n_numbers + len(shape.levels)].T.astype(np.int32, order="C")
     parts = [numbers]
     if shape.n_waves:
-        parts.append(_periodic(parameters, numbers))
-    if shape.n_steps and shape.n_numbers:
-        bins = (numbers[:, None] - parameters["edge"][..., None]) * parameters["slope"][..., None]
-        parts.append(bins.clip(0, 1, out=bins).reshape(len(bins), shape.n_numbers * shape.n_steps, len(inputs)))
+        parts.append(_periodic(parameters, numbers[: shape.n_embedded]))
+    if shape.n_steps and shape.n_embedded:
+        bins = (numbers[: shape.n_embedded, None] - parameters["edge"][..., None]) * parameters["slope"][..., None]
+        parts.append(bins.clip(0, 1, out=bins).reshape(len(bins), shape.n_embedded * shape.n_steps, len(inputs)))
     if shape.levels:
         one_hot_columns, one_hot_codes = shape.one_hot
         parts.append(codes[one_hot_columns] == one_hot_codes[:, None])

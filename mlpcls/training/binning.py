@@ -17,11 +17,11 @@ def fit_bins(
     shape: Architecture, kind: str, flat: np.ndarray, inputs: np.ndarray, labels: np.ndarray, rows: np.ndarray
 ) -> None:
     """Set `edge` and `slope` in one member's flat parameters. Steps that are left over keep a slope of 0."""
-    if not shape.n_steps or not shape.n_numbers:
+    if not shape.n_steps or not shape.n_embedded:
         return
     rows = rows[:: 1 + len(rows) // MOST_ROWS]
     parameters = shape.unpack(flat[None])
-    for column in range(shape.n_numbers):
+    for column in range(shape.n_embedded):
         starts, ends = _rises(inputs[rows, column], labels[rows], shape.n_steps, kind)
         parameters["edge"][0, column, : len(starts)] = starts
         parameters["slope"][0, column, : len(starts)] = 1 / np.maximum(ends - starts, NARROWEST_RISE)

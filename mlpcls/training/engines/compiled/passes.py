@@ -26,6 +26,7 @@ class Network(NamedTuple):
     levels: Integers
     texts: jit.IntegerMatrix  # [texts, 3]: where its tokens start in a row, how many fit, and its first among all
     n_numbers: int
+    n_embedded: int
     n_frequencies: int
     n_bins: int
     n_tokens: int
@@ -75,7 +76,7 @@ def embed_forward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Ind
     transpose(numbers, matrix(flat, 0, net.n_numbers, n))
 
     unit = net.n_numbers
-    for j in range(net.n_numbers if net.n_frequencies else 0):
+    for j in range(net.n_embedded if net.n_frequencies else 0):
         at = j * net.n_frequencies
         frequency = vector(w, net.frequency_at + at, net.n_frequencies)
         phase = vector(w, net.phase_at + at, net.n_frequencies)
@@ -84,7 +85,7 @@ def embed_forward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Ind
         op.periodic_forward(frequency, phase, x[j], cosines)
         op.linear_forward(mix, vector(w, 0, 0), cosines, matrix(flat, unit * n, D_EMBEDDING, n))
         unit += D_EMBEDDING
-    for j in range(net.n_numbers if net.n_bins else 0):
+    for j in range(net.n_embedded if net.n_bins else 0):
         edge = vector(w, net.edge_at + j * net.n_bins, net.n_bins)
         slope = vector(w, net.slope_at + j * net.n_bins, net.n_bins)
         op.bins_forward(edge, slope, x[j], matrix(flat, unit * n, net.n_bins, n))
@@ -123,7 +124,7 @@ def embed_backward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: In
         op.scale_backward(vector(w, net.scale_at, len(x)), x, dx, vector(dw, net.scale_at, len(x)))
 
     unit = net.n_numbers
-    for j in range(net.n_numbers if net.n_frequencies else 0):
+    for j in range(net.n_embedded if net.n_frequencies else 0):
         at = j * net.n_frequencies
         mix = matrix(w, net.mix_at + at * D_EMBEDDING, net.n_frequencies, D_EMBEDDING)
         dmix = matrix(dw, net.mix_at + at * D_EMBEDDING, net.n_frequencies, D_EMBEDDING)
@@ -136,7 +137,7 @@ def embed_backward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: In
         dphase = vector(dw, net.phase_at + at, net.n_frequencies)
         op.periodic_backward(frequency, phase, x[j], dcosines, dfrequency, dphase)
         unit += D_EMBEDDING
-    unit += net.n_numbers * net.n_bins
+    unit += net.n_embedded * net.n_bins
     for n_levels in net.levels:
         unit += n_levels if n_levels <= MAX_ONE_HOT else 0
     at = net.lookup_at
