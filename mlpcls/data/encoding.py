@@ -29,6 +29,8 @@ MAX_SAMPLED_VALUES = 4_000_000  # that the scaling of a vector column is fitted 
 HARD_LIMIT = 1e6  # keeps any scaled number, and its square, finite in float32
 # Under standard scaling, a nearly constant column's training values stay within the first, and new ones the second.
 RARE_TRAIN_LIMIT, RARE_NEW_LIMIT = 5.0, 8.0
+SPIKE_GAP = 5  # in median absolute deviations
+MIN_SPIKE_ROWS, MIN_OTHER_ROWS = 3, 20
 VALUES_PER_CYCLE = 2  # a cosine and a sine, so that 23:59 lies beside 00:00
 
 
@@ -339,16 +341,17 @@ def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Nume
     if np.abs(values).max() > 1e150:
         raise InputError(f"column {name!r} has numbers beyond ±1e150, which is too large to compute with.")
     quantiles = np.quantile(np.sort(values), np.arange(N_QUANTILES) / (N_QUANTILES - 1)).tolist()
-    low, lower, median, upper, high = quantiles[:: N_QUANTILES // 4]
+    n_filled, values = len(values), _without_spikes(values)
+    low, lower, median, upper, high = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]).tolist()
     fmt = data.formats[name]
     number = NumericFeature(
         name,
         fmt,
         median,
-        flags_gaps=len(values) < len(column),
+        flags_gaps=n_filled < len(column),
         cycles=meaningful_cycles(values + fmt.zone_hours / 24) if fmt.kind == "date" else [],
         quantiles=quantiles,
-        gap_share=1 - len(values) / len(column),
+        gap_share=1 - n_filled / len(column),
     )
     if scaling == "none":
         return number
@@ -356,12 +359,22 @@ def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Nume
         mean = float(values.mean())
         number = replace(number, center=mean, spread=float(values.std()) or 1.0)
         if lower < upper:
-            return number
+            return number if len(values) == n_filled else replace(number, limit=RARE_NEW_LIMIT)
         # A nearly constant column, such as a pixel that is nearly always blank, has a tiny standard deviation.
         farthest = max(high - mean, mean - low)
         return replace(number, spread=max(number.spread, farthest / RARE_TRAIN_LIMIT), limit=RARE_NEW_LIMIT)
     number = replace(number, center=median, spread=(upper - lower) or (high - low) / 2 or 1.0, squeezes=True)
     return number if scaling == "robust" else _ranked(number, values)
+
+
+def _without_spikes(values: np.ndarray) -> np.ndarray:
+    """A recurring value beyond a wide gap, such as -999 or 9999-12-31, would squash the scale of all the others."""
+    distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    middle = len(distinct) // 2
+    deviation = np.median(np.abs(distinct - distinct[middle]))  # each value counts once, so no spike can inflate it
+    clusters = np.cumsum(np.diff(distinct, prepend=distinct[0]) > SPIKE_GAP * deviation)
+    others = values[((clusters == clusters[middle]) | (counts < MIN_SPIKE_ROWS))[codes]]
+    return others if len(others) >= MIN_OTHER_ROWS else values
 
 
 def _ranked(number: NumericFeature, values: np.ndarray) -> NumericFeature:

@@ -2,12 +2,13 @@
 
 import dataclasses
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from mlpcls.data.dataset import Data
-from mlpcls.data.encoding import Encoder, fit_encoder
+from mlpcls.data.encoding import Encoder, _fit_number, fit_encoder
 from mlpcls.data.reading.columns import Format, Text
 
 N = 100
@@ -102,3 +103,22 @@ def test_the_week_turns_at_local_midnight():
     utc_hours = np.array([14, 16, 24 + 14])  # 23:00, then 01:00 and 23:00 of the next day
     weeks = dataclasses.replace(encoder, numbers=[tokyo]).encode({"day": 19_000 + utc_hours / 24})[:, 1:].tolist()
     assert weeks[0] != weeks[1] == weeks[2]
+
+
+def number_for(values, scaling):
+    return _fit_number(SimpleNamespace(formats={"x": Format("number")}), "x", np.array(values, float), scaling)
+
+
+@pytest.mark.parametrize("scaling", ["standard", "robust", "ranked"])
+@pytest.mark.parametrize("spikes", [[-999] * 70, [1e9] * 3, [77] * 800, [-999, -998] * 60])
+@pytest.mark.parametrize("real", [np.random.default_rng(0).normal(size=130), np.arange(130) % 5])
+def test_a_far_off_spike_leaves_the_scale_of_the_other_values(scaling, spikes, real):
+    clean, spiked = number_for(real, scaling), number_for([*real, *spikes], scaling)
+    assert spiked.scale(real) == pytest.approx(clean.scale(real))
+    assert np.abs(clean.scale(real)).max() < abs(spiked.scale(np.array(spikes[0], float))) <= 8
+
+
+@pytest.mark.parametrize("x", [np.r_[np.zeros(120), np.exp(np.linspace(0, 9, 80))], np.arange(200) % 2 * 1000])
+def test_zeros_among_amounts_and_a_column_of_two_values_are_no_spikes(x):
+    number = number_for(x, "standard")
+    assert (number.center, number.spread) == pytest.approx((x.mean(), x.std()))
