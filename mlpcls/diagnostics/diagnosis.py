@@ -14,7 +14,7 @@ from mlpcls import metrics
 from mlpcls.data.dataset import Data
 from mlpcls.diagnostics import layer_statistics, leakage
 from mlpcls.diagnostics.baselines import Baselines, affordable, fit_baselines
-from mlpcls.diagnostics.findings import DevEvidence, Evidence, Finding, diagnose, diverged
+from mlpcls.diagnostics.findings import DevEvidence, Evidence, Finding, diagnose, diagnose_early, diverged
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble.members import recipe_result
 from mlpcls.training.experiment import Experiment
@@ -80,15 +80,17 @@ def all_findings(
     return checks.leaks(data) + ([diverged(evidence)] if fitted.lead.diverged else diagnose(evidence))
 
 
-def findings_so_far(state: State, checks: BackgroundChecks) -> list[Finding]:
-    """Of one network between two epochs. Only its first and its present weights are looked at, which is quick."""
+def findings_so_far(state: State, history: metrics.History, checks: BackgroundChecks, is_over: bool) -> list[Finding]:
+    """Of one network's present weights, not its best ones, since those are what the playground shows."""
     experiment, encoded = checks.experiment, checks.encoded
-    ends = [state.snapshots[0], state.weights[0].cpu().numpy()]
-    present = dataclasses.replace(state, snapshots=ends, snapshot_epochs=[0, state.epoch])
-    fitted = combine(experiment, encoded, [recipe_result(present, experiment, encoded, 0)])
+    ends = np.stack([state.snapshots[0], state.weights[0].cpu().numpy()])
+    result = recipe_result(state, experiment, encoded, 0)
+    present = dataclasses.replace(result, weights=ends[1:], history=history, snapshots=ends)
+    fitted = combine(experiment, encoded, [present])
     evidence = _gather_evidence(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
-    is_over = state.epoch >= experiment.config.epochs or not state.running
-    return [diverged(evidence)] if fitted.lead.diverged else diagnose(evidence, is_over)
+    if result.diverged:
+        return [diverged(evidence)]
+    return diagnose(evidence) if is_over else diagnose_early(evidence)
 
 
 def _gather_evidence(fitted: FitResult, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> Evidence:
@@ -127,7 +129,10 @@ def _compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Basel
         return (probabilities * costs).argmax(axis=1)
 
     network = decide(np.exp(fitted.held_out))
-    linear = decide(np.exp(baselines.linear_log_probabilities(encoded, "dev")))
+    of_linear = baselines.linear_log_probabilities(encoded, "dev")
+    linear = decide(np.exp(of_linear))
+    agreement = float((network == linear).mean())
+    has_lower_loss = metrics.mean_loss(fitted.held_out, labels) < 0.8 * metrics.mean_loss(of_linear, labels)
     neighbours = decide(baselines.neighbour_votes * fitted.experiment.class_weights)  # as the others were trained
     majority = np.full(len(labels), (encoded.class_sizes * weights).argmax())
     beats_majority = _error_reduction(network, majority, labels, weights) > 0
@@ -136,6 +141,7 @@ def _compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Basel
     by_linear = _error_reduction(linear, network, labels, weights)
     name = "5-nearest neighbours" if by_neighbours >= by_linear else "a linear model"
     reduction = max(by_neighbours, by_linear)
+    fewer = f"{reduction:.0%} fewer" if reduction < 1 else "no"
     kind = "weighted errors" if has_weights or is_balanced else "errors"
     predictions = fitted.classifier.decide(fitted.held_out)
     accuracy = float((predictions == labels).mean())
@@ -146,9 +152,9 @@ def _compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Basel
         accuracy=accuracy,
         score=f"accuracy is {accuracy:.3f}" if config.costs is None else f"cost per row is {cost:.3f}",
         is_at_chance=not beats_majority and _ranks_by_chance(fitted.held_out, labels),
-        agreement=float((network == linear).mean()),
-        neighbours_are_better=by_neighbours > 0,
-        better_baseline=f"{name} makes {reduction:.0%} fewer {kind}" if reduction else None,
+        agreement=agreement,
+        is_linear=agreement >= 0.92 and by_neighbours > 0 and not has_lower_loss,
+        better_baseline=f"{name} makes {fewer} {kind}" if reduction else None,
     )
 
 

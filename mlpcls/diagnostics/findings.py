@@ -47,7 +47,7 @@ class DevEvidence:
     score: str  # in words: the accuracy, or the cost per row
     is_at_chance: bool
     agreement: float  # the share of rows on which it predicts what the linear model does
-    neighbours_are_better: bool
+    is_linear: bool  # it acts as the linear model does, though nearest neighbours are clearly better
     better_baseline: str | None  # in words: the one that is clearly better, and by how much
 
 
@@ -73,18 +73,16 @@ class Evidence:
         return self.dev.better_baseline is not None
 
 
-def diagnose(e: Evidence, is_over: bool = True) -> list[Finding]:
+def diagnose(e: Evidence) -> list[Finding]:
     """Causes come before symptoms: a broken network is slow and linear too, and saying so would distract."""
     if e.module_problems:
         return [Finding("module", " ".join(e.module_problems), {})]
-    if cause := _symmetric(e) or _dead(e) or _vanishing(e):
-        return [cause]
+    if cause := _symmetric(e) or _dead(e) or _vanishing(e) or _unstable(e):
+        return [_with_other_repairs(e, cause)]
     if e.dev is None:
         return []
     if e.is_portfolio:  # one recipe's curves say little about the whole
         found = [_guessing(e, e.dev) or _imbalance(e, e.dev)]
-    elif not is_over and (len(e.history) < 50 or _is_falling(e, SLOW_FALL)):
-        found = [_overfit(e)]
     # A loss that falls steeply explains a linear boundary. One that falls slowly is explained by it.
     elif stuck := _undertrained(e, e.dev, STEEP_FALL) or _linear(e, e.dev) or _undertrained(e, e.dev, SLOW_FALL):
         found = [stuck, _overfit(e)]
@@ -92,7 +90,15 @@ def diagnose(e: Evidence, is_over: bool = True) -> list[Finding]:
         found = [guessing]
     else:
         found = [_overfit(e), _imbalance(e, e.dev)]
-    return [finding for finding in found if finding]
+    return [_with_other_repairs(e, finding) for finding in found if finding]
+
+
+def diagnose_early(e: Evidence) -> list[Finding]:
+    """Only what no further training can undo: copies stay copies, and a layer that was dead from the start stays so."""
+    if e.config.dropout or e.config.weight_decay or e.config.l1:  # these can move such units
+        return []
+    finding = _symmetric(e) or (None if e.gradient_sizes[:, 0].any() else _dead(e))
+    return [finding] if finding else []
 
 
 def diverged(e: Evidence) -> Finding:
@@ -105,7 +111,8 @@ def diverged(e: Evidence) -> Finding:
     sizes = e.gradient_sizes.max(axis=1)
     if np.isfinite(sizes[0]):
         peak = sizes[np.isfinite(sizes)].max()
-        text += f" The largest layer's gradient was {sizes[0]:.2g} at the start, and {peak:.2g} at its peak."
+        growth = f", and grew to {peak:.2g}" if peak > 2 * sizes[0] else ""
+        text += f" The largest layer's gradient was {sizes[0]:.2g} at the start{growth}."
     overshoot = "Each step overshoots, and so makes the next one larger."
     if e.is_own:
         overshoot += " If a smaller lr doesn't help, check the module's initial weights and any hand-written backward."
@@ -114,7 +121,7 @@ def diverged(e: Evidence) -> Finding:
     cause, changes = _unscaled_inputs(e) or _large_init(e) or (overshoot, {"lr": lr})
     if e.is_portfolio and changes.keys() - {"scaling"}:
         cause += " With such a setting, one network trains in place of the portfolio."
-    return Finding("diverged", f"{text} {cause}", changes)
+    return _with_other_repairs(e, Finding("diverged", f"{text} {cause}", changes))
 
 
 def _symmetric(e: Evidence) -> Finding | None:
@@ -173,9 +180,27 @@ def _vanishing(e: Evidence) -> Finding | None:
     return Finding("vanishing", text, {"hidden_size": list(config.hidden_size[: len(config.hidden_size) // 2])})
 
 
+def _unstable(e: Evidence) -> Finding | None:
+    """A suitable learning rate lowers the loss, and never leaves it above chance level."""
+    losses = e.history.train_loss
+    usual = _usual_lr(e.config)
+    late_loss = np.median(losses[len(losses) // 2 :])
+    has_risen = late_loss > 1.1 * losses[: 1 + len(losses) // 2].min()
+    has_spiked = losses.max() > 2 * max(e.chance_loss, losses[0])
+    overshoots = has_risen or has_spiked or e.config.lr > 50 * usual
+    is_harmed = late_loss > 1.05 * e.chance_loss or (e.underfits and not _is_falling(e, STEEP_FALL))
+    if e.is_portfolio or e.config.lr <= usual or not (overshoots and is_harmed):
+        return None
+    text = (
+        f"The learning rate is too high, so the steps overshoot. The train loss ended at {losses[-1]:.3f}, and "
+        f"guessing gets {e.chance_loss:.3f}."
+    )
+    return Finding("unstable", text, {"lr": min(usual, e.config.lr / 4)})
+
+
 def _linear(e: Evidence, dev: DevEvidence) -> Finding | None:
     has_hidden_layers = e.gradient_sizes.shape[1] > 1
-    if not (has_hidden_layers and dev.agreement >= 0.92 and dev.neighbours_are_better):
+    if not (has_hidden_layers and dev.is_linear):
         return None
     cause, changes = _why_it_underfits(e)
     text = (
@@ -274,10 +299,26 @@ def _n_late_epochs(e: Evidence) -> int:
     return max(1, len(e.history) // (2 if e.config.schedule == "cosine" else 5))
 
 
+def _with_other_repairs(e: Evidence, finding: Finding) -> Finding:
+    """Advice on one fault does no good while another remains, and a higher rate can even make that one worse."""
+    if e.is_own or e.config.preset != "textbook" or not finding.changes or finding.code == "imbalance":
+        return finding
+    advised = e.config.model_copy(update=finding.changes)
+    faults = [_large_init(e)] + ([] if finding.code == "overfit" else [_strong_regularisation(e.config)])
+    repairs = {key: value for _, changes in filter(None, faults) for key, value in changes.items()}
+    usual = _usual_lr(advised)
+    most = usual if finding.code == "diverged" else 10 * usual
+    if "lr" not in finding.changes and not usual / 10 <= advised.lr <= most:
+        repairs["lr"] = usual
+    others = " and ".join(key for key in repairs if key not in finding.changes)
+    note = f" The suggestion also changes {others}." if others else ""
+    return Finding(finding.code, finding.evidence + note, finding.changes | repairs)
+
+
 def _why_it_underfits(e: Evidence) -> Advice:
     in_the_design = _weak_module(e) if e.is_own else _weak_network(e.config)
-    in_the_config = in_the_design or _strong_penalty(e.config) or _unscaled_inputs(e)
-    return in_the_config or _high_lr(e) or _constant_units(e) or _linear_units(e)
+    in_the_config = in_the_design or _strong_regularisation(e.config) or _unscaled_inputs(e)
+    return in_the_config or _large_init(e) or _constant_units(e) or _linear_units(e)
 
 
 def _weak_module(e: Evidence) -> Advice | None:
@@ -292,20 +333,20 @@ def _weak_module(e: Evidence) -> Advice | None:
 
 def _weak_network(config: Config) -> Advice | None:
     if not config.hidden_size:
-        return "With no hidden layer, the boundary is linear.", {"hidden_size": 16}
+        return "With no hidden layer, the boundary is linear.", {"hidden_size": [16]}
     if config.activation == "identity":
         return "Without activations, layers multiply into one linear map.", {"activation": "tanh"}
     if min(config.hidden_size) < 3:
         wider = [max(width, 16) for width in config.hidden_size]
         return "A layer this narrow can hardly bend the boundary.", {"hidden_size": wider}
-    if config.dropout >= 0.6:
-        return "Dropout this strong leaves too few units in a step to bend the boundary.", {"dropout": 0.1}
     if not config.bias:
         return "Without biases, every unit's hyperplane passes through the origin.", {"bias": True}
     return None
 
 
-def _strong_penalty(config: Config) -> Advice | None:
+def _strong_regularisation(config: Config) -> Advice | None:
+    if config.dropout >= 0.6:
+        return "Dropout this strong leaves too few units in a step to bend the boundary.", {"dropout": 0}
     if config.weight_decay >= (0.5 if config.optimizer == "adamw" else 0.005):
         return "Weight decay this strong keeps the weights too small to bend the boundary.", {"weight_decay": 0}
     if config.l1 >= 0.002:
@@ -326,16 +367,6 @@ def _large_init(e: Evidence) -> Advice | None:
         return None
     cause = "Initial weights this large multiply the signal in every layer, forwards and backwards."
     return cause, {"init": _suited_init(config.activation)}
-
-
-def _high_lr(e: Evidence) -> Advice | None:
-    """A suitable rate lowers the loss, and never leaves it above chance level."""
-    usual = _usual_lr(e.config)
-    late_loss = np.median(e.history.train_loss[len(e.history) // 2 :])
-    oscillates = late_loss > 1.05 * e.chance_loss or late_loss > 1.25 * e.history.train_loss.min()
-    if e.config.lr <= (usual if oscillates else 50 * usual):
-        return None
-    return f"The learning rate looks too high: the train loss stayed near {late_loss:.3g}.", {"lr": usual / 2}
 
 
 def _constant_units(e: Evidence) -> Advice | None:
@@ -364,7 +395,8 @@ def _linear_units(e: Evidence) -> Advice:
     cause = f"Units that are clearly nonlinear over the training rows: {n_nonlinear:,} of {len(r_squared):,}."
     if e.is_own or min(layer.width for layer in e.layers) >= 16:
         return f"{cause} More training may put them to use.", _faster(e)
-    return f"{cause} A wider network has more of them.", {"hidden_size": [max(layer.width, 100) for layer in e.layers]}
+    wider = [max(layer.width, 100 if len(e.layers) == 1 else 32) for layer in e.layers]
+    return f"{cause} A wider network has more of them.", {"hidden_size": wider}
 
 
 def _faster(e: Evidence) -> dict[str, Any]:
@@ -382,7 +414,11 @@ def _faster(e: Evidence) -> dict[str, Any]:
 def _usual_lr(config: Config) -> float:
     if config.optimizer != "sgd":
         return 0.01
-    return 0.2 if config.preset == "textbook" else 0.03
+    if config.preset != "textbook":
+        return 0.03
+    # Depth amplifies a step, and so does momentum, by 1 / (1 − momentum).
+    lr = (0.2 if len(config.hidden_size) < 4 else 0.05) * min(1, 10 * (1 - config.momentum))
+    return float(f"{lr:.2g}")
 
 
 def _suited_init(activation: str) -> str:

@@ -1,17 +1,20 @@
 """A Setup as the page shows it: the controls, the labs and the points. All of it stays the same from frame to frame."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import yaml
 
-from mlpcls.config.loading import as_typed
+from mlpcls.config.loading import Request, as_typed
 from mlpcls.config.schema import Config
 from mlpcls.data.splits import DEV, TEST, subsample
+from mlpcls.errors import InputError
 from mlpcls.playground.formulas import formulas
 from mlpcls.playground.points import numeric_columns
-from mlpcls.playground.settings import BLANK, CONFIG_KEYS, TABLE, Setup
+from mlpcls.playground.settings import BLANK, CONFIG_KEYS, TABLE, Settings, Setup, drawing_key, settings_of
 from mlpcls.report.plots.palette import class_colours
 
 MOST_POINTS = 3_000  # that are drawn
@@ -36,49 +39,27 @@ CONTROLS: dict[str, tuple[str, Any]] = {
 
 
 class Lab(NamedTuple):
-    """One of docs/labs.md that can be seen on a plane."""
-
-    command: str  # a shipped config, and its `--set` arguments
+    command: str
     task: str
+    premise: Sequence[str] = ()
 
 
-LABS = {
-    "Logistic regression": Lab(
-        "moons-linear", "No line separates the moons. Add a hidden layer, and see how few units are enough."
-    ),
-    "A linear boundary": Lab(
-        "moons-lab", "This network has a hidden layer, yet it does no better than a line. Look at its units: why?"
-    ),
-    "Width and learning rate": Lab(
-        "moons-lab hidden_size=100", "A hundred units stall as seven do. Try rates of 1 and 5, and then five units."
-    ),
-    "Large initial weights": Lab(
-        "moons-scratch momentum=0.9 epochs=300",
-        "The sigmoids and the rate are those of the lab above. Set the momentum to 0 too: why does it still bend?",
-    ),
-    "Zero initialisation": Lab(
-        "moons bias_init=0.1 init=zeros", "Units that start equal get equal gradients. Compare their heat maps."
-    ),
-    "Vanishing gradients": Lab(
-        "moons-deep activation=sigmoid",
-        "The sigmoid's slope is at most 1/4, and the chain rule multiplies by it in every layer.",
-    ),
-    "Dead ReLUs": Lab(
-        "moons activation=relu bias_init=-3",
-        "A ReLU that is never positive has no gradient, so it can't recover. Its heat map stays white.",
-    ),
-    "Overfitting": Lab(
-        "moons-noisy", "With 60 noisy points to train on, the two loss curves separate. Slide back to the best epoch."
-    ),
-    "Three classes": Lab("blobs", "Which two columns separate the classes best?"),
-    "Exploding gradients": Lab(
-        "moons-deep init=normal",
-        "Every layer makes the signal larger. Does a smaller rate help as much as He initialisation?",
-    ),
-    "Comparing optimizers": Lab(
-        "spirals optimizer=sgd", "SGD is slow at this rate. Choose RMSprop, then Adam. Is one rate fair to all three?"
-    ),
-}
+LABS = {title: Lab(**lab) for title, lab in yaml.safe_load(Path(__file__).with_name("labs.yaml").read_bytes()).items()}
+
+
+@functools.cache
+def lab_settings(title: str) -> Settings:
+    if title not in LABS:
+        raise InputError("There is no such lab.")
+    name, *overrides = LABS[title].command.split()
+    return settings_of(Request(name, sets=overrides).config())
+
+
+def _task(settings: Settings) -> str | None:
+    if (title := settings.get("lab")) not in LABS:
+        return None
+    applies = all(settings.get(key) == lab_settings(title).get(key) for key in LABS[title].premise)
+    return LABS[title].task if applies else None
 
 
 def describe(setup: Setup, start: Config) -> dict[str, Any]:
@@ -94,7 +75,8 @@ def describe(setup: Setup, start: Config) -> dict[str, Any]:
         "controls": [control for key in CONTROLS if (control := _control(key, setup))],
         "others": {key: setup.settings[key] for key in others},
         "hidden": config.hidden_size,
-        "labs": {title: lab.task for title, lab in LABS.items()},
+        "labs": list(LABS),
+        "task": _task(setup.settings),
         "formulas": formulas(config) if setup.experiment else {},
         "network": _network(setup),
         **_plane(setup),
@@ -144,13 +126,18 @@ def _plane(setup: Setup) -> dict[str, Any]:
     rows = np.flatnonzero((points.splits < TEST) & np.isfinite(points.xy).all(axis=1))
     rows = np.union1d(rows[subsample(len(rows), MOST_POINTS)], rows[-ALWAYS_SHOWN:])
     positions = (points.xy[rows] - points.bounds[0]) / np.ptp(points.bounds, axis=0)
+    # The report colours the classes by their order in training, which has only those with points.
+    order = list(dict.fromkeys([*(setup.data.classes if setup.data else []), *points.classes]))
+    colours = class_colours(len(order))[[order.index(name) for name in points.classes]]
     return {
+        "drawingKey": drawing_key(setup.settings, points),
         "columns": points.columns,
         "bounds": points.bounds.tolist(),
         "classes": points.classes,
-        "colours": (255 * class_colours(len(points.classes))).round().astype(int).tolist(),
+        "colours": (255 * colours).round().astype(int).tolist(),
         "splitSizes": points.split_sizes,
-        "positions": positions.round(4).tolist(),
+        "nOutside": points.n_outside,
+        "positions": positions.clip(0, 1).round(4).tolist(),
         "labels": points.labels[rows].tolist(),
         "isDev": (points.splits[rows] == DEV).tolist(),
     }

@@ -13,7 +13,7 @@ from mlpcls import metrics
 from mlpcls.model import numpy_forward
 from mlpcls.playground.live_run import Progress
 from mlpcls.playground.points import Points
-from mlpcls.playground.settings import as_text
+from mlpcls.playground.settings import MOST_EPOCHS, as_text
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment
 
@@ -39,24 +39,23 @@ class Renderer:
 
     def frame(self, progress: Progress, unit: tuple[int, int] | None) -> dict[str, Any]:
         history = progress.history
-        rows = np.linspace(0, len(history) - 1, min(len(history), MOST_CURVE_POINTS)).round().astype(int)
+        latest = len(history) - 1
+        rows = np.linspace(0, latest, min(len(history), MOST_CURVE_POINTS)).round().astype(int)
         return {
             "epoch": progress.epoch,
-            "latest": len(history),
+            "latest": latest,
             "best": progress.best_epoch,
             "isBusy": progress.is_busy,
             "ending": progress.ending,
-            "scores": _numbers(history.to_array()[progress.epoch - 1]) if progress.epoch else None,
+            "canExtend": progress.can_extend,
+            "scores": _numbers(history.to_array()[progress.epoch]),
             "curves": {
-                "epochs": (rows + 1).tolist(),
+                "epochs": rows.tolist(),
                 "train": _numbers(history.train_loss[rows]),
                 "dev": _numbers(history.dev_loss[rows]),
             },
             "images": self._images(progress.weights, unit),
-            "findings": [
-                vars(finding) | {"changes": {key: as_text(value) for key, value in finding.changes.items()}}
-                for finding in progress.findings
-            ],
+            "findings": [vars(each) | {"changes": _applicable(each.changes, latest)} for each in progress.findings],
         }
 
     def _images(self, weights: np.ndarray, unit: tuple[int, int] | None) -> dict[str, Any] | None:
@@ -94,6 +93,13 @@ class Renderer:
             "confidence": _base64((255 * confidence.clip(0, 1)).round().astype(np.uint8)),
             "boundaries": [line.round(4).ravel().tolist() for line in boundaries],  # each as x, y, x, y…
         }
+
+
+def _applicable(changes: dict[str, Any], n_epochs: int) -> dict[str, str]:
+    """A finding's advice, within the playground's limit on epochs."""
+    if changes.get("epochs", 0) > MOST_EPOCHS:
+        changes = changes | {"epochs": MOST_EPOCHS} if n_epochs < MOST_EPOCHS else {}
+    return {key: as_text(value) for key, value in changes.items()}
 
 
 def _numbers(values: np.ndarray) -> list[float | None]:

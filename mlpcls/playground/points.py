@@ -60,19 +60,27 @@ class Points:
         is_train = self.splits == TRAIN
         return len(np.unique(self.labels[is_train])) > 1 and bool(np.nanstd(self.xy[is_train], axis=0).any())
 
+    @property
+    def n_outside(self) -> int:
+        is_outside = ((self.xy < self.bounds[0]) | (self.xy > self.bounds[1])).any(axis=1)
+        return int(is_outside[self.splits < TEST].sum())
+
     def at(self, positions: np.ndarray) -> np.ndarray:
         """A position in the plot runs from (0, 0) at the bottom left to (1, 1)."""
         return self.bounds[0] + positions * np.ptp(self.bounds, axis=0)
 
     def with_drawing(self, drawing: Drawing) -> "Points":
         points = self._with_classes(drawing.n_classes)
+        order = np.argsort(self.columns)
         for label, marks in itertools.groupby(drawing.marks, lambda mark: mark[2] if len(mark) == 3 else None):
             stroke = np.array(list(marks))
-            points = points._erased(stroke) if label is None else points._added(stroke[:, :2], int(label))
+            xy = stroke[:, :2][:, order]
+            points = points._erased(xy, stroke[:, 2:][:, order]) if label is None else points._added(xy, int(label))
         return points
 
     def _with_classes(self, n_classes: int) -> "Points":
-        names = (str(n) for n in itertools.count(len(self.classes)) if str(n) not in self.classes)
+        prefix = "" if all(map(str.isdigit, self.classes)) else "~"  # sorts last, so the others keep their colours
+        names = (name for n in itertools.count(len(self.classes)) if (name := f"{prefix}{n}") not in self.classes)
         return replace(self, classes=[*self.classes, *itertools.islice(names, max(0, n_classes - len(self.classes)))])
 
     def _added(self, xy: np.ndarray, label: int) -> "Points":
@@ -84,13 +92,15 @@ class Points:
             n_dev += splits[-1] == DEV
         return replace(
             self._with_classes(label + 1),
+            bounds=np.quantile([*self.bounds, *xy], [0, 1], axis=0),  # other noise may have shrunk the plot
             xy=np.concatenate([self.xy, xy]),
             labels=np.append(self.labels, np.full(len(xy), label)),
             splits=np.append(self.splits, splits),
         )
 
-    def _erased(self, ellipses: np.ndarray) -> "Points":
-        is_inside = np.any([np.hypot(*((self.xy - each[:2]) / each[2:]).T) <= 1 for each in ellipses], axis=0)
+    def _erased(self, centres: np.ndarray, radii: np.ndarray) -> "Points":
+        distances = (np.hypot(*((self.xy - xy) / radius).T) for xy, radius in zip(centres, radii, strict=True))
+        is_inside = np.any([distance <= 1 for distance in distances], axis=0)
         kept = ~is_inside | (self.splits == TEST)
         return replace(self, xy=self.xy[kept], labels=self.labels[kept], splits=self.splits[kept])
 
@@ -125,6 +135,17 @@ class Points:
             self.write(Path(folder))
             return load_file(self.spec().model_copy(update={"path": str(Path(folder, FILE))}))
 
+    def are_still_in(self, spec: DataSpec) -> bool:
+        """Whether the table's file, read now, gives these very points."""
+        from mlpcls.data.load import load_file
+
+        try:
+            now = points_of(load_file(spec), self.columns)
+        except (InputError, OSError, KeyError):
+            return False
+        pairs = [(now.xy, self.xy), (now.labels, self.labels), (now.splits, self.splits)]
+        return now.classes == self.classes and all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+
     @property
     def _row_column(self) -> str:
         taken = {name.casefold() for name in (*self.columns, self.target)}
@@ -138,7 +159,10 @@ def blank_plane() -> Points:
 
 def points_of(data: Data, columns: tuple[str, str]) -> Points:
     xy = np.stack([np.asarray(data.columns[name]) for name in columns], axis=1)
-    least, greatest = np.nanquantile(xy[data.rows_of(TRAIN, DEV)], [0, 1], axis=0)
+    seen = xy[data.rows_of(TRAIN, DEV)]
+    low, high = np.nanquantile(seen, [0.1, 0.9], axis=0, method="nearest")
+    is_outlier = (high > low) & (np.abs(seen - (low + high) / 2) > 4 * (high - low))  # it would flatten the plot
+    least, greatest = np.nanquantile(np.where(is_outlier, np.nan, seen), [0, 1], axis=0)
     margin = MARGIN * np.where(greatest > least, greatest - least, 1)
     bounds = np.stack([least - margin, greatest + margin])
     used = data.splits != UNUSED

@@ -13,8 +13,9 @@ from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.responses import PlainTextResponse
-from starlette.routing import Mount, WebSocketRoute
+from starlette.requests import Request
+from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -22,13 +23,13 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from mlpcls.config.schema import Config
 from mlpcls.cores import one_blas_thread
 from mlpcls.playground.live_run import import_libraries
-from mlpcls.playground.session import Session
+from mlpcls.playground.session import Session, saved_reports
 
 LOOPBACK = "127.0.0.1"
 PAGE = Path(__file__).parent / "page"
-MOST_REQUEST_BYTES = 100_000
+MOST_REQUEST_BYTES = 2_000_000  # an address holds the drawings
 HEADERS = [
-    ("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'"),
+    ("Content-Security-Policy", "frame-ancestors 'none'"),  # the page and a report each add a policy of their own
     ("Cache-Control", "no-cache"),  # another version of mlpcls may have had this port
 ]
 
@@ -60,8 +61,9 @@ def make_server(start: Config) -> uvicorn.Server:
                 if importer.ident is None:
                     importer.start()
 
+    page = Mount("/", StaticFiles(directory=PAGE, html=True))
     app = Starlette(
-        routes=[WebSocketRoute("/session", serve_tab), Mount("/", StaticFiles(directory=PAGE, html=True))],
+        routes=[WebSocketRoute("/session", serve_tab), Route("/reports/{token}", _report), page],
         middleware=[Middleware(TrustedHostMiddleware, [LOOPBACK, "localhost"]), Middleware(_same_origin_only)],
     )
     config = uvicorn.Config(
@@ -74,6 +76,11 @@ def make_server(start: Config) -> uvicorn.Server:
         log_level="warning",
     )
     return uvicorn.Server(config)
+
+
+def _report(request: Request) -> Response:
+    path = saved_reports.get(request.path_params["token"])
+    return FileResponse(path) if path and path.exists() else PlainTextResponse("There is no such report.", 404)
 
 
 def _same_origin_only(app: ASGIApp) -> ASGIApp:

@@ -5,14 +5,15 @@ Any change of data or settings starts the run afresh, so that what the page show
 
 import json
 import math
+import secrets
 import threading
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from mlpcls.background import SameProcess
-from mlpcls.config import loading
 from mlpcls.config.schema import Config
 from mlpcls.errors import InputError, TrainingError, shell_word
 from mlpcls.playground import controls, frames
@@ -23,16 +24,21 @@ from mlpcls.report import render
 from mlpcls.runs import folders
 
 ERASER = 0.04  # its radius, as a fraction of the plot
+MOST_EARLIER_RUNS = 4
+Edit = Literal["open", "change", "draw", "add class"]
+Playback = Literal["poll", "advance", "step", "pause", "seek", "reset"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
+saved_reports: dict[str, Path] = {}  # by the token in their address: a page on the web can't link to a file
 _matplotlib_lock = threading.Lock()  # its settings belong to the whole process
 
 
 class Request(BaseModel, extra="forbid"):
     """All that a page can ask for. Playing is an `advance` for each frame, so a hidden tab trains no epochs."""
 
-    do: Literal["change", "draw", "add class", "reset", "poll", "advance", "step", "pause", "seek", "inspect", "save"]
-    settings: dict[str, str | None] = {}  # to change
+    do: Edit | Playback | Literal["inspect", "save"]
+    settings: dict[str, str | None] = {}  # to change, or all that an address or an undo opens
+    stroke: int = 0  # the same for all parts of one stroke, which is undone as a whole
     positions: list[tuple[Fraction, Fraction]] = []  # to draw at
     label: NonNegativeInt | None = None  # the class to draw. None erases.
     speed: Annotated[int, Field(ge=1, le=100_000)] = 1
@@ -45,8 +51,10 @@ class Session:
         self.start = start
         self.setup: Setup
         self.run: LiveRun | None = None
+        self.earlier_runs: dict[str, LiveRun] = {}  # by their settings, for undo
         self.renderer: frames.Renderer | None = None
         self.unit: tuple[int, int] | None = None  # that is shown enlarged
+        self.stroke = -1  # the last that changed the points
         self.updates: dict[str, Any] = {}  # what the next answer holds besides its frame
 
     def answer(self, text: str) -> str:
@@ -63,8 +71,8 @@ class Session:
         return json.dumps(answer, separators=(",", ":"), allow_nan=False)
 
     def close(self) -> None:
-        if self.run:
-            self.run.stop()
+        for run in filter(None, [self.run, *self.earlier_runs.values()]):
+            run.stop()
 
     def _open_start(self) -> None:
         settings = settings_of(self.start)
@@ -74,27 +82,44 @@ class Session:
             self._open({"dataset": settings["dataset"]})
             self.updates["message"] = f"{error} These are the defaults instead."
 
-    def _open(self, settings: Settings) -> None:
+    def _open(self, settings: Settings, keeps_run: bool = True, restores_run: bool = False) -> None:
         setup = build_setup(settings, self.start)  # if that is refused, all stays as it was
-        self.close()
+        run = self.earlier_runs.pop(str(settings), None) if restores_run else None
+        if self.run and self.run.can_extend and setup.experiment and _adds_epochs(self.setup, setup):
+            run = self.run
+            run.extend(setup.experiment)
+        elif self.run:
+            self._set_aside(self.run, keeps_run)
         self.setup = setup
         self.run = self.renderer = self.unit = None
         if setup.experiment and setup.encoded:
-            self.run = LiveRun(setup.experiment, setup.encoded)
+            self.run = run or LiveRun(setup.experiment, setup.encoded)
             self.renderer = frames.Renderer(setup.points, setup.experiment, setup.encoded)
         self.updates["setup"] = controls.describe(setup, self.start)
+
+    def _set_aside(self, run: LiveRun, keeps_run: bool) -> None:
+        before = [run, *self.earlier_runs.values()]
+        run.pause()
+        if keeps_run and run.epoch:
+            others = [item for item in self.earlier_runs.items() if item[0] != str(self.setup.settings)]
+            self.earlier_runs = dict([*others, (str(self.setup.settings), run)][-MOST_EARLIER_RUNS:])
+        for dropped in set(before) - set(self.earlier_runs.values()):
+            dropped.stop()
 
     def _handle(self, request: Request) -> None:
         settings = self.setup.settings
         match request.do:
+            case "open":  # an address that was written by hand may name only a lab, or only some changes
+                base = {} if "dataset" in request.settings else settings_of(self.start)
+                self._open(_changed(base, request.settings), restores_run=True)
             case "change":
                 self._open(_changed(settings, request.settings))
             case "draw" | "add class":
                 self._draw(request)
             case "reset":
-                self._open(settings)
+                self._open(settings, keeps_run=False)
             case "advance" if self.run:  # faster and faster, since most of the change comes early
-                self.run.advance(request.speed * (1 + self.run.epoch // 100))
+                self.run.advance(request.speed * (1 + self.run.shown // 100))
             case "step" if self.run:
                 self.run.step()
             case "pause" if self.run:
@@ -103,35 +128,42 @@ class Session:
                 self.run.seek(request.epoch)
             case "inspect":
                 self.unit = request.unit
-            case "save" if self.run:
+            case "save":
                 self.updates["saved"] = _save(self.setup, self.run)
 
     def _draw(self, request: Request) -> None:
         points = self.setup.points
-        spans = np.ptp(points.bounds, axis=0)
+        order = np.argsort(points.columns)
+        spans = np.ptp(points.bounds, axis=0)[order]
         n_decimals = 3 - math.floor(math.log10(spans.min()))
         tool = (ERASER * spans).round(n_decimals).tolist() if request.label is None else [request.label]
-        marks = [(*points.at(np.array(position)).round(n_decimals).tolist(), *tool) for position in request.positions]
+        marks = [(*points.at(np.array(each))[order].round(n_decimals).tolist(), *tool) for each in request.positions]
         n_classes = len(points.classes) + (request.do == "add class")
         drawing = Drawing(n_classes=n_classes, marks=[*self.setup.drawing.marks, *marks])
         drawn = points.with_drawing(Drawing(n_classes=n_classes, marks=marks))
         if (drawn.classes, len(drawn.labels)) != (points.classes, len(points.labels)):  # or the eraser met nothing
-            self._open(self.setup.settings | {drawing_key(self.setup.settings, points): drawing.model_dump_json()})
+            key = drawing_key(self.setup.settings, points)
+            self._open(self.setup.settings | {key: drawing.model_dump_json()}, keeps_run=request.stroke != self.stroke)
+            self.stroke = request.stroke
 
 
 def _changed(settings: Settings, changes: dict[str, str | None]) -> Settings:
-    """A lab replaces all settings."""
-    if (title := changes.get("lab")) is None:
-        return changed(settings, changes)
-    if title not in controls.LABS:
-        raise InputError("There is no such lab.")
-    name, *overrides = controls.LABS[title].command.split()
-    return changed(settings_of(loading.Request(name, sets=overrides).config()), changes)
+    """Choosing a lab replaces all settings but the drawings."""
+    if (title := changes.get("lab")) and "dataset" not in changes:
+        drawings = {key: text for key, text in settings.items() if key.startswith("drawing.")}
+        settings = controls.lab_settings(title) | drawings
+    return changed(settings, changes)
 
 
-def _save(setup: Setup, run: LiveRun) -> dict[str, Any]:
+def _adds_epochs(old: Setup, new: Setup) -> bool:
+    return new.config.epochs > old.config.epochs and new.settings == old.settings | {"epochs": str(new.config.epochs)}
+
+
+def _save(setup: Setup, run: LiveRun | None) -> dict[str, Any]:
     """An ordinary run folder, trained again from its config just as `mlpcls train` will. It scores the test rows."""
-    config = setup.config
+    config, data = setup.config, setup.data
+    if run is None or data is None:
+        raise InputError("There is nothing to save yet. Draw points of two classes or more, and train.")
     run.pause()
     run.wait()
     if not run.epoch:
@@ -139,21 +171,28 @@ def _save(setup: Setup, run: LiveRun) -> dict[str, Any]:
     if config.schedule == "constant" and not config.warmup:
         config = config.model_copy(update={"epochs": run.epoch})
     else:  # fewer epochs would give each step another learning rate
+        run.seek(run.epoch)
         run.advance(config.epochs)
         run.wait()
+    is_edited = config.dataset.path not in (None, FILE) and not setup.points.are_still_in(config.dataset)
+    if is_edited:
+        config, data = config.model_copy(update={"dataset": setup.points.spec()}), setup.points.data()
     from mlpcls.runs import lifecycle
 
-    assert setup.data is not None
-    folder = lifecycle.train(config, setup.data, None, lifecycle.RunContext(SameProcess()))
+    folder = lifecycle.train(config, data, None, lifecycle.RunContext(SameProcess()))
     if config.dataset.path == FILE:
         setup.points.write(folder)
     with _matplotlib_lock:
         render.draw_run(folder, SameProcess())
     run.seek(run.progress().best_epoch)  # the page now shows the weights that were saved
+    token = secrets.token_urlsafe()
+    saved_reports[token] = folder.absolute() / "report.html"
     test = folders.read_metrics(folder)["test"]
     return {
         "folder": str(folder.absolute()),
         "command": f"mlpcls train {shell_word(str(folder / folders.CONFIG))}",
         "config": (folder / folders.CONFIG).read_text(encoding="utf-8"),
+        "report": f"reports/{token}",
+        "tableWasEdited": is_edited,
         "testAccuracy": test and test["accuracy"],
     }

@@ -56,11 +56,12 @@ def settings_of(config: Config) -> Settings:
 
 
 def as_text(value: Any) -> str:
-    return json.dumps(value) if isinstance(value, dict) else loading.as_typed(value)  # labels may hold anything
+    """A mapping's labels are quoted, since they may hold anything."""
+    return json.dumps(value) if isinstance(value, dict) else loading.as_typed(value).replace(", ", ",")
 
 
 def changed(settings: Settings, changes: Mapping[str, str | None]) -> Settings:
-    """None takes a key back to its default."""
+    """None, or no text, takes a key back to its default."""
     outdated: set[str] = set()
     if "optimizer" in changes:  # one optimizer's rate and momentum would wreck another
         outdated |= {"lr", "momentum", "beta2"}
@@ -70,11 +71,12 @@ def changed(settings: Settings, changes: Mapping[str, str | None]) -> Settings:
     if "dataset.n_samples" in changes and "dataset.split" in kept:  # counts of rows become fractions
         split = [float(part) for part in loading.parse_yaml(kept["dataset.split"], REFUSAL)]
         kept["dataset.split"] = as_text([part / sum(split) for part in split])
-    return {key: text for key, text in (kept | dict(changes)).items() if text is not None}
+    return {key: text for key, text in (kept | dict(changes)).items() if text}
 
 
 def drawing_key(settings: Settings, points: Points) -> str:
-    return ".".join(["drawing", settings["dataset"], *points.columns])
+    """Swapped axes are the same plane. A drawing's marks are in the order of these sorted columns."""
+    return ".".join(["drawing", settings["dataset"], *sorted(points.columns)])
 
 
 def build_setup(settings: Settings, start: Config) -> Setup:
@@ -84,6 +86,7 @@ def build_setup(settings: Settings, start: Config) -> Setup:
         raise InputError(f"The playground has no such setting: {brief(unknown)}.")
     source = _source(settings, start)
     points, spec = _points(source, settings)
+    scaling = "none" if source is None or source.name in GENERATED else "robust" if points.n_outside else "standard"
     drawing = Drawing.model_validate_json(settings.get(drawing_key(settings, points), "{}"))
     points = points.with_drawing(drawing)
     if spec and not drawing.marks:
@@ -94,12 +97,9 @@ def build_setup(settings: Settings, start: Config) -> Setup:
         spec, data = DataSpec(name="moons"), None  # any data set will do to check the other keys
 
     is_the_starts = settings["dataset"] == (start.dataset.name or TABLE)
-    defaults = {
-        "name": start.name if is_the_starts else settings["dataset"].replace(BLANK, "drawing"),
-        "scaling": "none" if source is None or source.name in GENERATED else "standard",  # which drawing can't change
-    }
+    name = start.name if is_the_starts else settings["dataset"].replace(BLANK, "drawing")
     values = {key: loading.parse_yaml(text, key) for key, text in settings.items() if key in CONFIG_KEYS}
-    config = loading.validate(Config, defaults | values | FIXED | {"dataset": spec}, REFUSAL)
+    config = loading.validate(Config, {"name": name, "dataset": spec, "scaling": scaling} | values | FIXED, REFUSAL)
     limits.require_at_most(len(config.hidden_size), 8, "Hidden layers in the playground")
     limits.require_at_most(max(config.hidden_size, default=0), 128, "A layer's width in the playground")
     limits.require_at_most(config.epochs, MOST_EPOCHS, "Epochs in the playground")
@@ -116,6 +116,8 @@ def build_setup(settings: Settings, start: Config) -> Setup:
 
 
 def _source(settings: Settings, start: Config) -> DataSpec | None:
+    if "dataset" not in settings:
+        raise InputError("Choose a data set.")
     if settings["dataset"] == BLANK:
         return None
     if settings["dataset"] == TABLE:

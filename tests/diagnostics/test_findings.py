@@ -8,16 +8,10 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 from sklearn.datasets import load_iris
-from support import cli, codes, column, make_config, pets, read_csv, sets, summary, train, train_table, write_table
+from support import cli, codes, column, pets, read_csv, sets, summary, train, train_table, write_table
 
-from mlpcls.background import SameProcess
-from mlpcls.data.builtin import load_builtin
-from mlpcls.diagnostics.diagnosis import BackgroundChecks, findings_so_far
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
-from mlpcls.training.encoded_dataset import encode_dataset
-from mlpcls.training.experiment import build_experiment
-from mlpcls.training.fit import fit
 
 NOISY = ["dataset.noise=0.35", "dataset.split=[60,400,40]", "dataset.n_samples=500"]
 FAULTS = [
@@ -27,7 +21,7 @@ FAULTS = [
     ("linear", "moons", ["activation=identity"]),
     ("linear", "moons", ["l1=0.02"]),
     ("guessing", "circles", ["hidden_size=[]", "monitor=loss"]),
-    ("guessing", "spirals", ["activation=sigmoid", "optimizer=rmsprop", "lr=10", "monitor=loss", "epochs=200"]),
+    ("unstable", "spirals", ["activation=sigmoid", "optimizer=rmsprop", "lr=10", "monitor=loss", "epochs=200"]),
     ("linear", "moons", ["hidden_size=1"]),
     ("linear", "moons", ["weight_decay=0.05"]),
     ("guessing", "moons", ["activation=gelu", "bias_init=-8"]),
@@ -35,6 +29,9 @@ FAULTS = [
     ("linear", "moons", ["dropout=0.95"]),
     ("undertrained", "spirals", ["epochs=40", "schedule=constant"]),
     ("undertrained", "digits", ["lr=1e-5", "epochs=8"]),
+    ("undertrained", "moons-deep", ["init=normal", "lr=0.0001"]),
+    ("vanishing", "moons-deep", ["activation=sigmoid", "weight_decay=0.3"]),
+    ("symmetric", "moons", ["init=zeros", "lr=0.0001"]),
     ("symmetric", "moons", ["init=zeros"]),
     ("symmetric", "moons", ["init=zeros", "activation=sigmoid"]),
     ("vanishing", "moons", ["hidden_size=[16,16,16,16,16,16]", "activation=sigmoid"]),
@@ -170,22 +167,6 @@ def test_a_users_module_gets_findings_and_no_setting_that_it_ignores(code):
     Path("net.py").write_text(MODULES)
     cli("train", "moons", f"--model=net.py:{code}", "--set=epochs=100", "--out=run", "--no-plots")
     assert [(finding["code"], finding["set"]) for finding in summary(Path("run"))["findings"]] == [(code, [])]
-
-
-@pytest.mark.parametrize(("source", "expected"), [("moons-lab", {"linear"}), ("moons-deep", set())])
-def test_a_run_is_judged_while_it_trains(source, expected):
-    config = make_config(source, "engine=backprop")
-    encoded = encode_dataset(config, load_builtin(config.dataset))
-    experiment = build_experiment(config, encoded)
-    checks = BackgroundChecks(experiment, encoded, SameProcess())
-    seen = {}
-
-    def judge(state):
-        if state.epoch in (1, 10, 100, config.epochs - 1):
-            seen[state.epoch] = {each.code for each in findings_so_far(state, checks)}
-
-    fit([experiment], encoded, judge)
-    assert list(seen.values()) == [set(), set(), set(), expected]
 
 
 def test_moons_raises_nothing_over_twenty_seeds():

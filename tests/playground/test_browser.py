@@ -3,6 +3,7 @@
 import shlex
 import shutil
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from support import pets, read_csv, train, weights, write_table
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 MARKUP = "<b id=made>x</b>"
-PATIENCE = 120_000  # milliseconds
+PATIENCE = 60_000  # milliseconds
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
 
@@ -42,7 +43,7 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
     write_table("pets.csv", {MARKUP: columns.pop("a"), **columns})
     with serving("pets.csv", "epochs=40", target="y") as host:
         page.goto(f"http://{host}/")
-        expect(page.locator("#train-score")).to_have_text("loss –")
+        expect(page.locator("#train-score")).to_contain_text("%")
         expect(page.locator("#pen-0")).to_have_text(MARKUP)
         untrained = [painted(page, canvas) for canvas in ("plane", "network", "curves")]
         page.select_option("#speed", "fast")
@@ -61,7 +62,8 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         page.keyboard.press("Enter")
         expect(page.get_by_role("alert")).to_contain_text("past the limit")
         expect(page.get_by_label("Units in layer 1")).to_have_value("16")
-        page.keyboard.press("ArrowDown")
+        expect(page.get_by_label("Units in layer 1")).not_to_be_focused()
+        page.get_by_label("Units in layer 1").press("ArrowDown")
         expect(page.locator("#depth")).to_contain_text("49 parameters")
 
         # Drawing and erasing, with the mouse and then with the keyboard.
@@ -73,6 +75,25 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         page.mouse.move(plane["x"] + 145, plane["y"] + 8, steps=4)
         page.mouse.up()
         expect(page.locator("#split")).to_contain_text("81 train, 20 dev")
+
+        # A stroke is undone as a whole, and a reload and Back keep the settings and the drawing.
+        page.keyboard.press("Control+z")
+        expect(page.locator("#split")).to_contain_text("77 train, 19 dev")
+        page.get_by_role("button", name="Redo").click()
+        expect(page.locator("#split")).to_contain_text("81 train, 20 dev")
+        page.locator("#epochs").fill("1,000")
+        page.keyboard.press("Enter")
+        page.wait_for_function("() => location.hash.includes('epochs=1000')")
+        page.evaluate("history.back()")
+        expect(page.locator("#epochs")).to_have_value("40")
+        page.reload()
+        expect(page.locator("#split")).to_contain_text("81 train, 20 dev")
+        expect(page.locator("#depth")).to_contain_text("49 parameters")
+        page.locator("#lr").fill("7")
+        page.keyboard.press("Escape")
+        expect(page.locator("#lr")).to_have_value("0.2")
+        page.select_option("#speed", "fast")
+
         page.locator("#pen-eraser").press("Enter")
         page.mouse.click(plane["x"] + 45, plane["y"] + 8)
         page.locator("#add-class").press("Enter")
@@ -88,12 +109,20 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         expect(page.locator("#clock")).to_have_text("Finished at40")
         page.get_by_label("Epoch shown").press("ArrowLeft")
         expect(page.locator("#clock")).to_have_text("Epoch39")
+        page.keyboard.press("n")
+        expect(page.locator("#clock")).to_have_text("Finished at40")
+        page.keyboard.press("n")
+        expect(page.locator("#clock")).to_have_text("Finished at41")
+        page.keyboard.press("p")
+        expect(page.locator("#clock")).to_have_text("Finished at100")
         page.locator("#network").press("ArrowDown")
         expect(page.locator("#caption")).to_contain_text("Unit 1 of layer 1")
         network = page.locator("#network").bounding_box()
         page.mouse.move(network["x"] + 30, network["y"] + network["height"] / 2 - 45)
         expect(page.locator("#caption")).to_contain_text(f"Input {MARKUP}")
-        assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [1280, 720]
+        for width, height in [(768, 1024), (1024, 768), (1280, 600)]:
+            page.set_viewport_size({"width": width, "height": height})
+            assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [width, height]
 
         page.get_by_role("button", name="Save run").press("Enter")
         expect(page.locator("#saved-config")).to_contain_text("path: points.csv")
@@ -101,7 +130,14 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         assert page.locator("#made").count() == 0
         folder = Path(page.inner_text("#saved-folder"))
         config = shlex.split(page.inner_text("#saved-command"), posix=False)[-1]
+        with urlopen(f"http://{host}/{page.get_attribute('#saved-report', 'href')}") as report:
+            assert report.read() == (folder / "report.html").read_bytes()
+        page.get_by_role("button", name="Close").click()
+
+    for name in ("Play", "Save run"):
+        expect(page.locator("#ended")).to_be_visible()
+        page.get_by_role("button", name=name).click()
+    expect(page.locator("#save")).to_have_text("Save run")
 
     assert len(read_csv(folder / "points.csv")) == 120 + 5 - 1 + 1
-    assert (folder / "report.html").exists()
     assert np.array_equal(weights(train(config)), weights(folder))

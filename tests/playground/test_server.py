@@ -50,6 +50,7 @@ def test_only_its_own_host_and_origin_are_answered(host):
     assert get(host, Host="elsewhere.test").status == 400
     assert get(host, Origin="http://elsewhere.test").status == 403
     assert get(host, "/../server.py").status == 404
+    assert get(host, "/reports/unknown").status == 404
     for origin in ("http://elsewhere.test", "http://127.0.0.1:1", "null"):
         with pytest.raises(InvalidStatus, match="403"), tab_on(host, origin=origin):
             pass
@@ -58,7 +59,8 @@ def test_only_its_own_host_and_origin_are_answered(host):
 
 
 def test_the_page_needs_nothing_from_the_network(host):
-    assert "default-src 'self'" in get(host).getheader("Content-Security-Policy")
+    assert "default-src 'self'" in (PAGE / "index.html").read_text(encoding="utf-8")
+    assert get(host).getheader("Content-Security-Policy") == "frame-ancestors 'none'"
     assert get(host, "/main.js").getheader("Content-Type").startswith("text/javascript")
     for path in PAGE.iterdir():
         assert not re.search(r"https?://(?!www.w3.org)|innerHTML", path.read_text(encoding="utf-8")), path

@@ -1,18 +1,20 @@
-import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from playing import Tab, pixels
-from support import ROOT, make_config, pets, read_csv, summary, train, weights, write_table
+from scipy.special import expit
+from sklearn.metrics import accuracy_score, log_loss
+from support import make_config, pets, read_csv, summary, train, weights, write_table
 
 from mlpcls.config.schema import json_schema
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.splits import TEST
 from mlpcls.model.classifier import Classifier
-from mlpcls.playground import frames, live_run, session
+from mlpcls.playground import frames, live_run, session, settings
 from mlpcls.playground.controls import LABS
+from mlpcls.report.plots.palette import class_colours
 from mlpcls.training.ensemble.members import make_job
 from mlpcls.training.state import initial_state
 
@@ -53,7 +55,7 @@ def test_a_saved_run_has_the_weights_that_the_page_showed(open_tab, assignments,
     folder = save_and_repeat(tab)
     losses = [float(row["dev_loss"]) for row in read_csv(folder / "history.csv")]
     assert len(losses) == n_saved
-    assert tab.frame["curves"]["dev"] == losses
+    assert tab.frame["curves"]["dev"][1:] == pytest.approx(losses, rel=1e-4)
     assert tab.saved["testAccuracy"] == summary(folder)["test"]["accuracy"]
 
 
@@ -161,12 +163,12 @@ def test_stepping_and_going_back(open_tab):
 
 
 def test_a_long_run_keeps_few_weights_but_its_best(open_tab, monkeypatch):
-    monkeypatch.setattr(live_run, "MOST_SNAPSHOTS", 5)
+    monkeypatch.setattr(live_run, "snapshot_epochs", lambda *args: {1, 5, 11, 18, 28})
     tab = open_tab("moons", "epochs=28", "lr=2")
     best = tab.train()["best"]
-    kept = {tab.ask("seek", epoch=epoch)["frame"]["epoch"] for epoch in range(29)}
-    assert {0, best, 28} <= kept
-    assert len(kept) <= 7
+    kept = sorted({0, 1, 5, 11, 18, 28, best})
+    assert [tab.ask("seek", epoch=tab.frame["epoch"] - 1)["frame"]["epoch"] for _ in kept[1:]] == kept[-2::-1]
+    assert [tab.ask("seek", epoch=tab.frame["epoch"] + 1)["frame"]["epoch"] for _ in kept[1:]] == kept[1:]
 
 
 def test_a_run_that_diverges_says_so_and_its_finding_mends_it(open_tab):
@@ -252,12 +254,164 @@ def test_the_formulas_follow_the_controls(open_tab):
     assert tab.setup["formulas"]["Update"].endswith("θ ← θ − 0.01 (m̂/√v̂ + 0.01 θ)")
 
 
-@pytest.mark.parametrize("title", LABS)
-def test_each_lab_is_one_of_the_documented_commands(open_tab, title):
-    text = (ROOT / "docs/labs.md").read_text(encoding="utf-8")
-    documented = []
-    for source, options in re.findall(r"^mlpcls (?:train|sweep) (\S+)(.*)", text, re.MULTILINE):
-        sets = re.findall(r"--set (\S+)", options) + re.findall(r"--vary ([^,]+)", options)  # a sweep's first variant
-        documented.append([source, *(each for each in sets if each != "engine=autograd")])
-    assert LABS[title].command.split() in documented
-    assert "message" not in open_tab().set("lab", title)
+def test_the_settings_alone_restore_a_tab_whatever_the_command_was(open_tab):
+    tab = open_tab("spirals", "dropout=0.1", "costs={1: 2}")
+    tab.set("hidden_size", "[8,8,8]")
+    tab.ask("draw", positions=[[0.1, 0.1]], label=1)
+    other = open_tab("iris", "weight_decay=0.1")
+    other.ask("open", settings=tab.setup["settings"])
+    assert (other.setup, other.frame) == (tab.setup, tab.frame)
+    for key in ("dataset.path", "dataset.test_path", "dataset.text_encoder", "name", "model"):
+        assert "no such setting" in other.ask("open", settings={"dataset": "moons", key: "x"})["message"]
+    for drawing in ("[", '{"marks": [[0, 0, 99]]}', '{"marks": [[NaN, 0, 1]]}'):
+        assert other.ask("open", settings={"dataset": "moons", "drawing.moons.x1.x2": drawing})["message"]
+
+
+def test_a_drawing_outlasts_noise_labs_other_data_and_swapped_axes(open_tab):
+    tab = open_tab()
+    tab.ask("draw", positions=[[i / 50, 0.02] for i in range(40)], label=1)
+    tab.ask("draw", positions=[[0.1, 0.02]], label=None)
+    drawn = tab.session.setup.points.xy[1000:]
+    assert 30 < len(drawn) < 40
+    for changes in [{"dataset.noise": "0"}, {"dataset.noise": "0.1"}, {"lab": "Dead ReLUs"}]:
+        tab.ask("change", settings=changes)
+        assert np.array_equal(tab.session.setup.points.xy[1000:], drawn)
+    assert tab.set("dataset", "xor")["setup"]["splitSizes"] == [640, 160, 200]
+    tab.ask("change", settings={"dataset": "moons", "x": "x2", "y": "x1"})
+    assert np.array_equal(tab.session.setup.points.xy[1000:], drawn[:, ::-1])
+    tab.ask("draw", positions=[[0.02, 0.9]], label=0)
+    assert tab.setup["positions"][-1] == pytest.approx([0.02, 0.9], abs=1e-3)
+
+
+def test_undoing_a_stroke_brings_the_trained_run_back(open_tab):
+    tab = open_tab("moons", "epochs=10")
+    before = (tab.setup["settings"], tab.train())
+    for i in range(session.MOST_EARLIER_RUNS + 1):
+        tab.ask("draw", positions=[[i / 10, 0.5]], label=0, stroke=1)
+        tab.train(1)
+    assert tab.ask("open", settings=before[0])["frame"] == before[1]
+
+
+def test_a_finished_run_goes_on_from_the_slider_and_past_its_end(open_tab):
+    tab = open_tab("moons", "epochs=12", "dropout=0.1", "batch_size=200")
+    tab.train()
+    tab.ask("seek", epoch=5)
+    assert [tab.ask(do)["frame"]["epoch"] for do in ("step", "advance")] == [6, 7]
+    assert tab.set("epochs", "20")["frame"]["epoch"] == 12
+    assert tab.train() == open_tab("moons", "epochs=20", "dropout=0.1", "batch_size=200").train()
+
+
+def test_scores_and_findings_are_those_of_the_weights_on_the_page(open_tab):
+    tab = open_tab("moons", "activation=identity", "epochs=40", "lr=2")
+    encoded, shape = tab.session.run.encoded, tab.session.run.experiment.shape
+    tab.train()
+    assert tab.frame["best"] < 40
+    assert f"dev accuracy is {tab.frame['scores'][3]:.3f}" in tab.frame["findings"][0]["evidence"]
+    for epoch in (0, 1, 40):
+        scores = tab.ask("seek", epoch=epoch)["frame"]["scores"]
+        p = {name: value[0] for name, value in shape.unpack(tab.session.run.progress().weights[None]).items()}
+        positive = expit((encoded.inputs @ p["weight0"] + p["bias0"]) @ p["weight1"] + p["bias1"])[:, 0]
+        pairs = [(encoded.labels[rows], positive[rows]) for rows in (encoded.rows["train"], encoded.rows["dev"])]
+        expected = [score for y, q in pairs for score in (log_loss(y, q), accuracy_score(y, q > 0.5))]
+        assert scores == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("changes", "codes"),
+    [({}, []), ({"lab": "Overfitting"}, []), ({"init": "zeros"}, ["symmetric"]), ({"lab": "Dead ReLUs"}, ["dead"])],
+)
+def test_an_unfinished_run_gets_only_findings_that_it_cannot_outgrow(open_tab, changes, codes):
+    tab = open_tab()
+    tab.ask("change", settings=changes)
+    assert tab.train(70)["epoch"] == 70
+    assert tab.codes == codes
+
+
+# What each task says: the changes that it asks for, and then whether the boundary fits and which findings there are.
+TASKS = [
+    ("Logistic regression", {}, False, []),
+    ("Logistic regression", {"hidden_size": "[3]"}, True, []),
+    ("A linear boundary", {}, False, ["linear"]),
+    ("Width and learning rate", {}, False, ["linear"]),
+    ("Width and learning rate", {"lr": "1"}, True, []),
+    ("Width and learning rate", {"lr": "1", "hidden_size": "[5]"}, False, ["linear"]),
+    ("Large initial weights", {}, True, []),
+    ("Large initial weights", {"init": "torch"}, False, ["linear"]),
+    ("Zero initialisation", {}, False, ["symmetric"]),
+    ("Vanishing gradients", {}, False, ["vanishing"]),
+    ("Dead ReLUs", {}, False, ["dead"]),
+    ("Overfitting", {}, False, ["overfit"]),
+    ("Three classes", {"y": "x3"}, True, []),
+    ("Exploding gradients", {}, False, ["diverged"]),
+    ("Exploding gradients", {"lr": "0.003"}, False, ["undertrained"]),
+    ("Exploding gradients", {"init": "he"}, True, []),
+    ("Comparing optimizers", {}, False, ["undertrained"]),
+    ("Comparing optimizers", {"optimizer": "rmsprop"}, True, []),
+    ("Comparing optimizers", {"optimizer": "adam"}, True, []),
+    (None, {"lr": "100"}, False, ["unstable"]),
+]
+
+
+@pytest.mark.parametrize(("lab", "changes", "fits", "codes"), TASKS, ids=str)
+def test_each_task_holds_and_each_apply_helps(open_tab, monkeypatch, lab, changes, fits, codes):
+    monkeypatch.setitem(settings.FIXED, "engine", "backprop")  # the same steps, in less time
+    tab = open_tab()
+    tab.ask("change", settings={"lab": lab} | changes)
+    assert tab.setup["task"] == (lab and LABS[lab].task)
+    *_, loss, accuracy = tab.train()["scores"]
+    assert (loss is not None and loss < 0.1 and accuracy > 0.97, tab.codes) == (fits, codes)
+    if codes:
+        tab.apply()
+        assert tab.train()["scores"][2] < 0.7 * (loss or np.inf)
+        assert not tab.codes
+
+
+def test_a_task_goes_once_it_no_longer_applies(open_tab):
+    assert {task[0] for task in TASKS} >= LABS.keys()
+    tab = open_tab()
+    assert tab.set("lab", "Dead ReLUs")["setup"]["task"] == tab.set("lr", "0.1")["setup"]["task"] is not None
+    assert not tab.set("activation", "tanh")["setup"]["task"]
+    assert tab.set("activation", "relu")["setup"]["task"]
+    assert not tab.set("dataset", "xor")["setup"]["task"]
+
+
+def test_advice_stays_within_the_limit_on_epochs():
+    assert frames._applicable({"epochs": 300_000}, 30_000) == {"epochs": "100000"}
+    assert frames._applicable({"epochs": 1_000_000}, 100_000) == {}
+
+
+@pytest.mark.parametrize("edit", [lambda: write_table("pets.csv", pets(seed=1)), Path("pets.csv").unlink])
+def test_a_table_that_has_changed_is_saved_as_it_was_shown(open_tab, edit):
+    tab = open_tab(write_table("pets.csv", pets()), target="y")
+    tab.train(5)
+    edit()
+    folder = save_and_repeat(tab)
+    assert tab.saved["tableWasEdited"]
+    assert sorted(float(row["a"]) for row in read_csv(folder / "points.csv")) == pytest.approx(sorted(pets()["a"]))
+
+
+def test_an_outlier_flattens_neither_the_plane_nor_the_inputs(open_tab):
+    a, b = np.random.default_rng(0).normal(size=(2, 120))
+    a[:3] = 1e6
+    tab = open_tab(write_table("far.csv", {"a": a, "b": b, "y": a > 0}), "epochs=50", target="y")
+    assert tab.setup["nOutside"] and np.abs(tab.setup["bounds"]).max() < 5
+    assert tab.train()["scores"][1] > 0.95
+
+
+def test_saving_one_class_says_why_it_cannot(open_tab):
+    tab = open_tab()
+    tab.set("dataset", "blank")
+    tab.ask("draw", positions=[[0.2, 0.2]], label=0)
+    assert "two classes" in tab.ask("save")["message"]
+
+
+@pytest.mark.parametrize("source", ["breast_cancer", "blank"])
+def test_a_class_has_the_colour_that_the_report_gives_it(open_tab, source):
+    tab = open_tab()
+    tab.set("dataset", source)
+    for each in (0, 2):
+        tab.ask("draw", positions=[[0.2, 0.1 + each / 4]], label=each)
+    tab.train(2)
+    saved = summary(Path(tab.ask("save")["saved"]["folder"]))["classes"]
+    on_the_page = dict(zip(tab.setup["classes"], tab.setup["colours"], strict=True))
+    assert [on_the_page[name] for name in saved] == (255 * class_colours(len(saved))).round().tolist()

@@ -19,6 +19,10 @@ export class Connection {
     };
   }
 
+  get isClosed() {
+    return this.#socket.readyState > WebSocket.OPEN;
+  }
+
   get isIdle() {
     return !this.#underWay && !this.#waiting.length;
   }
@@ -30,7 +34,7 @@ export class Connection {
   send(request) {
     const last = this.#waiting.at(-1);
     const isLikeLast = last?.do === request.do;
-    if (isLikeLast && request.do === "draw" && last.label === request.label) last.positions.push(...request.positions);
+    if (isLikeLast && request.do === "draw" && last.stroke === request.stroke) last.positions.push(...request.positions);
     else if (isLikeLast && LATEST_ONLY.has(request.do)) Object.assign(last, request);
     else this.#waiting.push(request);
     this.#sendNext();

@@ -19,7 +19,9 @@ export function showControls(setup, change) {
   const setWidths = (list) => change({ hidden_size: `[${list}]` });
 
   refill(byId("controls"), keysOf(ofTraining), () => ofTraining.map(control));
-  refill(byId("source"), setup.sources, () => Object.entries(setup.sources).map(([id, text]) => new Option(text, id)));
+  const isDrawnOn = (id) => Object.keys(setup.settings).some((key) => key.startsWith(`drawing.${id}.`));
+  const sources = Object.entries(setup.sources).map(([id, text]) => [isDrawnOn(id) ? `${text} (drawn on)` : text, id]);
+  refill(byId("source"), sources, () => sources.map((each) => new Option(...each)));
   refill(byId("data-controls"), [keysOf(ofData), setup.offered, setup.others], () => [
     ...ofData.map(control),
     ...axes.map((axis) => columnPicker(setup.offered, axis)),
@@ -69,20 +71,31 @@ function stepper(id, label, steps, onChange) {
   const input = element("input", { id, ariaLabel: label, autocomplete: "off" });
   const size = (text) => (Number.isNaN(Number(text)) ? Infinity : Number(text)); // as in `full`
   const send = (text) => {
-    if (text === undefined || text === input.dataset.sent) return;
+    if (text === undefined) return;
+    const isNew = text !== input.dataset.sent;
     input.value = input.dataset.sent = text;
-    onChange(text);
+    if (isNew) onChange(text);
   };
   const up = () => send(steps.find((step) => size(step) > size(input.value)));
   const down = () => send(steps.findLast((step) => size(step) < size(input.value)));
-  input.onchange = () => send(input.value.trim());
+  input.onchange = () => send(withoutCommas(input.value.trim()));
   input.onkeydown = (event) => {
-    const action = { ArrowUp: up, ArrowDown: down }[event.key];
+    const leave = () => input.blur(); // which sends what was typed
+    const cancel = () => {
+      input.value = input.dataset.sent;
+      leave();
+    };
+    const action = { ArrowUp: up, ArrowDown: down, Enter: leave, Escape: cancel }[event.key];
     if (action) event.preventDefault();
     action?.();
   };
   const button = (text, name, onclick) => element("button", { tabIndex: -1, ariaLabel: name, onclick }, text);
   return element("div", { className: "stepper" }, button("−", "Less", down), input, button("+", "More", up));
+}
+
+/** `1,000` is a thousand, and `0,05` has a decimal comma. */
+function withoutCommas(text) {
+  return /^[1-9]\d{0,2}(,\d{3})+$/.test(text) ? text.replaceAll(",", "") : text.replace(/^(\d*),(\d+)$/, "$1.$2");
 }
 
 function widthStepper(layer, layers, onChange) {

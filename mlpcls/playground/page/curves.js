@@ -31,7 +31,7 @@ export function drawCurves(frame) {
     label(context, epoch.toLocaleString("en"), xOf(epoch), height - 7, "center");
   }
   label(context, "epoch", width, height - 7, "right");
-  if (!epochs.length) return;
+  if (!frame?.latest) return;
 
   const upright = (epoch) => [[xOf(epoch), 4], [xOf(epoch), bottom]];
   if (frame.best) stroke(upright(frame.best), BEST, 2);

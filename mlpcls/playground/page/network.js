@@ -22,7 +22,7 @@ export function drawNetwork(setup, images) {
   const widths = setup.network?.widths ?? [];
   layout = widths.map((nUnits, layer) => {
     const isOuter = layer === 0 || layer === widths.length - 1;
-    const room = { width: isOuter ? LARGEST_HEAT_MAP : (0.55 * width) / (widths.length - 1), height: height - 4 };
+    const room = { width: isOuter ? 2 * layerAt(0, 2) * width : (0.55 * width) / (widths.length - 1), height: height - 4 };
     return arrange(nUnits, layerAt(layer, widths.length) * width, room, isOuter && nUnits <= 10 ? 17 : 0);
   });
   if (!images) return;

@@ -37,15 +37,16 @@ export function drawPlane(setup, images, isErasing) {
   }
 }
 
-/** `onDraw` gets each position that is drawn on, and `onMove` hears that the pen has moved. */
+/** `onDraw` gets each position that is drawn on and its stroke's number, and `onMove` hears that the pen has moved. */
 export function listenToPlane(onDraw, onMove) {
   let lastDrawn = null;
+  let stroke = 0;
   const follow = (event) => {
     const box = frameBox();
     pen = [(event.offsetX - box.x) / box.width, 1 - (event.offsetY - box.y) / box.height];
     const isInside = pen.every((value) => value === clamped(value));
     const hasMovedOn = !lastDrawn || Math.hypot(pen[0] - lastDrawn[0], pen[1] - lastDrawn[1]) >= STROKE_SPACING;
-    if (canvas.hasPointerCapture(event.pointerId) && isInside && hasMovedOn) onDraw((lastDrawn = pen));
+    if (canvas.hasPointerCapture(event.pointerId) && isInside && hasMovedOn) onDraw((lastDrawn = pen), stroke);
     pen = pen.map(clamped);
     onMove();
   };
@@ -53,6 +54,7 @@ export function listenToPlane(onDraw, onMove) {
     if (event.button !== 0) return;
     canvas.setPointerCapture(event.pointerId);
     lastDrawn = null;
+    stroke++;
     follow(event);
   };
   canvas.onpointermove = follow;
@@ -60,7 +62,7 @@ export function listenToPlane(onDraw, onMove) {
   canvas.onkeydown = (event) => {
     const arrow = ARROWS[event.key];
     if (arrow) pen = [clamped(pen[0] + KEY_STEP * arrow[0]), clamped(pen[1] - KEY_STEP * arrow[1])];
-    else if (event.key === "Enter" || event.key === " ") onDraw(pen);
+    else if (event.key === "Enter" || event.key === " ") onDraw(pen, ++stroke);
     else return;
     event.preventDefault();
     onMove();

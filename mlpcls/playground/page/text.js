@@ -1,24 +1,28 @@
 // What the page says in words: the epoch, scores, formulas, findings, messages and the saved run.
 
-import { byId, element, refill, short } from "./elements.js";
+import { byId, counted, element, refill, short } from "./elements.js";
 
 const ENDINGS = { finished: "Finished at", diverged: "Diverged at", failed: "Failed at" };
 
 export function describeSetup(setup) {
   const [train, dev, test] = setup.splitSizes.map((n) => n.toLocaleString("en"));
   const unseen = setup.splitSizes[2] ? `\n${test} test, unseen until saved` : "";
-  byId("split").textContent = `${train} train, ${dev} dev${unseen}`;
+  const outside = setup.nOutside ? `\n${counted(setup.nOutside, "outlier")}, drawn at the edge` : "";
+  byId("split").textContent = `${train} train, ${dev} dev${unseen}${outside}`;
   refill(byId("formulas"), setup.formulas, () =>
     Object.entries(setup.formulas).flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]),
   );
+}
+
+export function showSlider(frame) {
+  byId("slider").max = frame?.latest ?? 0;
+  if (!byId("slider").matches(":active")) byId("slider").value = frame?.epoch ?? 0;
 }
 
 export function describeFrame(setup, frame, onApply) {
   const { epoch, latest, best, ending, isBusy, scores, findings } = frame ?? { epoch: 0, latest: 0, findings: [] };
   byId("epoch").textContent = epoch.toLocaleString("en");
   byId("state").textContent = isBusy && !latest ? "Starting…" : (epoch === latest && ENDINGS[ending]) || "Epoch";
-  byId("slider").max = latest;
-  if (!byId("slider").matches(":active")) byId("slider").value = epoch;
   byId("best").hidden = !best;
   if (best) {
     byId("best").textContent = "▲ best";
@@ -27,7 +31,9 @@ export function describeFrame(setup, frame, onApply) {
   }
   byId("train-score").textContent = score(scores?.slice(0, 2));
   byId("dev-score").textContent = score(scores?.slice(2));
-  refill(byId("findings"), findings, () => findings.map((each) => finding(each, onApply)));
+  // A finding's figures are those of the last weights, so they don't stand beside an earlier epoch's.
+  const note = ending && epoch < latest ? { evidence: `Slide to epoch ${latest.toLocaleString("en")} to see why.` } : {};
+  refill(byId("findings"), [findings, note], () => findings.map((each) => finding({ ...each, ...note }, onApply)));
   showText(byId("caption"), caption(setup, frame));
 }
 
@@ -40,6 +46,8 @@ export function showText(place, text) {
 export function describeSaved(saved) {
   byId("saved-folder").textContent = saved.folder;
   byId("saved-score").textContent = saved.testAccuracy === null ? "" : `Test accuracy: ${percent(saved.testAccuracy)}.`;
+  byId("saved-report").href = saved.report;
+  byId("saved-edited").hidden = !saved.tableWasEdited;
   byId("saved-command").textContent = saved.command;
   byId("saved-config").textContent = saved.config;
   byId("saved").showModal();
@@ -49,7 +57,7 @@ const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 function score([loss, accuracy] = [null, null]) {
   if (loss === null || accuracy === null) return "loss –";
-  return `loss ${loss >= 0.001 && loss < 100 ? loss.toFixed(3) : loss.toExponential(0)}, ${percent(accuracy)}`;
+  return `loss ${loss >= 0.001 && loss < 1000 ? loss.toFixed(3) : loss.toExponential(0)}, ${percent(accuracy)}`;
 }
 
 function finding({ code, evidence, changes }, onApply) {
