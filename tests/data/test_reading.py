@@ -268,7 +268,7 @@ def test_tiny_classes_survive_five_folds_and_are_named():
         ("t.csv", CLEAN.replace("a,b", "y,b").encode(), "two columns are named 'y'"),
         ("t.csv", CLEAN.replace(",y\n", ",yy\n").encode(), "Did you mean 'yy'"),
         ("t.csv", CLEAN.replace("red", "r" * 200_000, 1).encode(), "characters in a cell"),
-        ("t.csv", (b"y" + b",x" * 30_000 + b"\n") * 3, "columns"),
+        ("t.csv", (b"y" + b",x" * 100_001 + b"\n") * 3, "columns"),
         ("t.csv", b"y\n" + b"a\nb\n" * 9, "No column is left"),
         ("t.csv", b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "not a text table"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-30], "cut short"),

@@ -55,7 +55,7 @@ class Evidence(Generic[Choice]):
 
 def sample_cells(cells: pl.Series) -> list[str]:
     """An evenly spaced sample."""
-    return cells.gather_every(math.ceil(len(cells) / N_SAMPLED) or 1).to_list()
+    return (cells if len(cells) <= N_SAMPLED else cells.gather_every(math.ceil(len(cells) / N_SAMPLED))).to_list()
 
 
 def consensus(evidence: Mapping[str, Evidence[Choice]], n_rows: int) -> Choice | None:
@@ -175,19 +175,9 @@ def clock_start(cells: Iterable[str]) -> str:
     return "minutes" if np.median(short) > math.sqrt(60) * np.median(long) else "hours"
 
 
-def fraction_in_range(values: np.ndarray, trained: Format) -> float:
-    """The fraction of values that lie in training's range, widened by half, and are whole if training's were."""
-    least, *_, greatest = trained.span
-    margin = (greatest - least) / 2
-    fits = (values >= least - margin) & (values <= greatest + margin)
-    return float(np.mean(fits & (np.abs(values - values.round()) < 1e-6) if trained.is_whole else fits))
-
-
 def only_fit(readings: Mapping[Choice, np.ndarray], trained: Format) -> Choice | None:
     """The reading that gives values like training's, if only one does."""
-    fitting = [
-        choice for choice, values in readings.items() if trained.span and fraction_in_range(values, trained) >= 0.9
-    ]
+    fitting = [choice for choice, values in readings.items() if trained.fraction_in_range(values) >= 0.9]
     return fitting[0] if len(fitting) == 1 else None
 
 
@@ -319,7 +309,7 @@ def _adapt_units(name: str, trained: Format, column: pl.Series) -> Format:
         elif not unit and is_usual:
             fmt = _adapt_bare_numbers(name, fmt, values)
         elif not trained.unit and by_unit.keys() <= {"", unit}:  # training may have had it, without saying so
-            fits = is_usual and trained.span and fraction_in_range(values, trained) >= 0.5
+            fits = is_usual and trained.fraction_in_range(values) >= 0.5
             if fits or numbers.is_currency(unit):
                 fmt = dataclasses.replace(fmt, divisors=fmt.divisors | {unit: 1.0})
     return fmt

@@ -5,6 +5,7 @@ import datetime
 import functools
 import itertools
 import re
+import statistics
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -17,12 +18,13 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.data.reading.table import TableFile
+from mlpcls.data.reading.table import TableFile, read_line
 from mlpcls.errors import InputError, brief, suggest
 from mlpcls.files import GUARDED_FORMULA
 
 BLOCK_CHARACTERS = 2**23
 BLOCK_CELLS = 2**24  # with short rows padded to the longest
+COLUMNS_PER_EXTRA_ROW = 1_000
 MAX_HEADER_ROW = 30  # rows in which a header is sought
 N_PREAMBLE = 300  # or in these, by its names
 SEPARATORS = (",", ";", "\t", "|", " ")
@@ -119,13 +121,15 @@ def text_blocks(source: TableFile, encoding: str, separator: str) -> Iterator[Bl
     with source.open_text(encoding) as file:
         line = 1
         is_aligned = separator == " "
-        while text := _read_lines(file, source.path):
+        while text := _read_lines(file, separator, source.path):
             if line == 1:
                 if declared := EXCEL_SEPARATOR.match(text):
                     text = text[declared.end() :]
                 is_aligned |= separator == "\t" and _tabs_are_padding(text)
             if is_aligned:
                 text = _without_padding(text, separator)
+            if separator in "\t|" and '"' in text and source.version > 2:
+                text = _with_literal_quotes(text, separator)
             if block := _split_strictly(text, separator, line, source.path):
                 yield block
                 line += text.count("\n")
@@ -135,13 +139,13 @@ def text_blocks(source: TableFile, encoding: str, separator: str) -> Iterator[Bl
                 line += n_lines
 
 
-def _read_lines(file: IO[str], path: Path) -> str:
+def _read_lines(file: IO[str], separator: str, path: Path) -> str:
     """A block's worth of whole lines."""
     text = file.read(BLOCK_CHARACTERS)
-    rest = file.readline(limits.LINE_CHARACTERS)
-    if len(rest) == limits.LINE_CHARACTERS:
-        raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
-    return without_control_characters(text + rest).removesuffix("\n") + "\n" if text else ""
+    # Each block costs time for each column, so the blocks of a very wide table get more rows.
+    n_more = text.partition("\n")[0].count(separator) // COLUMNS_PER_EXTRA_ROW
+    text += "".join(read_line(file, path) for _ in range(1 + n_more))
+    return without_control_characters(text).removesuffix("\n") + "\n" if text else ""
 
 
 def _tabs_are_padding(text: str) -> bool:
@@ -153,6 +157,20 @@ def _tabs_are_padding(text: str) -> bool:
 def _without_padding(text: str, separator: str) -> str:
     lines = pl.Series(text.split("\n")).str.strip_chars()
     return "\n".join(lines.str.replace_all(r"[ \t]+" if separator == " " else r"\t+", separator).to_list())
+
+
+def _with_literal_quotes(text: str, separator: str) -> str:
+    """Tab-separated text is often unquoted. If every line with a quote is a whole row, stray quotes are only text."""
+    rows = [line.split(separator) for line in text.split("\n")]
+    width = statistics.mode([len(row) for row in rows if len(row) > 1] or [0])
+    if any(len(row) != width and '"' in "".join(row) for row in rows):
+        return text
+    return "\n".join(separator.join(map(_quoted, row)) for row in rows)
+
+
+def _quoted(cell: str) -> str:
+    is_standard = '"' not in cell or re.fullmatch(QUOTED_CELL, cell.strip())
+    return cell if is_standard else '"' + cell.replace('"', '""') + '"'
 
 
 def _split_strictly(text: str, separator: str, first_line: int, path: Path) -> Block | None:
@@ -204,7 +222,7 @@ def sheet_blocks(source: TableFile, name: str | None, wanted: set[str], raw: boo
 
     With `raw`, hidden sheets are candidates too, and merged cells are not filled in.
     """
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     path, file = source.path, source.seekable()
     try:
@@ -212,11 +230,12 @@ def sheet_blocks(source: TableFile, name: str | None, wanted: set[str], raw: boo
         with path.open("rb") if isinstance(file, Path) else file as opened:
             opened.seek(0)
             book = CalamineWorkbook.from_filelike(opened)  # which goes by the contents, and not by the suffix
-        shown = [each.name for each in book.sheets_metadata if raw or each.visible == SheetVisibleEnum.Visible]
-        if name is not None and name not in book.sheet_names:
-            names = book.sheet_names
-            raise InputError(f"{path}: no sheet {name!r}.{suggest(name, names)} The sheets are {brief(names)}.")
-        name = name or _choose_sheet(book, shown or book.sheet_names, wanted, path)
+        sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]  # and no charts
+        names = [each.name for each in sheets]
+        if not names or name not in (None, *names):
+            raise InputError(f"{path}: no sheet {name!r}.{suggest(str(name), names)} The sheets are {brief(names)}.")
+        shown = [each.name for each in sheets if raw or each.visible == SheetVisibleEnum.Visible]
+        name = name or _choose_sheet(book, shown or names, wanted, path)
         has_merges = source.suffix != ".ods" and not raw  # calamine doesn't know them in OpenDocument files
         sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:

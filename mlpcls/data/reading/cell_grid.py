@@ -14,7 +14,7 @@ from mlpcls import limits
 from mlpcls.data.reading import numbers
 from mlpcls.data.reading.cell_blocks import MAX_HEADER_ROW, Block, past_long_preamble
 from mlpcls.data.reading.spelling import BOOLEANS, NUMERIC_MISSING_WORDS, is_missing, name_key
-from mlpcls.data.reading.table import ExpectedColumns, Table, distinct_names
+from mlpcls.data.reading.table import ExpectedColumns, Table, distinct_names, saved_index
 from mlpcls.errors import InputError, count
 
 N_SAMPLED = 60  # rows that are sampled to see what the columns hold
@@ -22,6 +22,7 @@ N_COLUMNS = 200  # from either end; they are enough to tell
 N_SAMPLED_ROWS = 300  # rows that are compared with a possible header
 MAX_EXTRA_HEADER_ROWS = 3  # rows that may be further header rows
 MAX_FOOTER_ROWS = 5  # rows that may be totals, however well filled
+MIN_RECURRENCES = 3
 MONTHS_AND_DAYS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun"
 # How numbers, dates and durations start.
 NUMBER_LIKE = re.compile(
@@ -30,6 +31,7 @@ NUMBER_LIKE = re.compile(
 TOTAL = re.compile(
     r"(?i)^(?:(?:grand |sub-? ?)?totals?|sum|mean|average|summe|gesamt|totale?|totaal|итого|合计|总计|合計|합계):?$"
 )
+DASHES = re.compile(r"[-=+:_—–| ]*")
 NOTE = re.compile(r"#(\s|$)|\*+\s?[^\W\d]|[^\d:]{2,30}:(\s|$)")
 CODE = re.compile(r"[\w-]*\d[\w-]*")
 
@@ -67,6 +69,14 @@ class RowFilter:
         self.expected = expected
         self.n_leading = min(MAX_EXTRA_HEADER_ROWS, len(cells) - 1) if is_at_top else 0
         self._values: dict[int, ColumnValues] = {}
+        self.is_total = cells.to_series().str.contains(TOTAL.pattern).to_numpy(writable=True)
+
+    def keep_recurring_totals(self, counts: collections.Counter[str]) -> None:
+        """Among words, an Average or a Total that recurs is a category. `counts` carries over from earlier blocks."""
+        words = self.cells.to_series().filter(self.is_total).str.to_lowercase().to_list()
+        if 0 not in self.numeric and 0 not in self.expected.categories:  # a model knows its own categories
+            counts.update(word for word in words if not word.startswith(("sub", "grand")))
+        self.is_total[self.is_total] = [counts[word] < MIN_RECURRENCES for word in words]
 
     @functools.cached_property
     def numeric(self) -> set[int]:
@@ -74,10 +84,6 @@ class RowFilter:
         sample = self.cells.gather_every(max(len(self.cells) // N_SAMPLED, 1))
         examined = {*indices[:N_COLUMNS], *indices[-N_COLUMNS:]}
         return {j for j in examined if j in self.expected.numeric or _are_numbers(sample.to_series(j).to_list())}
-
-    @functools.cached_property
-    def is_total(self) -> np.ndarray:
-        return self.cells.to_series().str.contains(TOTAL.pattern).to_numpy()
 
     @functools.cached_property
     def is_suspect(self) -> np.ndarray:
@@ -209,10 +215,14 @@ class Header:
 class CellGrid:
     """`wanted` holds the `name_key`s of columns that the caller is looking for."""
 
-    def __init__(self, blocks: Iterator[Block], origin: str, wanted: set[str], has_header: bool | None) -> None:
+    def __init__(
+        self, blocks: Iterator[Block], origin: str, wanted: set[str], has_header: bool | None, version: int = 3
+    ) -> None:
         self.blocks = blocks
         self.origin = origin
         self.wanted = wanted
+        self.version = version
+        self.n_totals = collections.Counter[str]()  # of each word such as Total or Average
         self.is_headerless = has_header is False  # as set by the user
         self.expected = ExpectedColumns()
         self.skipped_lines: list[int] = []
@@ -226,7 +236,9 @@ class CellGrid:
         # A column with neither a name nor a value is only a stray separator.
         is_used = first.is_filled[start.first_row :, : start.width].any(axis=0)
         self.used_columns = sorted({*np.flatnonzero(is_used).tolist(), *(j for j, name in enumerate(header) if name)})
-        self.names = distinct_names(" ".join(header[j].split()) if header[j:] else "" for j in self.used_columns)
+        given = [" ".join(header[j].split()) if header[j:] else "" for j in self.used_columns]
+        self.names = distinct_names(given)
+        self.index = saved_index(given, self.names) if any(header) else []
 
         above = np.flatnonzero(first.is_filled[: start.first_row].any(axis=1))
         self.headings = {_keys(row) for row in (*first.rows(above), header) if any(row)}
@@ -242,6 +254,7 @@ class CellGrid:
             self._chunks(),
             has_header=self.start.names is not None,
             decimal_hint=decimal_hint,
+            index=self.index,
             skipped_lines=self.skipped_lines,
             expected=self.expected,
         )
@@ -326,12 +339,16 @@ class CellGrid:
         is_below = np.arange(len(block.lengths)) >= first_row
         is_empty = ~block.is_filled.any(axis=1)
         is_kept = is_below & ~is_empty & ~self._repeats_heading(block)
+        if self.version > 2:
+            is_kept &= ~self._are_dashes(block, np.flatnonzero(is_kept)[:1] if is_at_top else [])
         is_ragged = is_kept & ((block.lengths < width) | block.is_filled[:, width:].any(axis=1))
         is_kept &= ~is_ragged
 
         cells = block.cells.with_columns(pl.lit("").alias(str(j)) for j in range(block.cells.width, width))
         cells = cells.select(str(j) for j in self.used_columns)
         row_filter = RowFilter(cells.filter(is_kept), self.expected, is_at_top)
+        if self.version > 2:
+            row_filter.keep_recurring_totals(self.n_totals)
         self._refuse_ragged_data(block, np.flatnonzero(is_ragged), row_filter)
         others = self._non_data_rows(row_filter, is_at_top, is_last)
         indices = np.flatnonzero(is_kept)[others]
@@ -343,6 +360,16 @@ class CellGrid:
             is_kept |= is_below & is_empty & _are_missing_values(block, is_last)
         self.skipped_lines += block.lines[is_below & ~is_kept & (~is_empty | (block.lengths > 1))].tolist()
         return cells.filter(is_kept)
+
+    def _are_dashes(self, block: Block, top: Collection[int]) -> np.ndarray:
+        """Rows that only draw a line. Further down than the top, single dashes are missing values."""
+        first = block.cells.to_series(min(self.used_columns[0], block.cells.width - 1))
+        found = first.str.contains(f"^{DASHES.pattern}$").to_numpy(writable=True) & (first != "").to_numpy()
+        for index, row in zip(indices := np.flatnonzero(found), block.rows(indices), strict=True):
+            is_known = any(row[j] in known for j, known in self.expected.categories.items() if j < len(row))
+            is_line = max(map(len, row)) > 2 or (index in top and len(row) > 1 and all(row) and not is_known)
+            found[index] = is_line and bool(DASHES.fullmatch("".join(row)))
+        return found
 
     def _repeats_heading(self, block: Block) -> np.ndarray:
         """Files that were joined, and pages of a report, repeat their header and titles."""

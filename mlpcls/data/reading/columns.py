@@ -6,6 +6,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+# Stored runs and models keep the version that read their table, and go on reading as it did.
+READER_VERSION = 3
+
 
 @dataclass(frozen=True)
 class Text:
@@ -48,7 +51,8 @@ class Format:
     decimal: str = "point"
     unit: str = ""  # or currency, or %
     dayfirst: bool = True
-    version: int = 2  # of the parser. Version 1 has only the fields above, and is in `format_1.py`
+    version: int = READER_VERSION  # 1 has only the fields above, and is in `format_1.py`
+    missing: list[str] = field(default_factory=list)  # the user's own codes for a missing value
 
     # Numbers
     is_decimal_set: bool = False  # by the user, so that cells with the other mark are not numbers
@@ -75,6 +79,15 @@ class Format:
             return self
         span = np.quantile(values, [0, 0.05, 0.95, 1], method="nearest").tolist()
         return replace(self, span=span, is_whole=not (values % 1).any())
+
+    def fraction_in_range(self, values: np.ndarray) -> float:
+        """The fraction of values that lie in training's range, widened by half, and are whole if training's were."""
+        if not self.span or not len(values):
+            return 0.0
+        least, *_, greatest = self.span
+        margin = (greatest - least) / 2
+        fits = (values >= least - margin) & (values <= greatest + margin)
+        return float(np.mean(fits & (np.abs(values - values.round()) < 1e-6) if self.is_whole else fits))
 
 
 def concatenate(parts: Sequence[Column]) -> Column:

@@ -7,6 +7,7 @@ import polars as pl
 
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.numbers import DAY
+from mlpcls.errors import InputError
 
 DATE_LIKE = re.compile(
     r"\d{1,4}[-/.年년 ]\s?\w{1,9}([-/.月월 ,]|$)|[^\W\d]{3,9}\.?,?[ -]\w*\s?\d|\d{8}T|\d\d?(:\d\d|\s?[AaPp][Mm])"
@@ -35,11 +36,14 @@ ZONE = (
     r"(?i)^(?<local>.*?\d:\d\d(?:\.\d+)?(?:\s*[ap]m)?)\s*"
     r"(?<name>[a-z]{1,4}t|z|utc|msk)?\s*(?:(?<sign>[-+])(?<hours>\d\d?):?(?<minutes>\d\d)?)?(?:\s[a-z]{3,4})?$"
 )
+ZONE_NAME = r"\d:\d\d.*?([A-Za-z][A-Za-z_/]{2,}|[A-Z]T\b)"
 ZONES = {
     0: "Z UTC GMT WET", 1: "WEST BST CET", 2: "CEST EET", 3: "EEST MSK", 5.5: "IST", 8: "SGT HKT", 9: "JST KST",
     10: "AEST", 11: "AEDT", 12: "NZST", 13: "NZDT", -4: "EDT", -5: "EST CDT", -6: "CST MDT", -7: "MST PDT", -8: "PST",
 }  # fmt: skip
 ZONE_HOURS = {name: float(hours) for hours, names in ZONES.items() for name in names.split()}
+DIGITS_ONLY = r"^(\d{4})(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d))?$"
+EXCEL_1970 = 25_569  # the day number that Excel gives to 1970-01-01
 AMOUNT = r"\d+(?:\.\d+)?"
 DURATION = (
     rf"(?i)^(?<sign>-)?P?(?:(?<days>{AMOUNT})\s?(?:days?|d),?\s?\+?)?T?"
@@ -48,9 +52,11 @@ DURATION = (
     rf"(?:(?<seconds>{AMOUNT})\s?(?:seconds?|secs?|s))?"
     r"(?:(?<first>\d+):(?<second>[0-5]\d(?:\.\d+)?)(?::(?<third>[0-5]\d(?:\.\d+)?))?)?$"
 )
+ISO_PERIOD = re.compile(rf"(?i)(?<![^-])P(?:{AMOUNT}[YMWD])+(?=T|$)")  # an M before the T is a month
+PERIOD_DAYS = {"Y": 365.25, "M": 365.25 / 12, "W": 7, "D": 1}
 # 12:30, 1h 5m or PT5M, and not a lone 5 m, which is a number with a unit.
 DURATION_LIKE = re.compile(
-    r"-?(\d+:\d\d[\d:.,]*$|\d+\s?(d|h|m)[a-z]*,?\s?\+?\d|PT?\d[\d.DTHMS]*[DHMS]$)", re.IGNORECASE
+    r"-?(\d+:\d\d[\d:.,]*$|\d+\s?(d|h|m)[a-z]*,?\s?\+?\d|PT?\d[\d.YWDTHMS]*[YWDHMS]$)", re.IGNORECASE
 )
 TWO_DIGIT_YEAR = r"^(?:\d\d?[-/. ]\s?(?:\d\d?|\p{L}+\.?)[-/. ]\s?|\p{L}+\.?[ -]\d\d?,?[ -])(\d\d)(?:$|[\s,T])"
 
@@ -63,11 +69,32 @@ def read(cells: pl.Series, fmt: Format) -> np.ndarray:
         distinct = cells.gather(remaining).unique()
         codes = cells.gather(remaining).cast(pl.Enum(distinct)).to_physical().to_numpy()
         local, zones = split_zones(distinct)
-        days[remaining] = plain_days(_with_century(local, fmt.first_year), fmt.dayfirst)[codes]
-        zone_hours[remaining] = zones[codes]
+        parsed = plain_days(_with_century(local, fmt.first_year), fmt.dayfirst)
+        if fmt.version > 2:
+            _refuse_unknown_zones(distinct.filter(np.isfinite(parsed) & np.isnan(zones)))
+            parsed = np.where(np.isnan(parsed), _numeric_dates(distinct, fmt), parsed)
+        days[remaining], zone_hours[remaining] = parsed[codes], zones[codes]
     if not fmt.has_zones:  # training knew only the time on the clock
         return days
     return days - np.where(np.isnan(zone_hours), fmt.zone_hours, zone_hours) / 24
+
+
+def _refuse_unknown_zones(cells: pl.Series) -> None:
+    """`cells` are dates for which no offset from UTC was found."""
+    if len(unknown := cells.filter(cells.str.contains(ZONE_NAME))):
+        raise InputError(
+            f"column {cells.name!r}: the time zone in {unknown.min()!r} is unknown. Write it as an offset, like +05:30."
+        )
+
+
+def _numeric_dates(cells: pl.Series, fmt: Format) -> np.ndarray:
+    """20210104 and 20210104153000, and Excel's day numbers where most of them fit training's range."""
+    digits = cells.str.extract(DIGITS_ONLY, 0).fill_null("")
+    days = plain_days(digits.str.replace(DIGITS_ONLY, "$1-$2-$3 $4:$5:$6").str.strip_suffix(" ::"), dayfirst=True)
+    excel = cells.str.extract(r"^[0-9]{4,5}([.,][0-9]+)?$", 0).str.replace(",", ".").cast(pl.Float64).to_numpy()
+    excel = excel - EXCEL_1970
+    is_excel = fmt.fraction_in_range(excel[np.isfinite(excel)]) >= 0.5
+    return np.where(np.isnan(days) & is_excel, excel, days)
 
 
 def _parse_common_formats(cells: pl.Series, dayfirst: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -143,6 +170,8 @@ def plain_days(cells: pl.Series, dayfirst: bool) -> np.ndarray:
 def read_durations(cells: pl.Series, fmt: Format) -> np.ndarray:
     """NaN where a cell is no duration. Times of day are durations too, from midnight."""
     text = cells.str.replace(r"(?i)h(\d\d)$", "h${1}m").str.replace(r"(:\d\d),(\d)", "$1.$2")
+    if fmt.version > 2 and text.str.contains("^-?[Pp]").any():  # before, P1M was a minute
+        text = text.map_elements(lambda cell: ISO_PERIOD.sub(_as_days, cell), pl.String)
     parts = text.str.extract_groups(DURATION).struct.unnest()
     amounts = parts.drop("sign").cast(pl.Float64, strict=False).to_numpy()
     days, hours, minutes, seconds, first, second, third = np.nan_to_num(amounts).T
@@ -159,3 +188,9 @@ def read_durations(cells: pl.Series, fmt: Format) -> np.ndarray:
         times = read(cells.gather(remaining), fmt)
         values[remaining] = np.where(np.abs(times) < 1, times, np.nan)
     return values
+
+
+def _as_days(period: re.Match[str]) -> str:
+    """P1Y2W as P379.25D."""
+    amounts = re.findall(rf"({AMOUNT})(\D)", period[0].upper())
+    return f"P{sum(float(amount) * PERIOD_DAYS[unit] for amount, unit in amounts):f}D"

@@ -82,13 +82,11 @@ def detect(
         return {}
     training = sample.filter(is_training)
     found = {column.name: _kind(column, column.name in numeric) for column in training}
-    from_text = [
-        name for name, fmt in found.items() if fmt != TEXT and not fmt.clock and sample[name].dtype == pl.String
-    ]
-    found |= _with_decimal_marks(
-        {name: found[name] for name in from_text if found[name].kind == "number"}, sample, options, hint
-    )
-    found |= _with_date_orders({name: found[name] for name in from_text if found[name].kind == "date"}, sample, options)
+    is_text = {name for name, dtype in sample.schema.items() if dtype == pl.String}
+    from_text = {name: fmt for name, fmt in found.items() if fmt != TEXT and not fmt.clock and name in is_text}
+    numbers_as_text = {name: fmt for name, fmt in from_text.items() if fmt.kind == "number"}
+    found |= _with_decimal_marks(numbers_as_text, sample, options, hint)
+    found |= _with_date_orders({name: fmt for name, fmt in from_text.items() if fmt.kind == "date"}, sample, options)
     for name, fmt in found.items():
         if name in from_text:
             fmt = _with_century(fmt, training[name]) if fmt.kind == "date" else _with_units(fmt, sample[name])
@@ -99,6 +97,8 @@ def detect(
 
 
 def _kind(column: pl.Series, is_declared: bool) -> Format:
+    if not is_declared and _are_dates_in_digits(column):
+        return DATE
     if column.dtype != pl.String:
         return _typed_kind(column, is_declared)
     cells = ambiguity.sample_cells(column.filter(column != ""))
@@ -109,7 +109,7 @@ def _kind(column: pl.Series, is_declared: bool) -> Format:
         return TEXT
     if not pl.Series(filled).cast(pl.Float64, strict=False).null_count():
         return NUMBER
-    fmt = _as_durations(filled) or _as_numbers(column.name, filled, is_declared) or _as_dates(filled)
+    fmt = _as_durations(filled) or _as_numbers(column.name, filled, is_declared) or _as_dates(column.name, filled)
     if fmt is None and is_declared:
         return dataclasses.replace(NUMBER, unit=_usual_unit(filled))
     return fmt or TEXT
@@ -126,6 +126,16 @@ def _typed_kind(column: pl.Series, is_declared: bool) -> Format:
     if column.dtype == pl.Duration:
         return dataclasses.replace(NUMBER, clock="minutes")
     return TEXT if column.dtype == pl.Boolean and not is_declared else NUMBER
+
+
+def _are_dates_in_digits(column: pl.Series) -> bool:
+    """Whether every value is a date such as 20210104, and many are recent. 0 and 99999999 mean missing."""
+    if not (column.cast(pl.Float64, strict=False).to_numpy() > 19_000_000).any():
+        return False
+    cells = parsing.as_cells(column)
+    cells = cells.filter(~cells.str.to_lowercase().is_in(NUMERIC_MISSING_WORDS) & ~cells.str.contains("^(0+|9{8})$"))
+    n_recent = cells.str.contains(r"^(19|20)\d{6}(\d{6})?$").sum()
+    return n_recent * 4 > len(cells) and bool(np.isfinite(dates.read(cells, DATE)).all())
 
 
 def _are_codes(cells: list[str]) -> bool:
@@ -192,12 +202,12 @@ def _refuse_mixed_currencies(name: str, parsed: dict[str, numbers.ParsedNumber],
         )
 
 
-def _as_dates(cells: list[str]) -> Format | None:
+def _as_dates(name: str, cells: list[str]) -> Format | None:
     if sum(len(cell) <= numbers.MAX_LENGTH and bool(dates.DATE_LIKE.match(cell)) for cell in cells) <= len(cells) / 2:
         return None
     if re.match(r"\d\d?:\d\d ?- ?\d", cells[0]):  # 09:00-10:00 is a slot, and has no zone
         return None
-    column = pl.Series(cells)
+    column = pl.Series(name, cells)
     by_day, by_month = (dates.read(column, dataclasses.replace(DATE, dayfirst=order)) for order in (True, False))
     if not _is_mostly_read(np.fmin(by_day, by_month)):
         return None
@@ -252,7 +262,7 @@ def _with_date_orders(found: dict[str, Format], sample: pl.DataFrame, options: R
 
 def _with_century(fmt: Format, column: pl.Series) -> Format:
     """Two-digit years, here or in a later file, fall among the four-digit years, unless those are only a few."""
-    cells = pl.Series(ambiguity.sample_cells(column), dtype=pl.String)
+    cells = pl.Series(column.name, ambiguity.sample_cells(column), dtype=pl.String)
     short = dates.two_digit_years(dates.split_zones(cells)[0])
     days = dates.read(cells.filter(short.is_null()), fmt)
     years = 1970 + days[np.isfinite(days)] // 365.25
@@ -265,6 +275,8 @@ def _with_century(fmt: Format, column: pl.Series) -> Format:
 
 def _with_units(fmt: Format, column: pl.Series) -> Format:
     """Where only some cells have a percent sign, the fewer are put on the scale of the others: out of 1, or of 100."""
+    if not column.str.contains(r"[^-\d.,]").any():
+        return fmt
     if not fmt.unit:  # the one $ or kg among bare numbers may be outside the rows that showed the column's kind
         formatted = column.filter(column.cast(pl.Float64, strict=False).is_null() & (column != ""))
         if numbers.is_known_unit(unit := _usual_unit(ambiguity.sample_cells(formatted))):

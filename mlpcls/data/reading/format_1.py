@@ -1,7 +1,10 @@
 """How runs and models of format 1 read rows, numbers and dates. They must keep their results, so this never changes."""
 
+import csv
 import dataclasses
+import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -115,3 +118,11 @@ def _formatted_numbers(cells: pl.Series, decimal: str, unit: str) -> np.ndarray:
     bare = text.str.replace_all(r"[, ']" if decimal == "point" else r"[. ']", "").str.replace(",", ".", literal=True)
     values = bare.cast(pl.Float64, strict=False).to_numpy() / scale
     return np.where(text.str.contains(WELL_FORMED[decimal]).to_numpy(), values, np.nan)
+
+
+def arff_row(text: str) -> list[str]:
+    """Version 2 of the reader took ARFF's rows for CSV."""
+    quote = re.search(r"""(?:^|,)\s*(['"])""", text)
+    dialect: Any = {"quotechar": quote[1] if quote else '"', "escapechar": "\\", "skipinitialspace": True}
+    row = next(csv.reader([text.strip()], delimiter="," if "," in text else "\t", **dialect))
+    return ["" if cell.strip() == "?" else cell for cell in row]

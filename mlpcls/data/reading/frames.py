@@ -12,7 +12,7 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.data.reading.parsing import as_cells
-from mlpcls.data.reading.table import Table, distinct_names
+from mlpcls.data.reading.table import Table, distinct_names, saved_index
 from mlpcls.errors import InputError
 
 ORIGIN = "X"
@@ -27,6 +27,7 @@ def frame_table(X: Any) -> Table:
     given, values = _named_columns(X)
     table.has_header = given is not None
     table.names = distinct_names(map(str, given or [""] * len(values)))
+    table.index = saved_index(list(map(str, given or [])), table.names)
     limits.require_at_most(len(table.names), limits.COLUMNS, f"{ORIGIN}: columns")
     if not values or len(set(map(len, values))) > 1:
         raise InputError(f"{ORIGIN} must have at least one column, and equally many values in each.")
@@ -97,6 +98,10 @@ def _zoned(name: str, values: Any) -> pl.Series:
 def normalize_column(column: pl.Series) -> pl.Series:
     """Numbers, booleans, dates and durations keep their types. All else becomes stripped text."""
     dtype = column.dtype
+    if isinstance(dtype, pl.Datetime) and (zone := dtype.time_zone or "").startswith(("+", "-")):
+        # Polars can't compute with a zone such as +05:30, so the times are written out with it.
+        local = column.to_physical().cast(pl.Datetime(dtype.time_unit)).dt.offset_by(zone.replace(":", "h") + "m")
+        return local.dt.to_string(f"%F %T%.f{zone}").fill_null("")
     if dtype.is_numeric() or dtype in KEPT_TYPES:
         return column
     if isinstance(dtype, pl.Extension):

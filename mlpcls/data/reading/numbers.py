@@ -144,7 +144,7 @@ def read(cells: pl.Series, fmt: Format) -> np.ndarray:
     plain = cells if fmt.decimal == "point" else cells.str.replace_many([".", ","], ["?", "."])
     values = plain.cast(pl.Float64, strict=False).to_numpy() / divisor("", fmt)
     remaining = np.flatnonzero(np.isnan(values))
-    texts = cells.gather(remaining).to_list()
+    texts = cells.gather(remaining).to_list() if len(remaining) else []
     by_text = {text: value_of(text, fmt) for text in set(texts)}
     values[remaining] = [by_text[text] for text in texts]
     return values

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -61,6 +61,14 @@ def as_cells(column: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if column.dtype.is_float() or column.dtype.is_decimal() else text
 
 
+def without_codes(column: pl.Series, codes: Sequence[str]) -> pl.Series:
+    """The column with a missing value wherever it has one of the user's codes for that."""
+    if not codes:
+        return column
+    cells, folded = (each.str.to_lowercase().str.replace(r"\.0+$", "") for each in (as_cells(column), pl.Series(codes)))
+    return column.set(cells.is_in(folded.to_list()), "" if column.dtype == pl.String else None)
+
+
 def as_text(column: pl.Series) -> Text:
     column = as_cells(column)
     if len(column) <= FEW_ROWS:
@@ -84,6 +92,7 @@ class Parser:
         return {name: self._parse(name, chunk[name], fmt) for name, fmt in self.formats.items()}
 
     def _parse(self, name: str, column: pl.Series, fmt: Format) -> Column:
+        column = without_codes(column, fmt.missing)
         if fmt.kind == "text":
             return as_text(column)
         values = read_values(column, fmt)
@@ -94,6 +103,8 @@ class Parser:
             for cell, n in as_text(column.filter(is_unread)).counts().items():
                 if cell.lower() not in NUMERIC_MISSING_WORDS:
                     self._count_unparsed(name, cell, n)
+        if fmt.missing:  # in any other spelling, such as -999,0
+            values[np.isin(values, read_values(pl.Series(fmt.missing), fmt))] = np.nan
         return values
 
     def _count_unparsed(self, name: str, cell: str, n: int) -> None:

@@ -13,6 +13,7 @@ MISSING_WORDS = frozenset(
 )
 # Among numbers these can only mean missing. Among words, "None" and "-" are often real categories.
 NUMERIC_MISSING_WORDS = MISSING_WORDS | {"-", "--", "—", "–", ".", "..", "none", "missing", "unknown", "n.a.", "nd"}
+NUMERIC_MISSING_WORDS |= {"0000-00-00", "0000-00-00 00:00:00"}  # MySQL's missing dates
 BOOLEANS = dict.fromkeys(["true", "yes", "t", "y", "1"], 1) | dict.fromkeys(["false", "no", "f", "n", "0"], 0)
 SHORT_WORDS = frozenset({"no", "ok", "on", "ja", "si", "sí", "up", "in"})
 INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"})  # columns in which a letter stands for a word

@@ -1,27 +1,36 @@
 """Files that name their own columns: Parquet, JSON lines and ARFF. Every record in them is a row of data."""
 
-import csv
+import datetime
+import functools
 import itertools
 import json
+import os
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, NamedTuple
 
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.data.reading import frames
-from mlpcls.data.reading.table import Table, TableFile, distinct_names
-from mlpcls.errors import InputError, count
+from mlpcls.data.reading import format_1, frames
+from mlpcls.data.reading.table import Table, TableFile, distinct_names, read_line, saved_index
+from mlpcls.errors import InputError, count, shorten
 
 CHUNK_CELLS = 2**20
+MIN_CHUNK_ROWS = 100
 JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 ARFF = re.compile(r"(\s*%.*\n)*\s*@relation\b", re.IGNORECASE)
 # A label, then pairs such as 3:0.5, which are no times of day.
 LIBSVM = re.compile(
     r"^[-+\d.,e]+( +qid:\d+)?( +\d+:[-+\d.eE]+)* +(?!\d\d?:\d\d\s)\d+:[-+\d.eE]+ *(#.*)?$", re.MULTILINE
 )
-ATTRIBUTE = re.compile(r"""@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(.*)""", re.IGNORECASE)
+# A quoted value, a comment, a brace, or a bare value.
+ARFF_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}]|[^\s,{}%]+""")
+ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+JAVA_DATE_FIELDS = {
+    "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "M+": "%m", "d+": "%d", "EEEE": "%A", "E+": "%a", "H+": "%H",
+    "h+": "%I", "m+": "%M", "s+": "%S", "S+": "%f", "a": "%p", "[XZ]+": "%z", "z+": "%Z",
+}  # fmt: skip
 
 
 def is_libsvm(head: str) -> bool:
@@ -30,112 +39,179 @@ def is_libsvm(head: str) -> bool:
 
 
 def parquet(source: TableFile) -> Table:
-    def read(query: pl.LazyFrame) -> pl.DataFrame:
+    def read(query: Callable[[], Any]) -> Any:
         try:
-            return query.collect()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            return query()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError) as error:
             raise InputError(f"{source.path}: can't be read as Parquet ({str(error).splitlines()[0]}).") from None
 
     def chunks() -> Iterator[list[pl.Series]]:
         n_rows = max(1000, 4 * CHUNK_CELLS // max(len(schema), 1))
         for start in itertools.count(0, n_rows):
-            frame = read(scan.slice(start, n_rows))
+            frame = read(scan.slice(start, n_rows).collect)
             if frame.is_empty():
                 return
             yield [frames.normalize_column(column) for column in frame]
 
-    scan = pl.scan_parquet(source.seekable(), glob=False)
-    schema = read(scan.head(0)).schema
-    categorical = {name for name, dtype in schema.items() if dtype in (pl.Categorical, pl.Enum)}
+    os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"  # or polars panics at a zone such as +05:30
+    scan = pl.scan_parquet(file := source.seekable(), glob=False)
+    schema = read(scan.collect_schema)
+    pandas = read(lambda: json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")))
+    typed = {each.get("field_name"): each.get("pandas_type") for each in pandas.get("columns", [])}
+    categorical = {
+        name for name, dtype in schema.items() if dtype in (pl.Categorical, pl.Enum) or typed.get(name) == "categorical"
+    }
     unusable = {name: why for name, dtype in schema.items() if (why := frames.why_unusable(dtype))}
-    return _table(source, list(schema), chunks(), categorical=categorical, unusable=unusable)
+    index = [name for name in schema if name in pandas.get("index_columns", [])]
+    return _table(source, list(schema), chunks(), categorical=categorical, unusable=unusable, index=index)
 
 
-def json_records(source: TableFile, encoding: str) -> Table:
+def json_records(source: TableFile, encoding: str, wanted: Iterable[str] = ()) -> Table:
     """Read twice, since a record may leave out keys, and the last may bring a new one."""
-
-    def chunks() -> Iterator[list[pl.Series]]:
-        records = _records(source, encoding)
-        while batch := list(itertools.islice(records, max(1, CHUNK_CELLS // len(examples)))):
-            yield [frames.series_from_values(name, [record.get(name) for record in batch]) for name in examples]
-
     examples: dict[str, Any] = {}
     for record in _records(source, encoding):
         examples |= {name: value for name, value in record.items() if examples.get(name) is None}
         limits.require_at_most(len(examples), limits.COLUMNS, f"{source.path}: columns")
+    # A null in place of a nested record is no column itself: it leaves that record's columns empty.
+    nulls = {name for name, value in examples.items() if value is None}
+    for name in [*examples, *wanted]:
+        for parent in nulls.intersection(name[: dot.start()] for dot in re.finditer(r"\.", name)):
+            examples.pop(parent, None)
+            examples.setdefault(name)
     unusable = {name: why for name, value in examples.items() if (why := frames.why_values_unusable([value]))}
-    return _table(source, list(examples), chunks(), unusable=unusable)
+    rows = ([record.get(name) for name in examples] for record in _records(source, encoding))
+    return _table(source, list(examples), _chunks(source, rows, len(examples)), unusable=unusable)
 
 
 def _records(source: TableFile, encoding: str) -> Iterator[dict[str, Any]]:
     """One on each line, or all in one list."""
     with source.open_text(encoding) as file:
-        for number, line in enumerate(file, start=1):
-            text = line.strip().removeprefix("\ufeff")
-            if not text:
-                continue
+        is_list = file.read(1000).lstrip("\ufeff \t\n").startswith("[")
+        file.seek(0)
+        for number, line in enumerate([file.read()] if is_list else _lines(file, source), start=1):
             try:
-                parsed = json.loads(line + file.read() if text.startswith("[") else text)
-            except (json.JSONDecodeError, RecursionError) as error:
-                number += getattr(error, "lineno", 1) - 1
-                raise InputError(f"{source.path}, line {number}: not a whole JSON record, one to a line.") from None
-            for record in parsed if isinstance(parsed, list) else [parsed]:
-                if not isinstance(record, dict):
-                    raise InputError(f'{source.path}, line {number}: a record must look like {{"name": value}}.')
-                yield _flat(record)
+                # Python refuses integers of thousands of digits, so long ones stay text.
+                parsed = json.loads(line.strip().lstrip("\ufeff") or "[]", parse_int=lambda n: n if n[50:] else int(n))
+                for record in parsed if isinstance(parsed, list) else [parsed]:
+                    if not isinstance(record, dict) or _is_pandas_layout(record):
+                        raise ValueError
+                    yield _flat(record)
+            except (ValueError, RecursionError) as error:
+                raise InputError(
+                    f"{source.path}, line {number + getattr(error, 'lineno', 1) - 1}: not a whole JSON record for one "
+                    'row, like {"name": value}. From pandas, use to_json(orient="records").'
+                ) from None
 
 
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    """A record within a record gives columns such as address.city."""
+def _is_pandas_layout(record: dict[str, Any]) -> bool:
+    """A whole table in one record: by columns, by index, or split into its names and its data."""
+    if isinstance(record.get("data"), list) and record.keys() & {"columns", "schema"}:
+        return True
+    first: Any = next(iter(record.values()), None)
+    if not all(isinstance(each, dict) and each.keys() == first.keys() for each in record.values()):
+        return False
+    return any(all(map(str.isdigit, keys)) or len(keys) > 20 for keys in (record, first) if keys)
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A record within a record gives columns such as address.city. Half an emoji becomes a question mark."""
     flat: dict[str, Any] = {}
-    for name, value in record.items():
+    for key, value in record.items():
+        name = prefix + key.encode(errors="replace").decode()
         if isinstance(value, dict):
-            flat |= {f"{name}.{inner}": each for inner, each in _flat(value).items()}
+            flat |= _flat(value, f"{name}.") or {name: None}
         else:
-            flat[name] = value
+            flat[name] = value.encode(errors="replace").decode() if isinstance(value, str) else value
     return flat
 
 
 def arff(source: TableFile, encoding: str) -> Table:
-    """Its rows are CSV. SciPy's reader would refuse string attributes, and any label outside ASCII."""
-
-    def chunks() -> Iterator[list[pl.Series]]:
-        rows = (_arff_row(text, len(names), f"{source.path}, line {number}") for number, text in lines)
-        while batch := list(itertools.islice(rows, max(1, CHUNK_CELLS // len(names)))):
-            yield [frames.series_from_values(str(j), cells) for j, cells in enumerate(zip(*batch, strict=True))]
-
+    """As Weka reads it. SciPy's reader would refuse string attributes, and any label outside ASCII."""
     lines = _arff_lines(source, encoding)
-    names, categorical = [], set()
-    for _, text in itertools.takewhile(lambda line: not line[1].lower().startswith("@data"), lines):
-        if attribute := ATTRIBUTE.match(text):
-            names.append(attribute[1] or attribute[2] or attribute[3] or "")
-            if attribute[4].startswith("{"):
-                categorical.add(names[-1])
-    if not names:
+    header = itertools.takewhile(lambda line: line.tokens[0].lower() != "@data", lines)
+    attributes = [_attribute(line) for line in header if line.tokens[0].lower() == "@attribute"]
+    if not attributes:
         raise InputError(f"{source.path}: this ARFF file has no @attribute line.")
-    return _table(source, names, chunks(), categorical=categorical)
+    rows = (_arff_row(line, attributes) if source.version > 2 else format_1.arff_row(line.text) for line in lines)
+    categorical = {each.name for each in attributes if each.kind == "{"}
+    names = [each.name for each in attributes]
+    return _table(source, names, _chunks(source, rows, len(names)), categorical=categorical)
 
 
-def _arff_lines(source: TableFile, encoding: str) -> Iterator[tuple[int, str]]:
+class ArffLine(NamedTuple):
+    where: str
+    text: str
+    tokens: list[str]
+
+
+class Attribute(NamedTuple):
+    name: str
+    kind: str  # "{" for a list of values
+    parse: Callable[[str], Any]  # raises ValueError or KeyError at a value that the declaration doesn't allow
+
+
+def _arff_lines(source: TableFile, encoding: str) -> Iterator[ArffLine]:
     with source.open_text(encoding) as file:
-        for number, line in enumerate(file, start=1):
-            if (text := line.strip()) and not text.startswith("%"):
-                yield number, text
+        for number, text in enumerate(_lines(file, source), start=1):
+            if tokens := [token for token in ARFF_TOKEN.findall(text) if token[0] != "%"]:
+                yield ArffLine(f"{source.path}, line {number}", text, tokens)
 
 
-def _arff_row(text: str, width: int, where: str) -> list[str]:
-    if text.startswith("{"):
-        raise InputError(f"{where}: sparse ARFF can't be read. Save it as CSV, or as ARFF with every value written.")
-    quote = re.search(r"""(?:^|,)\s*(['"])""", text)
-    separator = "\t" if "," not in text else ","
-    dialect: Any = {"quotechar": quote[1] if quote else '"', "escapechar": "\\", "skipinitialspace": True}
-    row = next(csv.reader([text], delimiter=separator, **dialect))
-    if len(row) != width:
-        raise InputError(f"{where}: {count(len(row), 'value')}, where the file has {width} attributes.")
-    return ["" if cell.strip() == "?" else cell for cell in row]
+def _unquoted(token: str) -> str:
+    if len(token) < 2 or token[0] not in "'\"" or token[-1] != token[0]:
+        return token
+    return re.sub(r"\\(.)", lambda escape: ESCAPES.get(escape[1], escape[1]), token[1:-1])
+
+
+def _attribute(line: ArffLine) -> Attribute:
+    _, name, kind, *rest = [*map(_unquoted, line.tokens), "", ""]
+    parsers: dict[str, Callable[[str], Any]] = {
+        "{": {value: value for value in rest[:-3]}.__getitem__,
+        "date": lambda value: datetime.datetime.strptime(value, _strptime_pattern(rest[0] or "yyyy-MM-dd'T'HH:mm:ss")),
+        "string": str,
+    } | dict.fromkeys(["numeric", "real", "integer"], float)
+    if kind.lower() not in parsers:
+        raise InputError(f"{line.where}: an attribute of type {kind!r} can't be read.")
+    return Attribute(name, kind, parsers[kind.lower()])
+
+
+@functools.cache
+def _strptime_pattern(java_pattern: str) -> str:
+    """A group for each field, and a last one for quoted text."""
+    fields = list(JAVA_DATE_FIELDS.values())
+    parts = "".join(f"({letters})|" for letters in JAVA_DATE_FIELDS) + "'(.*?)'"
+    return re.sub(parts, lambda part: [*fields, part[0][1:-1]][(part.lastindex or 0) - 1], java_pattern)
+
+
+def _arff_row(line: ArffLine, attributes: list[Attribute]) -> list[Any]:
+    if line.tokens[0] == "{":
+        raise InputError(f"{line.where}: sparse ARFF can't be read. Save it as CSV, or with every value written.")
+    tokens = line.tokens[:-3] if line.tokens[-1] == "}" else line.tokens  # without the row's {weight}
+    if len(tokens) != len(attributes):
+        raise InputError(f"{line.where}: {count(len(tokens), 'value')}, where there are {len(attributes)} attributes.")
+    row = []
+    for token, attribute in zip(tokens, attributes, strict=True):
+        try:
+            row.append(None if token == "?" else attribute.parse(_unquoted(token)))
+        except (ValueError, KeyError, re.error):
+            raise InputError(f"{line.where}: {shorten(token)} doesn't fit the attribute {attribute.name!r}.") from None
+    return row
+
+
+def _lines(file: IO[str], source: TableFile) -> Iterator[str]:
+    return iter(lambda: read_line(file, source.path), "")
+
+
+def _chunks(source: TableFile, rows: Iterator[list[Any]], width: int) -> Iterator[list[pl.Series]]:
+    while batch := list(itertools.islice(rows, max(MIN_CHUNK_ROWS, CHUNK_CELLS // max(width, 1)))):
+        columns = [frames.series_from_values(str(j), values) for j, values in enumerate(zip(*batch, strict=True))]
+        longest = max((each.str.len_chars().to_numpy().max() for each in columns if each.dtype == pl.String), default=0)
+        limits.require_at_most(longest, limits.CELL_CHARACTERS, f"{source.path}: characters in a cell")
+        yield columns
 
 
 def _table(source: TableFile, given: list[str], chunks: Iterator[list[pl.Series]], **kinds: Any) -> Table:
     limits.require_at_most(len(given), limits.COLUMNS, f"{source.path}: columns")
     table = Table(str(source.path), given, map(pl.DataFrame, chunks), decimal_hint="point", **kinds)
+    table.index += saved_index(given, given)
     return table.renamed(distinct_names(given))

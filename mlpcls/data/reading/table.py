@@ -10,7 +10,7 @@ import logging
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
@@ -18,14 +18,15 @@ from typing import IO, cast
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.data.reading.columns import Format
+from mlpcls.data.reading.columns import READER_VERSION, Format
 from mlpcls.data.reading.spelling import name_key
 from mlpcls.errors import InputError, brackets_hint, brief, suggest
 
+INDEX_NAME = re.compile(r"|index|level_\d|Unnamed: [\d.]+")
 ZIP = b"PK\3\4"
 GZIP = b"\x1f\x8b"
 SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-DOCUMENT_SUFFIXES = (".md", ".pdf", ".doc", ".docx", ".html", ".names")
+DOCUMENT = re.compile(r"\..*|(readme[^.]*|licen[cs]e)(\.txt|\.rst)?|.*\.(md|pdf|docx?|html|names)")
 # Among more candidates, a table's few short words are often given to the wrong one.
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 EAST_ASIAN = ("gb18030", "cp932", "cp949", "big5")
@@ -55,18 +56,21 @@ class Table:
     has_header: bool = True
     decimal_hint: str | None = None
     categorical: set[str] = field(default_factory=set)  # by the source's own types
+    index: list[str] = field(default_factory=list)  # the columns that hold a data frame's row labels
     unusable: dict[str, str] = field(default_factory=dict)  # column -> what it holds that can't be a feature
     skipped_lines: list[int] = field(default_factory=list)  # titles, notes and totals; grows as chunks are read
     expected: ExpectedColumns = field(default_factory=ExpectedColumns)
 
     def lookup_all(self, names: Iterable[str]) -> dict[str, str]:
         """This table's spelling of each of the names that it has."""
-        names, exact = list(names), set(self.names)
-        alike = collections.defaultdict(list)
-        for own_name in [] if exact.issuperset(names) else self.names:
-            alike[name_key(own_name)].append(own_name)
-        found = {name: [name] if name in exact else alike[name_key(name)] for name in names}
-        return {name: own_name[0] for name, own_name in found.items() if len(own_name) == 1}
+        names, own_names = list(names), set(self.names)
+        found = {name: name for name in names if name in own_names}
+        for key in (name_key, lambda name: re.sub(r"[ _]", "", name_key(name))):  # Unit Price, then UnitPrice
+            if len(found) < len(names):
+                free = _only_ones(own_names - set(found.values()), key)
+                sought = _only_ones(set(names) - found.keys(), key)
+                found |= {name: free[each] for each, name in sought.items() if each in free}
+        return {name: found[name] for name in names if name in found}
 
     def renamed(self, names: Sequence[str]) -> "Table":
         new = dict(zip(self.names, names, strict=True))
@@ -75,6 +79,7 @@ class Table:
             names=list(names),
             chunks=(pl.DataFrame(list(map(pl.Series.alias, chunk, names))) for chunk in self.chunks),
             categorical={new[name] for name in self.categorical},
+            index=[new[name] for name in self.index],
             unusable={new[name]: why for name, why in self.unusable.items()},
         )
 
@@ -111,6 +116,18 @@ class Table:
             log.info(f"{self.origin}: skipped titles, notes, totals and empty rows, in line {lines}.")
 
 
+def _only_ones(names: Collection[str], key: Callable[[str], str]) -> dict[str, str]:
+    """Each name by its key, unless another has the same key."""
+    counts = collections.Counter(keys := [key(name) for name in names])
+    return {each: name for each, name in zip(keys, names, strict=True) if counts[each] == 1}
+
+
+def saved_index(header: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Of the `names` made from this header, those of a saved index: in front, and unnamed or as pandas names them."""
+    n_leading = len(list(itertools.takewhile(INDEX_NAME.fullmatch, header)))
+    return [name for j, name in enumerate(names) if j < n_leading or name.startswith(("Unnamed: 0", "__index_level_"))]
+
+
 def is_position(column: str | int) -> bool:
     return bool(re.fullmatch(r"-?\d{1,9}", str(column)))
 
@@ -130,6 +147,7 @@ def distinct_names(header: Iterable[str]) -> list[str]:
 @dataclass(frozen=True)
 class TableFile:
     path: Path
+    version: int = READER_VERSION  # by whose rules it is read
     is_gzip: bool = False
     member: str | None = None  # of a zip file
 
@@ -170,28 +188,37 @@ class TableFile:
             ) from None
 
 
-def find_table_file(path: Path) -> TableFile:
+def read_line(file: IO[str], path: Path) -> str:
+    line = file.readline(limits.LINE_CHARACTERS)
+    if len(line) == limits.LINE_CHARACTERS:
+        raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
+    return line
+
+
+def find_table_file(path: Path, version: int = READER_VERSION) -> TableFile:
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     magic = TableFile(path).head(4)
     if magic.startswith(GZIP):
-        source = TableFile(path, is_gzip=True)
+        source = TableFile(path, version, is_gzip=True)
         with source.open() as file:
             size = file.seek(limits.UNPACKED_BYTES + 1)  # stops at the end, and keeps nothing
         limits.require_at_most(size, limits.UNPACKED_BYTES, f"{path}: unpacked bytes")
         return source
     if magic == ZIP and path.suffix.lower() not in SHEET_SUFFIXES:
-        return TableFile(path, member=_only_table(path))
-    return TableFile(path)
+        return TableFile(path, version, member=_only_table(path, version))
+    return TableFile(path, version)
 
 
-def _only_table(path: Path) -> str | None:
+def _only_table(path: Path, version: int) -> str | None:
     """The one table in a zip file, or None if the file is itself a workbook."""
     with TableFile(path).open() as file, zipfile.ZipFile(file) as archive:
         entries = archive.infolist()
     if any(entry.filename in ("[Content_Types].xml", "mimetype") for entry in entries):
         return None
-    tables = [entry for entry in entries if not entry.is_dir() and _may_be_table(PurePosixPath(entry.filename.lower()))]
+    names = {entry: PurePosixPath(entry.filename.lower()).name for entry in entries if not entry.is_dir()}
+    skipped = ("readme", "licen") if version < 3 else ()
+    tables = [entry for entry, name in names.items() if not (DOCUMENT.fullmatch(name) or name.startswith(skipped))]
     if len(tables) != 1:
         held = brief(entry.filename for entry in tables) or "none"
         raise InputError(f"{path}: a zip file must hold one table, and this holds {held}. Unpack it first.")
@@ -200,11 +227,8 @@ def _only_table(path: Path) -> str | None:
     if is_locked or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise InputError(f"{path}: {entry.filename} has a password, or is packed in an unusual way. Unpack it first.")
     limits.require_at_most(entry.file_size, limits.UNPACKED_BYTES, f"{path}: unpacked bytes")
+    log.info(f"{path.name}: read {entry.filename}.")
     return entry.filename
-
-
-def _may_be_table(name: PurePosixPath) -> bool:
-    return not name.name.startswith((".", "readme", "licen")) and name.suffix not in DOCUMENT_SUFFIXES
 
 
 def detect_encoding(source: TableFile, may_guess: bool) -> str:
