@@ -15,13 +15,13 @@ Value = TypeVar("Value")
 
 
 @contextlib.contextmanager
-def second_process() -> Iterator[Executor]:
-    """Work that is left when the block ends is dropped."""
+def second_process(*libraries: str) -> Iterator[Executor]:
+    """It starts by importing the `libraries`. Work that is left when the block ends is dropped."""
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_start_worker)
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker inherits this: Ctrl-C is the parent's to answer
     try:
-        pool.submit(os.getpid)  # any task starts the worker
+        pool.submit(_preload, libraries)  # the first task starts the worker
     finally:
         signal.signal(signal.SIGINT, handler)
     workers = set(multiprocessing.active_children()) - others
@@ -62,9 +62,10 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
-def preload(library: str) -> None:
+def _preload(libraries: tuple[str, ...]) -> None:
     with importing():
-        importlib.import_module(library)
+        for library in libraries:
+            importlib.import_module(library)
 
 
 def _start_worker() -> None:

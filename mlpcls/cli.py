@@ -20,19 +20,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-
-class Split(StrEnum):
-    train = "train"
-    dev = "dev"
-    test = "test"
-
-
-class FileFormat(StrEnum):
-    png = "png"
-    svg = "svg"
-    pdf = "pdf"
-
-
+Split = StrEnum("Split", ["train", "dev", "test"])
+FileFormat = StrEnum("FileFormat", ["png", "svg", "pdf"])
 Source = Annotated[
     str | None, typer.Argument(metavar="CONFIG", help="A YAML file, a shipped config's name, or a table.")
 ]

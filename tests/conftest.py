@@ -15,4 +15,4 @@ def workplace(tmp_path, monkeypatch):
     """An empty working folder, and no second process to wait for. Tests that spawn mlpcls get the real one."""
     monkeypatch.chdir(tmp_path)
     for command in (compare, sweep, train):
-        monkeypatch.setattr(command, "second_process", SameProcess)
+        monkeypatch.setattr(command, "second_process", lambda *libraries: SameProcess())

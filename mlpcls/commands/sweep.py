@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlpcls.background import importing, preload, second_process
-from mlpcls.commands.train import Options
+from mlpcls.background import second_process
+from mlpcls.commands.train import Options, run_context
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
 from mlpcls.errors import InputError
@@ -17,12 +17,10 @@ def sweep(request: Request, vary: Sequence[str], n_seeds: int, out: Path | None,
         GridRequest(settings=request.settings(), vary=vary, n_seeds=n_seeds, origin=request.source, folder=Path.cwd())
     )
     folders.require_unused(out)
-    with second_process() as background:
-        background.submit(preload, "sklearn.datasets")
-        with importing():
-            from mlpcls.sweep import run
+    with second_process("sklearn.datasets") as background, run_context(options, background) as context:
+        from mlpcls.sweep import run
 
-        run.start(grid, out, options, background)
+        run.start(grid, out, context, options)
 
 
 def resume(folder: Path, device: str | None, options: Options) -> None:
@@ -36,9 +34,7 @@ def resume(folder: Path, device: str | None, options: Options) -> None:
     if device is not None:
         request = request.model_copy(update={"settings": request.settings | {"device": device}})
     grid = make_grid(request)
-    with second_process() as background:
-        background.submit(preload, "sklearn.datasets")
-        with importing():
-            from mlpcls.sweep import run
+    with second_process("sklearn.datasets") as background, run_context(options, background) as context:
+        from mlpcls.sweep import run
 
-        run.resume(grid, folder, record, options, background)
+        run.resume(grid, folder, record, context, options)

@@ -9,11 +9,11 @@ import logging
 import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mlpcls.background import SameProcess, importing, preload, second_process
+from mlpcls.background import SameProcess, importing, second_process
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
 from mlpcls.report import render
@@ -33,18 +33,17 @@ class Options:
     plots: bool
     module: str | None  # --model
     scheduler: str | None
+    started: float = field(default_factory=time.monotonic)
 
 
 def train(request: Request, out: Path | None, options: Options) -> None:
-    started = time.monotonic()
     config = request.config()
     folders.require_unused(out)
-    with second_process() as background:
-        background.submit(preload, "sklearn.linear_model")
+    with second_process("sklearn.linear_model") as background:
         from mlpcls.data.load import start_loading
 
         get_data = start_loading(config.dataset, background)
-        with _run_context(options, background, started) as context:
+        with run_context(options, background) as context:
             from mlpcls.model.custom import ignored_keys
             from mlpcls.runs import lifecycle
 
@@ -55,14 +54,13 @@ def train(request: Request, out: Path | None, options: Options) -> None:
 
 
 def resume_run(run: Path, device: str | None, options: Options) -> None:
-    started = time.monotonic()
     folder = folders.find(run)
     config = folders.read_config(folder)
     if device is not None:
         # Only autograd runs on a GPU. Both engines keep the same state, so it can take over.
         changes = {"device": device, "engine": "autograd" if device.lower().startswith("cuda") else config.engine}
         config = loading.make_config(config.to_dict() | changes, "--device")
-    with second_process() as background, _run_context(options, background, started) as context:
+    with second_process() as background, run_context(options, background) as context:
         from mlpcls.runs import lifecycle
 
         lifecycle.resume(folder, config, context)
@@ -70,7 +68,7 @@ def resume_run(run: Path, device: str | None, options: Options) -> None:
 
 
 @contextlib.contextmanager
-def _run_context(options: Options, background: Executor, started: float) -> Iterator["RunContext"]:
+def run_context(options: Options, background: Executor) -> Iterator["RunContext"]:
     if options.plots:
         background.submit(render.warm_up)
     with importing():
@@ -80,7 +78,7 @@ def _run_context(options: Options, background: Executor, started: float) -> Iter
 
     with connect(options.scheduler) as cluster:
         seconds_after = DRAWING_SECONDS if options.plots else 0.0
-        yield RunContext(background, import_builder(options.module), cluster, started, seconds_after)
+        yield RunContext(background, import_builder(options.module), cluster, options.started, seconds_after)
 
 
 def present(folder: Path, context: "RunContext", plots: bool) -> None:

@@ -1,9 +1,7 @@
 """Saves a long run's finished recipes, its state and its best model as it goes, and reads them back."""
 
 import contextlib
-import logging
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from mlpcls.model import storage
@@ -18,8 +16,8 @@ from mlpcls.training.state import State
 FIRST_SAVE_SECONDS, SAVE_SECONDS = 1.0, 3.0
 MOST_COST = 0.01  # of training time
 RECIPE_FILES = "recipe-*.safetensors"
-
-log = logging.getLogger(__name__)
+# Windows can't replace a file that another program has open. The next checkpoint tries again.
+UNLESS_IN_USE = contextlib.suppress(PermissionError)
 
 
 class Checkpointer(FitProgress):
@@ -42,7 +40,7 @@ class Checkpointer(FitProgress):
         super().after_epoch(state)
         if (started := time.monotonic()) >= self.due:
             self.save_model()
-            with _unless_in_use():
+            with UNLESS_IN_USE:
                 storage.save(self.folder / folders.STATE, "state", state.to_arrays(), {})
             self.due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / MOST_COST)
 
@@ -65,7 +63,7 @@ class Checkpointer(FitProgress):
         else:
             return
         part = Part(self.experiment.recipes[index].shape, weights, name=self.experiment.recipes[index].name)
-        with _unless_in_use():
+        with UNLESS_IN_USE:
             classifier_of([part], self.experiment, self.encoded).save(self.folder / folders.MODEL)
 
     @property
@@ -76,14 +74,5 @@ class Checkpointer(FitProgress):
 
     def tidy(self) -> None:
         for path in (self.folder / folders.STATE, *self.folder.glob(RECIPE_FILES)):
-            with _unless_in_use():
+            with UNLESS_IN_USE:
                 path.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def _unless_in_use() -> Iterator[None]:
-    """Windows can't replace a file that another program has open. A later checkpoint tries again."""
-    try:
-        yield
-    except PermissionError as error:
-        log.warning(f"{error.filename2 or error.filename} is in use or protected, so it is left as it was.")

@@ -6,7 +6,6 @@ import itertools
 import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +15,14 @@ from mlpcls.errors import InputError, TrainingError, count, shell_word
 from mlpcls.metrics import History
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.custom import Builder, import_builder, missing_module
+from mlpcls.model.custom import Builder, missing_module
 from mlpcls.progress import progress
-from mlpcls.report import render, terminal
+from mlpcls.report import terminal
 from mlpcls.runs import folders, lifecycle
 from mlpcls.runs.lifecycle import RunContext
 from mlpcls.sweep import leaderboard
 from mlpcls.sweep.grid import Grid
 from mlpcls.sweep.trials import Sweep, Trial, TrialResult, make_groups, plan_sweep, train_groups
-from mlpcls.training.cluster import connect
 
 FINISHED = "finished-trials"  # a folder, only while the sweep is unfinished
 
@@ -33,28 +31,25 @@ Results = dict[tuple[int, int], TrialResult]  # by variant and seed
 log = logging.getLogger(__name__)
 
 
-def start(grid: Grid, out: Path | None, options: Options, background: Executor) -> None:
-    with connect(options.scheduler) as cluster:
-        context = RunContext(background, import_builder(options.module), cluster)
-        sweep = plan_sweep(grid, context)
-        with folders.new_folder(f"{grid.variants[0].name}-sweep", out) as folder:
-            record = {
-                "format_version": files.FORMAT_VERSION,
-                "request": grid.request.model_dump(mode="json"),
-                "data": sweep.fingerprint(),
-                "own_module": getattr(context.builder, "named_as", None),
-            }
-            files.write_json(folder / folders.SWEEP, record)
-            _run(sweep, folder, {}, context, options)
+def start(grid: Grid, out: Path | None, context: RunContext, options: Options) -> None:
+    sweep = plan_sweep(grid, context)
+    record = {
+        "format_version": files.FORMAT_VERSION,
+        "request": grid.request.model_dump(mode="json"),
+        "data": sweep.fingerprint(),
+        "own_module": getattr(context.builder, "named_as", None),
+    }
+    with folders.new_folder(f"{grid.variants[0].name}-sweep", out) as folder:
+        files.write_json(folder / folders.SWEEP, record)
+        _run(sweep, folder, {}, context, options)
 
 
-def resume(grid: Grid, folder: Path, record: Mapping[str, Any], options: Options, background: Executor) -> None:
+def resume(grid: Grid, folder: Path, record: Mapping[str, Any], context: RunContext, options: Options) -> None:
     if record["own_module"] and options.module is None:
         raise missing_module(record["own_module"])
-    with folders.locked(folder), connect(options.scheduler) as cluster:
-        context = RunContext(background, import_builder(options.module), cluster)
-        if getattr(context.builder, "named_as", None) != record["own_module"]:
-            raise InputError(f"--model: this sweep began with {record['own_module'] or 'the network of mlpcls'}.")
+    if getattr(context.builder, "named_as", None) != record["own_module"]:
+        raise InputError(f"--model: this sweep began with {record['own_module'] or 'the network of mlpcls'}.")
+    with folders.locked(folder):
         sweep = plan_sweep(grid, context)
         if sweep.fingerprint() != record["data"]:
             raise InputError(
@@ -67,8 +62,6 @@ def resume(grid: Grid, folder: Path, record: Mapping[str, Any], options: Options
 
 
 def _run(sweep: Sweep, folder: Path, results: Results, context: RunContext, options: Options) -> None:
-    if options.plots:
-        context.background.submit(render.warm_up)
     with _resumable(folder, results, options):
         _train_trials(sweep, folder, results, context)
         entries = []

@@ -137,7 +137,8 @@ def test_a_checkpoint_that_cannot_replace_an_open_file_does_not_end_the_run(monk
     monkeypatch.setattr(files, "RETRY_SECONDS", (0,))
     for name, value in (("FIRST_SAVE_SECONDS", 0), ("SAVE_SECONDS", 0), ("MOST_COST", 1e9)):
         monkeypatch.setattr(checkpoint, name, value)
-    assert "is in use" in cli("train", "moons", "--set=epochs=10", "--no-plots", "--out=run").stderr
+    cli("train", "moons", "--set=epochs=10", "--no-plots", "--out=run")
+    assert next(refusals, None) is None
     assert summary(Path("run"))["test"]
 
 
