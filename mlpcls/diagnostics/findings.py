@@ -13,6 +13,7 @@ from mlpcls.config.loading import as_typed
 from mlpcls.config.schema import Config
 from mlpcls.errors import count, shell_word
 from mlpcls.metrics import History
+from mlpcls.training.presets import DECOUPLED
 
 if TYPE_CHECKING:  # the second process makes Findings too, and must not load PyTorch for that
     from mlpcls.diagnostics.layer_statistics import Layer
@@ -259,7 +260,7 @@ def _overfit(e: Evidence) -> Finding | None:
         f"from {train[best]:.3f} to {train[-1]:.3f}. The saved checkpoint is the best one, but later epochs only "
         "memorised the training rows."
     )
-    usual = 0.5 if e.config.optimizer == "adamw" else 0.003  # the others add their decay to the gradient
+    usual = 0.5 if e.config.optimizer in DECOUPLED else 0.003  # the others add their decay to the gradient
     return Finding("overfit", text, {"weight_decay": max(usual, 3 * e.config.weight_decay)})
 
 
@@ -347,7 +348,7 @@ def _weak_network(config: Config) -> Advice | None:
 def _strong_regularisation(config: Config) -> Advice | None:
     if config.dropout >= 0.6:
         return "Dropout this strong leaves too few units in a step to bend the boundary.", {"dropout": 0}
-    if config.weight_decay >= (0.5 if config.optimizer == "adamw" else 0.005):
+    if config.weight_decay >= (0.5 if config.optimizer in DECOUPLED else 0.005):
         return "Weight decay this strong keeps the weights too small to bend the boundary.", {"weight_decay": 0}
     if config.l1 >= 0.002:
         return "An L1 penalty this strong keeps the weights too small to bend the boundary.", {"l1": 0}
@@ -413,7 +414,7 @@ def _faster(e: Evidence) -> dict[str, Any]:
 
 def _usual_lr(config: Config) -> float:
     if config.optimizer != "sgd":
-        return 0.01
+        return 0.04 if config.optimizer == "muon" else 0.01
     if config.preset != "textbook":
         return 0.03
     # Depth amplifies a step, and so does momentum, by 1 / (1 − momentum).

@@ -1,6 +1,7 @@
 """The network, its loss and its update rule as formulas."""
 
 from mlpcls.config.schema import Config
+from mlpcls.training.presets import DECOUPLED
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SEPARATOR = ",  "
@@ -41,20 +42,27 @@ def _loss(config: Config) -> str:
         loss += f" + {config.l1:g} Σ|W|"
     if config.label_smoothing:
         loss += f"{SEPARATOR}y smoothed by {config.label_smoothing:g}"
-    is_coupled = config.weight_decay and config.optimizer != "adamw"
+    is_coupled = config.weight_decay and config.optimizer not in DECOUPLED
     return f"{loss}{SEPARATOR}g = ∂L/∂θ" + (f" + {config.weight_decay:g} θ" if is_coupled else "")
 
 
 def _update(config: Config) -> str:
     """θ is all weights and biases, and a hat marks Adam's bias correction."""
     is_constant = config.schedule == "constant" and not config.warmup and not config.layer_rates
+    decay = config.weight_decay if config.optimizer in DECOUPLED else 0
     rate = f"{config.lr:g}" if is_constant else "ηₜ"
+    mean = f"{config.momentum:g} m + {1 - config.momentum:.3g} g"
     squares = f"v ← {config.beta2:g} v + {1 - config.beta2:.3g} g²"
+
+    def step(name: str, rate: str, direction: str) -> str:
+        return f"{name} ← {name} − {rate} " + (f"({direction} + {decay:g} {name})" if decay else direction)
+
+    if config.optimizer == "muon":
+        hidden = step("W", rate, f"orth({mean})")
+        others = step("θ", f"({rate}/4)", "m̂/√v̂")
+        return SEPARATOR.join([f"m ← {mean}", squares, f"hidden layers: {hidden}", f"the rest: {others}"])
     if "adam" in config.optimizer:
-        mean = f"m ← {config.momentum:g} m + {1 - config.momentum:.3g} g"
-        is_decoupled = config.weight_decay and config.optimizer == "adamw"
-        direction = f"(m̂/√v̂ + {config.weight_decay:g} θ)" if is_decoupled else "m̂/√v̂"
-        return SEPARATOR.join([mean, squares, f"θ ← θ − {rate} {direction}"])
+        return SEPARATOR.join([f"m ← {mean}", squares, step("θ", rate, "m̂/√v̂")])
     parts = []
     direction = "g"
     if config.optimizer == "rmsprop":
@@ -63,4 +71,4 @@ def _update(config: Config) -> str:
     if config.momentum:
         parts.append(f"m ← {config.momentum:g} m + {direction}")
         direction = "m"
-    return SEPARATOR.join([*parts, f"θ ← θ − {rate} {direction}"])
+    return SEPARATOR.join([*parts, step("θ", rate, direction)])

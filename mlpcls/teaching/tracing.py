@@ -15,8 +15,9 @@ from mlpcls.model.torch_state import seeded
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble.members import make_job
 from mlpcls.training.experiment import Experiment
-from mlpcls.training.job import DECOUPLED, Job
+from mlpcls.training.job import Job
 from mlpcls.training.optimizers import EPSILON
+from mlpcls.training.presets import DECOUPLED
 from mlpcls.training.runner import Runner
 from mlpcls.training.state import initial_state
 

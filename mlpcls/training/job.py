@@ -20,9 +20,8 @@ from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom import OwnFunctions
 from mlpcls.model.custom_module import own_loss
 from mlpcls.model.mlp import mean_loss
+from mlpcls.training.presets import DECOUPLED
 from mlpcls.training.scoring import DevScorer, Scores
-
-DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and does not add to the gradient
 
 
 @dataclass(frozen=True)

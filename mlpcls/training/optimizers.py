@@ -12,7 +12,8 @@ from torch.optim.sgd import sgd
 
 from mlpcls.config.schema import Config
 from mlpcls.model.custom_module import OwnOptimizer
-from mlpcls.training.job import DECOUPLED, Job
+from mlpcls.training.job import Job
+from mlpcls.training.presets import DECOUPLED
 
 EPSILON = 1e-8  # what Adam and RMSprop add to their divisor
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Muon's polynomial, which moves each singular value towards 1

@@ -18,6 +18,7 @@ from mlpcls.model.architecture import Architecture
 from mlpcls.training.devices import place
 from mlpcls.training.ensemble.portfolio import PORTFOLIO
 
+DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and does not add to the gradient
 MOST_FULL_BATCH = 5_000
 SMALL_TABLE, LARGE_TABLE = 2_000, 50_000  # rows
 # A default portfolio may cost this much more than one network in its folds, or in flops what takes a few seconds.

@@ -24,6 +24,7 @@ FAULTS = [
     ("unstable", "spirals", ["activation=sigmoid", "optimizer=rmsprop", "lr=10", "monitor=loss", "epochs=200"]),
     ("linear", "moons", ["hidden_size=1"]),
     ("linear", "moons", ["weight_decay=0.05"]),
+    ("overfit", "moons", [*NOISY, "optimizer=muon", "lr=0.04", "hidden_size=[32,32]", "weight_decay=0.01"]),
     ("guessing", "moons", ["activation=gelu", "bias_init=-8"]),
     ("guessing", "moons-deep", ["init=normal", "init_std=1e-4", "activation=tanh"]),
     ("linear", "moons", ["dropout=0.95"]),

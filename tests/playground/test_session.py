@@ -254,6 +254,22 @@ def test_the_formulas_follow_the_controls(open_tab):
     assert tab.setup["formulas"]["Update"].endswith("θ ← θ − 0.01 (m̂/√v̂ + 0.01 θ)")
 
 
+def test_muons_formula_gives_its_first_step(open_tab):
+    tab = open_tab("moons", "optimizer=muon", "lr=0.04", "weight_decay=0.5", "hidden_size=8")
+    assert tab.setup["formulas"]["Loss"].endswith("g = ∂L/∂θ")
+    assert tab.setup["formulas"]["Update"].endswith(
+        "W ← W − 0.04 (orth(0.9 m + 0.1 g) + 0.5 W),  the rest: θ ← θ − (0.04/4) (m̂/√v̂ + 0.5 θ)"
+    )
+    run = tab.session.run
+    before = run.experiment.shape.unpack(run.progress().weights[None])
+    tab.train(1)
+    after = run.experiment.shape.unpack(run.progress().weights[None])
+    orthogonalized = (before["weight0"] - after["weight0"]) / 0.04 - 0.5 * before["weight0"]
+    assert np.linalg.svdvals(orthogonalized[0]) == pytest.approx([np.sqrt(8 / 2)] * 2, rel=0.35)
+    for name in ("bias0", "weight1", "bias1"):  # Adam's first step is the gradient's sign
+        assert np.abs((before[name] - after[name]) / 0.01 - 0.5 * before[name]) == pytest.approx(1, abs=1e-3)
+
+
 def test_the_settings_alone_restore_a_tab_whatever_the_command_was(open_tab):
     tab = open_tab("spirals", "dropout=0.1", "costs={1: 2}")
     tab.set("hidden_size", "[8,8,8]")

@@ -15,8 +15,9 @@ from torch.nn import functional
 from mlpcls.model.mlp import row_losses
 from mlpcls.model.modules import construct
 from mlpcls.training.engines.epochs import Epoch, padded, torch_settings
-from mlpcls.training.job import DECOUPLED, Job
+from mlpcls.training.job import Job
 from mlpcls.training.optimizers import muon_step, update
+from mlpcls.training.presets import DECOUPLED
 from mlpcls.training.state import State
 
 MAX_PIECES = 32  # about as many tensors as CUDA's Adam takes in one launch
