@@ -24,7 +24,6 @@ FAULTS = [
     ("unstable", "spirals", ["activation=sigmoid", "optimizer=rmsprop", "lr=10", "monitor=loss", "epochs=200"]),
     ("linear", "moons", ["hidden_size=1"]),
     ("linear", "moons", ["weight_decay=0.05"]),
-    ("overfit", "moons", [*NOISY, "optimizer=muon", "lr=0.04", "hidden_size=[32,32]", "weight_decay=0.01"]),
     ("guessing", "moons", ["activation=gelu", "bias_init=-8"]),
     ("guessing", "moons-deep", ["init=normal", "init_std=1e-4", "activation=tanh"]),
     ("linear", "moons", ["dropout=0.95"]),
@@ -168,6 +167,16 @@ def test_a_users_module_gets_findings_and_no_setting_that_it_ignores(code):
     Path("net.py").write_text(MODULES)
     cli("train", "moons", f"--model=net.py:{code}", "--set=epochs=100", "--out=run", "--no-plots")
     assert [(finding["code"], finding["set"]) for finding in summary(Path("run"))["findings"]] == [(code, [])]
+
+
+@pytest.mark.parametrize("optimizer", ["optimizer=adamw lr=0.01", "optimizer=muon lr=0.04"])
+def test_decoupled_weight_decay_is_suggested_on_its_own_scale(optimizer):
+    fault = [*NOISY, *optimizer.split(), "hidden_size=[32,32]", "engine=backprop"]
+    broken = train("moons", *fault)
+    assert suggestion(broken, "overfit") == ["weight_decay=0.5"]
+    runs = (broken, train("moons", *fault, "weight_decay=0.5"))
+    before, after = (column(read_csv(run / "history.csv"), "dev_loss")[-1] for run in runs)
+    assert after < before / 2
 
 
 def test_moons_raises_nothing_over_twenty_seeds():
