@@ -146,8 +146,10 @@ class DataSpec(ReadOptions):
     """A column, not a feature, whose equal values stay together in every split and fold."""
     order: str | None = None
     """A column of numbers or dates, not a feature: the oldest rows train and the newest test."""
-    repeats: Annotated[Literal["apart", "together"], Lower] = "apart"
-    """`together` keeps rows that are equal in every feature within one split and one fold."""
+    weight: str | None = None
+    """A column, not a feature, of row weights for the loss and the scores."""
+    repeats: Annotated[Literal["auto", "apart", "together"], Lower] = "auto"
+    """Which rows share a split and a fold: those found to be dependent, none, or all that are equal."""
     spellings: Annotated[Literal["auto", "merge", "keep"], Lower] = "auto"
     """Whether labels and categories that differ only in letter case are one."""
 

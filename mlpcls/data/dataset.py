@@ -1,6 +1,6 @@
 """A data set in memory: its feature columns, its labels, and each row's split."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,11 +26,20 @@ class Data:
     set_aside: dict[str, str] = field(default_factory=dict)  # column -> why it is not a feature
     declared: frozenset[str] = frozenset()  # columns whose kind is given, so they are never dropped as identifiers
     groups: np.ndarray | None = None  # rows with the same group code stay in the same split and fold
+    group_column: str | None = None
+    repeats: str = ""  # says which rows were found to be dependent, if any
+    weights: np.ndarray | None = None
     written: dict[str, Text] = field(default_factory=dict)  # cells as the file has them, to show in outputs
 
     def rows_of(self, *wanted: int) -> np.ndarray:
         """The indices of the rows in these splits, as in `data.rows_of(TRAIN, DEV)`."""
         return np.flatnonzero(np.isin(self.splits, wanted))
+
+    def take(self, rows: np.ndarray) -> "Data":
+        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        written = {name: cells[rows] for name, cells in self.written.items()}
+        return replace(self, columns=columns, written=written, **arrays)
 
 
 def from_arrays(spec: DataSpec, features: np.ndarray, labels: np.ndarray, names: list[str], classes: list[str]) -> Data:

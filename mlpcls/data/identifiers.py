@@ -18,6 +18,12 @@ IDENTIFIER_NAME = re.compile(
     r"|^(row|case|record|serial|sample|customer|account|sl|sr|s)[\W_]*(code[\W_]*)?(no|nr|num|number)\.?$)"
     r"|[a-z]I[dD]$|^[A-Z]ID$|编号|序号"
 )
+# New data is usually about other people, but about the same places and products.
+PERSON_NAME = re.compile(
+    r"(?i)^(patient|subject|participant|person|customer|client|user|student|speaker|employee|member|household)"
+    r"[\W_]*(id|no|nr|nbr|num|number|code|key|name|#)?$"
+)
+RECURRING_NAME = re.compile(r"(?i)store|shop|branch|merchant|product|item|sku|city|zip|post|region|categor|type")
 
 
 def is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray, layout: list[str]) -> bool:

@@ -41,20 +41,22 @@ def find_classes(
     return classes, target.map([index[canonical[text]] if text in canonical else NO_LABEL for text in target.values])
 
 
-def match_classes(target: Text, name: str, classes: Sequence[str], gap_labels: str | None) -> np.ndarray:
-    """Each row's index among a trained model's classes, or NO_LABEL."""
+def match_classes(
+    target: Text, name: str, classes: Sequence[str], gap_labels: str | None
+) -> tuple[list[str], np.ndarray]:
+    """A trained model's classes followed by any labels that it never saw, and each row's index or NO_LABEL."""
     indices = {text: i for i, text in enumerate(classes)}
     match = spelling.Matcher(indices | other_spellings(indices))
     codes = {text: match(text if text in indices else _without_float_format(text)) for text in target.values}
     unknown = [text for text, code in codes.items() if code is None]
     known = [text for text in classes if not spelling.is_missing(text)]
-    unseen = set(unknown) - _missing_labels([*unknown, *known], name, gap_labels)
-    if unseen:
+    unseen = sorted(set(unknown) - _missing_labels([*unknown, *known], name, gap_labels))
+    if unseen and (len(unknown) == len(codes) or len(unseen) > limits.CLASSES):
         raise InputError(
-            f"target {name!r} has labels that training never saw: {brief(sorted(unseen))}. "
-            f"The classes are {brief(classes)}."
+            f"target {name!r} has labels that training never saw: {brief(unseen)}. The classes are {brief(classes)}."
         )
-    return target.map([NO_LABEL if code is None else code for code in codes.values()])
+    codes |= {text: len(classes) + i for i, text in enumerate(unseen)}
+    return [*classes, *unseen], target.map([NO_LABEL if code is None else code for code in codes.values()])
 
 
 def _missing_labels(texts: list[str], name: str, gap_labels: str | None) -> set[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import DataSpec, ReadOptions
-from mlpcls.data import identifiers, splits
+from mlpcls.data import identifiers, repeats, splits
 from mlpcls.data.builtin import GENERATORS, load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
@@ -42,6 +42,7 @@ class ColumnRoles:
     target: str
     group: str | None
     order: str | None
+    weight: str | None
     features: list[str]
     as_text: set[str]
     numeric: set[str]
@@ -62,7 +63,7 @@ def load_file(spec: DataSpec, format_1: bool = False) -> Data:
     data = load_table(lambda: open_training_file(spec, format_1), spec, spec.target, format_1=format_1)
     data = with_test_rows(data, spec, format_1)
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
-    numbers = {name: column for name, column in data.written.items() if name in data.columns}  # and not the group
+    numbers = {name: column for name, column in data.written.items() if data.set_aside.get(name) != "group"}
     return dataclasses.replace(data, written=numbers | texts)
 
 
@@ -117,6 +118,7 @@ def load_table(
     target_key: str | int,
     labels: tuple[list[str], np.ndarray] | None = None,
     format_1: bool = False,
+    weights: np.ndarray | None = None,
 ) -> Data:
     """Reads a long table twice: for its labels and a sample, which decide splits and formats, then for its values.
 
@@ -124,7 +126,8 @@ def load_table(
     """
     table = reopen()
     roles = _roles(table, spec, str(target_key) if labels else table.find(target_key, "target"))
-    sampled = sample_table(table, [name for name in (roles.target, roles.group, roles.order) if name in table.names])
+    keys = (roles.target, roles.group, roles.order, roles.weight)
+    sampled = sample_table(table, [name for name in keys if name in table.names])
     table.report_skipped()
     classes, codes = labels or find_classes(
         as_text(sampled.keys[roles.target]),
@@ -133,42 +136,68 @@ def load_table(
         spec.gap_labels,
         roles.target in roles.as_text,
     )
-    rows = labelled_rows(codes, table.origin)
+    if roles.weight is not None:
+        of_column = read_weights(as_text(sampled.keys[roles.weight]), spec, table.decimal_hint)
+        weights = of_column if weights is None else of_column * weights
+    rows = labelled_rows(codes, table.origin, weights)
+    if len(np.unique(codes[rows])) < 2:
+        raise InputError(f"{table.origin}: the weights must be above zero for rows of two classes or more.")
     layout = table.names if roles.target in table.names else [*table.names, roles.target]
-
-    def read_features(training_rows: np.ndarray) -> tuple[Parser, dict[str, Column], dict[str, Text]]:
-        is_training = np.isin(sampled.sample_rows, training_rows)
-        parser = Parser(_formats(sampled.sample, is_training, roles, spec, table.decimal_hint), table.origin)
-        shown = _numeric_identifiers(sampled, is_training, parser.formats, layout)
-        chunks = sampled.chunks or reopen().chunks
-        return parser, *join_chunks(((chunk, parser(chunk)) for chunk in chunks), {name: name for name in shown}, rows)
-
-    written = {} if roles.group is None else {roles.group: as_text(sampled.keys[roles.group])[rows]}
-    groups = None if roles.group is None else splits.group_codes(written[roles.group])
-    declared = frozenset(roles.as_text | roles.numeric)
-    if spec.repeats == "together":
-        _, columns, _ = read_features(rows)
-        groups = splits.with_repeats(groups, _without_identifiers(columns, declared, rows + 1, layout))
     times = None if roles.order is None else _times(sampled.keys[roles.order][rows], spec, table.decimal_hint, format_1)
-    assert spec.split is not None
-    row_splits = splits.assign_splits(codes[rows], splits.split_sizes(spec.split, len(rows)), spec.seed, groups, times)
+    written = {} if roles.group is None else {roles.group: as_text(sampled.keys[roles.group])[rows]}
 
-    parser, columns, shown = read_features(rows[row_splits == splits.TRAIN])
+    def split_and_read(groups: np.ndarray | None, id_column: str | None = None) -> tuple[Data, Parser]:
+        row_splits = splits.split_rows(codes[rows], spec, groups, times, format_1)
+        is_training = np.isin(sampled.sample_rows, rows[row_splits == splits.TRAIN])
+        formats = _formats(sampled.sample, is_training, roles, spec, table.decimal_hint)
+        ids = {name: identifiers.IDENTIFIER for name in formats if name == id_column}
+        shown = {name: name for name in [*_numeric_identifiers(sampled, is_training, formats, layout), *ids]}
+        parser = Parser({name: fmt for name, fmt in formats.items() if name not in ids}, table.origin)
+        chunks = sampled.chunks or reopen().chunks
+        columns, cells = join_chunks(((chunk, parser(chunk)) for chunk in chunks), shown, rows)
+        data = Data(
+            columns=columns,
+            formats=parser.formats_with_odd_units(),
+            target=roles.target,
+            classes=classes,
+            labels=codes[rows].astype(np.int32),
+            splits=row_splits,
+            row_numbers=rows + 1,
+            layout=layout,
+            set_aside=roles.set_aside | ids,
+            declared=frozenset(roles.as_text | roles.numeric),
+            groups=groups,
+            group_column=roles.group or id_column,
+            weights=None if weights is None else weights[rows],
+            written=written | cells,
+        )
+        return data, parser
+
+    # The search for repeats needs the values, whose formats need a split. If it finds any, both are made again.
+    data, parser = split_and_read(None if roles.group is None else splits.group_codes(written[roles.group]))
+    if repeats.is_aggregated(data, spec):
+        data = repeats.divide_counts(data, spec)
+    elif not format_1 and (found := repeats.find_repeats(data, spec)):
+        is_droppable = found.id_column not in data.declared and len(data.columns) > 1
+        del data
+        data, parser = split_and_read(found.groups, found.id_column if is_droppable else None)
+        data = dataclasses.replace(data, repeats=found.describe())
     parser.report_unparsed()
-    return Data(
-        columns=columns,
-        formats=parser.formats_with_odd_units(),
-        target=roles.target,
-        classes=classes,
-        labels=codes[rows].astype(np.int32),
-        splits=row_splits,
-        row_numbers=rows + 1,
-        layout=layout,
-        set_aside=roles.set_aside,
-        declared=declared,
-        groups=groups,
-        written=written | shown,
+    return data if times is None or format_1 else _checked_periods(data, spec)
+
+
+def _checked_periods(data: Data, spec: DataSpec) -> Data:
+    n_left_out = len(data.rows_of(splits.UNUSED))
+    if data.groups is not None and n_left_out:
+        log.warning(f"Left out {count(n_left_out, 'row')}, so that groups stay whole and splits follow {spec.order!r}.")
+    dev_classes = np.unique(data.labels[data.splits == splits.DEV])
+    if len(dev_classes) != 1:
+        return data
+    log.warning(
+        f"All dev rows are of one class, {data.classes[dev_classes[0]]!r}, so they can't pick a checkpoint. "
+        "They are used for training instead. To get dev rows, change dataset.split."
     )
+    return dataclasses.replace(data, splits=np.where(data.splits == splits.DEV, np.int8(splits.TRAIN), data.splits))
 
 
 def _roles(table: Table, spec: DataSpec, target: str) -> ColumnRoles:
@@ -177,18 +206,20 @@ def _roles(table: Table, spec: DataSpec, target: str) -> ColumnRoles:
 
     group = None if spec.group is None else table.find(spec.group, "dataset.group")
     order = None if spec.order is None else table.find(spec.order, "dataset.order")
+    weight = None if spec.weight is None else table.find(spec.weight, "dataset.weight")
     dropped = find(spec.drop, "drop")
     set_aside = {name: "listed in drop" for name in table.names if name in dropped}
-    set_aside |= {name: why for name, why in ((group, "group"), (order, "order")) if name is not None}
+    keys = {"group": group, "order": order, "weight": weight}
+    set_aside |= {name: key for key, name in keys.items() if name is not None}
     if target in set_aside:
-        raise InputError(f"{table.origin}: {target!r} is the target, so it can't also be in drop, group or order.")
+        raise InputError(f"{table.origin}: {target!r} is the target, so it can't be in drop, group, order or weight.")
     if target in table.unusable:
         raise InputError(f"{table.origin}: target {target!r} holds {table.unusable[target]}, and not one label a row.")
     set_aside = table.unusable | set_aside
     numeric = find(spec.numeric, "numeric")
     texts = find(spec.categorical, "categorical") | find(spec.text, "text") | (table.categorical - numeric)
     features = [name for name in table.names if name != target and name not in set_aside]
-    return ColumnRoles(target, group, order, features, as_text=texts, numeric=numeric, set_aside=set_aside)
+    return ColumnRoles(target, group, order, weight, features, as_text=texts, numeric=numeric, set_aside=set_aside)
 
 
 def _formats(
@@ -216,17 +247,6 @@ def _numeric_identifiers(
     ]
 
 
-def _without_identifiers(
-    columns: Mapping[str, Column], declared: Collection[str], row_numbers: np.ndarray, layout: list[str]
-) -> list[Column]:
-    def is_identifier(name: str, column: Column) -> bool:
-        if isinstance(column, Text):
-            return identifiers.why_not_a_category(name, column.counts()) == identifiers.IDENTIFIER
-        return not np.isnan(column).any() and identifiers.is_numeric_identifier(name, column, row_numbers, layout)
-
-    return [column for name, column in columns.items() if name in declared or not is_identifier(name, column)]
-
-
 def _times(column: pl.Series, options: ReadOptions, hint: str | None, format_1: bool) -> np.ndarray:
     if format_1:
         times = old_reading.read_times(column, options, hint)
@@ -238,13 +258,26 @@ def _times(column: pl.Series, options: ReadOptions, hint: str | None, format_1: 
     return times
 
 
-def labelled_rows(codes: np.ndarray, origin: str) -> np.ndarray:
+def read_weights(cells: Text, options: ReadOptions, hint: str | None) -> np.ndarray:
+    values = pl.Series("weight", cells.values, pl.String)
+    formats = detection.detect(values.to_frame(), np.ones(len(values), bool), options, hint, ["weight"])
+    return read_values(values, formats["weight"])[cells.codes]
+
+
+def labelled_rows(codes: np.ndarray, origin: str, weights: np.ndarray | None = None) -> np.ndarray:
+    """The rows that have a label, and a weight other than zero."""
     rows = np.flatnonzero(codes != NO_LABEL)
     if not len(rows):
         raise InputError(f"{origin}: no row has a label.")
     if len(rows) < len(codes):
         log.warning(f"{origin}: skipped {count(len(codes) - len(rows), 'row')} without a label.")
-    return rows
+    if weights is None:
+        return rows
+    if not (is_valid := np.isfinite(weights[rows]) & (weights[rows] >= 0)).all():
+        raise InputError(f"{origin}: the weight of row {rows[~is_valid][0] + 1:,} must be a finite number, 0 or more.")
+    if not weights[rows].any():
+        raise InputError(f"{origin}: all weights are zero.")
+    return rows[weights[rows] > 0]
 
 
 def join_chunks(
@@ -280,7 +313,8 @@ def with_test_rows(data: Data, spec: DataSpec, format_1: bool) -> Data:
     table = open_new_table(path, options, data.layout, data.target, [*data.formats, data.target], format_1=format_1)
     test = read_labelled(table, spec, data.formats, data.target, data.classes, data.written)
     written = {name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()}
-    group = next((written[name] for name, why in data.set_aside.items() if why == "group"), None)
+    group = written[data.group_column] if data.group_column else None
+    weights = [np.ones(len(part.labels)) if part.weights is None else part.weights for part in (data, test)]
     return dataclasses.replace(
         data,
         columns={name: concatenate([column, test.columns[name]]) for name, column in data.columns.items()},
@@ -288,6 +322,7 @@ def with_test_rows(data: Data, spec: DataSpec, format_1: bool) -> Data:
         splits=np.concatenate([data.splits, test.splits]),
         row_numbers=np.concatenate([data.row_numbers, test.row_numbers]),
         groups=None if data.groups is None else splits.extend_groups(data.groups, group, len(test.labels)),
+        weights=None if data.weights is None else np.concatenate(weights),
         written=written,
     )
 
@@ -303,11 +338,21 @@ def read_labelled(
 ) -> Data:
     """A table's labelled rows as test rows, read by known formats and classes. It may lack the `shown` columns."""
     chunks = read_with_formats(table, formats | {target: TEXT}, spec, as_trained=as_trained)
-    columns, written = join_chunks(chunks, dict.fromkeys(shown) | table.lookup_all(shown))
+    weight = spec.weight and table.lookup_all([spec.weight]).get(spec.weight)
+    if spec.weight and as_trained:  # it may be a position
+        weight = table.find(spec.weight, "dataset.weight")
+    as_written = dict.fromkeys(shown) | table.lookup_all([*shown, weight] if weight else shown)
+    columns, written = join_chunks(chunks, as_written)
+    weights = read_weights(written[weight], spec, table.decimal_hint) if weight else None
     labels = columns.pop(target)
     assert isinstance(labels, Text)
-    codes = match_classes(labels, target, classes, spec.gap_labels)
-    rows = labelled_rows(codes, table.origin)
+    found, codes = match_classes(labels, target, classes, spec.gap_labels)
+    if unseen := found[len(classes) :]:
+        raise InputError(
+            f"{table.origin}: target {target!r} has labels that training never saw: {brief(unseen)}. "
+            "To count them as errors, score this table with `mlpcls evaluate --data` after training."
+        )
+    rows = labelled_rows(codes, table.origin, weights)
     return Data(
         columns={name: column[rows] for name, column in columns.items()},
         target=target,
@@ -317,6 +362,7 @@ def read_labelled(
         formats=formats,
         layout=table.names,
         row_numbers=rows + 1,
+        weights=None if weights is None else weights[rows],
         written={name: cells[rows] for name, cells in written.items()},
     )
 

@@ -4,12 +4,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlpcls.config.schema import DataSpec
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Text
 from mlpcls.errors import InputError
 
 SPLITS = ("train", "dev", "test", "unused")
 TRAIN, DEV, TEST, UNUSED = range(4)
+MIN_PERIOD_ROWS = 20
+
+
+def split_rows(
+    labels: np.ndarray,
+    spec: DataSpec,
+    groups: np.ndarray | None = None,
+    times: np.ndarray | None = None,
+    format_1: bool = False,
+) -> np.ndarray:
+    """Each row's split in a table. Format 1 placed a group by its latest time."""
+    assert spec.split is not None
+    sizes = split_sizes(spec.split, len(labels))
+    if times is None or groups is None or format_1:
+        return assign_splits(labels, sizes, spec.seed, groups, times)
+    return assign_periods(labels, sizes, spec.seed, groups, times)
 
 
 def split_sizes(split: Sequence[float], n_rows: int) -> list[int]:
@@ -56,6 +73,28 @@ def assign_splits(
     return unit_splits[units]
 
 
+def assign_periods(
+    labels: np.ndarray, sizes: Sequence[int], seed: int, groups: np.ndarray, times: np.ndarray
+) -> np.ndarray:
+    """Each split gets a period of time and some whole groups. A group's rows from other periods are UNUSED."""
+    periods = assign_splits(labels, sizes, seed, times=times)
+    # Groups are ordered by their mean period. The noise breaks ties, and keeps the order of different means.
+    units = np.unique(groups, return_inverse=True)[1]
+    means = np.bincount(units, periods) / np.bincount(units)
+    means += np.random.default_rng([seed, 2]).random(len(means)) * 1e-9
+    period_sizes = np.bincount(periods)[:UNUSED].tolist()
+    of_groups = assign_splits(labels, period_sizes, seed, units, means[units])
+    row_splits = np.where(of_groups == periods, periods, UNUSED)
+    for split, size in enumerate(sizes):
+        if (n_left := (row_splits == split).sum()) < min(size / 2, MIN_PERIOD_ROWS):
+            raise InputError(
+                f"Only {n_left:,} {SPLITS[split]} rows are left when groups stay whole and the splits follow "
+                "dataset.order, since the groups span too much of the time. Remove dataset.order, or else remove "
+                "dataset.group and set dataset.repeats=apart."
+            )
+    return row_splits.astype(np.int8)
+
+
 def assign_folds(labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None) -> np.ndarray:
     """Each row's fold. Units are assigned round-robin, class by class and the largest first."""
     units, unit_sizes, unit_labels = _units(labels, groups)
@@ -95,32 +134,19 @@ def _stratified_order(sizes: np.ndarray, labels: np.ndarray, rng: np.random.Gene
     return shuffled[np.argsort(position[shuffled], kind="stable")]
 
 
-def group_codes(column: Text) -> np.ndarray:
+def group_codes(column: Column) -> np.ndarray:
     """Each row's group. Variant spellings are one group, and a row with a missing value is a group of its own."""
+    if not isinstance(column, Text):
+        return np.unique(column, return_inverse=True, equal_nan=False)[1]
     codes = column.transform(spelling.fold).codes
     is_missing = column.map([spelling.is_missing(text) for text in column.values])
     return np.where(is_missing, len(column.values) + np.arange(len(column)), codes)
 
 
-def with_repeats(groups: np.ndarray | None, features: Sequence[Column]) -> np.ndarray | None:
-    """Merge groups so that duplicate rows stay together too."""
-    if not features:
-        return groups
-    repeats = np.zeros(len(features[0]), np.int64)
-    for column in features:
-        values = column.transform(spelling.fold).codes if isinstance(column, Text) else column
-        codes = np.unique(values, return_inverse=True)[1]
-        repeats = np.unique(repeats * (codes.max() + 1) + codes, return_inverse=True)[1]
-    if groups is None:
-        return repeats
-
-    from scipy.sparse import coo_array, csgraph
-
-    # Each row links its group to its set of repeats, and whatever is linked stays together.
-    n_groups = groups.max() + 1
-    n_nodes = n_groups + repeats.max() + 1
-    links = coo_array((np.ones(len(groups)), (groups, n_groups + repeats)), shape=(n_nodes, n_nodes))
-    return csgraph.connected_components(links, directed=False)[1][groups].astype(np.int64)
+def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Rows that share a group in either grouping share one in the result."""
+    n_first = first.max() + 1
+    return connected_components(first, n_first + second, n_first + second.max() + 1)[first]
 
 
 def extend_groups(groups: np.ndarray, column: Text | None, n_new: int) -> np.ndarray:
@@ -129,3 +155,11 @@ def extend_groups(groups: np.ndarray, column: Text | None, n_new: int) -> np.nda
     group_of_code = groups.max() + 1 + np.arange(codes.max() + 1)
     group_of_code[codes[: len(groups)]] = groups
     return np.concatenate([groups, group_of_code[codes[len(groups) :]]])
+
+
+def connected_components(a: np.ndarray, b: np.ndarray, n: int) -> np.ndarray:
+    """Each of n nodes' component, where node a[i] is linked to node b[i]."""
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(a)), (a, b)), (n, n))
+    return csgraph.connected_components(links, directed=False)[1].astype(np.int64)

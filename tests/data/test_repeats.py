@@ -1,0 +1,152 @@
+"""Dependent rows stay together, and rows that repeat by nature stay apart."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, make_blobs, make_moons
+from support import make_config
+
+from mlpcls.data import load, splits
+from mlpcls.errors import InputError
+
+
+def loaded(table, *settings):
+    table.drop(columns="origin", errors="ignore").to_csv("t.csv", index=False)
+    return load.load_file(make_config("t.csv", *settings, target="y").dataset)
+
+
+def people(rng, n=400, n_columns=6, threshold=0.0):
+    x = rng.normal(size=(n, n_columns)).round(3)
+    y = x[:, 0] + rng.normal(size=n) > threshold
+    return pd.DataFrame(x).add_prefix("x").assign(y=y.astype(int), origin=np.arange(n))
+
+
+def copied(table, times):
+    return table.loc[table.index.repeat(times)].sample(frac=1, random_state=0).reset_index(drop=True)
+
+
+def jittered(rng, table, spread):
+    return table.assign(**{name: table[name] + rng.normal(0, spread, len(table)) for name in table.filter(like="x")})
+
+
+def oversampled(rng):
+    table = people(rng, 1_000, threshold=2.3)
+    return copied(table, 1 + 3 * table["y"])
+
+
+def texts(rng):
+    return people(rng, n_columns=1).assign(x0=[" ".join(f"w{i}" for i in rng.zipf(1.3, 14)) for _ in range(400)])
+
+
+def edited(rng, table):
+    return table.assign(x0=[f"{text.rsplit(maxsplit=1)[0]} v{rng.integers(999)}" for text in table["x0"]])
+
+
+def stores(rng, n_stores):
+    store = rng.integers(n_stores, size=1_200)
+    y = rng.normal(0, 2.5, n_stores)[store] + rng.logistic(size=1_200) > 0
+    return people(rng, 1_200, 3).assign(store_id=[f"S{each}" for each in store], y=y)
+
+
+def combinations(rng, n_columns, n_values):
+    codes = rng.integers(n_values, size=(1_200, n_columns))
+    return pd.DataFrame(codes).add_prefix("c").assign(y=rng.integers(2, size=[n_values] * n_columns)[tuple(codes.T)])
+
+
+DEPENDENT = {
+    "exact copies": lambda rng: copied(people(rng), 2),
+    "a few copies": lambda rng: copied(people(rng), 1 + (np.arange(400) % 8 == 0)),
+    "a load date": lambda rng: copied(people(rng), 2).assign(day=rng.choice(["2024-01-25", "2024-02-25"], 800)),
+    "a row id and a time": lambda rng: copied(people(rng), 2).assign(id=np.arange(800), time=rng.random(800)),
+    "noise": lambda rng: jittered(rng, copied(people(rng), 3), 0.03),
+    "one class": oversampled,
+    "one class with noise": lambda rng: jittered(rng, oversampled(rng), 0.02),
+    "visits": lambda rng: copied(people(rng, n_columns=3), 3).join(people(rng, 1_200, 5).add_prefix("v").iloc[:, :5]),
+    "an id": lambda rng: jittered(rng, copied(people(rng), 3), 1).assign(patient=lambda t: t["origin"] * 7 % 401),
+    "texts": lambda rng: copied(texts(rng), 2),
+    "edited texts": lambda rng: edited(rng, copied(texts(rng), 2)),
+}
+INDEPENDENT = {
+    "measurements": lambda rng: people(rng, 1_200),
+    "round numbers": lambda rng: people(rng, 1_200, 3).round(1),
+    "few combinations": lambda rng: combinations(rng, 3, 4),
+    "many combinations": lambda rng: combinations(rng, 2, 30),
+    "few stores": lambda rng: stores(rng, 40),
+    "many stores": lambda rng: stores(rng, 200),
+    "texts": texts,
+    "moons": lambda rng: frame(*make_moons(1_000, noise=0.1, random_state=0)),
+    "tight classes": lambda rng: frame(*make_blobs(900, 8, centers=30, cluster_std=0.1, random_state=0)),
+    "correlated columns": lambda rng: frame(*load_breast_cancer(return_X_y=True)),
+}
+
+
+def frame(x, y):
+    return pd.DataFrame(x).add_prefix("x").assign(y=y)
+
+
+@pytest.mark.parametrize("kind", DEPENDENT)
+def test_dependent_rows_share_a_split(kind):
+    table = DEPENDENT[kind](np.random.default_rng(0))
+    data = loaded(table)
+    by_origin = table.assign(split=data.splits, group=data.groups).groupby("origin")
+    assert (by_origin["split"].nunique()[by_origin.size() > 1] == 1).mean() > 0.97
+    assert len(set(data.groups)) > 0.9 * by_origin.ngroups
+    assert "dataset.repeats=apart" in data.repeats and "patient" not in data.columns
+    assert loaded(table, "dataset.repeats=apart").groups is None
+
+
+@pytest.mark.parametrize("kind", INDEPENDENT)
+def test_rows_that_are_alike_by_nature_stay_apart(kind):
+    table = INDEPENDENT[kind](np.random.default_rng(0))
+    data = loaded(table)
+    assert data.groups is None and set(data.columns) == set(table) - {"y", "origin"}
+
+
+def test_copies_join_the_groups_that_the_user_named():
+    table = copied(people(np.random.default_rng(0)), 2).assign(site=lambda t: t["origin"] // 2 * 2 + t.index % 2)
+    table["split"] = loaded(table, "dataset.group=site").splits
+    assert table.groupby("origin")["split"].nunique().max() == table.groupby("site")["split"].nunique().max() == 1
+
+
+@pytest.mark.parametrize("lifetime", [10, 1_000])
+def test_with_groups_and_order_no_group_is_split_and_the_test_rows_are_the_newest(lifetime, caplog):
+    rng = np.random.default_rng(0)
+    customer = rng.integers(300, size=3_000)
+    table = people(rng, 3_000).assign(customer=customer, day=customer + rng.integers(lifetime, size=3_000))
+    table["split"] = loaded(table, "dataset.group=customer", "dataset.order=day").splits
+    used = table[table["split"] != splits.UNUSED]
+    days = used.groupby("split")["day"]
+    assert used.groupby("customer")["split"].nunique().max() == 1
+    assert (days.max().to_numpy()[:2] < days.min().to_numpy()[1:]).all()
+    assert len(used) > (2_900 if lifetime == 10 else 1_200)
+    assert f"Left out {3_000 - len(used):,} rows" in caplog.text
+
+
+def test_groups_that_span_all_of_a_short_table_are_refused():
+    table = people(np.random.default_rng(0), 100).assign(customer=np.arange(100) % 10, day=np.arange(100) // 10)
+    with pytest.raises(InputError, match="groups span too much of the time"):
+        loaded(table, "dataset.group=customer", "dataset.order=day")
+
+
+def test_dev_rows_of_one_class_are_trained_on(caplog):
+    table = people(np.random.default_rng(0), 100).assign(day=np.arange(100))
+    table.loc[60:85, "y"] = 0
+    assert np.bincount(loaded(table, "dataset.order=day").splits).tolist() == [80, 0, 20]
+    assert "All dev rows are of one class" in caplog.text
+
+
+def test_every_split_gets_a_share_of_each_count_but_other_weighted_rows_stay_whole():
+    counts = pd.DataFrame({"region": list("nnssee"), "y": [0, 1] * 3, "n": [90, 60, 200, 100, 5_000_000, 0]})
+    data = loaded(counts, "dataset.weight=n")
+    assert list(data.columns) == ["region"]
+    np.testing.assert_allclose(np.bincount(data.row_numbers, data.weights)[1:], counts["n"][:5])
+    assert len(set(zip(data.row_numbers, data.splits, strict=True))) == 5 * 3
+    weighted = people(np.random.default_rng(0)).assign(n=np.arange(400) % 5 + 1)
+    np.testing.assert_array_equal(loaded(weighted, "dataset.weight=n").weights, weighted["n"])
+
+
+@pytest.mark.parametrize("bad", ["-1", "", "heavy", "inf"])
+def test_a_bad_weight_is_refused_with_its_row(bad):
+    table = people(np.random.default_rng(0), 30).assign(n=["1"] * 7 + [bad] + ["2"] * 22)
+    with pytest.raises(InputError, match="weight of row 8 "):
+        loaded(table, "dataset.weight=n")

@@ -1,0 +1,85 @@
+"""The finding `leak` about single columns, and scores that count only new rows."""
+
+import json
+
+import numpy as np
+import pytest
+from sklearn.metrics import accuracy_score
+from support import cli, column, make_config, pets, read_csv, summary, train_table, write_table
+
+from mlpcls.data import load
+from mlpcls.diagnostics import leakage
+from mlpcls.training.encoded_dataset import encode_dataset
+
+
+def advice(table, *settings):
+    config = make_config(write_table("t.csv", table), *settings, target="y")
+    data = load.load_file(config.dataset)
+    encoded = encode_dataset(config, data)
+    finding = leakage.target_leakage(encoded, config.dataset) or leakage.label_in_text(data, encoded, config.dataset)
+    return finding and finding.to_dict()["set"]
+
+
+def evaluated(*args):
+    result = cli("evaluate", *args, "--json")
+    return json.loads(result.stdout), result.stderr
+
+
+def customers(n_rows=20):
+    rng = np.random.default_rng(0)
+    who = np.arange(60).repeat(n_rows)
+    noise = {name: rng.normal(size=len(who)) for name in "ab"}
+    return noise | {"who": [f"c{each}" for each in who], "y": rng.integers(2, size=60)[who]}, who
+
+
+def test_an_id_that_gives_the_label_away_should_be_the_group():
+    table, who = customers()
+    assert advice(table) == {"dataset.group": "who"}
+    assert advice(table | {"income": np.random.default_rng(1).random(60)[who]}, "dataset.group=who") is None
+    assert advice(table | {"outcome": table["y"] + 1}, "dataset.group=who") == {"dataset.drop": ["outcome"]}
+
+
+def test_two_clusters_side_by_side_are_no_leak():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    assert advice({"x1": 10 * y + rng.normal(size=400), "x2": rng.normal(size=400), "y": y}) is None
+
+
+@pytest.mark.parametrize("endings", [("a cat", "a dog"), ("it purrs", "it barks"), ("the end", "the end")])
+def test_a_text_that_spells_out_the_label_is_a_leak(endings):
+    rng, table = np.random.default_rng(0), pets(200)
+    table["note"] = [" ".join([*(f"w{i}" for i in rng.integers(50, size=6)), endings[y == "dog"]]) for y in table["y"]]
+    assert advice(table) == (None if "the end" in endings else {"dataset.drop": ["note"]})
+
+
+def test_a_table_that_has_grown_is_scored_without_the_rows_that_trained_the_model():
+    old, new = pets(200), pets(100, seed=1)
+    run = train_table(write_table("t.csv", old))
+    write_table("t.csv", {name: old[name] + new[name] for name in old})
+    score, notes = evaluated(run, "--data", "t.csv")
+    assert score["rows"] == 40 + 100 and "160 rows" in notes
+    assert evaluated(run / "model.safetensors", "--data", "t.csv")[0]["rows"] == 300
+
+    is_trained = [row["split"] != "test" for row in read_csv(run / "rows.csv")]
+    write_table("seen.csv", {name: np.array(cells)[is_trained] for name, cells in old.items()})
+    assert evaluated(run, "--data", "seen.csv")[0]["rows"] == 160
+
+
+def test_rows_that_repeat_by_nature_are_all_scored_and_new_labels_are_errors():
+    coarse = pets(200) | {name: np.sign(pets(200)[name]) for name in "ab"}
+    run = train_table(write_table("t.csv", coarse))
+    score, notes = evaluated(run, "--data", write_table("new.csv", coarse | {"y": ["fox"] * 150 + coarse["y"][150:]}))
+    assert score["rows"] == 200 and score["accuracy"] <= 0.25 and "150 rows" in notes and "fox" in notes
+
+
+def test_a_run_and_evaluate_weigh_rows_and_count_groups():
+    table, who = customers(5)
+    table |= {"a": table["a"] / 9 + np.random.default_rng(1).normal(size=60)[who], "w": np.arange(300) % 4}
+    run = train_table(write_table("t.csv", table), "dataset.group=who", "dataset.weight=w")
+    rows = [row for row in read_csv(run / "rows.csv") if row["split"] == "test"]
+    tested = column(rows, "row").astype(int) - 1
+    expected = accuracy_score(column(rows, "label"), column(rows, "prediction"), sample_weight=table["w"][tested])
+    score = summary(run)["test"]
+    assert score["accuracy"] == pytest.approx(expected) and np.ptp(score["accuracy_interval"]) > 0.33
+    write_table("test.csv", {name: np.array(cells)[tested] for name, cells in table.items()})
+    for again, _ in (evaluated(run), evaluated(run, "--data", "test.csv")):
+        assert again["accuracy_interval"] == pytest.approx(score["accuracy_interval"])
