@@ -19,8 +19,8 @@ from mlpcls.background import SameProcess
 from mlpcls.commands.train import DRAWING_SECONDS
 from mlpcls.config import loading
 from mlpcls.config.schema import Config
+from mlpcls.data.load import start_loading
 from mlpcls.data.reading.frames import frame_table
-from mlpcls.data.source import start_loading
 from mlpcls.errors import InputError, brief, printable
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder, OwnFunctions, import_builder

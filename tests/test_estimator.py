@@ -20,7 +20,6 @@ from support import ROOT, column, pets, predict, read_csv, train, train_table, w
 
 import mlpcls
 from mlpcls import MLPClassifier, metrics
-from mlpcls.estimator.row_weights import count_copies
 from mlpcls.model import numpy_forward
 from mlpcls.training import fit as fitting
 
@@ -35,7 +34,10 @@ def pet_frame(n=120, **options):
     return frame.drop(columns="y"), frame["y"]
 
 
-@parametrize_with_checks([cheap()])
+EXPECTED_TO_FAIL = {"check_sample_weight_equivalence_on_dense_data": "Repeated rows fall into other batches and folds."}
+
+
+@parametrize_with_checks([cheap()], expected_failed_checks=lambda _: EXPECTED_TO_FAIL)
 def test_scikit_learn_accepts_it(estimator, check):
     check(estimator)
 
@@ -183,7 +185,7 @@ def test_copies_of_a_row_share_a_fold_but_rows_that_are_equal_by_chance_stay_apa
     monkeypatch.setattr(
         fitting, "fit", lambda designs, encoded: encoded_datasets.append(encoded) or fit(designs, encoded)
     )
-    X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
+    X, y = np.random.default_rng(0).normal(size=(40, 4)), np.arange(40) % 2
     cheap().fit(np.vstack([X, X[:10]]), np.append(y, y[:10]))
     train_rows, dev_rows = (
         set(map(tuple, encoded_datasets[0].inputs[rows])) for rows in encoded_datasets[0].member_rows(0)
@@ -193,11 +195,17 @@ def test_copies_of_a_row_share_a_fold_but_rows_that_are_equal_by_chance_stay_apa
     assert len(encoded_datasets[1].inputs) == 100
 
 
-def test_huge_weights_take_no_more_time_than_small_ones():
-    weights = np.random.default_rng(0).integers(1, 10**6, 1000).astype(float)
-    rows, copies = count_copies(pl.DataFrame({"a": range(1000)}), np.zeros(1000), weights)
-    assert copies.sum() == pytest.approx(4000, rel=0.02)
-    assert np.abs(copies - 4 * weights[rows] / weights.mean()).max() < 1
+def test_an_aggregated_table_gives_its_shares_as_probabilities():
+    X, bought = pd.DataFrame({"region": list("nsew") * 2}), np.array([10, 35, 60, 90])
+    model = MLPClassifier(epochs=30, settings={"recipes": 1})
+    model.fit(X, np.repeat([1, 0], 4), sample_weight=np.r_[bought, 100 - bought])
+    np.testing.assert_allclose(model.predict_proba(X[:4])[:, 1], bought / 100, atol=0.1)
+
+
+def test_no_row_is_lost_beside_a_huge_weight():
+    X, y = pet_frame()
+    model = cheap().fit(X, y, sample_weight=np.where(y == "dog", 10_000, 1))
+    assert model.classifier_.class_sizes[1] / model.classifier_.class_sizes[0] == pytest.approx(10_000, rel=0.5)
 
 
 def test_n_jobs_holds_for_fitting_and_predicting(monkeypatch):

@@ -10,7 +10,7 @@ from mlpcls.commands.load_model import OperatingPoint, load_model, reading_sets
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.reading.table import Table
 from mlpcls.diagnostics.thresholds import Threshold, cutoffs
-from mlpcls.errors import InputError
+from mlpcls.errors import InputError, count
 from mlpcls.explain.segments import score_segments
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import Predicted, predict_labelled
@@ -43,7 +43,13 @@ def evaluate(
     if table is not None:
         predicted = predict_labelled(classifier, table, folders.reading_for(found, table, reading_sets(sets)), by)
         what = f"rows of {table}"
-        caveat = OWN_TABLE if folders.was_trained_on(found, table) else ""
+        is_trained = stored_splits.trained_rows(found, classifier, predicted)
+        caveat = ""
+        if is_trained.all() or (not is_trained.any() and folders.was_trained_on(found, table)):
+            caveat = OWN_TABLE
+        elif is_trained.any():
+            log.warning(f"{table}: left out {count(int(is_trained.sum()), 'row')} that the model was trained on.")
+            predicted = predicted[~is_trained]
     elif unused := reading_sets(sets):
         raise InputError(f"--set {unused[0]}: without --data, only costs can be set.")
     else:
@@ -54,9 +60,7 @@ def evaluate(
         if split == "dev" and (point.precision or point.recall):
             caveat = "The threshold was chosen on these rows, so their score is optimistic."
 
-    score = metrics.score(
-        predicted.log_probabilities, predicted.labels, classifier.classes, classifier.costs, classifier.class_sizes
-    )
+    score = predicted.score(classifier.costs, classifier.class_sizes)
     segments = score_segments(classifier, predicted, by) if by else {}
     if as_json:
         print(json.dumps(score | ({"by": segments} if by else {}), ensure_ascii=False))
@@ -86,7 +90,10 @@ def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: 
     own = encoded.rows[split]
     columns = {data.target: Text(data.labels, data.classes)} | data.written | data.columns
     log_probabilities = stored_splits.log_probabilities(folder, classifier, encoded, split)
-    return split, Predicted(log_probabilities, encoded.labels[own], columns[by][own] if by else None)
+    by_cells, weights, groups = (
+        None if each is None else each[own] for each in (columns.get(by or ""), data.weights, data.groups)
+    )
+    return split, Predicted(log_probabilities, data.labels[own], data.classes, by_cells, weights, groups)
 
 
 def _show_segments(column: str, segments: dict[str, metrics.Score], with_intervals: bool) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpcls.background import SameProcess
 from mlpcls.config.loading import Request
-from mlpcls.data.source import start_loading
+from mlpcls.data.load import start_loading
 from mlpcls.errors import InputError, brief, count
 from mlpcls.model.custom import import_builder
 from mlpcls.report.terminal import say

@@ -149,7 +149,7 @@ class DataSpec(ReadOptions):
     weight: str | None = None
     """A column, not a feature, of row weights for the loss and the scores."""
     repeats: Annotated[Literal["auto", "apart", "together"], Lower] = "auto"
-    """Which rows share a split and a fold: those found to be dependent, none, or all that are equal."""
+    """Which rows share a split and a fold: dependent ones (`auto`), none (`apart`) or equal ones (`together`)."""
     spellings: Annotated[Literal["auto", "merge", "keep"], Lower] = "auto"
     """Whether labels and categories that differ only in letter case are one."""
 

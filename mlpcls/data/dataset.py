@@ -35,10 +35,14 @@ class Data:
         """The indices of the rows in these splits, as in `data.rows_of(TRAIN, DEV)`."""
         return np.flatnonzero(np.isin(self.splits, wanted))
 
-    def take(self, rows: np.ndarray) -> "Data":
+    def divided(self, n_parts: np.ndarray) -> "Data":
+        """Each row as so many rows, which share its weight."""
+        assert self.weights is not None
+        rows = np.arange(len(n_parts)).repeat(n_parts)
         arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         columns = {name: column[rows] for name, column in self.columns.items()}
         written = {name: cells[rows] for name, cells in self.written.items()}
+        arrays["weights"] /= n_parts[rows]
         return replace(self, columns=columns, written=written, **arrays)
 
 

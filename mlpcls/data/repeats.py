@@ -112,7 +112,7 @@ def divide_counts(data: Data, spec: DataSpec) -> Data:
     assert data.weights is not None
     counts = data.weights / data.weights.min() if (data.weights % 1).any() else data.weights
     n_parts = counts.round().clip(1, max(5, MAX_PARTS // len(counts))).astype(np.int64)
-    parts = replace(data, weights=data.weights / n_parts).take(np.arange(len(counts)).repeat(n_parts))
+    parts = data.divided(n_parts)
     note = f"the weights are counts, so the {len(counts):,} rows are divided into {n_parts.sum():,} before the split"
     return replace(parts, splits=split_rows(parts.labels, spec), repeats=note)
 

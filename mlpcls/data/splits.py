@@ -143,6 +143,12 @@ def group_codes(column: Column) -> np.ndarray:
     return np.where(is_missing, len(column.values) + np.arange(len(column)), codes)
 
 
+def row_hashes(inputs: np.ndarray) -> np.ndarray:
+    """Of encoded rows. Runs store them, so they must not change between versions of NumPy."""
+    factors = np.random.PCG64(0).random_raw(inputs.shape[1])
+    return np.einsum("rc,c->r", inputs.view(np.uint32), factors).view(np.int64)
+
+
 def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Rows that share a group in either grouping share one in the result."""
     n_first = first.max() + 1

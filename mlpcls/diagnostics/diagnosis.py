@@ -35,7 +35,7 @@ class BackgroundChecks:
         self.experiment = experiment
         self.encoded = encoded
         self.fitted = _submit(background, fit_baselines, sample, places, experiment.class_weights)
-        self.telltale = _submit(background, leakage.target_leakage, sample, spec.drop) if spec.path else None
+        self.telltale = _submit(background, leakage.target_leakage, sample, spec) if spec.path else None
 
     def baselines(self) -> Baselines | None:
         return self._baselines
@@ -50,6 +50,7 @@ class BackgroundChecks:
         spec = self.experiment.config.dataset
         found = [
             _answer(self.telltale, "Columns were not searched for a leak"),
+            leakage.label_in_text(data, self.encoded, spec),
             leakage.shared_groups(data, spec) or leakage.repeated_rows(self.encoded, spec),
         ]
         return [finding for finding in found if finding]

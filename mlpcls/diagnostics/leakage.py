@@ -12,7 +12,7 @@ from mlpcls.data.categories import UNKNOWN
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER_NAME, PERSON_NAME
 from mlpcls.data.reading.columns import Text
-from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, subsample
+from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, row_hashes, subsample
 from mlpcls.diagnostics import baselines
 from mlpcls.diagnostics.findings import Finding
 from mlpcls.errors import brief
@@ -66,7 +66,7 @@ def label_in_text(data: Data, encoded: EncodedDataset, spec: DataSpec) -> Findin
     labels = data.labels[rows].tolist()
     sizes = collections.Counter(labels)
     for feature in encoded.encoder.texts:
-        column = data.columns[feature.name]
+        column = (data.columns | data.written)[feature.name]  # a new run has let go of its columns by now
         assert isinstance(column, Text)
         texts = [column.values[code].casefold() for code in column.codes[rows]]
         words = [set(re.findall(r"\w+", text)) for text in texts]
@@ -108,7 +108,10 @@ def repeated_rows(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
     if name == "test":
         train = np.union1d(train, scored)
         scored = encoded.rows["test"]
-    n_duplicates, n_by_chance = _count_duplicates(encoded.inputs, train, scored)
+    hashes = row_hashes(encoded.inputs)
+    n_duplicates = np.isin(hashes[scored], hashes[train]).sum()
+    shuffled = np.random.default_rng(0).permuted(encoded.inputs[scored], axis=0)  # each column by itself
+    n_by_chance = np.isin(row_hashes(shuffled), hashes[train]).sum()
     if n_duplicates < max(5, MAX_DUPLICATES * len(scored), 10 * n_by_chance):
         return None
     message = (
@@ -120,18 +123,6 @@ def repeated_rows(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
         message += " Take them out of the test file, or let mlpcls split the training file."
         changes |= SPLIT_TRAINING_FILE
     return Finding("leak", message, changes)
-
-
-def _count_duplicates(inputs: np.ndarray, train: np.ndarray, scored: np.ndarray) -> tuple[int, int]:
-    """Scored rows that equal a training row: as they are, and with each column shuffled, which is chance."""
-    rng = np.random.default_rng(0)
-    hashes = np.zeros(len(inputs), np.uint64)
-    shuffled = np.zeros(len(scored), np.uint64)
-    for column in inputs.view(np.uint32).T:
-        part = column * np.uint64(rng.integers(2**63) | 1)
-        hashes += part
-        shuffled += rng.permutation(part[scored])
-    return int(np.isin(hashes[scored], hashes[train]).sum()), int(np.isin(shuffled, hashes[train]).sum())
 
 
 def _impurity(values: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[float, int]:

@@ -25,7 +25,6 @@ from mlpcls.data.encoding import Encoder
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
-from mlpcls.estimator.row_weights import count_copies
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import pieces
 
@@ -35,18 +34,12 @@ PROBE_SECONDS = 1.0
 Value = TypeVar("Value")
 
 
-def training_data(
-    X: Any, classes: list[str], codes: np.ndarray, weights: np.ndarray, spec: DataSpec
-) -> tuple[Data, np.ndarray]:
-    """With the number of copies of each row, which stands for its weight."""
+def training_data(X: Any, classes: list[str], codes: np.ndarray, weights: np.ndarray | None, spec: DataSpec) -> Data:
     table = frame_table(X)
     frame = next(table.chunks, None)
     n_rows = 0 if frame is None else len(frame)
     if frame is None or n_rows != len(codes):
         raise InputError(f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(codes):,}.")
-    rows, copies = count_copies(frame, codes, weights)
-    if not np.array_equal(rows, np.arange(n_rows)):
-        frame = frame[rows]
     target = "target"
     while target in table.names:
         target += "_"
@@ -54,10 +47,10 @@ def training_data(
     def reopen() -> Table:
         return dataclasses.replace(table, chunks=iter([frame]))
 
-    data = load.load_table(reopen, spec, target, (classes, codes[rows]))
+    data = load.load_table(reopen, spec, target, (classes, codes), weights=weights)
     # An array's columns are all features: there are no names to show otherwise.
     declared = data.declared if table.has_header else frozenset(data.columns)
-    return dataclasses.replace(data, row_numbers=rows + 1, declared=declared), copies
+    return dataclasses.replace(data, declared=declared)
 
 
 def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]:

@@ -22,7 +22,6 @@ from mlpcls.config.schema import Config, CostSettings
 from mlpcls.cores import usable_cores
 from mlpcls.errors import InputError, brief
 from mlpcls.estimator import conversion
-from mlpcls.estimator.row_weights import with_copies
 from mlpcls.explain import shapley
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder
@@ -74,7 +73,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A row with weight 2 counts as two rows, and one with weight 0 is left out."""
+        """`sample_weight` weighs each row in the loss and in the dev scores. A row with weight 0 is left out."""
         from mlpcls.training.encoded_dataset import encode_dataset
         from mlpcls.training.experiment import build_experiment
         from mlpcls.training.fit import fit
@@ -84,8 +83,10 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         weights = _checked_weights(sample_weight, codes)
         config = self._config()
         names = [str(label) for label in classes]
-        data, copies = conversion.call_with_polars(conversion.training_data, X, names, codes, weights, config.dataset)
-        encoded = with_copies(encode_dataset(config, data), copies)
+        data = conversion.call_with_polars(conversion.training_data, X, names, codes, weights, config.dataset)
+        encoded = encode_dataset(config, data)
+        if data.repeats:
+            log.warning(f"X: {data.repeats}.")
         _warn_of_dropped_columns(encoded.encoder.dropped)
         (fitted,) = fit([build_experiment(config, encoded)], encoded)
         fitted.raise_if_diverged()
@@ -208,7 +209,8 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _warn_of_dropped_columns(dropped: Mapping[str, str]) -> None:
-    unasked = [f"{name} ({why})" for name, why in dropped.items() if why not in ("listed in drop", "group", "order")]
+    asked = ("listed in drop", "group", "order", "weight")
+    unasked = [f"{name} ({why})" for name, why in dropped.items() if why not in asked]
     if unasked:
         log.warning(f"X: dropped {brief(unasked, 12)}.")
 
@@ -254,16 +256,12 @@ def _typed_classes(classifier: Classifier) -> np.ndarray:
     return np.array([parse(text) for text in classes])
 
 
-def _checked_weights(sample_weight: Any, codes: np.ndarray) -> np.ndarray:
+def _checked_weights(sample_weight: Any, codes: np.ndarray) -> np.ndarray | None:
     if sample_weight is None:
-        return np.ones(len(codes))
+        return None
     weights = np.asarray(sample_weight, float)
     if weights.ndim == 0:
         weights = np.full(len(codes), weights)
     if weights.shape != codes.shape:
         raise InputError(f"sample_weight must have a number for each of the {len(codes):,} rows, not {weights.shape}.")
-    if not np.isfinite(weights).all() or weights.min() < 0:
-        raise InputError("sample_weight must hold finite numbers, and no negative ones.")
-    if len(np.unique(codes[weights > 0])) < 2:
-        raise InputError("sample_weight must be above zero for rows of two classes or more.")
     return weights

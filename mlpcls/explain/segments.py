@@ -31,8 +31,7 @@ def score_segments(classifier: Classifier, predicted: Predicted, name: str) -> d
     scores = {}
     for code, value in enumerate(segments.values):
         if len(rows := np.flatnonzero(segments.codes == code)):
-            own = predicted.log_probabilities[rows]
-            scores[value] = metrics.score(own, predicted.labels[rows], classifier.classes, classifier.costs, sizes)
+            scores[value] = predicted[rows].score(classifier.costs, sizes)
     return scores
 
 

@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from mlpcls import metrics
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data import labels as labelling
-from mlpcls.data import load
+from mlpcls.data import load, splits
+from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.reading.columns import Text, concatenate_text
 from mlpcls.data.reading.parsing import as_text
 from mlpcls.data.reading.table import Table
@@ -44,7 +46,18 @@ class Predicted:
 
     log_probabilities: np.ndarray
     labels: np.ndarray
+    classes: list[str]  # the model's, then any labels that it never saw
     by: Text | np.ndarray | None = None  # the column that divides them into segments
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    hashes: np.ndarray | None = None  # of the encoded rows
+
+    def __getitem__(self, rows: np.ndarray) -> "Predicted":
+        columns = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray | Text)}
+        return replace(self, **{name: column[rows] for name, column in columns.items()})
+
+    def score(self, costs: np.ndarray | None, sizes: np.ndarray | None) -> metrics.Score:
+        return metrics.score(self.log_probabilities, self.labels, self.classes, costs, sizes, self.weights, self.groups)
 
 
 def predict_chunks(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[PredictedChunk]:
@@ -65,16 +78,33 @@ def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, b
             f"{path}: missing the target column {name!r}. For a table without labels, use `mlpcls predict`."
         )
     divider = None if by is None else table.find(by, "--by")
-    written: dict[str, list[Text]] = {own: [] for own in (target, divider) if own is not None}
-    parts = []
-    for cells, _, log_probabilities, _ in predict_chunks(classifier, table, reading):
+    weight, group = _column_for(classifier, table, "weight"), _column_for(classifier, table, "group", IDENTIFIER)
+    texts: dict[str, list[Text]] = {own: [] for own in (target, divider, weight, group) if own is not None}
+    parts, hashes = [], []
+    for cells, inputs, log_probabilities, _ in predict_chunks(classifier, table, reading):
         parts.append(log_probabilities)
-        for own, texts in written.items():
-            texts.append(as_text(cells[own]))
-    labels = labelling.match_classes(concatenate_text(written[target]), name, classifier.classes, reading.gap_labels)
-    rows = load.labelled_rows(labels, str(path))
-    segments = None if divider is None else concatenate_text(written[divider])[rows]
-    return Predicted(np.concatenate(parts)[rows], labels[rows], segments)
+        hashes.append(splits.row_hashes(inputs))
+        for own, column in texts.items():
+            column.append(as_text(cells[own]))
+    written = {own: concatenate_text(column) for own, column in texts.items()}
+    classes, labels = labelling.match_classes(written[target], name, classifier.classes, reading.gap_labels)
+    predicted = Predicted(
+        np.concatenate(parts),
+        labels,
+        classes,
+        by=None if divider is None else written[divider],
+        weights=None if weight is None else load.read_weights(written[weight], reading, table.decimal_hint),
+        groups=None if group is None else splits.group_codes(written[group]),
+        hashes=np.concatenate(hashes),
+    )
+    return predicted[load.labelled_rows(labels, str(path), predicted.weights)]
+
+
+def _column_for(classifier: Classifier, table: Table, *roles: str) -> str | None:
+    """The table's first column that training set aside for one of these roles, in order of preference."""
+    names = [name for role in roles for name, why in classifier.encoder.dropped.items() if why == role]
+    found = table.lookup_all(names)
+    return next((found[name] for name in names if name in found), None)
 
 
 def pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[EncodedChunk]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
-from mlpcls.data.source import start_loading
+from mlpcls.data.load import start_loading
 from mlpcls.diagnostics.diagnosis import BackgroundChecks
 from mlpcls.errors import InputError, TrainingError, count, shell_word
 from mlpcls.model.classifier import Classifier
@@ -50,7 +50,7 @@ def train(config: Config, data: Data, out: Path | None, context: RunContext) -> 
     encoded = encode_dataset(config, data)
     experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
     experiment = dataclasses.replace(experiment, functions=context.functions)
-    log_plan(experiment, encoded)
+    log_plan(experiment, encoded, data.repeats)
     with folders.new_folder(experiment.config.name, out) as folder, _tidied_on_failure(folder):
         if context.table is not None:
             shutil.copyfile(context.table, folder / folders.TABLE)
@@ -85,7 +85,7 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
         for leftover in folder.glob(".*.partial"):
             leftover.unlink()
         stored_splits.store(folder, experiment, data, encoded)
-        log_plan(experiment, encoded)
+        log_plan(experiment, encoded, data.repeats)
         checkpointer = Checkpointer(folder, experiment, encoded)
         done = f"{count(len(checkpointer.finished), 'recipe')} and " if checkpointer.finished else ""
         log.info(f"Resuming after {done}epoch {checkpointer.state.epoch if checkpointer.state else 0:,}.")

@@ -23,11 +23,12 @@ OPTIMIZER_NAMES = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "R
 log = logging.getLogger(__name__)
 
 
-def log_plan(experiment: Experiment, encoded: EncodedDataset) -> None:
+def log_plan(experiment: Experiment, encoded: EncodedDataset, repeats: str) -> None:
     spec, encoder = experiment.config.dataset, encoded.encoder
     numbers = (f"{each.name} (date)" if each.format.kind == "date" else each.name for each in encoder.numbers)
     lines = {
         "Data": f"{spec.name or Path(str(spec.path)).name}: {_rows(encoded)}",
+        "Repeats": repeats,
         "Target": f"{shorten(encoder.target)}, {len(encoded.classes)} classes: {brief(encoded.classes, 10)}",
         "Numeric": brief(numbers),
         "Categories": brief(category.name for category in encoder.categories),
@@ -39,11 +40,6 @@ def log_plan(experiment: Experiment, encoded: EncodedDataset) -> None:
     }
     log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
     _warn_of_small_classes(encoded)
-    if spec.group is not None and spec.order is not None:
-        log.warning(
-            f"Each {spec.group!r} stays whole, and is placed by its latest {spec.order!r}. So some test rows may be "
-            "older than training rows. To test strictly on the future, put the group's column in dataset.drop instead."
-        )
     if experiment.config.class_weight is not None:
         log.warning(
             "class_weight biases the probabilities: they will overestimate the classes that weigh more. "

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from mlpcls import files, metrics
+from mlpcls import files
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.splits import SPLITS, UNUSED, subsample
@@ -81,13 +81,8 @@ def _scores(
     classifier: Classifier, encoded: EncodedDataset, predicted: dict[str, np.ndarray], splits: tuple[str, ...]
 ) -> dict[str, Any]:
     """None for a split without predictions."""
-    scores: dict[str, Any] = dict.fromkeys(splits)
-    for split, log_probabilities in predicted.items():
-        labels = encoded.labels[encoded.rows[split]]
-        scores[split] = metrics.score(
-            log_probabilities, labels, encoded.classes, classifier.costs, classifier.class_sizes
-        )
-    return scores
+    scores = {split: encoded.score(own, split, classifier.costs) for split, own in predicted.items()}
+    return dict.fromkeys(splits) | scores
 
 
 def _by_row(fitted: FitResult, encoded: EncodedDataset, predicted: dict[str, np.ndarray]) -> RowResults:

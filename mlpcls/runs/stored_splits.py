@@ -3,6 +3,7 @@
 So nothing is detected or drawn a second time, and a better reader can't make an old run disown its table.
 """
 
+import contextlib
 import dataclasses
 import hashlib
 import json
@@ -14,20 +15,27 @@ import numpy as np
 from mlpcls.config.schema import Config, DataSpec
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.dataset import Data
-from mlpcls.data.rereading import reread
+from mlpcls.data.load import reread
+from mlpcls.data.splits import row_hashes
 from mlpcls.errors import InputError
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
+from mlpcls.model.inference import Predicted
 from mlpcls.runs import folders, format_1
 from mlpcls.training.encoded_dataset import EncodedDataset, assemble
 from mlpcls.training.experiment import Experiment
 from mlpcls.training.presets import Preprocessing
+
+MAX_NATURAL_REPEATS = 0.05  # as a share of the training rows
 
 
 def store(folder: Path, experiment: Experiment, data: Data, encoded: EncodedDataset) -> None:
     """Write the splits, the config and the record, before training starts."""
     spec = experiment.config.dataset
     arrays = {"splits": data.splits, "folds": encoded.fold_of_dev_row, "groups": data.groups}
+    arrays["trained"] = _trained_hashes(encoded)
+    if data.weights is not None:  # the parts that a count was divided into are adjacent, and have one row number
+        arrays["n_parts"] = np.diff(np.flatnonzero(np.diff(data.row_numbers, prepend=0, append=0)))
     storage.save(folder / folders.SPLITS, "splits", {name: a for name, a in arrays.items() if a is not None}, {})
     record = {split: rows_fingerprint(spec, data, encoded, split) for split in ("dev", "test")}
     record["data"] = _fingerprint(spec, data, encoded)
@@ -74,6 +82,8 @@ def restore(folder: Path, classifier: Classifier, also: Sequence[str] = ()) -> t
         raise InputError(
             f"The table behind {folder} has changed or moved since training. {error} Score a table with --data."
         ) from None
+    if data.weights is not None and len(assigned["n_parts"]) == len(data.labels):
+        data = data.divided(assigned["n_parts"])
     if len(assigned["splits"]) != len(data.labels):
         raise changed
     data = dataclasses.replace(data, splits=assigned["splits"], groups=assigned.get("groups"))
@@ -85,6 +95,26 @@ def restore(folder: Path, classifier: Classifier, also: Sequence[str] = ()) -> t
     if not is_same:
         raise changed
     return data, encoded
+
+
+def trained_rows(run: Path, classifier: Classifier, predicted: Predicted) -> np.ndarray:
+    """Whether each row of a table equals a train or dev row of the run. A lone model file knows of none."""
+    hashes = _read_splits(run).get("trained") if (run / folders.SPLITS).exists() else None
+    if hashes is None and (run / folders.RECORD).exists():
+        with contextlib.suppress(InputError):  # an earlier release stored none, so it needs its table unchanged
+            hashes = _trained_hashes(restore(run, classifier)[1])
+    assert predicted.hashes is not None
+    return np.isin(predicted.hashes, [] if hashes is None else hashes)
+
+
+def _trained_hashes(encoded: EncodedDataset) -> np.ndarray:
+    """Empty where independent rows are often equal, since an equal row in another table is then a new one."""
+    rows = np.union1d(encoded.rows["train"], encoded.rows["dev"])
+    hashes = row_hashes(encoded.inputs)[rows]
+    groups = rows if encoded.groups is None else encoded.groups[rows]
+    _, counts = np.unique(hashes[np.unique(groups, return_index=True)[1]], return_counts=True)
+    repeats_by_nature = counts[counts > 1].sum() > MAX_NATURAL_REPEATS * counts.sum()
+    return hashes[:0] if repeats_by_nature else np.unique(hashes)
 
 
 def rows_fingerprint(spec: DataSpec, data: Data, encoded: EncodedDataset, split: str) -> str:
@@ -106,6 +136,8 @@ def _fingerprint(spec: DataSpec, data: Data, encoded: EncodedDataset) -> str:
     if spec.path is None:
         return _points_fingerprint(data)
     digest = hashlib.sha256(data.labels.astype("<i4").tobytes())
+    if data.weights is not None:
+        digest.update(data.weights.astype("<f8").tobytes())
     for j, name in enumerate(encoded.encoder.sources):
         column = data.columns[name]
         # Numbers count in full, since float32 would hide a millisecond in a timestamp. Text counts by its codes.

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mlpcls import metrics
 from mlpcls.config.schema import DataSpec
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import start_loading
@@ -156,7 +155,7 @@ def _evaluate(trial: Trial, fitted: FitResult, encoded: EncodedDataset, objectiv
     if fitted.lead.diverged:
         return TrialResult({}, np.nan, np.empty(0), history, None)
     labels = encoded.labels[encoded.rows["dev"]]
-    dev = metrics.score(fitted.held_out, labels, encoded.classes, fitted.classifier.costs, encoded.class_sizes)
+    dev = encoded.score(fitted.held_out, "dev", fitted.classifier.costs)
     scores = row_scores(fitted, labels, objective)
     score = float(scores.mean())
     shown = tables.leading_figures(dev) | {"loss": dev["loss"]}

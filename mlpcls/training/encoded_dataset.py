@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mlpcls import metrics
 from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder, fit_encoder
@@ -24,6 +25,7 @@ class EncodedDataset:
     fold_of_dev_row: np.ndarray | None  # None where all members share one dev split
     preprocessing: Preprocessing
     row_weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     @property
     def weights(self) -> np.ndarray:
@@ -38,8 +40,10 @@ class EncodedDataset:
 
     @property
     def class_sizes(self) -> np.ndarray:
-        """Among the training rows."""
-        return np.bincount(self.labels[self.rows["train"]], minlength=len(self.classes))
+        """Among the training rows, by weight."""
+        train = self.rows["train"]
+        weights = None if self.row_weights is None else self.weights[train]
+        return np.bincount(self.labels[train], weights, len(self.classes))
 
     def member_rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """A member's train rows and dev rows."""
@@ -54,16 +58,21 @@ class EncodedDataset:
             return classifier.out_of_fold(inputs, self.fold_of_dev_row)
         return classifier.log_probabilities(inputs)
 
+    def score(self, log_probabilities: np.ndarray, split: str, costs: np.ndarray | None) -> metrics.Score:
+        rows = self.rows[split]
+        weights, groups = (None if each is None else each[rows] for each in (self.row_weights, self.groups))
+        labels = self.labels[rows]
+        return metrics.score(log_probabilities, labels, self.classes, costs, self.class_sizes, weights, groups)
+
     def sample(self, most: int) -> tuple["EncodedDataset", np.ndarray]:
         """At most so many train and so many dev rows, no test rows, and the indices of those rows."""
         picks = {split: subsample(len(self.rows[split]), most) for split in ("train", "dev")}
         kept = np.union1d(*(self.rows[split][pick] for split, pick in picks.items()))
         rows = {split: np.searchsorted(kept, self.rows[split][pick]) for split, pick in picks.items()}
         folds = None if self.fold_of_dev_row is None else self.fold_of_dev_row[picks["dev"]]
-        part = dataclasses.replace(
-            self, inputs=self.inputs[kept], labels=self.labels[kept], rows=rows, fold_of_dev_row=folds
-        )
-        return part if self.row_weights is None else dataclasses.replace(part, row_weights=self.row_weights[kept]), kept
+        names = ("inputs", "labels", "row_weights", "groups")
+        arrays = {name: getattr(self, name)[kept] for name in names if getattr(self, name) is not None}
+        return dataclasses.replace(self, rows=rows, fold_of_dev_row=folds, **arrays), kept
 
 
 def encode_dataset(config: Config, data: Data) -> EncodedDataset:
@@ -93,6 +102,8 @@ def assemble(data: Data, encoder: Encoder, folds: np.ndarray | None, preprocessi
         rows=_rows_of_splits(data, folds),
         fold_of_dev_row=folds,
         preprocessing=preprocessing,
+        row_weights=data.weights,
+        groups=data.groups,
     )
 
 

@@ -68,8 +68,7 @@ def build_experiment(
     )
     passed = constructor_arguments(builder, resolved, 0).keys() & resolved.module_keys if builder else ()
     resolved = resolved.model_copy(update={"module_keys": tuple(sorted(passed))})
-    train_rows = encoded.rows["train"]
-    class_sizes = np.bincount(encoded.labels[train_rows], encoded.weights[train_rows], len(encoded.classes))
+    class_sizes = encoded.class_sizes
     weights = per_class(resolved.class_weight, encoded.classes, class_sizes, "class_weight")
     experiment = Experiment(
         config=resolved,

@@ -116,16 +116,17 @@ def test_segments_divide_the_score():
     run = train_table(write_table("t.csv", table), "dataset.drop=[shop, day]", "engine=autograd")
     is_right = np.array([row["prediction"] for row in predict(run, "t.csv")]) == table["y"]
 
-    by_colour = score(run, "--data=t.csv", "--by=Colour")["by"]
+    model = run / "model.safetensors"  # which scores every row
+    by_colour = score(model, "--data=t.csv", "--by=Colour")["by"]
     assert {name: each["accuracy"] for name, each in by_colour.items()} == pytest.approx(
         {name: is_right[np.equal(table["colour"], name)].mean() for name in ("red", "blue")}
     )
-    *bins, gaps = score(run, "--data=t.csv", "--by=a")["by"].items()
+    *bins, gaps = score(model, "--data=t.csv", "--by=a")["by"].items()
     assert (len(bins), gaps[0], gaps[1]["rows"]) == (5, "(missing)", 9)
     for name, each in bins:
         low, high = map(float, name.split(" to "))
         assert each["rows"] == sum(low <= value <= high for value in table["a"][9:])
-    assert next(iter(score(run, "--data=t.csv", "--by=day")["by"])) == "2024-01-15 to 2024-03-15"
+    assert next(iter(score(model, "--data=t.csv", "--by=day")["by"])) == "2024-01-15 to 2024-03-15"
 
     for name in ("shop", "b", "y"):
         whole = score(run, "--by", name)
@@ -159,6 +160,6 @@ def test_a_lone_model_file_of_format_1_takes_costs_reasons_and_segments():
 def test_the_training_file_is_not_scored_as_if_it_were_new():
     run = train_table(write_table("t.csv", pets()), *QUICK)
     own, other = (cli("evaluate", run, "--data", path).stdout for path in ("t.csv", write_table("u.csv", pets(seed=1))))
-    assert "was trained on this file" in own and "interval" not in own
-    assert "was trained on this file" not in other and "interval" in other
+    assert "on 24 rows" in own
+    assert "on 120 rows" in other
     assert "A table goes after --data" in refusal("evaluate", "t.csv")

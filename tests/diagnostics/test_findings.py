@@ -208,9 +208,9 @@ def test_an_easy_task_is_no_leak(n_rows):
 @pytest.mark.parametrize("split", ["[0.6,0.2,0.2]", "[1,0,0]"])
 def test_repeated_rows_are_a_leak_that_its_suggestion_mends(split):
     write_table("t.csv", {name: values * 2 for name, values in pets().items()})
-    leaky = train_table("t.csv", f"dataset.split={split}")
-    assert suggestion(leaky, "leak") == ["dataset.repeats=together"]
-    assert "leak" not in codes(train_table("t.csv", f"dataset.split={split}", "dataset.repeats=together"))
+    leaky = train_table("t.csv", f"dataset.split={split}", "dataset.repeats=apart")
+    assert suggestion(leaky, "leak") == ["dataset.repeats=auto"]
+    assert "leak" not in codes(train_table("t.csv", f"dataset.split={split}"))
 
 
 def test_repeats_are_no_leak_where_columns_have_too_few_values_to_avoid_them():

@@ -1,5 +1,0 @@
-"""`reread` has moved to load.py."""
-
-from mlpcls.data.load import reread
-
-__all__ = ["reread"]
