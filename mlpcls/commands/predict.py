@@ -3,7 +3,7 @@
 import itertools
 import logging
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,7 +54,8 @@ def predict(
     classifier = load_model(found, module, sets, output.point)
     limits.require_at_most(output.n_reasons, max(MOST_REASONS, len(classifier.encoder.formats)), "--reasons")
     reading = folders.reading_for(found, table, reading_sets(sets))
-    write_output(_csv_chunks(classifier, table, reading, output), out, for_excel=not output.is_submission)
+    chunks = _csv_chunks(classifier, open_for(classifier, table, reading), reading, output)
+    write_output(chunks, out, for_excel=not output.is_submission)
 
 
 def write_output(chunks: Iterator[str], out: Path | None, for_excel: bool = True) -> None:
@@ -70,38 +71,51 @@ def write_output(chunks: Iterator[str], out: Path | None, for_excel: bool = True
     log.info(f"Wrote {out}")
 
 
-def copied_columns(classifier: Classifier, table: Table, keep: Sequence[str], is_submission: bool = False) -> list[str]:
-    """The identifiers, and the columns that `--keep` names."""
-    dropped = classifier.encoder.dropped
-    identifiers = list(table.lookup_all(name for name, why in dropped.items() if why == IDENTIFIER).values())
-    kept = list(dict.fromkeys(table.find(name, "--keep") for name in keep))
-    if not is_submission:
-        return list(dict.fromkeys([*identifiers, *kept]))
-    if not (kept or identifiers):
+def identifiers(classifier: Classifier, table: Table) -> list[str]:
+    return list(
+        table.lookup_all(name for name, why in classifier.encoder.dropped.items() if why == IDENTIFIER).values()
+    )
+
+
+def with_inputs(chunk: PredictedChunk, names: Sequence[str], outputs: list[pl.Series]) -> list[pl.Series]:
+    """The named columns of the table, then the outputs."""
+    inputs = [as_cells(chunk.cells[name]).alias(name) for name in dict.fromkeys(names)]
+    return [*renamed_apart(inputs, outputs), *outputs]
+
+
+def top_rows(chunks: Iterator[PredictedChunk], n: int, key: Callable[[np.ndarray], np.ndarray]) -> PredictedChunk:
+    """The `n` rows whose log-probabilities have the largest `key`. No more are kept from one chunk to the next."""
+    kept: list[PredictedChunk] = []
+    for chunk in chunks:
+        cells = pl.DataFrame([as_cells(column).alias(column.name) for column in chunk.cells])
+        all_cells, *fields = zip(*kept, chunk._replace(cells=cells), strict=True)
+        joined = PredictedChunk(pl.concat(all_cells), *map(np.concatenate, fields))
+        best = np.argsort(-key(joined.log_probabilities), kind="stable")[:n]
+        kept = [PredictedChunk._make(field[best] for field in joined)]
+    return kept[0]
+
+
+def _csv_chunks(classifier: Classifier, table: Table, reading: ReadOptions, output: Output) -> Iterator[str]:
+    ids, kept = identifiers(classifier, table), [table.find(name, "--keep") for name in output.keep]
+    copied = (kept or ids[:1]) if output.is_submission else ids + kept
+    if output.is_submission and not copied:
         log.warning("No column identifies the rows, so only the predictions are written. Name one with --keep.")
-    return kept or identifiers[:1]
-
-
-def _csv_chunks(classifier: Classifier, path: Path, reading: ReadOptions, output: Output) -> Iterator[str]:
-    table = open_for(classifier, path, reading)
-    copied = copied_columns(classifier, table, output.keep, output.is_submission)
-    features = table.lookup_all(classifier.encoder.formats)
     positive = _positive_class(classifier, output)
     chunks = predict_chunks(classifier, table, reading)
     if output.top and positive is not None:
-        chunks = iter([_likeliest(chunks, positive, output.top)])
+        chunks = iter([top_rows(chunks, output.top, lambda each: metrics.ranking_for(each, positive))])
     for index, chunk in enumerate(chunks):
-        outputs = prediction_columns(classifier, chunk.log_probabilities)
-        if output.is_submission:
-            outputs = _submission_columns(classifier, outputs, positive, output.has_probabilities)
+        prediction, *probabilities = outputs = prediction_columns(classifier, chunk.log_probabilities)
+        if output.has_probabilities and len(probabilities) > 2:
+            outputs = list(map(pl.Series.alias, probabilities, classifier.classes))
+        elif output.is_submission:
+            submitted = probabilities[positive or 0] if output.has_probabilities else prediction
+            outputs = [submitted.alias(classifier.encoder.target)]
         if output.n_reasons:
-            cells = {name: as_cells(chunk.cells[own]) for name, own in features.items()}
-            outputs += _reason_columns(cells, *_ranked_values(classifier, chunk, positive, output), output.n_reasons)
-        inputs = [as_cells(chunk.cells[name]).alias(name) for name in copied]
+            outputs += _reason_columns(classifier, table, chunk, positive, output)
         if output.top and not copied:
-            inputs = [pl.Series("row", chunk.row_numbers)]
-        columns = [*renamed_apart(inputs, outputs), *outputs]
-        yield files.csv_text(columns, header=index == 0, for_excel=not output.is_submission)
+            outputs.insert(0, pl.Series("row", chunk.row_numbers))
+        yield files.csv_text(with_inputs(chunk, copied, outputs), header=index == 0, for_excel=not output.is_submission)
 
 
 def _positive_class(classifier: Classifier, output: Output) -> int | None:
@@ -117,50 +131,21 @@ def _positive_class(classifier: Classifier, output: Output) -> int | None:
     return positive
 
 
-def _likeliest(chunks: Iterator[PredictedChunk], positive: int, n: int) -> PredictedChunk:
-    """The first `n` rows by their probability of a class. No more than that is kept from one chunk to the next."""
-    kept: list[PredictedChunk] = []
-    for chunk in chunks:
-        cells = pl.DataFrame([as_cells(column).alias(column.name) for column in chunk.cells])
-        all_cells, *fields = zip(*kept, chunk._replace(cells=cells), strict=True)
-        joined = PredictedChunk(pl.concat(all_cells), *map(np.concatenate, fields))
-        best = np.argsort(-metrics.ranking_for(joined.log_probabilities, positive), kind="stable")[:n]
-        kept = [PredictedChunk._make(field[best] for field in joined)]
-    return kept[0]
-
-
-def _submission_columns(
-    classifier: Classifier, outputs: list[pl.Series], positive: int | None, has_probabilities: bool
-) -> list[pl.Series]:
-    prediction, *probabilities = outputs
-    if not has_probabilities:
-        return [prediction.alias(classifier.encoder.target)]
-    if len(probabilities) == 2 and positive is not None:
-        return [probabilities[positive].alias(classifier.encoder.target)]
-    return list(map(pl.Series.alias, probabilities, classifier.classes))
-
-
-def _ranked_values(
-    classifier: Classifier, chunk: PredictedChunk, positive: int | None, output: Output
-) -> tuple[np.ndarray, np.ndarray]:
-    """Shapley values `[rows, columns]`, and each row's columns from its strongest reason down."""
-    predictions = classifier.decide(chunk.log_probabilities)
-    if positive is None:
-        values = shapley.values_of_class(classifier, chunk.inputs, predictions)
-        return values, np.argsort(-np.abs(values), axis=1, kind="stable")
-    values = shapley.values_of_class(classifier, chunk.inputs, np.full(len(predictions), positive))
-    is_flagged = (predictions == positive) | bool(output.top)
-    return values, np.argsort(np.where(is_flagged[:, None], -values, values), axis=1, kind="stable")
-
-
 def _reason_columns(
-    cells: Mapping[str, pl.Series], values: np.ndarray, order: np.ndarray, n_reasons: int
+    classifier: Classifier, table: Table, chunk: PredictedChunk, positive: int | None, output: Output
 ) -> list[pl.Series]:
-    """Each like `contract = monthly (+0.21)`."""
+    """Each like `contract = monthly (+0.21)`. A flagged row's strongest reason for the positive class comes first."""
+    predictions = classifier.decide(chunk.log_probabilities)
+    explained = predictions if positive is None else np.full_like(predictions, positive)
+    values = shapley.values_of_class(classifier, chunk.inputs, explained)
+    is_flagged = (predictions == positive) | bool(output.top)
+    strengths = np.abs(values) if positive is None else np.where(is_flagged[:, None], values, -values)
+    order = np.argsort(-strengths, axis=1, kind="stable")[:, : output.n_reasons].tolist()
+    cells = {name: as_cells(chunk.cells[own]) for name, own in table.lookup_all(classifier.encoder.formats).items()}
     names = list(cells)
-    reasons = np.full((n_reasons, len(values)), "", object)
+    reasons = np.full((output.n_reasons, len(values)), "", object)
     for i, row in enumerate(pl.DataFrame(cells).iter_rows()):
-        for rank, j in enumerate(order[i, :n_reasons].tolist()):
+        for rank, j in enumerate(order[i]):
             digits = 2 if abs(values[i, j]) >= 0.01 else 3
             cell = shorten(row[j], LONGEST_VALUE) or "(missing)"
             reasons[rank, i] = f"{names[j]} = {cell} ({values[i, j]:+z.{digits}f})"

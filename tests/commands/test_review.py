@@ -27,6 +27,17 @@ def test_changed_labels_head_the_list_after_the_table_has_gone():
     assert "edited" in refusal("review", run)
 
 
+def test_among_many_classes_the_least_probable_label_comes_first():
+    table = pets(300)
+    table["y"] = ["fox" if a < -0.5 else "owl" if a > 1 else y for a, y in zip(table["a"], table["y"], strict=True)]
+    run = train_table(write_table("t.csv", table))
+    wrong = [row for row in read_csv(run / "rows.csv") if row["label"] != row["prediction"]]
+    wrong.sort(key=lambda row: float(row[f"p_{row['label']}"]))
+    assert [(row["row"], row["suggested_label"]) for row in review(run)] == [
+        (row["row"], row["prediction"]) for row in wrong
+    ]
+
+
 def test_rows_that_trained_the_model_are_not_judged():
     run = train_table(write_table("t.csv", pets()), "folds=1")
     assert {row["split"] for row in review(run, "--top=500")} == {"dev", "test"}
