@@ -75,7 +75,7 @@ def read_source(source: str, target: str | None = None) -> dict[str, Any]:
     """The unchecked settings behind a command's first argument: a YAML file, a table or a shipped config's name."""
     path = _expand_home(source)
     shipped = shipped_configs()
-    if not path.is_file():
+    if not path.is_file() and (source.lower() in shipped or not path.is_dir()):
         if source.lower() not in shipped:
             neighbours = (str(each) for each in path.parent.glob("*.*") if not each.name.startswith("."))
             hint = suggest(source, [*shipped, *neighbours]) or f" Shipped configs: {', '.join(shipped)}."
@@ -83,7 +83,7 @@ def read_source(source: str, target: str | None = None) -> dict[str, Any]:
         path = shipped[source.lower()]
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     settings: dict[str, Any] = read_yaml(path) if is_yaml else {"dataset": {"path": str(path)}}
-    settings.setdefault("name", Path(path.name.removesuffix(".gz")).stem[:200])
+    settings.setdefault("name", Path(path.absolute().name.removesuffix(".gz")).stem[:200])
     return settings if target is None else override(settings, {"dataset.target": target})
 
 
@@ -206,6 +206,8 @@ def _anchor_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     if not isinstance(dataset, dict):
         return settings
     paths = {key: dataset[key] for key in PATH_KEYS if isinstance(dataset.get(key), str)}
+    if isinstance(encoder := dataset.get("text_encoder"), str) and (folder / _expand_home(encoder)).is_dir():
+        paths["text_encoder"] = encoder
     anchored = {key: str((folder / _expand_home(path)).absolute()) for key, path in paths.items()}
     return settings | {"dataset": dataset | anchored}
 

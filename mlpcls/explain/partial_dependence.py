@@ -87,7 +87,7 @@ def partial_dependences(
             curves[name] = max(candidates, key=lambda curve: curve.swings.max())
         elif name in categories:
             curves[name] = _of_category(evaluator, categories[name])
-        elif curve := _of_text(evaluator, texts[name]):
+        elif name in texts and (curve := _of_text(evaluator, texts[name])):
             curves[name] = curve
     return curves
 
@@ -179,7 +179,7 @@ def _of_text(evaluator: _Evaluator, words: TextFeature) -> PartialDependence | N
     n_rows = min(len(evaluator.sample.labels), evaluator.n_rows * MOST_VALUES)
     sequences = np.roll(evaluator.sample.inputs[:n_rows, places], 1, axis=0)
     probabilities = np.exp(evaluator.sample.log_probabilities(evaluator.classifier, n_rows, places, sequences[None])[0])
-    holds = bag_of_ngrams(sequences, len(words.tokens)).T.tocsr()  # [tokens, rows]
+    holds = bag_of_ngrams(sequences[:, -words.run_length :], len(words.tokens)).T.tocsr()  # [tokens, rows]
     counts = np.diff(holds.indptr)
     means = holds @ probabilities / np.maximum(counts, 1)[:, None]
     strengths = np.abs(means - probabilities.mean(axis=0)) * np.sqrt(counts)[:, None]

@@ -143,6 +143,7 @@ def background_rows(encoder: Encoder, n_rows: int) -> np.ndarray:
     blank = Text(np.zeros(n_rows, np.int32), [""])
     columns: dict[str, Column] = dict.fromkeys(encoder.formats, blank)
     columns |= {number.name: rng.permutation(_numbers_at(levels, number)) for number in encoder.numbers}
+    columns |= {each.name: np.tile(each.center, (n_rows, 1)) for each in encoder.vectors if each.format.shape}
     rows = encoder.encode(columns)
     for category in encoder.categories:
         rows[:, encoder.places(category.name)[0]] = rng.permutation(_codes_at(levels, category, encoder))

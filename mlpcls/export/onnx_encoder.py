@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from mlpcls.data import text
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
-from mlpcls.data.encoding import CYCLES, SOFT_LIMIT, Encoder, NumericFeature
+from mlpcls.data.encoding import CYCLES, HARD_LIMIT, SOFT_LIMIT, Encoder, NumericFeature, VectorFeature
 from mlpcls.data.reading.spelling import MISSING_WORDS
 
 INNER = "mlpcls/"  # keeps the graph's own names apart from the columns'
@@ -46,7 +46,8 @@ def encoded_rows(graph: Graph, encoder: Encoder, input_names: dict[str, str], ou
     calendars = [pair for number in encoder.numbers for pair in _cyclical(graph, number, input_names[number.name])]
     codes = [_category(graph, category, input_names[category.name]) for category in encoder.categories]
     runs = [_token_ids(graph, words, input_names[words.name]) for words in encoder.texts]
-    graph("Concat", *scaled, *calendars, *codes, *flags, *runs, axis=1, output=output)
+    vectors = [_vector(graph, vector, input_names[vector_input(vector)]) for vector in encoder.vectors]
+    graph("Concat", *scaled, *calendars, *vectors, *codes, *flags, *runs, axis=1, output=output)
 
 
 def _numbers(graph: Graph, numbers: list[NumericFeature], input_names: dict[str, str]) -> tuple[list[str], list[str]]:
@@ -93,6 +94,18 @@ def _cyclical(graph: Graph, number: NumericFeature, input_name: str) -> Iterator
         angles = graph("Cast", angles, to=TensorProto.FLOAT)
         pair = graph("Concat", graph("Cos", angles), graph("Sin", angles), axis=1)
         yield graph("Where", graph("Less", graph("Abs", dates), math.inf), pair, np.float32(0))
+
+
+def vector_input(vector: VectorFeature) -> str:
+    """The text encoder is no part of the graph, so its vectors come in beside the text."""
+    return vector.name if vector.format.kind == "vector" else f"{vector.name} (vector)"
+
+
+def _vector(graph: Graph, vector: VectorFeature, input_name: str) -> str:
+    """`VectorFeature.scale`."""
+    scaled = graph("Div", graph("Sub", input_name, np.array(vector.center, np.float32)), np.float32(vector.spread))
+    clipped = graph("Clip", scaled, np.float32(-HARD_LIMIT), np.float32(HARD_LIMIT))
+    return graph("Where", graph("Less", graph("Abs", scaled), np.float32(np.inf)), clipped, np.float32(0))
 
 
 def _category(graph: Graph, category: CategoricalFeature, input_name: str) -> str:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mlpcls import __version__
-from mlpcls.errors import InputError
+from mlpcls.errors import InputError, brief
 from mlpcls.model.classifier import Classifier
 
 try:
@@ -18,12 +18,14 @@ try:
     import onnxscript  # noqa: F401  (PyTorch's exporter needs it)
     from onnx import TensorProto, helper
 
-    from mlpcls.export.onnx_encoder import INNER, ML_DOMAIN, RUNTIME_DOMAIN, Graph, encoded_rows
+    from mlpcls.export.onnx_encoder import INNER, ML_DOMAIN, RUNTIME_DOMAIN, Graph, encoded_rows, vector_input
 except ImportError:
     raise InputError("export needs ONNX. In mlpcls's folder, run: pip install '.[onnx]'") from None
 
 OPSET = 18
 OUTPUTS = ("probabilities", "label")
+
+log = logging.getLogger(__name__)
 
 
 class _Probabilities(nn.Module):
@@ -57,7 +59,13 @@ def to_onnx(classifier: Classifier) -> bytes:
     encoder = classifier.encoder
     graph = Graph()
     # A graph's inputs and outputs can't share a name, and here the outputs' names are the fixed ones.
-    input_names = {name: f"{name} (input)" if name in OUTPUTS else name for name in encoder.formats}
+    types: dict[str, tuple[int, list[Any]]] = {each.name: (TensorProto.DOUBLE, ["N"]) for each in encoder.numbers}
+    types |= {each.name: (TensorProto.STRING, ["N"]) for each in encoder.categories + encoder.texts}
+    types |= {vector_input(each): (TensorProto.FLOAT, ["N", len(each.center)]) for each in encoder.vectors}
+    input_names = {name: f"{name} (input)" if name in OUTPUTS else name for name in types}
+    if encoder.text_encoder:
+        names = brief(repr(vector_input(each)) for each in encoder.vectors if each.format.kind == "text")
+        log.warning(f"The file lacks the text encoder. Pass the vectors of {encoder.text_encoder.name} as {names}.")
     exported = _export_network(classifier)
     network = onnx.compose.add_prefix_graph(exported.graph, f"{INNER}network/")
     encoded_rows(graph, encoder, input_names, output=network.input[0].name)
@@ -67,11 +75,7 @@ def to_onnx(classifier: Classifier) -> bytes:
     best = graph("ArgMax", graph("Mul", "probabilities", (costs / costs.max()).astype(np.float32)), axis=1, keepdims=0)
     graph("Gather", np.array(classifier.classes, object), best, output="label")
 
-    kinds = {
-        name: TensorProto.STRING if form.kind == "text" else TensorProto.DOUBLE
-        for name, form in encoder.formats.items()
-    }
-    inputs = [helper.make_tensor_value_info(input_names[name], kind, ["N"]) for name, kind in kinds.items()]
+    inputs = [helper.make_tensor_value_info(input_names[name], *types[name]) for name in types]
     outputs = [
         helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["N", len(classifier.classes)]),
         helper.make_tensor_value_info("label", TensorProto.STRING, ["N"]),

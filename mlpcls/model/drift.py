@@ -21,6 +21,7 @@ MOST_NAMED = 20  # columns
 OUTSIDE_RANGE, TOO_EARLY, NEWLY_MISSING = 0.02, 0.6, 0.1  # the fractions of the rows that pass without a note
 KS_DISTANCE, KS_IF_ESTIMATED = 0.2, 0.7  # the second is for quantiles that were estimated from the scaling
 EFFECT_SIZE = 0.3  # Cohen's h, as from 50% to 65% or from 2% to 8%
+UNUSUAL_VECTORS = 0.3  # in training, it is 0.1 by definition
 KNOWN_TEXT = 0.6  # of the fraction of training's n-grams that are in the vocabulary
 # Numbers that are dates, and so move on: years, 202405, 20240531, and seconds and milliseconds since 1970.
 CALENDARS = ((1900, 2100), (190001, 210012), (19000101, 21001231), (1e9, 4e9), (1e12, 4e12))
@@ -53,6 +54,13 @@ class DriftMonitor:
         self.n_rows += len(inputs)
         for number in self.encoder.numbers:
             self._count_numbers(number, np.asarray(columns[number.name]))
+        for vector in self.encoder.vectors:
+            if vector.distances and vector.format.kind == "vector":
+                distances = vector.distance(np.asarray(columns[vector.name]))
+                self.n_missing[vector.name] += int(np.isnan(distances).sum())
+                self.counts[vector.name, "unusual"] += (
+                    np.digitize(distances[distances >= 0], vector.distances) != 1
+                ).sum()
         if self.n_rows < FEWEST_ROWS:
             return inputs
         for category in self.encoder.categories:
@@ -87,6 +95,11 @@ class DriftMonitor:
                 n_known, n_ngrams = self.counts[text.name, "n-grams"]
                 if text.known > 0.5 and n_ngrams >= 100 and n_known < KNOWN_TEXT * text.known * n_ngrams:
                     notes[text.name] = f"{n_known / n_ngrams:.0%} of the text is known, against {text.known:.0%}."
+            for name in (vector.name for vector in self.encoder.vectors):
+                if _is_clearly_above(UNUSUAL_VECTORS + self.tolerance, n := self.counts[name, "unusual"], self.n_rows):
+                    notes[name] = (
+                        f"{n / self.n_rows:.0%} of the vectors are at an unusual distance from training's mean."
+                    )
             notes |= self._missing_notes()
         return {name: note for name, note in notes.items() if note}
 
