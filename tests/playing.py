@@ -17,7 +17,7 @@ class Tab:
 
     def __init__(self, source="moons", *assignments, target=None):
         self.session = Session(make_config(source, *assignments, target=target))
-        self.ask("poll")
+        self.ask("open")
 
     def ask(self, do, **request):
         answer = json.loads(self.session.answer(json.dumps({"do": do, **request})))
@@ -32,9 +32,12 @@ class Tab:
         return self.ask("change", settings=self.frame["findings"][0]["changes"])
 
     def train(self, n_epochs=100_000):
-        self.ask("advance", speed=n_epochs)
-        self.session.run.wait()
-        return self.ask("poll")["frame"]
+        self.session.run.advance(n_epochs)
+        return self.ask("inspect")["frame"]
+
+    @property
+    def weights(self):
+        return self.session.run.weights[self.frame["epoch"]]
 
     def control(self, key):
         return next(control["value"] for control in self.setup["controls"] if control["key"] == key)

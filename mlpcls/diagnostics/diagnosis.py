@@ -14,7 +14,7 @@ from mlpcls import metrics
 from mlpcls.data.dataset import Data
 from mlpcls.diagnostics import layer_statistics, leakage
 from mlpcls.diagnostics.baselines import Baselines, affordable, fit_baselines
-from mlpcls.diagnostics.findings import DevEvidence, Evidence, Finding, diagnose, diagnose_early, diverged
+from mlpcls.diagnostics.findings import DevEvidence, Evidence, Finding, diagnose, diverged
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble.members import recipe_result
 from mlpcls.training.experiment import Experiment
@@ -81,17 +81,15 @@ def all_findings(
     return checks.leaks(data) + ([diverged(evidence)] if fitted.lead.diverged else diagnose(evidence))
 
 
-def findings_so_far(state: State, history: metrics.History, checks: BackgroundChecks, is_over: bool) -> list[Finding]:
-    """Of one network's present weights, not its best ones, since those are what the playground shows."""
+def final_findings(state: State, history: metrics.History, checks: BackgroundChecks) -> list[Finding]:
+    """Of one network's last weights, not its best ones, since those are what the playground shows."""
     experiment, encoded = checks.experiment, checks.encoded
     ends = np.stack([state.snapshots[0], state.weights[0].cpu().numpy()])
     result = recipe_result(state, experiment, encoded, 0)
     present = dataclasses.replace(result, weights=ends[1:], history=history, snapshots=ends)
     fitted = combine(experiment, encoded, [present])
     evidence = _gather_evidence(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
-    if result.diverged:
-        return [diverged(evidence)]
-    return diagnose(evidence) if is_over else diagnose_early(evidence)
+    return [diverged(evidence)] if result.diverged else diagnose(evidence)
 
 
 def _gather_evidence(fitted: FitResult, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> Evidence:

@@ -94,14 +94,6 @@ def diagnose(e: Evidence) -> list[Finding]:
     return [_with_other_repairs(e, finding) for finding in found if finding]
 
 
-def diagnose_early(e: Evidence) -> list[Finding]:
-    """Only what no further training can undo: copies stay copies, and a layer that was dead from the start stays so."""
-    if e.config.dropout or e.config.weight_decay or e.config.l1:  # these can move such units
-        return []
-    finding = _symmetric(e) or (None if e.gradient_sizes[:, 0].any() else _dead(e))
-    return [finding] if finding else []
-
-
 def diverged(e: Evidence) -> Finding:
     losses = e.history.train_loss
     text = f"Training diverged in epoch {len(losses):,}."

@@ -29,8 +29,7 @@ class Layer:
     silent: float  # the share whose output is 0 on every training row
     flat: float  # the share whose output hardly differs from row to row
     straightness: np.ndarray  # per unit: the share of its output's variance that a line in its input explains
-    weight_size: float  # the root mean square of the incoming weights
-    turn: float  # how far those have turned since the start: the sine of the angle, which decay leaves at 0
+    turn: float  # the sine of the angle between the incoming weights' start and end, which decay leaves at 0
 
 
 def gradient_sizes(fitted: FitResult, encoded: EncodedDataset) -> np.ndarray:
@@ -73,7 +72,6 @@ def hidden_layers(fitted: FitResult, encoded: EncodedDataset) -> list[Layer]:
             silent=float((units.a == 0).all(0).double().mean()),
             flat=float((units.a.std(0, correction=0) < FLAT).double().mean()),
             straightness=_straightness(units.z.double().numpy(), units.a.double().numpy()),
-            weight_size=float(np.sqrt(np.mean(end**2))),
             turn=_turn(start, end),
         )
         layers.append(layer)

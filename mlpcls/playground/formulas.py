@@ -1,6 +1,7 @@
 """The network, its loss and its update rule as formulas."""
 
 from mlpcls.config.schema import Config
+from mlpcls.playground.settings import has_constant_lr
 from mlpcls.training.presets import DECOUPLED
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -48,9 +49,8 @@ def _loss(config: Config) -> str:
 
 def _update(config: Config) -> str:
     """θ is all weights and biases, and a hat marks Adam's bias correction."""
-    is_constant = config.schedule == "constant" and not config.warmup and not config.layer_rates
     decay = config.weight_decay if config.optimizer in DECOUPLED else 0
-    rate = f"{config.lr:g}" if is_constant else "ηₜ"
+    rate = f"{config.lr:g}" if has_constant_lr(config) and not config.layer_rates else "ηₜ"
     mean = f"{config.momentum:g} m + {1 - config.momentum:.3g} g"
     squares = f"v ← {config.beta2:g} v + {1 - config.beta2:.3g} g²"
 

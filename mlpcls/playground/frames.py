@@ -1,4 +1,4 @@
-"""A run's progress as the page draws it: decision regions, a heat map for each unit, the weights and the scores.
+"""A run as the page draws it: decision regions, a heat map for each unit, the weights and the scores.
 
 Images are square, start at the top left, and travel as base64 with a byte for each pixel.
 """
@@ -11,7 +11,7 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.model import numpy_forward
-from mlpcls.playground.live_run import Progress
+from mlpcls.playground.live_run import LiveRun
 from mlpcls.playground.points import Points
 from mlpcls.playground.settings import MOST_EPOCHS, as_text
 from mlpcls.training.encoded_dataset import EncodedDataset
@@ -37,25 +37,23 @@ class Renderer:
         n_units = sum(self.shape.widths)
         self.stride = next((each for each in STRIDES if n_units * (SIDE / each) ** 2 <= MOST_PIXELS), STRIDES[-1])
 
-    def frame(self, progress: Progress, unit: tuple[int, int] | None) -> dict[str, Any]:
-        history = progress.history
-        latest = len(history) - 1
-        rows = np.linspace(0, latest, min(len(history), MOST_CURVE_POINTS)).round().astype(int)
+    def frame(self, run: LiveRun, unit: tuple[int, int] | None) -> dict[str, Any]:
+        epochs = np.linspace(0, run.latest, min(run.latest + 1, MOST_CURVE_POINTS)).round().astype(int)
+        curves = metrics.History.from_array(run.scores[epochs])
         return {
-            "epoch": progress.epoch,
-            "latest": latest,
-            "best": progress.best_epoch,
-            "isBusy": progress.is_busy,
-            "ending": progress.ending,
-            "canExtend": progress.can_extend,
-            "scores": _numbers(history.to_array()[progress.epoch]),
+            "epoch": run.shown,
+            "latest": run.latest,
+            "best": run.best,
+            "ending": run.ending,
+            "canExtend": run.can_extend,
+            "scores": _numbers(run.scores[run.shown]),
             "curves": {
-                "epochs": rows.tolist(),
-                "train": _numbers(history.train_loss[rows]),
-                "dev": _numbers(history.dev_loss[rows]),
+                "epochs": epochs.tolist(),
+                "train": _numbers(curves.train_loss),
+                "dev": _numbers(curves.dev_loss),
             },
-            "images": self._images(progress.weights, unit),
-            "findings": [vars(each) | {"changes": _applicable(each.changes, latest)} for each in progress.findings],
+            "images": self._images(run.weights[run.shown], unit),
+            "findings": [vars(each) | {"changes": _applicable(each.changes, run.latest)} for each in run.findings],
         }
 
     def _images(self, weights: np.ndarray, unit: tuple[int, int] | None) -> dict[str, Any] | None:

@@ -1,9 +1,9 @@
-"""A fit in a thread of its own, which trains only as many epochs as it has been allowed."""
+"""A run that trains a few epochs at a time, and keeps their weights and scores for the slider."""
 
 import bisect
-import logging
-import threading
-from dataclasses import dataclass
+import contextlib
+import math
+import time
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,38 +11,19 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.background import SameProcess
 from mlpcls.diagnostics.findings import Finding
-from mlpcls.metrics import History
 from mlpcls.model.classifier import Part
 from mlpcls.model.initialization import initial_weights
 from mlpcls.playground.points import import_lock
-from mlpcls.playground.settings import MOST_EPOCHS
+from mlpcls.playground.settings import MOST_EPOCHS, has_constant_lr
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment, snapshot_epochs
 
 if TYPE_CHECKING:
     from mlpcls.training.state import State
 
-EARLY_REVIEW = 30  # the epoch at which faults are looked for that the run can't outgrow
 
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Progress:
-    """A run as it stands between two epochs."""
-
-    epoch: int  # whose weights these are
-    weights: np.ndarray
-    history: History  # of each epoch's final weights, from epoch 0 on
-    best_epoch: int
-    findings: list[Finding]
-    is_busy: bool  # with epochs that it has been allowed
-    ending: str | None  # "finished", "diverged" or "failed"
-    can_extend: bool
-
-
-class _Stopped(Exception):
-    """The way out of `fit`."""
+class _Paused(Exception):
+    """The way out of the training loop. It goes on from its state, as a resumed run does."""
 
 
 def import_libraries() -> None:
@@ -56,101 +37,76 @@ def import_libraries() -> None:
 
 class LiveRun:
     def __init__(self, experiment: Experiment, encoded: EncodedDataset) -> None:
-        self.experiment = experiment
         self.encoded = encoded
-        self.epoch = 0
-        self._allowed = 0
-        self._sought: int | None = None  # the epoch to show, if not the latest
-        self._is_stopped = False
-        self._ending: str | None = None
-        self._findings: list[Finding] = []
-        self._state: State | None = None
+        self.shown = self.latest = self.best = 0  # epochs
         # The Runner's seed for a first member. Its own copy of these weights would take PyTorch to get.
-        self._weights = {0: initial_weights(experiment.shape, experiment.config, (experiment.config.seed, 0))}
-        self._history = np.empty((MOST_EPOCHS + 1, 4))
-        self._history[0] = self._scores(self._weights[0])
-        self._best_epoch = 0
-        self._thread: threading.Thread | None = None
-        self._change = threading.Condition()  # guards all of the above
-
-    @property
-    def shown(self) -> int:
-        return self.epoch if self._sought is None else self._sought
+        self.weights = {0: initial_weights(experiment.shape, experiment.config, (experiment.config.seed, 0))}
+        self.state: State | None = None
+        self.extend(experiment)
+        self.scores = np.empty((MOST_EPOCHS + 1, 4))  # by epoch, with the columns of a History
+        self.scores[0] = self._score(self.weights[0])
 
     @property
     def can_extend(self) -> bool:
-        """Under a schedule, more epochs would have given each step another learning rate."""
         config = self.experiment.config
-        is_complete = self._ending == "finished" and self.epoch == config.epochs
-        return is_complete and config.schedule == "constant" and not config.warmup
+        return self.ending == "finished" and self.latest == config.epochs and has_constant_lr(config)
 
     def extend(self, experiment: Experiment) -> None:
         """Go on with an experiment that differs only by having more epochs."""
+        n_epochs = experiment.config.epochs
         self.experiment = experiment
-        self._allowed = self.epoch
-        self._sought = self._ending = self._thread = None
-        self._findings = []
+        self.kept = {*self.weights, *snapshot_epochs(n_epochs, experiment.shape, n_epochs)}
+        self.shown = self.latest
+        self.ending: str | None = None
+        self.findings: list[Finding] = []  # only once it has ended, since until then it may outgrow them
 
-    def advance(self, n_epochs: int) -> None:
-        """From the epoch that is shown: first through those that are kept, and then by training."""
-        with self._change:
-            if self.shown < self.epoch:
-                self.seek(self.shown + n_epochs)
-                return
-            self._sought = None
-            self._allowed = self.epoch + n_epochs
-            self._change.notify_all()
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._train, name="playground fit", daemon=True)
-            self._thread.start()
-
-    def step(self) -> None:
-        with self._change:
-            is_under_way = self._is_busy and self._sought is None
-            self.advance(self._allowed - self.epoch + 1 if is_under_way else 1)
-
-    def pause(self) -> None:
-        """After the epoch that is under way."""
-        with self._change:
-            self._allowed = min(self._allowed, self.epoch + 1)
+    def advance(self, n_epochs: int, seconds: float = math.inf) -> None:
+        """From the epoch that is shown: first through those that are kept, and then by training for so long."""
+        if self.shown < self.latest:
+            self.seek(self.shown + n_epochs)
+        elif not self.ending:
+            self._train(self.latest + n_epochs, seconds)
 
     def seek(self, epoch: int) -> None:
         """A long run doesn't keep every epoch. Going on to the next one that it has, a step of one always moves."""
-        with self._change:
-            self.pause()
-            kept = list(self._weights)
-            index = bisect.bisect_left(kept, epoch) if epoch > self.shown else bisect.bisect_right(kept, epoch) - 1
-            self._sought = kept[min(index, len(kept) - 1)]
+        kept = list(self.weights)
+        index = bisect.bisect_left(kept, epoch) if epoch > self.shown else bisect.bisect_right(kept, epoch) - 1
+        self.shown = kept[min(index, len(kept) - 1)]
 
-    def wait(self) -> None:
-        """Until the allowed epochs are done."""
-        with self._change:
-            self._change.wait_for(lambda: not self._is_busy)
+    def _train(self, last_epoch: int, seconds: float) -> None:
+        import_libraries()
+        from mlpcls.diagnostics.diagnosis import BackgroundChecks, final_findings
+        from mlpcls.training.ensemble.members import make_job, train_members
+        from mlpcls.training.state import initial_state
 
-    def stop(self) -> None:
-        with self._change:
-            self._is_stopped = True
-            self._change.notify_all()
+        deadline = time.monotonic() + seconds
 
-    def progress(self) -> Progress:
-        with self._change:
-            return Progress(
-                epoch=self.shown,
-                weights=self._weights[self.shown],
-                history=History.from_array(self._history[: self.epoch + 1]),
-                best_epoch=self._best_epoch,
-                findings=self._findings,
-                is_busy=self._is_busy,
-                ending=self._ending,
-                can_extend=self.can_extend,
-            )
+        def after_epoch(state: "State") -> None:
+            self._record(state)
+            if state.epoch >= last_epoch or time.monotonic() > deadline:
+                raise _Paused
 
-    @property
-    def _is_busy(self) -> bool:
-        return self.epoch < self._allowed and self._ending is None
+        job = make_job([self.experiment], self.encoded)
+        self.state = state = self.state or initial_state(job)
+        with contextlib.suppress(_Paused):
+            train_members(job, state, after_epoch)
+        if state.epoch == job.config.epochs or not state.running:
+            self.ending = "diverged" if state.members[0].diverged else "finished"
+            history = metrics.History.from_array(self.scores[1 : self.latest + 1])
+            checks = BackgroundChecks(self.experiment, self.encoded, SameProcess())
+            self.findings = final_findings(state, history, checks)
+
+    def _record(self, state: "State") -> None:
+        best = state.members[0].best_epoch
+        for outdated in {self.latest, self.best} - {best} - self.kept:
+            del self.weights[outdated]
+        self.shown = self.latest = state.epoch
+        self.best = best
+        self.weights[state.epoch] = state.weights[0].numpy().copy()
+        self.scores[state.epoch] = self._score(self.weights[state.epoch])
 
     @np.errstate(all="ignore")
-    def _scores(self, weights: np.ndarray) -> list[float]:
+    def _score(self, weights: np.ndarray) -> list[float]:
         """The Runner's own train scores are taken during the epoch, so they are those of earlier weights."""
         scores = []
         for rows in (self.encoded.rows["train"], self.encoded.rows["dev"]):
@@ -161,57 +117,3 @@ class LiveRun:
             hits = metrics.decide(log_probabilities, self.experiment.costs) == labels
             scores += [losses.sum() / len(rows), hits.sum() / len(rows)]  # NaN without dev rows
         return scores
-
-    def _train(self) -> None:
-        import_libraries()
-        from mlpcls.training.ensemble.members import make_job
-        from mlpcls.training.fit import FitProgress, fit
-        from mlpcls.training.state import initial_state
-
-        n_epochs = self.experiment.config.epochs
-        snapshots = {*self._weights, *snapshot_epochs(n_epochs, self.experiment.shape, n_epochs)}
-
-        def after_epoch(state: "State") -> None:
-            if state.epoch == n_epochs or not state.running:
-                return  # the last epoch is published with the ending
-            self._publish(state, snapshots, ending=None)
-            with self._change:
-                self._change.wait_for(lambda: self._is_busy or self._is_stopped)
-            if self._is_stopped:
-                raise _Stopped
-
-        try:
-            fit_progress = FitProgress()  # made here, since `after_epoch` hears nothing of an epoch that diverges
-            state = self._state or initial_state(make_job([self.experiment], self.encoded))
-            self._state = fit_progress.state = state
-            fit([self.experiment], self.encoded, after_epoch, fit_progress=fit_progress)
-            self._publish(state, snapshots, "diverged" if state.members[0].diverged else "finished")
-        except _Stopped:
-            pass
-        except Exception:  # a fault of ours, for which the page must not wait for ever
-            log.exception("Training failed.")
-            with self._change:
-                self._ending = "failed"
-                self._change.notify_all()
-
-    def _publish(self, state: "State", snapshots: set[int], ending: str | None) -> None:
-        from mlpcls.diagnostics.diagnosis import BackgroundChecks, findings_so_far
-
-        weights = state.weights[0].numpy().copy()
-        best_epoch = state.members[0].best_epoch
-        self._history[state.epoch] = self._scores(weights)
-        findings = self._findings
-        if ending or state.epoch == EARLY_REVIEW:
-            history = History.from_array(self._history[1 : state.epoch + 1])
-            checks = BackgroundChecks(self.experiment, self.encoded, SameProcess())
-            findings = findings_so_far(state, history, checks, is_over=ending is not None)
-        with self._change:
-            for outdated in {self.epoch, self._best_epoch} - {best_epoch, self._sought} - snapshots:
-                del self._weights[outdated]
-            self.epoch = state.epoch
-            self._weights[state.epoch] = weights
-            self._best_epoch = best_epoch
-            self._findings = findings
-            self._ending = ending
-            if not self._is_busy:
-                self._change.notify_all()

@@ -54,8 +54,8 @@ def make_server(start: Config) -> uvicorn.Server:
     async def serve_tab(tab: WebSocket) -> None:
         await tab.accept()
         # Ctrl-C lets a run that is being saved finish. A second Ctrl-C cancels that.
-        endings = (WebSocketDisconnect, asyncio.CancelledError)
-        with contextlib.closing(Session(start)) as session, contextlib.suppress(*endings):
+        with contextlib.suppress(WebSocketDisconnect, asyncio.CancelledError):
+            session = await anyio.to_thread.run_sync(Session, start)
             async for request in tab.iter_text():
                 await tab.send_text(await anyio.to_thread.run_sync(session.answer, request))
                 if importer.ident is None:

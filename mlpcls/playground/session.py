@@ -3,6 +3,7 @@
 Any change of data or settings starts the run afresh, so that what the page shows always follows from one config.
 """
 
+import contextlib
 import json
 import math
 import secrets
@@ -19,14 +20,13 @@ from mlpcls.errors import InputError, TrainingError, shell_word
 from mlpcls.playground import controls, frames
 from mlpcls.playground.live_run import LiveRun
 from mlpcls.playground.points import FILE, Drawing
-from mlpcls.playground.settings import Settings, Setup, build_setup, changed, drawing_key, settings_of
+from mlpcls.playground.settings import Settings, Setup, build_setup, changed, drawing_key, has_constant_lr, settings_of
 from mlpcls.report import render
 from mlpcls.runs import folders
 
 ERASER = 0.04  # its radius, as a fraction of the plot
 MOST_EARLIER_RUNS = 4
-Edit = Literal["open", "change", "draw", "add class"]
-Playback = Literal["poll", "advance", "step", "pause", "seek", "reset"]
+FRAME_SECONDS = 0.02  # of training, after which a frame is sent
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 saved_reports: dict[str, Path] = {}  # by the token in their address: a page on the web can't link to a file
@@ -36,7 +36,7 @@ _matplotlib_lock = threading.Lock()  # its settings belong to the whole process
 class Request(BaseModel, extra="forbid"):
     """All that a page can ask for. Playing is an `advance` for each frame, so a hidden tab trains no epochs."""
 
-    do: Edit | Playback | Literal["inspect", "save"]
+    do: Literal["open", "change", "draw", "add class", "advance", "step", "seek", "reset", "inspect", "save"]
     settings: dict[str, str | None] = {}  # to change, or all that an address or an undo opens
     stroke: int = 0  # the same for all parts of one stroke, which is undone as a whole
     positions: list[tuple[Fraction, Fraction]] = []  # to draw at
@@ -49,38 +49,26 @@ class Request(BaseModel, extra="forbid"):
 class Session:
     def __init__(self, start: Config) -> None:
         self.start = start
-        self.setup: Setup
         self.run: LiveRun | None = None
         self.earlier_runs: dict[str, LiveRun] = {}  # by their settings, for undo
         self.renderer: frames.Renderer | None = None
         self.unit: tuple[int, int] | None = None  # that is shown enlarged
         self.stroke = -1  # the last that changed the points
         self.updates: dict[str, Any] = {}  # what the next answer holds besides its frame
+        self._open({"dataset": settings_of(start)["dataset"]})
+        with contextlib.suppress(InputError):  # past the playground's limits, as the page's first request is told
+            self._open(settings_of(start))
 
     def answer(self, text: str) -> str:
         """JSON with a `frame`, and with a `setup`, a `message` or what was `saved` where there is a new one."""
-        if not hasattr(self, "setup"):
-            self._open_start()
         try:
             self._handle(Request.model_validate_json(text))
         except (InputError, TrainingError, OSError, ValidationError) as error:
             message = "The playground can't do that." if isinstance(error, ValidationError) else str(error)
             self.updates = {"message": message, "setup": controls.describe(self.setup, self.start)}  # controls revert
-        frame = self.renderer.frame(self.run.progress(), self.unit) if self.run and self.renderer else None
+        frame = self.renderer.frame(self.run, self.unit) if self.run and self.renderer else None
         answer, self.updates = self.updates | {"frame": frame}, {}
         return json.dumps(answer, separators=(",", ":"), allow_nan=False)
-
-    def close(self) -> None:
-        for run in filter(None, [self.run, *self.earlier_runs.values()]):
-            run.stop()
-
-    def _open_start(self) -> None:
-        settings = settings_of(self.start)
-        try:
-            self._open(settings)
-        except InputError as error:  # past the playground's limits
-            self._open({"dataset": settings["dataset"]})
-            self.updates["message"] = f"{error} These are the defaults instead."
 
     def _open(self, settings: Settings, keeps_run: bool = True, restores_run: bool = False) -> None:
         setup = build_setup(settings, self.start)  # if that is refused, all stays as it was
@@ -88,23 +76,15 @@ class Session:
         if self.run and self.run.can_extend and setup.experiment and _adds_epochs(self.setup, setup):
             run = self.run
             run.extend(setup.experiment)
-        elif self.run:
-            self._set_aside(self.run, keeps_run)
+        elif self.run and self.run.latest and keeps_run:
+            self.earlier_runs[str(self.setup.settings)] = self.run
+            self.earlier_runs = dict(list(self.earlier_runs.items())[-MOST_EARLIER_RUNS:])
         self.setup = setup
         self.run = self.renderer = self.unit = None
         if setup.experiment and setup.encoded:
             self.run = run or LiveRun(setup.experiment, setup.encoded)
             self.renderer = frames.Renderer(setup.points, setup.experiment, setup.encoded)
         self.updates["setup"] = controls.describe(setup, self.start)
-
-    def _set_aside(self, run: LiveRun, keeps_run: bool) -> None:
-        before = [run, *self.earlier_runs.values()]
-        run.pause()
-        if keeps_run and run.epoch:
-            others = [item for item in self.earlier_runs.items() if item[0] != str(self.setup.settings)]
-            self.earlier_runs = dict([*others, (str(self.setup.settings), run)][-MOST_EARLIER_RUNS:])
-        for dropped in set(before) - set(self.earlier_runs.values()):
-            dropped.stop()
 
     def _handle(self, request: Request) -> None:
         settings = self.setup.settings
@@ -119,11 +99,9 @@ class Session:
             case "reset":
                 self._open(settings, keeps_run=False)
             case "advance" if self.run:  # faster and faster, since most of the change comes early
-                self.run.advance(request.speed * (1 + self.run.shown // 100))
+                self.run.advance(request.speed * (1 + self.run.shown // 100), FRAME_SECONDS)
             case "step" if self.run:
-                self.run.step()
-            case "pause" if self.run:
-                self.run.pause()
+                self.run.advance(1)
             case "seek" if self.run:
                 self.run.seek(request.epoch)
             case "inspect":
@@ -164,16 +142,13 @@ def _save(setup: Setup, run: LiveRun | None) -> dict[str, Any]:
     config, data = setup.config, setup.data
     if run is None or data is None:
         raise InputError("There is nothing to save yet. Draw points of two classes or more, and train.")
-    run.pause()
-    run.wait()
-    if not run.epoch:
+    if not run.latest:
         raise InputError("Train for an epoch or more before you save.")
-    if config.schedule == "constant" and not config.warmup:
-        config = config.model_copy(update={"epochs": run.epoch})
-    else:  # fewer epochs would give each step another learning rate
-        run.seek(run.epoch)
+    if has_constant_lr(config):
+        config = config.model_copy(update={"epochs": run.latest})
+    else:
+        run.seek(run.latest)
         run.advance(config.epochs)
-        run.wait()
     is_edited = config.dataset.path not in (None, FILE) and not setup.points.are_still_in(config.dataset)
     if is_edited:
         config, data = config.model_copy(update={"dataset": setup.points.spec()}), setup.points.data()
@@ -184,7 +159,7 @@ def _save(setup: Setup, run: LiveRun | None) -> dict[str, Any]:
         setup.points.write(folder)
     with _matplotlib_lock:
         render.draw_run(folder, SameProcess())
-    run.seek(run.progress().best_epoch)  # the page now shows the weights that were saved
+    run.seek(run.best)  # the page now shows the weights that were saved
     token = secrets.token_urlsafe()
     saved_reports[token] = folder.absolute() / "report.html"
     test = folders.read_metrics(folder)["test"]

@@ -74,6 +74,11 @@ def changed(settings: Settings, changes: Mapping[str, str | None]) -> Settings:
     return {key: text for key, text in (kept | dict(changes)).items() if text}
 
 
+def has_constant_lr(config: Config) -> bool:
+    """If not, another number of epochs gives each step another learning rate."""
+    return config.schedule == "constant" and not config.warmup
+
+
 def drawing_key(settings: Settings, points: Points) -> str:
     """Swapped axes are the same plane. A drawing's marks are in the order of these sorted columns."""
     return ".".join(["drawing", settings["dataset"], *sorted(points.columns)])

@@ -5,11 +5,10 @@ import re
 import signal
 import socket
 import sys
-import threading
 
 import pytest
 from playing import serving
-from support import pets, refusal, spawn, wait_for, write_table
+from support import pets, refusal, spawn, write_table
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -40,10 +39,6 @@ def get(host, path="/", **headers):
     return response
 
 
-def fits():
-    return {thread for thread in threading.enumerate() if thread.name == "playground fit"}
-
-
 def test_only_its_own_host_and_origin_are_answered(host):
     assert host.startswith("127.0.0.1:")
     assert get(host).status == get(host, Host=host.replace("127.0.0.1", "localhost")).status == 200
@@ -55,7 +50,7 @@ def test_only_its_own_host_and_origin_are_answered(host):
         with pytest.raises(InvalidStatus, match="403"), tab_on(host, origin=origin):
             pass
     with tab_on(host, origin=f"http://{host}") as tab:
-        assert ask(tab, "poll")["setup"]["settings"]["dataset"] == "moons"
+        assert ask(tab, "open")["setup"]["settings"]["dataset"] == "moons"
 
 
 def test_the_page_needs_nothing_from_the_network(host):
@@ -66,18 +61,14 @@ def test_the_page_needs_nothing_from_the_network(host):
         assert not re.search(r"https?://(?!www.w3.org)|innerHTML", path.read_text(encoding="utf-8")), path
 
 
-def test_tabs_keep_apart_and_a_closed_one_stops_training(host):
-    others = fits()
+def test_tabs_keep_apart_and_a_frame_takes_only_some_of_many_epochs(host):
     with tab_on(host) as first, tab_on(host) as second:
-        before = ask(second, "poll")["frame"]
+        before = ask(second, "open")["frame"]
         ask(first, "change", settings={"epochs": "100000"})
-        ask(first, "advance", speed=100_000)
-        wait_for(lambda: ask(first, "poll")["frame"]["epoch"] > 2)
-        assert ask(second, "poll")["frame"] == before
+        assert 0 < ask(first, "advance", speed=100_000)["frame"]["epoch"] < 100_000
+        assert ask(second, "inspect")["frame"] == before
         second.send("not JSON")
         assert json.loads(second.recv())["message"]
-        assert len(fits() - others) == 1
-    wait_for(lambda: not fits() - others, seconds=20)  # its epochs would take minutes
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

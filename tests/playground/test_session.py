@@ -22,21 +22,13 @@ from mlpcls.training.state import initial_state
 @pytest.fixture
 def open_tab(monkeypatch):
     monkeypatch.setattr(session.render, "draw_run", lambda *args: None)  # the browser's test has the figures
-    tabs = []
-
-    def opened(*args, **options):
-        tabs.append(Tab(*args, **options))
-        return tabs[-1]
-
-    yield opened
-    for tab in tabs:
-        tab.session.close()
+    return Tab
 
 
 def save_and_repeat(tab):
     """The saved folder, once its weights are found equal to the page's and to those of a second training."""
     folder = Path(tab.ask("save")["saved"]["folder"])
-    on_show = tab.session.run.progress().weights
+    on_show = tab.weights
     assert tab.frame["epoch"] == summary(folder)["best_epoch"] > 0
     assert np.array_equal(Classifier.load(folder / "model.safetensors").parts[0].weights[0], on_show)
     handed_in = Path(shutil.move(folder, "handed in"))
@@ -149,12 +141,10 @@ def test_the_picture_is_of_the_saved_model(open_tab):
 def test_stepping_and_going_back(open_tab):
     tab = open_tab("moons", "seed=3")
     run = tab.session.run
-    assert np.array_equal(run.progress().weights, initial_state(make_job([run.experiment], run.encoded)).snapshots[0])
+    assert np.array_equal(tab.weights, initial_state(make_job([run.experiment], run.encoded)).snapshots[0])
     seen = [tab.frame["images"]]
     for epoch in (1, 2, 3):
-        tab.ask("step")
-        run.wait()
-        assert tab.ask("poll")["frame"]["epoch"] == epoch
+        assert tab.ask("step")["frame"]["epoch"] == epoch
         seen.append(tab.frame["images"])
     assert seen[1] != seen[2]
     assert [tab.ask("seek", epoch=epoch)["frame"]["images"] for epoch in range(4)] == seen
@@ -261,9 +251,9 @@ def test_muons_formula_gives_its_first_step(open_tab):
         "W ← W − 0.04 (orth(0.9 m + 0.1 g) + 0.5 W),  the rest: θ ← θ − (0.04/4) (m̂/√v̂ + 0.5 θ)"
     )
     run = tab.session.run
-    before = run.experiment.shape.unpack(run.progress().weights[None])
+    before = run.experiment.shape.unpack(tab.weights[None])
     tab.train(1)
-    after = run.experiment.shape.unpack(run.progress().weights[None])
+    after = run.experiment.shape.unpack(tab.weights[None])
     orthogonalized = (before["weight0"] - after["weight0"]) / 0.04 - 0.5 * before["weight0"]
     assert np.linalg.svdvals(orthogonalized[0]) == pytest.approx([np.sqrt(8 / 2)] * 2, rel=0.35)
     for name in ("bias0", "weight1", "bias1"):  # Adam's first step is the gradient's sign
@@ -325,22 +315,27 @@ def test_scores_and_findings_are_those_of_the_weights_on_the_page(open_tab):
     assert f"dev accuracy is {tab.frame['scores'][3]:.3f}" in tab.frame["findings"][0]["evidence"]
     for epoch in (0, 1, 40):
         scores = tab.ask("seek", epoch=epoch)["frame"]["scores"]
-        p = {name: value[0] for name, value in shape.unpack(tab.session.run.progress().weights[None]).items()}
+        p = {name: value[0] for name, value in shape.unpack(tab.weights[None]).items()}
         positive = expit((encoded.inputs @ p["weight0"] + p["bias0"]) @ p["weight1"] + p["bias1"])[:, 0]
         pairs = [(encoded.labels[rows], positive[rows]) for rows in (encoded.rows["train"], encoded.rows["dev"])]
         expected = [score for y, q in pairs for score in (log_loss(y, q), accuracy_score(y, q > 0.5))]
         assert scores == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("changes", "codes"),
-    [({}, []), ({"lab": "Overfitting"}, []), ({"init": "zeros"}, ["symmetric"]), ({"lab": "Dead ReLUs"}, ["dead"])],
-)
-def test_an_unfinished_run_gets_only_findings_that_it_cannot_outgrow(open_tab, changes, codes):
+@pytest.mark.parametrize("lab", [None, "Overfitting"])
+def test_a_run_gets_no_finding_that_it_can_outgrow(open_tab, lab):
     tab = open_tab()
-    tab.ask("change", settings=changes)
+    tab.set("lab", lab)
     assert tab.train(70)["epoch"] == 70
-    assert tab.codes == codes
+    assert not tab.codes
+
+
+def test_a_run_in_many_frames_is_the_same_as_in_one(open_tab):
+    tab, whole = (open_tab("moons", "epochs=12", "dropout=0.2", "batch_size=200", "schedule=cosine") for _ in "ab")
+    for epoch in range(1, 13):
+        tab.session.run.advance(100, seconds=-1)
+        assert tab.ask("inspect")["frame"]["epoch"] == epoch
+    assert tab.frame == whole.train()
 
 
 # What each task says: the changes that it asks for, and then whether the boundary fits and which findings there are.

@@ -17,6 +17,7 @@ let setup = null; // what stays the same through a run
 let frame = null;
 let needsDrawing = false;
 let isPlaying = false;
+let hasTrained = false; // the first epoch waits for PyTorch to load
 let lastAsked = 0;
 let pen = 0; // the class that is drawn, or null for the eraser
 let lastStroke = null; // that changed the points
@@ -33,6 +34,7 @@ const isAtEnd = () => Boolean(frame?.ending) && frame.epoch === frame.latest;
 
 function receive(answer, request) {
   frame = answer.frame;
+  hasTrained ||= frame?.latest > 0;
   if (answer.setup) {
     setup = answer.setup;
     remember(request, answer.message);
@@ -60,10 +62,11 @@ function remember(request, isRefused) {
 function tick(now) {
   requestAnimationFrame(tick);
   const speed = SPEEDS[byId("speed").value];
-  if (connection.isIdle && frame && !isAtEnd() && now - lastAsked >= speed.interval && (isPlaying || frame.isBusy)) {
+  if (connection.isIdle && isPlaying && frame && !isAtEnd() && now - lastAsked >= speed.interval) {
     lastAsked = now;
-    send(isPlaying ? { do: "advance", speed: speed.factor } : { do: "poll" });
+    send({ do: "advance", speed: speed.factor });
   }
+  if (!hasTrained && ["advance", "step"].some((kind) => connection.awaits(kind))) showText(byId("state"), "Starting…");
   if (!needsDrawing || !setup) return;
   needsDrawing = false;
   drawPlane(setup, frame?.images, pen === null);
@@ -138,8 +141,7 @@ function showPens() {
 byId("play").onclick = () => {
   showText(byId("message"), null);
   if (isAtEnd()) playOn();
-  else if (isPlaying) pauseWith({ do: "pause" });
-  else setPlaying(true);
+  else setPlaying(!isPlaying);
 };
 byId("step").onclick = () => {
   if (isAtEnd() && frame.canExtend && !connection.awaits("change")) change({ epochs: String(frame.latest + 1) });

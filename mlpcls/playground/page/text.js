@@ -2,7 +2,7 @@
 
 import { byId, counted, element, refill, short } from "./elements.js";
 
-const ENDINGS = { finished: "Finished at", diverged: "Diverged at", failed: "Failed at" };
+const ENDINGS = { finished: "Finished at", diverged: "Diverged at" };
 
 export function describeSetup(setup) {
   const [train, dev, test] = setup.splitSizes.map((n) => n.toLocaleString("en"));
@@ -20,9 +20,9 @@ export function showSlider(frame) {
 }
 
 export function describeFrame(setup, frame, onApply) {
-  const { epoch, latest, best, ending, isBusy, scores, findings } = frame ?? { epoch: 0, latest: 0, findings: [] };
+  const { epoch, latest, best, ending, scores, findings } = frame ?? { epoch: 0, latest: 0, findings: [] };
   byId("epoch").textContent = epoch.toLocaleString("en");
-  byId("state").textContent = isBusy && !latest ? "Starting…" : (epoch === latest && ENDINGS[ending]) || "Epoch";
+  byId("state").textContent = (epoch === latest && ENDINGS[ending]) || "Epoch";
   byId("best").hidden = !best;
   if (best) {
     byId("best").textContent = "▲ best";
@@ -69,7 +69,6 @@ function finding({ code, evidence, changes }, onApply) {
 
 function caption(setup, frame) {
   if (!frame) return "Draw points of two classes or more.";
-  if (frame.ending === "failed") return "Training failed. The terminal says why.";
   if (!frame.images) return "These weights overflow. Slide back to see the earlier ones.";
   if (!frame.images.unit) return null;
   const { at: [layer, place], range } = frame.images.unit;
