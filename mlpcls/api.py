@@ -19,6 +19,7 @@ from mlpcls.background import SameProcess
 from mlpcls.commands.train import DRAWING_SECONDS
 from mlpcls.config import loading
 from mlpcls.config.schema import Config
+from mlpcls.data import arrays
 from mlpcls.data.load import start_loading
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.errors import InputError, brief, printable
@@ -104,9 +105,9 @@ def train(
 ) -> Run:
     """Train as `mlpcls train` does, into the same kind of folder.
 
-    `source` is a shipped config's name, a YAML file, a table file or a data frame. The last two need `target`, the
-    column of labels. `model` is your own module's class, built as `model(n_inputs, n_outputs)`. Any other keyword is a
-    config key, as in `hidden_size=32` or `dataset={"noise": 0.2}`. A run that diverges is returned too.
+    `source` is a shipped config's name, a YAML file, a folder or data file, a data frame, `(X, y)`, a Dataset or a
+    DataLoader. A table needs `target`, the column of labels. `model` is your own module's class. Any other keyword
+    is a config key, as in `hidden_size=32` or `dataset={"noise": 0.2}`. A run that diverges is returned too.
 
     `loss_fn(logits, labels)` returns one number. `optimizer` is a name, or makes a torch optimizer from the parameters.
     """
@@ -160,7 +161,7 @@ def _builder(model: Builder | str | None) -> Builder | None:
 
 def _name(target: object) -> str | None:
     if target is not None and not isinstance(target, str | numbers.Real):
-        raise InputError("target is the name of the column that holds the labels. For X and y, use MLPClassifier.")
+        raise InputError("target is the name of the column that holds the labels. Pass X and y as one pair: (X, y).")
     return None if target is None else str(target)
 
 
@@ -170,6 +171,8 @@ def _train_on_frame(
     """The run keeps the frame as a Parquet file, and names it by a relative path, so that its folder can move."""
     from mlpcls.runs import lifecycle
 
+    if target is None and not hasattr(source, "columns"):
+        source, target = arrays.labelled_frame(source), arrays.LABEL
     if target is None:
         raise InputError('Name the column of labels, as in mlpcls.train(frame, target="churn").')
     frame = _as_stored(source)

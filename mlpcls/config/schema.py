@@ -119,7 +119,7 @@ class DataSpec(ReadOptions):
     name: Annotated[Builtin, Lower] | None = None
     """A built-in data set."""
     path: str | None = None
-    """A table file, relative to the YAML file."""
+    """A table, an `.npz` file or a folder, relative to the YAML file."""
     split: tuple[Amount, Amount, Amount] | None = None
     """Train, dev and test rows, as counts or fractions. Default: 0.64, 0.16, 0.2, or 0.8, 0.2, 0 with `test_path`."""
     seed: Seed = 0
@@ -140,6 +140,8 @@ class DataSpec(ReadOptions):
     """Columns to use as numbers, whatever they look like. Other text in them is a gap."""
     text: Names = ()
     """Columns to use as text, whatever they look like."""
+    text_encoder: str | None = None
+    """A sentence-transformers model's name or folder. Each text column then also gives a vector."""
     test_path: str | None = None
     """A second table that holds the test rows."""
     group: str | None = None
@@ -170,8 +172,6 @@ class DataSpec(ReadOptions):
             raise ValueError("give either `name` or `path`")
         if foreign := sorted(self.foreign_keys() & set(self.model_dump(exclude_defaults=True))):
             raise ValueError(f"{', '.join(foreign)} can't be set for {self.name or 'a file'}")
-        if self.path is not None and self.target is None:
-            raise ValueError("name the column of labels with --target COLUMN, or with `target`")
         if isinstance(self.centers, tuple):
             widths = {len(center) for center in self.centers}
             if not 2 <= len(self.centers) <= limits.CLASSES or len(widths) > 1 or 0 in widths:

@@ -123,6 +123,15 @@ class Encoder:
         return sum(len(vector.center) for vector in self.vectors)
 
     @property
+    def vector_places(self) -> range:
+        return range(self.n_numbers - self.n_vector_entries, self.n_numbers)
+
+    @property
+    def inexact_places(self) -> range:
+        """A text encoder's last digits vary with the batch and the device."""
+        return self.vector_places if self.text_encoder else range(0)
+
+    @property
     def levels(self) -> tuple[int, ...]:
         """How many values each code can take."""
         of_categories = [max(category.codes.values()) + 1 for category in self.categories]

@@ -1,6 +1,7 @@
 """Loads the data that a config names, as Data to train on, and a table's rows for a trained model."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -11,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import DataSpec, ReadOptions
-from mlpcls.data import identifiers, repeats, splits
+from mlpcls.data import arrays, identifiers, repeats, splits
 from mlpcls.data.builtin import GENERATORS, load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
@@ -31,6 +32,7 @@ HEAD_CHARACTERS = 2**17  # enough to detect a text file's format
 DECIMAL_HINTS = {",": "point", ";": "comma"}  # the decimal mark that a separator implies
 
 Categories = Mapping[str, Collection[str]]  # per column, the values that a model has learnt
+Formats = Mapping[str, Format]
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +61,9 @@ def start_loading(spec: DataSpec, background: Executor) -> Callable[[], Data]:
 
 def load_file(spec: DataSpec, format_1: bool = False) -> Data:
     """With `format_1`, the rows and their order are those that a run in that format had."""
-    assert spec.target is not None
+    spec = _with_bundle_defaults(spec)
+    if spec.target is None:
+        raise InputError(f"{spec.path}: name the column of labels with --target COLUMN, or with `dataset.target`.")
     data = load_table(lambda: open_training_file(spec, format_1), spec, spec.target, format_1=format_1)
     data = with_test_rows(data, spec, format_1)
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
@@ -69,6 +73,7 @@ def load_file(spec: DataSpec, format_1: bool = False) -> Data:
 
 def reread(spec: DataSpec, encoder: Encoder, classes: list[str], also: Sequence[str], format_1: bool) -> Data:
     """A run's rows, for the caller to split. Identifiers and the columns in `also` are kept as written."""
+    spec = _with_bundle_defaults(spec)
     table = open_training_file(spec, format_1)
     shown = [name for name, why in encoder.dropped.items() if why == identifiers.IDENTIFIER]
     shown += [table.find(name, "--by") for name in also]
@@ -76,10 +81,46 @@ def reread(spec: DataSpec, encoder: Encoder, classes: list[str], also: Sequence[
     return with_test_rows(dataclasses.replace(data, layout=encoder.layout), spec, format_1)
 
 
+def _with_bundle_defaults(spec: DataSpec) -> DataSpec:
+    """Arrays and images need no target, and a bundle's own test part is the test split."""
+    assert spec.path is not None and spec.split is not None
+    bundle = arrays.find_bundle(Path(spec.path))
+    if bundle and bundle.kind != "tables" and spec.target is None:
+        spec = spec.model_copy(update={"target": arrays.LABEL})
+    if not bundle or not bundle.has_test_labels or spec.test_path:
+        return spec
+    train, dev, _ = spec.split
+    total = 1 if sum(spec.split) > 1.5 else train + dev  # counts stay, and fractions add up to 1 again
+    return spec.model_copy(update={"test_path": spec.path, "split": (train / total, dev / total, 0.0)})
+
+
 def open_training_file(spec: DataSpec, format_1: bool) -> Table:
     assert spec.path is not None
     named = [str(spec.target), *spec.drop, *spec.categorical, *spec.numeric, *spec.text]
+    if bundle := arrays.find_bundle(Path(spec.path)):
+        return _open_bundle(bundle, bundle.train, spec, str(spec.target), [], {})
     return open_table(Path(spec.path), spec, [name for name in named if not is_position(name)], format_1)
+
+
+def _open_bundle(
+    bundle: arrays.Bundle, names: list[str], options: ReadOptions, target: str, layout: Sequence[str], formats: Formats
+) -> Table:
+    """`layout` and `formats` are a trained model's, or empty."""
+    if bundle.kind == "arrays":
+        return arrays.open_arrays(bundle.path, names, target, layout)
+    if bundle.kind == "images":
+        return arrays.open_images(bundle, names, target, formats)
+    tables = (open_table(bundle.path / name, options, layout or [target], False) for name in names)
+    first = next(tables)
+
+    def chunks() -> Iterator[pl.DataFrame]:
+        for table in itertools.chain([first], tables):
+            if differing := sorted(set(table.names) ^ set(first.names)):
+                raise InputError(f"{table.origin} and {first.origin} differ in their columns: {brief(differing)}.")
+            yield from (pl.DataFrame([chunk[name] for name in first.names]) for chunk in table.chunks)
+            table.report_skipped()
+
+    return dataclasses.replace(first, origin=str(bundle.path), chunks=chunks(), skipped_lines=[], lines={})
 
 
 def open_table(path: Path, options: ReadOptions, wanted: Iterable[str], format_1: bool) -> Table:
@@ -151,8 +192,9 @@ def load_table(
         is_training = np.isin(sampled.sample_rows, rows[row_splits == splits.TRAIN])
         formats = _formats(sampled.sample, is_training, roles, spec, table.decimal_hint)
         ids = {name: identifiers.IDENTIFIER for name in formats if name == id_column}
+        ids |= {name: why for name, why in table.unusable.items() if why == identifiers.IDENTIFIER}
         shown = {name: name for name in [*_numeric_identifiers(sampled, is_training, formats, layout), *ids]}
-        parser = Parser({name: fmt for name, fmt in formats.items() if name not in ids}, table.origin)
+        parser = Parser({name: fmt for name, fmt in formats.items() if name not in ids}, table)
         chunks = sampled.chunks or reopen().chunks
         columns, cells = join_chunks(((chunk, parser(chunk)) for chunk in chunks), shown, rows)
         data = Data(
@@ -175,9 +217,9 @@ def load_table(
 
     # The search for repeats needs the values, whose formats need a split. If it finds any, both are made again.
     data, parser = split_and_read(None if roles.group is None else splits.group_codes(written[roles.group]))
-    if repeats.is_aggregated(data, spec):
+    if repeats.is_aggregated(repeats.with_vectors_hashed(data), spec):
         data = repeats.divide_counts(data, spec)
-    elif not format_1 and (found := repeats.find_repeats(data, spec)):
+    elif not format_1 and (found := repeats.find_repeats(repeats.with_vectors_hashed(data), spec)):
         is_droppable = found.id_column not in data.declared and len(data.columns) > 1
         del data
         data, parser = split_and_read(found.groups, found.id_column if is_droppable else None)
@@ -240,6 +282,7 @@ def _numeric_identifiers(
         name
         for name, fmt in formats.items()
         if fmt.is_whole
+        and not fmt.shape
         and (
             identifiers.has_identifier_name(name, layout)
             or identifiers.is_row_index(read_values(sampled.sample[name][rows], fmt), sampled.sample_rows[rows] + 1)
@@ -310,7 +353,9 @@ def with_test_rows(data: Data, spec: DataSpec, format_1: bool) -> Data:
         return data
     path = Path(spec.test_path)
     options = spec.model_copy(update={"sheet": spec.sheet if path == Path(spec.path or "") else None})
-    table = open_new_table(path, options, data.layout, data.target, [*data.formats, data.target], format_1=format_1)
+    table = open_new_table(
+        path, options, data.layout, data.target, data.formats | {data.target: TEXT}, format_1=format_1
+    )
     test = read_labelled(table, spec, data.formats, data.target, data.classes, data.written)
     written = {name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()}
     group = written[data.group_column] if data.group_column else None
@@ -372,11 +417,15 @@ def open_new_table(
     options: ReadOptions,
     layout: Sequence[str],
     target: str,
-    needed: Sequence[str],
+    needed: Formats,
     categories: Categories | None = None,
     format_1: bool = False,
 ) -> Table:
     """Open a table for a trained model. Without a header its columns are training's, with or without the target."""
+    if bundle := arrays.find_bundle(path):
+        if bundle.test:
+            log.info(f"{path}: reading its test part.")
+        return _open_bundle(bundle, bundle.test or bundle.train, options, target, layout, needed)
     table = open_table(path, options, layout, format_1)
     if table.has_header and table.lookup_all(needed or layout):
         return table
@@ -417,7 +466,7 @@ def read_with_formats(
         raise InputError(f"{table.origin}: missing {count(len(missing), 'column')}: {brief(missing, 20)}.{hint}")
     if not as_trained:
         table.expect(formats, categories or {})
-    parser = Parser(formats, table.origin)
+    parser = Parser(formats, table)
     unsettled = {} if as_trained else dict(formats)
     previous = None
     for chunk in table.chunks:

@@ -58,6 +58,14 @@ class Pairs(NamedTuple):
     distances: np.ndarray
 
 
+def with_vectors_hashed(data: Data) -> Data:
+    """A vector is one value here, so only its exact copies are found."""
+    vectors = {name: data.columns[name] for name, fmt in data.formats.items() if fmt.shape}
+    return replace(
+        data, columns=data.columns | dict(zip(vectors, map(np.float64, _hashes(vectors.values())), strict=True))
+    )
+
+
 def find_repeats(data: Data, spec: DataSpec) -> Repeats | None:
     """The groups that `dataset.repeats` asks for."""
     if spec.repeats == "auto" and data.columns:

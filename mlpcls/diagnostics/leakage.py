@@ -33,8 +33,8 @@ def target_leakage(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
     chance = 1 - ((np.bincount(labels) / len(labels)) ** 2).sum()
     encoder = encoded.encoder
     suspects, label_copies, ids = {}, {}, []
-    for j, name in enumerate(encoder.sources[: encoder.n_numbers + len(encoder.levels)]):  # not the tokens
-        values = encoded.inputs[rows, j]
+    for j in np.setdiff1d(range(encoder.n_numbers + len(encoder.levels)), encoder.vector_places):  # and no tokens
+        name, values = encoder.sources[j], encoded.inputs[rows, j]
         impurity, n_pairs = _impurity(values, labels, groups)
         if impurity > MAX_IMPURITY * chance or chance * n_pairs < 10:
             continue

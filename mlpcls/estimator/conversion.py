@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import DataSpec, ReadOptions
-from mlpcls.data import load
+from mlpcls.data import arrays, load
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.reading.frames import frame_table
@@ -58,6 +58,8 @@ def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]
     encoder = classifier.encoder
     if classifier.class_sizes is None and hasattr(X, "select_dtypes"):
         X = _format_1_durations(X, encoder)
+    if encoder.vectors and len(encoder.formats) == 1 and getattr(X, "ndim", 0) > 1 and not hasattr(X, "columns"):
+        X = arrays.as_frame(X, None, encoder.target, list(encoder.formats))
     table = _with_training_names(frame_table(X), encoder)
     inputs = np.concatenate([piece.inputs for piece in pieces(classifier, table, ReadOptions())])
     trained_names = {own: name for name, own in table.lookup_all(encoder.formats).items()}

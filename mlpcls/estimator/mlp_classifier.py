@@ -20,6 +20,7 @@ from mlpcls import limits
 from mlpcls.config import loading
 from mlpcls.config.schema import Config, CostSettings
 from mlpcls.cores import usable_cores
+from mlpcls.data import arrays
 from mlpcls.errors import InputError, brief
 from mlpcls.estimator import conversion
 from mlpcls.explain import shapley
@@ -180,7 +181,10 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     def _read(self, X: Any) -> tuple[np.ndarray, list[str]]:
         check_is_fitted(self)
         without_weights = dataclasses.replace(self.classifier_, parts=[])  # which another process needn't be sent
-        return conversion.call_with_polars(conversion.encoded_rows, _checked(X), without_weights)
+        if any(each.__module__.startswith("torch.utils.data") for each in type(X).__mro__):
+            X = arrays.examples_of(X)[0]
+        X = X if self.classifier_.encoder.vectors else _checked(X)  # which would refuse a stack of images
+        return conversion.call_with_polars(conversion.encoded_rows, X, without_weights)
 
     def _with_current_costs(self) -> Classifier:
         """The model's own costs hold until the parameter is changed."""

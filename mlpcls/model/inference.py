@@ -83,7 +83,7 @@ def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, b
     parts, hashes = [], []
     for cells, inputs, log_probabilities, _ in predict_chunks(classifier, table, reading):
         parts.append(log_probabilities)
-        hashes.append(splits.row_hashes(inputs))
+        hashes.append(splits.row_hashes(inputs, classifier.encoder.inexact_places))
         for own, column in texts.items():
             column.append(as_text(cells[own]))
     written = {own: concatenate_text(column) for own, column in texts.items()}
@@ -120,9 +120,7 @@ def pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterat
 
 def open_for(classifier: Classifier, path: Path, reading: ReadOptions) -> Table:
     encoder = classifier.encoder
-    return load.open_new_table(
-        path, reading, encoder.layout, encoder.target, list(encoder.formats), _categories(classifier)
-    )
+    return load.open_new_table(path, reading, encoder.layout, encoder.target, encoder.formats, _categories(classifier))
 
 
 def _categories(classifier: Classifier) -> dict[str, dict[str, int]]:

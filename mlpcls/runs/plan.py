@@ -17,6 +17,7 @@ from mlpcls.training.experiment import Experiment
 from mlpcls.training.state import State
 
 SMALL_CLASS = 5
+FEW_TEXTS, FEW_TEXTS_PER_CLASS = 2_000, 50
 LOSS_NAMES = {"bce": "BCEWithLogits", "cross_entropy": "CrossEntropy"}
 OPTIMIZER_NAMES = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop", "muon": "Muon"}
 
@@ -33,6 +34,7 @@ def log_plan(experiment: Experiment, encoded: EncodedDataset, repeats: str) -> N
         "Numeric": brief(numbers),
         "Categories": brief(category.name for category in encoder.categories),
         "Text": brief(text.name for text in encoder.texts),
+        "Vectors": brief(f"{each.name} ({len(each.center):,} values)" for each in encoder.vectors),
         "Dropped": brief((f"{shorten(name, 24)} ({why})" for name, why in encoder.dropped.items()), 12),
         "Network": _network(experiment),
         "Training": _training(experiment),
@@ -40,6 +42,12 @@ def log_plan(experiment: Experiment, encoded: EncodedDataset, repeats: str) -> N
     }
     log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
     _warn_of_small_classes(encoded)
+    has_few_rows = len(encoded.rows["train"]) < max(FEW_TEXTS, FEW_TEXTS_PER_CLASS * len(encoded.classes))
+    if has_few_rows and any(text.is_free for text in encoder.texts) and not encoder.text_encoder:
+        log.info(
+            "With this few texts, a pretrained model usually does far better. For English, install the extra `text` "
+            "and add --set dataset.text_encoder=sentence-transformers/all-MiniLM-L6-v2 (a download of 90 MB)."
+        )
     if experiment.config.class_weight is not None:
         log.warning(
             "class_weight biases the probabilities: they will overestimate the classes that weigh more. "

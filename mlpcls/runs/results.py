@@ -67,6 +67,7 @@ def write(
             "numeric": [number.name for number in encoder.numbers],
             "categorical": [category.name for category in encoder.categories],
             "text": [text.name for text in encoder.texts],
+            "vectors": [vector.name for vector in encoder.vectors],
             "dropped": list(encoder.dropped),
         },
         findings=[finding.to_dict() for finding in findings],

@@ -79,7 +79,8 @@ def encode_dataset(config: Config, data: Data) -> EncodedDataset:
     preprocessing = presets.resolve_preprocessing(config, data)
     folds = make_folds(config, data, preprocessing.folds)
     train_rows = _rows_of_splits(data, folds)["train"]
-    encoder = fit_encoder(data, train_rows, preprocessing.scaling, config.dataset.spellings, config.dataset.text)
+    spec = config.dataset
+    encoder = fit_encoder(data, train_rows, preprocessing.scaling, spec.spellings, spec.text, spec.text_encoder)
     return assemble(data, encoder, folds, preprocessing)
 
 

@@ -42,7 +42,7 @@ def new_file(data, text, **settings):
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
     categories = {name: category_codes(name, column.counts(), "auto") for name, column in texts.items()}
     options = ReadOptions(**settings)
-    table = load.open_new_table(Path("new.csv"), options, data.layout, data.target, list(formats), categories)
+    table = load.open_new_table(Path("new.csv"), options, data.layout, data.target, formats, categories)
     columns, _ = load.join_chunks(load.read_with_formats(table, formats, options, categories), {})
     return {name: listed(column) for name, column in columns.items()}
 

@@ -233,6 +233,7 @@ def test_identifiers_and_constants_are_dropped_but_measurements_stay():
         "numeric": ["a", "b", "income", "paid"],
         "categorical": ["colour", "zip"],
         "text": ["remark"],
+        "vectors": [],
         "dropped": ["column_4", "CustomerID", "email", "site", "blank"],
     }
 

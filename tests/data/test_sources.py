@@ -157,7 +157,7 @@ def test_merged_cells_hold_their_value_and_hidden_sheets_are_no_candidates():
 
 def test_parquet_with_periods_lists_bytes_and_no_name():
     months = pl.Series("month", range(600, 620)).ext.to(pl.Extension("pandas.period", pl.Int64, '{"freq": "M"}'))
-    frame = pl.DataFrame({"tags": [[1]] * 20, "photo": [b"x"] * 20, "": range(20), "y": [0, 1] * 10, "month": months})
+    frame = pl.DataFrame({"tags": [["a"]] * 20, "photo": [b"x"] * 20, "": range(20), "y": [0, 1] * 10, "month": months})
     frame.write_parquet("t.parquet")
     data = load.load_file(spec_of("t.parquet"))
     assert data.set_aside == {"tags": "lists or records", "photo": "binary data"}

@@ -200,7 +200,7 @@ def adapt(
     adapted = dict(trained)
     marks, orders = {}, {}
     for name, fmt in trained.items():
-        if fmt.kind == "text":
+        if fmt.kind in ("text", "vector"):
             continue
         column = chunk[name]
         if column.dtype != pl.String:
@@ -233,7 +233,7 @@ def unresolved(adapted: Mapping[str, Format], chunk: Mapping[str, pl.Series]) ->
     """The columns whose format only a later chunk can show: they were empty in this one, or had only digits."""
 
     def shows_nothing(cells: pl.Series, fmt: Format) -> bool:
-        if fmt.kind == "text" or fmt.version == 1 or cells.dtype != pl.String:
+        if fmt.kind in ("text", "vector") or fmt.version == 1 or cells.dtype != pl.String:
             return False
         return not cells.str.contains(r"[^\d-]" if fmt.kind == "number" else r"\d").any()
 

@@ -76,6 +76,7 @@ def choose_separator(head: str, given: str | None, wanted: set[str]) -> str:
         return SEPARATOR_NAMES.get(given, given)
     if declared := EXCEL_SEPARATOR.match(head):
         return declared[1]
+    head = re.sub(r'"\w*\(?\[[^"]*("|\Z)', '""', head)  # a quoted vector is long, and may span lines
     lines = [line for line in head.split("\n") if line.strip()]
     lines = [line for line in lines if not line.startswith("# ")] or lines
     start = past_long_preamble([re.split(r"[,;\t|]", line.replace('"', "")) for line in lines[:N_PREAMBLE]], wanted)

@@ -226,6 +226,8 @@ class CellGrid:
         self.is_headerless = has_header is False  # as set by the user
         self.expected = ExpectedColumns()
         self.skipped_lines: list[int] = []
+        self.lines: dict[int, int] = {}
+        self.n_rows = 0
 
         first = next((block for block in blocks if block.is_filled.any()), None)
         if first is None:
@@ -257,6 +259,7 @@ class CellGrid:
             index=self.index,
             skipped_lines=self.skipped_lines,
             expected=self.expected,
+            lines=self.lines,
         )
 
     def _find_header(self, block: Block, has_header: bool | None) -> Header:
@@ -359,6 +362,9 @@ class CellGrid:
         if self.start.width == width == 1:
             is_kept |= is_below & is_empty & _are_missing_values(block, is_last)
         self.skipped_lines += block.lines[is_below & ~is_kept & (~is_empty | (block.lengths > 1))].tolist()
+        lines = block.lines[is_kept]
+        self.lines |= {self.n_rows + row: lines[row] for row in np.flatnonzero(np.diff(lines, prepend=-1) != 1)}
+        self.n_rows += len(lines)
         return cells.filter(is_kept)
 
     def _are_dashes(self, block: Block, top: Collection[int]) -> np.ndarray:

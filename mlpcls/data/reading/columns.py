@@ -1,4 +1,4 @@
-"""A column of data once it is read: an array of doubles with NaN for missing values, or Text."""
+"""A column of data once it is read: Text, or an array of numbers or of vectors, with NaN for missing values."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -47,7 +47,7 @@ Column: TypeAlias = np.ndarray | Text
 class Format:
     """How a column's cells are read, and what training saw in them. A model stores it, to read new files with."""
 
-    kind: Literal["number", "date", "text"]
+    kind: Literal["number", "date", "text", "vector"]
     decimal: str = "point"
     unit: str = ""  # or currency, or %
     dayfirst: bool = True
@@ -62,6 +62,8 @@ class Format:
     first_year: int = 1970  # of the century in which two-digit years fall
     has_zones: bool = False
     zone_hours: float = 0.0  # the usual offset from UTC
+    # Vectors
+    shape: list[int] = field(default_factory=list)  # such as [384], or [28, 28] for an image
 
     # What training saw
     span: list[float] = field(default_factory=list)  # the minimum, 5th and 95th percentile, and maximum

@@ -15,7 +15,7 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.config.schema import ReadOptions
-from mlpcls.data.reading import ambiguity, dates, numbers, parsing
+from mlpcls.data.reading import ambiguity, dates, numbers, parsing, vectors
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.spelling import NUMERIC_MISSING_WORDS, is_missing
 from mlpcls.data.reading.table import Table
@@ -90,13 +90,15 @@ def detect(
     for name, fmt in found.items():
         if name in from_text:
             fmt = _with_century(fmt, training[name]) if fmt.kind == "date" else _with_units(fmt, sample[name])
-        if fmt != TEXT:
+        if fmt.kind in ("number", "date"):
             fmt = dataclasses.replace(fmt, is_declared=name in numeric)
             found[name] = fmt.with_span(parsing.read_values(training[name], fmt))
     return found
 
 
 def _kind(column: pl.Series, is_declared: bool) -> Format:
+    if (vector := vectors.detect(column)) or column.dtype.is_nested():
+        return vector or TEXT
     if not is_declared and _are_dates_in_digits(column):
         return DATE
     if column.dtype != pl.String:

@@ -13,6 +13,7 @@ import polars as pl
 from mlpcls import limits
 from mlpcls.data.reading.parsing import as_cells
 from mlpcls.data.reading.table import Table, distinct_names, saved_index
+from mlpcls.data.reading.vectors import as_vector, is_vector_type
 from mlpcls.errors import InputError
 
 ORIGIN = "X"
@@ -44,7 +45,7 @@ def _named_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
         return frame.columns.tolist(), [column for _, column in frame.items()]
     if isinstance(X, Mapping):
         is_columns = all(
-            isinstance(each, list | tuple | range | pl.Series) or getattr(each, "ndim", 0) == 1 for each in X.values()
+            isinstance(each, list | tuple | range | pl.Series) or getattr(each, "ndim", 0) > 0 for each in X.values()
         )
         return list(X), [each if is_columns else [each] for each in X.values()]
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
@@ -96,13 +97,13 @@ def _zoned(name: str, values: Any) -> pl.Series:
 
 
 def normalize_column(column: pl.Series) -> pl.Series:
-    """Numbers, booleans, dates and durations keep their types. All else becomes stripped text."""
+    """Numbers, vectors, booleans, dates and durations keep their types. All else becomes stripped text."""
     dtype = column.dtype
     if isinstance(dtype, pl.Datetime) and (zone := dtype.time_zone or "").startswith(("+", "-")):
         # Polars can't compute with a zone such as +05:30, so the times are written out with it.
         local = column.to_physical().cast(pl.Datetime(dtype.time_unit)).dt.offset_by(zone.replace(":", "h") + "m")
         return local.dt.to_string(f"%F %T%.f{zone}").fill_null("")
-    if dtype.is_numeric() or dtype in KEPT_TYPES:
+    if dtype.is_numeric() or dtype in KEPT_TYPES or is_vector_type(dtype):
         return column
     if isinstance(dtype, pl.Extension):
         if dtype.ext_name() == "pandas.period":
@@ -118,7 +119,7 @@ def normalize_column(column: pl.Series) -> pl.Series:
 def why_unusable(dtype: Any) -> str | None:
     if isinstance(dtype, pl.Extension):
         return why_unusable(dtype.ext_storage())
-    if dtype.is_nested():
+    if dtype.is_nested() and not is_vector_type(dtype):
         return "lists or records"
     return "binary data" if dtype == pl.Binary else None
 
@@ -142,6 +143,8 @@ def series_from_values(name: str, values: Sequence[Any]) -> pl.Series:
     types = set(map(type, present))
     if not types:
         return pl.Series(name, values, pl.Float64)
+    if all(as_vector(value) is not None for value in present):
+        return pl.Series(name, [None if value is None else as_vector(value) for value in values], pl.List(pl.Float32))
     if types <= {bool, np.bool_}:
         return pl.Series(name, [None if value is None else bool(value) for value in values], pl.Boolean)
     if types == {int} and max(map(abs, present)) < 2**63:
@@ -161,7 +164,7 @@ def why_values_unusable(values: Sequence[Any]) -> str | None:
     """By the first value that is there."""
     for value in values:
         if isinstance(value, (list, tuple, set, dict, np.ndarray)):
-            return "lists or records"
+            return "lists or records" if as_vector(value) is None else None
         if isinstance(value, bytes):
             return "binary data"
         if not _is_missing(value):

@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from mlpcls.data.reading import dates, format_1, numbers
+from mlpcls.data.reading import dates, format_1, numbers, vectors
 from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.data.reading.spelling import NUMERIC_MISSING_WORDS
+from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError, brief, count, shorten
 
 FEW_ROWS = 500  # plain Python is faster than polars up to here, which matters when predicting one record
@@ -55,6 +56,8 @@ def as_cells(column: pl.Series) -> pl.Series:
     """A column of any type as text, with "" for a missing value."""
     if column.dtype == pl.String:
         return column
+    if vectors.is_vector_type(column.dtype):
+        return vectors.as_printed(column)
     if column.dtype == pl.Duration:
         return column.dt.to_string("iso").fill_null("")
     text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String).fill_null("")
@@ -80,9 +83,10 @@ def as_text(column: pl.Series) -> Text:
 class Parser:
     """Reads chunks by their formats, and keeps count of the cells that fit none."""
 
-    def __init__(self, formats: Mapping[str, Format], origin: str) -> None:
+    def __init__(self, formats: Mapping[str, Format], table: Table) -> None:
         self.formats = dict(formats)
-        self.origin = origin
+        self.table = table
+        self.origin = table.origin
         self.n_unparsed: collections.Counter[str] = collections.Counter()
         self.n_read: collections.Counter[str] = collections.Counter()
         self.example: dict[str, str] = {}
@@ -95,6 +99,10 @@ class Parser:
         column = without_codes(column, fmt.missing)
         if fmt.kind == "text":
             return as_text(column)
+        if fmt.kind == "vector":
+            first_row = self.n_read[name]
+            self.n_read[name] += len(column)
+            return vectors.read(column, fmt, lambda row: self.table.where(first_row + row))
         values = read_values(column, fmt)
         is_unread = np.isnan(values)
         n_unread = int(np.count_nonzero(is_unread))

@@ -46,7 +46,8 @@ def parquet(source: TableFile) -> Table:
             raise InputError(f"{source.path}: can't be read as Parquet ({str(error).splitlines()[0]}).") from None
 
     def chunks() -> Iterator[list[pl.Series]]:
-        n_rows = max(1000, 4 * CHUNK_CELLS // max(len(schema), 1))
+        width = sum(500 if dtype.is_nested() else 1 for dtype in schema.values())  # a vector is many cells
+        n_rows = max(1000, 4 * CHUNK_CELLS // max(width, 1))
         for start in itertools.count(0, n_rows):
             frame = read(scan.slice(start, n_rows).collect)
             if frame.is_empty():
@@ -70,7 +71,7 @@ def json_records(source: TableFile, encoding: str, wanted: Iterable[str] = ()) -
     """Read twice, since a record may leave out keys, and the last may bring a new one."""
     examples: dict[str, Any] = {}
     for record in _records(source, encoding):
-        examples |= {name: value for name, value in record.items() if examples.get(name) is None}
+        examples |= {name: value for name, value in record.items() if examples.get(name) in (None, [])}
         limits.require_at_most(len(examples), limits.COLUMNS, f"{source.path}: columns")
     # A null in place of a nested record is no column itself: it leaves that record's columns empty.
     nulls = {name for name, value in examples.items() if value is None}

@@ -60,6 +60,11 @@ class Table:
     unusable: dict[str, str] = field(default_factory=dict)  # column -> what it holds that can't be a feature
     skipped_lines: list[int] = field(default_factory=list)  # titles, notes and totals; grows as chunks are read
     expected: ExpectedColumns = field(default_factory=ExpectedColumns)
+    lines: dict[int, int] = field(default_factory=dict)  # row -> line, unless it follows the last row's line
+
+    def where(self, row: int) -> str:
+        start = max((each for each in self.lines if each <= row), default=None)
+        return f"{self.origin}, " + (f"row {row + 1}" if start is None else f"line {self.lines[start] + row - start}")
 
     def lookup_all(self, names: Iterable[str]) -> dict[str, str]:
         """This table's spelling of each of the names that it has."""
@@ -87,7 +92,7 @@ class Table:
         """Tell what a model knows, before the chunks are read. A row with a cell that it knows is data."""
         indices = {own_name: index for index, own_name in enumerate(self.names)}
         for name, own_name in self.lookup_all(formats).items():
-            if formats[name].kind != "text":
+            if formats[name].kind in ("number", "date"):
                 self.expected.numeric.add(indices[own_name])
             elif name in categories:
                 self.expected.categories[indices[own_name]] = categories[name]
