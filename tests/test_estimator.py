@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
+from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -140,6 +141,30 @@ def test_drift_is_told(caplog):
     assert not caplog.records
     model.predict(X.assign(a=X["a"] * 30))
     assert "unlike training's" in caplog.text and "  a: " in caplog.text and "  b: " not in caplog.text
+
+
+@pytest.mark.parametrize("costs", [{1: 9}, "balanced"], ids=str)
+def test_loading_restores_the_parameters(costs):
+    X, y = pet_frame(labels=(0, 1))
+    model = cheap(costs=costs, random_state=np.int64(3)).fit(X, y)
+    model.save("m.safetensors")
+    loaded = MLPClassifier.load("m.safetensors")
+    assert loaded.get_params() == model.get_params()
+    np.testing.assert_array_equal(clone(loaded).fit(X, y).predict_proba(X), model.predict_proba(X))
+    np.testing.assert_array_equal(loaded.set_params(costs=None).predict(X), model.predict_proba(X)[:, 1] > 0.5)
+
+
+def test_a_loaded_run_is_cloned_with_its_settings():
+    loaded = MLPClassifier.load(train("moons", "hidden_size=5", "seed=4", "epochs=2"))
+    config = clone(loaded).fit(*pet_frame()).config_
+    assert (config.hidden_size, config.seed, config.epochs, config.optimizer) == ((5,), 4, 2, "sgd")
+
+
+@pytest.mark.parametrize("wrap", [pd.Categorical, lambda y: pd.Series(y, dtype="category")])
+@pytest.mark.parametrize("labels", [(False, True), ("0", "1")], ids=str)
+def test_categorical_labels_a_scalar_weight_and_a_lone_constant_column(wrap, labels):
+    model = cheap().fit(np.ones((40, 1)), wrap([*labels, labels[1], labels[1]] * 10), sample_weight=2)
+    assert repr(model.predict([[1.0]]).tolist()) == repr([labels[1]])
 
 
 def test_costs_move_predictions_and_can_be_changed_without_fitting_again():

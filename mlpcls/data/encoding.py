@@ -255,7 +255,8 @@ def fit_encoder(
         if not isinstance(column, Text):
             why = _why_drop_number(data, name, column, rows)
             fitted[name] = why or _fit_number(data, name, column, scaling)
-            if why == "constant" and name in pixels:  # its input stays, but is always 0
+            is_lone = len(data.columns) == 1 and name in data.declared  # as scikit-learn's selectors pass it
+            if why == "constant" and (name in pixels or is_lone):  # its input stays, but is always 0
                 fitted[name] = replace(_fit_number(data, name, column, scaling), limit=0.0)
         elif name_key(name) in text_keys or (name not in data.declared and looks_like_text(name, column.counts())):
             if text_encoder:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
+from pydantic_core import to_jsonable_python
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state, column_or_1d
@@ -135,17 +136,27 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file that the command line reads."""
         check_is_fitted(self)
-        self._with_current_costs().save(Path(path))
+        parameters = self.get_params()
+        if isinstance(self.random_state, np.random.RandomState):
+            parameters["random_state"] = self.config_.seed
+        plain = to_jsonable_python(parameters, fallback=lambda value: np.asarray(value).tolist())
+        dataclasses.replace(self._with_current_costs(), parameters=plain).save(Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: Builder | None = None) -> Self:
         """A fitted estimator from a model file or a run's folder. `model` is your own module, if it trained one."""
         found = folders.find(Path(path))
-        loaded = cls()._set_fitted(Classifier.load(folders.model_path(found), model))
+        classifier = Classifier.load(folders.model_path(found), model)
+        loaded = cls(**classifier.parameters or {})
+        if classifier.costs is not None and loaded.costs != "balanced":
+            costs = zip(_typed_classes(classifier).tolist(), classifier.costs.tolist(), strict=True)
+            loaded.costs = {label: cost for label, cost in costs if cost != 1}
         if (found / folders.METRICS).exists() and (found / folders.VIEW).exists():
             loaded.config_ = folders.read_config(found)
             loaded.history_ = View.load(found).history.to_dict()
-        return loaded
+            loaded.settings = loaded.config_.model_dump(mode="json", exclude={"dataset", "costs", "device"})
+            loaded.set_params(preset=loaded.settings.pop("preset"), random_state=loaded.settings.pop("seed"))
+        return loaded._set_fitted(classifier)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the module, in which PyTorch would store all the weights again for each layer."""
@@ -230,7 +241,7 @@ def _checked(X: Any) -> Any:
 
 
 def _classes_and_codes(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    if hasattr(y, "iloc") and y.ndim == 1 and not y.hasnans:  # scikit-learn would turn pandas' own types into floats
+    if hasattr(y, "isna") and y.ndim == 1 and not y.isna().any():  # scikit-learn would turn pandas' types into floats
         y = y.tolist()
     y = column_or_1d(y, warn=True)
     assert_all_finite(y, input_name="y")

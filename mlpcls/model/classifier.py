@@ -68,6 +68,7 @@ class Classifier:
     costs: np.ndarray | None = None  # of missing a row of each class
     class_sizes: np.ndarray | None = None  # among the training rows, if the model file has them
     mean_prediction: np.ndarray | None = None  # of each class's probability on the dev rows, to detect drift
+    parameters: dict[str, Any] | None = None  # of the estimator that saved it
 
     @property
     def module(self) -> "nn.Module":
@@ -127,7 +128,7 @@ class Classifier:
             for name, array in part.shape.unpack(part.weights).items():
                 arrays[_prefix(index) + name] = array.astype(np.float32)
         details: dict[str, Any] = {"classes": self.classes, "label_type": self.label_type, "parts": parts}
-        details["temperature"] = self.temperature
+        details |= {"temperature": self.temperature, "parameters": self.parameters}
         for key in PER_CLASS:
             details[key] = None if (values := getattr(self, key)) is None else values.tolist()
         storage.save(path, "model", arrays, details | {"preprocessing": self.encoder.to_dict()})
@@ -142,6 +143,7 @@ class Classifier:
                 classes=details["classes"],
                 label_type=details["label_type"],
                 temperature=details["temperature"],
+                parameters=details.get("parameters"),
                 **{key: np.array(details[key]) for key in PER_CLASS if details.get(key)},
             )
 
