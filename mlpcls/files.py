@@ -2,11 +2,8 @@
 
 import codecs
 import contextlib
-import csv
-import io
 import json
 import os
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -21,13 +18,9 @@ FORMAT_VERSION = 2  # of the model file and the run folder. Raising it takes a m
 RETRY_SECONDS = (0.05, 0.2, 1.0)
 
 # A cell that already starts with ' gets one more, so that the reader can always take exactly one off.
-FORMULA = re.compile(r"'*[=+\-@\t\r]")
-HARMLESS = re.compile(r"[-+]|[-+](\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
+FORMULA = r"^'*[=+\-@\t\r]"
+HARMLESS = r"^([-+]|[-+](\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?)$"
 GUARDED_FORMULA = r"^'('*[=+\-@\t\r])"
-
-
-def as_text_cell(cell: str) -> str:
-    return f"'{cell}" if FORMULA.match(cell) and not HARMLESS.fullmatch(cell) else cell
 
 
 @contextlib.contextmanager
@@ -58,27 +51,18 @@ def write_json(path: Path, value: Any) -> None:
     write_bytes(path, (json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode())
 
 
-def csv_lines(rows: Iterable[Sequence[object]], for_excel: bool = True) -> Iterator[str]:
-    """`for_excel` keeps a cell from being taken for a formula."""
-    for row in rows:
-        line = io.StringIO()
-        cells = (as_text_cell(cell) if for_excel and isinstance(cell, str) else cell for cell in row)
-        csv.writer(line, lineterminator="\n").writerow(cells)
-        yield line.getvalue()
-
-
 def csv_text(columns: "Sequence[pl.Series]", header: bool, for_excel: bool = True) -> str:
-    """As `csv_lines`, for whole columns, which is many times as fast."""
+    """`for_excel` keeps a cell from being taken for a formula."""
     import polars as pl
 
-    frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
     cell = pl.col(pl.String)
-    if for_excel:
-        is_formula = cell.str.contains(f"^(?:{FORMULA.pattern})") & ~cell.str.contains(f"^(?:{HARMLESS.pattern})$")
-        frame = frame.with_columns(pl.when(is_formula).then(cell.str.replace("^", "'")).otherwise(cell))
-    frame = frame.with_columns(cell.replace("", None))  # polars writes null without quotes
-    first_line = next(csv_lines([[column.name for column in columns]], for_excel)) if header else ""
-    return first_line + frame.write_csv(include_header=False)
+    is_formula = cell.str.contains(FORMULA) & ~cell.str.contains(HARMLESS) & for_excel
+    guarded = (
+        pl.when(is_formula).then(cell.str.replace("^", "'")).otherwise(cell.replace("", None))
+    )  # null has no quotes
+    frames = [pl.DataFrame([[column.name for column in columns]], orient="row")] if header else []
+    frames.append(pl.DataFrame({str(place): column for place, column in enumerate(columns)}))
+    return "".join(frame.with_columns(guarded).write_csv(include_header=False) for frame in frames)
 
 
 def write_csv(path: Path, lines: Iterable[str], for_excel: bool = True) -> None:

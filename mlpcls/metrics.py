@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 Score = dict[str, Any]
+Z = 1.959964  # of a 95% interval
 RARE = 0.25  # a class is rare if it has less than this share of the largest class's rows
 
 
@@ -173,7 +174,9 @@ def average_precision(
     return float(np.mean(areas)) if areas else None
 
 
-def share_interval(hits: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> list[float] | None:
+def share_interval(
+    hits: np.ndarray, weights: np.ndarray, groups: np.ndarray | None, z: float = Z
+) -> list[float] | None:
     """Wilson's interval for a weighted mean of hits, at the number of independent rows that would vary as much."""
     if not len(hits):
         return None
@@ -187,10 +190,10 @@ def share_interval(hits: np.ndarray, weights: np.ndarray, groups: np.ndarray | N
         # By the cluster-robust variance, which says nothing if all groups score alike.
         n_by_variance = mean * (1 - mean) * (1 - 1 / n_groups) / max(errors @ errors, 1e-30)
         n = np.clip(n_by_variance, n_groups, n)
-    return wilson_interval(mean * float(n), float(n))
+    return wilson_interval(mean * float(n), float(n), z)
 
 
-def wilson_interval(hits: float, n: float, z: float = 1.959964) -> list[float]:
+def wilson_interval(hits: float, n: float, z: float = Z) -> list[float]:
     """By default the 95% interval. Unlike the normal one, it is still right at 100% and on few rows."""
     centre = (hits + z * z / 2) / (n + z * z)
     half = z * math.sqrt(hits * (n - hits) / n + z * z / 4) / (n + z * z)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 import time
@@ -80,6 +81,12 @@ def weights(run):
 
 def read_csv(path):
     return list(csv.DictReader(io.StringIO(Path(path).read_text(encoding="utf-8-sig"))))
+
+
+def as_text_cell(cell):
+    """As a spreadsheet needs it: a formula gets an apostrophe, but a signed number or a lone sign doesn't."""
+    is_number = re.fullmatch(r"[-+]((\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?)?", cell)
+    return f"'{cell}" if cell.lstrip("'").startswith(tuple("=+-@\t\r")) and not is_number else cell
 
 
 def column(rows, name):

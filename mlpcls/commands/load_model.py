@@ -14,11 +14,13 @@ from mlpcls.config.schema import CostSettings
 from mlpcls.errors import InputError, count
 from mlpcls.model.classifier import Classifier, per_class
 from mlpcls.model.custom import import_builder
+from mlpcls.model.inference import Predicted
 from mlpcls.report.tables import CLASS_WEIGHT_NOTE, costs_setting
 from mlpcls.runs import folders
 from mlpcls.runs.records import read_rows, read_summary
 
 Z = 1.645  # of a one-sided 95% confidence bound
+MOST_TRIED = 2_000  # thresholds
 
 log = logging.getLogger(__name__)
 
@@ -89,34 +91,35 @@ def _at_operating_point(classifier: Classifier, point: OperatingPoint, run: Path
     if not 0 < value < 1:
         raise InputError(f"--{goal} {value:g}: must be above 0 and below 1.")
     positive = point.positive_class(classifier, f"--{goal}")
-    cost, outcome = (1 - value) / value, ""
+    cost = (1 - value) / value
     if goal != "threshold":
-        if not run.is_dir() or not len((dev := read_rows(run, ["dev"])).labels):
+        if not run.is_dir() or not len((dev := read_rows(run, ["dev"])[1]).labels):
             raise InputError(f"--{goal} needs a run's folder with dev rows, and {run} has none. Use --threshold.")
-        log_odds = dev.log_probabilities[:, positive] - np.delete(dev.log_probabilities, positive, 1).max(axis=1)
-        is_positive = dev.labels == positive
-        lowest = choose_threshold(log_odds, is_positive, goal, value)
-        caught = is_positive[log_odds > lowest]
-        cost = float(np.exp(-lowest))
-        outcome = f" Dev precision is {caught.mean():.3f}, and recall {caught.sum() / is_positive.sum():.3f}."
+        cost = float(np.exp(-choose_log_odds(dev, positive, goal, value)))
     costs = {classifier.classes[positive]: cost}
-    log.info(f"The threshold is {1 / (1 + cost):.4g}, as with the costs {costs_setting(costs)}.{outcome}")
+    log.info(f"The threshold is {1 / (1 + cost):.4g}, as with the costs {costs_setting(costs)}.")
     return classifier.with_costs(costs)
 
 
-def choose_threshold(scores: np.ndarray, is_positive: np.ndarray, goal: str, value: float) -> float:
+def choose_log_odds(dev: Predicted, positive: int, goal: str, value: float) -> float:
     """The lowest threshold at which precision's lower confidence bound reaches `value`, or the highest for recall."""
-    order = np.argsort(-scores)
-    ranked = np.append(scores[order], scores.min() - 1)
-    n_flagged = np.flatnonzero(np.diff(ranked)) + 1  # equal scores are flagged together
-    n_caught = is_positive[order].cumsum()[n_flagged - 1]
-    n = n_flagged if goal == "precision" else is_positive.sum()
-    # The score test, which passes exactly where Wilson's lower bound is above the value.
-    supported = n_flagged[n_caught - n * value > Z * np.sqrt(n * value * (1 - value))]
-    if not len(supported):
-        raise InputError(
-            f"The dev rows can't support a {goal} of {value:g} with 95% confidence: they hold "
-            f"{count(int(is_positive.sum()), 'row')} of that class. Ask for less, or train on more rows."
-        )
-    last = supported[-1 if goal == "precision" else 0]
-    return float(ranked[last - 1 : last + 1].mean())
+    log_odds = dev.log_probabilities[:, positive] - np.delete(dev.log_probabilities, positive, 1).max(axis=1)
+    is_positive = dev.labels == positive
+    weights = np.ones(len(log_odds)) if dev.weights is None else dev.weights
+    levels, ranks = np.unique(log_odds, return_inverse=True)
+    thresholds = (np.append(levels[0] - 1, levels[:-1]) + levels) / 2  # each flags one level, and all above it
+    caught, flagged = (np.bincount(ranks, each)[::-1].cumsum()[::-1] for each in (weights * is_positive, weights))
+    # The bound is below the observed value, so only these can pass.
+    candidates = thresholds[caught > value * (flagged if goal == "precision" else caught[0])]
+    step = 1 + len(candidates) // MOST_TRIED
+    for threshold in candidates[:: step if goal == "precision" else -step]:
+        is_flagged = log_odds > threshold
+        rows = is_flagged if goal == "precision" else is_positive
+        groups = None if dev.groups is None else dev.groups[rows]
+        interval = metrics.share_interval((is_flagged & is_positive)[rows], weights[rows], groups, Z)
+        if interval and interval[0] > value:
+            return float(threshold)
+    raise InputError(
+        f"The dev rows can't support a {goal} of {value:g} with 95% confidence: they hold "
+        f"{count(int(is_positive.sum()), 'row')} of that class. Ask for less, or train on more rows."
+    )

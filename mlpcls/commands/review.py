@@ -49,24 +49,23 @@ def review(
 
 def _likely_label_errors(folder: Path, top: int | None) -> Iterator[str]:
     """Those that a model which didn't train on the row finds least probable."""
-    summary = read_summary(folder)
-    rows = read_rows(folder, ["dev", "test"])
+    cells, rows = read_rows(folder, ["dev", "test"])
     if not len(rows.labels):
         raise InputError(f"{folder} has no held-out predictions. Train with folds, as in --set folds=5.")
-    if not summary.dev_is_held_out:
+    if not read_summary(folder).dev_is_held_out:
         log.warning("Only dev and test rows have held-out predictions. To review every row, train with --set folds=5.")
     probabilities = np.exp(rows.log_probabilities)
-    is_label = rows.labels[:, None] == np.arange(len(summary.classes))
+    is_label = rows.labels[:, None] == np.arange(len(rows.classes))
     others = np.where(is_label, -1, probabilities)
     is_doubted = others.max(axis=1) > probabilities[is_label]
     log.info(f"The model disagrees with {is_doubted.sum():,} of {count(len(is_doubted), 'held-out label')}.")
     outputs = [
-        pl.Series("suggested_label", summary.classes).gather(others.argmax(axis=1)),
+        pl.Series("suggested_label", rows.classes).gather(others.argmax(axis=1)),
         pl.Series("probability", others.max(axis=1)).round_sig_figs(7),
         pl.Series("label_probability", probabilities[is_label]).round_sig_figs(7),
     ]
     worst = np.lexsort((probabilities[is_label], ~is_doubted))[: top or is_doubted.sum()]
-    columns = [*renamed_apart(rows.cells.get_columns(), outputs), *outputs]
+    columns = [*renamed_apart(cells.get_columns(), outputs), *outputs]
     yield files.csv_text([column[worst] for column in columns], header=True)
 
 
@@ -97,7 +96,7 @@ def _weighted(classifier: Classifier, log_probabilities: np.ndarray) -> np.ndarr
 
 
 def _log_selective_accuracy(classifier: Classifier, folder: Path) -> None:
-    dev = read_rows(folder, ["dev"])
+    _, dev = read_rows(folder, ["dev"])
     if not len(dev.labels):
         return
     weighted = _weighted(classifier, dev.log_probabilities)

@@ -26,7 +26,7 @@ from mlpcls.data.reading.frames import frame_table
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.inference import pieces
+from mlpcls.model.inference import encode_chunks
 
 IMPORTING_PID = os.getpid()
 PROBE_SECONDS = 1.0
@@ -61,7 +61,7 @@ def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]
     if encoder.vectors and len(encoder.formats) == 1 and getattr(X, "ndim", 0) > 1 and not hasattr(X, "columns"):
         X = arrays.as_frame(X, None, encoder.target, list(encoder.formats))
     table = _with_training_names(frame_table(X), encoder)
-    inputs = np.concatenate([piece.inputs for piece in pieces(classifier, table, ReadOptions())])
+    inputs = np.concatenate([inputs for _, inputs in encode_chunks(classifier, table, ReadOptions())])
     trained_names = {own: name for name, own in table.lookup_all(encoder.formats).items()}
     return inputs, [trained_names.get(own, own) for own in table.names]
 

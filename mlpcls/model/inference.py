@@ -17,20 +17,13 @@ from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.reading.columns import Text, concatenate_text
 from mlpcls.data.reading.parsing import as_text
 from mlpcls.data.reading.table import Table
-from mlpcls.errors import InputError
+from mlpcls.errors import InputError, brief, count
 from mlpcls.model import drift
 from mlpcls.model.classifier import Classifier
 
 CHUNK_VALUES = 1_000_000  # probabilities held at a time
 
 log = logging.getLogger(__name__)
-
-
-class EncodedChunk(NamedTuple):
-    """Some rows of a table, as the file has them and encoded."""
-
-    cells: pl.DataFrame
-    inputs: np.ndarray
 
 
 class PredictedChunk(NamedTuple):
@@ -62,7 +55,7 @@ class Predicted:
 
 def predict_chunks(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[PredictedChunk]:
     n_rows, total = 0, np.zeros(len(classifier.classes))
-    for cells, inputs in pieces(classifier, table, reading):
+    for cells, inputs in encode_chunks(classifier, table, reading):
         log_probabilities = classifier.log_probabilities(inputs)
         yield PredictedChunk(cells, inputs, log_probabilities, n_rows + 1 + np.arange(len(inputs)))
         n_rows += len(inputs)
@@ -88,6 +81,9 @@ def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, b
             column.append(as_text(cells[own]))
     written = {own: concatenate_text(column) for own, column in texts.items()}
     classes, labels = labelling.match_classes(written[target], name, classifier.classes, reading.gap_labels)
+    if unseen := classes[len(classifier.classes) :]:
+        n_rows = count(int((labels >= len(classifier.classes)).sum()), "row")
+        log.warning(f"{path}: labels that the model never saw count as errors, in {n_rows}: {brief(unseen)}.")
     predicted = Predicted(
         np.concatenate(parts),
         labels,
@@ -107,14 +103,16 @@ def _column_for(classifier: Classifier, table: Table, *roles: str) -> str | None
     return next((found[name] for name in names if name in found), None)
 
 
-def pieces(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[EncodedChunk]:
-    """Notes on drift come after the last."""
+def encode_chunks(
+    classifier: Classifier, table: Table, reading: ReadOptions
+) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
+    """Some rows at a time, as the file has them and encoded. Notes on drift come after the last."""
     monitor = drift.DriftMonitor(classifier.encoder, classifier.class_sizes)
     step = max(1, CHUNK_VALUES // len(classifier.classes))
     for chunk, columns in load.read_with_formats(table, classifier.encoder.formats, reading, _categories(classifier)):
         inputs = monitor.encode(columns)
         for start in range(0, max(len(inputs), 1), step):
-            yield EncodedChunk(chunk[start : start + step], inputs[start : start + step])
+            yield chunk[start : start + step], inputs[start : start + step]
     monitor.report()
 
 

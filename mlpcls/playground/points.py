@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import tempfile
 import threading
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+import polars as pl
 from pydantic import BaseModel, Field
 
 from mlpcls import files, limits
@@ -123,9 +123,15 @@ class Points:
 
     def write(self, folder: Path) -> None:
         by_split = np.argsort(self.splits, kind="stable")
-        xy = [[None if math.isnan(value) else value for value in point] for point in self.xy[by_split].tolist()]
-        rows = [[i + 1, *xy[i], self.classes[label]] for i, label in enumerate(self.labels[by_split].tolist())]
-        files.write_csv(folder / FILE, files.csv_lines([[self._row_column, *self.columns, self.target], *rows]))
+        columns = [
+            pl.Series(self._row_column, 1 + np.arange(len(by_split))),
+            *(
+                pl.Series(name, values).fill_nan(None)
+                for name, values in zip(self.columns, self.xy[by_split].T, strict=True)
+            ),
+            pl.Series(self.target, self.classes).gather(self.labels[by_split]),
+        ]
+        files.write_csv(folder / FILE, [files.csv_text(columns, header=True)])
 
     def data(self) -> Data:
         """By way of the file, so that it is just what `mlpcls train` will read."""

@@ -16,6 +16,7 @@ from mlpcls.explain.partial_dependence import Sample
 from mlpcls.metrics import History, Score
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
+from mlpcls.model.inference import Predicted
 from mlpcls.runs import folders
 
 
@@ -95,25 +96,22 @@ class View:
         return Sample(SPLITS[split], self.inputs[rows], self.labels[rows], self.folds[rows])
 
 
-@dataclass(frozen=True)
-class StoredRows:
-    """Some of the lines of `rows.csv`."""
-
-    cells: pl.DataFrame  # as text: row, split, label, and the identifiers
-    labels: np.ndarray
-    log_probabilities: np.ndarray
-
-
-def read_rows(run: Path, splits: Sequence[str]) -> StoredRows:
+def read_rows(run: Path, splits: Sequence[str]) -> tuple[pl.DataFrame, Predicted]:
+    """The lines of `rows.csv` in these splits: their leading cells as text, and their predictions."""
     classes = read_summary(run).classes
     try:
-        table = pl.read_csv(run / folders.ROWS, infer_schema=False).filter(pl.col("split").is_in(splits))
+        table = pl.read_csv(run / folders.ROWS, infer_schema=False)
         cells = table[:, : -len(classes) - 1].with_columns(pl.all().str.replace(files.GUARDED_FORMULA, "$1"))
         labels = cells["label"].fill_null("").replace_strict(classes, range(len(classes)), return_dtype=pl.Int64)
         probabilities = table[:, -len(classes) :].cast(pl.Float64).to_numpy()
-    except pl.exceptions.PolarsError:
+        predicted = Predicted(np.log(probabilities.clip(min=1e-300)), labels.to_numpy(), classes)
+        if (run / folders.SPLITS).exists():
+            with storage.loading(run / folders.SPLITS, "splits") as (arrays, _):
+                predicted = dataclasses.replace(predicted, weights=arrays.get("weights"), groups=arrays.get("groups"))
+        is_wanted = cells["split"].is_in(splits)
+        return cells.filter(is_wanted), predicted[is_wanted.to_numpy()]
+    except (pl.exceptions.PolarsError, IndexError):
         raise InputError(f"{run / folders.ROWS} has been edited or damaged since training.") from None
-    return StoredRows(cells, labels.to_numpy(), np.log(probabilities.clip(min=1e-300)))
 
 
 def read_summary(folder: Path) -> Summary:

@@ -44,7 +44,7 @@ def write(
     gradient_sizes = layer_statistics.gradient_sizes(fitted, encoded)
     _view(fitted, encoded, by_row, gradient_sizes).save(folder)
     history = pl.DataFrame(fitted.lead.history.to_dict()).fill_nan(None)
-    files.write_csv(folder / folders.HISTORY, files.csv_lines([history.columns, *history.rows()]))
+    files.write_csv(folder / folders.HISTORY, [files.csv_text(history.get_columns(), header=True)])
     files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, by_row))
 
     findings = all_findings(fitted, encoded, data, checks, gradient_sizes)

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from mlpcls import files
 from mlpcls.commands.train import Options, present
 from mlpcls.errors import InputError, TrainingError, count, shell_word
@@ -142,11 +144,12 @@ def _write_csv(path: Path, grid: Grid, results: Results) -> None:
     names = dict.fromkeys(name for result in results.values() for name in result.metrics)
     others = [name for name in names if name not in ("accuracy", "loss")]
     titles = [f"dev {name}".lower().replace(" ", "_") for name in others]
-    rows = [[*grid.axes, "seed", "dev_accuracy", "dev_loss", "status", *titles]]
+    rows = []
     for (variant, seed), result in sorted(results.items()):
         accuracy, loss, *more = (str(result.metrics.get(name, "")) for name in ("accuracy", "loss", *others))
         rows.append([*grid.values[variant], str(seed), accuracy, loss, "done" if result.metrics else "failed", *more])
-    files.write_csv(path, files.csv_lines(rows))
+    table = pl.DataFrame(rows, [*grid.axes, "seed", "dev_accuracy", "dev_loss", "status", *titles], orient="row")
+    files.write_csv(path, [files.csv_text(table.get_columns(), header=True)])
 
 
 def _save_group(folder: Path, group: Sequence[Trial], results: Sequence[TrialResult]) -> None:

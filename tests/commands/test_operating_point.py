@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binomtest, norm
 from support import cli, column, pets, predict, read_csv, refusal, train_table, write_table
 
-from mlpcls.commands.load_model import choose_threshold
+from mlpcls.commands.load_model import choose_log_odds
 from mlpcls.model import inference
 
 
@@ -24,13 +24,16 @@ def run():
     return train_table(write_table("t.csv", customers()))
 
 
-@pytest.mark.parametrize("goal", ["precision", "recall"])
-def test_the_promise_holds_about_19_times_in_20(goal):
+@pytest.mark.parametrize(("goal", "n_copies"), [("precision", 1), ("recall", 1), ("precision", 3)])
+def test_the_promise_holds_about_19_times_in_20(goal, n_copies):
     rng = np.random.default_rng(0)
+    groups = np.arange(2_000).repeat(n_copies)
     delivered = []
-    for _ in range(500):
-        is_positive = rng.random(2_000) < 0.25
-        threshold = choose_threshold(rng.normal(size=2_000) + 2 * is_positive, is_positive, goal, 0.85)
+    for _ in range(300):
+        labels = rng.random(2_000) < 0.25
+        scores = np.column_stack([np.zeros(2_000), rng.normal(size=2_000) + 2 * labels])
+        dev = inference.Predicted(scores[groups], labels[groups], ["no", "yes"], groups=groups)
+        threshold = choose_log_odds(dev, 1, goal, 0.85)
         recall, false_alarms = norm.sf(threshold - 2), norm.sf(threshold)
         delivered.append(recall if goal == "recall" else recall / (recall + 3 * false_alarms))
     assert 0.92 < np.mean(np.array(delivered) >= 0.85) < 0.98
@@ -47,6 +50,14 @@ def test_precision_takes_the_lowest_threshold_that_the_dev_rows_support(run):
     assert np.sum(score["confusion"], axis=0)[score["classes"].index("leave")] == n_flagged
     assert "optimistic" in cli("evaluate", run, "--split=dev", "--recall=0.8").stdout
     assert "can't support" in refusal("evaluate", run, "--precision=0.999")
+
+
+def test_dev_rows_count_by_their_weights():
+    table = customers(1_000)
+    table["n"] = [3.5 if label == "stay" else 1.5 for label in table["y"]]
+    run = train_table(write_table("t.csv", table), "dataset.weight=n")
+    score = json.loads(cli("evaluate", run, "--split=dev", "--precision=0.6", "--json").stdout)
+    assert 0.6 < score["per_class"]["leave"]["precision"] < 0.7
 
 
 def test_a_threshold_is_another_way_to_set_costs(run):

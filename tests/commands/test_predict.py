@@ -11,7 +11,20 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import cli, column, pets, predict, read, read_csv, refusal, spawn, summary, train_table, write_table
+from support import (
+    as_text_cell,
+    cli,
+    column,
+    pets,
+    predict,
+    read,
+    read_csv,
+    refusal,
+    spawn,
+    summary,
+    train_table,
+    write_table,
+)
 
 from mlpcls import files
 from mlpcls.data.reading import cell_blocks
@@ -81,7 +94,18 @@ def test_a_table_that_does_not_fit_is_refused(run):
     write_table("new.csv", {"a": ["tall"], "b": [1], "colour": ["red"]})
     assert "should hold numbers" in refusal("predict", run, "--data", "new.csv")
     assert "missing the target" in refusal("evaluate", run, "--data", "new.csv")
-    assert "never saw: fox" in refusal("evaluate", run, "--data", write_table("new.csv", pets(labels=("cat", "fox"))))
+    assert "never saw" in refusal("evaluate", run, "--data", write_table("new.csv", pets(labels=("owl", "fox"))))
+
+
+def test_labels_that_the_model_never_saw_count_as_errors(run):
+    table = pets(seed=5)
+    table["y"][:12] = ["fox"] * 12
+    predictions = [row["prediction"] for row in predict(run, write_table("new.csv", table))]
+    result = cli("evaluate", run, "--data=new.csv", "--json")
+    assert "count as errors, in 12 rows: fox" in result.stderr
+    assert json.loads(result.stdout)["accuracy"] == pytest.approx(np.mean(np.array(predictions) == table["y"]))
+    for options in ([], ["--by=colour"], ["--set=costs={dog: 3}"]):
+        assert "fox" in cli("evaluate", run / "model.safetensors", "--data=new.csv", *options).stdout
 
 
 def test_evaluate_scores_a_labelled_table(run):
@@ -215,4 +239,4 @@ def test_reading_in_chunks_keeps_the_order_and_the_errors(run, monkeypatch):
 @given(st.lists(st.text("=+-@'\t\r\n\",.e1a é", max_size=5), min_size=1, max_size=20))
 def test_columns_are_guarded_and_quoted_like_single_cells(cells):
     text = files.csv_text([pl.Series(cells), pl.Series(range(len(cells)))], header=False)
-    assert [row[0] for row in csv.reader(io.StringIO(text, newline=""))] == list(map(files.as_text_cell, cells))
+    assert [row[0] for row in csv.reader(io.StringIO(text, newline=""))] == list(map(as_text_cell, cells))

@@ -12,9 +12,9 @@ import pytest
 import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import cli, pets, read, refusal, summary, train_table, write_table
+from support import as_text_cell, cli, pets, read, refusal, summary, train_table, write_table
 
-from mlpcls import files, limits
+from mlpcls import limits
 from mlpcls.data.reading import cell_blocks, detection
 from mlpcls.errors import InputError
 
@@ -317,7 +317,7 @@ def test_any_table_in_any_dialect_reads_back_the_same(rows, separator, quoting, 
     labels = (["p", "q"] * 10)[: len(rows)]
     cells = {
         "x": ["" if each is None else str(each).replace(".", mark) for each in x],
-        "text": map(files.as_text_cell, text),
+        "text": map(as_text_cell, text),
         "y": labels,
     }
     write_table("t.csv", cells, encoding, delimiter=separator, quoting=quoting, lineterminator=ending)
