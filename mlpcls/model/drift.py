@@ -58,9 +58,8 @@ class DriftMonitor:
             if vector.distances and vector.format.kind == "vector":
                 distances = vector.distance(np.asarray(columns[vector.name]))
                 self.n_missing[vector.name] += int(np.isnan(distances).sum())
-                self.counts[vector.name, "unusual"] += (
-                    np.digitize(distances[distances >= 0], vector.distances) != 1
-                ).sum()
+                least, greatest = vector.distances
+                self.counts[vector.name, "unusual"] += ((distances < least) | (distances >= greatest)).sum()
         if self.n_rows < FEWEST_ROWS:
             return inputs
         for category in self.encoder.categories:
@@ -97,9 +96,7 @@ class DriftMonitor:
                     notes[text.name] = f"{n_known / n_ngrams:.0%} of the text is known, against {text.known:.0%}."
             for name in (vector.name for vector in self.encoder.vectors):
                 if _is_clearly_above(UNUSUAL_VECTORS + self.tolerance, n := self.counts[name, "unusual"], self.n_rows):
-                    notes[name] = (
-                        f"{n / self.n_rows:.0%} of the vectors are at an unusual distance from training's mean."
-                    )
+                    notes[name] = f"{n / self.n_rows:.0%} of the vectors are unusually near or far from the mean."
             notes |= self._missing_notes()
         return {name: note for name, note in notes.items() if note}
 
@@ -157,10 +154,8 @@ class DriftMonitor:
         """The training file has unknown categories too: those too rare to learn, and those of its test rows alone."""
         frequencies = np.array(self.encoder.shares.get(name, [1.0]))
         too_rare = 1 - frequencies.sum()
-        if too_rare > 1e-9:
-            return _is_clearly_above(1.5 * too_rare + self.tolerance, n_unseen, self.n_rows)
         seen_once = frequencies[frequencies * self.n_trained < 1.5].sum()  # Good-Turing: the chance of a new value
-        return n_unseen / self.n_rows > 2 * seen_once + 3 / self.n_trained
+        return _is_clearly_above(1.5 * too_rare + 2 * seen_once + 3 / self.n_trained, n_unseen, self.n_rows)
 
 
 def report_mean_prediction(classifier: Classifier, mean: np.ndarray, n_rows: int) -> None:
@@ -172,10 +167,10 @@ def report_mean_prediction(classifier: Classifier, mean: np.ndarray, n_rows: int
 
 def _most_changed(now: np.ndarray, then: np.ndarray, n_now: int, n_then: int) -> int | None:
     """The index of the proportion that has changed most, if that is clearly more than chance."""
-    changes = 2 * (np.arcsin(np.sqrt(now.clip(0, 1))) - np.arcsin(np.sqrt(then.clip(0, 1))))
-    if np.abs(changes).max() <= EFFECT_SIZE + 3.5 * math.sqrt(1 / n_now + 1 / n_then):
-        return None
-    return int(np.abs(changes).argmax())
+    now = (now * n_now + 3 / 8) / (n_now + 3 / 4)  # Anscombe's correction, for counts near 0
+    changes = 2 * np.abs(np.arcsin(np.sqrt(now.clip(0, 1))) - np.arcsin(np.sqrt(then.clip(0, 1))))
+    noise = 3.5 * math.sqrt(1 / n_now + 1 / n_then)
+    return int(changes.argmax()) if changes.max() > EFFECT_SIZE + noise else None
 
 
 def columns_outside_range(encoder: Encoder, inputs: np.ndarray) -> list[str]:
