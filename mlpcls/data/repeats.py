@@ -12,15 +12,8 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import DataSpec
+from mlpcls.data import identifiers
 from mlpcls.data.dataset import Data
-from mlpcls.data.identifiers import (
-    IDENTIFIER,
-    IDENTIFIER_NAME,
-    PERSON_NAME,
-    RECURRING_NAME,
-    is_numeric_identifier,
-    why_not_a_category,
-)
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Text
 from mlpcls.data.splits import connected_components, group_codes, merge_groups, split_rows, subsample
@@ -29,12 +22,14 @@ from mlpcls.errors import brief
 MAX_COLUMNS = 32  # that rows are compared in, except for exact copies
 SAMPLE_ROWS = 20_000
 MAX_PARTS = 10_000  # that a small aggregated table is divided into
-N_SORTS = 8
+N_SORTS, N_HASHES = 8, 48
 MIN_GROUPS = 20
 SMALL_GROUP = 12  # rows. A larger group may well recur in new data.
 MIN_LEAK = 0.05  # in accuracy
 PURE = 0.75  # the label purity of copies
 WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|^"  # an empty text has one empty word
+
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # two arrays of rows that may be alike, and their distances
 
 
 class Repeats(NamedTuple):
@@ -50,14 +45,6 @@ class Repeats(NamedTuple):
         )
 
 
-class Pairs(NamedTuple):
-    """Pairs of row indices that may be alike, and how far apart each pair is."""
-
-    a: np.ndarray
-    b: np.ndarray
-    distances: np.ndarray
-
-
 def with_vectors_hashed(data: Data) -> Data:
     """A vector is one value here, so only its exact copies are found."""
     vectors = {name: data.columns[name] for name, fmt in data.formats.items() if fmt.shape}
@@ -67,26 +54,23 @@ def with_vectors_hashed(data: Data) -> Data:
 
 
 def find_repeats(data: Data, spec: DataSpec) -> Repeats | None:
-    """The groups that `dataset.repeats` asks for."""
-    if spec.repeats == "auto" and data.columns:
-        # A split by time tests on the future, in which the same entities do recur.
-        return group_repeats(data.columns, data.labels, data.groups, only_copies=spec.order is not None)
-    if spec.repeats == "together" and (features := _without_identifiers(data)):
-        equal = equal_rows(each.transform(spelling.fold) if isinstance(each, Text) else each for each in features)
-        return Repeats(equal if data.groups is None else merge_groups(data.groups, equal), "equal rows")
-    return None
-
-
-def group_repeats(
-    columns: Mapping[str, Column], labels: np.ndarray, groups: np.ndarray | None, only_copies: bool = False
-) -> Repeats | None:
-    """The given groups merged with all that are found, or None if that changes nothing."""
-    groups = np.arange(len(labels)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    """The user's groups merged with those that `dataset.repeats` asks for, or None if that changes nothing."""
+    columns, labels = data.columns, data.labels
+    groups = np.arange(len(labels)) if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
+    if spec.repeats == "together":
+        kept = [each for name, each in columns.items() if name in data.declared or not _is_identifier(name, each, data)]
+        folded = (each.transform(spelling.fold) if isinstance(each, Text) else each for each in kept)
+        return Repeats(merge_groups(groups, equal_rows(folded)), "equal rows") if kept else None
+    if spec.repeats == "apart" or not columns:
+        return None
+    searches: Iterable[Repeats | None] = [_exact_copies(columns, labels, "exact copies", least=0.03)]
+    if spec.order is None:  # a split by time tests on the future, in which the same entities do recur
+        # Lazily, since an id is judged by what it adds to the groups so far.
+        ids = (_same_id(name, column, labels, groups) for name, column in columns.items())
+        searches = itertools.chain(searches, _inexact_copies(columns, labels), ids)
     largest = max(len(labels) / 4, np.bincount(groups).max())  # a larger group wouldn't fit in a split
-    # Lazily, since an id is judged by what it adds to the groups so far.
-    ids = (_same_id(name, column, labels, groups) for name, column in columns.items())
     used = []
-    for found in filter(None, itertools.chain(_search(columns, labels, only_copies), [] if only_copies else ids)):
+    for found in filter(None, searches):
         merged = merge_groups(groups, found.groups)
         if (found.id_column or merged.max() < groups.max()) and np.bincount(merged).max() <= largest:
             groups = merged
@@ -103,16 +87,12 @@ def equal_rows(columns: Iterable[Column]) -> np.ndarray:
 
 
 def is_aggregated(data: Data, spec: DataSpec) -> bool:
-    """Whether weights are counts: a row stands for one outcome of a combination of values, and those recur."""
+    """Whether weights are counts: combinations of values recur, but only with different labels."""
     if data.weights is None or not data.columns or spec.group or spec.order or spec.repeats == "together":
         return False
     combinations = equal_rows(data.columns.values())
-    nearly_all = 0.9 * (len(combinations) - 1)
-    if (data.weights == 1).all() or equal_rows([combinations, data.labels]).max() < nearly_all:
-        return False
-    ties = [_tie_chance(_coordinates(column)) for column in data.columns.values()]
-    is_dense = len(ties) > 1 and len(combinations) * np.prod(ties) > 0.3
-    return bool(is_dense or combinations.max() < nearly_all)
+    last = len(combinations) - 1
+    return bool(equal_rows([combinations, data.labels]).max() == last and combinations.max() < 0.9 * last)
 
 
 def divide_counts(data: Data, spec: DataSpec) -> Data:
@@ -125,25 +105,52 @@ def divide_counts(data: Data, spec: DataSpec) -> Data:
     return replace(parts, splits=split_rows(parts.labels, spec), repeats=note)
 
 
-def _without_identifiers(data: Data) -> list[Column]:
-    def is_identifier(name: str, column: Column) -> bool:
-        if isinstance(column, Text):
-            return why_not_a_category(name, column.counts()) == IDENTIFIER
-        return not np.isnan(column).any() and is_numeric_identifier(name, column, data.row_numbers, data.layout)
-
-    return [column for name, column in data.columns.items() if name in data.declared or not is_identifier(name, column)]
+def _is_identifier(name: str, column: Column, data: Data) -> bool:
+    if isinstance(column, Text):
+        return identifiers.why_not_a_category(name, column.counts()) == identifiers.IDENTIFIER
+    return identifiers.is_numeric_identifier(name, column, data.row_numbers, data.layout)
 
 
-def _search(columns: Mapping[str, Column], labels: np.ndarray, only_copies: bool) -> Iterator[Repeats | None]:
+def _exact_copies(columns: Mapping[str, Column], labels: np.ndarray, description: str, least: float) -> Repeats | None:
+    """By nature only common rows repeat. Copying repeats unusual rows too: `least` of them, or half in one class."""
     copies = equal_rows(columns.values())
-    exact = Repeats(copies, "exact copies") if _are_copies(columns, copies, labels) else None
-    if only_copies or copies.max() < MIN_GROUPS:
-        yield exact
-        return
-    yield exact or _copies_but_for_one_column(columns, labels)
-
-    # The other searches see each distinct row once.
     distinct = np.unique(copies, return_index=True)[1]
+    rows = distinct[subsample(len(distinct), SAMPLE_ROWS)]
+    is_repeated = np.bincount(copies)[copies[rows]] > 1
+    if not is_repeated.any():
+        return None
+    log_chance = np.full(len(rows), np.log(len(distinct)))  # of an equal row, if the columns were independent
+    least_purity = PURE  # since dependent columns make rows repeat more often than that
+    for column in map(columns.__getitem__, _compared(columns)):
+        _, codes, counts = np.unique(_coordinates(column[rows]), return_inverse=True, return_counts=True)
+        log_chance += np.log(counts[codes] / len(rows)) * (2 if _is_long_text(column) else 1)
+        if len(counts) > max(len(rows) / 2, 100):  # a precise measurement, so copies may even differ in their labels
+            least_purity = 0.25
+    row_labels = labels[rows]
+    of_classes = ((row_labels == label, 0.5) for label in np.unique(row_labels[is_repeated]))
+    for is_chosen, least_share in [(np.ones(len(rows), bool), least), *of_classes]:
+        unusual = is_chosen & (log_chance <= np.quantile(log_chance[is_chosen], 0.4))
+        by_chance = np.exp(log_chance[unusual]).sum()
+        if is_repeated[unusual].sum() > max(4, least_share * unusual.sum(), 10 * by_chance):
+            return Repeats(copies, description) if _purity(copies, labels) > least_purity else None
+    return None
+
+
+def _inexact_copies(columns: Mapping[str, Column], labels: np.ndarray) -> Iterator[Repeats | None]:
+    """These searches see each distinct row once."""
+    copies = equal_rows(columns.values())
+    distinct = np.unique(copies, return_index=True)[1]
+    if len(distinct) <= MIN_GROUPS:
+        return
+    # Copies may differ in one column, such as a date of export: that without which the fewest rows are distinct.
+    rows = distinct[subsample(len(distinct), 2 * SAMPLE_ROWS)]
+    total = sum(_hashes(column[rows] for column in columns.values()))
+    n_distinct = [pl.Series(total - each).n_unique() for each in _hashes(column[rows] for column in columns.values())]
+    if len(columns) > 2 and min(n_distinct) < len(rows):
+        differing = list(columns)[np.argmin(n_distinct)]
+        others = {name: column for name, column in columns.items() if name != differing}
+        yield _exact_copies(others, labels, f"copies that differ in {differing!r}", least=0.25)
+
     labels = labels[distinct]
     for name, column in columns.items():
         if _is_long_text(column) and (groups := _similar_texts(column[distinct], labels)) is not None:
@@ -157,49 +164,12 @@ def _search(columns: Mapping[str, Column], labels: np.ndarray, only_copies: bool
     yield found and found._replace(groups=found.groups[copies])
 
 
-def _are_copies(columns: Mapping[str, Column], copies: np.ndarray, labels: np.ndarray, least: float = 0.03) -> bool:
-    """By nature only common rows repeat. Copying repeats unusual rows too: `least` of them, or half in one class."""
-    distinct = np.unique(copies, return_index=True)[1]
-    rows = distinct[subsample(len(distinct), SAMPLE_ROWS)]
-    is_repeated = np.bincount(copies)[copies[rows]] > 1
-    if not is_repeated.any() or len(rows) < MIN_GROUPS:
-        return False
-    log_chance = np.full(len(rows), np.log(len(distinct)))  # of an equal row, if the columns were independent
-    for column in map(columns.__getitem__, _compared(columns)):
-        _, codes, counts = np.unique(_coordinates(column[rows]), return_inverse=True, return_counts=True)
-        log_chance += np.log(counts[codes] / len(rows)) * (2 if _is_long_text(column) else 1)
-    row_labels = labels[rows]
-    of_classes = ((row_labels == label, 0.5) for label in np.unique(row_labels[is_repeated]))
-    for is_chosen, least_share in [(np.ones(len(rows), bool), least), *of_classes]:
-        unusual = is_chosen & (log_chance <= np.quantile(log_chance[is_chosen], 0.4))
-        by_chance = np.exp(log_chance[unusual]).sum()
-        if is_repeated[unusual].sum() > max(4, least_share * unusual.sum(), 10 * by_chance):
-            return _purity(copies, labels) > PURE
-    return False
-
-
-def _copies_but_for_one_column(columns: Mapping[str, Column], labels: np.ndarray) -> Repeats | None:
-    """Such as a date of export or a row number. It is the column without which the fewest rows are distinct."""
-    if len(columns) < 3:
-        return None
-    rows = subsample(len(labels), 2 * SAMPLE_ROWS)
-    total = sum(_hashes(column[rows] for column in columns.values()))
-    n_distinct = [pl.Series(total - each).n_unique() for each in _hashes(column[rows] for column in columns.values())]
-    if min(n_distinct) == pl.Series(total).n_unique():
-        return None
-    differing = list(columns)[np.argmin(n_distinct)]
-    others = {name: column for name, column in columns.items() if name != differing}
-    copies = equal_rows(others.values())
-    is_found = _are_copies(others, copies, labels, least=0.25)
-    return Repeats(copies, f"copies that differ in {differing!r}") if is_found else None
-
-
 def _same_id(name: str, column: Column, labels: np.ndarray, known: np.ndarray) -> Repeats | None:
     """A column is an entity's id if it predicts the label, and its values are unlikely to recur in new data."""
-    is_person = PERSON_NAME.search(name)
-    is_named = is_person or IDENTIFIER_NAME.search(name)
+    is_person = identifiers.PERSON_NAME.search(name)
+    is_named = is_person or identifiers.IDENTIFIER_NAME.search(name)
     n_alike = len(labels) * _tie_chance(column.codes if isinstance(column, Text) else column)
-    if RECURRING_NAME.search(name) or n_alike < 1.02 or not (is_named or 1.5 < n_alike < SMALL_GROUP):
+    if identifiers.RECURRING_NAME.search(name) or n_alike < 1.02 or not (is_named or 1.5 < n_alike < SMALL_GROUP):
         return None
     groups = group_codes(column)
     _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
@@ -210,9 +180,9 @@ def _same_id(name: str, column: Column, labels: np.ndarray, known: np.ndarray) -
         return None
     # Rows that are known to be dependent share any column's values, so only an id's name makes that evidence.
     rows = np.arange(len(labels)) if is_named else np.unique(known, return_index=True)[1]
-    if _purity(groups[rows], labels[rows]) < (2 / np.sqrt(len(first)) if is_person else PURE):
-        return None
-    return Repeats(groups, f"the same {name!r}", name if is_named else None)
+    least_purity = 2 / np.sqrt(len(first)) if is_person else PURE if n_alike < SMALL_GROUP else 0.95
+    is_id = _purity(groups[rows], labels[rows]) >= least_purity
+    return Repeats(groups, f"the same {name!r}", name if is_named else None) if is_id else None
 
 
 def _near_copies(
@@ -235,7 +205,7 @@ def _near_copies(
     pairs = _close_pairs(points[stable], ties[stable], floors[stable])
     groups = _isolated_groups(pairs, thresholds, 2, labels)
     alike = [names[j] for j in stable]
-    if groups is None or (any(map(RECURRING_NAME.search, alike)) and _purity(groups, labels) < PURE):
+    if groups is None or (any(map(identifiers.RECURRING_NAME.search, alike)) and _purity(groups, labels) < PURE):
         return None
     return Repeats(groups, "near copies" if len(alike) == len(names) else f"nearly the same {brief(alike, 4)}")
 
@@ -246,11 +216,11 @@ def _similar_texts(column: Text, labels: np.ndarray) -> np.ndarray | None:
     lengths = words.list.len().to_numpy().astype(np.int64)
     word_ids = words.explode().rank("dense").to_numpy()
     rng = np.random.default_rng(0)
-    hashes = (rng.permutation(word_ids.max() + 1).astype(np.int32)[word_ids] for _ in range(6 * N_SORTS))
-    minima = np.stack([np.minimum.reduceat(each, lengths.cumsum() - lengths) for each in hashes], axis=1)[column.codes]
-    orders = [np.lexsort(band.T) for band in np.split(minima, 2 * N_SORTS, axis=1)]
-    pairs = _join((o[:-1], o[1:], (np.diff(minima[o], axis=0) != 0).mean(axis=1)) for o in orders)
-    groups = _isolated_groups(pairs, (0, 0.2, 0.3, 0.4, 0.5), 0.15, labels)
+    hashes = (rng.permutation(word_ids.max() + 1).astype(np.int32)[word_ids] for _ in range(N_HASHES))
+    minima = np.stack([np.minimum.reduceat(each, lengths.cumsum() - lengths) for each in hashes])
+    floors = np.full(N_HASHES, 1 / np.e, np.float32)  # at which each hash that differs costs 1
+    pairs = _close_pairs(minima[:, column.codes].astype(np.float32), 0 * floors, floors)
+    groups = _isolated_groups(pairs, N_HASHES * np.array([0, 0.2, 0.3, 0.4, 0.5]), 0.15 * N_HASHES, labels)
     return groups if groups is not None and _purity(groups, labels) > PURE else None
 
 
@@ -281,7 +251,7 @@ def _isolated_groups(pairs: Pairs, thresholds: Iterable[float], gap: float, labe
         if np.median(sizes[is_linked]) > SMALL_GROUP and (isolation < 0.75 or _purity(groups, labels) < PURE):
             continue
         leak *= isolation
-        if leak > max(MIN_LEAK, 0.9 * largest_leak) and gains.sum() > 4 * np.sqrt(2 * np.abs(gains).sum()):
+        if leak > max(MIN_LEAK, 0.7 * largest_leak) and gains.sum() > 4 * np.sqrt(2 * np.abs(gains).sum()):
             best, largest_leak = groups, max(leak, largest_leak)
     return best
 
@@ -301,16 +271,13 @@ def _close_pairs(points: np.ndarray, ties: np.ndarray, floors: np.ndarray, strid
         for chunk in np.array_split(places, 1 + len(places) // 4_096):
             a, b = order[chunk], order[chunk + 1]
             parts.append((a, b, _costs(np.abs(by_row[a] - by_row[b]).T, ties, floors).sum(axis=0)))
-    return _join(parts)
+    a, b, distances = map(np.concatenate, zip(*parts, strict=True))
+    return a, b, distances
 
 
 def _costs(differences: np.ndarray, ties: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """Per column, the log of how much more often unrelated rows are this close than within the floor."""
     return np.log((differences + ties[:, None]).clip(floors[:, None], 1) / floors[:, None])
-
-
-def _join(parts: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Pairs:
-    return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _nearest(a: np.ndarray, b: np.ndarray, distances: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -349,9 +316,7 @@ def _tie_chance(values: np.ndarray) -> float:
 
 
 def _is_long_text(column: Column) -> bool:
-    if not isinstance(column, Text):
-        return False
-    return pl.Series(column.values[:500]).str.count_matches(WORD).to_numpy().mean() >= 5
+    return isinstance(column, Text) and pl.Series(column.values[:500]).str.count_matches(WORD).to_numpy().mean() >= 5
 
 
 def _purity(groups: np.ndarray, labels: np.ndarray) -> float:
