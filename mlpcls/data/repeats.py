@@ -241,7 +241,7 @@ def _isolated_groups(pairs: Pairs, thresholds: Iterable[float], gap: float, labe
         inside, _ = _nearest(a[is_inside], b[is_inside], distances[is_inside], n_rows)
         outside, clearance = _nearest(a[~is_inside], b[~is_inside], distances[~is_inside], n_rows)
         is_isolated = is_linked & (clearance > threshold + gap)
-        if len(np.unique(groups[is_isolated])) < MIN_GROUPS / 2:
+        if np.count_nonzero(np.bincount(groups[is_isolated])) < MIN_GROUPS / 2:
             continue
         groups = np.where(is_linked, groups, n_rows + np.arange(n_rows))
         is_right_outside = np.where(clearance < np.inf, labels[outside] == labels, class_sizes[labels] / n_rows)
@@ -282,11 +282,11 @@ def _costs(differences: np.ndarray, ties: np.ndarray, floors: np.ndarray) -> np.
 
 def _nearest(a: np.ndarray, b: np.ndarray, distances: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest partner and the distance to it. A row without pairs is its own, infinitely far away."""
-    a, b, distances = np.r_[a, b], np.r_[b, a], np.r_[distances, distances]
     nearest, least = np.arange(n_rows), np.full(n_rows, np.inf, distances.dtype)
-    np.minimum.at(least, a, distances)
-    is_least = distances == least[a]
-    nearest[a[is_least]] = b[is_least]
+    for rows, partners in ((a, b), (b, a)):
+        np.minimum.at(least, rows, distances)
+        is_least = distances == least[rows]
+        nearest[rows[is_least]] = partners[is_least]
     return nearest, least
 
 
