@@ -1,6 +1,5 @@
 """`mlpcls.train` and `mlpcls.load`: the command line's runs, for scripts and notebooks."""
 
-import contextlib
 import dataclasses
 import functools
 import html
@@ -9,7 +8,7 @@ import numbers
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,7 @@ from mlpcls.commands.train import DRAWING_SECONDS
 from mlpcls.config import loading
 from mlpcls.config.schema import Config
 from mlpcls.data import arrays
-from mlpcls.data.load import start_loading
+from mlpcls.data.load import load_file, start_loading
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.errors import InputError, brief, printable
 from mlpcls.model.classifier import Classifier
@@ -122,13 +121,16 @@ def train(
         )
     out = None if out is None else Path(out)
     folders.require_unused(out)
-    functions = OwnFunctions(loss_fn, optimizer if callable(optimizer) else None)
-    changes = loading.as_changes(settings | ({"optimizer": optimizer} if optimizer and not functions.optimizer else {}))
-    if functions.names:  # only the plain loop can call them
+    if isinstance(optimizer, str):
+        settings["optimizer"], optimizer = optimizer, None
+    if optimizer and (not callable(optimizer) or "lr" in settings):
+        raise InputError("optimizer makes an optimizer and sets its lr, as in lambda p: torch.optim.SGD(p, lr=0.1).")
+    changes = loading.as_changes(settings)
+    if loss_fn or optimizer:  # only the plain loop can call them
         changes |= {"engine": "autograd", "recipes": 1}
     seconds_after = DRAWING_SECONDS if plots else 0.0
-    context = lifecycle.RunContext(SameProcess(), _builder(model), started=started, seconds_after=seconds_after)
-    context = dataclasses.replace(context, functions=functions)
+    context = lifecycle.RunContext(SameProcess(), import_builder(model), started=started, seconds_after=seconds_after)
+    context = dataclasses.replace(context, functions=OwnFunctions(loss_fn, optimizer))
     with notes(quiet):
         if isinstance(source, str | os.PathLike):
             origin = os.fspath(source)
@@ -145,18 +147,7 @@ def train(
 
 def load(run: str | os.PathLike[str] | None = None, *, model: Builder | str | None = None) -> Run:
     """A stored run, by default the newest under ./outputs. `model` is your own module, if the run trained one."""
-    return Run(folders.find(None if run is None else Path(run)), _builder(model))
-
-
-def _builder(model: Builder | str | None) -> Builder | None:
-    if model is None or isinstance(model, str):
-        return import_builder(model)
-    if hasattr(model, "state_dict") and not isinstance(model, type):
-        raise InputError(
-            "model: pass the class itself, or a function that makes the module, and not a module that is already made. "
-            "Each member is built afresh as model(n_inputs, n_outputs)."
-        )
-    return model
+    return Run(folders.find(None if run is None else Path(run)), import_builder(model))
 
 
 def _name(target: object) -> str | None:
@@ -181,30 +172,11 @@ def _train_on_frame(
         frame.write_parquet(path)
         settings = {"dataset": {"path": str(path), "target": target}, "name": target[:200]}
         config = loading.make_config(loading.override(settings, changes), FRAME)
-        with _spoken_of_as_the_frame(path):
-            data = start_loading(config.dataset, context.background)()
+        data = load_file(config.dataset, origin=FRAME)
         config = config.model_copy(update={"dataset": config.dataset.model_copy(update={"path": folders.TABLE})})
         folder = lifecycle.train(config, data, out, dataclasses.replace(context, table=path))
     _keep_type_of_labels(folder / folders.MODEL, frame[data.target].dtype)
     return folder
-
-
-@contextlib.contextmanager
-def _spoken_of_as_the_frame(path: Path) -> Iterator[None]:
-    """The user has never heard of the file that their frame is read from, so notes and errors don't name it."""
-
-    def reword(record: logging.LogRecord) -> bool:
-        record.msg = str(record.msg).replace(str(path), FRAME)
-        return True
-
-    printer = logging.getLogger("mlpcls").handlers[-1]
-    printer.addFilter(reword)
-    try:
-        yield
-    except InputError as error:
-        raise InputError(str(error).replace(str(path), FRAME)) from None
-    finally:
-        printer.removeFilter(reword)
 
 
 def _as_stored(source: Any) -> pl.DataFrame:

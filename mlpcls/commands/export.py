@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from mlpcls import files
+from mlpcls.background import importing
 from mlpcls.commands.load_model import load_model
 from mlpcls.errors import InputError, printable
 from mlpcls.model.classifier import Classifier
@@ -16,30 +17,28 @@ log = logging.getLogger(__name__)
 
 def export(run: Path | None, out: Path, module: str | None) -> None:
     files.require_new_file(out)
-    writers = {".onnx": _write_onnx, ".pt": _write_state_dict, ".py": _write_script}
-    if out.suffix.lower() not in writers:
+    if (suffix := out.suffix.lower()) not in (".onnx", ".pt", ".py"):
         raise InputError(f"{out}: the suffix must be .onnx (a graph), .pt (a state_dict) or .py (a training script).")
     folder = folders.find(run)
-    print(printable(writers[out.suffix.lower()](load_model(folder, module), folder, out)))
+    classifier = load_model(folder, module)
+    if suffix == ".onnx":
+        with importing():  # the exporter imports most of itself as it runs
+            from mlpcls.export.onnx_model import to_onnx
 
+            content, told = to_onnx(classifier), str(out)
+    elif suffix == ".pt":
+        _require_one_plain_network(classifier)
+        from mlpcls.export.pytorch import to_state_dict
 
-def _write_onnx(classifier: Classifier, folder: Path, out: Path) -> str:
-    from mlpcls.export.onnx_model import to_onnx
-
-    files.write_bytes(out, to_onnx(classifier))
-    return str(out)
-
-
-def _write_state_dict(classifier: Classifier, folder: Path, out: Path) -> str:
-    _require_one_plain_network(classifier)
-    from mlpcls.export.pytorch import to_state_dict
-
-    content, code = to_state_dict(classifier, out)
+        content, told = to_state_dict(classifier, out)
+    else:
+        content, told = _script(classifier, folder, out.with_suffix(".npz")), str(out)
     files.write_bytes(out, content)
-    return code
+    print(printable(told))
 
 
-def _write_script(classifier: Classifier, folder: Path, out: Path) -> str:
+def _script(classifier: Classifier, folder: Path, data_file: Path) -> bytes:
+    """Also writes the file that the script reads."""
     _require_one_plain_network(classifier)
     if not (folder / folders.RECORD).exists():
         raise InputError(f"{folder}: a script needs the run's config and rows, so name the run's folder.")
@@ -48,16 +47,15 @@ def _write_script(classifier: Classifier, folder: Path, out: Path) -> str:
             "This run used your own code, which a run doesn't store, so the script can't repeat it. Export the weights "
             "with --out model.pt, or export a run of mlpcls's own network and put your code into that script."
         )
-    files.require_new_file(out.with_suffix(".npz"))
+    files.require_new_file(data_file)
     from mlpcls.export.pytorch import to_script
     from mlpcls.runs import stored_splits
 
     _, encoded = stored_splits.restore(folder, classifier)
     script, arrays = to_script(folders.read_config(folder), encoded)
-    files.write_bytes(out.with_suffix(".npz"), arrays)
-    files.write_bytes(out, script.encode())
-    log.info(f"Keep {out.with_suffix('.npz')} beside the script. It holds the run's rows and initial weights.")
-    return str(out)
+    files.write_bytes(data_file, arrays)
+    log.info(f"Keep {data_file} beside the script. It holds the run's rows and initial weights.")
+    return script.encode()
 
 
 def _require_one_plain_network(classifier: Classifier) -> None:

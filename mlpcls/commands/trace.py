@@ -1,7 +1,7 @@
 """`mlpcls trace`."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -44,7 +44,8 @@ def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> N
     if as_json:
         quantities = [*step.start, *step.forward, *step.backward, *step.update]
         about = {"rows": rows, "classes": encoded.classes, "optimizer": optimizer, "lr": step.lr}
-        values = {_ascii(each.name): _plain(each.values) for each in quantities}
+        # JSON has no infinity or NaN, so those become null.
+        values = {_ascii(each.name): np.ma.masked_invalid(each.values).tolist() for each in quantities}
         formulas = {_ascii(each.name): _ascii(each.formula) for each in quantities}
         print(json.dumps(about | {"values": values, "formulas": formulas}, ensure_ascii=False))
         return
@@ -64,19 +65,11 @@ def _require_small(experiment: Experiment, as_json: bool) -> None:
     fits_text = shape.n_parameters <= MOST_PRINTED_PARAMETERS and widest <= MOST_PRINTED_UNITS
     if fits_json if as_json else fits_text:
         return
-    n_inputs = shape.n_numbers + sum(shape.levels) + shape.n_tokens
-    if max(n_inputs, shape.n_outputs) > MOST_PRINTED_UNITS and not as_json:
-        advice = f"The data alone needs {max(n_inputs, shape.n_outputs):,} units, so take smaller data, such as moons."
-    elif shape.name:
-        advice = "Give the module smaller layers."
-    elif experiment.config.preset == "tabular":
-        advice = "Add --set preset=textbook --set hidden_size=2."
-    else:
-        advice = "Add --set hidden_size=2."
+    advice = "Give the module smaller layers" if shape.name else "Add --set preset=textbook --set hidden_size=2"
     raise InputError(
         f"This network is too large to print: it has {shape.n_parameters:,} parameters, and up to {widest:,} units in "
         f"a layer. trace prints {MOST_PRINTED_PARAMETERS} parameters in layers of {MOST_PRINTED_UNITS} units, or "
-        f"{MOST_JSON_PARAMETERS:,} with --json. {advice}"
+        f"{MOST_JSON_PARAMETERS:,} with --json. {advice}, and take data with few columns and classes."
     )
 
 
@@ -101,11 +94,6 @@ def _number_format(values: np.ndarray) -> str:
         return "11d"
     largest = np.abs(values).max(initial=0)
     return "z11.5f" if largest == 0 or 0.01 <= largest < 1000 else "z11.4e"
-
-
-def _plain(values: np.ndarray) -> Any:
-    """JSON has no infinity or NaN."""
-    return np.ma.masked_invalid(values).tolist()
 
 
 def _ascii(text: str) -> str:

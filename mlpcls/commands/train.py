@@ -5,7 +5,6 @@ The second process then loads scikit-learn while this one reads the table, whose
 """
 
 import contextlib
-import logging
 import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
 
 DRAWING_SECONDS = 3.0  # what `minutes` leaves for the figures
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Options:
@@ -44,11 +41,8 @@ def train(request: Request, out: Path | None, options: Options) -> None:
 
         get_data = start_loading(config.dataset, background)
         with run_context(options, background) as context:
-            from mlpcls.model.custom import ignored_keys
             from mlpcls.runs import lifecycle
 
-            if context.builder and (ignored := ignored_keys(context.builder, config.module_keys)):
-                log.warning(f"Your module has no argument of that name, so this has no effect: {', '.join(ignored)}.")
             folder = lifecycle.train(config, get_data(), out, context)
         present(folder, context, options.plots)
 

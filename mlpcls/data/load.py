@@ -59,12 +59,17 @@ def start_loading(spec: DataSpec, background: Executor) -> Callable[[], Data]:
     return loaded.pop  # no reference to a large table stays here once it is returned
 
 
-def load_file(spec: DataSpec, format_1: bool = False) -> Data:
-    """With `format_1`, the rows and their order are those that a run in that format had."""
+def load_file(spec: DataSpec, format_1: bool = False, origin: str | None = None) -> Data:
+    """With `format_1`, the rows and their order are those that a run in that format had. Messages name `origin`."""
     spec = _with_bundle_defaults(spec)
     if spec.target is None:
         raise InputError(f"{spec.path}: name the column of labels with --target COLUMN, or with `dataset.target`.")
-    data = load_table(lambda: open_training_file(spec, format_1), spec, spec.target, format_1=format_1)
+
+    def open_file() -> Table:
+        table = open_training_file(spec, format_1)
+        return dataclasses.replace(table, origin=origin or table.origin)
+
+    data = load_table(open_file, spec, spec.target, format_1=format_1)
     data = with_test_rows(data, spec, format_1)
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
     numbers = {name: column for name, column in data.written.items() if data.set_aside.get(name) != "group"}

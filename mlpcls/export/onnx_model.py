@@ -23,35 +23,25 @@ except ImportError:
     raise InputError("export needs ONNX. In mlpcls's folder, run: pip install '.[onnx]'") from None
 
 OPSET = 18
+ROWS = f"{INNER}rows"
 OUTPUTS = ("probabilities", "label")
 
 log = logging.getLogger(__name__)
 
 
-class _Probabilities(nn.Module):
-    """`Classifier.log_probabilities` in PyTorch, without the log."""
-
-    temperatures: Tensor
-    log_shares: Tensor
+class _Fold(nn.Module):
+    """The log-probabilities of one member of each part. The weights are inputs, so one export serves every fold."""
 
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
-        self.temperature = classifier.temperature
-        self.members = classifier.module
-        for tensor in self.members.parameters():  # the exporter wants each in storage of its own
-            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
-        part_of_member = [part for part in classifier.parts for _ in part.weights]
-        temperatures = [part.temperature for part in part_of_member]
-        shares = [part.share / len(part.weights) for part in part_of_member]
-        self.register_buffer("temperatures", torch.tensor(temperatures, dtype=torch.float32)[:, None, None])
-        self.register_buffer("log_shares", torch.tensor(shares, dtype=torch.float32).log()[:, None, None])
+        self.members = classifier.member(0).module
+        self.temperatures = torch.tensor([[[part.temperature]] for part in classifier.parts], dtype=torch.float32)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        logits = self.members(rows) / self.temperatures  # [members, rows, outputs]
+    def forward(self, weights: dict[str, Tensor], rows: Tensor) -> Tensor:
+        logits = torch.func.functional_call(self.members, weights, rows) / self.temperatures  # [parts, rows, outputs]
         if logits.shape[2] == 1:
             logits = torch.cat([torch.zeros_like(logits), logits], dim=2)
-        log_mixture = (logits.log_softmax(dim=2) + self.log_shares).logsumexp(dim=0)
-        return (log_mixture / self.temperature).softmax(dim=1)
+        return logits.log_softmax(dim=2)
 
 
 def to_onnx(classifier: Classifier) -> bytes:
@@ -67,10 +57,12 @@ def to_onnx(classifier: Classifier) -> bytes:
         names = brief(repr(vector_input(each)) for each in encoder.vectors if each.format.kind == "text")
         log.warning(f"The file lacks the text encoder. Pass the vectors of {encoder.text_encoder.name} as {names}.")
     exported = _export_network(classifier)
-    network = onnx.compose.add_prefix_graph(exported.graph, f"{INNER}network/")
-    encoded_rows(graph, encoder, input_names, output=network.input[0].name)
-    graph.nodes += network.node
-    graph("Identity", network.output[0].name, output="probabilities")
+    encoded_rows(graph, encoder, input_names, output=ROWS)
+    n_folds = len(classifier.parts[0].weights)
+    members = graph("Concat", *(_add_fold(graph, exported, classifier, fold) for fold in range(n_folds)), axis=0)
+    log_shares = np.log([[[part.share / n_folds]] for part in classifier.parts] * n_folds, dtype=np.float32)
+    log_mixture = graph("ReduceLogSumExp", graph("Add", members, log_shares), [0], keepdims=0)
+    graph("Softmax", graph("Div", log_mixture, np.float32(classifier.temperature)), output="probabilities")
     costs = np.ones(len(classifier.classes)) if classifier.costs is None else classifier.costs
     best = graph("ArgMax", graph("Mul", "probabilities", (costs / costs.max()).astype(np.float32)), axis=1, keepdims=0)
     graph("Gather", np.array(classifier.classes, object), best, output="label")
@@ -82,7 +74,7 @@ def to_onnx(classifier: Classifier) -> bytes:
     ]
     opsets = {"": OPSET, ML_DOMAIN: 2} | ({RUNTIME_DOMAIN: 1} if encoder.texts else {})
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "mlpcls", inputs, outputs, [*graph.constants, *network.initializer]),
+        helper.make_graph(graph.nodes, "mlpcls", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid(domain, version) for domain, version in opsets.items()],
         ir_version=exported.ir_version,
         producer_name="mlpcls",
@@ -92,15 +84,30 @@ def to_onnx(classifier: Classifier) -> bytes:
     return bytes(model.SerializeToString())
 
 
+def _add_fold(graph: Graph, exported: Any, classifier: Classifier, fold: int) -> str:
+    """A copy of the exported network, which gets the encoded rows and the fold's weights."""
+    network = onnx.compose.add_prefix_graph(exported.graph, f"{INNER}fold{fold}/")
+    for given, value in zip(network.input, [*_weights(classifier, fold).values(), ROWS], strict=True):
+        graph("Identity", value, output=given.name)
+    graph.nodes += network.node
+    graph.constants += network.initializer
+    return str(network.output[0].name)
+
+
+def _weights(classifier: Classifier, fold: int) -> dict[str, Tensor]:
+    module = classifier.member(fold).module
+    tensors = [*module.named_parameters(), *module.named_buffers()]
+    return {name: tensor.detach().clone(memory_format=torch.contiguous_format) for name, tensor in tensors}
+
+
 def _export_network(classifier: Classifier) -> Any:
-    network = _Probabilities(classifier).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    example = torch.zeros(3, len(classifier.encoder.sources))
+    example = (_weights(classifier, 0), torch.zeros(3, len(classifier.encoder.sources)))
+    axes = (dict.fromkeys(example[0]), {0: "N"})
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                network, (example,), dynamic_shapes=({0: "N"},), opset_version=OPSET, verbose=False
-            )
+            network = _Fold(classifier).eval()
+            program = torch.onnx.export(network, example, dynamic_shapes=axes, opset_version=OPSET, verbose=False)
     except torch.onnx.OnnxExporterError as error:
         if not classifier.is_own:
             raise

@@ -125,9 +125,12 @@ def _optimizer(config: Config) -> str:
         "adamw": ("AdamW", betas),
         "rmsprop": ("RMSprop", f", alpha={config.beta2}{momentum}"),
     }
-    if config.optimizer not in forms or config.layer_rates:
-        setting = "layer_rates" if config.layer_rates else f"optimizer={config.optimizer}"
-        raise InputError(f"{setting} takes more than one torch.optim call, so the script can't repeat this run.")
+    if config.optimizer == "muon" or config.layer_rates:
+        setting = "layer_rates" if config.layer_rates else "optimizer=muon"
+        raise InputError(
+            f"{setting} updates each layer in its own way, and the script has one torch.optim rule for all, so it "
+            "can't repeat this run. Export the weights with --out model.pt, or train without that setting."
+        )
     name, options = forms[config.optimizer]
     if config.weight_decay or name == "AdamW":  # whose default is not 0
         options += f", weight_decay={config.weight_decay}"

@@ -17,6 +17,7 @@ from mlpcls.errors import InputError, brief, is_out_of_memory, suggest
 from mlpcls.model.architecture import Architecture, Array
 
 Builder = Callable[..., Any]  # a class or a function that makes an nn.Module
+LIBRARY_CODE = re.compile(rf"-packages|contextlib\.py$|^{re.escape(str(Path(__file__).parents[1]))}[/\\]")
 OUTPUTS_NAME = re.compile(
     r"(?i)(n|num|d|dim)?_?(out|outputs?|class|classes|labels)(_?(size|dim|features|units|channels|neurons|num))?"
 )
@@ -124,10 +125,15 @@ def missing_module(name: str) -> InputError:
     )
 
 
-def import_builder(reference: str | None) -> Builder | None:
-    """What `--model FILE.py:NAME` names."""
-    if reference is None:
-        return None
+def import_builder(reference: Builder | str | None) -> Builder | None:
+    """What `--model FILE.py:NAME` names. A Python caller may pass the class itself."""
+    if hasattr(reference, "state_dict") and not isinstance(reference, type):
+        raise InputError(
+            "The model is a module that is already made. Give the class itself, or a function that makes the module, "
+            "since each member is built afresh."
+        )
+    if not isinstance(reference, str):
+        return reference
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
         raise InputError(f"--model takes a Python file and a name in it, as in net.py:Net, not {reference!r}.")
@@ -138,9 +144,7 @@ def import_builder(reference: str | None) -> Builder | None:
     if not callable(defined.get(name)):
         own = [key for key, value in defined.items() if getattr(value, "__module__", "") == defined["__name__"]]
         raise InputError(f"--model: {file} has no class or function {name}.{suggest(name, own)} It has: {brief(own)}.")
-    if hasattr(defined[name], "state_dict") and not isinstance(defined[name], type):
-        raise InputError(f"--model: {name} is a module that is already made. Name its class, or a function.")
-    builder: Any = functools.partial(defined[name])
+    builder: Any = functools.partial(import_builder(defined[name]))  # type: ignore[arg-type]
     builder.named_as = f"{path.name}:{name}"
     return builder
 
@@ -159,12 +163,9 @@ def _run_file(path: Path) -> dict[str, Any]:
     return vars(module)
 
 
-class OwnCodeError(InputError):
-    """An error inside the user's code, with their part of its traceback."""
-
-
 @contextlib.contextmanager
 def users_code() -> Iterator[None]:
+    """An error inside the user's code is theirs to fix, so it is told with their part of its traceback."""
     try:
         yield
     except InputError:
@@ -173,12 +174,6 @@ def users_code() -> Iterator[None]:
         if is_out_of_memory(error):
             raise
         report = traceback.TracebackException.from_exception(error)
-        theirs = [frame for frame in report.stack if not _is_library_code(frame.filename)]
+        theirs = [frame for frame in report.stack if not LIBRARY_CODE.search(frame.filename)]
         lines = [*traceback.format_list(theirs), *report.format_exception_only()]
-        raise OwnCodeError("Your code raised an error:\n" + "".join(lines).rstrip()) from error
-
-
-def _is_library_code(filename: str) -> bool:
-    path = Path(filename)
-    is_ours = path.is_relative_to(Path(__file__).parents[1])
-    return is_ours or path.name == "contextlib.py" or bool({"site-packages", "dist-packages"} & set(path.parts))
+        raise InputError("Your code raised an error:\n" + "".join(lines).rstrip()) from error

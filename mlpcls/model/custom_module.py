@@ -25,12 +25,7 @@ class CustomModule(nn.Module):
         parts += [multi_hot(inputs[:, j, None].long(), n) for j, n in enumerate(shape.levels, start=shape.n_numbers)]
         parts += [multi_hot(inputs[:, run].long(), tokens.stop - tokens.start) for run, tokens in shape.text_places()]
         rows = torch.cat(parts, dim=1)  # a copy, which the module may change in place
-        logits = self._one_row(rows) if len(rows) == 1 else call(self.module, rows, shape)
-        if self.training and torch.is_grad_enabled() and not logits.requires_grad:
-            raise InputError(
-                f"{shape.name}'s output has no gradient. Look for detach(), no_grad(), argmax or NumPy in forward."
-            )
-        return logits
+        return self._one_row(rows) if rows.shape[0] == 1 else call(self.module, rows, shape)
 
     def _one_row(self, row: Tensor) -> Tensor:
         """It goes in twice, since `squeeze()` would drop a lone row's axis. Batch norm uses its running statistics."""
@@ -64,14 +59,15 @@ def call(module: nn.Module, rows: Tensor, shape: CustomArchitecture) -> Tensor:
         output = module(rows)
     if not isinstance(output, Tensor):
         raise InputError(f"{shape.name}'s forward must return a tensor of logits, not {type(output).__name__}.")
-    if shape.n_outputs == 1 and output.shape == (len(rows),):
+    n_rows = rows.shape[0]  # len() would fix the number in an exported graph
+    if shape.n_outputs == 1 and output.shape == (n_rows,):
         return output[:, None]
-    if output.shape != (len(rows), shape.n_outputs):
-        wants_two = shape.n_outputs == 1 and output.shape == (len(rows), 2)
+    if output.shape != (n_rows, shape.n_outputs):
+        wants_two = shape.n_outputs == 1 and output.shape == (n_rows, 2)
         hint = " Two classes need one logit; for one logit each, add --set loss=cross_entropy." if wants_two else ""
         raise InputError(
-            f"{shape.name} returned the shape {list(output.shape)} for {len(rows)} rows. It must be [rows, n_outputs], "
-            f"here [{len(rows)}, {shape.n_outputs}]. Give the last layer n_outputs units.{hint}"
+            f"{shape.name} returned the shape {list(output.shape)} for {n_rows} rows. It must be [rows, n_outputs], "
+            f"here [{n_rows}, {shape.n_outputs}]. Give the last layer n_outputs units.{hint}"
         )
     return output
 
@@ -85,22 +81,22 @@ def own_loss(loss_fn: Callable[..., Any], n_outputs: int, device: str) -> Callab
         lambda logits, labels: loss_fn(logits, labels[:, None].to(logits.dtype)),
         lambda logits, labels: loss_fn(logits, labels.to(logits.dtype)),
     ]
-    forms = forms if n_outputs == 1 else [loss_fn]
-    logits = torch.linspace(-1, 2, 7 * n_outputs).reshape(7, n_outputs).square() - 1
-    labels = torch.tensor([0, 0, 0, 1, 0, 1, 1])
-    logits, labels = logits.to(device).requires_grad_(), labels.to(device)
-    reason = "It must return one number that depends on which row has which label, as a tensor with a gradient."
-    for form in forms:
+    logits = torch.linspace(-1, 2, 7 * n_outputs, device=device, requires_grad=True).reshape(7, -1).square() - 1
+    labels = torch.tensor([0, 0, 0, 1, 0, 1, 1], device=device)
+    errors = []
+    for form in forms if n_outputs == 1 else [loss_fn]:
         try:
             with users_code():
-                loss, mismatched = form(logits, labels), form(logits, labels.flip(0))
+                loss = form(logits, labels)
+                if loss.requires_grad and abs(loss - form(logits, labels.flip(0))).item() > 1e-6:  # and so not NaN
+                    return form
         except InputError as error:
-            reason = str(error)
-            continue
-        if isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad and not loss.isclose(mismatched):
-            return form
+            errors.append(f"\n{error}")
     hint = ' For one logit per class, pass loss="cross_entropy".' if n_outputs == 1 else ""
-    raise InputError(f"loss_fn(logits, labels) gets logits [rows, {n_outputs}].{hint} {reason}")
+    raise InputError(
+        f"loss_fn(logits, labels) gets logits [rows, {n_outputs}], which are not probabilities. It must return a "
+        f"tensor of one finite number that depends on which row has which label.{hint}{''.join(errors[:1])}"
+    )
 
 
 class OwnOptimizer:
@@ -108,14 +104,9 @@ class OwnOptimizer:
 
     def __init__(self, make: Callable[..., Any], model: nn.Module) -> None:
         self.parameters = [(parameter, parameter.data) for parameter in model.parameters() if parameter.requires_grad]
-        self.model = model
+        self.zero_grad = model.zero_grad
         with users_code():
             self.optimizer = make([parameter for parameter, _ in self.parameters])
-        if not hasattr(self.optimizer, "step"):
-            raise InputError(f"optimizer(parameters) must return an optimizer, not {type(self.optimizer).__name__}.")
-
-    def zero_grad(self) -> None:
-        self.model.zero_grad()
 
     def step(self, lr: float) -> None:
         with users_code():

@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd import gradcheck
 
 from mlpcls.config.schema import Config
 from mlpcls.errors import InputError, brief
 from mlpcls.model import custom
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.custom import Builder, CustomArchitecture, OwnCodeError
+from mlpcls.model.custom import Builder, CustomArchitecture
 from mlpcls.model.custom_module import call, construct_own
 from mlpcls.model.torch_state import seeded, torch_threads
 
 N_PROBE_ROWS = 61  # unlike any usual width, so that a transposed output shows
 N_DIFFERENCED_ROWS = 13
+STEPS = (1e-7, 1e-9, 1e-3)  # a small one seldom crosses a non-differentiable point, and a large one survives float32
+CUTS = "detach(), .data, no_grad(), argmax or NumPy"  # what a gradient can't pass
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +39,7 @@ def custom_architecture(builder: Builder, config: Config, data: Architecture) ->
         builder=builder,
         arguments=None if is_positional or inspect.Parameter.POSITIONAL_ONLY in kinds else arguments,
     )
-    with seeded(0):
-        module = construct_own(shape)
+    module, rows = _probe(shape)
     tensors = dict(module.named_parameters()) | dict(module.named_buffers())
     sizes = {name: (tuple(tensor.shape), tensor.requires_grad) for name, tensor in tensors.items()}
     learnt = tuple((name, size) for name, (size, trains) in sizes.items() if trains)
@@ -47,20 +49,15 @@ def custom_architecture(builder: Builder, config: Config, data: Architecture) ->
             f"{shape.name} has no parameters to train. Make its layers in __init__ and keep them as attributes, "
             "in an nn.ModuleList if there is a list of them."
         )
-    try:
-        with torch_threads(1):
-            _require_known_layers(module, shape)
-            _require_logits(module, shape)
-            fingerprint, problems = _fingerprint(shape), _problems(shape)
-    except OwnCodeError as error:
-        error.add_note(f"It was being tried on {N_PROBE_ROWS} made-up rows of {shape.widths[0]} inputs.")
-        raise
+    with torch_threads(1), seeded(0), torch.enable_grad():
+        _require_known_layers(module, rows, shape)
+        _require_logits(_probe(shape)[0], shape)
+        problems = _problems(module, rows, shape)
     for problem in problems:
         log.warning(problem)
     layers = ", ".join(_describe(layer) for layer in module.modules() if not any(layer.children()))
-    return dataclasses.replace(
-        shape, learnt=learnt, carried=carried, layers=layers, fingerprint=fingerprint, problems=problems
-    )
+    shape = dataclasses.replace(shape, learnt=learnt, carried=carried, layers=layers, problems=problems)
+    return dataclasses.replace(shape, fingerprint=_fingerprint(shape))
 
 
 def _describe(layer: nn.Module) -> str:
@@ -70,10 +67,9 @@ def _describe(layer: nn.Module) -> str:
     return f"{kind}({layer.p:g})" if isinstance(layer, nn.Dropout) else repr(layer).partition("(")[0]
 
 
-def _require_known_layers(module: nn.Module, shape: CustomArchitecture) -> None:
+def _require_known_layers(module: nn.Module, rows: Tensor, shape: CustomArchitecture) -> None:
     """A layer that the module doesn't own would keep its random weights for ever, and not be saved."""
-    with seeded(0), torch.enable_grad():
-        nodes: list[Any] = [call(module.eval(), torch.zeros(N_PROBE_ROWS, shape.widths[0]), shape).grad_fn]
+    nodes: list[Any] = [call(module.eval(), rows.clone(), shape).grad_fn]
     owned = {id(parameter) for parameter in module.parameters()}
     seen = set()
     while nodes:
@@ -88,14 +84,14 @@ def _require_known_layers(module: nn.Module, shape: CustomArchitecture) -> None:
             )
 
 
+@torch.no_grad()
 def _require_logits(module: nn.Module, shape: CustomArchitecture) -> None:
     """Spoils the module's weights: under large random ones, logits stray far and probabilities can't."""
-    with seeded(0), torch.no_grad():
-        outputs = []
-        for _ in range(12):
-            outputs.append(call(module.eval(), torch.randn(N_PROBE_ROWS, shape.widths[0]), shape))
-            for parameter in module.parameters():
-                parameter.normal_(0, 3)
+    outputs = []
+    for _ in range(12):
+        outputs.append(call(module.eval(), torch.randn(N_PROBE_ROWS, shape.widths[0]), shape))
+        for parameter in module.parameters():
+            parameter.normal_(0, 3)
     seen = torch.cat(outputs)
     seen = seen[seen.isfinite().all(dim=1)]
     if not len(seen):
@@ -144,78 +140,44 @@ def warn_if_edited(shape: CustomArchitecture) -> None:
         )
 
 
-@torch.enable_grad()
-def _problems(shape: CustomArchitecture) -> tuple[str, ...]:
-    module, rows = _probe(shape)
+def _problems(module: nn.Module, rows: Tensor, shape: CustomArchitecture) -> tuple[str, ...]:
     problems = []
-    with seeded(0):
-        first, second = (call(module.eval(), rows.clone(), shape) for _ in range(2))
-        if not torch.allclose(first, second, atol=1e-6, equal_nan=True):
-            problems.append(
-                f"{shape.name} gives other outputs each time, even in eval mode, so its predictions are partly random. "
-                "Pass training=self.training to F.dropout, or make an nn.Dropout in __init__."
-            )
-        if (outputs := call(module.train(), rows.clone(), shape)).requires_grad:
-            with custom.users_code():
-                outputs.sum().backward()
+    first, second = (call(module.eval(), rows.clone(), shape) for _ in range(2))
+    if not torch.allclose(first, second, atol=1e-6, equal_nan=True):
+        problems.append(
+            f"{shape.name} gives other outputs each time, even in eval mode, so its predictions are partly random. "
+            "Pass training=self.training to F.dropout, or make an nn.Dropout in __init__."
+        )
+    if not (outputs := call(module.train(), rows.clone(), shape)).requires_grad:
+        raise InputError(f"{shape.name}'s output has no gradient. Look for {CUTS} in forward.")
+    with custom.users_code():
+        outputs.sum().backward()
     if unused := [name for name, each in module.named_parameters() if each.requires_grad and each.grad is None]:
         problems.append(
-            f"In {shape.name}, no gradient reaches {brief(unused)}, so they never learn. Look for detach(), .data, "
-            "no_grad() or NumPy in forward, or for a layer that it doesn't use."
+            f"In {shape.name}, no gradient reaches {brief(unused)}, so they never learn. "
+            f"Look for {CUTS} in forward, or for a layer that it doesn't use."
         )
-    rows = rows[:N_DIFFERENCED_ROWS].double()
     with contextlib.suppress(Exception):  # not every module can run in double precision
-        if not unused and (wrong := _wrong_gradients(module.double(), rows)):
+        if wrong := [name for name, each in module.named_parameters() if _is_wrong(module, name, each, rows)]:
             problems.append(
-                f"In {shape.name}, {_blame(module, rows, wrong)} from finite differences. Look for a mistake "
-                "in a backward method, or a detach(). mlpcls.check_gradients(layer, x) checks a layer written by hand."
+                f"In {shape.name}, the gradient of {brief(wrong)} differs from finite differences. Look for a wrong "
+                "backward or a detach(), in the last of those layers or just after it. To check a layer written by "
+                "hand, call mlpcls.check_gradients(layer, x)."
             )
     return tuple(problems)
 
 
-def _blame(module: nn.Module, rows: Tensor, wrong: list[str]) -> str:
-    """The layer that is wrong by itself, if there is one."""
-    inputs: dict[nn.Module, Any] = {}
-    layers = {layer: name for name, layer in module.named_modules() if name and not any(layer.children())}
-    hooks = [layer.register_forward_pre_hook(lambda layer, given: inputs.update({layer: given})) for layer in layers]
-    with seeded(0):
-        module(rows.clone())
-    for hook in hooks:
-        hook.remove()
-    for layer, (x, *others) in inputs.items():
-        if not others and x.is_floating_point() and (own := _wrong_gradients(layer, x.detach().requires_grad_())):
-            return f"the backward pass of {_describe(layer)} (layer {layers[layer]}) differs for {brief(own)}"
-    return f"the gradient of {brief(wrong)} differs"
+def _is_wrong(module: nn.Module, name: str, parameter: Tensor, rows: Tensor) -> bool:
+    """Whether the parameter's gradient differs from a central difference along one random direction."""
+    direction = torch.tensor(np.random.default_rng(1).normal(size=parameter.shape))
 
-
-def _wrong_gradients(module: nn.Module, x: Tensor) -> list[str]:
-    """Each gradient is compared with a central difference along one random direction."""
-    rng = np.random.default_rng(0)
-
-    def loss() -> Tensor:
+    def loss(distance: Tensor) -> Tensor:
+        moved = {name: parameter.detach() + distance * direction}
         with seeded(0):
-            output = module(x.clone())
-        return (output * torch.tensor(np.random.default_rng(1).normal(size=output.shape))).sum()
+            output = torch.func.functional_call(module.double(), moved, rows[:N_DIFFERENCED_ROWS].double())
+        return output.sin().sum()  # under a plain sum, many mistakes would cancel out
 
-    def difference(tensor: Tensor, step: Tensor) -> float:
-        start = tensor.data
-        tensor.data = start + step
-        above = loss().item()
-        tensor.data = start - step
-        below = loss().item()
-        tensor.data = start
-        return (above - below) / 2
-
-    if loss().item() != loss().item():  # it draws from a generator of its own
-        return []
-    tensors = {name: each for name, each in [("the input", x), *module.named_parameters()] if each.requires_grad}
-    gradients = torch.autograd.grad(loss(), list(tensors.values()))
-    wrong = []
-    for (name, tensor), gradient in zip(tensors.items(), gradients, strict=True):
-        direction = torch.tensor(rng.normal(size=tensor.shape))
-        claimed = (gradient * direction).sum().item()
-        # A small step seldom crosses a non-differentiable point, and a larger one survives a cast to float32.
-        found = (difference(tensor, step * direction) / step for step in (1e-7, 1e-9, 1e-3))
-        if not any(np.isclose(claimed, each, rtol=0.02, atol=1e-4, equal_nan=True) for each in found):
-            wrong.append(name)
-    return wrong
+    zero = torch.zeros((), dtype=torch.float64, requires_grad=True)
+    if parameter.grad is None or loss(zero) != loss(zero):  # the module may draw from a generator of its own
+        return False
+    return not any(gradcheck(loss, zero, eps=step, atol=1e-4, rtol=0.02, raise_exception=False) for step in STEPS)

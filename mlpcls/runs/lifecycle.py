@@ -19,7 +19,7 @@ from mlpcls.data.load import start_loading
 from mlpcls.diagnostics.diagnosis import BackgroundChecks
 from mlpcls.errors import InputError, TrainingError, count, shell_word
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.custom import Builder, OwnFunctions, missing_module
+from mlpcls.model.custom import Builder, OwnFunctions, ignored_keys, missing_module
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
 from mlpcls.runs.plan import log_plan, training_progress
@@ -47,6 +47,8 @@ class RunContext:
 
 def train(config: Config, data: Data, out: Path | None, context: RunContext) -> Path:
     """Returns the run's folder. A run that diverges is written too: see `raise_if_diverged`."""
+    if context.builder and (ignored := ignored_keys(context.builder, config.module_keys)):
+        log.warning(f"Your module has no argument of that name, so this has no effect: {', '.join(ignored)}.")
     encoded = encode_dataset(config, data)
     experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
     experiment = dataclasses.replace(experiment, functions=context.functions)

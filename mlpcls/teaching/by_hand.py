@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mlpcls.errors import InputError
 from mlpcls.teaching import layer_styles
-from mlpcls.teaching.layer_styles import Converter, is_array, to_numpy
+from mlpcls.teaching.layer_styles import Converter, is_array, is_layer, to_numpy
 
 
 class ByHand(nn.Sequential):
@@ -22,16 +22,12 @@ class ByHand(nn.Sequential):
 
     def __init__(self, *layers: Any) -> None:
         # A layer that is given twice has one set of weights.
-        modules = {id(layer): layer if _uses_autograd(layer) else HandLayer(layer) for layer in layers}
-        super().__init__(*(modules[id(layer)] for layer in layers))
+        by_id = {id(layer): HandLayer(layer) for layer in layers if is_layer(layer) or not isinstance(layer, nn.Module)}
+        super().__init__(*(by_id.get(id(layer), layer) for layer in layers))
 
     def __getitem__(self, index: Any) -> Any:
         """A slice of an nn.Sequential is made from a dict, which this class would take for a layer."""
         return ByHand(*list(self)[index]) if isinstance(index, slice) else super().__getitem__(index)
-
-
-def _uses_autograd(layer: Any) -> bool:
-    return isinstance(layer, nn.Module) and not layer_styles.is_layer(layer)
 
 
 class HandLayer(nn.Module):
@@ -45,7 +41,6 @@ class HandLayer(nn.Module):
         vars(self)["layer"] = layer  # not as a submodule, which would count an nn.Module's weights twice
         self.weights = layer_styles.find_weights(layer)
         self.convert: Converter | None = None
-        self.latest_pass: object = None
         for i, (key, weight) in enumerate(self.weights.items()):
             name = key if key.isidentifier() and not hasattr(self, key) else f"param{i}"
             self.register_parameter(name, nn.Parameter(torch.tensor(to_numpy(weight.get()), dtype=torch.float32)))
@@ -70,7 +65,7 @@ class HandLayer(nn.Module):
         return output
 
     def __repr__(self) -> str:
-        sizes = (f"{key}: {list(values.shape)}" for key, values in zip(self.weights, self.parameters(), strict=True))
+        sizes = (f"{key}: {list(values.shape)}" for key, values in self.named_parameters())
         return f"{type(self.layer).__name__}({', '.join(sizes)})"
 
 
@@ -84,7 +79,6 @@ class _HandFunction(torch.autograd.Function):
         if not is_array(output):
             raise InputError(f"{type(layer).__name__}.forward must return an array, not {type(output).__name__}.")
         ctx.owner = owner
-        ctx.this_pass = owner.latest_pass = object()
         ctx.save_for_backward(x, *weights)
         return torch.tensor(to_numpy(output), dtype=x.dtype, device=x.device)
 
@@ -93,9 +87,7 @@ class _HandFunction(torch.autograd.Function):
         owner = ctx.owner
         x, *weights = ctx.saved_tensors
         with _using(owner, weights):
-            if owner.latest_pass is not ctx.this_pass:  # it was used again since, and has forgotten this pass
-                vars(owner.layer).update(ctx.remembered)
-                owner.latest_pass = ctx.this_pass
+            vars(owner.layer).update(ctx.remembered)  # if it was used again since, it has forgotten this pass
             for weight in owner.weights.values():
                 weight.zero_gradient()  # so that a backward that adds to them is right too
             d_input = owner.layer.backward(owner.convert(d_output))

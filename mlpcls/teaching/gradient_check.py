@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import torch
 from mlpcls.errors import InputError
 from mlpcls.model.torch_state import seeded
 from mlpcls.teaching import layer_styles
-from mlpcls.teaching.layer_styles import Converter, to_numpy
+from mlpcls.teaching.layer_styles import Converter, to_numpy, to_tensor
 
 STEP = 1e-6
 SINGLE_PRECISION_STEP = 3e-3  # for a layer that casts its values to float32
@@ -49,13 +49,15 @@ def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
     layer_styles.require_layer(layer)
     name = type(layer).__name__
     prefer_torch = isinstance(x, torch.Tensor)
-    arguments = [to_numpy(x).astype(float), *([] if y is None else [_as_double(to_numpy(y))])]
+    arguments = [to_numpy(x).astype(float), *([] if y is None else [_as_double(y)])]
     if arguments[0].ndim == 0 or not arguments[0].size:
         raise InputError("check_gradients needs some rows, as an array [rows, units].")
     if not _accepts(layer.forward, *arguments):
         hint = "For a loss, pass the labels too: check_gradients(loss, x, y)." if y is None else "Only a loss takes y."
         raise InputError(f"{name}.forward can't be called with {'x alone' if y is None else 'x and y'}. {hint}")
-    with _double_precision(), torch.no_grad():
+    with contextlib.ExitStack() as on_exit, torch.no_grad():
+        on_exit.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float64)  # also for the tensors that a layer creates as it runs
         layer = _copy_in_double(layer, is_loss=y is not None)
         convert = layer_styles.array_type(layer, lambda *given: _backpropagate(*given, arguments), prefer_torch)
         return GradientCheck(name, _faults(layer, convert, arguments))
@@ -76,17 +78,23 @@ def _faults(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> dict
             "are checked. A small layer on a few rows shows the same mistakes."
         )
 
+    def load_weights() -> None:
+        for name, weight in weights.items():
+            weight.set(convert(values[name]))
+
+    def loss() -> float:
+        load_weights()
+        return float((_forward(layer, convert, arguments) * d_output).sum())
+
     passes = []  # two, since a gradient that accumulates is right the first time
     for _ in range(2):
+        load_weights()  # which a backward pass may have updated
         if callable(getattr(layer, "zero_grad", None)):
             layer.zero_grad()
         output, d_output, d_input = _backpropagate(layer, convert, arguments)
         passes.append({INPUT: d_input} | {name: weight.gradient() for name, weight in weights.items()})
-
-    def loss() -> float:
-        for name, weight in weights.items():
-            weight.set(convert(values[name]))
-        return float((_forward(layer, convert, arguments) * d_output).sum())
+    if d_input is None and weights and any(map(layer_styles.is_layer, vars(layer).values())):
+        del values[INPUT]  # a whole model, which has no layer before it
 
     is_single = output.dtype == np.float32
     step = SINGLE_PRECISION_STEP if is_single else STEP
@@ -100,23 +108,12 @@ def _faults(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> dict
     return faults
 
 
-@contextlib.contextmanager
-def _double_precision() -> Iterator[None]:
-    """Also for the tensors that a layer creates as it runs."""
-    usual = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(usual)
-
-
 def _copy_in_double(layer: Any, is_loss: bool) -> Any:
     """A loss may pass its gradient on to a model's `backward`, so a `_Model` takes that model's place."""
     replacements: dict[int, Any] = {}
     for value in vars(layer).values():
         if isinstance(value, torch.Tensor):  # one that autograd made can't be copied
-            replacements[id(value)] = _as_double(value.detach().clone())
+            replacements[id(value)] = to_tensor(_as_double(value))
         elif is_loss and layer_styles.is_layer(value):
             replacements[id(value)] = _Model()
     return copy.deepcopy(layer, replacements)
@@ -129,10 +126,9 @@ class _Model:
         self.received = gradient
 
 
-def _as_double(values: Any) -> Any:
-    if isinstance(values, torch.Tensor):
-        return values.double() if values.is_floating_point() else values
-    return values.astype(float) if values.dtype.kind == "f" else values
+def _as_double(values: Any) -> np.ndarray:
+    array = to_numpy(values)
+    return array.astype(float) if array.dtype.kind == "f" else array
 
 
 def _forward(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> np.ndarray:
@@ -212,10 +208,9 @@ def _fault(gradient: Any, true: np.ndarray, n_rows: int, noise: float) -> str | 
         return "it holds NaN or infinity."
     if not given.any():
         return 'it is all zeros, or was never set. The gradient of W belongs in grads["W"], grad_W or dW.'
-    if overlap := float(given[known] @ true[known]):
-        factor = overlap / float(true[known] @ true[known])
-        if matches(given / factor):
-            return _factor_fault(factor, n_rows, true.size)
+    factor = float(np.linalg.lstsq(true[known][:, None], given[known])[0][0])
+    if factor and matches(given / factor):
+        return _factor_fault(factor, n_rows)
     worst = np.unravel_index(np.nanargmax(np.abs(given - true)), true.shape)
     found = f"at {list(map(int, worst))} backward gives {given[worst]:.6g}, and differences give {true[worst]:.6g}."
     if true.ndim == 2 and _mixes_columns(given, np.nan_to_num(true)):
@@ -223,25 +218,16 @@ def _fault(gradient: Any, true: np.ndarray, n_rows: int, noise: float) -> str | 
     return found
 
 
-def _factor_fault(factor: float, n_rows: int, n_entries: int) -> str:
-    def is_near(value: float) -> bool:
-        return bool(np.isclose(abs(factor), value, rtol=1e-4))
-
-    if is_near(1):
-        return "its sign is wrong." if factor < 0 else f"it is slightly off, by a factor of {factor:.6g}."
-    told = (
-        f"it is {abs(factor):.4g} times too large"
-        if abs(factor) > 1
-        else f"it is {1 / abs(factor):.4g} times too small"
-    )
-    told += ", and its sign is wrong." if factor < 0 else "."
-    if is_near(n_rows):
+def _factor_fault(factor: float, n_rows: int) -> str:
+    if np.isclose(factor, -1, rtol=1e-4):
+        return "its sign is wrong."
+    size = f"{abs(factor):.6g} times too large" if abs(factor) > 1 else f"{1 / abs(factor):.6g} times too small"
+    told = f"it is {size}{', and its sign is wrong' if factor < 0 else ''}."
+    if np.isclose(abs(factor), n_rows, rtol=1e-4):
         return f"{told} That is the number of rows: a 1/N is missing, as forward takes a mean."
-    if is_near(1 / n_rows):
+    if np.isclose(abs(factor), 1 / n_rows, rtol=1e-4):
         return f"{told} That is the number of rows: there is a 1/N too many, or a mean in place of a sum."
-    if is_near(n_entries) or is_near(n_entries / n_rows):
-        return f"{told} forward may take a mean over all {n_entries} entries, and backward must then divide by that."
-    return f"{told} A constant factor is missing, or is there twice."
+    return f"{told} A constant factor, such as the divisor of a mean, is missing or is there twice."
 
 
 def _mixes_columns(given: np.ndarray, true: np.ndarray) -> bool:

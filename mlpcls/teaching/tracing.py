@@ -1,6 +1,5 @@
 """The first step of training, taken on a few rows, with every number in it and the formula that gives it."""
 
-import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +35,7 @@ FORMULAS = {  # each activation and its slope
     "softplus": ("log(1 + exp({z}))", "1 / (1 + exp(−{z}))"),
     "identity": ("{z}", "1"),
 }
+INPUTS = "the rows, as the first layer gets them"
 
 
 @dataclass(frozen=True)
@@ -55,15 +55,7 @@ class Trace:
     update: list[Quantity]
 
 
-@dataclass(frozen=True)
-class _Passes:
-    """Through the layers. The loss comes between the two lists."""
-
-    inputs: Quantity
-    forward: list[Quantity]
-    logits: Quantity
-    delta: Quantity  # of the logits
-    backward: list[Quantity]
+Passes = tuple[Quantity, list[Quantity], list[Quantity]]  # the inputs, on to the logits, and back from their δ
 
 
 def trace(experiment: Experiment, encoded: EncodedDataset, n_rows: int) -> Trace:
@@ -75,20 +67,20 @@ def trace(experiment: Experiment, encoded: EncodedDataset, n_rows: int) -> Trace
     lr = float(f"{job.learning_rates(member, 0)[0]:.6g}")
     old = job.shape.unpack(state.weights.numpy().copy())
     with torch.enable_grad(), seeded(job.dropout_seed(member, 0)):
-        passes = (_step_own if job.shape.name else _step_ours)(runner, torch.tensor(rows), lr)
+        inputs, forward, (delta, *backward) = (_step_own if job.shape.name else _step_ours)(
+            runner, torch.tensor(rows), lr
+        )
     new = job.shape.unpack(state.weights.numpy())
     names = {name: _short_name(job, name) for name in job.shape.trained()}
     labels = Quantity("y", "each row's class, counted from 0", encoded.labels[rows, None])
-    loss, delta_formula = _loss(job, passes.logits, encoded.labels[rows])
+    loss, delta_formula = _loss(job, forward[-1], rows)
     return Trace(
         rows=rows,
         lr=lr,
-        start=[passes.inputs, labels, *(Quantity(names[name], "initial values", old[name]) for name in names)],
-        forward=[*passes.forward, *loss],
-        backward=[dataclasses.replace(passes.delta, formula=delta_formula), *passes.backward],
-        update=[
-            Quantity(f"new_{names[name]}", _update_formula(job, name, names[name], lr), new[name]) for name in names
-        ],
+        start=[inputs, labels, *(Quantity(names[name], "initial values", old[name]) for name in names)],
+        forward=[*forward, *loss],
+        backward=[Quantity(delta.name, delta_formula, delta.values), *backward],
+        update=[Quantity(f"new_{names[name]}", _update_formula(job, name, lr), new[name]) for name in names],
     )
 
 
@@ -102,7 +94,7 @@ def _some_of_each_class(encoded: EncodedDataset, n_rows: int) -> np.ndarray:
     return rows[np.argsort(turns, kind="stable")[:n_rows]]
 
 
-def _step_ours(runner: Runner, batch: Tensor, lr: float) -> _Passes:
+def _step_ours(runner: Runner, batch: Tensor, lr: float) -> Passes:
     """Hooks record each layer's values during the step."""
     shape, model = runner.job.shape, runner.model
     assert isinstance(model, MLP)
@@ -150,61 +142,46 @@ def _step_ours(runner: Runner, batch: Tensor, lr: float) -> _Passes:
             of_layer = [of_slope, Quantity(f"δ{i}", formula, _array(z.grad)), *of_layer]
         backward = of_layer + backward
     backward += [Quantity(f"d{name}", f"∂L/∂{name}, back through x", values) for name, values in gradients.items()]
-    inputs = Quantity("x", _describe_inputs(runner.job), _array(given[0]))
-    return _Passes(inputs, forward, forward[-1], Quantity(f"δ{len(zs)}", "", _array(zs[-1].grad)), backward)
+    delta = Quantity(f"δ{len(zs)}", "", _array(zs[-1].grad))
+    return Quantity("x", INPUTS, _array(given[0])), forward, [delta, *backward]
 
 
-def _step_own(runner: Runner, batch: Tensor, lr: float) -> _Passes:
+def _step_own(runner: Runner, batch: Tensor, lr: float) -> Passes:
     """Hooks record the step. What `forward` does between the module's layers can't be seen."""
     module = runner.model.get_submodule("module")
     layer_names = {layer: name for name, layer in module.named_modules() if name and not any(layer.children())}
-    inputs: list[Quantity] = []
-    outputs: list[Quantity] = []
+    forward: list[Quantity] = []
     backward: list[Quantity] = []
 
     def note_gradient(tensor: Tensor, name: str, of: str) -> None:
-        tensor.register_hook(lambda gradient: backward.append(Quantity(name, f"∂L/∂{of}", _array(gradient))))
+        if tensor.requires_grad:
+            tensor.register_hook(lambda gradient: backward.append(Quantity(name, f"∂L/∂{of}", _array(gradient))))
 
     def note_output(layer: nn.Module, _: object, output: object) -> None:
-        if not isinstance(output, Tensor):
-            return
-        is_whole = layer is module
-        name = "z" if is_whole else f"out{len(outputs) + 1}"
-        formula = "the logits that the module returns"
-        if not is_whole:
-            formula = f"the output of {_own_name(layer_names[layer])}: {layer!r}"
-        outputs.append(Quantity(name, formula, _array(output.reshape(len(output), -1) if is_whole else output)))
-        if output.requires_grad:
-            note_gradient(output, "δ" if is_whole else f"δ{len(outputs)}", of=name)
+        if isinstance(output, Tensor):
+            name = f"out{len(forward)}"
+            note_gradient(output, f"δ{len(forward)}", of=name)
+            forward.append(Quantity(name, f"the output of {_own_name(layer_names[layer])}: {layer!r}", _array(output)))
 
-    module.register_forward_pre_hook(
-        lambda _, given: inputs.append(Quantity("x", _describe_inputs(runner.job), _array(given[0])))
-    )
-    for layer in (*layer_names, module):
+    def note_logits(_: nn.Module, __: object, logits: Tensor) -> Tensor:
+        forward.append(Quantity("z", "the logits that the module returns", _array(logits)))
+        note_gradient(logits := logits.clone(), "δ", of="z")  # a copy, so that its gradient comes first
+        return logits
+
+    module.register_forward_pre_hook(lambda _, given: forward.append(Quantity("x", INPUTS, _array(given[0]))))
+    runner.model.register_forward_hook(note_logits)
+    for layer in layer_names:
         layer.register_forward_hook(note_output)
     for name in runner.job.shape.trained():
         note_gradient(module.get_parameter(name), f"d_{_own_name(name)}", of=_own_name(name))
     with users_code():
         runner.train_step(batch, lr)
-    logits = outputs[-1]
-    delta = next(each for each in backward if each.name == "δ")
-    delta = dataclasses.replace(delta, values=delta.values.reshape(logits.values.shape))
-    return _Passes(inputs[0], outputs, logits, delta, [each for each in backward if each.name != "δ"])
+    return forward[0], forward[1:], backward
 
 
-def _describe_inputs(job: Job) -> str:
-    shape = job.shape
-    steps = {
-        "scaled": shape.n_numbers and job.config.scaling != "none",
-        "encoded": shape.levels or shape.texts,
-        "embedded": shape.n_waves or shape.n_steps or shape.input_scale,
-    }
-    return f"the rows, {' and '.join(step for step, is_done in steps.items() if is_done) or 'as they are'}"
-
-
-def _loss(job: Job, logits: Quantity, labels: np.ndarray) -> tuple[list[Quantity], str]:
+def _loss(job: Job, logits: Quantity, rows: np.ndarray) -> tuple[list[Quantity], str]:
     """From the logits to the loss, and the formula of its gradient."""
-    z = torch.tensor(logits.values)
+    z, labels, weights = torch.tensor(logits.values), job.labels[rows], job.loss_weights[rows]
     n_classes = len(job.class_weights)
     smoothing = job.config.label_smoothing
     target = "t" if smoothing or z.shape[1] > 1 else "y"
@@ -222,17 +199,17 @@ def _loss(job: Job, logits: Quantity, labels: np.ndarray) -> tuple[list[Quantity
     if target == "t":
         found.append(Quantity("t", formula, targets))
     weight = ""
-    if job.config.class_weight is not None:
-        found.append(Quantity("w", "the weight of each row's class", job.class_weights[labels, None]))
+    if (job.loss_weights != 1).any():
+        found.append(Quantity("w", "each row's weight in the loss", weights[:, None]))
         weight = "w * "
-    loss = mean_loss(z, torch.tensor(labels).long(), torch.tensor(job.class_weights[labels]).float(), smoothing)
+    loss = mean_loss(z, torch.tensor(labels).long(), torch.tensor(weights), smoothing)
     found.append(Quantity("L", f"the mean over the rows of {weight}{row_loss}", _array(loss)))
     return found, f"{weight}(p − {target}) / {len(labels)}"
 
 
-def _update_formula(job: Job, name: str, short: str, lr: float) -> str:
+def _update_formula(job: Job, name: str, lr: float) -> str:
     """An optimizer's averages start at 0, which makes its first step simpler than the later ones."""
-    config = job.config
+    config, short = job.config, _short_name(job, name)
     rate_factor, decay, l1, is_orthogonalized = job.update_settings(name)
     terms = [f"d_{short}" if job.shape.name else f"d{short}"]
     if l1:

@@ -93,13 +93,13 @@ def test_parts_temperatures_and_costs_make_one_graph():
     trained = Classifier.load(train_table(write_table("t.csv", table), "epochs=1") / "model.safetensors")
     rng = np.random.default_rng(0)
     parts = []
-    for activation, n_members, share in [("gelu", 1, 0.4), ("silu", 3, 0.3), ("softplus", 2, 0.2), ("elu", 2, 0.1)]:
+    for activation, n_steps, share in [("gelu", 1, 0.4), ("silu", 3, 0.3), ("softplus", 2, 0.2), ("elu", 2, 0.1)]:
         shape = Architecture(
-            **trained.encoder.sizes(), hidden=(5,), n_outputs=1, activation=activation, n_steps=n_members
+            **trained.encoder.sizes(), hidden=(5,), n_outputs=1, activation=activation, n_steps=n_steps
         )
-        weights = rng.normal(0, 0.5, (n_members, shape.n_parameters)).astype(np.float32)
+        weights = rng.normal(0, 0.5, (3, shape.n_parameters)).astype(np.float32)
         parts.append(Part(shape, weights, temperature=0.5 + share, share=share))
-    classifier = dataclasses.replace(trained, parts=parts, temperature=0.6, costs=np.array([1, 1.5]))
+    classifier = dataclasses.replace(trained, parts=parts, temperature=0.6, costs=np.array([1, 2.0]))
 
     feeds = {"a": np.array(table["a"]), "b": np.array(table["b"]), "colour": np.array(table["colour"], object)}
     colours, codes = np.unique(table["colour"], return_inverse=True)

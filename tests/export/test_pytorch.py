@@ -82,3 +82,5 @@ def test_other_runs_and_suffixes_are_refused_with_what_to_use():
     run = train_table(write_table("t.csv", pets()), "epochs=1", "engine=autograd")
     assert all("model.onnx" in refusal("export", run, "--out", name) for name in ("m.pt", "train.py"))
     assert "suffix" in refusal("export", run, "--out", "m.bin")
+    assert "optimizer=muon" in refusal("export", train("moons", "epochs=1", "optimizer=muon"), "--out", "train.py")
+    assert not list(Path().glob("train.*"))

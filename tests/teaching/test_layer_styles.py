@@ -149,6 +149,16 @@ def test_what_was_not_checked_does_not_pass():
     assert "can't be checked" in str(mlpcls.check_gradients(Attributes(-7), 0 * X))
 
 
+@pytest.mark.parametrize("factor", [1, 2])
+def test_a_whole_model_need_not_return_the_inputs_gradient(factor):
+    class Model(Nested):
+        def backward(self, d):
+            self.inner.backward(d)
+
+    check = mlpcls.check_gradients(Model(factor), X)
+    assert bool(check) == (factor == 1) and list(check.faults) == ["inner.W", "inner.b"]
+
+
 def test_constants_caches_and_single_precision_are_no_faults():
     class Standardize:
         def __init__(self):

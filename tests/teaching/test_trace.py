@@ -69,6 +69,13 @@ def test_the_step_is_that_of_training_and_its_formulas_hold(optimizer):
     assert v["dW2"] == pytest.approx(v["h1"].T @ v["delta2"], abs=1e-6)
 
 
+def test_row_weights_show_in_the_loss_and_its_gradient():
+    source = write_table("t.csv", {"a": [0.5, -1, 2], "n": [1, 2, 6], "y": list("pqp")})
+    v, _ = traced(source, "preset=textbook", "dataset.target=y", "dataset.weight=n", "dataset.split=[1,0,0]")
+    assert v["w"][:, 0] / v["w"][0] == pytest.approx([1, 2, 6])
+    assert v["delta2"] == pytest.approx(v["w"] * (v["p"] - v["y"]) / 3, abs=1e-6)
+
+
 def test_a_warm_up_shrinks_the_first_step():
     v, _ = traced("moons", "warmup=0.1")
     assert v["new_W2"] == pytest.approx(v["W2"] - 0.2 / 100 * v["dW2"], abs=1e-6)

@@ -198,11 +198,11 @@ def test_a_silent_mistake_is_told_before_training_and_is_the_finding(result, wor
     assert codes(Path("run")) == ["module"]
 
 
-def test_the_layer_with_a_wrong_backward_is_named():
+def test_the_weights_before_a_wrong_backward_are_named():
     cli("init", "layers")
     Path("wrong.py").write_text(Path("layers.py").read_text().replace("self.a * (1 - self.a)", "self.a"))
     notes = cli("train", "moons", "--model=wrong.py:tiny", "--set=epochs=1", "--no-plots").stderr
-    assert "backward pass of Logistic (layer 1)" in notes
+    assert "the gradient of 0.W, 0.b differs" in notes
 
 
 def test_an_edited_module_is_noted():
@@ -238,9 +238,20 @@ def test_an_own_loss_or_optimizer_trains_as_the_same_one_of_ours(own, same):
     assert theirs.metrics["test"]["loss"] == pytest.approx(ours.metrics["test"]["loss"], abs=1e-5)
 
 
-def test_a_loss_that_ignores_the_labels_is_refused():
-    with pytest.raises(mlpcls.InputError, match="cross_entropy"):
-        quick(loss_fn=nn.functional.cross_entropy)
+@pytest.mark.parametrize(
+    ("own", "words"),
+    [
+        ({"loss_fn": nn.functional.cross_entropy}, "cross_entropy"),
+        ({"loss_fn": nn.BCELoss()}, "not probabilities"),
+        ({"loss_fn": lambda p, y: -(y * p.log() + (1 - y) * (1 - p).log()).mean()}, "not probabilities"),
+        ({"loss_fn": nn.BCEWithLogitsLoss(reduction="none")}, "one finite number"),
+        ({"optimizer": torch.optim.Adam, "lr": 0.1}, "sets its lr"),
+        ({"optimizer": HandSGD([])}, "makes an optimizer"),
+    ],
+)
+def test_a_loss_or_optimizer_that_would_train_wrongly_is_refused(own, words):
+    with pytest.raises(mlpcls.InputError, match=words):
+        quick(**own)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
