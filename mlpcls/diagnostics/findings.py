@@ -4,7 +4,7 @@ No setting is suggested that is already in use, or that a user's module ignores.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -135,11 +135,11 @@ def _dead(e: Evidence) -> Finding | None:
     config = e.config
     if not e.layers or not (e.is_own or config.activation == "relu"):
         return None
-    number, layer = max(enumerate(e.layers, start=1), key=lambda each: each[1].silent)
-    if not (layer.silent >= 0.8 or (layer.silent > 0.5 and e.underfits)):
+    number, layer = max(enumerate(e.layers, start=1), key=lambda each: each[1].dead)
+    if not (layer.dead >= 0.8 or (layer.dead > 0.5 and e.underfits)):
         return None
     text = (
-        f"In hidden layer {number}, {round(layer.silent * layer.width)} of {layer.width} ReLU units output 0 for "
+        f"In hidden layer {number}, {round(layer.dead * layer.width)} of {layer.width} ReLU units output 0 for "
         "every training row, so no gradient reaches them."
     )
     if not e.is_own and (config.bias_init or 0) < 0:
@@ -159,7 +159,7 @@ def _vanishing(e: Evidence) -> Finding | None:
     if len(e.layers) < 2 or not len(reached):
         return None
     first, last = e.gradient_sizes[reached[0], [0, -1]]
-    if not (last >= 300 * first and e.layers[0].turn < 0.1 and e.underfits):
+    if not (last >= 300 * first and e.layers[0].rotation < 0.1 and e.underfits):
         return None
     text = (
         f"At the start, the first layer's gradient was {float(f'{last / first:.2g}'):,.0f} times smaller than the last "
@@ -296,28 +296,33 @@ def _with_other_repairs(e: Evidence, finding: Finding) -> Finding:
     """Advice on one fault does no good while another remains, and a higher rate can even make that one worse."""
     if e.is_own or e.config.preset != "textbook" or not finding.changes or finding.code == "imbalance":
         return finding
-    advised = e.config.model_copy(update=finding.changes)
-    faults = [_large_init(e)] + ([] if finding.code == "overfit" else [_strong_regularisation(e.config)])
-    repairs = {key: value for _, changes in filter(None, faults) for key, value in changes.items()}
-    usual = _usual_lr(advised)
+    changes = dict(finding.changes)
+    advised = replace(e, config=e.config.model_copy(update=changes))
+    while finding.code not in ("diverged", "overfit") and e.underfits and (fault := _fault_in_config(advised)):
+        changes |= fault[1]
+        advised = replace(e, config=e.config.model_copy(update=changes))
+    usual = _usual_lr(advised.config)
     most = usual if finding.code == "diverged" else 10 * usual
-    if "lr" not in finding.changes and not usual / 10 <= advised.lr <= most:
-        repairs["lr"] = usual
-    others = " and ".join(key for key in repairs if key not in finding.changes)
+    if "lr" not in changes and not usual / 10 <= e.config.lr <= most:
+        changes["lr"] = usual
+    others = " and ".join(key for key in changes if key not in finding.changes)
     note = f" The suggestion also changes {others}." if others else ""
-    return Finding(finding.code, finding.evidence + note, finding.changes | repairs)
+    return Finding(finding.code, finding.evidence + note, changes)
 
 
 def _why_it_underfits(e: Evidence) -> Advice:
-    in_the_design = _weak_module(e) if e.is_own else _weak_network(e.config)
-    in_the_config = in_the_design or _strong_regularisation(e.config) or _unscaled_inputs(e)
-    return in_the_config or _large_init(e) or _constant_units(e) or _linear_units(e)
+    return _fault_in_config(e) or _constant_units(e) or _linear_units(e)
+
+
+def _fault_in_config(e: Evidence) -> Advice | None:
+    in_the_network = _weak_module(e) if e.is_own else _weak_network(e.config)
+    return in_the_network or _strong_regularisation(e.config) or _unscaled_inputs(e) or _large_init(e)
 
 
 def _weak_module(e: Evidence) -> Advice | None:
     if e.gradient_sizes.shape[1] == 1:
         return "Only one of the module's layers has weights that train. Add a hidden layer.", {}
-    if e.layers and all(layer.straightness.min() > 1 - 1e-9 and not layer.silent for layer in e.layers):
+    if e.layers and all(layer.r_squared.min() > 1 - 1e-9 and not layer.dead for layer in e.layers):
         return "Without activations, layers multiply into one linear map. Put one after each hidden layer.", {}
     if any(layer.width < 3 for layer in e.layers):
         return "A layer this narrow can hardly bend the boundary. Give it more units.", {}
@@ -334,16 +339,23 @@ def _weak_network(config: Config) -> Advice | None:
         return "A layer this narrow can hardly bend the boundary.", {"hidden_size": wider}
     if not config.bias:
         return "Without biases, every unit's hyperplane passes through the origin.", {"bias": True}
+    if config.activation == "sigmoid" and len(config.hidden_size) >= 4:
+        return "Each layer of sigmoids shrinks the gradient.", {"activation": "tanh"}
+    if config.activation in RECTIFIERS and (config.bias_init or 0) <= -1:
+        return "Biases this negative leave the units inactive.", {"bias_init": 0}
+    if config.init == "zeros":
+        return "Units that start equal stay equal.", {"init": _suited_init(config.activation)}
     return None
 
 
 def _strong_regularisation(config: Config) -> Advice | None:
     if config.dropout >= 0.6:
         return "Dropout this strong leaves too few units in a step to bend the boundary.", {"dropout": 0}
-    if config.weight_decay >= (0.5 if config.optimizer in DECOUPLED else 0.005):
-        return "Weight decay this strong keeps the weights too small to bend the boundary.", {"weight_decay": 0}
+    too_much = 0.5 if config.optimizer in DECOUPLED else 0.005
+    if config.weight_decay >= too_much:
+        return "Weight decay this strong keeps the weights too small.", {"weight_decay": too_much / 10}
     if config.l1 >= 0.002:
-        return "An L1 penalty this strong keeps the weights too small to bend the boundary.", {"l1": 0}
+        return "An L1 penalty this strong keeps the weights too small.", {"l1": 0}
     return None
 
 
@@ -363,7 +375,7 @@ def _large_init(e: Evidence) -> Advice | None:
 
 
 def _constant_units(e: Evidence) -> Advice | None:
-    number = next((number for number, layer in enumerate(e.layers, start=1) if layer.flat >= 0.8), None)
+    number = next((number for number, layer in enumerate(e.layers, start=1) if layer.constant >= 0.8), None)
     if number is None:
         return None
     cause = f"Most units of hidden layer {number} give nearly the same output for every row."
@@ -376,7 +388,7 @@ def _constant_units(e: Evidence) -> Advice | None:
 def _linear_units(e: Evidence) -> Advice:
     if not e.layers:
         return "It may need more training.", _faster(e)
-    r_squared = np.concatenate([layer.straightness for layer in e.layers])
+    r_squared = np.concatenate([layer.r_squared for layer in e.layers])
     n_nonlinear = int((r_squared < NEARLY_LINEAR).sum())
     if not n_nonlinear:
         cause = (

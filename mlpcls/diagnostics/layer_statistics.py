@@ -17,7 +17,7 @@ from mlpcls.training.fit import FitResult
 MOST_FLOPS = 5e9  # for one look
 FEWEST_ROWS = 128
 MOST_UNIT_ROWS = 2_000
-FLAT = 1e-3  # a standard deviation
+CONSTANT = 1e-3  # a standard deviation
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class Layer:
 
     width: int
     copied: float  # the share of units that had the same incoming weights as another, at the start and at the end
-    silent: float  # the share whose output is 0 on every training row
-    flat: float  # the share whose output hardly differs from row to row
-    straightness: np.ndarray  # per unit: the share of its output's variance that a line in its input explains
-    turn: float  # the sine of the angle between the incoming weights' start and end, which decay leaves at 0
+    dead: float  # the share whose output is 0 on every training row
+    constant: float  # the share whose output hardly differs from row to row
+    r_squared: np.ndarray  # of a line from each unit's input to its output. It is 1 for a constant.
+    rotation: float  # the sine of the angle between the first and the last weights, which decay leaves at 0
 
 
 def gradient_sizes(fitted: FitResult, encoded: EncodedDataset) -> np.ndarray:
@@ -55,46 +55,11 @@ def gradient_sizes(fitted: FitResult, encoded: EncodedDataset) -> np.ndarray:
 
 @torch.no_grad()
 def hidden_layers(fitted: FitResult, encoded: EncodedDataset) -> list[Layer]:
-    """Empty for a module that is no plain chain of layers."""
+    """Whatever lies between two weight matrices counts as the activation. Empty if they make no plain chain."""
     shape = fitted.recipe.shape
     first, last = fitted.lead.snapshots[[0, -1]]
     rows = _training_rows(encoded, min(MOST_UNIT_ROWS, int(MOST_FLOPS / shape.cost_per_row)))
-    weights = torch.tensor(last)
-    inputs = torch.tensor(encoded.inputs[rows])
-    with torch_threads(1):
-        seen = _units(shape, weights, inputs)
-    layers = []
-    for units in seen:
-        start, end = (units.incoming(shape, flat) for flat in (first, last))
-        layer = Layer(
-            width=units.z.shape[1],
-            copied=min(_copied(start), _copied(end)),
-            silent=float((units.a == 0).all(0).double().mean()),
-            flat=float((units.a.std(0, correction=0) < FLAT).double().mean()),
-            straightness=_straightness(units.z.double().numpy(), units.a.double().numpy()),
-            turn=_turn(start, end),
-        )
-        layers.append(layer)
-    return layers
-
-
-@dataclass(frozen=True)
-class _Units:
-    """One hidden layer on some rows."""
-
-    z: Tensor  # [rows, units], before the activation
-    a: Tensor  # and what the next layer gets
-    matrix: str
-    is_transposed: bool = False  # nn.Linear keeps its weights as [out, in]
-
-    def incoming(self, shape: Architecture, flat: np.ndarray) -> np.ndarray:
-        weights = shape.module_tensors(flat)[self.matrix].astype(float)
-        return weights.T if self.is_transposed else weights
-
-
-def _units(shape: Architecture, flat: Tensor, inputs: Tensor) -> list[_Units]:
-    """Whatever lies between one weight matrix and the next counts as the activation."""
-    module = build(shape, flat).eval()
+    module = build(shape, torch.tensor(last)).eval()
     paths = map(shape.module_path, _matrix_names(shape))
     matrix_of = {module.get_submodule(path.rpartition(".")[0]): path for path in paths}
     calls = []
@@ -105,16 +70,32 @@ def _units(shape: Architecture, flat: Tensor, inputs: Tensor) -> list[_Units]:
 
     for layer in matrix_of:
         layer.register_forward_hook(note)
-    with seeded(0):
-        module(inputs)
-    units = []
+    with torch_threads(1), seeded(0):
+        module(torch.tensor(encoded.inputs[rows]))
+    layers = []
     for (layer, x, z), (_, a, _) in itertools.pairwise(calls):
-        size = module.get_parameter(matrix_of[layer]).shape
-        if not (z.ndim == len(size) == 2 and a.shape == z.shape):
+        start, end = (shape.module_tensors(flat)[matrix_of[layer]].astype(float) for flat in (first, last))
+        if not (z.ndim == start.ndim == 2 and a.shape == z.shape):
             return []
-        is_transposed = isinstance(layer, nn.Linear) or size != (x.shape[1], z.shape[1])
-        units.append(_Units(z, a, matrix_of[layer], is_transposed))
-    return units
+        if isinstance(layer, nn.Linear) or start.shape != (x.shape[1], z.shape[1]):  # kept as [out, in]
+            start, end = start.T, end.T
+        layers.append(_describe(z.double().numpy(), a.double().numpy(), start, end))
+    return layers
+
+
+def _describe(z: np.ndarray, a: np.ndarray, start: np.ndarray, end: np.ndarray) -> Layer:
+    """From `[rows, units]` before and after the activation, and the first and last weights `[inputs, units]`."""
+    covariance = ((z - z.mean(0)) * (a - a.mean(0))).mean(0)
+    variances = z.var(0) * a.var(0)
+    norms = np.linalg.norm(start) * np.linalg.norm(end)
+    return Layer(
+        width=z.shape[1],
+        copied=min(_copied(start), _copied(end)),
+        dead=float((a == 0).all(0).mean()),
+        constant=float((a.std(0) < CONSTANT).mean()),
+        r_squared=np.divide(covariance**2, variances, out=np.ones(len(variances)), where=variances > 0),
+        rotation=float(np.sqrt(max(0, 1 - (np.vdot(start, end) / norms) ** 2)) if norms else end.any()),
+    )
 
 
 def _matrix_names(shape: Architecture) -> list[str]:
@@ -139,15 +120,3 @@ def _copied(incoming: np.ndarray) -> float:
     incoming = incoming[:, np.argsort(np.random.default_rng(0).normal(size=len(incoming)) @ incoming)]
     alike = np.abs(np.diff(incoming)).max(axis=0) <= 1e-5 * np.abs(incoming).max()
     return float((np.append(alike, False) | np.append(False, alike)).mean())
-
-
-def _straightness(z: np.ndarray, a: np.ndarray) -> np.ndarray:
-    """The squared correlation of each unit's input and output. A constant output is a straight line too."""
-    covariance = ((z - z.mean(0)) * (a - a.mean(0))).mean(0)
-    variances = z.var(0) * a.var(0)
-    return np.divide(covariance**2, variances, out=np.ones(len(variances)), where=variances > 0)
-
-
-def _turn(start: np.ndarray, end: np.ndarray) -> float:
-    lengths = np.linalg.norm(start) * np.linalg.norm(end)
-    return float(np.sqrt(max(0, 1 - (np.vdot(start, end) / lengths) ** 2))) if lengths else float(end.any())

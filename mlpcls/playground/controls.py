@@ -2,12 +2,12 @@
 
 import functools
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from mlpcls.config.loading import Request, as_typed
-from mlpcls.config.schema import Config
+from mlpcls.config.schema import Builtin, Config, DataSpec
 from mlpcls.data.splits import DEV, TEST, subsample
 from mlpcls.errors import InputError
 from mlpcls.playground.formulas import formulas
@@ -111,7 +111,7 @@ def _task(settings: Settings) -> str | None:
 def describe(setup: Setup, start: Config) -> dict[str, Any]:
     config = setup.config
     table = {TABLE: Path(start.dataset.path).name} if start.dataset.path else {}
-    builtins = {name: name for name in _schema("dataset.name")["anyOf"][0]["enum"]}
+    builtins = {name: name for name in get_args(Builtin)}
     hidden_keys = CONFIG_KEYS - {*CONTROLS, "hidden_size", "loss"}  # the formulas show the loss
     others = config.model_dump(include=hidden_keys & setup.settings.keys(), exclude_defaults=True)
     return {
@@ -136,22 +136,15 @@ def _control(key: str, setup: Setup) -> dict[str, Any] | None:
     if value is None or isinstance(value, tuple):
         return None
     label, steps = CONTROLS[key]
+    field = (Config if name == key else DataSpec).model_fields[name]
     return {
         "key": key,
         "label": label,
-        "help": _schema(key)["description"].replace("`", ""),
+        "help": (field.description or "").replace("`", ""),
         "value": as_typed(value),
-        "choices": _schema(key).get("enum"),
+        "choices": get_args(field.annotation) if not steps else None,
         "steps": [as_typed(step) for step in steps],
     }
-
-
-@functools.cache
-def _schema(key: str = "") -> Any:
-    if not key:
-        return Config.model_json_schema(mode="serialization")
-    section = _schema()["$defs"]["DataSpec"] if key.startswith("dataset.") else _schema()
-    return section["properties"][key.removeprefix("dataset.")]
 
 
 def _network(setup: Setup) -> dict[str, Any] | None:
