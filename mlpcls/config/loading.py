@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -195,6 +196,12 @@ def as_typed(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "null" if value is None else str(value)
+
+
+def as_setting(value: Any) -> str:
+    """What follows `--set key=`. Names of columns and classes are quoted, since they may hold anything."""
+    has_names = isinstance(value, dict | list) and any(isinstance(each, str) for each in value)
+    return json.dumps(value, ensure_ascii=False) if has_names else as_typed(value).replace(", ", ",")
 
 
 def _expand_home(path: str) -> Path:

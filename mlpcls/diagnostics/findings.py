@@ -3,13 +3,12 @@
 No setting is suggested that is already in use, or that a user's module ignores.
 """
 
-import json
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlpcls.config.loading import as_typed
+from mlpcls.config.loading import as_setting
 from mlpcls.config.schema import Config
 from mlpcls.errors import count, shell_word
 from mlpcls.metrics import History
@@ -33,7 +32,7 @@ class Finding:
     changes: dict[str, Any]
 
     def to_dict(self) -> dict[str, Any]:
-        settings = [f"{key}={_typed(value)}" for key, value in self.changes.items()]
+        settings = [f"{key}={as_setting(value)}" for key, value in self.changes.items()]
         advice = " ".join(f"--set {shell_word(each)}" for each in settings)
         return {"code": self.code, "message": self.evidence + (f" Try: {advice}" if advice else ""), "set": settings}
 
@@ -297,11 +296,10 @@ def _with_other_repairs(e: Evidence, finding: Finding) -> Finding:
     if e.is_own or e.config.preset != "textbook" or not finding.changes or finding.code == "imbalance":
         return finding
     changes = dict(finding.changes)
-    advised = replace(e, config=e.config.model_copy(update=changes))
-    while finding.code not in ("diverged", "overfit") and e.underfits and (fault := _fault_in_config(advised)):
+    is_stuck = e.underfits and finding.code not in ("diverged", "overfit")
+    while is_stuck and (fault := _fault_in_config(replace(e, config=e.config.model_copy(update=changes)))):
         changes |= fault[1]
-        advised = replace(e, config=e.config.model_copy(update=changes))
-    usual = _usual_lr(advised.config)
+    usual = _usual_lr(e.config.model_copy(update=changes))
     most = usual if finding.code == "diverged" else 10 * usual
     if "lr" not in changes and not usual / 10 <= e.config.lr <= most:
         changes["lr"] = usual
@@ -432,9 +430,3 @@ def _suited_init(activation: str) -> str:
 
 def _changed(config: Config, **wanted: Any) -> dict[str, Any]:
     return {key: value for key, value in wanted.items() if value != getattr(config, key)}
-
-
-def _typed(value: Any) -> str:
-    """Columns' names are quoted, since they may hold anything."""
-    has_names = isinstance(value, list) and any(isinstance(each, str) for each in value)
-    return json.dumps(value, ensure_ascii=False) if has_names else as_typed(value).replace(", ", ",")

@@ -7,8 +7,8 @@ import numpy as np
 
 from mlpcls import metrics
 
-COSTS = (0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)  # of a missed row, where a false alarm costs 1
-ENOUGH_RECALL = 0.97  # lower cut-offs than the one that reaches this add little but false alarms
+COSTS = (0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)  # of a false negative; a false positive costs 1
+ENOUGH_RECALL = 0.97  # lower thresholds than the one that reaches this add little but false positives
 
 Threshold = dict[str, Any]
 
@@ -16,7 +16,7 @@ Threshold = dict[str, Any]
 def cutoffs(
     log_probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str], sizes: np.ndarray | None
 ) -> list[Threshold]:
-    """Cut-offs for the rarer class, from the highest down. There are none for more classes, or if it has no rows."""
+    """Thresholds for the rarer class, from the highest down. There are none for more classes, or if it has no rows."""
     if len(classes) != 2:
         return []
     rarer = metrics.rarer_class(np.bincount(labels, minlength=2) if sizes is None else sizes)

@@ -10,10 +10,11 @@ import contourpy
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.config.loading import as_setting
 from mlpcls.model import numpy_forward
 from mlpcls.playground.live_run import LiveRun
 from mlpcls.playground.points import Points
-from mlpcls.playground.settings import MOST_EPOCHS, as_text
+from mlpcls.playground.settings import MOST_EPOCHS
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment
 
@@ -39,19 +40,15 @@ class Renderer:
 
     def frame(self, run: LiveRun, unit: tuple[int, int] | None) -> dict[str, Any]:
         epochs = np.linspace(0, run.latest, min(run.latest + 1, MOST_CURVE_POINTS)).round().astype(int)
-        curves = metrics.History.from_array(run.scores[epochs])
+        train, dev = metrics.History.from_array(run.scores[epochs]).curves("loss")
         return {
             "epoch": run.shown,
             "latest": run.latest,
             "best": run.best,
             "ending": run.ending,
             "canExtend": run.can_extend,
-            "scores": _numbers(run.scores[run.shown]),
-            "curves": {
-                "epochs": epochs.tolist(),
-                "train": _numbers(curves.train_loss),
-                "dev": _numbers(curves.dev_loss),
-            },
+            "scores": run.scores[run.shown].tolist(),
+            "curves": {"epochs": epochs.tolist(), "train": train.tolist(), "dev": dev.tolist()},
             "images": self._images(run.weights[run.shown], unit),
             "findings": [vars(each) | {"changes": _applicable(each.changes, run.latest)} for each in run.findings],
         }
@@ -65,12 +62,15 @@ class Renderer:
         heat_maps = np.concatenate([layer[:: self.stride, :: self.stride] for layer in layers], axis=2)
         parameters = self.shape.unpack(weights[None])
         matrices = [parameters[f"weight{layer}"][0] for layer in range(len(layers) - 1)]
-        exists = unit and unit[0] < len(layers) and unit[1] < self.shape.widths[unit[0]]
+        enlarged = None
+        if unit and unit[0] < len(layers) and unit[1] < self.shape.widths[unit[0]]:
+            image = layers[unit[0]][None, ..., unit[1]]
+            enlarged = {"at": unit, "image": _base64(_shades(image)), "range": [image.min().item(), image.max().item()]}
         return {
             **self._regions(logits),
             "heatMaps": _base64(_shades(heat_maps.transpose(2, 0, 1))),
             "weights": [matrix.astype(float).round(3).tolist() for matrix in matrices],
-            "unit": _enlarged(layers[unit[0]][..., unit[1]], unit) if unit and exists else None,
+            "unit": enlarged,
         }
 
     def _regions(self, logits: np.ndarray) -> dict[str, Any]:
@@ -97,16 +97,7 @@ def _applicable(changes: dict[str, Any], n_epochs: int) -> dict[str, str]:
     """A finding's advice, within the playground's limit on epochs."""
     if changes.get("epochs", 0) > MOST_EPOCHS:
         changes = changes | {"epochs": MOST_EPOCHS} if n_epochs < MOST_EPOCHS else {}
-    return {key: as_text(value) for key, value in changes.items()}
-
-
-def _numbers(values: np.ndarray) -> list[float | None]:
-    """JSON has no infinity and no NaN."""
-    return list(np.where(np.isfinite(values), values.astype(object), np.array(None)))
-
-
-def _enlarged(image: np.ndarray, unit: tuple[int, int]) -> dict[str, Any]:
-    return {"at": unit, "image": _base64(_shades(image[None])), "range": [float(image.min()), float(image.max())]}
+    return {key: as_setting(value) for key, value in changes.items()}
 
 
 def _shades(images: np.ndarray) -> np.ndarray:

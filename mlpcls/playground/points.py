@@ -135,18 +135,14 @@ class Points:
 
     def data(self) -> Data:
         """By way of the file, so that it is just what `mlpcls train` will read."""
-        from mlpcls.data.load import load_file
-
         with tempfile.TemporaryDirectory() as folder:
             self.write(Path(folder))
-            return load_file(self.spec().model_copy(update={"path": str(Path(folder, FILE))}))
+            return _read(self.spec().model_copy(update={"path": str(Path(folder, FILE))}))
 
     def are_still_in(self, spec: DataSpec) -> bool:
         """Whether the table's file, read now, gives these very points."""
-        from mlpcls.data.load import load_file
-
         try:
-            now = points_of(load_file(spec), self.columns)
+            now = points_of(_read(spec), self.columns)
         except (InputError, OSError, KeyError):
             return False
         pairs = [(now.xy, self.xy), (now.labels, self.labels), (now.splits, self.splits)]
@@ -175,8 +171,7 @@ def points_of(data: Data, columns: tuple[str, str]) -> Points:
     return Points(columns, data.target, data.classes, bounds, xy[used], data.labels[used], data.splits[used])
 
 
-@functools.lru_cache(maxsize=8)
-def load(spec: DataSpec) -> Data:
+def _read(spec: DataSpec) -> Data:
     limits.require_at_most(spec.n_samples or 0, MOST_ROWS, "Points in the playground")
     if spec.path is None:
         with import_lock:
@@ -184,6 +179,9 @@ def load(spec: DataSpec) -> Data:
     from mlpcls.data.load import load_file
 
     return load_file(spec)
+
+
+load = functools.lru_cache(maxsize=8)(_read)
 
 
 @functools.lru_cache(maxsize=8)

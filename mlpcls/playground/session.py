@@ -3,8 +3,6 @@
 Any change of data or settings starts the run afresh, so that what the page shows always follows from one config.
 """
 
-import contextlib
-import json
 import math
 import secrets
 import threading
@@ -12,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from mlpcls.background import SameProcess
 from mlpcls.config.schema import Config
@@ -38,7 +36,6 @@ class Request(BaseModel, extra="forbid"):
 
     do: Literal["open", "change", "draw", "add class", "advance", "step", "seek", "reset", "inspect", "save"]
     settings: dict[str, str | None] = {}  # to change, or all that an address or an undo opens
-    stroke: int = 0  # the same for all parts of one stroke, which is undone as a whole
     positions: list[tuple[Fraction, Fraction]] = []  # to draw at
     label: NonNegativeInt | None = None  # the class to draw. None erases.
     speed: Annotated[int, Field(ge=1, le=100_000)] = 1
@@ -53,11 +50,11 @@ class Session:
         self.earlier_runs: dict[str, LiveRun] = {}  # by their settings, for undo
         self.renderer: frames.Renderer | None = None
         self.unit: tuple[int, int] | None = None  # that is shown enlarged
-        self.stroke = -1  # the last that changed the points
         self.updates: dict[str, Any] = {}  # what the next answer holds besides its frame
-        self._open({"dataset": settings_of(start)["dataset"]})
-        with contextlib.suppress(InputError):  # past the playground's limits, as the page's first request is told
+        try:
             self._open(settings_of(start))
+        except InputError:  # past the playground's limits, as the page's first request is told
+            self._open({"dataset": settings_of(start)["dataset"]})
 
     def answer(self, text: str) -> str:
         """JSON with a `frame`, and with a `setup`, a `message` or what was `saved` where there is a new one."""
@@ -68,15 +65,15 @@ class Session:
             self.updates = {"message": message, "setup": controls.describe(self.setup, self.start)}  # controls revert
         frame = self.renderer.frame(self.run, self.unit) if self.run and self.renderer else None
         answer, self.updates = self.updates | {"frame": frame}, {}
-        return json.dumps(answer, separators=(",", ":"), allow_nan=False)
+        return TypeAdapter(dict).dump_json(answer).decode()  # infinity and NaN become null
 
-    def _open(self, settings: Settings, keeps_run: bool = True, restores_run: bool = False) -> None:
+    def _open(self, settings: Settings, restores_run: bool = False) -> None:
         setup = build_setup(settings, self.start)  # if that is refused, all stays as it was
         run = self.earlier_runs.pop(str(settings), None) if restores_run else None
         if self.run and self.run.can_extend and setup.experiment and _adds_epochs(self.setup, setup):
             run = self.run
             run.extend(setup.experiment)
-        elif self.run and self.run.latest and keeps_run:
+        elif self.run and self.run.latest >= 10:  # not one that trained between two points of a stroke
             self.earlier_runs[str(self.setup.settings)] = self.run
             self.earlier_runs = dict(list(self.earlier_runs.items())[-MOST_EARLIER_RUNS:])
         self.setup = setup
@@ -97,7 +94,7 @@ class Session:
             case "draw" | "add class":
                 self._draw(request)
             case "reset":
-                self._open(settings, keeps_run=False)
+                self._open(settings)
             case "advance" if self.run:  # faster and faster, since most of the change comes early
                 self.run.advance(request.speed * (1 + self.run.shown // 100), FRAME_SECONDS)
             case "step" if self.run:
@@ -121,8 +118,7 @@ class Session:
         drawn = points.with_drawing(Drawing(n_classes=n_classes, marks=marks))
         if (drawn.classes, len(drawn.labels)) != (points.classes, len(points.labels)):  # or the eraser met nothing
             key = drawing_key(self.setup.settings, points)
-            self._open(self.setup.settings | {key: drawing.model_dump_json()}, keeps_run=request.stroke != self.stroke)
-            self.stroke = request.stroke
+            self._open(self.setup.settings | {key: drawing.model_dump_json()})
 
 
 def _changed(settings: Settings, changes: dict[str, str | None]) -> Settings:

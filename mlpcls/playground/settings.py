@@ -4,11 +4,9 @@ The keys are the config's, with values as `--set` takes them, and also `lab`, th
 for each plane that was drawn on. `dataset` is a built-in's name, TABLE or BLANK, so no setting can name a file.
 """
 
-import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from mlpcls import limits
 from mlpcls.config import loading
@@ -52,12 +50,7 @@ def settings_of(config: Config) -> Settings:
     if config.dataset.name:
         values |= {f"dataset.{key}": value for key, value in config.dataset.model_dump(exclude_defaults=True).items()}
     name = values.pop("dataset.name", TABLE)
-    return {"dataset": name} | {key: as_text(value) for key, value in values.items() if value is not None}
-
-
-def as_text(value: Any) -> str:
-    """A mapping's labels are quoted, since they may hold anything."""
-    return json.dumps(value) if isinstance(value, dict) else loading.as_typed(value).replace(", ", ",")
+    return {"dataset": name} | {key: loading.as_setting(value) for key, value in values.items() if value is not None}
 
 
 def changed(settings: Settings, changes: Mapping[str, str | None]) -> Settings:
@@ -70,7 +63,7 @@ def changed(settings: Settings, changes: Mapping[str, str | None]) -> Settings:
     kept = {key: text for key, text in settings.items() if key not in outdated}
     if "dataset.n_samples" in changes and "dataset.split" in kept:  # counts of rows become fractions
         split = [float(part) for part in loading.parse_yaml(kept["dataset.split"], REFUSAL)]
-        kept["dataset.split"] = as_text([part / sum(split) for part in split])
+        kept["dataset.split"] = loading.as_setting([part / sum(split) for part in split])
     return {key: text for key, text in (kept | dict(changes)).items() if text}
 
 

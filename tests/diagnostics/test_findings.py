@@ -36,6 +36,8 @@ FAULTS = [
     ("symmetric", "moons", ["init=zeros", "activation=sigmoid"]),
     ("vanishing", "moons", ["hidden_size=[16,16,16,16,16,16]", "activation=sigmoid"]),
     ("dead", "moons", ["activation=relu", "bias_init=-3"]),
+    ("symmetric", "moons", ["init=zeros", "activation=relu", "bias_init=-3"]),
+    ("symmetric", "moons-deep", ["init=zeros", "activation=sigmoid"]),
     ("dead", "spirals", ["lr=1"]),
     ("overfit", "moons", [*NOISY, "hidden_size=64", "epochs=3000"]),
 ]

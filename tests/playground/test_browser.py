@@ -120,7 +120,7 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         network = page.locator("#network").bounding_box()
         page.mouse.move(network["x"] + 30, network["y"] + network["height"] / 2 - 45)
         expect(page.locator("#caption")).to_contain_text(f"Input {MARKUP}")
-        for width, height in [(768, 1024), (1024, 768), (1280, 600)]:
+        for width, height in [(600, 960), (768, 1024), (1024, 768), (800, 600), (1280, 600)]:
             page.set_viewport_size({"width": width, "height": height})
             assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [width, height]
 

@@ -43,6 +43,6 @@ export class Connection {
   #sendNext() {
     if (this.#underWay || !this.#waiting.length || this.#socket.readyState !== WebSocket.OPEN) return;
     this.#underWay = this.#waiting.shift();
-    this.#socket.send(JSON.stringify(this.#underWay));
+    this.#socket.send(JSON.stringify({ ...this.#underWay, stroke: undefined })); // only the page needs a stroke's number
   }
 }
