@@ -70,12 +70,6 @@ def mean_loss(log_probabilities: np.ndarray, labels: np.ndarray, weights: np.nda
     return abs(float(np.average(log_probabilities[np.arange(len(labels)), labels].astype(float), weights=weights)))
 
 
-def monitor_weights(monitor: str, labels: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
-    """Each dev row's share in the monitored score."""
-    weights = 1 / np.bincount(labels)[labels] if monitor == "balanced_accuracy" else class_weights[labels]
-    return weights / weights.sum()
-
-
 def decide(log_probabilities: np.ndarray, costs: np.ndarray | None) -> np.ndarray:
     """Each row's predicted class: that with the largest cost × probability."""
     return (log_probabilities if costs is None else log_probabilities + np.log(costs)).argmax(axis=-1)

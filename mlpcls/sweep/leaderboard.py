@@ -16,7 +16,6 @@ from mlpcls.sweep.trials import Sweep, Trial, TrialResult
 
 MAX_PRINTED = 30
 MAX_PANELS_ACROSS = 8
-DEFAULT_PANELS_ACROSS = 6  # where the last key has more values than that
 PANEL_POINTS = 300
 PANEL_RESOLUTION = 64
 
@@ -56,12 +55,12 @@ def rank(entries: Sequence[Entry]) -> list[Entry]:
     return sorted(entries, key=key)
 
 
-def is_tied(best: Entry, other: Entry, n_dev_rows: int) -> bool:
+def is_tied(best: Entry, other: Entry) -> bool:
     """Within two standard errors, counting the variance from both the seeds and the dev rows."""
     if other.n_failed > best.n_failed:
         return False
-    best_rows, other_rows = (np.mean([each.row_scores for each in entry.converged], axis=0) for entry in (best, other))
-    variance = (best_rows - other_rows).var() / n_dev_rows
+    ours, theirs = (np.mean([each.pseudo_values for each in entry.converged], axis=0) for entry in (best, other))
+    variance = (ours - theirs).var(ddof=1) / len(ours)
     variance += sum(scores.var(ddof=1) / len(scores) for scores in (best.scores, other.scores) if len(scores) > 1)
     return bool(best.scores.mean() - other.scores.mean() <= 2 * math.sqrt(variance) + 1e-10)
 
@@ -102,18 +101,15 @@ def _cell(entry: Entry, metric: str) -> str:
 def show_winner(sweep: Sweep, entries: Sequence[Entry]) -> None:
     best, *others = entries
     terminal.say(f"\nWinner on dev {sweep.objective.name}: {sweep.grid.describe(best.variant)}")
-    n_dev_rows = len(sweep.datasets[0].rows["dev"])
-    if tied := [f"({sweep.grid.describe(other.variant)})" for other in others if is_tied(best, other, n_dev_rows)]:
+    if tied := [f"({sweep.grid.describe(other.variant)})" for other in others if is_tied(best, other)]:
         terminal.say(f"It can't be told apart from {count(len(tied), 'other')} statistically: {brief(tied, 3)}.")
     terminal.say()
 
 
 def start_drawing(sweep: Sweep, entries: Sequence[Entry], folder: Path, background: Executor) -> list[Future[None]]:
     grid = sweep.grid
-    histories = {}
-    for entry in entries:
-        first = entry.results[0]
-        histories[grid.describe(entry.variant) + ("" if first.metrics else " (diverged)")] = first.history
+    titles = [grid.describe(entry.variant) + ("" if entry.results[0].metrics else " (diverged)") for entry in entries]
+    histories = {title: entry.results[0].history for title, entry in zip(titles, entries, strict=True)}
     drawn = [background.submit(render.write_curves, histories, folder / "curves.png")]
     if not any(entry.converged for entry in entries):
         return drawn
@@ -125,7 +121,7 @@ def start_drawing(sweep: Sweep, entries: Sequence[Entry], folder: Path, backgrou
     drawn.append(background.submit(render.write_scores, axes, scores, sweep.objective.name, folder / "scores.png"))
 
     if panels := [_panel(sweep, each.trials[0], each.results[0]) for each in entries if each.trials[0].keeps_model]:
-        width = scores.shape[-2] if scores.shape[-2] <= MAX_PANELS_ACROSS else DEFAULT_PANELS_ACROSS
+        width = min(scores.shape[-2], MAX_PANELS_ACROSS)
         rows = [panels[start : start + width] for start in range(0, len(panels), width)]
         drawn.append(background.submit(render.write_boundaries, rows, folder / "boundaries.png"))
     return drawn

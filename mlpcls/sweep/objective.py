@@ -7,7 +7,10 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.config.schema import Config
+from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.fit import FitResult
+
+N_BLOCKS = 20  # of dev rows, that the jackknife leaves out in turn
 
 
 @dataclass(frozen=True)
@@ -38,40 +41,32 @@ def common_objective(variants: Sequence[Config]) -> Objective:
     return Objective(first.monitor, first.monitor in ("accuracy", "loss") and first.class_weight is not None)
 
 
-def row_scores(fitted: FitResult, labels: np.ndarray, objective: Objective) -> np.ndarray:
-    """A value for each dev row. Their mean is the trial's score, and their variance gives its standard error."""
-    if objective.monitor == "roc_auc":
-        return delong_components(fitted.held_out, labels)
-    hits = fitted.classifier.decide(fitted.held_out) == labels
-    if objective.monitor == "cost":
-        assert fitted.classifier.costs is not None
-        return np.where(hits, 0.0, -fitted.classifier.costs[labels])
-    class_weights = fitted.experiment.class_weights
-    if not objective.uses_class_weights:
-        class_weights = np.ones_like(class_weights)
-    weights = metrics.monitor_weights(objective.monitor, labels, class_weights) * len(labels)
-    return weights * (fitted.held_out[np.arange(len(labels)), labels] if objective.monitor == "loss" else hits)
+def jackknife(fitted: FitResult, encoded: EncodedDataset, objective: Objective) -> tuple[float, np.ndarray]:
+    """A trial's score, and a pseudo-value for each block of dev rows. They give its standard error, as a mean's."""
+    rows = encoded.rows["dev"]
+    labels, weights = encoded.labels[rows], encoded.weights[rows]
+    if objective.uses_class_weights:
+        weights = weights * fitted.experiment.class_weights[labels]
+    blocks = np.unique(rows if encoded.groups is None else encoded.groups[rows], return_inverse=True)[1] % N_BLOCKS
+
+    def score(kept: np.ndarray) -> float:
+        return _score(objective.monitor, fitted.held_out[kept], labels[kept], weights[kept], fitted.classifier.costs)
+
+    whole = score(blocks >= 0)
+    without = np.array([score(blocks != block) if blocks.any() else whole for block in range(N_BLOCKS)])
+    return whole, N_BLOCKS * whole - (N_BLOCKS - 1) * without
 
 
-def delong_components(log_probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each row's influence on ROC AUC: how often it is ranked correctly against the rows of the other side."""
-    present = np.unique(labels)
-    if len(present) < 2:
-        return np.full(len(labels), 0.5)
-    ranked_classes = [1] if log_probabilities.shape[1] == 2 else present.tolist()
-    total = np.zeros(len(labels))
-    for c in ranked_classes:
-        values = metrics.ranking_for(log_probabilities, c)
-        positive = labels == c
-        correct = np.empty(len(labels))
-        correct[positive] = _share_below(values[positive], values[~positive])
-        correct[~positive] = 1 - _share_below(values[~positive], values[positive])
-        area = correct[positive].mean()
-        total += area + (correct - area) / np.where(positive, positive.mean(), 1 - positive.mean())
-    return total / len(ranked_classes)
-
-
-def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Ties count half."""
-    others = np.sort(others)
-    return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / (2 * len(others))
+def _score(
+    monitor: str, log_probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, costs: np.ndarray | None
+) -> float:
+    if monitor == "loss":
+        return -metrics.mean_loss(log_probabilities, labels, weights)
+    if monitor == "roc_auc":
+        return metrics.roc_auc(log_probabilities, labels, weights) if np.ptp(labels) else 0.5
+    is_right = metrics.decide(log_probabilities, costs) == labels
+    if monitor == "cost" and costs is not None:
+        return -float(np.average(~is_right * costs[labels], weights=weights))
+    if monitor == "balanced_accuracy":
+        weights = weights / np.bincount(labels, weights)[labels]
+    return float(np.average(is_right, weights=weights))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from mlpcls import files
@@ -24,6 +25,7 @@ from mlpcls.runs import folders, lifecycle
 from mlpcls.runs.lifecycle import RunContext
 from mlpcls.sweep import leaderboard
 from mlpcls.sweep.grid import Grid
+from mlpcls.sweep.objective import N_BLOCKS
 from mlpcls.sweep.trials import Sweep, Trial, TrialResult, make_groups, plan_sweep, train_groups
 
 FINISHED = "finished-trials"  # a folder, only while the sweep is unfinished
@@ -159,7 +161,7 @@ def _save_group(folder: Path, group: Sequence[Trial], results: Sequence[TrialRes
     for i, (trial, result) in enumerate(zip(group, results, strict=True)):
         if result.classifier is not None:
             result.classifier.save(folder / f"model-{trial.variant}.safetensors")
-        arrays |= {f"{i}.row_merits": result.row_scores, f"{i}.history": result.history.to_array()}
+        arrays |= {f"{i}.row_merits": result.pseudo_values, f"{i}.history": result.history.to_array()}
         entry = {"variant": trial.variant, "seed": trial.seed, "has_model": result.classifier is not None}
         entries.append(entry | {"figures": result.metrics, "merit": result.score})
     storage.save(
@@ -175,6 +177,8 @@ def _load_groups(folder: Path, builder: Builder | None) -> Results:
                 model_path = folder / f"model-{entry['variant']}.safetensors"
                 classifier = Classifier.load(model_path, builder) if entry["has_model"] else None
                 history = History.from_array(arrays[f"{i}.history"])
-                result = TrialResult(entry["figures"], entry["merit"], arrays[f"{i}.row_merits"], history, classifier)
+                values = arrays[f"{i}.row_merits"]  # 0.2.0 kept one for each row, so their means over blocks serve
+                values = np.resize(values, (max(1, len(values) // N_BLOCKS), N_BLOCKS)).mean(axis=0)
+                result = TrialResult(entry["figures"], entry["merit"], values, history, classifier)
                 results[entry["variant"], entry["seed"]] = result
     return results

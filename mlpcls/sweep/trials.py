@@ -10,7 +10,6 @@ import numpy as np
 from mlpcls.config.schema import DataSpec
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import start_loading
-from mlpcls.data.splits import subsample
 from mlpcls.errors import InputError
 from mlpcls.metrics import History
 from mlpcls.model.classifier import Classifier
@@ -19,7 +18,7 @@ from mlpcls.report import tables
 from mlpcls.runs.lifecycle import RunContext
 from mlpcls.runs.stored_splits import rows_fingerprint
 from mlpcls.sweep.grid import Grid
-from mlpcls.sweep.objective import Objective, common_objective, row_scores
+from mlpcls.sweep.objective import Objective, common_objective, jackknife
 from mlpcls.training import presets
 from mlpcls.training.cluster import build_for_cluster, run_tasks
 from mlpcls.training.encoded_dataset import EncodedDataset, encode_dataset
@@ -31,7 +30,6 @@ MAX_MEMBERS = 64
 MAX_BYTES = 1e9
 MAX_FLOPS = 2e12
 
-MAX_COMPARED_ROWS = 2_000
 MAX_BOUNDARIES = 36
 
 
@@ -51,7 +49,7 @@ class TrialResult:
 
     metrics: dict[str, float]  # by their printed names. Empty if the trial diverged.
     score: float
-    row_scores: np.ndarray  # of a sample of the dev rows
+    pseudo_values: np.ndarray  # of the score, by the jackknife
     history: History
     classifier: Classifier | None
 
@@ -96,7 +94,9 @@ def plan_sweep(grid: Grid, context: RunContext) -> Sweep:
             experiment = build_for_cluster(context.cluster, config, datasets[key], n_trials, context.builder)
         except InputError as error:
             raise InputError(f"With {grid.describe(variant)}: {error}") from None
-        has_boundary = len(grid.variants) <= MAX_BOUNDARIES and _has_two_features(datasets[key])
+        encoder = datasets[key].encoder
+        has_two_features = len(encoder.formats) == 2 and not encoder.texts and encoder.n_numbers == len(encoder.numbers)
+        has_boundary = has_two_features and len(grid.variants) <= MAX_BOUNDARIES
         index = list(datasets).index(key)
         for seed in grid.seeds:
             is_first = seed == grid.seeds[0]
@@ -104,11 +104,6 @@ def plan_sweep(grid: Grid, context: RunContext) -> Sweep:
             trials.append(Trial(variant, seed, seeded, index, is_first, is_first and has_boundary))
     dev_rows = {rows_fingerprint(spec, data[spec], encoded, "dev") for (spec, _), encoded in datasets.items()}
     return Sweep(grid, data, list(datasets.values()), trials, common_objective(grid.variants), len(dev_rows) == 1)
-
-
-def _has_two_features(encoded: EncodedDataset) -> bool:
-    encoder = encoded.encoder
-    return len(encoder.formats) == 2 and not encoder.texts and encoder.n_numbers == len(encoder.numbers)
 
 
 def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
@@ -154,12 +149,9 @@ def _evaluate(trial: Trial, fitted: FitResult, encoded: EncodedDataset, objectiv
     history = fitted.lead.history if trial.keeps_history else History.from_array(np.empty((0, 4)))
     if fitted.lead.diverged:
         return TrialResult({}, np.nan, np.empty(0), history, None)
-    labels = encoded.labels[encoded.rows["dev"]]
     dev = encoded.score(fitted.held_out, "dev", fitted.classifier.costs)
-    scores = row_scores(fitted, labels, objective)
-    score = float(scores.mean())
+    score, pseudo_values = jackknife(fitted, encoded, objective)
     shown = tables.leading_figures(dev) | {"loss": dev["loss"]}
     if objective.name not in shown:
         shown = {objective.name: objective.sign * score} | shown
-    sample = scores[subsample(len(labels), MAX_COMPARED_ROWS)].astype(np.float32)
-    return TrialResult(shown, score, sample, history, fitted.classifier if trial.keeps_model else None)
+    return TrialResult(shown, score, pseudo_values, history, fitted.classifier if trial.keeps_model else None)

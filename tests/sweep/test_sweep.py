@@ -5,11 +5,12 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import yaml
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from support import (
     SMALL,
     cli,
@@ -125,15 +126,23 @@ def test_variants_are_ranked_by_what_the_user_asked_for(setting, column, figure,
     assert places == sorted(places)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_delong_components_have_the_mean_and_the_variance_of_roc_auc(n_classes):
+@pytest.mark.parametrize(
+    ("monitor", "oracle"), [("roc_auc", roc_auc_score), ("balanced_accuracy", balanced_accuracy_score)]
+)
+def test_the_jackknife_counts_weights_and_groups_and_gives_the_standard_error(monitor, oracle):
     rng = np.random.default_rng(0)
-    labels = (np.arange(200) % 7).clip(max=n_classes - 1)
-    draws = [metrics.log_softmax(rng.normal(size=(200, n_classes)) + np.eye(n_classes)[labels]) for _ in range(200)]
-    shares = np.array([objective.delong_components(draw, labels) for draw in draws])
-    chances = np.exp(draws[0][:, 1] if n_classes == 2 else draws[0])
-    assert shares[0].mean() == pytest.approx(roc_auc_score(labels, chances, multi_class="ovr"))
-    assert np.sqrt(shares.var(axis=1).mean() / 200) == pytest.approx(shares.mean(axis=1).std(), rel=0.15)
+    groups = np.arange(200).repeat(2)
+    labels, weights = (groups % 3 == 0).astype(int), 1.0 + groups % 7
+    encoded = SimpleNamespace(rows={"dev": np.arange(400)}, labels=labels, weights=weights, groups=groups)
+    scores, variances = [], []
+    for _ in range(200):
+        logits = rng.normal(size=200)[groups] + labels - 0.5
+        fitted = SimpleNamespace(held_out=metrics.log_softmax(logits[:, None]), classifier=SimpleNamespace(costs=None))
+        score, pseudo_values = objective.jackknife(fitted, encoded, objective.Objective(monitor))
+        scores.append(score)
+        variances.append(pseudo_values.var(ddof=1) / len(pseudo_values))
+    assert score == pytest.approx(oracle(labels, logits if monitor == "roc_auc" else logits > 0, sample_weight=weights))
+    assert np.sqrt(np.mean(variances)) == pytest.approx(np.std(scores), rel=0.15)
 
 
 NET = "from torch import nn\ndef Net(n_inputs, n_outputs):\n    return nn.Linear(n_inputs, n_outputs)\n"
