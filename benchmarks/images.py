@@ -5,6 +5,7 @@ Pass an .npz file with x_train, y_train, x_test and y_test, such as Keras's mnis
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -43,10 +44,21 @@ print((model(x_test).argmax(1) == y_test).float().mean().item(), file=open("plai
 def make_images(path):
     rng = np.random.default_rng(0)
     labels = rng.integers(10, size=70_000)
-    images = rng.integers(20, size=(10, 28, 28), dtype="u1")[labels] + rng.integers(
-        236, size=(70_000, 28, 28), dtype="u1"
-    )
+    patterns = rng.integers(20, size=(10, 28, 28), dtype="u1")
+    images = patterns[labels] + rng.integers(236, size=(70_000, 28, 28), dtype="u1")
     np.savez(path, x_train=images[:60_000], y_train=labels[:60_000], x_test=images[60_000:], y_test=labels[60_000:])
+
+
+def measure(command, folder):
+    """Seconds, CPU seconds and peak gigabytes."""
+    before = os.times()
+    seconds, gigabytes = common.measure(command, folder)
+    after = os.times()
+    return (
+        seconds,
+        after.children_user + after.children_system - before.children_user - before.children_system,
+        gigabytes,
+    )
 
 
 def main():
@@ -54,22 +66,26 @@ def main():
     parser.add_argument("images", nargs="?", type=Path)
     parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--width", type=int, default=128)
+    parser.add_argument("--threads", type=int, help="by default, all cores")
     arguments = parser.parse_args()
+    if arguments.threads:
+        os.environ["OMP_NUM_THREADS"] = str(arguments.threads)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         path = (arguments.images or folder / "images.npz").absolute()
         if not arguments.images:
             make_images(path)
         settings = ["preset=textbook", f"hidden_size={arguments.width}", "activation=relu", "lr=0.01", "batch_size=128"]
+        settings += [f"threads={arguments.threads}"] if arguments.threads else []
         train = [*common.MLPCLS, "train", path, "--no-plots", *(f"--set={each}" for each in settings)]
-        ours = common.measure([*train, f"--set=epochs={arguments.epochs}", "--out", "run"], folder)
-        plain = common.measure([sys.executable, "-c", PLAIN, path, arguments.epochs, arguments.width], folder)
+        ours = measure([*train, f"--set=epochs={arguments.epochs}", "--out", "run"], folder)
+        plain = measure([sys.executable, "-c", PLAIN, path, arguments.epochs, arguments.width], folder)
         accuracy = json.loads((folder / "run/metrics.json").read_text())["test"]["accuracy"]
-        for title, (seconds, gigabytes), score in (
+        for title, (seconds, cpu_seconds, gigabytes), score in (
             ("mlpcls", ours, accuracy),
             ("plain PyTorch", plain, float((folder / "plain.txt").read_text())),
         ):
-            print(f"{title:14}{seconds:6.1f} s{gigabytes:6.2f} GB   test accuracy {score:.4f}")
+            print(f"{title:14}{seconds:6.1f} s{cpu_seconds:6.1f} CPU s{gigabytes:6.2f} GB   test accuracy {score:.4f}")
 
 
 if __name__ == "__main__":

@@ -222,11 +222,12 @@ def load_table(
 
     # The search for repeats needs the values, whose formats need a split. If it finds any, both are made again.
     data, parser = split_and_read(None if roles.group is None else splits.group_codes(written[roles.group]))
-    if repeats.is_aggregated(repeats.with_vectors_hashed(data), spec):
+    hashed = repeats.with_vectors_hashed(data)
+    if repeats.is_aggregated(hashed, spec):
         data = repeats.divide_counts(data, spec)
-    elif not format_1 and (found := repeats.find_repeats(repeats.with_vectors_hashed(data), spec)):
+    elif not format_1 and (found := repeats.find_repeats(hashed, spec)):
         is_droppable = found.id_column not in data.declared and len(data.columns) > 1
-        del data
+        del data, hashed
         data, parser = split_and_read(found.groups, found.id_column if is_droppable else None)
         data = dataclasses.replace(data, repeats=found.describe())
     parser.report_unparsed()
@@ -428,7 +429,7 @@ def open_new_table(
 ) -> Table:
     """Open a table for a trained model. Without a header its columns are training's, with or without the target."""
     if bundle := arrays.find_bundle(path):
-        if bundle.test:
+        if bundle.test and target not in needed:
             log.info(f"{path}: reading its test part.")
         return _open_bundle(bundle, bundle.test or bundle.train, options, target, layout, needed)
     table = open_table(path, options, layout, format_1)

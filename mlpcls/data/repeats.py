@@ -4,6 +4,7 @@ Each search proposes groups of rows, and tests that chance doesn't explain them.
 """
 
 import itertools
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -47,10 +48,9 @@ class Repeats(NamedTuple):
 
 def with_vectors_hashed(data: Data) -> Data:
     """A vector is one value here, so only its exact copies are found."""
-    vectors = {name: data.columns[name] for name, fmt in data.formats.items() if fmt.shape}
-    return replace(
-        data, columns=data.columns | dict(zip(vectors, map(np.float64, _hashes(vectors.values())), strict=True))
-    )
+    vectors = {name: np.asarray(data.columns[name]) for name, fmt in data.formats.items() if fmt.shape}
+    hashes = {name: np.array(list(map(zlib.crc32, column)), float) for name, column in vectors.items()}
+    return replace(data, columns=data.columns | hashes)
 
 
 def find_repeats(data: Data, spec: DataSpec) -> Repeats | None:
@@ -64,7 +64,8 @@ def find_repeats(data: Data, spec: DataSpec) -> Repeats | None:
     if spec.repeats == "apart" or not columns:
         return None
     searches: Iterable[Repeats | None] = [_exact_copies(columns, labels, "exact copies", least=0.03)]
-    if spec.order is None:  # a split by time tests on the future, in which the same entities do recur
+    # A split by time tests on the future, in which the same entities do recur.
+    if spec.order is None and not all(fmt.shape for fmt in data.formats.values()):
         # Lazily, since an id is judged by what it adds to the groups so far.
         ids = (_same_id(name, column, labels, groups) for name, column in columns.items())
         searches = itertools.chain(searches, _inexact_copies(columns, labels), ids)

@@ -72,7 +72,11 @@ def test_ticked_answers_and_intervals_are_no_vectors(cells):
 
 @pytest.mark.parametrize(
     ("cell", "fault"),
-    [("[0.5 0.5]", "the others have 12 values"), (str(np.ones(2000)), "values are lost"), (f"[x{' 1' * 11}]", "other than numbers")],
+    [
+        ("[0.5 0.5]", "each must have 12 values"),
+        (str(np.ones(2000)), "values are lost"),
+        (f"[x{' 1' * 11}]", "other than numbers"),
+    ],
 )
 def test_a_faulty_vector_stops_with_its_line(cell, fault):
     cells = list(map(str, VECTORS))  # NumPy wraps these over several lines

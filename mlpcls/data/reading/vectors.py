@@ -69,7 +69,7 @@ def read(column: pl.Series, fmt: Format, where: Callable[[int], str]) -> np.ndar
         refuse(column.str.contains(r"\.\.\."), f"that was printed with ..., so most of its values are lost. {remedy}")
     lists = _as_lists(column)
     lengths = lists.list.len().fill_null(0)
-    refuse(~lengths.is_in([0, width]), f"of unequal length: the others have {width:,} values. Pad it, or drop it.")
+    refuse(~lengths.is_in([0, width]), f"of unequal length: each must have {width:,} values.")
     refuse(lists.list.drop_nulls().list.len() < lengths, "with something other than numbers.")
     vectors = np.full((len(column), width), np.nan, np.float32)
     vectors[(lengths > 0).to_numpy()] = lists.filter(lengths > 0).list.to_array(width).to_numpy()
