@@ -6,7 +6,7 @@ import numpy as np
 
 from mlpcls.config.schema import DataSpec
 from mlpcls.data.reading.columns import Column, Format, Text
-from mlpcls.data.splits import TRAIN, assign_splits, split_sizes
+from mlpcls.data.splits import TRAIN, split_rows
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,7 @@ class Data:
 
 def from_arrays(spec: DataSpec, features: np.ndarray, labels: np.ndarray, names: list[str], classes: list[str]) -> Data:
     """Split `features` ([rows, columns]) and `labels` into train, dev and test rows, stratified by class."""
-    assert spec.split is not None
-    splits = assign_splits(labels, split_sizes(spec.split, len(labels)), spec.seed)
+    splits = split_rows(labels, spec)
     columns = dict(zip(names, features.T.astype(float), strict=True))
     return Data(
         columns=columns,

@@ -14,21 +14,6 @@ TRAIN, DEV, TEST, UNUSED = range(4)
 MIN_PERIOD_ROWS = 20
 
 
-def split_rows(
-    labels: np.ndarray,
-    spec: DataSpec,
-    groups: np.ndarray | None = None,
-    times: np.ndarray | None = None,
-    format_1: bool = False,
-) -> np.ndarray:
-    """Each row's split in a table. Format 1 placed a group by its latest time."""
-    assert spec.split is not None
-    sizes = split_sizes(spec.split, len(labels))
-    if times is None or groups is None or format_1:
-        return assign_splits(labels, sizes, spec.seed, groups, times)
-    return assign_periods(labels, sizes, spec.seed, groups, times)
-
-
 def split_sizes(split: Sequence[float], n_rows: int) -> list[int]:
     if sum(split) > 1.5:
         if sum(split) > n_rows:
@@ -73,10 +58,18 @@ def assign_splits(
     return unit_splits[units]
 
 
-def assign_periods(
-    labels: np.ndarray, sizes: Sequence[int], seed: int, groups: np.ndarray, times: np.ndarray
+def split_rows(
+    labels: np.ndarray,
+    spec: DataSpec,
+    groups: np.ndarray | None = None,
+    times: np.ndarray | None = None,
+    format_1: bool = False,
 ) -> np.ndarray:
-    """Each split gets a period of time and some whole groups. A group's rows from other periods are UNUSED."""
+    """With groups and times, each split gets a period and some whole groups, whose rows of other periods are UNUSED."""
+    assert spec.split is not None
+    sizes, seed = split_sizes(spec.split, len(labels)), spec.seed
+    if times is None or groups is None or format_1:  # which placed a group by its latest time
+        return assign_splits(labels, sizes, seed, groups, times)
     periods = assign_splits(labels, sizes, seed, times=times)
     # Groups are ordered by their mean period. The noise breaks ties, and keeps the order of different means.
     units = np.unique(groups, return_inverse=True)[1]
