@@ -39,6 +39,8 @@ def evaluate(
         raise InputError("--data scores a whole table, so it takes no --split.")
     found = folders.find(run)
     classifier = load_model(found, module, sets, point)
+    if by in classifier.encoder.formats and classifier.encoder.formats[by].shape:
+        raise InputError(f"--by: column {by!r} holds vectors, which can't divide the rows into segments.")
     summary = read_summary(found) if (found / folders.METRICS).exists() else None
     if table is not None:
         predicted = predict_labelled(classifier, table, folders.reading_for(found, table, reading_sets(sets)), by)

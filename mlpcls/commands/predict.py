@@ -72,9 +72,8 @@ def write_output(chunks: Iterator[str], out: Path | None, for_excel: bool = True
 
 
 def identifiers(classifier: Classifier, table: Table) -> list[str]:
-    return list(
-        table.lookup_all(name for name, why in classifier.encoder.dropped.items() if why == IDENTIFIER).values()
-    )
+    dropped = classifier.encoder.dropped | table.unusable  # which has the file names of images
+    return list(table.lookup_all(name for name, why in dropped.items() if why == IDENTIFIER).values())
 
 
 def with_inputs(chunk: PredictedChunk, names: Sequence[str], outputs: list[pl.Series]) -> list[pl.Series]:
