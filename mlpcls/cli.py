@@ -285,17 +285,21 @@ def sweep(
 @command
 def compare(
     runs: Annotated[list[Path] | None, typer.Argument(metavar="[RUN]...", help="Default: the four newest.")] = None,
+    data: Annotated[Path | None, typer.Option(metavar="TABLE", help="Score the runs on this table's new rows.")] = None,
+    as_json: AsJson = False,
     out: Out = None,
+    module: Module = None,
 ) -> None:
     """Put runs side by side: the settings that differ, scores, curves and boundaries.
 
     \b
-    Example:
+    Examples:
       mlpcls compare outputs/moons outputs/moons-lab
+      mlpcls compare outputs/march outputs/april --data may.csv
     """
     from mlpcls.commands.compare import compare
 
-    compare(runs or [], out)
+    compare(runs or [], out, data, as_json, module)
 
 
 @command

@@ -187,6 +187,21 @@ def share_interval(
     return wilson_interval(mean * float(n), float(n), z)
 
 
+def row_costs(log_probabilities: np.ndarray, labels: np.ndarray, costs: np.ndarray | None) -> np.ndarray:
+    """0 where the prediction is right. Without costs, and for a label that the model never saw, an error costs 1."""
+    is_wrong = decide(log_probabilities, costs) != labels
+    return is_wrong * (1.0 if costs is None else np.append(costs, 1)[labels.clip(max=len(costs))])
+
+
+def paired_p_value(differences: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None) -> float:
+    """McNemar's test with continuity correction, from the differences of two models' row costs. A group counts once."""
+    differences = differences if weights is None else differences * weights
+    differences = differences if groups is None else np.bincount(groups, differences)
+    if not len(sizes := np.abs(differences[differences != 0])):
+        return 1.0
+    return math.erfc(max(abs(differences.sum()) - sizes.min(), 0) / math.sqrt(2 * sizes @ sizes))
+
+
 def wilson_interval(hits: float, n: float, z: float = Z) -> list[float]:
     """By default the 95% interval. Unlike the normal one, it is still right at 100% and on few rows."""
     centre = (hits + z * z / 2) / (n + z * z)

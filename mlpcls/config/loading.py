@@ -277,3 +277,8 @@ def by_label_name(setting: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def is_lab(config: Config) -> bool:
+    """Whether a run is an exercise in training a network, and not a model for someone's table."""
+    return bool(config.dataset.name) or config.preset == "textbook"

@@ -1,12 +1,15 @@
-"""Cheap models to compare the network with: a linear one, and nearest neighbours."""
+"""Cheap models to compare the network with: logistic regression, nearest neighbours and gradient-boosted trees."""
 
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from mlpcls import metrics
+from mlpcls.data.categories import UNKNOWN
+from mlpcls.data.splits import assign_folds
 from mlpcls.training.encoded_dataset import EncodedDataset
 
 MOST_ROWS = 50_000  # that the linear model is fitted to
@@ -15,6 +18,11 @@ MOST_CONVERGED = 30_000  # coefficients. More, as of text in many classes, come 
 N_QUICK_PASSES = 4
 MOST_NEIGHBOUR_ROWS = 3_000
 N_LINEAR_FOLDS = 3
+N_TREE_FOLDS = 5
+BOOSTING_ROUNDS = (10, 20, 35, 55, 85, 130, 200, 300)  # at which early stopping looks at the validation loss
+MOST_TREE_CATEGORIES = 255  # scikit-learn's limit. The rarer ones count as missing.
+N_TEXT_COMPONENTS = 40
+TREE_WORK_PER_ROW = 600  # for cross-validation. A lone fit may take four times as much.
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ def fit_baselines(encoded: EncodedDataset, places: np.ndarray, class_weights: np
     train = encoded.rows["train"]
 
     def fit(rows: np.ndarray) -> np.ndarray:
-        return fit_linear(features[rows], encoded.labels[rows], class_weights)
+        return fit_linear(features[rows], encoded.labels[rows], class_weights, encoded.weights[rows])
 
     for_test = for_dev = fit(train)[None]
     if encoded.fold_of_dev_row is not None:  # out of fold like the network, with its folds merged into a few
@@ -80,7 +88,7 @@ def design_matrix(encoded: EncodedDataset, rows: np.ndarray | slice = slice(None
     return sparse.hstack([sparse.csr_array(numbers), categories, tokens], format="csr")
 
 
-def fit_linear(features: Any, labels: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
+def fit_linear(features: Any, labels: np.ndarray, class_weights: np.ndarray, weights: Any = 1) -> np.ndarray:
     """Coefficients `[features + 1, classes]`, with the intercepts last."""
     from sklearn.linear_model import LogisticRegression
 
@@ -93,7 +101,7 @@ def fit_linear(features: Any, labels: np.ndarray, class_weights: np.ndarray) -> 
             model = LogisticRegression(solver="saga", max_iter=N_QUICK_PASSES, random_state=0)
             features = features.astype(np.float32)
         with warnings.catch_warnings(action="ignore"):  # about rare classes, which the user has been told of
-            model.fit(features, labels, class_weights[labels])
+            model.fit(features, labels, class_weights[labels] * weights)
         coefficients[:, present[-len(model.coef_) :]] = np.vstack([model.coef_.T, model.intercept_])
     return coefficients
 
@@ -110,3 +118,95 @@ def nearest_neighbours(encoded: EncodedDataset, features: Any) -> tuple[np.ndarr
         model = KNeighborsClassifier(min(5, len(train)), algorithm="brute").fit(features[train], encoded.labels[train])
         votes[:, model.classes_] = model.predict_proba(features[dev])
     return dev, votes
+
+
+def n_tree_fits(encoded: EncodedDataset) -> int:
+    """Enough to cross-validate, or one, or none: what stays within about a fifth of the network's time.
+
+    The work is estimated and not timed, so that runs repeat.
+    """
+    encoder, n_rows = encoded.encoder, len(encoded.rows["train"])
+    n_features = encoder.n_numbers + len(encoder.categories) + N_TEXT_COMPONENTS * bool(encoder.texts)
+    n_trees_per_round = len(encoded.classes) if len(encoded.classes) > 2 else 1
+    n_affordable = TREE_WORK_PER_ROW * (n_rows + 10_000) / (n_trees_per_round * (n_features + 30) * (n_rows + 5_000))
+    if len(encoded.labels) > MOST_ROWS:
+        return 0
+    if encoded.fold_of_dev_row is not None and n_affordable >= (n_folds := min(encoded.n_members, N_TREE_FOLDS)):
+        return n_folds
+    return int(n_affordable >= 1 / 4)
+
+
+def fit_trees(encoded: EncodedDataset, n_fits: int, class_weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Gradient-boosted trees' log-probabilities for each split that they didn't train on.
+
+    Several fits share out the network's folds, and are averaged for the test rows as its members are.
+    """
+    train, dev, test = (encoded.rows[split] for split in ("train", "dev", "test"))
+    scored = {"dev": dev, "test": test}
+    if (folds := encoded.fold_of_dev_row) is None:
+        fits = [(train, np.append(dev, test))]
+    elif n_fits > 1:
+        fits = [(train[folds % n_fits != i], np.append(dev[folds % n_fits == i], test)) for i in range(n_fits)]
+    else:
+        fits = [(train, test)]
+        del scored["dev"]
+    features = _tree_features(encoded)
+    probabilities = np.zeros((len(features), len(encoded.classes)))
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # the cores belong to training
+        for fitted, asked in fits:
+            if len(asked):
+                probabilities[asked] += _boost(encoded, features, fitted, asked, class_weights)
+    return {split: metrics.log_softmax(np.log(probabilities[rows])) for split, rows in scored.items() if len(rows)}
+
+
+def _boost(
+    encoded: EncodedDataset, features: np.ndarray, rows: np.ndarray, asked: np.ndarray, class_weights: np.ndarray
+) -> np.ndarray:
+    """Probabilities for the `asked` rows. scikit-learn's own early stopping would split groups, and so stop late."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    labels, weights = encoded.labels, encoded.weights * class_weights[encoded.labels]
+    groups = rows if encoded.groups is None else encoded.groups[rows]
+    folds = assign_folds(labels[rows], min(10, len(np.unique(groups))), 0, groups)
+    train, validation = rows[folds != 0], rows[folds == 0]
+    model = HistGradientBoostingClassifier(
+        min_samples_leaf=int(np.clip(len(rows) // 20, 1, 20)),
+        categorical_features=encoded.encoder.n_numbers + np.arange(len(encoded.encoder.categories)),
+        early_stopping=False,
+        warm_start=True,
+        random_state=0,
+    )
+
+    def predict(own: np.ndarray) -> np.ndarray:
+        probabilities = np.full((len(own), len(encoded.classes)), 1e-9)
+        probabilities[:, model.classes_] += model.predict_proba(features[own])[:, : len(model.classes_)]
+        return probabilities
+
+    best_loss = np.inf
+    for n_rounds in BOOSTING_ROUNDS:
+        model.set_params(max_iter=n_rounds)
+        model.fit(features[train], labels[train], weights[train] if np.ptp(weights) else None)
+        loss = metrics.mean_loss(np.log(predict(validation)), labels[validation], weights[validation])
+        if loss >= best_loss:
+            break
+        best_loss, best = loss, predict(asked)
+    return best
+
+
+def _tree_features(encoded: EncodedDataset) -> np.ndarray:
+    """Numbers with their missing values, category codes, and texts' SVD components."""
+    from sklearn.decomposition import TruncatedSVD
+
+    encoder = encoded.encoder
+    features = encoded.inputs[:, : encoder.n_numbers + len(encoder.categories)].copy()
+    for number in encoder.numbers:
+        if number.flags_gaps:
+            *own, indicator = encoder.places(number.name)
+            features[np.ix_(encoded.inputs[:, indicator] != UNKNOWN, own)] = np.nan
+    codes = features[:, encoder.n_numbers :]
+    codes[(codes == UNKNOWN) | (codes >= MOST_TREE_CATEGORIES)] = np.nan
+    if encoder.n_tokens > 1:
+        tokens = encoder.token_features(encoded.inputs)
+        svd = TruncatedSVD(min(N_TEXT_COMPONENTS, encoder.n_tokens), n_iter=2, random_state=0)
+        features = np.hstack([features, svd.fit(tokens[encoded.rows["train"]]).transform(tokens)])
+    return features

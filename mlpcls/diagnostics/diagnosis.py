@@ -11,9 +11,10 @@ from typing import TypeVar
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.config.loading import is_lab
 from mlpcls.data.dataset import Data
 from mlpcls.diagnostics import layer_statistics, leakage
-from mlpcls.diagnostics.baselines import Baselines, affordable, fit_baselines
+from mlpcls.diagnostics.baselines import Baselines, affordable, fit_baselines, fit_trees, n_tree_fits
 from mlpcls.diagnostics.findings import DevEvidence, Evidence, Finding, diagnose, diverged
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble.members import recipe_result
@@ -36,12 +37,14 @@ class BackgroundChecks:
         self.encoded = encoded
         self.fitted = _submit(background, fit_baselines, sample, places, experiment.class_weights)
         self.telltale = _submit(background, leakage.target_leakage, sample, spec) if spec.path else None
+        n_fits = 0 if is_lab(experiment.config) else n_tree_fits(encoded)
+        self.boosted = _submit(background, fit_trees, encoded, n_fits, experiment.class_weights) if n_fits else None
 
-    def baselines(self) -> Baselines | None:
-        return self._baselines
+    def trees(self) -> dict[str, np.ndarray]:
+        return (self.boosted and _answer(self.boosted, "The trees baseline is left out")) or {}
 
     @functools.cached_property
-    def _baselines(self) -> Baselines | None:
+    def baselines(self) -> Baselines | None:
         return _answer(self.fitted, "The linear baseline, and the findings that need it, are left out")
 
     def leaks(self, data: Data) -> list[Finding]:
@@ -94,7 +97,7 @@ def final_findings(state: State, history: metrics.History, checks: BackgroundChe
 
 def _gather_evidence(fitted: FitResult, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> Evidence:
     encoded = checks.encoded
-    baselines = checks.baselines()
+    baselines = checks.baselines
     shares = encoded.class_sizes[encoded.class_sizes > 0] / encoded.class_sizes.sum()
     numbers = encoded.inputs[encoded.rows["train"][:10_000], : encoded.encoder.n_numbers].astype(float)
     is_portfolio = len(checks.experiment.recipes) > 1  # as it was planned: a first recipe that diverges ends it

@@ -14,7 +14,11 @@ Threshold = dict[str, Any]
 
 
 def cutoffs(
-    log_probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str], sizes: np.ndarray | None
+    log_probabilities: np.ndarray,
+    labels: np.ndarray,
+    classes: Sequence[str],
+    sizes: np.ndarray | None,
+    weights: np.ndarray | None = None,
 ) -> list[Threshold]:
     """Thresholds for the rarer class, from the highest down. There are none for more classes, or if it has no rows."""
     if len(classes) != 2:
@@ -23,15 +27,16 @@ def cutoffs(
     is_wanted = labels == rarer
     if not is_wanted.any():
         return []
+    weights = np.ones(len(labels)) if weights is None else weights / min(weights.mean(), 1)  # as `metrics.score` does
     found: list[Threshold] = []
     for cost in COSTS:
         is_flagged = metrics.decide(log_probabilities, np.where(np.arange(2) == rarer, cost, 1)) == rarer
-        n_flagged = int(is_flagged.sum())
-        n_caught = int((is_flagged & is_wanted).sum())
+        n_flagged = round(weights @ is_flagged)
+        n_caught = float(weights @ (is_flagged & is_wanted))
         if n_flagged == (found[-1]["flagged"] if found else 0) and cost != 1:
             continue
-        precision = n_caught / max(n_flagged, 1)
-        recall = n_caught / int(is_wanted.sum())
+        precision = n_caught / float(weights @ is_flagged or 1)
+        recall = n_caught / float(weights @ is_wanted)
         found.append(
             {
                 "class": classes[rarer],
@@ -40,7 +45,7 @@ def cutoffs(
                 "flagged": n_flagged,
                 "precision": precision,
                 "recall": recall,
-                "lift": precision / float(is_wanted.mean()),
+                "lift": precision / float(np.average(is_wanted, weights=weights)),
             }
         )
         if cost > 1 and recall >= ENOUGH_RECALL:

@@ -14,10 +14,13 @@ from mlpcls.data.identifiers import UNSPACED
 from mlpcls.data.text import MAX_NGRAM, TextFeature, bag_of_ngrams
 from mlpcls.model.classifier import Classifier
 
+Kind = Literal["number", "date", "cycle", "category", "text"]  # a cycle is a date's hour, weekday or month
+
 MOST_FLOPS = 2e10
 MOST_VALUES = 12  # of one column
 LEVELS = np.linspace(0.05, 0.95, 10)  # the quantiles that a number is tried at, so outliers never set the range
 FEWEST_ROWS_WITH_TOKEN = 5
+FEWEST_OBSERVED_ROWS = 10
 SMALLEST_FRACTION = 0.01  # of the rows, that must have a value for it to be tried
 SAME_WORD = 0.7  # the fraction of one token's rows that another must be in
 # For each cycle, names of places in it, and a date at each place. Day 4 was a Monday.
@@ -59,9 +62,12 @@ def rows_within_budget(model: Classifier, n_passes: int, effort: int = 1) -> int
 
 @dataclass(frozen=True)
 class PartialDependence:
-    kind: Literal["number", "date", "cycle", "category", "text"]  # a cycle is a date's hour, weekday or month
+    kind: Kind
     names: list[str]  # of the values that were tried, as people write them
     probabilities: np.ndarray  # [values, classes]
+    observed: np.ndarray  # [values, classes]: among the rows that have each value, or NaN where those are too few
+    places: list[int]  # the indices in an encoded row that were set
+    encoded: np.ndarray  # [values, places]: what they were set to
     numbers: np.ndarray | None = None  # a number's or a date's values, rising. Dates are days since 1970.
     if_missing: np.ndarray | None = None  # [classes]: for a missing value, if training had any
 
@@ -103,6 +109,18 @@ class _Evaluator:
         each = self.sample.log_probabilities(self.classifier, self.n_rows, places, values[:, None])
         return np.exp(each).mean(axis=1)
 
+    def observed_rates(self, has_value: np.ndarray) -> np.ndarray:
+        """`[values, classes]`, from a mask `[values, rows]`."""
+        counts = has_value @ np.eye(len(self.classifier.classes))[self.sample.labels]
+        totals = counts.sum(axis=1, keepdims=True)
+        return counts / np.where(totals >= FEWEST_OBSERVED_ROWS, totals, np.nan)
+
+    def curve(
+        self, kind: Kind, names: list[str], places: list[int], values: np.ndarray, value_of_row: np.ndarray
+    ) -> PartialDependence:
+        observed = self.observed_rates(value_of_row == np.arange(len(names))[:, None])
+        return PartialDependence(kind, names, self.mean_probabilities(places, values), observed, places, values)
+
 
 def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependence:
     own, *others = evaluator.classifier.encoder.places(number.name)
@@ -110,10 +128,12 @@ def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependen
     is_filled = (evaluator.sample.inputs[:, flag] == UNKNOWN).all(axis=1)
     values = _usual_values(number, evaluator.sample.inputs[is_filled, own])
     filled = np.column_stack([number.scale(values), np.full((len(values), len(flag)), UNKNOWN)])
-    probabilities = evaluator.mean_probabilities([own, *flag], filled)
+    nearest = np.abs(evaluator.sample.inputs[:, [own]] - filled[:, 0]).argmin(axis=1)
     is_date = number.format.kind == "date" and not number.format.clock
     names = write_values(values, is_date, is_duration=bool(number.format.clock))
-    curve = PartialDependence("date" if is_date else "number", names, probabilities, values)
+    kind: Kind = "date" if is_date else "number"
+    curve = evaluator.curve(kind, names, [own, *flag], filled, np.where(is_filled, nearest, -1))
+    curve = dataclasses.replace(curve, numbers=values)
     if not number.flags_gaps:
         return curve
     missing = np.zeros((1, 1 + len(others)))
@@ -161,16 +181,18 @@ def _of_cycles(evaluator: _Evaluator, number: NumericFeature) -> list[PartialDep
     for i, cycle in enumerate(number.cycles):
         places = cyclical[i * encoding.VALUES_PER_CYCLE :][: encoding.VALUES_PER_CYCLE]
         features = encoding.cyclical_features(np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle])
-        is_met = np.unique((evaluator.sample.inputs[:, places] @ features.T).argmax(axis=1))  # a shop has no night
+        nearest = (evaluator.sample.inputs[:, places] @ features.T).argmax(axis=1)
+        is_met, value_of_row = np.unique(nearest, return_inverse=True)  # a shop has no night
         names = np.array(list(PLACES_IN_CYCLE[cycle]))[is_met].tolist()
-        curves.append(PartialDependence("cycle", names, evaluator.mean_probabilities(places, features[is_met])))
+        curves.append(evaluator.curve("cycle", names, places, features[is_met], value_of_row))
     return curves
 
 
 def _of_category(evaluator: _Evaluator, category: CategoricalFeature) -> PartialDependence:
     names = category.level_names[:MOST_VALUES]  # codes are in order of frequency
     places = evaluator.classifier.encoder.places(category.name)
-    return PartialDependence("category", names, evaluator.mean_probabilities(places, np.arange(len(names))[:, None]))
+    codes = evaluator.sample.inputs[:, places[0]]
+    return evaluator.curve("category", names, places, np.arange(len(names))[:, None], codes)
 
 
 def _of_text(evaluator: _Evaluator, words: TextFeature) -> PartialDependence | None:
@@ -196,7 +218,10 @@ def _of_text(evaluator: _Evaluator, words: TextFeature) -> PartialDependence | N
             chosen.setdefault(_whole_word(words.tokens, holds, token), token)
         if len(chosen) == MOST_VALUES:
             break
-    return PartialDependence("text", list(chosen), means[list(chosen.values())])
+    shown = list(chosen.values())
+    has_token = bag_of_ngrams(evaluator.sample.inputs[:, places[-words.run_length :]], len(words.tokens))
+    observed = evaluator.observed_rates(has_token[:, shown].toarray().T > 0)
+    return PartialDependence("text", list(chosen), means[shown], observed, [], np.empty(0))
 
 
 def _is_readable(token: str) -> bool:

@@ -1,9 +1,10 @@
 """The entry points of the figures. Each imports matplotlib only where it runs, which is usually the second process."""
 
+import importlib
 import logging
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mlpcls import files
 from mlpcls.background import SameProcess, importing, result_of
@@ -17,26 +18,15 @@ if TYPE_CHECKING:
     from mlpcls.model.custom import Builder
     from mlpcls.report.plots.grid import Panel
 
+Drawn = TypeVar("Drawn")
+
 log = logging.getLogger(__name__)
 
 
-def draw_run(
-    folder: Path,
-    background: Executor,
-    file_format: str = "png",
-    *,
-    builder: "Builder | None" = None,
-    animate: bool = False,
-    last: bool = False,
-    everything: bool = False,
-) -> list[Path]:
-    """Write a run's report, and a file for each figure."""
+def draw_run(folder: Path, background: Executor, *, builder: "Builder | None" = None, **options: Any) -> list[Path]:
+    """Write a run's report, and a file for each figure. The options are those of `figures.write_run`."""
     executor = background if builder is None else SameProcess()  # a user's module can't be sent to another process
-    paths, placeholders = result_of(
-        executor.submit(_write_run, folder, builder, file_format, animate=animate, last=last, everything=everything)
-    )
-    _log_placeholders(placeholders)
-    return paths
+    return _logged(*result_of(executor.submit(_write_run, folder, builder, **options)))
 
 
 def figure_names(folder: Path) -> list[str]:
@@ -50,25 +40,18 @@ def figure(folder: Path, name: str, builder: "Builder | None" = None) -> "Figure
     """One of a run's figures, which keeps its style wherever it is shown later."""
     from mlpcls.report.plots import figure_data, figures
 
-    drawn, placeholders = figures.draw(figure_data.FigureData(folder, builder), name)
-    _log_placeholders(placeholders)
-    return drawn
+    return _logged(*figures.draw(figure_data.FigureData(folder, builder), name))
 
 
 def warm_up() -> None:
-    """Load now what drawing will need. For the second process only."""
     with importing():
-        from mlpcls.report.plots import figures
-
-    figures.warm_up()
+        importlib.import_module("mlpcls.report.plots.figures")
 
 
 def write_explanation(explanation: "Explanation", folder: Path) -> list[Path]:
     from mlpcls.report.plots import figures
 
-    paths, placeholders = figures.write_explanation(explanation, folder)
-    _log_placeholders(placeholders)
-    return paths
+    return _logged(*figures.write_explanation(explanation, folder))
 
 
 def write_boundaries(rows: "list[list[Panel]]", path: Path) -> None:
@@ -89,15 +72,14 @@ def write_scores(varied: dict[str, list[str]], scores: "np.ndarray", metric: str
     files.write_bytes(path, comparison.sweep_scores(varied, scores, metric).to_bytes())
 
 
-def _write_run(
-    folder: Path, builder: "Builder | None", file_format: str, **options: bool
-) -> tuple[list[Path], dict[str, str]]:
+def _write_run(folder: Path, builder: "Builder | None", **options: Any) -> tuple[list[Path], dict[str, str]]:
     from mlpcls.report.plots import figures
 
-    return figures.write_run(folder, builder, file_format, **options)
+    return figures.write_run(folder, builder, **options)
 
 
-def _log_placeholders(placeholders: dict[str, str]) -> None:
+def _logged(drawn: Drawn, placeholders: dict[str, str]) -> Drawn:
     if placeholders:
         key = "; ".join(f"{placeholder} is {name}" for name, placeholder in placeholders.items())
         log.warning(f"No installed font can draw some names, so figures number them: {key}")
+    return drawn

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.config.schema import Config
 from mlpcls.errors import brief, count, shorten
 from mlpcls.runs.records import Summary
 
@@ -21,21 +20,19 @@ CLASS_WEIGHT_NOTE = (
     "This model was trained with class_weight, so its probabilities lean towards the heavier classes and don't match "
     "how often they occur. To catch more of a class and keep true probabilities, use costs instead."
 )
+TREES = "gradient-boosted trees"
+LINEAR = "logistic regression"
 SMALLEST_CHANGE = 0.005  # of a probability, that is worth putting into words
 BALANCED = 1.2  # the largest class has at most this many times an equal share
 
 
-def is_lab(config: Config) -> bool:
-    """Whether a run is an exercise in training a network, and not a model for someone's table."""
-    return bool(config.dataset.name) or config.preset == "textbook"
-
-
-def interval(score: Mapping[str, Any]) -> str:
-    return "{:.3f} to {:.3f}".format(*score["accuracy_interval"])
+def interval(ends: Sequence[float]) -> str:
+    return "{:.3f} to {:.3f}".format(*ends)
 
 
 def score_table(summary: Summary, of_a_lab: bool) -> TextTable:
-    shows_majority = _shows_majority(summary, of_a_lab)
+    """A lab's has its baselines as columns. A table's has them in `baseline_table`."""
+    shows_majority = of_a_lab and summary.train["majority_accuracy"] * len(summary.classes) > BALANCED
     shows_roc_auc = not of_a_lab and len(summary.classes) == 2
     rows = []
     for split, score in summary.scores.items():
@@ -44,27 +41,66 @@ def score_table(summary: Summary, of_a_lab: bool) -> TextTable:
             "": "dev (cross-validated)" if split == "dev" and summary.dev_is_held_out else split,
             "rows": f"{score['rows']:,}",
             "accuracy": f"{score['accuracy']:.4f}",
-            "95% interval": interval(score) if summary.is_held_out(split) else "",
+            "95% interval": interval(score["accuracy_interval"]) if summary.is_held_out(split) else "",
             "ROC AUC": f"{score['roc_auc']:.4f}" if shows_roc_auc and score["roc_auc"] is not None else "",
             "loss": f"{score['loss']:.4f}",
             "cost per row": f"{score['cost']:.4f}" if score["costs"] else "",
             "majority accuracy": f"{score['majority_accuracy']:.4f}" if shows_majority else "",
-            "linear accuracy": f"{linear['accuracy']:.4f}" if linear else "",
+            "linear accuracy": f"{linear['accuracy']:.4f}" if of_a_lab and linear else "",
         }
         rows.append(list(cells.values()))
     return without_empty_columns((list(cells), rows))
 
 
-def score_notes(summary: Summary, of_a_lab: bool) -> list[str]:
-    """What the baselines are, and how far the dev score can be trusted."""
-    notes = []
-    if _shows_majority(summary, of_a_lab):
-        notes.append(f"The majority baseline always predicts {_named(summary.train['majority_class'])}.")
-    if any(summary.baseline.values()):
-        notes.append("The linear baseline is a logistic regression.")
-    if summary.dev and not summary.dev_is_held_out:
-        notes.append(split_note("dev"))
-    return notes
+def baseline_table(summary: Summary) -> TextTable:
+    """The accuracy, or with costs the cost per row, of the network and of simpler models on the same rows."""
+    scores = {split: score for split, score in summary.scores.items() if split != "train"}
+    metric = "cost" if summary.train["costs"] else "accuracy"
+    models = {"this network": scores, TREES: summary.trees, LINEAR: summary.baseline}
+    rows = [
+        [name, *(f"{score[metric]:.4f}" if (score := own.get(split)) else "" for split in scores)]
+        for name, own in models.items()
+    ]
+    if metric == "accuracy":
+        majority = [f"{score['majority_accuracy']:.4f}" for score in scores.values()]
+        rows.append([f"majority class, {quoted(summary.train['majority_class'])}", *majority])
+    header = ["cost per row" if metric == "cost" else metric, *scores]
+    return header, [row for row in rows if any(row[1:])]
+
+
+def baseline_sentences(summary: Summary) -> list[str]:
+    """Whether the trees or the network lead, and which other baselines do as well as the network."""
+    if summary.divergence or summary.main_split == "train":
+        return []
+    splits = [split for split in summary.scores if summary.is_held_out(split)] or ["dev"]
+    is_said = any(finding["code"] == "linear" for finding in summary.findings)
+    sentences = []
+    for name, scores in ((TREES, summary.trees), (LINEAR, {} if is_said else summary.baseline)):
+        # The split with most rows tells best.
+        for split in sorted(filter(scores.get, splits), key=lambda split: -summary.scores[split]["rows"]):
+            rivals = {"the network": summary.scores[split], f"the {name} baseline": scores[split]}
+            if name == TREES or _advantage(*rivals.values()) <= 0:
+                sentences.append(comparison(rivals, f"{summary.scores[split]['rows']:,} {split} rows"))
+                break
+    score = summary.scores[summary.main_split]
+    if not score["costs"] and score["majority_accuracy"] >= score["accuracy"]:
+        majority = quoted(score["majority_class"])
+        sentences.append(f"Always predicting {majority} is as accurate or more on the {summary.main_split} rows.")
+    return sentences
+
+
+def comparison(rivals: Mapping[str, Any], rows: str) -> str:
+    """Which of two scores on the same rows leads. The second has the p-value of their difference, unless it is old."""
+    (name, score), (other_name, other) = rivals.items()
+    if not (lead := _advantage(score, other)):
+        return f"On {rows}, {other_name} does as well as {name}."
+    key, metric = ("cost", "cost per row") if _have_same_costs(score, other) else ("accuracy", "accuracy")
+    first, second = (name, other_name) if lead > 0 else (other_name, name)
+    sentence = f"On {rows}, {first} leads {second}, with {metric} {rivals[first][key]:.4f} to {rivals[second][key]:.4f}"
+    if (p_value := other.get("p_value")) is None:
+        return f"{sentence}."
+    written = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+    return f"{sentence}. That is {'more than' if p_value < 0.05 else 'within'} noise (paired test, {written})."
 
 
 def split_note(split: str) -> str:
@@ -84,29 +120,50 @@ def result_sentence(summary: Summary) -> str:
     return f"{sentence} on {count(score['rows'], 'row')}."
 
 
-def rare_sentence(score: metrics.Score, what: str) -> str:
-    """What to lead with where a class is rare, and otherwise nothing. `what` names the rows, as in "test rows"."""
+def lead_sentences(score: metrics.Score, what: str, with_intervals: bool) -> list[str]:
+    """What matters more than accuracy, with costs or a rare class. `what` names the rows, as in "test rows"."""
+    return [each for each in (saving_sentence(score, what), rare_sentence(score, what, with_intervals)) if each]
+
+
+def saving_sentence(score: metrics.Score, what: str) -> str:
+    """With costs: what the model saves against giving every row the same prediction."""
+    if not (costs := score["costs"]):
+        return ""
+    classes = score["classes"]
+    sizes = np.sum(score["confusion"], axis=1)
+    if_missed = sizes * [costs.get(name, 1) for name in classes]
+    if_always = (if_missed.sum() - if_missed)[: len(costs)]
+    rivals = {f"always predicting {quoted(classes[if_always.argmin()])}": if_always.min()}
+    if len(costs) == 2:
+        common = classes.index(score["majority_class"])
+        everyone = f"flagging everyone as {quoted(classes[1 - common])}"
+        rivals = {everyone: if_always[1 - common], "flagging nobody": if_always[common]}
+    total = score["cost"] * sizes.sum()
+    savings = (
+        f"{'saves' if cost >= total else 'loses'} {_amount(abs(cost - total))} against {name} ({_amount(cost)})"
+        for name, cost in rivals.items()
+    )
+    return f"The model's errors on the {what} cost {_amount(total)}. It {', and '.join(savings)}."
+
+
+def rare_sentence(score: metrics.Score, what: str, with_intervals: bool) -> str:
     if not (rare := score["rare_classes"]):
         return ""
-    n_found, n_rare, n_flagged = _counts(score, score["rare_classes"])
-    named = f"class {_named(rare[0])}" if len(rare) == 1 else f"classes ({brief(map(_named, rare), 3)})"
+    n_found, n_rare, n_flagged = counts(score, rare)
+    named = f"class {quoted(rare[0])}" if len(rare) == 1 else f"classes ({brief(map(quoted, rare), 3)})"
     if not n_rare:
         return f"The {what} hold none of the rare {named}, and the model raises {count(n_flagged, 'false alarm')}."
+    figures = []
+    for name, value in _rare_figures(score).items():
+        ends = score.get("rare", {}).get(f"{name}_interval")  # which older runs lack
+        figures.append(f"{name} {value:.3f}" + (f" (95% interval {interval(ends)})" if ends and with_intervals else ""))
     sentence = f"Among the {what}, the model finds {n_found:,} of {n_rare:,} in the rare {named}"
-    sentence += f", with {count(n_flagged - n_found, 'false alarm')}:\n"
-    figures = {name: value for name, value in leading_figures(score).items() if "accuracy" not in name}
-    return sentence + ", ".join(f"{name} {value:.3f}" for name, value in figures.items()) + "."
+    return f"{sentence}, with {count(n_flagged - n_found, 'false alarm')}:\n{', '.join(figures)}."
 
 
 def leading_figures(score: metrics.Score) -> dict[str, float]:
-    """The figures to judge a score by, the most telling first. Several rare classes count as one group."""
-    figures = {}
-    if score["rare_classes"]:
-        n_found, n_rare, n_flagged = _counts(score, score["rare_classes"])
-        figures["recall"] = n_found / max(n_rare, 1)
-        figures["precision"] = n_found / max(n_flagged, 1)
-        if score["average_precision"] is not None:
-            figures["average precision"] = score["average_precision"]
+    """The figures to judge a score by, the most telling first."""
+    figures = _rare_figures(score) if score["rare_classes"] else {}
     if score["costs"]:
         figures["cost per row"] = score["cost"]
     return figures | {"accuracy": score["accuracy"], "majority accuracy": score["majority_accuracy"]}
@@ -125,45 +182,53 @@ def segment_table(column: str, segments: Mapping[str, metrics.Score], with_inter
     sought = first["rare_classes"]
     if len(first["classes"]) == 2:
         sought = [name for name in first["classes"] if name != first["majority_class"]]
-    found = f"{_named(sought[0])} found" if len(sought) == 1 else "rare classes found"
+    found = f"{quoted(sought[0])} found" if len(sought) == 1 else "rare classes found"
     header = [column, "rows", "accuracy", "95% interval", "majority accuracy", found, "recall", "95% interval"]
     rows = []
     for value, score in segments.items():
-        n_found, n_sought, _ = _counts(score, sought)
-        recall_interval = metrics.wilson_interval(n_found, n_sought) if n_sought and with_intervals else None
+        n_found, n_sought, _ = counts(score, sought)
+        of_recall = (
+            score["rare"]["recall_interval"] if score["rare"] else metrics.wilson_interval(n_found, n_sought or 1)
+        )
         rows.append(
             [
                 shorten(value),
                 f"{score['rows']:,}",
                 f"{score['accuracy']:.3f}",
-                interval(score) if with_intervals else "",
+                interval(score["accuracy_interval"]) if with_intervals else "",
                 f"{score['majority_accuracy']:.3f}",
                 f"{n_found:,} of {n_sought:,}" if sought else "",
                 f"{n_found / n_sought:.3f}" if n_sought else "",
-                "{:.3f} to {:.3f}".format(*recall_interval) if recall_interval else "",
+                interval(of_recall) if n_sought and with_intervals else "",
             ]
         )
     return without_empty_columns((header, rows))
 
 
-def threshold_table(thresholds: Sequence[Mapping[str, Any]]) -> TextTable:
+def threshold_table(thresholds: Sequence[Mapping[str, Any]], in_use: metrics.Score | None = None) -> TextTable:
+    """`in_use` is the model's score on the same rows. Its threshold is marked, and added if it isn't among them."""
+    by_name = {f"{each['cutoff']:.3f}": each for each in thresholds}
+    if in_use:
+        current = _threshold_of(in_use, thresholds[0]["class"])
+        by_name.pop(name := f"{current['cutoff']:.3f}", None)
+        by_name[f"{name} (in use)"] = current
     return ["threshold", "rows flagged", "precision", "recall", "lift", "costs"], [
         [
-            f"{each['cutoff']:.3f}",
+            name,
             f"{each['flagged']:,}",
             f"{each['precision']:.3f}" if each["flagged"] else "",
             f"{each['recall']:.3f}",
             f"{each['lift']:.1f}" if each["flagged"] else "",
             costs_setting({each["class"]: each["cost"]}),
         ]
-        for each in thresholds
+        for name, each in sorted(by_name.items(), reverse=True)
     ]
 
 
 def threshold_note(thresholds: Sequence[Mapping[str, Any]], what: str) -> str:
     return (
-        f"Thresholds, on {what}. A row is flagged if its probability of {_named(thresholds[0]['class'])} is above "
-        "the threshold.\nLift is how many times better that is than flagging at random. To use one, --set its costs."
+        f"Thresholds, on {what}. A row is flagged if its probability of {quoted(thresholds[0]['class'])} is above "
+        "the threshold.\nLift is the precision over that of flagging at random. To use one, give --threshold."
     )
 
 
@@ -187,24 +252,20 @@ def recipe_table(summary: Summary) -> TextTable:
             "" if each["dev_accuracy"] is None else f"{each['dev_accuracy']:.4f}",
             f"{each['seconds']:.1f}",
         ]
-        for each in _portfolio(summary)
+        for each in summary.recipes
+        if len(summary.recipes) > 1
     ]
 
 
-def training_sentences(summary: Summary) -> list[str]:
-    """What was trained, what was kept of it, and whose history the run shows."""
+def training_sentence(summary: Summary) -> str:
+    """Of one recipe, which checkpoint was kept. Of several, whose history the run shows."""
     took = f"Training took {summary.train_seconds:.1f} s."
-    epoch = f"epoch {summary.best_epoch:,}"
-    if recipes := _portfolio(summary):
-        kept = sorted((each for each in recipes if each["share"]), key=lambda each: -each["share"])
-        shares = brief(f"{each['name']} ({each['share']:.0%})" for each in kept)
-        return [
-            f"Tried {count(len(recipes), 'recipe')} and kept {shares}. {took}",
-            f"The history and curves are those of {summary.history_of}, whose best checkpoint is {epoch}.",
-        ]
+    if len(summary.recipes) > 1:
+        return f"{took} The history and curves are those of {summary.history_of}, the recipe with the largest share."
     if not summary.dev:
-        return [f"Kept {epoch}, as there are no dev rows to pick a checkpoint. {took}"]
-    return [f"Best checkpoint: {epoch}. {took}"]
+        return f"Kept epoch {summary.best_epoch:,}, as there are no dev rows to pick a checkpoint. {took}"
+    median = ", the median over the members" if len(summary.best_epochs) > 1 else ""
+    return f"Best checkpoint: epoch {summary.best_epoch:,}{median}. {took}"
 
 
 def importance_table(explanation: "Explanation") -> TextTable:
@@ -218,30 +279,30 @@ def importance_note(explanation: "Explanation") -> str:
     return (
         f"Permutation importance is the rise in {explanation.split} loss when a column is shuffled, with its 95% "
         "interval.\nThe direction is its partial dependence: the mean probability if every row had that value. "
-        "It proves no cause."
+        "It proves no cause.\nThe observed rate is that of the rows that do have the value, whatever else they have."
     )
 
 
-def direction(explanation: "Explanation", column: str) -> str:
+def direction(explanation: "Explanation", column: str, subject: str = "p({})") -> str:
     """A column's partial dependence in a few words, or nothing if it wasn't worked out."""
     if not (dependence := explanation.partial_dependence.get(column)):
         return ""
     shown = explanation.class_to_show(column)
     probabilities = dependence.probabilities[:, shown]
     least = SMALLEST_CHANGE if probabilities.max() >= 0.1 else SMALLEST_CHANGE / 10
-    is_small = probabilities.max() < 0.1 or least <= np.ptp(probabilities) < 0.02
-    digits = 3 if is_small else 2  # so that a change shows
     word = {"category": "for", "text": "with"}.get(dependence.kind, "at")
-    values = [shorten(name, 40) for name in dependence.names]
-    at = [f"{each:.{digits}f} {word} {value}" for each, value in zip(probabilities, values, strict=True)]
-    subject = f"p({shorten(explanation.classes[shown], 24)})"
+    at = []
+    for name, probability, rate in zip(dependence.names, probabilities, dependence.observed[:, shown], strict=True):
+        observed = "" if np.isnan(rate) else f" (observed {rate:.3f})"
+        at.append(f"{probability:.3f} {word} {shorten(name, 40)}{observed}")
+    subject = subject.format(shorten(explanation.classes[shown], 24))
     missing = ""
     if_missing = None if dependence.if_missing is None else dependence.if_missing[shown]
     if if_missing is not None and not probabilities.min() - least < if_missing < probabilities.max() + least:
-        missing = f"; {if_missing:.{digits}f} if it is missing"
+        missing = f"; {if_missing:.3f} if it is missing"
     if np.ptp(probabilities) < least:
-        return f"{subject} stays near {probabilities.mean():.{digits}f}{missing}"
-    doubt = "" if explanation.importances[column].is_clear else " (may be chance)"
+        return f"{subject} stays near {probabilities.mean():.3f}{missing}"
+    doubt = "" if explanation.importances[column].is_clear else ", which may be chance"
     if dependence.numbers is None:
         return f"{subject} ranges from {at[probabilities.argmax()]} down to {at[probabilities.argmin()]}{doubt}"
     return f"{subject} {_trend(probabilities, at)}{missing}{doubt}"
@@ -264,21 +325,43 @@ def _trend(probabilities: np.ndarray, at: list[str]) -> str:
     return f"falls from {at[0]} to {at[probabilities.argmin()]}, then rises to {at[-1]}"
 
 
-def _counts(score: metrics.Score, classes: Sequence[str]) -> tuple[int, int, int]:
+def _rare_figures(score: metrics.Score) -> dict[str, float]:
+    """Several rare classes count as one."""
+    n_found, n_rare, n_flagged = counts(score, score["rare_classes"])
+    area = score.get("rare", score)["average_precision"]
+    figures = {"recall": n_found / max(n_rare, 1), "precision": n_found / max(n_flagged, 1)}
+    return figures if area is None else figures | {"average precision": area}
+
+
+def _amount(cost: float) -> str:
+    return f"{cost:,.0f}" if cost >= 100 else f"{round(cost, 9):.3g}"
+
+
+def counts(score: metrics.Score, classes: Sequence[str]) -> tuple[int, int, int]:
     """Of some classes: their correctly predicted rows, all their rows, and all rows predicted as one of them."""
     confusion = np.array(score["confusion"])
     own = [score["classes"].index(name) for name in classes]
     return int(confusion.diagonal()[own].sum()), int(confusion[own].sum()), int(confusion[:, own].sum())
 
 
-def _shows_majority(summary: Summary, of_a_lab: bool) -> bool:
-    return not of_a_lab or summary.train["majority_accuracy"] * len(summary.classes) > BALANCED
+def _threshold_of(score: metrics.Score, name: str) -> dict[str, Any]:
+    """A row of the table of thresholds, for the costs that a score of two classes was made with."""
+    costs = score["costs"] or dict.fromkeys(score["classes"], 1)
+    cost = costs[name] / (sum(costs.values()) - costs[name])
+    own = score["per_class"][name]
+    lift = own["precision"] * np.sum(score["confusion"]) / own["rows"]
+    n_flagged = counts(score, [name])[2]
+    return own | {"class": name, "cost": cost, "cutoff": 1 / (1 + cost), "flagged": n_flagged, "lift": lift}
 
 
-def _portfolio(summary: Summary) -> list[dict[str, Any]]:
-    recipes = summary.recipes
-    return recipes if len(recipes) > 1 else []
+def _have_same_costs(score: metrics.Score, other: metrics.Score) -> bool:
+    return bool(score["costs"]) and score["costs"] == other["costs"]
 
 
-def _named(label: str) -> str:
+def _advantage(score: metrics.Score, other: metrics.Score) -> float:
+    lead = other["cost"] - score["cost"] if _have_same_costs(score, other) else score["accuracy"] - other["accuracy"]
+    return round(lead, 12)
+
+
+def quoted(label: str) -> str:
     return repr(shorten(label, 30))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
+from mlpcls.config import loading
 from mlpcls.errors import printable, shorten
 from mlpcls.metrics import Score
 from mlpcls.report import tables
@@ -33,23 +34,28 @@ def show_table(
 
 def show_run(folder: Path, summary: Summary) -> None:
     config = folders.read_config(folder)
-    is_lab = tables.is_lab(config)
+    is_lab = loading.is_lab(config)
     split = summary.main_split
     has_diverged = summary.divergence is not None
     if has_diverged:  # the command ends on an error that says the rest
         say(f"Training diverged. These scores are of the checkpoint from epoch {summary.best_epoch:,}.")
     elif is_lab:
-        say(tables.training_sentences(summary)[0])
-    if rare := tables.rare_sentence(summary.scores[split], f"{split} rows"):
-        say(rare)
+        say(tables.training_sentence(summary))
+    for sentence in tables.lead_sentences(summary.scores[split], f"{split} rows", summary.is_held_out(split)):
+        say(sentence)
     if not is_lab and not has_diverged:
         say(f"{tables.result_sentence(summary)} Training took {summary.train_seconds:.1f} s.")
     say()
     show_table(*tables.score_table(summary, is_lab))
     if split == "train":
         say(f"No rows were held back. {tables.split_note(split)}")
-    if not is_lab:
-        say("\n".join(tables.score_notes(summary, is_lab)))
+    elif not is_lab:
+        if summary.dev and not summary.dev_is_held_out:
+            say(tables.split_note("dev"))
+        say()
+        show_table(*tables.baseline_table(summary))
+    for sentence in tables.baseline_sentences(summary):
+        say(sentence)
     if config.class_weight:
         say(f"\n{tables.CLASS_WEIGHT_NOTE}")
     for finding in summary.findings:
@@ -61,9 +67,9 @@ def show_run(folder: Path, summary: Summary) -> None:
 
 def show_score(score: Score, what: str, caveat: str = "") -> None:
     """A `caveat` says why this score is optimistic, and takes the place of the interval."""
-    if lead := tables.rare_sentence(score, what):
-        say(f"{lead}\n")
-    interval = "" if caveat else f" (95% interval {tables.interval(score)})"
+    for sentence in tables.lead_sentences(score, what, with_intervals=not caveat):
+        say(f"{sentence}\n")
+    interval = "" if caveat else f" (95% interval {tables.interval(score['accuracy_interval'])})"
     say(
         f"Accuracy {score['accuracy']:.4f}{interval} on {score['rows']:,} {what}; "
         f"always predicting {shorten(score['majority_class'])!r} gets {score['majority_accuracy']:.4f}"
@@ -77,8 +83,7 @@ def show_score(score: Score, what: str, caveat: str = "") -> None:
     }
     say(", ".join(f"{name} {value:.4f}" for name, value in others.items() if value is not None))
     if score["costs"]:
-        total = score["cost"] * score["rows"]
-        say(f"Cost {score['cost']:.4f} per row, {total:,.0f} in all, with costs {tables.costs_setting(score['costs'])}")
+        say(f"Cost {score['cost']:.4f} per row, with costs {tables.costs_setting(score['costs'])}")
     if caveat:
         say(caveat)
     say()

@@ -39,6 +39,7 @@ class Summary:
     dev: Score | None
     test: Score | None
     baseline: dict[str, Score | None]  # the linear model's, on dev and on test
+    trees: dict[str, Score | None]  # the gradient-boosted trees', likewise
     cutoffs: list[dict[str, Any]]  # decision thresholds for two classes
 
     @property
@@ -116,7 +117,7 @@ def read_rows(run: Path, splits: Sequence[str]) -> tuple[pl.DataFrame, Predicted
 
 def read_summary(folder: Path) -> Summary:
     """Refuses an unfinished run."""
-    stored = folders.read_metrics(folder)
+    stored = {"trees": {"dev": None, "test": None}} | folders.read_metrics(folder)
     if "cutoffs" not in stored:
         from mlpcls.runs.format_1 import migrate_metrics
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from mlpcls import files
+from mlpcls import files, metrics
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.splits import SPLITS, UNUSED, subsample
@@ -49,10 +49,12 @@ def write(
 
     findings = all_findings(fitted, encoded, data, checks, gradient_sizes)
     linear = {}
-    if baselines := checks.baselines():
+    if baselines := checks.baselines:
         linear = {split: baselines.linear_log_probabilities(encoded, split) for split in predicted if split != "train"}
-    encoder = fitted.classifier.encoder
+    encoder, costs = fitted.classifier.encoder, fitted.classifier.costs
+    scores = {split: encoded.score(own, split, costs) for split, own in predicted.items()}
     dev_labels = encoded.labels[encoded.rows["dev"]]
+    dev_weights = None if encoded.row_weights is None else encoded.row_weights[encoded.rows["dev"]]
     summary = Summary(
         classes=fitted.classifier.classes,
         best_epoch=statistics.median_low(fitted.lead.best_epochs.tolist()),
@@ -71,19 +73,28 @@ def write(
             "dropped": list(encoder.dropped),
         },
         findings=[finding.to_dict() for finding in findings],
-        **_scores(fitted.classifier, encoded, predicted, ("train", "dev", "test")),
-        baseline=_scores(fitted.classifier, encoded, linear, ("dev", "test")),
-        cutoffs=cutoffs(fitted.held_out, dev_labels, encoded.classes, encoded.class_sizes),
+        train=scores["train"],
+        dev=scores.get("dev"),
+        test=scores.get("test"),
+        baseline=_baseline_scores(linear, predicted, encoded, costs),
+        trees=_baseline_scores(checks.trees(), predicted, encoded, costs),
+        cutoffs=cutoffs(fitted.held_out, dev_labels, encoded.classes, encoded.class_sizes, dev_weights),
     )
     files.write_json(folder / folders.METRICS, vars(summary))
 
 
-def _scores(
-    classifier: Classifier, encoded: EncodedDataset, predicted: dict[str, np.ndarray], splits: tuple[str, ...]
+def _baseline_scores(
+    baseline: dict[str, np.ndarray], network: dict[str, np.ndarray], encoded: EncodedDataset, costs: np.ndarray | None
 ) -> dict[str, Any]:
-    """None for a split without predictions."""
-    scores = {split: encoded.score(own, split, classifier.costs) for split, own in predicted.items()}
-    return dict.fromkeys(splits) | scores
+    """With the p-value of its difference from the network. None for a split without predictions."""
+    scores: dict[str, Any] = {"dev": None, "test": None}
+    for split, own in baseline.items():
+        rows = encoded.rows[split]
+        errors = [metrics.row_costs(each, encoded.labels[rows], costs) for each in (own, network[split])]
+        groups = None if encoded.groups is None else encoded.groups[rows]
+        p_value = metrics.paired_p_value(errors[0] - errors[1], encoded.weights[rows], groups)
+        scores[split] = encoded.score(own, split, costs) | {"p_value": p_value}
+    return scores
 
 
 def _by_row(fitted: FitResult, encoded: EncodedDataset, predicted: dict[str, np.ndarray]) -> RowResults:
@@ -114,11 +125,20 @@ def _row_lines(classifier: Classifier, data: Data, by_row: RowResults) -> Iterab
         yield files.csv_text([*(column[start : start + step] for column in given), *predicted], header=start == 0)
 
 
+def _sample(rows: np.ndarray, most: int, weights: np.ndarray | None) -> np.ndarray:
+    """Weighted rows are repeated in proportion, so that figures need no weights."""
+    if weights is None or not len(rows):
+        return rows[subsample(len(rows), most)]
+    totals = weights[rows].cumsum()
+    n_kept = min(most, max(len(rows), round(totals[-1])))
+    return rows[np.searchsorted(totals, (np.arange(n_kept) + 0.5) / n_kept * totals[-1])]
+
+
 def _view(fitted: FitResult, encoded: EncodedDataset, by_row: RowResults, gradient_sizes: np.ndarray) -> View:
     """A bounded sample of rows, so that `plot` works after the table has moved."""
     most = int(np.clip(MOST_VIEW_VALUES // (encoded.inputs.shape[1] + len(encoded.classes)), 100, MOST_VIEW_ROWS))
     of_splits = (np.flatnonzero(by_row.splits == split) for split in range(UNUSED))
-    shown = np.concatenate([rows[subsample(len(rows), most)] for rows in of_splits])
+    shown = np.concatenate([_sample(rows, most, encoded.row_weights) for rows in of_splits])
     folds = np.zeros(len(encoded.labels), np.int16)
     if encoded.fold_of_dev_row is not None:
         folds[encoded.rows["dev"]] = encoded.fold_of_dev_row

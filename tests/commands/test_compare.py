@@ -1,7 +1,12 @@
+import json
 import re
+import shutil
 from pathlib import Path
 
-from support import ROOT, cli, sets, summary, train
+import numpy as np
+import pytest
+from scipy import stats
+from support import ROOT, cli, pets, predict, refusal, sets, summary, train, train_table, write_table
 
 NET = """
 import pathlib
@@ -28,11 +33,11 @@ def test_every_kind_of_run_compares_and_no_module_is_imported():
     old = ROOT / "tests/stored/format-1/finished"
     shown = cli("compare", "whole", "wild", "own", old, "--out=all").stdout
     assert not Path("imported").exists()
-    assert cells("--model", shown) == ["net.py:Net"]
+    assert cells("--model", shown) == ["net.py:Net(2,", "n_outputs=1)"]
     assert "diverged" in "".join(cells("findings", shown))
     assert len(cells("dev accuracy", shown)) == 3
-    support = [each["rows"] for each in summary(old)["train"]["per_class"].values()]
-    assert cells("train majority accuracy", shown)[-1] == f"{max(support) / sum(support):.4f}"
+    assert cells("test accuracy", shown)[-1] == f"{summary(old)['test']['accuracy']:.4f}"
+    assert "metrics.json" not in shown
     assert {path.name for path in Path("all").iterdir()} == {"curves.png", "boundaries.png"}
 
 
@@ -44,3 +49,55 @@ def test_a_rare_class_comes_first():
     assert shown.index("dev recall") < shown.index("test average precision") < shown.index("accuracy")
     assert cells("dev recall", shown) == [f"{summary(run)['dev']['per_class']['1']['recall']:.4f}" for run in runs]
     assert "different costs" in shown
+
+
+def test_thirty_runs_get_a_line_each_and_edited_scores_are_not_believed(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    usual, other = train("iris", "epochs=3"), train("iris", "epochs=3", "lr=0.05", "hidden_size=[9,9]", "dropout=0.1")
+    runs = [shutil.copytree(usual if i else other, Path(f"marking/student{i}/outputs/iris")) for i in range(30)]
+    true = summary(usual)
+    (runs[7] / "metrics.json").write_text(json.dumps(true | {"test": true["test"] | {"accuracy": 1.0}}))
+    shown = cli("compare", *runs).stdout
+    lines = [line for line in shown.splitlines() if line.startswith("student")]
+    assert len(lines) == 30 and max(map(len, lines)) <= 80
+    assert "hidden_size" in lines[0] and "=" not in "".join(lines[1:])
+    assert lines[7].split()[2] == f"{true['test']['accuracy']:.4f}" != "1.0000"
+    assert shown.count("metrics.json") == shown.count("student7's metrics.json") == 1
+    listed = json.loads(cli("compare", *runs, "--json").stdout)["runs"]
+    assert listed[0]["settings"]["lr"] == "0.05"
+    assert listed[7]["test"]["loss"] == pytest.approx(true["test"]["loss"], abs=1e-5)
+    (runs[1] / "rows.csv").write_text("".join((usual / "rows.csv").read_text("utf-8").splitlines(True)[:-1]), "utf-8")
+    assert "student1's metrics.json" in cli("compare", *runs[:2], "--json").stdout
+
+
+def test_own_modules_of_different_sizes_are_told_apart():
+    for width in (3, 5):
+        layers = f"nn.Linear(i, {width}), nn.Tanh(), nn.Linear({width}, o)"
+        Path("net.py").write_text(
+            f"from torch import nn\ndef Net(i, o): return nn.Sequential({layers}) # {'x' * width}"
+        )
+        cli("train", "moons", "--no-plots", f"--out=w{width}", "--model=net.py:Net", "--set=epochs=2")
+    assert cells("parameters", cli("compare", "w3", "w5").stdout) == ["13", "21"]
+
+
+def test_a_table_is_scored_on_the_rows_that_neither_run_trained_on():
+    table = {name: np.array(column) for name, column in pets(500).items()}
+    table["a"] = table["a"] + np.arange(500) / 1e4  # so that no two rows are equal
+
+    def part(name, rows):
+        return write_table(name, {column: values[rows] for column, values in table.items()})
+
+    whole = "dataset.split=[1,0,0]"
+    old = train_table(part("old.csv", slice(100)), whole, "epochs=1", "lr=1e-4", out="old")
+    new = train_table(part("new.csv", slice(50, 300)), whole, out="new")
+    fresh = part("fresh.csv", slice(300, None))
+    was, now = (np.array([row["prediction"] for row in predict(run, fresh)]) == table["y"][300:] for run in (old, new))
+    both = ["compare", old, new, "--data", part("all.csv", slice(None))]
+    scores = [run["data"] for run in json.loads(cli(*both, "--json").stdout)["runs"]]
+    assert [(score["rows"], score["accuracy"]) for score in scores] == [(200, was.mean()), (200, now.mean())]
+    gained, lost = (now > was).sum(), (now < was).sum()
+    expected = stats.chi2.sf((abs(gained - lost) - 1) ** 2 / (gained + lost), 1)
+    assert scores[1]["p_value"] == pytest.approx(expected, rel=1e-6, abs=0)
+    shown = cli(*both).stdout
+    assert "On 200 rows, new leads old" in shown and "Left out 300 rows" in shown
+    assert "every row trained" in refusal("compare", old, new, "--data=new.csv")

@@ -79,7 +79,7 @@ def test_a_table_leads_with_its_result_and_a_lab_prints_no_more_than_it_needs():
     assert f"Cross-validated accuracy is {dev['accuracy']:.4f} and ROC AUC is {dev['roc_auc']:.4f}, on 300 " in shown
     assert "recipe" not in shown.partition("[")[0]
     shown = cli("train", "moons", "--no-plots", "--set=epochs=5").stdout
-    assert not re.search("majority|baseline|picked|ROC", shown.partition("[")[0])
+    assert not re.search("majority|trees|picked|ROC", shown.partition("[")[0])
 
 
 def test_a_diverged_run_gives_its_finding_once():

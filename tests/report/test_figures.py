@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from matplotlib.figure import Figure
+from safetensors.numpy import load_file
 from sklearn import datasets
 from sklearn.metrics import precision_recall_curve, roc_curve
 from support import cli, column, pets, read_csv, sets, summary, train, train_table, write_table
@@ -155,7 +156,7 @@ def test_a_diverged_run_keeps_its_curves_and_flattens_no_other():
 def test_units_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_the_last():
     run = train("moons", "hidden_size=3", "epochs=150", "dataset.n_samples=60", "dataset.split=[20,20,20]")
     axes = render.figure(run, "units").axes[0]
-    outgoing = FigureData(run).classifier.module.weight1.detach().flatten().tolist()
+    outgoing = load_file(run / "model.safetensors")["weight1"].flatten().tolist()
     expected = {f"unit {i + 1}\nweight {weight:+.3g}" for i, weight in enumerate(outgoing)}
     assert {text.get_text() for text in axes.texts} == expected
     assert len(by_gid(axes, "frames").get_paths()) == 3
@@ -179,10 +180,8 @@ def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
     axes = figures.draw(data, "weights")[0].axes[0]
     unit = int(axes.texts[0].get_text().split()[1]) - 1
     image = axes.images[0].get_array()[::-1].ravel()
-    is_used = np.isin([f"c{j}" for j in range(64)], list(data.classifier.encoder.formats))
-    incoming = data.classifier.module.weight0.detach()[0, :, unit]
-    assert not is_used.all() and not image[~is_used].any()
-    np.testing.assert_array_equal(image[is_used], incoming)
+    incoming = load_file(run / "model.safetensors")["weight0"][0, :, unit]
+    np.testing.assert_array_equal(image, incoming)
 
 
 def test_a_series_of_64_measurements_is_no_image():

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,11 +15,11 @@ import numpy as np
 import pytest
 from matplotlib import font_manager
 from PIL import Image
-from support import ROOT, cli, pets, sets, summary, train, train_table, write_table
+from support import ROOT, SMALL, cli, pets, read_csv, sets, summary, train, train_table, write_table
 
 from mlpcls.errors import InputError
 from mlpcls.model.custom import import_builder
-from mlpcls.report import headline, page, render
+from mlpcls.report import page, render, tables
 from mlpcls.report.plots import figures
 from mlpcls.report.plots.figure_data import FigureData
 
@@ -34,13 +35,15 @@ def text_of(run):
     return unescape(page.page(FigureData(run), {}, {}))
 
 
-def test_a_lab_opens_with_its_boundary_and_curves_and_each_figure_is_a_file():
+def test_a_lab_opens_with_its_result_and_settings_and_each_figure_is_a_file():
     run = train("moons", "epochs=200")
     cli("plot", run, "--format", "pdf", "--animate", "--last")
     assert shown(run) == ["boundary", "loss", "accuracy", "confusion", "last_epoch", "data", "units", "gradients"]
     assert {path.stem for path in run.glob("*.pdf") if path.read_bytes().startswith(b"%PDF")} == set(shown(run))
     text = text_of(run)
-    assert "picked the checkpoint" in text
+    result = f"Test accuracy is {summary(run)['test']['accuracy']:.4f}"
+    order = [result, "findings.", "2-16-1 tanh", "optimizer sgd, lr 0.2, momentum 0.9", "picked the checkpoint"]
+    assert sorted(order, key=text.index) == order
     assert not re.search("threshold|lift|column|recall|importance", text.partition("<body>")[2], re.IGNORECASE)
     with Image.open(run / "boundary.gif") as gif:
         assert 35 <= gif.n_frames <= 42
@@ -51,24 +54,83 @@ def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
     data = FigureData(run)
     test = summary(run)["test"]
     rarer = data.rarer_class
-    how_good, errors, drivers = headline.sentences(data)
-    assert f"{test['accuracy']:.0%} of 60 rows that it had not seen" in how_good
-    assert f"right for {test['majority_accuracy']:.0%}" in how_good
+    how_good, errors, drivers = page.headline(data)
+    rows = [row for row in read_csv(run / "rows.csv") if row["split"] == "test"]
+
+    def cost(always=None):
+        return sum({"cat": 4, "dog": 1}[row["label"]] for row in rows if row["label"] != (always or row["prediction"]))
+
+    everyone, nobody = cost(data.classes[rarer]), cost(data.classes[1 - rarer])
+    assert how_good == (
+        f"The model's errors on the test rows cost {cost()}. It saves {everyone - cost()} against flagging everyone as "
+        f"{data.classes[rarer]!r} ({everyone}), and saves {nobody - cost()} against flagging nobody ({nobody})."
+    )
     assert f"finds {test['confusion'][rarer][rarer]} of the {sum(test['confusion'][rarer])} " in errors
-    assert f"wrongly flags {test['confusion'][1 - rarer][rarer]} other" in errors
-    assert "“a”" in drivers and "“b”" in drivers
+    assert f"wrongly flags {test['confusion'][1 - rarer][rarer]}." in errors
+    assert "'a'" in drivers and "'b'" in drivers
     data.summary.findings.append({"code": "leak", "message": "It gives the answer away."})
     text = unescape(page.page(data, {}, {}))
     order = [
         how_good,
-        "too good to be true",
         "gives the answer",
-        "What matters",
         "What to do",
-        "lift",
+        "A lift of 2",
         "Training took",
     ]
     assert sorted(order, key=text.index) == order
+
+
+def test_output_and_page_lead_with_the_saving_and_give_a_rare_class_its_intervals():
+    table = pets(400)
+    table["y"] = ["rare" if a + b > 1.5 else "usual" for a, b in zip(table["a"], table["b"], strict=True)]
+    options = [write_table("t.csv", table), "--target=y", "--no-plots", *sets(*SMALL)]
+    assert cli("train", *options, "--set=costs={rare: 5}").stdout.startswith("The model's errors on the test rows cost")
+    shown = cli("train", *options, "--out=run").stdout
+    test = summary(Path("run"))["test"]
+    for name in ("recall", "precision"):
+        expected = "{} {:.3f} (95% interval {:.3f} to {:.3f})".format(
+            name, test["rare"][name], *test["rare"][f"{name}_interval"]
+        )
+        assert expected in shown and expected in text_of(Path("run"))
+    assert f"{test['accuracy']:.1%} of 80 test rows that it had not seen" in text_of(Path("run"))
+
+
+def test_the_page_marks_the_threshold_in_use_and_its_commands_run():
+    table = pets(300)
+    table["it's -b"] = table.pop("b")
+    run = train_table(write_table("new.csv", table), "costs={cat: 4, dog: 1}", out="my run")
+    text = text_of(run)
+    dev = [row for row in read_csv(run / "rows.csv") if row["split"] == "dev"]
+    name = re.search("flagged as “(.*?)”", text)[1]
+    labels = [row["label"] for row in dev if row["prediction"] == name]
+    cells = re.findall(r">([^<]+)</td>", re.search(r"<tr><td>[\d.]+ \(in use.*", text)[0])
+    threshold = 0.2 if name == "cat" else 0.8
+    assert cells[:3] == [f"{threshold:.3f} (in use)", str(len(labels)), f"{labels.count(name) / len(labels):.3f}"]
+    assert text.index("Precision is the share") == text.lower().index("precision")
+    commands = re.findall("<pre>mlpcls (.*?)</pre>", text)
+    assert len(commands) == 2
+    for command in commands if os.name != "nt" else []:
+        cli(*shlex.split(command))
+
+
+def test_partial_dependence_stands_beside_the_observed_rate():
+    """The plan goes with the age, which alone decides. So the model's curve is flatter than the rates are."""
+    rng = np.random.default_rng(0)
+    age = rng.normal(size=400).round(2)
+    plan = np.where(age + rng.normal(size=400) > 0, "Bank transfer (automatic)", "Cheque")
+    run = train_table(write_table("t.csv", {"age": age, "plan": plan, "y": age > 0.3}), "folds=2", "epochs=30")
+    dev = [int(row["row"]) - 1 for row in read_csv(run / "rows.csv") if row["split"] == "dev"]
+    data = FigureData(run)
+    curve = data.explanation.partial_dependence["plan"]
+    rates = [(age[dev][plan[dev] == name] > 0.3).mean() for name in curve.names]
+    np.testing.assert_allclose(curve.observed[:, 1], rates)
+    assert np.ptp(curve.probabilities[:, 1]) < np.ptp(rates) / 2
+    of_age = data.explanation.partial_dependence["age"]
+    assert (of_age.observed[of_age.numbers < 0, 1] == 0).all() and of_age.observed[-1, 1] == 1
+    assert "(observed 1.000)" in tables.direction(data.explanation, "age")
+    axes = render.figure(run, "effects").axes[1]
+    assert sorted(axes.lines[0].get_xdata()) == pytest.approx(sorted(rates))
+    assert "Bank transfer\n(automatic)" in [label.get_text() for label in axes.get_yticklabels()]
 
 
 def test_the_page_says_which_recipes_were_kept_and_whose_curves_it_shows():
@@ -76,7 +138,9 @@ def test_the_page_says_which_recipes_were_kept_and_whose_curves_it_shows():
     result = summary(run)
     assert all(recipe["reason"] in text_of(run) for recipe in result["recipes"])
     assert f"curves are those of {result['history_of']}" in text_of(run)
-    assert repr(result["history_of"]) in render.figure(run, "loss").caption
+    figure = render.figure(run, "loss")
+    assert repr(result["history_of"]) in figure.caption
+    assert [list(line.get_xdata()) for line in figure.axes[0].lines[2:]] == [result["best_epochs"]]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +161,7 @@ def test_any_mix_of_columns_and_splits_is_drawn_even_after_the_table_is_gone(col
     run = train_table(path, f"dataset.split={split}", "folds=1")
     path.unlink()
     cli("plot", run, "--all")
-    assert {"importance", "effects", "calibration"} < set(shown(run))
+    assert {"importance", "effects_1", "calibration"} < set(shown(run))
     assert all(np.array(Image.open(run / f"{name}.png")).std() > 10 for name in render.figure_names(run))
 
 
@@ -182,7 +246,7 @@ def test_the_page_in_a_browser_at_desktop_and_phone_width(tmp_path):
     ]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=90, check=True).stdout
     for seen in json.loads(unescape(re.search(r"<pre>(.*?)</pre>", dom, re.DOTALL)[1])):
-        assert (seen["overflow"], seen["injected"], seen["images"]) == (0, 0, [True] * 8)
+        assert (seen["overflow"], seen["injected"], seen["images"]) == (0, 0, [True] * 10)
         assert all(
             text in seen["text"] for text in (markup, "</title><i>pets", f"{summary(run)['test']['accuracy']:.4f}")
         )

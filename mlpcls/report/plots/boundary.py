@@ -27,7 +27,6 @@ SPLIT_MARKERS = {TRAIN: "o", DEV: "s", TEST: "^"}
 MOST_POINTS = 1_200  # of each split
 MOST_RINGS = 200  # more would hide the points
 MOST_SNAPSHOT_ROWS = 1_000
-MOST_CLASSES_BY_COLOUR = 5  # among more, a reader can't look a colour up in the legend, so regions are named too
 FRAME_MILLISECONDS = 120
 LAST_FRAME_MILLISECONDS = 2_000
 
@@ -208,8 +207,6 @@ def _figure(panels: list[Panel], names: DisplayNames, caption: str) -> StyledFig
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         _label_axes(axes, panel, names)
         draw_panel(axes, panel)
-        if panel.regions is not None and len(panel.classes) > MOST_CLASSES_BY_COLOUR:
-            _name_regions(axes, panel, panel.regions, names)
     return figure
 
 
@@ -269,32 +266,8 @@ def _draw_regions(axes: Axes, panel: Panel, regions: Regions) -> None:
     extent = (panel.x.grid[0], panel.x.grid[-1], panel.y.grid[0], panel.y.grid[-1])
     image = (255 * colours.clip(0, 1)).astype(np.uint8)
     axes.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
-    x, y = _coordinates(panel, regions)
-    width = 1.1 if n_classes <= MOST_CLASSES_BY_COLOUR else 0.5
+    width = 1.1 if n_classes <= 5 else 0.5
     for i in range(len(regions.classes) - 1):  # the last class's edges are all drawn by its neighbours
         margin = probabilities[..., i] - np.where(leader == i, ranked[..., -2], ranked[..., -1])
         if margin.min() < 0 < margin.max():
-            axes.contour(x, y, margin, levels=[0], colors=INK, linewidths=width).set_gid("boundary")
-
-
-def _name_regions(axes: Axes, panel: Panel, regions: Regions, names: DisplayNames) -> None:
-    """Each at its median. In a projection, which has no y axis, the names radiate from the centre."""
-    x, y = _coordinates(panel, regions)
-    leader = regions.probabilities.argmax(axis=2)
-    classes = names.of_classes(panel.classes, 16)
-    box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none", "alpha": 0.8}
-    centred: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8, "in_layout": False}
-    for i in np.unique(leader)[:MOST_NAMED]:
-        middle = complex(np.median(x[leader == i]), np.median(y[leader == i]))
-        angle = 0.0
-        if not panel.y.name:
-            middle *= 1.2  # clear of most rows
-            angle = (np.angle(middle, deg=True) + 90) % 180 - 90 if len(classes) > 10 else 0
-        axes.text(middle.real, middle.imag, classes[regions.classes[i]], rotation=angle, bbox=box, **centred)
-
-
-def _coordinates(panel: Panel, regions: Regions) -> tuple[np.ndarray, ...]:
-    """`[y, x]` each, of the regions' own grid, which may be coarser than the axes'."""
-    n_rows, n_columns, _ = regions.probabilities.shape
-    x = np.linspace(panel.x.grid[0], panel.x.grid[-1], n_columns)
-    return np.meshgrid(x, np.linspace(panel.y.grid[0], panel.y.grid[-1], n_rows))
+            axes.contour(margin, levels=[0], extent=extent, colors=INK, linewidths=width).set_gid("boundary")

@@ -1,22 +1,22 @@
 """Figures of scores: the confusion matrix, precision against recall, ROC and calibration."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from mlpcls import metrics
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.palette import GREY, INK, PALETTE, class_colours
-from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, DisplayNames, StyledFigure, as_percent, heat_map, text_width
+from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, DisplayNames, StyledFigure, heat_map, text_width
 
 MOST_MATRIX_CLASSES = 40
 MOST_CLASSES_WITH_ZEROS = 6  # among more, zeros would hide the mistakes
 BIN_EDGES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99)
 FEWEST_BIN_ROWS = 12
 DOTTED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
-IN_USE: dict[str, Any] = {"marker": "o", "linestyle": "", "markeredgecolor": INK, "zorder": 3}
+IN_USE: dict[str, Any] = {"marker": "o", "linestyle": "", "markeredgecolor": INK, "zorder": 3, "gid": "in use"}
 
 
 def confusion(run: FigureData, names: DisplayNames) -> StyledFigure:
@@ -31,7 +31,7 @@ def confusion(run: FigureData, names: DisplayNames) -> StyledFigure:
     def text_at(i: int, j: int) -> str:
         return str(counts[i, j]) if counts[i, j] or len(shown) <= MOST_CLASSES_WITH_ZEROS else ""
 
-    figure, axes, _ = heat_map(shares, classes, classes, text_at, cmap="Blues", vmin=0, vmax=1)
+    figure, axes = heat_map(shares, classes, classes, text_at, cmap="Blues", vmin=0, vmax=1)
     axes.set(title="Confusion matrix", xlabel="predicted class", ylabel="true class")
     figure.caption = f"On {score['rows']:,} {run.scored.split} rows. The shade is the share of the true class's rows."
     if len(shown) < len(every):
@@ -42,19 +42,17 @@ def confusion(run: FigureData, names: DisplayNames) -> StyledFigure:
 def precision_recall(run: FigureData, names: DisplayNames) -> StyledFigure:
     from sklearn.metrics import precision_recall_curve
 
-    figure, axes = _curve_figure(run, names, "Lowering the threshold raises recall, and usually lowers precision.")
+    caption = "A lower threshold finds more of a class (recall), but more of the flagged rows are wrong (precision)."
+    figure, axes = _curve_figure(run, names, caption)
     axes.set(title="Precision against recall", xlabel="recall", ylabel="precision")
-    for label in _curve_classes(run):
-        is_own = run.scored.labels == label
-        is_flagged = run.scored.predictions == label
-        colour = class_colours(len(run.classes))[label]
-        precision, recall, _ = precision_recall_curve(is_own, metrics.ranking_for(run.scored.log_probabilities, label))
-        axes.plot(recall, precision, color=colour, drawstyle="steps-post", gid="curve")
+    for is_own, is_flagged, ranking, look in _curves(run, names):
+        precision, recall, _ = precision_recall_curve(is_own, ranking)
+        axes.plot(recall, precision, drawstyle="steps-post", gid="curve", **look)
         if is_flagged.any():
-            axes.plot(is_flagged[is_own].mean(), is_own[is_flagged].mean(), color=colour, gid="in use", **IN_USE)
+            axes.plot(is_flagged[is_own].mean(), is_own[is_flagged].mean(), color=look["color"], **IN_USE)
         if run.rarer_class is not None:
-            axes.axhline(is_own.mean(), label="chance", **DOTTED)
-    _add_legend(axes, run, names)
+            axes.axhline(is_own.mean(), **DOTTED)
+    axes.legend(**BESIDE)
     return figure
 
 
@@ -63,15 +61,11 @@ def roc(run: FigureData, names: DisplayNames) -> StyledFigure:
 
     figure, axes = _curve_figure(run, names, "The nearer a curve comes to the top left corner, the better.")
     axes.set(title="ROC curve", xlabel="false positive rate", ylabel="true positive rate")
-    for label in _curve_classes(run):
-        is_own = run.scored.labels == label
-        is_flagged = run.scored.predictions == label
-        colour = class_colours(len(run.classes))[label]
-        false_rate, true_rate, _ = roc_curve(is_own, metrics.ranking_for(run.scored.log_probabilities, label))
-        axes.plot(false_rate, true_rate, color=colour, gid="curve")
-        axes.plot(is_flagged[~is_own].mean(), is_flagged[is_own].mean(), color=colour, gid="in use", **IN_USE)
-    axes.plot([0, 1], [0, 1], label="chance", **DOTTED)
-    _add_legend(axes, run, names)
+    for is_own, is_flagged, ranking, look in _curves(run, names):
+        axes.plot(*roc_curve(is_own, ranking)[:2], gid="curve", **look)
+        axes.plot(is_flagged[~is_own].mean(), is_flagged[is_own].mean(), color=look["color"], **IN_USE)
+    axes.plot([0, 1], [0, 1], **DOTTED)
+    axes.legend(**BESIDE)
     return figure
 
 
@@ -100,38 +94,32 @@ def calibration(run: FigureData, names: DisplayNames) -> StyledFigure:
     return figure
 
 
-def _curve_classes(run: FigureData) -> list[int]:
-    """The rarer of two. Of more than there are colours for, those with the lowest recall."""
-    if run.rarer_class is not None:
-        return [run.rarer_class]
+def _curves(run: FigureData, names: DisplayNames) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, Any]]:
+    """For each class that is drawn: its rows, those flagged as it, the rows' ranking, and its line's style."""
     scored = run.scored
     present = np.unique(scored.labels)
     recalls = [(scored.predictions[scored.labels == label] == label).mean() for label in present]
-    return sorted(present[np.argsort(recalls, kind="stable")[: len(PALETTE)]].tolist())
+    weakest = sorted(present[np.argsort(recalls, kind="stable")[: len(PALETTE)]])
+    for label in weakest if run.rarer_class is None else [run.rarer_class]:
+        name = f" {names.of_classes(run.classes)[label]}"  # a legend skips a label that starts with "_"
+        look = {"color": class_colours(len(run.classes))[label], "label": name}
+        ranking = metrics.ranking_for(scored.log_probabilities, label)
+        yield scored.labels == label, scored.predictions == label, ranking, look
 
 
 def _curve_figure(run: FigureData, names: DisplayNames, caption: str) -> tuple[StyledFigure, Axes]:
+    caption += " A dot marks the threshold in use, and a dotted line is chance."
     if len(run.classes) > len(PALETTE):
-        caption += f" These are the {len(_curve_classes(run))} classes with the lowest recall."
-    legend_width = text_width([*names.of_classes(run.classes), "threshold"])
-    figure = StyledFigure(4.9 + legend_width, 4.1, f"{caption} {_which_rows(run)}")
+        caption += " These are the classes with the lowest recall."
+    figure = StyledFigure(4.9 + text_width(names.of_classes(run.classes)), 4.1, f"{caption} {_which_rows(run)}")
     return figure, _unit_square(figure)
-
-
-def _add_legend(axes: Axes, run: FigureData, names: DisplayNames) -> None:
-    shown = _curve_classes(run)
-    classes = names.of_classes(run.classes)
-    lines = [Line2D([], [], color=colour) for colour in class_colours(len(classes))[shown]]
-    chance, chance_labels = axes.get_legend_handles_labels()
-    labels = [*(classes[label] for label in shown), "threshold\nin use", *chance_labels]
-    axes.legend([*lines, Line2D([], [], color="white", **IN_USE), *chance], labels, **BESIDE)
 
 
 def _unit_square(figure: StyledFigure) -> Axes:
     axes = figure.add_subplot(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(np.linspace(0, 1, 5))
-        axis.set_major_formatter(as_percent)
+        axis.set_major_formatter("{x:.0%}")
     axes.grid()
     return axes
 
@@ -151,6 +139,4 @@ def _bins(probabilities: np.ndarray) -> list[np.ndarray]:
         if len(bins[-1]) >= FEWEST_BIN_ROWS:
             bins.append(np.zeros(0, int))
         bins[-1] = np.append(bins[-1], np.flatnonzero(indices == index))
-    if len(bins) > 1 and len(bins[-1]) < FEWEST_BIN_ROWS / 2:
-        bins[-2:] = [np.concatenate(bins[-2:])]
     return bins[::-1]

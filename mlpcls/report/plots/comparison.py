@@ -1,7 +1,6 @@
 """Figures of several models at once: overlaid learning curves, boundaries side by side, and a sweep's scores."""
 
 import itertools
-import math
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,8 +20,6 @@ from mlpcls.report.plots.style import (
     styled,
     text_width,
 )
-
-MOST_LABELS = 25  # on an axis
 
 
 def learning_curves(histories: dict[str, History]) -> StyledFigure:
@@ -92,12 +89,11 @@ def _one_key(varied: dict[str, list[str]], scores: np.ndarray, metric: str, name
     labels = [names(value, "value", 20) for value in values]
     for index in np.flatnonzero(np.isnan(scores).any(axis=1)):
         labels[index] += "\n(failed)"
-    figure = StyledFigure(6.2, 4.2)
+    figure = StyledFigure(max(6.2, 0.2 * len(values)), 4.2)
     axes = figure.add_subplot(title=f"Dev {metric}: each seed, and their mean", xlabel=names(key), ylabel=metric)
     axes.plot(scores, "o", color=TRAIN_COLOUR, markersize=4, alpha=0.7)
     axes.plot(scores.mean(axis=1), "o-", color=DEV_COLOUR)
-    step = math.ceil(len(values) / MOST_LABELS)
-    set_x_ticks(axes, range(0, len(values), step), labels[::step], 5)
+    set_x_ticks(axes, range(len(values)), labels, 5)
     axes.set_xlim(-0.4, len(values) - 0.6)
     axes.grid(axis="y")
     return figure
@@ -111,16 +107,9 @@ def _several_keys(varied: dict[str, list[str]], scores: np.ndarray, metric: str,
     means = scores.mean(axis=-1).reshape(len(rows), len(columns))
 
     def text_at(i: int, j: int) -> str:
-        if max(means.shape) > MOST_LABELS:
-            return ""
         return "failed" if np.isnan(means[i, j]) else f"{means[i, j]:.3f}"
 
     is_lower_better = "loss" in metric or "cost" in metric
-    figure, axes, image = heat_map(means, rows, columns, text_at, cmap="viridis_r" if is_lower_better else "viridis")
-    for axis, labels in ((axes.xaxis, columns), (axes.yaxis, rows)):
-        step = math.ceil(len(labels) / MOST_LABELS)
-        axis.set_ticks(range(0, len(labels), step), labels[::step])
+    figure, axes = heat_map(means, rows, columns, text_at, cmap="viridis_r" if is_lower_better else "viridis")
     axes.set(title=f"Mean dev {metric}", xlabel=names(key), ylabel=names(", ".join(row_keys)))
-    figure.set_figwidth(figure.get_figwidth() + 1)
-    figure.colorbar(image)
     return figure

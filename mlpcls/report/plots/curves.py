@@ -11,7 +11,6 @@ from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, TRAIN_COLOUR, DisplayN
 
 ALARM_COLOUR = "#CC3311"
 MOST_DOTTED_EPOCHS = 20
-MOST_NAMED_LAYERS = 10
 
 
 def loss(run: FigureData, names: DisplayNames) -> StyledFigure:
@@ -42,8 +41,7 @@ def gradients(run: FigureData, names: DisplayNames) -> StyledFigure:
     if not np.isnan(sizes).all():
         _set_log_scale(axes)
     set_epoch_axis(axes)
-    named = np.unique(np.linspace(0, n_layers - 1, MOST_NAMED_LAYERS).round().astype(int))
-    axes.legend(handles=[axes.lines[layer] for layer in named], **BESIDE)
+    axes.legend(handles=axes.lines[:: 1 + n_layers // 11], **BESIDE)
     return figure
 
 
@@ -57,9 +55,6 @@ def draw_curves(axes: Axes, run: FigureData, metric: str) -> None:
     if run.has_diverged:
         axes.axvline(len(train), color=ALARM_COLOUR, linewidth=1, linestyle="--", label=f"diverged, {len(train):,}")
         axes.set_xlim(0, 1.05 * len(train) + 0.2)
-    if np.isnan(train).all() and np.isnan(dev).all():
-        axes.text(0.45, 0.5, f"The {metric} overflowed at once.", transform=axes.transAxes, ha="center")
-        axes.set_yticks([])
     axes.set_ylabel(metric)
     set_epoch_axis(axes)
     if metric == "loss":
@@ -109,10 +104,5 @@ def _mark_checkpoints(axes: Axes, best_epochs: list[int], dev: np.ndarray) -> No
 
 
 def _whose(run: FigureData, which: str) -> str:
-    """Nothing where the model is one network."""
     n_members = len(run.summary.best_epochs)
-    if n_members < 2:
-        return ""
-    if len(run.summary.recipes) < 2:
-        return f"{which} {n_members} members."
-    return f"{which} the {n_members} members of recipe {run.summary.history_of!r}, which has the largest share."
+    return f"{which} {n_members} members, of recipe {run.summary.history_of!r}." if n_members > 1 else ""

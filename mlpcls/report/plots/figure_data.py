@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.config.loading import is_lab
 from mlpcls.data.encoding import Encoder, pixel_columns
 from mlpcls.data.splits import SPLITS
 from mlpcls.explain.explanation import MOST_RANKED_COLUMNS, Explanation, explain
@@ -17,7 +18,6 @@ from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder
 from mlpcls.report.plots.grid import MOST_CATEGORIES, FeatureGrid, Regions
-from mlpcls.report.tables import is_lab
 from mlpcls.runs import folders
 from mlpcls.runs.records import View, read_summary
 

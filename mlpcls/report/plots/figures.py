@@ -9,7 +9,7 @@ from mlpcls import files
 from mlpcls.errors import InputError, suggest
 from mlpcls.explain.explanation import Explanation
 from mlpcls.model.custom import Builder, missing_module
-from mlpcls.report import page
+from mlpcls.report import page, tables
 from mlpcls.report.plots import boundary, classification, curves, first_layer, inspection
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.style import DisplayNames, StyledFigure, styled
@@ -68,7 +68,13 @@ def draw(run: FigureData, name: str) -> tuple[StyledFigure, Placeholders]:
 
 
 def write_run(
-    folder: Path, builder: Builder | None, file_format: str, *, animate: bool, last: bool, everything: bool
+    folder: Path,
+    builder: Builder | None,
+    *,
+    file_format: str = "png",
+    animate: bool = False,
+    last: bool = False,
+    everything: bool = False,
 ) -> tuple[list[Path], Placeholders]:
     """The report, and a file for each figure."""
     run = FigureData(folder, builder)
@@ -84,6 +90,11 @@ def write_run(
             png = figure.to_bytes()
             images[name] = page.Image(png, figure.get_figwidth(), figure.caption)
             contents[f"{name}.{file_format}"] = png if file_format == "png" else figure.to_bytes(file_format)
+        if "effects" in wanted:  # the page has a figure for each column, which a narrow screen can stack
+            for i, column in enumerate(run.explanation.partial_dependence):
+                figure = inspection.partial_dependence(run.explanation, names, only=column)
+                caption = tables.direction(run.explanation, column, "The probability of “{}”") + "."
+                images[f"effects_{i + 1}"] = page.Image(figure.to_bytes(), figure.get_figwidth(), caption)
         contents["report.html"] = page.page(run, images, names.placeholders).encode()
         if animate:
             contents["boundary.gif"] = boundary.animation(run, names)
@@ -101,11 +112,3 @@ def write_explanation(explanation: Explanation, folder: Path) -> tuple[list[Path
     for path, figure in drawn.items():
         files.write_bytes(path, figure.to_bytes())
     return list(drawn), names.placeholders
-
-
-def warm_up() -> None:
-    """matplotlib loads fonts and modules for its first figure, which can be done while the network trains."""
-    with styled([]):
-        figure = StyledFigure(2, 2)
-        figure.add_subplot().contour([[0, 1], [1, 2]], levels=[1])
-        figure.to_bytes()

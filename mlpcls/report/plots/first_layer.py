@@ -90,10 +90,8 @@ def _most_influential(run: FigureData, activations: np.ndarray) -> tuple[np.ndar
         written = [" ".join(f"{weight:+.1f}" for weight in own) for own in outgoing]
     else:
         written = [f"norm {norm:.3g}" for norm in norms]
-    caption = (
-        "Above it are the unit's number and its outgoing weights, or their norm. "
-        f"These are {len(chosen)} of {len(norms):,} units, the most influential first."
-    )
+    caption = "Above it are the unit's number and its outgoing weights, or their norm. The most influential come first"
+    caption += f": {len(chosen)} of {len(norms):,} units." if len(chosen) < len(norms) else "."
     return chosen, [f"unit {unit + 1}\n{written[unit]}" for unit in chosen], caption
 
 

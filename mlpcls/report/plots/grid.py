@@ -10,7 +10,6 @@ from mlpcls.model.classifier import Classifier
 
 MOST_DAYS = 500_000  # a date such as 9999-12-31 would run an axis off matplotlib's calendar
 MOST_CATEGORIES = 12  # on an axis: the most frequent
-SMALLEST_CATEGORY = 0.002  # of the rows. The model knows too little of a rarer one to give it room.
 FEWEST_CLUSTER_ROWS = 10
 JITTER = 0.36  # of the distance between two categories, either way
 
@@ -108,13 +107,10 @@ class FeatureGrid:
     def _category_axis(self, feature: CategoricalFeature) -> tuple[Axis, int, np.ndarray]:
         index = self.encoder.places(feature.name)[0]
         own = self.inputs[:, index]
-        codes = np.arange(min(len(feature.level_names), MOST_CATEGORIES))
-        is_usual = (own == codes[:, None]).mean(axis=1) >= SMALLEST_CATEGORY
-        codes = codes[is_usual] if is_usual.any() else codes
-        positions = np.where(np.isin(own, codes), np.searchsorted(codes, own), np.nan)
-        names = [feature.level_names[code] for code in codes]
+        names = feature.level_names[:MOST_CATEGORIES]
+        positions = np.where((own >= 0) & (own < len(names)), own, np.nan)
         axis = strip_axis(feature.name, positions, names, self.resolution, seed=index)
-        return axis, index, codes[axis.grid.round().astype(int)]
+        return axis, index, axis.grid.round()
 
     def _jitter_axis(self, seed: int) -> Axis:
         return strip_axis("(random jitter)", np.zeros(len(self.inputs)), [""], self.resolution, seed + 1)

@@ -2,15 +2,17 @@
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from mlpcls.data.categories import UNKNOWN
 from mlpcls.explain.explanation import Explanation
-from mlpcls.explain.partial_dependence import PartialDependence, rows_within_budget, write_values
+from mlpcls.explain.partial_dependence import PartialDependence, partial_dependences, rows_within_budget
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.grid import MOST_DAYS
 from mlpcls.report.plots.palette import GREY, INK, class_colours
@@ -18,8 +20,8 @@ from mlpcls.report.plots.style import (
     DEV_COLOUR,
     DisplayNames,
     StyledFigure,
-    as_percent,
     heat_map,
+    labels_height,
     set_date_ticks,
     text_width,
 )
@@ -27,8 +29,8 @@ from mlpcls.report.plots.style import (
 MOST_BARS = 15
 MOST_PANELS = 12
 PANELS_IN_A_ROW = 3
-N_PAIR_VALUES = 8  # of each of two columns
 UNCLEAR_COLOUR = "#BBB5D8"
+OBSERVED: dict[str, Any] = {"marker": "o", "linestyle": "", "color": INK, "markerfacecolor": "white", "markersize": 5}
 
 
 def importance(explanation: Explanation, names: DisplayNames) -> StyledFigure:
@@ -40,7 +42,7 @@ def importance(explanation: Explanation, names: DisplayNames) -> StyledFigure:
     )
     if len(shown) < len(explanation.importances):
         caption += f" These are the first {len(shown)} of {len(explanation.importances):,} columns."
-    figure = StyledFigure(3.8 + text_width(labels), 0.9 + _bars_height(labels), caption)
+    figure = StyledFigure(3.8 + text_width(labels), 1 + max(0.7, labels_height(labels)), caption)
     axes = figure.add_subplot(title="Permutation importance", xlabel=f"rise in {explanation.split} loss")
     axes.barh(
         range(len(shown)),
@@ -55,10 +57,11 @@ def importance(explanation: Explanation, names: DisplayNames) -> StyledFigure:
     return figure
 
 
-def partial_dependence(explanation: Explanation, names: DisplayNames) -> StyledFigure:
-    """All on one scale of probability, so that a weak column looks weak."""
-    shown = dict(list(explanation.partial_dependence.items())[:MOST_PANELS])
-    labels = {column: explanation.class_to_show(column) for column in shown}
+def partial_dependence(explanation: Explanation, names: DisplayNames, only: str | None = None) -> StyledFigure:
+    """Of all columns, or `only` one. They share one scale of probability, so that a weak column looks weak."""
+    every = dict(list(explanation.partial_dependence.items())[:MOST_PANELS])
+    labels = {column: explanation.class_to_show(column) for column in every}
+    shown = every if only is None else {only: every[only]}
     bars = {
         column: [names(value, "value", 20) for value in each.names]
         for column, each in shown.items()
@@ -67,13 +70,12 @@ def partial_dependence(explanation: Explanation, names: DisplayNames) -> StyledF
     n_columns = 2 if len(shown) == 4 else min(len(shown), PANELS_IN_A_ROW)
     n_rows = math.ceil(len(shown) / n_columns)
     width = max([3.6, *(2.4 + text_width(each) for each in bars.values())])
-    height = 0.9 + max([1.9, *map(_bars_height, bars.values())])
-    caption = "Partial dependence: the model's mean probability if every row had that value. It proves no cause."
-    figure = StyledFigure(n_columns * width, n_rows * height, caption)
+    height = 1.2 + max([1.7, *map(labels_height, bars.values())])
+    figure = StyledFigure(n_columns * width, n_rows * height)
 
-    highest = max(_highest(each, labels[column]) for column, each in shown.items())
-    limits = (0, min(1.0, 1.1 * max(highest, 0.001)))
-    classes = names.of_classes(explanation.classes, 16)
+    highest = max(_highest(each, labels[column]) for column, each in every.items())
+    limits = (0, min(1.03, 1.1 * max(highest, 0.001)))
+    classes = [names(name, "class", 18, n_lines=2) for name in explanation.classes]
     for i, (column, dependence) in enumerate(shown.items()):
         axes = figure.add_subplot(n_rows, n_columns, i + 1)
         axes.set_title(names(column, width=24), fontsize=11)
@@ -82,6 +84,7 @@ def partial_dependence(explanation: Explanation, names: DisplayNames) -> StyledF
         if column in bars:
             order = np.argsort(-dependence.probabilities[:, label], kind="stable")
             axes.barh(range(len(order)), dependence.probabilities[order, label], height=0.68, color=colour)
+            axes.plot(dependence.observed[order, label], range(len(order)), **OBSERVED)
             _name_bars(axes, np.take(bars[column], order).tolist())
             axes.set_xlim(limits)
         else:
@@ -89,9 +92,11 @@ def partial_dependence(explanation: Explanation, names: DisplayNames) -> StyledF
             axes.set_ylim(limits)
         axis: Axis = axes.xaxis if column in bars else axes.yaxis
         axis.set_label_text(f"probability of {classes[label]}")
-        axis.set_major_formatter(as_percent)
+        axis.set_major_formatter(lambda share, _: f"{100 * share:z.4g}%")
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         axis.grid()
+    handles = [Patch(color=colour, label="partial dependence"), Line2D([], [], label="observed rate", **OBSERVED)]
+    figure.legend(handles=handles, loc="outside lower center", ncols=2, fontsize=9, columnspacing=1)
     return figure
 
 
@@ -99,43 +104,25 @@ def two_columns(run: FigureData, names: DisplayNames) -> StyledFigure:
     """Partial dependence on the two most important columns together."""
     sample = run.view.sample()
     texts = {text.name for text in run.encoder.texts}
-    first, second, *_ = (name for name in run.explanation.importances if name not in texts)
-    rows, row_places, row_values = _usual_values(run, first)
-    columns, column_places, column_values = _usual_values(run, second)
-    pairs = np.array([[*row, *column] for row, column in itertools.product(row_values, column_values)])
+    columns = [name for name in run.explanation.importances if name not in texts][:2]
+    down, across = partial_dependences(run.classifier, sample, columns).values()
+    pairs = np.array([[*first, *second] for first, second in itertools.product(down.encoded, across.encoded)])
     n_rows = min(rows_within_budget(run.classifier.member(0), len(pairs)), len(sample.labels))
-    predicted = sample.log_probabilities(run.classifier, n_rows, row_places + column_places, pairs[:, None])
+    predicted = sample.log_probabilities(run.classifier, n_rows, down.places + across.places, pairs[:, None])
     means = np.exp(predicted).mean(axis=1)
     label = int(np.ptp(means, axis=0).argmax()) if run.rarer_class is None else run.rarer_class
-    cells = means[:, label].reshape(len(rows), len(columns))
-    rows, columns = ([names(value, "value", 20) for value in values] for values in (rows, columns))
-    figure, axes, _ = heat_map(cells, rows, columns, lambda i, j: f"{cells[i, j]:.0%} ", cmap="Purples", vmin=0)
-    axes.set(title=f"Probability of {names.of_classes(run.classes)[label]}", ylabel=names(first), xlabel=names(second))
+    cells = means[:, label].reshape(len(down.names), -1)
+    y_ticks, x_ticks = ([names(value, "value", 20) for value in each.names] for each in (down, across))
+    figure, axes = heat_map(cells, y_ticks, x_ticks, lambda i, j: f"{cells[i, j]:.0%} ", cmap="Purples", vmin=0)
+    name = names(run.classes[label], "class", 20)
+    axes.set(title=f"Probability of {name}", ylabel=names(columns[0]), xlabel=names(columns[1]))
     figure.caption = "The model's mean probability if every row had these two values, and kept its others."
     return figure
 
 
-def _usual_values(run: FigureData, column: str) -> tuple[list[str], list[int], np.ndarray]:
-    """Their names, the indices that they take in an encoded row, and what those hold: `[values, indices]`."""
-    index, *others = run.encoder.places(column)
-    for category in run.encoder.categories:
-        if category.name == column:
-            names = category.level_names[:N_PAIR_VALUES]
-            return names, [index], np.arange(len(names))[:, None]
-    number = run.encoder.numbers[index]
-    scaled = np.unique(np.quantile(run.view.inputs[:, index], np.linspace(0.05, 0.95, N_PAIR_VALUES), method="nearest"))
-    flag = others[-1:] if number.flags_gaps else []
-    names = write_values(number.unscale(scaled).round(4), number.format.kind == "date")
-    return names, [index, *flag], np.column_stack([scaled, np.full((len(scaled), len(flag)), UNKNOWN)])
-
-
 def _highest(dependence: PartialDependence, label: int) -> float:
     if_missing = 0 if dependence.if_missing is None else dependence.if_missing[label]
-    return float(max(dependence.probabilities[:, label].max(), if_missing))
-
-
-def _bars_height(labels: list[str]) -> float:
-    return max(len(labels), 3) * (0.08 + 0.16 * max(label.count("\n") + 1 for label in labels))
+    return float(np.nanmax([*dependence.probabilities[:, label], *dependence.observed[:, label], if_missing]))
 
 
 def _name_bars(axes: Axes, labels: list[str]) -> None:
@@ -147,6 +134,7 @@ def _name_bars(axes: Axes, labels: list[str]) -> None:
 def _draw_line(axes: Axes, dependence: PartialDependence, label: int, colour: np.ndarray) -> None:
     x = np.arange(len(dependence.names)) if dependence.numbers is None else dependence.numbers
     axes.plot(x, dependence.probabilities[:, label], ".-", color=colour)
+    axes.plot(x, dependence.observed[:, label], **OBSERVED)
     if dependence.kind == "cycle":
         step = math.ceil(len(x) / (7 if len(dependence.names[0]) <= 3 else 4))
         axes.set_xticks(x[::step], dependence.names[::step], fontsize=9)

@@ -4,7 +4,7 @@ import numpy as np
 
 INK = "#222222"
 GREY = "#777777"
-# Okabe and Ito's colours, then some of Paul Tol's. Past these no palette is safe, so classes are also named in place.
+# Okabe and Ito's colours, then some of Paul Tol's.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#666666")
 MOST_NAMED = 30  # classes; their colours repeat after this
 

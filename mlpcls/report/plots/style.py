@@ -15,7 +15,6 @@ from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 
 from mlpcls.errors import printable, shorten
 from mlpcls.report.plots.palette import INK
@@ -77,7 +76,7 @@ class DisplayNames:
                     self.families.append(family)
                     self.missing -= found
 
-    def __call__(self, text: str, kind: str = "column", width: int = 30, n_lines: int = 2) -> str:
+    def __call__(self, text: str, kind: str = "column", width: int = 30, n_lines: int = 3) -> str:
         """Wrapped to lines of `width` characters, and shortened only if it needs more than `n_lines`."""
         if self.missing.isdisjoint(text):
             return textwrap.fill(shorten(" ".join(printable(text).split()), n_lines * width), width)
@@ -85,7 +84,8 @@ class DisplayNames:
         return self.placeholders.setdefault(text, f"{kind} {n_earlier + 1}")
 
     def of_classes(self, classes: Sequence[str], width: int = 24) -> list[str]:
-        names = [self(name, "class", width, n_lines=2 if len(classes) <= 10 else 1) for name in classes]
+        """Of more than ten, each has one longer line."""
+        names = [self(name, "class", *((width, 2) if len(classes) <= 10 else (2 * width, 1))) for name in classes]
         return names if len(set(names)) == len(names) else [f"{i + 1}. {name}" for i, name in enumerate(names)]
 
 
@@ -133,12 +133,18 @@ def text_width(labels: Iterable[str]) -> float:
     return 0.085 * max((len(line) + sum(ord(char) > 0x2E80 for char in line) for line in lines), default=0)
 
 
+def labels_height(labels: Sequence[str]) -> float:
+    """Of an axis that has these labels one above another, in inches."""
+    return len(labels) * (0.08 + 0.16 * max(label.count("\n") + 1 for label in labels))
+
+
 def set_x_ticks(axes: Axes, positions: Iterable[float], labels: Sequence[str], inches: float) -> None:
     """The labels are slanted if they would touch on an axis of that length."""
-    axes.set_xticks(list(positions), labels)
     if len(labels) * text_width(labels) > inches:
-        for label in axes.get_xticklabels():
-            label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+        unwrapped = [label.replace("\n", " ") for label in labels]
+        axes.set_xticks(list(positions), unwrapped, rotation=45, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(list(positions), labels)
 
 
 def set_date_ticks(axis: Axis) -> None:
@@ -147,19 +153,16 @@ def set_date_ticks(axis: Axis) -> None:
     axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
-def as_percent(share: float, _: object = None) -> str:
-    return f"{100 * share:z.4g}%"
-
-
 def heat_map(
     values: np.ndarray, rows: list[str], columns: list[str], text_at: Callable[[int, int], str], **colouring: Any
-) -> tuple[StyledFigure, Axes, AxesImage]:
+) -> tuple[StyledFigure, Axes]:
     """A matrix of shaded cells, each with the text for its row and column."""
     n_characters = max(3, *(len(text_at(i, j)) for i, j in np.ndindex(values.shape)))
     width = float(np.clip(0.11 * n_characters * len(columns), 3.2, 11))
-    height = float(np.clip(0.33 * len(rows), 2.8, 11))
-    slant = 0.7 * text_width(columns) if len(columns) * text_width(columns) > width else 0
-    figure = StyledFigure(width + 0.7 + text_width(rows), height + 0.9 + slant)
+    height = float(np.clip(max(0.33 * len(rows), labels_height(rows)), 2.8, 11))
+    is_slanted = len(columns) * text_width(columns) > width
+    slant = 0.7 * text_width(label.replace("\n", " ") for label in columns) if is_slanted else 0
+    figure = StyledFigure(width + 0.7 + max(text_width(rows), slant), height + 0.9 + slant)
     axes = figure.add_subplot()
     image = axes.imshow(values, aspect="auto", interpolation="nearest", **colouring)
     set_x_ticks(axes, range(len(columns)), columns, width)
@@ -171,4 +174,4 @@ def heat_map(
         if text := text_at(i, j):
             colour = "white" if np.isfinite(value) and image.cmap(image.norm(value))[1] < 0.6 else INK
             axes.text(j, i, text, ha="center", va="center", fontsize=size, color=colour, in_layout=False)
-    return figure, axes, image
+    return figure, axes

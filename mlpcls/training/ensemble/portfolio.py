@@ -26,7 +26,7 @@ UNSMOOTHED: dict[str, Any] = {"label_smoothing": 0.0}
 TINY = RELU | UNSMOOTHED | {"hidden_size": (64,), "weight_decay": 0.5}
 
 PORTFOLIO = (
-    Variation("base", "The best single network.", {}),
+    Variation("base", "The default settings, which the other recipes vary.", {}),
     Variation(
         "fast waves",
         "ReLU, large steps and faster waves make it the least like the base.",

@@ -1,0 +1,87 @@
+"""The trees and the linear model beside the network, and the paired test between them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import cli, pets, sets, summary, train, train_table, write_table
+
+from mlpcls import metrics
+from mlpcls.diagnostics import baselines
+from mlpcls.report.plots.figure_data import FigureData
+
+
+def test_the_paired_test_is_mcnemars_and_counts_a_group_once():
+    differences = np.repeat([1.0, -1, 0], [30, 14, 150])
+    p_value = metrics.paired_p_value(differences, None, None)
+    assert p_value == pytest.approx(stats.chi2.sf((30 - 14 - 1) ** 2 / 44, 1))
+    assert p_value == pytest.approx(stats.binomtest(14, 44).pvalue, abs=0.002)
+    groups = np.arange(len(differences)).repeat(5)
+    assert metrics.paired_p_value(differences.repeat(5), None, groups) == pytest.approx(p_value)
+    assert metrics.paired_p_value(differences, differences <= 0, None) < 0.001
+    assert metrics.paired_p_value(0 * differences, None, None) == 1
+
+
+def test_trees_use_categories_and_missing_values_and_a_sentence_says_that_they_lead():
+    rng = np.random.default_rng(0)
+    shop, is_missing = rng.integers(6, size=400), rng.random(400) < 0.3
+    y = (shop % 2 == 0) ^ is_missing  # which no linear model, and no network after one step, can tell
+    table = {
+        "shop": [f"s{each}" for each in shop],
+        "a": np.where(is_missing, "", rng.normal(size=400).round(2)),
+        "y": y,
+    }
+    write_table("t.csv", table)
+    quick = sets("recipes=1", "folds=3", "epochs=1", "lr=1e-5", "hidden_size=4", "engine=autograd")
+    shown = cli("train", "t.csv", "--target=y", "--no-plots", "--out=run", *quick).stdout
+    stored = summary(Path("run"))
+    for split in ("dev", "test"):
+        assert stored["trees"][split].keys() == stored["baseline"][split].keys()
+        assert stored["trees"][split]["rows"] == stored[split]["rows"]
+        assert stored["trees"][split]["accuracy"] > 0.9 > stored["baseline"][split]["accuracy"]
+    trees, network = stored["trees"]["dev"]["accuracy"], stored["dev"]["accuracy"]
+    assert (
+        f"On 320 dev rows, the gradient-boosted trees baseline leads the network, with accuracy {trees:.4f} to "
+        f"{network:.4f}. That is more than noise (paired test, p < 0.001)."
+    ) in shown
+
+
+def test_trees_never_see_the_rows_that_score_them():
+    rng = np.random.default_rng(0)
+    table = {f"x{j}": rng.normal(size=300) for j in range(5)} | {"y": ["lone", *rng.choice(["a", "b"], 299)]}
+    trees = summary(train_table(write_table("t.csv", table), "folds=2", "epochs=1"))["trees"]
+    assert max(trees["dev"]["roc_auc"] or 0, trees["dev"]["accuracy"], trees["test"]["accuracy"]) < 0.65
+
+
+def test_both_baselines_and_the_figures_follow_the_row_weights():
+    """Each point is there with both labels, so only the weights tell which is right."""
+    a = np.linspace(-1, 1, 200).repeat(2)
+    y = np.tile([0, 1], 200)
+    table = {"a": a, "w": np.where(y == (a > 0), 1, 0.05), "y": y}
+    run = train_table(write_table("t.csv", table), "dataset.weight=w")
+    assert min(summary(run)[model]["test"]["accuracy"] for model in ("trees", "baseline")) > 0.85
+    (at_half,) = (each for each in summary(run)["cutoffs"] if each["cost"] == 1)
+    assert at_half["recall"] == pytest.approx(summary(run)["dev"]["per_class"][at_half["class"]]["recall"])
+    rates = FigureData(run).explanation.partial_dependence["a"].observed[:, 1]
+    assert rates[0] < 0.2 and rates[-1] > 0.8
+
+
+def test_trees_keep_groups_whole_also_when_they_stop_early():
+    """The label is random for each group. Trees that learnt groups by heart would score well, or be overconfident."""
+    rng = np.random.default_rng(0)
+    table = {name: rng.normal(size=100).repeat(6) for name in "abc"} | {"y": rng.integers(2, size=100).repeat(6)}
+    trees = summary(train_table(write_table("t.csv", table | {"g": np.arange(600) // 6}), "dataset.group=g"))["trees"]
+    assert trees["dev"]["accuracy"] < 0.7 and trees["dev"]["loss"] < 1.2
+
+
+def test_a_lab_has_no_trees_and_a_costly_table_has_one_fit(monkeypatch):
+    assert summary(train("moons", "epochs=1"))["trees"] == {"dev": None, "test": None}
+    monkeypatch.setattr(baselines, "TREE_WORK_PER_ROW", 10)
+    trees = summary(train_table(write_table("t.csv", pets()), "folds=2", "epochs=1"))["trees"]
+    assert trees["dev"] is None and trees["test"]["accuracy"] > 0.7
+
+
+def test_the_output_says_when_a_linear_model_does_as_well():
+    assert "regression baseline leads" in cli("train", "iris", "--no-plots", *sets("epochs=1", "lr=1e-5")).stdout
+    assert "logistic regression" not in cli("train", "moons", "--no-plots", *sets("epochs=300")).stdout
