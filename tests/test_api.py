@@ -55,7 +55,7 @@ def test_a_frames_run_holds_its_table_and_can_move(labels):
     [
         ({}, "Name the column"),
         ({"target": "why"}, "^the data frame: target: no column 'why'"),
-        ({"target": [0, 1]}, "use MLPClassifier"),
+        ({"target": [0, 1]}, "as one pair"),
         ({"target": "y", "hiden_size": 3}, "Did you mean 'hidden_size'"),
         ({"target": "y", "model": nn.Linear(4, 1)}, "the class itself"),
     ],

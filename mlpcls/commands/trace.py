@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 MOST_PRINTED_UNITS = 16
 MOST_PRINTED_PARAMETERS = 600
 MOST_JSON_PARAMETERS = 100_000
-COLUMNS_PER_LINE = 8
 FIRST_STEPS = {
     "sgd": "Momentum starts at 0, so it plays no part in the first step.",
     "adam": "In the first step, Adam's two averages come to the gradient and its square once their bias is corrected.",
@@ -77,23 +76,7 @@ def _show(title: str, quantities: list["Quantity"]) -> None:
     say(f"\n== {title}")
     for quantity in quantities:
         say(f"\n{quantity.name} = {quantity.formula}")
-        table = np.atleast_2d(quantity.values)
-        table = table.reshape(len(table), -1)
-        form = _number_format(table)
-        for start in range(0, table.shape[1], COLUMNS_PER_LINE):
-            block = table[:, start : start + COLUMNS_PER_LINE]
-            if table.shape[1] > COLUMNS_PER_LINE:
-                say(f"  columns {start + 1} to {start + block.shape[1]}")
-            for row in block.tolist():
-                say("".join(f" {value:{form}}" for value in row))
-
-
-def _number_format(values: np.ndarray) -> str:
-    """Enough digits to check with a calculator, however small the numbers are."""
-    if values.dtype.kind == "i":
-        return "11d"
-    largest = np.abs(values).max(initial=0)
-    return "z11.5f" if largest == 0 or 0.01 <= largest < 1000 else "z11.4e"
+        print(np.array2string(quantity.values, max_line_width=100, precision=5, floatmode="fixed", sign=" "))
 
 
 def _ascii(text: str) -> str:

@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import inspect
 import logging
-from typing import Any
+import re
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd import gradcheck
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from mlpcls.config.schema import Config
 from mlpcls.errors import InputError, brief
@@ -55,33 +56,22 @@ def custom_architecture(builder: Builder, config: Config, data: Architecture) ->
         problems = _problems(module, rows, shape)
     for problem in problems:
         log.warning(problem)
-    layers = ", ".join(_describe(layer) for layer in module.modules() if not any(layer.children()))
+    layers = ", ".join(repr(layer) for layer in module.modules() if not any(layer.children()))
+    layers = re.sub(r"(in|out)_features=|, (bias=True|inplace=False)", "", layers)  # as a student writes them
     shape = dataclasses.replace(shape, learnt=learnt, carried=carried, layers=layers, problems=problems)
     return dataclasses.replace(shape, fingerprint=_fingerprint(shape))
 
 
-def _describe(layer: nn.Module) -> str:
-    kind = type(layer).__name__
-    if isinstance(layer, nn.Linear):
-        return f"{kind}({layer.in_features}, {layer.out_features})"
-    return f"{kind}({layer.p:g})" if isinstance(layer, nn.Dropout) else repr(layer).partition("(")[0]
-
-
 def _require_known_layers(module: nn.Module, rows: Tensor, shape: CustomArchitecture) -> None:
     """A layer that the module doesn't own would keep its random weights for ever, and not be saved."""
-    nodes: list[Any] = [call(module.eval(), rows.clone(), shape).grad_fn]
-    owned = {id(parameter) for parameter in module.parameters()}
-    seen = set()
-    while nodes:
-        if (node := nodes.pop()) is None or node in seen:
-            continue
-        seen.add(node)
-        nodes += [earlier for earlier, _ in node.next_functions]
-        if isinstance(leaf := getattr(node, "variable", None), nn.Parameter) and id(leaf) not in owned:
-            raise InputError(
-                f"{shape.name} uses a layer that is not among its parameters, so that layer would never learn. "
-                "Make each layer in __init__ and keep it as an attribute, or in an nn.ModuleList and not a plain list."
-            )
+    used: set[nn.Parameter] = set()
+    with register_module_forward_pre_hook(lambda layer, _: used.update(layer.parameters())):
+        call(module.eval(), rows.clone(), shape)
+    if any(parameter.requires_grad for parameter in used.difference(module.parameters())):
+        raise InputError(
+            f"{shape.name} uses a layer that is not among its parameters, so that layer would never learn. "
+            "Make each layer in __init__ and keep it as an attribute, or in an nn.ModuleList and not a plain list."
+        )
 
 
 @torch.no_grad()

@@ -212,10 +212,7 @@ def _fault(gradient: Any, true: np.ndarray, n_rows: int, noise: float) -> str | 
     if factor and matches(given / factor):
         return _factor_fault(factor, n_rows)
     worst = np.unravel_index(np.nanargmax(np.abs(given - true)), true.shape)
-    found = f"at {list(map(int, worst))} backward gives {given[worst]:.6g}, and differences give {true[worst]:.6g}."
-    if true.ndim == 2 and _mixes_columns(given, np.nan_to_num(true)):
-        return f"{found} It is the true gradient with its columns mixed, as when a square matrix lacks its transpose."
-    return found
+    return f"at {list(map(int, worst))} backward gives {given[worst]:.6g}, and differences give {true[worst]:.6g}."
 
 
 def _factor_fault(factor: float, n_rows: int) -> str:
@@ -228,12 +225,3 @@ def _factor_fault(factor: float, n_rows: int) -> str:
     if np.isclose(abs(factor), 1 / n_rows, rtol=1e-4):
         return f"{told} That is the number of rows: there is a 1/N too many, or a mean in place of a sum."
     return f"{told} A constant factor, such as the divisor of a mean, is missing or is there twice."
-
-
-def _mixes_columns(given: np.ndarray, true: np.ndarray) -> bool:
-    """Whether `given` is `true` times some matrix, as d W is of d Wᵀ. With too few rows, any array would be."""
-    if not len(true) > true.shape[1] > 1:
-        return False
-    mixing = np.linalg.lstsq(true, given)[0]
-    is_mixture = np.allclose(true @ mixing, given, atol=1e-4 * np.abs(given).max())
-    return bool(is_mixture and not np.allclose(mixing, np.diag(mixing.diagonal()), atol=1e-4))

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpcls.config.schema import Config
 from mlpcls.model.architecture import LEAK, SELU_ALPHA, SELU_SCALE
 from mlpcls.model.custom import users_code
 from mlpcls.model.mlp import MLP, mean_loss
@@ -100,21 +99,16 @@ def _step_ours(runner: Runner, batch: Tensor, lr: float) -> Passes:
     assert isinstance(model, MLP)
     given: list[Tensor] = []
     zs: list[Tensor] = []
-    masks: list[Tensor] = []
+    with torch.random.fork_rng([]):  # so the step then draws the same masks
+        masks = [model.dropout(torch.ones(len(batch), width)) for width in shape.hidden]
 
     def record(_: nn.Module, inputs: tuple[Tensor], z: Tensor) -> None:
         z.retain_grad()
         given.append(inputs[0])
         zs.append(z)
 
-    def record_mask(dropout: nn.Module, inputs: tuple[Tensor]) -> None:
-        with torch.random.fork_rng([]):  # so the step then draws the same mask
-            masks.append(dropout.forward(torch.ones_like(inputs[0])))
-
     for linear in model.linears:
         linear.register_forward_hook(record)
-    if runner.job.config.dropout:
-        model.dropout.register_forward_pre_hook(record_mask)
     runner.train_step(batch, lr)
 
     activation, slope = FORMULAS[shape.activation]
@@ -133,7 +127,7 @@ def _step_ours(runner: Runner, batch: Tensor, lr: float) -> Passes:
             (slopes,) = torch.autograd.grad(a.sum(), leaf)
             forward.append(Quantity(x := f"a{i}", activation.format(z=f"z{i}"), _array(a)))
             formula = f"(δ{i + 1} @ W{i + 1}.T) * slope{i}"
-            if masks:
+            if runner.job.config.dropout:
                 mask = "0 for a dropped unit, else 1 / (1 − dropout)"
                 forward.append(Quantity(f"mask{i}", mask, _array(masks[i - 1])))
                 forward.append(Quantity(x := f"h{i}", f"a{i} * mask{i}", _array(given[i])))
@@ -220,15 +214,10 @@ def _update_formula(job: Job, name: str, lr: float) -> str:
     elif decay:
         terms.append(f"{decay:g} {short}")
     g = "g" if len(terms) > 1 else terms[0]
-    move = f"orthogonalize({g})" if is_orthogonalized else g + _divisor(config, g)
-    return f"{kept} − {lr * rate_factor:g} {move}" + (f", where g = {' + '.join(terms)}" if len(terms) > 1 else "")
-
-
-def _divisor(config: Config, g: str) -> str:
-    if config.optimizer == "sgd":
-        return ""
     size = f"√({1 - config.beta2:g} {g}²)" if config.optimizer == "rmsprop" else f"|{g}|"
-    return f" / ({size} + {EPSILON:g})"
+    move = g if config.optimizer == "sgd" else f"{g} / ({size} + {EPSILON:g})"
+    move = f"orthogonalize({g})" if is_orthogonalized else move
+    return f"{kept} − {lr * rate_factor:g} {move}" + (f", where g = {' + '.join(terms)}" if len(terms) > 1 else "")
 
 
 def _short_name(job: Job, name: str) -> str:

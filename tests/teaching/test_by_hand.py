@@ -43,7 +43,7 @@ MISTAKES = [
     ("b", lambda layer, d: d.mean(axis=0), 4, "a mean in place of a sum"),
     ("b", lambda layer, d: d.sum(axis=1), 4, "has the shape [5], and must have [4]"),
     ("b", lambda layer, d: layer.grads["b"] * 0, 4, "never set"),
-    ("the input", lambda layer, d: d @ layer.params["W"], 3, "lacks its transpose"),
+    ("the input", lambda layer, d: d @ layer.params["W"], 3, "differences give"),
     ("the input", lambda layer, d: None, 4, "no gradient"),
 ]
 

@@ -21,8 +21,8 @@ def traced(source, *assignments, options=()):
 
 def test_the_printed_numbers_follow_from_one_another():
     text = cli("trace", "moons-lab", "--set=hidden_size=2").stdout
-    blocks = re.findall(r"^(\S+) = .*\n((?: .*\n)+)", text, re.MULTILINE)
-    v = {name: np.array([line.split() for line in lines.splitlines()], float) for name, lines in blocks}
+    blocks = re.findall(r"^(\S+) = .*\n((?:[ \[].*\n)+)", text, re.MULTILINE)
+    v = {name: np.array([line.strip(" []").split() for line in lines.splitlines()], float) for name, lines in blocks}
     by_calculator = {
         "z1": v["x"] @ v["W1"] + v["b1"],
         "a1": 1 / (1 + np.exp(-v["z1"])),
