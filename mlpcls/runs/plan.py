@@ -120,3 +120,6 @@ def _warn_of_small_classes(encoded: EncodedDataset) -> None:
     small = [f"{shorten(name, 24)!r} ({n})" for name, n in zip(encoded.classes, sizes, strict=True) if n < SMALL_CLASS]
     if small:
         log.warning(f"These classes have too few rows to learn or score reliably: {brief(small, 10)}.")
+    for split in ("dev", "test"):
+        if np.count_nonzero(np.bincount(encoded.labels[encoded.rows[split]])) == 1:
+            log.warning(f"All {split} rows are of one class, so their score says nothing about the others.")
