@@ -239,6 +239,8 @@ def _describe_columns(encoder: Encoder) -> list[list[str]]:
         described[number.name] = ", ".join(traits)
     for category in encoder.categories:
         described[category.name] = f"category: {brief(category.level_names)}"
+    for vector in encoder.vectors:
+        described[vector.name] = f"vector of {len(vector.center):,} values"
     for text in encoder.texts:
         described[text.name] = f"text, with {count(len(text.tokens), 'token')}"
     return [[name, described[name]] for name in encoder.layout if name in described]

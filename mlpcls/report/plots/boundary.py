@@ -33,12 +33,12 @@ LAST_FRAME_MILLISECONDS = 2_000
 
 def data(run: FigureData, names: DisplayNames) -> StyledFigure:
     panel = run.grid.panel(run.classes, run.view.splits, title="Data")
-    n_numbers = len(run.encoder.numbers)
+    n_numbers = run.encoder.n_numbers if run.encoder.vectors else len(run.encoder.numbers)
     caption = f"Two of the {len(run.encoder.formats):,} columns." if len(run.encoder.formats) > 2 else ""
     if n_numbers > 2 and len(panel.labels) > 2:
         x, y = _principal_components(run.view.inputs[:, :n_numbers].astype(float), panel.labels)
         panel = dataclasses.replace(panel, x=x, y=y)
-        caption = f"The first two principal components of the {n_numbers:,} scaled numeric columns."
+        caption = f"The first two principal components of the {n_numbers:,} scaled numeric inputs."
     figure = _figure([panel], names, caption)
     _add_legend(figure.axes[0], panel, names)
     return figure

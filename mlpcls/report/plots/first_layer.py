@@ -47,6 +47,7 @@ def weights(run: FigureData, names: DisplayNames) -> StyledFigure:
         titles = names.of_classes(run.classes, 12)[-len(incoming) :][:MOST_IMAGES]
         chosen, caption = np.arange(len(titles)), ""
     images = as_images(run.pixels, incoming[chosen], 0)[:, ::-1]
+    images = images.mean(axis=3) if images.ndim == 4 else images  # over the colours
     limit = float(np.quantile(np.abs(images), 0.995)) or 1.0
     figure, _ = _image_grid(images, titles, "The first layer's weights", cmap="RdBu_r", vmin=-limit, vmax=limit)
     figure.caption = f"Each image is one unit's weights on the scaled pixels: red is positive, blue negative. {caption}"
@@ -58,15 +59,16 @@ def mistakes(run: FigureData, names: DisplayNames) -> StyledFigure:
     scored = run.scored
     wrong = np.flatnonzero(scored.predictions != scored.labels)
     worst = wrong[np.argsort(scored.log_probabilities[wrong, scored.labels[wrong]])][:MOST_IMAGES]
-    numbers = run.encoder.numbers
-    values = np.column_stack([number.unscale(scored.inputs[worst, index]) for index, number in enumerate(numbers)])
-    blank = min(numbers, key=lambda number: number.spread).median  # a dropped pixel is likely as the most constant one
+    values = scored.inputs[worst]  # a vector's pixels share one scale, so only columns need theirs undone
+    for index, number in enumerate(run.encoder.numbers):
+        values[:, index] = number.unscale(values[:, index])
     classes = [names(name, "class", 9, n_lines=1) for name in run.classes]
     titles = [
         f"true {classes[label]}\npred. {classes[prediction]}, {np.exp(scored.log_probabilities[row, prediction]):.0%}"
         for row, label, prediction in zip(worst, scored.labels[worst], scored.predictions[worst], strict=True)
     ]
-    images = as_images(run.pixels, values, blank)[:, ::-1]
+    images = as_images(run.pixels, values, np.median(values))[:, ::-1]
+    images = (images - images.min()) / (np.ptp(images) or 1) if images.ndim == 4 else images
     figure, _ = _image_grid(images, titles, f"Misclassified {scored.split} rows", cmap="gray_r")
     figure.caption = "First come the images whose true class got the lowest probability."
     return figure

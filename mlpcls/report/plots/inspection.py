@@ -103,8 +103,8 @@ def partial_dependence(explanation: Explanation, names: DisplayNames, only: str 
 def two_columns(run: FigureData, names: DisplayNames) -> StyledFigure:
     """Partial dependence on the two most important columns together."""
     sample = run.view.sample()
-    texts = {text.name for text in run.encoder.texts}
-    columns = [name for name in run.explanation.importances if name not in texts][:2]
+    plottable = {each.name for each in run.encoder.numbers + run.encoder.categories}
+    columns = [name for name in run.explanation.importances if name in plottable][:2]
     down, across = partial_dependences(run.classifier, sample, columns).values()
     pairs = np.array([[*first, *second] for first, second in itertools.product(down.encoded, across.encoded)])
     n_rows = min(rows_within_budget(run.classifier.member(0), len(pairs)), len(sample.labels))
