@@ -15,7 +15,7 @@ from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER, is_numeric_identifier, why_not_a_category
 from mlpcls.data.pretrained import TextEncoder
 from mlpcls.data.reading import spelling
-from mlpcls.data.reading.columns import Column, Format, Text
+from mlpcls.data.reading.columns import READER_VERSION, Column, Format, Text
 from mlpcls.data.reading.spelling import name_key
 from mlpcls.data.text import TextFeature, bag_of_ngrams, fit_text, looks_like_text
 from mlpcls.errors import InputError, brief
@@ -112,6 +112,7 @@ class Encoder:
     shares: dict[str, list[float]] = field(default_factory=dict)  # category column -> training's frequency of each code
     vectors: list[VectorFeature] = field(default_factory=list)
     text_encoder: TextEncoder | None = None
+    reader_version: int = READER_VERSION  # whose rules found the rows of training's table
 
     @property
     def n_numbers(self) -> int:
@@ -232,7 +233,7 @@ class Encoder:
         vectors = [VectorFeature(**each | {"format": Format(**each["format"])}) for each in stored.get("vectors", [])]
         text_encoder = TextEncoder(**stored["text_encoder"]) if stored.get("text_encoder") else None
         features = {"numbers": numbers, "categories": categories, "texts": texts, "vectors": vectors}
-        return cls(**{**stored, **features, "text_encoder": text_encoder})
+        return cls(**{"reader_version": 2, **stored, **features, "text_encoder": text_encoder})
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

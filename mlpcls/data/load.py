@@ -17,10 +17,9 @@ from mlpcls.data.builtin import GENERATORS, load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.labels import NO_LABEL, find_classes, match_classes
-from mlpcls.data.reading import ambiguity, cell_blocks, detection, structured
-from mlpcls.data.reading import format_1 as old_reading
+from mlpcls.data.reading import ambiguity, cell_blocks, detection, format_1, structured
 from mlpcls.data.reading.cell_grid import CellGrid
-from mlpcls.data.reading.columns import Column, Format, Text, concatenate, concatenate_text
+from mlpcls.data.reading.columns import READER_VERSION, Column, Format, Text, concatenate, concatenate_text
 from mlpcls.data.reading.detection import TEXT, TableSample, sample_table
 from mlpcls.data.reading.parsing import Parser, as_text, read_values
 from mlpcls.data.reading.spelling import name_key
@@ -59,31 +58,32 @@ def start_loading(spec: DataSpec, background: Executor) -> Callable[[], Data]:
     return loaded.pop  # no reference to a large table stays here once it is returned
 
 
-def load_file(spec: DataSpec, format_1: bool = False, origin: str | None = None) -> Data:
-    """With `format_1`, the rows and their order are those that a run in that format had. Messages name `origin`."""
+def load_file(spec: DataSpec, version: int = READER_VERSION, origin: str | None = None) -> Data:
+    """An earlier `version` of the reader gives the rows and the order that its runs had. Messages name `origin`."""
     spec = _with_bundle_defaults(spec)
     if spec.target is None:
         raise InputError(f"{spec.path}: name the column of labels with --target COLUMN, or with `dataset.target`.")
 
     def open_file() -> Table:
-        table = open_training_file(spec, format_1)
+        table = open_training_file(spec, version)
         return dataclasses.replace(table, origin=origin or table.origin)
 
-    data = load_table(open_file, spec, spec.target, format_1=format_1)
-    data = with_test_rows(data, spec, format_1)
+    data = load_table(open_file, spec, spec.target, version=version)
+    data = with_test_rows(data, spec, version)
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
     numbers = {name: column for name, column in data.written.items() if data.set_aside.get(name) != "group"}
     return dataclasses.replace(data, written=numbers | texts)
 
 
-def reread(spec: DataSpec, encoder: Encoder, classes: list[str], also: Sequence[str], format_1: bool) -> Data:
+def reread(spec: DataSpec, encoder: Encoder, classes: list[str], also: Sequence[str], is_format_1: bool) -> Data:
     """A run's rows, for the caller to split. Identifiers and the columns in `also` are kept as written."""
+    version = 1 if is_format_1 else encoder.reader_version
     spec = _with_bundle_defaults(spec)
-    table = open_training_file(spec, format_1)
+    table = open_training_file(spec, version)
     shown = [name for name, why in encoder.dropped.items() if why == identifiers.IDENTIFIER]
     shown += [table.find(name, "--by") for name in also]
     data = read_labelled(table, spec, encoder.formats, encoder.target, classes, shown, as_trained=True)
-    return with_test_rows(dataclasses.replace(data, layout=encoder.layout), spec, format_1)
+    return with_test_rows(dataclasses.replace(data, layout=encoder.layout), spec, version)
 
 
 def _with_bundle_defaults(spec: DataSpec) -> DataSpec:
@@ -99,12 +99,12 @@ def _with_bundle_defaults(spec: DataSpec) -> DataSpec:
     return spec.model_copy(update={"test_path": spec.path, "split": (train / total, dev / total, 0.0)})
 
 
-def open_training_file(spec: DataSpec, format_1: bool) -> Table:
+def open_training_file(spec: DataSpec, version: int) -> Table:
     assert spec.path is not None
     named = [str(spec.target), *spec.drop, *spec.categorical, *spec.numeric, *spec.text]
     if bundle := arrays.find_bundle(Path(spec.path)):
         return _open_bundle(bundle, bundle.train, spec, str(spec.target), [], {})
-    return open_table(Path(spec.path), spec, [name for name in named if not is_position(name)], format_1)
+    return open_table(Path(spec.path), spec, [name for name in named if not is_position(name)], version)
 
 
 def _open_bundle(
@@ -115,7 +115,7 @@ def _open_bundle(
         return arrays.open_arrays(bundle.path, names, target, layout)
     if bundle.kind == "images":
         return arrays.open_images(bundle, names, target, formats)
-    tables = (open_table(bundle.path / name, options, layout or [target], False) for name in names)
+    tables = (open_table(bundle.path / name, options, layout or [target], READER_VERSION) for name in names)
     first = next(tables)
 
     def chunks() -> Iterator[pl.DataFrame]:
@@ -128,24 +128,24 @@ def _open_bundle(
     return dataclasses.replace(first, origin=str(bundle.path), chunks=chunks(), skipped_lines=[], lines={})
 
 
-def open_table(path: Path, options: ReadOptions, wanted: Iterable[str], format_1: bool) -> Table:
+def open_table(path: Path, options: ReadOptions, wanted: Sequence[str], version: int) -> Table:
     """Pick the reader by the file's contents. `wanted` names columns that help to find the sheet and the header."""
-    source = find_table_file(path)
-    keys = {name_key(name) for name in wanted if not (format_1 and is_position(name))}
-    grid_type = old_reading.Format1Grid if format_1 else CellGrid
+    source = find_table_file(path, version)
+    keys = {name_key(name) for name in wanted if version > 1 or not is_position(name)}
+    grid_type = format_1.Format1Grid if version == 1 else CellGrid
     magic = source.head(4)
     if magic == b"PAR1":
         return structured.parquet(source)
     if magic == ZIP or (magic == OLD_EXCEL and source.suffix in SHEET_SUFFIXES):
-        blocks = cell_blocks.sheet_blocks(source, options.sheet, keys, raw=format_1)
-        return grid_type(blocks, str(path), keys, options.header).table("point")
+        blocks = cell_blocks.sheet_blocks(source, options.sheet, keys, raw=version == 1)
+        return grid_type(blocks, str(path), keys, options.header, version).table("point")
 
-    encoding = options.encoding or detect_encoding(source, may_guess=format_1)
+    encoding = options.encoding or detect_encoding(source, may_guess=version == 1)
     with source.open_text(encoding) as file:
         head = cell_blocks.without_control_characters(file.read(HEAD_CHARACTERS))
-    if not format_1 and options.separator is None:
+    if version > 1 and options.separator is None:
         if structured.JSON.match(head):
-            return structured.json_records(source, encoding)
+            return structured.json_records(source, encoding, wanted)
         if structured.ARFF.match(head):
             return structured.arff(source, encoding)
         if structured.is_libsvm(head):
@@ -155,7 +155,7 @@ def open_table(path: Path, options: ReadOptions, wanted: Iterable[str], format_1
             )
     separator = cell_blocks.choose_separator(head, options.separator, keys)
     blocks = cell_blocks.text_blocks(source, encoding, separator)
-    return grid_type(blocks, str(path), keys, options.header).table(DECIMAL_HINTS.get(separator))
+    return grid_type(blocks, str(path), keys, options.header, version).table(DECIMAL_HINTS.get(separator))
 
 
 def load_table(
@@ -163,7 +163,7 @@ def load_table(
     spec: DataSpec,
     target_key: str | int,
     labels: tuple[list[str], np.ndarray] | None = None,
-    format_1: bool = False,
+    version: int = READER_VERSION,
     weights: np.ndarray | None = None,
 ) -> Data:
     """Reads a long table twice: for its labels and a sample, which decide splits and formats, then for its values.
@@ -189,15 +189,15 @@ def load_table(
     if len(np.unique(codes[rows])) < 2:
         raise InputError(f"{table.origin}: the weights must be above zero for rows of two classes or more.")
     layout = table.names if roles.target in table.names else [*table.names, roles.target]
-    times = None if roles.order is None else _times(sampled.keys[roles.order][rows], spec, table.decimal_hint, format_1)
+    times = None if roles.order is None else _times(sampled.keys[roles.order][rows], spec, table.decimal_hint, version)
     written = {} if roles.group is None else {roles.group: as_text(sampled.keys[roles.group])[rows]}
 
     def split_and_read(groups: np.ndarray | None, id_column: str | None = None) -> tuple[Data, Parser]:
-        row_splits = splits.split_rows(codes[rows], spec, groups, times, format_1)
+        row_splits = splits.split_rows(codes[rows], spec, groups, times, format_1=version == 1)
         is_training = np.isin(sampled.sample_rows, rows[row_splits == splits.TRAIN])
         formats = _formats(sampled.sample, is_training, roles, spec, table.decimal_hint)
         ids = {name: identifiers.IDENTIFIER for name in formats if name == id_column}
-        ids |= {name: why for name, why in table.unusable.items() if why == identifiers.IDENTIFIER}
+        ids |= {name: why for name, why in roles.set_aside.items() if why == identifiers.IDENTIFIER}
         shown = {name: name for name in [*_numeric_identifiers(sampled, is_training, formats, layout), *ids]}
         parser = Parser({name: fmt for name, fmt in formats.items() if name not in ids}, table)
         chunks = sampled.chunks or reopen().chunks
@@ -225,13 +225,13 @@ def load_table(
     hashed = repeats.with_vectors_hashed(data)
     if repeats.is_aggregated(hashed, spec):
         data = repeats.divide_counts(data, spec)
-    elif not format_1 and (found := repeats.find_repeats(hashed, spec)):
+    elif version > 1 and (found := repeats.find_repeats(hashed, spec)):
         is_droppable = found.id_column not in data.declared and len(data.columns) > 1
         del data, hashed
         data, parser = split_and_read(found.groups, found.id_column if is_droppable else None)
         data = dataclasses.replace(data, repeats=found.describe())
     parser.report_unparsed()
-    return data if times is None or format_1 else _checked_periods(data, spec)
+    return data if times is None or version == 1 else _checked_periods(data, spec)
 
 
 def _checked_periods(data: Data, spec: DataSpec) -> Data:
@@ -263,9 +263,11 @@ def _roles(table: Table, spec: DataSpec, target: str) -> ColumnRoles:
         raise InputError(f"{table.origin}: {target!r} is the target, so it can't be in drop, group, order or weight.")
     if target in table.unusable:
         raise InputError(f"{table.origin}: target {target!r} holds {table.unusable[target]}, and not one label a row.")
-    set_aside = table.unusable | set_aside
     numeric = find(spec.numeric, "numeric")
-    texts = find(spec.categorical, "categorical") | find(spec.text, "text") | (table.categorical - numeric)
+    texts = find(spec.categorical, "categorical") | find(spec.text, "text")
+    index = {name: identifiers.IDENTIFIER for name in table.index if name not in {target, *numeric, *texts}}
+    set_aside = index | table.unusable | set_aside
+    texts |= table.categorical - numeric
     features = [name for name in table.names if name != target and name not in set_aside]
     return ColumnRoles(target, group, order, weight, features, as_text=texts, numeric=numeric, set_aside=set_aside)
 
@@ -296,9 +298,9 @@ def _numeric_identifiers(
     ]
 
 
-def _times(column: pl.Series, options: ReadOptions, hint: str | None, format_1: bool) -> np.ndarray:
-    if format_1:
-        times = old_reading.read_times(column, options, hint)
+def _times(column: pl.Series, options: ReadOptions, hint: str | None, version: int) -> np.ndarray:
+    if version == 1:
+        times = format_1.read_times(column, options, hint)
     else:
         formats = detection.detect(column.to_frame(), np.ones(len(column), bool), options, hint, [column.name])
         times = read_values(column, formats[column.name])
@@ -353,15 +355,13 @@ def join_chunks(
     return picked, {name: text[rows] for name, text in written.items()}
 
 
-def with_test_rows(data: Data, spec: DataSpec, format_1: bool) -> Data:
+def with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
     """Append the rows of `dataset.test_path`, if it is set."""
     if spec.test_path is None:
         return data
     path = Path(spec.test_path)
     options = spec.model_copy(update={"sheet": spec.sheet if path == Path(spec.path or "") else None})
-    table = open_new_table(
-        path, options, data.layout, data.target, data.formats | {data.target: TEXT}, format_1=format_1
-    )
+    table = open_new_table(path, options, data.layout, data.target, data.formats | {data.target: TEXT}, version=version)
     test = read_labelled(table, spec, data.formats, data.target, data.classes, data.written)
     written = {name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()}
     group = written[data.group_column] if data.group_column else None
@@ -425,20 +425,20 @@ def open_new_table(
     target: str,
     needed: Formats,
     categories: Categories | None = None,
-    format_1: bool = False,
+    version: int = READER_VERSION,
 ) -> Table:
     """Open a table for a trained model. Without a header its columns are training's, with or without the target."""
     if bundle := arrays.find_bundle(path):
         if bundle.test and target not in needed:
             log.info(f"{path}: reading its test part.")
         return _open_bundle(bundle, bundle.test or bundle.train, options, target, layout, needed)
-    table = open_table(path, options, layout, format_1)
+    table = open_table(path, options, layout, version)
     if table.has_header and table.lookup_all(needed or layout):
         return table
     names = layout if len(layout) == len(table.names) else [name for name in layout if name != target]
     fits = len(names) == len(table.names)
     if fits and table.has_header and options.header is None and _are_learnt(table.names, names, categories or {}):
-        table = open_table(path, options.model_copy(update={"header": False}), layout, format_1)
+        table = open_table(path, options.model_copy(update={"header": False}), layout, version)
     trained_without_header = all(name == f"column_{i}" for i, name in enumerate(layout))
     if table.has_header and not trained_without_header:
         return table

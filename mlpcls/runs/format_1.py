@@ -44,9 +44,9 @@ def split_again(config: Config) -> dict[str, np.ndarray]:
         data = load_builtin(spec)
     else:
         assert spec.target is not None
-        table = open_training_file(spec, format_1=True)
+        table = open_training_file(spec, version=1)
         needed = {table.find(name, "dataset") for name in (spec.target, spec.group, spec.order) if name is not None}
-        data = load_file(spec.model_copy(update={"drop": tuple(set(table.names) - needed)}), format_1=True)
+        data = load_file(spec.model_copy(update={"drop": tuple(set(table.names) - needed)}), version=1)
     assigned = {"splits": data.splits, "folds": make_folds(config, data, config.folds), "groups": data.groups}
     return {name: array for name, array in assigned.items() if array is not None}
 

@@ -40,6 +40,7 @@ def test_placeholder_dates_leave_the_scale_of_real_ones(placeholder):
 def test_a_word_that_recurs_is_a_category_and_no_total():
     rows = "".join(f"{('Poor', 'Average', 'Good')[i % 3]},{i},{i % 5 or ''},{i % 2}\n" for i in range(30))
     assert len(trained("rating,a,b,y\n" + rows + "Total,435,,15\n").labels) == 30
+    assert len(load.load_file(spec_of(), version=2).labels) == 27
 
 
 def test_dates_in_digits():
@@ -76,6 +77,23 @@ def test_an_unknown_zone_never_takes_another_s_offset(zone):
     assert read_values(pl.Series([unknown]), stored) == pytest.approx(days(2022, 1, 4, 15), abs=1e-9)
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        FRAME.set_axis([7, 3, 3, 9] * 5),
+        FRAME.set_axis(pd.MultiIndex.from_product([["u", "v"], range(10)])),
+        FRAME.set_axis([7, 3] * 10).reset_index(),
+        FRAME.assign(**{"Unnamed: 0": [7, 3] * 10}),
+    ],
+)
+def test_a_saved_index_is_no_feature(frame):
+    data = trained(frame.to_csv())
+    assert list(data.columns) == ["a"]
+    assert set(data.set_aside.values()) == {"identifier"}
+    assert listed(data.written["column_0"])[0] == str(frame.index.get_level_values(0)[0])
+    assert "column_0" in trained(frame.to_csv(), categorical="column_0").columns
+
+
 def test_parquet_as_pandas_writes_it():
     seen = pl.Series(range(20)).cast(pl.Datetime("ms", "Israel"))
     metadata = {"index_columns": ["name"], "columns": [{"field_name": "zone", "pandas_type": "categorical"}]}
@@ -84,7 +102,7 @@ def test_parquet_as_pandas_writes_it():
     schema = pl.read_parquet_metadata("t.parquet")["ARROW:schema"].encode()
     with_offset = base64.b64encode(base64.b64decode(schema).replace(b"Israel", b"+05:30"))  # which polars can't write
     data = trained(Path("t.parquet").read_bytes().replace(schema, with_offset), "offset.parquet")
-    assert listed(data.columns["zone"])[0] == "7"
+    assert (data.set_aside, listed(data.columns["zone"])[0]) == ({"name": "identifier"}, "7")
     assert (data.columns["seen"][0], data.formats["seen"].zone_hours) == (0, 5.5)
 
 
@@ -127,8 +145,9 @@ def test_odd_json_values(monkeypatch):
     lines = [json.dumps({"note": "cut \ud83d", "size": {"w": i} if i else None, "y": i % 2}) for i in range(30)]
     data = trained("\n".join([*lines, '{"size": {"w": %s}, "y": 1}' % ("9" * 5000)]))
     assert columns_of(data) == {"note": ["cut ?"] * 30 + [""], "size.w": [None, *range(1, 30), None]}
+    assert new_file(data, '{"note": "x", "size": null}') == {"note": ["x"], "size.w": [None]}
     with pytest.raises(InputError, match="characters in a cell"):
-        new_file(data, json.dumps({"note": "x" * 100_001, "size": {"w": 1}}))
+        new_file(data, json.dumps({"note": "x" * 100_001, "size": None}))
     monkeypatch.setattr(limits, "LINE_CHARACTERS", 30)
     with pytest.raises(InputError, match="a line is past the limit"):
         new_file(data, lines[0])

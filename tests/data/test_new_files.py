@@ -171,7 +171,7 @@ def test_a_run_in_format_1_keeps_the_rows_and_the_order_that_it_had():
     born = [f"{moment:%Y-%m-%d}" for moment in moments(1960, 1980, 20)]
     rows = [f"25/03/{date[2:4]},{i},{'pq'[i % 2]}\n" for i, date in enumerate(born)]
     now = trained("born,a,y\n" + "".join([*rows[:5], "Second page,,\n", *rows[5:]]), order="born")
-    then = load.load_file(spec_of(order="born"), format_1=True)
+    then = load.load_file(spec_of(order="born"), version=1)
     assert (now.row_numbers[-1], then.row_numbers[-1]) == (20, 21)
     assert (now.splits[-1], then.splits[-1]) == (2, 0)  # 1980 was the newest, or came before "2060"
 

@@ -124,7 +124,7 @@ def test_headers_that_are_missing_short_or_numbers():
     from_r = read(
         written("\n".join([LINES[0], *(f"r{i},{line}" for i, line in enumerate(LINES[1:]))]).replace(",", " "))
     )
-    assert from_r == {"column_0": [f"r{i}" for i in range(24)]} | TABLE
+    assert from_r == TABLE
     words = [line.split(",", 2)[2] for line in LINES]
     assert (
         len(read(written("\n".join(words)), target="-1")["y"])

@@ -152,7 +152,7 @@ def test_merged_cells_hold_their_value_and_hidden_sheets_are_no_candidates():
         sheet.merge_range(3, 1, 12, 1, "north")
         sheet.merge_range(13, 1, 22, 1, "south")
     assert columns_of(load.load_file(spec_of("t.xlsx"))) == {"site": ["north"] * 10 + ["south"] * 10, "a": [*range(20)]}
-    assert load.load_file(spec_of("t.xlsx"), format_1=True).layout == ["u", "y"]
+    assert load.load_file(spec_of("t.xlsx"), version=1).layout == ["u", "y"]
 
 
 def test_parquet_with_periods_lists_bytes_and_no_name():
