@@ -36,13 +36,13 @@ ZONE = (
     r"(?i)^(?<local>.*?\d:\d\d(?:\.\d+)?(?:\s*[ap]m)?)\s*"
     r"(?<name>[a-z]{1,4}t|z|utc|msk)?\s*(?:(?<sign>[-+])(?<hours>\d\d?):?(?<minutes>\d\d)?)?(?:\s[a-z]{3,4})?$"
 )
-ZONE_NAME = r"\d:\d\d.*?([A-Za-z][A-Za-z_/]{2,}|[A-Z]T\b)"
+ZONE_NAME = r"\d:\d\d.*([A-Z]{3}|[A-Za-z][Tt]\b|[a-z]/[A-Z]| Time)"
 ZONES = {
     0: "Z UTC GMT WET", 1: "WEST BST CET", 2: "CEST EET", 3: "EEST MSK", 5.5: "IST", 8: "SGT HKT", 9: "JST KST",
     10: "AEST", 11: "AEDT", 12: "NZST", 13: "NZDT", -4: "EDT", -5: "EST CDT", -6: "CST MDT", -7: "MST PDT", -8: "PST",
 }  # fmt: skip
 ZONE_HOURS = {name: float(hours) for hours, names in ZONES.items() for name in names.split()}
-DIGITS_ONLY = r"^(\d{4})(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d))?$"
+IN_DIGITS = r"^(\d{4})(\d\d)(\d\d)(?:[ T_]?(\d\d):?(\d\d)?:?(\d\d)?)?(?:\.0+)?$"  # 20210104, or with a time
 EXCEL_1970 = 25_569  # the day number that Excel gives to 1970-01-01
 AMOUNT = r"\d+(?:\.\d+)?"
 DURATION = (
@@ -71,7 +71,12 @@ def read(cells: pl.Series, fmt: Format) -> np.ndarray:
         local, zones = split_zones(distinct)
         parsed = plain_days(_with_century(local, fmt.first_year), fmt.dayfirst)
         if fmt.version > 2:
-            _refuse_unknown_zones(distinct.filter(np.isfinite(parsed) & np.isnan(zones)))
+            has_unknown_zone = np.isfinite(parsed) & np.isnan(zones) & distinct.str.contains(ZONE_NAME).to_numpy()
+            if has_unknown_zone.any():
+                raise InputError(
+                    f"column {cells.name!r}: the time zone in {distinct.filter(has_unknown_zone).min()!r} is unknown. "
+                    "Write it as an offset, like +05:30."
+                )
             parsed = np.where(np.isnan(parsed), _numeric_dates(distinct, fmt), parsed)
         days[remaining], zone_hours[remaining] = parsed[codes], zones[codes]
     if not fmt.has_zones:  # training knew only the time on the clock
@@ -79,22 +84,14 @@ def read(cells: pl.Series, fmt: Format) -> np.ndarray:
     return days - np.where(np.isnan(zone_hours), fmt.zone_hours, zone_hours) / 24
 
 
-def _refuse_unknown_zones(cells: pl.Series) -> None:
-    """`cells` are dates for which no offset from UTC was found."""
-    if len(unknown := cells.filter(cells.str.contains(ZONE_NAME))):
-        raise InputError(
-            f"column {cells.name!r}: the time zone in {unknown.min()!r} is unknown. Write it as an offset, like +05:30."
-        )
-
-
 def _numeric_dates(cells: pl.Series, fmt: Format) -> np.ndarray:
     """20210104 and 20210104153000, and Excel's day numbers where most of them fit training's range."""
-    digits = cells.str.extract(DIGITS_ONLY, 0).fill_null("")
-    days = plain_days(digits.str.replace(DIGITS_ONLY, "$1-$2-$3 $4:$5:$6").str.strip_suffix(" ::"), dayfirst=True)
+    parts = cells.str.extract_groups(IN_DIGITS).struct.unnest()
+    digits = parts.select(pl.concat_str(pl.all().fill_null("00"))).to_series()
+    days = digits.str.to_datetime("%Y%m%d%H%M%S", time_unit="us", strict=False).to_physical().to_numpy() / (DAY * 1e6)
     excel = cells.str.extract(r"^[0-9]{4,5}([.,][0-9]+)?$", 0).str.replace(",", ".").cast(pl.Float64).to_numpy()
     excel = excel - EXCEL_1970
-    is_excel = fmt.fraction_in_range(excel[np.isfinite(excel)]) >= 0.5
-    return np.where(np.isnan(days) & is_excel, excel, days)
+    return np.fmin(days, excel) if fmt.fraction_in_range(excel[np.isfinite(excel)]) >= 0.5 else days
 
 
 def _parse_common_formats(cells: pl.Series, dayfirst: bool) -> tuple[np.ndarray, np.ndarray]:
