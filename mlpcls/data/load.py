@@ -132,15 +132,14 @@ def open_table(path: Path, options: ReadOptions, wanted: Sequence[str], version:
     """Pick the reader by the file's contents. `wanted` names columns that help to find the sheet and the header."""
     source = find_table_file(path, version)
     keys = {name_key(name) for name in wanted if version > 1 or not is_position(name)}
-    grid_type = format_1.Format1Grid if version == 1 else CellGrid
     magic = source.head(4)
     if magic == b"PAR1":
         return structured.parquet(source)
     if magic == ZIP or (magic == OLD_EXCEL and source.suffix in SHEET_SUFFIXES):
-        blocks = cell_blocks.sheet_blocks(source, options.sheet, keys, raw=version == 1)
-        return grid_type(blocks, str(path), keys, options.header, version).table("point")
+        blocks = cell_blocks.sheet_blocks(source, options.sheet, keys)
+        return CellGrid(blocks, str(path), keys, options.header, version).table("point")
 
-    encoding = options.encoding or detect_encoding(source, may_guess=version == 1)
+    encoding = options.encoding or detect_encoding(source)
     with source.open_text(encoding) as file:
         head = cell_blocks.without_control_characters(file.read(HEAD_CHARACTERS))
     if version > 1 and options.separator is None:
@@ -155,7 +154,7 @@ def open_table(path: Path, options: ReadOptions, wanted: Sequence[str], version:
             )
     separator = cell_blocks.choose_separator(head, options.separator, keys)
     blocks = cell_blocks.text_blocks(source, encoding, separator)
-    return grid_type(blocks, str(path), keys, options.header, version).table(DECIMAL_HINTS.get(separator))
+    return CellGrid(blocks, str(path), keys, options.header, version).table(DECIMAL_HINTS.get(separator))
 
 
 def load_table(

@@ -47,6 +47,8 @@ def test_dates_in_digits():
     digits = [f"{date:%Y%m%d}" for date in DATES]
     assert values([*digits, "", "0"]) == [*DAYS, None, None]
     assert values([text + "120000" for text in digits]) == [day + 0.5 for day in DAYS]
+    for time, part in ((".0", 0), ("12", 0.5), ("1200", 0.5), (" 12:00:00", 0.5), ("T1200", 0.5)):
+        assert values([text + time for text in digits]) == [day + part for day in DAYS]
     assert listed(fitted({"x": list(map(int, digits))}, len(digits)).columns["x"]) == DAYS
     assert values(["20211345", *digits] * 3)[:2] == [20211345, int(digits[0])]
     assert values(digits, numeric="x")[0] == int(digits[0])
@@ -154,7 +156,7 @@ def test_odd_json_values(monkeypatch):
 
 
 @pytest.mark.parametrize("indent", [0, 2])
-@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "values"])
 def test_pandas_other_json_layouts_are_refused_by_name(orient, indent):
     with pytest.raises(InputError, match='orient="records"'):
         trained(FRAME.to_json(orient=orient, indent=indent))
@@ -163,6 +165,7 @@ def test_pandas_other_json_layouts_are_refused_by_name(orient, indent):
 def test_a_zip_file_s_table_is_named_and_may_be_about_licences(caplog):
     caplog.set_level(logging.INFO, "mlpcls")
     assert columns_of(trained(zipped({"licences.csv": CSV, "LICENSE.txt": "Free"}))) == WANTED
+    assert columns_of(trained(zipped({"licences.txt": CSV, "README.md": "Free"}))) == WANTED
     assert "read licences.csv" in caplog.text
     with pytest.raises(InputError, match=r"licences\.csv, other\.csv"):
         trained(zipped({"licences.csv": CSV, "other.csv": CSV}))

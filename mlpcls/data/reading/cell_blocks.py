@@ -18,7 +18,7 @@ import polars as pl
 
 from mlpcls import limits
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.data.reading.table import TableFile, read_line
+from mlpcls.data.reading.table import TableFile, read_lines
 from mlpcls.errors import InputError, brief, suggest
 from mlpcls.files import GUARDED_FORMULA
 
@@ -122,7 +122,7 @@ def text_blocks(source: TableFile, encoding: str, separator: str) -> Iterator[Bl
     with source.open_text(encoding) as file:
         line = 1
         is_aligned = separator == " "
-        while text := _read_lines(file, separator, source.path):
+        while text := _read_block(file, separator, source.path):
             if line == 1:
                 if declared := EXCEL_SEPARATOR.match(text):
                     text = text[declared.end() :]
@@ -140,12 +140,12 @@ def text_blocks(source: TableFile, encoding: str, separator: str) -> Iterator[Bl
                 line += n_lines
 
 
-def _read_lines(file: IO[str], separator: str, path: Path) -> str:
+def _read_block(file: IO[str], separator: str, path: Path) -> str:
     """A block's worth of whole lines."""
     text = file.read(BLOCK_CHARACTERS)
     # Each block costs time for each column, so the blocks of a very wide table get more rows.
     n_more = text.partition("\n")[0].count(separator) // COLUMNS_PER_EXTRA_ROW
-    text += "".join(read_line(file, path) for _ in range(1 + n_more))
+    text += "".join(itertools.islice(read_lines(file, path), 1 + n_more))
     return without_control_characters(text).removesuffix("\n") + "\n" if text else ""
 
 
@@ -218,14 +218,12 @@ def _split_leniently(
     return rows, lines, reader.line_num
 
 
-def sheet_blocks(source: TableFile, name: str | None, wanted: set[str], raw: bool) -> Iterator[Block]:
-    """The sheet of that name, or else the one that holds the wanted column names.
-
-    With `raw`, hidden sheets are candidates too, and merged cells are not filled in.
-    """
+def sheet_blocks(source: TableFile, name: str | None, wanted: set[str]) -> Iterator[Block]:
+    """The sheet of that name, or else the one that holds the wanted column names."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     path, file = source.path, source.seekable()
+    raw = source.version == 1  # which took hidden sheets too, and didn't fill merged cells in
     try:
         _check_workbook_size(file, path)
         with path.open("rb") if isinstance(file, Path) else file as opened:

@@ -31,7 +31,7 @@ NUMBER_LIKE = re.compile(
 TOTAL = re.compile(
     r"(?i)^(?:(?:grand |sub-? ?)?totals?|sum|mean|average|summe|gesamt|totale?|totaal|итого|合计|总计|合計|합계):?$"
 )
-DASHES = re.compile(r"[-=+:_—–| ]*")
+DASHES = re.compile(r"[-=+:_—–| ]{2,}")
 NOTE = re.compile(r"#(\s|$)|\*+\s?[^\W\d]|[^\d:]{2,30}:(\s|$)")
 CODE = re.compile(r"[\w-]*\d[\w-]*")
 
@@ -111,8 +111,8 @@ class RowFilter:
             self._values[index] = ColumnValues(sure, self.expected.categories.get(index, ()))
         return self._values[index]
 
-    def non_data_rows(self, is_last: bool) -> list[int]:
-        """Further header rows, titles, notes and totals."""
+    def non_data_rows(self, is_last: bool, version: int) -> list[int]:
+        """Further header rows, lines of dashes, titles, notes and totals."""
         others: list[int] = []
         suspect = np.flatnonzero(self.is_suspect)
         for index, row in zip(suspect.tolist(), self.cells[suspect].iter_rows(), strict=True):
@@ -120,6 +120,8 @@ class RowFilter:
             if self.is_total[index]:
                 is_footer = is_last and index >= len(self.cells) - MAX_FOOTER_ROWS
                 is_other = (is_footer or not all(row)) and not self.n_known(row) and len(row) > 1
+            elif is_on_top and version > 2 and DASHES.fullmatch("".join(row)):
+                is_other = bool(self.numeric) or not self.n_known(row)  # + and - may be categories
             elif is_on_top and self.is_header_row(row, min_unexpected=2):
                 is_other = True
             else:
@@ -213,10 +215,13 @@ class Header:
 
 
 class CellGrid:
-    """`wanted` holds the `name_key`s of columns that the caller is looking for."""
+    """`wanted` holds the `name_key`s of columns that the caller is looking for.
+
+    An earlier `version` finds the rows that it always did, since a stored run's splits refer to them.
+    """
 
     def __init__(
-        self, blocks: Iterator[Block], origin: str, wanted: set[str], has_header: bool | None, version: int = 3
+        self, blocks: Iterator[Block], origin: str, wanted: set[str], has_header: bool | None, version: int
     ) -> None:
         self.blocks = blocks
         self.origin = origin
@@ -269,8 +274,8 @@ class CellGrid:
             indices, rows = indices[start:], rows[start:]
         n_comments = len(list(itertools.takewhile(_is_comment, rows[:-1])))
         width = _usual_width(rows[n_comments:])
-        if n_comments:
-            first, rows[n_comments - 1] = self._past_comments(rows[:n_comments], rows[n_comments], width)
+        if n_comments and self.version > 1:
+            first, rows[n_comments - 1] = _past_comments(rows[:n_comments], rows[n_comments], width)
             indices, rows = indices[first:], rows[first:]
         full = _full_rows(rows, width)
         headerless = Header(None, None, int(indices[full[0]]), width)
@@ -278,7 +283,8 @@ class CellGrid:
             return headerless
 
         n_wanted = [_n_wanted(row, self.wanted) for row in rows[:MAX_HEADER_ROW]]
-        top = max(self._possible_tops(rows, full), key=lambda i: n_wanted[i])
+        uppers = [i - 1 for i in full if _has_row_above(rows, i) and self.version > 1]
+        top = max(full + uppers, key=lambda i: n_wanted[i])
         below = (row for row in rows[top + 1 :] if len(row) >= width - 1 and (len(row) > 1 or width == 1))
         body = [rows[top], *below]
         n_text_rows = _n_text_rows(body)
@@ -291,32 +297,17 @@ class CellGrid:
             main = max(candidates, key=lambda i: (n_wanted[i], i))
         else:  # or else the one that names more columns
             main = max(candidates, key=lambda i: len(set(rows[i]) - {""}))
-        names, last = self._header_names(rows, main, candidates)
+        if self.version == 1:
+            names, last = _filled_from_above(rows, main), candidates[-1]
+        elif _is_continued(rows[main], rows[main + 1 :], self.wanted):
+            names, last = _joined(rows[main], rows[main + 1], self.wanted), main + 1
+        elif _has_row_above(rows, main):
+            names, last = _joined(rows[main - 1], rows[main], self.wanted), main
+        else:  # `RowFilter` skips any further header rows
+            names, last = _filled_from_above(rows, main), main
         if len(names) == width - 1 and any(row[-1] for row in body[1:] if len(row) == width):
             names = ["", *names]  # R's write.table has no name for its row names
         return Header(names, int(indices[main]), int(indices[last]) + 1, width)
-
-    def _past_comments(self, comments: list[Row], below: Row, width: int) -> tuple[int, Row]:
-        """Where the table starts, and the last comment. NumPy writes its header as one, above nothing but numbers."""
-        last = comments[-1]
-        names = last[1:] if last[0] == "#" else [last[0].removeprefix("# "), *last[1:]]
-        if len(names) == width and not any(map(is_word, below)) and not names[0].startswith("of "):
-            return len(comments) - 1, names
-        is_header = len(last) == width and (width > 2 or last[0] == "#" or _n_filled(last) == 2)  # such as "# of rooms"
-        return len(comments) - is_header, last
-
-    def _possible_tops(self, rows: list[Row], full: list[int]) -> list[int]:
-        """The rows where a header may start. The upper of two header rows may be mostly empty."""
-        return full + [i - 1 for i in full if i and len(rows[i - 1]) == len(rows[i]) and _n_filled(rows[i - 1]) > 1]
-
-    def _header_names(self, rows: list[Row], main: int, candidates: range) -> tuple[Row, int]:
-        """The column names, and the last row that gives any. `RowFilter` skips further header rows."""
-        names = rows[main]
-        if _is_continued(names, rows[main + 1 :], self.wanted):
-            return _joined(names, rows[main + 1], self.wanted), main + 1
-        if main and len(rows[main - 1]) == len(names) and _n_filled(rows[main - 1]) > 1:
-            return _joined(rows[main - 1], names, self.wanted), main
-        return filled_from_above(rows, main), main
 
     def _chunks(self) -> Iterator[pl.DataFrame]:
         block: Block | None = self.first
@@ -342,8 +333,6 @@ class CellGrid:
         is_below = np.arange(len(block.lengths)) >= first_row
         is_empty = ~block.is_filled.any(axis=1)
         is_kept = is_below & ~is_empty & ~self._repeats_heading(block)
-        if self.version > 2:
-            is_kept &= ~self._are_dashes(block, np.flatnonzero(is_kept)[:1] if is_at_top else [])
         is_ragged = is_kept & ((block.lengths < width) | block.is_filled[:, width:].any(axis=1))
         is_kept &= ~is_ragged
 
@@ -367,16 +356,6 @@ class CellGrid:
         self.n_rows += len(lines)
         return cells.filter(is_kept)
 
-    def _are_dashes(self, block: Block, top: Collection[int]) -> np.ndarray:
-        """Rows that only draw a line. Further down than the top, single dashes are missing values."""
-        first = block.cells.to_series(min(self.used_columns[0], block.cells.width - 1))
-        found = first.str.contains(f"^{DASHES.pattern}$").to_numpy(writable=True) & (first != "").to_numpy()
-        for index, row in zip(indices := np.flatnonzero(found), block.rows(indices), strict=True):
-            is_known = any(row[j] in known for j, known in self.expected.categories.items() if j < len(row))
-            is_line = max(map(len, row)) > 2 or (index in top and len(row) > 1 and all(row) and not is_known)
-            found[index] = is_line and bool(DASHES.fullmatch("".join(row)))
-        return found
-
     def _repeats_heading(self, block: Block) -> np.ndarray:
         """Files that were joined, and pages of a report, repeat their header and titles."""
         repeats = np.zeros(len(block.lengths), bool)
@@ -389,6 +368,8 @@ class CellGrid:
         return repeats
 
     def _is_heading(self, row: Row, header: Row, line: int) -> bool:
+        if self.version == 1:
+            return bool(header) and [cell for cell in row if cell] == header
         keys = _keys(row[self.used_columns[0] :])
         if keys in self.headings or _keys(row) in self.headings:
             return True
@@ -400,27 +381,26 @@ class CellGrid:
         return False
 
     def _non_data_rows(self, row_filter: RowFilter, is_at_top: bool, is_last: bool) -> np.ndarray:
-        others = np.array(row_filter.non_data_rows(is_last) if len(row_filter.cells) else [], np.int64)
+        others = np.array(row_filter.non_data_rows(is_last, self.version) if len(row_filter.cells) else [], np.int64)
         if is_at_top and len(others) == len(row_filter.cells):  # then they are data, with the wrong columns
             return others[:0]
+        if self.version == 1:  # it skipped only those at the end of the table
+            is_footer = others == np.arange(len(row_filter.cells) - len(others), len(row_filter.cells))
+            others = others[is_footer & is_last]
         return others[others > 0] if is_at_top and self.is_headerless else others
 
     def _refuse_ragged_data(self, block: Block, indices: np.ndarray, row_filter: RowFilter) -> None:
         """A title or a note may have any number of cells."""
         for index, row in zip(indices.tolist(), block.rows(indices), strict=True):
-            is_lone_word = len(row) == 1 and not re.fullmatch(r"[-+\d.]+", row[0])
+            is_lone_word = len(row) == 1 and not re.fullmatch(r"[-+.]*\d[-+\d.]*", row[0])
             is_note = row[0].startswith("#") or TOTAL.match(row[0]) or row_filter.is_title(row[0])
-            if self._starts_like_data(row, row_filter) or not (
-                is_lone_word or (is_note and not row_filter.n_known(row))
-            ):
+            starts_like_data = self.version > 1 and row_filter.n_known(row[:1])
+            if starts_like_data or not (is_lone_word or (is_note and not row_filter.n_known(row))):
                 raise InputError(
                     f"{self.origin}, line {block.lines[index]}: {count(len(row), 'cell')}, where the table has "
                     f"{self.used_columns[-1] + 1} columns. Look for a missing cell or an unquoted separator, "
                     "or set dataset.separator."
                 )
-
-    def _starts_like_data(self, row: Row, row_filter: RowFilter) -> bool:
-        return row_filter.n_known(row[:1]) > 0
 
 
 def _keys(row: list[str]) -> tuple[str, ...]:
@@ -439,7 +419,22 @@ def _are_missing_values(block: Block, is_last: bool) -> np.ndarray:
     return is_followed if is_last else np.ones_like(is_written)
 
 
-def filled_from_above(rows: list[Row], index: int) -> Row:
+def _past_comments(comments: list[Row], below: Row, width: int) -> tuple[int, Row]:
+    """Where the table starts, and the last comment. NumPy writes its header as one, above nothing but numbers."""
+    last = comments[-1]
+    names = last[1:] if last[0] == "#" else [last[0].removeprefix("# "), *last[1:]]
+    if len(names) == width and not any(map(is_word, below)) and not names[0].startswith("of "):
+        return len(comments) - 1, names
+    is_header = len(last) == width and (width > 2 or last[0] == "#" or _n_filled(last) == 2)  # such as "# of rooms"
+    return len(comments) - is_header, last
+
+
+def _has_row_above(rows: list[Row], index: int) -> bool:
+    """One that could be the upper of two header rows, which may be mostly empty."""
+    return index > 0 and len(rows[index - 1]) == len(rows[index]) and _n_filled(rows[index - 1]) > 1
+
+
+def _filled_from_above(rows: list[Row], index: int) -> Row:
     """A header row, in which each empty name is taken from the row above."""
     if not index or len(rows[index - 1]) != len(rows[index]):
         return rows[index]

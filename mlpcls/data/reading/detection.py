@@ -25,6 +25,7 @@ SAMPLE_CELLS = 2_000_000
 
 READABLE_SHARE = 0.9  # of the cells that aren't missing
 FEW_VALUES = 10
+RECENT_DATE = re.compile(r"(19|20)\d{6}")
 TEXT = Format("text")
 NUMBER = Format("number")
 DATE = Format("date")
@@ -131,13 +132,12 @@ def _typed_kind(column: pl.Series, is_declared: bool) -> Format:
 
 
 def _are_dates_in_digits(column: pl.Series) -> bool:
-    """Whether every value is a date such as 20210104, and many are recent. 0 and 99999999 mean missing."""
-    if not (column.cast(pl.Float64, strict=False).to_numpy() > 19_000_000).any():
+    """Whether every value is a date such as 20210104, and some are recent. 0 and 99999999 mean missing."""
+    if not any(RECENT_DATE.match(str(cell)) for cell in column.gather_every(len(column) // 50 + 1)):
         return False
-    cells = parsing.as_cells(column)
-    cells = cells.filter(~cells.str.to_lowercase().is_in(NUMERIC_MISSING_WORDS) & ~cells.str.contains("^(0+|9{8})$"))
-    n_recent = cells.str.contains(r"^(19|20)\d{6}(\d{6})?$").sum()
-    return n_recent * 4 > len(cells) and bool(np.isfinite(dates.read(cells, DATE)).all())
+    cells = parsing.as_cells(column).str.to_lowercase()
+    cells = cells.filter(~cells.is_in(NUMERIC_MISSING_WORDS) & ~cells.str.contains(r"^(0+|9{8})(\.0)?$"))
+    return bool(cells.str.contains(dates.IN_DIGITS).all() and np.isfinite(dates.read(cells, DATE)).all())
 
 
 def _are_codes(cells: list[str]) -> bool:
@@ -267,7 +267,7 @@ def _with_century(fmt: Format, column: pl.Series) -> Format:
     cells = pl.Series(column.name, ambiguity.sample_cells(column), dtype=pl.String)
     short = dates.two_digit_years(dates.split_zones(cells)[0])
     days = dates.read(cells.filter(short.is_null()), fmt)
-    years = 1970 + days[np.isfinite(days)] // 365.25
+    years = 1970 + days[np.abs(days) < 365 * 200] // 365.25  # without placeholders, such as 9999-12-31
     if len(years) * 2 <= short.count():
         return dataclasses.replace(fmt, first_year=dates.first_year_for(short.drop_nulls().to_numpy()))
     low, high = np.quantile(years, [0.02, 0.98], method="nearest") if len(years) else (2000, 2000)
@@ -277,7 +277,7 @@ def _with_century(fmt: Format, column: pl.Series) -> Format:
 
 def _with_units(fmt: Format, column: pl.Series) -> Format:
     """Where only some cells have a percent sign, the fewer are put on the scale of the others: out of 1, or of 100."""
-    if not column.str.contains(r"[^-\d.,]").any():
+    if not column.str.contains("[^-0-9.,]").any():
         return fmt
     if not fmt.unit:  # the one $ or kg among bare numbers may be outside the rows that showed the column's kind
         formatted = column.filter(column.cast(pl.Float64, strict=False).is_null() & (column != ""))

@@ -1,4 +1,4 @@
-"""How runs and models of format 1 read rows, numbers and dates. They must keep their results, so this never changes."""
+"""How runs and models of format 1 read numbers and dates. They must keep their results, so this never changes."""
 
 import csv
 import dataclasses
@@ -11,34 +11,8 @@ import polars as pl
 
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data.reading import dates
-from mlpcls.data.reading.cell_grid import CellGrid, Row, RowFilter, filled_from_above
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.numbers import WELL_FORMED
-
-
-class Format1Grid(CellGrid):
-    """Finds the same rows as format 1 did, since such a run's splits are recomputed from them."""
-
-    def _past_comments(self, comments: list[Row], below: Row, width: int) -> tuple[int, Row]:
-        return 0, comments[-1]
-
-    def _possible_tops(self, rows: list[Row], full: list[int]) -> list[int]:
-        return full
-
-    def _header_names(self, rows: list[Row], main: int, candidates: range) -> tuple[Row, int]:
-        return filled_from_above(rows, main), candidates[-1]
-
-    def _is_heading(self, row: Row, header: Row, line: int) -> bool:
-        return bool(header) and [cell for cell in row if cell] == header
-
-    def _non_data_rows(self, row_filter: RowFilter, is_at_top: bool, is_last: bool) -> np.ndarray:
-        """Only those at the end of the table."""
-        others = super()._non_data_rows(row_filter, is_at_top, is_last)
-        is_footer = others == np.arange(len(row_filter.cells) - len(others), len(row_filter.cells))
-        return others[is_footer] if is_last else others[:0]
-
-    def _starts_like_data(self, row: Row, row_filter: RowFilter) -> bool:
-        return False
 
 
 def read(column: pl.Series, fmt: Format) -> np.ndarray:

@@ -73,8 +73,9 @@ def _column(name: str, values: Any, table: Table) -> pl.Series:
             return labels.gather(codes % len(labels))  # a missing value's code is -1
         if hasattr(values.dtype, "freq"):
             values = values.dt.start_time
-        if getattr(values.dtype, "tz", None):
-            return _zoned(name, values)
+        if zone := getattr(getattr(values.dtype, "tz", None), "key", None):  # a zone with no name gives text
+            in_utc = pl.Series(name, values.dt.tz_convert(None).to_numpy("datetime64[us]"))
+            return in_utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.to_numpy(object)
     if isinstance(values, np.ndarray):
         if values.dtype.kind in "fiub":
@@ -85,15 +86,6 @@ def _column(name: str, values: Any, table: Table) -> pl.Series:
     if why := why_values_unusable(values):
         table.unusable[name] = why
     return series_from_values(name, values)
-
-
-def _zoned(name: str, values: Any) -> pl.Series:
-    """In its zone if that has a name that polars knows, and otherwise as text with each offset."""
-    zone = getattr(values.dtype.tz, "key", None)
-    if zone is None:
-        return series_from_values(name, values.tolist())
-    in_utc = pl.Series(name, values.dt.tz_convert(None).to_numpy("datetime64[us]"))
-    return in_utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
 
 
 def normalize_column(column: pl.Series) -> pl.Series:

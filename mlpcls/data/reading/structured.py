@@ -1,24 +1,23 @@
 """Files that name their own columns: Parquet, JSON lines and ARFF. Every record in them is a row of data."""
 
 import datetime
-import functools
 import itertools
 import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
 from mlpcls import limits
 from mlpcls.data.reading import format_1, frames
-from mlpcls.data.reading.table import Table, TableFile, distinct_names, read_line, saved_index
+from mlpcls.data.reading.table import Table, TableFile, distinct_names, read_lines, saved_index
 from mlpcls.errors import InputError, count, shorten
 
 CHUNK_CELLS = 2**20
 MIN_CHUNK_ROWS = 100
-JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+JSON = re.compile(r'\s*((\[\s*)?\{\s*"|\[\s*\[)')
 ARFF = re.compile(r"(\s*%.*\n)*\s*@relation\b", re.IGNORECASE)
 # A label, then pairs such as 3:0.5, which are no times of day.
 LIBSVM = re.compile(
@@ -67,7 +66,7 @@ def parquet(source: TableFile) -> Table:
     return _table(source, list(schema), chunks(), categorical=categorical, unusable=unusable, index=index)
 
 
-def json_records(source: TableFile, encoding: str, wanted: Iterable[str] = ()) -> Table:
+def json_records(source: TableFile, encoding: str, wanted: Iterable[str]) -> Table:
     """Read twice, since a record may leave out keys, and the last may bring a new one."""
     examples: dict[str, Any] = {}
     for record in _records(source, encoding):
@@ -89,7 +88,7 @@ def _records(source: TableFile, encoding: str) -> Iterator[dict[str, Any]]:
     with source.open_text(encoding) as file:
         is_list = file.read(1000).lstrip("\ufeff \t\n").startswith("[")
         file.seek(0)
-        for number, line in enumerate([file.read()] if is_list else _lines(file, source), start=1):
+        for number, line in enumerate([file.read()] if is_list else read_lines(file, source.path), start=1):
             try:
                 # Python refuses integers of thousands of digits, so long ones stay text.
                 parsed = json.loads(line.strip().lstrip("\ufeff") or "[]", parse_int=lambda n: n if n[50:] else int(n))
@@ -129,33 +128,29 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 def arff(source: TableFile, encoding: str) -> Table:
     """As Weka reads it. SciPy's reader would refuse string attributes, and any label outside ASCII."""
     lines = _arff_lines(source, encoding)
-    header = itertools.takewhile(lambda line: line.tokens[0].lower() != "@data", lines)
-    attributes = [_attribute(line) for line in header if line.tokens[0].lower() == "@attribute"]
+    attributes, categorical = [], set()
+    for where, _, tokens in lines:
+        keyword, name, kind, *details = [*map(_unquoted, tokens), "", ""]
+        if keyword.lower() == "@data":
+            break
+        if keyword.lower() == "@attribute":
+            attributes.append((name, _arff_parser(kind.lower(), details, where)))
+            categorical |= {name} if kind == "{" else set()
     if not attributes:
         raise InputError(f"{source.path}: this ARFF file has no @attribute line.")
-    rows = (_arff_row(line, attributes) if source.version > 2 else format_1.arff_row(line.text) for line in lines)
-    categorical = {each.name for each in attributes if each.kind == "{"}
-    names = [each.name for each in attributes]
+    rows = (
+        _arff_row(tokens, attributes, where) if source.version > 2 else format_1.arff_row(text)
+        for where, text, tokens in lines
+    )
+    names = [name for name, _ in attributes]
     return _table(source, names, _chunks(source, rows, len(names)), categorical=categorical)
 
 
-class ArffLine(NamedTuple):
-    where: str
-    text: str
-    tokens: list[str]
-
-
-class Attribute(NamedTuple):
-    name: str
-    kind: str  # "{" for a list of values
-    parse: Callable[[str], Any]  # raises ValueError or KeyError at a value that the declaration doesn't allow
-
-
-def _arff_lines(source: TableFile, encoding: str) -> Iterator[ArffLine]:
+def _arff_lines(source: TableFile, encoding: str) -> Iterator[tuple[str, str, list[str]]]:
     with source.open_text(encoding) as file:
-        for number, text in enumerate(_lines(file, source), start=1):
+        for number, text in enumerate(read_lines(file, source.path), start=1):
             if tokens := [token for token in ARFF_TOKEN.findall(text) if token[0] != "%"]:
-                yield ArffLine(f"{source.path}, line {number}", text, tokens)
+                yield f"{source.path}, line {number}", text, tokens
 
 
 def _unquoted(token: str) -> str:
@@ -164,43 +159,33 @@ def _unquoted(token: str) -> str:
     return re.sub(r"\\(.)", lambda escape: ESCAPES.get(escape[1], escape[1]), token[1:-1])
 
 
-def _attribute(line: ArffLine) -> Attribute:
-    _, name, kind, *rest = [*map(_unquoted, line.tokens), "", ""]
-    parsers: dict[str, Callable[[str], Any]] = {
-        "{": {value: value for value in rest[:-3]}.__getitem__,
-        "date": lambda value: datetime.datetime.strptime(value, _strptime_pattern(rest[0] or "yyyy-MM-dd'T'HH:mm:ss")),
-        "string": str,
-    } | dict.fromkeys(["numeric", "real", "integer"], float)
-    if kind.lower() not in parsers:
-        raise InputError(f"{line.where}: an attribute of type {kind!r} can't be read.")
-    return Attribute(name, kind, parsers[kind.lower()])
+def _arff_parser(kind: str, details: list[str], where: str) -> Callable[[str], Any]:
+    """It raises ValueError or KeyError at a value that the declaration doesn't allow."""
+    if kind == "{":
+        return {value: value for value in details[:-3]}.__getitem__
+    if kind == "date":
+        fields = "".join(f"({letters})|" for letters in JAVA_DATE_FIELDS) + "'(.*?)'"  # the last is quoted text
+        java = details[0] or "yyyy-MM-dd'T'HH:mm:ss"
+        pattern = re.sub(fields, lambda m: [*JAVA_DATE_FIELDS.values(), m[0][1:-1]][(m.lastindex or 0) - 1], java)
+        return lambda value: datetime.datetime.strptime(value, pattern)
+    if kind not in ("string", "numeric", "real", "integer"):
+        raise InputError(f"{where}: an attribute of type {kind!r} can't be read.")
+    return str if kind == "string" else float
 
 
-@functools.cache
-def _strptime_pattern(java_pattern: str) -> str:
-    """A group for each field, and a last one for quoted text."""
-    fields = list(JAVA_DATE_FIELDS.values())
-    parts = "".join(f"({letters})|" for letters in JAVA_DATE_FIELDS) + "'(.*?)'"
-    return re.sub(parts, lambda part: [*fields, part[0][1:-1]][(part.lastindex or 0) - 1], java_pattern)
-
-
-def _arff_row(line: ArffLine, attributes: list[Attribute]) -> list[Any]:
-    if line.tokens[0] == "{":
-        raise InputError(f"{line.where}: sparse ARFF can't be read. Save it as CSV, or with every value written.")
-    tokens = line.tokens[:-3] if line.tokens[-1] == "}" else line.tokens  # without the row's {weight}
+def _arff_row(tokens: list[str], attributes: list[tuple[str, Callable[[str], Any]]], where: str) -> list[Any]:
+    if tokens[0] == "{":
+        raise InputError(f"{where}: sparse ARFF can't be read. Save it as CSV, or with every value written.")
+    tokens = tokens[:-3] if tokens[-1] == "}" else tokens  # without the row's {weight}
     if len(tokens) != len(attributes):
-        raise InputError(f"{line.where}: {count(len(tokens), 'value')}, where there are {len(attributes)} attributes.")
+        raise InputError(f"{where}: {count(len(tokens), 'value')}, where there are {len(attributes)} attributes.")
     row = []
-    for token, attribute in zip(tokens, attributes, strict=True):
+    for token, (name, parse) in zip(tokens, attributes, strict=True):
         try:
-            row.append(None if token == "?" else attribute.parse(_unquoted(token)))
+            row.append(None if token == "?" else parse(_unquoted(token)))
         except (ValueError, KeyError, re.error):
-            raise InputError(f"{line.where}: {shorten(token)} doesn't fit the attribute {attribute.name!r}.") from None
+            raise InputError(f"{where}: {shorten(token)} doesn't fit the attribute {name!r}.") from None
     return row
-
-
-def _lines(file: IO[str], source: TableFile) -> Iterator[str]:
-    return iter(lambda: read_line(file, source.path), "")
 
 
 def _chunks(source: TableFile, rows: Iterator[list[Any]], width: int) -> Iterator[list[pl.Series]]:

@@ -26,7 +26,8 @@ INDEX_NAME = re.compile(r"|index|level_\d|Unnamed: [\d.]+")
 ZIP = b"PK\3\4"
 GZIP = b"\x1f\x8b"
 SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-DOCUMENT = re.compile(r"\..*|(readme[^.]*|licen[cs]e)(\.txt|\.rst)?|.*\.(md|pdf|docx?|html|names)")
+DOCUMENT = re.compile(r"\..*|.*\.(md|pdf|docx?|html|names)")
+NOTICE = re.compile(r"(readme|licen)(?!.*\.(csv|tsv|xls|ods|parquet|json|arff|dat))")  # but not licences.csv
 # Among more candidates, a table's few short words are often given to the wrong one.
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 EAST_ASIAN = ("gb18030", "cp932", "cp949", "big5")
@@ -193,11 +194,11 @@ class TableFile:
             ) from None
 
 
-def read_line(file: IO[str], path: Path) -> str:
-    line = file.readline(limits.LINE_CHARACTERS)
-    if len(line) == limits.LINE_CHARACTERS:
-        raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
-    return line
+def read_lines(file: IO[str], path: Path) -> Iterator[str]:
+    while line := file.readline(limits.LINE_CHARACTERS):
+        if len(line) == limits.LINE_CHARACTERS:
+            raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
+        yield line
 
 
 def find_table_file(path: Path, version: int = READER_VERSION) -> TableFile:
@@ -222,8 +223,9 @@ def _only_table(path: Path, version: int) -> str | None:
     if any(entry.filename in ("[Content_Types].xml", "mimetype") for entry in entries):
         return None
     names = {entry: PurePosixPath(entry.filename.lower()).name for entry in entries if not entry.is_dir()}
-    skipped = ("readme", "licen") if version < 3 else ()
-    tables = [entry for entry, name in names.items() if not (DOCUMENT.fullmatch(name) or name.startswith(skipped))]
+    tables = [entry for entry, name in names.items() if not DOCUMENT.fullmatch(name)]
+    notice = NOTICE if version > 2 else re.compile("readme|licen")
+    tables = [entry for entry in tables if not notice.match(names[entry])] or tables
     if len(tables) != 1:
         held = brief(entry.filename for entry in tables) or "none"
         raise InputError(f"{path}: a zip file must hold one table, and this holds {held}. Unpack it first.")
@@ -236,7 +238,7 @@ def _only_table(path: Path, version: int) -> str | None:
     return entry.filename
 
 
-def detect_encoding(source: TableFile, may_guess: bool) -> str:
+def detect_encoding(source: TableFile) -> str:
     import chardet
 
     content = source.head(DETECTED_BYTES).replace(b"\x1b", b"")  # to chardet, a terminal's colours mean binary data
@@ -255,7 +257,7 @@ def detect_encoding(source: TableFile, may_guess: bool) -> str:
     least = MIN_CONFIDENCE
     if others and name not in WINDOWS:
         least = max(least, EAST_ASIAN_LEAD * others[0]["confidence"])
-    if best["confidence"] < least and not may_guess:
+    if best["confidence"] < least and source.version > 1:
         raise InputError(
             f"{source.path}: this is not UTF-8, and has too little text to tell its encoding. Set dataset.encoding: "
             "cp1252 for Western Europe and the Americas, gbk or big5 for Chinese, cp932 for Japanese, cp949 for Korean."
