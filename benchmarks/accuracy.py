@@ -32,11 +32,12 @@ def fetch(ids):
         yield fetched.details["name"], table.sample(min(len(table), MOST_ROWS), random_state=0)
 
 
-def score(table, split, settings):
+def score(table, split, settings, per_class=None):
     x, y = table.iloc[:, :-1], table.iloc[:, -1]
     is_test = y.groupby(y).cumcount() % 4 == split
+    is_train = ~is_test & ((~is_test).groupby(y).cumsum() <= (per_class or len(y)))
     started = time.perf_counter()
-    model = MLPClassifier(random_state=split, settings=settings).fit(x[~is_test], y[~is_test])
+    model = MLPClassifier(random_state=split, settings=settings).fit(x[is_train], y[is_train])
     seconds = time.perf_counter() - started
     is_label = y[is_test].to_numpy()[:, None] == model.classes_
     of_label = (model.predict_proba(x[is_test]) * is_label).sum(axis=1)
@@ -51,13 +52,13 @@ def main():
     source.add_argument("--openml", type=int, nargs="+", metavar="ID")
     parser.add_argument("--splits", type=int, default=3, choices=(1, 2, 3, 4))
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--per-class", type=int, metavar="N", help="train on only the first N rows of each class")
     args = parser.parse_args()
     rows = []
     for name, table in read_folder(args.tables) if args.tables else fetch(args.openml):
         for split in range(args.splits):
-            rows.append(
-                {"peer": "mlpcls", "table": name, "split": split} | score(table, split, parse_overrides(args.set))
-            )
+            figures = score(table, split, parse_overrides(args.set), args.per_class)
+            rows.append({"peer": "mlpcls", "table": name, "split": split} | figures)
             print(
                 *(f"{key} {value:.4f}" if isinstance(value, float) else value for key, value in rows[-1].items()),
                 flush=True,
