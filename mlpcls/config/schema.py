@@ -142,6 +142,8 @@ class DataSpec(ReadOptions):
     """Columns to use as text, whatever they look like."""
     text_encoder: str | None = None
     """A sentence-transformers model's name or folder. Each text column then also gives a vector."""
+    missing: Names | dict[str, Names] = ()
+    """Further values that mean missing in the features, such as `[-999]`, or a mapping from column to such a list."""
     test_path: str | None = None
     """A second table that holds the test rows."""
     group: str | None = None

@@ -112,6 +112,7 @@ class Encoder:
     shares: dict[str, list[float]] = field(default_factory=dict)  # category column -> training's frequency of each code
     vectors: list[VectorFeature] = field(default_factory=list)
     text_encoder: TextEncoder | None = None
+    missing: dict[str, list[str]] = field(default_factory=dict)  # column -> the user's codes for a missing value
     reader_version: int = READER_VERSION  # whose rules found the rows of training's table
 
     @property
@@ -145,7 +146,8 @@ class Encoder:
     @property
     def formats(self) -> dict[str, Format]:
         of_numbers = {feature.name: feature.format for feature in self.numbers + self.vectors}
-        return of_numbers | {feature.name: Format("text") for feature in self.categories + self.texts}
+        names = [feature.name for feature in self.categories + self.texts]
+        return of_numbers | {name: Format("text", missing=self.missing.get(name, [])) for name in names}
 
     @functools.cached_property
     def sources(self) -> list[str]:
@@ -261,7 +263,7 @@ def fit_encoder(
                 fitted[name] = replace(_fit_number(data, name, column, scaling), limit=0.0)
         elif name_key(name) in text_keys or (name not in data.declared and looks_like_text(name, column.counts())):
             if text_encoder:
-                vectors.append(_fit_vector(name, Format("text"), _vectors(whole, text_encoder), rows, scaling))
+                vectors.append(_fit_vector(name, data.formats[name], _vectors(whole, text_encoder), rows, scaling))
             if (feature := fit_text(name, column)) or not text_encoder:
                 fitted[name] = feature or "no two rows have any text in common"
         else:
@@ -283,6 +285,7 @@ def fit_encoder(
         target=data.target,
         layout=data.layout,
         shares=shares,
+        missing={name: fmt.missing for name, fmt in data.formats.items() if fmt.missing},
         vectors=vectors,
         text_encoder=text_encoder,
     )

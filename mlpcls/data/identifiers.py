@@ -30,7 +30,7 @@ def is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray
     """Distinct values aren't enough. It must be a row index, or have an identifier's name or position."""
     if len(values) < 5 or (values % 1).any():  # which is also true of NaN
         return False
-    if is_row_index(values, row_numbers):
+    if is_row_index(values, row_numbers) or (name == layout[0] and _is_shuffled_index(values)):
         return True
     if not has_identifier_name(name, layout):
         return False
@@ -39,6 +39,12 @@ def is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray
     return is_distinct and (
         name != "column_0" or bool((np.diff(values) > 0).all()) or (values.min() >= 1000 and np.median(values) >= 1e5)
     )
+
+
+def _is_shuffled_index(values: np.ndarray) -> bool:
+    """Distinct numbers from near 0, so dense that measurements would have tied about ten times."""
+    is_dense = 0 <= values.min() < values.max() / 10 and len(values) ** 2 > 20 * values.max()
+    return is_dense and len(np.unique(values)) == len(values)
 
 
 def is_row_index(values: np.ndarray, row_numbers: np.ndarray) -> bool:

@@ -21,7 +21,7 @@ from mlpcls.data.reading import ambiguity, cell_blocks, detection, format_1, str
 from mlpcls.data.reading.cell_grid import CellGrid
 from mlpcls.data.reading.columns import READER_VERSION, Column, Format, Text, concatenate, concatenate_text
 from mlpcls.data.reading.detection import TEXT, TableSample, sample_table
-from mlpcls.data.reading.parsing import Parser, as_text, read_values
+from mlpcls.data.reading.parsing import Parser, as_text, read_values, without_codes
 from mlpcls.data.reading.spelling import name_key
 from mlpcls.data.reading.table import SHEET_SUFFIXES, ZIP, Table, detect_encoding, find_table_file, is_position
 from mlpcls.errors import InputError, brief, count, suggest
@@ -47,6 +47,7 @@ class ColumnRoles:
     features: list[str]
     as_text: set[str]
     numeric: set[str]
+    missing: dict[str, list[str]]  # the user's codes for a missing value
     set_aside: dict[str, str]
 
 
@@ -268,16 +269,24 @@ def _roles(table: Table, spec: DataSpec, target: str) -> ColumnRoles:
     set_aside = index | table.unusable | set_aside
     texts |= table.categorical - numeric
     features = [name for name in table.names if name != target and name not in set_aside]
-    return ColumnRoles(target, group, order, weight, features, as_text=texts, numeric=numeric, set_aside=set_aside)
+    if isinstance(spec.missing, dict):
+        missing = {table.find(name, "dataset.missing"): list(codes) for name, codes in spec.missing.items()}
+    else:
+        missing = {name: list(spec.missing) for name in features}
+    if target in missing:
+        raise InputError(f"{table.origin}: dataset.missing is for features, and {target!r} is the target.")
+    return ColumnRoles(target, group, order, weight, features, texts, numeric, missing, set_aside)
 
 
 def _formats(
     sample: pl.DataFrame, is_training: np.ndarray, roles: ColumnRoles, options: ReadOptions, hint: str | None
 ) -> dict[str, Format]:
-    unknown = pl.DataFrame([sample[name] for name in roles.features if name not in roles.as_text])
+    codes = {name: roles.missing.get(name, []) for name in roles.features}
+    unknown = pl.DataFrame([without_codes(sample[name], codes[name]) for name in codes if name not in roles.as_text])
     if not is_training.any():  # a few rows of a huge table train, and the sample missed them
         is_training = ~is_training
-    return dict.fromkeys(roles.features, TEXT) | detection.detect(unknown, is_training, options, hint, roles.numeric)
+    found = detection.detect(unknown, is_training, options, hint, roles.numeric)
+    return {name: dataclasses.replace(found.get(name, TEXT), missing=codes[name]) for name in codes}
 
 
 def _numeric_identifiers(

@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from mlpcls.data import text
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import CYCLES, HARD_LIMIT, SOFT_LIMIT, Encoder, NumericFeature, VectorFeature
+from mlpcls.data.reading.parsing import missing_values
 from mlpcls.data.reading.spelling import MISSING_WORDS
 
 INNER = "mlpcls/"  # keeps the graph's own names apart from the columns'
@@ -42,12 +43,20 @@ class Graph:
 
 
 def encoded_rows(graph: Graph, encoder: Encoder, input_names: dict[str, str], output: str) -> None:
+    input_names = input_names | {each.name: _masked(graph, each, input_names[each.name]) for each in encoder.numbers}
     scaled, flags = _numbers(graph, encoder.numbers, input_names)
     calendars = [pair for number in encoder.numbers for pair in _cyclical(graph, number, input_names[number.name])]
-    codes = [_category(graph, category, input_names[category.name]) for category in encoder.categories]
+    codes = [_category(graph, each, encoder.missing, input_names[each.name]) for each in encoder.categories]
     runs = [_token_ids(graph, words, input_names[words.name]) for words in encoder.texts]
     vectors = [_vector(graph, vector, input_names[vector_input(vector)]) for vector in encoder.vectors]
     graph("Concat", *scaled, *calendars, *vectors, *codes, *flags, *runs, axis=1, output=output)
+
+
+def _masked(graph: Graph, number: NumericFeature, values: str) -> str:
+    """NaN in place of the user's codes for a missing value."""
+    for code in missing_values(number.format):
+        values = graph("Where", graph("Equal", values, code), math.nan, values)
+    return values
 
 
 def _numbers(graph: Graph, numbers: list[NumericFeature], input_names: dict[str, str]) -> tuple[list[str], list[str]]:
@@ -108,10 +117,11 @@ def _vector(graph: Graph, vector: VectorFeature, input_name: str) -> str:
     return graph("Where", graph("Less", graph("Abs", scaled), np.float32(np.inf)), clipped, np.float32(0))
 
 
-def _category(graph: Graph, category: CategoricalFeature, input_name: str) -> str:
+def _category(graph: Graph, category: CategoricalFeature, missing: Mapping[str, list[str]], input_name: str) -> str:
     """A lookup can't normalise text, so it lists the usual forms of training's spellings and of missing values."""
-    cells = _usual_forms([*category.codes, *MISSING_WORDS])
-    codes = _look_up(graph, input_name, {cell: category.code(cell) for cell in cells}, UNKNOWN)
+    by_cell = {cell: category.code(cell) for cell in _usual_forms([*category.codes, *MISSING_WORDS])}
+    by_cell |= dict.fromkeys(_usual_forms(missing.get(category.name, [])), category.code(""))
+    codes = _look_up(graph, input_name, by_cell, UNKNOWN)
     return graph("Unsqueeze", graph("Cast", codes, to=TensorProto.FLOAT), [1])
 
 

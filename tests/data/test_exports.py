@@ -11,12 +11,13 @@ import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
+from support import cli, train_table, write_table
 from tables import days, listed, moments, new_file, one_column, spec_of, trained, values
 from test_sources import CSV, WANTED, columns_of, fitted, zipped
 
 from mlpcls import limits
 from mlpcls.data import load
-from mlpcls.data.encoding import fit_encoder
+from mlpcls.data.encoding import Encoder, fit_encoder
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.parsing import read_values
 from mlpcls.errors import InputError
@@ -35,6 +36,36 @@ def test_placeholder_dates_leave_the_scale_of_real_ones(placeholder):
     [number] = encoder_of(trained(one_column([*(f"{date:%F}" for date in DATES), *[placeholder] * 40]))).numbers
     assert number.center == np.median(DAYS)
     assert number.spread < 600
+
+
+def test_the_user_s_codes_are_missing_in_training_and_in_new_files():
+    cells = ["-999", "-999.0", "Not measured", "1.5", "2.5"] * 4
+    data = trained(one_column(cells), missing=[-999, "not measured"])
+    assert listed(data.columns["x"])[:4] == [None, None, None, 1.5]
+    assert new_file(data, "x;k\n-999,0;u\nnot measured;u\n2,5;u")["x"] == [None, None, 2.5]
+    assert columns_of(trained("a,b,y\n" + "9,9,p\n1,1,q\n" * 9, missing={"a": 9})) == {
+        "a": [None, 1] * 9,
+        "b": [9, 1] * 9,
+    }
+    data = trained(one_column(["red", "blue", "refused"] * 6), missing="refused")
+    stored = Encoder.from_dict(json.loads(json.dumps(encoder_of(data).to_dict())))
+    assert new_file(dataclasses.replace(data, formats=stored.formats), "x\nred\nrefused")["x"] == ["red", ""]
+    with pytest.raises(InputError, match="is the target"):
+        trained(CSV, missing={"y": "p"})
+
+
+def test_the_user_s_codes_are_missing_when_a_run_is_reread_and_exported():
+    import onnxruntime
+
+    x, kind = [-999.0, 0.5, 2.0, 1.0] * 20, ["red", "refused", "blue", "", "red"] * 16
+    table = write_table("t.csv", {"x": x, "kind": kind, "y": [0, 0, 1, 1] * 20})
+    run = train_table(table, "dataset.missing=[-999, refused]")
+    cli("evaluate", run)
+    cli("export", run, "--out", "m.onnx")
+    outputs = onnxruntime.InferenceSession("m.onnx").run(
+        ["probabilities"], {"x": np.array([-999, np.nan]), "kind": np.array(["refused", ""], object)}
+    )
+    np.testing.assert_allclose(*outputs[0], atol=1e-6)
 
 
 def test_a_word_that_recurs_is_a_category_and_no_total():
@@ -94,6 +125,14 @@ def test_a_saved_index_is_no_feature(frame):
     assert set(data.set_aside.values()) == {"identifier"}
     assert listed(data.written["column_0"])[0] == str(frame.index.get_level_values(0)[0])
     assert "column_0" in trained(frame.to_csv(), categorical="column_0").columns
+
+
+def test_a_named_index_is_known_by_its_dense_distinct_numbers():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=300), "y": np.repeat([0, 1], 150)}).rename_axis("sample")
+    assert encoder_of(trained(frame.sample(frac=0.7, random_state=0).to_csv())).dropped == {"sample": "identifier"}
+    for measured in (rng.integers(300, size=300), 1700 + rng.permutation(300)):
+        assert not encoder_of(trained(frame.set_axis(pd.Index(measured, name="x")).to_csv())).dropped
 
 
 def test_parquet_as_pandas_writes_it():

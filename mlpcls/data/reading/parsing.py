@@ -66,10 +66,14 @@ def as_cells(column: pl.Series) -> pl.Series:
 
 def without_codes(column: pl.Series, codes: Sequence[str]) -> pl.Series:
     """The column with a missing value wherever it has one of the user's codes for that."""
-    if not codes:
+    if not codes or column.dtype.is_nested():
         return column
     cells, folded = (each.str.to_lowercase().str.replace(r"\.0+$", "") for each in (as_cells(column), pl.Series(codes)))
     return column.set(cells.is_in(folded.to_list()), "" if column.dtype == pl.String else None)
+
+
+def missing_values(fmt: Format) -> list[float]:
+    return read_values(pl.Series(fmt.missing), fmt).tolist() if fmt.missing else []
 
 
 def as_text(column: pl.Series) -> Text:
@@ -111,8 +115,8 @@ class Parser:
             for cell, n in as_text(column.filter(is_unread)).counts().items():
                 if cell.lower() not in NUMERIC_MISSING_WORDS:
                     self._count_unparsed(name, cell, n)
-        if fmt.missing:  # in any other spelling, such as -999,0
-            values[np.isin(values, read_values(pl.Series(fmt.missing), fmt))] = np.nan
+        for code in missing_values(fmt):  # in any other spelling, such as -999,0
+            values[values == code] = np.nan
         return values
 
     def _count_unparsed(self, name: str, cell: str, n: int) -> None:
