@@ -15,7 +15,10 @@ from typing import TYPE_CHECKING, Any
 from mlpcls.background import SameProcess, importing, second_process
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
-from mlpcls.report import render
+from mlpcls.data.load import start_loading
+from mlpcls.errors import TrainingError
+from mlpcls.model.custom import import_builder
+from mlpcls.report import render, terminal
 from mlpcls.runs import folders
 from mlpcls.runs.records import read_summary
 
@@ -37,8 +40,6 @@ def train(request: Request, out: Path | None, options: Options) -> None:
     config = request.config()
     folders.require_unused(out)
     with second_process("sklearn.linear_model") as background:
-        from mlpcls.data.load import start_loading
-
         get_data = start_loading(config.dataset, background)
         with run_context(options, background) as context:
             from mlpcls.runs import lifecycle
@@ -66,7 +67,6 @@ def run_context(options: Options, background: Executor) -> Iterator["RunContext"
     if options.plots:
         background.submit(render.warm_up)
     with importing():
-        from mlpcls.model.custom import import_builder
         from mlpcls.runs.lifecycle import RunContext
         from mlpcls.training.cluster import connect
 
@@ -77,23 +77,18 @@ def run_context(options: Options, background: Executor) -> Iterator["RunContext"
 
 def present(folder: Path, context: "RunContext", plots: bool) -> None:
     """Print a finished run's scores, and draw its figures."""
-    from mlpcls.report import terminal
-    from mlpcls.runs.lifecycle import raise_if_diverged
-
-    terminal.show_run(folder, read_summary(folder))
+    summary = read_summary(folder)
+    terminal.show_run(folder, summary)
     if plots:
         try:
             render.draw_run(folder, context.background, builder=context.builder)
         except BrokenExecutor:  # the second process was only there to save time
             render.draw_run(folder, SameProcess(), builder=context.builder)
-    raise_if_diverged(folder)
+    if summary.divergence:
+        raise TrainingError(f"{summary.divergence}\nThe curves up to then are in {folder}")
 
 
 def plot(run: Path | None, module: str | None, **choices: Any) -> list[Path]:
     folder = folders.find(run)
     read_summary(folder)  # an unfinished run is refused before anything heavy starts
-    with second_process() as background:
-        background.submit(render.warm_up)  # matplotlib loads there while the model predicts here
-        from mlpcls.model.custom import import_builder
-
-        return render.draw_run(folder, background, builder=import_builder(module), **choices)
+    return render.draw_run(folder, SameProcess(), builder=import_builder(module), **choices)

@@ -17,13 +17,12 @@ from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import start_loading
 from mlpcls.diagnostics.diagnosis import BackgroundChecks
-from mlpcls.errors import InputError, TrainingError, count, shell_word
+from mlpcls.errors import InputError, count, shell_word
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder, OwnFunctions, ignored_keys, missing_module
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
 from mlpcls.runs.plan import log_plan, training_progress
-from mlpcls.runs.records import read_summary
 from mlpcls.training.cluster import build_for_cluster
 from mlpcls.training.encoded_dataset import encode_dataset
 from mlpcls.training.ensemble.time_budget import TimeBudget, TooFewMinutes
@@ -46,7 +45,7 @@ class RunContext:
 
 
 def train(config: Config, data: Data, out: Path | None, context: RunContext) -> Path:
-    """Returns the run's folder. A run that diverges is written too: see `raise_if_diverged`."""
+    """Returns the run's folder. A run that diverges is written too."""
     if context.builder and (ignored := ignored_keys(context.builder, config.module_keys)):
         log.warning(f"Your module has no argument of that name, so this has no effect: {', '.join(ignored)}.")
     encoded = encode_dataset(config, data)
@@ -92,12 +91,6 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
         done = f"{count(len(checkpointer.finished), 'recipe')} and " if checkpointer.finished else ""
         log.info(f"Resuming after {done}epoch {checkpointer.state.epoch if checkpointer.state else 0:,}.")
         _train_into(checkpointer, data, context)
-
-
-def raise_if_diverged(folder: Path) -> None:
-    """For callers to end on, once they have shown what there is."""
-    if message := read_summary(folder).divergence:
-        raise TrainingError(f"{message}\nThe curves up to then are in {folder}")
 
 
 def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> None:
