@@ -69,7 +69,7 @@ class Run:
     @property
     def figures(self) -> list[str]:
         """The names that `plot` takes."""
-        return render.figure_names(self.folder)
+        return render.figure_names(self.folder, self._builder)
 
     def plot(self, name: str = "boundary") -> "Figure":
         return render.figure(self.folder, name, self._builder)

@@ -53,34 +53,41 @@ def gradient_sizes(fitted: FitResult, encoded: EncodedDataset) -> np.ndarray:
     return np.array(sizes)
 
 
-@torch.no_grad()
 def hidden_layers(fitted: FitResult, encoded: EncodedDataset) -> list[Layer]:
-    """Whatever lies between two weight matrices counts as the activation. Empty if they make no plain chain."""
     shape = fitted.recipe.shape
-    first, last = fitted.lead.snapshots[[0, -1]]
-    rows = _training_rows(encoded, min(MOST_UNIT_ROWS, int(MOST_FLOPS / shape.cost_per_row)))
-    module = build(shape, torch.tensor(last)).eval()
+    inputs = encoded.inputs[_training_rows(encoded, min(MOST_UNIT_ROWS, int(MOST_FLOPS / shape.cost_per_row)))]
+    first = layer_passes(shape, fitted.lead.snapshots[0], inputs[:2])
+    last = layer_passes(shape, fitted.lead.snapshots[-1], inputs)
+    return [
+        _describe(z, a, start, end)
+        for (_, start, _), (_, end, z), (a, _, _) in zip(first, last, last[1:], strict=False)
+    ]
+
+
+@torch.no_grad()
+def layer_passes(shape: Architecture, flat: np.ndarray, inputs: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """Each layer's input, its weights `[inputs, units]` and its output. Empty if the layers make no plain chain.
+
+    Whatever lies between two weight matrices counts as the activation.
+    """
+    module = build(shape, torch.tensor(flat)).eval()
     paths = map(shape.module_path, _matrix_names(shape))
-    matrix_of = {module.get_submodule(path.rpartition(".")[0]): path for path in paths}
-    calls = []
+    matrix_of = {module.get_submodule(path.rpartition(".")[0]): module.get_parameter(path) for path in paths}
+    passes = []
 
     def note(layer: nn.Module, given: tuple[object, ...], output: object) -> None:
         if len(given) == 1 and isinstance(given[0], Tensor) and isinstance(output, Tensor):
-            calls.append((layer, given[0].clone(), output.clone()))  # an in-place activation would overwrite them
+            # Copies, since an in-place activation would overwrite them.
+            x, weights, z = (each.numpy().astype(float) for each in (given[0], matrix_of[layer], output))
+            is_transposed = isinstance(layer, nn.Linear) or weights.shape != x.shape[1:] + z.shape[1:]
+            passes.append((x, weights.T if is_transposed else weights, z))
 
     for layer in matrix_of:
         layer.register_forward_hook(note)
     with torch_threads(1), seeded(0):
-        module(torch.tensor(encoded.inputs[rows]))
-    layers = []
-    for (layer, x, z), (_, a, _) in itertools.pairwise(calls):
-        start, end = (shape.module_tensors(flat)[matrix_of[layer]].astype(float) for flat in (first, last))
-        if not (z.ndim == start.ndim == 2 and a.shape == z.shape):
-            return []
-        if isinstance(layer, nn.Linear) or start.shape != (x.shape[1], z.shape[1]):  # kept as [out, in]
-            start, end = start.T, end.T
-        layers.append(_describe(z.double().numpy(), a.double().numpy(), start, end))
-    return layers
+        module(torch.tensor(inputs, dtype=torch.float32))
+    is_chain = all(z.shape == a.shape for (_, _, z), (a, _, _) in itertools.pairwise(passes))
+    return passes if is_chain and all(x.ndim == weights.ndim == 2 for x, weights, _ in passes) else []
 
 
 def _describe(z: np.ndarray, a: np.ndarray, start: np.ndarray, end: np.ndarray) -> Layer:

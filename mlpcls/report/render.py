@@ -29,11 +29,11 @@ def draw_run(folder: Path, background: Executor, *, builder: "Builder | None" = 
     return _logged(*result_of(executor.submit(_write_run, folder, builder, **options)))
 
 
-def figure_names(folder: Path) -> list[str]:
+def figure_names(folder: Path, builder: "Builder | None" = None) -> list[str]:
     """All that a run has, which may be more than its report shows."""
     from mlpcls.report.plots import figure_data, figures
 
-    return figures.available(figure_data.FigureData(folder))
+    return figures.available(figure_data.FigureData(folder, builder))
 
 
 def figure(folder: Path, name: str, builder: "Builder | None" = None) -> "Figure":

@@ -213,6 +213,18 @@ def test_an_edited_module_is_noted():
     assert "has changed" in cli("evaluate", run, MODEL).stderr
 
 
+def test_layers_by_hand_get_the_figures_of_units_and_gradients_that_our_network_gets():
+    cli("init", "layers")
+    theirs, ours = (
+        mlpcls.train("moons-scratch", model=model, epochs=3, plots=False) for model in ("layers.py:twin", None)
+    )
+    for name, artists in (("units", "images"), ("gradients", "lines")):
+        drawn = [getattr(run.plot(name).axes[0], artists) for run in (theirs, ours)]
+        values = [[each.get_array() if name == "units" else each.get_ydata() for each in some] for some in drawn]
+        np.testing.assert_allclose(*values, atol=1e-5)
+    assert "units" in theirs.figures and "units" not in quick(model=nn.Linear).figures
+
+
 class HandSGD:
     def __init__(self, parameters):
         self.parameters = parameters

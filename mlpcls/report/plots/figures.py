@@ -47,10 +47,9 @@ def available(run: FigureData) -> list[str]:
     has_two_classes = len(np.unique(run.scored.labels)) > 1
     conditions = {
         "data": n_plottable > 0 or run.encoder.n_vector_entries > 2,
-        "units": run.grid.is_2d and bool(classifier.parts[0].shape.hidden),
+        "units": run.grid.is_2d and bool(first_layer.hidden_units(run, run.view.inputs[:2])),
         "weights": run.pixels is not None and not classifier.is_own,
         "mistakes": run.pixels is not None and (run.scored.predictions != run.scored.labels).any(),
-        "gradients": not classifier.is_own,
         "importance": run.can_explain,
         "effects": run.can_explain and (n_plottable > 0 or (run.has_code and bool(run.explanation.partial_dependence))),
         "two_columns": run.can_explain and not run.grid.is_exact and n_plottable > 1,

@@ -23,8 +23,8 @@ PITCH = np.array([1.1, 1.4])  # from one image to the next, across and down, in 
 
 def units(run: FigureData, names: DisplayNames) -> StyledFigure:
     grid = run.grid_of(UNIT_RESOLUTION)
-    activations = _activations(run, grid.mesh())
-    chosen, titles, caption = _most_influential(run, activations)
+    activations, outgoing = hidden_units(run, grid.mesh())
+    chosen, titles, caption = _most_influential(activations, outgoing)
     images = activations.T[chosen].reshape(-1, UNIT_RESOLUTION, UNIT_RESOLUTION)
     figure, corners = _image_grid(images, titles, "The first layer's activations", cmap="gray")
     figure.caption = f"Each image is one unit's output over {grid.x.name} and {grid.y.name}. {caption}"
@@ -42,7 +42,7 @@ def weights(run: FigureData, names: DisplayNames) -> StyledFigure:
     parameters = part.shape.unpack(part.weights[:1])
     incoming = parameters["weight0"][0].T * parameters.get("scale", 1)  # the numbers come first among the inputs
     if part.shape.hidden:
-        chosen, titles, caption = _most_influential(run, _activations(run, run.view.inputs[:MOST_PROBE_ROWS]))
+        chosen, titles, caption = _most_influential(*hidden_units(run, run.view.inputs[:MOST_PROBE_ROWS]))
     else:  # a linear model, whose lone output stands for the second of two classes
         titles = names.of_classes(run.classes, 12)[-len(incoming) :][:MOST_IMAGES]
         chosen, caption = np.arange(len(titles)), ""
@@ -74,16 +74,21 @@ def mistakes(run: FigureData, names: DisplayNames) -> StyledFigure:
     return figure
 
 
-def _activations(run: FigureData, inputs: np.ndarray) -> np.ndarray:
-    """`[rows, units]`, of the first member's first layer."""
-    part = run.classifier.parts[0]
-    return np.nan_to_num(numpy_forward.layer_outputs(part.shape, part.weights[:1], inputs)[0][0]).astype(float)
+def hidden_units(run: FigureData, inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The first hidden layer's activations `[rows, units]` and outgoing weights `[units, outputs]`, if it has one."""
+    shape, flat = run.classifier.parts[0].shape, run.classifier.parts[0].weights[0]
+    found: tuple[np.ndarray, ...] = ()
+    if shape.hidden:
+        found = numpy_forward.layer_outputs(shape, flat[None], inputs)[0][0], shape.unpack(flat)["weight1"]
+    elif run.classifier.is_own and run.has_code:
+        from mlpcls.diagnostics.layer_statistics import layer_passes
+
+        found = next(((x, weights) for x, weights, _ in layer_passes(shape, flat, inputs)[1:]), ())
+    return tuple(np.nan_to_num(each).astype(float) for each in found)
 
 
-def _most_influential(run: FigureData, activations: np.ndarray) -> tuple[np.ndarray, list[str], str]:
+def _most_influential(activations: np.ndarray, outgoing: np.ndarray) -> tuple[np.ndarray, list[str], str]:
     """The units whose output, times their outgoing weights, varies most. With a title for each, and a caption."""
-    part = run.classifier.parts[0]
-    outgoing = part.shape.unpack(part.weights[:1])["weight1"][0].astype(float)  # [units, the next layer's units]
     norms = np.linalg.norm(outgoing, axis=1)
     chosen = np.argsort(-activations.std(axis=0) * norms, kind="stable")[:MOST_UNITS]
     if outgoing.shape[1] == 1:
