@@ -108,7 +108,8 @@ def _show_segments(column: str, segments: dict[str, metrics.Score], with_interva
 
 def _show_thresholds(classifier: Classifier, of_dev: list[Threshold], predicted: Predicted, what: str) -> None:
     """From the run's dev rows where it has them, so that costs are chosen without a look at the test rows."""
-    found = of_dev or cutoffs(predicted.log_probabilities, predicted.labels, classifier.classes, classifier.class_sizes)
+    classes, sizes = classifier.classes, classifier.class_sizes
+    found = of_dev or cutoffs(predicted.log_probabilities, predicted.labels, classes, sizes, predicted.weights)
     if not found:
         return
     terminal.say("\n" + tables.threshold_note(found, "the dev rows" if of_dev else f"the {what}"))

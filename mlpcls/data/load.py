@@ -27,6 +27,7 @@ from mlpcls.data.reading.table import SHEET_SUFFIXES, ZIP, Table, detect_encodin
 from mlpcls.errors import InputError, brief, count, suggest
 
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+MIN_JUDGED_DEV_ROWS = 5  # fewer are of one class by chance
 HEAD_CHARACTERS = 2**17  # enough to detect a text file's format
 DECIMAL_HINTS = {",": "point", ";": "comma"}  # the decimal mark that a separator implies
 
@@ -175,13 +176,10 @@ def load_table(
     keys = (roles.target, roles.group, roles.order, roles.weight)
     sampled = sample_table(table, [name for name in keys if name in table.names])
     table.report_skipped()
-    classes, codes = labels or find_classes(
-        as_text(sampled.keys[roles.target]),
-        roles.target,
-        spec.spellings,
-        spec.gap_labels,
-        roles.target in roles.as_text,
-    )
+    if labels is None:
+        cells, is_declared = as_text(sampled.keys[roles.target]), roles.target in roles.as_text
+        labels = find_classes(cells, roles.target, spec.spellings, spec.gap_labels, is_declared)
+    classes, codes = labels
     if roles.weight is not None:
         of_column = read_weights(as_text(sampled.keys[roles.weight]), spec, table.decimal_hint)
         weights = of_column if weights is None else of_column * weights
@@ -196,14 +194,14 @@ def load_table(
         row_splits = splits.split_rows(codes[rows], spec, groups, times, format_1=version == 1)
         is_training = np.isin(sampled.sample_rows, rows[row_splits == splits.TRAIN])
         formats = _formats(sampled.sample, is_training, roles, spec, table.decimal_hint)
-        ids = {name: identifiers.IDENTIFIER for name in formats if name == id_column}
-        ids |= {name: why for name, why in roles.set_aside.items() if why == identifiers.IDENTIFIER}
-        shown = {name: name for name in [*_numeric_identifiers(sampled, is_training, formats, layout), *ids]}
-        parser = Parser({name: fmt for name, fmt in formats.items() if name not in ids}, table)
+        set_aside = roles.set_aside | ({id_column: identifiers.IDENTIFIER} if id_column else {})
+        shown = {name: name for name, why in set_aside.items() if why == identifiers.IDENTIFIER}
+        shown |= {name: name for name, fmt in formats.items() if _may_be_identifier(name, fmt, sampled, layout)}
+        parser = Parser({name: fmt for name, fmt in formats.items() if name != id_column}, table)
         chunks = sampled.chunks or reopen().chunks
-        columns, cells = join_chunks(((chunk, parser(chunk)) for chunk in chunks), shown, rows)
+        columns, shown_cells = join_chunks(((chunk, parser(chunk)) for chunk in chunks), shown)
         data = Data(
-            columns=columns,
+            columns={name: columns.pop(name)[rows] for name in list(columns)},  # so that no table is held twice
             formats=parser.formats_with_odd_units(),
             target=roles.target,
             classes=classes,
@@ -211,12 +209,12 @@ def load_table(
             splits=row_splits,
             row_numbers=rows + 1,
             layout=layout,
-            set_aside=roles.set_aside | ids,
+            set_aside=set_aside,
             declared=frozenset(roles.as_text | roles.numeric),
             groups=groups,
             group_column=roles.group or id_column,
             weights=None if weights is None else weights[rows],
-            written=written | cells,
+            written=written | {name: cells[rows] for name, cells in shown_cells.items()},
         )
         return data, parser
 
@@ -231,15 +229,15 @@ def load_table(
         data, parser = split_and_read(found.groups, found.id_column if is_droppable else None)
         data = dataclasses.replace(data, repeats=found.describe())
     parser.report_unparsed()
-    return data if times is None or version == 1 else _checked_periods(data, spec)
+    return data if version == 1 else _checked_splits(data, spec)
 
 
-def _checked_periods(data: Data, spec: DataSpec) -> Data:
+def _checked_splits(data: Data, spec: DataSpec) -> Data:
     n_left_out = len(data.rows_of(splits.UNUSED))
-    if data.groups is not None and n_left_out:
+    if spec.order and data.groups is not None and n_left_out:
         log.warning(f"Left out {count(n_left_out, 'row')}, so that groups stay whole and splits follow {spec.order!r}.")
     dev_classes = np.unique(data.labels[data.splits == splits.DEV])
-    if len(dev_classes) != 1:
+    if len(dev_classes) != 1 or len(data.rows_of(splits.DEV)) < MIN_JUDGED_DEV_ROWS:
         return data
     log.warning(
         f"All dev rows are of one class, {data.classes[dev_classes[0]]!r}, so they can't pick a checkpoint. "
@@ -289,38 +287,28 @@ def _formats(
     return {name: dataclasses.replace(found.get(name, TEXT), missing=codes[name]) for name in codes}
 
 
-def _numeric_identifiers(
-    sampled: TableSample, is_training: np.ndarray, formats: Mapping[str, Format], layout: list[str]
-) -> list[str]:
-    """The columns of numbers that the encoder may take for identifiers, whose cells are then shown as written."""
-    rows = np.flatnonzero(is_training)[:100]
-    return [
-        name
-        for name, fmt in formats.items()
-        if fmt.is_whole
-        and not fmt.shape
-        and (
-            identifiers.has_identifier_name(name, layout)
-            or identifiers.is_row_index(read_values(sampled.sample[name][rows], fmt), sampled.sample_rows[rows] + 1)
-        )
-    ]
+def _may_be_identifier(name: str, fmt: Format, sampled: TableSample, layout: list[str]) -> bool:
+    """Whether the encoder may drop this column of numbers as one. Its cells are then shown as written."""
+    if not fmt.is_whole or fmt.shape:
+        return False
+    is_index = identifiers.is_row_index(read_values(sampled.sample[name][:100], fmt), sampled.sample_rows[:100] + 1)
+    return is_index or identifiers.has_identifier_name(name, layout)
 
 
 def _times(column: pl.Series, options: ReadOptions, hint: str | None, version: int) -> np.ndarray:
-    if version == 1:
-        times = format_1.read_times(column, options, hint)
-    else:
-        formats = detection.detect(column.to_frame(), np.ones(len(column), bool), options, hint, [column.name])
-        times = read_values(column, formats[column.name])
+    times = (format_1.read_times if version == 1 else _read_numbers)(column, options, hint)
     if np.isnan(times).any():
         raise InputError(f"dataset.order: column {column.name!r} must hold a number or a date in every labelled row.")
     return times
 
 
 def read_weights(cells: Text, options: ReadOptions, hint: str | None) -> np.ndarray:
-    values = pl.Series("weight", cells.values, pl.String)
-    formats = detection.detect(values.to_frame(), np.ones(len(values), bool), options, hint, ["weight"])
-    return read_values(values, formats["weight"])[cells.codes]
+    return _read_numbers(pl.Series("weight", cells.values, pl.String), options, hint)[cells.codes]
+
+
+def _read_numbers(column: pl.Series, options: ReadOptions, hint: str | None) -> np.ndarray:
+    formats = detection.detect(column.to_frame(), np.ones(len(column), bool), options, hint, [column.name])
+    return read_values(column, formats[column.name])
 
 
 def labelled_rows(codes: np.ndarray, origin: str, weights: np.ndarray | None = None) -> np.ndarray:
@@ -340,27 +328,15 @@ def labelled_rows(codes: np.ndarray, origin: str, weights: np.ndarray | None = N
 
 
 def join_chunks(
-    chunks: Iterable[tuple[pl.DataFrame, dict[str, Column]]],
-    as_written: Mapping[str, str | None],
-    rows: np.ndarray | None = None,
+    chunks: Iterable[tuple[pl.DataFrame, dict[str, Column]]], as_written: Mapping[str, str]
 ) -> tuple[dict[str, Column], dict[str, Text]]:
-    """Whole columns of values, and of cells as written. `as_written` maps to the table's names, or None for blanks."""
+    """Whole columns of values, and of cells as written. `as_written` maps to the table's names."""
     values, texts = [], []
     for chunk, columns in chunks:
         values.append(columns)
-        blank = Text(np.zeros(len(chunk), np.int32), [""])
-        texts.append(
-            {
-                name: blank if table_name is None else as_text(chunk[table_name])
-                for name, table_name in as_written.items()
-            }
-        )
+        texts.append({name: as_text(chunk[table_name]) for name, table_name in as_written.items()})
     columns = {name: concatenate([part.pop(name) for part in values]) for name in list(values[0])}
-    written = {name: concatenate_text([part.pop(name) for part in texts]) for name in as_written}
-    if rows is None:
-        return columns, written
-    picked = {name: columns.pop(name)[rows] for name in list(columns)}  # one at a time, so that no table is held twice
-    return picked, {name: text[rows] for name, text in written.items()}
+    return columns, {name: concatenate_text([part.pop(name) for part in texts]) for name in as_written}
 
 
 def with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
@@ -372,7 +348,9 @@ def with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
     table = open_new_table(path, options, data.layout, data.target, data.formats | {data.target: TEXT}, version=version)
     test = read_labelled(table, spec, data.formats, data.target, data.classes, data.written)
     written = {name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()}
-    group = written[data.group_column] if data.group_column else None
+    groups = None if data.groups is None else np.r_[data.groups, data.groups.max() + 1 + np.arange(len(test.labels))]
+    if groups is not None and data.group_column:
+        groups = splits.merge_groups(groups, splits.group_codes(written[data.group_column]))
     weights = [np.ones(len(part.labels)) if part.weights is None else part.weights for part in (data, test)]
     return dataclasses.replace(
         data,
@@ -380,7 +358,7 @@ def with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
         labels=np.concatenate([data.labels, test.labels]),
         splits=np.concatenate([data.splits, test.splits]),
         row_numbers=np.concatenate([data.row_numbers, test.row_numbers]),
-        groups=None if data.groups is None else splits.extend_groups(data.groups, group, len(test.labels)),
+        groups=groups,
         weights=None if data.weights is None else np.concatenate(weights),
         written=written,
     )
@@ -400,8 +378,7 @@ def read_labelled(
     weight = spec.weight and table.lookup_all([spec.weight]).get(spec.weight)
     if spec.weight and as_trained:  # it may be a position
         weight = table.find(spec.weight, "dataset.weight")
-    as_written = dict.fromkeys(shown) | table.lookup_all([*shown, weight] if weight else shown)
-    columns, written = join_chunks(chunks, as_written)
+    columns, written = join_chunks(chunks, table.lookup_all([*shown, weight] if weight else shown))
     weights = read_weights(written[weight], spec, table.decimal_hint) if weight else None
     labels = columns.pop(target)
     assert isinstance(labels, Text)
@@ -412,6 +389,7 @@ def read_labelled(
             "To count them as errors, score this table with `mlpcls evaluate --data` after training."
         )
     rows = labelled_rows(codes, table.origin, weights)
+    blank = Text(np.zeros(len(codes), np.int32), [""])
     return Data(
         columns={name: column[rows] for name, column in columns.items()},
         target=target,
@@ -422,7 +400,7 @@ def read_labelled(
         layout=table.names,
         row_numbers=rows + 1,
         weights=None if weights is None else weights[rows],
-        written={name: cells[rows] for name, cells in written.items()},
+        written={name: written.get(name, blank)[rows] for name in shown},
     )
 
 

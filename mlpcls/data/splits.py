@@ -149,14 +149,6 @@ def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return connected_components(first, n_first + second, n_first + second.max() + 1)[first]
 
 
-def extend_groups(groups: np.ndarray, column: Text | None, n_new: int) -> np.ndarray:
-    """Groups for `n_new` more rows. `column` has old and new rows, and a new row joins the group of its value."""
-    codes = np.arange(len(groups) + n_new) if column is None else group_codes(column)
-    group_of_code = groups.max() + 1 + np.arange(codes.max() + 1)
-    group_of_code[codes[: len(groups)]] = groups
-    return np.concatenate([groups, group_of_code[codes[len(groups) :]]])
-
-
 def connected_components(a: np.ndarray, b: np.ndarray, n: int) -> np.ndarray:
     """Each of n nodes' component, where node a[i] is linked to node b[i]."""
     from scipy.sparse import coo_array, csgraph

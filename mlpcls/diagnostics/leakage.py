@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import re
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from mlpcls.training.encoded_dataset import EncodedDataset
 MAX_IMPURITY = 0.06  # of a suspect column, relative to that of an unrelated one
 MAX_DUPLICATES = 0.2  # as a fraction of the test rows
 IF_UNKNOWN = "It was kept. If it won't be known when you predict, these scores are optimistic."
+IF_TEST_FILE = "Take them out of one file, or let mlpcls split the training file."
 SPLIT_TRAINING_FILE = {"dataset.test_path": None, "dataset.split": [0.64, 0.16, 0.2]}
 
 
@@ -90,13 +90,8 @@ def shared_groups(data: Data, spec: DataSpec) -> Finding | None:
     shared = tested[np.isin(tested, data.groups[data.rows_of(TRAIN, DEV)])]
     if not len(shared):
         return None
-    return Finding(
-        "leak",
-        f"{len(shared):,} of the {len(tested):,} test rows share their {data.group_column!r} with training rows, "
-        "so the test score is optimistic for new groups. Take them out of one file, "
-        "or let mlpcls split the training file.",
-        SPLIT_TRAINING_FILE,
-    )
+    message = f"{len(shared):,} of the {len(tested):,} test rows share their {data.group_column!r} with training rows"
+    return Finding("leak", f"{message}, so the test score is optimistic. {IF_TEST_FILE}", SPLIT_TRAINING_FILE)
 
 
 def repeated_rows(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
@@ -115,14 +110,12 @@ def repeated_rows(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
     if n_duplicates < max(5, MAX_DUPLICATES * len(scored), 10 * n_by_chance):
         return None
     message = (
-        f"{n_duplicates / len(scored):.0%} of the {name} rows repeat a training row in every feature, "
-        f"so the {name} score is optimistic."
+        f"{n_duplicates / len(scored):.0%} of the {name} rows repeat a training row, so their score is optimistic."
     )
-    changes: dict[str, Any] = {"dataset.repeats": "auto"} if spec.repeats == "apart" else {}
-    if spec.test_path is not None:
-        message += " Take them out of the test file, or let mlpcls split the training file."
-        changes |= SPLIT_TRAINING_FILE
-    return Finding("leak", message, changes)
+    changes = {"dataset.repeats": "auto"} if spec.repeats == "apart" else {}
+    if spec.test_path is None:
+        return Finding("leak", message, changes)
+    return Finding("leak", f"{message} {IF_TEST_FILE}", changes | SPLIT_TRAINING_FILE)
 
 
 def _impurity(values: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[float, int]:

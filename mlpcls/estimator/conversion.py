@@ -69,11 +69,8 @@ def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]
 def _format_1_durations(frame: Any, encoder: Encoder) -> Any:
     """Such a model learnt pandas' durations as categories, under NumPy's words for them, such as "86400 seconds"."""
     names = [each.name for each in encoder.categories if each.name in frame and frame[each.name].dtype.kind == "m"]
-    if not names:
-        return frame
-    return frame.assign(
-        **{name: np.where(frame[name].isna(), "", list(map(str, frame[name].to_numpy()))) for name in names}
-    )
+    texts = {name: np.where(frame[name].isna(), "", list(map(str, frame[name].to_numpy()))) for name in names}
+    return frame.assign(**texts)
 
 
 def feature_names(encoder: Encoder) -> list[str]:

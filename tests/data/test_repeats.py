@@ -42,9 +42,9 @@ def edited(rng, table):
     return table.assign(x0=[f"{text.rsplit(maxsplit=1)[0]} v{rng.integers(999)}" for text in table["x0"]])
 
 
-def stores(rng, n_stores):
+def stores(rng, n_stores, spread=2.5):
     store = rng.integers(n_stores, size=1_200)
-    y = rng.normal(0, 2.5, n_stores)[store] + rng.logistic(size=1_200) > 0
+    y = rng.normal(0, spread, n_stores)[store] + rng.logistic(size=1_200) > 0
     return people(rng, 1_200, 3).assign(store_id=[f"S{each}" for each in store], y=y)
 
 
@@ -59,6 +59,7 @@ DEPENDENT = {
     "a load date": lambda rng: copied(people(rng), 2).assign(day=rng.choice(["2024-01-25", "2024-02-25"], 800)),
     "a row id and a time": lambda rng: copied(people(rng), 2).assign(id=np.arange(800), time=rng.random(800)),
     "noise": lambda rng: jittered(rng, copied(people(rng), 3), 0.03),
+    "several annotators": lambda rng: copied(people(rng), 3).assign(y=lambda t: t["y"] ^ (rng.random(1_200) < 0.15)),
     "one class": oversampled,
     "one class with noise": lambda rng: jittered(rng, oversampled(rng), 0.02),
     "visits": lambda rng: copied(people(rng, n_columns=3), 3).join(people(rng, 1_200, 5).add_prefix("v").iloc[:, :5]),
@@ -73,6 +74,7 @@ INDEPENDENT = {
     "many combinations": lambda rng: combinations(rng, 2, 30),
     "few stores": lambda rng: stores(rng, 40),
     "many stores": lambda rng: stores(rng, 200),
+    "decisive schools": lambda rng: stores(rng, 40, spread=8).rename(columns={"store_id": "school_id"}),
     "texts": texts,
     "moons": lambda rng: frame(*make_moons(1_000, noise=0.1, random_state=0)),
     "tight classes": lambda rng: frame(*make_blobs(900, 8, centers=30, cluster_std=0.1, random_state=0)),

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score
-from support import cli, column, make_config, pets, read_csv, summary, train_table, write_table
+from support import cli, column, make_config, pets, read_csv, refusal, summary, train_table, write_table
 
 from mlpcls.data import load
 from mlpcls.diagnostics import leakage
@@ -84,3 +84,21 @@ def test_a_run_and_evaluate_weigh_rows_and_count_groups():
     write_table("test.csv", {name: np.array(cells)[tested] for name, cells in table.items()})
     for again, _ in (evaluated(run), evaluated(run, "--data", "test.csv")):
         assert again["accuracy_interval"] == pytest.approx(score["accuracy_interval"])
+
+
+def test_an_aggregated_run_finds_its_rows_again_until_a_count_changes():
+    table = {"region": list("nnss"), "y": list("abab"), "n": [30, 10, 15, 45]}
+    run = train_table(write_table("t.csv", table), "dataset.weight=n")
+    assert evaluated(run)[0]["confusion"] == summary(run)["test"]["confusion"]
+    assert np.sum(summary(run)["test"]["confusion"]) == 20
+    write_table("t.csv", table | {"n": [31, 10, 15, 45]})
+    assert "has changed" in refusal("evaluate", run)
+
+
+def test_test_rows_of_one_class_get_a_warning():
+    table = pets(100) | {"day": range(100)}
+    table["y"][80:] = ["cat"] * 20
+    result = cli(
+        "train", write_table("t.csv", table), "--target=y", "--set=dataset.order=day", "--set=epochs=1", "--no-plots"
+    )
+    assert "All test rows are of one class" in result.stderr
