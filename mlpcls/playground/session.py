@@ -24,7 +24,7 @@ from mlpcls.runs import folders
 
 ERASER = 0.04  # its radius, as a fraction of the plot
 MOST_EARLIER_RUNS = 4
-FRAME_SECONDS = 0.02  # of training, after which a frame is sent
+FRAME_SECONDS = 0.02  # of training for a frame. Faster play trades some frames for more epochs.
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 saved_reports: dict[str, Path] = {}  # by the token in their address: a page on the web can't link to a file
@@ -96,7 +96,7 @@ class Session:
             case "reset":
                 self._open(settings)
             case "advance" if self.run:  # faster and faster, since most of the change comes early
-                self.run.advance(request.speed * (1 + self.run.shown // 100), FRAME_SECONDS)
+                self.run.advance(request.speed * (1 + self.run.shown // 100), FRAME_SECONDS * min(request.speed, 5))
             case "step" if self.run:
                 self.run.advance(1)
             case "seek" if self.run:

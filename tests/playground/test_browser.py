@@ -1,5 +1,9 @@
-"""The page itself, in headless Chromium."""
+"""The page itself, in headless Chromium, or in the Firefox whose path is in the variable FIREFOX.
 
+Playwright 1.60 drives Firefox ESR 153. Playwright 1.66 sends it a command that it doesn't know.
+"""
+
+import os
 import shlex
 import shutil
 from pathlib import Path
@@ -12,11 +16,12 @@ from playwright.sync_api import expect, sync_playwright
 from support import pets, read_csv, train, weights, write_table
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+FIREFOX = os.environ.get("FIREFOX")
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 MARKUP = "<b id=made>x</b>"
 PATIENCE = 60_000  # milliseconds
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
+pytestmark = pytest.mark.skipif(not (CHROMIUM or FIREFOX), reason="needs Chromium on PATH")
 
 
 @pytest.fixture
@@ -24,7 +29,10 @@ def page():
     expect.set_options(timeout=PATIENCE)
     faults = []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*FLAGS.split(), "--disable-sync"])
+        if FIREFOX:
+            browser = playwright.firefox.launch(executable_path=FIREFOX, channel="moz-firefox")
+        else:
+            browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*FLAGS.split(), "--disable-sync"])
         own = browser.new_page(viewport={"width": 1280, "height": 720})
         own.set_default_timeout(PATIENCE)
         own.on("pageerror", lambda error: faults.append(error.stack))
