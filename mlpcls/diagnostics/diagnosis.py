@@ -77,11 +77,8 @@ def _answer(future: Future[Answer], consequence: str) -> Answer | None:
         return None
 
 
-def all_findings(
-    fitted: FitResult, encoded: EncodedDataset, data: Data, checks: BackgroundChecks, gradient_sizes: np.ndarray
-) -> list[Finding]:
-    evidence = _gather_evidence(fitted, checks, gradient_sizes)
-    return checks.leaks(data) + ([diverged(evidence)] if fitted.lead.diverged else diagnose(evidence))
+def all_findings(fitted: FitResult, data: Data, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> list[Finding]:
+    return checks.leaks(data) + _training_findings(fitted, checks, gradient_sizes)
 
 
 def final_findings(state: State, history: metrics.History, checks: BackgroundChecks) -> list[Finding]:
@@ -91,18 +88,17 @@ def final_findings(state: State, history: metrics.History, checks: BackgroundChe
     result = recipe_result(state, experiment, encoded, 0)
     present = dataclasses.replace(result, weights=ends[1:], history=history, snapshots=ends)
     fitted = combine(experiment, encoded, [present])
-    evidence = _gather_evidence(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
-    return [diverged(evidence)] if result.diverged else diagnose(evidence)
+    return _training_findings(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
 
 
-def _gather_evidence(fitted: FitResult, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> Evidence:
+def _training_findings(fitted: FitResult, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> list[Finding]:
     encoded = checks.encoded
     baselines = checks.baselines
     shares = encoded.class_sizes[encoded.class_sizes > 0] / encoded.class_sizes.sum()
     numbers = encoded.inputs[encoded.rows["train"][:10_000], : encoded.encoder.n_numbers].astype(float)
     is_portfolio = len(checks.experiment.recipes) > 1  # as it was planned: a first recipe that diverges ends it
     is_sound = not fitted.lead.diverged
-    return Evidence(
+    evidence = Evidence(
         config=fitted.recipe.config,
         classes=encoded.classes,
         is_own=fitted.classifier.is_own,
@@ -115,6 +111,7 @@ def _gather_evidence(fitted: FitResult, checks: BackgroundChecks, gradient_sizes
         layers=layer_statistics.hidden_layers(fitted, encoded) if is_sound and not is_portfolio else [],
         dev=_compare_on_dev(fitted, encoded, baselines) if is_sound and baselines and len(fitted.held_out) else None,
     )
+    return diagnose(evidence) if is_sound else [diverged(evidence)]
 
 
 def _compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Baselines) -> DevEvidence:

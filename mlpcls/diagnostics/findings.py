@@ -238,8 +238,7 @@ def _guessing(e: Evidence, dev: DevEvidence) -> Finding | None:
 
 
 def _overfit(e: Evidence) -> Finding | None:
-    train = e.history.train_loss
-    dev = e.history.dev_loss
+    train, dev = e.history.curves("loss")
     best = int(dev.argmin())
     n_late = max(1, len(dev) // 10)
     late_train = max(np.median(train[-n_late:]), train[-1])
@@ -276,8 +275,7 @@ def _is_falling(e: Evidence, least_fall: float) -> bool:
     """Whether both losses fell in the late epochs: the train loss by this share, or by a tenth of its whole fall."""
     if len(e.history) < 2:
         return False
-    train = e.history.train_loss
-    dev = e.history.dev_loss
+    train, dev = e.history.curves("loss")
     before = -1 - _n_late_epochs(e)
     late_fall = train[before] - train[-1]
     whole_fall = train[0] - train[-1]

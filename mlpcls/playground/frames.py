@@ -46,11 +46,11 @@ class Renderer:
             "latest": run.latest,
             "best": run.best,
             "ending": run.ending,
-            "canExtend": run.can_extend,
+            "canExtend": run.can_extend(MOST_EPOCHS),
             "scores": run.scores[run.shown].tolist(),
             "curves": {"epochs": epochs.tolist(), "train": train.tolist(), "dev": dev.tolist()},
             "images": self._images(run.weights[run.shown], unit),
-            "findings": [vars(each) | {"changes": _applicable(each.changes, run.latest)} for each in run.findings],
+            "findings": [vars(each) | {"changes": _applicable(each.changes)} for each in run.findings],
         }
 
     def _images(self, weights: np.ndarray, unit: tuple[int, int] | None) -> dict[str, Any] | None:
@@ -93,11 +93,9 @@ class Renderer:
         }
 
 
-def _applicable(changes: dict[str, Any], n_epochs: int) -> dict[str, str]:
-    """A finding's advice, within the playground's limit on epochs."""
-    if changes.get("epochs", 0) > MOST_EPOCHS:
-        changes = changes | {"epochs": MOST_EPOCHS} if n_epochs < MOST_EPOCHS else {}
-    return {key: as_setting(value) for key, value in changes.items()}
+def _applicable(changes: dict[str, Any]) -> dict[str, str]:
+    """A finding's advice, unless it is past the playground's limit on epochs."""
+    return {} if changes.get("epochs", 0) > MOST_EPOCHS else {key: as_setting(value) for key, value in changes.items()}
 
 
 def _shades(images: np.ndarray) -> np.ndarray:

@@ -46,10 +46,9 @@ class LiveRun:
         self.scores = np.empty((MOST_EPOCHS + 1, 4))  # by epoch, with the columns of a History
         self.scores[0] = self._score(self.weights[0])
 
-    @property
-    def can_extend(self) -> bool:
+    def can_extend(self, n_epochs: int) -> bool:
         config = self.experiment.config
-        return self.ending == "finished" and self.latest == config.epochs and has_constant_lr(config)
+        return self.ending == "finished" and self.latest == config.epochs < n_epochs and has_constant_lr(config)
 
     def extend(self, experiment: Experiment) -> None:
         """Go on with an experiment that differs only by having more epochs."""
@@ -115,5 +114,6 @@ class LiveRun:
             labels = self.encoded.labels[rows]
             losses = -log_probabilities[np.arange(len(rows)), labels]
             hits = metrics.decide(log_probabilities, self.experiment.costs) == labels
-            scores += [losses.sum() / len(rows), hits.sum() / len(rows)]  # NaN without dev rows
+            accuracy = round(float(hits.sum() / len(rows)), 3)  # as findings round it. It is NaN without dev rows.
+            scores += [losses.sum() / len(rows), accuracy]
         return scores

@@ -70,7 +70,8 @@ class Session:
     def _open(self, settings: Settings, restores_run: bool = False) -> None:
         setup = build_setup(settings, self.start)  # if that is refused, all stays as it was
         run = self.earlier_runs.pop(str(settings), None) if restores_run else None
-        if self.run and self.run.can_extend and setup.experiment and _adds_epochs(self.setup, setup):
+        only_epochs_differ = self.run and settings == self.setup.settings | {"epochs": str(setup.config.epochs)}
+        if self.run and only_epochs_differ and self.run.can_extend(setup.config.epochs) and setup.experiment:
             run = self.run
             run.extend(setup.experiment)
         elif self.run and self.run.latest >= 10:  # not one that trained between two points of a stroke
@@ -127,10 +128,6 @@ def _changed(settings: Settings, changes: dict[str, str | None]) -> Settings:
         drawings = {key: text for key, text in settings.items() if key.startswith("drawing.")}
         settings = controls.lab_settings(title) | drawings
     return changed(settings, changes)
-
-
-def _adds_epochs(old: Setup, new: Setup) -> bool:
-    return new.config.epochs > old.config.epochs and new.settings == old.settings | {"epochs": str(new.config.epochs)}
 
 
 def _save(setup: Setup, run: LiveRun | None) -> dict[str, Any]:

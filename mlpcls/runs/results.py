@@ -47,7 +47,7 @@ def write(
     files.write_csv(folder / folders.HISTORY, [files.csv_text(history.get_columns(), header=True)])
     files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, by_row))
 
-    findings = all_findings(fitted, encoded, data, checks, gradient_sizes)
+    findings = all_findings(fitted, data, checks, gradient_sizes)
     linear = {}
     if baselines := checks.baselines:
         linear = {split: baselines.linear_log_probabilities(encoded, split) for split in predicted if split != "train"}

@@ -318,7 +318,7 @@ def test_scores_and_findings_are_those_of_the_weights_on_the_page(open_tab):
         p = {name: value[0] for name, value in shape.unpack(tab.weights[None]).items()}
         positive = expit((encoded.inputs @ p["weight0"] + p["bias0"]) @ p["weight1"] + p["bias1"])[:, 0]
         pairs = [(encoded.labels[rows], positive[rows]) for rows in (encoded.rows["train"], encoded.rows["dev"])]
-        expected = [score for y, q in pairs for score in (log_loss(y, q), accuracy_score(y, q > 0.5))]
+        expected = [score for y, q in pairs for score in (log_loss(y, q), round(accuracy_score(y, q > 0.5), 3))]
         assert scores == pytest.approx(expected, rel=1e-4)
 
 
@@ -387,8 +387,8 @@ def test_a_task_goes_once_it_no_longer_applies(open_tab):
 
 
 def test_advice_stays_within_the_limit_on_epochs():
-    assert frames._applicable({"epochs": 300_000}, 30_000) == {"epochs": "100000"}
-    assert frames._applicable({"epochs": 1_000_000}, 100_000) == {}
+    assert frames._applicable({"epochs": 100_000}) == {"epochs": "100000"}
+    assert frames._applicable({"epochs": 300_000}) == {}
 
 
 @pytest.mark.parametrize("edit", [lambda: write_table("pets.csv", pets(seed=1)), Path("pets.csv").unlink])

@@ -27,7 +27,7 @@ export function drawCurves(frame) {
     stroke([[LEFT, yOf(loss)], [width, yOf(loss)]], colourOf("line"), loss ? 0.5 : 1);
     label(context, loss < 1000 ? short(loss) : loss.toExponential(0).replace("+", ""), LEFT - 3, yOf(loss), "right");
   }
-  for (const epoch of ticks(0, 0.85 * last, 5)) {
+  for (const epoch of ticks(0, (1 - 70 / width) * last, 5)) {
     label(context, epoch.toLocaleString("en"), xOf(epoch), height - 7, "center");
   }
   label(context, "epoch", width, height - 7, "right");

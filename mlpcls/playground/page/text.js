@@ -10,9 +10,12 @@ export function describeSetup(setup) {
   const outside = setup.nOutside ? `\n${counted(setup.nOutside, "outlier")}, drawn at the edge` : "";
   byId("split").textContent = `${train} train, ${dev} dev${unseen}${outside}`;
   refill(byId("formulas"), setup.formulas, () =>
-    Object.entries(setup.formulas).flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]),
+    Object.entries(setup.formulas).flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, ...clauses(text))]),
   );
 }
+
+/** A line breaks between these rather than inside one. */
+const clauses = (formula) => formula.split(/(?<=, {2})/).map((text) => element("span", {}, text));
 
 export function showSlider(frame) {
   byId("slider").max = frame?.latest ?? 0;
