@@ -162,10 +162,10 @@ def _train_on_frame(
     """The run keeps the frame as a Parquet file, and names it by a relative path, so that its folder can move."""
     from mlpcls.runs import lifecycle
 
-    if target is None and not hasattr(source, "columns"):
-        source, target = arrays.labelled_frame(source), arrays.LABEL
+    if (labelled := arrays.labelled_frame(source)) is not None:
+        source, target = labelled, arrays.LABEL
     if target is None:
-        raise InputError('Name the column of labels, as in mlpcls.train(frame, target="churn").')
+        raise InputError('Name the column of labels, as in mlpcls.train(frame, target="churn"), or pass (X, y).')
     frame = _as_stored(source)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, folders.TABLE)

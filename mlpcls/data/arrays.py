@@ -197,30 +197,36 @@ def _as_array(values: Any) -> np.ndarray:
 
 
 def labelled_frame(source: Any) -> Any:
-    """From `(X, y)`, a Dataset or a DataLoader."""
-    X, y = source if isinstance(source, tuple | list) and len(source) == 2 else examples_of(source)
+    """From `(X, y)`, a Dataset or a DataLoader. None for any other source."""
+    pair = examples_of(source) or source
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        return None
+    X, y = pair[0], _as_array(pair[1])
     if not hasattr(X, "columns"):
         return as_frame(X, y)
     if LABEL in X.columns:
         raise InputError(f"X has a column named {LABEL!r}. Pass one frame with its labels, and name them by target=.")
-    return {name: X[name] for name in X.columns} | {LABEL: _as_array(y).ravel()}
+    return {name: X[name] for name in X.columns} | {LABEL: y.ravel()}
 
 
-def examples_of(source: Any) -> tuple[np.ndarray, np.ndarray]:
-    """`X` and `y` of a map-style PyTorch Dataset, or of a DataLoader's, in the Dataset's order."""
+def examples_of(source: Any) -> list[np.ndarray]:
+    """`X` and any `y` of a PyTorch Dataset or of a DataLoader's, unshuffled. Empty for any other source."""
+    if not any(each.__module__.startswith("torch.utils.data") for each in type(source).__mro__):
+        return []
+    from torch.utils.data import IterableDataset
+
     dataset = source.dataset if hasattr(source, "sampler") else source
-    is_indexed = hasattr(dataset, "__len__") and not isinstance(dataset, Mapping) and len(dataset)
-    if not is_indexed or not isinstance(first := dataset[0], tuple | list) or len(first) != 2:
-        raise InputError("Pass (X, y), a table with target=, or a Dataset with a length and (input, label) examples.")
+    if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__") or not len(dataset):
+        raise InputError("The Dataset needs a length and examples by index. Collect its examples, and pass (X, y).")
     indices = getattr(getattr(source, "sampler", None), "indices", range(len(dataset)))  # of a SubsetRandomSampler
-    limits.require_memory(3 * len(indices) * _as_array(first[0]).nbytes, "The Dataset")
     examples = []
     with progress(len(indices), "example") as advance:
-        for index in indices:
-            examples.append(list(map(_as_array, dataset[index])))
+        for example in map(dataset.__getitem__, indices):
+            examples.append(list(map(_as_array, example if isinstance(example, tuple | list) else [example])))
+            if len(examples) == 1:
+                limits.require_memory(3 * len(indices) * examples[0][0].nbytes, "The Dataset")
             advance(len(examples), lambda: "read from the Dataset")
-    inputs, labels = zip(*examples, strict=True)
-    return _as_array(inputs), _as_array(labels)
+    return list(map(_as_array, zip(*examples, strict=True)))
 
 
 def open_images(bundle: Bundle, names: list[str], target: str, formats: Mapping[str, Format]) -> Table:

@@ -192,8 +192,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     def _read(self, X: Any) -> tuple[np.ndarray, list[str]]:
         check_is_fitted(self)
         without_weights = dataclasses.replace(self.classifier_, parts=[])  # which another process needn't be sent
-        if any(each.__module__.startswith("torch.utils.data") for each in type(X).__mro__):
-            X = arrays.examples_of(X)[0]
+        X, *_ = arrays.examples_of(X) or [X]
         X = X if self.classifier_.encoder.vectors else _checked(X)  # which would refuse a stack of images
         return conversion.call_with_polars(conversion.encoded_rows, X, without_weights)
 

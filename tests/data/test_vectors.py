@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
@@ -191,11 +192,27 @@ def test_a_pair_and_a_data_loader_train_alike():
     assert pair.metrics["features"]["vectors"] == ["X"]
     assert pair.metrics["test"] == loaded.metrics["test"]
     assert pair.metrics["test"]["accuracy"] > 0.8
+    for source in (loader, torch.utils.data.TensorDataset(torch.tensor(VECTORS))):
+        np.testing.assert_array_equal(pair.model.predict_proba(source), pair.model.predict_proba(VECTORS))
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (4, 4, 3), (3, 4, 4)])
+def test_the_figures_for_pixels_show_arrays(shape):
+    images = np.random.default_rng(0).integers(256, size=(120, *shape), dtype=np.uint8)
+    run = mlpcls.train((images, LABELS), **QUICK)
+    shown = run.plot("mistakes").axes[0].images[0].get_array()[::-1]
+    originals = np.moveaxis(images, 1, 3) if shape[0] == 3 else images
+    assert max(np.corrcoef(shown.ravel(), each.ravel())[0, 1] for each in originals) > 0.999
+    assert run.plot("weights").axes[0].images[0].get_array().shape == (4, 4)
+
+
+def test_copies_of_a_vector_stay_in_one_split():
+    np.savez("a.npz", X=np.tile(VECTORS, (2, 1)), y=np.tile(LABELS, 2))
+    splits = load("a.npz").splits
+    assert (splits[:120] == splits[120:]).all()
 
 
 def test_a_vector_beside_a_number_stays_one_column(caplog):
-    import onnxruntime
-
     frame = pd.DataFrame({"v": list(VECTORS), "n": RNG.normal(size=120), "y": LABELS})
     run = mlpcls.train(frame, target="y", embedding=4, steps=2, **QUICK)
     classifier = Classifier.load(run.folder / "model.safetensors")
@@ -209,7 +226,8 @@ def test_a_vector_beside_a_number_stays_one_column(caplog):
 
 
 def test_the_pretrained_text_encoder_knows_words_that_training_lacks():
-    sentence_transformers = pytest.importorskip("sentence_transformers")
+    import sentence_transformers
+
     words = ["dog cat horse cow sheep goat rabbit pig", "car bus truck train tram van bike taxi"]
     patterns = ["I saw a {} today", "there is a {} outside", "look at that {} there"]
     rows = [(each.format(word), y) for y in (0, 1) for word in words[y].split() for each in patterns]
@@ -224,11 +242,14 @@ def test_the_pretrained_text_encoder_knows_words_that_training_lacks():
     assert (encoder.name, len(encoder.revision)) == (name, 40)
     model = sentence_transformers.SentenceTransformer(name)
     np.testing.assert_allclose(encoder.encode(["a donkey"]), model.encode(["a donkey"]), atol=1e-5)
-    assert b"note (vector)" in to_onnx(classifier)
+
+    texts = new["note"].to_list()
+    feeds = {"note": np.array(texts, object), "note (vector)": model.encode(texts)}
+    exported = onnxruntime.InferenceSession(to_onnx(classifier)).run(["probabilities"], feeds)[0]
+    np.testing.assert_allclose(exported, run.model.predict_proba(new), atol=1e-4)
 
 
 def test_a_text_encoder_with_other_or_pickled_files_is_refused():
-    pytest.importorskip("sentence_transformers")
     Path("encoder").mkdir()
     Path("encoder/config.json").write_text(json.dumps({"hidden_size": 8}))
     trained = TextEncoder.find("encoder")
