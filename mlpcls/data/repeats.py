@@ -50,7 +50,9 @@ def with_vectors_hashed(data: Data) -> Data:
     """A vector is one value here, so only its exact copies are found."""
     vectors = {name: np.asarray(data.columns[name]) for name, fmt in data.formats.items() if fmt.shape}
     hashes = {name: np.array(list(map(zlib.crc32, column)), float) for name, column in vectors.items()}
-    return replace(data, columns=data.columns | hashes)
+    # One column's values may repeat by chance. A vector with many different values can't, so it counts twice.
+    again = {f"{name} (again)": each for name, each in hashes.items() if len(np.unique(each)) > 100}
+    return replace(data, columns=data.columns | hashes | again)
 
 
 def find_repeats(data: Data, spec: DataSpec) -> Repeats | None:
