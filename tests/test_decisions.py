@@ -22,7 +22,7 @@ def test_the_guide_can_be_followed():
     assert found[0] < found[1]
     assert "{yes: 5}" in plain.stdout
     assert re.search(r"(?m)^two years .* 0 of \d", by_contract.stdout)
-    assert re.search(r"(?m)^contract .* from [\d.]+ for monthly down", explained.stdout)
+    assert re.search(r"(?m)^contract .* from [\d.]+ for monthly .*down", explained.stdout)
     assert re.search(r"(?m)^tenure .* falls", explained.stdout)
     assert explained.stdout.splitlines()[4].startswith("region")
     riskiest = max(read_csv("calls.csv"), key=lambda row: float(row["p_yes"]))

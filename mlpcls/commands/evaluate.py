@@ -92,9 +92,8 @@ def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: 
     own = encoded.rows[split]
     columns = {data.target: Text(data.labels, data.classes)} | data.written | data.columns
     log_probabilities = stored_splits.log_probabilities(folder, classifier, encoded, split)
-    by_cells, weights, groups = (
-        None if each is None else each[own] for each in (columns.get(by or ""), data.weights, data.groups)
-    )
+    weights, groups = (None if each is None else each[own] for each in (data.weights, data.groups))
+    by_cells = columns[by][own] if by else None
     return split, Predicted(log_probabilities, data.labels[own], data.classes, by_cells, weights, groups)
 
 

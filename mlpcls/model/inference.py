@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from mlpcls.config.schema import ReadOptions
 from mlpcls.data import labels as labelling
 from mlpcls.data import load, splits
 from mlpcls.data.identifiers import IDENTIFIER
-from mlpcls.data.reading.columns import Text, concatenate_text
+from mlpcls.data.reading.columns import Column, Text, concatenate_text
 from mlpcls.data.reading.parsing import as_text
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError, brief, count
@@ -46,8 +46,8 @@ class Predicted:
     hashes: np.ndarray | None = None  # of the encoded rows
 
     def __getitem__(self, rows: np.ndarray) -> "Predicted":
-        columns = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray | Text)}
-        return replace(self, **{name: column[rows] for name, column in columns.items()})
+        columns: dict[str, Any] = {name: own[rows] for name, own in vars(self).items() if isinstance(own, Column)}
+        return replace(self, **columns)
 
     def score(self, costs: np.ndarray | None, sizes: np.ndarray | None) -> metrics.Score:
         return metrics.score(self.log_probabilities, self.labels, self.classes, costs, sizes, self.weights, self.groups)

@@ -117,7 +117,7 @@ def read_rows(run: Path, splits: Sequence[str]) -> tuple[pl.DataFrame, Predicted
 
 def read_summary(folder: Path) -> Summary:
     """Refuses an unfinished run."""
-    stored = {"trees": {"dev": None, "test": None}} | folders.read_metrics(folder)
+    stored: dict[str, Any] = {"trees": {"dev": None, "test": None}} | folders.read_metrics(folder)
     if "cutoffs" not in stored:
         from mlpcls.runs.format_1 import migrate_metrics
 

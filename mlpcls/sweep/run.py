@@ -156,7 +156,7 @@ def _write_csv(path: Path, grid: Grid, results: Results) -> None:
 
 def _save_group(folder: Path, group: Sequence[Trial], results: Sequence[TrialResult]) -> None:
     folder.mkdir(exist_ok=True)
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     entries = []
     for i, (trial, result) in enumerate(zip(group, results, strict=True)):
         if result.classifier is not None:
