@@ -21,7 +21,7 @@ GENERATED = ("moons", "circles", "xor", "spirals", "blobs")
 # What a user's own module takes the place of.
 NETWORK_KEYS = frozenset(
     {"hidden_size", "activation", "init", "init_std", "bias_init", "bias", "dropout"}
-    | {"embedding", "frequencies", "steps", "step_kind", "input_scale", "layer_rates"}
+    | {"embedding", "frequencies", "steps", "step_kind", "token_fdr", "input_scale", "layer_rates"}
 )
 # What a recipe of the portfolio is made of. Whoever sets one of these describes a network, and gets just that.
 RECIPE_KEYS = NETWORK_KEYS | {
@@ -137,7 +137,7 @@ class DataSpec(ReadOptions):
     categorical: Names = ()
     """Columns to use as categories, whatever they look like. List the target to have it taken as classes."""
     numeric: Names = ()
-    """Columns to use as numbers, whatever they look like. Other text in them is a gap."""
+    """Columns to use as numbers, whatever they look like. Other text in them is a missing value."""
     text: Names = ()
     """Columns to use as text, whatever they look like."""
     text_encoder: str | None = None
@@ -194,12 +194,12 @@ class DataSpec(ReadOptions):
             usual["n_samples"] = int(sum(self.split)) if self.split and sum(self.split) > 1.5 else 1000
             usual["noise"] = {"blobs": 1.0, "spirals": 0.03}.get(str(self.name), 0.1)
             usual["centers"] = 3 if self.name == "blobs" else None
-        unsaid = {key: value for key, value in usual.items() if getattr(self, key) is None}
-        return DataSpec.model_validate(self.model_dump() | unsaid)
+        unset = {key: value for key, value in usual.items() if getattr(self, key) is None}
+        return DataSpec.model_validate(self.model_dump() | unset)
 
 
 class Config(Settings):
-    """What the user asked for. Keys left unsaid hold the `textbook` values, and some may be `auto`: see Settled."""
+    """What the user asked for. Unset keys hold the `textbook` values, and some may be `auto`: see ResolvedConfig."""
 
     dataset: Annotated[
         DataSpec,
@@ -208,7 +208,7 @@ class Config(Settings):
     ]
     """A built-in's name, or a mapping of the keys below."""
     preset: Annotated[Literal["textbook", "tabular"], Lower] | None = Field(None, validate_default=True)
-    """Fills in the keys left unsaid. Default: `textbook` for built-ins, `tabular` for files."""
+    """Fills in the keys that are not set. Default: `textbook` for built-ins, `tabular` for files."""
     name: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(None, validate_default=True)
     """Names the run folder. Default: the file's stem."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda|cuda:\d{1,3})$"), Lower] = "auto"
@@ -246,11 +246,11 @@ class Config(Settings):
     beta2: Share = 0.999
     """The second beta of Adam and AdamW, or RMSprop's alpha."""
     weight_decay: Amount = 0.0
-    """An L2 penalty. Under AdamW it is decoupled from the gradient."""
+    """An L2 penalty. Under AdamW and Muon it is decoupled from the gradient."""
     l1: Amount = 0.0
     """An L1 penalty: this times the sum of the weights' absolute values. Biases are left out."""
-    schedule: Annotated[Literal["constant", "cosine"], Lower] = "constant"
-    """How the learning rate moves from step to step. `cosine` ends at 0."""
+    schedule: Annotated[Literal["constant", "cosine", "plateau"], Lower] = "constant"
+    """How the learning rate moves from step to step. `cosine` and `plateau` end at 0."""
     warmup: Share = 0.0
     """The share of the steps over which the learning rate first rises from 0."""
     layer_rates: bool = False
@@ -268,27 +268,31 @@ class Config(Settings):
     label_smoothing: Share = 0.0
     """The share of each label that is spread evenly over all classes."""
     class_weight: PerClass = None
-    """Weighs classes in the loss, which bends the probabilities. `balanced`, or a mapping from label to weight."""
+    """Weighs classes in the loss, which biases the probabilities. `balanced`, or a mapping from label to weight."""
     costs: PerClass = None
     """What missing a row of each class costs, which moves predictions but no probability. A mapping, or `balanced`."""
     monitor: Annotated[Literal["accuracy", "balanced_accuracy", "loss", "roc_auc"], Lower] = "accuracy"
     """What picks the checkpoint on the dev rows. Ties go to the lower dev loss."""
     folds: Annotated[int, Field(ge=1, le=limits.FOLDS)] = 1
-    """Deals the train and dev rows into this many folds, trains a member for each, and averages them."""
+    """Splits the train and dev rows into this many folds, trains a member for each, and averages them."""
+    fold_size: Annotated[float, Field(ge=0.001, le=0.5)] | None = None
+    """A share of those rows for each fold, if less than 1 / `folds`. All members train on the rest."""
     recipes: Annotated[int, Field(ge=1, le=limits.RECIPES)] | None = None
-    """How many of the portfolio's recipes train. Default: as many as are cheap, or 1 if you describe the network."""
+    """How many of the portfolio's recipes train. Default: up to 7, or 1 if you describe the network."""
     minutes: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """A time budget, which settles `recipes` where that is not set."""
     scaling: Annotated[Literal["none", "standard", "robust", "ranked"], Lower] = "standard"
     """How numbers are scaled: `none` (generated points), `standard`, `robust`, or `ranked`, which mixes in ranks."""
     embedding: Annotated[int, Field(ge=0, le=1024)] = 0
-    """Learnt cosine waves per numeric column. 0 turns the embedding off."""
+    """The number of cosines in each numeric column's periodic embedding. 0 turns the embedding off."""
     frequencies: tuple[Positive, Positive] | None = None
-    """The lowest and highest initial frequency of those waves. Default: random ones near 0."""
+    """The lowest and highest initial frequency of those cosines. Default: random ones near 0."""
     steps: Annotated[int, Field(ge=0, le=64)] = 0
-    """Further inputs per numeric column, which step up where the training rows' classes change along it."""
+    """Bins per numeric column: further inputs, cut where the training rows' classes change along the column."""
     step_kind: Annotated[Literal["sure", "all", "ramps"], Lower] = "sure"
-    """Steps at the `sure` cuts only, or at `all` of them, or `ramps` from each cut to the next."""
+    """Bins at the `sure` cuts only, or at `all` of them. `ramps` is the piecewise-linear encoding between them."""
+    token_fdr: Annotated[float, Field(gt=0, le=1)] = 0.1
+    """The false discovery rate at which a text's tokens are selected. 1 keeps them all."""
     input_scale: bool = False
     """Learns a factor for each input of the first layer."""
     calibrate: bool = False
@@ -309,7 +313,7 @@ class Config(Settings):
 
 
 class ResolvedConfig(Config):
-    """A config with nothing left to decide, as `training.presets.settle` makes it and `config.yaml` records it."""
+    """A config with nothing left to decide, as `training.presets.resolve` makes it and `config.yaml` records it."""
 
     preset: Literal["textbook", "tabular"]
     name: str

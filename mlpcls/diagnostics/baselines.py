@@ -62,7 +62,8 @@ def fit_baselines(encoded: EncodedDataset, places: np.ndarray, class_weights: np
     for_test = for_dev = fit(train)[None]
     if encoded.fold_of_dev_row is not None:  # out of fold like the network, with its folds merged into a few
         n_fits = min(encoded.n_members, N_LINEAR_FOLDS)
-        for_dev = np.stack([fit(train[encoded.fold_of_dev_row % n_fits != each]) for each in range(n_fits)])
+        left_out = [encoded.rows["dev"][encoded.fold_of_dev_row % n_fits == each] for each in range(n_fits)]
+        for_dev = np.stack([fit(encoded.train_rows_without(rows)) for rows in left_out])
     dev, votes = nearest_neighbours(encoded, features)
     return Baselines({"dev": for_dev, "test": for_test}, places[dev], votes)
 
@@ -146,7 +147,8 @@ def fit_trees(encoded: EncodedDataset, n_fits: int, class_weights: np.ndarray) -
     if (folds := encoded.fold_of_dev_row) is None:
         fits = [(train, np.append(dev, test))]
     elif n_fits > 1:
-        fits = [(train[folds % n_fits != i], np.append(dev[folds % n_fits == i], test)) for i in range(n_fits)]
+        left_out = [dev[folds % n_fits == each] for each in range(n_fits)]
+        fits = [(encoded.train_rows_without(rows), np.append(rows, test)) for rows in left_out]
     else:
         fits = [(train, test)]
         del scored["dev"]

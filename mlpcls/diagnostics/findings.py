@@ -285,8 +285,8 @@ def _is_falling(e: Evidence, least_fall: float) -> bool:
 
 
 def _n_late_epochs(e: Evidence) -> int:
-    """A cosine schedule ends flat by design, so there the whole second half is looked at."""
-    return max(1, len(e.history) // (2 if e.config.schedule == "cosine" else 5))
+    """A falling learning rate ends flat by design, so there the whole second half is looked at."""
+    return max(1, len(e.history) // (5 if e.config.schedule == "constant" else 2))
 
 
 def _with_other_repairs(e: Evidence, finding: Finding) -> Finding:

@@ -59,6 +59,8 @@ def to_script(config: Config, encoded: EncodedDataset) -> tuple[str, bytes]:
     """The script, and the .npz file of rows and initial weights that it reads."""
     if np.ptp(encoded.weights):
         raise InputError("This run weights its rows in every score, which the script doesn't, so it can't repeat it.")
+    if config.schedule == "plateau" or config.fold_size:
+        raise InputError("The script has no `schedule: plateau` and no `fold_size`, so it can't repeat this run.")
     experiment = build_experiment(config.model_copy(update={"device": "cpu", "engine": "autograd"}), encoded)
     job = make_job([experiment], encoded)
     shape, config = job.shape, job.config

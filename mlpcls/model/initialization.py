@@ -11,7 +11,6 @@ from mlpcls.config.schema import Config
 from mlpcls.data.text import bag_of_ngrams
 from mlpcls.model.architecture import D_EMBEDDING, D_LOOKUP, Architecture
 
-FALSE_TOKEN_SHARE = 0.1  # of the tokens that a member listens to, about this share were picked by luck
 MOST_COUNTED_ROWS = 100_000
 
 
@@ -58,22 +57,22 @@ def _initial_layer(
 
 
 def weigh_tokens(
-    shape: Architecture, flat: np.ndarray, inputs: np.ndarray, labels: np.ndarray, rows: np.ndarray
+    shape: Architecture, fdr: float, flat: np.ndarray, inputs: np.ndarray, labels: np.ndarray, rows: np.ndarray
 ) -> None:
     """Set `token_weight` in one member's flat parameters from its own training `rows`.
 
     Rarer tokens weigh more. Free text has so many tokens that a network could learn its rows by heart from them, so
-    there a token counts only if it goes with some class more often than luck explains.
+    there a token counts only if it goes with some class more often than chance explains, at a false discovery rate.
     """
     rows = rows[:: 1 + len(rows) // MOST_COUNTED_ROWS]
     for text, (run, tokens) in zip(shape.texts, shape.text_places(), strict=True):
         bag = bag_of_ngrams(inputs[rows, run], text.n_tokens)
         n_rows = np.bincount(bag.indices, minlength=text.n_tokens)
         weights = (1 + np.log((1 + len(rows)) / (1 + n_rows))) * (n_rows > 0)
-        if text.is_free:
+        if text.is_free and fdr < 1:
             p_values = _p_values(bag, labels[rows], n_rows)
             ordered = np.sort(p_values)  # for Benjamini and Hochberg's rule
-            passes = ordered <= FALSE_TOKEN_SHARE * np.arange(1, len(ordered) + 1) / len(ordered)
+            passes = ordered <= fdr * np.arange(1, len(ordered) + 1) / len(ordered)
             weights *= p_values <= ordered[passes].max(initial=-1)
         flat[shape.spans()["token_weight"]][tokens] = weights
 

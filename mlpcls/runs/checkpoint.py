@@ -3,6 +3,7 @@
 import contextlib
 import time
 from pathlib import Path
+from typing import Any
 
 from mlpcls.model import storage
 from mlpcls.model.classifier import Part
@@ -30,18 +31,25 @@ class Checkpointer(FitProgress):
         self.due = time.monotonic() + FIRST_SAVE_SECONDS
         for path in folder.glob(RECIPE_FILES):
             with storage.loading(path, "recipe") as (arrays, details):
-                self.finished[details["index"]] = [RecipeResult.from_arrays(arrays)]
+                if self._is_current(details["index"], details):
+                    self.finished[details["index"]] = [RecipeResult.from_arrays(arrays)]
         if (folder / folders.STATE).exists():
-            with storage.loading(folder / folders.STATE, "state") as (arrays, _):
+            with storage.loading(folder / folders.STATE, "state") as (arrays, details):
                 state = State.from_arrays(format_1.migrate_state(arrays), experiment.config.device)
-            self.state = None if state.recipe in self.finished else state  # its recipe may have ended since
+            if self._is_current(state.recipe, details) and state.recipe not in self.finished:  # it may have ended since
+                self.state = state
+
+    def _is_current(self, index: int, details: dict[str, Any]) -> bool:
+        """Release 0.2 had other recipes after the first. Those are trained again, as today's."""
+        return index == 0 or details.get("recipe") == self.experiment.recipes[index].name
 
     def after_epoch(self, state: State) -> None:
         super().after_epoch(state)
         if (started := time.monotonic()) >= self.due:
             self.save_model()
             with UNLESS_IN_USE:
-                storage.save(self.folder / folders.STATE, "state", state.to_arrays(), {})
+                details = {"recipe": self.experiment.recipes[state.recipe].name}
+                storage.save(self.folder / folders.STATE, "state", state.to_arrays(), details)
             self.due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / MOST_COST)
 
     def after_recipe(self, index: int, trained: list[RecipeResult]) -> None:
@@ -50,7 +58,8 @@ class Checkpointer(FitProgress):
             if index == 0 or not (self.folder / folders.MODEL).exists():
                 self.save_model()
             path = self.folder / RECIPE_FILES.replace("*", str(index))
-            storage.save(path, "recipe", trained[0].to_arrays(), {"index": index})
+            details = {"index": index, "recipe": self.experiment.recipes[index].name}
+            storage.save(path, "recipe", trained[0].to_arrays(), details)
 
     def save_model(self) -> None:
         """The earliest recipe, not yet calibrated. Safe in the middle of an epoch, which leaves the best weights be."""

@@ -69,7 +69,8 @@ def training_progress(experiment: Experiment) -> Iterator[Callable[[State], None
         latest = [member.history[-1] for member in state.members]
         train_accuracy, dev_accuracy = np.mean([(train.accuracy, dev.accuracy) for train, dev in latest], axis=0)
         score = f"train accuracy {train_accuracy:.4f}" if np.isnan(dev_accuracy) else f"dev accuracy {dev_accuracy:.4f}"
-        text = f"epoch {state.epoch:,} of {recipes[state.recipe].config.epochs:,}, {score}"
+        n_epochs = state.members[0].last_epoch or recipes[state.recipe].config.epochs
+        text = f"epoch {state.epoch:,} of {n_epochs:,}, {score}"
         of_all = "" if is_timed else f" of {len(recipes)}"
         return f"recipe {state.recipe + 1}{of_all}, {text}" if len(recipes) > 1 else text
 
@@ -93,7 +94,10 @@ def _rows(encoded: EncodedDataset) -> str:
     n_train, n_dev, n_test = (len(encoded.rows[split]) for split in ("train", "dev", "test"))
     if encoded.fold_of_dev_row is None:
         return f"{n_train:,} train, {n_dev:,} dev, {n_test:,} test"
-    return f"{n_train:,} train and dev in {encoded.n_members} folds, {n_test:,} test"
+    folds = count(encoded.n_members, "fold")
+    if n_dev < n_train:
+        return f"{n_train:,} train, of which {n_dev:,} are also dev rows in {folds}, {n_test:,} test"
+    return f"{n_train:,} train and dev in {folds}, {n_test:,} test"
 
 
 def _network(experiment: Experiment) -> str:
@@ -109,9 +113,10 @@ def _training(experiment: Experiment) -> str:
     batch = "full batch" if config.batch_size == "full" else f"batches of {config.batch_size:,}"
     momentum = "momentum (first beta)" if "adam" in config.optimizer else "momentum"
     optimizer = f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {momentum} {config.momentum:g}"
+    epochs = ("at most " if config.schedule == "plateau" else "") + count(config.epochs, "epoch")
     return (
         f"{'your optimizer' if experiment.functions.optimizer else optimizer}, {batch}, "
-        f"{count(config.epochs, 'epoch')}, {config.engine} on {config.device}"
+        f"{epochs}, {config.engine} on {config.device}"
     )
 
 

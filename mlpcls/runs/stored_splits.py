@@ -32,7 +32,7 @@ MAX_NATURAL_REPEATS = 0.05  # as a share of the training rows
 def store(folder: Path, experiment: Experiment, data: Data, encoded: EncodedDataset) -> None:
     """Write the splits, the config and the record, before training starts."""
     spec = experiment.config.dataset
-    arrays = {"splits": data.splits, "folds": encoded.fold_of_dev_row, "groups": data.groups, "weights": data.weights}
+    arrays = {"splits": data.splits, "folds": encoded.all_folds, "groups": data.groups, "weights": data.weights}
     arrays["trained"] = _trained_hashes(encoded)
     if data.weights is not None:  # the parts that a count was divided into are adjacent, and have one row number
         arrays["n_parts"] = np.diff(np.flatnonzero(np.diff(data.row_numbers, prepend=0, append=0)))

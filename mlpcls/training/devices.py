@@ -10,19 +10,21 @@ from mlpcls.model.architecture import Architecture
 
 PATIENT_SECONDS = 2.0  # a job that the plain loop does in this time isn't worth loading the compiler for
 GPU_FLOPS = 2e12  # less is done on the CPU before CUDA has started
+USUAL_PLATEAU_EPOCHS = 8
 
 log = logging.getLogger(__name__)
 
 
 def place(config: Config, shape: Architecture, n_train: int, n_runs: int = 1) -> tuple[str, str]:
     """The device and the engine."""
-    n_rows = config.epochs * n_train * config.folds * n_runs
+    epochs = min(config.epochs, USUAL_PLATEAU_EPOCHS) if config.schedule == "plateau" else config.epochs
+    n_rows = epochs * n_train * config.folds * n_runs
     flops = n_rows * shape.flops_per_row
     device = _device(config, flops)
     if config.engine != "auto":
         return device, config.engine
     n_batches = math.ceil(n_train / config.batch_size) if isinstance(config.batch_size, int) else 1
-    n_steps = config.epochs * n_batches * config.folds * n_runs
+    n_steps = epochs * n_batches * config.folds * n_runs
     plain_seconds = n_steps * len(shape.parameters()) * 5e-5 + n_rows * shape.values_per_row * 5e-9 + flops / 3e10
     return device, "backprop" if device == "cpu" and plain_seconds > PATIENT_SECONDS else "autograd"
 

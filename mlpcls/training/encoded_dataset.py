@@ -21,7 +21,7 @@ class EncodedDataset:
     classes: list[str]
     inputs: np.ndarray
     labels: np.ndarray
-    rows: dict[str, np.ndarray]  # of train, dev and test. With folds, both train and dev are the pooled rows.
+    rows: dict[str, np.ndarray]  # of train, dev and test. With folds, the dev rows are train rows as well.
     fold_of_dev_row: np.ndarray | None  # None where all members share one dev split
     preprocessing: Preprocessing
     row_weights: np.ndarray | None = None
@@ -45,11 +45,24 @@ class EncodedDataset:
         weights = None if self.row_weights is None else self.weights[train]
         return np.bincount(self.labels[train], weights, len(self.classes))
 
+    @property
+    def all_folds(self) -> np.ndarray | None:
+        """Of each train row, as `assemble` takes them."""
+        if self.fold_of_dev_row is None:
+            return None
+        folds = np.full(len(self.labels), self.n_members)
+        folds[self.rows["dev"]] = self.fold_of_dev_row
+        return folds[self.rows["train"]]
+
     def member_rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """A member's train rows and dev rows."""
         if self.fold_of_dev_row is None:
             return self.rows["train"], self.rows["dev"]
-        return self.rows["train"][self.fold_of_dev_row != fold], self.rows["dev"][self.fold_of_dev_row == fold]
+        dev = self.rows["dev"][self.fold_of_dev_row == fold]
+        return self.train_rows_without(dev), dev
+
+    def train_rows_without(self, left_out: np.ndarray) -> np.ndarray:
+        return self.rows["train"][np.isin(self.rows["train"], left_out, invert=True, kind="table")]
 
     def log_probabilities(self, classifier: Classifier, split: str) -> np.ndarray:
         """With folds, each dev row is scored by the members that didn't train on it."""
@@ -77,39 +90,41 @@ class EncodedDataset:
 
 def encode_dataset(config: Config, data: Data) -> EncodedDataset:
     preprocessing = presets.resolve_preprocessing(config, data)
-    folds = make_folds(config, data, preprocessing.folds)
-    train_rows = _rows_of_splits(data, folds)["train"]
+    folds = make_folds(config, data, preprocessing.folds, preprocessing.fold_size)
+    train_rows = data.rows_of(TRAIN) if folds is None else data.rows_of(TRAIN, DEV)
     spec = config.dataset
     encoder = fit_encoder(data, train_rows, preprocessing.scaling, spec.spellings, spec.text, spec.text_encoder)
     return assemble(data, encoder, folds, preprocessing)
 
 
-def make_folds(config: Config, data: Data, n_folds: int) -> np.ndarray | None:
-    """The fold of each train and dev row. Rows in order of time get none: a member would learn from its future."""
+def make_folds(config: Config, data: Data, n_folds: int, fold_size: float | None = None) -> np.ndarray | None:
+    """The fold of each train and dev row. Rows in order of time get none: a member would learn from its future.
+
+    `fold_size` makes more folds than there are members. All members train on the further ones.
+    """
     if n_folds == 1 or config.dataset.order is not None:
         return None
     pool = data.rows_of(TRAIN, DEV)
     groups = None if data.groups is None else data.groups[pool]
+    n_folds = max(n_folds, round(1 / (fold_size or 1)))
     return assign_folds(data.labels[pool], n_folds, config.dataset.seed, groups)
 
 
 def assemble(data: Data, encoder: Encoder, folds: np.ndarray | None, preprocessing: Preprocessing) -> EncodedDataset:
     """A stored run comes here with its own encoder and folds."""
+    rows = {"train": data.rows_of(TRAIN), "dev": data.rows_of(DEV), "test": data.rows_of(TEST)}
+    if folds is not None:
+        pool, is_left_out = data.rows_of(TRAIN, DEV), folds < preprocessing.folds
+        rows |= {"train": pool, "dev": pool[is_left_out]}
+        folds = folds[is_left_out]
     return EncodedDataset(
         encoder=encoder,
         classes=data.classes,
         inputs=encoder.encode(data.columns),
         labels=data.labels,
-        rows=_rows_of_splits(data, folds),
+        rows=rows,
         fold_of_dev_row=folds,
         preprocessing=preprocessing,
         row_weights=data.weights,
         groups=data.groups,
     )
-
-
-def _rows_of_splits(data: Data, folds: np.ndarray | None) -> dict[str, np.ndarray]:
-    if folds is None:
-        return {"train": data.rows_of(TRAIN), "dev": data.rows_of(DEV), "test": data.rows_of(TEST)}
-    pool = data.rows_of(TRAIN, DEV)
-    return {"train": pool, "dev": pool, "test": data.rows_of(TEST)}

@@ -12,7 +12,7 @@ from mlpcls.errors import brief
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.classifier import per_class
 from mlpcls.model.custom import Builder, OwnFunctions, constructor_arguments
-from mlpcls.training import pilot, presets
+from mlpcls.training import presets
 from mlpcls.training.devices import compiler_problem
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble import portfolio
@@ -83,12 +83,8 @@ def build_experiment(
     limits.require_memory(memory_needed(experiment), f"{what}, at this batch_size and folds,")
     if config.engine == "auto" and resolved.engine == "backprop" and (problem := compiler_problem()):
         log.warning(f"{problem} So PyTorch's autograd trains the same network, more slowly.")
-        experiment = experiment.with_settings(engine="autograd")
-        resolved = experiment.config
-    if builder or not presets.leaves_length_open(config, size):
-        return experiment
-    resolved = resolved.model_copy(update=pilot.shortcut(resolved, experiment.shape, encoded, experiment.class_weights))
-    return replace(experiment, config=resolved, recipes=_recipes(resolved, size, builder))
+        return experiment.with_settings(engine="autograd")
+    return experiment
 
 
 def snapshot_epochs(n_epochs: int, shape: Architecture, most: int) -> set[int]:

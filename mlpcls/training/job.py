@@ -100,11 +100,12 @@ class Job:
     def dropout_seed(self, member: Member, epoch: int) -> int:
         return (member.torch_seed + epoch * self.n_batches(member)) % 2**32
 
-    def learning_rates(self, member: Member, epoch: int) -> list[float]:
+    def learning_rates(self, member: Member, epoch: int, last_epoch: int | None = None) -> list[float]:
         """For each step of the epoch."""
         n_batches = self.n_batches(member)
         steps = epoch * n_batches + np.arange(n_batches)
-        return (member.lr * lr_schedule(self.config, steps, self.config.epochs * n_batches)).tolist()
+        n_steps = (last_epoch or self.config.epochs) * n_batches
+        return (member.lr * lr_schedule(self.config, steps, n_steps)).tolist()
 
     def update_settings(self, name: str) -> UpdateSettings:
         size = self.shape.parameters()[name]
@@ -156,4 +157,6 @@ def lr_schedule(config: ResolvedConfig, step: np.ndarray, n_steps: np.ndarray | 
     factor = np.ones(step.shape)
     if config.schedule == "cosine":
         factor = 0.5 + 0.5 * np.cos(np.pi * (step - n_warm) / (n_steps - n_warm))
+    elif config.schedule == "plateau":  # constant for the first half, then linear down to 0
+        factor = np.minimum(1, 2 * (1 - step / n_steps))
     return np.where(step < n_warm, (step + 1) / np.maximum(n_warm, 1), factor) if config.warmup else factor

@@ -1,6 +1,6 @@
-"""The one place where a Config becomes Settled: keys left unsaid are filled in, and each `auto` is decided.
+"""The one place where a Config becomes a ResolvedConfig: unset keys are filled in, and each `auto` is decided.
 
-All of it follows from the config and the data's size. `arrange` comes first, because the encoding depends on it.
+All of it follows from the config and the data's size. docs/recipe.md gives the reasons and the measurements.
 """
 
 import math
@@ -16,23 +16,25 @@ from mlpcls.data.splits import DEV, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
 from mlpcls.training.devices import place
-from mlpcls.training.ensemble.portfolio import PORTFOLIO
+from mlpcls.training.ensemble.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
 
 DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and does not add to the gradient
 MOST_FULL_BATCH = 5_000
-SMALL_TABLE, LARGE_TABLE = 2_000, 50_000  # rows
-# A default portfolio may cost this much more than one network in its folds, or in flops what takes a few seconds.
-DEARER, CHEAP = 1.2, 6e11
+SMALL_TABLE, MEDIUM_TABLE, LARGE_TABLE = 2_000, 10_000, 50_000  # train and dev rows
+MAX_PORTFOLIO_COST = 10  # times that of its first recipe. On a wide table, the recipes with bins cost more than that.
 PORTFOLIO_FOLDS = 5
 FEWEST_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
+LARGE_FOLD_SIZE = 0.05
+RARE_ROWS_PER_FOLD = 250  # of the rarer of two classes, for its scores and its threshold
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """The keys that decide how rows are dealt and encoded."""
+    """The keys that decide how rows are split and encoded."""
 
     folds: int
     scaling: str
+    fold_size: float | None = None
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,10 @@ def resolve_preprocessing(config: Config, data: Data) -> Preprocessing:
         keeps_every_row = len(pool) < FEWEST_FOLDED_ROWS and not len(data.rows_of(DEV))
         usual = {"folds": 1 if keeps_every_row else min(_usual_folds(config, len(pool)), n_units)}
         usual["scaling"] = "robust" if len(pool) < SMALL_TABLE else "ranked"
+        if _wants_large_network(config, len(pool)) and "folds" not in config.model_fields_set:
+            usual |= {"folds": min(2, n_units), "fold_size": _large_fold_size(data.labels[pool], n_units)}
     filled = _fill(config, usual)
-    return Preprocessing(filled.folds, filled.scaling)
+    return Preprocessing(filled.folds, filled.scaling, filled.fold_size)
 
 
 def resolve(config: Config, preprocessing: Preprocessing, size: Size, n_runs: int = 1) -> ResolvedConfig:
@@ -63,16 +67,11 @@ def resolve(config: Config, preprocessing: Preprocessing, size: Size, n_runs: in
     usual = _tabular(config, size) if config.preset == "tabular" else _textbook(config)
     if config.optimizer == "rmsprop":
         usual |= {"momentum": 0.0, "beta2": 0.99}
-    decided = {"loss": _loss(config, size.n_classes), "batch_size": _batch_size(config, size.n_train)}
+    decided = {"loss": _loss(config, size.n_classes), "batch_size": _batch_size(config, usual, size.n_train)}
     draft = _fill(config, usual).model_copy(update=vars(preprocessing) | decided)
     n_recipes = _n_recipes(config, draft, size)
     device, engine = place(draft, network_shape(draft, size), size.n_train, n_runs * (n_recipes or len(PORTFOLIO)))
     return ResolvedConfig.model_validate(dict(draft) | {"device": device, "engine": engine, "recipes": n_recipes})
-
-
-def leaves_length_open(config: Config, size: Size) -> bool:
-    """Whether a pilot may shorten the run: on a large table, where the user has asked for nothing in particular."""
-    return size.n_rows > LARGE_TABLE and _wants_portfolio(config) and not config.recipes and not config.minutes
 
 
 def for_own_module(config: Config) -> Config:
@@ -95,12 +94,27 @@ def network_shape(config: Config, size: Size) -> Architecture:
     )
 
 
+def _describes_a_network(config: Config) -> bool:
+    return bool(config.model_fields_set & RECIPE_KEYS)
+
+
 def _wants_portfolio(config: Config) -> bool:
     """Whoever describes a network gets just that one, unless they ask for more."""
     if config.recipes is not None:
         return config.recipes > 1
-    describes_a_network = bool(config.model_fields_set & RECIPE_KEYS)
-    return config.minutes is not None or (config.preset == "tabular" and not describes_a_network)
+    return config.minutes is not None or (config.preset == "tabular" and not _describes_a_network(config))
+
+
+def _wants_large_network(config: Config, n_rows: int) -> bool:
+    """With many rows, one short recipe whose members see nearly all of them is worth more than a portfolio."""
+    asks_for_more = (config.recipes or 1) > 1 or config.minutes is not None
+    return n_rows > LARGE_TABLE and not asks_for_more and not _describes_a_network(config)
+
+
+def _large_fold_size(labels: np.ndarray, n_groups: int) -> float:
+    class_sizes = np.bincount(labels)
+    for_rare_class = RARE_ROWS_PER_FOLD / max(class_sizes.min(), 1) if len(class_sizes) == 2 else 0.0
+    return round(float(min(max(LARGE_FOLD_SIZE, for_rare_class, 10 / n_groups), 0.25 if n_groups > 3 else 0.5)), 3)
 
 
 def _n_recipes(config: Config, draft: Config, size: Size) -> int | None:
@@ -113,12 +127,9 @@ def _n_recipes(config: Config, draft: Config, size: Size) -> int | None:
         return config.recipes
     if draft.folds == 1 or size.n_rows > LARGE_TABLE:
         return 1
-    configs = [variation.applied_to(draft) for variation in PORTFOLIO]
+    configs = [variation.applied_to(draft) for variation in PORTFOLIO[: 7 if size.n_rows <= MEDIUM_TABLE else 4]]
     costs = np.cumsum([each.epochs * network_shape(each, size).cost_per_row for each in configs], dtype=float)
-    # With k folds, each row is trained on k − 1 times.
-    lone_network = costs[0] * (_most_folds(size.n_rows) - 1)
-    allowed = max(DEARER * lone_network, CHEAP / size.n_rows)
-    return max(1, int((costs * (draft.folds - 1) <= allowed).sum()))
+    return int((costs <= MAX_PORTFOLIO_COST * costs[0]).sum())
 
 
 def _usual_folds(config: Config, n_rows: int) -> int:
@@ -130,7 +141,7 @@ def _usual_folds(config: Config, n_rows: int) -> int:
 
 
 def _most_folds(n_rows: int) -> int:
-    if n_rows <= 10_000:
+    if n_rows <= MEDIUM_TABLE:
         return 10
     return 8 if n_rows <= LARGE_TABLE else 4
 
@@ -140,27 +151,32 @@ def _textbook(config: Config) -> dict[str, Any]:
 
 
 def _tabular(config: Config, size: Size) -> dict[str, Any]:
-    """docs/recipe.md gives the reasons and the measurements."""
-    usual = {
-        "hidden_size": (128, 128, 128),
-        "activation": "selu",
-        "init": "tabular",
-        "embedding": 16 if len(size.encoder.numbers) <= 200 else 0,
-        "input_scale": True,
-        "optimizer": "adamw",
-        "schedule": "cosine",
-        "warmup": 0.1,
-        "epochs": max(4, min(64, round(64 * (50_000 / size.n_train) ** 0.5))),
-        "label_smoothing": 0.1,
-        "calibrate": True,
+    usual: dict[str, Any] = {"init": "tabular", "input_scale": True, "calibrate": True}
+    usual |= {"schedule": "cosine", "warmup": 0.1, "label_smoothing": 0.1}
+    if _describes_a_network(config):  # AdamW suits any size of layer, and is what a user's learning rate is meant for
+        usual |= SELU_NETWORK | {"optimizer": "adamw", "embedding": 16}
+        usual |= {"epochs": _epochs(64, 50_000, size), "batch_size": 128 if size.n_train <= 20_000 else 256}
+    else:
+        usual |= {"optimizer": "muon", "activation": "silu", "bias_init": 0.0, "hidden_size": (64, 64, 64)}
+        usual |= {"epochs": _epochs(24, 15_000, size), "batch_size": np.clip(size.n_train // 60, 256, 1024)}
+        usual["embedding"] = 8
+    if _wants_large_network(config, size.n_rows):
+        usual |= {"hidden_size": (128, 128), "frequencies": (0.05, 5.0), "label_smoothing": 0.0, "batch_size": 1024}
+        usual |= {"schedule": "plateau", "warmup": 0.01, "epochs": 30}
+    if len(size.encoder.numbers) > 200:
+        usual["embedding"] = 0
+    by_optimizer: dict[str, dict[str, Any]] = {
+        "adamw": ADAMW,
+        "muon": ADAMW | {"optimizer": "muon", "lr": 0.036},
+        "sgd": {"lr": 0.03, "weight_decay": 1e-4},
     }
-    if _fill(config, usual).optimizer == "sgd":
-        return usual | {"lr": 0.03, "weight_decay": 1e-4}
-    if _fill(config, usual).optimizer == "muon":
-        return usual | {"lr": 0.036, "weight_decay": 0.1, "beta2": 0.95, "layer_rates": True}
-    if _fill(config, usual).optimizer != "adamw":  # their decay adds to the gradient, where 0.1 would swamp it
-        return usual | {"lr": 0.003, "weight_decay": 1e-5}
-    return usual | {"lr": 0.009, "weight_decay": 0.1, "beta2": 0.95, "layer_rates": True}
+    # Adam's and RMSprop's decay adds to the gradient, where AdamW's 0.1 would swamp it.
+    return usual | by_optimizer.get(_fill(config, usual).optimizer, {"lr": 0.003, "weight_decay": 1e-5})
+
+
+def _epochs(most: int, n_rows: int, size: Size) -> int:
+    """`most` up to `n_rows`. Past that, the number of steps grows only as the square root of the rows."""
+    return max(4, min(most, round(most * (n_rows / size.n_train) ** 0.5)))
 
 
 def _loss(config: Config, n_classes: int) -> str:
@@ -171,11 +187,11 @@ def _loss(config: Config, n_classes: int) -> str:
     return "bce" if n_classes == 2 else "cross_entropy"
 
 
-def _batch_size(config: Config, n_train: int) -> int | str:
+def _batch_size(config: Config, usual: dict[str, Any], n_train: int) -> int | str:
     if config.batch_size != "auto":
         return config.batch_size
     if config.preset == "tabular":
-        wanted = min(max(n_train // 5, 16), 128 if n_train <= 20_000 else 256)
+        wanted = min(max(n_train // 5, 16), int(usual["batch_size"]))
     else:
         wanted = 256 if n_train > MOST_FULL_BATCH else n_train
     # Batches of nearly equal size: a last one of a few rows would end each epoch on a wild step.

@@ -26,6 +26,7 @@ class MemberState:
     history: list[tuple[Scores, Scores]] = field(default_factory=list)  # on the train rows and on the dev rows
     best_rank: tuple[float, float] = (-math.inf, -math.inf)
     best_epoch: int = 0
+    last_epoch: int | None = None  # where `schedule: plateau` has cut the run short
     running: bool = True
     diverged: bool = False
 
@@ -41,7 +42,7 @@ class MemberState:
             self.best_epoch = epoch
 
         is_stalled = patience is not None and epoch - self.best_epoch >= patience
-        self.running = not (self.diverged or is_stalled)
+        self.running = not (self.diverged or is_stalled or epoch == self.last_epoch)
 
 
 class Runner:
@@ -74,7 +75,7 @@ class Runner:
     def train_epoch(self, epoch: int) -> Scores:
         rows = self.job.shuffled_rows(self.member, epoch)
         batches = torch.as_tensor(rows, device=self.inputs.device).split(self.job.batch_size)
-        rates = self.job.learning_rates(self.member, epoch)
+        rates = self.job.learning_rates(self.member, epoch, self.state.last_epoch)
         self.model.train()
         logits = [self.train_step(batch, lr) for batch, lr in zip(batches, rates, strict=True)]
         store_buffers(self.model, self.job.shape, self.state.weights)

@@ -117,7 +117,7 @@ def _initial_weights(job: Job, member: Member) -> np.ndarray:
         return modules.drawn_weights(job.shape, member.torch_seed)
     flat = initialization.initial_weights(job.shape, job.config, member.seed)
     fit_bins(job.shape, job.config.step_kind, flat, job.inputs, job.labels, member.train_rows)
-    initialization.weigh_tokens(job.shape, flat, job.inputs, job.labels, member.train_rows)
+    initialization.weigh_tokens(job.shape, job.config.token_fdr, flat, job.inputs, job.labels, member.train_rows)
     return flat
 
 

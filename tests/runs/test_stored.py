@@ -121,8 +121,10 @@ def test_a_stored_run_of_format_2_opens_whole(name, options):
     assert (run / "report.html").exists()
 
 
-def test_an_unfinished_portfolio_of_format_2_ends_as_the_finished_one_did():
+def test_an_unfinished_portfolio_of_format_2_keeps_its_base_and_trains_todays_other_recipes():
     shutil.copytree(STORED / "format-2", "stored")
     cli("train", "--resume", "stored/unfinished", "--no-plots")
-    resumed, whole = (column(read_csv(f"stored/{name}/rows.csv"), "p_yes") for name in ("unfinished", "portfolio"))
-    np.testing.assert_allclose(resumed, whole, atol=0.01)
+    resumed, whole = (summary(Path("stored", name)) for name in ("unfinished", "portfolio"))
+    assert [each["name"] for each in resumed["recipes"]] == ["base", "linear", "periodic"]
+    assert resumed["recipes"][0]["dev_accuracy"] == whole["recipes"][0]["dev_accuracy"]
+    assert resumed["dev"]["accuracy"] > whole["dev"]["accuracy"] - 0.03

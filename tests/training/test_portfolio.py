@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 import yaml
 from scipy import optimize
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from support import (
     cli,
@@ -174,14 +177,66 @@ def test_whoever_describes_a_network_gets_just_that(assignments, is_portfolio):
     assert (len(lay_out(pets(), *assignments)[0].recipes) > 1) == is_portfolio
 
 
-def test_a_pilot_shortens_a_large_table_only_where_little_is_left_to_learn(monkeypatch):
+@pytest.fixture
+def large(monkeypatch):
     monkeypatch.setattr(presets, "LARGE_TABLE", 1_000)
     rng = np.random.default_rng(0)
-    a, b = rng.normal(size=(2, 6_000))
-    plain = {"a": a, "b": b, "y": (a + rng.normal(size=6_000) > 0) * 1}
-    intricate = {"a": a, "b": b, "y": (np.sin(2 * a) * np.sin(2 * b) > 0) * 1}
-    jobs = [(plain, []), (intricate, []), (plain, ["lr=0.01"]), (plain, ["recipes=1"])]
-    assert [lay_out(table, *assignments)[0].config.epochs for table, assignments in jobs] == [22, 64, 64, 64]
+    a, b = rng.normal(size=(2, 15_000))
+    return {"a": a, "b": b, "y": (a + rng.normal(size=15_000) > 0) * 1}
+
+
+def test_on_a_large_table_two_members_see_nearly_all_rows_and_none_of_their_dev_rows(large):
+    experiment, encoded = lay_out(large)
+    assert len(experiment.recipes) == 1 and encoded.n_members == 2
+    (train, dev), (_, other_dev) = encoded.member_rows(0), encoded.member_rows(1)
+    assert (len(train), len(dev)) == (11_400, 600)
+    assert not set(dev) & {*train, *encoded.rows["test"]} and set(other_dev) <= set(train)
+    assert len(lay_out(large, "folds=3")[1].rows["dev"]) == 12_000
+    with_rare_class = large | {"y": (large["a"] > 2) * 1}
+    assert len(lay_out(with_rare_class)[1].rows["dev"]) == 6_000
+
+
+def test_a_large_run_counts_each_row_once_and_repeats_from_its_config(large):
+    run = train(write_table("t.csv", large), target="y")
+    splits = [row["split"] for row in read_csv(run / "rows.csv")]
+    assert [splits.count(split) for split in ("train", "dev", "test")] == [10_800, 1_200, 3_000]
+    assert json.loads(cli("evaluate", run, "--split=dev", "--json").stdout)["accuracy"] > 0.7
+    assert (train(run / "config.yaml") / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("engine", ["autograd", "backprop"])
+def test_plateau_trains_twice_as_long_as_the_dev_loss_takes_to_level_off(engine):
+    settings = ("schedule=plateau", "epochs=200", "lr=0.5", "batch_size=64", f"engine={engine}")
+    losses = column(read_csv(train("moons", *settings) / "history.csv"), "dev_loss")
+    first_level_epoch = next(i + 1 for i in range(1, len(losses)) if losses[i] > 0.99 * losses[i - 1])
+    assert len(losses) == 2 * first_level_epoch < 200
+
+
+def test_plateau_keeps_the_rate_and_then_lowers_it_to_zero():
+    experiment, encoded = lay_out(pets(), "schedule=plateau", "warmup=0", "lr=1", "batch_size=full")
+    job = make_job([experiment], encoded)
+    rates = [job.learning_rates(job.members[0], epoch, last_epoch=8)[0] for epoch in range(8)]
+    assert rates == [1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "rmsprop"])
+def test_every_recipe_learns_whatever_the_optimizer(optimizer):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 300))
+    table = write_table("t.csv", {"a": a, "b": b, "y": (a > b) * 1})
+    run = train(table, f"optimizer={optimizer}", "recipes=9", "folds=2", "engine=backprop", target="y")
+    assert not [each for each in summary(run)["recipes"][1:] if each["dev_accuracy"] < 0.9]
+
+
+def test_on_few_texts_with_rare_words_the_default_keeps_up_with_tf_idf():
+    rng = np.random.default_rng(3)
+    words = ["".join(rng.choice(list("abcdefghiklmnoprstu"), 6)) for _ in range(400)]
+    y = rng.integers(0, 2, 900)
+    texts = [" ".join([*rng.choice(words[100:], 5), *rng.choice(words[50 * k : 50 * k + 50], 2)]) for k in y]
+    run = train(write_table("t.csv", {"text": texts[:150], "y": y[:150]}), "dataset.split=[1,0,0]", target="y")
+    predicted = column(predict(run, write_table("new.csv", {"text": texts[150:]})), "prediction")
+    reference = make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4)), LogisticRegression(C=10))
+    assert np.mean(predicted == y[150:]) > reference.fit(texts[:150], y[:150]).score(texts[150:], y[150:]) - 0.02
 
 
 def test_an_interruption_loses_no_finished_recipe(monkeypatch):
@@ -232,7 +287,7 @@ def slow_epochs(monkeypatch):
 
 
 def test_minutes_settle_the_recipes_and_the_stored_config_repeats_them(slow_epochs):
-    cli("train", "t.csv", *sets(*QUICK), "--minutes=8", "--no-plots", "--out=run")
+    cli("train", "t.csv", *sets(*QUICK, "hidden_size=[96,96]"), "--minutes=8", "--no-plots", "--out=run")
     assert 0.5 * 480 < slow_epochs.seconds <= 1.1 * 480
     stored = yaml.safe_load(Path("run/config.yaml").read_text())
     assert stored["recipes"] == len(summary(Path("run"))["recipes"]) > 2 and stored["minutes"] is None
@@ -249,7 +304,7 @@ def test_too_few_minutes_are_refused_at_once(slow_epochs, monkeypatch):
 def test_a_slow_start_is_no_reason_to_refuse(slow_epochs):
     slow_epochs.paces = iter([40, 40, 40])
     cli("train", "t.csv", *sets(*QUICK, "epochs=40"), "--minutes=10", "--no-plots", "--out=run")
-    assert slow_epochs.seconds == 3 * 40 + 37 * 10
+    assert len(read_csv(Path("run/history.csv"))) == 40 and slow_epochs.seconds <= 600
 
 
 def test_the_number_of_cores_changes_no_bit_of_a_portfolio():

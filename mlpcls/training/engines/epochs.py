@@ -62,7 +62,8 @@ def engine_epochs(job: Job, state: State, make_engine: Callable[[Job, State], En
             for k in running if job.shuffles else ():
                 rows[k, : job.n_train[k]] = job.shuffled_rows(job.members[k], epoch)
             steps = (epoch * n_batches)[:, None] + np.arange(n_batches.max())
-            rates = lr[:, None] * lr_schedule(job.config, steps, job.config.epochs * n_batches[:, None])
+            n_steps = n_batches * [member.last_epoch or job.config.epochs for member in state.members]
+            rates = lr[:, None] * lr_schedule(job.config, steps, n_steps[:, None])
 
             plan = Epoch(np.array(running), rows, rates.astype(np.float32), epoch * n_batches, dropout_keys)
             totals, dev_logits = engine.epoch(plan)

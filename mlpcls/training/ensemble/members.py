@@ -22,6 +22,7 @@ from mlpcls.training.job import Job, Member
 from mlpcls.training.state import State, histories, initial_state
 
 N_SNAPSHOTS = 40
+MIN_GAIN = 0.01  # an epoch that takes a smaller share off the dev loss has reached a plateau
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,10 @@ def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: 
 def train_members(job: Job, state: State, after_epoch: Callable[[State], None] = lambda state: None) -> State:
     started = time.perf_counter() - state.seconds
     wanted_snapshots = snapshot_epochs(job.config.epochs, job.shape, N_SNAPSHOTS)
+    _shorten_at_plateau(job, state)
     with contextlib.closing(_epochs(job, state)) as epochs, np.errstate(all="ignore"):  # a diverging member overflows
         for dev_logits in epochs:
+            _shorten_at_plateau(job, state)
             if job.n_folds > 1:
                 _hold_out(job, state, dev_logits)
             if state.epoch in wanted_snapshots or not state.running:
@@ -122,6 +125,18 @@ def _epochs(job: Job, state: State) -> Epochs:
 
         return engine_epochs(job, state, BatchedEngine)
     return plain_epochs(job, state)
+
+
+def _shorten_at_plateau(job: Job, state: State) -> None:
+    """The folds share one length: twice the epochs that their mean dev loss took to level off."""
+    if job.config.schedule != "plateau":
+        return
+    for start in range(0, len(state.members), job.n_folds):
+        members = state.members[start : start + job.n_folds]
+        losses = History.from_array(histories(members).mean(axis=1)).dev_loss
+        is_level = losses[1:] > (1 - MIN_GAIN) * losses[:-1]
+        for member in members if is_level.any() else ():
+            member.last_epoch = min(2 * (int(is_level.argmax()) + 2), job.config.epochs)
 
 
 def _hold_out(job: Job, state: State, dev_logits: np.ndarray) -> None:

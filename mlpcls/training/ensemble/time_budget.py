@@ -52,7 +52,7 @@ class TimeBudget:
         n_timed = len(ends) // 2
         timed = ends[-1] - ends[-1 - n_timed]
         config = self.recipes[state.recipe].config
-        may_stop_early = config.patience is not None and state.recipe == 0
+        may_stop_early = (config.patience is not None or config.schedule == "plateau") and state.recipe == 0
         if timed < TRUSTED_SECONDS or may_stop_early:
             return
         needed = self._used() + timed / n_timed * (config.epochs - state.epoch)
