@@ -186,12 +186,8 @@ def _as_stored(source: Any) -> pl.DataFrame:
         raise InputError(f"{FRAME} has no rows.")
     if table.unusable:
         log.warning(f"Left out {brief(f'{name} ({why})' for name, why in table.unusable.items())}.")
-    columns = [column for column in frame if column.name not in table.unusable]
-    return pl.DataFrame([_as_category(each) if each.name in table.categorical else each for each in columns])
-
-
-def _as_category(column: pl.Series) -> pl.Series:
-    return column.cast(pl.String).cast(pl.Categorical)
+    frame = frame.with_columns(frame[name].cast(pl.String).cast(pl.Categorical) for name in table.categorical)
+    return pl.DataFrame([column for column in frame if column.name not in table.unusable])
 
 
 def _keep_type_of_labels(path: Path, dtype: pl.DataType) -> None:

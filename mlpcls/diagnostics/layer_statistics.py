@@ -73,7 +73,7 @@ def layer_passes(shape: Architecture, flat: np.ndarray, inputs: np.ndarray) -> l
     module = build(shape, torch.tensor(flat)).eval()
     paths = map(shape.module_path, _matrix_names(shape))
     matrix_of = {module.get_submodule(path.rpartition(".")[0]): module.get_parameter(path) for path in paths}
-    passes = []
+    passes: list[tuple[np.ndarray, ...]] = []
 
     def note(layer: nn.Module, given: tuple[object, ...], output: object) -> None:
         if len(given) == 1 and isinstance(given[0], Tensor) and isinstance(output, Tensor):

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from mlpcls.config.schema import NETWORK_KEYS, Config
 from mlpcls.errors import InputError, brief, is_out_of_memory, suggest
@@ -144,7 +144,7 @@ def import_builder(reference: Builder | str | None) -> Builder | None:
     if not callable(defined.get(name)):
         own = [key for key, value in defined.items() if getattr(value, "__module__", "") == defined["__name__"]]
         raise InputError(f"--model: {file} has no class or function {name}.{suggest(name, own)} It has: {brief(own)}.")
-    builder: Any = functools.partial(import_builder(defined[name]))  # type: ignore[arg-type]
+    builder: Any = functools.partial(cast(Builder, import_builder(defined[name])))  # so that it can take a name
     builder.named_as = f"{path.name}:{name}"
     return builder
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
         on_exit.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float64)  # also for the tensors that a layer creates as it runs
         layer = _copy_in_double(layer, is_loss=y is not None)
-        convert = layer_styles.array_type(layer, lambda *given: _backpropagate(*given, arguments), prefer_torch)
+        convert = layer_styles.array_type(layer, functools.partial(_backpropagate, arguments=arguments), prefer_torch)
         return GradientCheck(name, _faults(layer, convert, arguments))
 
 
