@@ -138,7 +138,7 @@ def score_confusion(
         "accuracy": float(hits.sum() / total),
         "majority_accuracy": float(support[sizes.argmax()] / total),
         "majority_class": classes[int(sizes.argmax())],
-        "rare_classes": [classes[c] for c in np.flatnonzero(sizes < RARE * sizes.max())],
+        "rare_classes": [classes[c] for c in np.flatnonzero(sizes < RARE * sizes.max()).tolist()],
         "cost": float((support - hits) @ error_costs / total),
         "costs": None if costs is None else dict(zip(classes, costs.tolist(), strict=False)),
         "balanced_accuracy": float(recall[support > 0].mean()),
@@ -182,7 +182,7 @@ def share_interval(
         errors = np.bincount(groups, shares * (hits - mean))
         n_groups = 1 / (group_shares @ group_shares)
         # By the cluster-robust variance, which says nothing if all groups score alike.
-        n_by_variance = mean * (1 - mean) * (1 - 1 / n_groups) / max(errors @ errors, 1e-30)
+        n_by_variance = mean * (1 - mean) * (1 - 1 / n_groups) / max(float(errors @ errors), 1e-30)
         n = np.clip(n_by_variance, n_groups, n)
     return wilson_interval(mean * float(n), float(n), z)
 

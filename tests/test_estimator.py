@@ -74,7 +74,7 @@ def test_it_trains_what_the_command_line_trains_and_they_share_the_model_file():
     logits = fitted.module_(torch.tensor(fitted.encode(frame))).detach() / fitted.classifier_.parts[0].temperature
     mixed = np.log(np.exp(metrics.log_softmax(logits.numpy())).mean(0)) / fitted.classifier_.temperature
     np.testing.assert_allclose(np.exp(metrics.log_softmax(mixed))[:, 1], wanted, atol=1e-6)
-    assert "Linear(128, 128)" in str(fitted.module_)
+    assert "Linear(in_features=128, out_features=128" in str(fitted.module_)
 
     assert len(pickle.dumps(fitted)) < 1.05 * Path("saved/model.safetensors").stat().st_size
 
@@ -125,7 +125,8 @@ def test_integer_column_names_are_names():
 def test_a_frames_types_are_evidence_and_dropped_columns_are_told(caplog):
     X, y = pet_frame()
     stays = [datetime.timedelta(hours=7 * row) for row in range(len(X))]
-    X = X.assign(zip=pd.Categorical(np.arange(len(X)) % 3), stay=stays, customer_id=X.index, tags=[[1]] * len(X), one=1)
+    X = X.assign(zip=pd.Categorical(np.arange(len(X)) % 3), stay=stays, customer_id=X.index, tags=[["x"]] * len(X))
+    X["one"] = 1
     model = cheap().fit(X, y)
     assert [category.name for category in model.classifier_.encoder.categories] == ["colour", "zip"]
     assert all(

@@ -1,6 +1,7 @@
 """A data set in memory: its feature columns, its labels, and each row's split."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Data:
         """Each row as so many rows, which share its weight."""
         assert self.weights is not None
         rows = np.arange(len(n_parts)).repeat(n_parts)
-        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {key: each[rows] for key, each in vars(self).items() if isinstance(each, np.ndarray)}
         columns = {name: column[rows] for name, column in self.columns.items()}
         written = {name: cells[rows] for name, cells in self.written.items()}
         arrays["weights"] /= n_parts[rows]

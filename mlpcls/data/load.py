@@ -90,12 +90,13 @@ def reread(spec: DataSpec, encoder: Encoder, classes: list[str], also: Sequence[
 
 def _with_bundle_defaults(spec: DataSpec) -> DataSpec:
     """Arrays and images need no target, and a bundle's own test part is the test split."""
-    assert spec.path is not None and spec.split is not None
+    assert spec.path is not None
     bundle = arrays.find_bundle(Path(spec.path))
     if bundle and bundle.kind != "tables" and spec.target is None:
         spec = spec.model_copy(update={"target": arrays.LABEL})
     if not bundle or not bundle.has_test_labels or spec.test_path:
         return spec
+    assert spec.split is not None
     train, dev, _ = spec.split
     total = 1 if sum(spec.split) > 1.5 else train + dev  # counts stay, and fractions add up to 1 again
     return spec.model_copy(update={"test_path": spec.path, "split": (train / total, dev / total, 0.0)})

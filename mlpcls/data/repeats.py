@@ -7,7 +7,7 @@ import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import polars as pl
@@ -318,7 +318,7 @@ def _tie_chance(values: np.ndarray) -> float:
     return min(1, (counts * (counts - 1)).sum() / counts.sum() / (counts.sum() - 1) + 1 / len(values))
 
 
-def _is_long_text(column: Column) -> bool:
+def _is_long_text(column: Column) -> TypeGuard[Text]:
     return isinstance(column, Text) and pl.Series(column.values[:500]).str.count_matches(WORD).to_numpy().mean() >= 5
 
 

@@ -138,7 +138,7 @@ def group_codes(column: Column) -> np.ndarray:
 
 def row_hashes(inputs: np.ndarray, ignored: range = range(0)) -> np.ndarray:
     """Of encoded rows. Runs store them, so they must not change between versions of NumPy."""
-    factors = np.random.PCG64(0).random_raw(inputs.shape[1])
+    factors = np.asarray(np.random.PCG64(0).random_raw(inputs.shape[1]))
     factors[ignored] = 0
     return np.einsum("rc,c->r", inputs.view(np.uint32), factors).view(np.int64)
 
