@@ -77,7 +77,7 @@ class Session:
         elif self.run and self.run.latest >= 10:  # not one that trained between two points of a stroke
             self.earlier_runs[str(self.setup.settings)] = self.run
             self.earlier_runs = dict(list(self.earlier_runs.items())[-MOST_EARLIER_RUNS:])
-        self.setup = setup
+        self.setup: Setup = setup
         self.run = self.renderer = self.unit = None
         if setup.experiment and setup.encoded:
             self.run = run or LiveRun(setup.experiment, setup.encoded)
