@@ -43,11 +43,14 @@ def compare(paths: Sequence[Path], out: Path | None, table: Path | None, as_json
     folders.require_unused(out)
     runs = dict(zip(_names(found), map(FigureData, found), strict=True))
     settings = {name: _settings(run) for name, run in runs.items()}
+    has_same_costs = len({str(run.summary.train["costs"]) for run in runs.values()}) == 1
     if table is None:
         scores = {name: _score_rows(run) for name, run in runs.items()}
         notes = list(_caveats(runs, scores))
     else:
-        scores, notes = _score_table(runs, table, module)
+        scores, notes = _score_table(runs, table, module, has_same_costs)
+    if not has_same_costs:
+        notes.append("These runs have different costs, so they flag at different thresholds. Compare their losses.")
     if as_json:
         listed = [
             {"name": name, "folder": str(run.folder), "settings": settings[name], "findings": run.summary.findings}
@@ -92,7 +95,7 @@ def _score_rows(run: FigureData) -> dict[str, metrics.Score]:
     return {split: rows.score(costs, sizes) for split, rows in splits.items() if len(rows.labels)}
 
 
-def _score_table(runs: Runs, table: Path, module: str | None) -> tuple[Scores, list[str]]:
+def _score_table(runs: Runs, table: Path, module: str | None, has_same_costs: bool) -> tuple[Scores, list[str]]:
     """On the rows that no run trained on. With a sentence on each run against the first."""
     predicted, trained = {}, []
     for name, run in runs.items():
@@ -107,7 +110,6 @@ def _score_table(runs: Runs, table: Path, module: str | None) -> tuple[Scores, l
         raise InputError(f"{table}: every row trained one of these runs. Give a table with new rows.")
 
     first = next(iter(runs))
-    has_same_costs = len({str(run.summary.train["costs"]) for run in runs.values()}) == 1
     scores, errors, notes = {}, {}, []
     for name, run in runs.items():
         rows, costs = predicted[name][is_new], run.classifier.costs
@@ -134,8 +136,6 @@ def _caveats(runs: Runs, scores: Scores) -> Iterator[str]:
     optimistic = [name for name in with_dev if not runs[name].summary.dev_is_held_out]
     if 0 < len(optimistic) < len(with_dev):
         yield f"Dev rows picked the checkpoint of {brief(optimistic)}, so its dev score is optimistic."
-    if len({str(run.summary.train["costs"]) for run in runs.values()}) > 1:
-        yield "These runs have different costs, so their costs per row don't compare."
     for name, run in runs.items():
         stored = {split: (own["rows"], round(own["accuracy"], 6)) for split, own in run.summary.scores.items()}
         if any(stored.get(split) != (own["rows"], round(own["accuracy"], 6)) for split, own in scores[name].items()):

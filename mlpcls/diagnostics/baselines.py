@@ -22,7 +22,7 @@ N_TREE_FOLDS = 5
 BOOSTING_ROUNDS = (10, 20, 35, 55, 85, 130, 200, 300)  # at which early stopping looks at the validation loss
 MOST_TREE_CATEGORIES = 255  # scikit-learn's limit. The rarer ones count as missing.
 N_TEXT_COMPONENTS = 40
-TREE_WORK_PER_ROW = 600  # for cross-validation. A lone fit may take four times as much.
+MOST_TREE_WORK = 6e6  # about two seconds of one core, for cross-validation. A lone fit may take four times as much.
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def nearest_neighbours(encoded: EncodedDataset, features: Any) -> tuple[np.ndarr
     return dev, votes
 
 
-def n_tree_fits(encoded: EncodedDataset) -> int:
+def n_tree_fits(encoded: EncodedDataset, is_portfolio: bool) -> int:
     """Enough to cross-validate, or one, or none: what stays within about a fifth of the network's time.
 
     The work is estimated and not timed, so that runs repeat.
@@ -129,7 +129,8 @@ def n_tree_fits(encoded: EncodedDataset) -> int:
     encoder, n_rows = encoded.encoder, len(encoded.rows["train"])
     n_features = encoder.n_numbers + len(encoder.categories) + N_TEXT_COMPONENTS * bool(encoder.texts)
     n_trees_per_round = len(encoded.classes) if len(encoded.classes) > 2 else 1
-    n_affordable = TREE_WORK_PER_ROW * (n_rows + 10_000) / (n_trees_per_round * (n_features + 30) * (n_rows + 5_000))
+    work = n_trees_per_round * (n_features + 30) * (n_rows + 5_000)
+    n_affordable = MOST_TREE_WORK / work / (1 if is_portfolio else 3)
     if len(encoded.labels) > MOST_ROWS:
         return 0
     if encoded.fold_of_dev_row is not None and n_affordable >= (n_folds := min(encoded.n_members, N_TREE_FOLDS)):

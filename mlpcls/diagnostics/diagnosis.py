@@ -37,7 +37,7 @@ class BackgroundChecks:
         self.encoded = encoded
         self.fitted = _submit(background, fit_baselines, sample, places, experiment.class_weights)
         self.telltale = _submit(background, leakage.target_leakage, sample, spec) if spec.path else None
-        n_fits = 0 if is_lab(experiment.config) else n_tree_fits(encoded)
+        n_fits = 0 if is_lab(experiment.config) else n_tree_fits(encoded, len(experiment.recipes) > 1)
         self.boosted = _submit(background, fit_trees, encoded, n_fits, experiment.class_weights) if n_fits else None
 
     def trees(self) -> dict[str, np.ndarray]:
