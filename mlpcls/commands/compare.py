@@ -143,7 +143,7 @@ def _caveats(runs: Runs, scores: Scores) -> Iterator[str]:
 
 
 def _score_cells(run: FigureData, scores: dict[str, metrics.Score]) -> dict[str, str]:
-    cells = {}
+    cells: dict[tuple[str, str], str] = {}
     for split, score in scores.items():
         figures = tables.leading_figures(score) | {"loss": score["loss"]}
         cells |= {(split, name): f"{value:.4f}" for name, value in figures.items() if value is not None}

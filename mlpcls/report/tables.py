@@ -56,7 +56,7 @@ def baseline_table(summary: Summary) -> TextTable:
     """The accuracy, or with costs the cost per row, of the network and of simpler models on the same rows."""
     scores = {split: score for split, score in summary.scores.items() if split != "train"}
     metric = "cost" if summary.train["costs"] else "accuracy"
-    models = {"this network": scores, TREES: summary.trees, LINEAR: summary.baseline}
+    models: dict[str, Any] = {"this network": scores, TREES: summary.trees, LINEAR: summary.baseline}
     rows = [
         [name, *(f"{score[metric]:.4f}" if (score := own.get(split)) else "" for split in scores)]
         for name, own in models.items()
@@ -78,7 +78,7 @@ def baseline_sentences(summary: Summary) -> list[str]:
     for name, scores in ((TREES, summary.trees), (LINEAR, {} if is_said else summary.baseline)):
         # The split with most rows tells best.
         for split in sorted(filter(scores.get, splits), key=lambda split: -summary.scores[split]["rows"]):
-            rivals = {"the network": summary.scores[split], f"the {name} baseline": scores[split]}
+            rivals: dict[str, Any] = {"the network": summary.scores[split], f"the {name} baseline": scores[split]}
             if name == TREES or _advantage(*rivals.values()) <= 0:
                 sentences.append(comparison(rivals, f"{summary.scores[split]['rows']:,} {split} rows"))
                 break
