@@ -293,7 +293,7 @@ def fit_encoder(
 
 def pixel_columns(layout: list[str], target: str) -> list[str]:
     """Numbered columns that could be a square image, grey or in colour. A tiny one must be called pixels."""
-    by_stem = collections.defaultdict(list)
+    by_stem: dict[str, list[str]] = collections.defaultdict(list)
     for name in layout:
         by_stem[re.sub(r"\d+", "", name).casefold()] += [] if name == target else [name]
     stem, names = max(by_stem.items(), key=lambda pair: len(pair[1]))

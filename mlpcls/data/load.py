@@ -97,6 +97,7 @@ def _with_bundle_defaults(spec: DataSpec) -> DataSpec:
     if not bundle or not bundle.has_test_labels or spec.test_path:
         return spec
     assert spec.split is not None
+    assert spec.split is not None
     train, dev, _ = spec.split
     total = 1 if sum(spec.split) > 1.5 else train + dev  # counts stay, and fractions add up to 1 again
     return spec.model_copy(update={"test_path": spec.path, "split": (train / total, dev / total, 0.0)})

@@ -352,7 +352,7 @@ class CellGrid:
             is_kept |= is_below & is_empty & _are_missing_values(block, is_last)
         self.skipped_lines += block.lines[is_below & ~is_kept & (~is_empty | (block.lengths > 1))].tolist()
         lines = block.lines[is_kept]
-        self.lines |= {self.n_rows + row: lines[row] for row in np.flatnonzero(np.diff(lines, prepend=-1) != 1)}
+        self.lines |= {self.n_rows + int(row): lines[row] for row in np.flatnonzero(np.diff(lines, prepend=-1) != 1)}
         self.n_rows += len(lines)
         return cells.filter(is_kept)
 
