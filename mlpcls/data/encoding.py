@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,14 +32,7 @@ RARE_TRAIN_LIMIT, RARE_NEW_LIMIT = 5.0, 8.0
 SPIKE_GAP = 5  # in median absolute deviations
 MIN_SPIKE_ROWS, MIN_OTHER_ROWS = 3, 20
 VALUES_PER_CYCLE = 2  # a cosine and a sine, so that 23:59 lies beside 00:00
-
-
-class Cycle(NamedTuple):
-    days: float
-    counts_whole_days: bool  # so that all of a Saturday is one point in the week
-
-
-CYCLES = {"day": Cycle(1.0, False), "week": Cycle(7.0, True), "year": Cycle(365.2425, True)}
+CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # in days
 
 
 @dataclass(frozen=True)
@@ -118,15 +111,12 @@ class Encoder:
     @property
     def n_numbers(self) -> int:
         """The values that come before the codes: the numbers, the dates' cyclical features, and the vectors."""
-        return sum(1 + VALUES_PER_CYCLE * len(number.cycles) for number in self.numbers) + self.n_vector_entries
-
-    @property
-    def n_vector_entries(self) -> int:
-        return sum(len(vector.center) for vector in self.vectors)
+        return self.vector_places.stop
 
     @property
     def vector_places(self) -> range:
-        return range(self.n_numbers - self.n_vector_entries, self.n_numbers)
+        start = sum(1 + VALUES_PER_CYCLE * len(number.cycles) for number in self.numbers)
+        return range(start, start + sum(len(vector.center) for vector in self.vectors))
 
     @property
     def inexact_places(self) -> range:
@@ -176,7 +166,7 @@ class Encoder:
         """The fields of an `Architecture` that follow from the columns."""
         return {
             "n_numbers": self.n_numbers,
-            "n_vector_entries": self.n_vector_entries,
+            "n_vector_entries": len(self.vector_places),
             "levels": self.levels,
             "texts": tuple(feature.size for feature in self.texts),
         }
@@ -420,8 +410,8 @@ def meaningful_cycles(dates: np.ndarray) -> list[str]:
 def cyclical_features(dates: np.ndarray, cycles: list[str]) -> np.ndarray:
     """`[dates, cycles × 2]`: the cosine and sine of each cycle's phase. A missing date gives zeros."""
     features = []
-    for cycle in (CYCLES[name] for name in cycles):
-        turns = (np.floor(dates) if cycle.counts_whole_days else dates) / cycle.days
+    for cycle in cycles:
+        turns = (dates if cycle == "day" else np.floor(dates)) / CYCLES[cycle]  # all of a Saturday is one point
         angles = math.tau * (turns % 1)
         features += [np.cos(angles), np.sin(angles)]
     return np.nan_to_num(np.column_stack(features))

@@ -96,9 +96,9 @@ def _ranks(graph: Graph, numbers: list[NumericFeature], values: str) -> str:
 
 def _cyclical(graph: Graph, number: NumericFeature, input_name: str) -> Iterator[str]:
     """`cyclical_features`, a cycle at a time."""
-    for cycle in (CYCLES[name] for name in number.cycles):
+    for cycle in number.cycles:
         dates = graph("Add", graph("Unsqueeze", input_name, [1]), number.format.zone_hours / 24)
-        turns = graph("Div", graph("Floor", dates) if cycle.counts_whole_days else dates, cycle.days)
+        turns = graph("Div", dates if cycle == "day" else graph("Floor", dates), CYCLES[cycle])
         angles = graph("Mul", graph("Sub", turns, graph("Floor", turns)), math.tau)
         angles = graph("Cast", angles, to=TensorProto.FLOAT)
         pair = graph("Concat", graph("Cos", angles), graph("Sin", angles), axis=1)

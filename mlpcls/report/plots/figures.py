@@ -46,7 +46,7 @@ def available(run: FigureData) -> list[str]:
     n_plottable = len(run.encoder.numbers) + len(run.encoder.categories)
     has_two_classes = len(np.unique(run.scored.labels)) > 1
     conditions = {
-        "data": n_plottable > 0 or run.encoder.n_vector_entries > 2,
+        "data": n_plottable > 0 or len(run.encoder.vector_places) > 2,
         "units": run.grid.is_2d and bool(first_layer.hidden_units(run, run.view.inputs[:2])),
         "weights": run.pixels is not None and not classifier.is_own,
         "mistakes": run.pixels is not None and (run.scored.predictions != run.scored.labels).any(),
