@@ -85,8 +85,15 @@ def find_repeats(data: Data, spec: DataSpec) -> Repeats | None:
 def equal_rows(columns: Iterable[Column]) -> np.ndarray:
     """Each row's group, where a group's rows are equal in every column."""
     # Numbered by first row, since the hashes differ between versions of polars.
-    _, first, groups = np.unique(sum(_hashes(columns)), return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[groups]
+    hashes = pl.DataFrame({"hash": sum(_hashes(columns))}).with_row_index()
+    return hashes.select(pl.col("index").min().over("hash").rank("dense") - 1).to_numpy()[:, 0].astype(np.int64)
+
+
+def _first_rows(groups: np.ndarray) -> np.ndarray:
+    """Of each group, in the order of the groups."""
+    first = np.full(groups.max() + 1, len(groups))
+    np.minimum.at(first, groups, np.arange(len(groups)))
+    return first[first < len(groups)]
 
 
 def is_aggregated(data: Data, spec: DataSpec) -> bool:
@@ -117,7 +124,7 @@ def _is_identifier(name: str, column: Column, data: Data) -> bool:
 def _exact_copies(columns: Mapping[str, Column], labels: np.ndarray, description: str, least: float) -> Repeats | None:
     """By nature only common rows repeat. Copying repeats unusual rows too: `least` of them, or half in one class."""
     copies = equal_rows(columns.values())
-    distinct = np.unique(copies, return_index=True)[1]
+    distinct = _first_rows(copies)
     rows = distinct[subsample(len(distinct), SAMPLE_ROWS)]
     is_repeated = np.bincount(copies)[copies[rows]] > 1
     if not is_repeated.any():
@@ -142,7 +149,7 @@ def _exact_copies(columns: Mapping[str, Column], labels: np.ndarray, description
 def _inexact_copies(columns: Mapping[str, Column], labels: np.ndarray) -> Iterator[Repeats | None]:
     """These searches see each distinct row once."""
     copies = equal_rows(columns.values())
-    distinct = np.unique(copies, return_index=True)[1]
+    distinct = _first_rows(copies)
     if len(distinct) <= MIN_GROUPS:
         return
     # Copies may differ in one column, such as a date of export: that without which the fewest rows are distinct.
@@ -175,14 +182,16 @@ def _same_id(name: str, column: Column, labels: np.ndarray, known: np.ndarray) -
     if identifiers.RECURRING_NAME.search(name) or n_alike < 1.02 or not (is_named or 1.5 < n_alike < SMALL_GROUP):
         return None
     groups = group_codes(column)
-    _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
+    first = _first_rows(groups)
+    sizes = np.bincount(groups)[groups[first]]
     first = first[sizes > 1]
     # In a measurement, adjacent values have the same label too.
     is_smooth = not isinstance(column, Text) and _purity(np.arange(len(first)) // 2, labels[first]) > 0.3
     if len(first) < MIN_GROUPS or (not is_named and (is_smooth or (sizes == 1).sum() > len(labels) / 3)):
         return None
     # Rows that are known to be dependent share any column's values, so only an id's name makes that evidence.
-    rows = np.arange(len(labels)) if is_named else np.unique(known, return_index=True)[1]
+    rows = np.arange(len(labels)) if is_named else _first_rows(known)
+    rows = rows[groups[rows] % (1 + len(first) // SAMPLE_ROWS * 4) == 0]  # a sample of whole groups
     least_purity = 2 / np.sqrt(len(first)) if is_person else PURE if n_alike < SMALL_GROUP else 0.95
     is_id = _purity(groups[rows], labels[rows]) >= least_purity
     return Repeats(groups, f"the same {name!r}", name if is_named else None) if is_id else None

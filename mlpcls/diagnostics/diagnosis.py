@@ -115,7 +115,7 @@ def _training_findings(fitted: FitResult, checks: BackgroundChecks, gradient_siz
 
 
 def _compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Baselines) -> DevEvidence:
-    config = fitted.recipe.config
+    config = fitted.experiment.config
     labels = encoded.labels[encoded.rows["dev"]]
     costs = np.ones(len(encoded.classes)) if fitted.classifier.costs is None else fitted.classifier.costs
     has_weights = config.costs is not None or config.class_weight is not None

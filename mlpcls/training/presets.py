@@ -160,14 +160,16 @@ def _tabular(config: Config, size: Size) -> dict[str, Any]:
         usual |= {"optimizer": "muon", "activation": "silu", "bias_init": 0.0, "hidden_size": (64, 64, 64)}
         usual |= {"epochs": _epochs(24, 15_000, size), "batch_size": np.clip(size.n_train // 60, 256, 1024)}
         usual["embedding"] = 8
+    muon_lr = 0.036
     if _wants_large_network(config, size.n_rows):
-        usual |= {"hidden_size": (128, 128), "frequencies": (0.05, 5.0), "label_smoothing": 0.0, "batch_size": 1024}
-        usual |= {"schedule": "plateau", "warmup": 0.01, "epochs": 30}
+        muon_lr = 0.05
+        usual |= {"hidden_size": (96, 96), "embedding": 6, "frequencies": (0.05, 5.0), "label_smoothing": 0.0}
+        usual |= {"schedule": "plateau", "warmup": 0.01, "epochs": 30, "batch_size": min(size.n_train // 100, 1536)}
     if len(size.encoder.numbers) > 200:
         usual["embedding"] = 0
     by_optimizer: dict[str, dict[str, Any]] = {
         "adamw": ADAMW,
-        "muon": ADAMW | {"optimizer": "muon", "lr": 0.036},
+        "muon": ADAMW | {"optimizer": "muon", "lr": muon_lr},
         "sgd": {"lr": 0.03, "weight_decay": 1e-4},
     }
     # Adam's and RMSprop's decay adds to the gradient, where AdamW's 0.1 would swamp it.

@@ -182,7 +182,8 @@ def _split_strictly(text: str, separator: str, first_line: int, path: Path) -> B
     if not separator.isascii() or ('"' in text and not lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all()):
         return None
     # Polars doesn't tell a short row from one that ends in empty cells, so the separators are counted here.
-    n_separators = lines.str.replace_all(QUOTED_CELL, "").str.count_matches(separator, literal=True)
+    unquoted = lines.str.replace_all(QUOTED_CELL, "") if '"' in text else lines
+    n_separators = unquoted.str.count_matches(separator, literal=True)
     lengths = np.where(lines == "", 0, n_separators.cast(pl.Int64) + 1)
     longest = int(lengths.max(initial=1))
     limits.require_at_most(longest, limits.COLUMNS, f"{path}: columns")

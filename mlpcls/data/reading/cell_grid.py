@@ -74,7 +74,7 @@ class RowFilter:
     def keep_recurring_totals(self, counts: collections.Counter[str]) -> None:
         """Among words, an Average or a Total that recurs is a category. `counts` carries over from earlier blocks."""
         words = self.cells.to_series().filter(self.is_total).str.to_lowercase().to_list()
-        if 0 not in self.numeric and 0 not in self.expected.categories:  # a model knows its own categories
+        if words and 0 not in self.numeric and 0 not in self.expected.categories:  # a model knows its own categories
             counts.update(word for word in words if not word.startswith(("sub", "grand")))
         self.is_total[self.is_total] = [counts[word] < MIN_RECURRENCES for word in words]
 
