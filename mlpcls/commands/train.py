@@ -15,12 +15,9 @@ from typing import TYPE_CHECKING, Any
 from mlpcls.background import SameProcess, importing, second_process
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
-from mlpcls.data.load import start_loading
 from mlpcls.errors import TrainingError
-from mlpcls.model.custom import import_builder
-from mlpcls.report import render, terminal
+from mlpcls.report import render
 from mlpcls.runs import folders
-from mlpcls.runs.records import read_summary
 
 if TYPE_CHECKING:
     from mlpcls.runs.lifecycle import RunContext
@@ -40,6 +37,8 @@ def train(request: Request, out: Path | None, options: Options) -> None:
     config = request.config()
     folders.require_unused(out)
     with second_process("sklearn.linear_model") as background:
+        from mlpcls.data.load import start_loading
+
         get_data = start_loading(config.dataset, background)
         with run_context(options, background) as context:
             from mlpcls.runs import lifecycle
@@ -67,6 +66,7 @@ def run_context(options: Options, background: Executor) -> Iterator["RunContext"
     if options.plots:
         background.submit(render.warm_up)
     with importing():
+        from mlpcls.model.custom import import_builder
         from mlpcls.runs.lifecycle import RunContext
         from mlpcls.training.cluster import connect
 
@@ -77,6 +77,9 @@ def run_context(options: Options, background: Executor) -> Iterator["RunContext"
 
 def present(folder: Path, context: "RunContext", plots: bool) -> None:
     """Print a finished run's scores, and draw its figures."""
+    from mlpcls.report import terminal
+    from mlpcls.runs.records import read_summary
+
     summary = read_summary(folder)
     terminal.show_run(folder, summary)
     if plots:
@@ -89,6 +92,8 @@ def present(folder: Path, context: "RunContext", plots: bool) -> None:
 
 
 def plot(run: Path | None, module: str | None, **choices: Any) -> list[Path]:
+    from mlpcls.model.custom import import_builder
+
     folder = folders.find(run)
-    read_summary(folder)  # an unfinished run is refused before anything heavy starts
+    folders.read_metrics(folder)  # an unfinished run is refused before anything heavy starts
     return render.draw_run(folder, SameProcess(), builder=import_builder(module), **choices)
