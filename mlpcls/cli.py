@@ -53,16 +53,6 @@ Quiet = Annotated[bool, typer.Option("--quiet", help="Print only results and war
 
 
 class _Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """People type `--lr 0.1` for `--set lr=0.1`."""
-        try:
-            return super().parse_args(ctx, args)
-        except Exception as error:
-            trains = any(parameter.name == "source" for parameter in self.params)
-            if trains and hasattr(error, "possibilities") and hasattr(error, "message"):
-                error.message += ". A config key goes after --set, as in --set lr=0.1."
-            raise
-
     def invoke(self, ctx: Any) -> None:
         with reported(ctx.params.get("quiet", False), ctx.params.get("source")):
             super().invoke(ctx)
@@ -148,10 +138,9 @@ def evaluate(
       mlpcls evaluate --data next_month.csv --json
     """
     from mlpcls.commands.evaluate import evaluate
-    from mlpcls.commands.load_model import OperatingPoint
+    from mlpcls.commands.load_model import ModelRequest
 
-    point = OperatingPoint(threshold, precision, recall, positive)
-    evaluate(run, split=split, table=data, by=by, sets=sets or [], point=point, as_json=as_json, module=module)
+    evaluate(ModelRequest(run, module, sets or [], threshold, precision, recall, positive), split, data, by, as_json)
 
 
 @command
@@ -200,12 +189,11 @@ def predict(
       mlpcls predict --data new.csv
       mlpcls predict outputs/customers --data new.xlsx --keep email --top 100 --reasons 3 --out calls.csv
     """
-    from mlpcls.commands.load_model import OperatingPoint
+    from mlpcls.commands.load_model import ModelRequest
     from mlpcls.commands.predict import Output, predict
 
-    point = OperatingPoint(threshold, precision, recall, positive)
-    output = Output(keep or [], reasons, top, submission, probabilities, point)
-    predict(run, data, out, output, sets=sets or [], module=module)
+    request = ModelRequest(run, module, sets or [], threshold, precision, recall, positive)
+    predict(request, data, out, Output(keep or [], reasons, top, submission, probabilities))
 
 
 @command
@@ -225,9 +213,10 @@ def review(
       mlpcls review outputs/customers --top 50
       mlpcls review --data new.csv --out label_next.csv
     """
+    from mlpcls.commands.load_model import ModelRequest
     from mlpcls.commands.review import review
 
-    review(run, data, out, top=top, keep=keep or [], sets=sets or [], module=module)
+    review(ModelRequest(run, module, sets or []), data, out, top, keep or [])
 
 
 @command
@@ -239,8 +228,9 @@ def explain(run: Run = None, as_json: AsJson = False, no_plots: NoPlots = False,
       mlpcls explain outputs/customers
     """
     from mlpcls.commands.explain import explain
+    from mlpcls.commands.load_model import ModelRequest
 
-    explain(run, as_json=as_json, plots=not no_plots, module=module)
+    explain(ModelRequest(run, module), as_json=as_json, plots=not no_plots)
 
 
 @command
@@ -360,8 +350,9 @@ def export(
       mlpcls export outputs/moons --out train.py
     """
     from mlpcls.commands.export import export
+    from mlpcls.commands.load_model import ModelRequest
 
-    export(run, out, module)
+    export(ModelRequest(run, module), out)
 
 
 @command

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.commands.load_model import load_model
+from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.config.loading import as_typed
 from mlpcls.errors import InputError, brief, count, shorten
 from mlpcls.model.custom import CustomArchitecture
@@ -99,7 +99,7 @@ def _score_table(runs: Runs, table: Path, module: str | None, has_same_costs: bo
     """On the rows that no run trained on. With a sentence on each run against the first."""
     predicted, trained = {}, []
     for name, run in runs.items():
-        classifier = load_model(run.folder, module if run.classifier.is_own else None)
+        classifier = load_model(ModelRequest(run.folder, module if run.classifier.is_own else None))
         predicted[name] = predict_labelled(classifier, table, folders.reading_for(run.folder, table, ()))
         trained.append(stored_splits.trained_rows(run.folder, classifier, predicted[name]))
         if not trained[-1].any() and folders.was_trained_on(run.folder, table):

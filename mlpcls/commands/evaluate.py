@@ -2,11 +2,9 @@
 
 import json
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
-from mlpcls import metrics
-from mlpcls.commands.load_model import OperatingPoint, load_model, reading_sets
+from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.reading.table import Table
 from mlpcls.diagnostics.thresholds import Threshold, cutoffs
@@ -18,32 +16,21 @@ from mlpcls.report import tables, terminal
 from mlpcls.runs import folders, stored_splits
 from mlpcls.runs.records import read_summary
 
-MOST_PRINTED_SEGMENTS = 40
 OWN_TABLE = "The model was trained on this file, so expect less on new rows. Leave out --data to score its test rows."
 
 log = logging.getLogger(__name__)
 
 
-def evaluate(
-    run: Path | None,
-    *,
-    split: str | None,
-    table: Path | None,
-    by: str | None,
-    sets: Sequence[str],
-    point: OperatingPoint,
-    as_json: bool,
-    module: str | None,
-) -> None:
+def evaluate(request: ModelRequest, split: str | None, table: Path | None, by: str | None, as_json: bool) -> None:
     if table is not None and split is not None:
         raise InputError("--data scores a whole table, so it takes no --split.")
-    found = folders.find(run)
-    classifier = load_model(found, module, sets, point)
+    found = request.run
+    classifier = load_model(request)
     if by in classifier.encoder.formats and classifier.encoder.formats[by].shape:
         raise InputError(f"--by: column {by!r} holds vectors, which can't divide the rows into segments.")
     summary = read_summary(found) if (found / folders.METRICS).exists() else None
     if table is not None:
-        predicted = predict_labelled(classifier, table, folders.reading_for(found, table, reading_sets(sets)), by)
+        predicted = predict_labelled(classifier, table, request.reading_for(table), by)
         what = f"rows of {table}"
         is_trained = stored_splits.trained_rows(found, classifier, predicted)
         caveat = ""
@@ -52,14 +39,14 @@ def evaluate(
         elif is_trained.any():
             log.warning(f"{table}: left out {count(int(is_trained.sum()), 'row')} that the model was trained on.")
             predicted = predicted[~is_trained]
-    elif unused := reading_sets(sets):
-        raise InputError(f"--set {unused[0]}: without --data, only costs can be set.")
+    elif request.reading_sets:
+        raise InputError(f"--set {request.reading_sets[0]}: without --data, only costs can be set.")
     else:
         by = by and Table(str(found), classifier.encoder.layout, iter([])).find(by, "--by")
         split, predicted = _predict_split(found, classifier, split, by)
         what = f"{split} rows"
         caveat = "" if split == "test" or (summary and summary.is_held_out(split)) else tables.split_note(split)
-        if split == "dev" and (point.precision or point.recall):
+        if split == "dev" and (request.precision or request.recall):
             caveat = "The threshold was chosen on these rows, so their score is optimistic."
 
     score = predicted.score(classifier.costs, classifier.class_sizes)
@@ -68,10 +55,11 @@ def evaluate(
         print(json.dumps(score | ({"by": segments} if by else {}), ensure_ascii=False))
         return
     is_lab = found.is_dir() and folders.read_config(found).dataset.path is None and not score["rare_classes"]
-    terminal.show_score(score | {"costs": None} if point.goals else score, what, caveat)
+    terminal.show_score(score | {"costs": None} if request.goals else score, what, caveat)
     if by:
-        _show_segments(by, segments, with_intervals=not caveat)
-    elif not is_lab and not point.goals:
+        terminal.say()
+        terminal.show_table(*tables.segment_table(by, segments, not caveat))
+    elif not is_lab and not request.goals:
         _show_thresholds(classifier, summary.cutoffs if summary else [], predicted, what)
 
 
@@ -95,14 +83,6 @@ def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: 
     weights, groups = (None if each is None else each[own] for each in (data.weights, data.groups))
     by_cells = columns[by][own] if by else None
     return split, Predicted(log_probabilities, data.labels[own], data.classes, by_cells, weights, groups)
-
-
-def _show_segments(column: str, segments: dict[str, metrics.Score], with_intervals: bool) -> None:
-    header, rows = tables.segment_table(column, segments, with_intervals)
-    terminal.say()
-    terminal.show_table(header, rows[:MOST_PRINTED_SEGMENTS])
-    if len(rows) > MOST_PRINTED_SEGMENTS:
-        terminal.say(f"--json has {len(rows) - MOST_PRINTED_SEGMENTS:,} more.")
 
 
 def _show_thresholds(classifier: Classifier, of_dev: list[Threshold], predicted: Predicted, what: str) -> None:

@@ -18,9 +18,6 @@ from mlpcls.progress import notes
 GPU_FAULT = re.compile(r"CUDA (driver )?error|cuDNN error|CUBLAS_STATUS")
 
 
-closed_pipes: set[int] = set()  # the file descriptors whose reader has left
-
-
 class _Pipe(io.FileIO):
     """Drops what is written once its reader has left, so that `mlpcls train ... | head` runs to its end."""
 
@@ -30,7 +27,6 @@ class _Pipe(io.FileIO):
         except OSError as error:
             if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second
                 raise
-            closed_pipes.add(self.fileno())
             return len(content)
 
 

@@ -2,18 +2,17 @@
 
 import json
 import logging
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mlpcls.commands.load_model import load_model
+from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.errors import InputError
 from mlpcls.explain.explanation import MOST_RANKED_COLUMNS, Explanation
 from mlpcls.explain.explanation import explain as explain_sample
 from mlpcls.report import render, tables, terminal
 from mlpcls.runs import folders
-from mlpcls.runs.records import View, read_summary
+from mlpcls.runs.records import View
 
 EFFORT = 5  # times what the report spends
 MOST_PRINTED_COLUMNS = 30
@@ -21,12 +20,10 @@ MOST_PRINTED_COLUMNS = 30
 log = logging.getLogger(__name__)
 
 
-def explain(run: Path | None, *, as_json: bool, plots: bool, module: str | None) -> None:
-    folder = folders.find(run)
-    if not folder.is_dir():
-        raise InputError(f"{folder}: a model file holds no rows, and explaining needs some. Name its run's folder.")
-    read_summary(folder)  # which refuses an unfinished run
-    classifier = load_model(folder, module)
+def explain(request: ModelRequest, *, as_json: bool, plots: bool) -> None:
+    folder = request.run
+    folders.read_metrics(folder)  # which refuses a lone model file, and an unfinished run
+    classifier = load_model(request)
     if len(classifier.encoder.formats) > MOST_RANKED_COLUMNS:
         raise InputError(f"{folder}: explain ranks at most {MOST_RANKED_COLUMNS:,} columns, and this model has more.")
     sample = View.load(folder).sample()

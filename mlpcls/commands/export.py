@@ -5,22 +5,21 @@ from pathlib import Path
 
 from mlpcls import files
 from mlpcls.background import importing
-from mlpcls.commands.load_model import load_model
+from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.errors import InputError, printable
 from mlpcls.model.classifier import Classifier
-from mlpcls.runs import folders
+from mlpcls.runs import folders, stored_splits
 
 INSTEAD = "Export it with --out model.onnx, or train one plain network with --set preset=textbook."
 
 log = logging.getLogger(__name__)
 
 
-def export(run: Path | None, out: Path, module: str | None) -> None:
+def export(request: ModelRequest, out: Path) -> None:
     files.require_new_file(out)
     if (suffix := out.suffix.lower()) not in (".onnx", ".pt", ".py"):
         raise InputError(f"{out}: the suffix must be .onnx (a graph), .pt (a state_dict) or .py (a training script).")
-    folder = folders.find(run)
-    classifier = load_model(folder, module)
+    classifier = load_model(request)
     if suffix == ".onnx":
         with importing():  # the exporter imports most of itself as it runs
             from mlpcls.export.onnx_model import to_onnx
@@ -32,7 +31,7 @@ def export(run: Path | None, out: Path, module: str | None) -> None:
 
         content, told = to_state_dict(classifier, out)
     else:
-        content, told = _script(classifier, folder, out.with_suffix(".npz")), str(out)
+        content, told = _script(classifier, request.run, out.with_suffix(".npz")), str(out)
     files.write_bytes(out, content)
     print(printable(told))
 
@@ -40,8 +39,6 @@ def export(run: Path | None, out: Path, module: str | None) -> None:
 def _script(classifier: Classifier, folder: Path, data_file: Path) -> bytes:
     """Also writes the file that the script reads."""
     _require_one_plain_network(classifier)
-    if not (folder / folders.RECORD).exists():
-        raise InputError(f"{folder}: a script needs the run's config and rows, so name the run's folder.")
     if classifier.is_own or folders.read_record(folder).get("own_functions"):
         raise InputError(
             "This run used your own code, which a run doesn't store, so the script can't repeat it. Export the weights "
@@ -49,7 +46,6 @@ def _script(classifier: Classifier, folder: Path, data_file: Path) -> bytes:
         )
     files.require_new_file(data_file)
     from mlpcls.export.pytorch import to_script
-    from mlpcls.runs import stored_splits
 
     _, encoded = stored_splits.restore(folder, classifier)
     script, arrays = to_script(folders.read_config(folder), encoded)

@@ -1,6 +1,7 @@
 """What a command starts with: a run's model, under the costs that `--set` or an operating point gives."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.config import loading
-from mlpcls.config.schema import CostSettings
+from mlpcls.config.schema import CostSettings, ReadOptions
 from mlpcls.errors import InputError, count
 from mlpcls.model.classifier import Classifier, per_class
 from mlpcls.model.custom import import_builder
@@ -26,18 +27,34 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class OperatingPoint:
-    """Which rows to flag, in the command line's terms."""
+class ModelRequest:
+    """What a command line says of the saved model to use, and of the rows that it is to flag."""
 
+    named_run: Path | None
+    module: str | None
+    sets: Sequence[str] = ()
     threshold: float | None = None
     precision: float | None = None
     recall: float | None = None
     class_name: str | None = None
 
+    @functools.cached_property
+    def run(self) -> Path:
+        """A folder, or a lone model file."""
+        return folders.find(self.named_run)
+
     @property
     def goals(self) -> dict[str, float]:
         given = {"threshold": self.threshold, "precision": self.precision, "recall": self.recall}
         return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def reading_sets(self) -> list[str]:
+        """Those that say how a file is read. The others set costs."""
+        return [each for each in self.sets if loading.split_assignment(each, "--set")[0].partition(".")[0] != "costs"]
+
+    def reading_for(self, table: Path) -> ReadOptions:
+        return folders.reading_for(self.run, table, self.reading_sets)
 
     def positive_class(self, classifier: Classifier, needed_by: str) -> int:
         """The class that `--class` names, or else the rarer of two."""
@@ -48,11 +65,9 @@ class OperatingPoint:
         return 1 if classifier.class_sizes is None else metrics.rarer_class(classifier.class_sizes)
 
 
-def load_model(
-    run: Path, module: str | None, sets: Sequence[str] = (), point: OperatingPoint | None = None
-) -> Classifier:
-    """`run` is a folder or a lone model file."""
-    classifier = Classifier.load(folders.model_path(run), import_builder(module))
+def load_model(request: ModelRequest) -> Classifier:
+    run = request.run
+    classifier = Classifier.load(folders.model_path(run), import_builder(request.module))
     folder = run if run.is_dir() else run.parent
     if (folder / folders.RECORD).exists() and not (folder / folders.METRICS).exists():
         log.warning(f"{folder} is unfinished, so its model is only the best so far. {folders.resume_hint(folder)}")
@@ -61,40 +76,26 @@ def load_model(
         classifier = dataclasses.replace(classifier, class_sizes=confusion.sum(axis=1))
     if (run / folders.RECORD).exists() and folders.read_record(run)["config"].get("class_weight"):
         log.info(CLASS_WEIGHT_NOTE)
-    changes = loading.parse_overrides(list(filter(_sets_costs, sets)))
-    if point is not None and point.goals:
-        if len(point.goals) + bool(changes) > 1:
-            raise InputError("--threshold, --precision, --recall and --set costs all set the costs, so give only one.")
-        return _at_operating_point(classifier, point, run)
-    return _with_costs(classifier, changes) if changes else classifier
-
-
-def reading_sets(sets: Sequence[str]) -> list[str]:
-    """Those that say how a file is read."""
-    return [each for each in sets if not _sets_costs(each)]
-
-
-def _sets_costs(assignment: str) -> bool:
-    key, _ = loading.split_assignment(assignment, "--set")
-    return key.partition(".")[0] == "costs"
-
-
-def _with_costs(classifier: Classifier, changes: dict[str, object]) -> Classifier:
+    changes = loading.parse_overrides([each for each in request.sets if each not in request.reading_sets])
+    if len(request.goals) + bool(changes) > 1:
+        raise InputError("--threshold, --precision, --recall and --set costs all set the costs, so give only one.")
+    if not changes:
+        return _at_operating_point(classifier, request) if request.goals else classifier
     stored = {} if classifier.costs is None else dict(zip(classifier.classes, classifier.costs.tolist(), strict=True))
     settings = loading.override({"costs": stored}, changes)
     return classifier.with_costs(loading.validate(CostSettings, settings, "--set").costs)
 
 
-def _at_operating_point(classifier: Classifier, point: OperatingPoint, run: Path) -> Classifier:
+def _at_operating_point(classifier: Classifier, request: ModelRequest) -> Classifier:
     """A class with a cost of c is predicted where its odds against the next likeliest class are above 1 / c."""
-    ((goal, value),) = point.goals.items()
+    ((goal, value),) = request.goals.items()
     if not 0 < value < 1:
         raise InputError(f"--{goal} {value:g}: must be above 0 and below 1.")
-    positive = point.positive_class(classifier, f"--{goal}")
+    positive = request.positive_class(classifier, f"--{goal}")
     cost = (1 - value) / value
     if goal != "threshold":
-        if not run.is_dir() or not len((dev := read_rows(run, ["dev"])[1]).labels):
-            raise InputError(f"--{goal} needs a run's folder with dev rows, and {run} has none. Use --threshold.")
+        if not request.run.is_dir() or not len((dev := read_rows(request.run, ["dev"])[1]).labels):
+            raise InputError(f"{request.run}: --{goal} needs a run's folder with dev rows. Use --threshold.")
         cost = float(np.exp(-choose_log_odds(dev, positive, goal, value)))
     costs = {classifier.classes[positive]: cost}
     log.info(f"The threshold is {1 / (1 + cost):.4g}, as with the costs {costs_setting(costs)}.")

@@ -1,6 +1,5 @@
 """`mlpcls predict`."""
 
-import itertools
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -11,9 +10,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls import files, limits, metrics
-from mlpcls.commands.exit_status import closed_pipes
-from mlpcls.commands.load_model import OperatingPoint, load_model, reading_sets
-from mlpcls.config.schema import ReadOptions
+from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.reading.parsing import as_cells
 from mlpcls.data.reading.spelling import BOOLEANS
@@ -22,7 +19,6 @@ from mlpcls.errors import InputError, printable, shorten
 from mlpcls.explain import shapley
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import PredictedChunk, open_for, predict_chunks
-from mlpcls.runs import folders
 from mlpcls.runs.records import prediction_columns, renamed_apart
 
 MOST_REASONS = 100  # or as many as the model has columns
@@ -40,29 +36,23 @@ class Output:
     top: int | None
     is_submission: bool
     has_probabilities: bool  # in a submission
-    point: OperatingPoint
 
 
-def predict(
-    run: Path | None, table: Path, out: Path | None, output: Output, *, sets: Sequence[str], module: str | None
-) -> None:
+def predict(request: ModelRequest, table: Path, out: Path | None, output: Output) -> None:
     if output.is_submission and (output.n_reasons or output.top):
         raise InputError("--submission writes only each row's prediction, so it takes no --reasons and no --top.")
     if output.has_probabilities and not output.is_submission:
         raise InputError("--probabilities goes with --submission. Without that, probabilities are always written.")
-    found = folders.find(run)
-    classifier = load_model(found, module, sets, output.point)
+    classifier = load_model(request)
     limits.require_at_most(output.n_reasons, max(MOST_REASONS, len(classifier.encoder.formats)), "--reasons")
-    reading = folders.reading_for(found, table, reading_sets(sets))
-    chunks = _csv_chunks(classifier, open_for(classifier, table, reading), reading, output)
+    chunks = _csv_chunks(classifier, request, table, output)
     write_output(chunks, out, for_excel=not output.is_submission)
 
 
 def write_output(chunks: Iterator[str], out: Path | None, for_excel: bool = True) -> None:
-    """To a new CSV file, or to standard output for as long as it is read."""
+    """To a new CSV file, or to standard output."""
     if out is None:
-        wanted = itertools.takewhile(lambda _: 1 not in closed_pipes, chunks)
-        sys.stdout.writelines(map(printable, wanted) if sys.stdout.isatty() else wanted)
+        sys.stdout.writelines(map(printable, chunks) if sys.stdout.isatty() else chunks)
         return
     files.require_new_file(out)
     if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz"):
@@ -94,12 +84,14 @@ def top_rows(chunks: Iterator[PredictedChunk], n: int, key: Callable[[np.ndarray
     return kept[0]
 
 
-def _csv_chunks(classifier: Classifier, table: Table, reading: ReadOptions, output: Output) -> Iterator[str]:
+def _csv_chunks(classifier: Classifier, request: ModelRequest, path: Path, output: Output) -> Iterator[str]:
+    reading = request.reading_for(path)
+    table = open_for(classifier, path, reading)
     ids, kept = identifiers(classifier, table), [table.find(name, "--keep") for name in output.keep]
     copied = (kept or ids[:1]) if output.is_submission else ids + kept
     if output.is_submission and not copied:
         log.warning("No column identifies the rows, so only the predictions are written. Name one with --keep.")
-    positive = _positive_class(classifier, output)
+    positive = _positive_class(classifier, request, output)
     chunks = predict_chunks(classifier, table, reading)
     if output.top and positive is not None:
         chunks = iter([top_rows(chunks, output.top, lambda each: metrics.ranking_for(each, positive))])
@@ -117,13 +109,13 @@ def _csv_chunks(classifier: Classifier, table: Table, reading: ReadOptions, outp
         yield files.csv_text(with_inputs(chunk, copied, outputs), header=index == 0, for_excel=not output.is_submission)
 
 
-def _positive_class(classifier: Classifier, output: Output) -> int | None:
+def _positive_class(classifier: Classifier, request: ModelRequest, output: Output) -> int | None:
     """The class that the order of the rows, the reasons or a lone probability is about."""
-    if len(classifier.classes) > 2 and output.point.class_name is None and not output.top:
+    if len(classifier.classes) > 2 and request.class_name is None and not output.top:
         return None
-    positive = output.point.positive_class(classifier, "--top")
+    positive = request.positive_class(classifier, "--top")
     truths = [BOOLEANS.get(name.casefold()) for name in classifier.classes]
-    if output.has_probabilities and output.point.class_name is None and set(truths) == {0, 1}:
+    if output.has_probabilities and request.class_name is None and set(truths) == {0, 1}:
         positive = truths.index(1)  # which competitions score, even where it is the larger class
     if output.top or output.n_reasons or (output.has_probabilities and len(classifier.classes) == 2):
         log.info(f"The positive class is {shorten(classifier.classes[positive])!r}. --class names another.")

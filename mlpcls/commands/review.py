@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from mlpcls import files, metrics
-from mlpcls.commands.load_model import load_model, reading_sets
+from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.commands.predict import identifiers, top_rows, with_inputs, write_output
 from mlpcls.config.schema import ReadOptions
 from mlpcls.errors import InputError, count
@@ -24,27 +24,16 @@ N_LEAST_CERTAIN = 100
 log = logging.getLogger(__name__)
 
 
-def review(
-    run: Path | None,
-    table: Path | None,
-    out: Path | None,
-    *,
-    top: int | None,
-    keep: Sequence[str],
-    sets: Sequence[str],
-    module: str | None,
-) -> None:
-    found = folders.find(run)
+def review(request: ModelRequest, table: Path | None, out: Path | None, top: int | None, keep: Sequence[str]) -> None:
     if table is None:
-        if keep or sets or not found.is_dir():
+        if keep or request.sets or not request.run.is_dir():
             raise InputError("Without --data, review needs a run's folder, and takes no --keep and no --set.")
-        write_output(_likely_label_errors(found, top), out)
+        write_output(_likely_label_errors(request.run, top), out)
         return
-    classifier = load_model(found, module, sets)
-    reading = folders.reading_for(found, table, reading_sets(sets))
-    write_output(_least_certain(classifier, table, reading, keep, top or N_LEAST_CERTAIN), out)
-    if (found / folders.METRICS).exists():
-        _log_selective_accuracy(classifier, found)
+    classifier = load_model(request)
+    write_output(_least_certain(classifier, table, request.reading_for(table), keep, top or N_LEAST_CERTAIN), out)
+    if (request.run / folders.METRICS).exists():
+        _log_selective_accuracy(classifier, request.run)
 
 
 def _likely_label_errors(folder: Path, top: int | None) -> Iterator[str]:

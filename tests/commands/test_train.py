@@ -243,7 +243,6 @@ def test_a_model_trained_on_cuda_is_scored_on_the_cpu():
 @pytest.mark.parametrize(
     ("words", "advice"),
     [
-        (["moons", "--lr", "0.1"], "--set lr=0.1"),
         (["moons", "--set=hidden_size=16,16"], "[16,16]"),
         (["moons", "--set=costs=5"], "{yes: 5}"),
         (["invoice.csv", "--target=y"], "Did you mean 'invoices.csv'?"),

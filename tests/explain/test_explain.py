@@ -40,7 +40,7 @@ def test_it_finds_what_made_the_labels_after_the_table_has_gone():
     contract = found["effects"]["contract"]
     assert contract["values"][np.argmax(contract["probabilities"]["gone"])] == "monthly"
     assert found["effects"]["calls"]["values"] == [0, 1, 2, 3]
-    assert "model file holds no rows" in refusal("explain", run / "model.safetensors")
+    assert "needs a run's folder" in refusal("explain", run / "model.safetensors")
 
 
 def test_a_date_a_text_and_a_missing_value_each_stay_one_column_among_three_classes():
