@@ -1,8 +1,7 @@
-"""Notes, and the progress of long work: a bar on a terminal or in a notebook, and an occasional line in a log."""
+"""Notes, and the progress of long work: a bar on a terminal, and elsewhere an occasional line."""
 
 import contextlib
 import contextvars
-import html
 import logging
 import sys
 import threading
@@ -12,16 +11,12 @@ from collections.abc import Callable, Iterator
 from mlpcls.errors import printable
 
 BAR_SECONDS = 0.1
-NOTEBOOK_SECONDS = 0.25
 LOG_SECONDS = 10
 
 # Takes how much is done, and a status. That is a function, so that it is worked out only when it is shown.
 Advance = Callable[[int, Callable[[], str]], None]
-Show = Callable[[int, str], None]
 
 log = logging.getLogger(__name__)
-
-
 _is_quiet = contextvars.ContextVar("is_quiet", default=False)
 
 
@@ -36,7 +31,8 @@ class _Notes(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         is_warning = record.levelno >= logging.WARNING
-        stream = sys.stdout if _is_notebook() and not is_warning else sys.stderr  # notebooks show stderr in red
+        is_notebook = "ipykernel" in sys.modules
+        stream = sys.stdout if is_notebook and not is_warning else sys.stderr  # notebooks show stderr in red
         if is_warning or not _is_quiet.get():
             print(printable(record.getMessage()), file=stream, flush=True)
 
@@ -72,9 +68,10 @@ def notes(quiet: bool) -> Iterator[None]:
 @contextlib.contextmanager
 def progress(total: int, unit: str = "") -> Iterator[Advance]:
     """Without a `unit`, only the status is shown beside the bar."""
-    display, pause = _choose_display()
+    has_bar = log.isEnabledFor(logging.INFO) and not _is_quiet.get() and sys.stderr.isatty()
+    pause = BAR_SECONDS if has_bar else LOG_SECONDS
     due = time.monotonic() + pause
-    with display(total) as show:
+    with _bar(total) if has_bar else contextlib.nullcontext(lambda done, text: log.info(text)) as show:
 
         def advance(done: int, status: Callable[[], str]) -> None:
             nonlocal due
@@ -85,23 +82,8 @@ def progress(total: int, unit: str = "") -> Iterator[Advance]:
         yield advance
 
 
-def _choose_display() -> tuple[Callable[[int], contextlib.AbstractContextManager[Show]], float]:
-    """With the seconds between its updates."""
-    if log.isEnabledFor(logging.INFO) and not _is_quiet.get():
-        if _is_notebook():
-            return _notebook_bar, NOTEBOOK_SECONDS
-        if sys.stderr.isatty():
-            return _terminal_bar, BAR_SECONDS
-    return lambda total: contextlib.nullcontext(lambda done, text: log.info(text)), LOG_SECONDS
-
-
-def _is_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-
-
 @contextlib.contextmanager
-def _terminal_bar(total: int) -> Iterator[Show]:
+def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
     from rich import progress as widgets
     from rich.console import Console
 
@@ -110,19 +92,3 @@ def _terminal_bar(total: int) -> Iterator[Show]:
     with widgets.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, text: bar.update(task, completed=done, description=text)
-
-
-@contextlib.contextmanager
-def _notebook_bar(total: int) -> Iterator[Show]:
-    """One output that is updated in place, which needs no widgets, and is emptied at the end."""
-    from IPython.display import display
-
-    def bundle(done: int, text: str) -> dict[str, str]:
-        bar = f'<progress value="{done}" max="{total}"></progress>'
-        return {"text/html": f"{bar} {html.escape(text)}", "text/plain": text}
-
-    output = display(bundle(0, ""), raw=True, display_id=True)
-    try:
-        yield lambda done, text: output.update(bundle(done, text), raw=True)
-    finally:
-        output.update({"text/plain": ""}, raw=True)

@@ -105,7 +105,6 @@ def test_the_notebook_runs_in_a_real_kernel(monkeypatch):
 
     training, boundary, report, own, _, predicted = (cell.outputs for cell in cells)
     assert "640 train" in training[0].text
-    assert any(output.output_type == "display_data" for output in training)  # the progress bar's place
     assert not [output.text for cell in cells for output in cell.outputs if output.get("name") == "stderr"]
     assert "image/png" in boundary[0].data and "image/png" in own[-1].data
     assert Path("outputs/moons/report.html").read_text("utf-8") in html.unescape(report[0].data["text/html"])

@@ -1,7 +1,6 @@
 """`mlpcls trace`."""
 
 import json
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +10,9 @@ from mlpcls.data.load import start_loading
 from mlpcls.errors import InputError, brief, count
 from mlpcls.model.custom import import_builder
 from mlpcls.report.terminal import say
+from mlpcls.teaching import tracing
 from mlpcls.training.encoded_dataset import encode_dataset
 from mlpcls.training.experiment import Experiment, build_experiment
-
-if TYPE_CHECKING:
-    from mlpcls.teaching.tracing import Quantity
 
 MOST_PRINTED_UNITS = 16
 MOST_PRINTED_PARAMETERS = 600
@@ -34,9 +31,6 @@ def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> N
     encoded = encode_dataset(config, data)
     experiment = build_experiment(config, encoded, builder=import_builder(module))
     _require_small(experiment, as_json)
-
-    from mlpcls.teaching import tracing
-
     step = tracing.trace(experiment, encoded, n_rows)
     rows = data.row_numbers[step.rows].tolist()
     optimizer = experiment.config.optimizer
@@ -72,7 +66,7 @@ def _require_small(experiment: Experiment, as_json: bool) -> None:
     )
 
 
-def _show(title: str, quantities: list["Quantity"]) -> None:
+def _show(title: str, quantities: list[tracing.Quantity]) -> None:
     say(f"\n== {title}")
     for quantity in quantities:
         say(f"\n{quantity.name} = {quantity.formula}")

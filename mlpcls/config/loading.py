@@ -25,24 +25,8 @@ RULES = {  # where pydantic's own words would be a pattern or a tuple's length
     "class_weight": "balanced, or a positive number for each label that you name, as in {yes: 5}",
     "device": "auto, cpu, cuda or cuda:N",
 }
-OTHER_TOOLS_NAMES = {
-    "lr": ("learning_rate", "learning_rate_init", "eta", "step_size"),
-    "epochs": ("n_epochs", "num_epochs", "max_epochs", "max_iter", "iterations"),
-    "hidden_size": ("layers", "hidden_layer_sizes", "hidden_layers", "hidden_dim", "hidden_units", "units", "width"),
-    "weight_decay": ("l2", "alpha", "lambda", "wd", "regularization", "l2_penalty"),
-    "optimizer": ("solver",),
-    "momentum": ("beta1", "beta_1"),
-    "patience": ("early_stopping", "n_iter_no_change"),
-    "seed": ("random_state",),
-    "threads": ("n_jobs", "num_threads"),
-    "loss": ("criterion",),
-    "schedule": ("scheduler", "lr_scheduler"),
-    "folds": ("cv", "k_fold", "n_splits"),
-    "dataset.split": ("test_size", "validation_split", "validation_fraction"),
-}
-OWN_LAYERS = ("batch_norm", "batchnorm", "batch_normalization", "layer_norm", "layernorm", "residual", "conv")
+OTHER_TOOLS_NAMES = {"learning_rate": "lr", "l2": "weight_decay", "max_iter": "epochs", "layers": "hidden_size"}
 PATH_KEYS = ("path", "test_path")
-
 PER_CLASS_KEYS = ("class_weight", "costs")
 
 
@@ -247,11 +231,8 @@ def _nearest_key(key: str, kind: type[Settings]) -> str:
     name = key.rpartition(".")[2]
     if kind is not Config:
         return suggest(name, kind.model_fields)
-    if name.lower() in OWN_LAYERS:
-        return " Such layers go in a module of your own: see `mlpcls init net`, and --model."
-    habits = {theirs: ours for ours, names in OTHER_TOOLS_NAMES.items() for theirs in names}
     inner = {field: f"dataset.{field}" for field in DataSpec.model_fields}
-    outer = {field: field for field in Config.model_fields} | habits
+    outer = {field: field for field in Config.model_fields} | OTHER_TOOLS_NAMES
     keys = outer | inner if key.startswith("dataset.") else inner | outer
     nearest = suggest(name, keys)
     return re.sub(r"'(\w+)'", lambda match: repr(keys[match[1]]), nearest)
@@ -262,21 +243,17 @@ def as_changes(keywords: Mapping[str, Any]) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     for key, value in keywords.items():
         if key == "dataset" and isinstance(value, Mapping):
-            changes |= {f"dataset.{inner}": _plain(each) for inner, each in value.items()}
+            changes |= {f"dataset.{inner}": each for inner, each in value.items()}
         elif key in DataSpec.model_fields and key not in Config.model_fields:
-            changes[f"dataset.{key}"] = _plain(value)
+            changes[f"dataset.{key}"] = value
         else:
-            changes[key] = by_label_name(value) if key in PER_CLASS_KEYS else _plain(value)
-    return changes
+            changes[key] = by_label_name(value) if key in PER_CLASS_KEYS else value
+    return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in changes.items()}
 
 
 def by_label_name(setting: Any) -> Any:
     """A config names classes by their text, as in `{"1": 5}` for `{1: 5}`."""
     return {str(label): value for label, value in setting.items()} if isinstance(setting, Mapping) else setting
-
-
-def _plain(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def is_lab(config: Config) -> bool:

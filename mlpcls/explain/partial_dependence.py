@@ -1,5 +1,6 @@
 """Partial dependence: the mean probabilities when every row is given the same value in a column."""
 
+import calendar
 import dataclasses
 from dataclasses import dataclass
 from datetime import timedelta
@@ -26,11 +27,8 @@ SAME_WORD = 0.7  # the fraction of one token's rows that another must be in
 # For each cycle, names of places in it, and a date at each place. Day 4 was a Monday.
 PLACES_IN_CYCLE: dict[str, dict[str, float]] = {
     "day": {f"{hour:02}:00": hour / 24 for hour in range(0, 24, 2)},
-    "week": dict(zip(("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"), range(4, 11), strict=True)),
-    "year": {
-        month: 15 + 30.4 * i
-        for i, month in enumerate(("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"))
-    },
+    "week": {name: 4 + i for i, name in enumerate(calendar.day_abbr)},
+    "year": {name: 15 + 30.4 * i for i, name in enumerate(calendar.month_abbr[1:])},
 }
 
 

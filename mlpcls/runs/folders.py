@@ -96,6 +96,8 @@ def finished_runs() -> list[Path]:
 def find(run: Path | None) -> Path:
     """The folder or model file that a command's RUN argument means."""
     found = _locate(run)
+    if (found / SWEEP).exists():
+        raise InputError(f"{found}: this is an unfinished sweep. {resume_hint(found)}")
     with contextlib.suppress(InputError):  # a model file, or an unfinished run: whoever needs more of it will say so
         if divergence(read_metrics(found)["findings"]):
             log.warning(f"{found}: its training diverged, so its model is the best from before then, and may be poor.")
@@ -127,16 +129,10 @@ def resume_hint(folder: Path) -> str:
 
 
 def model_path(run: Path) -> Path:
-    _refuse_unfinished_sweep(run)
     if run.is_dir() and not (run / MODEL).exists():
         resume = f" {resume_hint(run)}" if (run / RECORD).exists() else ""
         raise InputError(f"{run}: this run has no checkpoint ({MODEL}).{resume}")
     return run / MODEL if run.is_dir() else run
-
-
-def _refuse_unfinished_sweep(folder: Path) -> None:
-    if (folder / SWEEP).exists():
-        raise InputError(f"{folder}: this is an unfinished sweep. {resume_hint(folder)}")
 
 
 def write_record(folder: Path, config: Config, facts: Mapping[str, Any]) -> None:
@@ -147,7 +143,6 @@ def write_record(folder: Path, config: Config, facts: Mapping[str, Any]) -> None
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    _refuse_unfinished_sweep(folder)
     return read_json(folder / RECORD, {"format_version", "config", "data", "dev", "test"})
 
 

@@ -57,13 +57,7 @@ def train(config: Config, data: Data, out: Path | None, context: RunContext) -> 
             shutil.copyfile(context.table, folder / folders.TABLE)
         stored_splits.store(folder, experiment, data, encoded)
         data = dataclasses.replace(data, columns={})  # they are encoded now, and would double the memory
-        checkpointer = Checkpointer(folder, experiment, encoded)
-        try:
-            _train_into(checkpointer, data, context)
-        except TooFewMinutes:  # a refusal, so the epochs that showed it are not kept
-            checkpointer.tidy()
-            (folder / folders.MODEL).unlink(missing_ok=True)
-            raise
+        _train_into(Checkpointer(folder, experiment, encoded), data, context)
     return folder
 
 
@@ -122,13 +116,14 @@ def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> 
 
 @contextlib.contextmanager
 def _tidied_on_failure(folder: Path) -> Iterator[None]:
-    """A run that fails before it has saved a model leaves nothing behind."""
+    """A run that fails before it has saved a model, or is refused for too few minutes, leaves nothing behind."""
     try:
         yield
     except (RuntimeError, MemoryError, InputError) as error:
-        if (folder / folders.MODEL).exists():
+        if (folder / folders.MODEL).exists() and not isinstance(error, TooFewMinutes):
             error.add_note(f"The best model from before then is in {folder}.")
-        else:
-            for name in (folders.CONFIG, folders.RECORD, folders.SPLITS, folders.TABLE):
-                (folder / name).unlink(missing_ok=True)
+            raise
+        for pattern in (folders.CONFIG, folders.RECORD, folders.TABLE, "*.safetensors"):
+            for path in folder.glob(pattern):
+                path.unlink()
         raise

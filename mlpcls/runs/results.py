@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,13 +25,6 @@ MOST_VIEW_ROWS, MOST_VIEW_VALUES = 5_000, 500_000  # of each split
 CHUNK_CELLS = 1_000_000
 
 
-class RowResults(NamedTuple):
-    """Each labelled row once. With folds a row is both train and dev; it counts as dev, predicted out of fold."""
-
-    splits: np.ndarray
-    log_probabilities: np.ndarray
-
-
 def write(
     folder: Path, fitted: FitResult, encoded: EncodedDataset, data: Data, checks: BackgroundChecks, can_hold_out: bool
 ) -> None:
@@ -40,12 +33,12 @@ def write(
         for split, rows in encoded.rows.items()
         if len(rows)
     }
-    by_row = _by_row(fitted, encoded, predicted)
+    splits, log_probabilities = _by_row(fitted, encoded, predicted)
     gradient_sizes = layer_statistics.gradient_sizes(fitted, encoded)
-    _view(fitted, encoded, by_row, gradient_sizes).save(folder)
+    _view(fitted, encoded, splits, log_probabilities, gradient_sizes).save(folder)
     history = pl.DataFrame(fitted.lead.history.to_dict()).fill_nan(None)
     files.write_csv(folder / folders.HISTORY, [files.csv_text(history.get_columns(), header=True)])
-    files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, by_row))
+    files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, splits, log_probabilities))
 
     findings = all_findings(fitted, data, checks, gradient_sizes)
     linear = {}
@@ -97,20 +90,21 @@ def _baseline_scores(
     return scores
 
 
-def _by_row(fitted: FitResult, encoded: EncodedDataset, predicted: dict[str, np.ndarray]) -> RowResults:
+def _by_row(fitted: FitResult, encoded: EncodedDataset, predicted: dict[str, np.ndarray]) -> tuple[np.ndarray, ...]:
+    """Each row's split and log-probabilities. With folds a row is both train and dev, and counts as dev."""
     splits = np.full(len(encoded.labels), UNUSED, np.int8)
     log_probabilities = np.empty((len(splits), len(encoded.classes)))
     for split, own in predicted.items():
         splits[encoded.rows[split]] = SPLITS.index(split)
         log_probabilities[encoded.rows[split]] = own
     log_probabilities[splits == UNUSED] = fitted.classifier.log_probabilities(encoded.inputs[splits == UNUSED])
-    return RowResults(splits, log_probabilities)
+    return splits, log_probabilities
 
 
-def _row_lines(classifier: Classifier, data: Data, by_row: RowResults) -> Iterable[str]:
+def _row_lines(classifier: Classifier, data: Data, splits: np.ndarray, log_probabilities: np.ndarray) -> Iterable[str]:
     leading = [
         pl.Series("row", data.row_numbers),
-        pl.Series("split", SPLITS).gather(by_row.splits),
+        pl.Series("split", SPLITS).gather(splits),
         pl.Series("label", data.classes).gather(data.labels),
     ]
     identifiers = [
@@ -120,7 +114,7 @@ def _row_lines(classifier: Classifier, data: Data, by_row: RowResults) -> Iterab
     ]
     step = max(1, CHUNK_CELLS // len(classifier.classes))
     for start in range(0, len(data.labels), step):
-        predicted = prediction_columns(classifier, by_row.log_probabilities[start : start + step])
+        predicted = prediction_columns(classifier, log_probabilities[start : start + step])
         given = [*leading, *renamed_apart(identifiers, leading + predicted)]
         yield files.csv_text([*(column[start : start + step] for column in given), *predicted], header=start == 0)
 
@@ -134,10 +128,16 @@ def _sample(rows: np.ndarray, most: int, weights: np.ndarray | None) -> np.ndarr
     return rows[np.searchsorted(totals, (np.arange(n_kept) + 0.5) / n_kept * totals[-1])]
 
 
-def _view(fitted: FitResult, encoded: EncodedDataset, by_row: RowResults, gradient_sizes: np.ndarray) -> View:
+def _view(
+    fitted: FitResult,
+    encoded: EncodedDataset,
+    splits: np.ndarray,
+    log_probabilities: np.ndarray,
+    gradient_sizes: np.ndarray,
+) -> View:
     """A bounded sample of rows, so that `plot` works after the table has moved."""
     most = int(np.clip(MOST_VIEW_VALUES // (encoded.inputs.shape[1] + len(encoded.classes)), 100, MOST_VIEW_ROWS))
-    of_splits = (np.flatnonzero(by_row.splits == split) for split in range(UNUSED))
+    of_splits = (np.flatnonzero(splits == split) for split in range(UNUSED))
     shown = np.concatenate([_sample(rows, most, encoded.row_weights) for rows in of_splits])
     folds = np.zeros(len(encoded.labels), np.int16)
     if encoded.fold_of_dev_row is not None:
@@ -145,8 +145,8 @@ def _view(fitted: FitResult, encoded: EncodedDataset, by_row: RowResults, gradie
     return View(
         inputs=encoded.inputs[shown],
         labels=encoded.labels[shown],
-        splits=by_row.splits[shown],
-        log_probabilities=by_row.log_probabilities[shown].astype(np.float32),
+        splits=splits[shown],
+        log_probabilities=log_probabilities[shown].astype(np.float32),
         folds=folds[shown],
         history=fitted.lead.history,
         snapshots=fitted.lead.snapshots,

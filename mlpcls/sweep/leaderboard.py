@@ -14,7 +14,6 @@ from mlpcls.report import render, terminal
 from mlpcls.report.plots.grid import FeatureGrid, Panel
 from mlpcls.sweep.trials import Sweep, Trial, TrialResult
 
-MAX_PRINTED = 30
 MAX_PANELS_ACROSS = 8
 PANEL_POINTS = 300
 PANEL_RESOLUTION = 64
@@ -67,12 +66,11 @@ def is_tied(best: Entry, other: Entry) -> bool:
 
 def show_table(sweep: Sweep, entries: Sequence[Entry]) -> None:
     grid = sweep.grid
-    printed = entries[:MAX_PRINTED]
-    names = list(dict.fromkeys(name for entry in printed for result in entry.results for name in result.metrics))
+    names = list(dict.fromkeys(name for entry in entries for result in entry.results for name in result.metrics))
     if "cost per row" in names and len({repr(variant.costs) for variant in grid.variants}) > 1:
         names.remove("cost per row")  # under different costs, it doesn't compare
     rows = []
-    for entry in printed:
+    for entry in entries:
         failures = f"{entry.n_failed} failed" if entry.n_failed else ""
         rows.append([*grid.values[entry.variant], *(_cell(entry, name) for name in names), failures])
     titles = [name if name == "majority accuracy" else f"dev {name}" for name in names]
@@ -80,8 +78,6 @@ def show_table(sweep: Sweep, entries: Sequence[Entry]) -> None:
 
     n_seeds = len(grid.seeds)
     notes = [f"Means and standard deviations over {n_seeds:,} seeds." if n_seeds > 1 else "One seed each."]
-    if len(entries) > len(printed):
-        notes.append(f"trials.csv has {count(len(entries) - len(printed), 'more variant')}.")
     if "recall" in names:
         notes.append("Recall and precision are those of the minority class.")
     if any(encoded.fold_of_dev_row is None for encoded in sweep.datasets):

@@ -194,9 +194,7 @@ def test_any_config_runs_or_gets_a_clean_error(assignments):
     assert all((folder / "metrics.json").exists() for folder in Path().glob("outputs/*"))
 
 
-@pytest.mark.parametrize(
-    ("key", "pointer"), [("l2", "'weight_decay'"), ("max_iter", "'epochs'"), ("batch_norm", "--model")]
-)
+@pytest.mark.parametrize(("key", "pointer"), [("l2", "'weight_decay'"), ("max_iter", "'epochs'")])
 def test_other_tools_names_get_the_right_pointer(key, pointer):
     assert pointer in refusal("train", "moons", f"--set={key}=1")
 
