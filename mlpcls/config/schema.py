@@ -280,7 +280,7 @@ class Config(Settings):
     recipes: Annotated[int, Field(ge=1, le=limits.RECIPES)] | None = None
     """How many of the portfolio's recipes train. Default: up to 7, or 1 if you describe the network."""
     minutes: Annotated[float, Field(gt=0, le=1e6)] | None = None
-    """A time budget, which settles `recipes` where that is not set."""
+    """A time budget, which decides `recipes` where that is not set."""
     scaling: Annotated[Literal["none", "standard", "robust", "ranked"], Lower] = "standard"
     """How numbers are scaled: `none` (generated points), `standard`, `robust`, or `ranked`, which mixes in ranks."""
     embedding: Annotated[int, Field(ge=0, le=1024)] = 0

@@ -118,7 +118,7 @@ def _large_fold_size(labels: np.ndarray, n_groups: int) -> float:
 
 
 def _n_recipes(config: Config, draft: Config, size: Size) -> int | None:
-    """None where `minutes` will settle it."""
+    """None where `minutes` will decide it."""
     if not _wants_portfolio(config):
         return 1
     if config.preset == "textbook":

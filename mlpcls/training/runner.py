@@ -19,7 +19,7 @@ from mlpcls.training.scoring import Scores
 class MemberState:
     """All that changes as one network trains. A lab has one member, and an ensemble has several."""
 
-    weights: Tensor  # all parameters, as one flat vector
+    weights: Tensor  # all parameters as one flat vector, of which the module's parameters are views
     moments: Tensor  # the optimizer's running averages
     best_weights: Tensor
     max_loss: float  # past this train loss, training has diverged
@@ -54,7 +54,7 @@ class Runner:
         self.state = state
         self.model = build(job.shape, state.weights, job.config.dropout)
         self.optimizer = make_optimizer(job, self.model, state.moments, len(state.history) * job.n_batches(member))
-        self.loss_fn = job.loss_function()
+        self.loss_fn = job.loss_function()  # `mlp.mean_loss`, unless the user has given another
         self.inputs, self.labels, self.row_weights = job.tensors
         self.score_dev_rows = job.dev_scorer([member])
 

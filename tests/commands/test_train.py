@@ -254,8 +254,7 @@ def test_a_usual_slip_is_told_what_to_type(words, advice):
     assert advice in refusal("train", *words)
 
 
-def test_groups_that_overrule_the_order_of_time_are_spoken_of():
+def test_groups_that_span_all_of_the_time_are_refused_with_the_reason():
     write_table("t.csv", pets() | {"shop": np.arange(120) % 20, "day": np.arange(120)})
-    keys = ["dataset.target=y", "dataset.order=day", "epochs=1", "engine=autograd"]
-    assert "older than training rows" in cli("train", "t.csv", *sets(*keys, "dataset.group=shop"), "--no-plots").stderr
-    assert "older than training rows" not in cli("train", "t.csv", *sets(*keys), "--no-plots").stderr
+    keys = ["dataset.target=y", "dataset.order=day", "dataset.group=shop"]
+    assert "the groups span too much of the time" in refusal("train", "t.csv", *sets(*keys))

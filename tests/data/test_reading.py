@@ -243,7 +243,7 @@ def test_a_column_of_many_categories_is_learnt_without_one_hot():
 
     shop = np.random.default_rng(0).integers(300, size=4_000)
     run = train_table(write_table("t.csv", {"shop": [f"s{i}" for i in shop], "y": shop % 2}))
-    assert Classifier.load(run / "model.safetensors").module.shape.widths[0] < 20
+    assert Classifier.load(run / "model.safetensors").parts[0].shape.widths[0] < 20
     assert summary(run)["test"]["accuracy"] > 0.95
 
 

@@ -107,5 +107,5 @@ def test_a_member_uses_only_free_tokens_that_tell_the_label_in_its_own_rows(is_f
     inputs = np.column_stack([*noise, telling, telling_elsewhere]).astype(np.float32)
     shape = Architecture(0, (), (), 3, "tanh", texts=(text.TextSize(200, 13, is_free),))
     flat = np.ones(shape.n_parameters, np.float32)
-    weigh_tokens(shape, flat, inputs, labels, np.flatnonzero(is_own))
+    weigh_tokens(shape, 0.1, flat, inputs, labels, np.flatnonzero(is_own))
     assert np.flatnonzero(shape.unpack(flat[None])["token_weight"]).tolist() == used

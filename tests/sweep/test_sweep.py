@@ -251,6 +251,7 @@ def test_a_worker_chooses_its_own_device(monkeypatch):
         planned = cluster.build_for_cluster("a cluster", config, encoded)  # on this machine, which may have no GPU
         with monkeypatch.context() as patch:
             patch.setattr(devices, "_count_gpus", lambda: 1)
+            patch.setattr(devices, "_gpu_works", lambda: True)
             recipe = cluster._on_own_device(planned, 1).recipes[0]
         return recipe.config.device, recipe.config.engine
 

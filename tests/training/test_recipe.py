@@ -118,8 +118,8 @@ def test_a_group_stays_within_one_fold(grouped):
     patient = np.arange(600) // 6
     visits = rng.normal(size=(100, 8))[patient] + rng.normal(0, 0.01, (600, 8))
     table = dict(zip("abcdefgh", visits.T, strict=True)) | {"patient": patient, "y": rng.integers(2, size=100)[patient]}
-    setting = "dataset.group=patient" if grouped else "dataset.drop=patient"
-    run = train(write_table("t.csv", table), setting, "folds=4", "hidden_size=64", "epochs=40", "lr=0.03", target="y")
+    settings = ["dataset.repeats=apart", "dataset.group=patient" if grouped else "dataset.drop=patient"]
+    run = train(write_table("t.csv", table), *settings, "folds=4", "hidden_size=64", "epochs=40", "lr=0.03", target="y")
     accuracy = summary(run)["dev"]["accuracy"]
     assert accuracy < 0.7 if grouped else accuracy > 0.9
 
