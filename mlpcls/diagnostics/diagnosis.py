@@ -77,10 +77,6 @@ def _answer(future: Future[Answer], consequence: str) -> Answer | None:
         return None
 
 
-def all_findings(fitted: FitResult, data: Data, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> list[Finding]:
-    return checks.leaks(data) + _training_findings(fitted, checks, gradient_sizes)
-
-
 def final_findings(state: State, history: metrics.History, checks: BackgroundChecks) -> list[Finding]:
     """Of one network's last weights, not its best ones, since those are what the playground shows."""
     experiment, encoded = checks.experiment, checks.encoded
@@ -88,10 +84,10 @@ def final_findings(state: State, history: metrics.History, checks: BackgroundChe
     result = recipe_result(state, experiment, encoded, 0)
     present = dataclasses.replace(result, weights=ends[1:], history=history, snapshots=ends)
     fitted = combine(experiment, encoded, [present])
-    return _training_findings(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
+    return training_findings(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
 
 
-def _training_findings(fitted: FitResult, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> list[Finding]:
+def training_findings(fitted: FitResult, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> list[Finding]:
     encoded = checks.encoded
     baselines = checks.baselines
     shares = encoded.class_sizes[encoded.class_sizes > 0] / encoded.class_sizes.sum()

@@ -131,7 +131,9 @@ def _token_ids(graph: Graph, words: text.TextFeature, input_name: str) -> str:
     digit_of = {letter: digit for digit, letter in enumerate([" ", *letters], start=SPACE)} | {"": SPACE}
     digit_of |= {chr(code_point): digit_of[letter] for code_point, letter in words.translation.items()}
     stripped = _first_match(graph, input_name, f"(?s){NOT_SPACE}(.*{NOT_SPACE})?")
-    digits = _look_up(graph, _characters(graph, stripped), digit_of, FOREIGN)
+    # Cells are cut before they are split, or one very long one would make every row as long. RE2 counts to 1,000.
+    start = _first_match(graph, stripped, "(?s)^" + ".{0,1000}" * (text.MAX_CHARACTERS // 1000))
+    digits = _look_up(graph, _tokenize(graph, start, separators=[""]), digit_of, FOREIGN)
     digits = graph("Pad", digits, [0, 1, 0, text.MAX_NGRAM], SPACE)
     keys: list[str] = []  # of the n-grams of one character that start at each position, then of two, and so on
     for place in range(text.MAX_NGRAM):
@@ -154,13 +156,6 @@ def _token_ids(graph: Graph, words: text.TextFeature, input_name: str) -> str:
 
 def _key(token: str, digit_of: Mapping[str, int]) -> int:
     return sum(digit_of[letter] * BASE**position for position, letter in enumerate(token))
-
-
-def _characters(graph: Graph, cells: str) -> str:
-    """`[N, characters]`, padded with empty strings."""
-    # Cells are cut before they are split, or one very long one would make every row as long. RE2 counts to 1,000.
-    start = _first_match(graph, cells, "(?s)^" + ".{0,1000}" * (text.MAX_CHARACTERS // 1000))
-    return _tokenize(graph, start, separators=[""])
 
 
 def _first_match(graph: Graph, cells: str, pattern: str) -> str:

@@ -2,9 +2,9 @@
 
 import contextlib
 import functools
-import importlib.util
 import inspect
 import re
+import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +17,7 @@ from mlpcls.errors import InputError, brief, is_out_of_memory, suggest
 from mlpcls.model.architecture import Architecture, Array
 
 Builder = Callable[..., Any]  # a class or a function that makes an nn.Module
-LIBRARY_CODE = re.compile(rf"-packages|contextlib\.py$|^{re.escape(str(Path(__file__).parents[1]))}[/\\]")
+LIBRARY_CODE = re.compile(rf"-packages|contextlib\.py$|runpy|^{re.escape(str(Path(__file__).parents[1]))}[/\\]")
 OUTPUTS_NAME = re.compile(
     r"(?i)(n|num|d|dim)?_?(out|outputs?|class|classes|labels)(_?(size|dim|features|units|channels|neurons|num))?"
 )
@@ -140,27 +140,15 @@ def import_builder(reference: Builder | str | None) -> Builder | None:
     path = Path(file).expanduser().resolve()
     if not path.is_file():
         raise InputError(f"--model {reference}: there is no file {file}. `mlpcls init net` writes one to start from.")
-    defined = _run_file(path)
+    sys.path.append(str(path.parent))  # for the files beside it
+    with users_code():  # it leaves no module behind, so Dask sends its classes whole, and not by a name
+        defined = runpy.run_path(str(path), run_name=f"own_{path.stem}")
     if not callable(defined.get(name)):
         own = [key for key, value in defined.items() if getattr(value, "__module__", "") == defined["__name__"]]
         raise InputError(f"--model: {file} has no class or function {name}.{suggest(name, own)} It has: {brief(own)}.")
     builder: Any = functools.partial(cast(Builder, import_builder(defined[name])))  # so that it can take a name
     builder.named_as = f"{path.name}:{name}"
     return builder
-
-
-def _run_file(path: Path) -> dict[str, Any]:
-    spec = importlib.util.spec_from_file_location(f"own_{path.stem}", path)
-    assert spec is not None and spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
-    sys.path.append(str(path.parent))  # for the files beside it
-    sys.modules[spec.name] = module  # dataclasses look their module up here
-    try:
-        with users_code():
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))  # no .pyc, which a quick edit could outrun
-    finally:
-        del sys.modules[spec.name]  # so that Dask sends its classes whole, and not by a name that workers lack
-    return vars(module)
 
 
 @contextlib.contextmanager

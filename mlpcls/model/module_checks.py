@@ -97,11 +97,6 @@ def _require_logits(module: nn.Module, shape: CustomArchitecture) -> None:
             f"{shape.name} returns probabilities, as a {function} at its end would. The loss applies that itself, "
             f"so it would be applied twice. Remove the {function}, and return the last layer's logits."
         )
-    if seen.min() >= 0 or seen.abs().max() <= 1:  # it can learn all the same, and may be meant
-        bound, cause = ("are never negative", "ReLU") if seen.min() >= 0 else ("stay within ±1", "tanh")
-        log.warning(
-            f"{shape.name}'s outputs {bound}, as after a {cause}. Logits need no activation after the last layer."
-        )
 
 
 def _probe(shape: CustomArchitecture) -> tuple[nn.Module, Tensor]:

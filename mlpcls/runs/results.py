@@ -13,7 +13,7 @@ from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.splits import SPLITS, UNUSED, subsample
 from mlpcls.diagnostics import layer_statistics
-from mlpcls.diagnostics.diagnosis import BackgroundChecks, all_findings
+from mlpcls.diagnostics.diagnosis import BackgroundChecks, training_findings
 from mlpcls.diagnostics.thresholds import cutoffs
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
@@ -40,7 +40,7 @@ def write(
     files.write_csv(folder / folders.HISTORY, [files.csv_text(history.get_columns(), header=True)])
     files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, splits, log_probabilities))
 
-    findings = all_findings(fitted, data, checks, gradient_sizes)
+    findings = checks.leaks(data) + training_findings(fitted, checks, gradient_sizes)
     linear = {}
     if baselines := checks.baselines:
         linear = {split: baselines.linear_log_probabilities(encoded, split) for split in predicted if split != "train"}

@@ -25,10 +25,6 @@ class ByHand(nn.Sequential):
         by_id = {id(layer): HandLayer(layer) for layer in layers if is_layer(layer) or not isinstance(layer, nn.Module)}
         super().__init__(*(by_id.get(id(layer), layer) for layer in layers))
 
-    def __getitem__(self, index: Any) -> Any:
-        """A slice of an nn.Sequential is made from a dict, which this class would take for a layer."""
-        return ByHand(*list(self)[index]) if isinstance(index, slice) else super().__getitem__(index)
-
 
 class HandLayer(nn.Module):
     """Its parameters hold the weights, and are put into the layer for each pass."""

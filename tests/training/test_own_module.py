@@ -128,10 +128,10 @@ def test_a_mistake_is_named(config, result, cause):
     assert not Path("run").exists()
 
 
-def test_an_activation_on_the_logits_and_a_key_without_effect_are_told():
-    write_net(result="self.layers(x).relu()")
+def test_a_key_without_effect_is_told():
+    write_net()
     notes = cli("train", "iris", MODEL, *sets("epochs=1", "dropout=0.5"), "--no-plots", "--quiet").stderr
-    assert "as after a ReLU" in notes and "no effect: dropout" in notes
+    assert "no effect: dropout" in notes
 
 
 def test_a_wrong_reference_is_refused():
