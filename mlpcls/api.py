@@ -26,6 +26,7 @@ from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder, OwnFunctions, import_builder
 from mlpcls.progress import notes
 from mlpcls.report import render, tables
+from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders
 from mlpcls.runs.records import View, read_summary
 
@@ -69,10 +70,14 @@ class Run:
     @property
     def figures(self) -> list[str]:
         """The names that `plot` takes."""
-        return render.figure_names(self.folder, self._builder)
+        from mlpcls.report.plots import figures
+
+        return figures.available(FigureData(self.folder, self._builder))
 
     def plot(self, name: str = "boundary") -> "Figure":
-        return render.figure(self.folder, name, self._builder)
+        from mlpcls.report.plots import figures
+
+        return figures.draw(FigureData(self.folder, self._builder), name)
 
     def __repr__(self) -> str:
         split = self._summary.main_split

@@ -185,7 +185,7 @@ def _by_key(cells: Cells) -> list[list[str]]:
 
 
 def _draw(runs: Runs, folder: Path) -> None:
-    render.write_curves({name: run.view.history for name, run in runs.items()}, folder / "curves.png")
+    render.write_comparison(folder, "curves", {name: run.view.history for name, run in runs.items()})
     panels = [
         run.grid.panel(run.classes, run.view.splits, run.regions(), name)
         for name, run in runs.items()
@@ -193,4 +193,4 @@ def _draw(runs: Runs, folder: Path) -> None:
     ]
     if panels:
         rows = [panels[start : start + MOST_SIDE_BY_SIDE] for start in range(0, len(panels), MOST_SIDE_BY_SIDE)]
-        render.write_boundaries(rows, folder / "boundaries.png")
+        render.write_comparison(folder, "boundaries", rows)

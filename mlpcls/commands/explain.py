@@ -10,7 +10,7 @@ from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.errors import InputError
 from mlpcls.explain.explanation import MOST_RANKED_COLUMNS, Explanation
 from mlpcls.explain.explanation import explain as explain_sample
-from mlpcls.report import render, tables, terminal
+from mlpcls.report import tables, terminal
 from mlpcls.runs import folders
 from mlpcls.runs.records import View
 
@@ -34,8 +34,10 @@ def explain(request: ModelRequest, *, as_json: bool, plots: bool) -> None:
     else:
         _show(explanation)
     if plots:
+        from mlpcls.report.plots.figures import write_explanation
+
         try:
-            log.info(f"Wrote {' and '.join(map(str, render.write_explanation(explanation, folder)))}")
+            log.info(f"Wrote {' and '.join(map(str, write_explanation(explanation, folder)))}")
         except OSError as error:  # as in a read-only folder. The result has been printed.
             log.warning(f"The figures can't be saved in {folder}: {error.strerror}.")
 

@@ -9,13 +9,12 @@ import numpy as np
 
 from mlpcls.config.loading import as_typed, to_yaml
 from mlpcls.data.encoding import Encoder
-from mlpcls.errors import brief, count, shell_word
+from mlpcls.errors import brief, shell_word
 from mlpcls.report import tables
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.tables import quoted
 from mlpcls.runs import folders
 
-URGENT = ("diverged", "leak", "guessing")  # findings that put the score itself in doubt
 NETWORK_KEYS = ("init", "dropout")
 TRAINING_KEYS = ("optimizer", "lr", "momentum", "weight_decay", "l1", "batch_size", "epochs", "loss", "monitor", "seed")
 DEFINITIONS = (
@@ -101,16 +100,15 @@ def _of_a_lab(run: FigureData, images: Images) -> list[str]:
 
 def _of_a_table(run: FigureData, images: Images) -> list[str]:
     summary = run.summary
-    urgent = [finding for finding in summary.findings if finding["code"] in URGENT]
-    others = [finding for finding in summary.findings if finding not in urgent]
     split = run.scored.split
+    predict = _paragraph("To predict the rows of a file new.csv, with the three strongest reasons for each:")
+    predict += _predict_command(run, "--reasons", "3", "--out", "predictions.csv")
     thresholds = _thresholds(run)
     return [
         *(_paragraph(sentence, "lead") for sentence in headline(run)),
-        _findings(urgent),
+        _findings(summary.findings),
         *_section("What matters", _figures(images, "importance"), _partial_dependence(run, images)),
-        *([] if run.has_diverged else _section("What to do", _how_to_predict(run), thresholds)),
-        *_section("Findings", _findings(others)),
+        *([] if run.has_diverged else _section("What to do", predict, thresholds)),
         *_section(
             "How good it is",
             *_scores(run),
@@ -197,11 +195,6 @@ def _partial_dependence(run: FigureData, images: Images) -> str:
     return _together(opening, _figures(images, *names[:3])) + _figures(images, *names[3:])
 
 
-def _how_to_predict(run: FigureData) -> str:
-    text = _paragraph("To predict the rows of a file new.csv, with the three strongest reasons for each:")
-    return text + _predict_command(run, "--reasons", "3", "--out", "predictions.csv")
-
-
 def _thresholds(run: FigureData) -> str:
     thresholds = run.summary.cutoffs
     if not thresholds or not run.summary.dev or run.has_diverged:
@@ -228,21 +221,10 @@ def _predict_command(run: FigureData, *options: str) -> str:
 
 
 def _describe_columns(encoder: Encoder) -> list[list[str]]:
-    described = {encoder.target: "the target"} | {name: f"dropped: {why}" for name, why in encoder.dropped.items()}
-    for number in encoder.numbers:
-        if number.format.kind == "date":
-            traits = ["date", *(f"its position in the {cycle}" for cycle in number.cycles)]
-        else:
-            traits = ["number", f"median {number.median:g} {number.format.unit}".strip()]
-        if number.flags_gaps:
-            traits.append("with missing values")
-        described[number.name] = ", ".join(traits)
+    described: dict[str, str] = {name: each.kind for name, each in encoder.formats.items()}
+    described |= {encoder.target: "the target"} | {name: f"dropped: {why}" for name, why in encoder.dropped.items()}
     for category in encoder.categories:
         described[category.name] = f"category: {brief(category.level_names)}"
-    for vector in encoder.vectors:
-        described[vector.name] = f"vector of {len(vector.center):,} values"
-    for text in encoder.texts:
-        described[text.name] = f"text, with {count(len(text.tokens), 'token')}"
     return [[name, described[name]] for name in encoder.layout if name in described]
 
 

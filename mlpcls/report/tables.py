@@ -183,26 +183,21 @@ def segment_table(column: str, segments: Mapping[str, metrics.Score], with_inter
     if len(first["classes"]) == 2:
         sought = [name for name in first["classes"] if name != first["majority_class"]]
     found = f"{quoted(sought[0])} found" if len(sought) == 1 else "rare classes found"
-    header = [column, "rows", "accuracy", "95% interval", "majority accuracy", found, "recall", "95% interval"]
     rows = []
     for value, score in segments.items():
         n_found, n_sought, _ = counts(score, sought)
-        of_recall = (
-            score["rare"]["recall_interval"] if score["rare"] else metrics.wilson_interval(n_found, n_sought or 1)
-        )
-        rows.append(
-            [
-                shorten(value),
-                f"{score['rows']:,}",
-                f"{score['accuracy']:.3f}",
-                interval(score["accuracy_interval"]) if with_intervals else "",
-                f"{score['majority_accuracy']:.3f}",
-                f"{n_found:,} of {n_sought:,}" if sought else "",
-                f"{n_found / n_sought:.3f}" if n_sought else "",
-                interval(of_recall) if n_sought and with_intervals else "",
-            ]
-        )
-    return without_empty_columns((header, rows))
+        rare = score["rare"] or {"recall_interval": metrics.wilson_interval(n_found, n_sought or 1)}
+        cells = {
+            "rows": f"{score['rows']:,}",
+            "accuracy": f"{score['accuracy']:.3f}",
+            "95% interval": interval(score["accuracy_interval"]) if with_intervals else "",
+            "majority accuracy": f"{score['majority_accuracy']:.3f}",
+            found: f"{n_found:,} of {n_sought:,}" if sought else "",
+            "recall": f"{n_found / n_sought:.3f}" if n_sought else "",
+            "its interval": interval(rare["recall_interval"]) if n_sought and with_intervals else "",
+        }
+        rows.append([shorten(value), *cells.values()])
+    return without_empty_columns(([column, *cells], rows))
 
 
 def threshold_table(thresholds: Sequence[Mapping[str, Any]], in_use: metrics.Score | None = None) -> TextTable:
@@ -289,23 +284,18 @@ def direction(explanation: "Explanation", column: str, subject: str = "p({})") -
         return ""
     shown = explanation.class_to_show(column)
     probabilities = dependence.probabilities[:, shown]
-    least = SMALLEST_CHANGE if probabilities.max() >= 0.1 else SMALLEST_CHANGE / 10
     word = {"category": "for", "text": "with"}.get(dependence.kind, "at")
     at = []
     for name, probability, rate in zip(dependence.names, probabilities, dependence.observed[:, shown], strict=True):
         observed = "" if np.isnan(rate) else f" (observed {rate:.3f})"
         at.append(f"{probability:.3f} {word} {shorten(name, 40)}{observed}")
     subject = subject.format(shorten(explanation.classes[shown], 24))
-    missing = ""
-    if_missing = None if dependence.if_missing is None else dependence.if_missing[shown]
-    if if_missing is not None and not probabilities.min() - least < if_missing < probabilities.max() + least:
-        missing = f"; {if_missing:.3f} if it is missing"
-    if np.ptp(probabilities) < least:
-        return f"{subject} stays near {probabilities.mean():.3f}{missing}"
+    if np.ptp(probabilities) < SMALLEST_CHANGE * (1 if probabilities.max() >= 0.1 else 0.1):
+        return f"{subject} stays near {probabilities.mean():.3f}"
     doubt = "" if explanation.importances[column].is_clear else ", which may be chance"
     if dependence.numbers is None:
         return f"{subject} ranges from {at[probabilities.argmax()]} down to {at[probabilities.argmin()]}{doubt}"
-    return f"{subject} {_trend(probabilities, at)}{missing}{doubt}"
+    return f"{subject} {_trend(probabilities, at)}{doubt}"
 
 
 def without_empty_columns(table: TextTable) -> TextTable:

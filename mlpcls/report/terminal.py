@@ -97,8 +97,4 @@ def _show_confusion(score: Score) -> None:
         say("\nThe confusion matrix is too wide to print: --json has it.")
         return
     say("\nConfusion matrix: a row for each true class, a column for each prediction")
-    columns = names
-    if sum(map(len, names)) > 80:
-        columns = [f"({i + 1})" for i in range(len(names))]
-        names = [f"{column} {name}" for column, name in zip(columns, names, strict=True)]
-    show_table(["", *columns], ([name, *map(str, row)] for name, row in zip(names, score["confusion"], strict=True)))
+    show_table(["", *names], ([name, *map(str, row)] for name, row in zip(names, score["confusion"], strict=True)))

@@ -106,7 +106,7 @@ def start_drawing(sweep: Sweep, entries: Sequence[Entry], folder: Path, backgrou
     grid = sweep.grid
     titles = [grid.describe(entry.variant) + ("" if entry.results[0].metrics else " (diverged)") for entry in entries]
     histories = {title: entry.results[0].history for title, entry in zip(titles, entries, strict=True)}
-    drawn = [background.submit(render.write_curves, histories, folder / "curves.png")]
+    drawn = [background.submit(render.write_comparison, folder, "curves", histories)]
     if not any(entry.converged for entry in entries):
         return drawn
 
@@ -114,12 +114,12 @@ def start_drawing(sweep: Sweep, entries: Sequence[Entry], folder: Path, backgrou
     axes = {key: values for key, values in grid.axes.items() if len(values) > 1} or {"variant": [grid.describe(0)]}
     scores = np.array([[result.score for result in entry.results] for entry in entries])
     scores = sweep.objective.sign * scores.reshape(*map(len, axes.values()), len(grid.seeds))
-    drawn.append(background.submit(render.write_scores, axes, scores, sweep.objective.name, folder / "scores.png"))
+    drawn.append(background.submit(render.write_comparison, folder, "scores", axes, scores, sweep.objective.name))
 
     if panels := [_panel(sweep, each.trials[0], each.results[0]) for each in entries if each.trials[0].keeps_model]:
         width = min(scores.shape[-2], MAX_PANELS_ACROSS)
         rows = [panels[start : start + width] for start in range(0, len(panels), width)]
-        drawn.append(background.submit(render.write_boundaries, rows, folder / "boundaries.png"))
+        drawn.append(background.submit(render.write_comparison, folder, "boundaries", rows))
     return drawn
 
 

@@ -11,13 +11,13 @@ from sklearn import datasets
 from sklearn.metrics import precision_recall_curve, roc_curve
 from support import cli, column, pets, read_csv, sets, summary, train, train_table, write_table
 
+import mlpcls
 from mlpcls import metrics
-from mlpcls.report import render
-from mlpcls.report.plots import comparison, figures
+from mlpcls.explain.partial_dependence import PartialDependence
+from mlpcls.report.plots import comparison, figures, inspection
 from mlpcls.report.plots.figure_data import FigureData, ScoredRows
 from mlpcls.report.plots.grid import usual_range
 from mlpcls.report.plots.palette import class_colours
-from mlpcls.report.plots.style import set_date_ticks
 
 
 def by_gid(axes, gid):
@@ -36,7 +36,7 @@ def colours_behind(axes, points, n_classes):
 
 def test_the_boundary_line_is_where_the_costs_tie_and_mistakes_are_ringed():
     run = train("moons-lab", "epochs=200", "costs={1: 2}")
-    axes = render.figure(run, "boundary").axes[0]
+    axes = mlpcls.load(run).plot("boundary").axes[0]
     line = torch.tensor(by_gid(axes, "boundary").get_paths()[0].vertices).float()
     assert (FigureData(run).classifier.module(line) + np.log(2)).abs().max() < 0.01
     rows = read_csv(run / "rows.csv")
@@ -51,7 +51,7 @@ def test_above_two_columns_rows_lie_in_the_colour_of_their_prediction(n_classes,
     x, y = datasets.make_classification(400, 8, n_informative=6, n_classes=n_classes, flip_y=0.1, random_state=0)
     x[0] *= 1e4
     run = train_table(write_table("t.csv", {f"x{j}": x[:, j] for j in range(8)} | {"y": y}), f"costs={costs}")
-    axes = render.figure(run, "boundary").axes[0]
+    axes = mlpcls.load(run).plot("boundary").axes[0]
     for split in ("dev", "test"):
         predictions = [int(row["prediction"]) for row in read_csv(run / "rows.csv") if row["split"] == split]
         points = by_gid(axes, split).get_offsets()
@@ -63,7 +63,7 @@ def test_the_range_follows_the_data_in_its_own_units_but_not_an_outlier():
     table = pets()
     mass = 5_000 + 100 * np.array(table["a"])
     run = train_table(write_table("t.csv", {"mass": [99_999, *mass[1:]], "b": table["b"], "y": table["y"]}))
-    figure = render.figure(run, "boundary")
+    figure = mlpcls.load(run).plot("boundary")
     low, high = figure.axes[0].get_xlim()
     assert figure.axes[0].get_xlabel() == "mass"
     assert 4_600 < low < mass.min() and mass.max() < high < 5_400
@@ -82,7 +82,7 @@ def test_two_columns_are_the_most_important_with_the_others_averaged_out():
     y = 2 * age + 3 * (plan == "gold") + 0.5 * weak > 2.5
     table = {"noise": noise, "weak": weak, "plan": plan, "age": 40 + 10 * age, "y": y}
     run = FigureData(train_table(write_table("t.csv", table), "epochs=30"))
-    axes = figures.draw(run, "two_columns")[0].axes[0]
+    axes = figures.draw(run, "two_columns").axes[0]
     assert (axes.get_ylabel(), axes.get_xlabel()) == ("age", "plan")
     cells = axes.images[0].get_array()
     inputs = run.view.inputs.copy()
@@ -98,16 +98,16 @@ def test_two_columns_are_the_most_important_with_the_others_averaged_out():
 def test_curves_and_confusion_say_what_the_run_says_and_no_legend_covers_a_plot():
     run = train("iris")
     result = summary(run)
-    axes = render.figure(run, "loss").axes[0]
+    axes = mlpcls.load(run).plot("loss").axes[0]
     np.testing.assert_allclose(axes.lines[1].get_ydata(), column(read_csv(run / "history.csv"), "dev_loss"))
     assert axes.lines[2].get_xdata()[0] == result["best_epoch"]
-    axes = render.figure(run, "confusion").axes[0]
+    axes = mlpcls.load(run).plot("confusion").axes[0]
     assert [label.get_text() for label in axes.get_yticklabels()] == ["setosa", "versicolor", "virginica"]
     assert {text.get_position(): int(text.get_text()) for text in axes.texts} == {
         (j, i): n for i, row in enumerate(result["test"]["confusion"]) for j, n in enumerate(row)
     }
     for name in ("loss", "accuracy", "gradients", "roc", "precision_recall", "boundary"):
-        figure = render.figure(run, name)
+        figure = mlpcls.load(run).plot(name)
         figure.draw_without_rendering()
         axes = figure.axes[0]
         legend = axes.get_legend().get_window_extent()
@@ -128,7 +128,7 @@ def test_a_rare_class_has_its_own_calibration_and_curves():
     run.rarer_class = 0
 
     def drawn(name, gid):
-        return by_gid(figures.draw(run, name)[0].axes[0], gid).get_xydata()
+        return by_gid(figures.draw(run, name).axes[0], gid).get_xydata()
 
     np.testing.assert_allclose(drawn("calibration", "calibration"), [[0.005, 10 / 1_960], [0.77, 0.4]], atol=2e-4)
     precision, recall, _ = precision_recall_curve(is_rare, chances)
@@ -141,30 +141,27 @@ def test_a_diverged_run_keeps_its_curves_and_flattens_no_other():
     settings = sets("lr=30", "activation=identity", "hidden_size=[16,16,16,16]", "epochs=50")
     cli("train", "moons", *settings, "--out", "run", status=1)
     data = FigureData(Path("run"))
-    axes = render.figure(Path("run"), "loss").axes[0]
+    axes = mlpcls.load(Path("run")).plot("loss").axes[0]
     assert axes.get_ylabel() == "loss (log scale)" and axes.get_ylim()[1] > 1e6
     assert any(text.get_text().startswith("diverged") for text in axes.get_legend().get_texts())
     histories = {
         "_fine": metrics.History.from_array(np.full((9, 4), 0.5)),
         "blown": metrics.History.from_array(np.append(data.view.history.to_array(), [[np.inf, np.nan] * 2], 0)),
     }
-    figure = comparison.learning_curves(histories)
+    figure = comparison.curves(histories)
     assert figure.to_bytes() and 0.5 < figure.axes[0].get_ylim()[1] <= 100
     assert [text.get_text() for text in figure.axes[1].get_legend().get_texts()] == list(histories)
 
 
 def test_units_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_the_last():
     run = train("moons", "hidden_size=3", "epochs=150", "dataset.n_samples=60", "dataset.split=[20,20,20]")
-    axes = render.figure(run, "units").axes[0]
+    axes = mlpcls.load(run).plot("units").axes[0]
     outgoing = load_file(run / "model.safetensors")["weight1"].flatten().tolist()
     expected = {f"unit {i + 1}\nweight {weight:+.3g}" for i, weight in enumerate(outgoing)}
     assert {text.get_text() for text in axes.texts} == expected
     assert len(by_gid(axes, "frames").get_paths()) == 3
-    history = read_csv(run / "history.csv")
-    titles = [axes.get_title("left") for axes in render.figure(run, "last_epoch").axes]
-    for title, epoch in zip(titles, (summary(run)["best_epoch"], 150), strict=True):
-        assert f"epoch, {epoch}\n" in title
-        assert title.endswith(f"dev accuracy {float(history[epoch - 1]['dev_accuracy']):.3f}")
+    titles = [axes.get_title("left") for axes in mlpcls.load(run).plot("last_epoch").axes]
+    assert titles == [f"Best epoch, {summary(run)['best_epoch']}", "Last epoch, 150"]
 
 
 def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
@@ -174,10 +171,10 @@ def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
     data = FigureData(run)
     wrong = [row for row in read_csv(run / "rows.csv") if row["split"] == "test" and row["label"] != row["prediction"]]
     worst = min(wrong, key=lambda row: float(row[f"p_{row['label']}"]))
-    first = figures.draw(data, "mistakes")[0].axes[0]
+    first = figures.draw(data, "mistakes").axes[0]
     np.testing.assert_allclose(first.images[0].get_array()[::-1], digits.images[int(worst["row"]) - 1], atol=1e-3)
     assert first.texts[0].get_text().startswith(f"true {worst['label']}\npred. {worst['prediction']}")
-    axes = figures.draw(data, "weights")[0].axes[0]
+    axes = figures.draw(data, "weights").axes[0]
     unit = int(axes.texts[0].get_text().split()[1]) - 1
     image = axes.images[0].get_array()[::-1].ravel()
     incoming = load_file(run / "model.safetensors")["weight0"][0, :, unit]
@@ -187,13 +184,15 @@ def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
 def test_a_series_of_64_measurements_is_no_image():
     series = np.random.default_rng(0).normal(size=(100, 64)).cumsum(axis=1)
     table = {f"t{j}": series[:, j] for j in range(64)} | {"y": series[:, -1] > 0}
-    assert "weights" not in render.figure_names(train_table(write_table("t.csv", table), "epochs=1"))
+    assert "weights" not in mlpcls.load(train_table(write_table("t.csv", table), "epochs=1")).figures
 
 
 @pytest.mark.filterwarnings("error")
 def test_dates_of_any_span_get_ticks():
     axis = Figure().add_subplot().xaxis
-    set_date_ticks(axis)
+    half = np.full((2, 1), 0.5)
+    dates = PartialDependence("date", ["", ""], half, half, [0], half, numbers=np.array([19_000.0, 19_001.0]))
+    inspection._draw_line(axis.axes, dates, 0, class_colours(1)[0])
     for days in np.geomspace(0.01, 50_000, 300):
         axis.axes.set_xlim(19_000, 19_000 + days)
         assert 2 <= len(axis.get_majorticklocs()) <= 12

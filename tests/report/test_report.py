@@ -17,9 +17,10 @@ from matplotlib import font_manager
 from PIL import Image
 from support import ROOT, SMALL, cli, pets, read_csv, sets, summary, train, train_table, write_table
 
+import mlpcls
 from mlpcls.errors import InputError
 from mlpcls.model.custom import import_builder
-from mlpcls.report import page, render, tables
+from mlpcls.report import page, tables
 from mlpcls.report.plots import figures
 from mlpcls.report.plots.figure_data import FigureData
 
@@ -128,7 +129,7 @@ def test_partial_dependence_stands_beside_the_observed_rate():
     of_age = data.explanation.partial_dependence["age"]
     assert (of_age.observed[of_age.numbers < 0, 1] == 0).all() and of_age.observed[-1, 1] == 1
     assert "(observed 1.000)" in tables.direction(data.explanation, "age")
-    axes = render.figure(run, "effects").axes[1]
+    axes = mlpcls.load(run).plot("effects").axes[1]
     assert sorted(axes.lines[0].get_xdata()) == pytest.approx(sorted(rates))
     assert "Bank transfer\n(automatic)" in [label.get_text() for label in axes.get_yticklabels()]
 
@@ -138,7 +139,7 @@ def test_the_page_says_which_recipes_were_kept_and_whose_curves_it_shows():
     result = summary(run)
     assert all(recipe["reason"] in text_of(run) for recipe in result["recipes"])
     assert f"curves are those of {result['history_of']}" in text_of(run)
-    figure = render.figure(run, "loss")
+    figure = mlpcls.load(run).plot("loss")
     assert repr(result["history_of"]) in figure.caption
     assert [list(line.get_xdata()) for line in figure.axes[0].lines[2:]] == [result["best_epochs"]]
 
@@ -162,7 +163,7 @@ def test_any_mix_of_columns_and_splits_is_drawn_even_after_the_table_is_gone(col
     path.unlink()
     cli("plot", run, "--all")
     assert {"importance", "effects_1", "calibration"} < set(shown(run))
-    assert all(np.array(Image.open(run / f"{name}.png")).std() > 10 for name in render.figure_names(run))
+    assert all(np.array(Image.open(run / f"{name}.png")).std() > 10 for name in mlpcls.load(run).figures)
 
 
 def test_a_run_of_format_1_is_drawn():
@@ -184,13 +185,13 @@ def test_an_own_module_leaves_its_regions_for_compare():
 def test_a_named_figure_keeps_its_style_and_needs_no_torch():
     run = train_table(write_table("t.csv", pets(labels=("$5-$10", r"_$\bad{$"))))
     with pytest.raises(InputError, match=r"Did you mean 'boundary'.*precision_recall"):
-        render.figure(run, "bounary")
-    expected = render.figure(run, "confusion").to_bytes()
-    figure = render.figure(run, "confusion")
+        mlpcls.load(run).plot("bounary")
+    expected = mlpcls.load(run).plot("confusion").to_bytes()
+    figure = mlpcls.load(run).plot("confusion")
     with mpl.rc_context({"font.family": "serif", "xtick.labelsize": 30, "savefig.facecolor": "red"}):
         assert figure._repr_png_()[0] == expected
     for name in ("confusion", "boundary"):
-        svg = render.figure(run, name).to_bytes("svg").decode()
+        svg = mlpcls.load(run).plot(name).to_bytes("svg").decode()
         assert "$5-$10" in svg and r"_$\bad{$" in svg  # as mathtext, the second would have raised
     script = (
         "import sys, pathlib; from mlpcls.report.plots.figure_data import FigureData;"
@@ -212,8 +213,7 @@ def test_names_without_a_font_are_numbered_and_a_key_is_printed(monkeypatch):
     table["颜色"] = ["红" if colour == "red" else "蓝" for colour in table.pop("colour")]
     run = train_table(write_table("t.csv", table))
     if any("CJK" in font.name for font in font_manager.fontManager.ttflist):
-        figure, key = figures.draw(FigureData(run), "effects")
-        assert figure.to_bytes() and not key
+        assert "No installed font" not in cli("plot", run).stderr
     own = [font for font in font_manager.fontManager.ttflist if "mpl-data" in font.fname]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
     assert "class 1 is 否; class 2 is 是" in cli("plot", run).stderr

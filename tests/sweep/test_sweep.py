@@ -207,7 +207,7 @@ def test_a_trials_file_that_excel_holds_open_does_not_end_the_sweep(monkeypatch)
 
 def test_each_variant_has_a_curve_which_ends_where_it_stopped(monkeypatch):
     drawn = {}
-    monkeypatch.setattr(render, "write_curves", lambda histories, path: drawn.update(histories))
+    monkeypatch.setattr(render, "write_comparison", lambda _, name, *data: name == "curves" and drawn.update(data[0]))
     monkeypatch.setattr(render, "draw_run", lambda *args, **keywords: [])
     sweep("iris", "lr=1e9,0.1", more=[*sets("epochs=20", "batch_size=full"), "--seeds=1"])
     assert list(drawn) == ["lr=0.1", "lr=1e9 (diverged)"]

@@ -9,19 +9,17 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from PIL import Image
 
 from mlpcls.data.splits import DEV, SPLITS, TEST, TRAIN, subsample
 from mlpcls.errors import count
-from mlpcls.report.plots.curves import draw_curves
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.grid import Axis, Panel, Regions, grid_over
 from mlpcls.report.plots.palette import GREY, INK, MOST_NAMED, class_colours
 from mlpcls.report.plots.projection import BinaryProjection, MulticlassProjection
-from mlpcls.report.plots.style import BESIDE, DisplayNames, StyledFigure, set_date_ticks, set_x_ticks, text_width
+from mlpcls.report.plots.style import BESIDE, DisplayNames, StyledFigure, set_x_ticks, text_width
 
 SPLIT_MARKERS = {TRAIN: "o", DEV: "s", TEST: "^"}
 MOST_POINTS = 1_200  # of each split
@@ -71,8 +69,7 @@ def boundary(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 def last_epoch(run: FigureData, names: DisplayNames) -> StyledFigure:
     weights = [run.classifier.parts[0].weights[0], run.view.snapshots[-1]]
-    headings = [f"Best epoch, {run.summary.best_epochs[0]:,}", f"Last epoch, {run.view.snapshot_epochs[-1]:,}"]
-    titles = [f"{heading}\n{_member_scores(run, own)}" for heading, own in zip(headings, weights, strict=True)]
+    titles = [f"Best epoch, {run.summary.best_epochs[0]:,}", f"Last epoch, {run.view.snapshot_epochs[-1]:,}"]
     panels, caption = _snapshots(run, weights, titles, run.grid.resolution)
     if (n_members := len(run.summary.best_epochs)) > 1:
         caption += f" This is the first of {n_members} members."
@@ -86,30 +83,21 @@ def last_epoch(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 
 def animation(run: FigureData, names: DisplayNames) -> bytes:
-    """A GIF of the boundary beside the loss. The axes and curves are drawn once, and each frame over them."""
-    epochs = run.view.snapshot_epochs
-    titles = [f"Epoch {epoch:,}" for epoch in epochs]
+    """A GIF of the boundary, with a frame for each snapshot."""
+    titles = [f"Epoch {epoch:,}" for epoch in run.view.snapshot_epochs]
     panels, _ = _snapshots(run, list(run.view.snapshots), titles, max(24, run.grid.resolution // 2))
-    figure = StyledFigure(10, 4)
+    figure = _figure(panels[-1:], names, "")
     figure.set_dpi(90)
-    left, right = figure.subplots(1, 2)
-    draw_curves(right, run, "loss")
-    _label_axes(left, panels[-1], names)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    background = canvas.copy_from_bbox(figure.bbox)
-    cursor = right.axvline(1, color=INK)
+    axes = figure.axes[0]
+    _add_legend(axes, panels[-1], names)
     frames = []
-    for epoch, panel in zip(epochs, panels, strict=True):
-        canvas.restore_region(background)
-        cursor.set_xdata([max(epoch, 1)] * 2)
-        draw_panel(left, panel, most=400)
-        moving: list[Artist] = [*left.images, *left.collections]
-        for artist in (*moving, *left.spines.values(), cursor, left.set_title(panel.title)):
-            figure.draw_artist(artist)
-        for artist in moving:
+    for panel in panels:
+        for artist in [*axes.images, *axes.collections]:
             artist.remove()
-        frames.append(Image.fromarray(np.array(canvas.buffer_rgba())[..., :3]))
+        draw_panel(axes, panel, most=400)
+        axes.set_title(panel.title)
+        frames.append(Image.open(io.BytesIO(figure.to_bytes())).convert("RGB"))
+        figure.set_layout_engine("none")  # the first frame's layout holds for all
 
     palette = frames[-1].quantize(128, Image.Quantize.MAXCOVERAGE)  # one for all frames, or colours would flicker
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
@@ -120,19 +108,16 @@ def animation(run: FigureData, names: DisplayNames) -> bytes:
 
 
 def draw_panel(axes: Axes, panel: Panel, most: int = MOST_POINTS) -> None:
-    """The regions, and at most so many rows of each split. Those of rare classes lie on top."""
+    """The regions, and at most so many rows of each split."""
     if panel.regions is not None:
         _draw_regions(axes, panel, panel.regions)
     shown = _shown_rows(panel, most)
     size = _point_size(sum(map(len, shown.values()))) if most == MOST_POINTS else 3.0
-    class_sizes = np.bincount(panel.labels)
-    is_rare = class_sizes[panel.labels] < class_sizes.max() / 5
     colours = class_colours(len(panel.classes))
     for split, rows in shown.items():
-        for zorder, own in ((1, rows[~is_rare[rows]]), (1.5, rows[is_rare[rows]])):
-            look: dict[str, Any] = {"marker": SPLIT_MARKERS[split], "edgecolors": "white", "linewidths": size / 14}
-            x, y = panel.x.values[own], panel.y.values[own]
-            axes.scatter(x, y, size**2, colours[panel.labels[own]], zorder=zorder, gid=SPLITS[split], **look)
+        look: dict[str, Any] = {"marker": SPLIT_MARKERS[split], "edgecolors": "white", "linewidths": size / 14}
+        x, y = panel.x.values[rows], panel.y.values[rows]
+        axes.scatter(x, y, size**2, colours[panel.labels[rows]], gid=SPLITS[split], **look)
     axes.set(xlim=panel.x.grid[[0, -1]], ylim=panel.y.grid[[0, -1]])
     axes.spines[:].set_visible(True)
 
@@ -162,7 +147,7 @@ def _projected(run: FigureData, predicted: list[np.ndarray], rows: np.ndarray) -
     if run.rarer_class is None:
         projection = MulticlassProjection(predicted[-1], run.classifier.costs)
     else:
-        projection = BinaryProjection(predicted[-1], run.classifier.costs, labels, run.classes, run.rarer_class)
+        projection = BinaryProjection(predicted[-1], labels, run.classifier, run.rarer_class)
     splits = run.view.splits[rows]
     panels = [Panel(*projection.axes(each), run.classes, labels, splits, projection.regions) for each in predicted]
     return panels, projection.caption
@@ -185,17 +170,6 @@ def _snapshots(
     return [dataclasses.replace(panel, title=title) for panel, title in zip(panels, titles, strict=True)], caption
 
 
-def _member_scores(run: FigureData, weights: np.ndarray) -> str:
-    """Of the first member, on its own train and dev rows."""
-    view = run.view
-    member = run.classifier.with_weights(weights[None])
-    is_dev = (view.splits == DEV) & (view.folds == 0)
-    with np.errstate(all="ignore"):
-        is_right = member.decide(member.log_probabilities(view.inputs)) == view.labels
-    splits = {"train": (view.splits != TEST) & ~is_dev, "dev": is_dev}
-    return ", ".join(f"{name} accuracy {is_right[rows].mean():.3f}" for name, rows in splits.items() if rows.any())
-
-
 def _figure(panels: list[Panel], names: DisplayNames, caption: str) -> StyledFigure:
     """The panels side by side, with room for a legend."""
     first = panels[0]
@@ -214,16 +188,12 @@ def _label_axes(axes: Axes, panel: Panel, names: DisplayNames) -> None:
     x_name = names(panel.x.name, width=40)
     x_label = f"probability of {x_name}" if panel.x.is_probability else x_name
     axes.set(title=panel.title, xlabel=x_label, ylabel=names(panel.y.name, width=40))
-    axes.set(xlim=panel.x.grid[[0, -1]], ylim=panel.y.grid[[0, -1]])
     axes.locator_params(nbins=6)
     axes.yaxis.get_offset_text().set_horizontalalignment("right")  # a factor such as 1e9, clear of the title
     if panel.x.ticks is not None:
         set_x_ticks(axes, panel.x.ticks, _tick_labels(panel.x, names), 4.4)
     if panel.y.ticks is not None:
         axes.set_yticks(list(panel.y.ticks), _tick_labels(panel.y, names))
-    for axis, drawn in ((panel.x, axes.xaxis), (panel.y, axes.yaxis)):
-        if axis.is_date:
-            set_date_ticks(drawn)
 
 
 def _tick_labels(axis: Axis, names: DisplayNames) -> list[str]:

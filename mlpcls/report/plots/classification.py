@@ -12,9 +12,8 @@ from mlpcls.report.plots.palette import GREY, INK, PALETTE, class_colours
 from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, DisplayNames, StyledFigure, heat_map, text_width
 
 MOST_MATRIX_CLASSES = 40
-MOST_CLASSES_WITH_ZEROS = 6  # among more, zeros would hide the mistakes
-BIN_EDGES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99)
-FEWEST_BIN_ROWS = 12
+# Bins of equal size would pool a rare class's few confident rows with hundreds of others.
+BIN_EDGES = (0.02, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.98)
 DOTTED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
 IN_USE: dict[str, Any] = {"marker": "o", "linestyle": "", "markeredgecolor": INK, "zorder": 3, "gid": "in use"}
 
@@ -27,11 +26,8 @@ def confusion(run: FigureData, names: DisplayNames) -> StyledFigure:
     counts = every[np.ix_(shown, shown)]
     shares = counts / np.maximum(every[shown].sum(axis=1, keepdims=True), 1)
     classes = np.take(names.of_classes(run.classes), shown).tolist()
-
-    def text_at(i: int, j: int) -> str:
-        return str(counts[i, j]) if counts[i, j] or len(shown) <= MOST_CLASSES_WITH_ZEROS else ""
-
-    figure, axes = heat_map(shares, classes, classes, text_at, cmap="Blues", vmin=0, vmax=1)
+    texts = np.where((counts > 0) | (len(shown) <= 6), counts.astype(str), "")  # many zeros would hide the mistakes
+    figure, axes = heat_map(shares, classes, classes, texts, cmap="Blues", vmin=0, vmax=1)
     axes.set(title="Confusion matrix", xlabel="predicted class", ylabel="true class")
     figure.caption = f"On {score['rows']:,} {run.scored.split} rows. The shade is the share of the true class's rows."
     if len(shown) < len(every):
@@ -79,7 +75,8 @@ def calibration(run: FigureData, names: DisplayNames) -> StyledFigure:
         predicted = np.exp(scored.log_probabilities[:, rarer])
         is_own = scored.labels == rarer
         name = names.of_classes(run.classes)[rarer]
-    bins = _bins(predicted)
+    indices = np.searchsorted(BIN_EDGES, predicted)
+    bins = [np.flatnonzero(indices == index) for index in np.unique(indices)]
     means = [predicted[rows].mean() for rows in bins]
     rates = [is_own[rows].mean() for rows in bins]
     low, high = np.transpose([metrics.wilson_interval(int(is_own[rows].sum()), len(rows)) for rows in bins])
@@ -129,14 +126,3 @@ def _which_rows(run: FigureData) -> str:
     n_rows = run.summary.scores[run.scored.split]["rows"]
     some = f"{n_shown:,} of the " if n_shown < n_rows else ""
     return f"On {some}{n_rows:,} {run.scored.split} rows."
-
-
-def _bins(probabilities: np.ndarray) -> list[np.ndarray]:
-    """By probability, since bins of equal size would pool a rare class's few confident rows with hundreds of others."""
-    indices = np.searchsorted(BIN_EDGES, probabilities)
-    bins = [np.zeros(0, int)]
-    for index in np.unique(indices)[::-1]:
-        if len(bins[-1]) >= FEWEST_BIN_ROWS:
-            bins.append(np.zeros(0, int))
-        bins[-1] = np.append(bins[-1], np.flatnonzero(indices == index))
-    return bins[::-1]

@@ -1,5 +1,7 @@
 """Figures of training over its epochs: loss, accuracy and gradients."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -10,19 +12,27 @@ from mlpcls.report.plots.palette import INK
 from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, TRAIN_COLOUR, DisplayNames, StyledFigure
 
 ALARM_COLOUR = "#CC3311"
-MOST_DOTTED_EPOCHS = 20
+DOTS: dict[str, Any] = {"marker": ".", "markersize": 3, "markeredgewidth": 0}  # so that a lone point shows
 
 
-def loss(run: FigureData, names: DisplayNames) -> StyledFigure:
-    figure = StyledFigure(5.4, 3.8, _whose(run, "The mean of"))
-    draw_curves(figure.add_subplot(), run, "loss")
-    return figure
-
-
-def accuracy(run: FigureData, names: DisplayNames) -> StyledFigure:
-    costs = "" if run.classifier.costs is None else "Training doesn't apply the costs."
+def learning_curve(run: FigureData, metric: str) -> StyledFigure:
+    costs = "Training doesn't apply the costs." if metric == "accuracy" and run.classifier.costs is not None else ""
     figure = StyledFigure(5.4, 3.8, f"{_whose(run, 'The mean of')} {costs}")
-    draw_curves(figure.add_subplot(), run, "accuracy")
+    axes = figure.add_subplot(ylabel=metric)
+    train, dev = map(finite, run.view.history.curves(metric))
+    epochs = np.arange(1, len(train) + 1)
+    axes.plot(epochs, train, color=TRAIN_COLOUR, label="train", **DOTS)
+    if run.summary.dev:
+        axes.plot(epochs, dev, color=DEV_COLOUR, label="dev", **DOTS)
+        _mark_checkpoints(axes, run.summary.best_epochs, dev)
+    if run.has_diverged:
+        axes.axvline(len(train), color=ALARM_COLOUR, linewidth=1, linestyle="--", label=f"diverged, {len(train):,}")
+        axes.set_xlim(0, 1.05 * len(train) + 0.2)
+    set_epoch_axis(axes)
+    if metric == "loss":
+        scale_losses(axes, np.append(train, dev))
+    axes.set_title(metric.capitalize(), pad=26)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4, borderpad=0, columnspacing=1, fontsize=9)
     return figure
 
 
@@ -37,30 +47,12 @@ def gradients(run: FigureData, names: DisplayNames) -> StyledFigure:
     axes = figure.add_subplot(title="Gradient size per layer", ylabel="root mean square")
     for layer, size in enumerate(sizes.T):
         colour = colormaps["viridis"](0.85 * layer / max(n_layers - 1, 1))
-        axes.plot(run.view.snapshot_epochs, size, color=colour, marker=marker_for(size), label=f"layer {layer + 1}")
+        axes.plot(run.view.snapshot_epochs, size, color=colour, label=f"layer {layer + 1}", **DOTS)
     if not np.isnan(sizes).all():
         _set_log_scale(axes)
     set_epoch_axis(axes)
     axes.legend(handles=axes.lines[:: 1 + n_layers // 11], **BESIDE)
     return figure
-
-
-def draw_curves(axes: Axes, run: FigureData, metric: str) -> None:
-    train, dev = map(finite, run.view.history.curves(metric))
-    epochs = np.arange(1, len(train) + 1)
-    axes.plot(epochs, train, color=TRAIN_COLOUR, marker=marker_for(train), label="train")
-    if run.summary.dev:
-        axes.plot(epochs, dev, color=DEV_COLOUR, marker=marker_for(dev), label="dev")
-        _mark_checkpoints(axes, run.summary.best_epochs, dev)
-    if run.has_diverged:
-        axes.axvline(len(train), color=ALARM_COLOUR, linewidth=1, linestyle="--", label=f"diverged, {len(train):,}")
-        axes.set_xlim(0, 1.05 * len(train) + 0.2)
-    axes.set_ylabel(metric)
-    set_epoch_axis(axes)
-    if metric == "loss":
-        scale_losses(axes, np.append(train, dev))
-    axes.set_title(metric.capitalize(), pad=26)
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4, borderpad=0, columnspacing=1, fontsize=9)
 
 
 def set_epoch_axis(axes: Axes) -> None:
@@ -78,10 +70,6 @@ def scale_losses(axes: Axes, losses: np.ndarray) -> None:
 def finite(values: np.ndarray) -> np.ndarray:
     """With NaN, which breaks a line, for what has overflowed."""
     return np.where(np.abs(values) < 1e100, values.astype(float), np.nan)
-
-
-def marker_for(curve: np.ndarray) -> str:
-    return "." if np.isfinite(curve).sum() < MOST_DOTTED_EPOCHS else ""
 
 
 def _set_log_scale(axes: Axes) -> None:

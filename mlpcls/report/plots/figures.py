@@ -15,12 +15,10 @@ from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.style import DisplayNames, StyledFigure, styled
 from mlpcls.runs import folders
 
-Placeholders = dict[str, str]  # for the names that no font could draw
-
 FIGURES: dict[str, Callable[[FigureData, DisplayNames], StyledFigure]] = {
     "boundary": boundary.boundary,
-    "loss": curves.loss,
-    "accuracy": curves.accuracy,
+    "loss": lambda run, _: curves.learning_curve(run, "loss"),
+    "accuracy": lambda run, _: curves.learning_curve(run, "accuracy"),
     "confusion": classification.confusion,
     "data": boundary.data,
     "units": first_layer.units,
@@ -59,11 +57,11 @@ def available(run: FigureData) -> list[str]:
     return [name for name in FIGURES if conditions.get(name, True)]
 
 
-def draw(run: FigureData, name: str) -> tuple[StyledFigure, Placeholders]:
+def draw(run: FigureData, name: str) -> StyledFigure:
     if name not in (known := available(run)):
         raise InputError(f"This run has no figure {name!r}.{suggest(name, known)} It has: {', '.join(known)}.")
     with styled(run.texts(), run.classes) as names:
-        return FIGURES[name](run, names), names.placeholders
+        return FIGURES[name](run, names)
 
 
 def write_run(
@@ -74,7 +72,7 @@ def write_run(
     animate: bool = False,
     last: bool = False,
     everything: bool = False,
-) -> tuple[list[Path], Placeholders]:
+) -> list[Path]:
     """The report, and a file for each figure."""
     run = FigureData(folder, builder)
     if not run.has_code:
@@ -99,10 +97,10 @@ def write_run(
             contents["boundary.gif"] = boundary.animation(run, names)
     for name, content in contents.items():
         files.write_bytes(folder / name, content)
-    return [folder / name for name in contents], names.placeholders
+    return [folder / name for name in contents]
 
 
-def write_explanation(explanation: Explanation, folder: Path) -> tuple[list[Path], Placeholders]:
+def write_explanation(explanation: Explanation, folder: Path) -> list[Path]:
     values = [name for dependence in explanation.partial_dependence.values() for name in dependence.names]
     with styled([*explanation.importances, *values], explanation.classes) as names:
         drawn = {folder / "importance.png": inspection.importance(explanation, names)}
@@ -110,4 +108,4 @@ def write_explanation(explanation: Explanation, folder: Path) -> tuple[list[Path
             drawn[folder / "effects.png"] = inspection.partial_dependence(explanation, names)
     for path, figure in drawn.items():
         files.write_bytes(path, figure.to_bytes())
-    return list(drawn), names.placeholders
+    return list(drawn)

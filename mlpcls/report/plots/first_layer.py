@@ -9,7 +9,7 @@ from matplotlib.collections import PolyCollection
 
 from mlpcls.model import numpy_forward
 from mlpcls.report.plots.figure_data import FigureData, as_images
-from mlpcls.report.plots.palette import GREY, class_colours
+from mlpcls.report.plots.palette import GREY
 from mlpcls.report.plots.style import DisplayNames, StyledFigure
 
 MOST_UNITS = 16
@@ -26,13 +26,8 @@ def units(run: FigureData, names: DisplayNames) -> StyledFigure:
     activations, outgoing = hidden_units(run, grid.mesh())
     chosen, titles, caption = _most_influential(activations, outgoing)
     images = activations.T[chosen].reshape(-1, UNIT_RESOLUTION, UNIT_RESOLUTION)
-    figure, corners = _image_grid(images, titles, "The first layer's activations", cmap="gray")
+    figure = _image_grid(images, titles, "The first layer's activations", cmap="gray")
     figure.caption = f"Each image is one unit's output over {grid.x.name} and {grid.y.name}. {caption}"
-    rows = np.flatnonzero(grid.x.in_range & grid.y.in_range)[:: 1 + len(grid.labels) // 150]
-    within = np.column_stack([(axis.values[rows] - axis.grid[0]) / np.ptp(axis.grid) for axis in (grid.x, grid.y)])
-    x, y = (corners[:, None] + within).reshape(-1, 2).T
-    colours = np.tile(class_colours(len(run.classes))[grid.labels[rows]], (len(corners), 1))
-    figure.axes[0].scatter(x, y, 6, colours, edgecolors="white", linewidths=0.3)
     return figure
 
 
@@ -49,7 +44,7 @@ def weights(run: FigureData, names: DisplayNames) -> StyledFigure:
     images = as_images(run.pixels, incoming[chosen], 0)[:, ::-1]
     images = images.mean(axis=3) if images.ndim == 4 else images  # over the colours
     limit = float(np.quantile(np.abs(images), 0.995)) or 1.0
-    figure, _ = _image_grid(images, titles, "The first layer's weights", cmap="RdBu_r", vmin=-limit, vmax=limit)
+    figure = _image_grid(images, titles, "The first layer's weights", cmap="RdBu_r", vmin=-limit, vmax=limit)
     figure.caption = f"Each image is one unit's weights on the scaled pixels: red is positive, blue negative. {caption}"
     return figure
 
@@ -69,7 +64,7 @@ def mistakes(run: FigureData, names: DisplayNames) -> StyledFigure:
     ]
     images = as_images(run.pixels, values, np.median(values))[:, ::-1]
     images = (images - images.min()) / (np.ptp(images) or 1) if images.ndim == 4 else images
-    figure, _ = _image_grid(images, titles, f"Misclassified {scored.split} rows", cmap="gray_r")
+    figure = _image_grid(images, titles, f"Misclassified {scored.split} rows", cmap="gray_r")
     figure.caption = "First come the images whose true class got the lowest probability."
     return figure
 
@@ -102,17 +97,14 @@ def _most_influential(activations: np.ndarray, outgoing: np.ndarray) -> tuple[np
     return chosen, [f"unit {unit + 1}\n{written[unit]}" for unit in chosen], caption
 
 
-def _image_grid(
-    images: np.ndarray, titles: Sequence[str], title: str, **colouring: Any
-) -> tuple[StyledFigure, np.ndarray]:
-    """With each image's lower left corner. They share one Axes: one each would take longer than all other figures."""
-    n_columns = IMAGES_IN_A_ROW
-    n_rows = math.ceil(len(images) / n_columns)
-    width, height = PITCH * (n_columns, n_rows)
+def _image_grid(images: np.ndarray, titles: Sequence[str], title: str, **colouring: Any) -> StyledFigure:
+    """They share one Axes: one each would take longer than all other figures."""
+    n_rows = math.ceil(len(images) / IMAGES_IN_A_ROW)
+    width, height = PITCH * (IMAGES_IN_A_ROW, n_rows)
     figure = StyledFigure(width + 0.7, height + 0.45)
     axes = figure.add_subplot(title=title, xlim=(0, width), ylim=(0, height), autoscale_on=False)
     axes.set_axis_off()
-    rows, columns = np.divmod(np.arange(len(images)), n_columns)
+    rows, columns = np.divmod(np.arange(len(images)), IMAGES_IN_A_ROW)
     corners = PITCH * np.column_stack([columns, n_rows - 1 - rows])
     colouring = {"vmin": images.min(), "vmax": images.max()} | colouring  # one scale for all
     for (left, bottom), image, text in zip(corners, images, titles, strict=True):
@@ -122,4 +114,4 @@ def _image_grid(
     squares = list(corners[:, None] + [(0, 0), (1, 0), (1, 1), (0, 1)])
     axes.add_collection(PolyCollection(squares, facecolors="none", edgecolors=GREY, clip_on=False, gid="frames"))
     figure.colorbar(drawn, ax=axes, fraction=0.02, pad=0)
-    return figure, corners
+    return figure

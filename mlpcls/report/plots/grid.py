@@ -8,7 +8,6 @@ from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.model.classifier import Classifier
 
-MOST_DAYS = 500_000  # a date such as 9999-12-31 would run an axis off matplotlib's calendar
 MOST_CATEGORIES = 12  # on an axis: the most frequent
 FEWEST_CLUSTER_ROWS = 10
 JITTER = 0.36  # of the distance between two categories, either way
@@ -20,7 +19,6 @@ class Axis:
     grid: np.ndarray  # evenly spaced, from one end of the axis to the other
     values: np.ndarray  # each row's coordinate, or NaN where it has none
     ticks: dict[float, str] | None = None  # in the place of plain numbers
-    is_date: bool = False
     is_probability: bool = False  # of the class that `name` names
 
     @property
@@ -75,7 +73,8 @@ class FeatureGrid:
         # A column's axis, with its index in an encoded row and the encoded value at each point of the axis.
         self._columns = [self._number_axis(number) for number in encoder.numbers[:2]]
         self._columns += [self._category_axis(category) for category in encoder.categories[:2]]
-        self.x, self.y, *_ = [*(axis for axis, _, _ in self._columns), self._jitter_axis(0), self._jitter_axis(1)]
+        spare = (strip_axis("(random jitter)", np.zeros(len(inputs)), [""], resolution, seed) for seed in (1, 2))
+        self.x, self.y, *_ = [*(axis for axis, _, _ in self._columns), *spare]
 
     def mesh(self) -> np.ndarray:
         """An encoded row for each point of the grid, x running fastest."""
@@ -100,9 +99,8 @@ class FeatureGrid:
         if feature.flags_gaps:
             values = np.where(self.inputs[:, others[-1]] == UNKNOWN, values, np.nan)
         grid = grid_over(values, self.labels, self.resolution)
-        name = f"{feature.name} ({feature.format.unit})" if feature.format.unit else feature.name
-        is_date = feature.format.kind == "date" and bool(np.abs(grid).max() < MOST_DAYS)
-        return Axis(name, grid, values, is_date=is_date), index, feature.scale(grid)
+        unit = "days since 1970" if feature.format.kind == "date" else feature.format.unit
+        return Axis(f"{feature.name} ({unit})" if unit else feature.name, grid, values), index, feature.scale(grid)
 
     def _category_axis(self, feature: CategoricalFeature) -> tuple[Axis, int, np.ndarray]:
         index = self.encoder.places(feature.name)[0]
@@ -111,9 +109,6 @@ class FeatureGrid:
         positions = np.where((own >= 0) & (own < len(names)), own, np.nan)
         axis = strip_axis(feature.name, positions, names, self.resolution, seed=index)
         return axis, index, axis.grid.round()
-
-    def _jitter_axis(self, seed: int) -> Axis:
-        return strip_axis("(random jitter)", np.zeros(len(self.inputs)), [""], self.resolution, seed + 1)
 
 
 def strip_axis(name: str, positions: np.ndarray, names: list[str], resolution: int, seed: int = 0) -> Axis:

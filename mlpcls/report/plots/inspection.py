@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -14,18 +15,10 @@ from matplotlib.ticker import MaxNLocator
 from mlpcls.explain.explanation import Explanation
 from mlpcls.explain.partial_dependence import PartialDependence, partial_dependences, rows_within_budget
 from mlpcls.report.plots.figure_data import FigureData
-from mlpcls.report.plots.grid import MOST_DAYS
 from mlpcls.report.plots.palette import GREY, INK, class_colours
-from mlpcls.report.plots.style import (
-    DEV_COLOUR,
-    DisplayNames,
-    StyledFigure,
-    heat_map,
-    labels_height,
-    set_date_ticks,
-    text_width,
-)
+from mlpcls.report.plots.style import DEV_COLOUR, DisplayNames, StyledFigure, heat_map, labels_height, text_width
 
+MOST_DAYS = 500_000  # a date such as 9999-12-31 would run an axis off matplotlib's calendar
 MOST_BARS = 15
 MOST_PANELS = 12
 PANELS_IN_A_ROW = 3
@@ -73,7 +66,7 @@ def partial_dependence(explanation: Explanation, names: DisplayNames, only: str 
     height = 1.2 + max([1.7, *map(labels_height, bars.values())])
     figure = StyledFigure(n_columns * width, n_rows * height)
 
-    highest = max(_highest(each, labels[column]) for column, each in every.items())
+    highest = max(np.fmax(each.probabilities, each.observed)[:, labels[column]].max() for column, each in every.items())
     limits = (0, min(1.03, 1.1 * max(highest, 0.001)))
     classes = [names(name, "class", 18, n_lines=2) for name in explanation.classes]
     for i, (column, dependence) in enumerate(shown.items()):
@@ -113,16 +106,11 @@ def two_columns(run: FigureData, names: DisplayNames) -> StyledFigure:
     label = int(np.ptp(means, axis=0).argmax()) if run.rarer_class is None else run.rarer_class
     cells = means[:, label].reshape(len(down.names), -1)
     y_ticks, x_ticks = ([names(value, "value", 20) for value in each.names] for each in (down, across))
-    figure, axes = heat_map(cells, y_ticks, x_ticks, lambda i, j: f"{cells[i, j]:.0%} ", cmap="Purples", vmin=0)
+    figure, axes = heat_map(cells, y_ticks, x_ticks, np.char.mod("%.0f%% ", 100 * cells), cmap="Purples", vmin=0)
     name = names(run.classes[label], "class", 20)
     axes.set(title=f"Probability of {name}", ylabel=names(columns[0]), xlabel=names(columns[1]))
     figure.caption = "The model's mean probability if every row had these two values, and kept its others."
     return figure
-
-
-def _highest(dependence: PartialDependence, label: int) -> float:
-    if_missing = 0 if dependence.if_missing is None else dependence.if_missing[label]
-    return float(np.nanmax([*dependence.probabilities[:, label], *dependence.observed[:, label], if_missing]))
 
 
 def _name_bars(axes: Axes, labels: list[str]) -> None:
@@ -139,9 +127,7 @@ def _draw_line(axes: Axes, dependence: PartialDependence, label: int, colour: np
         step = math.ceil(len(x) / (7 if len(dependence.names[0]) <= 3 else 4))
         axes.set_xticks(x[::step], dependence.names[::step], fontsize=9)
     elif dependence.kind == "date" and np.abs(x).max() < MOST_DAYS:
-        set_date_ticks(axes.xaxis)
+        locator = AutoDateLocator(minticks=2, maxticks=6)  # with fewer, some spans have no interval that fits
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     else:
         axes.locator_params(axis="x", nbins=4, integer=bool((x == x.round()).all()))
-    if dependence.if_missing is not None:
-        axes.axhline(dependence.if_missing[label], color=INK, linewidth=0.8, linestyle=":")
-        axes.set_xlabel("dotted: a missing value", color=GREY)

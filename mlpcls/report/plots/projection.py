@@ -8,14 +8,14 @@ import dataclasses
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.model.classifier import Classifier
 from mlpcls.report.plots.grid import Axis, Regions, strip_axis
 from mlpcls.report.plots.palette import MOST_NAMED
 
 RESOLUTION = 160
 LINEAR_WIDTH = 2.0  # log-odds are drawn to scale up to about this, and ever more compressed beyond it
 MOST_LOG_ODDS = 1e4
-# Each is drawn if it has room beside those before it.
-TICKS = (0.5, 0.1, 0.9, 0.01, 0.99, 0.25, 0.75, 0.0001, 0.9999, 0.001, 0.999, 0.05, 0.95, 0.4, 0.6, 0.45, 0.55)
+TICKS = (0.001, 0.02, 0.2, 0.5, 0.8, 0.98, 0.999)  # about evenly spaced, once compressed
 
 
 class BinaryProjection:
@@ -23,23 +23,19 @@ class BinaryProjection:
 
     caption = "Each row is placed by its predicted probability, and the line is the threshold."
 
-    def __init__(
-        self,
-        log_probabilities: np.ndarray,
-        costs: np.ndarray | None,
-        labels: np.ndarray,
-        classes: list[str],
-        rarer: int,
-    ) -> None:
+    def __init__(self, log_probabilities: np.ndarray, labels: np.ndarray, classifier: Classifier, rarer: int) -> None:
         self.rarer = rarer
+        costs = classifier.costs
         threshold = 0.0 if costs is None else float(_compress(np.log(costs[1 - rarer] / costs[rarer])))
         positions = self._project(log_probabilities)
         low, high = np.quantile(positions, [0.005, 0.995])
         room = max(0.1 * (max(high, threshold) - min(low, threshold)), 0.1)  # both sides show, even one without rows
         self.ends = (min(low, threshold - room), max(high, threshold + room))
         grid = np.linspace(self.ends[0] - room / 3, self.ends[1] + room / 3, RESOLUTION)
-        self.x = Axis(classes[rarer], grid, positions, _probability_ticks(grid), is_probability=True)
-        self.y = strip_axis("true class", labels, classes, RESOLUTION)
+        labelled = {float(_compress(np.log(p / (1 - p)))): f"{100 * p:g}%" for p in TICKS}
+        ticks = {position: label for position, label in labelled.items() if grid[0] < position < grid[-1]}
+        self.x = Axis(classifier.classes[rarer], grid, positions, ticks, is_probability=True)
+        self.y = strip_axis("true class", labels, classifier.classes, RESOLUTION)
         logits = np.zeros((2, RESOLUTION, 2))
         logits[..., rarer] = _expand(grid)
         self.regions = Regions.from_probabilities(np.exp(metrics.log_softmax(logits)), costs)
@@ -130,12 +126,3 @@ def _by_similarity(probabilities: np.ndarray) -> list[int]:
         shared[:, chain[-1]] = -1
         chain.append(int(shared[chain[-1]].argmax()))
     return chain
-
-
-def _probability_ticks(grid: np.ndarray) -> dict[float, str]:
-    ticks: dict[float, str] = {}
-    for probability in TICKS:
-        position = float(_compress(np.log(probability / (1 - probability))))
-        if grid[0] < position < grid[-1] and all(abs(position - other) > 0.14 * np.ptp(grid) for other in ticks):
-            ticks[position] = f"{100 * probability:g}%"
-    return dict(sorted(ticks.items()))

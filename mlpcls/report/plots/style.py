@@ -2,16 +2,16 @@
 
 import contextlib
 import io
+import logging
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
 import numpy as np
-from matplotlib import dates, font_manager
+from matplotlib import font_manager
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -50,6 +50,8 @@ SETTINGS: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "svg.hashsalt": "mlpcls",
 }
+
+log = logging.getLogger(__name__)
 
 
 class DisplayNames:
@@ -96,6 +98,8 @@ def styled(texts: Iterable[str], classes: Sequence[str] = ()) -> Iterator[Displa
     names.of_classes(classes)  # numbers their placeholders in the classes' own order
     with mpl.style.context(["default", SETTINGS | {"font.family": names.families}]):
         yield names
+    if key := "; ".join(f"{placeholder} is {name}" for name, placeholder in names.placeholders.items()):
+        log.warning(f"No installed font can draw some names, so figures number them: {printable(key)}")
 
 
 class StyledFigure(Figure):
@@ -147,17 +151,11 @@ def set_x_ticks(axes: Axes, positions: Iterable[float], labels: Sequence[str], i
         axes.set_xticks(list(positions), labels)
 
 
-def set_date_ticks(axis: Axis) -> None:
-    locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # with fewer, some spans have no interval that fits
-    axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
-
-
 def heat_map(
-    values: np.ndarray, rows: list[str], columns: list[str], text_at: Callable[[int, int], str], **colouring: Any
+    values: np.ndarray, rows: list[str], columns: list[str], texts: np.ndarray, **colouring: Any
 ) -> tuple[StyledFigure, Axes]:
-    """A matrix of shaded cells, each with the text for its row and column."""
-    n_characters = max(3, *(len(text_at(i, j)) for i, j in np.ndindex(values.shape)))
+    """A matrix of shaded cells, each with its text."""
+    n_characters = max(3, *map(len, texts.flat))
     width = float(np.clip(0.11 * n_characters * len(columns), 3.2, 11))
     height = float(np.clip(max(0.33 * len(rows), labels_height(rows)), 2.8, 11))
     is_slanted = len(columns) * text_width(columns) > width
@@ -171,7 +169,7 @@ def heat_map(
     axes.spines[:].set_visible(False)
     size = min(13, 95 * width / len(columns) / n_characters)
     for (i, j), value in np.ndenumerate(values):
-        if text := text_at(i, j):
+        if text := texts[i, j]:
             colour = "white" if np.isfinite(value) and image.cmap(image.norm(value))[1] < 0.6 else INK
             axes.text(j, i, text, ha="center", va="center", fontsize=size, color=colour, in_layout=False)
     return figure, axes
