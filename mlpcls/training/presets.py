@@ -21,7 +21,7 @@ from mlpcls.training.ensemble.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
 DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and does not add to the gradient
 MOST_FULL_BATCH = 5_000
 SMALL_TABLE, MEDIUM_TABLE, LARGE_TABLE = 2_000, 10_000, 50_000  # train and dev rows
-MAX_PORTFOLIO_COST = 10  # times that of its first recipe. On a wide table, the recipes with bins cost more than that.
+WIDE_TABLE = 200  # numeric columns, past which periodic embeddings and bins cost too much
 PORTFOLIO_FOLDS = 5
 FEWEST_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
 LARGE_FOLD_SIZE = 0.05
@@ -127,9 +127,9 @@ def _n_recipes(config: Config, draft: Config, size: Size) -> int | None:
         return config.recipes
     if draft.folds == 1 or size.n_rows > LARGE_TABLE:
         return 1
-    configs = [variation.applied_to(draft) for variation in PORTFOLIO[: 7 if size.n_rows <= MEDIUM_TABLE else 4]]
-    costs = np.cumsum([each.epochs * network_shape(each, size).cost_per_row for each in configs], dtype=float)
-    return int((costs <= MAX_PORTFOLIO_COST * costs[0]).sum())
+    if len(size.encoder.numbers) > WIDE_TABLE:
+        return 3
+    return 7 if size.n_rows <= MEDIUM_TABLE else 4
 
 
 def _usual_folds(config: Config, n_rows: int) -> int:
@@ -165,7 +165,7 @@ def _tabular(config: Config, size: Size) -> dict[str, Any]:
         muon_lr = 0.05
         usual |= {"hidden_size": (96, 96), "embedding": 6, "frequencies": (0.05, 5.0), "label_smoothing": 0.0}
         usual |= {"schedule": "plateau", "warmup": 0.01, "epochs": 30, "batch_size": min(size.n_train // 100, 1536)}
-    if len(size.encoder.numbers) > 200:
+    if len(size.encoder.numbers) > WIDE_TABLE:
         usual["embedding"] = 0
     by_optimizer: dict[str, dict[str, Any]] = {
         "adamw": ADAMW,
