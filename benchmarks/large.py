@@ -1,6 +1,7 @@
-"""Default `train` and `predict` on a large table, file to file, beside a script with pandas and LightGBM.
+"""Default `train` and `predict` on a large table, file to file, beside scripts with pandas and LightGBM.
 
 Without a table, one of 300,000 rows and 37 columns is made up, with numbers, categories, a date and quoted cells.
+LightGBM trains with its defaults, and again with early stopping. It gets the test rows that mlpcls drew.
 """
 
 import argparse
@@ -14,15 +15,23 @@ import numpy as np
 import polars as pl
 
 READ = """
-import pickle, sys, lightgbm, pandas as pd
+import pickle, sys, lightgbm, numpy as np, pandas as pd
 table = pd.read_csv(sys.argv[1])
 y = table.pop("y")
 for name in table.select_dtypes(exclude="number"):
-    table[name] = pd.to_datetime(table[name]).astype("int64") if name == "day" else table[name].astype("category")
+    is_date = name in ("day", "date")
+    table[name] = pd.to_datetime(table[name]).astype("int64") if is_date else table[name].astype("category")
 """
 PEER_TRAIN = f"""{READ}
-is_test = table.index % 5 == 0
-model = lightgbm.LGBMClassifier(verbose=-1).fit(table[~is_test], y[~is_test])
+is_test = np.load("is_test.npy")
+if sys.argv[2] == "LightGBM":
+    model = lightgbm.LGBMClassifier(verbose=-1).fit(table[~is_test], y[~is_test])
+else:
+    is_dev = ~is_test & (table.index % 15 == 0)
+    is_train = ~is_test & ~is_dev
+    model = lightgbm.LGBMClassifier(num_leaves=63, n_estimators=2000, verbose=-1)
+    stopping = [lightgbm.early_stopping(20, verbose=False)]
+    model.fit(table[is_train], y[is_train], eval_set=[(table[is_dev], y[is_dev])], callbacks=stopping)
 pickle.dump(model, open("peer.pickle", "wb"))
 print(model.score(table[is_test], y[is_test]), file=open("peer.txt", "w"))
 """
@@ -60,21 +69,25 @@ def main():
         rows = {}
         for label, command in {"mlpcls": common.MLPCLS, "other": args.other}.items():
             if command:
-                common.measure([*command, "train", "blobs", "--no-plots"], folder)  # compiles, if it must
+                common.measure(
+                    [*command, "train", "blobs", "--no-plots", "--set=engine=backprop"], folder
+                )  # compiles, if it must
                 train = common.measure([*command, "train", table, "--target=y", "--out", label], folder)
                 predict = common.measure([*command, "predict", label, "--data", table, f"--out={label}.csv"], folder)
                 few = min(common.measure([*command, "predict", label, "--data=few.csv"], folder) for _ in range(3))
                 accuracy = json.loads((folder / label / "metrics.json").read_text())["test"]["accuracy"]
                 rows[label] = (train, predict, few, accuracy)
-        train = common.measure([sys.executable, "-c", PEER_TRAIN, table], folder)
-        predict = common.measure([sys.executable, "-c", PEER_PREDICT, table], folder)
-        few = common.measure([sys.executable, "-c", PEER_PREDICT, "few.csv"], folder)
-        rows["LightGBM"] = (train, predict, few, float((folder / "peer.txt").read_text()))
+        np.save(folder / "is_test.npy", pl.read_csv(folder / "mlpcls/rows.csv", columns="split")["split"] == "test")
+        for label in ("LightGBM", "LightGBM, stopped"):
+            train = common.measure([sys.executable, "-c", PEER_TRAIN, table, label], folder)
+            predict = common.measure([sys.executable, "-c", PEER_PREDICT, table], folder)
+            few = common.measure([sys.executable, "-c", PEER_PREDICT, "few.csv"], folder)
+            rows[label] = (train, predict, few, float((folder / "peer.txt").read_text()))
         import_torch = min(common.measure([sys.executable, "-c", "import torch"], folder) for _ in range(3))
-    print(f"{'':10}{'train':>18}{'predict':>18}{'20 rows':>18}  accuracy")
+    print(f"{'':18}{'train':>18}{'predict':>18}{'20 rows':>18}  accuracy")
     for label, (*timings, accuracy) in rows.items():
         print(
-            f"{label:10}"
+            f"{label:18}"
             + "".join(f"{seconds:8.2f} s{peak:5.2f} GB" for seconds, peak in timings)
             + f"{accuracy:10.4f}"
         )

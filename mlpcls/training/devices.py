@@ -25,7 +25,8 @@ def place(config: Config, shape: Architecture, n_train: int, n_runs: int = 1) ->
         return device, config.engine
     n_batches = math.ceil(n_train / config.batch_size) if isinstance(config.batch_size, int) else 1
     n_steps = epochs * n_batches * config.folds * n_runs
-    plain_seconds = n_steps * len(shape.parameters()) * 5e-5 + n_rows * shape.values_per_row * 5e-9 + flops / 3e10
+    step_seconds = len(shape.parameters()) * (1e-4 if config.optimizer == "muon" else 5e-5)
+    plain_seconds = n_steps * step_seconds + n_rows * shape.values_per_row * 5e-9 + flops / 3e10
     return device, "backprop" if device == "cpu" and plain_seconds > PATIENT_SECONDS else "autograd"
 
 
