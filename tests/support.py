@@ -1,6 +1,7 @@
 """Small inputs, and ways to call mlpcls as a user does."""
 
 import csv
+import dataclasses
 import io
 import json
 import re
@@ -129,7 +130,7 @@ def read(path, *assignments, target="y"):
 
 def as_in_format_1(encoder):
     """The encoder as it loads from a model file that has no quantiles and no frequencies."""
-    stored = encoder.to_dict() | {"shares": {}}
+    stored = dataclasses.asdict(encoder) | {"shares": {}}
     for number in stored["numbers"]:
         del number["quantiles"], number["gap_share"]
     storage.save(Path("old.safetensors"), "model", {}, {"preprocessing": stored})

@@ -5,10 +5,11 @@ import functools
 import math
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature, category_codes
 from mlpcls.data.dataset import Data
@@ -219,16 +220,7 @@ class Encoder:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Encoder":
-        numbers = [NumericFeature(**each | {"format": Format(**each["format"])}) for each in stored["numbers"]]
-        categories = [CategoricalFeature(**category) for category in stored["categories"]]
-        texts = [TextFeature(**feature) for feature in stored.get("texts", [])]
-        vectors = [VectorFeature(**each | {"format": Format(**each["format"])}) for each in stored.get("vectors", [])]
-        text_encoder = TextEncoder(**stored["text_encoder"]) if stored.get("text_encoder") else None
-        features = {"numbers": numbers, "categories": categories, "texts": texts, "vectors": vectors}
-        return cls(**{"reader_version": 2, **stored, **features, "text_encoder": text_encoder})
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return TypeAdapter(cls).validate_python({"reader_version": 2, **stored})
 
 
 def fit_encoder(
@@ -256,10 +248,16 @@ def fit_encoder(
                 vectors.append(_fit_vector(name, data.formats[name], _vectors(whole, text_encoder), rows, scaling))
             if (feature := fit_text(name, column)) or not text_encoder:
                 fitted[name] = feature or "no two rows have any text in common"
+        elif name not in data.declared and (why := why_not_a_category(name, column.counts())):
+            fitted[name] = why
+        elif (
+            len((category := CategoricalFeature(name, category_codes(name, column.counts(), spellings))).level_names)
+            > 1
+        ):
+            fitted[name], codes = category, column.map([category.code(value) for value in column.values])
+            shares[name] = (np.bincount(codes[codes != UNKNOWN]) / len(codes)).tolist()
         else:
-            fitted[name] = category = _fit_category(data, name, column, spellings)
-            if isinstance(category, CategoricalFeature):
-                shares[name] = _shares(category, column)
+            fitted[name] = "constant"
 
     dropped = data.set_aside | {name: why for name, why in fitted.items() if isinstance(why, str)}
     if text_encoder and not any(vector.format.kind == "text" for vector in vectors):
@@ -311,22 +309,6 @@ def _fit_vector(name: str, fmt: Format, vectors: np.ndarray, rows: np.ndarray, s
         feature = replace(feature, center=center.tolist(), spread=float((sample - center).std()) or 1.0)
     distances = feature.distance(np.ma.compress_rows(sample))
     return replace(feature, distances=np.quantile(distances, [0.05, 0.95]).tolist() if len(distances) else [])
-
-
-def _fit_category(data: Data, name: str, column: Text, spellings: str) -> CategoricalFeature | str:
-    counts = column.counts()
-    if name not in data.declared and (why := why_not_a_category(name, counts)):
-        return why
-    codes = category_codes(name, counts, spellings)
-    return CategoricalFeature(name, codes) if len(set(codes.values())) > 1 else "constant"
-
-
-def _shares(category: CategoricalFeature, column: Text) -> list[float]:
-    shares = [0.0] * len(category.level_names)
-    for value, n_rows in column.counts().items():
-        if (code := category.code(value)) != UNKNOWN:
-            shares[code] += n_rows / len(column)
-    return shares
 
 
 def _why_drop_number(data: Data, name: str, column: np.ndarray, rows: np.ndarray) -> str | None:

@@ -1,4 +1,4 @@
-"""Detects columns that only identify or describe single rows, and so are dropped."""
+"""Detects columns that only identify single rows, and so are dropped."""
 
 import re
 from collections.abc import Mapping
@@ -8,9 +8,7 @@ import numpy as np
 from mlpcls.data.reading import spelling
 
 IDENTIFIER = "identifier"
-FREE_TEXT = "free text"
 N_EXAMPLES = 500
-UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # Thai to Burmese, Khmer, Japanese and Chinese
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
     r"|^(no|nr|#|idx|index|row|rownames|key|serial|unnamed: 0|__index_level_0__)\.?$"
@@ -58,27 +56,14 @@ def has_identifier_name(name: str, layout: list[str]) -> bool:
 
 def why_not_a_category(name: str, counts: Mapping[str, int]) -> str | None:
     filled = {text: n for text, n in counts.items() if not spelling.is_missing(text)}
-    n_rows = sum(filled.values())
     if not filled:
         return "empty"
     if len(filled) < 8:
         return None
-    examples = sorted(filled)[:: max(len(filled) // N_EXAMPLES, 1)]
-    distinct = len(filled) / n_rows
-    n_single = sum(n == 1 for n in filled.values())
-    if (distinct > 0.5 or n_single > max(n_rows / 5, 30)) and _is_prose(examples):
-        return FREE_TEXT
+    distinct = len(filled) / sum(filled.values())
     if IDENTIFIER_NAME.search(name):
         return IDENTIFIER if distinct > 0.5 else None
-    return _why_all_distinct(examples) if distinct > 0.9 else None
-
-
-def _is_prose(texts: list[str]) -> bool:
-    """Five words, or fewer if they aren't capitalised as names and addresses are."""
-    n_words = np.mean([len(text.split()) + len(UNSPACED.findall(text)) / 1.5 for text in texts])
-    later_words = [word for text in texts for word in text.split()[1:]]
-    n_plain = sum(word[0].isalpha() and not word[0].isupper() for word in later_words)
-    return bool(n_words >= 5 or (n_words >= 2.5 and n_plain * 2 > len(later_words)))
+    return _why_all_distinct(sorted(filled)[:: max(len(filled) // N_EXAMPLES, 1)]) if distinct > 0.9 else None
 
 
 def _why_all_distinct(texts: list[str]) -> str:

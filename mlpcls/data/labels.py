@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mlpcls import limits
+from mlpcls.config.schema import DataSpec
 from mlpcls.data.categories import other_spellings
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Text
@@ -15,13 +16,11 @@ NO_LABEL = -1
 MANY_CLASSES = 20
 
 
-def find_classes(
-    target: Text, name: str, spellings: str, gap_labels: str | None, is_declared: bool
-) -> tuple[list[str], np.ndarray]:
+def find_classes(target: Text, name: str, spec: DataSpec, is_declared: bool) -> tuple[list[str], np.ndarray]:
     """The classes in order, and each row's class or NO_LABEL. `is_declared` skips the tests for a measurement."""
     target = target.transform(_without_float_format)
     counts = target.counts()
-    missing = _missing_labels(list(counts), name, gap_labels)
+    missing = _missing_labels(list(counts), name, spec.gap_labels)
     counts = {text: n for text, n in counts.items() if text not in missing}
     values = [_as_number(text) for text in counts]
     is_numeric = None not in values
@@ -29,7 +28,7 @@ def find_classes(
         _refuse_if_not_classes(name, np.array(list(counts.values())), np.array(values) if is_numeric else None)
     if len(counts) > 100 * limits.CLASSES:  # merging so many spellings would only delay the refusal
         limits.require_at_most(len(counts), limits.CLASSES, f"target {name!r}: classes")
-    canonical = spelling.canonical_spellings(counts, spellings, name)
+    canonical = spelling.canonical_spellings(counts, spec.spellings, name)
     classes = sorted(
         set(canonical.values()), key=lambda text: (_as_number(text) if is_numeric else text.casefold(), text)
     )

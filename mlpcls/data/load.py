@@ -5,7 +5,6 @@ import itertools
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -35,21 +34,6 @@ Categories = Mapping[str, Collection[str]]  # per column, the values that a mode
 Formats = Mapping[str, Format]
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ColumnRoles:
-    """Each column's role according to the config, under the names that the table has."""
-
-    target: str
-    group: str | None
-    order: str | None
-    weight: str | None
-    features: list[str]
-    as_text: set[str]
-    numeric: set[str]
-    missing: dict[str, list[str]]  # the user's codes for a missing value
-    set_aside: dict[str, str]
 
 
 def start_loading(spec: DataSpec, background: Executor) -> Callable[[], Data]:
@@ -97,7 +81,6 @@ def _with_bundle_defaults(spec: DataSpec) -> DataSpec:
     if not bundle or not bundle.has_test_labels or spec.test_path:
         return spec
     assert spec.split is not None
-    assert spec.split is not None
     train, dev, _ = spec.split
     total = 1 if sum(spec.split) > 1.5 else train + dev  # counts stay, and fractions add up to 1 again
     return spec.model_copy(update={"test_path": spec.path, "split": (train / total, dev / total, 0.0)})
@@ -141,7 +124,7 @@ def open_table(path: Path, options: ReadOptions, wanted: Sequence[str], version:
         return structured.parquet(source)
     if magic == ZIP or (magic == OLD_EXCEL and source.suffix in SHEET_SUFFIXES):
         blocks = cell_blocks.sheet_blocks(source, options.sheet, keys)
-        return CellGrid(blocks, str(path), keys, options.header, version).table("point")
+        return CellGrid(source, blocks, keys, options.header, "point").read()
 
     encoding = options.encoding or detect_encoding(source)
     with source.open_text(encoding) as file:
@@ -158,7 +141,7 @@ def open_table(path: Path, options: ReadOptions, wanted: Sequence[str], version:
             )
     separator = cell_blocks.choose_separator(head, options.separator, keys)
     blocks = cell_blocks.text_blocks(source, encoding, separator)
-    return CellGrid(blocks, str(path), keys, options.header, version).table(DECIMAL_HINTS.get(separator))
+    return CellGrid(source, blocks, keys, options.header, DECIMAL_HINTS.get(separator)).read()
 
 
 def load_table(
@@ -174,29 +157,31 @@ def load_table(
     A caller that has the classes and each row's label gives those, and `target_key` is then only their name.
     """
     table = reopen()
-    roles = _roles(table, spec, str(target_key) if labels else table.find(target_key, "target"))
-    keys = (roles.target, roles.group, roles.order, roles.weight)
-    sampled = sample_table(table, [name for name in keys if name in table.names])
+    target = str(target_key) if labels else table.find(target_key, "target")
+    spec = _with_table_names(spec, table, target)
+    not_features = _not_features(spec, table, target)
+    features = [name for name in table.names if name != target and name not in not_features]
+    texts = {*spec.categorical, *spec.text} | (table.categorical - set(spec.numeric))
+    sampled = sample_table(table, {target, spec.group, spec.order, spec.weight})
     table.report_skipped()
     if labels is None:
-        cells, is_declared = as_text(sampled.keys[roles.target]), roles.target in roles.as_text
-        labels = find_classes(cells, roles.target, spec.spellings, spec.gap_labels, is_declared)
+        labels = find_classes(as_text(sampled.keys[target]), target, spec, is_declared=target in texts)
     classes, codes = labels
-    if roles.weight is not None:
-        of_column = read_weights(as_text(sampled.keys[roles.weight]), spec, table.decimal_hint)
+    if spec.weight is not None:
+        of_column = read_weights(as_text(sampled.keys[spec.weight]), spec, table.decimal_hint)
         weights = of_column if weights is None else of_column * weights
     rows = labelled_rows(codes, table.origin, weights)
     if len(np.unique(codes[rows])) < 2:
         raise InputError(f"{table.origin}: the weights must be above zero for rows of two classes or more.")
-    layout = table.names if roles.target in table.names else [*table.names, roles.target]
-    times = None if roles.order is None else _times(sampled.keys[roles.order][rows], spec, table.decimal_hint, version)
-    written = {} if roles.group is None else {roles.group: as_text(sampled.keys[roles.group])[rows]}
+    layout = table.names if target in table.names else [*table.names, target]
+    times = None if spec.order is None else _times(sampled.keys[spec.order][rows], spec, table.decimal_hint, version)
+    written = {} if spec.group is None else {spec.group: as_text(sampled.keys[spec.group])[rows]}
 
     def split_and_read(groups: np.ndarray | None, id_column: str | None = None) -> tuple[Data, Parser]:
         row_splits = splits.split_rows(codes[rows], spec, groups, times, format_1=version == 1)
         is_training = np.isin(sampled.sample_rows, rows[row_splits == splits.TRAIN])
-        formats = _formats(sampled.sample, is_training, roles, spec, table.decimal_hint)
-        set_aside = roles.set_aside | ({id_column: identifiers.IDENTIFIER} if id_column else {})
+        formats = _formats(sampled.sample, is_training, features, texts, spec, table.decimal_hint)
+        set_aside = not_features | ({id_column: identifiers.IDENTIFIER} if id_column else {})
         shown = {name: name for name, why in set_aside.items() if why == identifiers.IDENTIFIER}
         shown |= {name: name for name, fmt in formats.items() if _may_be_identifier(name, fmt, sampled, layout)}
         parser = Parser({name: fmt for name, fmt in formats.items() if name != id_column}, table)
@@ -205,23 +190,23 @@ def load_table(
         data = Data(
             columns={name: columns.pop(name)[rows] for name in list(columns)},  # so that no table is held twice
             formats=parser.formats_with_odd_units(),
-            target=roles.target,
+            target=target,
             classes=classes,
             labels=codes[rows].astype(np.int32),
             splits=row_splits,
             row_numbers=rows + 1,
             layout=layout,
             set_aside=set_aside,
-            declared=frozenset(roles.as_text | roles.numeric),
+            declared=frozenset({*texts, *spec.numeric}),
             groups=groups,
-            group_column=roles.group or id_column,
+            group_column=spec.group or id_column,
             weights=None if weights is None else weights[rows],
             written=written | {name: cells[rows] for name, cells in shown_cells.items()},
         )
         return data, parser
 
     # The search for repeats needs the values, whose formats need a split. If it finds any, both are made again.
-    data, parser = split_and_read(None if roles.group is None else splits.group_codes(written[roles.group]))
+    data, parser = split_and_read(None if spec.group is None else splits.group_codes(written[spec.group]))
     hashed = repeats.with_vectors_hashed(data)
     if repeats.is_aggregated(hashed, spec):
         data = repeats.divide_counts(data, spec)
@@ -248,45 +233,44 @@ def _checked_splits(data: Data, spec: DataSpec) -> Data:
     return dataclasses.replace(data, splits=np.where(data.splits == splits.DEV, np.int8(splits.TRAIN), data.splits))
 
 
-def _roles(table: Table, spec: DataSpec, target: str) -> ColumnRoles:
-    def find(names: Iterable[str], key: str) -> set[str]:
-        return {table.find(name, f"dataset.{key}") for name in names}
+def _with_table_names(spec: DataSpec, table: Table, target: str) -> DataSpec:
+    """A config may give a column by its position, or in another spelling than the table has."""
+    names: dict[str, object] = {}
+    for key in ("group", "order", "weight"):
+        if (name := getattr(spec, key)) is not None:
+            names[key] = table.find(name, f"dataset.{key}")
+    for key in ("drop", "numeric", "categorical", "text"):
+        names[key] = tuple(table.find(name, f"dataset.{key}") for name in getattr(spec, key))
+    if isinstance(spec.missing, dict):
+        names["missing"] = codes = {table.find(name, "dataset.missing"): each for name, each in spec.missing.items()}
+        if target in codes:
+            raise InputError(f"{table.origin}: dataset.missing is for features, and {target!r} is the target.")
+    return spec.model_copy(update=names)
 
-    group = None if spec.group is None else table.find(spec.group, "dataset.group")
-    order = None if spec.order is None else table.find(spec.order, "dataset.order")
-    weight = None if spec.weight is None else table.find(spec.weight, "dataset.weight")
-    dropped = find(spec.drop, "drop")
-    set_aside = {name: "listed in drop" for name in table.names if name in dropped}
-    keys = {"group": group, "order": order, "weight": weight}
-    set_aside |= {name: key for key, name in keys.items() if name is not None}
-    if target in set_aside:
+
+def _not_features(spec: DataSpec, table: Table, target: str) -> dict[str, str]:
+    """The columns to set aside, each with the reason."""
+    dropped = set(spec.drop)
+    named = {name: "listed in drop" for name in table.names if name in dropped}
+    named |= {name: key for key in ("group", "order", "weight") if (name := getattr(spec, key))}
+    if target in named:
         raise InputError(f"{table.origin}: {target!r} is the target, so it can't be in drop, group, order or weight.")
     if target in table.unusable:
         raise InputError(f"{table.origin}: target {target!r} holds {table.unusable[target]}, and not one label a row.")
-    numeric = find(spec.numeric, "numeric")
-    texts = find(spec.categorical, "categorical") | find(spec.text, "text")
-    index = {name: identifiers.IDENTIFIER for name in table.index if name not in {target, *numeric, *texts}}
-    set_aside = index | table.unusable | set_aside
-    texts |= table.categorical - numeric
-    features = [name for name in table.names if name != target and name not in set_aside]
-    if isinstance(spec.missing, dict):
-        missing = {table.find(name, "dataset.missing"): list(codes) for name, codes in spec.missing.items()}
-    else:
-        missing = {name: list(spec.missing) for name in features}
-    if target in missing:
-        raise InputError(f"{table.origin}: dataset.missing is for features, and {target!r} is the target.")
-    return ColumnRoles(target, group, order, weight, features, texts, numeric, missing, set_aside)
+    used = {target, *spec.numeric, *spec.categorical, *spec.text}
+    return {name: identifiers.IDENTIFIER for name in table.index if name not in used} | table.unusable | named
 
 
 def _formats(
-    sample: pl.DataFrame, is_training: np.ndarray, roles: ColumnRoles, options: ReadOptions, hint: str | None
+    sample: pl.DataFrame, is_training: np.ndarray, names: list[str], texts: set[str], spec: DataSpec, hint: str | None
 ) -> dict[str, Format]:
-    codes = {name: roles.missing.get(name, []) for name in roles.features}
-    unknown = pl.DataFrame([without_codes(sample[name], codes[name]) for name in codes if name not in roles.as_text])
+    given = spec.missing if isinstance(spec.missing, dict) else dict.fromkeys(names, spec.missing)
+    codes = {name: list(given.get(name, ())) for name in names}
+    unknown = pl.DataFrame([without_codes(sample[name], codes[name]) for name in names if name not in texts])
     if not is_training.any():  # a few rows of a huge table train, and the sample missed them
         is_training = ~is_training
-    found = detection.detect(unknown, is_training, options, hint, roles.numeric)
-    return {name: dataclasses.replace(found.get(name, TEXT), missing=codes[name]) for name in codes}
+    found = detection.detect(unknown, is_training, spec, hint, set(spec.numeric))
+    return {name: dataclasses.replace(found.get(name, TEXT), missing=codes[name]) for name in names}
 
 
 def _may_be_identifier(name: str, fmt: Format, sampled: TableSample, layout: list[str]) -> bool:
@@ -347,7 +331,7 @@ def with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
         return data
     path = Path(spec.test_path)
     options = spec.model_copy(update={"sheet": spec.sheet if path == Path(spec.path or "") else None})
-    table = open_new_table(path, options, data.layout, data.target, data.formats | {data.target: TEXT}, version=version)
+    table = open_new_table(path, options, data.layout, data.target, data.formats | {data.target: TEXT}, {}, version)
     test = read_labelled(table, spec, data.formats, data.target, data.classes, data.written)
     written = {name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()}
     groups = None if data.groups is None else np.r_[data.groups, data.groups.max() + 1 + np.arange(len(test.labels))]
@@ -412,7 +396,7 @@ def open_new_table(
     layout: Sequence[str],
     target: str,
     needed: Formats,
-    categories: Categories | None = None,
+    categories: Categories,
     version: int = READER_VERSION,
 ) -> Table:
     """Open a table for a trained model. Without a header its columns are training's, with or without the target."""
@@ -425,7 +409,9 @@ def open_new_table(
         return table
     names = layout if len(layout) == len(table.names) else [name for name in layout if name != target]
     fits = len(names) == len(table.names)
-    if fits and table.has_header and options.header is None and _are_learnt(table.names, names, categories or {}):
+    # What looked like a header is a row of data if it holds known categories.
+    is_data = any(cell in categories.get(name, ()) for cell, name in zip(table.names, names, strict=False))
+    if fits and table.has_header and options.header is None and is_data:
         table = open_table(path, options.model_copy(update={"header": False}), layout, version)
     trained_without_header = all(name == f"column_{i}" for i, name in enumerate(layout))
     if table.has_header and not trained_without_header:
@@ -438,17 +424,8 @@ def open_new_table(
     return table.renamed(names)
 
 
-def _are_learnt(cells: Sequence[str], names: Sequence[str], categories: Categories) -> bool:
-    """Whether what looked like a header holds known categories, and so is a row of data."""
-    return any(cell in categories.get(name, ()) for cell, name in zip(cells, names, strict=True))
-
-
 def read_with_formats(
-    table: Table,
-    formats: Mapping[str, Format],
-    options: ReadOptions,
-    categories: Categories | None = None,
-    as_trained: bool = False,
+    table: Table, formats: Formats, options: ReadOptions, categories: Categories | None = None, as_trained: bool = False
 ) -> Iterator[tuple[pl.DataFrame, dict[str, Column]]]:
     """Each chunk, and its columns in `formats` read as training read them.
 

@@ -18,6 +18,7 @@ from mlpcls.data.dataset import Data
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Text
 from mlpcls.data.splits import connected_components, group_codes, merge_groups, split_rows, subsample
+from mlpcls.data.text import looks_like_text
 from mlpcls.errors import brief
 
 MAX_COLUMNS = 32  # that rows are compared in, except for exact copies
@@ -60,7 +61,7 @@ def find_repeats(data: Data, spec: DataSpec) -> Repeats | None:
     columns, labels = data.columns, data.labels
     groups = np.arange(len(labels)) if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
     if spec.repeats == "together":
-        kept = [each for name, each in columns.items() if name in data.declared or not _is_identifier(name, each, data)]
+        kept = [each for name, each in columns.items() if name in data.declared or not _is_dropped(name, each, data)]
         folded = (each.transform(spelling.fold) if isinstance(each, Text) else each for each in kept)
         return Repeats(merge_groups(groups, equal_rows(folded)), "equal rows") if kept else None
     if spec.repeats == "apart" or not columns:
@@ -115,9 +116,10 @@ def divide_counts(data: Data, spec: DataSpec) -> Data:
     return replace(parts, splits=split_rows(parts.labels, spec), repeats=note)
 
 
-def _is_identifier(name: str, column: Column, data: Data) -> bool:
+def _is_dropped(name: str, column: Column, data: Data) -> bool:
     if isinstance(column, Text):
-        return identifiers.why_not_a_category(name, column.counts()) == identifiers.IDENTIFIER
+        counts = column.counts()
+        return bool(identifiers.why_not_a_category(name, counts)) and not looks_like_text(name, counts)
     return identifiers.is_numeric_identifier(name, column, data.row_numbers, data.layout)
 
 

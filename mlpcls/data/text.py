@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlpcls.data.identifiers import IDENTIFIER_NAME, UNSPACED
+from mlpcls.data.identifiers import IDENTIFIER_NAME
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Text
 
@@ -28,6 +28,7 @@ MAX_CACHED_WORDS = 2**16  # most words repeat, so each is cut into tokens only o
 ITEM_SEPARATORS = ",;|、，；"
 SEPARATORS = ITEM_SEPARATORS + " \t\r\n\xa0\u3000"  # each reads as a space
 MAX_OPTIONS = 100  # of a multiple-choice question
+UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # Thai to Burmese, Khmer, Japanese and Chinese
 PERSONAL_COLUMN = re.compile(r"(?i)name|nom\b|nombre|nome|address|adresse|姓名|名前|地址|住所")
 
 
@@ -106,11 +107,9 @@ def fit_text(name: str, column: Text) -> TextFeature | None:
 
 
 def looks_like_text(name: str, counts: Mapping[str, int]) -> bool:
-    return is_multiple_choice(counts) or is_sentences(name, counts)
-
-
-def is_sentences(name: str, counts: Mapping[str, int]) -> bool:
-    """Whether cells have several words, and too many of them are unique for the column to be a category."""
+    """Multiple-choice answers, or cells of several words of which too many are unique for a category."""
+    if is_multiple_choice(counts):
+        return True
     filled = {cell: n for cell, n in counts.items() if not spelling.is_missing(cell)}
     n_unique = sum(n == 1 for n in filled.values())
     if n_unique < max(8, sum(filled.values()) / 5):

@@ -11,8 +11,7 @@ import numpy as np
 from mlpcls.data import encoding
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import NumericFeature
-from mlpcls.data.identifiers import UNSPACED
-from mlpcls.data.text import MAX_NGRAM, TextFeature, bag_of_ngrams
+from mlpcls.data.text import MAX_NGRAM, UNSPACED, TextFeature, bag_of_ngrams
 from mlpcls.model.classifier import Classifier
 
 Kind = Literal["number", "date", "cycle", "category", "text"]  # a cycle is a date's hour, weekday or month

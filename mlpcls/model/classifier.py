@@ -131,7 +131,7 @@ class Classifier:
         details |= {"temperature": self.temperature, "parameters": self.parameters}
         for key in PER_CLASS:
             details[key] = None if (values := getattr(self, key)) is None else values.tolist()
-        storage.save(path, "model", arrays, details | {"preprocessing": self.encoder.to_dict()})
+        storage.save(path, "model", arrays, details | {"preprocessing": dataclasses.asdict(self.encoder)})
 
     @classmethod
     def load(cls, path: Path, builder: Builder | None = None) -> "Classifier":

@@ -51,11 +51,15 @@ def test_one_date_column_shows_the_order_of_another():
     assert trained("a,b,y\n" + "".join(rows)).columns["b"][0] == days(2021, 4, 1)
 
 
-def test_mixed_date_orders_and_currencies_stop():
+def test_mixed_date_orders_stop():
     with pytest.raises(InputError, match="some dates have the day first"):
         values([f"{day}/3/2020" for day in range(13, 28)] + [f"3/{day}/2020" for day in range(13, 28)])
-    with pytest.raises(InputError, match="more than one currency"):
-        values([f"{'$€'[i % 2]}{i}" for i in range(40)])
+
+
+def test_mixed_currencies_are_never_one_number():
+    prices = [f"{'$€'[i % 2]}{i}" for i in range(40)]
+    assert values(prices) == prices
+    assert why_not_a_category("x", dict.fromkeys(prices, 1)) == "numbers mixed with other text"
 
 
 def test_test_rows_decide_neither_a_column_s_kind_nor_its_range():
@@ -150,8 +154,6 @@ def test_true_matches_yes_and_1():
 @pytest.mark.parametrize(
     ("pattern", "reason"),
     [
-        ("came {} days late", "free text"),
-        ("包装破损而且晚到了{}天", "free text"),
         ("{} Main Street", "identifier"),
         ("0{:04}", "identifier"),
         ("9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a{}", "identifier"),

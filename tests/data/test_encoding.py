@@ -67,7 +67,7 @@ def test_each_column_moves_its_own_inputs_and_no_others():
 
 def test_a_stored_encoder_encodes_alike_and_holds_no_word_of_a_single_row():
     encoder, columns = fitted(mixed(), "ranked")
-    stored = json.dumps(encoder.to_dict())
+    stored = json.dumps(dataclasses.asdict(encoder))
     assert (Encoder.from_dict(json.loads(stored)).encode(columns) == encoder.encode(columns)).all()
     assert "call" in stored
     assert "xz" not in stored.lower()

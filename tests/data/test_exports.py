@@ -48,7 +48,7 @@ def test_the_user_s_codes_are_missing_in_training_and_in_new_files():
         "b": [9, 1] * 9,
     }
     data = trained(one_column(["red", "blue", "refused"] * 6), missing="refused")
-    stored = Encoder.from_dict(json.loads(json.dumps(encoder_of(data).to_dict())))
+    stored = Encoder.from_dict(json.loads(json.dumps(dataclasses.asdict(encoder_of(data)))))
     assert new_file(dataclasses.replace(data, formats=stored.formats), "x\nred\nrefused")["x"] == ["red", ""]
     with pytest.raises(InputError, match="is the target"):
         trained(CSV, missing={"y": "p"})

@@ -78,8 +78,8 @@ def test_many_rows_get_shorter_sequences():
     ],
 )
 def test_sentences_are_text_and_identifiers_are_not(name, pattern, is_text):
-    assert text.is_sentences(name, {pattern.format(i): 1 for i in range(50)}) == is_text
-    assert not text.is_sentences(name, {pattern.format(i): 9 for i in range(50)})  # stock answers are categories
+    assert text.looks_like_text(name, {pattern.format(i): 1 for i in range(50)}) == is_text
+    assert not text.looks_like_text(name, {pattern.format(i): 9 for i in range(50)})  # stock answers are categories
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
 """Finds the table in the cells of a text file or a sheet: its header, its columns and its data rows."""
 
 import collections
+import dataclasses
 import functools
 import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from mlpcls import limits
 from mlpcls.data.reading import numbers
 from mlpcls.data.reading.cell_blocks import MAX_HEADER_ROW, Block, past_long_preamble
 from mlpcls.data.reading.spelling import BOOLEANS, NUMERIC_MISSING_WORDS, is_missing, name_key
-from mlpcls.data.reading.table import ExpectedColumns, Table, distinct_names, saved_index
+from mlpcls.data.reading.table import ExpectedColumns, Table, TableFile, distinct_names, saved_index
 from mlpcls.errors import InputError, count
 
 N_SAMPLED = 60  # rows that are sampled to see what the columns hold
@@ -206,8 +207,7 @@ def is_word(cell: str) -> bool:
     return not is_number_like(cell) and cell.lower() not in NUMERIC_MISSING_WORDS
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     names: list[str] | None
     header_row: int | None  # within the block: the one that gives most of the names
     first_row: int
@@ -217,26 +217,23 @@ class Header:
 class CellGrid:
     """`wanted` holds the `name_key`s of columns that the caller is looking for.
 
-    An earlier `version` finds the rows that it always did, since a stored run's splits refer to them.
+    An earlier version of the reader finds the rows that it always did, since a stored run's splits refer to them.
     """
 
     def __init__(
-        self, blocks: Iterator[Block], origin: str, wanted: set[str], has_header: bool | None, version: int
+        self, source: TableFile, blocks: Iterator[Block], wanted: set[str], has_header: bool | None, hint: str | None
     ) -> None:
         self.blocks = blocks
-        self.origin = origin
+        self.table = table = Table(str(source.path), [], iter([]), decimal_hint=hint)
         self.wanted = wanted
-        self.version = version
+        self.version = source.version
         self.n_totals = collections.Counter[str]()  # of each word such as Total or Average
         self.is_headerless = has_header is False  # as set by the user
-        self.expected = ExpectedColumns()
-        self.skipped_lines: list[int] = []
-        self.lines: dict[int, int] = {}
         self.n_rows = 0
 
         first = next((block for block in blocks if block.is_filled.any()), None)
         if first is None:
-            raise InputError(f"{origin}: the file is empty.")
+            raise InputError(f"{table.origin}: the file is empty.")
         self.first = first
         self.start = start = self._find_header(first, has_header)
         header = start.names or []
@@ -244,35 +241,26 @@ class CellGrid:
         is_used = first.is_filled[start.first_row :, : start.width].any(axis=0)
         self.used_columns = sorted({*np.flatnonzero(is_used).tolist(), *(j for j, name in enumerate(header) if name)})
         given = [" ".join(header[j].split()) if header[j:] else "" for j in self.used_columns]
-        self.names = distinct_names(given)
-        self.index = saved_index(given, self.names) if any(header) else []
+        table.names = distinct_names(given)
+        table.has_header = start.names is not None
+        table.index = saved_index(given, table.names) if any(header) else []
 
         above = np.flatnonzero(first.is_filled[: start.first_row].any(axis=1))
         self.headings = {_keys(row) for row in (*first.rows(above), header) if any(row)}
         is_reported = first.is_filled.any(axis=1) | (first.lengths > 1)
-        self.skipped_lines += [
-            int(first.lines[i]) for i in range(start.first_row) if is_reported[i] and i != start.header_row
-        ]
+        skipped = [i for i in range(start.first_row) if is_reported[i] and i != start.header_row]
+        table.skipped_lines += first.lines[skipped].tolist()
 
-    def table(self, decimal_hint: str | None) -> Table:
-        return Table(
-            self.origin,
-            self.names,
-            self._chunks(),
-            has_header=self.start.names is not None,
-            decimal_hint=decimal_hint,
-            index=self.index,
-            skipped_lines=self.skipped_lines,
-            expected=self.expected,
-            lines=self.lines,
-        )
+    def read(self) -> Table:
+        """A copy, so that no reference cycle keeps the file open. It shares the line numbers, which grow."""
+        return dataclasses.replace(self.table, chunks=self._chunks())
 
     def _find_header(self, block: Block, has_header: bool | None) -> Header:
         indices = np.flatnonzero(block.is_filled.any(axis=1))[: MAX_HEADER_ROW + N_SAMPLED_ROWS]
         rows = block.rows(indices)
         if start := past_long_preamble(rows, self.wanted):
             indices, rows = indices[start:], rows[start:]
-        n_comments = len(list(itertools.takewhile(_is_comment, rows[:-1])))
+        n_comments = len(list(itertools.takewhile(lambda row: row[0].partition(" ")[0] == "#", rows[:-1])))
         width = _usual_width(rows[n_comments:])
         if n_comments and self.version > 1:
             first, rows[n_comments - 1] = _past_comments(rows[:n_comments], rows[n_comments], width)
@@ -319,13 +307,13 @@ class CellGrid:
             chunk = self._data(block, first_row, is_at_top, is_last=following is None)
             if len(chunk):
                 is_at_top = False
-                chunk.columns = self.names
+                chunk.columns = self.table.names
                 yield chunk
             first_row, block = 0, following
 
     def _check_cell_sizes(self, block: Block) -> None:
         sizes = block.cells.select(pl.all().str.len_chars()).max_horizontal().to_numpy()
-        where = f"{self.origin}, line {block.lines[sizes.argmax()]}: characters in a cell"
+        where = f"{self.table.origin}, line {block.lines[sizes.argmax()]}: characters in a cell"
         limits.require_at_most(int(sizes.max()), limits.CELL_CHARACTERS, where)
 
     def _data(self, block: Block, first_row: int, is_at_top: bool, is_last: bool) -> pl.DataFrame:
@@ -338,7 +326,7 @@ class CellGrid:
 
         cells = block.cells.with_columns(pl.lit("").alias(str(j)) for j in range(block.cells.width, width))
         cells = cells.select(str(j) for j in self.used_columns)
-        row_filter = RowFilter(cells.filter(is_kept), self.expected, is_at_top)
+        row_filter = RowFilter(cells.filter(is_kept), self.table.expected, is_at_top)
         if self.version > 2:
             row_filter.keep_recurring_totals(self.n_totals)
         self._refuse_ragged_data(block, np.flatnonzero(is_ragged), row_filter)
@@ -350,9 +338,10 @@ class CellGrid:
 
         if self.start.width == width == 1:
             is_kept |= is_below & is_empty & _are_missing_values(block, is_last)
-        self.skipped_lines += block.lines[is_below & ~is_kept & (~is_empty | (block.lengths > 1))].tolist()
+        self.table.skipped_lines += block.lines[is_below & ~is_kept & (~is_empty | (block.lengths > 1))].tolist()
         lines = block.lines[is_kept]
-        self.lines |= {self.n_rows + int(row): lines[row] for row in np.flatnonzero(np.diff(lines, prepend=-1) != 1)}
+        jumps = np.flatnonzero(np.diff(lines, prepend=-1) != 1)
+        self.table.lines |= {self.n_rows + int(row): lines[row] for row in jumps}
         self.n_rows += len(lines)
         return cells.filter(is_kept)
 
@@ -375,7 +364,7 @@ class CellGrid:
             return True
         if len(row) >= len(header) > 1 and sorted(keys) == sorted(_keys(header)) and all(map(is_word, keys)):
             raise InputError(
-                f"{self.origin}, line {line}: the header is repeated with its columns in another order. "
+                f"{self.table.origin}, line {line}: the header is repeated with its columns in another order. "
                 "Put the parts of the file in one order."
             )
         return False
@@ -397,7 +386,7 @@ class CellGrid:
             starts_like_data = self.version > 1 and row_filter.n_known(row[:1])
             if starts_like_data or not (is_lone_word or (is_note and not row_filter.n_known(row))):
                 raise InputError(
-                    f"{self.origin}, line {block.lines[index]}: {count(len(row), 'cell')}, where the table has "
+                    f"{self.table.origin}, line {block.lines[index]}: {count(len(row), 'cell')}, where the table has "
                     f"{self.used_columns[-1] + 1} columns. Look for a missing cell or an unquoted separator, "
                     "or set dataset.separator."
                 )
@@ -443,10 +432,6 @@ def _filled_from_above(rows: list[Row], index: int) -> Row:
 
 def _n_filled(row: Row) -> int:
     return len(row) - row.count("")
-
-
-def _is_comment(row: Row) -> bool:
-    return row[0] == "#" or row[0].startswith("# ")
 
 
 def _n_wanted(row: Row, wanted: set[str]) -> int:
@@ -538,12 +523,8 @@ def _looks_like_header(rows: list[Row]) -> bool:
     if len(rows[0]) > 2 and filled == [str(i) for i in range(len(filled))]:
         return True  # pandas numbers its columns
     columns = _columns(rows)
-    under_words = [column for column in columns if _has_letters(column[0])]
+    under_words = [column for column in columns if any(map(str.isalpha, column[0])) and not is_missing(column[0])]
     repeating = [column for column in under_words if len(set(column[1:])) * 2 <= len(column)]
     if not repeating and len(under_words) < len(columns):
         return False
     return not any(column[0] in column[1:] for column in repeating or under_words)
-
-
-def _has_letters(cell: str) -> bool:
-    return any(map(str.isalpha, cell)) and not is_missing(cell)

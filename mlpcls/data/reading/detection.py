@@ -22,7 +22,6 @@ from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 
 SAMPLE_CELLS = 2_000_000
-
 READABLE_SHARE = 0.9  # of the cells that aren't missing
 FEW_VALUES = 10
 RECENT_DATE = re.compile(r"(19|20)\d{6}")
@@ -39,7 +38,7 @@ class TableSample:
     chunks: list[pl.DataFrame] | None  # of a table that is small enough to keep
 
 
-def sample_table(table: Table, key_names: list[str]) -> TableSample:
+def sample_table(table: Table, key_names: Collection[str | None]) -> TableSample:
     """A first pass in bounded memory, by reservoir sampling: the rows with the lowest random numbers are kept."""
     most = max(1000, SAMPLE_CELLS // len(table.names))
     rng = np.random.default_rng(0)
@@ -47,7 +46,7 @@ def sample_table(table: Table, key_names: list[str]) -> TableSample:
     rows, draws = np.empty(0, np.int64), np.empty(0)
     n_rows = 0
     for chunk in table.chunks:
-        keys.append(pl.DataFrame([chunk[name] for name in key_names]))
+        keys.append(pl.DataFrame([chunk[name] for name in table.names if name in key_names]))
         kept.append(chunk)
         rows = np.append(rows, n_rows + np.arange(len(chunk)))
         draws = np.append(draws, rng.random(len(chunk)))
@@ -112,7 +111,7 @@ def _kind(column: pl.Series, is_declared: bool) -> Format:
         return TEXT
     if not pl.Series(filled).cast(pl.Float64, strict=False).null_count():
         return NUMBER
-    fmt = _as_durations(filled) or _as_numbers(column.name, filled, is_declared) or _as_dates(column.name, filled)
+    fmt = _as_durations(filled) or _as_numbers(filled) or _as_dates(column.name, filled)
     if fmt is None and is_declared:
         return dataclasses.replace(NUMBER, unit=_usual_unit(filled))
     return fmt or TEXT
@@ -176,7 +175,7 @@ def _usual_unit(cells: list[str]) -> str:
     return ""
 
 
-def _as_numbers(name: str, cells: list[str], is_declared: bool) -> Format | None:
+def _as_numbers(cells: list[str]) -> Format | None:
     counts = collections.Counter(cells)
     parsed = {cell: each for cell in counts if (each := numbers.parse(cell))}
     if not parsed:
@@ -185,23 +184,11 @@ def _as_numbers(name: str, cells: list[str], is_declared: bool) -> Format | None
     readable = {cell for cell, each in parsed.items() if not math.isnan(numbers.unit_divisor(each.unit, unit))}
     n_unparsed = len(cells) - sum(counts[cell] for cell in readable)
     if n_unparsed > (1 - READABLE_SHARE) * len(cells) + 1e-9 and not (n_unparsed == 1 and len(cells) > 4):
-        if not is_declared:
-            _refuse_mixed_currencies(name, parsed, len(counts))
         return None
     # Among few numbers, a word that recurs is a category like them: 2, 3, 4, 5more.
     exact = {cell for cell in readable if not parsed[cell].is_bound}
     is_category = len(exact) <= FEW_VALUES and any(counts[cell] > 1 for cell in counts.keys() - exact)
     return None if is_category else dataclasses.replace(NUMBER, unit=unit)
-
-
-def _refuse_mixed_currencies(name: str, parsed: dict[str, numbers.ParsedNumber], n_distinct: int) -> None:
-    examples = {each.unit: cell for cell, each in parsed.items() if re.fullmatch(numbers.CURRENCY, each.unit)}
-    if len(examples) > 1 and len(parsed) > max(FEW_VALUES, READABLE_SHARE * n_distinct):
-        first, second, *_ = examples.values()
-        raise InputError(
-            f"column {name!r} has more than one currency, as in {first} and {second}. "
-            "Convert them to one, or list the column in dataset.drop."
-        )
 
 
 def _as_dates(name: str, cells: list[str]) -> Format | None:
