@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,8 +14,6 @@ from mlpcls.model.architecture import FROZEN, Architecture
 
 class Embedding(nn.Module):
     """In this order: numbers, their periodic embeddings and their bins, one-hot and looked-up categories, and texts."""
-
-    __getattr__: Callable[[str], Any]  # its tensors are registered by name
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
@@ -33,6 +30,10 @@ class Embedding(nn.Module):
         }
         for name, values in indices.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.int64), persistent=False)
+
+    def __getattr__(self, name: str) -> Any:
+        """Its tensors are registered by name, so type checkers can't know them."""
+        return super().__getattr__(name)
 
     def forward(self, rows: Tensor) -> Tensor:
         numbers = rows[:, : self.shape.n_embedded]

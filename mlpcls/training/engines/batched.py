@@ -243,8 +243,8 @@ class _BatchedOptimizer:
         update(self.config, 1.0, moves, gradients, firsts, seconds, list(steps), fused=True, capturable=move.is_cuda)
         for name in self.orthogonalized:
             span, size = self.shape.spans()[name], (len(move), *self.shape.parameters()[name])
-            step = muon_step(*(each[:, span].view(size).mT for each in (gradient, self.first)), self.config.momentum)
-            move[:, span] = -step.mT.flatten(1)
+            own_gradient, mean = (each[:, span].view(size).mT for each in (gradient, self.first))
+            move[:, span] = -muon_step(own_gradient, mean, self.config.momentum).mT.flatten(1)
 
     def _pieces(self, values: Tensor) -> list[Tensor]:
         return [piece for own in values for piece in own.split(self.piece)]
