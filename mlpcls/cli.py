@@ -152,17 +152,17 @@ def plot(
     everything: Annotated[bool, typer.Option("--all", help="Also draw the figures that the report omits.")] = False,
     module: Module = None,
 ) -> None:
-    """Draw a run's figures and report again, without training.
+    """Draw a run's figures and report again, without training."""
+    from mlpcls.background import SameProcess
+    from mlpcls.model.custom import import_builder
+    from mlpcls.report.render import draw_run
+    from mlpcls.runs import folders
 
-    \b
-    Examples:
-      mlpcls plot --format pdf
-      mlpcls plot outputs/moons --animate
-    """
-    from mlpcls.commands.train import plot
-
-    paths = plot(run, module, file_format=file_format.value, animate=animate, last=last, everything=everything)
-    print(printable("\n".join(map(str, paths))))
+    folder = folders.find(run)
+    folders.read_metrics(folder)  # an unfinished run is refused before anything heavy starts
+    choices = {"file_format": file_format.value, "animate": animate, "last": last, "everything": everything}
+    for path in draw_run(folder, SameProcess(), builder=import_builder(module), **choices):
+        print(printable(str(path)))
 
 
 @command
@@ -206,13 +206,7 @@ def review(
     sets: UsingSets = None,
     module: Module = None,
 ) -> None:
-    """List the run's rows whose labels are most likely wrong, or a table's least certain rows.
-
-    \b
-    Examples:
-      mlpcls review outputs/customers --top 50
-      mlpcls review --data new.csv --out label_next.csv
-    """
+    """List the run's rows whose labels are most likely wrong, or a table's least certain rows."""
     from mlpcls.commands.load_model import ModelRequest
     from mlpcls.commands.review import review
 
@@ -221,12 +215,7 @@ def review(
 
 @command
 def explain(run: Run = None, as_json: AsJson = False, no_plots: NoPlots = False, module: Module = None) -> None:
-    """Show each column's permutation importance and partial dependence.
-
-    \b
-    Example:
-      mlpcls explain outputs/customers
-    """
+    """Show each column's permutation importance and partial dependence."""
     from mlpcls.commands.explain import explain
     from mlpcls.commands.load_model import ModelRequest
 
@@ -280,13 +269,7 @@ def compare(
     out: Out = None,
     module: Module = None,
 ) -> None:
-    """Put runs side by side: the settings that differ, scores, curves and boundaries.
-
-    \b
-    Examples:
-      mlpcls compare outputs/moons outputs/moons-lab
-      mlpcls compare outputs/march outputs/april --data may.csv
-    """
+    """Put runs side by side: the settings that differ, scores, curves and boundaries."""
     from mlpcls.commands.compare import compare
 
     compare(runs or [], out, data, as_json, module)
@@ -301,12 +284,7 @@ def trace(
     as_json: AsJson = False,
     module: Module = None,
 ) -> None:
-    """Print one training step on a few rows, with every number and its formula.
-
-    \b
-    Example:
-      mlpcls trace moons --set hidden_size=2
-    """
+    """Print one training step on a few rows, with every number and its formula."""
     from mlpcls.commands.trace import trace
     from mlpcls.config.loading import Request
 
@@ -322,13 +300,7 @@ def play(
     port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="The port to try first.")] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
-    """Open a playground in the browser, and watch a network learn as you change its settings.
-
-    \b
-    Examples:
-      mlpcls play spirals
-      mlpcls play points.csv --target y
-    """
+    """Open a playground in the browser, and watch a network learn as you change its settings."""
     from mlpcls.commands.play import play
     from mlpcls.config.loading import Request
 
@@ -341,14 +313,7 @@ def export(
     run: Run = None,
     module: Module = None,
 ) -> None:
-    """Write a run as an ONNX graph, a PyTorch state_dict, or a PyTorch script that trains it again.
-
-    \b
-    Examples:
-      mlpcls export outputs/customers --out model.onnx
-      mlpcls export outputs/moons --out model.pt
-      mlpcls export outputs/moons --out train.py
-    """
+    """Write a run as an ONNX graph, a PyTorch state_dict, or a PyTorch script that trains it again."""
     from mlpcls.commands.export import export
     from mlpcls.commands.load_model import ModelRequest
 
@@ -357,13 +322,7 @@ def export(
 
 @command
 def init(name: Annotated[str | None, typer.Argument(help="Leave it out to list them.")] = None) -> None:
-    """Write a shipped config, or a Python file to start from, into this folder.
-
-    \b
-    Examples:
-      mlpcls init moons
-      mlpcls init net
-    """
+    """Write a shipped config, or a Python file to start from, into this folder."""
     from mlpcls.commands.init import init
 
     init(name)
@@ -371,12 +330,7 @@ def init(name: Annotated[str | None, typer.Argument(help="Leave it out to list t
 
 @command
 def schema() -> None:
-    """Print the config's JSON Schema, with which editors complete and check the YAML.
-
-    \b
-    Example:
-      mlpcls schema > mlpcls.schema.json
-    """
+    """Print the config's JSON Schema, with which editors complete and check the YAML."""
     from mlpcls.config.schema import json_schema
 
     print(json.dumps(json_schema(), indent=1))

@@ -69,10 +69,7 @@ def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: 
         raise InputError(f"{folder}: a model file holds no rows. Give a labelled table with --data.")
     data, encoded = stored_splits.restore(folder, classifier, also=[by] if by else [])
     filled = [name for name in ("test", "dev", "train") if len(encoded.rows[name])]
-    if split is None and filled[0] == "dev":
-        log.info("This run has no test rows, so its dev rows are scored.")
-        split = "dev"
-    split = split or "test"
+    split = split or ("dev" if filled[0] == "dev" else "test")
     if split not in filled:
         raise InputError(
             f"{folder} has no {split} rows. Use --split {filled[0]}, or give a labelled table with --data."

@@ -17,12 +17,6 @@ from mlpcls.training.experiment import Experiment, build_experiment
 MOST_PRINTED_UNITS = 16
 MOST_PRINTED_PARAMETERS = 600
 MOST_JSON_PARAMETERS = 100_000
-FIRST_STEPS = {
-    "sgd": "Momentum starts at 0, so it plays no part in the first step.",
-    "adam": "In the first step, Adam's two averages come to the gradient and its square once their bias is corrected.",
-    "rmsprop": "RMSprop's average of squared gradients starts at 0, and so does its momentum.",
-    "muon": "Muon moves the singular values of each hidden layer's gradient towards 1, and AdamW updates the rest.",
-}
 
 
 def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> None:
@@ -48,7 +42,7 @@ def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> N
     _show("Forward", step.forward)
     of = "a layer's output" if module else "a pre-activation z"
     _show(f"Backward. A δ is the gradient of L for {of}, and a name with d that for a parameter.", step.backward)
-    _show(f"Update, by {optimizer} at lr {step.lr:g}. {FIRST_STEPS[optimizer.replace('adamw', 'adam')]}", step.update)
+    _show(f"Update, by {optimizer} at lr {step.lr:g}.", step.update)
 
 
 def _require_small(experiment: Experiment, as_json: bool) -> None:

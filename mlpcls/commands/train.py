@@ -1,4 +1,4 @@
-"""`mlpcls train`, and `mlpcls plot`, which repeats its last step.
+"""`mlpcls train`.
 
 Imports are most of a small run's time, so their order is planned. A config's errors come before any heavy import.
 The second process then loads scikit-learn while this one reads the table, whose faults also show before PyTorch loads.
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mlpcls.background import SameProcess, importing, second_process
 from mlpcls.config import loading
@@ -89,11 +89,3 @@ def present(folder: Path, context: "RunContext", plots: bool) -> None:
             render.draw_run(folder, SameProcess(), builder=context.builder)
     if summary.divergence:
         raise TrainingError(f"{summary.divergence}\nThe curves up to then are in {folder}")
-
-
-def plot(run: Path | None, module: str | None, **choices: Any) -> list[Path]:
-    from mlpcls.model.custom import import_builder
-
-    folder = folders.find(run)
-    folders.read_metrics(folder)  # an unfinished run is refused before anything heavy starts
-    return render.draw_run(folder, SameProcess(), builder=import_builder(module), **choices)

@@ -66,19 +66,15 @@ def read_source(source: str, target: str | None = None) -> dict[str, Any]:
             hint = suggest(source, [*shipped, *neighbours]) or f" Shipped configs: {', '.join(shipped)}."
             raise InputError(f"{source}: no such file or shipped config.{hint}")
         path = shipped[source.lower()]
-    is_yaml = path.suffix.lower() in (".yaml", ".yml")
-    settings: dict[str, Any] = read_yaml(path) if is_yaml else {"dataset": {"path": str(path)}}
+    settings: Any = {"dataset": {"path": str(path)}}
+    if path.suffix.lower() in (".yaml", ".yml"):
+        limits.require_at_most(path.stat().st_size, limits.CONFIG_BYTES, f"{path}: bytes in a config")
+        settings = parse_yaml(path.read_bytes(), str(path))
+        if not isinstance(settings, dict):
+            raise InputError(f"{path}: a config is lines of `key: value`, such as `dataset: moons`.")
+        settings = _anchor_paths(settings, path.parent)
     settings.setdefault("name", Path(path.absolute().name.removesuffix(".gz")).stem[:200])
     return settings if target is None else override(settings, {"dataset.target": target})
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML file's settings, with the paths in it made relative to that file."""
-    limits.require_at_most(path.stat().st_size, limits.CONFIG_BYTES, f"{path}: bytes in a config")
-    settings = parse_yaml(path.read_bytes(), str(path))
-    if not isinstance(settings, dict):
-        raise InputError(f"{path}: a config is lines of `key: value`, such as `dataset: moons`.")
-    return _anchor_paths(settings, path.parent)
 
 
 def parse_yaml(text: str | bytes, origin: str) -> Any:

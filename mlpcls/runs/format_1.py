@@ -53,14 +53,8 @@ def split_again(config: Config) -> dict[str, np.ndarray]:
 
 def has_same_rows(folder: Path, classifier: Classifier, encoded: EncodedDataset) -> bool:
     """Whether these rows give what the run recorded: each row's probabilities, or while unfinished its dev loss."""
-    if (folder / folders.METRICS).exists():
-        return _gives_same_predictions(folder, classifier, encoded)
-    if (folder / folders.STATE).exists():
-        return _gives_same_dev_loss(folder, classifier, encoded)
-    return True  # it stopped in its first second, and recorded nothing
-
-
-def _gives_same_predictions(folder: Path, classifier: Classifier, encoded: EncodedDataset) -> bool:
+    if not (folder / folders.METRICS).exists():  # without a state, it stopped in its first second and recorded nothing
+        return not (folder / folders.STATE).exists() or _gives_same_dev_loss(folder, classifier, encoded)
     stored = pl.read_csv(folder / folders.ROWS, infer_schema=False)
     if len(stored) != len(encoded.labels):
         return False

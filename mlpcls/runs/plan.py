@@ -53,8 +53,6 @@ def log_plan(experiment: Experiment, encoded: EncodedDataset, repeats: str) -> N
             "class_weight biases the probabilities: they will overestimate the classes that weigh more. "
             "To move the predictions and keep the probabilities calibrated, set costs instead."
         )
-    if "adam" in experiment.config.optimizer and experiment.config.momentum == 0:
-        log.warning("momentum is 0, and here that is Adam's first beta, which is usually 0.9.")
 
 
 @contextlib.contextmanager

@@ -25,8 +25,7 @@ from mlpcls.runs import folders, lifecycle
 from mlpcls.runs.lifecycle import RunContext
 from mlpcls.sweep import leaderboard
 from mlpcls.sweep.grid import Grid
-from mlpcls.sweep.objective import N_BLOCKS
-from mlpcls.sweep.trials import Sweep, Trial, TrialResult, make_groups, plan_sweep, train_groups
+from mlpcls.sweep.trials import N_BLOCKS, Sweep, Trial, TrialResult, make_groups, plan_sweep, train_groups
 
 FINISHED = "finished-trials"  # a folder, only while the sweep is unfinished
 

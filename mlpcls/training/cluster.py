@@ -15,7 +15,6 @@ from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment, build_experiment
 
 CONNECT_SECONDS = 5
-WORKER_SECONDS = 20
 QUIET_SECONDS = 5  # without a result, after which the scheduler is asked how its workers are
 
 Value = TypeVar("Value")
@@ -40,12 +39,6 @@ def connect(address: str | None) -> Iterator[Any]:
             client = stack.enter_context(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError) as error:
             raise InputError(f"--scheduler {address}: no Dask scheduler answers there ({error}).") from None
-        try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except TimeoutError:
-            raise InputError(
-                f"--scheduler {address}: it has no workers. Start one with: {_worker_command(address)}"
-            ) from None
         yield client
 
 
@@ -102,9 +95,10 @@ def _next_finished(client: Any, futures: list[Any]) -> list[Any]:
 
 def _obstacle(client: Any) -> str | None:
     workers = client.scheduler_info(n_workers=-1)["workers"]
-    command = _worker_command(client.scheduler.address)
+    # Dask would give a worker with one thread only one core's share of the memory.
+    command = f"dask worker {shell_word(client.scheduler.address)} --nthreads 1 --memory-limit 0"
     if not workers:
-        return f"Waiting for a worker, since the cluster has none left. Start one with: {command}"
+        return f"Waiting for a worker, since the cluster has none. Start one with: {command}"
     for address, worker in workers.items():
         if worker["status"] == "paused":
             return (
@@ -112,11 +106,6 @@ def _obstacle(client: Any) -> str | None:
                 f"{worker['memory_limit'] / 1e9:.2g} GB. Start it again without one: {command}"
             )
     return None
-
-
-def _worker_command(address: str) -> str:
-    """Dask would give a worker with one thread only one core's share of the memory."""
-    return f"dask worker {shell_word(address)} --nthreads 1 --memory-limit 0"
 
 
 def _on_worker(function: Callable[..., Value], experiments: Sequence[Experiment], *others: Any) -> Value:

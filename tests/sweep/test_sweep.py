@@ -32,7 +32,6 @@ from mlpcls import metrics
 from mlpcls.data.builtin import load_builtin
 from mlpcls.report import render
 from mlpcls.runs import results
-from mlpcls.sweep import objective
 from mlpcls.sweep import trials as sweep_trials
 from mlpcls.training import cluster, devices
 from mlpcls.training.encoded_dataset import EncodedDataset, encode_dataset
@@ -138,7 +137,7 @@ def test_the_jackknife_counts_weights_and_groups_and_gives_the_standard_error(mo
     for _ in range(200):
         logits = rng.normal(size=200)[groups] + labels - 0.5
         fitted = SimpleNamespace(held_out=metrics.log_softmax(logits[:, None]), classifier=SimpleNamespace(costs=None))
-        score, pseudo_values = objective.jackknife(fitted, encoded, objective.Objective(monitor))
+        score, pseudo_values = sweep_trials.jackknife(fitted, encoded, sweep_trials.Objective(monitor))
         scores.append(score)
         variances.append(pseudo_values.var(ddof=1) / len(pseudo_values))
     assert score == pytest.approx(oracle(labels, logits if monitor == "roc_auc" else logits > 0, sample_weight=weights))
