@@ -248,17 +248,15 @@ def sweep(
       mlpcls sweep moons-lab --vary hidden_size=5,20,100 --vary lr=0.2,1,5 --seeds 10
       mlpcls sweep data.csv --target y --vary hidden_size=[64],[64,64]
     """
-    from mlpcls.commands import sweep
-    from mlpcls.commands.train import Options
+    from mlpcls.commands.train import Options, resume_sweep, sweep
     from mlpcls.config.loading import Request
 
     options = Options(plots=not no_plots, module=module, scheduler=scheduler)
     if resume is not None:
         _refuse_with_resume(source, target, sets, vary, seeds, out)
-        sweep.resume(resume, device, options)
+        resume_sweep(resume, device, options)
     else:
-        request = Request(_required(source, "sweep"), target, sets or [], device)
-        sweep.sweep(request, vary or [], seeds or 3, out, options)
+        sweep(Request(_required(source, "sweep"), target, sets or [], device), vary or [], seeds or 3, out, options)
 
 
 @command

@@ -18,17 +18,13 @@ Advance = Callable[[int, Callable[[], str]], None]
 
 log = logging.getLogger(__name__)
 _is_quiet = contextvars.ContextVar("is_quiet", default=False)
+# Overlapping calls of `notes` share one handler: the first installs it, and the last leaves logging as it was.
+_guard = threading.Lock()
+_levels: list[int] = []  # one for each call
+_undo = contextlib.ExitStack()
 
 
 class _Notes(logging.Handler):
-    """Overlapping calls share one handler: the first installs it, and the last leaves logging as it was."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.guard = threading.Lock()
-        self.levels: list[int] = []  # one for each call
-        self.undo = contextlib.ExitStack()
-
     def emit(self, record: logging.LogRecord) -> None:
         is_warning = record.levelno >= logging.WARNING
         is_notebook = "ipykernel" in sys.modules
@@ -37,32 +33,29 @@ class _Notes(logging.Handler):
             print(printable(record.getMessage()), file=stream, flush=True)
 
 
-_notes = _Notes()
-
-
 @contextlib.contextmanager
 def notes(quiet: bool) -> Iterator[None]:
     """Print what the package logs during the block: only its warnings, if `quiet`."""
     package = logging.getLogger("mlpcls")
     level = logging.WARNING if quiet else logging.INFO
-    with _notes.guard:
-        if not _notes.levels:
-            _notes.undo.callback(package.setLevel, package.level)
-            _notes.undo.callback(setattr, package, "propagate", package.propagate)
-            _notes.undo.callback(package.removeHandler, _notes)
+    with _guard:
+        if not _levels:
+            _undo.callback(package.setLevel, package.level)
+            _undo.callback(setattr, package, "propagate", package.propagate)
+            _undo.callback(package.removeHandler, handler := _Notes())
             package.propagate = False  # the caller's own handlers, such as Colab's, would print each note again
-            package.addHandler(_notes)
-        _notes.levels.append(level)
-        package.setLevel(min(_notes.levels))
+            package.addHandler(handler)
+        _levels.append(level)
+        package.setLevel(min(_levels))
     token = _is_quiet.set(quiet)
     try:
         yield
     finally:
         _is_quiet.reset(token)
-        with _notes.guard:
-            _notes.levels.remove(level)
-            if not _notes.levels:
-                _notes.undo.close()
+        with _guard:
+            _levels.remove(level)
+            if not _levels:
+                _undo.close()
 
 
 @contextlib.contextmanager

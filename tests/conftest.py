@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mlpcls.background import SameProcess
-from mlpcls.commands import sweep, train
+from mlpcls.commands import train
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -14,5 +14,4 @@ settings.load_profile("quick")
 def workplace(tmp_path, monkeypatch):
     """An empty working folder, and no second process to wait for. Tests that spawn mlpcls get the real one."""
     monkeypatch.chdir(tmp_path)
-    for command in (sweep, train):
-        monkeypatch.setattr(command, "second_process", lambda *libraries: SameProcess())
+    monkeypatch.setattr(train, "second_process", lambda *libraries: SameProcess())

@@ -128,7 +128,8 @@ def _reason_columns(
     """Each like `contract = monthly (+0.21)`. A flagged row's strongest reason for the positive class comes first."""
     predictions = classifier.decide(chunk.log_probabilities)
     explained = predictions if positive is None else np.full_like(predictions, positive)
-    values = shapley.values_of_class(classifier, chunk.inputs, explained)
+    blocks = shapley.value_blocks(classifier, chunk.inputs)
+    values = np.concatenate([block[np.arange(len(block)), :, explained[rows]] for rows, block in blocks])
     is_flagged = (predictions == positive) | bool(output.top)
     strengths = np.abs(values) if positive is None else np.where(is_flagged[:, None], values, -values)
     order = np.argsort(-strengths, axis=1, kind="stable")[:, : output.n_reasons].tolist()

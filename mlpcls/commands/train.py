@@ -1,4 +1,4 @@
-"""`mlpcls train`.
+"""`mlpcls train` and `mlpcls sweep`, which start in the same way.
 
 Imports are most of a small run's time, so their order is planned. A config's errors come before any heavy import.
 The second process then loads scikit-learn while this one reads the table, whose faults also show before PyTorch loads.
@@ -6,7 +6,7 @@ The second process then loads scikit-learn while this one reads the table, whose
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING
 from mlpcls.background import SameProcess, importing, second_process
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
-from mlpcls.errors import TrainingError
+from mlpcls.errors import InputError, TrainingError
 from mlpcls.report import render
 from mlpcls.runs import folders
+from mlpcls.sweep.grid import GridRequest, make_grid
 
 if TYPE_CHECKING:
     from mlpcls.runs.lifecycle import RunContext
@@ -59,6 +60,32 @@ def resume_run(run: Path, device: str | None, options: Options) -> None:
 
         lifecycle.resume(folder, config, context)
         present(folder, context, options.plots)
+
+
+def sweep(request: Request, vary: Sequence[str], n_seeds: int, out: Path | None, options: Options) -> None:
+    grid = make_grid(
+        GridRequest(settings=request.settings(), vary=vary, n_seeds=n_seeds, origin=request.source, folder=Path.cwd())
+    )
+    folders.require_unused(out)
+    with second_process("sklearn.datasets") as background, run_context(options, background) as context:
+        from mlpcls.sweep import run
+
+        run.start(grid, out, context, options)
+
+
+def resume_sweep(folder: Path, device: str | None, options: Options) -> None:
+    path = folder / folders.SWEEP
+    if not path.is_file():
+        raise InputError(f"{folder}: there is no unfinished sweep here, so there is nothing to resume.")
+    record = folders.read_json(path, {"request", "data", "own_module"})
+    request = loading.validate(GridRequest, record["request"], str(path))
+    if device is not None:
+        request = request.model_copy(update={"settings": request.settings | {"device": device}})
+    grid = make_grid(request)
+    with second_process("sklearn.datasets") as background, run_context(options, background) as context:
+        from mlpcls.sweep import run
+
+        run.resume(grid, folder, record, context, options)
 
 
 @contextlib.contextmanager

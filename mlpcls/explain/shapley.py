@@ -48,18 +48,13 @@ def shapley_values(classifier: Classifier, inputs: np.ndarray, columns: Sequence
     used = list(classifier.encoder.formats)
     places = {name: place for place, name in enumerate(columns or used)}
     result = np.zeros((len(inputs), len(columns or used), len(classifier.classes)))
-    for rows, block in _blocks(classifier, inputs):
+    for rows, block in value_blocks(classifier, inputs):
         result[rows, [places[name] for name in used]] = block
     return result
 
 
-def values_of_class(classifier: Classifier, inputs: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """`[rows, columns]`: for one given class in each row."""
-    blocks = _blocks(classifier, inputs)
-    return np.concatenate([block[np.arange(len(block)), :, classes[rows]] for rows, block in blocks])
-
-
-def _blocks(classifier: Classifier, inputs: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+def value_blocks(classifier: Classifier, inputs: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Some rows at a time, with their values as `[rows, columns, classes]`."""
     n_columns = len(classifier.encoder.formats)
     permutations = _draw_permutations(classifier)
     differences = np.exp(classifier.log_probabilities(inputs)) - base_probabilities(classifier)

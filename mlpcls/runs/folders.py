@@ -95,27 +95,21 @@ def finished_runs() -> list[Path]:
 
 def find(run: Path | None) -> Path:
     """The folder or model file that a command's RUN argument means."""
-    found = _locate(run)
+    if run is None:
+        if not (runs := finished_runs()):
+            raise InputError(f"There is no finished run under ./{OUTPUTS}. Train one, or name a run's folder.")
+        run = runs[0]
+        log.info(f"Using {run}, the newest run.")
+    if run.is_file() and run.suffix.lower() in TABLE_SUFFIXES:
+        raise InputError(f"{run} is a table, where a run is expected. A table goes after --data.")
+    if (found := next(filter(Path.exists, (run / "best", run, OUTPUTS / run)), None)) is None:
+        raise InputError(f"{run}: no such run.{suggest(str(run), map(str, finished_runs()))}")
     if (found / SWEEP).exists():
         raise InputError(f"{found}: this is an unfinished sweep. {resume_hint(found)}")
     with contextlib.suppress(InputError):  # a model file, or an unfinished run: whoever needs more of it will say so
         if divergence(read_metrics(found)["findings"]):
             log.warning(f"{found}: its training diverged, so its model is the best from before then, and may be poor.")
     return found
-
-
-def _locate(run: Path | None) -> Path:
-    if run is None:
-        if not (runs := finished_runs()):
-            raise InputError(f"There is no finished run under ./{OUTPUTS}. Train one, or name a run's folder.")
-        log.info(f"Using {runs[0]}, the newest run.")
-        return runs[0]
-    if run.is_file() and run.suffix.lower() in TABLE_SUFFIXES:
-        raise InputError(f"{run} is a table, where a run is expected. A table goes after --data.")
-    for path in (run / "best", run, OUTPUTS / run):
-        if path.exists():
-            return path
-    raise InputError(f"{run}: no such run.{suggest(str(run), map(str, finished_runs()))}")
 
 
 def divergence(findings: Sequence[Mapping[str, Any]]) -> str | None:

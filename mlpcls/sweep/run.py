@@ -18,7 +18,7 @@ from mlpcls.errors import InputError, TrainingError, count, shell_word
 from mlpcls.metrics import History
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
-from mlpcls.model.custom import Builder, missing_module
+from mlpcls.model.custom import Builder
 from mlpcls.progress import progress
 from mlpcls.report import terminal
 from mlpcls.runs import folders, lifecycle
@@ -48,10 +48,8 @@ def start(grid: Grid, out: Path | None, context: RunContext, options: Options) -
 
 
 def resume(grid: Grid, folder: Path, record: Mapping[str, Any], context: RunContext, options: Options) -> None:
-    if record["own_module"] and options.module is None:
-        raise missing_module(record["own_module"])
-    if getattr(context.builder, "named_as", None) != record["own_module"]:
-        raise InputError(f"--model: this sweep began with {record['own_module'] or 'the network of mlpcls'}.")
+    if getattr(context.builder, "named_as", None) != (own := record["own_module"]):
+        raise InputError(f"Resume as this sweep began, with {f'--model {own}' if own else 'no --model'}.")
     with folders.locked(folder):
         sweep = plan_sweep(grid, context)
         if sweep.fingerprint() != record["data"]:
