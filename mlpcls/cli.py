@@ -104,8 +104,7 @@ def train(
       mlpcls train moons --model net.py:Net
       mlpcls train --resume outputs/customers
     """
-    from mlpcls.commands.train import Options, resume_run, train
-    from mlpcls.config.loading import Request
+    from mlpcls.commands.train import Options, Request, resume_run, train
 
     options = Options(plots=not no_plots, module=module, scheduler=scheduler)
     if resume is not None:
@@ -129,16 +128,8 @@ def evaluate(
     sets: UsingSets = None,
     module: Module = None,
 ) -> None:
-    """Score a saved model on a split of its run, or on a labelled table.
-
-    \b
-    Examples:
-      mlpcls evaluate outputs/moons --split dev
-      mlpcls evaluate --by contract --set "costs={yes: 5}"
-      mlpcls evaluate --data next_month.csv --json
-    """
-    from mlpcls.commands.evaluate import evaluate
-    from mlpcls.commands.load_model import ModelRequest
+    """Score a saved model on a split of its run, or on a labelled table."""
+    from mlpcls.commands.evaluate import ModelRequest, evaluate
 
     evaluate(ModelRequest(run, module, sets or [], threshold, precision, recall, positive), split, data, by, as_json)
 
@@ -182,15 +173,8 @@ def predict(
     sets: UsingSets = None,
     module: Module = None,
 ) -> None:
-    """Classify each row of a table. RUN may also be a model file.
-
-    \b
-    Examples:
-      mlpcls predict --data new.csv
-      mlpcls predict outputs/customers --data new.xlsx --keep email --top 100 --reasons 3 --out calls.csv
-    """
-    from mlpcls.commands.load_model import ModelRequest
-    from mlpcls.commands.predict import Output, predict
+    """Classify each row of a table. RUN may also be a model file."""
+    from mlpcls.commands.predict import ModelRequest, Output, predict
 
     request = ModelRequest(run, module, sets or [], threshold, precision, recall, positive)
     predict(request, data, out, Output(keep or [], reasons, top, submission, probabilities))
@@ -207,8 +191,7 @@ def review(
     module: Module = None,
 ) -> None:
     """List the run's rows whose labels are most likely wrong, or a table's least certain rows."""
-    from mlpcls.commands.load_model import ModelRequest
-    from mlpcls.commands.review import review
+    from mlpcls.commands.review import ModelRequest, review
 
     review(ModelRequest(run, module, sets or []), data, out, top, keep or [])
 
@@ -216,8 +199,7 @@ def review(
 @command
 def explain(run: Run = None, as_json: AsJson = False, no_plots: NoPlots = False, module: Module = None) -> None:
     """Show each column's permutation importance and partial dependence."""
-    from mlpcls.commands.explain import explain
-    from mlpcls.commands.load_model import ModelRequest
+    from mlpcls.commands.explain import ModelRequest, explain
 
     explain(ModelRequest(run, module), as_json=as_json, plots=not no_plots)
 
@@ -248,8 +230,7 @@ def sweep(
       mlpcls sweep moons-lab --vary hidden_size=5,20,100 --vary lr=0.2,1,5 --seeds 10
       mlpcls sweep data.csv --target y --vary hidden_size=[64],[64,64]
     """
-    from mlpcls.commands.train import Options, resume_sweep, sweep
-    from mlpcls.config.loading import Request
+    from mlpcls.commands.train import Options, Request, resume_sweep, sweep
 
     options = Options(plots=not no_plots, module=module, scheduler=scheduler)
     if resume is not None:
@@ -283,8 +264,7 @@ def trace(
     module: Module = None,
 ) -> None:
     """Print one training step on a few rows, with every number and its formula."""
-    from mlpcls.commands.trace import trace
-    from mlpcls.config.loading import Request
+    from mlpcls.commands.trace import Request, trace
 
     request = Request(_required(source, "trace"), target, sets or [])
     trace(request, n_rows=rows, as_json=as_json, module=module)
@@ -299,8 +279,7 @@ def play(
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
     """Open a playground in the browser, and watch a network learn as you change its settings."""
-    from mlpcls.commands.play import play
-    from mlpcls.config.loading import Request
+    from mlpcls.commands.play import Request, play
 
     play(Request(source or "moons", target, sets or []), port=port, opens_browser=not no_browser)
 
@@ -312,8 +291,7 @@ def export(
     module: Module = None,
 ) -> None:
     """Write a run as an ONNX graph, a PyTorch state_dict, or a PyTorch script that trains it again."""
-    from mlpcls.commands.export import export
-    from mlpcls.commands.load_model import ModelRequest
+    from mlpcls.commands.export import ModelRequest, export
 
     export(ModelRequest(run, module), out)
 

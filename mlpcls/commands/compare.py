@@ -99,8 +99,9 @@ def _score_table(runs: Runs, table: Path, module: str | None, has_same_costs: bo
     """On the rows that no run trained on. With a sentence on each run against the first."""
     predicted, trained = {}, []
     for name, run in runs.items():
-        classifier = load_model(ModelRequest(run.folder, module if run.classifier.is_own else None))
-        predicted[name] = predict_labelled(classifier, table, folders.reading_for(run.folder, table, ()))
+        request = ModelRequest(run.folder, module if run.classifier.is_own else None)
+        classifier = load_model(request)
+        predicted[name] = predict_labelled(classifier, table, request.reading_for(table))
         trained.append(stored_splits.trained_rows(run.folder, classifier, predicted[name]))
         if not trained[-1].any() and folders.was_trained_on(run.folder, table):
             log.warning(f"{name} was trained on {table}, but its rows can't be told apart, so its score is optimistic.")
@@ -136,10 +137,6 @@ def _caveats(runs: Runs, scores: Scores) -> Iterator[str]:
     optimistic = [name for name in with_dev if not runs[name].summary.dev_is_held_out]
     if 0 < len(optimistic) < len(with_dev):
         yield f"Dev rows picked the checkpoint of {brief(optimistic)}, so its dev score is optimistic."
-    for name, run in runs.items():
-        stored = {split: (own["rows"], round(own["accuracy"], 6)) for split, own in run.summary.scores.items()}
-        if any(stored.get(split) != (own["rows"], round(own["accuracy"], 6)) for split, own in scores[name].items()):
-            yield f"The scores in {name}'s {folders.METRICS} are not those of its {folders.ROWS}, which are shown."
 
 
 def _score_cells(run: FigureData, scores: dict[str, metrics.Score]) -> dict[str, str]:

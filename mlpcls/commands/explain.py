@@ -32,7 +32,11 @@ def explain(request: ModelRequest, *, as_json: bool, plots: bool) -> None:
     if as_json:
         print(json.dumps(_as_json(explanation), ensure_ascii=False))
     else:
-        _show(explanation)
+        header, rows = tables.importance_table(explanation)
+        terminal.show_table(header, rows[:MOST_PRINTED_COLUMNS], ends_in_text=True)
+        if len(rows) > MOST_PRINTED_COLUMNS:
+            terminal.say(f"--json has {len(rows) - MOST_PRINTED_COLUMNS:,} more columns.")
+        terminal.say(f"\n{tables.importance_note(explanation)}")
     if plots:
         from mlpcls.report.plots.figures import write_explanation
 
@@ -40,14 +44,6 @@ def explain(request: ModelRequest, *, as_json: bool, plots: bool) -> None:
             log.info(f"Wrote {' and '.join(map(str, write_explanation(explanation, folder)))}")
         except OSError as error:  # as in a read-only folder. The result has been printed.
             log.warning(f"The figures can't be saved in {folder}: {error.strerror}.")
-
-
-def _show(explanation: Explanation) -> None:
-    header, rows = tables.importance_table(explanation)
-    terminal.show_table(header, rows[:MOST_PRINTED_COLUMNS], ends_in_text=True)
-    if len(rows) > MOST_PRINTED_COLUMNS:
-        terminal.say(f"--json has {len(rows) - MOST_PRINTED_COLUMNS:,} more columns.")
-    terminal.say(f"\n{tables.importance_note(explanation)}")
 
 
 def _as_json(explanation: Explanation) -> dict[str, Any]:

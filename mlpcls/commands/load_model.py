@@ -54,7 +54,12 @@ class ModelRequest:
         return [each for each in self.sets if loading.split_assignment(each, "--set")[0].partition(".")[0] != "costs"]
 
     def reading_for(self, table: Path) -> ReadOptions:
-        return folders.reading_for(self.run, table, self.reading_sets)
+        """Training's overrides describe its own file. Another file inherits only what a missing label means."""
+        run, given = self.run, loading.parse_overrides(self.reading_sets)
+        keys = set(ReadOptions.model_fields) if folders.was_trained_on(run, table) else {"gap_labels"}
+        settings = folders.read_config(run).dataset.model_dump(include=keys) if (run / folders.RECORD).exists() else {}
+        settings |= {key.removeprefix("dataset."): value for key, value in given.items()}
+        return loading.validate(ReadOptions, settings, "--set")
 
     def positive_class(self, classifier: Classifier, needed_by: str) -> int:
         """The class that `--class` names, or else the rarer of two."""

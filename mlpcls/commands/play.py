@@ -23,10 +23,8 @@ def play(request: Request, port: int | None, opens_browser: bool) -> None:
     if config.dataset.path:  # read now, so that its faults end the command
         points.numeric_columns(config.dataset)
     with server.listen(USUAL_PORT if port is None else port) as listener:
-        host, actual_port = listener.getsockname()
-        if port and port != actual_port:
-            log.warning(f"Port {port} is not free, so the playground takes {actual_port}.")
-        address = f"http://{host}:{actual_port}/"
+        host, port = listener.getsockname()
+        address = f"http://{host}:{port}/"
         print(address, flush=True)
         log.info("The playground is at this address until you press Ctrl-C.")
         if opens_browser:  # some browsers return only when they are closed

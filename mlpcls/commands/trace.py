@@ -31,9 +31,10 @@ def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> N
     if as_json:
         quantities = [*step.start, *step.forward, *step.backward, *step.update]
         about = {"rows": rows, "classes": encoded.classes, "optimizer": optimizer, "lr": step.lr}
+        named = {each.name.replace("δ", "delta"): each for each in quantities}
         # JSON has no infinity or NaN, so those become null.
-        values = {_ascii(each.name): np.ma.masked_invalid(each.values).tolist() for each in quantities}
-        formulas = {_ascii(each.name): _ascii(each.formula) for each in quantities}
+        values = {name: np.ma.masked_invalid(each.values).tolist() for name, each in named.items()}
+        formulas = {name: each.formula.replace("δ", "delta") for name, each in named.items()}
         print(json.dumps(about | {"values": values, "formulas": formulas}, ensure_ascii=False))
         return
     say(f"The first step of training, on {count(len(rows), 'row')} of the data: {brief(rows, 16)}.")
@@ -65,7 +66,3 @@ def _show(title: str, quantities: list[tracing.Quantity]) -> None:
     for quantity in quantities:
         say(f"\n{quantity.name} = {quantity.formula}")
         print(np.array2string(quantity.values, max_line_width=100, precision=5, floatmode="fixed", sign=" "))
-
-
-def _ascii(text: str) -> str:
-    return text.replace("δ", "delta")

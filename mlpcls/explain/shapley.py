@@ -115,7 +115,7 @@ def _contributions(permutation: Permutation, inputs: np.ndarray) -> np.ndarray:
     if member.shape.name:
         logits = _logits_of_own_module(permutation, inputs)
     else:
-        logits = numpy_forward.logits_on_a_trip(member.shape, member.weights, inputs, start, places)
+        logits = numpy_forward.logits_along_permutation(member.shape, member.weights, inputs, start, places)
     probabilities = np.exp(metrics.log_softmax(np.array(list(logits), float) / member.temperature))
     changes = np.roll(probabilities, -1, axis=0) - probabilities  # the last step leads back to the start
     when_set, when_reset = np.split(changes, 2)
@@ -123,7 +123,7 @@ def _contributions(permutation: Permutation, inputs: np.ndarray) -> np.ndarray:
 
 
 def _logits_of_own_module(permutation: Permutation, inputs: np.ndarray) -> Iterator[np.ndarray]:
-    """As `forward.logits_on_a_trip`, for a module that can only be given whole rows."""
+    """As `numpy_forward.logits_along_permutation`, for a module that can only be given whole rows."""
     rows = np.tile(permutation.start, (len(inputs), 1))
     for source in (inputs, permutation.start):
         for places in permutation.places:

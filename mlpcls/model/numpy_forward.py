@@ -78,7 +78,7 @@ def logits(shape: Architecture, weights: np.ndarray, inputs: np.ndarray, threads
     return result
 
 
-def logits_on_a_trip(
+def logits_along_permutation(
     shape: Architecture, weights: np.ndarray, inputs: np.ndarray, start: np.ndarray, columns: Sequence[list[int]]
 ) -> Iterator[np.ndarray]:
     """One member's logits as the row `start` takes on the values of `inputs` column by column, and gives them back.

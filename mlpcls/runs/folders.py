@@ -12,7 +12,7 @@ from typing import Any
 
 from mlpcls import files
 from mlpcls.config import loading
-from mlpcls.config.schema import Config, ReadOptions
+from mlpcls.config.schema import Config
 from mlpcls.errors import InputError, shell_word, suggest
 
 OUTPUTS = Path("outputs")
@@ -155,14 +155,6 @@ def read_metrics(folder: Path) -> dict[str, Any]:
 def was_trained_on(run: Path, table: Path) -> bool:
     path = read_config(run).dataset.path if (run / RECORD).exists() else None
     return path is not None and Path(path).resolve() == table.resolve()
-
-
-def reading_for(run: Path, table: Path, sets: Sequence[str]) -> ReadOptions:
-    """Training's overrides describe its own file. Another file inherits only what a missing label means."""
-    keys = set(ReadOptions.model_fields) if was_trained_on(run, table) else {"gap_labels"}
-    inherited = read_config(run).dataset.model_dump(include=keys) if (run / RECORD).exists() else {}
-    given = {key.removeprefix("dataset."): value for key, value in loading.parse_overrides(sets).items()}
-    return loading.validate(ReadOptions, inherited | given, "--set")
 
 
 def read_json(path: Path, keys: set[str]) -> dict[str, Any]:

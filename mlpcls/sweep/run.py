@@ -111,11 +111,7 @@ def _resumable(folder: Path, results: Results, options: Options) -> Iterator[Non
 def _train_trials(sweep: Sweep, folder: Path, results: Results, context: RunContext) -> None:
     """Adds the missing trials to `results`."""
     groups = make_groups([trial for trial in sweep.trials if (trial.variant, trial.seed) not in results])
-    if not groups:
-        return
-    engines = " and ".join(sorted({trial.experiment.config.engine for trial in sweep.trials}))
-    where = engines if context.cluster is None else "the cluster"
-    log.info(f"{count(sum(map(len, groups)), 'trial')} in {count(len(groups), 'group')}, on {where}.")
+    log.info(f"{count(sum(map(len, groups)), 'trial')} in {count(len(groups), 'group')}.")
     with progress(len(sweep.trials), "trial") as advance:
         for index, finished in train_groups(sweep, groups, context.cluster):
             _save_group(folder / FINISHED, groups[index], finished)

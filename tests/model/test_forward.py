@@ -65,7 +65,7 @@ def test_a_trip_gives_what_its_rows_would_give_one_by_one(shape):
     columns = [[place] for place in range(shape.n_numbers + len(shape.levels))]
     columns += [list(range(run.start, run.stop)) for run, _ in shape.text_places()]
     columns.reverse()
-    stops = numpy_forward.logits_on_a_trip(shape, weights, inputs, start, columns)
+    stops = numpy_forward.logits_along_permutation(shape, weights, inputs, start, columns)
     rows = np.tile(start, (3, 1))
     for source in (inputs, start):
         for places in columns:

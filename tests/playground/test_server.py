@@ -87,7 +87,6 @@ def test_a_taken_port_gives_way_and_ctrl_c_ends_it_cleanly():
         finally:
             process.kill()
     assert process.returncode == 130
-    assert f"Port {port} is not free" in errors
     assert errors.endswith("Ctrl-C.\nInterrupted.\n")
 
 
