@@ -16,7 +16,6 @@ from mlpcls.background import SameProcess, importing, second_process
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
 from mlpcls.errors import InputError, TrainingError
-from mlpcls.report import render
 from mlpcls.runs import folders
 from mlpcls.sweep.grid import GridRequest, make_grid
 
@@ -90,6 +89,8 @@ def resume_sweep(folder: Path, device: str | None, options: Options) -> None:
 
 @contextlib.contextmanager
 def run_context(options: Options, background: Executor) -> Iterator["RunContext"]:
+    from mlpcls.report import render
+
     if options.plots:
         background.submit(render.warm_up)
     with importing():
@@ -104,7 +105,7 @@ def run_context(options: Options, background: Executor) -> Iterator["RunContext"
 
 def present(folder: Path, context: "RunContext", plots: bool) -> None:
     """Print a finished run's scores, and draw its figures."""
-    from mlpcls.report import terminal
+    from mlpcls.report import render, terminal
     from mlpcls.runs.records import read_summary
 
     summary = read_summary(folder)
