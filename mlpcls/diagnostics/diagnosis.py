@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.background import SameProcess
 from mlpcls.config.loading import is_lab
 from mlpcls.data.dataset import Data
 from mlpcls.diagnostics import layer_statistics, leakage
@@ -62,10 +63,8 @@ class BackgroundChecks:
 def _submit(background: Executor, task: Callable[..., Answer], *args: object) -> Future[Answer]:
     try:
         return background.submit(task, *args)
-    except BrokenExecutor as error:
-        failed: Future[Answer] = Future()
-        failed.set_exception(error)
-        return failed
+    except BrokenExecutor:  # the second process was only there to save time
+        return SameProcess().submit(task, *args)
 
 
 def _answer(future: Future[Answer], consequence: str) -> Answer | None:

@@ -140,7 +140,8 @@ def _token_ids(graph: Graph, words: text.TextFeature, input_name: str) -> str:
         later = graph("Slice", digits, [place], [place - text.MAX_NGRAM], [1])
         term = graph("Mul", later, BASE**place)
         keys.append(graph("Add", keys[-1], term) if keys else term)
-    ids_by_key = {_key(token, digit_of): index for token, index in words.ids.items()}
+    token_keys = (sum(digit_of[letter] * BASE**place for place, letter in enumerate(token)) for token in words.ids)
+    ids_by_key = dict(zip(token_keys, words.ids.values(), strict=True))
     ids = _look_up(graph, graph("Concat", *keys, axis=1), ids_by_key, text.PADDING)
 
     ids = _largest(graph, ids, graph("Shape", ids, start=1))  # all of them, in order
@@ -152,10 +153,6 @@ def _token_ids(graph: Graph, words: text.TextFeature, input_name: str) -> str:
     is_missing = _look_up(graph, graph("Unsqueeze", missing_word, [1]), {"": 0}, 1)
     run = graph("Where", graph("Equal", is_missing, 1), text.PADDING, run)
     return graph("Cast", run, to=TensorProto.FLOAT)
-
-
-def _key(token: str, digit_of: Mapping[str, int]) -> int:
-    return sum(digit_of[letter] * BASE**position for position, letter in enumerate(token))
 
 
 def _first_match(graph: Graph, cells: str, pattern: str) -> str:

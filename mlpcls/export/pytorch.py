@@ -57,10 +57,15 @@ def _notes(classifier: Classifier) -> list[str]:
 
 def to_script(config: Config, encoded: EncodedDataset) -> tuple[str, bytes]:
     """The script, and the .npz file of rows and initial weights that it reads."""
-    if np.ptp(encoded.weights):
-        raise InputError("This run weights its rows in every score, which the script doesn't, so it can't repeat it.")
-    if config.schedule == "plateau" or config.fold_size:
-        raise InputError("The script has no `schedule: plateau` and no `fold_size`, so it can't repeat this run.")
+    lacking = {
+        "row weights": np.ptp(encoded.weights),
+        "schedule=plateau": config.schedule == "plateau",
+        "fold_size": config.fold_size,
+        "layer_rates": config.layer_rates,
+        "optimizer=muon": config.optimizer == "muon",
+    }
+    if setting := next(filter(lacking.get, lacking), None):
+        raise InputError(f"The script has no {setting}, so it can't repeat this run. --out model.pt has its weights.")
     experiment = build_experiment(config.model_copy(update={"device": "cpu", "engine": "autograd"}), encoded)
     job = make_job([experiment], encoded)
     shape, config = job.shape, job.config
@@ -127,12 +132,6 @@ def _optimizer(config: Config) -> str:
         "adamw": ("AdamW", betas),
         "rmsprop": ("RMSprop", f", alpha={config.beta2}{momentum}"),
     }
-    if config.optimizer == "muon" or config.layer_rates:
-        setting = "layer_rates" if config.layer_rates else "optimizer=muon"
-        raise InputError(
-            f"{setting} updates each layer in its own way, and the script has one torch.optim rule for all, so it "
-            "can't repeat this run. Export the weights with --out model.pt, or train without that setting."
-        )
     name, options = forms[config.optimizer]
     if config.weight_decay or name == "AdamW":  # whose default is not 0
         options += f", weight_decay={config.weight_decay}"

@@ -13,7 +13,7 @@ from mlpcls.errors import InputError
 from mlpcls.playground.formulas import formulas
 from mlpcls.playground.points import numeric_columns
 from mlpcls.playground.settings import BLANK, CONFIG_KEYS, TABLE, Settings, Setup, drawing_key, settings_of
-from mlpcls.report.plots.palette import class_colours
+from mlpcls.report.plots.grid import class_colours
 
 MOST_POINTS = 3_000  # that are drawn
 ALWAYS_SHOWN = 500  # the last rows, which is where the user's own points go

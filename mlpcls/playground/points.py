@@ -19,7 +19,7 @@ from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import fit_encoder
 from mlpcls.data.splits import DEV, TEST, TRAIN, UNUSED
 from mlpcls.errors import InputError
-from mlpcls.report.plots.palette import MOST_NAMED
+from mlpcls.report.plots.grid import MOST_NAMED
 
 FILE = "points.csv"
 MOST_ROWS = 100_000

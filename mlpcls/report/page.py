@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from html import escape
 
 import numpy as np
@@ -35,7 +34,6 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem 1.2rem .25rem 0; text-align: left; border-bottom: 1px solid #eee; vertical-align: top;
   overflow-wrap: break-word; max-width: min(44rem, 55vw) }
 th { font-weight: 600; vertical-align: bottom; border-color: #bbb }
-.number { text-align: right } td.number { white-space: nowrap }
 .figures { display: flex; flex-wrap: wrap; gap: 1.5rem 1rem; align-items: flex-start; margin: 1.2rem 0 }
 figure { flex: var(--inches) 1 calc(var(--inches) * 70px); max-width: min(100%, var(--inches) * 90px); margin: 0 }
 figcaption { color: #666; font-size: .85rem } img { width: 100% }
@@ -52,15 +50,7 @@ pre { background: #f5f5f5; padding: .6rem 1rem; white-space: pre-wrap; max-width
   figcaption, .note { font-size: 8pt } }
 """
 
-
-@dataclass(frozen=True)
-class Image:
-    png: bytes
-    inches: float  # its width
-    caption: str
-
-
-Images = Mapping[str, Image]  # by their figures' names
+Images = Mapping[str, str]  # each figure's HTML, by its name
 
 
 def page(run: FigureData, images: Images, placeholders: Mapping[str, str]) -> str:
@@ -253,28 +243,25 @@ def _paragraph(text: str, css_class: str = "") -> str:
 
 
 def _table(table: tables.TextTable) -> str:
-    """Nothing, if it has no rows. After the first column, those of numbers are set to the right."""
+    """Nothing, if it has no rows."""
     header, rows = table
     if not rows:
         return ""
-    has_numbers = [j > 0 and any(row[j][:1].isdigit() for row in rows) for j in range(len(header))]
-    kinds = [' class="number"' if each else "" for each in has_numbers]
 
     def line(tag: str, cells: list[str]) -> str:
-        written = (f"<{tag}{kind}>{escape(cell)}</{tag}>" for kind, cell in zip(kinds, cells, strict=True))
-        return f"<tr>{''.join(written)}</tr>\n"
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
 
     return f'<div class="scroll"><table>{line("th", header)}{"".join(line("td", row) for row in rows)}</table></div>'
 
 
 def _figures(images: Images, *names: str) -> str:
-    tags = [_image(name, images[name]) for name in names if name in images]
+    tags = [images[name] for name in names if name in images]
     return f'<div class="figures">{"".join(tags)}</div>' if tags else ""
 
 
-def _image(name: str, image: Image) -> str:
-    source = f"data:image/png;base64,{base64.b64encode(image.png).decode()}"
+def figure_html(name: str, png: bytes, inches: float, caption: str) -> str:
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
     return (
-        f'<figure style="--inches: {image.inches:.1f}"><img id="{name}" alt="Figure: {name.replace("_", " ")}" '
-        f'src="{source}"><figcaption>{escape(image.caption)}</figcaption></figure>'
+        f'<figure style="--inches: {inches:.1f}"><img id="{name}" alt="Figure: {name.replace("_", " ")}" '
+        f'src="{source}"><figcaption>{escape(caption)}</figcaption></figure>'
     )

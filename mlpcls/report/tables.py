@@ -3,16 +3,14 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mlpcls import metrics
 from mlpcls.errors import brief, count, shorten
+from mlpcls.explain.explanation import Explanation
 from mlpcls.runs.records import Summary
-
-if TYPE_CHECKING:
-    from mlpcls.explain.explanation import Explanation
 
 TextTable = tuple[list[str], list[list[str]]]  # a header and rows
 
@@ -263,14 +261,14 @@ def training_sentence(summary: Summary) -> str:
     return f"Best checkpoint: epoch {summary.best_epoch:,}{median}. {took}"
 
 
-def importance_table(explanation: "Explanation") -> TextTable:
+def importance_table(explanation: Explanation) -> TextTable:
     return ["column", "importance", "±", "direction"], [
         [shorten(name), f"{each.increase:z.3f}", f"{each.margin:.3f}", direction(explanation, name)]
         for name, each in explanation.importances.items()
     ]
 
 
-def importance_note(explanation: "Explanation") -> str:
+def importance_note(explanation: Explanation) -> str:
     return (
         f"Permutation importance is the rise in {explanation.split} loss when a column is shuffled, with its 95% "
         "interval.\nThe direction is its partial dependence: the mean probability if every row had that value. "
@@ -278,7 +276,7 @@ def importance_note(explanation: "Explanation") -> str:
     )
 
 
-def direction(explanation: "Explanation", column: str, subject: str = "p({})") -> str:
+def direction(explanation: Explanation, column: str, subject: str = "p({})") -> str:
     """A column's partial dependence in a few words, or nothing if it wasn't worked out."""
     if not (dependence := explanation.partial_dependence.get(column)):
         return ""
@@ -290,12 +288,13 @@ def direction(explanation: "Explanation", column: str, subject: str = "p({})") -
         observed = "" if np.isnan(rate) else f" (observed {rate:.3f})"
         at.append(f"{probability:.3f} {word} {shorten(name, 40)}{observed}")
     subject = subject.format(shorten(explanation.classes[shown], 24))
+    missing = "" if dependence.if_missing is None else f"; {dependence.if_missing[shown]:.3f} if it is missing"
     if np.ptp(probabilities) < SMALLEST_CHANGE * (1 if probabilities.max() >= 0.1 else 0.1):
-        return f"{subject} stays near {probabilities.mean():.3f}"
+        return f"{subject} stays near {probabilities.mean():.3f}{missing}"
     doubt = "" if explanation.importances[column].is_clear else ", which may be chance"
     if dependence.numbers is None:
         return f"{subject} ranges from {at[probabilities.argmax()]} down to {at[probabilities.argmin()]}{doubt}"
-    return f"{subject} {_trend(probabilities, at)}{doubt}"
+    return f"{subject} {_trend(probabilities, at)}{missing}{doubt}"
 
 
 def without_empty_columns(table: TextTable) -> TextTable:

@@ -14,7 +14,7 @@ from mlpcls.data.splits import TEST
 from mlpcls.model.classifier import Classifier
 from mlpcls.playground import frames, live_run, session, settings
 from mlpcls.playground.controls import LABS
-from mlpcls.report.plots.palette import class_colours
+from mlpcls.report.plots.grid import class_colours
 from mlpcls.training.ensemble.members import make_job
 from mlpcls.training.state import initial_state
 

@@ -16,8 +16,7 @@ from mlpcls import metrics
 from mlpcls.explain.partial_dependence import PartialDependence
 from mlpcls.report.plots import comparison, figures, inspection
 from mlpcls.report.plots.figure_data import FigureData, ScoredRows
-from mlpcls.report.plots.grid import usual_range
-from mlpcls.report.plots.palette import class_colours
+from mlpcls.report.plots.grid import class_colours, usual_range
 
 
 def by_gid(axes, gid):
@@ -157,7 +156,7 @@ def test_units_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_th
     run = train("moons", "hidden_size=3", "epochs=150", "dataset.n_samples=60", "dataset.split=[20,20,20]")
     axes = mlpcls.load(run).plot("units").axes[0]
     outgoing = load_file(run / "model.safetensors")["weight1"].flatten().tolist()
-    expected = {f"unit {i + 1}\nweight {weight:+.3g}" for i, weight in enumerate(outgoing)}
+    expected = {f"unit {i + 1}\n{weight:+.2g}" for i, weight in enumerate(outgoing)}
     assert {text.get_text() for text in axes.texts} == expected
     assert len(by_gid(axes, "frames").get_paths()) == 3
     titles = [axes.get_title("left") for axes in mlpcls.load(run).plot("last_epoch").axes]

@@ -16,8 +16,7 @@ from PIL import Image
 from mlpcls.data.splits import DEV, SPLITS, TEST, TRAIN, subsample
 from mlpcls.errors import count
 from mlpcls.report.plots.figure_data import FigureData
-from mlpcls.report.plots.grid import Axis, Panel, Regions, grid_over
-from mlpcls.report.plots.palette import GREY, INK, MOST_NAMED, class_colours
+from mlpcls.report.plots.grid import GREY, INK, MOST_NAMED, Axis, Panel, Regions, class_colours, grid_over
 from mlpcls.report.plots.projection import BinaryProjection, MulticlassProjection
 from mlpcls.report.plots.style import BESIDE, DisplayNames, StyledFigure, set_x_ticks, text_width
 
@@ -185,9 +184,7 @@ def _figure(panels: list[Panel], names: DisplayNames, caption: str) -> StyledFig
 
 
 def _label_axes(axes: Axes, panel: Panel, names: DisplayNames) -> None:
-    x_name = names(panel.x.name, width=40)
-    x_label = f"probability of {x_name}" if panel.x.is_probability else x_name
-    axes.set(title=panel.title, xlabel=x_label, ylabel=names(panel.y.name, width=40))
+    axes.set(title=panel.title, xlabel=names(panel.x.name, width=40), ylabel=names(panel.y.name, width=40))
     axes.locator_params(nbins=6)
     axes.yaxis.get_offset_text().set_horizontalalignment("right")  # a factor such as 1e9, clear of the title
     if panel.x.ticks is not None:
@@ -207,7 +204,7 @@ def _add_legend(axes: Axes, panel: Panel, names: DisplayNames) -> None:
             name = "train, dev" if split == DEV and TRAIN not in panel.splits else SPLITS[split]  # with folds
             handles.append(Line2D([], [], color=GREY, marker=marker, linestyle="", label=name))
     if panel.regions is not None:
-        handles.append(Line2D([], [], color=INK, linewidth=1.1, label="boundary"))
+        handles.append(Line2D([], [], color=INK, linewidth=0.9, label="boundary"))
     handles += axes.lines
     axes.legend(handles, [str(each.get_label()) for each in handles], ncols=_legend_columns(panel), **BESIDE)
 
@@ -236,8 +233,7 @@ def _draw_regions(axes: Axes, panel: Panel, regions: Regions) -> None:
     extent = (panel.x.grid[0], panel.x.grid[-1], panel.y.grid[0], panel.y.grid[-1])
     image = (255 * colours.clip(0, 1)).astype(np.uint8)
     axes.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
-    width = 1.1 if n_classes <= 5 else 0.5
     for i in range(len(regions.classes) - 1):  # the last class's edges are all drawn by its neighbours
         margin = probabilities[..., i] - np.where(leader == i, ranked[..., -2], ranked[..., -1])
         if margin.min() < 0 < margin.max():
-            axes.contour(margin, levels=[0], extent=extent, colors=INK, linewidths=width).set_gid("boundary")
+            axes.contour(margin, levels=[0], extent=extent, colors=INK, linewidths=0.9).set_gid("boundary")

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from mlpcls import metrics
 from mlpcls.report.plots.figure_data import FigureData
-from mlpcls.report.plots.palette import GREY, INK, PALETTE, class_colours
+from mlpcls.report.plots.grid import GREY, INK, PALETTE, class_colours
 from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, DisplayNames, StyledFigure, heat_map, text_width
 
 MOST_MATRIX_CLASSES = 40

@@ -3,14 +3,14 @@
 import itertools
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from mlpcls.metrics import History
 from mlpcls.report.plots import boundary
 from mlpcls.report.plots.curves import DOTS, finite, scale_losses, set_epoch_axis
-from mlpcls.report.plots.grid import Panel
-from mlpcls.report.plots.palette import PALETTE
+from mlpcls.report.plots.grid import PALETTE, Panel
 from mlpcls.report.plots.style import BESIDE, StyledFigure, heat_map, styled, text_width
+
+MOST_LOSS = 50  # far above that of any guess
 
 
 def curves(histories: dict[str, History]) -> StyledFigure:
@@ -32,7 +32,10 @@ def curves(histories: dict[str, History]) -> StyledFigure:
                 handles += axes.plot(epochs, dev if has_dev else train, color=colour, **DOTS)
             axes.set(title=f"{metric.capitalize()} ({lines})", ylabel=metric)
             set_epoch_axis(axes)
-        _limit_losses(of_loss, [finite(np.column_stack(history.curves("loss"))) for history in shown])
+        losses = np.concatenate([np.concatenate(history.curves("loss")) for history in shown])
+        if (losses > MOST_LOSS).any():  # a run that diverges leaves by the top, and doesn't flatten the others
+            of_loss.set_ylim(np.min(losses, where=losses > 0, initial=1) / 1.5, MOST_LOSS)
+        scale_losses(of_loss, losses)
         title = f"first {len(shown)} of {len(histories):,}" if len(shown) < len(histories) else None
         of_accuracy.legend(handles[: len(shown)], labels, title=title, **BESIDE)
     return figure
@@ -67,15 +70,3 @@ def scores(varied: dict[str, list[str]], values: np.ndarray, metric: str) -> Sty
         figure, axes = heat_map(means, rows, columns, texts, cmap="viridis_r" if is_lower_better else "viridis")
         axes.set(title=f"Mean dev {metric}", xlabel=names(key), ylabel=names(", ".join(row_keys)))
     return figure
-
-
-def _limit_losses(axes: Axes, losses: list[np.ndarray]) -> None:
-    """A run that diverges leaves by the top, so that it doesn't flatten the others."""
-    known = [each[np.isfinite(each) & (each > 0)] for each in losses]
-    if not (known := [each for each in known if len(each)]):
-        return
-    every = np.concatenate(known)
-    ceiling = 20 * min(each.max() for each in known)
-    if every.max() > ceiling:
-        axes.set_ylim(every.min() / 1.5, ceiling)
-    scale_losses(axes, every)

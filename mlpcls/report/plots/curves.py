@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from mlpcls.report.plots.figure_data import FigureData
-from mlpcls.report.plots.palette import INK
+from mlpcls.report.plots.grid import INK
 from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, TRAIN_COLOUR, DisplayNames, StyledFigure
 
 ALARM_COLOUR = "#CC3311"

@@ -54,7 +54,11 @@ class FigureData:
         self.can_explain = len(self.encoder.formats) <= MOST_RANKED_COLUMNS and not self.has_diverged
         self.pixels = find_pixels(self.encoder, self.view.inputs)
         self.is_lab = is_lab(self.config) or self.pixels is not None
-        self.scored = self._scored_rows()
+        split = self.summary.main_split
+        rows = self.view.splits == SPLITS.index(split)
+        predicted = self.view.log_probabilities[rows].astype(float)
+        predictions = self.classifier.decide(predicted)
+        self.scored = ScoredRows(split, self.view.inputs[rows], self.view.labels[rows], predicted, predictions)
         class_sizes = np.sum(self.summary.train["confusion"], axis=1)
         self.rarer_class = metrics.rarer_class(class_sizes) if len(self.classes) == 2 else None
         n_points = min(MOST_GRID_COST / self.classifier.cost_per_row, MOST_GRID_VALUES / len(self.classes))
@@ -87,13 +91,6 @@ class FigureData:
         categories = [name for each in self.encoder.categories for name in each.level_names[:MOST_CATEGORIES]]
         tokens = [token for text in self.encoder.texts for token in text.tokens]
         return [*self.encoder.formats, *units, *categories, *tokens]
-
-    def _scored_rows(self) -> ScoredRows:
-        split = self.summary.main_split
-        rows = self.view.splits == SPLITS.index(split)
-        log_probabilities = self.view.log_probabilities[rows].astype(float)
-        predictions = self.classifier.decide(log_probabilities)
-        return ScoredRows(split, self.view.inputs[rows], self.view.labels[rows], log_probabilities, predictions)
 
 
 def find_pixels(encoder: Encoder, inputs: np.ndarray) -> np.ndarray | None:

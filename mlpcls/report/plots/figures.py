@@ -40,13 +40,12 @@ OF_A_TABLE = (*ALWAYS, "importance", "effects", "precision_recall", "roc", "cali
 
 
 def available(run: FigureData) -> list[str]:
-    classifier = run.classifier
     n_plottable = len(run.encoder.numbers) + len(run.encoder.categories)
     has_two_classes = len(np.unique(run.scored.labels)) > 1
     conditions = {
         "data": n_plottable > 0 or len(run.encoder.vector_places) > 2,
         "units": run.grid.is_2d and bool(first_layer.hidden_units(run, run.view.inputs[:2])),
-        "weights": run.pixels is not None and not classifier.is_own,
+        "weights": run.pixels is not None and not run.classifier.is_own,
         "mistakes": run.pixels is not None and (run.scored.predictions != run.scored.labels).any(),
         "importance": run.can_explain,
         "effects": run.can_explain and (n_plottable > 0 or (run.has_code and bool(run.explanation.partial_dependence))),
@@ -85,13 +84,14 @@ def write_run(
         for name in wanted:
             figure = FIGURES[name](run, names)
             png = figure.to_bytes()
-            images[name] = page.Image(png, figure.get_figwidth(), figure.caption)
+            images[name] = page.figure_html(name, png, figure.get_figwidth(), figure.caption)
             contents[f"{name}.{file_format}"] = png if file_format == "png" else figure.to_bytes(file_format)
         if "effects" in wanted:  # the page has a figure for each column, which a narrow screen can stack
             for i, column in enumerate(run.explanation.partial_dependence):
                 figure = inspection.partial_dependence(run.explanation, names, only=column)
                 caption = tables.direction(run.explanation, column, "The probability of “{}”") + "."
-                images[f"effects_{i + 1}"] = page.Image(figure.to_bytes(), figure.get_figwidth(), caption)
+                name = f"effects_{i + 1}"
+                images[name] = page.figure_html(name, figure.to_bytes(), figure.get_figwidth(), caption)
         contents["report.html"] = page.page(run, images, names.placeholders).encode()
         if animate:
             contents["boundary.gif"] = boundary.animation(run, names)

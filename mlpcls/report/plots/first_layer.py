@@ -9,7 +9,7 @@ from matplotlib.collections import PolyCollection
 
 from mlpcls.model import numpy_forward
 from mlpcls.report.plots.figure_data import FigureData, as_images
-from mlpcls.report.plots.palette import GREY
+from mlpcls.report.plots.grid import GREY
 from mlpcls.report.plots.style import DisplayNames, StyledFigure
 
 MOST_UNITS = 16
@@ -86,10 +86,8 @@ def _most_influential(activations: np.ndarray, outgoing: np.ndarray) -> tuple[np
     """The units whose output, times their outgoing weights, varies most. With a title for each, and a caption."""
     norms = np.linalg.norm(outgoing, axis=1)
     chosen = np.argsort(-activations.std(axis=0) * norms, kind="stable")[:MOST_UNITS]
-    if outgoing.shape[1] == 1:
-        written = [f"weight {weight:+.3g}" for weight in outgoing[:, 0]]
-    elif outgoing.shape[1] <= MOST_WRITTEN_WEIGHTS:
-        written = [" ".join(f"{weight:+.1f}" for weight in own) for own in outgoing]
+    if outgoing.shape[1] <= MOST_WRITTEN_WEIGHTS:
+        written = [" ".join(f"{weight:+.2g}" for weight in own) for own in outgoing]
     else:
         written = [f"norm {norm:.3g}" for norm in norms]
     caption = "Above it are the unit's number and its outgoing weights, or their norm. The most influential come first"

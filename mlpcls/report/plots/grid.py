@@ -1,4 +1,4 @@
-"""Rows on two axes, and a model's decision regions over a grid on those axes. Nothing here needs matplotlib."""
+"""Rows on two axes, their colours, and a model's decision regions over a grid. Nothing here needs matplotlib."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,11 @@ from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.model.classifier import Classifier
 
+INK = "#222222"
+GREY = "#777777"
+# Okabe and Ito's colours, then some of Paul Tol's.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#666666")
+MOST_NAMED = 30  # classes; their colours repeat after this
 MOST_CATEGORIES = 12  # on an axis: the most frequent
 FEWEST_CLUSTER_ROWS = 10
 JITTER = 0.36  # of the distance between two categories, either way
@@ -19,7 +24,6 @@ class Axis:
     grid: np.ndarray  # evenly spaced, from one end of the axis to the other
     values: np.ndarray  # each row's coordinate, or NaN where it has none
     ticks: dict[float, str] | None = None  # in the place of plain numbers
-    is_probability: bool = False  # of the class that `name` names
 
     @property
     def in_range(self) -> np.ndarray:
@@ -109,6 +113,12 @@ class FeatureGrid:
         positions = np.where((own >= 0) & (own < len(names)), own, np.nan)
         axis = strip_axis(feature.name, positions, names, self.resolution, seed=index)
         return axis, index, axis.grid.round()
+
+
+def class_colours(n_classes: int) -> np.ndarray:
+    """RGB rows from 0 to 1. Each further round of the palette is darker or lighter than the first."""
+    base = np.array([list(bytes.fromhex(colour[1:])) for colour in PALETTE]) / 255
+    return np.resize(np.concatenate([base, 0.55 * base, 0.45 + 0.55 * base]), (n_classes, 3))
 
 
 def strip_axis(name: str, positions: np.ndarray, names: list[str], resolution: int, seed: int = 0) -> Axis:

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from mlpcls.explain.explanation import Explanation
 from mlpcls.explain.partial_dependence import PartialDependence, partial_dependences, rows_within_budget
 from mlpcls.report.plots.figure_data import FigureData
-from mlpcls.report.plots.palette import GREY, INK, class_colours
+from mlpcls.report.plots.grid import GREY, INK, class_colours
 from mlpcls.report.plots.style import DEV_COLOUR, DisplayNames, StyledFigure, heat_map, labels_height, text_width
 
 MOST_DAYS = 500_000  # a date such as 9999-12-31 would run an axis off matplotlib's calendar

@@ -9,8 +9,7 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.model.classifier import Classifier
-from mlpcls.report.plots.grid import Axis, Regions, strip_axis
-from mlpcls.report.plots.palette import MOST_NAMED
+from mlpcls.report.plots.grid import MOST_NAMED, Axis, Regions, strip_axis
 
 RESOLUTION = 160
 LINEAR_WIDTH = 2.0  # log-odds are drawn to scale up to about this, and ever more compressed beyond it
@@ -34,7 +33,7 @@ class BinaryProjection:
         grid = np.linspace(self.ends[0] - room / 3, self.ends[1] + room / 3, RESOLUTION)
         labelled = {float(_compress(np.log(p / (1 - p)))): f"{100 * p:g}%" for p in TICKS}
         ticks = {position: label for position, label in labelled.items() if grid[0] < position < grid[-1]}
-        self.x = Axis(classifier.classes[rarer], grid, positions, ticks, is_probability=True)
+        self.x = Axis(f"probability of {classifier.classes[rarer]}", grid, positions, ticks)
         self.y = strip_axis("true class", labels, classifier.classes, RESOLUTION)
         logits = np.zeros((2, RESOLUTION, 2))
         logits[..., rarer] = _expand(grid)

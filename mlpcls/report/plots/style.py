@@ -17,29 +17,18 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from mlpcls.errors import printable, shorten
-from mlpcls.report.plots.palette import INK
+from mlpcls.report.plots.grid import INK
 
 TRAIN_COLOUR = "#999999"
 DEV_COLOUR = "#332288"  # not one of the first classes' colours
 BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}  # where a legend covers nothing
 SETTINGS: dict[Any, Any] = {
-    "font.size": 10,
-    "axes.titlesize": 12,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,  # a fixed position, which spares a costly search for one
-    "axes.titlepad": 8,
-    "axes.edgecolor": "#999999",
     "axes.axisbelow": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "xtick.color": "#999999",
-    "ytick.color": "#999999",
-    "xtick.labelcolor": INK,
-    "ytick.labelcolor": INK,
-    "text.color": INK,
-    "axes.labelcolor": INK,
     "grid.color": "#E4E4E4",
-    "grid.linewidth": 0.6,
     "legend.borderaxespad": 0,
     "legend.frameon": False,
     "legend.handlelength": 1.4,
