@@ -1,4 +1,4 @@
-"""Categories and class labels as integer codes."""
+"""Categories as integer codes."""
 
 import collections
 import functools

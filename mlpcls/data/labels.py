@@ -26,8 +26,6 @@ def find_classes(target: Text, name: str, spec: DataSpec, is_declared: bool) -> 
     is_numeric = None not in values
     if not is_declared:
         _refuse_if_not_classes(name, np.array(list(counts.values())), np.array(values) if is_numeric else None)
-    if len(counts) > 100 * limits.CLASSES:  # merging so many spellings would only delay the refusal
-        limits.require_at_most(len(counts), limits.CLASSES, f"target {name!r}: classes")
     canonical = spelling.canonical_spellings(counts, spec.spellings, name)
     classes = sorted(
         set(canonical.values()), key=lambda text: (_as_number(text) if is_numeric else text.casefold(), text)

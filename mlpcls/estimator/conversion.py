@@ -1,6 +1,5 @@
 """The estimator's `X` as mlpcls's tables. polars reads it, in a subprocess if a fork has broken it here."""
 
-import dataclasses
 import functools
 import logging
 import logging.handlers
@@ -13,6 +12,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,23 +34,17 @@ PROBE_SECONDS = 1.0
 Value = TypeVar("Value")
 
 
-def training_data(X: Any, classes: list[str], codes: np.ndarray, weights: np.ndarray | None, spec: DataSpec) -> Data:
+def training_data(X: Any, labels: tuple[list[str], np.ndarray], weights: np.ndarray | None, spec: DataSpec) -> Data:
     table = frame_table(X)
-    frame = next(table.chunks, None)
-    n_rows = 0 if frame is None else len(frame)
-    if frame is None or n_rows != len(codes):
-        raise InputError(f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(codes):,}.")
+    frame = next(table.chunks, pl.DataFrame())
+    if len(frame) != len(labels[1]):
+        raise InputError(f"X and y have inconsistent numbers of samples: {len(frame):,} and {len(labels[1]):,}.")
     target = "target"
     while target in table.names:
         target += "_"
-
-    def reopen() -> Table:
-        return dataclasses.replace(table, chunks=iter([frame]))
-
-    data = load.load_table(reopen, spec, target, (classes, codes), weights=weights)
+    data = load.load_table(lambda: replace(table, chunks=iter([frame])), spec, target, labels, weights=weights)
     # An array's columns are all features: there are no names to show otherwise.
-    declared = data.declared if table.has_header else frozenset(data.columns)
-    return dataclasses.replace(data, declared=declared)
+    return data if table.has_header else replace(data, declared=frozenset(data.columns))
 
 
 def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]:

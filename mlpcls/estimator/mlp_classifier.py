@@ -85,11 +85,13 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         weights = _checked_weights(sample_weight, codes)
         config = self._config()
         names = [str(label) for label in classes]
-        data = conversion.call_with_polars(conversion.training_data, X, names, codes, weights, config.dataset)
+        data = conversion.call_with_polars(conversion.training_data, X, (names, codes), weights, config.dataset)
         encoded = encode_dataset(config, data)
         if data.repeats:
             log.warning(f"X: {data.repeats}.")
-        _warn_of_dropped_columns(encoded.encoder.dropped)
+        asked = ("listed in drop", "group", "order", "weight")
+        if unasked := [f"{name} ({why})" for name, why in encoded.encoder.dropped.items() if why not in asked]:
+            log.warning(f"X: dropped {brief(unasked, 12)}.")
         (fitted,) = fit([build_experiment(config, encoded)], encoded)
         fitted.raise_if_diverged()
         self.config_ = fitted.experiment.config
@@ -222,13 +224,6 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         return loading.make_config(loading.override(usual, loading.as_changes(changes)), "MLPClassifier")
 
 
-def _warn_of_dropped_columns(dropped: Mapping[str, str]) -> None:
-    asked = ("listed in drop", "group", "order", "weight")
-    unasked = [f"{name} ({why})" for name, why in dropped.items() if why not in asked]
-    if unasked:
-        log.warning(f"X: dropped {brief(unasked, 12)}.")
-
-
 def _checked(X: Any) -> Any:
     """Arrays get scikit-learn's own checks, whose messages its users know."""
     is_records = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
@@ -274,8 +269,7 @@ def _checked_weights(sample_weight: Any, codes: np.ndarray) -> np.ndarray | None
     if sample_weight is None:
         return None
     weights = np.asarray(sample_weight, float)
-    if weights.ndim == 0:
-        weights = np.full(len(codes), weights)
+    weights = weights if weights.ndim else np.full(len(codes), weights)
     if weights.shape != codes.shape:
         raise InputError(f"sample_weight must have a number for each of the {len(codes):,} rows, not {weights.shape}.")
     return weights

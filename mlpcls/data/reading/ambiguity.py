@@ -1,13 +1,12 @@
 """Resolves cells that can be read in two ways, such as 1.234 and 03/04/2020: by other cells, or by training's."""
 
 import collections
-import dataclasses
 import itertools
 import logging
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -21,7 +20,6 @@ from mlpcls.errors import InputError
 N_SAMPLED = 1_000  # cells of a column
 PLAIN_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", re.ASCII)
 DAY_AND_MONTH = re.compile(r"(?:[A-Za-z]+\.?,?\s+)?(\d\d?)([-/. ])\s?(\d\d?)[-/. ]\s?\d\d")
-
 FAR = 10  # a value is far if it is this many times training's maximum, or its minimum divided by this
 
 Choice = TypeVar("Choice")
@@ -34,23 +32,19 @@ class Evidence(Generic[Choice]):
 
     counts: collections.Counter[Choice]
     ambiguous: list[str]
+    style: str = ""  # of dates: "03/" or "3/", or "/" if both or neither occur
 
     @property
     def majority(self) -> Choice | None:
         """The reading that nearly all unambiguous cells have."""
-        for choice, n in self.counts.items():
-            if n >= 0.9 * self.counts.total():
-                return choice
-        return None
+        return next((choice for choice, n in self.counts.items() if n >= 0.9 * self.counts.total()), None)
 
     @property
     def proven(self) -> Choice | None:
         """One odd cell proves nothing about others, and nor do a few among very many."""
         n_unambiguous = self.counts.total()
-        is_enough = n_unambiguous >= len(self.ambiguous) or (
-            n_unambiguous >= 2 and n_unambiguous * 50 >= len(self.ambiguous)
-        )
-        return self.majority if is_enough else None
+        most_ambiguous = 50 * n_unambiguous if n_unambiguous > 1 else n_unambiguous
+        return self.majority if len(self.ambiguous) <= most_ambiguous else None
 
 
 def sample_cells(cells: pl.Series) -> list[str]:
@@ -60,11 +54,8 @@ def sample_cells(cells: pl.Series) -> list[str]:
 
 def consensus(evidence: Mapping[str, Evidence[Choice]], n_rows: int) -> Choice | None:
     """The reading of the whole file, if all columns with more than a few unambiguous cells prove the same one."""
-    proofs = {
-        each.proven
-        for each in evidence.values()
-        if each.counts.total() >= max(2, min(n_rows, N_SAMPLED) / 10) and each.proven is not None
-    }
+    least = max(2, min(n_rows, N_SAMPLED) / 10)
+    proofs = {each.proven for each in evidence.values() if each.counts.total() >= least} - {None}
     return proofs.pop() if len(proofs) == 1 else None
 
 
@@ -78,10 +69,10 @@ def decimal_evidence(cells: pl.Series) -> Evidence[str]:
         parsed = numbers.parse(cell) if "." in cell or "," in cell else None
         if parsed is None:
             continue
-        if parsed.is_ambiguous:
-            evidence.ambiguous.append(cell)
-        elif math.isnan(parsed.point) or math.isnan(parsed.comma):
+        if math.isnan(parsed.point) or math.isnan(parsed.comma):
             evidence.counts["comma" if math.isnan(parsed.point) else "point"] += 1
+        elif parsed.point != parsed.comma:
+            evidence.ambiguous.append(cell)
     return evidence
 
 
@@ -110,8 +101,8 @@ def ambiguous_decimal_error(name: str, evidence: Evidence[str]) -> InputError:
     )
 
 
-def date_order_evidence(cells: pl.Series) -> tuple[Evidence[bool], str]:
-    """Evidence of whether the day comes first, and the style: "03/" or "3/", or "/" if both or neither occur."""
+def date_order_evidence(cells: pl.Series) -> Evidence[bool]:
+    """Evidence of whether the day comes first."""
     evidence = Evidence[bool](collections.Counter(), [])
     marks = collections.Counter[str]()
     paddings = set()
@@ -125,22 +116,15 @@ def date_order_evidence(cells: pl.Series) -> tuple[Evidence[bool], str]:
             elif first != second and first <= 12:
                 evidence.ambiguous.append(cell)
     padding = paddings.pop() if len(paddings) == 1 else ""
-    return evidence, padding + max(marks, key=marks.__getitem__, default="")
+    return replace(evidence, style=padding + max(marks, key=marks.__getitem__, default=""))
 
 
-def is_same_style(style: str, other: str) -> bool:
-    """Dates in another style come from another program, which may well have another order."""
-    return style == other or style[-1:] == other or style == other[-1:]
-
-
-def implied_order(evidence: Evidence[bool], style: str) -> bool | None:
+def implied_order(evidence: Evidence[bool]) -> bool | None:
     """Without proof: one unambiguous date among a handful, or dots, which put the day first wherever they are used."""
-    is_dotted = style.endswith(".")
-    if evidence.counts:
-        if len(evidence.ambiguous) <= 4:
-            return evidence.majority
-        return True if is_dotted and evidence.majority else None
-    return True if is_dotted or not evidence.ambiguous else None
+    is_dotted = evidence.style.endswith(".")
+    if not evidence.counts:
+        return True if is_dotted or not evidence.ambiguous else None
+    return evidence.majority if len(evidence.ambiguous) <= 4 or (is_dotted and evidence.majority) else None
 
 
 def ambiguous_date_error(name: str, evidence: Evidence[bool]) -> InputError:
@@ -218,14 +202,14 @@ def adapt(
     for name, evidence in marks.items():
         fmt = trained[name]
         mark = options.decimal or evidence.proven or _decimal_that_fits(name, fmt, evidence, usual_mark, hint)
-        fmt = dataclasses.replace(fmt, decimal=mark, is_decimal_set=options.decimal is not None)
+        fmt = replace(fmt, decimal=mark, is_decimal_set=options.decimal is not None)
         adapted[name] = _adapt_units(name, fmt, chunk[name])
-    usual_order = consensus({name: evidence for name, (evidence, _) in orders.items()}, n_rows)
-    for name, (order_evidence, style) in orders.items():
-        dayfirst = first_known(options.dayfirst, order_evidence.proven)
+    usual_order = consensus(orders, n_rows)
+    for name, order in orders.items():
+        dayfirst = first_known(options.dayfirst, order.proven)
         if dayfirst is None:
-            dayfirst = _order_that_fits(name, trained[name], order_evidence, style, usual_order)
-        adapted[name] = dataclasses.replace(trained[name], dayfirst=dayfirst)
+            dayfirst = _order_that_fits(name, trained[name], order, usual_order)
+        adapted[name] = replace(trained[name], dayfirst=dayfirst)
     return adapted
 
 
@@ -244,17 +228,10 @@ def _decimal_that_fits(name: str, trained: Format, evidence: Evidence[str], usua
     """By training's range, then by how this file and training's were written, and last by training's usual values."""
     if not evidence.ambiguous:
         return usual or trained.decimal
-    readings = {
-        mark: np.array(
-            [numbers.value_of(cell, dataclasses.replace(trained, decimal=mark)) for cell in evidence.ambiguous]
-        )
-        for mark in ("point", "comma")
-    }
-    expected = usual
-    if expected is None and trained.had_marks and hint == trained.decimal_hint:
-        expected = trained.decimal
-    if expected is None and hint == "point":
-        expected = "point"
+    cells = pl.Series(evidence.ambiguous)
+    readings = {mark: numbers.read(cells, replace(trained, decimal=mark)) for mark in ("point", "comma")}
+    as_trained = trained.decimal if trained.had_marks and hint == trained.decimal_hint else None
+    expected = usual or as_trained or ("point" if hint == "point" else None)
     mark = only_fit(readings, trained) or expected
     if mark is None:
         mark = best_fit(readings, trained)
@@ -265,7 +242,7 @@ def _decimal_that_fits(name: str, trained: Format, evidence: Evidence[str], usua
     return mark
 
 
-def _order_that_fits(name: str, trained: Format, evidence: Evidence[bool], style: str, usual: bool | None) -> bool:
+def _order_that_fits(name: str, trained: Format, evidence: Evidence[bool], usual: bool | None) -> bool:
     """New dates often lie past training's, so its range can cast doubt on an order, but never choose one."""
     if not evidence.counts and not evidence.ambiguous:
         return trained.dayfirst
@@ -273,14 +250,15 @@ def _order_that_fits(name: str, trained: Format, evidence: Evidence[bool], style
         raise ambiguous_date_error(name, evidence)
     if usual is not None:
         return usual
-    if not is_same_style(style, trained.date_style):
-        dayfirst = implied_order(evidence, style)
+    # Dates in another style come from another program, which may well have another order.
+    if trained.date_style not in (evidence.style, evidence.style[-1:]) and evidence.style != trained.date_style[-1:]:
+        dayfirst = implied_order(evidence)
         if dayfirst is None:
             raise ambiguous_date_error(name, evidence)
         return dayfirst
     is_contradicted = evidence.majority not in (None, trained.dayfirst) and len(evidence.ambiguous) <= 4
     cells = pl.Series(sorted(set(evidence.ambiguous))[:N_SAMPLED])
-    readings = {order: dates.read(cells, dataclasses.replace(trained, dayfirst=order)) for order in (True, False)}
+    readings = {order: dates.read(cells, replace(trained, dayfirst=order)) for order in (True, False)}
     if is_contradicted or only_fit(readings, trained) not in (None, trained.dayfirst):
         raise ambiguous_date_error(name, evidence)
     return trained.dayfirst
@@ -300,7 +278,7 @@ def _adapt_units(name: str, trained: Format, column: pl.Series) -> Format:
     for unit, unit_cells in by_unit.items():
         if unit == trained.unit or unit in trained.odd_units:
             continue
-        as_written = dataclasses.replace(trained, divisors={unit: 1.0})
+        as_written = replace(trained, divisors={unit: 1.0})
         values = np.array([numbers.value_of(cell, as_written) for cell in unit_cells])
         is_usual = len(unit_cells) * 2 > n_numbers
         if {unit, trained.unit} == {"", numbers.PERCENT}:
@@ -311,7 +289,7 @@ def _adapt_units(name: str, trained: Format, column: pl.Series) -> Format:
         elif not trained.unit and by_unit.keys() <= {"", unit}:  # training may have had it, without saying so
             fits = is_usual and trained.fraction_in_range(values) >= 0.5
             if fits or numbers.is_currency(unit):
-                fmt = dataclasses.replace(fmt, divisors=fmt.divisors | {unit: 1.0})
+                fmt = replace(fmt, divisors=fmt.divisors | {unit: 1.0})
     return fmt
 
 
@@ -341,22 +319,20 @@ def _adapt_percentages(name: str, trained: Format, unit: str, values: np.ndarray
         )
     if divisor != numbers.divisor(unit, trained):
         _log_reading(name, f"{values[0]:g}{unit}", values[0] / divisor)
-    return dataclasses.replace(trained, divisors=trained.divisors | {unit: divisor})
+    return replace(trained, divisors=trained.divisors | {unit: divisor})
 
 
 def _adapt_durations(name: str, trained: Format, column: pl.Series) -> Format:
     cells = pl.Series([cell for cell in sample_cells(column) if cell], dtype=pl.String)
     if len(cells) and not cells.cast(pl.Float64, strict=False).null_count():  # a sheet holds durations as days
-        as_days = dataclasses.replace(trained, kind="number", clock="")
+        as_days = replace(trained, kind="number", clock="")
         return _adapt_bare_numbers(name, as_days, cells.cast(pl.Float64).to_numpy())
-    readings = {
-        start: parsing.read_values(cells, dataclasses.replace(trained, clock=start)) for start in ("hours", "minutes")
-    }
+    readings = {start: parsing.read_values(cells, replace(trained, clock=start)) for start in ("hours", "minutes")}
     differs = np.abs(readings["hours"] - readings["minutes"]) > 0
     if differs.any():
         start = only_fit({start: values[differs] for start, values in readings.items()}, trained)
         if start not in (None, trained.clock) and _is_far(readings[trained.clock][differs], trained):
-            return dataclasses.replace(trained, clock=start)
+            return replace(trained, clock=start)
     if _is_far(readings[trained.clock], trained) and trained.kind == "number" and len(cells) > 1:
         raise InputError(
             f"column {name!r}: durations such as {cells[0]} are far from all of training's. "

@@ -128,7 +128,8 @@ def text_blocks(source: TableFile, encoding: str, separator: str) -> Iterator[Bl
                     text = text[declared.end() :]
                 is_aligned |= separator == "\t" and _tabs_are_padding(text)
             if is_aligned:
-                text = _without_padding(text, separator)
+                padded = pl.Series(text.split("\n")).str.strip_chars()
+                text = "\n".join(padded.str.replace_all(r"[ \t]+" if separator == " " else r"\t+", separator).to_list())
             if separator in "\t|" and '"' in text and source.version > 2:
                 text = _with_literal_quotes(text, separator)
             if block := _split_strictly(text, separator, line, source.path):
@@ -153,11 +154,6 @@ def _tabs_are_padding(text: str) -> bool:
     """Whether doubled tabs only align columns: rows then differ in their number of tabs, but not of values."""
     rows = [line.strip().split("\t") for line in text[: 2**20].split("\n")[:-1] if "\t" in line.strip()]
     return len({len(row) for row in rows}) > 1 and len({sum(map(bool, row)) for row in rows}) == 1
-
-
-def _without_padding(text: str, separator: str) -> str:
-    lines = pl.Series(text.split("\n")).str.strip_chars()
-    return "\n".join(lines.str.replace_all(r"[ \t]+" if separator == " " else r"\t+", separator).to_list())
 
 
 def _with_literal_quotes(text: str, separator: str) -> str:

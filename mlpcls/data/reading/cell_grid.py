@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from mlpcls import limits
 from mlpcls.data.reading import numbers
 from mlpcls.data.reading.cell_blocks import MAX_HEADER_ROW, Block, past_long_preamble
 from mlpcls.data.reading.spelling import BOOLEANS, NUMERIC_MISSING_WORDS, is_missing, name_key
-from mlpcls.data.reading.table import ExpectedColumns, Table, TableFile, distinct_names, saved_index
+from mlpcls.data.reading.table import Table, TableFile, distinct_names, saved_index
 from mlpcls.errors import InputError, count
 
 N_SAMPLED = 60  # rows that are sampled to see what the columns hold
@@ -49,22 +49,20 @@ class ColumnValues:
         self.are_categories = bool(learnt) or (len(cells) >= 4 and len(distinct) * 2 <= len(cells))
         self.are_closed = len(cells) >= 20 and len(distinct) * 5 <= len(cells)  # so a new value is a surprise
         self.have_spaces = sum(" " in cell for cell in distinct) * 4 > len(distinct)
-        self.longest_learnt = max(map(len, learnt), default=None)
+        self.longest_learnt = max(map(len, learnt), default=np.inf)
 
     def is_unexpected(self, cell: str) -> bool:
         """Whether a value is new where new ones are rare, or is a phrase where the model learnt short ones."""
         if cell.casefold() in self.known:
             return False
         is_phrase = any(mark in cell for mark in " ?{")
-        return self.are_closed or (
-            self.longest_learnt is not None and is_phrase and len(cell) > 2 * self.longest_learnt
-        )
+        return self.are_closed or (is_phrase and len(cell) > 2 * self.longest_learnt)
 
 
 class RowFilter:
     """Finds the rows under a header that are not data, by comparing them with what their columns hold."""
 
-    def __init__(self, cells: pl.DataFrame, expected: ExpectedColumns, is_at_top: bool) -> None:
+    def __init__(self, cells: pl.DataFrame, expected: Mapping[int, Collection[str] | None], is_at_top: bool) -> None:
         self.cells = cells
         self.is_filled = cells.select(pl.all() != "").to_numpy()
         self.expected = expected
@@ -75,7 +73,7 @@ class RowFilter:
     def keep_recurring_totals(self, counts: collections.Counter[str]) -> None:
         """Among words, an Average or a Total that recurs is a category. `counts` carries over from earlier blocks."""
         words = self.cells.to_series().filter(self.is_total).str.to_lowercase().to_list()
-        if words and 0 not in self.numeric and 0 not in self.expected.categories:  # a model knows its own categories
+        if words and 0 not in self.numeric and 0 not in self.expected:  # a model knows its own categories
             counts.update(word for word in words if not word.startswith(("sub", "grand")))
         self.is_total[self.is_total] = [counts[word] < MIN_RECURRENCES for word in words]
 
@@ -84,7 +82,7 @@ class RowFilter:
         indices = range(self.cells.width)
         sample = self.cells.gather_every(max(len(self.cells) // N_SAMPLED, 1))
         examined = {*indices[:N_COLUMNS], *indices[-N_COLUMNS:]}
-        return {j for j in examined if j in self.expected.numeric or _are_numbers(sample.to_series(j).to_list())}
+        return {j for j in examined if self.expected.get(j, ()) is None or _are_numbers(sample.to_series(j).to_list())}
 
     @functools.cached_property
     def is_suspect(self) -> np.ndarray:
@@ -109,7 +107,7 @@ class RowFilter:
     def values_of(self, index: int) -> ColumnValues:
         if index not in self._values:
             sure = self.cells.to_series(index).filter(~self.is_suspect)
-            self._values[index] = ColumnValues(sure, self.expected.categories.get(index, ()))
+            self._values[index] = ColumnValues(sure, self.expected.get(index) or ())
         return self._values[index]
 
     def non_data_rows(self, is_last: bool, version: int) -> list[int]:
@@ -135,7 +133,7 @@ class RowFilter:
         """Of the row's cells, those that their column of text has elsewhere, or that the model learnt."""
         n = 0
         for j, cell in enumerate(row[: self.cells.width]):
-            if cell and (j not in self.numeric or j in self.expected.categories):
+            if cell and (j not in self.numeric or self.expected.get(j)):
                 known = self.values_of(j).known
                 n += cell.casefold() in known and len(known) >= min_values
         return n
@@ -144,17 +142,12 @@ class RowFilter:
         return any(is_number_like(row[j]) for j in self.numeric if j < len(row))
 
     def n_unexpected(self, row: Sequence[str]) -> int:
-        return sum(
-            self.values_of(j).is_unexpected(cell)
-            for j, cell in enumerate(row)
-            if j not in self.numeric and not is_missing(cell)
-        )
+        words = [j for j, cell in enumerate(row) if j not in self.numeric and not is_missing(cell)]
+        return sum(self.values_of(j).is_unexpected(row[j]) for j in words)
 
     def is_header_row(self, row: Sequence[str], min_unexpected: int) -> bool:
         """For a row under the header. A checkbox column, which holds only its own name, is no evidence."""
-        if self.has_number(row) or self.n_known(row, min_values=2):
-            return False
-        if any(self._is_code(j, cell) for j, cell in enumerate(row)):
+        if self.has_number(row) or self.n_known(row, min_values=2) or any(map(self._is_code, range(len(row)), row)):
             return False
         return self._has_word_for_number(row) or self.n_unexpected(row) >= min(min_unexpected, sum(map(bool, row)))
 
@@ -223,7 +216,6 @@ class CellGrid:
     def __init__(
         self, source: TableFile, blocks: Iterator[Block], wanted: set[str], has_header: bool | None, hint: str | None
     ) -> None:
-        self.blocks = blocks
         self.table = table = Table(str(source.path), [], iter([]), decimal_hint=hint)
         self.wanted = wanted
         self.version = source.version
@@ -234,7 +226,7 @@ class CellGrid:
         first = next((block for block in blocks if block.is_filled.any()), None)
         if first is None:
             raise InputError(f"{table.origin}: the file is empty.")
-        self.first = first
+        self.blocks = itertools.chain(iter([first]), blocks, [None])  # an iterator, so that the first is freed
         self.start = start = self._find_header(first, has_header)
         header = start.names or []
         # A column with neither a name nor a value is only a stray separator.
@@ -258,8 +250,8 @@ class CellGrid:
     def _find_header(self, block: Block, has_header: bool | None) -> Header:
         indices = np.flatnonzero(block.is_filled.any(axis=1))[: MAX_HEADER_ROW + N_SAMPLED_ROWS]
         rows = block.rows(indices)
-        if start := past_long_preamble(rows, self.wanted):
-            indices, rows = indices[start:], rows[start:]
+        start = past_long_preamble(rows, self.wanted)
+        indices, rows = indices[start:], rows[start:]
         n_comments = len(list(itertools.takewhile(lambda row: row[0].partition(" ")[0] == "#", rows[:-1])))
         width = _usual_width(rows[n_comments:])
         if n_comments and self.version > 1:
@@ -298,23 +290,18 @@ class CellGrid:
         return Header(names, int(indices[main]), int(indices[last]) + 1, width)
 
     def _chunks(self) -> Iterator[pl.DataFrame]:
-        block: Block | None = self.first
         first_row, is_at_top = self.start.first_row, True
-        del self.first
-        while block is not None:
-            following = next(self.blocks, None)
-            self._check_cell_sizes(block)
+        for block, following in itertools.pairwise(self.blocks):
+            assert block is not None
+            sizes = block.cells.select(pl.all().str.len_chars()).max_horizontal().to_numpy()
+            where = f"{self.table.origin}, line {block.lines[sizes.argmax()]}: characters in a cell"
+            limits.require_at_most(int(sizes.max()), limits.CELL_CHARACTERS, where)
             chunk = self._data(block, first_row, is_at_top, is_last=following is None)
             if len(chunk):
                 is_at_top = False
                 chunk.columns = self.table.names
                 yield chunk
-            first_row, block = 0, following
-
-    def _check_cell_sizes(self, block: Block) -> None:
-        sizes = block.cells.select(pl.all().str.len_chars()).max_horizontal().to_numpy()
-        where = f"{self.table.origin}, line {block.lines[sizes.argmax()]}: characters in a cell"
-        limits.require_at_most(int(sizes.max()), limits.CELL_CHARACTERS, where)
+            first_row = 0
 
     def _data(self, block: Block, first_row: int, is_at_top: bool, is_last: bool) -> pl.DataFrame:
         width = self.used_columns[-1] + 1
@@ -466,16 +453,14 @@ def _is_continued(names: Row, below: list[Row], wanted: set[str]) -> bool:
         return False
     rows = [each for each in below if len(each) == len(names)]
     cells = pl.DataFrame(rows, schema={str(j): pl.String for j in range(len(names))}, orient="row")
-    row_filter = RowFilter(cells, ExpectedColumns(), is_at_top=True)
+    row_filter = RowFilter(cells, {}, is_at_top=True)
     has_missing_names = (supplied & wanted) - {name_key(name) for name in names}
     return not row_filter.has_number(row) if has_missing_names else row_filter.is_header_row(row, min_unexpected=1)
 
 
 def _joined(upper: Row, lower: Row, wanted: set[str]) -> Row:
     """One name for each column of a header of two rows. A cell of the upper row also covers the empty ones after it."""
-    spread = list(upper)
-    for j in range(1, len(spread)):
-        spread[j] = spread[j] or spread[j - 1]
+    spread = list(itertools.accumulate(upper, lambda left, cell: cell or left))
     n_lower, n_spread = collections.Counter(lower), collections.Counter(spread)
     names = []
     for above, group, below in zip(upper, spread, lower, strict=True):

@@ -4,11 +4,10 @@ A column's kind and range come from training rows only. How the file writes numb
 """
 
 import collections
-import dataclasses
 import math
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -91,7 +90,7 @@ def detect(
         if name in from_text:
             fmt = _with_century(fmt, training[name]) if fmt.kind == "date" else _with_units(fmt, sample[name])
         if fmt.kind in ("number", "date"):
-            fmt = dataclasses.replace(fmt, is_declared=name in numeric)
+            fmt = replace(fmt, is_declared=name in numeric)
             found[name] = fmt.with_span(parsing.read_values(training[name], fmt))
     return found
 
@@ -113,7 +112,7 @@ def _kind(column: pl.Series, is_declared: bool) -> Format:
         return NUMBER
     fmt = _as_durations(filled) or _as_numbers(filled) or _as_dates(column.name, filled)
     if fmt is None and is_declared:
-        return dataclasses.replace(NUMBER, unit=_usual_unit(filled))
+        return replace(NUMBER, unit=_usual_unit(filled))
     return fmt or TEXT
 
 
@@ -124,9 +123,9 @@ def _typed_kind(column: pl.Series, is_declared: bool) -> Format:
     if column.dtype in (pl.Date, pl.Datetime):
         return DATE
     if column.dtype == pl.Time:
-        return dataclasses.replace(DATE, clock="hours")
+        return replace(DATE, clock="hours")
     if column.dtype == pl.Duration:
-        return dataclasses.replace(NUMBER, clock="minutes")
+        return replace(NUMBER, clock="minutes")
     return TEXT if column.dtype == pl.Boolean and not is_declared else NUMBER
 
 
@@ -156,12 +155,12 @@ def _is_mostly_read(values: np.ndarray) -> bool:
 def _as_durations(cells: list[str]) -> Format | None:
     if sum(bool(dates.DURATION_LIKE.match(cell)) for cell in cells) < min(2, len(cells)):
         return None
-    fmt = dataclasses.replace(NUMBER, clock=ambiguity.clock_start(cells))
+    fmt = replace(NUMBER, clock=ambiguity.clock_start(cells))
     values = dates.read_durations(pl.Series(cells), fmt)
     if not _is_mostly_read(values):
         return None
     is_time_of_day = fmt.clock == "hours" and np.nanmax(values) < 1 and all(cell[-1].isdigit() for cell in cells)
-    return dataclasses.replace(fmt, kind="date") if is_time_of_day else fmt
+    return replace(fmt, kind="date") if is_time_of_day else fmt
 
 
 def _usual_unit(cells: list[str]) -> str:
@@ -188,7 +187,7 @@ def _as_numbers(cells: list[str]) -> Format | None:
     # Among few numbers, a word that recurs is a category like them: 2, 3, 4, 5more.
     exact = {cell for cell in readable if not parsed[cell].is_bound}
     is_category = len(exact) <= FEW_VALUES and any(counts[cell] > 1 for cell in counts.keys() - exact)
-    return None if is_category else dataclasses.replace(NUMBER, unit=unit)
+    return None if is_category else replace(NUMBER, unit=unit)
 
 
 def _as_dates(name: str, cells: list[str]) -> Format | None:
@@ -197,7 +196,7 @@ def _as_dates(name: str, cells: list[str]) -> Format | None:
     if re.match(r"\d\d?:\d\d ?- ?\d", cells[0]):  # 09:00-10:00 is a slot, and has no zone
         return None
     column = pl.Series(name, cells)
-    by_day, by_month = (dates.read(column, dataclasses.replace(DATE, dayfirst=order)) for order in (True, False))
+    by_day, by_month = (dates.read(column, replace(DATE, dayfirst=order)) for order in (True, False))
     if not _is_mostly_read(np.fmin(by_day, by_month)):
         return None
     return _with_zones(DATE, dates.split_zones(column)[1])
@@ -205,7 +204,7 @@ def _as_dates(name: str, cells: list[str]) -> Format | None:
 
 def _with_zones(fmt: Format, offsets: np.ndarray) -> Format:
     hours, counts = np.unique(offsets[np.isfinite(offsets)], return_counts=True)
-    return dataclasses.replace(fmt, has_zones=True, zone_hours=float(hours[counts.argmax()])) if len(hours) else fmt
+    return replace(fmt, has_zones=True, zone_hours=float(hours[counts.argmax()])) if len(hours) else fmt
 
 
 def _with_decimal_marks(
@@ -221,7 +220,7 @@ def _with_decimal_marks(
             mark = ambiguity.implied_decimal(sample[name], evidence, hint)
             if mark is None:
                 raise ambiguity.ambiguous_decimal_error(name, evidence)
-        marked[name] = dataclasses.replace(
+        marked[name] = replace(
             found[name],
             decimal=mark or hint or "point",
             is_decimal_set=options.decimal is not None,
@@ -233,19 +232,17 @@ def _with_decimal_marks(
 
 def _with_date_orders(found: dict[str, Format], sample: pl.DataFrame, options: ReadOptions) -> dict[str, Format]:
     """The user's order, or else the column's own, the other columns', and last what is usual for its style."""
-    by_column, styles = {}, {}
-    for name in found:
-        by_column[name], styles[name] = ambiguity.date_order_evidence(sample[name])
+    by_column = {name: ambiguity.date_order_evidence(sample[name]) for name in found}
     usual = ambiguity.consensus(by_column, len(sample))
     ordered = {}
     for name, evidence in by_column.items():
         is_mixed = bool(evidence.counts) and evidence.majority is None
-        implied = None if is_mixed else ambiguity.first_known(usual, ambiguity.implied_order(evidence, styles[name]))
+        implied = None if is_mixed else ambiguity.first_known(usual, ambiguity.implied_order(evidence))
         dayfirst = ambiguity.first_known(options.dayfirst, evidence.proven, implied)
         if dayfirst is None:
             raise ambiguity.ambiguous_date_error(name, evidence)
-        style = styles[name] if evidence.counts or evidence.ambiguous else ""
-        ordered[name] = dataclasses.replace(found[name], dayfirst=dayfirst, date_style=style)
+        style = evidence.style if evidence.counts or evidence.ambiguous else ""
+        ordered[name] = replace(found[name], dayfirst=dayfirst, date_style=style)
     return ordered
 
 
@@ -256,10 +253,10 @@ def _with_century(fmt: Format, column: pl.Series) -> Format:
     days = dates.read(cells.filter(short.is_null()), fmt)
     years = 1970 + days[np.abs(days) < 365 * 200] // 365.25  # without placeholders, such as 9999-12-31
     if len(years) * 2 <= short.count():
-        return dataclasses.replace(fmt, first_year=dates.first_year_for(short.drop_nulls().to_numpy()))
+        return replace(fmt, first_year=dates.first_year_for(short.drop_nulls().to_numpy()))
     low, high = np.quantile(years, [0.02, 0.98], method="nearest") if len(years) else (2000, 2000)
     room = max(99 - (high - low), 0)
-    return dataclasses.replace(fmt, first_year=int(high + room * 3 // 4 - 99))
+    return replace(fmt, first_year=int(high + room * 3 // 4 - 99))
 
 
 def _with_units(fmt: Format, column: pl.Series) -> Format:
@@ -269,12 +266,12 @@ def _with_units(fmt: Format, column: pl.Series) -> Format:
     if not fmt.unit:  # the one $ or kg among bare numbers may be outside the rows that showed the column's kind
         formatted = column.filter(column.cast(pl.Float64, strict=False).is_null() & (column != ""))
         if numbers.is_known_unit(unit := _usual_unit(ambiguity.sample_cells(formatted))):
-            return dataclasses.replace(fmt, unit=unit)
+            return replace(fmt, unit=unit)
     has_sign = column.str.contains_any(["%", "％"])
     if fmt.unit not in ("", numbers.PERCENT) or not has_sign.any():
         return fmt
     is_usual, odd_unit = (has_sign, "") if fmt.unit else (~has_sign, numbers.PERCENT)
-    remaining = numbers.read(column.filter(~is_usual), dataclasses.replace(fmt, divisors={odd_unit: 1.0}))
+    remaining = numbers.read(column.filter(~is_usual), replace(fmt, divisors={odd_unit: 1.0}))
     remaining = remaining[np.abs(remaining) > 0]
     if not len(remaining):
         return fmt
@@ -282,4 +279,4 @@ def _with_units(fmt: Format, column: pl.Series) -> Format:
     divisor = ambiguity.best_fit({1.0: remaining, 100.0: remaining / 100}, usual)
     if divisor is None:
         divisor = 100.0 if odd_unit or np.median(np.abs(remaining)) > 1 else 1.0
-    return dataclasses.replace(fmt, divisors={odd_unit: divisor})
+    return replace(fmt, divisors={odd_unit: divisor})

@@ -17,7 +17,6 @@ from mlpcls.data.reading.vectors import as_vector, is_vector_type
 from mlpcls.errors import InputError
 
 ORIGIN = "X"
-
 KEPT_TYPES = (pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Duration)
 UNITS_OF_PERIODS = {"M": "M", "Y": "Y", "A": "Y", "D": "D", "h": "h", "H": "h", "min": "m", "T": "m", "s": "s"}
 

@@ -93,10 +93,6 @@ class ParsedNumber(NamedTuple):
     unit: str
     is_bound: bool  # such as <5 or 100+, which is read as the number that it names
 
-    @property
-    def is_ambiguous(self) -> bool:
-        return abs(self.point - self.comma) > 0
-
 
 def parse(cell: str) -> ParsedNumber | None:
     """Thousands marks, currencies, percentages, units, limits, and the accountant's (12) and 12-."""

@@ -90,7 +90,6 @@ class Parser:
     def __init__(self, formats: Mapping[str, Format], table: Table) -> None:
         self.formats = dict(formats)
         self.table = table
-        self.origin = table.origin
         self.n_unparsed: collections.Counter[str] = collections.Counter()
         self.n_read: collections.Counter[str] = collections.Counter()
         self.example: dict[str, str] = {}
@@ -109,9 +108,8 @@ class Parser:
             return vectors.read(column, fmt, lambda row: self.table.where(first_row + row))
         values = read_values(column, fmt)
         is_unread = np.isnan(values)
-        n_unread = int(np.count_nonzero(is_unread))
-        self.n_read[name] += len(values) - n_unread
-        if n_unread:
+        self.n_read[name] += len(values) - int(np.count_nonzero(is_unread))
+        if is_unread.any():
             for cell, n in as_text(column.filter(is_unread)).counts().items():
                 if cell.lower() not in NUMERIC_MISSING_WORDS:
                     self._count_unparsed(name, cell, n)
@@ -141,7 +139,7 @@ class Parser:
                 if fmt.unit or numbers.is_known_unit(unit):
                     trained = f"had this column in {fmt.unit}" if fmt.unit else "had no such unit in this column"
                     raise InputError(
-                        f"{self.origin}: column {name!r} has {examples[unit]}, but training {trained}. "
+                        f"{self.table.origin}: column {name!r} has {examples[unit]}, but training {trained}. "
                         "Convert such cells, or empty them."
                     )
         for name, n_unparsed in self.n_unparsed.items():
@@ -149,9 +147,8 @@ class Parser:
             was_empty = fmt.version > 1 and not fmt.span
             if n_unparsed > self.n_read[name] and not fmt.is_declared and not was_empty:
                 kind = "duration" if fmt.clock and fmt.kind == "number" else fmt.kind
-                raise InputError(
-                    f"{self.origin}: column {name!r} should hold {kind}s, but has cells such as {self.example[name]!r}."
-                )
+                fault = f"should hold {kind}s, but has cells such as {self.example[name]!r}"
+                raise InputError(f"{self.table.origin}: column {name!r} {fault}.")
 
     def report_unparsed(self) -> None:
         if self.n_unparsed:

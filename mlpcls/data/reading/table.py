@@ -40,14 +40,6 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class ExpectedColumns:
-    """What a model knows of a table's columns, by their indices."""
-
-    numeric: set[int] = field(default_factory=set)  # with dates
-    categories: dict[int, Collection[str]] = field(default_factory=dict)
-
-
-@dataclass
 class Table:
     """Columns hold stripped text, with "" for an empty cell, or keep the types that their source has."""
 
@@ -60,7 +52,8 @@ class Table:
     index: list[str] = field(default_factory=list)  # the columns that hold a data frame's row labels
     unusable: dict[str, str] = field(default_factory=dict)  # column -> what it holds that can't be a feature
     skipped_lines: list[int] = field(default_factory=list)  # titles, notes and totals; grows as chunks are read
-    expected: ExpectedColumns = field(default_factory=ExpectedColumns)
+    # What a model knows, by column index: the categories that it learnt, or None for numbers and dates.
+    expected: dict[int, Collection[str] | None] = field(default_factory=dict)
     lines: dict[int, int] = field(default_factory=dict)  # row -> line, unless it follows the last row's line
 
     def where(self, row: int) -> str:
@@ -94,9 +87,9 @@ class Table:
         indices = {own_name: index for index, own_name in enumerate(self.names)}
         for name, own_name in self.lookup_all(formats).items():
             if formats[name].kind in ("number", "date"):
-                self.expected.numeric.add(indices[own_name])
+                self.expected[indices[own_name]] = None
             elif name in categories:
-                self.expected.categories[indices[own_name]] = categories[name]
+                self.expected[indices[own_name]] = categories[name]
 
     def find(self, column: str | int, key: str) -> str:
         """The column with this name or, failing that, at this position."""
