@@ -232,7 +232,7 @@ def _similar_texts(column: Text, labels: np.ndarray) -> np.ndarray | None:
     rng = np.random.default_rng(0)
     hashes = (rng.permutation(word_ids.max() + 1).astype(np.int32)[word_ids] for _ in range(N_HASHES))
     minima = np.stack([np.minimum.reduceat(each, lengths.cumsum() - lengths) for each in hashes])
-    floors = np.full(N_HASHES, 1 / np.e, np.float32)  # at which each hash that differs costs 1
+    floors = np.full(N_HASHES, np.exp(-1), np.float32)  # at which each hash that differs costs 1
     pairs = _close_pairs(minima[:, column.codes].astype(np.float32), 0 * floors, floors)
     groups = _isolated_groups(pairs, N_HASHES * np.array([0, 0.2, 0.3, 0.4, 0.5]), 0.15 * N_HASHES, labels)
     return groups if groups is not None and _purity(groups, labels) > PURE else None
