@@ -82,8 +82,7 @@ def calibration(run: FigureData, names: DisplayNames) -> StyledFigure:
     low, high = np.transpose([metrics.wilson_interval(int(is_own[rows].sum()), len(rows)) for rows in bins])
 
     caption = "On the dotted line, predicted probabilities match the observed rates. Bars are 95% intervals."
-    figure = StyledFigure(4.4, 4.1, f"{caption} {_which_rows(run)}")
-    axes = _unit_square(figure)
+    figure, axes = _unit_square(run, 4.4, caption)
     axes.set(title="Calibration", xlabel=f"probability of {name}", ylabel="observed rate")
     axes.plot([0, 1], [0, 1], **DOTTED)
     axes.vlines(means, low, high, color=DEV_COLOUR, alpha=0.35)
@@ -108,21 +107,17 @@ def _curve_figure(run: FigureData, names: DisplayNames, caption: str) -> tuple[S
     caption += " A dot marks the threshold in use, and a dotted line is chance."
     if len(run.classes) > len(PALETTE):
         caption += " These are the classes with the lowest recall."
-    figure = StyledFigure(4.9 + text_width(names.of_classes(run.classes)), 4.1, f"{caption} {_which_rows(run)}")
-    return figure, _unit_square(figure)
+    return _unit_square(run, 4.9 + text_width(names.of_classes(run.classes)), caption)
 
 
-def _unit_square(figure: StyledFigure) -> Axes:
+def _unit_square(run: FigureData, width: float, caption: str) -> tuple[StyledFigure, Axes]:
+    n_shown = len(run.scored.labels)
+    n_rows = run.summary.scores[run.scored.split]["rows"]
+    some = f"{n_shown:,} of the " if n_shown < n_rows else ""
+    figure = StyledFigure(width, 4.1, f"{caption} On {some}{n_rows:,} {run.scored.split} rows.")
     axes = figure.add_subplot(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(np.linspace(0, 1, 5))
         axis.set_major_formatter("{x:.0%}")
     axes.grid()
-    return axes
-
-
-def _which_rows(run: FigureData) -> str:
-    n_shown = len(run.scored.labels)
-    n_rows = run.summary.scores[run.scored.split]["rows"]
-    some = f"{n_shown:,} of the " if n_shown < n_rows else ""
-    return f"On {some}{n_rows:,} {run.scored.split} rows."
+    return figure, axes
