@@ -21,7 +21,7 @@ def second_process(*libraries: str) -> Iterator[Executor]:
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_start_worker)
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker inherits this: Ctrl-C is the parent's to answer
     try:
-        pool.submit(_preload, libraries)  # the first task starts the worker
+        pool.submit(preload, *libraries)  # the first task starts the worker
     finally:
         signal.signal(signal.SIGINT, handler)
     workers = set(multiprocessing.active_children()) - others
@@ -62,7 +62,7 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
-def _preload(libraries: tuple[str, ...]) -> None:
+def preload(*libraries: str) -> None:
     with importing():
         for library in libraries:
             importlib.import_module(library)

@@ -7,9 +7,9 @@ from pathlib import Path
 from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.reading.table import Table
-from mlpcls.diagnostics.thresholds import Threshold, cutoffs
 from mlpcls.errors import InputError, count
 from mlpcls.explain.segments import score_segments
+from mlpcls.metrics import Threshold, cutoffs
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import Predicted, predict_labelled
 from mlpcls.report import tables, terminal
@@ -88,7 +88,11 @@ def _show_thresholds(classifier: Classifier, of_dev: list[Threshold], predicted:
     found = of_dev or cutoffs(predicted.log_probabilities, predicted.labels, classes, sizes, predicted.weights)
     if not found:
         return
-    terminal.say("\n" + tables.threshold_note(found, "the dev rows" if of_dev else f"the {what}"))
+    terminal.say(
+        f"\nThresholds, on the {'dev rows' if of_dev else what}. "
+        f"A row is flagged if its probability of {tables.quoted(found[0]['class'])} is above the threshold.\n"
+        "Lift is the precision over that of flagging at random. To use one, give --threshold."
+    )
     terminal.show_table(*tables.threshold_table(found), n_left=0, ends_in_text=True)
     if not of_dev:
         terminal.say("Costs that you choose by this table will look better on these rows than on new ones.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlpcls.commands.load_model import ModelRequest, load_model
-from mlpcls.errors import InputError
+from mlpcls.errors import InputError, shorten
 from mlpcls.explain.explanation import MOST_RANKED_COLUMNS, Explanation
 from mlpcls.explain.explanation import explain as explain_sample
 from mlpcls.report import tables, terminal
@@ -32,11 +32,18 @@ def explain(request: ModelRequest, *, as_json: bool, plots: bool) -> None:
     if as_json:
         print(json.dumps(_as_json(explanation), ensure_ascii=False))
     else:
-        header, rows = tables.importance_table(explanation)
-        terminal.show_table(header, rows[:MOST_PRINTED_COLUMNS], ends_in_text=True)
+        rows = [
+            [shorten(name), f"{each.increase:z.3f}", f"{each.margin:.3f}", tables.direction(explanation, name)]
+            for name, each in explanation.importances.items()
+        ]
+        terminal.show_table(["column", "importance", "±", "direction"], rows[:MOST_PRINTED_COLUMNS], ends_in_text=True)
         if len(rows) > MOST_PRINTED_COLUMNS:
             terminal.say(f"--json has {len(rows) - MOST_PRINTED_COLUMNS:,} more columns.")
-        terminal.say(f"\n{tables.importance_note(explanation)}")
+        terminal.say(
+            f"\nImportance is the rise in {explanation.split} loss when a column is shuffled, with its 95% interval.\n"
+            "The direction is partial dependence: the mean probability if every row had that value. It proves no "
+            "cause.\nThe observed rate is that of the rows that do have the value, whatever else they have."
+        )
     if plots:
         from mlpcls.report.plots.figures import write_explanation
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mlpcls.background import SameProcess, importing, second_process
+from mlpcls.background import SameProcess, importing, preload, second_process
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
 from mlpcls.errors import InputError, TrainingError
@@ -89,10 +89,8 @@ def resume_sweep(folder: Path, device: str | None, options: Options) -> None:
 
 @contextlib.contextmanager
 def run_context(options: Options, background: Executor) -> Iterator["RunContext"]:
-    from mlpcls.report import render
-
     if options.plots:
-        background.submit(render.warm_up)
+        background.submit(preload, "mlpcls.report.plots.figures")
     with importing():
         from mlpcls.model.custom import import_builder
         from mlpcls.runs.lifecycle import RunContext

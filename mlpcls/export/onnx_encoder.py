@@ -43,20 +43,17 @@ class Graph:
 
 
 def encoded_rows(graph: Graph, encoder: Encoder, input_names: dict[str, str], output: str) -> None:
-    input_names = input_names | {each.name: _masked(graph, each, input_names[each.name]) for each in encoder.numbers}
+    input_names = dict(input_names)
+    for number in encoder.numbers:  # NaN in place of the user's codes for a missing value
+        for code in missing_values(number.format):
+            values = input_names[number.name]
+            input_names[number.name] = graph("Where", graph("Equal", values, code), math.nan, values)
     scaled, flags = _numbers(graph, encoder.numbers, input_names)
     calendars = [pair for number in encoder.numbers for pair in _cyclical(graph, number, input_names[number.name])]
     codes = [_category(graph, each, encoder.missing, input_names[each.name]) for each in encoder.categories]
     runs = [_token_ids(graph, words, input_names[words.name]) for words in encoder.texts]
     vectors = [_vector(graph, vector, input_names[vector_input(vector)]) for vector in encoder.vectors]
     graph("Concat", *scaled, *calendars, *vectors, *codes, *flags, *runs, axis=1, output=output)
-
-
-def _masked(graph: Graph, number: NumericFeature, values: str) -> str:
-    """NaN in place of the user's codes for a missing value."""
-    for code in missing_values(number.format):
-        values = graph("Where", graph("Equal", values, code), math.nan, values)
-    return values
 
 
 def _numbers(graph: Graph, numbers: list[NumericFeature], input_names: dict[str, str]) -> tuple[list[str], list[str]]:

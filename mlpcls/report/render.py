@@ -1,12 +1,11 @@
 """The entry points of the figures. Each imports matplotlib only where it runs, which is usually the second process."""
 
-import importlib
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
 from mlpcls import files
-from mlpcls.background import SameProcess, importing, result_of
+from mlpcls.background import SameProcess, result_of
 from mlpcls.model.custom import Builder
 
 
@@ -14,11 +13,6 @@ def draw_run(folder: Path, background: Executor, *, builder: Builder | None = No
     """Write a run's report, and a file for each figure. The options are those of `figures.write_run`."""
     executor = background if builder is None else SameProcess()  # a user's module can't be sent to another process
     return result_of(executor.submit(_write_run, folder, builder, **options))
-
-
-def warm_up() -> None:
-    with importing():
-        importlib.import_module("mlpcls.report.plots.figures")
 
 
 def write_comparison(folder: Path, name: str, *data: Any) -> None:

@@ -77,7 +77,7 @@ def baseline_sentences(summary: Summary) -> list[str]:
         # The split with most rows tells best.
         for split in sorted(filter(scores.get, splits), key=lambda split: -summary.scores[split]["rows"]):
             rivals: dict[str, Any] = {"the network": summary.scores[split], f"the {name} baseline": scores[split]}
-            if name == TREES or _advantage(*rivals.values()) <= 0:
+            if name == TREES or _advantage(*rivals.values())[0] <= 0:
                 sentences.append(comparison(rivals, f"{summary.scores[split]['rows']:,} {split} rows"))
                 break
     score = summary.scores[summary.main_split]
@@ -90,9 +90,10 @@ def baseline_sentences(summary: Summary) -> list[str]:
 def comparison(rivals: Mapping[str, Any], rows: str) -> str:
     """Which of two scores on the same rows leads. The second has the p-value of their difference, unless it is old."""
     (name, score), (other_name, other) = rivals.items()
-    if not (lead := _advantage(score, other)):
+    lead, key = _advantage(score, other)
+    if not lead:
         return f"On {rows}, {other_name} does as well as {name}."
-    key, metric = ("cost", "cost per row") if _have_same_costs(score, other) else ("accuracy", "accuracy")
+    metric = "cost per row" if key == "cost" else key
     first, second = (name, other_name) if lead > 0 else (other_name, name)
     sentence = f"On {rows}, {first} leads {second}, with {metric} {rivals[first][key]:.4f} to {rivals[second][key]:.4f}"
     if (p_value := other.get("p_value")) is None:
@@ -218,13 +219,6 @@ def threshold_table(thresholds: Sequence[Mapping[str, Any]], in_use: metrics.Sco
     ]
 
 
-def threshold_note(thresholds: Sequence[Mapping[str, Any]], what: str) -> str:
-    return (
-        f"Thresholds, on {what}. A row is flagged if its probability of {quoted(thresholds[0]['class'])} is above "
-        "the threshold.\nLift is the precision over that of flagging at random. To use one, give --threshold."
-    )
-
-
 def costs_setting(costs: Mapping[str, float]) -> str:
     """As `--set costs=` takes it."""
     plain = re.compile(r"[^\W\d_]+( [^\W\d_]+)*|0|[1-9][0-9]*")
@@ -259,21 +253,6 @@ def training_sentence(summary: Summary) -> str:
         return f"Kept epoch {summary.best_epoch:,}, as there are no dev rows to pick a checkpoint. {took}"
     median = ", the median over the members" if len(summary.best_epochs) > 1 else ""
     return f"Best checkpoint: epoch {summary.best_epoch:,}{median}. {took}"
-
-
-def importance_table(explanation: Explanation) -> TextTable:
-    return ["column", "importance", "±", "direction"], [
-        [shorten(name), f"{each.increase:z.3f}", f"{each.margin:.3f}", direction(explanation, name)]
-        for name, each in explanation.importances.items()
-    ]
-
-
-def importance_note(explanation: Explanation) -> str:
-    return (
-        f"Permutation importance is the rise in {explanation.split} loss when a column is shuffled, with its 95% "
-        "interval.\nThe direction is its partial dependence: the mean probability if every row had that value. "
-        "It proves no cause.\nThe observed rate is that of the rows that do have the value, whatever else they have."
-    )
 
 
 def direction(explanation: Explanation, column: str, subject: str = "p({})") -> str:
@@ -343,13 +322,11 @@ def _threshold_of(score: metrics.Score, name: str) -> dict[str, Any]:
     return own | {"class": name, "cost": cost, "cutoff": 1 / (1 + cost), "flagged": n_flagged, "lift": lift}
 
 
-def _have_same_costs(score: metrics.Score, other: metrics.Score) -> bool:
-    return bool(score["costs"]) and score["costs"] == other["costs"]
-
-
-def _advantage(score: metrics.Score, other: metrics.Score) -> float:
-    lead = other["cost"] - score["cost"] if _have_same_costs(score, other) else score["accuracy"] - other["accuracy"]
-    return round(lead, 12)
+def _advantage(score: metrics.Score, other: metrics.Score) -> tuple[float, str]:
+    """How far the first score leads, and in which key: the cost if both have the same costs."""
+    if score["costs"] and score["costs"] == other["costs"]:
+        return round(other["cost"] - score["cost"], 12), "cost"
+    return round(score["accuracy"] - other["accuracy"], 12), "accuracy"
 
 
 def quoted(label: str) -> str:

@@ -88,10 +88,6 @@ def show_score(score: Score, what: str, caveat: str = "") -> None:
         say(caveat)
     say()
     show_table(*tables.class_table(score))
-    _show_confusion(score)
-
-
-def _show_confusion(score: Score) -> None:
     names = [shorten(name, 20) for name in score["classes"]]
     if len(names) > MOST_PRINTED_CLASSES:
         say("\nThe confusion matrix is too wide to print: --json has it.")

@@ -11,7 +11,6 @@ from mlpcls.config.schema import Config
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.load import load_file, open_training_file
 from mlpcls.data.reading.table import DETECTED_BYTES, find_table_file
-from mlpcls.diagnostics.thresholds import cutoffs
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
@@ -86,7 +85,7 @@ def migrate_metrics(stored: dict[str, Any], held_out: np.ndarray, dev_labels: np
     for split in filter(stored.get, ("train", "dev", "test")):
         implied = metrics.score_confusion(np.array(stored[split]["confusion"]), stored["classes"], None, sizes)
         migrated[split] = {"average_precision": None} | implied | stored[split]
-    migrated["cutoffs"] = cutoffs(held_out, dev_labels, stored["classes"], sizes)
+    migrated["cutoffs"] = metrics.cutoffs(held_out, dev_labels, stored["classes"], sizes)
     return migrated
 
 

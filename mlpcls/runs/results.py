@@ -14,7 +14,7 @@ from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.splits import SPLITS, UNUSED, subsample
 from mlpcls.diagnostics import layer_statistics
 from mlpcls.diagnostics.diagnosis import BackgroundChecks, training_findings
-from mlpcls.diagnostics.thresholds import cutoffs
+from mlpcls.metrics import cutoffs
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
 from mlpcls.runs.records import Summary, View, prediction_columns, renamed_apart

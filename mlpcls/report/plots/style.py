@@ -158,7 +158,7 @@ def heat_map(
     axes.spines[:].set_visible(False)
     size = min(13, 95 * width / len(columns) / n_characters)
     for (i, j), value in np.ndenumerate(values):
-        if text := texts[i, j]:
+        if text := str(texts[i, j]):
             colour = "white" if np.isfinite(value) and image.cmap(image.norm(value))[1] < 0.6 else INK
             axes.text(j, i, text, ha="center", va="center", fontsize=size, color=colour, in_layout=False)
     return figure, axes
