@@ -180,7 +180,9 @@ def _train_on_frame(
         data = load_file(config.dataset, origin=FRAME)
         config = config.model_copy(update={"dataset": config.dataset.model_copy(update={"path": folders.TABLE})})
         folder = lifecycle.train(config, data, out, dataclasses.replace(context, table=path))
-    _keep_type_of_labels(folder / folders.MODEL, frame[data.target].dtype)
+    # Training knows labels only as text, and the model should give them back as the frame had them.
+    if label_type := {pl.Boolean: "b", pl.Float64: "f", pl.String: "O"}.get(type(frame[data.target].dtype)):
+        dataclasses.replace(Classifier.load(folder / folders.MODEL), label_type=label_type).save(folder / folders.MODEL)
     return folder
 
 
@@ -193,9 +195,3 @@ def _as_stored(source: Any) -> pl.DataFrame:
         log.warning(f"Left out {brief(f'{name} ({why})' for name, why in table.unusable.items())}.")
     frame = frame.with_columns(frame[name].cast(pl.String).cast(pl.Categorical) for name in table.categorical)
     return pl.DataFrame([column for column in frame if column.name not in table.unusable])
-
-
-def _keep_type_of_labels(path: Path, dtype: pl.DataType) -> None:
-    """So that the model gives labels back as the frame had them. Training itself knows them only as text."""
-    if label_type := {pl.Boolean: "b", pl.Float64: "f", pl.String: "O"}.get(type(dtype)):
-        dataclasses.replace(Classifier.load(path), label_type=label_type).save(path)

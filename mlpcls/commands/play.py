@@ -6,6 +6,7 @@ import threading
 import webbrowser
 
 from mlpcls.config.loading import Request
+from mlpcls.cores import one_blas_thread
 from mlpcls.errors import InputError
 
 EXTRA = ("starlette", "uvicorn", "websockets")
@@ -29,4 +30,5 @@ def play(request: Request, port: int | None, opens_browser: bool) -> None:
         log.info("The playground is at this address until you press Ctrl-C.")
         if opens_browser:  # some browsers return only when they are closed
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        server.serve(listener, config)
+        with one_blas_thread():  # a frame's matrices are small, and idle threads would spin on the browser's core
+            server.make_server(config).run([listener])

@@ -1,10 +1,12 @@
-"""A user's module, tried on made-up rows before it trains: its sizes, its likely mistakes and its fingerprint."""
+"""A user's module and loss, tried on made-up rows before training: their sizes, likely mistakes and fingerprint."""
 
 import contextlib
 import dataclasses
 import inspect
 import logging
 import re
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +19,7 @@ from mlpcls.errors import InputError, brief
 from mlpcls.model import custom
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom import Builder, CustomArchitecture
-from mlpcls.model.custom_module import call, construct_own
+from mlpcls.model.modules import call, construct_own
 from mlpcls.model.torch_state import seeded, torch_threads
 
 N_PROBE_ROWS = 61  # unlike any usual width, so that a transposed output shows
@@ -166,3 +168,30 @@ def _is_wrong(module: nn.Module, name: str, parameter: Tensor, rows: Tensor) -> 
     if parameter.grad is None or loss(zero) != loss(zero):  # the module may draw from a generator of its own
         return False
     return not any(gradcheck(loss, zero, eps=step, atol=1e-4, rtol=0.02, raise_exception=False) for step in STEPS)
+
+
+def own_loss(loss_fn: Callable[..., Any], n_outputs: int, device: str) -> Callable[[Tensor, Tensor], Tensor]:
+    """With one logit, losses are written for labels `[rows, 1]` or `[rows]`, and the wrong form may broadcast silently.
+
+    So the loss gets the first form under which it matters which label goes with which row.
+    """
+    forms: list[Callable[[Tensor, Tensor], Tensor]] = [
+        lambda logits, labels: loss_fn(logits, labels[:, None].to(logits.dtype)),
+        lambda logits, labels: loss_fn(logits, labels.to(logits.dtype)),
+    ]
+    logits = torch.linspace(-1, 2, 7 * n_outputs, device=device, requires_grad=True).reshape(7, -1).square() - 1
+    labels = torch.tensor([0, 0, 0, 1, 0, 1, 1], device=device)
+    errors = []
+    for form in forms if n_outputs == 1 else [loss_fn]:
+        try:
+            with custom.users_code():
+                loss = form(logits, labels)
+                if loss.requires_grad and abs(loss - form(logits, labels.flip(0))).item() > 1e-6:  # and so not NaN
+                    return form
+        except InputError as error:
+            errors.append(f"\n{error}")
+    hint = ' For one logit per class, pass loss="cross_entropy".' if n_outputs == 1 else ""
+    raise InputError(
+        f"loss_fn(logits, labels) gets logits [rows, {n_outputs}], which are not probabilities. It must return a "
+        f"tensor of one finite number that depends on which row has which label.{hint}{''.join(errors[:1])}"
+    )

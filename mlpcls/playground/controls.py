@@ -101,15 +101,10 @@ def lab_settings(title: str) -> Settings:
     return settings_of(Request(name, sets=overrides).config())
 
 
-def _task(settings: Settings) -> str | None:
-    if (title := settings.get("lab")) not in LABS:
-        return None
-    applies = all(settings.get(key) == lab_settings(title).get(key) for key in LABS[title].premise.split())
-    return LABS[title].task if applies else None
-
-
 def describe(setup: Setup, start: Config) -> dict[str, Any]:
-    config = setup.config
+    config, settings = setup.config, setup.settings
+    lab = LABS.get(title := settings.get("lab", ""))
+    applies = lab and all(settings.get(key) == lab_settings(title).get(key) for key in lab.premise.split())
     table = {TABLE: Path(start.dataset.path).name} if start.dataset.path else {}
     builtins = {name: name for name in get_args(Builtin)}
     hidden_keys = CONFIG_KEYS - {*CONTROLS, "hidden_size", "loss"}  # the formulas show the loss
@@ -122,7 +117,7 @@ def describe(setup: Setup, start: Config) -> dict[str, Any]:
         "others": {key: setup.settings[key] for key in others},
         "hidden": config.hidden_size,
         "labs": list(LABS),
-        "task": _task(setup.settings),
+        "task": lab.task if lab and applies else None,
         "formulas": formulas(config) if setup.experiment else {},
         "network": _network(setup),
         **_plane(setup),

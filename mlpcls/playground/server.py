@@ -21,7 +21,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from mlpcls.config.schema import Config
-from mlpcls.cores import one_blas_thread
 from mlpcls.playground.live_run import import_libraries
 from mlpcls.playground.session import Session, saved_reports
 
@@ -40,11 +39,6 @@ def listen(port: int) -> socket.socket:
         return socket.create_server((LOOPBACK, port))
     except OSError:
         return socket.create_server((LOOPBACK, 0))
-
-
-def serve(listener: socket.socket, start: Config) -> None:
-    with one_blas_thread():  # a frame's matrices are small, and idle threads would spin on the browser's core
-        make_server(start).run([listener])
 
 
 def make_server(start: Config) -> uvicorn.Server:

@@ -271,26 +271,16 @@ def direction(explanation: Explanation, column: str, subject: str = "p({})") -> 
     if np.ptp(probabilities) < SMALLEST_CHANGE * (1 if probabilities.max() >= 0.1 else 0.1):
         return f"{subject} stays near {probabilities.mean():.3f}{missing}"
     doubt = "" if explanation.importances[column].is_clear else ", which may be chance"
-    if dependence.numbers is None:
-        return f"{subject} ranges from {at[probabilities.argmax()]} down to {at[probabilities.argmin()]}{doubt}"
-    return f"{subject} {_trend(probabilities, at)}{missing}{doubt}"
+    change = probabilities[-1] - probabilities[0]
+    if dependence.numbers is not None and abs(change) > 0.75 * np.ptp(probabilities):  # so it makes no large turn
+        return f"{subject} {'rises' if change > 0 else 'falls'} from {at[0]} to {at[-1]}{missing}{doubt}"
+    return f"{subject} ranges from {at[probabilities.argmax()]} down to {at[probabilities.argmin()]}{missing}{doubt}"
 
 
 def without_empty_columns(table: TextTable) -> TextTable:
     header, rows = table
     kept = [j for j in range(len(header)) if any(row[j] for row in rows)]
     return [header[j] for j in kept], [[row[j] for j in kept] for row in rows]
-
-
-def _trend(probabilities: np.ndarray, at: list[str]) -> str:
-    """Of a curve. A turn counts if it goes a quarter of the whole range beyond both ends."""
-    peak = probabilities.max() - max(probabilities[0], probabilities[-1])
-    dip = min(probabilities[0], probabilities[-1]) - probabilities.min()
-    if max(peak, dip) < np.ptp(probabilities) / 4:
-        return f"{'rises' if probabilities[-1] > probabilities[0] else 'falls'} from {at[0]} to {at[-1]}"
-    if peak > dip:
-        return f"rises from {at[0]} to {at[probabilities.argmax()]}, then falls to {at[-1]}"
-    return f"falls from {at[0]} to {at[probabilities.argmin()]}, then rises to {at[-1]}"
 
 
 def _rare_figures(score: metrics.Score) -> dict[str, float]:

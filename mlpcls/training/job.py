@@ -18,8 +18,8 @@ from mlpcls.config.schema import ResolvedConfig
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom import OwnFunctions
-from mlpcls.model.custom_module import own_loss
 from mlpcls.model.mlp import mean_loss
+from mlpcls.model.module_checks import own_loss
 from mlpcls.training.presets import DECOUPLED
 from mlpcls.training.scoring import DevScorer, Scores
 

@@ -1,5 +1,6 @@
 """The update of the weights from their gradients, by PyTorch's own optimizer steps."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from mlpcls.config.schema import Config
-from mlpcls.model.custom_module import OwnOptimizer
+from mlpcls.model.custom import users_code
 from mlpcls.training.job import Job
 from mlpcls.training.presets import DECOUPLED
 
@@ -52,6 +53,22 @@ class Optimizer:
                 n_steps = torch.tensor(float(self.n_steps_taken))
                 update(self.config, lr * settings.lr_factor, [parameter], [gradient], [first], [second], [n_steps])
         self.n_steps_taken += 1
+
+
+class OwnOptimizer:
+    """The user's optimizer, which sets its own learning rate."""
+
+    def __init__(self, make: Callable[..., Any], model: nn.Module) -> None:
+        self.parameters = [(parameter, parameter.data) for parameter in model.parameters() if parameter.requires_grad]
+        self.zero_grad = model.zero_grad
+        with users_code():
+            self.optimizer = make([parameter for parameter, _ in self.parameters])
+
+    def step(self, lr: float) -> None:
+        with users_code():
+            self.optimizer.step()
+        for parameter, view in self.parameters:  # `p.data = ...` would leave the vector that checkpoints are made of
+            parameter.data = view.copy_(parameter.data)
 
 
 def make_optimizer(job: Job, model: nn.Module, moments: Tensor, n_steps_taken: int) -> Optimizer | OwnOptimizer:

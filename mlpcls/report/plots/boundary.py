@@ -59,8 +59,7 @@ def boundary(run: FigureData, names: DisplayNames) -> StyledFigure:
     shown = np.concatenate(list(_shown_rows(panel, MOST_POINTS).values()))
     wrong = shown[run.classifier.decide(view.log_probabilities[shown]) != panel.labels[shown]]
     if run.grid.is_exact and 0 < len(wrong) <= MOST_RINGS:
-        size = _point_size(len(shown))
-        ring: dict[str, Any] = {"markersize": 1.9 * size, "markeredgewidth": size / 8, "fillstyle": "none"}
+        ring: dict[str, Any] = {"markersize": 9, "markeredgewidth": 0.6, "fillstyle": "none"}
         axes.plot(panel.x.values[wrong], panel.y.values[wrong], "o", color=INK, label="mistake", gid="mistakes", **ring)
     _add_legend(axes, panel, names)
     return figure
@@ -111,7 +110,7 @@ def draw_panel(axes: Axes, panel: Panel, most: int = MOST_POINTS) -> None:
     if panel.regions is not None:
         _draw_regions(axes, panel, panel.regions)
     shown = _shown_rows(panel, most)
-    size = _point_size(sum(map(len, shown.values()))) if most == MOST_POINTS else 3.0
+    size = np.clip(25 / (1 + sum(map(len, shown.values()))) ** 0.25, 3.4, 8) if most == MOST_POINTS else 3.0
     colours = class_colours(len(panel.classes))
     for split, rows in shown.items():
         look: dict[str, Any] = {"marker": SPLIT_MARKERS[split], "edgecolors": "white", "linewidths": size / 14}
@@ -174,7 +173,7 @@ def _figure(panels: list[Panel], names: DisplayNames, caption: str) -> StyledFig
     first = panels[0]
     if n_hidden := int((~first.in_range).sum()):
         caption += f" Not shown: {count(n_hidden, 'row')} with a missing, rare or outlying value."
-    legend = text_width([*(str(each.get_label()) for each in class_handles(first.classes, names)), "boundary"])
+    legend = text_width([*(str(each.get_label()) for each in class_handles(first.classes, names)), "train, dev"])
     width = (4.9 + text_width(_tick_labels(first.y, names))) * len(panels) + (0.5 + legend) * _legend_columns(first)
     figure = StyledFigure(width, 4.7, caption)
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
@@ -203,8 +202,6 @@ def _add_legend(axes: Axes, panel: Panel, names: DisplayNames) -> None:
         if split in panel.splits:
             name = "train, dev" if split == DEV and TRAIN not in panel.splits else SPLITS[split]  # with folds
             handles.append(Line2D([], [], color=GREY, marker=marker, linestyle="", label=name))
-    if panel.regions is not None:
-        handles.append(Line2D([], [], color=INK, linewidth=0.9, label="boundary"))
     handles += axes.lines
     axes.legend(handles, [str(each.get_label()) for each in handles], ncols=_legend_columns(panel), **BESIDE)
 
@@ -216,10 +213,6 @@ def _legend_columns(panel: Panel) -> int:
 def _shown_rows(panel: Panel, most: int) -> dict[int, np.ndarray]:
     of_splits = {split: np.flatnonzero(panel.in_range & (panel.splits == split)) for split in SPLIT_MARKERS}
     return {split: rows[:: math.ceil(len(rows) / most) or 1] for split, rows in of_splits.items()}
-
-
-def _point_size(n_points: int) -> float:
-    return float(np.clip(25 / (n_points + 1) ** 0.25, 3.4, 8))
 
 
 def _draw_regions(axes: Axes, panel: Panel, regions: Regions) -> None:

@@ -40,9 +40,7 @@ def gradients(run: FigureData, names: DisplayNames) -> StyledFigure:
     sizes = finite(run.view.gradient_sizes)
     sizes[sizes == 0] = np.nan  # which a log axis has no room for
     n_layers = sizes.shape[1]
-    caption = f"The gradient of each layer's weights, on train rows. {_whose(run, 'The first of')}"
-    if np.isnan(sizes[1:]).any():
-        caption += " A line is missing where the gradient is zero or has overflowed."
+    caption = f"Each layer's weight gradient on train rows, unless it is 0 or infinite. {_whose(run, 'The first of')}"
     figure = StyledFigure(5.8, 3.8, caption)
     axes = figure.add_subplot(title="Gradient size per layer", ylabel="root mean square")
     for layer, size in enumerate(sizes.T):

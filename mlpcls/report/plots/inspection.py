@@ -8,8 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from mlpcls.explain.explanation import Explanation
@@ -22,6 +20,7 @@ MOST_DAYS = 500_000  # a date such as 9999-12-31 would run an axis off matplotli
 MOST_BARS = 15
 MOST_PANELS = 12
 PANELS_IN_A_ROW = 3
+NAME = "partial dependence"
 UNCLEAR_COLOUR = "#BBB5D8"
 OBSERVED: dict[str, Any] = {"marker": "o", "linestyle": "", "color": INK, "markerfacecolor": "white", "markersize": 5}
 
@@ -76,8 +75,8 @@ def partial_dependence(explanation: Explanation, names: DisplayNames, only: str 
         colour = class_colours(len(classes))[label]
         if column in bars:
             order = np.argsort(-dependence.probabilities[:, label], kind="stable")
-            axes.barh(range(len(order)), dependence.probabilities[order, label], height=0.68, color=colour)
-            axes.plot(dependence.observed[order, label], range(len(order)), **OBSERVED)
+            axes.barh(range(len(order)), dependence.probabilities[order, label], height=0.68, color=colour, label=NAME)
+            axes.plot(dependence.observed[order, label], range(len(order)), label="observed rate", **OBSERVED)
             _name_bars(axes, np.take(bars[column], order).tolist())
             axes.set_xlim(limits)
         else:
@@ -88,8 +87,7 @@ def partial_dependence(explanation: Explanation, names: DisplayNames, only: str 
         axis.set_major_formatter(lambda share, _: f"{100 * share:z.4g}%")
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         axis.grid()
-    handles = [Patch(color=colour, label="partial dependence"), Line2D([], [], label="observed rate", **OBSERVED)]
-    figure.legend(handles=handles, loc="outside lower center", ncols=2, fontsize=9, columnspacing=1)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, fontsize=9, columnspacing=1)
     return figure
 
 
@@ -121,8 +119,8 @@ def _name_bars(axes: Axes, labels: list[str]) -> None:
 
 def _draw_line(axes: Axes, dependence: PartialDependence, label: int, colour: np.ndarray) -> None:
     x = np.arange(len(dependence.names)) if dependence.numbers is None else dependence.numbers
-    axes.plot(x, dependence.probabilities[:, label], ".-", color=colour)
-    axes.plot(x, dependence.observed[:, label], **OBSERVED)
+    axes.plot(x, dependence.probabilities[:, label], ".-", color=colour, label=NAME)
+    axes.plot(x, dependence.observed[:, label], label="observed rate", **OBSERVED)
     if dependence.kind == "cycle":
         step = math.ceil(len(x) / (7 if len(dependence.names[0]) <= 3 else 4))
         axes.set_xticks(x[::step], dependence.names[::step], fontsize=9)
