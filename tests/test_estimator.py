@@ -168,6 +168,11 @@ def test_categorical_labels_a_scalar_weight_and_a_lone_constant_column(wrap, lab
     assert repr(model.predict([[1.0]]).tolist()) == repr([labels[1]])
 
 
+def test_a_frame_may_have_a_lone_constant_column():
+    X = pd.DataFrame({"a": np.ones(40)})
+    assert cheap().fit(X, [0, 1, 1, 1] * 10).predict(X[:1]).tolist() == [1]
+
+
 def test_costs_move_predictions_and_can_be_changed_without_fitting_again():
     X, y = pet_frame(labels=(0, 1))
     model = cheap(costs={1: 9}).fit(X, y)

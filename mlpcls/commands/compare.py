@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 def compare(paths: Sequence[Path], out: Path | None, table: Path | None, as_json: bool, module: str | None) -> None:
-    found = [folders.find(each) for each in paths] if paths else folders.finished_runs()[3::-1]
+    found = [folders.find(each, warns=table is None) for each in paths] or folders.finished_runs()[3::-1]
     if len(found) < 2:
         raise InputError(f"compare needs two runs or more, and {'got' if paths else 'found'} {len(found)}.")
     folders.require_unused(out)
@@ -89,7 +89,7 @@ def _settings(run: FigureData) -> dict[str, str]:
 
 
 def _score_rows(run: FigureData) -> dict[str, metrics.Score]:
-    """Of each split that has lines in `rows.csv`. With folds, train has none."""
+    """Of each split that has lines in `rows.csv`. Train has none if all its rows are in folds."""
     splits = {split: read_rows(run.folder, [split])[1] for split in ("train", "dev", "test")}
     costs, sizes = run.classifier.costs, run.classifier.class_sizes
     return {split: rows.score(costs, sizes) for split, rows in splits.items() if len(rows.labels)}

@@ -39,6 +39,8 @@ def review(request: ModelRequest, table: Path | None, out: Path | None, top: int
 def _likely_label_errors(folder: Path, top: int | None) -> Iterator[str]:
     """Those that a model which didn't train on the row finds least probable."""
     cells, rows = read_rows(folder, ["dev", "test"])
+    is_first_part = cells["row"].rle_id().is_first_distinct()  # a row of counts is divided into parts
+    cells, rows = cells.filter(is_first_part), rows[is_first_part.to_numpy()]
     if not len(rows.labels):
         raise InputError(f"{folder} has no held-out predictions. Train with folds, as in --set folds=5.")
     if not read_summary(folder).dev_is_held_out or folders.read_config(folder).fold_size:

@@ -69,8 +69,9 @@ def find_repeats(data: Data, spec: DataSpec) -> Repeats | None:
     searches: Iterable[Repeats | None] = [_exact_copies(columns, labels, "exact copies", least=0.03)]
     # A split by time tests on the future, in which the same entities do recur.
     if spec.order is None and not all(fmt.shape for fmt in data.formats.values()):
+        indexes = {name: data.written[name] for name, why in data.set_aside.items() if why == identifiers.IDENTIFIER}
         # Lazily, since an id is judged by what it adds to the groups so far.
-        ids = (_same_id(name, column, labels, groups) for name, column in columns.items())
+        ids = (_same_id(name, column, labels, groups) for name, column in (columns | indexes).items())
         searches = itertools.chain(searches, _inexact_copies(columns, labels), ids)
     largest = max(len(labels) / 4, np.bincount(groups).max())  # a larger group wouldn't fit in a split
     used = []

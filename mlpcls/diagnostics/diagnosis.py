@@ -42,6 +42,8 @@ class BackgroundChecks:
         self.boosted = _submit(background, fit_trees, encoded, n_fits, experiment.class_weights) if n_fits else None
 
     def trees(self) -> dict[str, np.ndarray]:
+        if not self.boosted and not is_lab(self.experiment.config):
+            log.info("The trees baseline is left out, since it would take too long on this table.")
         return (self.boosted and _answer(self.boosted, "The trees baseline is left out")) or {}
 
     @functools.cached_property

@@ -43,8 +43,9 @@ def training_data(X: Any, labels: tuple[list[str], np.ndarray], weights: np.ndar
     while target in table.names:
         target += "_"
     data = load.load_table(lambda: replace(table, chunks=iter([frame])), spec, target, labels, weights=weights)
-    # An array's columns are all features: there are no names to show otherwise.
-    return data if table.has_header else replace(data, declared=frozenset(data.columns))
+    # An array's columns are all features: there are no names to show otherwise. So is a lone column of numbers.
+    is_lone_number = [type(column) for column in data.columns.values()] == [np.ndarray]
+    return replace(data, declared=frozenset(data.columns)) if is_lone_number or not table.has_header else data
 
 
 def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]:

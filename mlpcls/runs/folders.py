@@ -93,7 +93,7 @@ def finished_runs() -> list[Path]:
     return [mark.parent for mark in sorted(marks, key=lambda mark: -mark.stat().st_mtime_ns)]
 
 
-def find(run: Path | None) -> Path:
+def find(run: Path | None, warns: bool = True) -> Path:
     """The folder or model file that a command's RUN argument means."""
     if run is None:
         if not (runs := finished_runs()):
@@ -107,7 +107,7 @@ def find(run: Path | None) -> Path:
     if (found / SWEEP).exists():
         raise InputError(f"{found}: this is an unfinished sweep. {resume_hint(found)}")
     with contextlib.suppress(InputError):  # a model file, or an unfinished run: whoever needs more of it will say so
-        if divergence(read_metrics(found)["findings"]):
+        if warns and divergence(read_metrics(found)["findings"]):
             log.warning(f"{found}: its training diverged, so its model is the best from before then, and may be poor.")
     return found
 

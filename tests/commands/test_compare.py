@@ -98,3 +98,11 @@ def test_a_table_is_scored_on_the_rows_that_neither_run_trained_on():
     shown = cli(*both).stdout
     assert "On 200 rows, new leads old" in shown and "Left out 300 rows" in shown
     assert "every row trained" in refusal("compare", old, new, "--data=new.csv")
+
+
+def test_on_a_table_a_diverged_run_is_named_once():
+    table = write_table("t.csv", pets())
+    settings = sets("preset=textbook", "epochs=20", "activation=identity", "lr=1e30")
+    cli("train", table, "--target=y", "--out=wild", "--no-plots", *settings, status=1)
+    calm = train(table, "preset=textbook", "epochs=1", target="y")
+    assert cli("compare", "wild", calm, "--data", write_table("new.csv", pets(seed=1))).stderr.count("diverged") == 1

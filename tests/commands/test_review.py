@@ -58,3 +58,9 @@ def test_a_table_gets_its_least_certain_rows():
     dev.sort(key=lambda row: abs(float(row["p_dog"]) - 0.5))
     wanted = np.mean([row["label"] == row["prediction"] for row in dev[len(dev) // 10 :]])
     assert re.search(rf"10% +{wanted:.3f}", cli("review", run, "--data=new.csv").stderr)
+
+
+def test_a_row_of_counts_is_listed_once():
+    table = {"kind": list("aabbcc"), "y": ["no", "yes"] * 3, "n": [90, 10, 15, 85, 70, 30]}
+    rows = review(train_table(write_table("t.csv", table), "dataset.weight=n", "folds=2"))
+    assert [row["row"] for row in rows] == ["2", "3", "6"]

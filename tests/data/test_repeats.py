@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.datasets import load_breast_cancer, make_blobs, make_moons
 from support import make_config
@@ -102,6 +103,20 @@ def test_rows_that_are_alike_by_nature_stay_apart(kind):
     table = INDEPENDENT[kind](np.random.default_rng(0))
     data = loaded(table)
     assert data.groups is None and set(data.columns) == set(table) - {"y", "origin"}
+
+
+def test_a_saved_index_of_patients_keeps_their_rows_together():
+    table = DEPENDENT["an id"](np.random.default_rng(0)).drop(columns="origin")
+    metadata = {"pandas": '{"index_columns": ["patient"]}'}
+    pl.DataFrame(table.to_dict("list")).write_parquet("t.parquet", metadata=metadata)
+    data = load.load_file(make_config("t.parquet", target="y").dataset)
+    assert table.assign(split=data.splits).groupby("patient")["split"].nunique().max() == 1
+    assert "patient" not in data.columns
+
+
+def test_the_index_of_two_joined_tables_makes_no_groups():
+    table = people(np.random.default_rng(0), 800).assign(index=np.arange(800) % 400)
+    assert loaded(table[["index", "x0", "x1", "y"]]).groups is None
 
 
 def test_copies_join_the_groups_that_the_user_named():

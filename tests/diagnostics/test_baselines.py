@@ -82,6 +82,13 @@ def test_a_lab_has_no_trees_and_a_costly_table_has_one_fit(monkeypatch):
     assert trees["dev"] is None and trees["test"]["accuracy"] > 0.7
 
 
+def test_the_output_says_when_the_trees_are_left_out(monkeypatch):
+    command = ["train", write_table("t.csv", pets()), "--target=y", "--no-plots", *sets("folds=2", "epochs=1")]
+    assert "left out" not in cli(*command).stderr
+    monkeypatch.setattr(baselines, "MOST_ROWS", 100)
+    assert "trees baseline is left out" in cli(*command).stderr
+
+
 def test_the_output_says_when_a_linear_model_does_as_well():
     assert "regression baseline leads" in cli("train", "iris", "--no-plots", *sets("epochs=1", "lr=1e-5")).stdout
     assert "logistic regression" not in cli("train", "moons", "--no-plots", *sets("epochs=300")).stdout
