@@ -460,7 +460,9 @@ def _is_continued(names: Row, below: list[Row], wanted: set[str]) -> bool:
 
 def _joined(upper: Row, lower: Row, wanted: set[str]) -> Row:
     """One name for each column of a header of two rows. A cell of the upper row also covers the empty ones after it."""
-    spread: Row = list(itertools.accumulate(upper, lambda left, cell: cell or left))
+    spread = list(upper)
+    for j in range(1, len(spread)):
+        spread[j] = spread[j] or spread[j - 1]
     n_lower, n_spread = collections.Counter(lower), collections.Counter(spread)
     names = []
     for above, group, below in zip(upper, spread, lower, strict=True):
