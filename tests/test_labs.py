@@ -82,8 +82,8 @@ def run_commands(text):
         if quick and not re.search("--model|engine=|diverged", line):
             quick.append("--set=engine=backprop")  # the same curves, several times sooner
         printed += cli(*words, *quick, status=int(promised == ["diverged"])).stdout
-        if promised:
-            assert (codes(Path(words[-1])) or ["nothing"]) == promised, line
+        if words[0] == "train" and "--out" in words:
+            assert codes(Path(words[-1])) == promised, line
     return printed
 
 
