@@ -116,6 +116,7 @@ def score(
     return score_confusion(confusion, classes, costs, sizes) | {
         "rows": len(labels),
         "accuracy_interval": interval(np.arange(len(labels))),
+        "recall_interval": interval(np.isin(labels, sought) if n_known == 2 else is_rare),
         "rare": of_rare if len(rare) else None,
         "loss": mean_loss(log_probabilities[is_known], labels[is_known], weights[is_known]) if is_known.any() else None,
         "roc_auc": roc_auc(log_probabilities, labels, weights) if has_every_class else None,

@@ -6,6 +6,7 @@ import logging
 import shutil
 import statistics
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -111,9 +112,12 @@ def _score_table(runs: Runs, table: Path, module: str | None, has_same_costs: bo
         raise InputError(f"{table}: every row trained one of these runs. Give a table with new rows.")
 
     first = next(iter(runs))
+    # If one run has weights or groups, all are scored with them, or else their scores wouldn't compare.
+    weights = next((each.weights for each in predicted.values() if each.weights is not None), None)
+    groups = next((each.groups for each in predicted.values() if each.groups is not None), None)
     scores, errors, notes = {}, {}, []
     for name, run in runs.items():
-        rows, costs = predicted[name][is_new], run.classifier.costs
+        rows, costs = replace(predicted[name], weights=weights, groups=groups)[is_new], run.classifier.costs
         errors[name] = metrics.row_costs(rows.log_probabilities, rows.labels, costs)
         errors[name] = errors[name] if has_same_costs else np.sign(errors[name])
         p_value = metrics.paired_p_value(errors[name] - errors[first], rows.weights, rows.groups)

@@ -68,8 +68,8 @@ def reread(spec: DataSpec, encoder: Encoder, classes: list[str], also: Sequence[
     table = open_training_file(spec, version)
     shown = [name for name, why in encoder.dropped.items() if why == identifiers.IDENTIFIER]
     shown += [table.find(name, "--by") for name in also]
-    data = read_labelled(table, spec, encoder.formats, encoder.target, classes, shown, as_trained=True)
-    return with_test_rows(dataclasses.replace(data, layout=encoder.layout), spec, version)
+    data = read_labelled(table, spec, encoder, classes, shown, as_trained=True)
+    return with_test_rows(data, spec, version)
 
 
 def _with_bundle_defaults(spec: DataSpec) -> DataSpec:
@@ -332,7 +332,7 @@ def with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
     path = Path(spec.test_path)
     options = spec.model_copy(update={"sheet": spec.sheet if path == Path(spec.path or "") else None})
     table = open_new_table(path, options, data.layout, data.target, data.formats | {data.target: TEXT}, {}, version)
-    test = read_labelled(table, spec, data.formats, data.target, data.classes, data.written)
+    test = read_labelled(table, spec, data, data.classes, data.written, as_trained=False)
     written = {name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()}
     groups = None if data.groups is None else np.r_[data.groups, data.groups.max() + 1 + np.arange(len(test.labels))]
     if groups is not None and data.group_column:
@@ -351,19 +351,14 @@ def with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
 
 
 def read_labelled(
-    table: Table,
-    spec: DataSpec,
-    formats: dict[str, Format],
-    target: str,
-    classes: list[str],
-    shown: Collection[str],
-    as_trained: bool = False,
+    table: Table, spec: DataSpec, known: Data | Encoder, classes: list[str], shown: Collection[str], as_trained: bool
 ) -> Data:
     """A table's labelled rows as test rows, read by known formats and classes. It may lack the `shown` columns."""
+    formats, target = known.formats, known.target
     chunks = read_with_formats(table, formats | {target: TEXT}, spec, as_trained=as_trained)
-    weight = spec.weight and table.lookup_all([spec.weight]).get(spec.weight)
-    if spec.weight and as_trained:  # it may be a position
-        weight = table.find(spec.weight, "dataset.weight")
+    # A position counts among the training table's columns.
+    weight = spec.weight and Table(table.origin, known.layout, iter([])).find(spec.weight, "dataset.weight")
+    weight = weight and table.lookup_all([weight]).get(weight)
     columns, written = join_chunks(chunks, table.lookup_all([*shown, weight] if weight else shown))
     weights = read_weights(written[weight], spec, table.decimal_hint) if weight else None
     labels = columns.pop(target)
@@ -383,7 +378,7 @@ def read_labelled(
         labels=codes[rows].astype(np.int32),
         splits=np.full(len(rows), splits.TEST, np.int8),
         formats=formats,
-        layout=table.names,
+        layout=known.layout,
         row_numbers=rows + 1,
         weights=None if weights is None else weights[rows],
         written={name: written.get(name, blank)[rows] for name in shown},

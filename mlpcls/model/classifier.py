@@ -124,7 +124,8 @@ class Classifier:
         arrays, parts = {}, []
         for index, part in enumerate(self.parts):
             described = {"name": part.name, "share": part.share, "temperature": part.temperature}
-            parts.append(described | {"shape": _sizes(part.shape)})
+            names = [field.name for field in dataclasses.fields(part.shape) if field.name != "builder"]
+            parts.append(described | {"shape": {name: getattr(part.shape, name) for name in names}})
             for name, array in part.shape.unpack(part.weights).items():
                 arrays[_prefix(index) + name] = array.astype(np.float32)
         details: dict[str, Any] = {"classes": self.classes, "label_type": self.label_type, "parts": parts}
@@ -151,10 +152,6 @@ class Classifier:
 def _prefix(index: int) -> str:
     """Of the names of a part's arrays in the file."""
     return f"part{index}." if index else ""
-
-
-def _sizes(shape: Architecture) -> dict[str, Any]:
-    return {field.name: getattr(shape, field.name) for field in dataclasses.fields(shape) if field.name != "builder"}
 
 
 def _load_part(stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str, builder: Builder | None) -> Part:

@@ -132,10 +132,8 @@ def headline(run: FigureData) -> list[str]:
     recalls = [each["recall"] if each["rows"] else np.inf for each in score["per_class"].values()]
     name = run.classes[int(np.argmin(recalls)) if run.rarer_class is None else run.rarer_class]
     n_found, n_rows, n_flagged = tables.counts(score, [name])
-    errors = (
-        f"It finds {n_found:,} of the {n_rows:,} that are {quoted(name)}"
-        f"{', its weakest class' if run.rarer_class is None else ''}, and wrongly flags {n_flagged - n_found:,}."
-    )
+    named = quoted(name) + (", its weakest class" if run.rarer_class is None and n_found < n_rows else "")
+    errors = f"It finds {n_found:,} of the {n_rows:,} that are {named}, and wrongly flags {n_flagged - n_found:,}."
     importances = run.explanation.importances if run.can_explain else {}
     clear = [quoted(column) for column, each in importances.items() if each.is_clear]
     columns = f"It relies most on {', '.join(clear[:3])}." if clear else ""

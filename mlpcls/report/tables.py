@@ -185,7 +185,6 @@ def segment_table(column: str, segments: Mapping[str, metrics.Score], with_inter
     rows = []
     for value, score in segments.items():
         n_found, n_sought, _ = counts(score, sought)
-        rare = score["rare"] or {"recall_interval": metrics.wilson_interval(n_found, n_sought or 1)}
         cells = {
             "rows": f"{score['rows']:,}",
             "accuracy": f"{score['accuracy']:.3f}",
@@ -193,7 +192,7 @@ def segment_table(column: str, segments: Mapping[str, metrics.Score], with_inter
             "majority accuracy": f"{score['majority_accuracy']:.3f}",
             found: f"{n_found:,} of {n_sought:,}" if sought else "",
             "recall": f"{n_found / n_sought:.3f}" if n_sought else "",
-            "its interval": interval(rare["recall_interval"]) if n_sought and with_intervals else "",
+            "its interval": interval(score["recall_interval"]) if n_sought and with_intervals else "",
         }
         rows.append([shorten(value), *cells.values()])
     return without_empty_columns(([column, *cells], rows))

@@ -106,3 +106,14 @@ def test_on_a_table_a_diverged_run_is_named_once():
     cli("train", table, "--target=y", "--out=wild", "--no-plots", *settings, status=1)
     calm = train(table, "preset=textbook", "epochs=1", target="y")
     assert cli("compare", "wild", calm, "--data", write_table("new.csv", pets(seed=1))).stderr.count("diverged") == 1
+
+
+def test_on_a_table_the_weights_of_one_run_weigh_all_of_them():
+    def table(name, seed):
+        return write_table(name, pets(seed=seed) | {"n": np.arange(120) % 7 + 1})
+
+    runs = [train_table(table("t.csv", 0), f"dataset.{key}=n", "folds=2") for key in ("drop", "weight")]
+    listed = json.loads(cli("compare", *runs, "--data", table("new.csv", 1), "--json").stdout)["runs"]
+    for run, each in zip(runs, listed, strict=True):
+        is_right = np.equal([row["prediction"] for row in predict(run, "new.csv")], pets(seed=1)["y"])
+        assert each["data"]["accuracy"] == pytest.approx(np.average(is_right, weights=np.arange(120) % 7 + 1))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 from support import ROOT, cli, column, pets, predict, read_csv, refusal, sets, summary, train, train_table, write_table
 
 FORMAT_1 = ROOT / "tests/stored/format-1"
@@ -163,3 +164,14 @@ def test_the_training_file_is_not_scored_as_if_it_were_new():
     assert "on 24 rows" in own
     assert "on 120 rows" in other
     assert "A table goes after --data" in refusal("evaluate", "t.csv")
+
+
+def test_a_segments_interval_of_recall_ignores_the_unit_of_the_weights():
+    table = pets(300) | {"n": [1_000] * 300, "side": ["left", "right"] * 150}
+    run = train_table(write_table("t.csv", table), "dataset.weight=n", "folds=2")
+    line = re.search(
+        r"(?m)^left .* ([\d,]+) of ([\d,]+) .* (\S+) to (\S+) *$", cli("evaluate", run, "--by=side").stdout
+    )
+    n_found, n_rows = (int(each.replace(",", "")) // 1_000 for each in line.groups()[:2])
+    wanted = stats.binomtest(n_found, n_rows).proportion_ci(method="wilson")
+    assert list(map(float, line.groups()[2:])) == pytest.approx(list(wanted), abs=6e-4)

@@ -152,6 +152,13 @@ def test_dev_rows_of_one_class_are_trained_on(caplog):
     assert "All dev rows are of one class" in caplog.text
 
 
+def test_weights_that_are_given_by_position_also_weigh_the_test_file():
+    table = people(np.random.default_rng(0), n_columns=2).drop(columns="origin").assign(n=np.arange(400) % 5 + 1)
+    table.iloc[:50, ::-1].to_csv("test.csv", index=False)
+    data = loaded(table[50:], "dataset.weight=3", "dataset.test_path=test.csv")
+    np.testing.assert_array_equal(data.weights[data.splits == splits.TEST], table["n"][:50])
+
+
 def test_every_split_gets_a_share_of_each_count_but_other_weighted_rows_stay_whole():
     counts = pd.DataFrame({"region": list("nnssee"), "y": [0, 1] * 3, "n": [90, 60, 200, 100, 5_000_000, 0]})
     data = loaded(counts, "dataset.weight=n")
