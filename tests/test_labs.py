@@ -100,7 +100,7 @@ def test_a_lab_runs_and_its_files_hold_its_numbers(number):
 
 def test_the_page_on_own_code_shows_what_its_examples_print(capsys):
     text = (ROOT / "docs/own-code.md").read_text(encoding="utf-8")
-    printed = run_commands(text.replace("--out mine", "--set epochs=20 --out mine"))
+    printed = run_commands(text.replace("--out mine", "--set epochs=20"))
     np.random.seed(0)
     exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], {})
     printed += capsys.readouterr().out
