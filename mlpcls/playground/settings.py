@@ -27,7 +27,7 @@ FIXED = {
     **{"preset": "textbook", "engine": "autograd", "device": "cpu", "threads": 1, "folds": 1, "recipes": 1},
     **{"minutes": None, "embedding": 0, "steps": 0, "input_scale": False, "calibrate": False},
 }
-CONFIG_KEYS = Config.model_fields.keys() - {"dataset", "name", *FIXED}
+CONFIG_KEYS = Config.model_fields.keys() - {"dataset", "name", "module_keys", *FIXED}
 DATASET_KEYS = {"dataset.split", "dataset.seed", "dataset.n_samples", "dataset.noise", "dataset.centers"}
 
 Settings = dict[str, str]

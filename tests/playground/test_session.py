@@ -262,6 +262,7 @@ def test_muons_formula_gives_its_first_step(open_tab):
 
 def test_the_settings_alone_restore_a_tab_whatever_the_command_was(open_tab):
     tab = open_tab("spirals", "dropout=0.1", "costs={1: 2}")
+    assert "module_keys" not in tab.setup["settings"]
     tab.set("hidden_size", "[8,8,8]")
     tab.ask("draw", positions=[[0.1, 0.1]], label=1)
     other = open_tab("iris", "weight_decay=0.1")

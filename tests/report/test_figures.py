@@ -159,7 +159,9 @@ def test_units_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_th
     expected = {f"unit {i + 1}\n{weight:+.2g}" for i, weight in enumerate(outgoing)}
     assert {text.get_text() for text in axes.texts} == expected
     assert len(by_gid(axes, "frames").get_paths()) == 3
-    titles = [axes.get_title("left") for axes in mlpcls.load(run).plot("last_epoch").axes]
+    panels = mlpcls.load(run).plot("last_epoch").axes
+    assert by_gid(panels[1], "train").get_zorder() > by_gid(panels[1], "test").get_zorder()
+    titles = [axes.get_title("left") for axes in panels]
     assert titles == [f"Best epoch, {summary(run)['best_epoch']}", "Last epoch, 150"]
 
 

@@ -75,7 +75,7 @@ def last_epoch(run: FigureData, names: DisplayNames) -> StyledFigure:
     for axes in figure.axes if TRAIN in run.view.splits else []:  # an overfitted boundary bends around train rows
         for points in axes.collections:
             if points.get_gid() in ("dev", "test"):
-                points.set_alpha(0.3)
+                points.set(alpha=0.2, zorder=0.5)  # under the train rows
     _add_legend(figure.axes[1], panels[1], names)
     return figure
 
