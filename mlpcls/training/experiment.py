@@ -31,11 +31,6 @@ class Recipe:
     config: ResolvedConfig
     shape: Architecture
 
-    @property
-    def cost(self) -> int:
-        """For each training row of one member."""
-        return self.config.epochs * self.shape.cost_per_row
-
 
 @dataclass(frozen=True)
 class Experiment:

@@ -65,10 +65,6 @@ class Job:
         return np.array([len(member.train_rows) for member in self.members])
 
     @functools.cached_property
-    def dev_weights(self) -> np.ndarray:
-        return np.array([self.row_weights[member.dev_rows].sum() for member in self.members])
-
-    @functools.cached_property
     def batch_size(self) -> int:
         most = int(self.n_train.max())
         return most if self.config.batch_size == "full" else min(self.config.batch_size, most)

@@ -19,6 +19,7 @@ from mlpcls.training.devices import place
 from mlpcls.training.ensemble.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
 
 DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and does not add to the gradient
+TEXTBOOK_LR = {"sgd": 0.2, "muon": 0.04}
 MOST_FULL_BATCH = 5_000
 SMALL_TABLE, MEDIUM_TABLE, LARGE_TABLE = 2_000, 10_000, 50_000  # train and dev rows
 WIDE_TABLE = 200  # numeric columns, past which periodic embeddings and bins cost too much
@@ -64,7 +65,7 @@ def resolve_preprocessing(config: Config, data: Data) -> Preprocessing:
 
 def resolve(config: Config, preprocessing: Preprocessing, size: Size, n_runs: int = 1) -> ResolvedConfig:
     """A sweep passes the number of runs that it will make, which decides whether compiling pays."""
-    usual = _tabular(config, size) if config.preset == "tabular" else _textbook(config)
+    usual = _tabular(config, size) if config.preset == "tabular" else {"lr": TEXTBOOK_LR.get(config.optimizer, 0.01)}
     if config.optimizer == "rmsprop":
         usual |= {"momentum": 0.0, "beta2": 0.99}
     decided = {"loss": _loss(config, size.n_classes), "batch_size": _batch_size(config, usual, size.n_train)}
@@ -144,10 +145,6 @@ def _most_folds(n_rows: int) -> int:
     if n_rows <= MEDIUM_TABLE:
         return 10
     return 8 if n_rows <= LARGE_TABLE else 4
-
-
-def _textbook(config: Config) -> dict[str, Any]:
-    return {"lr": {"sgd": 0.2, "muon": 0.04}.get(config.optimizer, 0.01)}
 
 
 def _tabular(config: Config, size: Size) -> dict[str, Any]:

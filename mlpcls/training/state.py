@@ -80,12 +80,10 @@ class State:
             member.diverged = bool(arrays["diverged"][k])
             members.append(member)
         state = cls(weights, moments, best, members, list(arrays["snapshots"]), arrays["snapshot_epochs"].tolist())
-        state.seconds = arrays["seconds"].item()
-        if "recipe" in arrays:
-            state.recipe = arrays["recipe"].item()
-            state.held_out_logits = arrays["held_out_logits"]
-            state.held_out_ranks = AS_LOSS * arrays["held_out_scores"].reshape(-1, 2)
-            state.latest_ranks = AS_LOSS * arrays["latest_scores"].reshape(-1, 2)
+        state.seconds, state.recipe = arrays["seconds"].item(), arrays["recipe"].item()
+        state.held_out_logits = arrays["held_out_logits"]
+        state.held_out_ranks = AS_LOSS * arrays["held_out_scores"].reshape(-1, 2)
+        state.latest_ranks = AS_LOSS * arrays["latest_scores"].reshape(-1, 2)
         return state
 
 

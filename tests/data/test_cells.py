@@ -56,10 +56,9 @@ def test_mixed_date_orders_stop():
         values([f"{day}/3/2020" for day in range(13, 28)] + [f"3/{day}/2020" for day in range(13, 28)])
 
 
-def test_mixed_currencies_are_never_one_number():
-    prices = [f"{'$€'[i % 2]}{i}" for i in range(40)]
-    assert values(prices) == prices
-    assert why_not_a_category("x", dict.fromkeys(prices, 1)) == "numbers mixed with other text"
+def test_mixed_currencies_stop():
+    with pytest.raises(InputError, match="more than one currency"):
+        values([f"{'$€'[i % 2]}{i}" for i in range(40)])
 
 
 def test_test_rows_decide_neither_a_column_s_kind_nor_its_range():

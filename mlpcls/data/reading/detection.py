@@ -18,7 +18,7 @@ from mlpcls.data.reading import ambiguity, dates, numbers, parsing, vectors
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.spelling import NUMERIC_MISSING_WORDS, is_missing
 from mlpcls.data.reading.table import Table
-from mlpcls.errors import InputError
+from mlpcls.errors import InputError, brief
 
 SAMPLE_CELLS = 2_000_000
 READABLE_SHARE = 0.9  # of the cells that aren't missing
@@ -113,7 +113,17 @@ def _kind(column: pl.Series, is_declared: bool) -> Format:
     fmt = _as_durations(filled) or _as_numbers(filled) or _as_dates(column.name, filled)
     if fmt is None and is_declared:
         return replace(NUMBER, unit=_usual_unit(filled))
+    if fmt is None:
+        _refuse_mixed_currencies(column.name, set(filled))
     return fmt or TEXT
+
+
+def _refuse_mixed_currencies(name: str, cells: set[str]) -> None:
+    parsed = {cell: each for cell in sorted(cells) if (each := numbers.parse(cell))}
+    examples = {each.unit: cell for cell, each in parsed.items() if re.fullmatch(numbers.CURRENCY, each.unit)}
+    if len(examples) > 1 and len(parsed) > max(FEW_VALUES, READABLE_SHARE * len(cells)):
+        found = f"column {name!r} has more than one currency, as in {brief(examples.values())}"
+        raise InputError(f"{found}. Convert them to one, or list the column in dataset.drop.")
 
 
 def _typed_kind(column: pl.Series, is_declared: bool) -> Format:

@@ -149,7 +149,7 @@ def _hold_out(job: Job, state: State, dev_logits: np.ndarray) -> None:
     scored = [k for k, member in enumerate(state.members) if len(member.history) == epoch and not member.diverged]
     for k in scored:
         state.latest_ranks[k] = state.members[k].history[-1][1].rank
-    sizes = job.dev_weights
+    sizes = np.array([job.row_weights[member.dev_rows].sum() for member in job.members])
     by_fold = (state.latest_ranks * sizes[:, None]).reshape(-1, job.n_folds, 2)
     of_other_folds = ((1 - np.eye(job.n_folds)) @ by_fold).reshape(-1, 2).round(8)
     for k in scored:

@@ -10,7 +10,7 @@ from mlpcls.training.experiment import Experiment
 from mlpcls.training.state import State
 
 GRACE = 1.04  # a recipe that is running may overrun the budget by this much
-WEIGHING = 0.04  # of the training time
+MIXING = 0.04  # of the training time, for calibrating and mixing the recipes
 TRUSTED_SECONDS = 0.5  # of epochs, from which a pace is told
 # At first, training shares the cores with the second process. So a run is refused only once it has had this share of
 # its time, or if it would need several times as much.
@@ -32,6 +32,7 @@ class TimeBudget:
         """`spent` seconds go to what comes before and after the fit."""
         config = experiment.config
         self.recipes = experiment.recipes
+        self.costs = [recipe.config.epochs * recipe.shape.cost_per_row for recipe in self.recipes]
         self.seconds = math.inf if config.recipes or not config.minutes else 60 * config.minutes
         self.started = time.monotonic() - spent
         self.epoch_ends: dict[int, list[float]] = {}  # by recipe
@@ -40,8 +41,8 @@ class TimeBudget:
         """Whether the next recipe should end in time."""
         if index >= len(self.recipes) or self.seconds == math.inf:
             return True
-        pace = min(trained[0].seconds / self.recipes[each].cost for each, trained in finished.items())
-        return self._used() + pace * self.recipes[index].cost <= self.seconds
+        pace = min(trained[0].seconds / self.costs[each] for each, trained in finished.items())
+        return self._used() + pace * self.costs[index] <= self.seconds
 
     def check(self, state: State) -> None:
         """Called after each epoch. The pace is that of the later half of the epochs so far."""
@@ -68,6 +69,6 @@ class TimeBudget:
             )
 
     def _used(self) -> float:
-        """With the time to weigh and score what has been trained. Scoring takes about as long as two epochs."""
+        """With the time to mix and score what has been trained. Scoring takes about as long as two epochs."""
         elapsed = time.monotonic() - self.started
-        return elapsed * (1 + WEIGHING + min(0.2, 2 / self.recipes[0].config.epochs))
+        return elapsed * (1 + MIXING + min(0.2, 2 / self.recipes[0].config.epochs))
