@@ -44,7 +44,7 @@ def _likely_label_errors(folder: Path, top: int | None) -> Iterator[str]:
     if not len(rows.labels):
         raise InputError(f"{folder} has no held-out predictions. Train with folds, as in --set folds=5.")
     if not read_summary(folder).dev_is_held_out or folders.read_config(folder).fold_size:
-        log.warning("Only dev and test rows have held-out predictions. To review every row, train with --set folds=5.")
+        log.warning("Only dev and test rows are reviewed. For all, train with --set folds=5 and no dataset.order.")
     probabilities = np.exp(rows.log_probabilities)
     is_label = rows.labels[:, None] == np.arange(len(rows.classes))
     others = np.where(is_label, -1, probabilities)
