@@ -104,7 +104,7 @@ def _score_table(runs: Runs, table: Path, module: str | None, has_same_costs: bo
         classifier = load_model(request)
         predicted[name] = predict_labelled(classifier, table, request.reading_for(table))
         trained.append(stored_splits.trained_rows(run.folder, classifier, predicted[name]))
-        if not trained[-1].any() and folders.was_trained_on(run.folder, table):
+        if not trained[-1].any() and stored_splits.reads_training_file(run.folder, table):
             log.warning(f"{name} was trained on {table}, but its rows can't be told apart, so its score is optimistic.")
     if len({run.encoder.target for run in runs.values()}) > 1 or len(set(map(len, trained))) > 1:
         raise InputError(f"These runs read different labels from {table}, so they can't be scored on the same rows.")
@@ -157,7 +157,7 @@ def _score_cells(run: FigureData, scores: dict[str, metrics.Score]) -> dict[str,
 
 
 def _show_columns(settings: Cells, scores: Cells) -> None:
-    if differing := [row for row in _by_key(settings) if len(set(row[1:])) > 1]:
+    if differing := [row for row in _by_key(settings) if len({cell or "null" for cell in row[1:]}) > 1]:
         terminal.show_table(["setting", *settings], differing)
     else:
         terminal.say("The settings are all the same.")

@@ -34,7 +34,7 @@ def evaluate(request: ModelRequest, split: str | None, table: Path | None, by: s
         what = f"rows of {table}"
         is_trained = stored_splits.trained_rows(found, classifier, predicted)
         caveat = ""
-        if is_trained.all() or (not is_trained.any() and folders.was_trained_on(found, table)):
+        if is_trained.all() or (not is_trained.any() and stored_splits.reads_training_file(found, table)):
             caveat = OWN_TABLE
         elif is_trained.any():
             log.warning(f"{table}: left out {count(int(is_trained.sum()), 'row')} that the model was trained on.")

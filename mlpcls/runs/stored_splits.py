@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls.config.schema import Config, DataSpec
+from mlpcls.data.arrays import find_bundle
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import reread
@@ -105,6 +106,11 @@ def trained_rows(run: Path, classifier: Classifier, predicted: Predicted) -> np.
             hashes = _trained_hashes(restore(run, classifier)[1])
     assert predicted.hashes is not None
     return np.isin(predicted.hashes, [] if hashes is None else hashes)
+
+
+def reads_training_file(run: Path, table: Path) -> bool:
+    """Arrays or a folder with a test part don't count, since only that part is read again."""
+    return folders.was_trained_on(run, table) and not ((bundle := find_bundle(table)) and bundle.test)
 
 
 def _trained_hashes(encoded: EncodedDataset) -> np.ndarray:

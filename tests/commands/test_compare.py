@@ -38,6 +38,7 @@ def test_every_kind_of_run_compares_and_no_module_is_imported():
     assert len(cells("dev accuracy", shown)) == 3
     assert cells("test accuracy", shown)[-1] == f"{summary(old)['test']['accuracy']:.4f}"
     assert "metrics.json" not in shown
+    assert "dataset.sheet" not in shown  # no run sets it, and only a table has it
     assert {path.name for path in Path("all").iterdir()} == {"curves.png", "boundaries.png"}
 
 

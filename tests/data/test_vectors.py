@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 import torch
 from PIL import Image
-from support import make_config, predict
+from support import cli, make_config, predict, train
 
 import mlpcls
 from mlpcls import limits
@@ -126,6 +126,14 @@ def test_a_given_test_part_is_the_test_split(keys):
     assert data.rows_of(TEST).tolist() == list(range(100, 120))
     assert (data.columns["X"] == IMAGES.reshape(120, -1)).all()
     assert (data.labels == LABELS).all()
+
+
+def test_a_given_test_part_is_not_taken_for_training_rows():
+    np.savez("a.npz", x_train=VECTORS[:100], y_train=LABELS[:100], x_test=VECTORS[100:], y_test=LABELS[100:])
+    runs = [train("a.npz", "preset=textbook", f"epochs={epochs}", out=f"run{epochs}") for epochs in (1, 2)]
+    shown = cli("evaluate", runs[0], "--data", "a.npz").stdout
+    assert "20 rows" in shown and "trained on this file" not in shown
+    assert "optimistic" not in cli("compare", *runs, "--data", "a.npz").stderr
 
 
 def test_an_array_with_columns_on_their_own_scales_is_a_table():

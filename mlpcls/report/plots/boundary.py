@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
+from matplotlib.artist import Artist, setp
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -72,10 +72,8 @@ def last_epoch(run: FigureData, names: DisplayNames) -> StyledFigure:
     if (n_members := len(run.summary.best_epochs)) > 1:
         caption += f" This is the first of {n_members} members."
     figure = _figure(panels, names, caption)
-    for axes in figure.axes if TRAIN in run.view.splits else []:  # an overfitted boundary bends around train rows
-        for points in axes.collections:
-            if points.get_gid() in ("dev", "test"):
-                points.set(alpha=0.2, zorder=0.5)  # under the train rows
+    if TRAIN in run.view.splits:  # an overfitted boundary bends around train rows, so they go on top
+        setp(figure.findobj(lambda artist: artist.get_gid() in ("dev", "test")), alpha=0.2, zorder=0.5)
     _add_legend(figure.axes[1], panels[1], names)
     return figure
 
@@ -177,19 +175,15 @@ def _figure(panels: list[Panel], names: DisplayNames, caption: str) -> StyledFig
     width = (4.9 + text_width(_tick_labels(first.y, names))) * len(panels) + (0.5 + legend) * _legend_columns(first)
     figure = StyledFigure(width, 4.7, caption)
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-        _label_axes(axes, panel, names)
+        axes.set(title=panel.title, xlabel=names(panel.x.name, width=40), ylabel=names(panel.y.name, width=40))
+        axes.locator_params(nbins=6)
+        axes.yaxis.get_offset_text().set_horizontalalignment("right")  # a factor such as 1e9, clear of the title
+        if panel.x.ticks is not None:
+            set_x_ticks(axes, panel.x.ticks, _tick_labels(panel.x, names), 4.4)
+        if panel.y.ticks is not None:
+            axes.set_yticks(list(panel.y.ticks), _tick_labels(panel.y, names))
         draw_panel(axes, panel)
     return figure
-
-
-def _label_axes(axes: Axes, panel: Panel, names: DisplayNames) -> None:
-    axes.set(title=panel.title, xlabel=names(panel.x.name, width=40), ylabel=names(panel.y.name, width=40))
-    axes.locator_params(nbins=6)
-    axes.yaxis.get_offset_text().set_horizontalalignment("right")  # a factor such as 1e9, clear of the title
-    if panel.x.ticks is not None:
-        set_x_ticks(axes, panel.x.ticks, _tick_labels(panel.x, names), 4.4)
-    if panel.y.ticks is not None:
-        axes.set_yticks(list(panel.y.ticks), _tick_labels(panel.y, names))
 
 
 def _tick_labels(axis: Axis, names: DisplayNames) -> list[str]:
