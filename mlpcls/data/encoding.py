@@ -323,10 +323,10 @@ def _why_drop_number(data: Data, name: str, column: np.ndarray, rows: np.ndarray
 
 
 def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> NumericFeature:
-    values = column[~np.isnan(column)]
+    values = np.sort(column[~np.isnan(column)])  # which makes each quantile quick
     if np.abs(values).max() > 1e150:
         raise InputError(f"column {name!r} has numbers beyond ±1e150, which is too large to compute with.")
-    quantiles = np.quantile(np.sort(values), np.arange(N_QUANTILES) / (N_QUANTILES - 1)).tolist()
+    quantiles = np.quantile(values, np.arange(N_QUANTILES) / (N_QUANTILES - 1)).tolist()
     n_filled, values = len(values), _without_spikes(values)
     low, lower, median, upper, high = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]).tolist()
     fmt = data.formats[name]
@@ -355,11 +355,11 @@ def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Nume
 
 def _without_spikes(values: np.ndarray) -> np.ndarray:
     """A recurring value beyond a wide gap, such as -999 or 9999-12-31, would squash the scale of all the others."""
-    distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    distinct, counts = np.unique(values, return_counts=True)
     middle = len(distinct) // 2
     deviation = np.median(np.abs(distinct - distinct[middle]))  # each value counts once, so no spike can inflate it
     clusters = np.cumsum(np.diff(distinct, prepend=distinct[0]) > SPIKE_GAP * deviation)
-    others = values[((clusters == clusters[middle]) | (counts < MIN_SPIKE_ROWS))[codes]]
+    others = values[~np.isin(values, distinct[(clusters != clusters[middle]) & (counts >= MIN_SPIKE_ROWS)])]
     return others if len(others) >= MIN_OTHER_ROWS else values
 
 

@@ -26,7 +26,7 @@ RECURRING_NAME = re.compile(r"(?i)store|shop|branch|merchant|product|item|sku|ci
 
 def is_numeric_identifier(name: str, values: np.ndarray, row_numbers: np.ndarray, layout: list[str]) -> bool:
     """Distinct values aren't enough. It must be a row index, or have an identifier's name or position."""
-    if len(values) < 5 or (values % 1).any():  # which is also true of NaN
+    if len(values) < 5 or (values != np.floor(values)).any():  # which is also true of NaN
         return False
     if is_row_index(values, row_numbers) or (name == layout[0] and _is_shuffled_index(values)):
         return True

@@ -184,6 +184,8 @@ def _same_id(name: str, column: Column, labels: np.ndarray, known: np.ndarray) -
     n_alike = len(labels) * _tie_chance(column.codes if isinstance(column, Text) else column)
     if identifiers.RECURRING_NAME.search(name) or n_alike < 1.02 or not (is_named or 1.5 < n_alike < SMALL_GROUP):
         return None
+    if not is_named and not isinstance(column, Text) and (column > np.floor(column)).any():  # a measurement
+        return None
     groups = group_codes(column)
     first = _first_rows(groups)
     sizes = np.bincount(groups)[groups[first]]
@@ -194,7 +196,6 @@ def _same_id(name: str, column: Column, labels: np.ndarray, known: np.ndarray) -
         return None
     # Rows that are known to be dependent share any column's values, so only an id's name makes that evidence.
     rows = np.arange(len(labels)) if is_named else _first_rows(known)
-    rows = rows[groups[rows] % (1 + len(first) // SAMPLE_ROWS * 4) == 0]  # a sample of whole groups
     least_purity = 2 / np.sqrt(len(first)) if is_person else PURE if n_alike < SMALL_GROUP else 0.95
     is_id = _purity(groups[rows], labels[rows]) >= least_purity
     return Repeats(groups, f"the same {name!r}", name if is_named else None) if is_id else None
@@ -208,6 +209,7 @@ def _near_copies(
     a, b, distances = _close_pairs(points, ties, ties, stride=1 + len(labels) // SAMPLE_ROWS)
     nearest, _ = _nearest(a, b, distances, len(labels))
     rows = np.flatnonzero((nearest > np.arange(len(labels))) | (nearest[nearest] != np.arange(len(labels))))
+    rows = rows[subsample(len(rows), SAMPLE_ROWS)]
     differences = np.abs(points[:, rows] - points[:, nearest[rows]])
     costs = _costs(differences, ties, ties)
     # Each column is judged on the pairs that are most alike in the other columns.
@@ -217,10 +219,15 @@ def _near_copies(
     stable = np.flatnonzero((tolerances < 0.2) & (floors < 1))
     if len(labels) * np.prod(floors[stable], dtype=float) > 0.5:  # rows would be this alike by chance
         return None
-    pairs = _close_pairs(points[stable], ties[stable], floors[stable])
-    groups = _isolated_groups(pairs, thresholds, 2, labels)
+    # A long table is first tried on ranges of its most stable column, which keep near copies together.
+    ranges = points[floors.argmin()].argsort(kind="stable").argsort() // 4_000
+    sample = np.flatnonzero(ranges % (1 + len(labels) // SAMPLE_ROWS) == 0)
+    for rows in [sample] if len(sample) == len(labels) else [sample, np.arange(len(labels))]:
+        pairs = _close_pairs(points[np.ix_(stable, rows)], ties[stable], floors[stable])
+        if (groups := _isolated_groups(pairs, thresholds, 2, labels[rows])) is None:
+            return None
     alike = [names[j] for j in stable]
-    if groups is None or (any(map(identifiers.RECURRING_NAME.search, alike)) and _purity(groups, labels) < PURE):
+    if any(map(identifiers.RECURRING_NAME.search, alike)) and _purity(groups, labels) < PURE:
         return None
     return Repeats(groups, "near copies" if len(alike) == len(names) else f"nearly the same {brief(alike, 4)}")
 

@@ -174,3 +174,10 @@ def test_a_bad_weight_is_refused_with_its_row(bad):
     table = people(np.random.default_rng(0), 30).assign(n=["1"] * 7 + [bad] + ["2"] * 22)
     with pytest.raises(InputError, match="weight of row 8 "):
         loaded(table, "dataset.weight=n")
+
+
+def test_near_copies_are_found_in_a_table_that_is_first_tried_on_a_sample():
+    rng = np.random.default_rng(0)
+    table = jittered(rng, copied(people(rng, 25_000, n_columns=10), 2), 0.005)
+    n_groups_of_origin = pd.Series(loaded(table).groups).groupby(table["origin"]).nunique()
+    assert (n_groups_of_origin == 1).mean() > 0.99

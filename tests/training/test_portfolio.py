@@ -224,7 +224,7 @@ def test_every_recipe_learns_whatever_the_optimizer(optimizer):
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=(2, 300))
     table = write_table("t.csv", {"a": a, "b": b, "y": (a > b) * 1})
-    run = train(table, f"optimizer={optimizer}", "recipes=9", "folds=2", "engine=backprop", target="y")
+    run = train(table, f"optimizer={optimizer}", "recipes=8", "folds=2", "engine=backprop", target="y")
     assert not [each for each in summary(run)["recipes"][1:] if each["dev_accuracy"] < 0.9]
 
 

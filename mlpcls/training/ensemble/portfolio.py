@@ -65,12 +65,6 @@ PORTFOLIO = (
         NARROW | {"steps": 8, "step_kind": "ramps", "embedding": 0},
     ),
     Variation("selu", "A wider SELU network, trained with AdamW.", ADAMW | SELU_NETWORK, length=4 / 3),
-    Variation(
-        "dropout",
-        "Dropout gives smooth boundaries.",
-        RELU | UNSMOOTHED | {"hidden_size": (96, 96), "dropout": 0.15},
-        length=4 / 3,
-    ),
     Variation("high frequencies", "Finds fine detail along a number.", NARROW | {"frequencies": (0.1, 20.0)}),
 )
 
