@@ -105,3 +105,10 @@ def test_among_three_classes_the_class_is_named():
     assert "--class" in refusal("predict", run, "--data=t.csv", "--top=5")
     score = json.loads(cli("evaluate", run, "--split=dev", "--recall=0.9", "--class=new", "--json").stdout)
     assert 0.9 < score["per_class"]["new"]["recall"] < 0.97
+
+
+def test_a_weak_model_keeps_its_mean_probability_for_a_rare_class():
+    table = pets(2_000) | {"y": np.where(np.random.default_rng(1).random(2_000) < 0.05, "dog", "cat").tolist()}
+    run = train_table(write_table("t.csv", table), "folds=10", "epochs=4", "hidden_size=4", "engine=autograd")
+    mean = column(predict(run, "t.csv"), "p_dog").mean()
+    assert abs(mean / np.mean(np.equal(table["y"], "dog")) - 1) < 0.1

@@ -148,7 +148,8 @@ def series_from_values(name: str, values: Sequence[Any]) -> pl.Series:
     is_naive = not any(getattr(value, "tzinfo", None) for value in present)
     if is_naive and all(issubclass(each, datetime.date | np.datetime64) for each in types):
         return pl.Series(name, np.array(values, "datetime64[us]"))
-    return pl.Series(name, ["" if value is None else _as_cell(value) for value in values], pl.String)
+    values = [str(value).removesuffix(".0") if isinstance(value, float) else value for value in values]
+    return pl.Series(name, ["" if value is None else str(value).strip() for value in values], pl.String)
 
 
 def why_values_unusable(values: Sequence[Any]) -> str | None:
@@ -167,7 +168,3 @@ def _is_missing(value: Any) -> bool:
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas' own, without importing it
-
-
-def _as_cell(value: Any) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()

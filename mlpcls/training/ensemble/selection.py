@@ -51,8 +51,10 @@ def choose_blend(
     if calibrates:
         temperatures = np.array([fit_temperature(each, labels, weights) for each in predictions])
     if len(trained) == 1:
-        if calibrates and dev.folds is not None and without_fold is None:
-            # The mean of several members is right more often than one member, yet less confident.
+        predicts_one_class = np.bincount(predictions[0].argmax(axis=1)).max() > 0.98 * len(rows)
+        if calibrates and dev.folds is not None and without_fold is None and not predicts_one_class:
+            # The mean of several members is right more often than one member, yet less confident. But if nearly
+            # all rows get one class, sharpening would only lower a rare class's probabilities, and so its recall.
             temperatures *= max(SHARPEST, 1 - SHARPER_PER_MEMBER * (len(trained[0].weights) - 1))
         return Blend(temperatures, np.ones(1))
     probabilities = np.exp(metrics.log_softmax(np.stack(predictions) / temperatures[:, None, None]))
