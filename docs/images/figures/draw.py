@@ -51,7 +51,7 @@ def write_churn(path: Path, n: int = 3_000) -> None:
 def shrink(source: Path, name: str) -> None:
     with Image.open(source) as image:
         small = image.resize((round(SCALE * image.width), round(SCALE * image.height)), Image.Resampling.LANCZOS)
-    small = small.convert("RGB").quantize(256, kmeans=1)  # a third of the bytes
+    small = small.convert("RGB").quantize(256, Image.Quantize.MEDIANCUT, kmeans=1)  # under half the bytes
     small.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
 
 
