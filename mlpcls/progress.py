@@ -27,7 +27,7 @@ _undo = contextlib.ExitStack()
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         is_warning = record.levelno >= logging.WARNING
-        is_notebook = "ipykernel" in sys.modules
+        is_notebook = type(sys.stdout).__module__.startswith("ipykernel")  # a script may merely import it
         stream = sys.stdout if is_notebook and not is_warning else sys.stderr  # notebooks show stderr in red
         if is_warning or not _is_quiet.get():
             print(printable(record.getMessage()), file=stream, flush=True)

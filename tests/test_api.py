@@ -96,6 +96,12 @@ def test_a_diverged_run_is_returned_with_its_finding(capsys):
     assert run.plot("loss").axes[0].lines
 
 
+def test_a_script_that_imports_the_kernel_keeps_notes_off_its_output(capsys):
+    pytest.importorskip("ipykernel")
+    mlpcls.train("moons", epochs=1, plots=False)
+    assert "640 train" in capsys.readouterr().err
+
+
 def test_the_notebook_runs_in_a_real_kernel(monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(Path("ipython").absolute()))
     notebook = nbformat.read(ROOT / "docs/tour.ipynb", as_version=4)
