@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist, setp
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -72,8 +72,8 @@ def last_epoch(run: FigureData, names: DisplayNames) -> StyledFigure:
     if (n_members := len(run.summary.best_epochs)) > 1:
         caption += f" This is the first of {n_members} members."
     figure = _figure(panels, names, caption)
-    if TRAIN in run.view.splits:  # an overfitted boundary bends around train rows, so they go on top
-        setp(figure.findobj(lambda artist: artist.get_gid() in ("dev", "test")), alpha=0.2, zorder=0.5)
+    for points in figure.findobj(lambda artist: TRAIN in run.view.splits and artist.get_gid() in ("dev", "test")):
+        points.set(alpha=0.2, zorder=0.5)  # an overfitted boundary bends around train rows, so they go on top
     _add_legend(figure.axes[1], panels[1], names)
     return figure
 
