@@ -226,6 +226,7 @@ def _near_copies(
         pairs = _close_pairs(points[np.ix_(stable, rows)], ties[stable], floors[stable])
         if (groups := _isolated_groups(pairs, thresholds, 2, labels[rows])) is None:
             return None
+    assert groups is not None
     alike = [names[j] for j in stable]
     if any(map(identifiers.RECURRING_NAME.search, alike)) and _purity(groups, labels) < PURE:
         return None

@@ -58,9 +58,8 @@ def build_experiment(
     """Refuses what can't be trained, before anything is allocated. A `builder` makes the user's own module."""
     n_train = max(len(encoded.member_rows(fold)[0]) for fold in range(encoded.n_members))
     size = presets.Size(sum(map(len, encoded.member_rows(0))), n_train, len(encoded.classes), encoded.encoder)
-    resolved = presets.resolve(
-        presets.for_own_module(config) if builder else config, encoded.preprocessing, size, n_runs
-    )
+    asked = presets.for_own_module(config) if builder else config
+    resolved = presets.resolve(asked, encoded.preprocessing, size, n_runs)
     passed = constructor_arguments(builder, resolved, 0).keys() & resolved.module_keys if builder else ()
     resolved = resolved.model_copy(update={"module_keys": tuple(sorted(passed))})
     class_sizes = encoded.class_sizes

@@ -119,6 +119,7 @@ def _train_on(
                 return
 
 
+@np.errstate(all="ignore")  # a diverged network overflows
 def combine(experiment: Experiment, encoded: EncodedDataset, trained: Sequence[RecipeResult]) -> FitResult:
     """The first recipes of an experiment as one classifier. A later recipe that diverged gets no share."""
     recipes = experiment.recipes[: len(trained)]
@@ -127,8 +128,7 @@ def combine(experiment: Experiment, encoded: EncodedDataset, trained: Sequence[R
     dev = selection.DevRows(labels, encoded.fold_of_dev_row, weights * experiment.class_weights[labels])
     calibrates = experiment.config.calibrate and not trained[0].diverged
     candidates = [trained[index] for index in usable]
-    with np.errstate(all="ignore"):  # a diverged network overflows
-        blend = selection.choose_blend(candidates, dev, calibrates)
+    blend = selection.choose_blend(candidates, dev, calibrates)
     shares = dict(zip(usable, blend.shares.tolist(), strict=True))
     temperatures = dict(zip(usable, blend.temperatures.tolist(), strict=True))
     kept = sorted((index for index in usable if shares[index]), key=lambda index: -shares[index])
@@ -138,11 +138,10 @@ def combine(experiment: Experiment, encoded: EncodedDataset, trained: Sequence[R
     ]
     config = experiment.config.model_copy(update={"recipes": len(trained), "minutes": None})
     classifier = dataclasses.replace(classifier_of(parts, experiment, encoded), temperature=blend.final_temperature)
-    with np.errstate(all="ignore"):
-        if dev.folds is None:
-            held_out = encoded.log_probabilities(classifier, "dev")
-        else:
-            held_out = selection.held_out(candidates, dev, calibrates)
+    if dev.folds is None:
+        held_out = encoded.log_probabilities(classifier, "dev")
+    else:
+        held_out = selection.held_out(candidates, dev, calibrates)
     return FitResult(
         experiment=dataclasses.replace(experiment, config=config, recipes=recipes),
         classifier=classifier,
@@ -165,12 +164,11 @@ def _describe(
     recipe: Recipe, trained: RecipeResult, share: float, labels: np.ndarray, weights: np.ndarray
 ) -> dict[str, Any]:
     is_scored = len(labels) > 0 and not trained.diverged
+    is_right = trained.held_out.argmax(axis=1) == labels
     return {
         "name": recipe.name,
         "reason": recipe.reason,
         "share": share,
-        "dev_accuracy": float(np.average(trained.held_out.argmax(axis=1) == labels, weights=weights))
-        if is_scored
-        else None,
+        "dev_accuracy": float(np.average(is_right, weights=weights)) if is_scored else None,
         "seconds": round(trained.seconds, 3),
     }

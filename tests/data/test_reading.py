@@ -86,6 +86,7 @@ def test_encodings(encoding, labels):
 def test_an_accent_far_down_a_long_file_and_a_quote_across_blocks(monkeypatch):
     monkeypatch.setattr(cell_blocks, "BLOCK_CHARACTERS", 700)
     monkeypatch.setattr(detection, "SAMPLE_CELLS", 100)
+    monkeypatch.setattr(detection, "KEPT_SAMPLES", 1)
     table = pets(3_000)
     table["colour"] = [*(f"{name}\nor so" for name in table["colour"][:-2]), "café crème", "café crème"]
     assert read(write_table("t.csv", table, "cp1252")) == table

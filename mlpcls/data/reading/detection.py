@@ -21,6 +21,7 @@ from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError, brief
 
 SAMPLE_CELLS = 2_000_000
+KEPT_SAMPLES = 6  # a table of up to so many samples stays in memory, and is not read again
 READABLE_SHARE = 0.9  # of the cells that aren't missing
 FEW_VALUES = 10
 RECENT_DATE = re.compile(r"(19|20)\d{6}")
@@ -34,7 +35,7 @@ class TableSample:
     sample: pl.DataFrame  # a uniform random sample of rows
     sample_rows: np.ndarray
     keys: pl.DataFrame  # all the rows of the columns that decide the splits
-    chunks: list[pl.DataFrame] | None  # of a table that is small enough to keep
+    chunks: list[pl.DataFrame]  # empty unless the table is small enough to keep
 
 
 def sample_table(table: Table, key_names: Collection[str | None]) -> TableSample:
@@ -42,6 +43,7 @@ def sample_table(table: Table, key_names: Collection[str | None]) -> TableSample
     most = max(1000, SAMPLE_CELLS // len(table.names))
     rng = np.random.default_rng(0)
     kept, keys = [], []
+    whole: list[pl.DataFrame] = []
     rows, draws = np.empty(0, np.int64), np.empty(0)
     n_rows = 0
     for chunk in table.chunks:
@@ -50,6 +52,7 @@ def sample_table(table: Table, key_names: Collection[str | None]) -> TableSample
         rows = np.append(rows, n_rows + np.arange(len(chunk)))
         draws = np.append(draws, rng.random(len(chunk)))
         n_rows += len(chunk)
+        whole = [*whole, chunk] if n_rows <= KEPT_SAMPLES * most else []
         limits.require_at_most(n_rows, limits.ROWS, f"{table.origin}: rows to train on")
         limits.require_memory(n_rows * len(table.names) * 20, f"{table.origin}: the table")
         if len(rows) > most:
@@ -59,8 +62,7 @@ def sample_table(table: Table, key_names: Collection[str | None]) -> TableSample
             rows, draws = rows[stays], draws[stays]
     if not n_rows:
         raise InputError(f"{table.origin}: there are no rows under the header.")
-    all_chunks = kept if len(rows) == n_rows else None
-    return TableSample(_concatenate_chunks(kept), rows, _concatenate_chunks(keys), all_chunks)
+    return TableSample(_concatenate_chunks(kept), rows, _concatenate_chunks(keys), whole)
 
 
 def _concatenate_chunks(chunks: list[pl.DataFrame]) -> pl.DataFrame:

@@ -33,7 +33,7 @@ ADAMW: dict[str, Any] = {"optimizer": "adamw", "lr": 0.009, "momentum": 0.9, "be
 ADAMW |= {"weight_decay": 0.1, "layer_rates": True}
 SELU_NETWORK: dict[str, Any] = {"hidden_size": (128, 128, 128), "activation": "selu", "bias_init": None}
 NARROW: dict[str, Any] = {"hidden_size": (64, 64)}
-RELU: dict[str, Any] = {"activation": "relu", "bias_init": 0.0}
+ONE_RELU_LAYER: dict[str, Any] = {"hidden_size": (64,), "activation": "relu", "bias_init": 0.0}
 UNSMOOTHED: dict[str, Any] = {"label_smoothing": 0.0}
 ALL_TOKENS: dict[str, Any] = {"token_fdr": 1.0}
 
@@ -57,7 +57,7 @@ PORTFOLIO = (
     Variation(
         "one layer",
         "One layer with strong weight decay, which seldom overfits a small or noisy table.",
-        ADAMW | RELU | UNSMOOTHED | {"hidden_size": (64,), "weight_decay": 0.5, "frequencies": (0.1, 10.0)},
+        ADAMW | ONE_RELU_LAYER | UNSMOOTHED | {"weight_decay": 0.5, "frequencies": (0.1, 10.0)},
     ),
     Variation(
         "piecewise linear",

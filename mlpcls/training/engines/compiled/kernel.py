@@ -124,9 +124,8 @@ def compute_gradient(task: Task, worker: Worker, k: int, batch: Indices, n_shard
             if len(z) == 1:
                 loss, n_correct = op.binary_cross_entropy(z[0], y, weight, counts, task.smoothing, dz[0])
             else:
-                loss, n_correct = op.cross_entropy(
-                    z, y, weight, counts, task.smoothing, dz, matrix(s.per_row, 2 * n, 3, n)
-                )
+                spare = matrix(s.per_row, 2 * n, 3, n)
+                loss, n_correct = op.cross_entropy(z, y, weight, counts, task.smoothing, dz, spare)
             totals = task.totals[k * len(worker.shards) + shard]
             totals[0] += loss
             totals[1] += n_correct
