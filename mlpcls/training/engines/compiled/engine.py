@@ -15,6 +15,7 @@ from mlpcls.background import result_of
 from mlpcls.cores import thread_pool
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
+from mlpcls.model.torch_state import torch_threads
 from mlpcls.training.engines.compiled import jit, kernel, passes
 from mlpcls.training.engines.compiled.derivatives import ACTIVATIONS
 from mlpcls.training.engines.compiled.matmul import MIN_WIDTH
@@ -59,7 +60,8 @@ class CompiledEngine:
     def running(self) -> Iterator[None]:
         ensure_compiled()
         self.task.stop[0] = 0
-        with thread_pool(self.n_threads) as self.pool:
+        # After copying a checkpoint, PyTorch's idle threads would spin on the kernel's cores.
+        with thread_pool(self.n_threads) as self.pool, torch_threads(1):
             try:
                 yield
             finally:
