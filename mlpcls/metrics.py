@@ -58,7 +58,7 @@ def losses_and_hits(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray,
 def log_softmax(logits: np.ndarray) -> np.ndarray:
     """Log-probabilities over the last axis. A lone logit is the second class's."""
     if logits.shape[-1] == 1:
-        logits = np.concatenate([np.zeros_like(logits), logits], axis=-1)
+        return -np.logaddexp(0, np.concatenate([logits, -logits], axis=-1))
     shifted = logits - logits.max(axis=-1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 

@@ -61,7 +61,7 @@ def fit_baselines(encoded: EncodedDataset, places: np.ndarray, class_weights: np
 
     for_test = for_dev = fit(train)[None]
     if encoded.fold_of_dev_row is not None:  # out of fold like the network, with its folds merged into a few
-        n_fits = min(encoded.n_members, N_LINEAR_FOLDS)
+        n_fits = 1 if len(encoded.rows["dev"]) < len(train) / 2 else min(encoded.n_members, N_LINEAR_FOLDS)
         left_out = [encoded.rows["dev"][encoded.fold_of_dev_row % n_fits == each] for each in range(n_fits)]
         for_dev = np.stack([fit(encoded.train_rows_without(rows)) for rows in left_out])
     dev, votes = nearest_neighbours(encoded, features)
