@@ -22,7 +22,7 @@ N_TREE_FOLDS = 5
 BOOSTING_ROUNDS = (10, 20, 35, 55, 85, 130, 200, 300)  # at which early stopping looks at the validation loss
 MOST_TREE_CATEGORIES = 255  # scikit-learn's limit. The rarer ones count as missing.
 N_TEXT_COMPONENTS = 40
-MOST_TREE_WORK = 6e6  # about two seconds of one core, for cross-validation. A lone fit may take four times as much.
+MOST_TREE_WORK = 6e6  # about two seconds of one core, for cross-validation. A lone fit may take more.
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def n_tree_fits(encoded: EncodedDataset, is_portfolio: bool) -> int:
         return 0
     if encoded.fold_of_dev_row is not None and n_affordable >= (n_folds := min(encoded.n_members, N_TREE_FOLDS)):
         return n_folds
-    return int(n_affordable >= 1 / 4)
+    return int(n_affordable >= (1 / 4 if n_rows > 10_000 else 1 / 2))
 
 
 def fit_trees(encoded: EncodedDataset, n_fits: int, class_weights: np.ndarray) -> dict[str, np.ndarray]:

@@ -22,6 +22,7 @@ DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and doe
 TEXTBOOK_LR = {"sgd": 0.2, "muon": 0.04}
 MOST_FULL_BATCH = 5_000
 SMALL_TABLE, MEDIUM_TABLE, LARGE_TABLE = 2_000, 10_000, 50_000  # train and dev rows
+N_RECIPES = {4_000: 7, MEDIUM_TABLE: 6, LARGE_TABLE: 4}  # by default, up to so many rows
 WIDE_TABLE = 200  # numeric columns, past which periodic embeddings and bins cost too much
 PORTFOLIO_FOLDS = 5
 FEWEST_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
@@ -130,7 +131,7 @@ def _n_recipes(config: Config, draft: Config, size: Size) -> int | None:
         return 1
     if len(size.encoder.numbers) > WIDE_TABLE:
         return 3
-    return 7 if size.n_rows <= MEDIUM_TABLE else 4
+    return next(n_recipes for most_rows, n_recipes in N_RECIPES.items() if size.n_rows <= most_rows)
 
 
 def _usual_folds(config: Config, n_rows: int) -> int:
