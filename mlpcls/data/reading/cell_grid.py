@@ -80,7 +80,7 @@ class RowFilter:
     @functools.cached_property
     def numeric(self) -> set[int]:
         indices = range(self.cells.width)
-        sample = self.cells.gather_every(max(len(self.cells) // N_SAMPLED, 1))
+        sample = self.cells[np.arange(0, len(self.cells), max(len(self.cells) // N_SAMPLED, 1))]
         examined = {*indices[:N_COLUMNS], *indices[-N_COLUMNS:]}
         return {j for j in examined if self.expected.get(j, ()) is None or _are_numbers(sample.to_series(j).to_list())}
 
