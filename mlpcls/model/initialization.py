@@ -22,13 +22,13 @@ def initial_weights(shape: Architecture, config: Config, seed: Sequence[int]) ->
         weight, bias = _initial_layer(config, rng, d_in, d_out, is_last=layer == len(shape.hidden))
         drawn[f"weight{layer}"] = weight
         drawn[f"bias{layer}"] = bias if config.bias_init is None else np.full(d_out, config.bias_init)
-    waves = (shape.n_embedded, shape.n_waves)
-    drawn["frequency"] = rng.normal(0, 0.1, waves)
-    drawn["phase"] = rng.uniform(-math.pi, math.pi, waves)
-    drawn["mix"] = rng.uniform(-1, 1, (*waves, D_EMBEDDING)) / math.sqrt(max(shape.n_waves, 1))
+    cosines = (shape.n_embedded, shape.n_waves)
+    drawn["frequency"] = rng.normal(0, 0.1, cosines)
+    drawn["phase"] = rng.uniform(-math.pi, math.pi, cosines)
+    drawn["mix"] = rng.uniform(-1, 1, (*cosines, D_EMBEDDING)) / math.sqrt(max(shape.n_waves, 1))
     if config.frequencies is not None:
-        drawn["frequency"] = np.broadcast_to(np.geomspace(*config.frequencies, shape.n_waves), waves)
-        drawn["mix"] /= 10  # fast waves are noise until they are tuned
+        drawn["frequency"] = np.broadcast_to(np.geomspace(*config.frequencies, shape.n_waves), cosines)
+        drawn["mix"] /= 10  # high frequencies are noise until they are tuned
     drawn["edge"] = drawn["slope"] = np.zeros((shape.n_embedded, shape.n_steps))
     drawn["lookup"] = rng.normal(0, 0.1, (shape.n_looked_up, D_LOOKUP))
     drawn["token"] = rng.normal(0, 0.01, (shape.n_tokens, shape.d_text))

@@ -157,13 +157,13 @@ def _embed(shape: Architecture, parameters: Parameters, inputs: np.ndarray) -> n
 
 def _periodic(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
     n_numbers, n_rows = numbers.shape
-    frequency = math.tau * parameters["frequency"]  # [K, numbers, waves]
+    frequency = math.tau * parameters["frequency"]  # [K, numbers, cosines]
     if n_rows <= FEW_ROWS:
-        angles = frequency[:, :, None] * numbers[..., None] + parameters["phase"][:, :, None]  # [K, numbers, n, waves]
+        angles = frequency[:, :, None] * numbers[..., None] + parameters["phase"][:, :, None]  # [K, numbers, n, cos]
         mixed = _product(np.cos(angles), parameters["mix"]).mT
     else:  # the same angles as one product, which is quicker than two passes over them
         with_ones = np.stack([numbers, np.ones_like(numbers)], axis=1)
-        angles = np.stack([frequency, parameters["phase"]], axis=3) @ with_ones  # [K, numbers, waves, n]
+        angles = np.stack([frequency, parameters["phase"]], axis=3) @ with_ones  # [K, numbers, cosines, n]
         mixed = parameters["mix"].mT @ np.cos(angles, out=angles)
     return mixed.reshape(len(mixed), n_numbers * D_EMBEDDING, n_rows)
 
