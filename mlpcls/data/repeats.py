@@ -31,6 +31,7 @@ MIN_LEAK = 0.05  # in accuracy
 PURE = 0.75  # the label purity of copies
 WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|^"  # an empty text has one empty word
 
+Columns = Mapping[str, Column]
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # two arrays of rows that may be alike, and their distances
 
 
@@ -66,13 +67,14 @@ def find_repeats(data: Data, spec: DataSpec) -> Repeats | None:
         return Repeats(merge_groups(groups, equal_rows(folded)), "equal rows") if kept else None
     if spec.repeats == "apart" or not columns:
         return None
-    searches: Iterable[Repeats | None] = [_exact_copies(columns, labels, "exact copies", least=0.03)]
+    copies = equal_rows(columns.values())
+    searches: Iterable[Repeats | None] = [_exact_copies(columns, copies, labels, "exact copies", least=0.03)]
     # A split by time tests on the future, in which the same entities do recur.
     if spec.order is None and not all(fmt.shape for fmt in data.formats.values()):
         indexes = {name: data.written[name] for name, why in data.set_aside.items() if why == identifiers.IDENTIFIER}
         # Lazily, since an id is judged by what it adds to the groups so far.
         ids = (_same_id(name, column, labels, groups) for name, column in (columns | indexes).items())
-        searches = itertools.chain(searches, _inexact_copies(columns, labels), ids)
+        searches = itertools.chain(searches, _inexact_copies(columns, copies, labels), ids)
     largest = max(len(labels) / 4, np.bincount(groups).max())  # a larger group wouldn't fit in a split
     used = []
     for found in filter(None, searches):
@@ -124,9 +126,8 @@ def _is_dropped(name: str, column: Column, data: Data) -> bool:
     return identifiers.is_numeric_identifier(name, column, data.row_numbers, data.layout)
 
 
-def _exact_copies(columns: Mapping[str, Column], labels: np.ndarray, description: str, least: float) -> Repeats | None:
+def _exact_copies(columns: Columns, copies: np.ndarray, labels: np.ndarray, what: str, least: float) -> Repeats | None:
     """By nature only common rows repeat. Copying repeats unusual rows too: `least` of them, or half in one class."""
-    copies = equal_rows(columns.values())
     distinct = _first_rows(copies)
     rows = distinct[subsample(len(distinct), SAMPLE_ROWS)]
     is_repeated = np.bincount(copies)[copies[rows]] > 1
@@ -145,13 +146,12 @@ def _exact_copies(columns: Mapping[str, Column], labels: np.ndarray, description
         unusual = is_chosen & (log_chance <= np.quantile(log_chance[is_chosen], 0.4))
         by_chance = np.exp(log_chance[unusual]).sum()
         if is_repeated[unusual].sum() > max(4, least_share * unusual.sum(), 10 * by_chance):
-            return Repeats(copies, description) if _purity(copies, labels) > least_purity else None
+            return Repeats(copies, what) if _purity(copies, labels) > least_purity else None
     return None
 
 
-def _inexact_copies(columns: Mapping[str, Column], labels: np.ndarray) -> Iterator[Repeats | None]:
+def _inexact_copies(columns: Columns, copies: np.ndarray, labels: np.ndarray) -> Iterator[Repeats | None]:
     """These searches see each distinct row once."""
-    copies = equal_rows(columns.values())
     distinct = _first_rows(copies)
     if len(distinct) <= MIN_GROUPS:
         return
@@ -162,7 +162,8 @@ def _inexact_copies(columns: Mapping[str, Column], labels: np.ndarray) -> Iterat
     if len(columns) > 2 and min(n_distinct) < len(rows):
         differing = list(columns)[np.argmin(n_distinct)]
         others = {name: column for name, column in columns.items() if name != differing}
-        yield _exact_copies(others, labels, f"copies that differ in {differing!r}", least=0.25)
+        what = f"copies that differ in {differing!r}"
+        yield _exact_copies(others, equal_rows(others.values()), labels, what, least=0.25)
 
     labels = labels[distinct]
     for name, column in columns.items():
@@ -313,7 +314,7 @@ def _nearest(a: np.ndarray, b: np.ndarray, distances: np.ndarray, n_rows: int) -
     return nearest, least
 
 
-def _compared(columns: Mapping[str, Column]) -> list[str]:
+def _compared(columns: Columns) -> list[str]:
     names = list(columns)
     return [names[j] for j in subsample(len(names), MAX_COLUMNS)]
 

@@ -65,9 +65,10 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
     with folders.locked(folder):
         if (folder / folders.METRICS).exists():
             raise InputError(f"{folder}: this run is finished, so there is nothing to resume.")
-        if folders.read_record(folder).get("own_functions"):
+        record = folders.read_record(folder)
+        if record.get("own_functions"):
             raise InputError(f"{folder} began with your own loss_fn or optimizer, which isn't stored. Train it again.")
-        if (own := folders.read_record(folder).get("own_module")) and context.builder is None:
+        if (own := record.get("own_module")) and context.builder is None:
             raise missing_module(own)
         if (folder / folders.MODEL).exists():
             classifier = Classifier.load(folder / folders.MODEL, context.builder)

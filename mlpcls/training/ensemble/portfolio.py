@@ -1,7 +1,4 @@
-"""The portfolio: networks that err in different ways, in the order in which they are worth their time.
-
-docs/recipe.md says how the list was chosen.
-"""
+"""The portfolio: networks that err in different ways, in the order in which they are worth their time."""
 
 import math
 from typing import Any, NamedTuple, TypeVar
