@@ -1,0 +1,49 @@
+dataset:
+  name: moons
+  split: [60, 20, 20]
+  seed: 0
+  n_samples: 100
+  noise: 0.1
+preset: textbook
+name: moons
+device: cpu
+engine: autograd
+threads: null
+seed: 0
+hidden_size: [6]
+activation: tanh
+init: torch
+init_std: 1.0
+bias_init: null
+bias: true
+loss: bce
+optimizer: sgd
+lr: 0.2
+momentum: 0.9
+beta2: 0.999
+weight_decay: 0.0
+l1: 0.0
+schedule: constant
+warmup: 0.0
+layer_rates: false
+epochs: 12
+batch_size: 16
+shuffle: true
+patience: null
+dropout: 0.2
+label_smoothing: 0.0
+class_weight: null
+costs: null
+monitor: accuracy
+folds: 1
+fold_size: null
+recipes: 1
+minutes: null
+scaling: none
+embedding: 0
+frequencies: null
+steps: 0
+step_kind: sure
+token_fdr: 0.1
+input_scale: false
+calibrate: false

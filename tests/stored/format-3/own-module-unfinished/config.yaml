@@ -1,0 +1,68 @@
+# Trained with --model 'net.py:network', which takes the place of the network described here.
+dataset:
+  sheet: null
+  encoding: null
+  separator: null
+  header: null
+  decimal: null
+  dayfirst: null
+  gap_labels: null
+  path: ../reviews.csv
+  split: [0.64, 0.16, 0.2]
+  seed: 0
+  target: left
+  drop: []
+  categorical: []
+  numeric: []
+  text: []
+  text_encoder: null
+  missing: []
+  test_path: null
+  group: null
+  order: null
+  weight: null
+  repeats: auto
+  spellings: auto
+preset: tabular
+name: reviews
+device: cpu
+engine: autograd
+threads: null
+seed: 0
+hidden_size: [128, 128, 128]
+activation: selu
+init: tabular
+init_std: 1.0
+bias_init: null
+bias: true
+loss: bce
+optimizer: adamw
+lr: 0.009
+momentum: 0.9
+beta2: 0.95
+weight_decay: 0.1
+l1: 0.0
+schedule: cosine
+warmup: 0.1
+layer_rates: false
+epochs: 12
+batch_size: 16
+shuffle: true
+patience: null
+dropout: 0.0
+label_smoothing: 0.1
+class_weight: null
+costs: null
+monitor: accuracy
+folds: 2
+fold_size: null
+recipes: 1
+minutes: null
+scaling: robust
+embedding: 16
+frequencies: null
+steps: 0
+step_kind: sure
+token_fdr: 0.1
+input_scale: true
+calibrate: true
