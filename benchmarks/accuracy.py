@@ -16,7 +16,7 @@ from sklearn.datasets import fetch_openml
 from mlpcls import MLPClassifier
 from mlpcls.config.loading import parse_overrides
 
-MOST_ROWS = 8_000  # of an OpenML set
+MAX_ROWS = 8_000  # of an OpenML set
 
 
 def read_folder(folder):
@@ -29,7 +29,7 @@ def fetch(ids):
     for number in ids:
         fetched = fetch_openml(data_id=number, as_frame=True)
         table = fetched.data.assign(target=fetched.target.astype(str))
-        yield fetched.details["name"], table.sample(min(len(table), MOST_ROWS), random_state=0)
+        yield fetched.details["name"], table.sample(min(len(table), MAX_ROWS), random_state=0)
 
 
 def score(table, split, settings, per_class=None):

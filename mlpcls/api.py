@@ -21,7 +21,8 @@ from mlpcls.config.schema import Config
 from mlpcls.data import arrays
 from mlpcls.data.load import load_file, start_loading
 from mlpcls.data.reading.frames import frame_table
-from mlpcls.errors import InputError, brief, printable
+from mlpcls.errors import InputError
+from mlpcls.messages import brief, printable
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder, OwnFunctions, import_builder
 from mlpcls.progress import notes

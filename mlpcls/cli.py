@@ -11,7 +11,8 @@ from typer.core import TyperCommand
 
 from mlpcls import __version__
 from mlpcls.commands.exit_status import open_streams, reported
-from mlpcls.errors import InputError, printable
+from mlpcls.errors import InputError
+from mlpcls.messages import printable
 
 app = typer.Typer(
     no_args_is_help=True,

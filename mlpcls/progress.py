@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from mlpcls.errors import printable
+from mlpcls.messages import printable
 
 BAR_SECONDS = 0.1
 LOG_SECONDS = 10

@@ -11,7 +11,8 @@ from support import cli, refusal, train
 
 from mlpcls import limits
 from mlpcls.commands.exit_status import reported
-from mlpcls.errors import InputError, shell_word
+from mlpcls.errors import InputError
+from mlpcls.messages import shell_word
 
 
 @pytest.mark.parametrize(

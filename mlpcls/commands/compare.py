@@ -14,7 +14,8 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.config.loading import as_typed
-from mlpcls.errors import InputError, brief, count, shorten
+from mlpcls.errors import InputError
+from mlpcls.messages import brief, count, shorten
 from mlpcls.model.custom import CustomArchitecture
 from mlpcls.model.inference import predict_labelled
 from mlpcls.report import render, tables, terminal
@@ -22,7 +23,7 @@ from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders, stored_splits
 from mlpcls.runs.records import read_rows
 
-MOST_SIDE_BY_SIDE = 4
+MAX_SIDE_BY_SIDE = 4
 SCORE_ROWS = (
     *itertools.product(("dev", "test", "data"), ("recall", "precision", "average precision", "cost per row")),
     *itertools.product(("train", "dev", "test", "data"), ("accuracy", "majority accuracy", "loss")),
@@ -61,7 +62,7 @@ def compare(paths: Sequence[Path], out: Path | None, table: Path | None, as_json
         print(json.dumps({"runs": listed, "notes": notes}, ensure_ascii=False))
     else:
         cells = {name: _score_cells(run, scores[name]) for name, run in runs.items()}
-        (_show_columns if len(runs) <= MOST_SIDE_BY_SIDE else _show_rows)(settings, cells)
+        (_show_columns if len(runs) <= MAX_SIDE_BY_SIDE else _show_rows)(settings, cells)
         for note in notes:
             terminal.say(f"\n{note}")
     if out or not (as_json or table):
@@ -193,5 +194,5 @@ def _draw(runs: Runs, folder: Path) -> None:
         if run.grid.is_2d
     ]
     if panels:
-        rows = [panels[start : start + MOST_SIDE_BY_SIDE] for start in range(0, len(panels), MOST_SIDE_BY_SIDE)]
+        rows = [panels[start : start + MAX_SIDE_BY_SIDE] for start in range(0, len(panels), MAX_SIDE_BY_SIDE)]
         render.write_comparison(folder, "boundaries", rows)

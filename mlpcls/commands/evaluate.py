@@ -7,8 +7,9 @@ from pathlib import Path
 from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.reading.table import Table
-from mlpcls.errors import InputError, count
+from mlpcls.errors import InputError
 from mlpcls.explain.segments import score_segments
+from mlpcls.messages import count
 from mlpcls.metrics import Threshold, cutoffs
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import Predicted, predict_labelled

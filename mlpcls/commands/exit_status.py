@@ -12,7 +12,8 @@ from typing import Any
 
 import typer
 
-from mlpcls.errors import InputError, TrainingError, is_out_of_memory, printable
+from mlpcls.errors import InputError, TrainingError, is_out_of_memory
+from mlpcls.messages import printable
 from mlpcls.progress import notes
 
 GPU_FAULT = re.compile(r"CUDA (driver )?error|cuDNN error|CUBLAS_STATUS")

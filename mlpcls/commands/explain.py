@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from mlpcls.commands.load_model import ModelRequest, load_model
-from mlpcls.errors import InputError, shorten
-from mlpcls.explain.explanation import MOST_RANKED_COLUMNS, Explanation
+from mlpcls.errors import InputError
+from mlpcls.explain.explanation import MAX_RANKED_COLUMNS, Explanation
 from mlpcls.explain.explanation import explain as explain_sample
+from mlpcls.messages import shorten
 from mlpcls.report import tables, terminal
 from mlpcls.runs import folders
 from mlpcls.runs.records import View
 
 EFFORT = 5  # times what the report spends
-MOST_PRINTED_COLUMNS = 30
+MAX_PRINTED_COLUMNS = 30
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +25,10 @@ def explain(request: ModelRequest, *, as_json: bool, plots: bool) -> None:
     folder = request.run
     folders.read_metrics(folder)  # which refuses a lone model file, and an unfinished run
     classifier = load_model(request)
-    if len(classifier.encoder.formats) > MOST_RANKED_COLUMNS:
-        raise InputError(f"{folder}: explain ranks at most {MOST_RANKED_COLUMNS:,} columns, and this model has more.")
+    if len(classifier.encoder.formats) > MAX_RANKED_COLUMNS:
+        raise InputError(f"{folder}: explain ranks at most {MAX_RANKED_COLUMNS:,} columns, and this model has more.")
     sample = View.load(folder).sample()
-    explanation = explain_sample(classifier, sample, None if as_json else MOST_PRINTED_COLUMNS, EFFORT)
+    explanation = explain_sample(classifier, sample, None if as_json else MAX_PRINTED_COLUMNS, EFFORT)
 
     if as_json:
         print(json.dumps(_as_json(explanation), ensure_ascii=False))
@@ -36,9 +37,9 @@ def explain(request: ModelRequest, *, as_json: bool, plots: bool) -> None:
             [shorten(name), f"{each.increase:z.3f}", f"{each.margin:.3f}", tables.direction(explanation, name)]
             for name, each in explanation.importances.items()
         ]
-        terminal.show_table(["column", "importance", "±", "direction"], rows[:MOST_PRINTED_COLUMNS], ends_in_text=True)
-        if len(rows) > MOST_PRINTED_COLUMNS:
-            terminal.say(f"--json has {len(rows) - MOST_PRINTED_COLUMNS:,} more columns.")
+        terminal.show_table(["column", "importance", "±", "direction"], rows[:MAX_PRINTED_COLUMNS], ends_in_text=True)
+        if len(rows) > MAX_PRINTED_COLUMNS:
+            terminal.say(f"--json has {len(rows) - MAX_PRINTED_COLUMNS:,} more columns.")
         terminal.say(
             f"\nImportance is the rise in {explanation.split} loss when a column is shuffled, with its 95% interval.\n"
             "The direction is partial dependence: the mean probability if every row had that value. It proves no "

@@ -6,7 +6,8 @@ from pathlib import Path
 from mlpcls import files
 from mlpcls.background import importing
 from mlpcls.commands.load_model import ModelRequest, load_model
-from mlpcls.errors import InputError, printable
+from mlpcls.errors import InputError
+from mlpcls.messages import printable
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders, stored_splits
 

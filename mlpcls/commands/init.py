@@ -4,7 +4,8 @@ from pathlib import Path
 
 from mlpcls import files
 from mlpcls.config.loading import shipped_configs
-from mlpcls.errors import InputError, suggest
+from mlpcls.errors import InputError
+from mlpcls.messages import suggest
 
 STARTERS = Path(__file__).parents[1] / "teaching" / "starters"
 NEXT_STEPS = {

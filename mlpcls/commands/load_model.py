@@ -12,7 +12,8 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.config import loading
 from mlpcls.config.schema import CostSettings, ReadOptions
-from mlpcls.errors import InputError, count
+from mlpcls.errors import InputError
+from mlpcls.messages import count
 from mlpcls.model.classifier import Classifier, per_class
 from mlpcls.model.custom import import_builder
 from mlpcls.model.inference import Predicted
@@ -21,7 +22,7 @@ from mlpcls.runs import folders
 from mlpcls.runs.records import read_rows, read_summary
 
 Z = 1.645  # of a one-sided 95% confidence bound
-MOST_TRIED = 2_000  # thresholds
+MAX_TRIED = 2_000  # thresholds
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +118,7 @@ def choose_log_odds(dev: Predicted, positive: int, goal: str, value: float) -> f
     caught, flagged = (np.bincount(ranks, each)[::-1].cumsum()[::-1] for each in (weights * is_positive, weights))
     # The bound is below the observed value, so only these can pass.
     candidates = thresholds[caught > value * (flagged if goal == "precision" else caught[0])]
-    step = 1 + len(candidates) // MOST_TRIED
+    step = 1 + len(candidates) // MAX_TRIED
     for threshold in candidates[:: step if goal == "precision" else -step]:
         is_flagged = log_odds > threshold
         rows = is_flagged if goal == "precision" else is_positive

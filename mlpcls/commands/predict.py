@@ -15,13 +15,14 @@ from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.reading.parsing import as_cells
 from mlpcls.data.reading.spelling import BOOLEANS
 from mlpcls.data.reading.table import Table
-from mlpcls.errors import InputError, printable, shorten
+from mlpcls.errors import InputError
 from mlpcls.explain import shapley
+from mlpcls.messages import printable, shorten
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.inference import PredictedChunk, open_for, predict_chunks
 from mlpcls.runs.records import prediction_columns, renamed_apart
 
-MOST_REASONS = 100  # or as many as the model has columns
+MAX_REASONS = 100  # or as many as the model has columns
 LONGEST_VALUE = 80  # characters of a cell that a reason quotes
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def predict(request: ModelRequest, table: Path, out: Path | None, output: Output
     if output.has_probabilities and not output.is_submission:
         raise InputError("--probabilities goes with --submission. Without that, probabilities are always written.")
     classifier = load_model(request)
-    limits.require_at_most(output.n_reasons, max(MOST_REASONS, len(classifier.encoder.formats)), "--reasons")
+    limits.require_at_most(output.n_reasons, max(MAX_REASONS, len(classifier.encoder.formats)), "--reasons")
     chunks = _csv_chunks(classifier, request, table, output)
     write_output(chunks, out, for_excel=not output.is_submission)
 

@@ -11,7 +11,8 @@ from mlpcls import files, metrics
 from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.commands.predict import identifiers, top_rows, with_inputs, write_output
 from mlpcls.config.schema import ReadOptions
-from mlpcls.errors import InputError, count
+from mlpcls.errors import InputError
+from mlpcls.messages import count
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.drift import columns_outside_range
 from mlpcls.model.inference import open_for, predict_chunks

@@ -7,16 +7,17 @@ import numpy as np
 from mlpcls.background import SameProcess
 from mlpcls.config.loading import Request
 from mlpcls.data.load import start_loading
-from mlpcls.errors import InputError, brief, count
+from mlpcls.errors import InputError
+from mlpcls.messages import brief, count
 from mlpcls.model.custom import import_builder
 from mlpcls.report.terminal import say
 from mlpcls.teaching import tracing
 from mlpcls.training.encoded_dataset import encode_dataset
 from mlpcls.training.experiment import Experiment, build_experiment
 
-MOST_PRINTED_UNITS = 16
-MOST_PRINTED_PARAMETERS = 600
-MOST_JSON_PARAMETERS = 100_000
+MAX_PRINTED_UNITS = 16
+MAX_PRINTED_PARAMETERS = 600
+MAX_JSON_PARAMETERS = 100_000
 
 
 def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> None:
@@ -49,15 +50,15 @@ def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> N
 def _require_small(experiment: Experiment, as_json: bool) -> None:
     shape = experiment.shape
     widest = max(n for size in shape.parameters().values() for n in size)
-    fits_json = shape.n_parameters <= MOST_JSON_PARAMETERS
-    fits_text = shape.n_parameters <= MOST_PRINTED_PARAMETERS and widest <= MOST_PRINTED_UNITS
+    fits_json = shape.n_parameters <= MAX_JSON_PARAMETERS
+    fits_text = shape.n_parameters <= MAX_PRINTED_PARAMETERS and widest <= MAX_PRINTED_UNITS
     if fits_json if as_json else fits_text:
         return
     advice = "Give the module smaller layers" if shape.name else "Add --set preset=textbook --set hidden_size=2"
     raise InputError(
         f"This network is too large to print: it has {shape.n_parameters:,} parameters, and up to {widest:,} units in "
-        f"a layer. trace prints {MOST_PRINTED_PARAMETERS} parameters in layers of {MOST_PRINTED_UNITS} units, or "
-        f"{MOST_JSON_PARAMETERS:,} with --json. {advice}, and take data with few columns and classes."
+        f"a layer. trace prints {MAX_PRINTED_PARAMETERS} parameters in layers of {MAX_PRINTED_UNITS} units, or "
+        f"{MAX_JSON_PARAMETERS:,} with --json. {advice}, and take data with few columns and classes."
     )
 
 

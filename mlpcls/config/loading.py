@@ -15,7 +15,8 @@ from pydantic import ValidationError
 
 from mlpcls import limits
 from mlpcls.config.schema import RECIPE_KEYS, Config, DataSpec, Settings, dataset_mapping
-from mlpcls.errors import InputError, brackets_hint, shorten, suggest
+from mlpcls.errors import InputError
+from mlpcls.messages import brackets_hint, shorten, suggest
 
 Checked = TypeVar("Checked", bound=Settings)
 RULES = {  # where pydantic's own words would be a pattern or a tuple's length

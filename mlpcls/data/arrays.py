@@ -19,7 +19,8 @@ from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.frames import series_from_values
 from mlpcls.data.reading.table import Table, find_table_file
-from mlpcls.errors import InputError, brief
+from mlpcls.errors import InputError
+from mlpcls.messages import brief
 from mlpcls.progress import progress
 
 LABEL, FILE = "label", "file"  # names of columns

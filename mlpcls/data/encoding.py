@@ -19,7 +19,8 @@ from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import READER_VERSION, Column, Format, Text
 from mlpcls.data.reading.spelling import name_key
 from mlpcls.data.text import TextFeature, bag_of_ngrams, fit_text, looks_like_text
-from mlpcls.errors import InputError, brief
+from mlpcls.errors import InputError
+from mlpcls.messages import brief
 
 SOFT_LIMIT = 3.0  # robust scaling smoothly clips outliers to this
 N_KNOTS = 33
@@ -112,17 +113,17 @@ class Encoder:
     @property
     def n_numbers(self) -> int:
         """The values that come before the codes: the numbers, the dates' cyclical features, and the vectors."""
-        return self.vector_places.stop
+        return self.vector_indices.stop
 
     @property
-    def vector_places(self) -> range:
+    def vector_indices(self) -> range:
         start = sum(1 + VALUES_PER_CYCLE * len(number.cycles) for number in self.numbers)
         return range(start, start + sum(len(vector.center) for vector in self.vectors))
 
     @property
-    def inexact_places(self) -> range:
+    def inexact_indices(self) -> range:
         """A text encoder's last digits vary with the batch and the device."""
-        return self.vector_places if self.text_encoder else range(0)
+        return self.vector_indices if self.text_encoder else range(0)
 
     @property
     def levels(self) -> tuple[int, ...]:
@@ -152,7 +153,7 @@ class Encoder:
             *(feature.name for feature in self.texts for _ in range(feature.run_length)),
         ]
 
-    def places(self, name: str) -> list[int]:
+    def indices(self, name: str) -> list[int]:
         """The indices of a column's values in an encoded row. The first is its own number or code."""
         return self._indices[name]
 
@@ -167,7 +168,7 @@ class Encoder:
         """The fields of an `Architecture` that follow from the columns."""
         return {
             "n_numbers": self.n_numbers,
-            "n_vector_entries": len(self.vector_places),
+            "n_vector_entries": len(self.vector_indices),
             "levels": self.levels,
             "texts": tuple(feature.size for feature in self.texts),
         }
@@ -182,7 +183,7 @@ class Encoder:
 
         blocks = [sparse.csr_array((len(inputs), 0))]
         for feature in self.texts:
-            bag = bag_of_ngrams(inputs[:, self.places(feature.name)[-feature.run_length :]], len(feature.tokens))
+            bag = bag_of_ngrams(inputs[:, self.indices(feature.name)[-feature.run_length :]], len(feature.tokens))
             n_found = np.diff(bag.indptr)
             bag.data /= np.sqrt(n_found).repeat(n_found)
             blocks.append(bag)
@@ -194,27 +195,27 @@ class Encoder:
         encoded = np.empty((n_rows, len(self.sources)), np.float32)
         for number in self.numbers:
             values = np.asarray(columns[number.name])
-            first, *others = self.places(number.name)
+            first, *others = self.indices(number.name)
             encoded[:, first] = number.scale(values)
             if number.flags_gaps:
                 encoded[:, others.pop()] = np.where(np.isnan(values), 0, UNKNOWN)
             if number.cycles:
                 encoded[:, others] = cyclical_features(values + number.format.zone_hours / 24, number.cycles)
         for vector in self.vectors:
-            start, vectors = self.places(vector.name)[0], _vectors(columns[vector.name], self.text_encoder)
+            start, vectors = self.indices(vector.name)[0], _vectors(columns[vector.name], self.text_encoder)
             for first in range(0, n_rows, CHUNK_ROWS):
                 rows = slice(first, first + CHUNK_ROWS)
                 encoded[rows, start : start + len(vector.center)] = vector.scale(vectors[rows])
         for category in self.categories:
             text = cast(Text, columns[category.name])
             codes = text.map([category.code(value) for value in text.values])
-            encoded[:, self.places(category.name)[0]] = codes
+            encoded[:, self.indices(category.name)[0]] = codes
             if unseen is not None and (is_unknown := codes == UNKNOWN).any():
                 is_missing = text.map([spelling.is_missing(value) for value in text.values])
                 unseen += collections.Counter({category.name: int((is_unknown & ~is_missing).sum())})
         for feature in self.texts:
             text = cast(Text, columns[feature.name])
-            start = self.places(feature.name)[-feature.run_length]
+            start = self.indices(feature.name)[-feature.run_length]
             encoded[:, start : start + feature.run_length] = feature.encode(text.values)[text.codes]
         return encoded
 

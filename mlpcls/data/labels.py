@@ -10,7 +10,8 @@ from mlpcls.config.schema import DataSpec
 from mlpcls.data.categories import other_spellings
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Text
-from mlpcls.errors import InputError, brief
+from mlpcls.errors import InputError
+from mlpcls.messages import brief
 
 NO_LABEL = -1
 MANY_CLASSES = 20

@@ -23,7 +23,8 @@ from mlpcls.data.reading.detection import TEXT, TableSample, sample_table
 from mlpcls.data.reading.parsing import Parser, as_text, read_values, without_codes
 from mlpcls.data.reading.spelling import name_key
 from mlpcls.data.reading.table import SHEET_SUFFIXES, ZIP, Table, detect_encoding, find_table_file, is_position
-from mlpcls.errors import InputError, brief, count, suggest
+from mlpcls.errors import InputError
+from mlpcls.messages import brief, count, suggest
 
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 MIN_JUDGED_DEV_ROWS = 5  # fewer are of one class by chance

@@ -19,7 +19,7 @@ from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Text
 from mlpcls.data.splits import connected_components, group_codes, merge_groups, split_rows, subsample
 from mlpcls.data.text import looks_like_text
-from mlpcls.errors import brief
+from mlpcls.messages import brief
 
 MAX_COLUMNS = 32  # that rows are compared in, except for exact copies
 SAMPLE_ROWS = 20_000

@@ -12,17 +12,17 @@ from mlpcls.data.categories import UNKNOWN
 from mlpcls.data.splits import assign_folds
 from mlpcls.training.encoded_dataset import EncodedDataset
 
-MOST_ROWS = 50_000  # that the linear model is fitted to
-MOST_VALUES = 4_000_000
-MOST_CONVERGED = 30_000  # coefficients. More, as of text in many classes, come near enough in a few stochastic passes.
+MAX_ROWS = 50_000  # that the linear model is fitted to
+MAX_VALUES = 4_000_000
+MAX_CONVERGED = 30_000  # coefficients. More, as of text in many classes, come near enough in a few stochastic passes.
 N_QUICK_PASSES = 4
-MOST_NEIGHBOUR_ROWS = 3_000
+MAX_NEIGHBOUR_ROWS = 3_000
 N_LINEAR_FOLDS = 3
 N_TREE_FOLDS = 5
 BOOSTING_ROUNDS = (10, 20, 35, 55, 85, 130, 200, 300)  # at which early stopping looks at the validation loss
-MOST_TREE_CATEGORIES = 255  # scikit-learn's limit. The rarer ones count as missing.
+MAX_TREE_CATEGORIES = 255  # scikit-learn's limit. The rarer ones count as missing.
 N_TEXT_COMPONENTS = 40
-MOST_TREE_WORK = 6e6  # about two seconds of one core, for cross-validation. A lone fit may take more.
+MAX_TREE_WORK = 6e6  # about two seconds of one core, for cross-validation. A lone fit may take more.
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def affordable(encoded: EncodedDataset) -> tuple[EncodedDataset, np.ndarray]:
     n_of_texts = sum(words.run_length for words in encoded.encoder.texts)
     width = (encoded.inputs.shape[1] - n_of_texts) * max(1, n_classes // 4)
     width += n_of_texts * max(1, n_classes // 40)  # a run is mostly padding, and many classes of text get few passes
-    return encoded.sample(int(np.clip(MOST_VALUES // width, 1_000, MOST_ROWS)))
+    return encoded.sample(int(np.clip(MAX_VALUES // width, 1_000, MAX_ROWS)))
 
 
 def fit_baselines(encoded: EncodedDataset, places: np.ndarray, class_weights: np.ndarray) -> Baselines:
@@ -98,7 +98,7 @@ def fit_linear(features: Any, labels: np.ndarray, class_weights: np.ndarray, wei
     coefficients[-1, np.setdiff1d(np.arange(len(class_weights)), present)] = -20  # too rare to be in these rows
     if len(present) > 1:
         model = LogisticRegression(max_iter=2_000)
-        if coefficients.size > MOST_CONVERGED and len(present) > 2 and not isinstance(features, np.ndarray):
+        if coefficients.size > MAX_CONVERGED and len(present) > 2 and not isinstance(features, np.ndarray):
             model = LogisticRegression(solver="saga", max_iter=N_QUICK_PASSES, random_state=0)
             features = features.astype(np.float32)
         with warnings.catch_warnings(action="ignore"):  # about rare classes, which the user has been told of
@@ -111,7 +111,7 @@ def nearest_neighbours(encoded: EncodedDataset, features: Any) -> tuple[np.ndarr
     """Some of the first member's dev rows, and the share of their five nearest training rows that each class has."""
     from sklearn.neighbors import KNeighborsClassifier
 
-    train, dev = (rows[:: 1 + len(rows) // MOST_NEIGHBOUR_ROWS] for rows in encoded.member_rows(0))
+    train, dev = (rows[:: 1 + len(rows) // MAX_NEIGHBOUR_ROWS] for rows in encoded.member_rows(0))
     votes = np.zeros((len(dev), len(encoded.classes)))
     if not len(dev):
         return dev, votes
@@ -130,8 +130,8 @@ def n_tree_fits(encoded: EncodedDataset, is_portfolio: bool) -> int:
     n_features = encoder.n_numbers + len(encoder.categories) + N_TEXT_COMPONENTS * bool(encoder.texts)
     n_trees_per_round = len(encoded.classes) if len(encoded.classes) > 2 else 1
     work = n_trees_per_round * (n_features + 30) * (n_rows + 5_000)
-    n_affordable = MOST_TREE_WORK / work / (1 if is_portfolio else 3)
-    if len(encoded.labels) > MOST_ROWS:
+    n_affordable = MAX_TREE_WORK / work / (1 if is_portfolio else 3)
+    if len(encoded.labels) > MAX_ROWS:
         return 0
     if encoded.fold_of_dev_row is not None and n_affordable >= (n_folds := min(encoded.n_members, N_TREE_FOLDS)):
         return n_folds
@@ -204,10 +204,10 @@ def _tree_features(encoded: EncodedDataset) -> np.ndarray:
     features = encoded.inputs[:, : encoder.n_numbers + len(encoder.categories)].copy()
     for number in encoder.numbers:
         if number.flags_gaps:
-            *own, indicator = encoder.places(number.name)
+            *own, indicator = encoder.indices(number.name)
             features[np.ix_(encoded.inputs[:, indicator] != UNKNOWN, own)] = np.nan
     codes = features[:, encoder.n_numbers :]
-    codes[(codes == UNKNOWN) | (codes >= MOST_TREE_CATEGORIES)] = np.nan
+    codes[(codes == UNKNOWN) | (codes >= MAX_TREE_CATEGORIES)] = np.nan
     if encoder.n_tokens > 1:
         tokens = encoder.token_features(encoded.inputs)
         svd = TruncatedSVD(min(N_TEXT_COMPONENTS, encoder.n_tokens), n_iter=2, random_state=0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlpcls.config.loading import as_setting
 from mlpcls.config.schema import Config
-from mlpcls.errors import count, shell_word
+from mlpcls.messages import count, shell_word
 from mlpcls.metrics import History
 from mlpcls.training.presets import DECOUPLED
 

@@ -14,9 +14,9 @@ from mlpcls.model.torch_state import seeded, torch_threads
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.fit import FitResult
 
-MOST_FLOPS = 5e9  # for one look
-FEWEST_ROWS = 128
-MOST_UNIT_ROWS = 2_000
+MAX_FLOPS = 5e9  # for one look
+MIN_ROWS = 128
+MAX_UNIT_ROWS = 2_000
 CONSTANT = 1e-3  # a standard deviation
 
 
@@ -36,7 +36,7 @@ def gradient_sizes(fitted: FitResult, encoded: EncodedDataset) -> np.ndarray:
     """The root mean square of the training loss's gradient for each weight matrix, `[snapshots, layers]`."""
     shape = fitted.recipe.shape
     snapshots = torch.tensor(fitted.lead.snapshots)
-    rows = _training_rows(encoded, int(MOST_FLOPS / len(snapshots) / shape.cost_per_row))
+    rows = _training_rows(encoded, int(MAX_FLOPS / len(snapshots) / shape.cost_per_row))
     inputs = torch.tensor(encoded.inputs[rows])
     labels = torch.tensor(encoded.labels[rows]).long()
     row_weights = torch.tensor(fitted.experiment.class_weights[encoded.labels[rows]] * encoded.weights[rows])
@@ -55,7 +55,7 @@ def gradient_sizes(fitted: FitResult, encoded: EncodedDataset) -> np.ndarray:
 
 def hidden_layers(fitted: FitResult, encoded: EncodedDataset) -> list[Layer]:
     shape = fitted.recipe.shape
-    inputs = encoded.inputs[_training_rows(encoded, min(MOST_UNIT_ROWS, int(MOST_FLOPS / shape.cost_per_row)))]
+    inputs = encoded.inputs[_training_rows(encoded, min(MAX_UNIT_ROWS, int(MAX_FLOPS / shape.cost_per_row)))]
     first = layer_passes(shape, fitted.lead.snapshots[0], inputs[:2])
     last = layer_passes(shape, fitted.lead.snapshots[-1], inputs)
     return [
@@ -114,7 +114,7 @@ def _matrix_names(shape: Architecture) -> list[str]:
 def _training_rows(encoded: EncodedDataset, n_affordable: int) -> np.ndarray:
     """All of them where that is affordable. Uneven classes in a sample would add a gradient that training never had."""
     rows = encoded.member_rows(0)[0]
-    most = max(FEWEST_ROWS, n_affordable)
+    most = max(MIN_ROWS, n_affordable)
     if len(rows) <= most:
         return rows
     shuffled = np.random.default_rng(0).permutation(rows)

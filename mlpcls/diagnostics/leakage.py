@@ -14,7 +14,7 @@ from mlpcls.data.reading.columns import Text
 from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, row_hashes, subsample
 from mlpcls.diagnostics import baselines
 from mlpcls.diagnostics.findings import Finding
-from mlpcls.errors import brief
+from mlpcls.messages import brief
 from mlpcls.training.encoded_dataset import EncodedDataset
 
 MAX_IMPURITY = 0.06  # of a suspect column, relative to that of an unrelated one
@@ -33,7 +33,7 @@ def target_leakage(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
     chance = 1 - ((np.bincount(labels) / len(labels)) ** 2).sum()
     encoder = encoded.encoder
     suspects, label_copies, ids = {}, {}, []
-    for j in np.setdiff1d(range(encoder.n_numbers + len(encoder.levels)), encoder.vector_places):  # and no tokens
+    for j in np.setdiff1d(range(encoder.n_numbers + len(encoder.levels)), encoder.vector_indices):  # and no tokens
         name, values = encoder.sources[j], encoded.inputs[rows, j]
         impurity, n_pairs = _impurity(values, labels, groups)
         if impurity > MAX_IMPURITY * chance or chance * n_pairs < 10:

@@ -22,9 +22,10 @@ from mlpcls.config import loading
 from mlpcls.config.schema import Config, CostSettings
 from mlpcls.cores import usable_cores
 from mlpcls.data import arrays
-from mlpcls.errors import InputError, brief
+from mlpcls.errors import InputError
 from mlpcls.estimator import conversion
 from mlpcls.explain import shapley
+from mlpcls.messages import brief
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder
 from mlpcls.runs import folders

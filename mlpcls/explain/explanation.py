@@ -8,8 +8,8 @@ from mlpcls import metrics
 from mlpcls.explain.partial_dependence import PartialDependence, Sample, partial_dependences, rows_within_budget
 from mlpcls.model.classifier import Classifier
 
-MOST_RANKED_COLUMNS = 1_000
-MOST_SHUFFLES = 5
+MAX_RANKED_COLUMNS = 1_000
+MAX_SHUFFLES = 5
 
 
 @dataclass(frozen=True)
@@ -51,18 +51,18 @@ def explain(classifier: Classifier, sample: Sample, n_curves: int | None = None,
 def permutation_importance(classifier: Classifier, sample: Sample, effort: int = 1) -> dict[str, Importance]:
     """The most important first. Empty where there are too many columns."""
     names = list(classifier.encoder.formats)
-    if len(names) > MOST_RANKED_COLUMNS:
+    if len(names) > MAX_RANKED_COLUMNS:
         return {}
     affordable = rows_within_budget(classifier.member(0), len(names), effort)
     n_rows = min(affordable, len(sample.labels))
-    n_shuffles = min(affordable // n_rows, MOST_SHUFFLES)
+    n_shuffles = min(affordable // n_rows, MAX_SHUFFLES)
     donors = np.random.default_rng(0).integers(len(sample.labels), size=(n_shuffles, n_rows))
     own_class = (np.arange(n_rows), sample.labels[:n_rows])
     intact = classifier.out_of_fold(sample.inputs[:n_rows], sample.folds[:n_rows])[own_class]
 
     found = {}
     for name in names:
-        places = classifier.encoder.places(name)
+        places = classifier.encoder.indices(name)
         shuffled = sample.log_probabilities(classifier, n_rows, places, sample.inputs[:, places][donors])
         increases = intact - shuffled.mean(axis=0)[own_class]
         found[name] = Importance(float(increases.mean()), float(1.96 * increases.std() / np.sqrt(n_rows)))

@@ -16,11 +16,11 @@ from mlpcls.model.classifier import Classifier
 
 Kind = Literal["number", "date", "cycle", "category", "text"]  # a cycle is a date's hour, weekday or month
 
-MOST_FLOPS = 2e10
-MOST_VALUES = 12  # of one column
+MAX_FLOPS = 2e10
+MAX_VALUES = 12  # of one column
 LEVELS = np.linspace(0.05, 0.95, 10)  # the quantiles that a number is tried at, so outliers never set the range
-FEWEST_ROWS_WITH_TOKEN = 5
-FEWEST_OBSERVED_ROWS = 10
+MIN_ROWS_WITH_TOKEN = 5
+MIN_OBSERVED_ROWS = 10
 SMALLEST_FRACTION = 0.01  # of the rows, that must have a value for it to be tried
 SAME_WORD = 0.7  # the fraction of one token's rows that another must be in
 # For each cycle, names of places in it, and a date at each place. Day 4 was a Monday.
@@ -54,7 +54,7 @@ class Sample:
 
 def rows_within_budget(model: Classifier, n_passes: int, effort: int = 1) -> int:
     """`effort` multiplies the budget, for a command that does nothing else."""
-    return int(np.clip(effort * MOST_FLOPS / n_passes / model.cost_per_row, 50, effort * 1_000))
+    return int(np.clip(effort * MAX_FLOPS / n_passes / model.cost_per_row, 50, effort * 1_000))
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class PartialDependence:
 def partial_dependences(
     classifier: Classifier, sample: Sample, names: list[str], effort: int = 1
 ) -> dict[str, PartialDependence]:
-    affordable = rows_within_budget(classifier.member(0), max(1, len(names)) * MOST_VALUES, effort)
+    affordable = rows_within_budget(classifier.member(0), max(1, len(names)) * MAX_VALUES, effort)
     evaluator = _Evaluator(classifier, sample, min(affordable, len(sample.labels)))
     encoder = classifier.encoder
     numbers = {number.name: number for number in encoder.numbers}
@@ -110,7 +110,7 @@ class _Evaluator:
         """`[values, classes]`, from a mask `[values, rows]`."""
         counts = has_value @ np.eye(len(self.classifier.classes))[self.sample.labels]
         totals = counts.sum(axis=1, keepdims=True)
-        return counts / np.where(totals >= FEWEST_OBSERVED_ROWS, totals, np.nan)
+        return counts / np.where(totals >= MIN_OBSERVED_ROWS, totals, np.nan)
 
     def curve(
         self, kind: Kind, names: list[str], places: list[int], values: np.ndarray, value_of_row: np.ndarray
@@ -120,7 +120,7 @@ class _Evaluator:
 
 
 def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependence:
-    own, *others = evaluator.classifier.encoder.places(number.name)
+    own, *others = evaluator.classifier.encoder.indices(number.name)
     flag = others[-1:] if number.flags_gaps else []
     is_filled = (evaluator.sample.inputs[:, flag] == UNKNOWN).all(axis=1)
     values = _usual_values(number, evaluator.sample.inputs[is_filled, own])
@@ -144,9 +144,9 @@ def _usual_values(number: NumericFeature, scaled: np.ndarray) -> np.ndarray:
         return np.array([number.median])
     distinct, counts = np.unique(scaled, return_counts=True)
     is_usual = counts >= SMALLEST_FRACTION * len(scaled)
-    if len(distinct) <= MOST_VALUES and is_usual.sum() > 1:
+    if len(distinct) <= MAX_VALUES and is_usual.sum() > 1:
         distinct = distinct[is_usual]
-    elif len(distinct) > MOST_VALUES:
+    elif len(distinct) > MAX_VALUES:
         usual = np.unique(np.quantile(scaled, LEVELS, method="nearest"))
         distinct = usual if len(usual) > 1 else np.union1d(usual, np.quantile(distinct, LEVELS, method="nearest"))
     values = number.unscale(distinct)
@@ -173,7 +173,7 @@ def write_values(values: np.ndarray, is_date: bool, is_duration: bool = False) -
 
 
 def _of_cycles(evaluator: _Evaluator, number: NumericFeature) -> list[PartialDependence]:
-    cyclical = evaluator.classifier.encoder.places(number.name)[1:]
+    cyclical = evaluator.classifier.encoder.indices(number.name)[1:]
     curves = []
     for i, cycle in enumerate(number.cycles):
         places = cyclical[i * encoding.VALUES_PER_CYCLE :][: encoding.VALUES_PER_CYCLE]
@@ -186,16 +186,16 @@ def _of_cycles(evaluator: _Evaluator, number: NumericFeature) -> list[PartialDep
 
 
 def _of_category(evaluator: _Evaluator, category: CategoricalFeature) -> PartialDependence:
-    names = category.level_names[:MOST_VALUES]  # codes are in order of frequency
-    places = evaluator.classifier.encoder.places(category.name)
+    names = category.level_names[:MAX_VALUES]  # codes are in order of frequency
+    places = evaluator.classifier.encoder.indices(category.name)
     codes = evaluator.sample.inputs[:, places[0]]
     return evaluator.curve("category", names, places, np.arange(len(names))[:, None], codes)
 
 
 def _of_text(evaluator: _Evaluator, words: TextFeature) -> PartialDependence | None:
     """Each text is put into another row. The words shown are those whose texts then stand out most for one class."""
-    places = evaluator.classifier.encoder.places(words.name)
-    n_rows = min(len(evaluator.sample.labels), evaluator.n_rows * MOST_VALUES)
+    places = evaluator.classifier.encoder.indices(words.name)
+    n_rows = min(len(evaluator.sample.labels), evaluator.n_rows * MAX_VALUES)
     sequences = np.roll(evaluator.sample.inputs[:n_rows, places], 1, axis=0)
     probabilities = np.exp(evaluator.sample.log_probabilities(evaluator.classifier, n_rows, places, sequences[None])[0])
     holds = bag_of_ngrams(sequences[:, -words.run_length :], len(words.tokens)).T.tocsr()  # [tokens, rows]
@@ -203,17 +203,17 @@ def _of_text(evaluator: _Evaluator, words: TextFeature) -> PartialDependence | N
     means = holds @ probabilities / np.maximum(counts, 1)[:, None]
     strengths = np.abs(means - probabilities.mean(axis=0)) * np.sqrt(counts)[:, None]
     is_readable = np.array([_is_readable(token) for token in words.tokens])
-    candidates = np.flatnonzero((counts >= FEWEST_ROWS_WITH_TOKEN) & is_readable)
+    candidates = np.flatnonzero((counts >= MIN_ROWS_WITH_TOKEN) & is_readable)
     if not len(candidates):
         return None
     strengths = strengths[candidates, strengths[candidates].max(axis=0).argmax()]
     lengths = np.array([len(words.tokens[token].strip()) for token in candidates])
     chosen: dict[str, int] = {}
-    for token in candidates[np.lexsort((-lengths, -strengths.round(6)))][: 50 * MOST_VALUES]:
+    for token in candidates[np.lexsort((-lengths, -strengths.round(6)))][: 50 * MAX_VALUES]:
         shared = (holds[list(chosen.values())] @ holds[[token]].T).toarray()
         if (shared < SAME_WORD * counts[token]).all():
             chosen.setdefault(_whole_word(words.tokens, holds, token), token)
-        if len(chosen) == MOST_VALUES:
+        if len(chosen) == MAX_VALUES:
             break
     shown = list(chosen.values())
     has_token = bag_of_ngrams(evaluator.sample.inputs[:, places[-words.run_length :]], len(words.tokens))

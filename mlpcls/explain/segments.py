@@ -17,8 +17,8 @@ from mlpcls.model.inference import Predicted
 
 MISSING = "(missing)"
 N_BINS = 5
-MOST_UNBINNED = 10  # distinct numbers
-MOST_SEGMENTS = 200  # the smaller ones beyond these count as one
+MAX_UNBINNED = 10  # distinct numbers
+MAX_SEGMENTS = 200  # the smaller ones beyond these count as one
 
 
 def score_segments(classifier: Classifier, predicted: Predicted, name: str) -> dict[str, metrics.Score]:
@@ -58,8 +58,8 @@ def _categories(column: Text, name: str) -> Text:
     )
     codes = merged[column.codes]
     by_size = np.argsort(-np.bincount(codes, minlength=len(names)), kind="stable")
-    places = np.argsort(by_size).clip(max=MOST_SEGMENTS)
-    return Text(places[codes], [*names[by_size[:MOST_SEGMENTS]], "(all others)"])
+    places = np.argsort(by_size).clip(max=MAX_SEGMENTS)
+    return Text(places[codes], [*names[by_size[:MAX_SEGMENTS]], "(all others)"])
 
 
 def _bins(values: np.ndarray, form: Format) -> Text:
@@ -69,7 +69,7 @@ def _bins(values: np.ndarray, form: Format) -> Text:
     filled = values[~np.isnan(values)]
     distinct = np.unique(filled)
     highs = distinct
-    if len(distinct) > MOST_UNBINNED:
+    if len(distinct) > MAX_UNBINNED:
         highs = np.unique(np.quantile(filled, np.arange(1, N_BINS + 1) / N_BINS, method="inverted_cdf"))
     lows = np.concatenate([distinct[:1], distinct[np.searchsorted(distinct, highs[:-1]) + 1]])
     ends = np.union1d(lows, highs)

@@ -17,18 +17,18 @@ from mlpcls.cores import thread_pool, usable_cores
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.data.reading.columns import Column, Text
-from mlpcls.errors import count
+from mlpcls.messages import count
 from mlpcls.model import numpy_forward
 from mlpcls.model.classifier import Classifier, Part
 from mlpcls.progress import progress
 
 N_BACKGROUND_ROWS = 256
 PREDICTIONS_PER_ROW = 20  # what a row's permutations cost together, in predictions by the whole classifier
-FEWEST_PERMUTATIONS, MOST_PERMUTATIONS = 10, 128
+MIN_PERMUTATIONS, MAX_PERMUTATIONS = 10, 128
 FEW_COLUMNS = 5  # up to which a model gets the most permutations
-MOST_CENTRED_COLUMNS = 100  # above this, explaining the background rows too would hold up a small file
+MAX_CENTRED_COLUMNS = 100  # above this, explaining the background rows too would hold up a small file
 BLOCK_VALUES = 2**18  # computed at a time
-MOST_BLOCK_ROWS = 1_000  # whose layers then stay in the cache
+MAX_BLOCK_ROWS = 1_000  # whose layers then stay in the cache
 
 
 class Permutation(NamedTuple):
@@ -58,11 +58,11 @@ def value_blocks(classifier: Classifier, inputs: np.ndarray) -> Iterator[tuple[s
     n_columns = len(classifier.encoder.formats)
     permutations = _draw_permutations(classifier)
     differences = np.exp(classifier.log_probabilities(inputs)) - base_probabilities(classifier)
-    step = int(np.clip(BLOCK_VALUES // (n_columns * len(classifier.classes)), 1, MOST_BLOCK_ROWS))
+    step = int(np.clip(BLOCK_VALUES // (n_columns * len(classifier.classes)), 1, MAX_BLOCK_ROWS))
 
     # Over the background rows, a column's true values average 0. What they do average is a bias common to all rows.
     bias = np.zeros(())
-    if n_columns <= MOST_CENTRED_COLUMNS:
+    if n_columns <= MAX_CENTRED_COLUMNS:
         parts = np.split(background_rows(classifier.encoder, N_BACKGROUND_ROWS), range(step, N_BACKGROUND_ROWS, step))
         bias = np.concatenate([_estimate(permutations, part) for part in parts]).mean(axis=0)
 
@@ -79,11 +79,11 @@ def value_blocks(classifier: Classifier, inputs: np.ndarray) -> Iterator[tuple[s
 
 def _draw_permutations(classifier: Classifier) -> list[Permutation]:
     """Members take turns by their weight in the ensemble."""
-    places = [classifier.encoder.places(name) for name in classifier.encoder.formats]
+    places = [classifier.encoder.indices(name) for name in classifier.encoder.formats]
     cost = 2 * len(places) * sum(part.share * part.shape.cost_per_row for part in classifier.parts)
     affordable = PREDICTIONS_PER_ROW * classifier.cost_per_row / cost
-    for_few_columns = MOST_PERMUTATIONS * (FEW_COLUMNS / len(places)) ** 2  # which are cheap, and have large values
-    n_drawn = int(min(max(affordable, for_few_columns, FEWEST_PERMUTATIONS), MOST_PERMUTATIONS))
+    for_few_columns = MAX_PERMUTATIONS * (FEW_COLUMNS / len(places)) ** 2  # which are cheap, and have large values
+    n_drawn = int(min(max(affordable, for_few_columns, MIN_PERMUTATIONS), MAX_PERMUTATIONS))
 
     members = [
         dataclasses.replace(part, weights=weights[None], temperature=part.temperature * classifier.temperature)
@@ -141,7 +141,7 @@ def background_rows(encoder: Encoder, n_rows: int) -> np.ndarray:
     columns |= {each.name: np.tile(each.center, (n_rows, 1)) for each in encoder.vectors if each.format.shape}
     rows = encoder.encode(columns)
     for category in encoder.categories:
-        rows[:, encoder.places(category.name)[0]] = rng.permutation(_codes_at(levels, category, encoder))
+        rows[:, encoder.indices(category.name)[0]] = rng.permutation(_codes_at(levels, category, encoder))
     return rows
 
 

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from mlpcls import __version__
-from mlpcls.errors import InputError, brief
+from mlpcls.errors import InputError
+from mlpcls.messages import brief
 from mlpcls.model.classifier import Classifier
 
 try:

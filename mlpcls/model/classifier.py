@@ -13,7 +13,8 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.reading import spelling
-from mlpcls.errors import InputError, brief, suggest
+from mlpcls.errors import InputError
+from mlpcls.messages import brief, suggest
 from mlpcls.model import numpy_forward, storage
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom import Builder, CustomArchitecture

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from mlpcls.config.schema import NETWORK_KEYS, Config
-from mlpcls.errors import InputError, brief, is_out_of_memory, suggest
+from mlpcls.errors import InputError, is_out_of_memory
+from mlpcls.messages import brief, suggest
 from mlpcls.model.architecture import Architecture, Array
 
 Builder = Callable[..., Any]  # a class or a function that makes an nn.Module

@@ -13,11 +13,11 @@ from mlpcls.data.categories import CategoricalFeature
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Text
-from mlpcls.errors import brief, count, shorten
+from mlpcls.messages import brief, count, shorten
 from mlpcls.model.classifier import Classifier
 
-FEWEST_ROWS = 5  # below which only extreme values and unknown categories are noted
-MOST_NAMED = 20  # columns
+MIN_ROWS = 5  # below which only extreme values and unknown categories are noted
+MAX_NAMED = 20  # columns
 OUTSIDE_RANGE, TOO_EARLY, NEWLY_MISSING = 0.02, 0.6, 0.1  # the fractions of the rows that pass without a note
 KS_DISTANCE, KS_IF_ESTIMATED = 0.2, 0.7  # the second is for quantiles that were estimated from the scaling
 EFFECT_SIZE = 0.3  # Cohen's h, as from 50% to 65% or from 2% to 8%
@@ -60,10 +60,10 @@ class DriftMonitor:
                 self.n_missing[vector.name] += int(np.isnan(distances).sum())
                 least, greatest = vector.distances
                 self.counts[vector.name, "unusual"] += ((distances < least) | (distances >= greatest)).sum()
-        if self.n_rows < FEWEST_ROWS:
+        if self.n_rows < MIN_ROWS:
             return inputs
         for category in self.encoder.categories:
-            codes = inputs[:, self.encoder.places(category.name)[0]].astype(int)
+            codes = inputs[:, self.encoder.indices(category.name)[0]].astype(int)
             self.counts[category.name, "codes"] += np.bincount(codes[codes >= 0], minlength=len(category.level_names))
         cells = {name: column for name, column in columns.items() if isinstance(column, Text)}
         for name, column in cells.items():
@@ -80,15 +80,15 @@ class DriftMonitor:
                 f"as unknown: {where}."
             )
         if drifted := self.drifted():
-            lines = [f"  {shorten(name)}: {why}" for name, why in list(drifted.items())[:MOST_NAMED]]
-            if rest := list(drifted)[MOST_NAMED:]:
+            lines = [f"  {shorten(name)}: {why}" for name, why in list(drifted.items())[:MAX_NAMED]]
+            if rest := list(drifted)[MAX_NAMED:]:
                 lines.append(f"  Also {brief(rest, 100)}.")
             log.warning("These rows are unlike training's, so predictions may be wrong:\n" + "\n".join(lines))
 
     def drifted(self) -> dict[str, str]:
         """What has changed in each column."""
         notes = {number.name: self._number_note(number) for number in self.encoder.numbers}
-        if self.n_rows >= FEWEST_ROWS:
+        if self.n_rows >= MIN_ROWS:
             notes |= {category.name: self._category_note(category) for category in self.encoder.categories}
             for text in self.encoder.texts:
                 n_known, n_ngrams = self.counts[text.name, "n-grams"]
@@ -116,7 +116,7 @@ class DriftMonitor:
             return None
         expected = _expected_range(number)
         n_outside = n_filled - self.counts[number.name, "range"]
-        if n_filled >= FEWEST_ROWS and _is_clearly_above(expected.limit + self.tolerance, n_outside, n_filled):
+        if n_filled >= MIN_ROWS and _is_clearly_above(expected.limit + self.tolerance, n_outside, n_filled):
             return f"{n_outside / n_filled:.0%} of the values are {expected.what}."
         if (n_far := n_filled - self.counts[number.name, "wide range"]) > (OUTSIDE_RANGE + self.tolerance) * n_filled:
             return f"{count(n_far, 'value')} far {expected.what}."
@@ -178,7 +178,7 @@ def columns_outside_range(encoder: Encoder, inputs: np.ndarray) -> list[str]:
     names: list[list[str]] = [[] for _ in inputs]
     for number in encoder.numbers:
         low, high = number.scale(np.array(_expected_range(number)[:2])).astype(np.float32)
-        scaled = inputs[:, encoder.places(number.name)[0]]
+        scaled = inputs[:, encoder.indices(number.name)[0]]
         for row in np.flatnonzero((scaled < low) | (scaled > high)):
             names[row].append(number.name)
     return list(map("; ".join, names))

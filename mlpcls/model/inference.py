@@ -17,7 +17,8 @@ from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.reading.columns import Column, Text, concatenate_text
 from mlpcls.data.reading.parsing import as_text
 from mlpcls.data.reading.table import Table
-from mlpcls.errors import InputError, brief, count
+from mlpcls.errors import InputError
+from mlpcls.messages import brief, count
 from mlpcls.model import drift
 from mlpcls.model.classifier import Classifier
 
@@ -76,7 +77,7 @@ def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, b
     parts, hashes = [], []
     for cells, inputs, log_probabilities, _ in predict_chunks(classifier, table, reading):
         parts.append(log_probabilities)
-        hashes.append(splits.row_hashes(inputs, classifier.encoder.inexact_places))
+        hashes.append(splits.row_hashes(inputs, classifier.encoder.inexact_indices))
         for own, column in texts.items():
             column.append(as_text(cells[own]))
     written = {own: concatenate_text(column) for own, column in texts.items()}

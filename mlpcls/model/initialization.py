@@ -11,7 +11,7 @@ from mlpcls.config.schema import Config
 from mlpcls.data.text import bag_of_ngrams
 from mlpcls.model.architecture import D_EMBEDDING, D_LOOKUP, Architecture
 
-MOST_COUNTED_ROWS = 100_000
+MAX_COUNTED_ROWS = 100_000
 
 
 def initial_weights(shape: Architecture, config: Config, seed: Sequence[int]) -> np.ndarray:
@@ -64,7 +64,7 @@ def weigh_tokens(
     Rarer tokens weigh more. Free text has so many tokens that a network could learn its rows by heart from them, so
     there a token counts only if it goes with some class more often than chance explains, at a false discovery rate.
     """
-    rows = rows[:: 1 + len(rows) // MOST_COUNTED_ROWS]
+    rows = rows[:: 1 + len(rows) // MAX_COUNTED_ROWS]
     for text, (run, tokens) in zip(shape.texts, shape.text_places(), strict=True):
         bag = bag_of_ngrams(inputs[rows, run], text.n_tokens)
         n_rows = np.bincount(bag.indices, minlength=text.n_tokens)

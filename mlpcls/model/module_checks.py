@@ -15,7 +15,8 @@ from torch.autograd import gradcheck
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from mlpcls.config.schema import Config
-from mlpcls.errors import InputError, brief
+from mlpcls.errors import InputError
+from mlpcls.messages import brief
 from mlpcls.model import custom
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom import Builder, CustomArchitecture

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpcls.errors import InputError, brief
+from mlpcls.errors import InputError
+from mlpcls.messages import brief
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom import CustomArchitecture, missing_module, users_code
 from mlpcls.model.embeddings import Embedding, multi_hot

@@ -10,7 +10,7 @@ from mlpcls.data.text import bag_of_ngrams
 from mlpcls.model.architecture import D_EMBEDDING, LEAK, MAX_ONE_HOT, SELU_ALPHA, SELU_SCALE, Architecture
 
 CHUNK_VALUES = 2**20  # what all layers hold for one chunk of rows. With fewer, threads wait for Python more often.
-FEWEST_CHUNK_ROWS = 128
+MIN_CHUNK_ROWS = 128
 FEW_ROWS = 32
 THREADED_VALUES = 2**23  # less work is done before threads would have been counted and started
 
@@ -63,7 +63,7 @@ def logits(shape: Architecture, weights: np.ndarray, inputs: np.ndarray, threads
     if len(inputs) <= FEW_ROWS:
         return layer_outputs(shape, weights, inputs)[-1]
     result = np.empty((len(weights), len(inputs), shape.n_outputs), weights.dtype)
-    n_rows = max(FEWEST_CHUNK_ROWS, CHUNK_VALUES // shape.values_per_row)
+    n_rows = max(MIN_CHUNK_ROWS, CHUNK_VALUES // shape.values_per_row)
     members = [shape.unpack(own[None]) for own in weights]
     chunks = [slice(start, start + n_rows) for start in range(0, len(inputs), n_rows)]
 

@@ -15,7 +15,7 @@ from mlpcls.playground.points import numeric_columns
 from mlpcls.playground.settings import BLANK, CONFIG_KEYS, TABLE, Settings, Setup, drawing_key, settings_of
 from mlpcls.report.plots.grid import class_colours
 
-MOST_POINTS = 3_000  # that are drawn
+MAX_POINTS = 3_000  # that are drawn
 ALWAYS_SHOWN = 500  # the last rows, which is where the user's own points go
 
 # Each key's label, and the values that its arrows step through. Any value that the schema allows can be typed.
@@ -158,7 +158,7 @@ def _network(setup: Setup) -> dict[str, Any] | None:
 def _plane(setup: Setup) -> dict[str, Any]:
     points = setup.points
     rows = np.flatnonzero((points.splits < TEST) & np.isfinite(points.xy).all(axis=1))
-    rows = np.union1d(rows[subsample(len(rows), MOST_POINTS)], rows[-ALWAYS_SHOWN:])
+    rows = np.union1d(rows[subsample(len(rows), MAX_POINTS)], rows[-ALWAYS_SHOWN:])
     positions = (points.xy[rows] - points.bounds[0]) / np.ptp(points.bounds, axis=0)
     # The report colours the classes by their order in training, which has only those with points.
     order = list(dict.fromkeys([*(setup.data.classes if setup.data else []), *points.classes]))

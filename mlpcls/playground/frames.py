@@ -14,14 +14,14 @@ from mlpcls.config.loading import as_setting
 from mlpcls.model import numpy_forward
 from mlpcls.playground.live_run import LiveRun
 from mlpcls.playground.points import Points
-from mlpcls.playground.settings import MOST_EPOCHS
+from mlpcls.playground.settings import MAX_EPOCHS
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment
 
 SIDE = 121  # grid points along each axis. 120 has many divisors, so a heat map is a thinner grid with the same edges.
 STRIDES = (3, 4, 5, 6, 8, 10, 12)
-MOST_PIXELS = 60_000  # of all heat maps together
-MOST_CURVE_POINTS = 300
+MAX_PIXELS = 60_000  # of all heat maps together
+MAX_CURVE_POINTS = 300
 
 
 class Renderer:
@@ -36,17 +36,17 @@ class Renderer:
         self.inputs = self.grid.copy()
         self.inputs[:, self.shape.n_numbers :] = 0  # the missing-value indicators
         n_units = sum(self.shape.widths)
-        self.stride = next((each for each in STRIDES if n_units * (SIDE / each) ** 2 <= MOST_PIXELS), STRIDES[-1])
+        self.stride = next((each for each in STRIDES if n_units * (SIDE / each) ** 2 <= MAX_PIXELS), STRIDES[-1])
 
     def frame(self, run: LiveRun, unit: tuple[int, int] | None) -> dict[str, Any]:
-        epochs = np.linspace(0, run.latest, min(run.latest + 1, MOST_CURVE_POINTS)).round().astype(int)
+        epochs = np.linspace(0, run.latest, min(run.latest + 1, MAX_CURVE_POINTS)).round().astype(int)
         train, dev = metrics.History.from_array(run.scores[epochs]).curves("loss")
         return {
             "epoch": run.shown,
             "latest": run.latest,
             "best": run.best,
             "ending": run.ending,
-            "canExtend": run.can_extend(MOST_EPOCHS),
+            "canExtend": run.can_extend(MAX_EPOCHS),
             "scores": run.scores[run.shown].tolist(),
             "curves": {"epochs": epochs.tolist(), "train": train.tolist(), "dev": dev.tolist()},
             "images": self._images(run.weights[run.shown], unit),
@@ -95,7 +95,7 @@ class Renderer:
 
 def _applicable(changes: dict[str, Any]) -> dict[str, str]:
     """A finding's advice, unless it is past the playground's limit on epochs."""
-    return {} if changes.get("epochs", 0) > MOST_EPOCHS else {key: as_setting(value) for key, value in changes.items()}
+    return {} if changes.get("epochs", 0) > MAX_EPOCHS else {key: as_setting(value) for key, value in changes.items()}
 
 
 def _shades(images: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from mlpcls.diagnostics.findings import Finding
 from mlpcls.model.classifier import Part
 from mlpcls.model.initialization import initial_weights
 from mlpcls.playground.points import import_lock
-from mlpcls.playground.settings import MOST_EPOCHS, has_constant_lr
+from mlpcls.playground.settings import MAX_EPOCHS, has_constant_lr
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment, snapshot_epochs
 
@@ -43,7 +43,7 @@ class LiveRun:
         self.weights = {0: initial_weights(experiment.shape, experiment.config, (experiment.config.seed, 0))}
         self.state: State | None = None
         self.extend(experiment)
-        self.scores = np.empty((MOST_EPOCHS + 1, 4))  # by epoch, with the columns of a History
+        self.scores = np.empty((MAX_EPOCHS + 1, 4))  # by epoch, with the columns of a History
         self.scores[0] = self._score(self.weights[0])
 
     def can_extend(self, n_epochs: int) -> bool:

@@ -19,10 +19,10 @@ from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import fit_encoder
 from mlpcls.data.splits import DEV, TEST, TRAIN, UNUSED
 from mlpcls.errors import InputError
-from mlpcls.report.plots.grid import MOST_NAMED
+from mlpcls.report.plots.grid import MAX_NAMED
 
 FILE = "points.csv"
-MOST_ROWS = 100_000
+MAX_ROWS = 100_000
 DEV_EVERY = 5  # one in so many of a class's visible points is a dev point
 MARGIN = 0.08
 
@@ -31,13 +31,13 @@ import_lock = threading.Lock()
 
 Coordinate = Annotated[float, Field(ge=-1e30, le=1e30)]
 Radius = Annotated[float, Field(ge=1e-30, le=1e30)]
-ClassIndex = Annotated[int, Field(ge=0, lt=MOST_NAMED)]
+ClassIndex = Annotated[int, Field(ge=0, lt=MAX_NAMED)]
 
 
 class Drawing(BaseModel):
     """What the user did on a plane, in order: a point `(x, y, class)`, or the eraser's `(x, y, x radius, y radius)`."""
 
-    n_classes: Annotated[int, Field(le=MOST_NAMED)] = 0
+    n_classes: Annotated[int, Field(le=MAX_NAMED)] = 0
     marks: list[tuple[Coordinate, Coordinate, ClassIndex] | tuple[Coordinate, Coordinate, Radius, Radius]] = []
 
 
@@ -172,7 +172,7 @@ def points_of(data: Data, columns: tuple[str, str]) -> Points:
 
 
 def _read(spec: DataSpec) -> Data:
-    limits.require_at_most(spec.n_samples or 0, MOST_ROWS, "Points in the playground")
+    limits.require_at_most(spec.n_samples or 0, MAX_ROWS, "Points in the playground")
     if spec.path is None:
         with import_lock:
             return load_builtin(spec)
@@ -188,8 +188,8 @@ load = functools.lru_cache(maxsize=8)(_read)
 def numeric_columns(spec: DataSpec) -> list[str]:
     """Those that training would keep, so no identifier and no constant."""
     data = load(spec)
-    limits.require_at_most(len(data.labels), MOST_ROWS, "Points in the playground")
-    limits.require_at_most(len(data.classes), MOST_NAMED, "Classes in the playground")
+    limits.require_at_most(len(data.labels), MAX_ROWS, "Points in the playground")
+    limits.require_at_most(len(data.classes), MAX_NAMED, "Classes in the playground")
     names = [name for name in data.columns if data.formats[name].kind == "number"]
     if len(names) > 1:
         numbers = replace(data, columns={name: data.columns[name] for name in names})

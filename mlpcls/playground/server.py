@@ -26,7 +26,7 @@ from mlpcls.playground.session import Session, saved_reports
 
 LOOPBACK = "127.0.0.1"
 PAGE = Path(__file__).parent / "page"
-MOST_REQUEST_BYTES = 2_000_000  # an address holds the drawings
+MAX_REQUEST_BYTES = 2_000_000  # an address holds the drawings
 HEADERS = [
     ("Content-Security-Policy", "frame-ancestors 'none'"),  # the page and a report each add a policy of their own
     ("Cache-Control", "no-cache"),  # another version of mlpcls may have had this port
@@ -63,7 +63,7 @@ def make_server(start: Config) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         ws="websockets-sansio",
-        ws_max_size=MOST_REQUEST_BYTES,
+        ws_max_size=MAX_REQUEST_BYTES,
         ws_per_message_deflate=False,
         headers=HEADERS,
         lifespan="off",

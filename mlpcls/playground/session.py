@@ -14,7 +14,8 @@ from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationEr
 
 from mlpcls.background import SameProcess
 from mlpcls.config.schema import Config
-from mlpcls.errors import InputError, TrainingError, shell_word
+from mlpcls.errors import InputError, TrainingError
+from mlpcls.messages import shell_word
 from mlpcls.playground import controls, frames
 from mlpcls.playground.live_run import LiveRun
 from mlpcls.playground.points import FILE, Drawing
@@ -23,7 +24,7 @@ from mlpcls.report import render
 from mlpcls.runs import folders
 
 ERASER = 0.04  # its radius, as a fraction of the plot
-MOST_EARLIER_RUNS = 4
+MAX_EARLIER_RUNS = 4
 FRAME_SECONDS = 0.02  # of training for a frame. Faster play trades some frames for more epochs.
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -76,7 +77,7 @@ class Session:
             run.extend(setup.experiment)
         elif self.run and self.run.latest >= 10:  # not one that trained between two points of a stroke
             self.earlier_runs[str(self.setup.settings)] = self.run
-            self.earlier_runs = dict(list(self.earlier_runs.items())[-MOST_EARLIER_RUNS:])
+            self.earlier_runs = dict(list(self.earlier_runs.items())[-MAX_EARLIER_RUNS:])
         self.setup: Setup = setup
         self.run = self.renderer = self.unit = None
         if setup.experiment and setup.encoded:

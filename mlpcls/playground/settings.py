@@ -12,12 +12,13 @@ from mlpcls import limits
 from mlpcls.config import loading
 from mlpcls.config.schema import GENERATED, Config, DataSpec
 from mlpcls.data.dataset import Data
-from mlpcls.errors import InputError, brief
+from mlpcls.errors import InputError
+from mlpcls.messages import brief
 from mlpcls.playground.points import Drawing, Points, blank_plane, load, numeric_columns, points_of
 from mlpcls.training.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.training.experiment import Experiment, build_experiment
 
-MOST_EPOCHS = 100_000
+MAX_EPOCHS = 100_000
 TABLE = "table"
 BLANK = "blank"
 REFUSAL = "That can't be set"
@@ -100,7 +101,7 @@ def build_setup(settings: Settings, start: Config) -> Setup:
     config = loading.validate(Config, {"name": name, "dataset": spec, "scaling": scaling} | values | FIXED, REFUSAL)
     limits.require_at_most(len(config.hidden_size), 8, "Hidden layers in the playground")
     limits.require_at_most(max(config.hidden_size, default=0), 128, "A layer's width in the playground")
-    limits.require_at_most(config.epochs, MOST_EPOCHS, "Epochs in the playground")
+    limits.require_at_most(config.epochs, MAX_EPOCHS, "Epochs in the playground")
     if data is None:
         return Setup(settings, source, points, drawing, config, data)
 

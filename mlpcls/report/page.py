@@ -8,7 +8,7 @@ import numpy as np
 
 from mlpcls.config.loading import as_typed, to_yaml
 from mlpcls.data.encoding import Encoder
-from mlpcls.errors import brief, shell_word
+from mlpcls.messages import brief, shell_word
 from mlpcls.report import tables
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.tables import quoted

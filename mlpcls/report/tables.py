@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.errors import brief, count, shorten
 from mlpcls.explain.explanation import Explanation
+from mlpcls.messages import brief, count, shorten
 from mlpcls.runs.records import Summary
 
 TextTable = tuple[list[str], list[list[str]]]  # a header and rows

@@ -6,13 +6,13 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from mlpcls.config import loading
-from mlpcls.errors import printable, shorten
+from mlpcls.messages import printable, shorten
 from mlpcls.metrics import Score
 from mlpcls.report import tables
 from mlpcls.runs import folders
 from mlpcls.runs.records import Summary
 
-MOST_PRINTED_CLASSES = 30
+MAX_PRINTED_CLASSES = 30
 
 
 def say(text: str = "") -> None:
@@ -89,7 +89,7 @@ def show_score(score: Score, what: str, caveat: str = "") -> None:
     say()
     show_table(*tables.class_table(score))
     names = [shorten(name, 20) for name in score["classes"]]
-    if len(names) > MOST_PRINTED_CLASSES:
+    if len(names) > MAX_PRINTED_CLASSES:
         say("\nThe confusion matrix is too wide to print: --json has it.")
         return
     say("\nConfusion matrix: a row for each true class, a column for each prediction")

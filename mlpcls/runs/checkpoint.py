@@ -15,7 +15,7 @@ from mlpcls.training.fit import FitProgress, classifier_of
 from mlpcls.training.state import State
 
 FIRST_SAVE_SECONDS, SAVE_SECONDS = 1.0, 3.0
-MOST_COST = 0.01  # of training time
+MAX_COST = 0.01  # of training time
 RECIPE_FILES = "recipe-*.safetensors"
 # Windows can't replace a file that another program has open. The next checkpoint tries again.
 UNLESS_IN_USE = contextlib.suppress(PermissionError)
@@ -50,7 +50,7 @@ class Checkpointer(FitProgress):
             with UNLESS_IN_USE:
                 details = {"recipe": self.experiment.recipes[state.recipe].name}
                 storage.save(self.folder / folders.STATE, "state", state.to_arrays(), details)
-            self.due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / MOST_COST)
+            self.due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / MAX_COST)
 
     def after_recipe(self, index: int, trained: list[RecipeResult]) -> None:
         super().after_recipe(index, trained)

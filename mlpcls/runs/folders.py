@@ -13,7 +13,8 @@ from typing import Any
 from mlpcls import files
 from mlpcls.config import loading
 from mlpcls.config.schema import Config
-from mlpcls.errors import InputError, shell_word, suggest
+from mlpcls.errors import InputError
+from mlpcls.messages import shell_word, suggest
 
 OUTPUTS = Path("outputs")
 CONFIG, MODEL, HISTORY, ROWS = "config.yaml", "model.safetensors", "history.csv", "rows.csv"

@@ -17,7 +17,8 @@ from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import start_loading
 from mlpcls.diagnostics.diagnosis import BackgroundChecks
-from mlpcls.errors import InputError, count, shell_word
+from mlpcls.errors import InputError
+from mlpcls.messages import count, shell_word
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder, OwnFunctions, ignored_keys, missing_module
 from mlpcls.runs import folders, results, stored_splits

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mlpcls.errors import brief, count, shorten
+from mlpcls.messages import brief, count, shorten
 from mlpcls.progress import progress
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.experiment import Experiment

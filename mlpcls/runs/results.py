@@ -21,7 +21,7 @@ from mlpcls.runs.records import Summary, View, prediction_columns, renamed_apart
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.fit import FitResult
 
-MOST_VIEW_ROWS, MOST_VIEW_VALUES = 5_000, 500_000  # of each split
+MAX_VIEW_ROWS, MAX_VIEW_VALUES = 5_000, 500_000  # of each split
 CHUNK_CELLS = 1_000_000
 
 
@@ -136,7 +136,7 @@ def _view(
     gradient_sizes: np.ndarray,
 ) -> View:
     """A bounded sample of rows, so that `plot` works after the table has moved."""
-    most = int(np.clip(MOST_VIEW_VALUES // (encoded.inputs.shape[1] + len(encoded.classes)), 100, MOST_VIEW_ROWS))
+    most = int(np.clip(MAX_VIEW_VALUES // (encoded.inputs.shape[1] + len(encoded.classes)), 100, MAX_VIEW_ROWS))
     of_splits = (np.flatnonzero(splits == split) for split in range(UNUSED))
     shown = np.concatenate([_sample(rows, most, encoded.row_weights) for rows in of_splits])
     folds = np.zeros(len(encoded.labels), np.int16)

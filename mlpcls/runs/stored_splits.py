@@ -116,7 +116,7 @@ def reads_training_file(run: Path, table: Path) -> bool:
 def _trained_hashes(encoded: EncodedDataset) -> np.ndarray:
     """Empty where independent rows are often equal, since an equal row in another table is then a new one."""
     rows = np.union1d(encoded.rows["train"], encoded.rows["dev"])
-    hashes = row_hashes(encoded.inputs, encoded.encoder.inexact_places)[rows]
+    hashes = row_hashes(encoded.inputs, encoded.encoder.inexact_indices)[rows]
     groups = rows if encoded.groups is None else encoded.groups[rows]
     _, counts = np.unique(hashes[np.unique(groups, return_index=True)[1]], return_counts=True)
     repeats_by_nature = counts[counts > 1].sum() > MAX_NATURAL_REPEATS * counts.sum()
@@ -147,7 +147,7 @@ def _fingerprint(spec: DataSpec, data: Data, encoded: EncodedDataset) -> str:
     encoder = encoded.encoder
     for name in (vector.name for vector in encoder.vectors if vector.format.shape):  # a text counts by its tokens
         digest.update(np.ascontiguousarray(data.columns[name]).data)
-    for j in np.delete(range(len(encoder.sources)), encoder.vector_places):
+    for j in np.delete(range(len(encoder.sources)), encoder.vector_indices):
         column = data.columns[encoder.sources[j]]
         # Numbers count in full, since float32 would hide a millisecond in a timestamp. Text counts by its codes.
         values = column if isinstance(column, np.ndarray) else encoded.inputs[:, j]

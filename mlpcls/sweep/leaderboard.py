@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls.data.splits import TRAIN, subsample
-from mlpcls.errors import brief, count
+from mlpcls.messages import brief, count
 from mlpcls.report import render, terminal
 from mlpcls.report.plots.grid import FeatureGrid, Panel
 from mlpcls.sweep.trials import Sweep, Trial, TrialResult

@@ -14,7 +14,8 @@ import polars as pl
 
 from mlpcls import files
 from mlpcls.commands.train import Options, present
-from mlpcls.errors import InputError, TrainingError, count, shell_word
+from mlpcls.errors import InputError, TrainingError
+from mlpcls.messages import count, shell_word
 from mlpcls.metrics import History
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier

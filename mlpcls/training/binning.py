@@ -6,9 +6,9 @@ import numpy as np
 
 from mlpcls.model.architecture import Architecture
 
-MOST_ROWS = 20_000
-MOST_COUNTS = 100_000  # classes × places. Past this, only some of the places may be cut at.
-FEWEST_LEAF_ROWS = 10
+MAX_ROWS = 20_000
+MAX_COUNTS = 100_000  # classes × places. Past this, only some of the places may be cut at.
+MIN_LEAF_ROWS = 10
 NARROWEST_RISE = 1e-3  # of a scaled number; a steeper step would magnify its rounding
 SURE_GAIN = 6.0  # what a sure cut takes off the labels' summed log loss; chance alone seldom gives that much
 
@@ -19,7 +19,7 @@ def fit_bins(
     """Set `edge` and `slope` in one member's flat parameters. Steps that are left over keep a slope of 0."""
     if not shape.n_steps or not shape.n_embedded:
         return
-    rows = rows[:: 1 + len(rows) // MOST_ROWS]
+    rows = rows[:: 1 + len(rows) // MAX_ROWS]
     parameters = shape.unpack(flat[None])
     for column in range(shape.n_embedded):
         starts, ends = _rises(inputs[rows, column], labels[rows], shape.n_steps, kind)
@@ -30,7 +30,7 @@ def fit_bins(
 def _rises(column: np.ndarray, labels: np.ndarray, n_steps: int, kind: str) -> tuple[np.ndarray, np.ndarray]:
     """Where each step starts and ends: between the two values beside a cut, or for ramps from one cut to the next."""
     values, places = np.unique(column, return_inverse=True)
-    stride = 1 + len(values) * (int(labels.max()) + 1) // MOST_COUNTS
+    stride = 1 + len(values) * (int(labels.max()) + 1) // MAX_COUNTS
     if kind != "ramps":
         cuts = stride * tree_cuts(places // stride, labels, n_steps, SURE_GAIN if kind == "sure" else 0.0)
         return values[cuts - 1], values[cuts]
@@ -53,8 +53,8 @@ def tree_cuts(places: np.ndarray, labels: np.ndarray, most: int, least_gain: flo
         return n_log_n[class_counts.sum(axis=0)] - n_log_n[class_counts].sum(axis=0)
 
     def consider(low: int, high: int) -> None:
-        first = np.searchsorted(n_below, n_below[low] + FEWEST_LEAF_ROWS)
-        stop = np.searchsorted(n_below, n_below[high] - FEWEST_LEAF_ROWS, "right")
+        first = np.searchsorted(n_below, n_below[low] + MIN_LEAF_ROWS)
+        stop = np.searchsorted(n_below, n_below[high] - MIN_LEAF_ROWS, "right")
         if first < stop:
             at_cuts = below[:, first:stop]
             after = entropy(at_cuts - below[:, [low]]) + entropy(below[:, [high]] - at_cuts)

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from mlpcls.config.schema import Config
-from mlpcls.errors import InputError, shell_word
+from mlpcls.errors import InputError
+from mlpcls.messages import shell_word
 from mlpcls.model.custom import Builder
 from mlpcls.training.devices import place
 from mlpcls.training.encoded_dataset import EncodedDataset

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlpcls import limits
 from mlpcls.config.schema import Config, ResolvedConfig
-from mlpcls.errors import brief
+from mlpcls.messages import brief
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.classifier import per_class
 from mlpcls.model.custom import Builder, OwnFunctions, constructor_arguments

@@ -20,12 +20,12 @@ from mlpcls.training.ensemble.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
 
 DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and does not add to the gradient
 TEXTBOOK_LR = {"sgd": 0.2, "muon": 0.04}
-MOST_FULL_BATCH = 5_000
+MAX_FULL_BATCH = 5_000
 SMALL_TABLE, MEDIUM_TABLE, LARGE_TABLE = 2_000, 10_000, 50_000  # train and dev rows
 N_RECIPES = {4_000: 7, MEDIUM_TABLE: 6, LARGE_TABLE: 4}  # by default, up to so many rows
 WIDE_TABLE = 200  # numeric columns, past which periodic embeddings and bins cost too much
 PORTFOLIO_FOLDS = 5
-FEWEST_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
+MIN_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
 LARGE_FOLD_SIZE = 0.05
 RARE_ROWS_PER_FOLD = 250  # of the rarer of two classes, for its scores and its threshold
 
@@ -55,7 +55,7 @@ def resolve_preprocessing(config: Config, data: Data) -> Preprocessing:
     else:
         pool = data.rows_of(TRAIN, DEV)
         n_units = len(pool if data.groups is None else np.unique(data.groups[pool]))
-        keeps_every_row = len(pool) < FEWEST_FOLDED_ROWS and not len(data.rows_of(DEV))
+        keeps_every_row = len(pool) < MIN_FOLDED_ROWS and not len(data.rows_of(DEV))
         usual = {"folds": 1 if keeps_every_row else min(_usual_folds(config, len(pool)), n_units)}
         usual["scaling"] = "robust" if len(pool) < SMALL_TABLE else "ranked"
         if _wants_large_network(config, len(pool)) and "folds" not in config.model_fields_set:
@@ -193,7 +193,7 @@ def _batch_size(config: Config, usual: dict[str, Any], n_train: int) -> int | st
     if config.preset == "tabular":
         wanted = min(max(n_train // 5, 16), int(usual["batch_size"]))
     else:
-        wanted = 256 if n_train > MOST_FULL_BATCH else n_train
+        wanted = 256 if n_train > MAX_FULL_BATCH else n_train
     # Batches of nearly equal size: a last one of a few rows would end each epoch on a wild step.
     even = math.ceil(n_train / max(1, round(n_train / wanted)))
     return "full" if even == n_train else even

@@ -58,8 +58,8 @@ def test_each_column_moves_its_own_inputs_and_no_others():
     assert encoder.codes(inputs)[[0, -1]].tolist() == [[0, 0], [1, -1]]
     for name in encoder.formats:
         moved = encoder.encode(columns | {name: columns[name][np.arange(N)[::-1]]})
-        assert (moved[:, encoder.places(name)] == inputs[::-1, encoder.places(name)]).all()
-        assert not np.delete(moved - inputs, encoder.places(name), axis=1).any()
+        assert (moved[:, encoder.indices(name)] == inputs[::-1, encoder.indices(name)]).all()
+        assert not np.delete(moved - inputs, encoder.indices(name), axis=1).any()
     features = encoder.token_features(inputs).toarray()
     assert features.shape == (N, encoder.n_tokens)
     np.testing.assert_allclose((features**2).sum(axis=1), 2, rtol=1e-5)

@@ -77,7 +77,7 @@ def test_trees_keep_groups_whole_also_when_they_stop_early():
 
 def test_a_lab_has_no_trees_and_a_costly_table_has_one_fit(monkeypatch):
     assert summary(train("moons", "epochs=1"))["trees"] == {"dev": None, "test": None}
-    monkeypatch.setattr(baselines, "MOST_TREE_WORK", 5e5)
+    monkeypatch.setattr(baselines, "MAX_TREE_WORK", 5e5)
     trees = summary(train_table(write_table("t.csv", pets()), "folds=2", "epochs=1"))["trees"]
     assert trees["dev"] is None and trees["test"]["accuracy"] > 0.7
 
@@ -85,7 +85,7 @@ def test_a_lab_has_no_trees_and_a_costly_table_has_one_fit(monkeypatch):
 def test_the_output_says_when_the_trees_are_left_out(monkeypatch):
     command = ["train", write_table("t.csv", pets()), "--target=y", "--no-plots", *sets("folds=2", "epochs=1")]
     assert "left out" not in cli(*command).stderr
-    monkeypatch.setattr(baselines, "MOST_ROWS", 100)
+    monkeypatch.setattr(baselines, "MAX_ROWS", 100)
     assert "trees baseline is left out" in cli(*command).stderr
 
 

@@ -293,7 +293,7 @@ def test_a_drawing_outlasts_noise_labs_other_data_and_swapped_axes(open_tab):
 def test_undoing_a_stroke_brings_the_trained_run_back(open_tab):
     tab = open_tab("moons", "epochs=10")
     before = (tab.setup["settings"], tab.train())
-    for i in range(session.MOST_EARLIER_RUNS + 1):
+    for i in range(session.MAX_EARLIER_RUNS + 1):
         tab.ask("draw", positions=[[i / 10, 0.5]], label=0)
         tab.train(1)
     assert tab.ask("open", settings=before[0])["frame"] == before[1]

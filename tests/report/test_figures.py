@@ -87,8 +87,8 @@ def test_two_columns_are_the_most_important_with_the_others_averaged_out():
     inputs = run.view.inputs.copy()
     for (i, j), cell in np.ndenumerate(cells):
         age = float(axes.get_yticklabels()[i].get_text())
-        inputs[:, run.encoder.places("age")[0]] = run.encoder.numbers[2].scale(np.array(age))
-        inputs[:, run.encoder.places("plan")[0]] = j
+        inputs[:, run.encoder.indices("age")[0]] = run.encoder.numbers[2].scale(np.array(age))
+        inputs[:, run.encoder.indices("plan")[0]] = j
         mean = np.exp(run.classifier.log_probabilities(inputs)).mean(axis=0)
         assert cell == pytest.approx(mean[run.rarer_class], abs=0.05)
     assert np.ptp(cells) > 0.7

@@ -19,8 +19,9 @@ import polars as pl
 from mlpcls import limits
 from mlpcls.data.reading.spelling import name_key
 from mlpcls.data.reading.table import TableFile, read_lines
-from mlpcls.errors import InputError, brief, suggest
+from mlpcls.errors import InputError
 from mlpcls.files import GUARDED_FORMULA
+from mlpcls.messages import brief, suggest
 
 BLOCK_CHARACTERS = 2**23
 BLOCK_CELLS = 2**24  # with short rows padded to the longest

@@ -16,7 +16,8 @@ from mlpcls.data.reading import numbers
 from mlpcls.data.reading.cell_blocks import MAX_HEADER_ROW, Block, past_long_preamble
 from mlpcls.data.reading.spelling import BOOLEANS, NUMERIC_MISSING_WORDS, is_missing, name_key
 from mlpcls.data.reading.table import Table, TableFile, distinct_names, saved_index
-from mlpcls.errors import InputError, count
+from mlpcls.errors import InputError
+from mlpcls.messages import count
 
 N_SAMPLED = 60  # rows that are sampled to see what the columns hold
 N_COLUMNS = 200  # from either end; they are enough to tell

@@ -18,7 +18,8 @@ from mlpcls.data.reading import ambiguity, dates, numbers, parsing, vectors
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.spelling import NUMERIC_MISSING_WORDS, is_missing
 from mlpcls.data.reading.table import Table
-from mlpcls.errors import InputError, brief
+from mlpcls.errors import InputError
+from mlpcls.messages import brief
 
 SAMPLE_CELLS = 2_000_000
 KEPT_SAMPLES = 6  # a table of up to so many samples stays in memory, and is not read again

@@ -13,7 +13,8 @@ from mlpcls.data.reading import dates, format_1, numbers, vectors
 from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.data.reading.spelling import NUMERIC_MISSING_WORDS
 from mlpcls.data.reading.table import Table
-from mlpcls.errors import InputError, brief, count, shorten
+from mlpcls.errors import InputError
+from mlpcls.messages import brief, count, shorten
 
 FEW_ROWS = 500  # plain Python is faster than polars up to here, which matters when predicting one record
 

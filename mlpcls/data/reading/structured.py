@@ -13,7 +13,8 @@ import polars as pl
 from mlpcls import limits
 from mlpcls.data.reading import format_1, frames
 from mlpcls.data.reading.table import Table, TableFile, distinct_names, read_lines, saved_index
-from mlpcls.errors import InputError, count, shorten
+from mlpcls.errors import InputError
+from mlpcls.messages import count, shorten
 
 CHUNK_CELLS = 2**20
 MIN_CHUNK_ROWS = 100

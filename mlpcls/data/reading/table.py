@@ -20,7 +20,8 @@ import polars as pl
 from mlpcls import limits
 from mlpcls.data.reading.columns import READER_VERSION, Format
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.errors import InputError, brackets_hint, brief, suggest
+from mlpcls.errors import InputError
+from mlpcls.messages import brackets_hint, brief, suggest
 
 INDEX_NAME = re.compile(r"|index|level_\d|Unnamed: [\d.]+")
 ZIP = b"PK\3\4"

@@ -14,16 +14,16 @@ from matplotlib.patches import Patch
 from PIL import Image
 
 from mlpcls.data.splits import DEV, SPLITS, TEST, TRAIN, subsample
-from mlpcls.errors import count
+from mlpcls.messages import count
 from mlpcls.report.plots.figure_data import FigureData
-from mlpcls.report.plots.grid import GREY, INK, MOST_NAMED, Axis, Panel, Regions, class_colours, grid_over
+from mlpcls.report.plots.grid import GREY, INK, MAX_NAMED, Axis, Panel, Regions, class_colours, grid_over
 from mlpcls.report.plots.projection import BinaryProjection, MulticlassProjection
 from mlpcls.report.plots.style import BESIDE, DisplayNames, StyledFigure, set_x_ticks, text_width
 
 SPLIT_MARKERS = {TRAIN: "o", DEV: "s", TEST: "^"}
-MOST_POINTS = 1_200  # of each split
-MOST_RINGS = 200  # more would hide the points
-MOST_SNAPSHOT_ROWS = 1_000
+MAX_POINTS = 1_200  # of each split
+MAX_RINGS = 200  # more would hide the points
+MAX_SNAPSHOT_ROWS = 1_000
 FRAME_MILLISECONDS = 120
 LAST_FRAME_MILLISECONDS = 2_000
 
@@ -56,9 +56,9 @@ def boundary(run: FigureData, names: DisplayNames) -> StyledFigure:
 
     # In a projection a mistake shows anyway, as a point on another colour.
     axes = figure.axes[0]
-    shown = np.concatenate(list(_shown_rows(panel, MOST_POINTS).values()))
+    shown = np.concatenate(list(_shown_rows(panel, MAX_POINTS).values()))
     wrong = shown[run.classifier.decide(view.log_probabilities[shown]) != panel.labels[shown]]
-    if run.grid.is_exact and 0 < len(wrong) <= MOST_RINGS:
+    if run.grid.is_exact and 0 < len(wrong) <= MAX_RINGS:
         ring: dict[str, Any] = {"markersize": 9, "markeredgewidth": 0.6, "fillstyle": "none"}
         axes.plot(panel.x.values[wrong], panel.y.values[wrong], "o", color=INK, label="mistake", gid="mistakes", **ring)
     _add_legend(axes, panel, names)
@@ -103,12 +103,12 @@ def animation(run: FigureData, names: DisplayNames) -> bytes:
     return buffer.getvalue()
 
 
-def draw_panel(axes: Axes, panel: Panel, most: int = MOST_POINTS) -> None:
+def draw_panel(axes: Axes, panel: Panel, most: int = MAX_POINTS) -> None:
     """The regions, and at most so many rows of each split."""
     if panel.regions is not None:
         _draw_regions(axes, panel, panel.regions)
     shown = _shown_rows(panel, most)
-    size = np.clip(25 / (1 + sum(map(len, shown.values()))) ** 0.25, 3.4, 8) if most == MOST_POINTS else 3.0
+    size = np.clip(25 / (1 + sum(map(len, shown.values()))) ** 0.25, 3.4, 8) if most == MAX_POINTS else 3.0
     colours = class_colours(len(panel.classes))
     for split, rows in shown.items():
         look: dict[str, Any] = {"marker": SPLIT_MARKERS[split], "edgecolors": "white", "linewidths": size / 14}
@@ -120,7 +120,7 @@ def draw_panel(axes: Axes, panel: Panel, most: int = MOST_POINTS) -> None:
 
 def class_handles(classes: list[str], names: DisplayNames) -> list[Artist]:
     """For a legend. There are none where the colours repeat."""
-    if len(classes) > MOST_NAMED:
+    if len(classes) > MAX_NAMED:
         return []
     pairs = zip(class_colours(len(classes)), names.of_classes(classes), strict=True)
     return [Patch(color=colour, label=name) for colour, name in pairs]
@@ -159,7 +159,7 @@ def _snapshots(
         panels = [grid.panel(run.classes, run.view.splits, grid.regions(member)) for member in members]
         caption = ""
     else:
-        rows = subsample(len(run.view.labels), MOST_SNAPSHOT_ROWS)
+        rows = subsample(len(run.view.labels), MAX_SNAPSHOT_ROWS)
         with np.errstate(all="ignore"):  # a diverged network overflows
             predicted = [member.log_probabilities(run.view.inputs[rows]) for member in members]
         panels, caption = _projected(run, predicted, rows)
@@ -201,7 +201,7 @@ def _add_legend(axes: Axes, panel: Panel, names: DisplayNames) -> None:
 
 
 def _legend_columns(panel: Panel) -> int:
-    return 2 if 12 < len(panel.classes) <= MOST_NAMED else 1
+    return 2 if 12 < len(panel.classes) <= MAX_NAMED else 1
 
 
 def _shown_rows(panel: Panel, most: int) -> dict[int, np.ndarray]:

@@ -11,7 +11,7 @@ from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.grid import GREY, INK, PALETTE, class_colours
 from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, DisplayNames, StyledFigure, heat_map, text_width
 
-MOST_MATRIX_CLASSES = 40
+MAX_MATRIX_CLASSES = 40
 # Bins of equal size would pool a rare class's few confident rows with hundreds of others.
 BIN_EDGES = (0.02, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.98)
 DOTTED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
@@ -22,7 +22,7 @@ def confusion(run: FigureData, names: DisplayNames) -> StyledFigure:
     score = run.summary.scores[run.scored.split]
     every = np.array(score["confusion"])
     n_mistakes = every.sum(axis=0) + every.sum(axis=1) - 2 * every.diagonal()
-    shown = np.sort(np.argsort(-n_mistakes, kind="stable")[:MOST_MATRIX_CLASSES])
+    shown = np.sort(np.argsort(-n_mistakes, kind="stable")[:MAX_MATRIX_CLASSES])
     counts = every[np.ix_(shown, shown)]
     shares = counts / np.maximum(every[shown].sum(axis=1, keepdims=True), 1)
     classes = np.take(names.of_classes(run.classes), shown).tolist()

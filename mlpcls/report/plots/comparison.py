@@ -10,7 +10,7 @@ from mlpcls.report.plots.curves import DOTS, finite, scale_losses, set_epoch_axi
 from mlpcls.report.plots.grid import PALETTE, Panel
 from mlpcls.report.plots.style import BESIDE, StyledFigure, heat_map, styled, text_width
 
-MOST_LOSS = 50  # far above that of any guess
+MAX_LOSS = 50  # far above that of any guess
 
 
 def curves(histories: dict[str, History]) -> StyledFigure:
@@ -33,8 +33,8 @@ def curves(histories: dict[str, History]) -> StyledFigure:
             axes.set(title=f"{metric.capitalize()} ({lines})", ylabel=metric)
             set_epoch_axis(axes)
         losses = np.concatenate([np.concatenate(history.curves("loss")) for history in shown])
-        if (losses > MOST_LOSS).any():  # a run that diverges leaves by the top, and doesn't flatten the others
-            of_loss.set_ylim(np.min(losses, where=losses > 0, initial=1) / 1.5, MOST_LOSS)
+        if (losses > MAX_LOSS).any():  # a run that diverges leaves by the top, and doesn't flatten the others
+            of_loss.set_ylim(np.min(losses, where=losses > 0, initial=1) / 1.5, MAX_LOSS)
         scale_losses(of_loss, losses)
         title = f"first {len(shown)} of {len(histories):,}" if len(shown) < len(histories) else None
         of_accuracy.legend(handles[: len(shown)], labels, title=title, **BESIDE)

@@ -13,18 +13,18 @@ from mlpcls import metrics
 from mlpcls.config.loading import is_lab
 from mlpcls.data.encoding import Encoder, pixel_columns
 from mlpcls.data.splits import SPLITS
-from mlpcls.explain.explanation import MOST_RANKED_COLUMNS, Explanation, explain
+from mlpcls.explain.explanation import MAX_RANKED_COLUMNS, Explanation, explain
 from mlpcls.model import storage
 from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder
-from mlpcls.report.plots.grid import MOST_CATEGORIES, FeatureGrid, Regions
+from mlpcls.report.plots.grid import MAX_CATEGORIES, FeatureGrid, Regions
 from mlpcls.runs import folders
 from mlpcls.runs.records import View, read_summary
 
 REGIONS = "regions.safetensors"  # of a user's own module, which can't be asked again unless its code is named
 RESOLUTION = 160
-MOST_GRID_COST = 8e10  # in the units of `cost_per_row`: about half a second of one core
-MOST_GRID_VALUES = 1e7  # points × classes
+MAX_GRID_COST = 8e10  # in the units of `cost_per_row`: about half a second of one core
+MAX_GRID_VALUES = 1e7  # points × classes
 N_EXPLAINED_COLUMNS = 6
 SMALLEST_UNNAMED_IMAGE_SIDE = 8  # below this, too many ordinary tables have a square number of columns
 
@@ -51,7 +51,7 @@ class FigureData:
         self.encoder = self.classifier.encoder
         self.has_code = builder is not None or not self.classifier.is_own
         self.has_diverged = self.summary.divergence is not None
-        self.can_explain = len(self.encoder.formats) <= MOST_RANKED_COLUMNS and not self.has_diverged
+        self.can_explain = len(self.encoder.formats) <= MAX_RANKED_COLUMNS and not self.has_diverged
         self.pixels = find_pixels(self.encoder, self.view.inputs)
         self.is_lab = is_lab(self.config) or self.pixels is not None
         split = self.summary.main_split
@@ -61,7 +61,7 @@ class FigureData:
         self.scored = ScoredRows(split, self.view.inputs[rows], self.view.labels[rows], predicted, predictions)
         class_sizes = np.sum(self.summary.train["confusion"], axis=1)
         self.rarer_class = metrics.rarer_class(class_sizes) if len(self.classes) == 2 else None
-        n_points = min(MOST_GRID_COST / self.classifier.cost_per_row, MOST_GRID_VALUES / len(self.classes))
+        n_points = min(MAX_GRID_COST / self.classifier.cost_per_row, MAX_GRID_VALUES / len(self.classes))
         self.grid = self.grid_of(int(np.clip(np.sqrt(n_points), 24, RESOLUTION)))
 
     def grid_of(self, resolution: int) -> FeatureGrid:
@@ -88,7 +88,7 @@ class FigureData:
     def texts(self) -> list[str]:
         """The user's column names, units, categories and words that a figure may show."""
         units = [number.format.unit for number in self.encoder.numbers]
-        categories = [name for each in self.encoder.categories for name in each.level_names[:MOST_CATEGORIES]]
+        categories = [name for each in self.encoder.categories for name in each.level_names[:MAX_CATEGORIES]]
         tokens = [token for text in self.encoder.texts for token in text.tokens]
         return [*self.encoder.formats, *units, *categories, *tokens]
 
@@ -102,7 +102,7 @@ def find_pixels(encoder: Encoder, inputs: np.ndarray) -> np.ndarray | None:
     numbers = {number.name: index for index, number in enumerate(encoder.numbers)}
     names = pixel_columns(encoder.layout, encoder.target)
     candidates = [
-        (each.name, np.reshape(encoder.places(each.name), each.format.shape))
+        (each.name, np.reshape(encoder.indices(each.name), each.format.shape))
         for each in encoder.vectors
         if each.format.shape
     ]

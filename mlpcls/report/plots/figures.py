@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls import files
-from mlpcls.errors import InputError, suggest
+from mlpcls.errors import InputError
 from mlpcls.explain.explanation import Explanation
+from mlpcls.messages import suggest
 from mlpcls.model.custom import Builder, missing_module
 from mlpcls.report import page, tables
 from mlpcls.report.plots import boundary, classification, curves, first_layer, inspection
@@ -43,7 +44,7 @@ def available(run: FigureData) -> list[str]:
     n_plottable = len(run.encoder.numbers) + len(run.encoder.categories)
     has_two_classes = len(np.unique(run.scored.labels)) > 1
     conditions = {
-        "data": n_plottable > 0 or len(run.encoder.vector_places) > 2,
+        "data": n_plottable > 0 or len(run.encoder.vector_indices) > 2,
         "units": run.grid.is_2d and bool(first_layer.hidden_units(run, run.view.inputs[:2])),
         "weights": run.pixels is not None and not run.classifier.is_own,
         "mistakes": run.pixels is not None and (run.scored.predictions != run.scored.labels).any(),

@@ -12,10 +12,10 @@ from mlpcls.report.plots.figure_data import FigureData, as_images
 from mlpcls.report.plots.grid import GREY
 from mlpcls.report.plots.style import DisplayNames, StyledFigure
 
-MOST_UNITS = 16
-MOST_IMAGES = 24
-MOST_PROBE_ROWS = 1_000
-MOST_WRITTEN_WEIGHTS = 3
+MAX_UNITS = 16
+MAX_IMAGES = 24
+MAX_PROBE_ROWS = 1_000
+MAX_WRITTEN_WEIGHTS = 3
 UNIT_RESOLUTION = 48
 IMAGES_IN_A_ROW = 6
 PITCH = np.array([1.1, 1.4])  # from one image to the next, across and down, in images' widths
@@ -37,9 +37,9 @@ def weights(run: FigureData, names: DisplayNames) -> StyledFigure:
     parameters = part.shape.unpack(part.weights[:1])
     incoming = parameters["weight0"][0].T * parameters.get("scale", 1)  # the numbers come first among the inputs
     if part.shape.hidden:
-        chosen, titles, caption = _most_influential(*hidden_units(run, run.view.inputs[:MOST_PROBE_ROWS]))
+        chosen, titles, caption = _most_influential(*hidden_units(run, run.view.inputs[:MAX_PROBE_ROWS]))
     else:  # a linear model, whose lone output stands for the second of two classes
-        titles = names.of_classes(run.classes, 12)[-len(incoming) :][:MOST_IMAGES]
+        titles = names.of_classes(run.classes, 12)[-len(incoming) :][:MAX_IMAGES]
         chosen, caption = np.arange(len(titles)), ""
     images = as_images(run.pixels, incoming[chosen], 0)[:, ::-1]
     images = images.mean(axis=3) if images.ndim == 4 else images  # over the colours
@@ -53,7 +53,7 @@ def mistakes(run: FigureData, names: DisplayNames) -> StyledFigure:
     assert run.pixels is not None
     scored = run.scored
     wrong = np.flatnonzero(scored.predictions != scored.labels)
-    worst = wrong[np.argsort(scored.log_probabilities[wrong, scored.labels[wrong]])][:MOST_IMAGES]
+    worst = wrong[np.argsort(scored.log_probabilities[wrong, scored.labels[wrong]])][:MAX_IMAGES]
     values = scored.inputs[worst]  # a vector's pixels share one scale, so only columns need theirs undone
     for index, number in enumerate(run.encoder.numbers):
         values[:, index] = number.unscale(values[:, index])
@@ -85,8 +85,8 @@ def hidden_units(run: FigureData, inputs: np.ndarray) -> tuple[np.ndarray, ...]:
 def _most_influential(activations: np.ndarray, outgoing: np.ndarray) -> tuple[np.ndarray, list[str], str]:
     """The units whose output, times their outgoing weights, varies most. With a title for each, and a caption."""
     norms = np.linalg.norm(outgoing, axis=1)
-    chosen = np.argsort(-activations.std(axis=0) * norms, kind="stable")[:MOST_UNITS]
-    if outgoing.shape[1] <= MOST_WRITTEN_WEIGHTS:
+    chosen = np.argsort(-activations.std(axis=0) * norms, kind="stable")[:MAX_UNITS]
+    if outgoing.shape[1] <= MAX_WRITTEN_WEIGHTS:
         written = [" ".join(f"{weight:+.2g}" for weight in own) for own in outgoing]
     else:
         written = [f"norm {norm:.3g}" for norm in norms]

@@ -12,9 +12,9 @@ INK = "#222222"
 GREY = "#777777"
 # Okabe and Ito's colours, then some of Paul Tol's.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#666666")
-MOST_NAMED = 30  # classes; their colours repeat after this
-MOST_CATEGORIES = 12  # on an axis: the most frequent
-FEWEST_CLUSTER_ROWS = 10
+MAX_NAMED = 30  # classes; their colours repeat after this
+MAX_CATEGORIES = 12  # on an axis: the most frequent
+MIN_CLUSTER_ROWS = 10
 JITTER = 0.36  # of the distance between two categories, either way
 
 
@@ -98,7 +98,7 @@ class FeatureGrid:
         return Panel(self.x, self.y, classes, self.labels, splits, regions, title)
 
     def _number_axis(self, feature: NumericFeature) -> tuple[Axis, int, np.ndarray]:
-        index, *others = self.encoder.places(feature.name)
+        index, *others = self.encoder.indices(feature.name)
         values = feature.unscale(self.inputs[:, index])
         if feature.flags_gaps:
             values = np.where(self.inputs[:, others[-1]] == UNKNOWN, values, np.nan)
@@ -107,9 +107,9 @@ class FeatureGrid:
         return Axis(f"{feature.name} ({unit})" if unit else feature.name, grid, values), index, feature.scale(grid)
 
     def _category_axis(self, feature: CategoricalFeature) -> tuple[Axis, int, np.ndarray]:
-        index = self.encoder.places(feature.name)[0]
+        index = self.encoder.indices(feature.name)[0]
         own = self.inputs[:, index]
-        names = feature.level_names[:MOST_CATEGORIES]
+        names = feature.level_names[:MAX_CATEGORIES]
         positions = np.where((own >= 0) & (own < len(names)), own, np.nan)
         axis = strip_axis(feature.name, positions, names, self.resolution, seed=index)
         return axis, index, axis.grid.round()
@@ -133,7 +133,7 @@ def grid_over(values: np.ndarray, labels: np.ndarray, resolution: int) -> np.nda
     is_known = np.isfinite(values)
     low, high = usual_range(values[is_known]) if is_known.any() else (0.0, 0.0)
     ends = np.array([low, high])
-    for label in np.flatnonzero(np.bincount(labels[is_known]) >= FEWEST_CLUSTER_ROWS):
+    for label in np.flatnonzero(np.bincount(labels[is_known]) >= MIN_CLUSTER_ROWS):
         own = values[is_known & (labels == label)]
         if not low <= np.median(own) <= high:
             ends = np.append(ends, usual_range(own))

@@ -16,9 +16,9 @@ from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.grid import GREY, INK, class_colours
 from mlpcls.report.plots.style import DEV_COLOUR, DisplayNames, StyledFigure, heat_map, labels_height, text_width
 
-MOST_DAYS = 500_000  # a date such as 9999-12-31 would run an axis off matplotlib's calendar
-MOST_BARS = 15
-MOST_PANELS = 12
+MAX_DAYS = 500_000  # a date such as 9999-12-31 would run an axis off matplotlib's calendar
+MAX_BARS = 15
+MAX_PANELS = 12
 PANELS_IN_A_ROW = 3
 NAME = "partial dependence"
 UNCLEAR_COLOUR = "#BBB5D8"
@@ -26,7 +26,7 @@ OBSERVED: dict[str, Any] = {"marker": "o", "linestyle": "", "color": INK, "marke
 
 
 def importance(explanation: Explanation, names: DisplayNames) -> StyledFigure:
-    shown = dict(list(explanation.importances.items())[:MOST_BARS])
+    shown = dict(list(explanation.importances.items())[:MAX_BARS])
     labels = [names(column) for column in shown]
     caption = (
         f"How much the loss on {explanation.split} rows rises when a column is shuffled. Lines are 95% intervals, and "
@@ -51,7 +51,7 @@ def importance(explanation: Explanation, names: DisplayNames) -> StyledFigure:
 
 def partial_dependence(explanation: Explanation, names: DisplayNames, only: str | None = None) -> StyledFigure:
     """Of all columns, or `only` one. They share one scale of probability, so that a weak column looks weak."""
-    every = dict(list(explanation.partial_dependence.items())[:MOST_PANELS])
+    every = dict(list(explanation.partial_dependence.items())[:MAX_PANELS])
     labels = {column: explanation.class_to_show(column) for column in every}
     shown = every if only is None else {only: every[only]}
     bars = {
@@ -124,7 +124,7 @@ def _draw_line(axes: Axes, dependence: PartialDependence, label: int, colour: np
     if dependence.kind == "cycle":
         step = math.ceil(len(x) / (7 if len(dependence.names[0]) <= 3 else 4))
         axes.set_xticks(x[::step], dependence.names[::step], fontsize=9)
-    elif dependence.kind == "date" and np.abs(x).max() < MOST_DAYS:
+    elif dependence.kind == "date" and np.abs(x).max() < MAX_DAYS:
         locator = AutoDateLocator(minticks=2, maxticks=6)  # with fewer, some spans have no interval that fits
         axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     else:

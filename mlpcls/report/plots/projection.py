@@ -9,11 +9,11 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.model.classifier import Classifier
-from mlpcls.report.plots.grid import MOST_NAMED, Axis, Regions, strip_axis
+from mlpcls.report.plots.grid import MAX_NAMED, Axis, Regions, strip_axis
 
 RESOLUTION = 160
 LINEAR_WIDTH = 2.0  # log-odds are drawn to scale up to about this, and ever more compressed beyond it
-MOST_LOG_ODDS = 1e4
+MAX_LOG_ODDS = 1e4
 TICKS = (0.001, 0.02, 0.2, 0.5, 0.8, 0.98, 0.999)  # about evenly spaced, once compressed
 
 
@@ -58,7 +58,7 @@ class MulticlassProjection:
         self.costs = costs
         n_classes = log_probabilities.shape[1]
         n_predicted = np.bincount(metrics.decide(_finite(log_probabilities), costs), minlength=n_classes)
-        shown = np.sort(np.argsort(-n_predicted, kind="stable")[:MOST_NAMED])
+        shown = np.sort(np.argsort(-n_predicted, kind="stable")[:MAX_NAMED])
         self.order = shown[_by_similarity(np.exp(_finite(log_probabilities)[:, shown]))]
         self.angle = 2 * np.pi / len(shown)
         self.radius = max(float(np.nanquantile(np.abs(self._project(log_probabilities)), 0.99)), 0.01)
@@ -114,7 +114,7 @@ def _expand(positions: np.ndarray) -> np.ndarray:
 
 def _finite(log_probabilities: np.ndarray) -> np.ndarray:
     """A diverged network may give anything."""
-    return np.nan_to_num(log_probabilities.astype(float)).clip(-MOST_LOG_ODDS, 0)
+    return np.nan_to_num(log_probabilities.astype(float)).clip(-MAX_LOG_ODDS, 0)
 
 
 def _by_similarity(probabilities: np.ndarray) -> list[int]:

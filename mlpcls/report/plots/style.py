@@ -16,7 +16,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from mlpcls.errors import printable, shorten
+from mlpcls.messages import printable, shorten
 from mlpcls.report.plots.grid import INK
 
 TRAIN_COLOUR = "#999999"

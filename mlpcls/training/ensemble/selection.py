@@ -11,7 +11,7 @@ from mlpcls.data.splits import subsample
 from mlpcls.training.ensemble.members import RecipeResult
 
 N_ROUNDS = 20  # so shares are multiples of 0.05
-MOST_VALUES = 200_000  # of each recipe's predictions, to choose on
+MAX_VALUES = 200_000  # of each recipe's predictions, to choose on
 SHARPER_PER_MEMBER, SHARPEST = 0.015, 0.85
 MIN_TEMPERATURE, MAX_TEMPERATURE = 0.1, 10.0
 MAX_NEWTON_STEPS, PRECISION = 20, 1e-3
@@ -42,7 +42,7 @@ def choose_blend(
 ) -> Blend:
     """Fitted to the dev rows as the saved members predict them."""
     rows = np.arange(len(dev.labels)) if without_fold is None else np.flatnonzero(dev.folds != without_fold)
-    rows = rows[subsample(len(rows), MOST_VALUES // trained[0].at_best.shape[1])]
+    rows = rows[subsample(len(rows), MAX_VALUES // trained[0].at_best.shape[1])]
     temperatures = np.ones(len(trained))
     if not len(rows):
         return Blend(temperatures, np.full(len(trained), 1 / len(trained)))
