@@ -52,7 +52,9 @@ def main():
     source.add_argument("--openml", type=int, nargs="+", metavar="ID")
     parser.add_argument("--splits", type=int, default=3, choices=(1, 2, 3, 4))
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--per-class", type=int, metavar="N", help="train on only the first N rows of each class")
+    parser.add_argument(
+        "--per-class", type=int, metavar="N", help="train on only the first N rows of each class"
+    )
     args = parser.parse_args()
     rows = []
     for name, table in read_folder(args.tables) if args.tables else fetch(args.openml):
@@ -60,7 +62,10 @@ def main():
             figures = score(table, split, parse_overrides(args.set), args.per_class)
             rows.append({"peer": "mlpcls", "table": name, "split": split} | figures)
             print(
-                *(f"{key} {value:.4f}" if isinstance(value, float) else value for key, value in rows[-1].items()),
+                *(
+                    f"{key} {value:.4f}" if isinstance(value, float) else value
+                    for key, value in rows[-1].items()
+                ),
                 flush=True,
             )
     results = pd.DataFrame(rows)

@@ -27,7 +27,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
-    varied = [f"--vary={key}={','.join(map(str, values))}" for key, values in (("hidden_size", WIDTHS), ("lr", RATES))]
+    varied = [
+        f"--vary={key}={','.join(map(str, values))}"
+        for key, values in (("hidden_size", WIDTHS), ("lr", RATES))
+    ]
     # name: command, yardstick, rounds
     jobs = {
         "plain script": (
@@ -40,25 +43,41 @@ def main():
         "train moons": ([*common.MLPCLS, "train", "moons"], "plain script", args.rounds),
         "--help": ([*common.MLPCLS, "--help"], "import torch", args.rounds),
         "init": ([*common.MLPCLS, "init"], "import torch", args.rounds),
-        "config error": ([*common.MLPCLS, "train", "moons", "--set=lr=fast"], "import torch", args.rounds),
-        "sweep of 240": ([*common.MLPCLS, "sweep", "moons", *varied, "--seeds=10"], "plain script", 3),
+        "config error": (
+            [*common.MLPCLS, "train", "moons", "--set=lr=fast"],
+            "import torch",
+            args.rounds,
+        ),
+        "sweep of 240": (
+            [*common.MLPCLS, "sweep", "moons", *varied, "--seeds=10"],
+            "plain script",
+            3,
+        ),
         "evaluate": ([*common.MLPCLS, "evaluate", "moons"], "import torch", 3),
         "plot": ([*common.MLPCLS, "plot", "moons"], "import torch", 3),
         "plot --animate": ([*common.MLPCLS, "plot", "moons", "--animate"], "import torch", 3),
     }
     times = {name: [] for name in jobs}
     with tempfile.TemporaryDirectory() as folder:
-        common.measure([*common.MLPCLS, "train", "blobs"], folder)  # compiles the engine, if this is the first use
+        common.measure(
+            [*common.MLPCLS, "train", "blobs"], folder
+        )  # compiles the engine, if this is the first use
         for turn in range(args.rounds):
             for name, (command, _, rounds) in jobs.items():
                 if turn < rounds:
-                    times[name].append(common.measure(command, folder, 2 * (name == "config error"))[0])
+                    times[name].append(
+                        common.measure(command, folder, 2 * (name == "config error"))[0]
+                    )
         theirs = map(float, Path(folder, "grid.txt").read_text().split())
         ours = pl.read_csv(Path(folder, "outputs/moons-sweep/trials.csv"))["dev_accuracy"]
     print("Mean and best dev accuracy: GridSearchCV {:.3f} and {:.3f},".format(*theirs), end=" ")
     print(f"the sweep {ours.mean():.3f} and {ours.max():.3f}")
     for name, (_, yardstick, _) in jobs.items():
-        ratio = f"{median(times[name]) / median(times[yardstick]):6.2f} of {yardstick}" if yardstick else ""
+        ratio = (
+            f"{median(times[name]) / median(times[yardstick]):6.2f} of {yardstick}"
+            if yardstick
+            else ""
+        )
         print(f"{name:16}{median(times[name]):7.2f} s {ratio}")
 
 

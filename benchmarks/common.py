@@ -27,13 +27,18 @@ def measure(command: list[object], folder: Path, status: int = 0) -> tuple[float
     """Seconds, and the peak gigabytes of the process and its children together."""
     started, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL, stderr=errors)
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL, stderr=errors
+        )
         waiter = threading.Thread(target=process.wait)
         waiter.start()
         while waiter.is_alive():
             with contextlib.suppress(psutil.Error):
                 own = psutil.Process(process.pid)
-                peak = max(peak, sum(each.memory_info().rss for each in [own, *own.children(recursive=True)]))
+                peak = max(
+                    peak,
+                    sum(each.memory_info().rss for each in [own, *own.children(recursive=True)]),
+                )
             waiter.join(0.2)
         seconds = time.perf_counter() - started
         if process.wait() != status:

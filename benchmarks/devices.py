@@ -26,9 +26,21 @@ def train(arguments, device, folder):
     """The test accuracy, which is NaN if the run failed, and the seconds."""
     out = Path(tempfile.mkdtemp(dir=folder)) / "run"
     started = time.perf_counter()
-    command = [*common.MLPCLS, "train", *arguments, f"--device={device}", f"--out={out}", "--no-plots", "--quiet"]
+    command = [
+        *common.MLPCLS,
+        "train",
+        *arguments,
+        f"--device={device}",
+        f"--out={out}",
+        "--no-plots",
+        "--quiet",
+    ]
     failed = subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL).returncode
-    accuracy = float("nan") if failed else json.loads((out / "metrics.json").read_text())["test"]["accuracy"]
+    accuracy = (
+        float("nan")
+        if failed
+        else json.loads((out / "metrics.json").read_text())["test"]["accuracy"]
+    )
     return accuracy, time.perf_counter() - started
 
 
@@ -45,7 +57,10 @@ def main():
         for label, (arguments, tolerance) in JOBS.items():
             results = [(each, *train(arguments, each, folder)) for each in (device, "cpu")]
             agreements.append(abs(results[0][1] - results[1][1]) <= tolerance)
-            figures = "".join(f"{each:>6}: {accuracy:.4f} in {seconds:5.1f} s" for each, accuracy, seconds in results)
+            figures = "".join(
+                f"{each:>6}: {accuracy:.4f} in {seconds:5.1f} s"
+                for each, accuracy, seconds in results
+            )
             print(f"{label:14}{figures}  {'agree' if agreements[-1] else 'DIFFER'}", flush=True)
     sys.exit(not all(agreements))
 

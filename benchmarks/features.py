@@ -25,7 +25,9 @@ JOBS = {
 def with_sentences(table: pl.DataFrame) -> pl.DataFrame:
     """Twelve made-up words a row, with a language's frequencies. In every other row, one of them tells the class."""
     rng = np.random.default_rng(0)
-    vocabulary = np.array(["".join(rng.choice(list("etaoinshrdlucm"), rng.integers(2, 9))) for _ in range(5_000)])
+    vocabulary = np.array(
+        ["".join(rng.choice(list("etaoinshrdlucm"), rng.integers(2, 9))) for _ in range(5_000)]
+    )
     words = vocabulary[rng.zipf(1.3, (len(table), 12)) % len(vocabulary)]
     words[::2, 0] = vocabulary[-table["y"].rank("dense").to_numpy().astype(int)[::2]]
     return table.with_columns(remark=pl.Series([" ".join(row) for row in words]))
@@ -36,16 +38,24 @@ def measure_all(n_rows: int) -> dict[str, tuple[float, float]]:
         folder = Path(name)
         table = scale.write_table(folder, **scale.USUAL | {"rows": n_rows})
         with_sentences(pl.read_csv(table)).write_csv(folder / "text.csv")
-        for command in ("init net", "train blobs --no-plots"):  # the second compiles the engine, if it must
+        for command in (
+            "init net",
+            "train blobs --no-plots",
+        ):  # the second compiles the engine, if it must
             common.measure([*common.MLPCLS, *command.split()], folder)
-        return {title: common.measure([*common.MLPCLS, *command.split()], folder) for title, command in JOBS.items()}
+        return {
+            title: common.measure([*common.MLPCLS, *command.split()], folder)
+            for title, command in JOBS.items()
+        }
 
 
 def main():
     results = [measure_all(n_rows) for n_rows in SIZES]
     print(f"{'rows':28}" + "".join(f"{n_rows:18,}" for n_rows in SIZES))
     for title in JOBS:
-        print(f"{title:28}" + "".join("{:8.1f} s{:5.2f} GB".format(*each[title]) for each in results))
+        print(
+            f"{title:28}" + "".join("{:8.1f} s{:5.2f} GB".format(*each[title]) for each in results)
+        )
 
 
 if __name__ == "__main__":

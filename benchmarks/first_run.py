@@ -13,12 +13,16 @@ SETTINGS = ["--set=engine=backprop", "--set=epochs=8", "--set=folds=4", "--no-pl
 
 def write_table(path):
     x = np.random.default_rng(0).normal(size=(1_000, 8))
-    np.savetxt(path, np.c_[x, x[:, 0] > x[:, 1]], "%.4g", ",", header="a,b,c,d,e,f,g,h,y", comments="")
+    np.savetxt(
+        path, np.c_[x, x[:, 0] > x[:, 1]], "%.4g", ",", header="a,b,c,d,e,f,g,h,y", comments=""
+    )
 
 
 def cold_and_warm(command, folder):
     write_table(folder / "table.csv")
-    common.measure([*command, "train", "blobs", "--no-plots"], folder)  # so that both runs find the imports in memory
+    common.measure(
+        [*command, "train", "blobs", "--no-plots"], folder
+    )  # so that both runs find the imports in memory
     os.environ["NUMBA_CACHE_DIR"] = str(folder / "cache")
     train = [*command, "train", "table.csv", "--target=y", *SETTINGS]
     return [common.measure([*train, "--out", name], folder)[0] for name in ("cold", "warm")]
@@ -26,7 +30,9 @@ def cold_and_warm(command, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--other", nargs="+", metavar="WORD", help="the command of another mlpcls, to time as well")
+    parser.add_argument(
+        "--other", nargs="+", metavar="WORD", help="the command of another mlpcls, to time as well"
+    )
     args = parser.parse_args()
     print(f"{'':10}{'first':>10}{'again':>10}{'compiling':>12}")
     for label, command in {"mlpcls": common.MLPCLS, "other": args.other}.items():

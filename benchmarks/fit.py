@@ -25,7 +25,9 @@ def seconds_to_fit(model, frame):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path)
-    paths = sorted(path for path in parser.parse_args().tables.glob("*.csv") if path.stem != "peers")
+    paths = sorted(
+        path for path in parser.parse_args().tables.glob("*.csv") if path.stem != "peers"
+    )
     times = []
     for path in paths:
         frame = pd.read_csv(path)
@@ -34,12 +36,17 @@ def main():
         if not times:
             seconds_to_fit(MLPClassifier(epochs=1, settings={"engine": "backprop"}), frame)
             seconds_to_fit(RealMLP_TD_Classifier(n_epochs=1, verbosity=0), frame)
-        ours, theirs = seconds_to_fit(MLPClassifier(), frame), seconds_to_fit(RealMLP_TD_Classifier(verbosity=0), frame)
+        ours, theirs = (
+            seconds_to_fit(MLPClassifier(), frame),
+            seconds_to_fit(RealMLP_TD_Classifier(verbosity=0), frame),
+        )
         times.append((ours, theirs))
         print(f"{path.stem:18}{ours:7.1f} s{theirs:7.1f} s{theirs / ours:6.1f}x", flush=True)
     ours, theirs = map(sum, zip(*times, strict=True))
     mean = common.geometric_mean([theirs / ours for ours, theirs in times])
-    print(f"{'all':18}{ours:7.1f} s{theirs:7.1f} s{theirs / ours:6.1f}x; geometric mean {mean:.1f}x")
+    print(
+        f"{'all':18}{ours:7.1f} s{theirs:7.1f} s{theirs / ours:6.1f}x; geometric mean {mean:.1f}x"
+    )
 
 
 if __name__ == "__main__":

@@ -46,7 +46,13 @@ def make_images(path):
     labels = rng.integers(10, size=70_000)
     patterns = rng.integers(20, size=(10, 28, 28), dtype="u1")
     images = patterns[labels] + rng.integers(236, size=(70_000, 28, 28), dtype="u1")
-    np.savez(path, x_train=images[:60_000], y_train=labels[:60_000], x_test=images[60_000:], y_test=labels[60_000:])
+    np.savez(
+        path,
+        x_train=images[:60_000],
+        y_train=labels[:60_000],
+        x_test=images[60_000:],
+        y_test=labels[60_000:],
+    )
 
 
 def measure(command, folder):
@@ -75,17 +81,33 @@ def main():
         path = (arguments.images or folder / "images.npz").absolute()
         if not arguments.images:
             make_images(path)
-        settings = ["preset=textbook", f"hidden_size={arguments.width}", "activation=relu", "lr=0.01", "batch_size=128"]
+        settings = [
+            "preset=textbook",
+            f"hidden_size={arguments.width}",
+            "activation=relu",
+            "lr=0.01",
+            "batch_size=128",
+        ]
         settings += [f"threads={arguments.threads}"] if arguments.threads else []
-        train = [*common.MLPCLS, "train", path, "--no-plots", *(f"--set={each}" for each in settings)]
+        train = [
+            *common.MLPCLS,
+            "train",
+            path,
+            "--no-plots",
+            *(f"--set={each}" for each in settings),
+        ]
         ours = measure([*train, f"--set=epochs={arguments.epochs}", "--out", "run"], folder)
-        plain = measure([sys.executable, "-c", PLAIN, path, arguments.epochs, arguments.width], folder)
+        plain = measure(
+            [sys.executable, "-c", PLAIN, path, arguments.epochs, arguments.width], folder
+        )
         accuracy = json.loads((folder / "run/metrics.json").read_text())["test"]["accuracy"]
         for title, (seconds, cpu_seconds, gigabytes), score in (
             ("mlpcls", ours, accuracy),
             ("plain PyTorch", plain, float((folder / "plain.txt").read_text())),
         ):
-            print(f"{title:14}{seconds:6.1f} s{cpu_seconds:6.1f} CPU s{gigabytes:6.2f} GB   test accuracy {score:.4f}")
+            print(
+                f"{title:14}{seconds:6.1f} s{cpu_seconds:6.1f} CPU s{gigabytes:6.2f} GB   test accuracy {score:.4f}"
+            )
 
 
 if __name__ == "__main__":

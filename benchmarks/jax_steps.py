@@ -19,7 +19,9 @@ ADAM = optax.adam(LR)
 def mean_loss(layers, x, y):
     for weight, bias in layers[:-1]:
         x = jax.nn.relu(x @ weight + bias)
-    return optax.softmax_cross_entropy_with_integer_labels(x @ layers[-1][0] + layers[-1][1], y).mean()
+    return optax.softmax_cross_entropy_with_integer_labels(
+        x @ layers[-1][0] + layers[-1][1], y
+    ).mean()
 
 
 def epoch(state, x, y, batches):
@@ -40,7 +42,10 @@ def train(x, y, widths, batch, epochs, n_models=1):
     rng = np.random.default_rng(0)
     models = (n_models,) if n_models > 1 else ()
     layers = [
-        [jnp.float32(rng.uniform(-1, 1, (*models, *size)) / d_in**0.5) for size in ((d_in, d_out), (d_out,))]
+        [
+            jnp.float32(rng.uniform(-1, 1, (*models, *size)) / d_in**0.5)
+            for size in ((d_in, d_out), (d_out,))
+        ]
         for d_in, d_out in itertools.pairwise(widths)
     ]
     moments = jax.vmap(ADAM.init)(layers) if models else ADAM.init(layers)
@@ -64,7 +69,9 @@ def hold_to_core(place):
 def in_processes(n_processes):
     """Makes `train` for one process on each core, all at once. Each trains `n_each` models, under `vmap` if several."""
     spawn = multiprocessing.get_context("spawn")
-    workers = [ProcessPoolExecutor(1, spawn, hold_to_core, (place,)) for place in range(n_processes)]
+    workers = [
+        ProcessPoolExecutor(1, spawn, hold_to_core, (place,)) for place in range(n_processes)
+    ]
 
     def train_everywhere(*arguments, n_each):
         futures = [worker.submit(train, *arguments, n_each) for worker in workers]

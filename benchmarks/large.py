@@ -59,8 +59,12 @@ def make_table(path, n_rows=300_000):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", type=Path, nargs="?", help="a CSV file whose labels are in the column y")
-    parser.add_argument("--other", nargs="+", metavar="WORD", help="the command of another mlpcls, to time as well")
+    parser.add_argument(
+        "table", type=Path, nargs="?", help="a CSV file whose labels are in the column y"
+    )
+    parser.add_argument(
+        "--other", nargs="+", metavar="WORD", help="the command of another mlpcls, to time as well"
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -72,18 +76,32 @@ def main():
                 common.measure(
                     [*command, "train", "blobs", "--no-plots", "--set=engine=backprop"], folder
                 )  # compiles, if it must
-                train = common.measure([*command, "train", table, "--target=y", "--out", label], folder)
-                predict = common.measure([*command, "predict", label, "--data", table, f"--out={label}.csv"], folder)
-                few = min(common.measure([*command, "predict", label, "--data=few.csv"], folder) for _ in range(3))
-                accuracy = json.loads((folder / label / "metrics.json").read_text())["test"]["accuracy"]
+                train = common.measure(
+                    [*command, "train", table, "--target=y", "--out", label], folder
+                )
+                predict = common.measure(
+                    [*command, "predict", label, "--data", table, f"--out={label}.csv"], folder
+                )
+                few = min(
+                    common.measure([*command, "predict", label, "--data=few.csv"], folder)
+                    for _ in range(3)
+                )
+                accuracy = json.loads((folder / label / "metrics.json").read_text())["test"][
+                    "accuracy"
+                ]
                 rows[label] = (train, predict, few, accuracy)
-        np.save(folder / "is_test.npy", pl.read_csv(folder / "mlpcls/rows.csv", columns="split")["split"] == "test")
+        np.save(
+            folder / "is_test.npy",
+            pl.read_csv(folder / "mlpcls/rows.csv", columns="split")["split"] == "test",
+        )
         for label in ("LightGBM", "LightGBM, stopped"):
             train = common.measure([sys.executable, "-c", PEER_TRAIN, table, label], folder)
             predict = common.measure([sys.executable, "-c", PEER_PREDICT, table], folder)
             few = common.measure([sys.executable, "-c", PEER_PREDICT, "few.csv"], folder)
             rows[label] = (train, predict, few, float((folder / "peer.txt").read_text()))
-        import_torch = min(common.measure([sys.executable, "-c", "import torch"], folder) for _ in range(3))
+        import_torch = min(
+            common.measure([sys.executable, "-c", "import torch"], folder) for _ in range(3)
+        )
     print(f"{'':18}{'train':>18}{'predict':>18}{'20 rows':>18}  accuracy")
     for label, (*timings, accuracy) in rows.items():
         print(

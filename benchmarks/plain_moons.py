@@ -58,7 +58,9 @@ for name, curve in curves.items():
 plt.scatter(points[:, 0], points[:, 1], c=labels)
 finish_figure("data")
 ticks = torch.linspace(-3, 3, 200)
-plt.contourf(ticks, ticks, network(torch.cartesian_prod(ticks, ticks)).sigmoid().reshape(200, 200).T)
+plt.contourf(
+    ticks, ticks, network(torch.cartesian_prod(ticks, ticks)).sigmoid().reshape(200, 200).T
+)
 plt.scatter(points[:, 0], points[:, 1], c=labels)
 finish_figure("boundary")
 ConfusionMatrixDisplay.from_predictions(labels[TEST], (network(inputs[TEST]) > 0).int())

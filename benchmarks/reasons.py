@@ -30,9 +30,18 @@ def make_table(seed: int) -> pl.DataFrame:
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(16, N_ROWS)).round(3)
     kinds = rng.choice(list("abcd"), (4, N_ROWS))
-    z = 1.5 * x[0] - x[1] + x[2] * x[3] + np.sin(2 * x[4]) + np.abs(x[5]) + 0.3 * x[6:12].sum(axis=0)
+    z = (
+        1.5 * x[0]
+        - x[1]
+        + x[2] * x[3]
+        + np.sin(2 * x[4])
+        + np.abs(x[5])
+        + 0.3 * x[6:12].sum(axis=0)
+    )
     z += 1.5 * (kinds[0] == "a") + (kinds[1] == "b") * x[12] - 1.5
-    columns = {f"x{j}": each for j, each in enumerate(x)} | {f"kind{j}": each for j, each in enumerate(kinds)}
+    columns = {f"x{j}": each for j, each in enumerate(x)} | {
+        f"kind{j}": each for j, each in enumerate(kinds)
+    }
     return pl.DataFrame(columns | {"y": np.where(z + rng.logistic(size=N_ROWS) > 0, "yes", "no")})
 
 
@@ -49,21 +58,32 @@ def by_shap(
     explainer = shap.PermutationExplainer(
         lambda rows: np.exp(classifier.log_probabilities(rows)[:, 1]), masker, seed=seed
     )
-    return explainer(inputs, max_evals=n_orders * (2 * N_COLUMNS + 1), batch_size=1_000, silent=True).values
+    return explainer(
+        inputs, max_evals=n_orders * (2 * N_COLUMNS + 1), batch_size=1_000, silent=True
+    ).values
 
 
-def compare_with_shap(classifier: Classifier, inputs: np.ndarray, ours: np.ndarray, our_seconds: float) -> None:
+def compare_with_shap(
+    classifier: Classifier, inputs: np.ndarray, ours: np.ndarray, our_seconds: float
+) -> None:
     checked = inputs[:N_CHECKED_ROWS]
     backgrounds = np.split(background_rows(classifier.encoder, shapley.N_BACKGROUND_ROWS), 128)
-    truth = np.mean([by_shap(classifier, checked, rows, 1, seed) for seed, rows in enumerate(backgrounds)], axis=0)
+    truth = np.mean(
+        [by_shap(classifier, checked, rows, 1, seed) for seed, rows in enumerate(backgrounds)],
+        axis=0,
+    )
     our_error = np.sqrt(np.mean((ours[:N_CHECKED_ROWS] - truth) ** 2))
     print(f"Our error is {our_error:.4f}, on shares of {np.sqrt(np.mean(truth**2)):.4f}.")
     for n_typical, n_orders in SHAP_SET_UPS:
         started = time.perf_counter()
-        theirs = by_shap(classifier, checked, background_rows(classifier.encoder, n_typical), n_orders)
+        theirs = by_shap(
+            classifier, checked, background_rows(classifier.encoder, n_typical), n_orders
+        )
         ratio = (time.perf_counter() - started) / N_CHECKED_ROWS / (our_seconds / N_ROWS)
         error = np.sqrt(np.mean((theirs - truth) ** 2))
-        print(f"shap, {n_typical} typical rows and {n_orders} orders: error {error:.4f}, {ratio:.1f} times our time")
+        print(
+            f"shap, {n_typical} typical rows and {n_orders} orders: error {error:.4f}, {ratio:.1f} times our time"
+        )
         if error <= LIKE_ERROR * our_error:
             return
     print("None of these reached our error, so shap needs more time than that.")
@@ -73,17 +93,23 @@ def main(folder: Path) -> None:
     make_table(0).write_csv(folder / "train.csv")
     new = make_table(1).drop("y")
     new.write_csv(folder / "new.csv")
-    common.measure([*common.MLPCLS, "train", "train.csv", "--target=y", "--out=run", "--no-plots"], folder)
+    common.measure(
+        [*common.MLPCLS, "train", "train.csv", "--target=y", "--out=run", "--no-plots"], folder
+    )
 
     predict = [*common.MLPCLS, "predict", "run", "--data=new.csv"]
     plain = min(common.measure(predict, folder)[0] for _ in range(3))
     explained, _ = common.measure([*predict, "--reasons=3"], folder)
-    print(f"Command: {plain:.2f} s plain, {explained:.2f} s with reasons: {explained / plain:.1f} times")
+    print(
+        f"Command: {plain:.2f} s plain, {explained:.2f} s with reasons: {explained / plain:.1f} times"
+    )
 
     model = MLPClassifier.load(folder / "run" / "model.safetensors")
     plain = min(timed(lambda: model.predict(new))[1] for _ in range(3))
     shares, explained = timed(lambda: model.explain(new))
-    print(f"Estimator: {plain:.2f} s to predict, {explained:.2f} s to explain: {explained / plain:.1f} times")
+    print(
+        f"Estimator: {plain:.2f} s to predict, {explained:.2f} s to explain: {explained / plain:.1f} times"
+    )
     compare_with_shap(model.classifier_, model.encode(new), shares[:, :, 1], explained)
 
 

@@ -26,8 +26,14 @@ RECORDS_PER_TURN = 20
 def customers(n_rows, n_numbers, n_categories):
     rng = np.random.default_rng(0)
     numbers = pd.DataFrame(rng.normal(size=(n_rows, n_numbers)).round(2)).add_prefix("number_")
-    categories = pd.DataFrame(rng.choice(list("abcde"), (n_rows, n_categories))).add_prefix("category_")
-    signal = numbers.iloc[:, 0] * numbers.iloc[:, 1] + (numbers.iloc[:, 2] > 0.5) - (categories.iloc[:, 0] == "a")
+    categories = pd.DataFrame(rng.choice(list("abcde"), (n_rows, n_categories))).add_prefix(
+        "category_"
+    )
+    signal = (
+        numbers.iloc[:, 0] * numbers.iloc[:, 1]
+        + (numbers.iloc[:, 2] > 0.5)
+        - (categories.iloc[:, 0] == "a")
+    )
     labels = (signal + rng.normal(0, 0.5, n_rows) > 0).astype(int)
     return numbers.mask(rng.random(numbers.shape) < 0.02).join(categories), labels
 
@@ -58,7 +64,9 @@ def median_milliseconds(calls, clock):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cpu-time", action="store_true", help="count CPU time, for a machine that is busy")
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="count CPU time, for a machine that is busy"
+    )
     clock = time.thread_time if parser.parse_args().cpu_time else time.perf_counter
     for n_numbers, n_categories in ((5, 3), (12, 8)):
         frame, labels = customers(1000, n_numbers, n_categories)

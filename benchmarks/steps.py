@@ -48,7 +48,13 @@ def make_rows(n, d_in, n_classes):
 
 def ours(n_members, device):
     def train(x, y, widths, batch, epochs):
-        settings = {"hidden_size": widths[1:-1], "activation": "relu", "optimizer": "adamw", "lr": LR, "epochs": epochs}
+        settings = {
+            "hidden_size": widths[1:-1],
+            "activation": "relu",
+            "optimizer": "adamw",
+            "lr": LR,
+            "epochs": epochs,
+        }
         dataset = {"name": "blobs", "split": [len(x), N_DEV, 0]}
         engine = "backprop" if device == "cpu" else "autograd"
         config = Config(dataset=dataset, batch_size=batch, device=device, engine=engine, **settings)
@@ -56,13 +62,18 @@ def ours(n_members, device):
         data = from_arrays(config.dataset, np.r_[x, x[:N_DEV]], np.r_[y, y[:N_DEV]], names, classes)
         encoded = encode_dataset(config, data)
         members = [
-            experiment.build_experiment(config.model_copy(update={"seed": seed}), encoded) for seed in range(n_members)
+            experiment.build_experiment(config.model_copy(update={"seed": seed}), encoded)
+            for seed in range(n_members)
         ]
         job = make_job(members, encoded)
         ends = []
-        state = train_members(job, initial_state(job), lambda state: ends.append(time.perf_counter()))
+        state = train_members(
+            job, initial_state(job), lambda state: ends.append(time.perf_counter())
+        )
         seconds_per_epoch = np.diff(ends).mean()  # the first epoch holds the set-up
-        return seconds_per_epoch * epochs / n_members, np.mean([each.history[-1][0].loss for each in state.members])
+        return seconds_per_epoch * epochs / n_members, np.mean(
+            [each.history[-1][0].loss for each in state.members]
+        )
 
     return train
 
@@ -71,7 +82,11 @@ def plain_torch(device):
     def train(x, y, widths, batch, epochs):
         torch.manual_seed(0)
         x, y = torch.from_numpy(x).to(device), torch.from_numpy(y).to(device)
-        layers = [part for pair in itertools.pairwise(widths) for part in (torch.nn.Linear(*pair), torch.nn.ReLU())]
+        layers = [
+            part
+            for pair in itertools.pairwise(widths)
+            for part in (torch.nn.Linear(*pair), torch.nn.ReLU())
+        ]
         net = torch.nn.Sequential(*layers[:-1]).to(device)
         optimizer = torch.optim.Adam(net.parameters(), lr=LR)
         started = time.perf_counter()
@@ -90,7 +105,9 @@ def plain_torch(device):
 
 
 def scikit_learn(x, y, widths, batch, epochs):
-    model = MLPClassifier(widths[1:-1], alpha=0, batch_size=batch, max_iter=epochs, n_iter_no_change=epochs)
+    model = MLPClassifier(
+        widths[1:-1], alpha=0, batch_size=batch, max_iter=epochs, n_iter_no_change=epochs
+    )
     started = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
         model.fit(x, y)
@@ -103,18 +120,33 @@ def on_cpu():
 
     n_processes = min(usable_cores(None), 8)
     everywhere = jax_steps.in_processes(n_processes)
-    for_eight = {"JAX vmap": partial(jax_steps.train, n_models=8), "JAX per core": partial(everywhere, n_each=1)}
+    for_eight = {
+        "JAX vmap": partial(jax_steps.train, n_models=8),
+        "JAX per core": partial(everywhere, n_each=1),
+    }
     if n_processes <= 4:
         for_eight["JAX both"] = partial(everywhere, n_each=8 // n_processes)
     plain = {"PyTorch": plain_torch("cpu"), "scikit-learn": scikit_learn}
     contenders = (
-        plain | {"JAX": jax_steps.train} | for_eight | {"1 member": ours(1, "cpu"), "8 members": ours(8, "cpu")}
+        plain
+        | {"JAX": jax_steps.train}
+        | for_eight
+        | {"1 member": ours(1, "cpu"), "8 members": ours(8, "cpu")}
     )
-    return contenders, [("1 member", ["JAX"]), ("1 member", plain), ("8 members", for_eight), ("8 members", plain)]
+    return contenders, [
+        ("1 member", ["JAX"]),
+        ("1 member", plain),
+        ("8 members", for_eight),
+        ("8 members", plain),
+    ]
 
 
 def on_gpu(device):
-    contenders = {"PyTorch": plain_torch(device), "1 member": ours(1, device), "64 members": ours(64, device)}
+    contenders = {
+        "PyTorch": plain_torch(device),
+        "1 member": ours(1, device),
+        "64 members": ours(64, device),
+    }
     return contenders, [("1 member", ["PyTorch"]), ("64 members", ["PyTorch"])]
 
 
@@ -137,7 +169,9 @@ def race(contenders, widths, batch, n_rounds, device):
 
 def require_alike(losses):
     """scikit-learn starts from larger weights, so it learns a little sooner."""
-    gaps = [abs(loss - losses["PyTorch"]) for name, loss in losses.items() if name != "scikit-learn"]
+    gaps = [
+        abs(loss - losses["PyTorch"]) for name, loss in losses.items() if name != "scikit-learn"
+    ]
     if max(gaps) > 0.1 or max(losses.values()) > 2 * min(losses.values()):
         raise SystemExit(f"The losses are not alike: {losses}")
 
@@ -148,19 +182,26 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     contenders, matches = on_cpu() if args.device == "cpu" else on_gpu(args.device)
-    print(f"{'layers, batch':24}" + "".join(f"{name:>13}" for name in contenders) + "   final losses")
+    print(
+        f"{'layers, batch':24}" + "".join(f"{name:>13}" for name in contenders) + "   final losses"
+    )
     results = []
     for d_in, hidden, n_classes, batch in SHAPES:
         widths = (d_in, *hidden, n_classes)
         times, losses = race(contenders, widths, batch, args.rounds, args.device)
         label = f"{'-'.join(map(str, widths))}, {batch}"
         figures = "".join(f"{microseconds:13.1f}" for microseconds in times.values())
-        print(f"{label:24}{figures}   {min(losses.values()):.2f} to {max(losses.values()):.2f}", flush=True)
+        print(
+            f"{label:24}{figures}   {min(losses.values()):.2f} to {max(losses.values()):.2f}",
+            flush=True,
+        )
         require_alike(losses)
         results.append(times)
     for name, peers in matches:
         ratios = [min(times[peer] for peer in peers) / times[name] for times in results]
-        print(f"{name} against {' or '.join(peers)}: {common.geometric_mean(ratios):.2f}x, at worst {min(ratios):.2f}x")
+        print(
+            f"{name} against {' or '.join(peers)}: {common.geometric_mean(ratios):.2f}x, at worst {min(ratios):.2f}x"
+        )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,16 @@ if TYPE_CHECKING:
     from mlpcls.teaching.gradient_check import check_gradients
 
 __version__ = "0.3.0"
-__all__ = ["ByHand", "InputError", "MLPClassifier", "Run", "TrainingError", "check_gradients", "load", "train"]
+__all__ = [
+    "ByHand",
+    "InputError",
+    "MLPClassifier",
+    "Run",
+    "TrainingError",
+    "check_gradients",
+    "load",
+    "train",
+]
 _HOMES = {
     "train": "api",
     "load": "api",

@@ -85,7 +85,9 @@ class Run:
         figures = tables.leading_figures(self._summary.scores[split])
         scores = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
         findings = (f"[{finding['code']}] {finding['message']}" for finding in self.findings)
-        return printable("\n".join([f"The run in {self.folder}", f"On its {split} rows: {scores}", *findings]))
+        return printable(
+            "\n".join([f"The run in {self.folder}", f"On its {split} rows: {scores}", *findings])
+        )
 
     def _repr_html_(self) -> str | None:
         """In a frame that keeps the page's style apart and runs no script. Without a report, the text shows."""
@@ -130,18 +132,26 @@ def train(
     if isinstance(optimizer, str):
         settings["optimizer"], optimizer = optimizer, None
     if optimizer and (not callable(optimizer) or "lr" in settings):
-        raise InputError("optimizer makes an optimizer and sets its lr, as in lambda p: torch.optim.SGD(p, lr=0.1).")
+        raise InputError(
+            "optimizer makes an optimizer and sets its lr, as in lambda p: torch.optim.SGD(p, lr=0.1)."
+        )
     changes = loading.as_changes(settings)
     if loss_fn or optimizer:  # only the plain loop can call them
         changes |= {"engine": "autograd", "recipes": 1}
     seconds_after = DRAWING_SECONDS if plots else 0.0
-    context = lifecycle.RunContext(SameProcess(), import_builder(model), started=started, seconds_after=seconds_after)
+    context = lifecycle.RunContext(
+        SameProcess(), import_builder(model), started=started, seconds_after=seconds_after
+    )
     context = dataclasses.replace(context, functions=OwnFunctions(loss_fn, optimizer))
     with notes(quiet):
         if isinstance(source, str | os.PathLike):
             origin = os.fspath(source)
-            config = loading.make_config(loading.override(loading.read_source(origin, _name(target)), changes), origin)
-            folder = lifecycle.train(config, start_loading(config.dataset, context.background)(), out, context)
+            config = loading.make_config(
+                loading.override(loading.read_source(origin, _name(target)), changes), origin
+            )
+            folder = lifecycle.train(
+                config, start_loading(config.dataset, context.background)(), out, context
+            )
         else:
             folder = _train_on_frame(source, _name(target), changes, out, context)
         if plots:
@@ -158,12 +168,18 @@ def load(run: str | os.PathLike[str] | None = None, *, model: Builder | str | No
 
 def _name(target: object) -> str | None:
     if target is not None and not isinstance(target, str | numbers.Real):
-        raise InputError("target is the name of the column that holds the labels. Pass X and y as one pair: (X, y).")
+        raise InputError(
+            "target is the name of the column that holds the labels. Pass X and y as one pair: (X, y)."
+        )
     return None if target is None else str(target)
 
 
 def _train_on_frame(
-    source: Any, target: str | None, changes: Mapping[str, Any], out: Path | None, context: "RunContext"
+    source: Any,
+    target: str | None,
+    changes: Mapping[str, Any],
+    out: Path | None,
+    context: "RunContext",
 ) -> Path:
     """The run keeps the frame as a Parquet file, and names it by a relative path, so that its folder can move."""
     from mlpcls.runs import lifecycle
@@ -171,7 +187,9 @@ def _train_on_frame(
     if (labelled := arrays.labelled_frame(source)) is not None:
         source, target = labelled, arrays.LABEL
     if target is None:
-        raise InputError('Name the column of labels, as in mlpcls.train(frame, target="churn"), or pass (X, y).')
+        raise InputError(
+            'Name the column of labels, as in mlpcls.train(frame, target="churn"), or pass (X, y).'
+        )
     frame = _as_stored(source)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, folders.TABLE)
@@ -179,11 +197,17 @@ def _train_on_frame(
         settings = {"dataset": {"path": str(path), "target": target}, "name": target[:200]}
         config = loading.make_config(loading.override(settings, changes), FRAME)
         data = load_file(config.dataset, origin=FRAME)
-        config = config.model_copy(update={"dataset": config.dataset.model_copy(update={"path": folders.TABLE})})
+        config = config.model_copy(
+            update={"dataset": config.dataset.model_copy(update={"path": folders.TABLE})}
+        )
         folder = lifecycle.train(config, data, out, dataclasses.replace(context, table=path))
     # Training knows labels only as text, and the model should give them back as the frame had them.
-    if label_type := {pl.Boolean: "b", pl.Float64: "f", pl.String: "O"}.get(type(frame[data.target].dtype)):
-        dataclasses.replace(Classifier.load(folder / folders.MODEL), label_type=label_type).save(folder / folders.MODEL)
+    if label_type := {pl.Boolean: "b", pl.Float64: "f", pl.String: "O"}.get(
+        type(frame[data.target].dtype)
+    ):
+        dataclasses.replace(Classifier.load(folder / folders.MODEL), label_type=label_type).save(
+            folder / folders.MODEL
+        )
     return folder
 
 
@@ -194,5 +218,7 @@ def _as_stored(source: Any) -> pl.DataFrame:
         raise InputError(f"{FRAME} has no rows.")
     if table.unusable:
         log.warning(f"Left out {brief(f'{name} ({why})' for name, why in table.unusable.items())}.")
-    frame = frame.with_columns(frame[name].cast(pl.String).cast(pl.Categorical) for name in table.categorical)
+    frame = frame.with_columns(
+        frame[name].cast(pl.String).cast(pl.Categorical) for name in table.categorical
+    )
     return pl.DataFrame([column for column in frame if column.name not in table.unusable])

@@ -19,7 +19,9 @@ def second_process(*libraries: str) -> Iterator[Executor]:
     """It starts by importing the `libraries`. Work that is left when the block ends is dropped."""
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_start_worker)
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker inherits this: Ctrl-C is the parent's to answer
+    handler = signal.signal(
+        signal.SIGINT, signal.SIG_IGN
+    )  # the worker inherits this: Ctrl-C is the parent's to answer
     try:
         pool.submit(preload, *libraries)  # the first task starts the worker
     finally:
@@ -46,7 +48,9 @@ class SameProcess(Executor):
 
 
 def result_of(future: Future[Value]) -> Value:
-    while wait([future], timeout=0.2).not_done:  # on Windows a wait without a timeout can't hear Ctrl-C
+    while wait(
+        [future], timeout=0.2
+    ).not_done:  # on Windows a wait without a timeout can't hear Ctrl-C
         pass
     return future.result()
 

@@ -24,30 +24,63 @@ app = typer.Typer(
 Split = StrEnum("Split", ["train", "dev", "test"])
 FileFormat = StrEnum("FileFormat", ["png", "svg", "pdf"])
 Source = Annotated[
-    str | None, typer.Argument(metavar="CONFIG", help="A YAML file, a shipped config's name, or a table.")
+    str | None,
+    typer.Argument(metavar="CONFIG", help="A YAML file, a shipped config's name, or a table."),
 ]
-Run = Annotated[Path | None, typer.Argument(help="A run's folder. Default: the newest finished run in ./outputs.")]
+Run = Annotated[
+    Path | None,
+    typer.Argument(help="A run's folder. Default: the newest finished run in ./outputs."),
+]
 Target = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="The labels: a name, or a position (0 is first, -1 last).")
+    str | None,
+    typer.Option(metavar="COLUMN", help="The labels: a name, or a position (0 is first, -1 last)."),
 ]
-Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a config key. Repeatable.")]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a config key. Repeatable."),
+]
 UsingSets = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Other costs, or how to read the table, as in dataset.sheet=2024."),
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Other costs, or how to read the table, as in dataset.sheet=2024.",
+    ),
 ]
 Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: one in ./outputs.")]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="A new or empty folder. Default: one in ./outputs."),
+]
 Module = Annotated[
     str | None,
-    typer.Option("--model", metavar="FILE.py:NAME", help="Your own nn.Module, as NAME(n_inputs, n_outputs)."),
+    typer.Option(
+        "--model", metavar="FILE.py:NAME", help="Your own nn.Module, as NAME(n_inputs, n_outputs)."
+    ),
 ]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to train on.")]
-Threshold = Annotated[float | None, typer.Option(metavar="P", help="Flag the rows whose probability is above P.")]
-Precision = Annotated[float | None, typer.Option(metavar="P", help="Choose the threshold for this precision.")]
-Recall = Annotated[float | None, typer.Option(metavar="R", help="Choose the threshold for this recall.")]
-Positive = Annotated[str | None, typer.Option("--class", metavar="NAME", help="The class to flag. Default: the rarer.")]
-Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")]
-OutFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A new CSV file. Default: standard output.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to train on.")
+]
+Threshold = Annotated[
+    float | None, typer.Option(metavar="P", help="Flag the rows whose probability is above P.")
+]
+Precision = Annotated[
+    float | None, typer.Option(metavar="P", help="Choose the threshold for this precision.")
+]
+Recall = Annotated[
+    float | None, typer.Option(metavar="R", help="Choose the threshold for this recall.")
+]
+Positive = Annotated[
+    str | None,
+    typer.Option("--class", metavar="NAME", help="The class to flag. Default: the rarer."),
+]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable."),
+]
+OutFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A new CSV file. Default: standard output.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 NoPlots = Annotated[bool, typer.Option("--no-plots", help="Draw no figures and no report.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print only results and warnings.")]
@@ -70,7 +103,9 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def root(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """Train, explain and ship an MLP classifier.
 
@@ -87,14 +122,18 @@ def train(
     source: Source = None,
     target: Target = None,
     sets: Sets = None,
-    minutes: Annotated[float | None, typer.Option(metavar="M", help="Try further recipes for this long.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="M", help="Try further recipes for this long.")
+    ] = None,
     module: Module = None,
     device: Device = None,
     scheduler: Scheduler = None,
     out: Out = None,
     no_plots: NoPlots = False,
     quiet: Quiet = False,
-    resume: Annotated[Path | None, typer.Option(metavar="RUN", help="Continue an unfinished run.")] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Continue an unfinished run.")
+    ] = None,
 ) -> None:
     """Train a model, score its best checkpoint and draw the figures.
 
@@ -112,15 +151,23 @@ def train(
         _refuse_with_resume(source, target, sets, minutes, out)
         resume_run(resume, device, options)
     else:
-        train(Request(_required(source, "train"), target, sets or [], device, minutes), out, options)
+        train(
+            Request(_required(source, "train"), target, sets or [], device, minutes), out, options
+        )
 
 
 @command
 def evaluate(
     run: Run = None,
-    split: Annotated[Split | None, typer.Option(help="Which of the run's rows. Default: test.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="TABLE", help="Score this labelled table instead.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also score each value of this column.")] = None,
+    split: Annotated[
+        Split | None, typer.Option(help="Which of the run's rows. Default: test.")
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Score this labelled table instead.")
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Also score each value of this column.")
+    ] = None,
     threshold: Threshold = None,
     precision: Precision = None,
     recall: Recall = None,
@@ -132,16 +179,30 @@ def evaluate(
     """Score a saved model on a split of its run, or on a labelled table."""
     from mlpcls.commands.evaluate import ModelRequest, evaluate
 
-    evaluate(ModelRequest(run, module, sets or [], threshold, precision, recall, positive), split, data, by, as_json)
+    evaluate(
+        ModelRequest(run, module, sets or [], threshold, precision, recall, positive),
+        split,
+        data,
+        by,
+        as_json,
+    )
 
 
 @command
 def plot(
     run: Run = None,
-    file_format: Annotated[FileFormat, typer.Option("--format", case_sensitive=False)] = FileFormat.png,
-    animate: Annotated[bool, typer.Option("--animate", help="Also make a GIF of the boundary as it trains.")] = False,
-    last: Annotated[bool, typer.Option("--last", help="Also draw the last epoch's boundary beside the best.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="Also draw the figures that the report omits.")] = False,
+    file_format: Annotated[
+        FileFormat, typer.Option("--format", case_sensitive=False)
+    ] = FileFormat.png,
+    animate: Annotated[
+        bool, typer.Option("--animate", help="Also make a GIF of the boundary as it trains.")
+    ] = False,
+    last: Annotated[
+        bool, typer.Option("--last", help="Also draw the last epoch's boundary beside the best.")
+    ] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also draw the figures that the report omits.")
+    ] = False,
     module: Module = None,
 ) -> None:
     """Draw a run's figures and report again, without training."""
@@ -152,7 +213,12 @@ def plot(
 
     folder = folders.find(run)
     folders.read_metrics(folder)  # an unfinished run is refused before anything heavy starts
-    choices = {"file_format": file_format.value, "animate": animate, "last": last, "everything": everything}
+    choices = {
+        "file_format": file_format.value,
+        "animate": animate,
+        "last": last,
+        "everything": everything,
+    }
     for path in draw_run(folder, SameProcess(), builder=import_builder(module), **choices):
         print(printable(str(path)))
 
@@ -163,10 +229,18 @@ def predict(
     run: Run = None,
     out: OutFile = None,
     keep: Keep = None,
-    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the N likeliest rows, in order.")] = None,
-    reasons: Annotated[int, typer.Option(metavar="N", min=0, help="Add each row's N largest Shapley values.")] = 0,
-    submission: Annotated[bool, typer.Option("--submission", help="Write only an identifier and the label.")] = False,
-    probabilities: Annotated[bool, typer.Option("--probabilities", help="Submit these in place of the label.")] = False,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Only the N likeliest rows, in order.")
+    ] = None,
+    reasons: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Add each row's N largest Shapley values.")
+    ] = 0,
+    submission: Annotated[
+        bool, typer.Option("--submission", help="Write only an identifier and the label.")
+    ] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Submit these in place of the label.")
+    ] = False,
     threshold: Threshold = None,
     precision: Precision = None,
     recall: Recall = None,
@@ -184,8 +258,12 @@ def predict(
 @command
 def review(
     run: Run = None,
-    data: Annotated[Path | None, typer.Option(metavar="TABLE", help="List this table's least certain rows.")] = None,
-    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many rows to list.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="List this table's least certain rows.")
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many rows to list.")
+    ] = None,
     out: OutFile = None,
     keep: Keep = None,
     sets: UsingSets = None,
@@ -198,7 +276,9 @@ def review(
 
 
 @command
-def explain(run: Run = None, as_json: AsJson = False, no_plots: NoPlots = False, module: Module = None) -> None:
+def explain(
+    run: Run = None, as_json: AsJson = False, no_plots: NoPlots = False, module: Module = None
+) -> None:
     """Show each column's permutation importance and partial dependence."""
     from mlpcls.commands.explain import ModelRequest, explain
 
@@ -209,10 +289,14 @@ def explain(run: Run = None, as_json: AsJson = False, no_plots: NoPlots = False,
 def sweep(
     source: Source = None,
     vary: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=A,B,C", help="Values to try for a key. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B,C", help="Values to try for a key. Repeatable."),
     ] = None,
     seeds: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Train each variant with seeds 0 to N - 1. Default: 3.")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Train each variant with seeds 0 to N - 1. Default: 3."
+        ),
     ] = None,
     target: Target = None,
     sets: Sets = None,
@@ -222,7 +306,9 @@ def sweep(
     out: Out = None,
     no_plots: NoPlots = False,
     quiet: Quiet = False,
-    resume: Annotated[Path | None, typer.Option(metavar="DIR", help="Continue an unfinished sweep.")] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Continue an unfinished sweep.")
+    ] = None,
 ) -> None:
     """Train a grid of variants, and rank them on their dev score.
 
@@ -238,13 +324,23 @@ def sweep(
         _refuse_with_resume(source, target, sets, vary, seeds, out)
         resume_sweep(resume, device, options)
     else:
-        sweep(Request(_required(source, "sweep"), target, sets or [], device), vary or [], seeds or 3, out, options)
+        sweep(
+            Request(_required(source, "sweep"), target, sets or [], device),
+            vary or [],
+            seeds or 3,
+            out,
+            options,
+        )
 
 
 @command
 def compare(
-    runs: Annotated[list[Path] | None, typer.Argument(metavar="[RUN]...", help="Default: the four newest.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="TABLE", help="Score the runs on this table's new rows.")] = None,
+    runs: Annotated[
+        list[Path] | None, typer.Argument(metavar="[RUN]...", help="Default: the four newest.")
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Score the runs on this table's new rows.")
+    ] = None,
     as_json: AsJson = False,
     out: Out = None,
     module: Module = None,
@@ -260,7 +356,9 @@ def trace(
     source: Source = None,
     target: Target = None,
     sets: Sets = None,
-    rows: Annotated[int, typer.Option(min=1, max=16, metavar="N", help="Rows in the step's batch.")] = 3,
+    rows: Annotated[
+        int, typer.Option(min=1, max=16, metavar="N", help="Rows in the step's batch.")
+    ] = 3,
     as_json: AsJson = False,
     module: Module = None,
 ) -> None:
@@ -276,8 +374,12 @@ def play(
     source: Source = None,
     target: Target = None,
     sets: Sets = None,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="The port to try first.")] = None,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="The port to try first.")
+    ] = None,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address.")
+    ] = False,
 ) -> None:
     """Open a playground in the browser, and watch a network learn as you change its settings."""
     from mlpcls.commands.play import Request, play
@@ -298,7 +400,9 @@ def export(
 
 
 @command
-def init(name: Annotated[str | None, typer.Argument(help="Leave it out to list them.")] = None) -> None:
+def init(
+    name: Annotated[str | None, typer.Argument(help="Leave it out to list them.")] = None,
+) -> None:
     """Write a shipped config, or a Python file to start from, into this folder."""
     from mlpcls.commands.init import init
 
@@ -323,7 +427,9 @@ def _required(source: str | None, name: str) -> str:
 
 def _refuse_with_resume(*given: object) -> None:
     if any(given):
-        raise InputError("--resume continues with the stored settings, so it takes no config, no --set and no --out.")
+        raise InputError(
+            "--resume continues with the stored settings, so it takes no config, no --set and no --out."
+        )
 
 
 def main() -> None:

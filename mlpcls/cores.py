@@ -32,9 +32,13 @@ def usable_cores(threads: int | None) -> int:
         return threads
     import joblib
 
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # it may list nested levels
+    outermost = (
+        os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    )  # it may list nested levels
     with _hold.lock:
-        by_pools = _hold.limit_before if _hold.n_holders else _limit_of(_loaded_pools(len(sys.modules)))
+        by_pools = (
+            _hold.limit_before if _hold.n_holders else _limit_of(_loaded_pools(len(sys.modules)))
+        )
     limits = [joblib.cpu_count(), int(outermost) if outermost.isdecimal() else None, by_pools]
     return min(limit for limit in limits if limit)
 
@@ -87,6 +91,8 @@ def _limit_of(pools: ThreadpoolController) -> int | None:
     limits = [pool["num_threads"] for pool in pools.select(user_api="blas").info()]
     # Left alone, PyTorch gives OpenMP a thread for each physical core, so only fewer than that is a limit.
     limits += [
-        pool["num_threads"] for pool in pools.select(user_api="openmp").info() if pool["num_threads"] < n_physical
+        pool["num_threads"]
+        for pool in pools.select(user_api="openmp").info()
+        if pool["num_threads"] < n_physical
     ]
     return min(limits, default=None)

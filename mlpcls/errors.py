@@ -3,7 +3,9 @@
 import errno
 import re
 
-OUT_OF_MEMORY = re.compile(r"out of memory|(can't|cannot) allocate memory|not enough memory|_ALLOC_FAILED|bad_alloc")
+OUT_OF_MEMORY = re.compile(
+    r"out of memory|(can't|cannot) allocate memory|not enough memory|_ALLOC_FAILED|bad_alloc"
+)
 
 
 class InputError(ValueError):
@@ -18,4 +20,6 @@ def is_out_of_memory(error: BaseException) -> bool:
     """PyTorch and CUDA raise a RuntimeError for it, as they do for "an illegal memory access" and much else."""
     if isinstance(error, RuntimeError):
         return OUT_OF_MEMORY.search(str(error)) is not None
-    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+    return isinstance(error, MemoryError) or (
+        isinstance(error, OSError) and error.errno == errno.ENOMEM
+    )

@@ -32,7 +32,9 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        for pause in RETRY_SECONDS:  # on Windows, a virus scanner or a reader may have the old file open for a moment
+        for pause in (
+            RETRY_SECONDS
+        ):  # on Windows, a virus scanner or a reader may have the old file open for a moment
             with contextlib.suppress(PermissionError):
                 partial.replace(path)
                 return
@@ -48,7 +50,9 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_bytes(path, (json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode())
+    write_bytes(
+        path, (json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
+    )
 
 
 def csv_text(columns: "Sequence[pl.Series]", header: bool, for_excel: bool = True) -> str:

@@ -47,7 +47,9 @@ def require_memory(n_bytes: int, what: str) -> None:
 
     free = min([psutil.virtual_memory().available, *_free_in_cgroups()])
     if n_bytes > free:
-        raise InputError(f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free.")
+        raise InputError(
+            f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free."
+        )
 
 
 def _free_in_cgroups() -> Iterator[int]:
@@ -62,5 +64,7 @@ def _free_in_cgroups() -> Iterator[int]:
             with contextlib.suppress(OSError, ValueError):  # no such group, or "max" for no limit
                 limit = int((folder / limit_file).read_text())
                 used = int((folder / use_file).read_text())
-                entries = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+                entries = dict(
+                    line.split() for line in (folder / "memory.stat").read_text().splitlines()
+                )
                 yield max(0, limit - used + int(entries.get(cache_entry, 0)))

@@ -16,13 +16,19 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 def brackets_hint(value: object) -> str:
     """For what looks like a list that was typed without its brackets."""
-    return f" A list needs brackets: [{shorten(value)}]." if isinstance(value, str) and "," in value else ""
+    return (
+        f" A list needs brackets: [{shorten(value)}]."
+        if isinstance(value, str) and "," in value
+        else ""
+    )
 
 
 def brief(items: Iterable[object], most: int = 6) -> str:
     """A list short enough for one line of a message."""
     texts = [shorten(str(item)) for item in items]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+    return ", ".join(texts[:most]) + (
+        f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    )
 
 
 def shorten(text: str, most: int = 48) -> str:

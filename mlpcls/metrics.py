@@ -11,8 +11,24 @@ Score = dict[str, Any]
 Threshold = dict[str, Any]
 Z = 1.959964  # of a 95% interval
 RARE = 0.25  # a class is rare if it has less than this share of the largest class's rows
-COSTS = (0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)  # of a false negative; a false positive costs 1
-ENOUGH_RECALL = 0.97  # lower thresholds than the one that reaches this add little but false positives
+COSTS = (
+    0.2,
+    0.5,
+    1,
+    2,
+    3,
+    5,
+    10,
+    20,
+    50,
+    100,
+    200,
+    500,
+    1000,
+)  # of a false negative; a false positive costs 1
+ENOUGH_RECALL = (
+    0.97  # lower thresholds than the one that reaches this add little but false positives
+)
 
 
 @dataclass(frozen=True)
@@ -42,14 +58,20 @@ class History:
 
     def curves(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
         """Train's and dev's, of "loss" or "accuracy"."""
-        return (self.train_loss, self.dev_loss) if metric == "loss" else (self.train_accuracy, self.dev_accuracy)
+        return (
+            (self.train_loss, self.dev_loss)
+            if metric == "loss"
+            else (self.train_accuracy, self.dev_accuracy)
+        )
 
 
 def losses_and_hits(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's loss and whether it is right, from logits `[K, outputs, n]` and labels `[K, n]`."""
     if logits.shape[1] == 1:
         z = logits[:, 0]
-        return np.maximum(np.where(labels, -z, z), 0) + np.log1p(np.exp(-np.abs(z))), (z > 0) == labels
+        return np.maximum(np.where(labels, -z, z), 0) + np.log1p(np.exp(-np.abs(z))), (
+            z > 0
+        ) == labels
     shifted = logits - logits.max(axis=1, keepdims=True)
     own = shifted[np.arange(len(labels))[:, None], labels, np.arange(labels.shape[1])]
     return np.log(np.exp(shifted).sum(axis=1)) - own, logits.argmax(axis=1) == labels
@@ -69,13 +91,23 @@ def log_mixture(log_probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray
     return top + np.log(np.einsum("m,mrc->rc", shares, np.exp(log_probabilities - top)))
 
 
-def mean_loss(log_probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> float:
-    return abs(float(np.average(log_probabilities[np.arange(len(labels)), labels].astype(float), weights=weights)))
+def mean_loss(
+    log_probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> float:
+    return abs(
+        float(
+            np.average(
+                log_probabilities[np.arange(len(labels)), labels].astype(float), weights=weights
+            )
+        )
+    )
 
 
 def decide(log_probabilities: np.ndarray, costs: np.ndarray | None) -> np.ndarray:
     """Each row's predicted class: that with the largest cost × probability."""
-    return (log_probabilities if costs is None else log_probabilities + np.log(costs)).argmax(axis=-1)
+    return (log_probabilities if costs is None else log_probabilities + np.log(costs)).argmax(
+        axis=-1
+    )
 
 
 def score(
@@ -101,7 +133,9 @@ def score(
     has_every_class = confusion[:n_known].any(axis=1).all()
 
     def interval(rows: np.ndarray) -> list[float] | None:
-        return share_interval(is_right[rows], weights[rows], None if groups is None else groups[rows])
+        return share_interval(
+            is_right[rows], weights[rows], None if groups is None else groups[rows]
+        )
 
     rare = np.flatnonzero(sizes < RARE * sizes.max())
     is_rare, is_flagged = np.isin(labels, rare), np.isin(predictions, rare)
@@ -118,7 +152,9 @@ def score(
         "accuracy_interval": interval(np.arange(len(labels))),
         "recall_interval": interval(np.isin(labels, sought) if n_known == 2 else is_rare),
         "rare": of_rare if len(rare) else None,
-        "loss": mean_loss(log_probabilities[is_known], labels[is_known], weights[is_known]) if is_known.any() else None,
+        "loss": mean_loss(log_probabilities[is_known], labels[is_known], weights[is_known])
+        if is_known.any()
+        else None,
         "roc_auc": roc_auc(log_probabilities, labels, weights) if has_every_class else None,
         "average_precision": average_precision(log_probabilities, labels, sought, weights),
     }
@@ -148,7 +184,12 @@ def score_confusion(
         "balanced_accuracy": float(recall[support > 0].mean()),
         "macro_f1": float(f1[support + predicted > 0].mean()),
         "per_class": {
-            name: {"precision": float(precision[c]), "recall": float(recall[c]), "f1": float(f1[c]), "rows": round(n)}
+            name: {
+                "precision": float(precision[c]),
+                "recall": float(recall[c]),
+                "f1": float(f1[c]),
+                "rows": round(n),
+            }
             for c, (name, n) in enumerate(zip(classes, support, strict=True))
         },
         "classes": list(classes),
@@ -175,7 +216,9 @@ def cutoffs(
     is_wanted = labels == rarer
     if not is_wanted.any():
         return []
-    weights = np.ones(len(labels)) if weights is None else weights / min(weights.mean(), 1)  # as `score` does
+    weights = (
+        np.ones(len(labels)) if weights is None else weights / min(weights.mean(), 1)
+    )  # as `score` does
     found: list[Threshold] = []
     for cost in COSTS:
         is_flagged = decide(log_probabilities, np.where(np.arange(2) == rarer, cost, 1)) == rarer
@@ -208,7 +251,9 @@ def average_precision(
     areas = []
     for c in np.intersect1d(wanted, labels):
         positives, negatives = _weights_by_rank(log_probabilities, labels, c, weights)
-        areas.append(np.average(positives.cumsum() / (positives + negatives).cumsum(), weights=positives))
+        areas.append(
+            np.average(positives.cumsum() / (positives + negatives).cumsum(), weights=positives)
+        )
     return float(np.mean(areas)) if areas else None
 
 
@@ -231,13 +276,17 @@ def share_interval(
     return wilson_interval(mean * float(n), float(n), z)
 
 
-def row_costs(log_probabilities: np.ndarray, labels: np.ndarray, costs: np.ndarray | None) -> np.ndarray:
+def row_costs(
+    log_probabilities: np.ndarray, labels: np.ndarray, costs: np.ndarray | None
+) -> np.ndarray:
     """0 where the prediction is right. Without costs, and for a label that the model never saw, an error costs 1."""
     is_wrong = decide(log_probabilities, costs) != labels
     return is_wrong * (1.0 if costs is None else np.append(costs, 1)[labels.clip(max=len(costs))])
 
 
-def paired_p_value(differences: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None) -> float:
+def paired_p_value(
+    differences: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None
+) -> float:
     """McNemar's test with continuity correction, from the differences of two models' row costs. A group counts once."""
     differences = differences if weights is None else differences * weights
     differences = differences if groups is None else np.bincount(groups, differences)
@@ -253,7 +302,9 @@ def wilson_interval(hits: float, n: float, z: float = Z) -> list[float]:
     return [max(0.0, centre - half) if hits else 0.0, min(1.0, centre + half) if hits < n else 1.0]
 
 
-def roc_auc(log_probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> float:
+def roc_auc(
+    log_probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> float:
     """The probability that a positive row outranks a negative one. With more classes, the one-vs-rest mean."""
     wanted = [1] if log_probabilities.shape[1] == 2 else range(log_probabilities.shape[1])
     areas = []
@@ -269,7 +320,9 @@ def _weights_by_rank(
 ) -> tuple[np.ndarray, np.ndarray]:
     """At each distinct score for class `c`, from the highest down: the weight of its rows, and of the others."""
     ranks = np.unique(-ranking_for(log_probabilities, c), return_inverse=True)[1]
-    positives, negatives = np.bincount(2 * ranks + (labels != c), weights, 2 * ranks.max() + 2).reshape(-1, 2).T
+    positives, negatives = (
+        np.bincount(2 * ranks + (labels != c), weights, 2 * ranks.max() + 2).reshape(-1, 2).T
+    )
     return positives, negatives
 
 

@@ -27,8 +27,12 @@ _undo = contextlib.ExitStack()
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         is_warning = record.levelno >= logging.WARNING
-        is_notebook = type(sys.stdout).__module__.startswith("ipykernel")  # a script may merely import it
-        stream = sys.stdout if is_notebook and not is_warning else sys.stderr  # notebooks show stderr in red
+        is_notebook = type(sys.stdout).__module__.startswith(
+            "ipykernel"
+        )  # a script may merely import it
+        stream = (
+            sys.stdout if is_notebook and not is_warning else sys.stderr
+        )  # notebooks show stderr in red
         if is_warning or not _is_quiet.get():
             print(printable(record.getMessage()), file=stream, flush=True)
 
@@ -43,7 +47,9 @@ def notes(quiet: bool) -> Iterator[None]:
             _undo.callback(package.setLevel, package.level)
             _undo.callback(setattr, package, "propagate", package.propagate)
             _undo.callback(package.removeHandler, handler := _Notes())
-            package.propagate = False  # the caller's own handlers, such as Colab's, would print each note again
+            package.propagate = (
+                False  # the caller's own handlers, such as Colab's, would print each note again
+            )
             package.addHandler(handler)
         _levels.append(level)
         package.setLevel(min(_levels))
@@ -64,7 +70,11 @@ def progress(total: int, unit: str = "") -> Iterator[Advance]:
     has_bar = log.isEnabledFor(logging.INFO) and not _is_quiet.get() and sys.stderr.isatty()
     pause = BAR_SECONDS if has_bar else LOG_SECONDS
     due = time.monotonic() + pause
-    with _bar(total) if has_bar else contextlib.nullcontext(lambda done, text: log.info(text)) as show:
+    with (
+        _bar(total)
+        if has_bar
+        else contextlib.nullcontext(lambda done, text: log.info(text)) as show
+    ):
 
         def advance(done: int, status: Callable[[], str]) -> None:
             nonlocal due
@@ -82,6 +92,8 @@ def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
 
     status = widgets.TextColumn("{task.description}", markup=False)
     columns = (widgets.BarColumn(), widgets.TimeRemainingColumn(), status)
-    with widgets.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+    with widgets.Progress(
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
+    ) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, text: bar.update(task, completed=done, description=text)

@@ -7,7 +7,12 @@ from mlpcls.background import SameProcess
 from mlpcls.commands import train
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.

@@ -33,13 +33,18 @@ shapes = st.builds(
     n_waves=st.sampled_from([0, 1, 7]),
     input_scale=st.booleans(),
     n_steps=st.sampled_from([0, 0, 3]),
-    texts=st.sampled_from([(), (), (TextSize(1, 1, False),), (TextSize(30, 6, False), TextSize(9, 4, False))]),
+    texts=st.sampled_from(
+        [(), (), (TextSize(1, 1, False),), (TextSize(30, 6, False), TextSize(9, 4, False))]
+    ),
 )
 
 
 def rows_for(shape, n):
     rng = np.random.default_rng(0)
-    columns = [rng.normal(size=(n, shape.n_numbers)), *(rng.integers(-1, k, n) for k in shape.levels)]
+    columns = [
+        rng.normal(size=(n, shape.n_numbers)),
+        *(rng.integers(-1, k, n) for k in shape.levels),
+    ]
     for text in shape.texts:
         ids = rng.permuted(np.tile(np.arange(text.n_tokens), (n, 1)), axis=1)[:, : text.run_length]
         n_found = rng.integers(text.run_length + 1, size=(n, 1))
@@ -52,12 +57,16 @@ N_DEV = 11
 ENGINES = ["plain", "batched", "compiled"]
 
 
-def make_job(shape, sizes=(50,), seeds=None, class_weights=None, row_weights=None, n_threads=1, **settings):
+def make_job(
+    shape, sizes=(50,), seeds=None, class_weights=None, row_weights=None, n_threads=1, **settings
+):
     config = Config(**{"dataset": "moons", "device": "cpu", "epochs": 3, "lr": 0.05} | settings)
     if config.batch_size == "auto":
         config = config.model_copy(update={"batch_size": "full"})
     members = [
-        Member(np.arange(N_DEV, N_DEV + n), np.arange(N_DEV), (seed, 0), config.lr * (1 + seed / 10))
+        Member(
+            np.arange(N_DEV, N_DEV + n), np.arange(N_DEV), (seed, 0), config.lr * (1 + seed / 10)
+        )
         for n, seed in zip(sizes, seeds or itertools.count(), strict=False)
     ]
     weights = np.ones(max(2, shape.n_outputs)) if class_weights is None else class_weights
@@ -71,7 +80,9 @@ def start_of(job):
     state = initial_state(job)
     for name, span in job.shape.spans().items():
         if name not in job.shape.trained():
-            state.weights[:, span] = torch.linspace(-1, 2, span.stop - span.start).clamp(min=0).to(job.config.device)
+            state.weights[:, span] = (
+                torch.linspace(-1, 2, span.stop - span.start).clamp(min=0).to(job.config.device)
+            )
     return state
 
 

@@ -33,7 +33,11 @@ def cli(*args, status=0):
 
 def spawn(*args, command=MLPCLS, **options):
     return subprocess.Popen(
-        [*command, *map(str, args)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", **options
+        [*command, *map(str, args)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        **options,
     )
 
 
@@ -77,7 +81,9 @@ def codes(run):
 
 
 def weights(run):
-    return np.concatenate([array.ravel() for _, array in sorted(load_file(run / "model.safetensors").items())])
+    return np.concatenate(
+        [array.ravel() for _, array in sorted(load_file(run / "model.safetensors").items())]
+    )
 
 
 def read_csv(path):
@@ -107,9 +113,18 @@ def write_table(path, columns, encoding="utf-8", **dialect):
 def pets(n=120, labels=("cat", "dog"), seed=0):
     """Two numbers and a colour, which together mostly tell the label."""
     rng = np.random.default_rng(seed)
-    a, b, colour = rng.normal(size=n).round(2), rng.normal(size=n).round(2), rng.choice(["red", "blue"], n)
+    a, b, colour = (
+        rng.normal(size=n).round(2),
+        rng.normal(size=n).round(2),
+        rng.choice(["red", "blue"], n),
+    )
     is_second = a + b + (colour == "red") - 0.5 + rng.normal(0, 0.3, n) > 0
-    return {"a": a.tolist(), "b": b.tolist(), "colour": colour.tolist(), "y": [labels[int(each)] for each in is_second]}
+    return {
+        "a": a.tolist(),
+        "b": b.tolist(),
+        "colour": colour.tolist(),
+        "y": [labels[int(each)] for each in is_second],
+    }
 
 
 def make_config(source, *assignments, target=None):

@@ -19,7 +19,9 @@ SMALL = {"epochs": 12, "hidden_size": 16, "folds": 2, "plots": False}
 
 
 def test_it_writes_the_folder_that_the_command_line_writes(capsys):
-    run = mlpcls.train("moons", hidden_size=8, epochs=20, noise=0.2, dataset={"seed": 1}, plots=False)
+    run = mlpcls.train(
+        "moons", hidden_size=8, epochs=20, noise=0.2, dataset={"seed": 1}, plots=False
+    )
     assert "640 train" in capsys.readouterr().err
     theirs = train("moons", "hidden_size=8", "epochs=20", "dataset.noise=0.2", "dataset.seed=1")
     assert run.folder == Path("outputs/moons").absolute()
@@ -29,8 +31,12 @@ def test_it_writes_the_folder_that_the_command_line_writes(capsys):
 
     loaded = mlpcls.load(theirs)
     assert loaded.metrics == summary(theirs) and loaded.config == run.config
-    assert loaded.history["dev_loss"] == pytest.approx(column(read_csv(theirs / "history.csv"), "dev_loss"))
-    assert f"accuracy {summary(theirs)['test']['accuracy']:.4f}, majority accuracy 0.5000" in repr(loaded)
+    assert loaded.history["dev_loss"] == pytest.approx(
+        column(read_csv(theirs / "history.csv"), "dev_loss")
+    )
+    assert f"accuracy {summary(theirs)['test']['accuracy']:.4f}, majority accuracy 0.5000" in repr(
+        loaded
+    )
     assert mlpcls.load().folder == run.folder
 
 
@@ -46,7 +52,9 @@ def test_a_frames_run_holds_its_table_and_can_move(labels):
     assert run.model.score(tested, tested["y"]) == run.metrics["test"]["accuracy"]
 
     moved = Path(shutil.move("here", "there"))
-    assert json.loads(cli("evaluate", moved, "--json").stdout)["loss"] == pytest.approx(run.metrics["test"]["loss"])
+    assert json.loads(cli("evaluate", moved, "--json").stdout)["loss"] == pytest.approx(
+        run.metrics["test"]["loss"]
+    )
     np.testing.assert_array_equal(weights(train(moved / "config.yaml")), weights(moved))
 
 
@@ -84,7 +92,11 @@ def test_a_run_from_before_opens_and_notes_speak_of_the_frame(capsys):
 def test_a_run_of_an_own_module_needs_it_again():
     run = mlpcls.train("moons", model=nn.Linear, epochs=20, plots=False)
     points = np.array([[-1, 1], [2, -1]])
-    assert mlpcls.load(model=nn.Linear).model.predict(points).tolist() == run.model.predict(points).tolist() == [0, 1]
+    assert (
+        mlpcls.load(model=nn.Linear).model.predict(points).tolist()
+        == run.model.predict(points).tolist()
+        == [0, 1]
+    )
     with pytest.raises(mlpcls.InputError, match="model=Linear"):
         mlpcls.load().model.predict(points)
 
@@ -111,7 +123,11 @@ def test_the_notebook_runs_in_a_real_kernel(monkeypatch):
 
     training, boundary, report, own, _, predicted = (cell.outputs for cell in cells)
     assert "640 train" in training[0].text
-    assert not [output.text for cell in cells for output in cell.outputs if output.get("name") == "stderr"]
+    assert not [
+        output.text for cell in cells for output in cell.outputs if output.get("name") == "stderr"
+    ]
     assert "image/png" in boundary[0].data and "image/png" in own[-1].data
-    assert Path("outputs/moons/report.html").read_text("utf-8") in html.unescape(report[0].data["text/html"])
+    assert Path("outputs/moons/report.html").read_text("utf-8") in html.unescape(
+        report[0].data["text/html"]
+    )
     assert "'setosa', 'versicolor', 'virginica'" in predicted[0].data["text/plain"]

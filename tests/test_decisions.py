@@ -31,4 +31,6 @@ def test_the_guide_can_be_followed():
 
     assert "unlike" not in calls.stderr
     pl.read_csv("next_month.csv").with_columns(pl.col("charges") * 100).write_csv("next_month.csv")
-    assert "charges: 100% of the values are outside" in cli("predict", "--data=next_month.csv").stderr
+    assert (
+        "charges: 100% of the values are outside" in cli("predict", "--data=next_month.csv").stderr
+    )

@@ -27,7 +27,9 @@ from mlpcls.training import fit as fitting
 
 def cheap(settings=None, **parameters):
     usual = {"folds": 2, "engine": "backprop"}
-    return MLPClassifier(hidden_size=16, epochs=15, lr=0.02, settings=usual | (settings or {}), **parameters)
+    return MLPClassifier(
+        hidden_size=16, epochs=15, lr=0.02, settings=usual | (settings or {}), **parameters
+    )
 
 
 def pet_frame(n=120, **options):
@@ -35,7 +37,9 @@ def pet_frame(n=120, **options):
     return frame.drop(columns="y"), frame["y"]
 
 
-EXPECTED_TO_FAIL = {"check_sample_weight_equivalence_on_dense_data": "Repeated rows fall into other batches and folds."}
+EXPECTED_TO_FAIL = {
+    "check_sample_weight_equivalence_on_dense_data": "Repeated rows fall into other batches and folds."
+}
 
 
 @parametrize_with_checks([cheap()], expected_failed_checks=lambda _: EXPECTED_TO_FAIL)
@@ -45,7 +49,9 @@ def test_scikit_learn_accepts_it(estimator, check):
 
 def test_in_a_pipeline_and_a_grid_search():
     pipeline = make_pipeline(StandardScaler(), cheap())
-    search = GridSearchCV(pipeline, {"mlpclassifier__lr": [1e-7, 0.01]}, scoring="neg_log_loss", cv=2)
+    search = GridSearchCV(
+        pipeline, {"mlpclassifier__lr": [1e-7, 0.01]}, scoring="neg_log_loss", cv=2
+    )
     assert search.fit(*load_wine(return_X_y=True)).best_params_ == {"mlpclassifier__lr": 0.01}
     assert not list(Path().iterdir())
 
@@ -53,14 +59,18 @@ def test_in_a_pipeline_and_a_grid_search():
 def test_it_trains_what_the_command_line_trains_and_they_share_the_model_file():
     table = pets()
     table["a"][3], table["colour"][5] = None, None
-    run = train(write_table("t.csv", table), "dataset.split=[0.8,0.2,0]", "epochs=5", "seed=3", target="y")
+    run = train(
+        write_table("t.csv", table), "dataset.split=[0.8,0.2,0]", "epochs=5", "seed=3", target="y"
+    )
     frame = pd.DataFrame(table).astype({"a": "Float64", "colour": "category"})
     fitted = MLPClassifier(epochs=5, random_state=3).fit(frame.drop(columns="y"), frame["y"])
     Path("saved").mkdir()
     fitted.save("saved/model.safetensors")
     np.testing.assert_array_equal(weights(Path("saved")), weights(run))
     assert fitted.history_ == MLPClassifier.load(run).history_
-    np.testing.assert_allclose(fitted.history_["dev_loss"], column(read_csv(run / "history.csv"), "dev_loss"))
+    np.testing.assert_allclose(
+        fitted.history_["dev_loss"], column(read_csv(run / "history.csv"), "dev_loss")
+    )
     wanted = column(predict("saved", "t.csv"), "p_dog")
     for model, rows in (
         (MLPClassifier.load(run), frame),
@@ -71,15 +81,22 @@ def test_it_trains_what_the_command_line_trains_and_they_share_the_model_file():
         np.testing.assert_allclose(model.predict_proba(rows)[:, 1], wanted, atol=1e-6)
     for record in (frame.iloc[3], frame.iloc[3].to_dict()):
         assert fitted.predict_proba(record)[:, 1] == pytest.approx(wanted[3:4], abs=1e-6)
-    logits = fitted.module_(torch.tensor(fitted.encode(frame))).detach() / fitted.classifier_.parts[0].temperature
-    mixed = np.log(np.exp(metrics.log_softmax(logits.numpy())).mean(0)) / fitted.classifier_.temperature
+    logits = (
+        fitted.module_(torch.tensor(fitted.encode(frame))).detach()
+        / fitted.classifier_.parts[0].temperature
+    )
+    mixed = (
+        np.log(np.exp(metrics.log_softmax(logits.numpy())).mean(0)) / fitted.classifier_.temperature
+    )
     np.testing.assert_allclose(np.exp(metrics.log_softmax(mixed))[:, 1], wanted, atol=1e-6)
     assert "Linear(in_features=128, out_features=128" in str(fitted.module_)
 
     assert len(pickle.dumps(fitted)) < 1.05 * Path("saved/model.safetensors").stat().st_size
 
 
-@pytest.mark.parametrize("labels", [(10, 2), (True, False), ("NA", "na"), (1.0, 2.0), ("0", "1")], ids=str)
+@pytest.mark.parametrize(
+    "labels", [(10, 2), (True, False), ("NA", "na"), (1.0, 2.0), ("0", "1")], ids=str
+)
 def test_labels_come_back_as_they_went_in(labels):
     X, y = pet_frame(labels=labels)
     cheap().fit(X.to_numpy(), y).save("m.safetensors")
@@ -88,7 +105,9 @@ def test_labels_come_back_as_they_went_in(labels):
     assert loaded.score(X.to_numpy(), y) > 0.8
 
 
-@pytest.mark.parametrize(("written", "wanted"), [(("-1", "10"), [-1, 10]), (("007", "12"), ["007", "12"])], ids=str)
+@pytest.mark.parametrize(
+    ("written", "wanted"), [(("-1", "10"), [-1, 10]), (("007", "12"), ["007", "12"])], ids=str
+)
 def test_whole_numbers_that_the_command_line_learnt_come_back_as_integers(written, wanted):
     run = train_table(write_table("t.csv", pets(labels=written)))
     assert MLPClassifier.load(run).classes_.tolist() == wanted
@@ -102,7 +121,9 @@ def test_a_stored_model_predicts_as_it_did_and_without_pytorch():
         f"print(*mlpcls.MLPClassifier.load({str(stored / 'members')!r}).predict(rows), sep=chr(10));"
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )
-    predicted = subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], encoding="utf-8").splitlines()
+    predicted = subprocess.check_output(
+        [sys.executable, "-X", "utf8", "-c", code], encoding="utf-8"
+    ).splitlines()
     assert predicted == [row["prediction"] for row in read_csv(stored / "members-predicted.csv")]
 
 
@@ -116,21 +137,32 @@ def test_durations_that_format_1_learnt_as_categories_still_match():
 
 def test_integer_column_names_are_names():
     X, y = pet_frame()
-    for names, as_fitted in (([400, 420, 410], lambda frame: frame), ([0, 1, 2], pd.DataFrame.to_numpy)):
+    for names, as_fitted in (
+        ([400, 420, 410], lambda frame: frame),
+        ([0, 1, 2], pd.DataFrame.to_numpy),
+    ):
         frame = X.set_axis(names, axis=1)
         model = cheap().fit(as_fitted(frame), y)
-        np.testing.assert_array_equal(model.encode(frame.iloc[:, ::-1]), model.encode(frame.to_numpy()))
+        np.testing.assert_array_equal(
+            model.encode(frame.iloc[:, ::-1]), model.encode(frame.to_numpy())
+        )
 
 
 def test_a_frames_types_are_evidence_and_dropped_columns_are_told(caplog):
     X, y = pet_frame()
     stays = [datetime.timedelta(hours=7 * row) for row in range(len(X))]
-    X = X.assign(zip=pd.Categorical(np.arange(len(X)) % 3), stay=stays, customer_id=X.index, tags=[["x"]] * len(X))
+    X = X.assign(
+        zip=pd.Categorical(np.arange(len(X)) % 3),
+        stay=stays,
+        customer_id=X.index,
+        tags=[["x"]] * len(X),
+    )
     X["one"] = 1
     model = cheap().fit(X, y)
     assert [category.name for category in model.classifier_.encoder.categories] == ["colour", "zip"]
     assert all(
-        each in caplog.text for each in ("customer_id (identifier)", "tags (lists or records)", "one (constant)")
+        each in caplog.text
+        for each in ("customer_id (identifier)", "tags (lists or records)", "one (constant)")
     )
     np.testing.assert_array_equal(model.encode(pl.DataFrame(X.to_dict("list"))), model.encode(X))
 
@@ -141,7 +173,9 @@ def test_drift_is_told(caplog):
     model.predict(pet_frame(seed=1)[0])
     assert not caplog.records
     model.predict(X.assign(a=X["a"] * 30))
-    assert "unlike training's" in caplog.text and "  a: " in caplog.text and "  b: " not in caplog.text
+    assert (
+        "unlike training's" in caplog.text and "  a: " in caplog.text and "  b: " not in caplog.text
+    )
 
 
 @pytest.mark.parametrize("costs", [{1: 9}, "balanced"], ids=str)
@@ -152,7 +186,9 @@ def test_loading_restores_the_parameters(costs):
     loaded = MLPClassifier.load("m.safetensors")
     assert loaded.get_params() == model.get_params()
     np.testing.assert_array_equal(clone(loaded).fit(X, y).predict_proba(X), model.predict_proba(X))
-    np.testing.assert_array_equal(loaded.set_params(costs=None).predict(X), model.predict_proba(X)[:, 1] > 0.5)
+    np.testing.assert_array_equal(
+        loaded.set_params(costs=None).predict(X), model.predict_proba(X)[:, 1] > 0.5
+    )
 
 
 def test_a_loaded_run_is_cloned_with_its_settings():
@@ -164,7 +200,9 @@ def test_a_loaded_run_is_cloned_with_its_settings():
 @pytest.mark.parametrize("wrap", [pd.Categorical, lambda y: pd.Series(y, dtype="category")])
 @pytest.mark.parametrize("labels", [(False, True), ("0", "1")], ids=str)
 def test_categorical_labels_a_scalar_weight_and_a_lone_constant_column(wrap, labels):
-    model = cheap().fit(np.ones((40, 1)), wrap([*labels, labels[1], labels[1]] * 10), sample_weight=2)
+    model = cheap().fit(
+        np.ones((40, 1)), wrap([*labels, labels[1], labels[1]] * 10), sample_weight=2
+    )
     assert repr(model.predict([[1.0]]).tolist()) == repr([labels[1]])
 
 
@@ -191,7 +229,9 @@ def test_shares_follow_the_columns_given_and_add_up():
     X, y = pet_frame()
     model = cheap().fit(X, y)
     shares = model.explain(X[:5])
-    np.testing.assert_allclose(shares.sum(axis=1), model.predict_proba(X[:5]) - model.typical_proba_, atol=1e-5)
+    np.testing.assert_allclose(
+        shares.sum(axis=1), model.predict_proba(X[:5]) - model.typical_proba_, atol=1e-5
+    )
     shuffled = model.explain(X[:5].assign(unused=1)[["colour", "unused", "a", "b"]])
     np.testing.assert_allclose(shuffled[:, [2, 3, 0]], shares, atol=1e-6)
     assert not shuffled[:, 1].any()
@@ -208,18 +248,23 @@ def test_a_row_of_weight_zero_leaves_no_trace():
     X, y = pet_frame()
     is_kept = X.index % 3 > 0
     weighted = cheap().fit(X.assign(a=X["a"].where(is_kept, 1e6)), y, sample_weight=is_kept)
-    np.testing.assert_array_equal(weighted.predict_proba(X), cheap().fit(X[is_kept], y[is_kept]).predict_proba(X))
+    np.testing.assert_array_equal(
+        weighted.predict_proba(X), cheap().fit(X[is_kept], y[is_kept]).predict_proba(X)
+    )
 
 
 def test_copies_of_a_row_share_a_fold_but_rows_that_are_equal_by_chance_stay_apart(monkeypatch):
     encoded_datasets, fit = [], fitting.fit
     monkeypatch.setattr(
-        fitting, "fit", lambda designs, encoded: encoded_datasets.append(encoded) or fit(designs, encoded)
+        fitting,
+        "fit",
+        lambda designs, encoded: encoded_datasets.append(encoded) or fit(designs, encoded),
     )
     X, y = np.random.default_rng(0).normal(size=(40, 4)), np.arange(40) % 2
     cheap().fit(np.vstack([X, X[:10]]), np.append(y, y[:10]))
     train_rows, dev_rows = (
-        set(map(tuple, encoded_datasets[0].inputs[rows])) for rows in encoded_datasets[0].member_rows(0)
+        set(map(tuple, encoded_datasets[0].inputs[rows]))
+        for rows in encoded_datasets[0].member_rows(0)
     )
     assert len(encoded_datasets[0].rows["train"]) == 50 and not train_rows & dev_rows
     cheap().fit(np.tile(X[:4], (25, 1)), np.tile(y[:4], 25))
@@ -236,14 +281,18 @@ def test_an_aggregated_table_gives_its_shares_as_probabilities():
 def test_no_row_is_lost_beside_a_huge_weight():
     X, y = pet_frame()
     model = cheap().fit(X, y, sample_weight=np.where(y == "dog", 10_000, 1))
-    assert model.classifier_.class_sizes[1] / model.classifier_.class_sizes[0] == pytest.approx(10_000, rel=0.5)
+    assert model.classifier_.class_sizes[1] / model.classifier_.class_sizes[0] == pytest.approx(
+        10_000, rel=0.5
+    )
 
 
 def test_n_jobs_holds_for_fitting_and_predicting(monkeypatch):
     X, y = pet_frame()
     model = cheap(n_jobs=1).fit(X, y)
     asked, logits = [], numpy_forward.logits
-    monkeypatch.setattr(numpy_forward, "logits", lambda *args: asked.append(args[3]) or logits(*args))
+    monkeypatch.setattr(
+        numpy_forward, "logits", lambda *args: asked.append(args[3]) or logits(*args)
+    )
     model.predict(X)
     model.set_params(n_jobs=-1).predict(X)
     assert (model.config_.threads, asked) == (1, [1, None])
@@ -257,7 +306,9 @@ def work_in_a_fork(model, X, y):
         mlpcls.train("moons")
     with pytest.raises(ValueError, match="missing 1 column"):
         model.predict(X.drop(columns="a"))
-    return model.predict_proba(INHERITED["frame"]), cheap().fit(X, y).predict_proba(X.to_dict("records"))
+    return model.predict_proba(INHERITED["frame"]), cheap().fit(X, y).predict_proba(
+        X.to_dict("records")
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

@@ -46,7 +46,12 @@ def he_gradients():
 
 QUOTED = {  # each lab's bold numbers, in order
     1: lambda: [accuracy("line"), accuracy("mlp")],
-    2: lambda: [accuracy("straight"), accuracy("wide"), in_finding("straight", r"at least (\d+)%"), accuracy("fast")],
+    2: lambda: [
+        accuracy("straight"),
+        accuracy("wide"),
+        in_finding("straight", r"at least (\d+)%"),
+        accuracy("fast"),
+    ],
     3: list,
     4: lambda: [curve(run, "train_loss")[-1] for run in ("by-hand", "automatic")],
     5: lambda: [accuracy("random"), accuracy("zeros")],

@@ -10,9 +10,15 @@ def test_scores_match_scikit_learn(n_classes):
     rng = np.random.default_rng(0)
     y = rng.integers(n_classes, size=300)
     log_p = metrics.log_softmax(
-        (rng.normal(size=(300, n_classes)) + np.eye(n_classes)[y])[rng.integers(300, size=300) // 2 * 2]
+        (rng.normal(size=(300, n_classes)) + np.eye(n_classes)[y])[
+            rng.integers(300, size=300) // 2 * 2
+        ]
     )
-    p, guess, score = np.exp(log_p), log_p.argmax(1), metrics.score(log_p, y, list("abcde")[:n_classes])
+    p, guess, score = (
+        np.exp(log_p),
+        log_p.argmax(1),
+        metrics.score(log_p, y, list("abcde")[:n_classes]),
+    )
     assert score["confusion"] == sk.confusion_matrix(y, guess).tolist()
     sought = range(n_classes) if n_classes > 2 else [np.bincount(y).argmin()]
     wanted = {
@@ -49,16 +55,24 @@ def test_costs_move_predictions_and_training_names_the_majority():
     p = np.array([0.1, 0.2, 0.3, 0.6, 0.15])  # of the second class
     labels = np.array([0, 1, 0, 1, 1])
     log_p = np.log(np.stack([1 - p, p], axis=1))
-    score = metrics.score(log_p, labels, ["no", "yes"], costs=np.array([1.0, 5.0]), sizes=np.array([90, 10]))
+    score = metrics.score(
+        log_p, labels, ["no", "yes"], costs=np.array([1.0, 5.0]), sizes=np.array([90, 10])
+    )
     assert score["confusion"] == [[1, 1], [1, 2]]  # the cut-off is 1/6
     assert score["cost"] == pytest.approx((1 + 5) / 5)
-    assert (score["majority_class"], score["majority_accuracy"], score["rare_classes"]) == ("no", 0.4, ["yes"])
+    assert (score["majority_class"], score["majority_accuracy"], score["rare_classes"]) == (
+        "no",
+        0.4,
+        ["yes"],
+    )
     assert score["average_precision"] == pytest.approx(sk.average_precision_score(labels, p))
     assert score["loss"] == pytest.approx(sk.log_loss(labels, p))
 
 
 def test_average_precision_is_null_without_rows_of_the_rarer_class():
-    score = metrics.score(np.log([[0.9, 0.1]]), np.array([0]), ["no", "yes"], sizes=np.array([9, 1]))
+    score = metrics.score(
+        np.log([[0.9, 0.1]]), np.array([0]), ["no", "yes"], sizes=np.array([9, 1])
+    )
     assert score["average_precision"] is None
 
 
@@ -68,7 +82,11 @@ def test_weighted_scores_match_scikit_learn(n_classes):
     y, w = rng.integers(n_classes, size=300), rng.exponential(0.01, 300)
     log_p = metrics.log_softmax((rng.normal(size=(300, n_classes)) + np.eye(n_classes)[y]).round(1))
     sizes = np.array([100] * (n_classes - 1) + [5])
-    p, guess, score = np.exp(log_p), log_p.argmax(1), metrics.score(log_p, y, "abcd"[:n_classes], None, sizes, w)
+    p, guess, score = (
+        np.exp(log_p),
+        log_p.argmax(1),
+        metrics.score(log_p, y, "abcd"[:n_classes], None, sizes, w),
+    )
     rankings = [metrics.ranking_for(log_p, c) for c in range(n_classes)]
     wanted = {
         "rows": 300,
@@ -76,7 +94,9 @@ def test_weighted_scores_match_scikit_learn(n_classes):
         "loss": sk.log_loss(y, p, sample_weight=w),
         "balanced_accuracy": sk.balanced_accuracy_score(y, guess, sample_weight=w),
         "macro_f1": sk.f1_score(y, guess, average="macro", sample_weight=w),
-        "roc_auc": np.mean([sk.roc_auc_score(y == c, each, sample_weight=w) for c, each in enumerate(rankings)]),
+        "roc_auc": np.mean(
+            [sk.roc_auc_score(y == c, each, sample_weight=w) for c, each in enumerate(rankings)]
+        ),
     }
     assert {key: score[key] for key in wanted} == pytest.approx(wanted)
     is_rare, is_flagged = y == n_classes - 1, guess == n_classes - 1
@@ -100,5 +120,9 @@ def test_the_interval_of_groups_is_that_of_resampling_them(spread):
 def test_labels_that_the_model_never_saw_are_errors():
     log_p = np.log([[0.9, 0.1], [0.2, 0.8], [0.3, 0.7], [0.6, 0.4]])
     score = metrics.score(log_p, np.array([0, 1, 2, 2]), ["a", "b", "new"], sizes=np.array([5, 5]))
-    assert (score["accuracy"], score["per_class"]["b"]["precision"], score["rare_classes"]) == (0.5, 0.5, [])
+    assert (score["accuracy"], score["per_class"]["b"]["precision"], score["rare_classes"]) == (
+        0.5,
+        0.5,
+        [],
+    )
     assert score["loss"] == pytest.approx(-np.log([0.9, 0.8]).mean())

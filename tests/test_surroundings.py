@@ -77,9 +77,18 @@ def fail_with(error):
     ("work", "wanted"),
     [
         (lambda: torch.empty(2**60, dtype=torch.uint8), "Out of memory."),
-        (fail_with(torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")), "Out of memory on the GPU"),
-        (fail_with(RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")), "Out of memory on the GPU"),
-        (fail_with(RuntimeError("CUDA error: an illegal memory access was encountered\nmore")), "The GPU failed"),
+        (
+            fail_with(torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")),
+            "Out of memory on the GPU",
+        ),
+        (
+            fail_with(RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")),
+            "Out of memory on the GPU",
+        ),
+        (
+            fail_with(RuntimeError("CUDA error: an illegal memory access was encountered\nmore")),
+            "The GPU failed",
+        ),
     ],
 )
 def test_only_a_lack_of_memory_is_called_that(work, wanted, capsys):
@@ -104,7 +113,9 @@ def test_an_error_in_a_users_module_shows_their_line_even_if_it_mentions_memory(
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
 def test_a_file_system_without_locks_trains(code, monkeypatch):
-    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", fail_with(OSError(code, "no locks here")))
+    monkeypatch.setattr(
+        pytest.importorskip("fcntl"), "flock", fail_with(OSError(code, "no locks here"))
+    )
     run = train("moons", "epochs=2")
     assert (run / "metrics.json").exists() and not list(run.glob(".*"))
 

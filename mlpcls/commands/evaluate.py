@@ -22,23 +22,31 @@ OWN_TABLE = "The model was trained on this file, so expect less on new rows. Lea
 log = logging.getLogger(__name__)
 
 
-def evaluate(request: ModelRequest, split: str | None, table: Path | None, by: str | None, as_json: bool) -> None:
+def evaluate(
+    request: ModelRequest, split: str | None, table: Path | None, by: str | None, as_json: bool
+) -> None:
     if table is not None and split is not None:
         raise InputError("--data scores a whole table, so it takes no --split.")
     found = request.run
     classifier = load_model(request)
     if by in classifier.encoder.formats and classifier.encoder.formats[by].shape:
-        raise InputError(f"--by: column {by!r} holds vectors, which can't divide the rows into segments.")
+        raise InputError(
+            f"--by: column {by!r} holds vectors, which can't divide the rows into segments."
+        )
     summary = read_summary(found) if (found / folders.METRICS).exists() else None
     if table is not None:
         predicted = predict_labelled(classifier, table, request.reading_for(table), by)
         what = f"rows of {table}"
         is_trained = stored_splits.trained_rows(found, classifier, predicted)
         caveat = ""
-        if is_trained.all() or (not is_trained.any() and stored_splits.reads_training_file(found, table)):
+        if is_trained.all() or (
+            not is_trained.any() and stored_splits.reads_training_file(found, table)
+        ):
             caveat = OWN_TABLE
         elif is_trained.any():
-            log.warning(f"{table}: left out {count(int(is_trained.sum()), 'row')} that the model was trained on.")
+            log.warning(
+                f"{table}: left out {count(int(is_trained.sum()), 'row')} that the model was trained on."
+            )
             predicted = predicted[~is_trained]
     elif request.reading_sets:
         raise InputError(f"--set {request.reading_sets[0]}: without --data, only costs can be set.")
@@ -46,7 +54,11 @@ def evaluate(request: ModelRequest, split: str | None, table: Path | None, by: s
         by = by and Table(str(found), classifier.encoder.layout, iter([])).find(by, "--by")
         split, predicted = _predict_split(found, classifier, split, by)
         what = f"{split} rows"
-        caveat = "" if split == "test" or (summary and summary.is_held_out(split)) else tables.split_note(split)
+        caveat = (
+            ""
+            if split == "test" or (summary and summary.is_held_out(split))
+            else tables.split_note(split)
+        )
         if split == "dev" and (request.precision or request.recall):
             caveat = "The threshold was chosen on these rows, so their score is optimistic."
 
@@ -55,7 +67,11 @@ def evaluate(request: ModelRequest, split: str | None, table: Path | None, by: s
     if as_json:
         print(json.dumps(score | ({"by": segments} if by else {}), ensure_ascii=False))
         return
-    is_lab = found.is_dir() and folders.read_config(found).dataset.path is None and not score["rare_classes"]
+    is_lab = (
+        found.is_dir()
+        and folders.read_config(found).dataset.path is None
+        and not score["rare_classes"]
+    )
     terminal.show_score(score | {"costs": None} if request.goals else score, what, caveat)
     if by:
         terminal.say()
@@ -64,10 +80,14 @@ def evaluate(request: ModelRequest, split: str | None, table: Path | None, by: s
         _show_thresholds(classifier, summary.cutoffs if summary else [], predicted, what)
 
 
-def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: str | None) -> tuple[str, Predicted]:
+def _predict_split(
+    folder: Path, classifier: Classifier, split: str | None, by: str | None
+) -> tuple[str, Predicted]:
     """With the split's name: by default test, or dev in a run that has no test rows."""
     if not folder.is_dir():
-        raise InputError(f"{folder}: a model file holds no rows. Give a labelled table with --data.")
+        raise InputError(
+            f"{folder}: a model file holds no rows. Give a labelled table with --data."
+        )
     data, encoded = stored_splits.restore(folder, classifier, also=[by] if by else [])
     filled = [name for name in ("test", "dev", "train") if len(encoded.rows[name])]
     split = split or ("dev" if filled[0] == "dev" else "test")
@@ -80,13 +100,19 @@ def _predict_split(folder: Path, classifier: Classifier, split: str | None, by: 
     log_probabilities = stored_splits.log_probabilities(folder, classifier, encoded, split)
     weights, groups = (None if each is None else each[own] for each in (data.weights, data.groups))
     by_cells = columns[by][own] if by else None
-    return split, Predicted(log_probabilities, data.labels[own], data.classes, by_cells, weights, groups)
+    return split, Predicted(
+        log_probabilities, data.labels[own], data.classes, by_cells, weights, groups
+    )
 
 
-def _show_thresholds(classifier: Classifier, of_dev: list[Threshold], predicted: Predicted, what: str) -> None:
+def _show_thresholds(
+    classifier: Classifier, of_dev: list[Threshold], predicted: Predicted, what: str
+) -> None:
     """From the run's dev rows where it has them, so that costs are chosen without a look at the test rows."""
     classes, sizes = classifier.classes, classifier.class_sizes
-    found = of_dev or cutoffs(predicted.log_probabilities, predicted.labels, classes, sizes, predicted.weights)
+    found = of_dev or cutoffs(
+        predicted.log_probabilities, predicted.labels, classes, sizes, predicted.weights
+    )
     if not found:
         return
     terminal.say(
@@ -96,4 +122,6 @@ def _show_thresholds(classifier: Classifier, of_dev: list[Threshold], predicted:
     )
     terminal.show_table(*tables.threshold_table(found), n_left=0, ends_in_text=True)
     if not of_dev:
-        terminal.say("Costs that you choose by this table will look better on these rows than on new ones.")
+        terminal.say(
+            "Costs that you choose by this table will look better on these rows than on new ones."
+        )

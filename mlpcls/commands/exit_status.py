@@ -37,7 +37,9 @@ def open_streams() -> None:
         stream = getattr(sys, name)
         if not stream.isatty():
             pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
-            stream = io.TextIOWrapper(pipe, "utf-8", line_buffering=stream.line_buffering or stream.write_through)
+            stream = io.TextIOWrapper(
+                pipe, "utf-8", line_buffering=stream.line_buffering or stream.write_through
+            )
         stream.reconfigure(errors="backslashreplace")
         setattr(sys, name, stream)
 
@@ -52,9 +54,14 @@ def reported(quiet: bool = False, source: str | None = None) -> Iterator[None]:
         if (failure := _status_and_message(error)) is None:
             raise
         status, message = failure
-        if status == 2 and source and Path(source).name not in message:  # faults found in the data don't know the file
+        if (
+            status == 2 and source and Path(source).name not in message
+        ):  # faults found in the data don't know the file
             message = f"{source}: {message}"
-        lines = [message if status == 130 else f"Error: {message}", *getattr(error, "__notes__", [])]
+        lines = [
+            message if status == 130 else f"Error: {message}",
+            *getattr(error, "__notes__", []),
+        ]
         print(printable("\n".join(lines)), file=sys.stderr)
         raise typer.Exit(status) from None
 
@@ -66,13 +73,20 @@ def _status_and_message(error: BaseException) -> tuple[int, str] | None:
     if isinstance(error, InputError | TrainingError):
         return 2 if isinstance(error, InputError) else 1, str(error)
     if isinstance(error, BrokenExecutor):
-        return 1, "The second process of mlpcls, which loads data sets and draws figures, was ended from outside."
+        return (
+            1,
+            "The second process of mlpcls, which loads data sets and draws figures, was ended from outside.",
+        )
     if is_out_of_memory(error):
         where = " on the GPU" if re.search("CUDA|CUBLAS|CUDNN", str(error)) else ""
         return 1, f"Out of memory{where}. Try a smaller batch_size or hidden_size, or fewer folds."
     if isinstance(error, OSError):
-        is_users = isinstance(error, PermissionError | FileNotFoundError | IsADirectoryError | NotADirectoryError)
-        return 2 if is_users else 1, f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ".")
+        is_users = isinstance(
+            error, PermissionError | FileNotFoundError | IsADirectoryError | NotADirectoryError
+        )
+        return 2 if is_users else 1, f"{error.strerror or error}" + (
+            f": {error.filename}" if error.filename else "."
+        )
     if isinstance(error, RuntimeError) and GPU_FAULT.search(str(error)):
         return 1, f"The GPU failed ({str(error).strip().splitlines()[0]}). Try --device cpu."
     return None

@@ -26,18 +26,31 @@ def explain(request: ModelRequest, *, as_json: bool, plots: bool) -> None:
     folders.read_metrics(folder)  # which refuses a lone model file, and an unfinished run
     classifier = load_model(request)
     if len(classifier.encoder.formats) > MAX_RANKED_COLUMNS:
-        raise InputError(f"{folder}: explain ranks at most {MAX_RANKED_COLUMNS:,} columns, and this model has more.")
+        raise InputError(
+            f"{folder}: explain ranks at most {MAX_RANKED_COLUMNS:,} columns, and this model has more."
+        )
     sample = View.load(folder).sample()
-    explanation = explain_sample(classifier, sample, None if as_json else MAX_PRINTED_COLUMNS, EFFORT)
+    explanation = explain_sample(
+        classifier, sample, None if as_json else MAX_PRINTED_COLUMNS, EFFORT
+    )
 
     if as_json:
         print(json.dumps(_as_json(explanation), ensure_ascii=False))
     else:
         rows = [
-            [shorten(name), f"{each.increase:z.3f}", f"{each.margin:.3f}", tables.direction(explanation, name)]
+            [
+                shorten(name),
+                f"{each.increase:z.3f}",
+                f"{each.margin:.3f}",
+                tables.direction(explanation, name),
+            ]
             for name, each in explanation.importances.items()
         ]
-        terminal.show_table(["column", "importance", "±", "direction"], rows[:MAX_PRINTED_COLUMNS], ends_in_text=True)
+        terminal.show_table(
+            ["column", "importance", "±", "direction"],
+            rows[:MAX_PRINTED_COLUMNS],
+            ends_in_text=True,
+        )
         if len(rows) > MAX_PRINTED_COLUMNS:
             terminal.say(f"--json has {len(rows) - MAX_PRINTED_COLUMNS:,} more columns.")
         terminal.say(
@@ -61,7 +74,9 @@ def _as_json(explanation: Explanation) -> dict[str, Any]:
     curves = {
         name: {
             "kind": curve.kind,
-            "values": curve.numbers.tolist() if curve.numbers is not None and curve.kind == "number" else curve.names,
+            "values": curve.numbers.tolist()
+            if curve.numbers is not None and curve.kind == "number"
+            else curve.names,
             "probabilities": by_class(curve.probabilities),
             "gap": None if curve.if_missing is None else by_class(curve.if_missing),
             "direction": tables.direction(explanation, name),

@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 def export(request: ModelRequest, out: Path) -> None:
     files.require_new_file(out)
     if (suffix := out.suffix.lower()) not in (".onnx", ".pt", ".py"):
-        raise InputError(f"{out}: the suffix must be .onnx (a graph), .pt (a state_dict) or .py (a training script).")
+        raise InputError(
+            f"{out}: the suffix must be .onnx (a graph), .pt (a state_dict) or .py (a training script)."
+        )
     classifier = load_model(request)
     if suffix == ".onnx":
         with importing():  # the exporter imports most of itself as it runs
@@ -57,7 +59,11 @@ def _script(classifier: Classifier, folder: Path, data_file: Path) -> bytes:
 
 def _require_one_plain_network(classifier: Classifier) -> None:
     if (n_members := sum(len(part.weights) for part in classifier.parts)) > 1:
-        raise InputError(f"This run is an ensemble of {n_members} networks, and not one nn.Module. {INSTEAD}")
+        raise InputError(
+            f"This run is an ensemble of {n_members} networks, and not one nn.Module. {INSTEAD}"
+        )
     shape = classifier.parts[0].shape
     if any(shape.module_path(name).startswith("embedding.") for name in shape.parameters()):
-        raise InputError(f"This network learns an embedding of its inputs, which nn.Sequential can't hold. {INSTEAD}")
+        raise InputError(
+            f"This network learns an embedding of its inputs, which nn.Sequential can't hold. {INSTEAD}"
+        )

@@ -23,7 +23,9 @@ def init(name: str | None) -> None:
         return
     chosen = shipped.get(name.lower().removesuffix(".yaml").removesuffix(".py"))
     if chosen is None:
-        raise InputError(f"No shipped file {name!r}.{suggest(name, shipped)} They are {', '.join(shipped)}.")
+        raise InputError(
+            f"No shipped file {name!r}.{suggest(name, shipped)} They are {', '.join(shipped)}."
+        )
     files.require_new_file(Path(chosen.name), "Rename it to get a new one.")
     files.write_bytes(Path(chosen.name), chosen.read_bytes())
     next_step = NEXT_STEPS.get(chosen.stem, f"Train it with: mlpcls train {chosen.name}")

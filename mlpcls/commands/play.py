@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 def play(request: Request, port: int | None, opens_browser: bool) -> None:
     config = request.config()
     if not all(map(importlib.util.find_spec, EXTRA)):
-        raise InputError('The playground needs the `play` extra. In mlpcls\'s folder, run: pip install ".[play]"')
+        raise InputError(
+            'The playground needs the `play` extra. In mlpcls\'s folder, run: pip install ".[play]"'
+        )
     from mlpcls.playground import points, server
 
     if config.dataset.path:  # read now, so that its faults end the command
@@ -30,5 +32,7 @@ def play(request: Request, port: int | None, opens_browser: bool) -> None:
         log.info("The playground is at this address until you press Ctrl-C.")
         if opens_browser:  # some browsers return only when they are closed
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        with one_blas_thread():  # a frame's matrices are small, and idle threads would spin on the browser's core
+        with (
+            one_blas_thread()
+        ):  # a frame's matrices are small, and idle threads would spin on the browser's core
             server.make_server(config).run([listener])

@@ -25,14 +25,25 @@ N_LEAST_CERTAIN = 100
 log = logging.getLogger(__name__)
 
 
-def review(request: ModelRequest, table: Path | None, out: Path | None, top: int | None, keep: Sequence[str]) -> None:
+def review(
+    request: ModelRequest,
+    table: Path | None,
+    out: Path | None,
+    top: int | None,
+    keep: Sequence[str],
+) -> None:
     if table is None:
         if keep or request.sets or not request.run.is_dir():
-            raise InputError("Without --data, review needs a run's folder, and takes no --keep and no --set.")
+            raise InputError(
+                "Without --data, review needs a run's folder, and takes no --keep and no --set."
+            )
         write_output(_likely_label_errors(request.run, top), out)
         return
     classifier = load_model(request)
-    write_output(_least_certain(classifier, table, request.reading_for(table), keep, top or N_LEAST_CERTAIN), out)
+    write_output(
+        _least_certain(classifier, table, request.reading_for(table), keep, top or N_LEAST_CERTAIN),
+        out,
+    )
     if (request.run / folders.METRICS).exists():
         _log_selective_accuracy(classifier, request.run)
 
@@ -40,17 +51,25 @@ def review(request: ModelRequest, table: Path | None, out: Path | None, top: int
 def _likely_label_errors(folder: Path, top: int | None) -> Iterator[str]:
     """Those that a model which didn't train on the row finds least probable."""
     cells, rows = read_rows(folder, ["dev", "test"])
-    is_first_part = cells["row"].rle_id().is_first_distinct()  # a row of counts is divided into parts
+    is_first_part = (
+        cells["row"].rle_id().is_first_distinct()
+    )  # a row of counts is divided into parts
     cells, rows = cells.filter(is_first_part), rows[is_first_part.to_numpy()]
     if not len(rows.labels):
-        raise InputError(f"{folder} has no held-out predictions. Train with folds, as in --set folds=5.")
+        raise InputError(
+            f"{folder} has no held-out predictions. Train with folds, as in --set folds=5."
+        )
     if not read_summary(folder).dev_is_held_out or folders.read_config(folder).fold_size:
-        log.warning("Only dev and test rows are reviewed. For all, train with --set folds=5 and no dataset.order.")
+        log.warning(
+            "Only dev and test rows are reviewed. For all, train with --set folds=5 and no dataset.order."
+        )
     probabilities = np.exp(rows.log_probabilities)
     is_label = rows.labels[:, None] == np.arange(len(rows.classes))
     others = np.where(is_label, -1, probabilities)
     is_doubted = others.max(axis=1) > probabilities[is_label]
-    log.info(f"The model disagrees with {is_doubted.sum():,} of {count(len(is_doubted), 'held-out label')}.")
+    log.info(
+        f"The model disagrees with {is_doubted.sum():,} of {count(len(is_doubted), 'held-out label')}."
+    )
     outputs = [
         pl.Series("suggested_label", rows.classes).gather(others.argmax(axis=1)),
         pl.Series("probability", others.max(axis=1)).round_sig_figs(7),
@@ -67,9 +86,13 @@ def _least_certain(
     table = open_for(classifier, path, reading)
     copied = [*identifiers(classifier, table), *(table.find(name, "--keep") for name in keep)]
     rows = top_rows(
-        predict_chunks(classifier, table, reading), n, lambda each: -_weighted(classifier, each).max(axis=1)
+        predict_chunks(classifier, table, reading),
+        n,
+        lambda each: -_weighted(classifier, each).max(axis=1),
     )
-    first, second = np.argsort(-_weighted(classifier, rows.log_probabilities), axis=1, kind="stable").T[:2]
+    first, second = np.argsort(
+        -_weighted(classifier, rows.log_probabilities), axis=1, kind="stable"
+    ).T[:2]
     probabilities, each_row = np.exp(rows.log_probabilities), np.arange(len(first))
     outputs = [
         pl.Series("row", rows.row_numbers),
@@ -84,7 +107,9 @@ def _least_certain(
 
 def _weighted(classifier: Classifier, log_probabilities: np.ndarray) -> np.ndarray:
     """Log-probabilities weighted by the costs: the largest is the prediction, and two are level at the threshold."""
-    return metrics.log_softmax(log_probabilities + (0 if classifier.costs is None else np.log(classifier.costs)))
+    return metrics.log_softmax(
+        log_probabilities + (0 if classifier.costs is None else np.log(classifier.costs))
+    )
 
 
 def _log_selective_accuracy(classifier: Classifier, folder: Path) -> None:
@@ -92,8 +117,12 @@ def _log_selective_accuracy(classifier: Classifier, folder: Path) -> None:
     if not len(dev.labels):
         return
     weighted = _weighted(classifier, dev.log_probabilities)
-    is_right = (weighted.argmax(axis=1) == dev.labels)[np.argsort(weighted.max(axis=1), kind="stable")]
-    log.info(f"If the least certain rows go to a person, on the run's {count(len(is_right), 'dev row')}:")
+    is_right = (weighted.argmax(axis=1) == dev.labels)[
+        np.argsort(weighted.max(axis=1), kind="stable")
+    ]
+    log.info(
+        f"If the least certain rows go to a person, on the run's {count(len(is_right), 'dev row')}:"
+    )
     log.info("to a person  accuracy on the rest")
     for fraction in REFERRED:
         log.info(f"{fraction:11.0%}  {is_right[int(fraction * len(is_right)) :].mean():20.3f}")

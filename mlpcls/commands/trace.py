@@ -39,11 +39,16 @@ def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> N
         print(json.dumps(about | {"values": values, "formulas": formulas}, ensure_ascii=False))
         return
     say(f"The first step of training, on {count(len(rows), 'row')} of the data: {brief(rows, 16)}.")
-    say("Arrays are [rows, units]. @ multiplies matrices, * multiplies entry by entry, and .T transposes.")
+    say(
+        "Arrays are [rows, units]. @ multiplies matrices, * multiplies entry by entry, and .T transposes."
+    )
     _show("Start", step.start)
     _show("Forward", step.forward)
     of = "a layer's output" if module else "a pre-activation z"
-    _show(f"Backward. A δ is the gradient of L for {of}, and a name with d that for a parameter.", step.backward)
+    _show(
+        f"Backward. A δ is the gradient of L for {of}, and a name with d that for a parameter.",
+        step.backward,
+    )
     _show(f"Update, by {optimizer} at lr {step.lr:g}.", step.update)
 
 
@@ -54,7 +59,11 @@ def _require_small(experiment: Experiment, as_json: bool) -> None:
     fits_text = shape.n_parameters <= MAX_PRINTED_PARAMETERS and widest <= MAX_PRINTED_UNITS
     if fits_json if as_json else fits_text:
         return
-    advice = "Give the module smaller layers" if shape.name else "Add --set preset=textbook --set hidden_size=2"
+    advice = (
+        "Give the module smaller layers"
+        if shape.name
+        else "Add --set preset=textbook --set hidden_size=2"
+    )
     raise InputError(
         f"This network is too large to print: it has {shape.n_parameters:,} parameters, and up to {widest:,} units in "
         f"a layer. trace prints {MAX_PRINTED_PARAMETERS} parameters in layers of {MAX_PRINTED_UNITS} units, or "
@@ -66,4 +75,8 @@ def _show(title: str, quantities: list[tracing.Quantity]) -> None:
     say(f"\n== {title}")
     for quantity in quantities:
         say(f"\n{quantity.name} = {quantity.formula}")
-        print(np.array2string(quantity.values, max_line_width=100, precision=5, floatmode="fixed", sign=" "))
+        print(
+            np.array2string(
+                quantity.values, max_line_width=100, precision=5, floatmode="fixed", sign=" "
+            )
+        )

@@ -52,7 +52,10 @@ def resume_run(run: Path, device: str | None, options: Options) -> None:
     config = folders.read_config(folder)
     if device is not None:
         # Only autograd runs on a GPU. Both engines keep the same state, so it can take over.
-        changes = {"device": device, "engine": "autograd" if device.lower().startswith("cuda") else config.engine}
+        changes = {
+            "device": device,
+            "engine": "autograd" if device.lower().startswith("cuda") else config.engine,
+        }
         config = loading.make_config(config.to_dict() | changes, "--device")
     with second_process() as background, run_context(options, background) as context:
         from mlpcls.runs import lifecycle
@@ -61,12 +64,23 @@ def resume_run(run: Path, device: str | None, options: Options) -> None:
         present(folder, context, options.plots)
 
 
-def sweep(request: Request, vary: Sequence[str], n_seeds: int, out: Path | None, options: Options) -> None:
+def sweep(
+    request: Request, vary: Sequence[str], n_seeds: int, out: Path | None, options: Options
+) -> None:
     grid = make_grid(
-        GridRequest(settings=request.settings(), vary=vary, n_seeds=n_seeds, origin=request.source, folder=Path.cwd())
+        GridRequest(
+            settings=request.settings(),
+            vary=vary,
+            n_seeds=n_seeds,
+            origin=request.source,
+            folder=Path.cwd(),
+        )
     )
     folders.require_unused(out)
-    with second_process("sklearn.datasets") as background, run_context(options, background) as context:
+    with (
+        second_process("sklearn.datasets") as background,
+        run_context(options, background) as context,
+    ):
         from mlpcls.sweep import run
 
         run.start(grid, out, context, options)
@@ -75,13 +89,18 @@ def sweep(request: Request, vary: Sequence[str], n_seeds: int, out: Path | None,
 def resume_sweep(folder: Path, device: str | None, options: Options) -> None:
     path = folder / folders.SWEEP
     if not path.is_file():
-        raise InputError(f"{folder}: there is no unfinished sweep here, so there is nothing to resume.")
+        raise InputError(
+            f"{folder}: there is no unfinished sweep here, so there is nothing to resume."
+        )
     record = folders.read_json(path, {"request", "data", "own_module"})
     request = loading.validate(GridRequest, record["request"], str(path))
     if device is not None:
         request = request.model_copy(update={"settings": request.settings | {"device": device}})
     grid = make_grid(request)
-    with second_process("sklearn.datasets") as background, run_context(options, background) as context:
+    with (
+        second_process("sklearn.datasets") as background,
+        run_context(options, background) as context,
+    ):
         from mlpcls.sweep import run
 
         run.resume(grid, folder, record, context, options)
@@ -98,7 +117,9 @@ def run_context(options: Options, background: Executor) -> Iterator["RunContext"
 
     with connect(options.scheduler) as cluster:
         seconds_after = DRAWING_SECONDS if options.plots else 0.0
-        yield RunContext(background, import_builder(options.module), cluster, options.started, seconds_after)
+        yield RunContext(
+            background, import_builder(options.module), cluster, options.started, seconds_after
+        )
 
 
 def present(folder: Path, context: "RunContext", plots: bool) -> None:

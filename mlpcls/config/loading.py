@@ -26,7 +26,12 @@ RULES = {  # where pydantic's own words would be a pattern or a tuple's length
     "class_weight": "balanced, or a positive number for each label that you name, as in {yes: 5}",
     "device": "auto, cpu, cuda or cuda:N",
 }
-OTHER_TOOLS_NAMES = {"learning_rate": "lr", "l2": "weight_decay", "max_iter": "epochs", "layers": "hidden_size"}
+OTHER_TOOLS_NAMES = {
+    "learning_rate": "lr",
+    "l2": "weight_decay",
+    "max_iter": "epochs",
+    "layers": "hidden_size",
+}
 PATH_KEYS = ("path", "test_path")
 PER_CLASS_KEYS = ("class_weight", "costs")
 
@@ -44,7 +49,9 @@ class Request:
     def settings(self) -> dict[str, Any]:
         """Not yet checked, so that a sweep can still vary them."""
         options = {"device": self.device, "minutes": self.minutes}
-        changes = parse_overrides(self.sets) | {key: value for key, value in options.items() if value is not None}
+        changes = parse_overrides(self.sets) | {
+            key: value for key, value in options.items() if value is not None
+        }
         return override(read_source(self.source, self.target), changes)
 
     def config(self) -> Config:
@@ -53,7 +60,9 @@ class Request:
 
 def shipped_configs() -> dict[str, Path]:
     package = Path(__file__).parents[1]
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel or checkout
+    folder = (
+        package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    )  # wheel or checkout
     return dict(sorted((path.stem, path) for path in folder.glob("*.yaml")))
 
 
@@ -63,16 +72,25 @@ def read_source(source: str, target: str | None = None) -> dict[str, Any]:
     shipped = shipped_configs()
     if not path.is_file() and (source.lower() in shipped or not path.is_dir()):
         if source.lower() not in shipped:
-            neighbours = (str(each) for each in path.parent.glob("*.*") if not each.name.startswith("."))
-            hint = suggest(source, [*shipped, *neighbours]) or f" Shipped configs: {', '.join(shipped)}."
+            neighbours = (
+                str(each) for each in path.parent.glob("*.*") if not each.name.startswith(".")
+            )
+            hint = (
+                suggest(source, [*shipped, *neighbours])
+                or f" Shipped configs: {', '.join(shipped)}."
+            )
             raise InputError(f"{source}: no such file or shipped config.{hint}")
         path = shipped[source.lower()]
     settings: Any = {"dataset": {"path": str(path)}}
     if path.suffix.lower() in (".yaml", ".yml"):
-        limits.require_at_most(path.stat().st_size, limits.CONFIG_BYTES, f"{path}: bytes in a config")
+        limits.require_at_most(
+            path.stat().st_size, limits.CONFIG_BYTES, f"{path}: bytes in a config"
+        )
         settings = parse_yaml(path.read_bytes(), str(path))
         if not isinstance(settings, dict):
-            raise InputError(f"{path}: a config is lines of `key: value`, such as `dataset: moons`.")
+            raise InputError(
+                f"{path}: a config is lines of `key: value`, such as `dataset: moons`."
+            )
         settings = _anchor_paths(settings, path.parent)
     settings.setdefault("name", Path(path.absolute().name.removesuffix(".gz")).stem[:200])
     return settings if target is None else override(settings, {"dataset.target": target})
@@ -92,7 +110,11 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
         mapping = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode) or key.value in mapping:
-                fault = f"the key {key.value!r} is repeated" if isinstance(key.value, str) else "a key must be a name"
+                fault = (
+                    f"the key {key.value!r} is repeated"
+                    if isinstance(key.value, str)
+                    else "a key must be a name"
+                )
                 raise InputError(f"{origin}, line {key.start_mark.line + 1}: {fault}.")
             mapping[key.value] = convert(value, depth + 1)
         return mapping
@@ -120,7 +142,10 @@ def split_assignment(text: str, option: str) -> tuple[str, str]:
 def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
     pairs = (split_assignment(text, "--set") for text in assignments)
     # A lone punctuation mark, as in `dataset.separator=|`, is YAML syntax but can only be meant as text.
-    return {key: value if re.fullmatch(r"[^\w~]", value) else parse_yaml(value, f"--set {key}") for key, value in pairs}
+    return {
+        key: value if re.fullmatch(r"[^\w~]", value) else parse_yaml(value, f"--set {key}")
+        for key, value in pairs
+    }
 
 
 def override(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -137,13 +162,18 @@ def override(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
         result[key] = (outer if isinstance(outer, dict) else {}) | {inner: value}
     if "dataset" in result and (keys := sorted(changes.keys() & Config.model_fields.keys())):
         earlier = result.get("module_keys") or []
-        result["module_keys"] = [*(earlier if isinstance(earlier, list | tuple) else [earlier]), *keys]
+        result["module_keys"] = [
+            *(earlier if isinstance(earlier, list | tuple) else [earlier]),
+            *keys,
+        ]
     return result
 
 
 def _outdated_keys(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> Iterator[str]:
     """Keys that would silently spoil what the changes ask for."""
-    turns_to_adam = "adam" in str(changes.get("optimizer")).lower() and "adam" not in str(settings.get("optimizer"))
+    turns_to_adam = "adam" in str(changes.get("optimizer")).lower() and "adam" not in str(
+        settings.get("optimizer")
+    )
     if turns_to_adam and re.fullmatch(r"0*\.?0*", str(settings.get("momentum"))):
         yield "momentum"  # "no momentum" was said of SGD, and is no wish for a first beta of 0
     if changes.keys() & {"minutes", *RECIPE_KEYS}:
@@ -163,7 +193,9 @@ def validate(kind: type[Checked], settings: Mapping[str, Any], origin: str) -> C
 
 
 def to_yaml(config: Config) -> str:
-    return yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)
+    return yaml.safe_dump(
+        config.to_dict(), sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+    )
 
 
 def as_typed(value: Any) -> str:
@@ -182,7 +214,9 @@ def as_typed(value: Any) -> str:
 def as_setting(value: Any) -> str:
     """What follows `--set key=`. Names of columns and classes are quoted, since they may hold anything."""
     has_names = isinstance(value, dict | list) and any(isinstance(each, str) for each in value)
-    return json.dumps(value, ensure_ascii=False) if has_names else as_typed(value).replace(", ", ",")
+    return (
+        json.dumps(value, ensure_ascii=False) if has_names else as_typed(value).replace(", ", ",")
+    )
 
 
 def _expand_home(path: str) -> Path:
@@ -194,7 +228,10 @@ def _anchor_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     if not isinstance(dataset, dict):
         return settings
     paths = {key: dataset[key] for key in PATH_KEYS if isinstance(dataset.get(key), str)}
-    if isinstance(encoder := dataset.get("text_encoder"), str) and (folder / _expand_home(encoder)).is_dir():
+    if (
+        isinstance(encoder := dataset.get("text_encoder"), str)
+        and (folder / _expand_home(encoder)).is_dir()
+    ):
         paths["text_encoder"] = encoder
     anchored = {key: str((folder / _expand_home(path)).absolute()) for key, path in paths.items()}
     return settings | {"dataset": dataset | anchored}
@@ -219,7 +256,9 @@ def _explain(error: ValidationError, kind: type[Settings]) -> Iterator[str]:
         elif key == "dataset" and faults[0]["type"] == "value_error":
             yield f"{key}: {wanted[0].removeprefix('Value error, ')}."
         else:
-            rules = " or ".join(dict.fromkeys(re.sub(r"^(Input|String) |, unable.*", "", text) for text in wanted))
+            rules = " or ".join(
+                dict.fromkeys(re.sub(r"^(Input|String) |, unable.*", "", text) for text in wanted)
+            )
             hint = suggest(str(given), re.findall(r"'(\w+)'", rules)) or brackets_hint(given)
             yield f"{key}: {rules.replace(' or should be', ' or')}, not {shorten(repr(given))}.{hint}"
 
@@ -245,12 +284,19 @@ def as_changes(keywords: Mapping[str, Any]) -> dict[str, Any]:
             changes[f"dataset.{key}"] = value
         else:
             changes[key] = by_label_name(value) if key in PER_CLASS_KEYS else value
-    return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in changes.items()}
+    return {
+        key: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for key, value in changes.items()
+    }
 
 
 def by_label_name(setting: Any) -> Any:
     """A config names classes by their text, as in `{"1": 5}` for `{1: 5}`."""
-    return {str(label): value for label, value in setting.items()} if isinstance(setting, Mapping) else setting
+    return (
+        {str(label): value for label, value in setting.items()}
+        if isinstance(setting, Mapping)
+        else setting
+    )
 
 
 def is_lab(config: Config) -> bool:

@@ -42,7 +42,10 @@ def _by_label(value: Any) -> Any:
     """YAML reads `{yes:5}`, typed without its space, as a key with no value."""
     if not isinstance(value, dict):
         return _lower(value)
-    return dict(key.rsplit(":", 1) if each is None and ":" in str(key) else (key, each) for key, each in value.items())
+    return dict(
+        key.rsplit(":", 1) if each is None and ":" in str(key) else (key, each)
+        for key, each in value.items()
+    )
 
 
 def _as_list(value: Any) -> Any:
@@ -70,10 +73,18 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Positive = Annotated[float, Field(gt=0, le=1e30)]
 Amount = Annotated[float, Field(ge=0, le=1e30)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[str | int] | str | int)]
-Widths = Annotated[tuple[Count, ...], BeforeValidator(_as_list, json_schema_input_type=list[Count] | Count)]
-Builtin = Literal["moons", "circles", "xor", "spirals", "blobs", "iris", "wine", "digits", "breast_cancer"]
-Activation = Literal["sigmoid", "tanh", "relu", "leaky_relu", "selu", "gelu", "silu", "elu", "softplus", "identity"]
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[str | int] | str | int)
+]
+Widths = Annotated[
+    tuple[Count, ...], BeforeValidator(_as_list, json_schema_input_type=list[Count] | Count)
+]
+Builtin = Literal[
+    "moons", "circles", "xor", "spirals", "blobs", "iris", "wine", "digits", "breast_cancer"
+]
+Activation = Literal[
+    "sigmoid", "tanh", "relu", "leaky_relu", "selu", "gelu", "silu", "elu", "softplus", "identity"
+]
 PerClass = Annotated[Literal["balanced"] | dict[str, Positive] | None, BeforeValidator(_by_label)]
 
 
@@ -128,7 +139,9 @@ class DataSpec(ReadOptions):
     """How many points to generate. Default: the sum of the split's counts, or 1,000."""
     noise: Annotated[float, Field(ge=0, le=1e6)] | None = None
     """The spread of the noise on generated points. Default: 0.1, but 1 for `blobs` and 0.03 for `spirals`."""
-    centers: Annotated[int, Field(ge=2, le=limits.CLASSES)] | tuple[tuple[float, ...], ...] | None = None
+    centers: (
+        Annotated[int, Field(ge=2, le=limits.CLASSES)] | tuple[tuple[float, ...], ...] | None
+    ) = None
     """For `blobs`: how many, or a point for each. Default: 3."""
     target: str | int | None = None
     """The column of labels: a name, or a position from 0 (negative counts from the end)."""
@@ -165,7 +178,9 @@ class DataSpec(ReadOptions):
         """The keys that mean nothing for this kind of data set."""
         if self.path is not None:
             return {"name", "n_samples", "noise", "centers"}
-        own = {"name", "split", "seed"} | ({"n_samples", "noise"} if self.name in GENERATED else set())
+        own = {"name", "split", "seed"} | (
+            {"n_samples", "noise"} if self.name in GENERATED else set()
+        )
         return set(DataSpec.model_fields) - own - ({"centers"} if self.name == "blobs" else set())
 
     @model_validator(mode="after")
@@ -181,17 +196,27 @@ class DataSpec(ReadOptions):
         if self.split is not None:
             if not self.split[0]:
                 raise ValueError("split needs train rows")
-            if abs(sum(self.split) - 1) > 0.011 and not all(part.is_integer() for part in self.split):
-                raise ValueError("split must be three whole counts, or three fractions that add up to 1")
+            if abs(sum(self.split) - 1) > 0.011 and not all(
+                part.is_integer() for part in self.split
+            ):
+                raise ValueError(
+                    "split must be three whole counts, or three fractions that add up to 1"
+                )
             if self.test_path is not None and self.split[2]:
-                raise ValueError("test_path holds the test rows, so the last part of split must be 0")
+                raise ValueError(
+                    "test_path holds the test rows, so the last part of split must be 0"
+                )
         return self
 
     def with_defaults(self) -> "DataSpec":
         """Fill in the defaults that depend on other keys."""
-        usual: dict[str, Any] = {"split": (0.64, 0.16, 0.2) if self.test_path is None else (0.8, 0.2, 0.0)}
+        usual: dict[str, Any] = {
+            "split": (0.64, 0.16, 0.2) if self.test_path is None else (0.8, 0.2, 0.0)
+        }
         if self.name in GENERATED:
-            usual["n_samples"] = int(sum(self.split)) if self.split and sum(self.split) > 1.5 else 1000
+            usual["n_samples"] = (
+                int(sum(self.split)) if self.split and sum(self.split) > 1.5 else 1000
+            )
             usual["noise"] = {"blobs": 1.0, "spirals": 0.03}.get(str(self.name), 0.1)
             usual["centers"] = 3 if self.name == "blobs" else None
         unset = {key: value for key, value in usual.items() if getattr(self, key) is None}
@@ -207,9 +232,13 @@ class Config(Settings):
         AfterValidator(DataSpec.with_defaults),
     ]
     """A built-in's name, or a mapping of the keys below."""
-    preset: Annotated[Literal["textbook", "tabular"], Lower] | None = Field(None, validate_default=True)
+    preset: Annotated[Literal["textbook", "tabular"], Lower] | None = Field(
+        None, validate_default=True
+    )
     """Fills in the keys that are not set. Default: `textbook` for built-ins, `tabular` for files."""
-    name: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(None, validate_default=True)
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
+        None, validate_default=True
+    )
     """Names the run folder. Default: the file's stem."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda|cuda:\d{1,3})$"), Lower] = "auto"
     """`auto`, `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU for large jobs only."""
@@ -224,7 +253,8 @@ class Config(Settings):
     module_keys: Names = ()
     """Keys that replace the defaults of your own module's arguments. `--set` and `--vary` add theirs."""
     activation: Annotated[
-        Activation, BeforeValidator(_usual_name, json_schema_input_type=Activation | Literal["swish"])
+        Activation,
+        BeforeValidator(_usual_name, json_schema_input_type=Activation | Literal["swish"]),
     ] = "tanh"
     """The hidden layers' activation."""
     init: Annotated[Literal["torch", "normal", "xavier", "he", "zeros", "tabular"], Lower] = "torch"
@@ -271,7 +301,9 @@ class Config(Settings):
     """Weighs classes in the loss, which biases the probabilities. `balanced`, or a mapping from label to weight."""
     costs: PerClass = None
     """What missing a row of each class costs, which moves predictions but no probability. A mapping, or `balanced`."""
-    monitor: Annotated[Literal["accuracy", "balanced_accuracy", "loss", "roc_auc"], Lower] = "accuracy"
+    monitor: Annotated[Literal["accuracy", "balanced_accuracy", "loss", "roc_auc"], Lower] = (
+        "accuracy"
+    )
     """What picks the checkpoint on the dev rows. Ties go to the lower dev loss."""
     folds: Annotated[int, Field(ge=1, le=limits.FOLDS)] = 1
     """Splits the train and dev rows into this many folds, trains a member for each, and averages them."""
@@ -309,7 +341,9 @@ class Config(Settings):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that validate back to this config."""
-        return self.model_dump(mode="json", exclude={"dataset": self.dataset.foreign_keys(), "module_keys": True})
+        return self.model_dump(
+            mode="json", exclude={"dataset": self.dataset.foreign_keys(), "module_keys": True}
+        )
 
 
 class ResolvedConfig(Config):
@@ -323,7 +357,9 @@ class ResolvedConfig(Config):
     batch_size: int | Literal["full"]
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | ({"module_keys": list(self.module_keys)} if self.module_keys else {})
+        return super().to_dict() | (
+            {"module_keys": list(self.module_keys)} if self.module_keys else {}
+        )
 
 
 def json_schema() -> dict[str, Any]:

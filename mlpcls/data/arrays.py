@@ -24,7 +24,9 @@ from mlpcls.messages import brief
 from mlpcls.progress import progress
 
 LABEL, FILE = "label", "file"  # names of columns
-PART = re.compile(r"(?i)(?P<train>train(ing)?)|(?P<test>test(ing)?|t10k)|(?P<dev>val(idation|id)?(?!u)|dev(?!i))")
+PART = re.compile(
+    r"(?i)(?P<train>train(ing)?)|(?P<test>test(ing)?|t10k)|(?P<dev>val(idation|id)?(?!u)|dev(?!i))"
+)
 FEATURE_KEY = re.compile(r"xs?|data|images?|imgs?|features?|embeddings?|vectors?|inputs?|arr0")
 LABEL_KEY = re.compile(r"ys?|labels?|targets?|arr1")
 IDX_FILE = re.compile(r"(?i)(images|labels)[-_.]idx\d[-_.]ubyte(\.gz)?$")
@@ -57,12 +59,20 @@ def find_bundle(path: Path) -> Bundle | None:
     if not path.is_dir():
         return _bundle(path, "images", [path.name]) if IMAGE_FILE.search(path.name) else None
     files = _files_in(path)
-    idx, images, tables = (list(filter(kind.search, files)) for kind in (IDX_FILE, IMAGE_FILE, TABLE_FILE))
+    idx, images, tables = (
+        list(filter(kind.search, files)) for kind in (IDX_FILE, IMAGE_FILE, TABLE_FILE)
+    )
     if idx:
         return _bundle(path, "arrays", [name for name in idx if f"{name}.gz" not in idx])
     if not images and not tables:
-        raise InputError(f"{path}: this folder has no images, idx files, CSV files or Parquet files.")
-    return _bundle(path, "images", images) if len(images) > len(tables) else _bundle(path, "tables", tables)
+        raise InputError(
+            f"{path}: this folder has no images, idx files, CSV files or Parquet files."
+        )
+    return (
+        _bundle(path, "images", images)
+        if len(images) > len(tables)
+        else _bundle(path, "tables", tables)
+    )
 
 
 def _files_in(folder: Path) -> list[str]:
@@ -80,16 +90,26 @@ def _bundle(path: Path, kind: str, names: list[str]) -> Bundle:
     parts = {name: _part(name, kind) for name in names}
     if "train" not in parts.values() or (kind != "arrays" and None in parts.values()):
         return Bundle(path, kind, names, [], False)
-    has_labels = {"arrays": lambda name: not FEATURE_KEY.fullmatch(_key(name)), "images": _class_of, "tables": bool}
+    has_labels = {
+        "arrays": lambda name: not FEATURE_KEY.fullmatch(_key(name)),
+        "images": _class_of,
+        "tables": bool,
+    }
     labelled = {parts[name] for name in filter(has_labels[kind], names)}
     tested = "dev" if "dev" in labelled and "test" not in labelled else "test"
     train = [name for name in names if parts[name] not in ("test", tested)]
-    return Bundle(path, kind, train, [name for name in names if parts[name] == tested], tested in labelled)
+    return Bundle(
+        path, kind, train, [name for name in names if parts[name] == tested], tested in labelled
+    )
 
 
 def _part(name: str, kind: str = "arrays") -> str | None:
     """Train, dev or test, if the name says so."""
-    found = PART.search(name.split("/")[-1]) if kind == "arrays" else PART.fullmatch(re.split(r"[\W_\d]", name)[0])
+    found = (
+        PART.search(name.split("/")[-1])
+        if kind == "arrays"
+        else PART.fullmatch(re.split(r"[\W_\d]", name)[0])
+    )
     return found.lastgroup if found else None
 
 
@@ -108,7 +128,9 @@ def open_arrays(path: Path, names: list[str], target: str, layout: Sequence[str]
     """The labels are in the array that is named like the target, or else in one with a usual name."""
     names = sorted(names, key=lambda name: str(_part(name)), reverse=True)
     named = [name for name in names if _key(name) == _key(target)]
-    labels = named or [name for name in names if LABEL_KEY.fullmatch(_key(name)) and (layout or target == LABEL)]
+    labels = named or [
+        name for name in names if LABEL_KEY.fullmatch(_key(name)) and (layout or target == LABEL)
+    ]
     features = [name for name in names if FEATURE_KEY.fullmatch(_key(name)) or len(names) == 1]
     parts = list(map(_part, features))
     is_labelled = list(map(_part, labels)) == parts or (layout and not labels)
@@ -139,7 +161,11 @@ def _read_arrays(path: Path, names: list[str]) -> np.ndarray:
             return np.concatenate([arrays[name] for name in names])
     except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         is_pickled = "pickle" in str(error)
-        cause = "it holds pickled objects, which could run code. Save numbers or strings." if is_pickled else error
+        cause = (
+            "it holds pickled objects, which could run code. Save numbers or strings."
+            if is_pickled
+            else error
+        )
         raise InputError(f"{path}: can't read {brief(names)}: {cause}") from None
 
 
@@ -159,23 +185,35 @@ def as_frame(X: Any, y: Any, target: str = LABEL, layout: Sequence[str] = ()) ->
     """`X` has an example along its first axis. `y` is None, labels, or one-hot rows. `layout` is a trained model's."""
     X = _as_array(X)
     if X.ndim < 2 or not X.size or X.dtype.kind not in "fiub":
-        raise InputError(f"X must be numbers, with a row for each example. It is {X.dtype} of shape {X.shape}.")
+        raise InputError(
+            f"X must be numbers, with a row for each example. It is {X.dtype} of shape {X.shape}."
+        )
     limits.require_at_most(X[0].size, limits.VECTOR_WIDTH, "Values in a vector or image")
     names = [name for name in layout if name not in (target, FILE)]
-    names = names or (["X"] if X.ndim > 2 or _is_one_vector(X) else [f"column_{j}" for j in range(X.shape[1])])
+    names = names or (
+        ["X"] if X.ndim > 2 or _is_one_vector(X) else [f"column_{j}" for j in range(X.shape[1])]
+    )
     if len(names) == 1 < X[0].size:
-        columns = [pl.Series(names[0], X if X.dtype == np.uint8 else X.astype(np.float32, copy=False))]
+        columns = [
+            pl.Series(names[0], X if X.dtype == np.uint8 else X.astype(np.float32, copy=False))
+        ]
     elif len(names) == X[0].size:
         columns = list(map(pl.Series, names, X.reshape(len(X), -1).astype(float).T))
     else:
-        raise InputError(f"The model was trained on {len(names):,} columns, and X has {X[0].size:,}.")
+        raise InputError(
+            f"The model was trained on {len(names):,} columns, and X has {X[0].size:,}."
+        )
     if y is None:
         return pl.DataFrame(columns)
     y = _as_array(y)
-    if y.ndim == 2 and (y.shape[1] == 1 or (np.isin(y, [0, 1]).all() and (y.sum(axis=1) == 1).all())):
+    if y.ndim == 2 and (
+        y.shape[1] == 1 or (np.isin(y, [0, 1]).all() and (y.sum(axis=1) == 1).all())
+    ):
         y = y[:, 0] if y.shape[1] == 1 else y.argmax(axis=1)
     if y.shape != (len(X),):
-        raise InputError(f"y must have one label for each of X's {len(X):,} rows. Its shape is {y.shape}.")
+        raise InputError(
+            f"y must have one label for each of X's {len(X):,} rows. Its shape is {y.shape}."
+        )
     labels = np.char.decode(y, errors="replace") if y.dtype.kind == "S" else y
     return pl.DataFrame([*columns, series_from_values(target, labels.tolist())])
 
@@ -194,7 +232,9 @@ def _as_array(values: Any) -> np.ndarray:
     try:
         return np.asarray(values)
     except ValueError:
-        raise InputError("The examples must all have one shape. Resize images, and pad or cut sequences.") from None
+        raise InputError(
+            "The examples must all have one shape. Resize images, and pad or cut sequences."
+        ) from None
 
 
 def labelled_frame(source: Any) -> Any:
@@ -206,7 +246,9 @@ def labelled_frame(source: Any) -> Any:
     if not hasattr(X, "columns"):
         return as_frame(X, y)
     if LABEL in X.columns:
-        raise InputError(f"X has a column named {LABEL!r}. Pass one frame with its labels, and name them by target=.")
+        raise InputError(
+            f"X has a column named {LABEL!r}. Pass one frame with its labels, and name them by target=."
+        )
     return {name: X[name] for name in X.columns} | {LABEL: y.ravel()}
 
 
@@ -218,26 +260,36 @@ def examples_of(source: Any) -> list[np.ndarray]:
 
     dataset = source.dataset if hasattr(source, "sampler") else source
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__") or not len(dataset):
-        raise InputError("The Dataset needs a length and examples by index. Collect its examples, and pass (X, y).")
-    indices = getattr(getattr(source, "sampler", None), "indices", range(len(dataset)))  # of a SubsetRandomSampler
+        raise InputError(
+            "The Dataset needs a length and examples by index. Collect its examples, and pass (X, y)."
+        )
+    indices = getattr(
+        getattr(source, "sampler", None), "indices", range(len(dataset))
+    )  # of a SubsetRandomSampler
     examples = []
     with progress(len(indices), "example") as advance:
         for example in map(dataset.__getitem__, indices):
-            examples.append(list(map(_as_array, example if isinstance(example, tuple | list) else [example])))
+            examples.append(
+                list(map(_as_array, example if isinstance(example, tuple | list) else [example]))
+            )
             if len(examples) == 1:
                 limits.require_memory(3 * len(indices) * examples[0][0].nbytes, "The Dataset")
             advance(len(examples), lambda: "read from the Dataset")
     return list(map(_as_array, zip(*examples, strict=True)))
 
 
-def open_images(bundle: Bundle, names: list[str], target: str, formats: Mapping[str, Format]) -> Table:
+def open_images(
+    bundle: Bundle, names: list[str], target: str, formats: Mapping[str, Format]
+) -> Table:
     """Each image's file name, its pixels and, if it is in a subfolder, that folder's name as its label."""
     has_parts = all(_part(name, "images") and _class_of(name) for name in bundle.train)
     labels = [_class_of(name if has_parts else f"/{name}") for name in names]
     if not formats and not (any(labels) and target == LABEL):
         raise InputError(f"{bundle.path}: images need a subfolder for each class, and no --target.")
     size, mode = _trained_size(formats) if formats else (None, None)
-    limits.require_memory(len(names) * 4 * math.prod(size or SHRUNK_SIZE), f"{bundle.path}: the folder")
+    limits.require_memory(
+        len(names) * 4 * math.prod(size or SHRUNK_SIZE), f"{bundle.path}: the folder"
+    )
     images = []
     with progress(len(names), "image") as advance:
         for name in names:
@@ -253,10 +305,15 @@ def open_images(bundle: Bundle, names: list[str], target: str, formats: Mapping[
     mode = mode or ("L" if all(image.mode == "L" for image in images) else "RGB")
     pixels = np.stack([image.resize(size or image.size).convert(mode) for image in images])
     frame = pl.DataFrame(
-        {FILE: names, next(iter(formats), "image"): pixels} | ({target: labels} if any(labels) else {})
+        {FILE: names, next(iter(formats), "image"): pixels}
+        | ({target: labels} if any(labels) else {})
     )
     return Table(
-        str(bundle.path), frame.columns, frame.iter_slices(), categorical={target}, unusable={FILE: IDENTIFIER}
+        str(bundle.path),
+        frame.columns,
+        frame.iter_slices(),
+        categorical={target},
+        unusable={FILE: IDENTIFIER},
     )
 
 
@@ -281,10 +338,14 @@ def _read_image(file: Path, size: tuple[int, int] | None) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file, formats=formats) as stored:
             stored_size = stored.size
-            limits.require_at_most(math.prod(stored_size), limits.IMAGE_PIXELS, f"{file}: pixels in an image")
+            limits.require_at_most(
+                math.prod(stored_size), limits.IMAGE_PIXELS, f"{file}: pixels in an image"
+            )
             if math.prod(stored_size) > MAX_KEPT_PIXELS:
                 size = size or SHRUNK_SIZE
-                stored.draft(None, (max(size), max(size)))  # a JPEG decodes far faster at a fraction of its size
+                stored.draft(
+                    None, (max(size), max(size))
+                )  # a JPEG decodes far faster at a fraction of its size
             image = ImageOps.exif_transpose(stored)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{file}: can't be read as an image ({error}).") from None

@@ -61,10 +61,17 @@ def spirals(n: int, noise: float, seed: int) -> LabelledPoints:
     return points + rng.normal(0, noise, (n, 2)), labels
 
 
-GENERATORS = {"moons": moons, "circles": circles, "xor": xor, "spirals": spirals}  # these need only NumPy
+GENERATORS = {
+    "moons": moons,
+    "circles": circles,
+    "xor": xor,
+    "spirals": spirals,
+}  # these need only NumPy
 
 
-def blobs(n: int, noise: float, seed: int, centers: int | tuple[tuple[float, ...], ...] | None) -> LabelledPoints:
+def blobs(
+    n: int, noise: float, seed: int, centers: int | tuple[tuple[float, ...], ...] | None
+) -> LabelledPoints:
     """One Gaussian cluster per class. `centers` is their number, or their coordinates."""
     from sklearn.datasets import make_blobs
 
@@ -77,7 +84,9 @@ def _on_circle(angles: np.ndarray) -> np.ndarray:
     return np.stack([np.cos(angles), np.sin(angles)], axis=1)
 
 
-def _shuffle_and_add_noise(class_0: np.ndarray, class_1: np.ndarray, noise: float, seed: int) -> LabelledPoints:
+def _shuffle_and_add_noise(
+    class_0: np.ndarray, class_1: np.ndarray, noise: float, seed: int
+) -> LabelledPoints:
     points = np.concatenate([class_0, class_1])
     labels = np.repeat([0, 1], [len(class_0), len(class_1)])
     rng = np.random.RandomState(seed)  # the generator that scikit-learn uses

@@ -10,14 +10,19 @@ from mlpcls.data.reading import spelling
 UNKNOWN = -1
 MAX_ONE_HOT = 32  # a column with more categories gets an embedding
 MAX_CATEGORIES = 2_000  # the most frequent; rarer ones read as unknown
-NA_CATEGORIES = ("NA", "N/A")  # beside empty cells they mean something else: North America, not applicable
+NA_CATEGORIES = (
+    "NA",
+    "N/A",
+)  # beside empty cells they mean something else: North America, not applicable
 BOOLEAN_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
 
 
 @dataclass(frozen=True)
 class CategoricalFeature:
     name: str
-    codes: dict[str, int]  # every spelling seen in training, then other spellings of those. "" is any missing value.
+    codes: dict[
+        str, int
+    ]  # every spelling seen in training, then other spellings of those. "" is any missing value.
 
     @functools.cached_property
     def match(self) -> spelling.Matcher:
@@ -42,8 +47,14 @@ def category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict
     if "" in counts:
         usual |= {text: text.upper() for text in counts if text.upper() in NA_CATEGORIES}
     zero_padded = [text for text in filled if text.isdigit() and text[0] == "0" and len(text) > 1]
-    if len(set(map(len, zero_padded))) == 1:  # then the codes that lost their leading zeros are the same codes
-        usual |= {short: usual[text] for text in zero_padded if (short := text.lstrip("0") or "0") in filled}
+    if (
+        len(set(map(len, zero_padded))) == 1
+    ):  # then the codes that lost their leading zeros are the same codes
+        usual |= {
+            short: usual[text]
+            for text in zero_padded
+            if (short := text.lstrip("0") or "0") in filled
+        }
     sizes: collections.Counter[str] = collections.Counter()
     for text, n in counts.items():
         sizes[usual.get(text, "")] += n
@@ -58,10 +69,14 @@ def category_codes(name: str, counts: Mapping[str, int], spellings: str) -> dict
 
 def other_spellings(codes: Mapping[str, int]) -> dict[str, int]:
     """How other programs may write these values: 501 for 00501 and the reverse, and 1 or TRUE for yes."""
-    folded = {spelling.fold(text): code for text, code in codes.items() if not spelling.is_missing(text)}
+    folded = {
+        spelling.fold(text): code for text, code in codes.items() if not spelling.is_missing(text)
+    }
     if any(folded.keys() == set(pair) for pair in BOOLEAN_PAIRS):
         by_truth = {spelling.BOOLEANS[text]: code for text, code in folded.items()}
-        return {text: by_truth[truth] for text, truth in spelling.BOOLEANS.items() if text not in folded}
+        return {
+            text: by_truth[truth] for text, truth in spelling.BOOLEANS.items() if text not in folded
+        }
 
     digits = {text: code for text, code in codes.items() if text.isascii() and text.isdigit()}
     width = max(map(len, digits), default=0)
@@ -69,4 +84,8 @@ def other_spellings(codes: Mapping[str, int]) -> dict[str, int]:
     for text, code in digits.items():
         for other in (text.lstrip("0") or "0", text.zfill(width)):
             meanings[other].add(code)
-    return {text: min(meant) for text, meant in meanings.items() if len(meant) == 1 and text not in codes}
+    return {
+        text: min(meant)
+        for text, meant in meanings.items()
+        if len(meant) == 1 and text not in codes
+    }

@@ -25,12 +25,18 @@ class Data:
 
     # Only tables need these.
     set_aside: dict[str, str] = field(default_factory=dict)  # column -> why it is not a feature
-    declared: frozenset[str] = frozenset()  # columns whose kind is given, so they are never dropped as identifiers
-    groups: np.ndarray | None = None  # rows with the same group code stay in the same split and fold
+    declared: frozenset[str] = (
+        frozenset()
+    )  # columns whose kind is given, so they are never dropped as identifiers
+    groups: np.ndarray | None = (
+        None  # rows with the same group code stay in the same split and fold
+    )
     group_column: str | None = None
     repeats: str = ""  # says which rows were found to be dependent, if any
     weights: np.ndarray | None = None
-    written: dict[str, Text] = field(default_factory=dict)  # cells as the file has them, to show in outputs
+    written: dict[str, Text] = field(
+        default_factory=dict
+    )  # cells as the file has them, to show in outputs
 
     def rows_of(self, *wanted: int) -> np.ndarray:
         """The indices of the rows in these splits, as in `data.rows_of(TRAIN, DEV)`."""
@@ -40,14 +46,18 @@ class Data:
         """Each row as so many rows, which share its weight."""
         assert self.weights is not None
         rows = np.arange(len(n_parts)).repeat(n_parts)
-        arrays: dict[str, Any] = {key: each[rows] for key, each in vars(self).items() if isinstance(each, np.ndarray)}
+        arrays: dict[str, Any] = {
+            key: each[rows] for key, each in vars(self).items() if isinstance(each, np.ndarray)
+        }
         columns = {name: column[rows] for name, column in self.columns.items()}
         written = {name: cells[rows] for name, cells in self.written.items()}
         arrays["weights"] /= n_parts[rows]
         return replace(self, columns=columns, written=written, **arrays)
 
 
-def from_arrays(spec: DataSpec, features: np.ndarray, labels: np.ndarray, names: list[str], classes: list[str]) -> Data:
+def from_arrays(
+    spec: DataSpec, features: np.ndarray, labels: np.ndarray, names: list[str], classes: list[str]
+) -> Data:
     """Split `features` ([rows, columns]) and `labels` into train, dev and test rows, stratified by class."""
     splits = split_rows(labels, spec)
     columns = dict(zip(names, features.T.astype(float), strict=True))
@@ -57,7 +67,10 @@ def from_arrays(spec: DataSpec, features: np.ndarray, labels: np.ndarray, names:
         classes=classes,
         labels=labels.astype(np.int32),
         splits=splits,
-        formats={name: Format("number").with_span(values[splits == TRAIN]) for name, values in columns.items()},
+        formats={
+            name: Format("number").with_span(values[splits == TRAIN])
+            for name, values in columns.items()
+        },
         layout=[*names, "label"],
         row_numbers=np.arange(1, len(labels) + 1),
         declared=frozenset(names),

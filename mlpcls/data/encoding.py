@@ -49,8 +49,12 @@ class NumericFeature:
     # Under ranked scaling: quantiles, and their ranks on the scale of the result. Otherwise empty.
     knots: list[float] = field(default_factory=list)
     ranks: list[float] = field(default_factory=list)
-    flags_gaps: bool = False  # whether it gets a missing-value indicator, since training had missing values
-    cycles: list[str] = field(default_factory=list)  # of a date: which of day, week and year give cyclical features
+    flags_gaps: bool = (
+        False  # whether it gets a missing-value indicator, since training had missing values
+    )
+    cycles: list[str] = field(
+        default_factory=list
+    )  # of a date: which of day, week and year give cyclical features
     # What training saw: evenly spaced quantiles from minimum to maximum, and the fraction of missing values.
     quantiles: list[float] = field(default_factory=list)
     gap_share: float = 0.0
@@ -67,7 +71,9 @@ class NumericFeature:
         """The inverse of `scale`, accurate enough for a figure."""
         if not self.squeezes or not self.limit:
             return scaled.astype(float) * self.spread + self.center
-        values = np.union1d(self.knots, self.center + self.spread * np.sinh(np.linspace(-8, 8, 2001)))
+        values = np.union1d(
+            self.knots, self.center + self.spread * np.sinh(np.linspace(-8, 8, 2001))
+        )
         return np.interp(scaled, self.scale(values), values)
 
 
@@ -79,7 +85,9 @@ class VectorFeature:
     format: Format  # of kind "text" where the vectors come from the text encoder
     center: list[float]  # of each entry
     spread: float = 1.0
-    distances: list[float] = field(default_factory=list)  # from the center in training: 5th and 95th percentile
+    distances: list[float] = field(
+        default_factory=list
+    )  # from the center in training: 5th and 95th percentile
 
     def scale(self, vectors: np.ndarray) -> np.ndarray:
         """A missing value lies at the center."""
@@ -104,10 +112,14 @@ class Encoder:
     target: str
     layout: list[str]
     texts: list[TextFeature] = field(default_factory=list)
-    shares: dict[str, list[float]] = field(default_factory=dict)  # category column -> training's frequency of each code
+    shares: dict[str, list[float]] = field(
+        default_factory=dict
+    )  # category column -> training's frequency of each code
     vectors: list[VectorFeature] = field(default_factory=list)
     text_encoder: TextEncoder | None = None
-    missing: dict[str, list[str]] = field(default_factory=dict)  # column -> the user's codes for a missing value
+    missing: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # column -> the user's codes for a missing value
     reader_version: int = READER_VERSION  # whose rules found the rows of training's table
 
     @property
@@ -139,14 +151,20 @@ class Encoder:
     def formats(self) -> dict[str, Format]:
         of_numbers = {feature.name: feature.format for feature in self.numbers + self.vectors}
         names = [feature.name for feature in self.categories + self.texts]
-        return of_numbers | {name: Format("text", missing=self.missing.get(name, [])) for name in names}
+        return of_numbers | {
+            name: Format("text", missing=self.missing.get(name, [])) for name in names
+        }
 
     @functools.cached_property
     def sources(self) -> list[str]:
         """The column behind each value of an encoded row."""
         return [
             *(number.name for number in self.numbers),
-            *(number.name for number in self.numbers for _ in range(VALUES_PER_CYCLE * len(number.cycles))),
+            *(
+                number.name
+                for number in self.numbers
+                for _ in range(VALUES_PER_CYCLE * len(number.cycles))
+            ),
             *(vector.name for vector in self.vectors for _ in vector.center),
             *(category.name for category in self.categories),
             *(number.name for number in self.numbers if number.flags_gaps),
@@ -183,13 +201,17 @@ class Encoder:
 
         blocks = [sparse.csr_array((len(inputs), 0))]
         for feature in self.texts:
-            bag = bag_of_ngrams(inputs[:, self.indices(feature.name)[-feature.run_length :]], len(feature.tokens))
+            bag = bag_of_ngrams(
+                inputs[:, self.indices(feature.name)[-feature.run_length :]], len(feature.tokens)
+            )
             n_found = np.diff(bag.indptr)
             bag.data /= np.sqrt(n_found).repeat(n_found)
             blocks.append(bag)
         return sparse.hstack(blocks, format="csr")
 
-    def encode(self, columns: Mapping[str, Column], unseen: collections.Counter[str] | None = None) -> np.ndarray:
+    def encode(
+        self, columns: Mapping[str, Column], unseen: collections.Counter[str] | None = None
+    ) -> np.ndarray:
         """`unseen` counts, per column, the cells whose category the model doesn't know."""
         n_rows = len(next(iter(columns.values())))
         encoded = np.empty((n_rows, len(self.sources)), np.float32)
@@ -200,9 +222,14 @@ class Encoder:
             if number.flags_gaps:
                 encoded[:, others.pop()] = np.where(np.isnan(values), 0, UNKNOWN)
             if number.cycles:
-                encoded[:, others] = cyclical_features(values + number.format.zone_hours / 24, number.cycles)
+                encoded[:, others] = cyclical_features(
+                    values + number.format.zone_hours / 24, number.cycles
+                )
         for vector in self.vectors:
-            start, vectors = self.indices(vector.name)[0], _vectors(columns[vector.name], self.text_encoder)
+            start, vectors = (
+                self.indices(vector.name)[0],
+                _vectors(columns[vector.name], self.text_encoder),
+            )
             for first in range(0, n_rows, CHUNK_ROWS):
                 rows = slice(first, first + CHUNK_ROWS)
                 encoded[rows, start : start + len(vector.center)] = vector.scale(vectors[rows])
@@ -212,7 +239,9 @@ class Encoder:
             encoded[:, self.indices(category.name)[0]] = codes
             if unseen is not None and (is_unknown := codes == UNKNOWN).any():
                 is_missing = text.map([spelling.is_missing(value) for value in text.values])
-                unseen += collections.Counter({category.name: int((is_unknown & ~is_missing).sum())})
+                unseen += collections.Counter(
+                    {category.name: int((is_unknown & ~is_missing).sum())}
+                )
         for feature in self.texts:
             text = cast(Text, columns[feature.name])
             start = self.indices(feature.name)[-feature.run_length]
@@ -225,10 +254,17 @@ class Encoder:
 
 
 def fit_encoder(
-    data: Data, rows: np.ndarray, scaling: str, spellings: str, text: Collection[str] = (), model: str | None = None
+    data: Data,
+    rows: np.ndarray,
+    scaling: str,
+    spellings: str,
+    text: Collection[str] = (),
+    model: str | None = None,
 ) -> Encoder:
     """`text` names the columns to use as text, whatever they look like. `model` names the text encoder."""
-    fitted: dict[str, NumericFeature | CategoricalFeature | TextFeature | str] = {}  # a string: why it is dropped
+    fitted: dict[
+        str, NumericFeature | CategoricalFeature | TextFeature | str
+    ] = {}  # a string: why it is dropped
     shares, vectors = {}, []
     text_encoder = TextEncoder.find(model) if model else None
     text_keys = {name_key(name) for name in text}
@@ -241,30 +277,54 @@ def fit_encoder(
         if not isinstance(column, Text):
             why = _why_drop_number(data, name, column, rows)
             fitted[name] = why or _fit_number(data, name, column, scaling)
-            is_lone = len(data.columns) == 1 and name in data.declared  # as scikit-learn's selectors pass it
-            if why == "constant" and (name in pixels or is_lone):  # its input stays, but is always 0
+            is_lone = (
+                len(data.columns) == 1 and name in data.declared
+            )  # as scikit-learn's selectors pass it
+            if why == "constant" and (
+                name in pixels or is_lone
+            ):  # its input stays, but is always 0
                 fitted[name] = replace(_fit_number(data, name, column, scaling), limit=0.0)
-        elif name_key(name) in text_keys or (name not in data.declared and looks_like_text(name, column.counts())):
+        elif name_key(name) in text_keys or (
+            name not in data.declared and looks_like_text(name, column.counts())
+        ):
             if text_encoder:
-                vectors.append(_fit_vector(name, data.formats[name], _vectors(whole, text_encoder), rows, scaling))
+                vectors.append(
+                    _fit_vector(
+                        name, data.formats[name], _vectors(whole, text_encoder), rows, scaling
+                    )
+                )
             if (feature := fit_text(name, column)) or not text_encoder:
                 fitted[name] = feature or "no two rows have any text in common"
         elif name not in data.declared and (why := why_not_a_category(name, column.counts())):
             fitted[name] = why
         elif (
-            len((category := CategoricalFeature(name, category_codes(name, column.counts(), spellings))).level_names)
+            len(
+                (
+                    category := CategoricalFeature(
+                        name, category_codes(name, column.counts(), spellings)
+                    )
+                ).level_names
+            )
             > 1
         ):
-            fitted[name], codes = category, column.map([category.code(value) for value in column.values])
+            fitted[name], codes = (
+                category,
+                column.map([category.code(value) for value in column.values]),
+            )
             shares[name] = (np.bincount(codes[codes != UNKNOWN]) / len(codes)).tolist()
         else:
             fitted[name] = "constant"
 
     dropped = data.set_aside | {name: why for name, why in fitted.items() if isinstance(why, str)}
     if text_encoder and not any(vector.format.kind == "text" for vector in vectors):
-        raise InputError("dataset.text_encoder is set, but no column looks like text. Name one in dataset.text.")
+        raise InputError(
+            "dataset.text_encoder is set, but no column looks like text. Name one in dataset.text."
+        )
     if dropped.keys() >= fitted.keys() and not vectors:
-        reasons = brief(f"{name} ({why})" for name, why in dropped.items()) or "the target is the only one"
+        reasons = (
+            brief(f"{name} ({why})" for name, why in dropped.items())
+            or "the target is the only one"
+        )
         raise InputError(f"No column is left to learn from: {reasons}.")
     return Encoder(
         numbers=[each for each in fitted.values() if isinstance(each, NumericFeature)],
@@ -286,7 +346,10 @@ def pixel_columns(layout: list[str], target: str) -> list[str]:
     for name in layout:
         by_stem[re.sub(r"\d+", "", name).casefold()] += [] if name == target else [name]
     stem, names = max(by_stem.items(), key=lambda pair: len(pair[1]))
-    is_square = any(n_channels * math.isqrt(len(names) // n_channels) ** 2 == len(names) for n_channels in (1, 3))
+    is_square = any(
+        n_channels * math.isqrt(len(names) // n_channels) ** 2 == len(names)
+        for n_channels in (1, 3)
+    )
     return names if is_square and len(names) >= (16 if re.search("pix|px", stem) else 64) else []
 
 
@@ -297,19 +360,29 @@ def _vectors(column: Column, text_encoder: TextEncoder | None) -> np.ndarray:
     return text_encoder.encode(column.values)[column.codes]
 
 
-def _fit_vector(name: str, fmt: Format, vectors: np.ndarray, rows: np.ndarray, scaling: str) -> VectorFeature:
+def _fit_vector(
+    name: str, fmt: Format, vectors: np.ndarray, rows: np.ndarray, scaling: str
+) -> VectorFeature:
     """Pixels, which are never negative, also share one center, so that an image keeps its look."""
     n_sampled = max(100, MAX_SAMPLED_VALUES // vectors.shape[1])
-    sample = np.ma.masked_invalid(vectors[np.random.default_rng(0).permutation(rows)[:n_sampled]].astype(float))
+    sample = np.ma.masked_invalid(
+        vectors[np.random.default_rng(0).permutation(rows)[:n_sampled]].astype(float)
+    )
     feature = VectorFeature(name, fmt, [0.0] * vectors.shape[1])
     if not sample.count():
         return feature
     if scaling != "none":
         is_image = len(fmt.shape) > 1 or sample.min() >= 0
-        center = np.full(vectors.shape[1], sample.mean()) if is_image else sample.mean(axis=0).filled(0)
-        feature = replace(feature, center=center.tolist(), spread=float((sample - center).std()) or 1.0)
+        center = (
+            np.full(vectors.shape[1], sample.mean()) if is_image else sample.mean(axis=0).filled(0)
+        )
+        feature = replace(
+            feature, center=center.tolist(), spread=float((sample - center).std()) or 1.0
+        )
     distances = feature.distance(np.ma.compress_rows(sample))
-    return replace(feature, distances=np.quantile(distances, [0.05, 0.95]).tolist() if len(distances) else [])
+    return replace(
+        feature, distances=np.quantile(distances, [0.05, 0.95]).tolist() if len(distances) else []
+    )
 
 
 def _why_drop_number(data: Data, name: str, column: np.ndarray, rows: np.ndarray) -> str | None:
@@ -318,7 +391,9 @@ def _why_drop_number(data: Data, name: str, column: np.ndarray, rows: np.ndarray
         return "empty" if is_missing.all() else None
     if column.min() == column.max():
         return "constant"
-    if name not in data.declared and is_numeric_identifier(name, column, data.row_numbers[rows], data.layout):
+    if name not in data.declared and is_numeric_identifier(
+        name, column, data.row_numbers[rows], data.layout
+    ):
         return IDENTIFIER
     return None
 
@@ -326,7 +401,9 @@ def _why_drop_number(data: Data, name: str, column: np.ndarray, rows: np.ndarray
 def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> NumericFeature:
     values = np.sort(column[~np.isnan(column)])  # which makes each quantile quick
     if np.abs(values).max() > 1e150:
-        raise InputError(f"column {name!r} has numbers beyond ±1e150, which is too large to compute with.")
+        raise InputError(
+            f"column {name!r} has numbers beyond ±1e150, which is too large to compute with."
+        )
     quantiles = np.quantile(values, np.arange(N_QUANTILES) / (N_QUANTILES - 1)).tolist()
     n_filled, values = len(values), _without_spikes(values)
     low, lower, median, upper, high = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]).tolist()
@@ -349,8 +426,12 @@ def _fit_number(data: Data, name: str, column: np.ndarray, scaling: str) -> Nume
             return number if len(values) == n_filled else replace(number, limit=RARE_NEW_LIMIT)
         # A nearly constant column, such as a pixel that is nearly always blank, has a tiny standard deviation.
         farthest = max(high - mean, mean - low)
-        return replace(number, spread=max(number.spread, farthest / RARE_TRAIN_LIMIT), limit=RARE_NEW_LIMIT)
-    number = replace(number, center=median, spread=(upper - lower) or (high - low) / 2 or 1.0, squeezes=True)
+        return replace(
+            number, spread=max(number.spread, farthest / RARE_TRAIN_LIMIT), limit=RARE_NEW_LIMIT
+        )
+    number = replace(
+        number, center=median, spread=(upper - lower) or (high - low) / 2 or 1.0, squeezes=True
+    )
     return number if scaling == "robust" else _ranked(number, values)
 
 
@@ -358,9 +439,13 @@ def _without_spikes(values: np.ndarray) -> np.ndarray:
     """A recurring value beyond a wide gap, such as -999 or 9999-12-31, would squash the scale of all the others."""
     distinct, counts = np.unique(values, return_counts=True)
     middle = len(distinct) // 2
-    deviation = np.median(np.abs(distinct - distinct[middle]))  # each value counts once, so no spike can inflate it
+    deviation = np.median(
+        np.abs(distinct - distinct[middle])
+    )  # each value counts once, so no spike can inflate it
     clusters = np.cumsum(np.diff(distinct, prepend=distinct[0]) > SPIKE_GAP * deviation)
-    others = values[~np.isin(values, distinct[(clusters != clusters[middle]) & (counts >= MIN_SPIKE_ROWS)])]
+    others = values[
+        ~np.isin(values, distinct[(clusters != clusters[middle]) & (counts >= MIN_SPIKE_ROWS)])
+    ]
     return others if len(others) >= MIN_OTHER_ROWS else values
 
 
@@ -369,7 +454,10 @@ def _ranked(number: NumericFeature, values: np.ndarray) -> NumericFeature:
     distinct, counts = np.unique(values, return_counts=True)
     weights = np.sqrt(counts)
     ranks = (np.cumsum(weights) - weights / 2) / weights.sum()
-    kept = np.union1d(np.searchsorted(ranks, np.linspace(0, 1, N_KNOTS)).clip(max=len(ranks) - 1), [counts.argmax()])
+    kept = np.union1d(
+        np.searchsorted(ranks, np.linspace(0, 1, N_KNOTS)).clip(max=len(ranks) - 1),
+        [counts.argmax()],
+    )
     ranks = RANK_SPAN * (ranks[kept] - np.interp(number.median, distinct, ranks))
     return replace(number, knots=distinct[kept].tolist(), ranks=ranks.tolist())
 
@@ -394,7 +482,9 @@ def cyclical_features(dates: np.ndarray, cycles: list[str]) -> np.ndarray:
     """`[dates, cycles × 2]`: the cosine and sine of each cycle's phase. A missing date gives zeros."""
     features = []
     for cycle in cycles:
-        turns = (dates if cycle == "day" else np.floor(dates)) / CYCLES[cycle]  # all of a Saturday is one point
+        turns = (dates if cycle == "day" else np.floor(dates)) / CYCLES[
+            cycle
+        ]  # all of a Saturday is one point
         angles = math.tau * (turns % 1)
         features += [np.cos(angles), np.sin(angles)]
     return np.nan_to_num(np.column_stack(features))

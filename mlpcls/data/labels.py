@@ -17,7 +17,9 @@ NO_LABEL = -1
 MANY_CLASSES = 20
 
 
-def find_classes(target: Text, name: str, spec: DataSpec, is_declared: bool) -> tuple[list[str], np.ndarray]:
+def find_classes(
+    target: Text, name: str, spec: DataSpec, is_declared: bool
+) -> tuple[list[str], np.ndarray]:
     """The classes in order, and each row's class or NO_LABEL. `is_declared` skips the tests for a measurement."""
     target = target.transform(_without_float_format)
     counts = target.counts()
@@ -26,17 +28,22 @@ def find_classes(target: Text, name: str, spec: DataSpec, is_declared: bool) -> 
     values = [_as_number(text) for text in counts]
     is_numeric = None not in values
     if not is_declared:
-        _refuse_if_not_classes(name, np.array(list(counts.values())), np.array(values) if is_numeric else None)
+        _refuse_if_not_classes(
+            name, np.array(list(counts.values())), np.array(values) if is_numeric else None
+        )
     canonical = spelling.canonical_spellings(counts, spec.spellings, name)
     classes = sorted(
-        set(canonical.values()), key=lambda text: (_as_number(text) if is_numeric else text.casefold(), text)
+        set(canonical.values()),
+        key=lambda text: (_as_number(text) if is_numeric else text.casefold(), text),
     )
     limits.require_at_most(len(classes), limits.CLASSES, f"target {name!r}: classes")
     if len(classes) < 2:
         found = f"only one class, {classes[0]!r}" if classes else "no labels"
         raise InputError(f"target {name!r} has {found}. A classifier needs two classes or more.")
     index = {text: i for i, text in enumerate(classes)}
-    return classes, target.map([index[canonical[text]] if text in canonical else NO_LABEL for text in target.values])
+    return classes, target.map(
+        [index[canonical[text]] if text in canonical else NO_LABEL for text in target.values]
+    )
 
 
 def match_classes(
@@ -45,7 +52,10 @@ def match_classes(
     """A trained model's classes followed by any labels that it never saw, and each row's index or NO_LABEL."""
     indices = {text: i for i, text in enumerate(classes)}
     match = spelling.Matcher(indices | other_spellings(indices))
-    codes = {text: match(text if text in indices else _without_float_format(text)) for text in target.values}
+    codes = {
+        text: match(text if text in indices else _without_float_format(text))
+        for text in target.values
+    }
     unknown = [text for text, code in codes.items() if code is None]
     known = [text for text in classes if not spelling.is_missing(text)]
     unseen = sorted(set(unknown) - _missing_labels([*unknown, *known], name, gap_labels))
@@ -54,14 +64,20 @@ def match_classes(
             f"target {name!r} has labels that training never saw: {brief(unseen)}. The classes are {brief(classes)}."
         )
     codes |= {text: len(classes) + i for i, text in enumerate(unseen)}
-    return [*classes, *unseen], target.map([NO_LABEL if code is None else code for code in codes.values()])
+    return [*classes, *unseen], target.map(
+        [NO_LABEL if code is None else code for code in codes.values()]
+    )
 
 
 def _missing_labels(texts: list[str], name: str, gap_labels: str | None) -> set[str]:
     words = {text for text in texts if text and spelling.is_missing(text)}
     if gap_labels == "keep":
         return {""}
-    if words and gap_labels is None and any(_as_number(text) is None for text in set(texts) - words - {""}):
+    if (
+        words
+        and gap_labels is None
+        and any(_as_number(text) is None for text in set(texts) - words - {""})
+    ):
         raise InputError(
             f"target {name!r}: {brief(map(repr, sorted(words)))} could be a class or a missing label. "
             "Set dataset.gap_labels to keep or skip."
@@ -77,7 +93,11 @@ def _without_float_format(text: str) -> str:
 
 
 def _as_number(text: str) -> float | None:
-    return float(text.replace(",", ".")) if re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?", text) else None
+    return (
+        float(text.replace(",", "."))
+        if re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?", text)
+        else None
+    )
 
 
 def _refuse_if_not_classes(name: str, sizes: np.ndarray, values: np.ndarray | None) -> None:

@@ -18,11 +18,25 @@ from mlpcls.data.encoding import Encoder
 from mlpcls.data.labels import NO_LABEL, find_classes, match_classes
 from mlpcls.data.reading import ambiguity, cell_blocks, detection, format_1, structured
 from mlpcls.data.reading.cell_grid import CellGrid
-from mlpcls.data.reading.columns import READER_VERSION, Column, Format, Text, concatenate, concatenate_text
+from mlpcls.data.reading.columns import (
+    READER_VERSION,
+    Column,
+    Format,
+    Text,
+    concatenate,
+    concatenate_text,
+)
 from mlpcls.data.reading.detection import TEXT, TableSample, sample_table
 from mlpcls.data.reading.parsing import Parser, as_text, read_values, without_codes
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.data.reading.table import SHEET_SUFFIXES, ZIP, Table, detect_encoding, find_table_file, is_position
+from mlpcls.data.reading.table import (
+    SHEET_SUFFIXES,
+    ZIP,
+    Table,
+    detect_encoding,
+    find_table_file,
+    is_position,
+)
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count, suggest
 
@@ -49,7 +63,9 @@ def load_file(spec: DataSpec, version: int = READER_VERSION, origin: str | None 
     """An earlier `version` of the reader gives the rows and the order that its runs had. Messages name `origin`."""
     spec = _with_bundle_defaults(spec)
     if spec.target is None:
-        raise InputError(f"{spec.path}: name the column of labels with --target COLUMN, or with `dataset.target`.")
+        raise InputError(
+            f"{spec.path}: name the column of labels with --target COLUMN, or with `dataset.target`."
+        )
 
     def open_file() -> Table:
         table = open_training_file(spec, version)
@@ -58,11 +74,15 @@ def load_file(spec: DataSpec, version: int = READER_VERSION, origin: str | None 
     data = load_table(open_file, spec, spec.target, version=version)
     data = with_test_rows(data, spec, version)
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
-    numbers = {name: column for name, column in data.written.items() if data.set_aside.get(name) != "group"}
+    numbers = {
+        name: column for name, column in data.written.items() if data.set_aside.get(name) != "group"
+    }
     return dataclasses.replace(data, written=numbers | texts)
 
 
-def reread(spec: DataSpec, encoder: Encoder, classes: list[str], also: Sequence[str], is_format_1: bool) -> Data:
+def reread(
+    spec: DataSpec, encoder: Encoder, classes: list[str], also: Sequence[str], is_format_1: bool
+) -> Data:
     """A run's rows, for the caller to split. Identifiers and the columns in `also` are kept as written."""
     version = 1 if is_format_1 else encoder.reader_version
     spec = _with_bundle_defaults(spec)
@@ -83,8 +103,12 @@ def _with_bundle_defaults(spec: DataSpec) -> DataSpec:
         return spec
     assert spec.split is not None
     train, dev, _ = spec.split
-    total = 1 if sum(spec.split) > 1.5 else train + dev  # counts stay, and fractions add up to 1 again
-    return spec.model_copy(update={"test_path": spec.path, "split": (train / total, dev / total, 0.0)})
+    total = (
+        1 if sum(spec.split) > 1.5 else train + dev
+    )  # counts stay, and fractions add up to 1 again
+    return spec.model_copy(
+        update={"test_path": spec.path, "split": (train / total, dev / total, 0.0)}
+    )
 
 
 def open_training_file(spec: DataSpec, version: int) -> Table:
@@ -92,28 +116,44 @@ def open_training_file(spec: DataSpec, version: int) -> Table:
     named = [str(spec.target), *spec.drop, *spec.categorical, *spec.numeric, *spec.text]
     if bundle := arrays.find_bundle(Path(spec.path)):
         return _open_bundle(bundle, bundle.train, spec, str(spec.target), [], {})
-    return open_table(Path(spec.path), spec, [name for name in named if not is_position(name)], version)
+    return open_table(
+        Path(spec.path), spec, [name for name in named if not is_position(name)], version
+    )
 
 
 def _open_bundle(
-    bundle: arrays.Bundle, names: list[str], options: ReadOptions, target: str, layout: Sequence[str], formats: Formats
+    bundle: arrays.Bundle,
+    names: list[str],
+    options: ReadOptions,
+    target: str,
+    layout: Sequence[str],
+    formats: Formats,
 ) -> Table:
     """`layout` and `formats` are a trained model's, or empty."""
     if bundle.kind == "arrays":
         return arrays.open_arrays(bundle.path, names, target, layout)
     if bundle.kind == "images":
         return arrays.open_images(bundle, names, target, formats)
-    tables = (open_table(bundle.path / name, options, layout or [target], READER_VERSION) for name in names)
+    tables = (
+        open_table(bundle.path / name, options, layout or [target], READER_VERSION)
+        for name in names
+    )
     first = next(tables)
 
     def chunks() -> Iterator[pl.DataFrame]:
         for table in itertools.chain([first], tables):
             if differing := sorted(set(table.names) ^ set(first.names)):
-                raise InputError(f"{table.origin} and {first.origin} differ in their columns: {brief(differing)}.")
-            yield from (pl.DataFrame([chunk[name] for name in first.names]) for chunk in table.chunks)
+                raise InputError(
+                    f"{table.origin} and {first.origin} differ in their columns: {brief(differing)}."
+                )
+            yield from (
+                pl.DataFrame([chunk[name] for name in first.names]) for chunk in table.chunks
+            )
             table.report_skipped()
 
-    return dataclasses.replace(first, origin=str(bundle.path), chunks=chunks(), skipped_lines=[], lines={})
+    return dataclasses.replace(
+        first, origin=str(bundle.path), chunks=chunks(), skipped_lines=[], lines={}
+    )
 
 
 def open_table(path: Path, options: ReadOptions, wanted: Sequence[str], version: int) -> Table:
@@ -166,30 +206,46 @@ def load_table(
     sampled = sample_table(table, {target, spec.group, spec.order, spec.weight})
     table.report_skipped()
     if labels is None:
-        labels = find_classes(as_text(sampled.keys[target]), target, spec, is_declared=target in texts)
+        labels = find_classes(
+            as_text(sampled.keys[target]), target, spec, is_declared=target in texts
+        )
     classes, codes = labels
     if spec.weight is not None:
         of_column = read_weights(as_text(sampled.keys[spec.weight]), spec, table.decimal_hint)
         weights = of_column if weights is None else of_column * weights
     rows = labelled_rows(codes, table.origin, weights)
     if len(np.unique(codes[rows])) < 2:
-        raise InputError(f"{table.origin}: the weights must be above zero for rows of two classes or more.")
+        raise InputError(
+            f"{table.origin}: the weights must be above zero for rows of two classes or more."
+        )
     layout = table.names if target in table.names else [*table.names, target]
-    times = None if spec.order is None else _times(sampled.keys[spec.order][rows], spec, table.decimal_hint, version)
+    times = (
+        None
+        if spec.order is None
+        else _times(sampled.keys[spec.order][rows], spec, table.decimal_hint, version)
+    )
     written = {} if spec.group is None else {spec.group: as_text(sampled.keys[spec.group])[rows]}
 
-    def split_and_read(groups: np.ndarray | None, id_column: str | None = None) -> tuple[Data, Parser]:
+    def split_and_read(
+        groups: np.ndarray | None, id_column: str | None = None
+    ) -> tuple[Data, Parser]:
         row_splits = splits.split_rows(codes[rows], spec, groups, times, format_1=version == 1)
         is_training = np.isin(sampled.sample_rows, rows[row_splits == splits.TRAIN])
         formats = _formats(sampled.sample, is_training, features, texts, spec, table.decimal_hint)
         set_aside = not_features | ({id_column: identifiers.IDENTIFIER} if id_column else {})
         shown = {name: name for name, why in set_aside.items() if why == identifiers.IDENTIFIER}
-        shown |= {name: name for name, fmt in formats.items() if _may_be_identifier(name, fmt, sampled, layout)}
+        shown |= {
+            name: name
+            for name, fmt in formats.items()
+            if _may_be_identifier(name, fmt, sampled, layout)
+        }
         parser = Parser({name: fmt for name, fmt in formats.items() if name != id_column}, table)
         chunks = sampled.chunks or reopen().chunks
         columns, shown_cells = join_chunks(((chunk, parser(chunk)) for chunk in chunks), shown)
         data = Data(
-            columns={name: columns.pop(name)[rows] for name in list(columns)},  # so that no table is held twice
+            columns={
+                name: columns.pop(name)[rows] for name in list(columns)
+            },  # so that no table is held twice
             formats=parser.formats_with_odd_units(),
             target=target,
             classes=classes,
@@ -207,7 +263,9 @@ def load_table(
         return data, parser
 
     # The search for repeats needs the values, whose formats need a split. If it finds any, both are made again.
-    data, parser = split_and_read(None if spec.group is None else splits.group_codes(written[spec.group]))
+    data, parser = split_and_read(
+        None if spec.group is None else splits.group_codes(written[spec.group])
+    )
     hashed = repeats.with_vectors_hashed(data)
     if repeats.is_aggregated(hashed, spec):
         data = repeats.divide_counts(data, spec)
@@ -223,7 +281,9 @@ def load_table(
 def _checked_splits(data: Data, spec: DataSpec) -> Data:
     n_left_out = len(data.rows_of(splits.UNUSED))
     if spec.order and data.groups is not None and n_left_out:
-        log.warning(f"Left out {count(n_left_out, 'row')}, so that groups stay whole and splits follow {spec.order!r}.")
+        log.warning(
+            f"Left out {count(n_left_out, 'row')}, so that groups stay whole and splits follow {spec.order!r}."
+        )
     dev_classes = np.unique(data.labels[data.splits == splits.DEV])
     if len(dev_classes) != 1 or len(data.rows_of(splits.DEV)) < MIN_JUDGED_DEV_ROWS:
         return data
@@ -231,7 +291,9 @@ def _checked_splits(data: Data, spec: DataSpec) -> Data:
         f"All dev rows are of one class, {data.classes[dev_classes[0]]!r}, so they can't pick a checkpoint. "
         "They are used for training instead. To get dev rows, change dataset.split."
     )
-    return dataclasses.replace(data, splits=np.where(data.splits == splits.DEV, np.int8(splits.TRAIN), data.splits))
+    return dataclasses.replace(
+        data, splits=np.where(data.splits == splits.DEV, np.int8(splits.TRAIN), data.splits)
+    )
 
 
 def _with_table_names(spec: DataSpec, table: Table, target: str) -> DataSpec:
@@ -243,9 +305,13 @@ def _with_table_names(spec: DataSpec, table: Table, target: str) -> DataSpec:
     for key in ("drop", "numeric", "categorical", "text"):
         names[key] = tuple(table.find(name, f"dataset.{key}") for name in getattr(spec, key))
     if isinstance(spec.missing, dict):
-        names["missing"] = codes = {table.find(name, "dataset.missing"): each for name, each in spec.missing.items()}
+        names["missing"] = codes = {
+            table.find(name, "dataset.missing"): each for name, each in spec.missing.items()
+        }
         if target in codes:
-            raise InputError(f"{table.origin}: dataset.missing is for features, and {target!r} is the target.")
+            raise InputError(
+                f"{table.origin}: dataset.missing is for features, and {target!r} is the target."
+            )
     return spec.model_copy(update=names)
 
 
@@ -255,19 +321,34 @@ def _not_features(spec: DataSpec, table: Table, target: str) -> dict[str, str]:
     named = {name: "listed in drop" for name in table.names if name in dropped}
     named |= {name: key for key in ("group", "order", "weight") if (name := getattr(spec, key))}
     if target in named:
-        raise InputError(f"{table.origin}: {target!r} is the target, so it can't be in drop, group, order or weight.")
+        raise InputError(
+            f"{table.origin}: {target!r} is the target, so it can't be in drop, group, order or weight."
+        )
     if target in table.unusable:
-        raise InputError(f"{table.origin}: target {target!r} holds {table.unusable[target]}, and not one label a row.")
+        raise InputError(
+            f"{table.origin}: target {target!r} holds {table.unusable[target]}, and not one label a row."
+        )
     used = {target, *spec.numeric, *spec.categorical, *spec.text}
-    return {name: identifiers.IDENTIFIER for name in table.index if name not in used} | table.unusable | named
+    return (
+        {name: identifiers.IDENTIFIER for name in table.index if name not in used}
+        | table.unusable
+        | named
+    )
 
 
 def _formats(
-    sample: pl.DataFrame, is_training: np.ndarray, names: list[str], texts: set[str], spec: DataSpec, hint: str | None
+    sample: pl.DataFrame,
+    is_training: np.ndarray,
+    names: list[str],
+    texts: set[str],
+    spec: DataSpec,
+    hint: str | None,
 ) -> dict[str, Format]:
     given = spec.missing if isinstance(spec.missing, dict) else dict.fromkeys(names, spec.missing)
     codes = {name: list(given.get(name, ())) for name in names}
-    unknown = pl.DataFrame([without_codes(sample[name], codes[name]) for name in names if name not in texts])
+    unknown = pl.DataFrame(
+        [without_codes(sample[name], codes[name]) for name in names if name not in texts]
+    )
     if not is_training.any():  # a few rows of a huge table train, and the sample missed them
         is_training = ~is_training
     found = detection.detect(unknown, is_training, spec, hint, set(spec.numeric))
@@ -278,14 +359,18 @@ def _may_be_identifier(name: str, fmt: Format, sampled: TableSample, layout: lis
     """Whether the encoder may drop this column of numbers as one. Its cells are then shown as written."""
     if not fmt.is_whole or fmt.shape:
         return False
-    is_index = identifiers.is_row_index(read_values(sampled.sample[name][:100], fmt), sampled.sample_rows[:100] + 1)
+    is_index = identifiers.is_row_index(
+        read_values(sampled.sample[name][:100], fmt), sampled.sample_rows[:100] + 1
+    )
     return is_index or identifiers.has_identifier_name(name, layout)
 
 
 def _times(column: pl.Series, options: ReadOptions, hint: str | None, version: int) -> np.ndarray:
     times = (format_1.read_times if version == 1 else _read_numbers)(column, options, hint)
     if np.isnan(times).any():
-        raise InputError(f"dataset.order: column {column.name!r} must hold a number or a date in every labelled row.")
+        raise InputError(
+            f"dataset.order: column {column.name!r} must hold a number or a date in every labelled row."
+        )
     return times
 
 
@@ -294,7 +379,9 @@ def read_weights(cells: Text, options: ReadOptions, hint: str | None) -> np.ndar
 
 
 def _read_numbers(column: pl.Series, options: ReadOptions, hint: str | None) -> np.ndarray:
-    formats = detection.detect(column.to_frame(), np.ones(len(column), bool), options, hint, [column.name])
+    formats = detection.detect(
+        column.to_frame(), np.ones(len(column), bool), options, hint, [column.name]
+    )
     return read_values(column, formats[column.name])
 
 
@@ -308,7 +395,9 @@ def labelled_rows(codes: np.ndarray, origin: str, weights: np.ndarray | None = N
     if weights is None:
         return rows
     if not (is_valid := np.isfinite(weights[rows]) & (weights[rows] >= 0)).all():
-        raise InputError(f"{origin}: the weight of row {rows[~is_valid][0] + 1:,} must be a finite number, 0 or more.")
+        raise InputError(
+            f"{origin}: the weight of row {rows[~is_valid][0] + 1:,} must be a finite number, 0 or more."
+        )
     if not weights[rows].any():
         raise InputError(f"{origin}: all weights are zero.")
     return rows[weights[rows] > 0]
@@ -323,7 +412,9 @@ def join_chunks(
         values.append(columns)
         texts.append({name: as_text(chunk[table_name]) for name, table_name in as_written.items()})
     columns = {name: concatenate([part.pop(name) for part in values]) for name in list(values[0])}
-    return columns, {name: concatenate_text([part.pop(name) for part in texts]) for name in as_written}
+    return columns, {
+        name: concatenate_text([part.pop(name) for part in texts]) for name in as_written
+    }
 
 
 def with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
@@ -331,17 +422,31 @@ def with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
     if spec.test_path is None:
         return data
     path = Path(spec.test_path)
-    options = spec.model_copy(update={"sheet": spec.sheet if path == Path(spec.path or "") else None})
-    table = open_new_table(path, options, data.layout, data.target, data.formats | {data.target: TEXT}, {}, version)
+    options = spec.model_copy(
+        update={"sheet": spec.sheet if path == Path(spec.path or "") else None}
+    )
+    table = open_new_table(
+        path, options, data.layout, data.target, data.formats | {data.target: TEXT}, {}, version
+    )
     test = read_labelled(table, spec, data, data.classes, data.written, as_trained=False)
-    written = {name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()}
-    groups = None if data.groups is None else np.r_[data.groups, data.groups.max() + 1 + np.arange(len(test.labels))]
+    written = {
+        name: concatenate_text([cells, test.written[name]]) for name, cells in data.written.items()
+    }
+    groups = (
+        None
+        if data.groups is None
+        else np.r_[data.groups, data.groups.max() + 1 + np.arange(len(test.labels))]
+    )
     if groups is not None and data.group_column:
         groups = splits.merge_groups(groups, splits.group_codes(written[data.group_column]))
-    weights = [np.ones(len(part.labels)) if part.weights is None else part.weights for part in (data, test)]
+    weights = [
+        np.ones(len(part.labels)) if part.weights is None else part.weights for part in (data, test)
+    ]
     return dataclasses.replace(
         data,
-        columns={name: concatenate([column, test.columns[name]]) for name, column in data.columns.items()},
+        columns={
+            name: concatenate([column, test.columns[name]]) for name, column in data.columns.items()
+        },
         labels=np.concatenate([data.labels, test.labels]),
         splits=np.concatenate([data.splits, test.splits]),
         row_numbers=np.concatenate([data.row_numbers, test.row_numbers]),
@@ -352,13 +457,20 @@ def with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
 
 
 def read_labelled(
-    table: Table, spec: DataSpec, known: Data | Encoder, classes: list[str], shown: Collection[str], as_trained: bool
+    table: Table,
+    spec: DataSpec,
+    known: Data | Encoder,
+    classes: list[str],
+    shown: Collection[str],
+    as_trained: bool,
 ) -> Data:
     """A table's labelled rows as test rows, read by known formats and classes. It may lack the `shown` columns."""
     formats, target = known.formats, known.target
     chunks = read_with_formats(table, formats | {target: TEXT}, spec, as_trained=as_trained)
     # A position counts among the training table's columns.
-    weight = spec.weight and Table(table.origin, known.layout, iter([])).find(spec.weight, "dataset.weight")
+    weight = spec.weight and Table(table.origin, known.layout, iter([])).find(
+        spec.weight, "dataset.weight"
+    )
     weight = weight and table.lookup_all([weight]).get(weight)
     columns, written = join_chunks(chunks, table.lookup_all([*shown, weight] if weight else shown))
     weights = read_weights(written[weight], spec, table.decimal_hint) if weight else None
@@ -403,10 +515,14 @@ def open_new_table(
     table = open_table(path, options, layout, version)
     if table.has_header and table.lookup_all(needed or layout):
         return table
-    names = layout if len(layout) == len(table.names) else [name for name in layout if name != target]
+    names = (
+        layout if len(layout) == len(table.names) else [name for name in layout if name != target]
+    )
     fits = len(names) == len(table.names)
     # What looked like a header is a row of data if it holds known categories.
-    is_data = any(cell in categories.get(name, ()) for cell, name in zip(table.names, names, strict=False))
+    is_data = any(
+        cell in categories.get(name, ()) for cell, name in zip(table.names, names, strict=False)
+    )
     if fits and table.has_header and options.header is None and is_data:
         table = open_table(path, options.model_copy(update={"header": False}), layout, version)
     trained_without_header = all(name == f"column_{i}" for i, name in enumerate(layout))
@@ -421,7 +537,11 @@ def open_new_table(
 
 
 def read_with_formats(
-    table: Table, formats: Formats, options: ReadOptions, categories: Categories | None = None, as_trained: bool = False
+    table: Table,
+    formats: Formats,
+    options: ReadOptions,
+    categories: Categories | None = None,
+    as_trained: bool = False,
 ) -> Iterator[tuple[pl.DataFrame, dict[str, Column]]]:
     """Each chunk, and its columns in `formats` read as training read them.
 
@@ -429,8 +549,14 @@ def read_with_formats(
     """
     table_names = table.lookup_all(formats)
     if missing := [name for name in formats if name not in table_names]:
-        hint = suggest(missing[0], set(table.names) - set(table_names.values())) if len(missing) == 1 else ""
-        raise InputError(f"{table.origin}: missing {count(len(missing), 'column')}: {brief(missing, 20)}.{hint}")
+        hint = (
+            suggest(missing[0], set(table.names) - set(table_names.values()))
+            if len(missing) == 1
+            else ""
+        )
+        raise InputError(
+            f"{table.origin}: missing {count(len(missing), 'column')}: {brief(missing, 20)}.{hint}"
+        )
     if not as_trained:
         table.expect(formats, categories or {})
     parser = Parser(formats, table)
@@ -439,7 +565,9 @@ def read_with_formats(
     for chunk in table.chunks:
         cells = {name: chunk.get_column(table_name) for name, table_name in table_names.items()}
         if previous is not None:
-            unsettled = ambiguity.unresolved({name: parser.formats[name] for name in unsettled}, previous)
+            unsettled = ambiguity.unresolved(
+                {name: parser.formats[name] for name in unsettled}, previous
+            )
         parser.formats |= ambiguity.adapt(unsettled, cells, options, table.decimal_hint)
         columns = parser(cells)
         if not as_trained:

@@ -17,7 +17,9 @@ MIN_PERIOD_ROWS = 20
 def split_sizes(split: Sequence[float], n_rows: int) -> list[int]:
     if sum(split) > 1.5:
         if sum(split) > n_rows:
-            raise InputError(f"dataset.split asks for {sum(split):,.0f} rows, and the data has {n_rows:,}.")
+            raise InputError(
+                f"dataset.split asks for {sum(split):,.0f} rows, and the data has {n_rows:,}."
+            )
         return [int(part) for part in split]
     dev, test = (max(round(part / sum(split) * n_rows), int(part > 0)) for part in split[1:])
     if n_rows - dev - test < 2:
@@ -88,13 +90,17 @@ def split_rows(
     return row_splits.astype(np.int8)
 
 
-def assign_folds(labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None) -> np.ndarray:
+def assign_folds(
+    labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None
+) -> np.ndarray:
     """Each row's fold. Units are assigned round-robin, class by class and the largest first."""
     units, unit_sizes, unit_labels = _units(labels, groups)
     if len(unit_sizes) < n_folds:
         what = "rows" if groups is None else "groups"
         raise InputError(f"folds: {n_folds} folds can't be filled from {len(unit_sizes)} {what}.")
-    order = np.lexsort((np.random.default_rng([seed, 1]).random(len(unit_sizes)), -unit_sizes, unit_labels))
+    order = np.lexsort(
+        (np.random.default_rng([seed, 1]).random(len(unit_sizes)), -unit_sizes, unit_labels)
+    )
     folds = np.empty(len(order), np.int64)
     folds[order] = np.arange(len(order)) % n_folds
     return folds[units]
@@ -102,10 +108,16 @@ def assign_folds(labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray
 
 def subsample(n: int, n_kept: int) -> np.ndarray:
     """All of range(n), or a fixed random sample of `n_kept` indices."""
-    return np.arange(n) if n <= n_kept else np.sort(np.random.default_rng(0).choice(n, n_kept, replace=False))
+    return (
+        np.arange(n)
+        if n <= n_kept
+        else np.sort(np.random.default_rng(0).choice(n, n_kept, replace=False))
+    )
 
 
-def _units(labels: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _units(
+    labels: np.ndarray, groups: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's unit, and each unit's size and most frequent label."""
     if groups is None:
         return np.arange(len(labels)), np.ones(len(labels), np.int64), labels
@@ -116,7 +128,9 @@ def _units(labels: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, n
     return units, sizes, pair_labels[order][np.cumsum(np.bincount(pair_units)) - 1]
 
 
-def _stratified_order(sizes: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _stratified_order(
+    sizes: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """An order in which every class is spread evenly from end to end, so that any slice of it is stratified."""
     shuffled = rng.permutation(len(sizes))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]

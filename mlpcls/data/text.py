@@ -28,7 +28,9 @@ MAX_CACHED_WORDS = 2**16  # most words repeat, so each is cut into tokens only o
 ITEM_SEPARATORS = ",;|、，；"
 SEPARATORS = ITEM_SEPARATORS + " \t\r\n\xa0\u3000"  # each reads as a space
 MAX_OPTIONS = 100  # of a multiple-choice question
-UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # Thai to Burmese, Khmer, Japanese and Chinese
+UNSPACED = re.compile(
+    r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]"
+)  # Thai to Burmese, Khmer, Japanese and Chinese
 PERSONAL_COLUMN = re.compile(r"(?i)name|nom\b|nombre|nome|address|adresse|姓名|名前|地址|住所")
 
 
@@ -48,7 +50,9 @@ class TextFeature:
     tokens: list[str]  # most frequent first. A token's id is its index here.
     run_length: int
     is_free: bool  # free text, as opposed to multiple-choice answers
-    known: float = 0.0  # the fraction of training's n-grams that `count_known` finds, to detect drift
+    known: float = (
+        0.0  # the fraction of training's n-grams that `count_known` finds, to detect drift
+    )
 
     @property
     def size(self) -> TextSize:
@@ -80,8 +84,12 @@ class TextFeature:
         """In a sample of the rows: how many of the longest n-grams are tokens, and how many there are."""
         ngrams = []
         for code in column.codes[:: 1 + len(column) // 200]:
-            for word in _words(column.values[code], self.translation):  # without spaces, each character counts
-                ngrams += UNSPACED.findall(word) or [token for token in _ngrams(word) if len(token) == MAX_NGRAM]
+            for word in _words(
+                column.values[code], self.translation
+            ):  # without spaces, each character counts
+                ngrams += UNSPACED.findall(word) or [
+                    token for token in _ngrams(word) if len(token) == MAX_NGRAM
+                ]
         return sum(token in self.ids for token in ngrams), len(ngrams)
 
 
@@ -94,13 +102,19 @@ def fit_text(name: str, column: Text) -> TextFeature | None:
     for cell in cells:
         n_rows.update(set().union(*map(ngrams, _words(cell, translation))))
     shared = [token for token, n in n_rows.items() if n > 1]
-    tokens = sorted(shared, key=lambda token: (-n_rows[token], len(token), token[::-1]))[:MAX_VOCABULARY]
+    tokens = sorted(shared, key=lambda token: (-n_rows[token], len(token), token[::-1]))[
+        :MAX_VOCABULARY
+    ]
     if not tokens:
         return None
     limit = min(max(MAX_TOKEN_IDS // len(column), MIN_LENGTH_LIMIT), MAX_LENGTH_LIMIT)
     is_free = not is_multiple_choice(column.counts())
-    lengths = (TextFeature(name, tokens, limit, is_free).encode(cells[:5_000]) != PADDING).sum(axis=1)
-    run_length = np.quantile(lengths[lengths > 0], 0.99).item() if is_free and lengths.any() else len(tokens)
+    lengths = (TextFeature(name, tokens, limit, is_free).encode(cells[:5_000]) != PADDING).sum(
+        axis=1
+    )
+    run_length = (
+        np.quantile(lengths[lengths > 0], 0.99).item() if is_free and lengths.any() else len(tokens)
+    )
     feature = TextFeature(name, tokens, min(round(run_length), limit), is_free)
     n_known, n_ngrams = feature.count_known(column)
     return replace(feature, known=n_known / max(n_ngrams, 1))
@@ -128,7 +142,9 @@ def is_multiple_choice(counts: Mapping[str, int]) -> bool:
     items: set[str] = set()
     for cell in counts:
         if not spelling.is_missing(cell):
-            answer = frozenset(item.strip().lower() for item in re.split(f"[{ITEM_SEPARATORS}]", cell)) - {""}
+            answer = frozenset(
+                item.strip().lower() for item in re.split(f"[{ITEM_SEPARATORS}]", cell)
+            ) - {""}
             answers.add(answer)
             items |= answer
         if len(items) > MAX_OPTIONS:
@@ -143,7 +159,9 @@ def bag_of_ngrams(sequences: np.ndarray, n_tokens: int) -> Any:
     is_token = sequences != PADDING
     tokens = sequences[is_token].astype(np.int32)
     row_starts = np.concatenate([[0], is_token.sum(axis=1).cumsum()], dtype=np.int32)
-    return sparse.csr_array((np.ones(len(tokens), np.float32), tokens, row_starts), (len(sequences), n_tokens))
+    return sparse.csr_array(
+        (np.ones(len(tokens), np.float32), tokens, row_starts), (len(sequences), n_tokens)
+    )
 
 
 def _sample(column: Text) -> list[str]:
@@ -156,7 +174,9 @@ def _sample(column: Text) -> list[str]:
 
 def _translation(letters: str) -> dict[int, str]:
     """For `str.translate`: capitals to these letters, and separators to spaces. Unlike `str.lower`, ONNX can do it."""
-    capitals = {ord(letter.upper()): letter for letter in set(letters) if letter.upper().lower() == letter}
+    capitals = {
+        ord(letter.upper()): letter for letter in set(letters) if letter.upper().lower() == letter
+    }
     return capitals | dict.fromkeys(map(ord, SEPARATORS), " ")
 
 
@@ -167,4 +187,6 @@ def _words(cell: str, translation: dict[int, str]) -> Iterator[str]:
 
 def _ngrams(word: str) -> set[str]:
     spaced = f" {word} "
-    return {spaced[start : start + n] for start in range(len(spaced)) for n in range(1, MAX_NGRAM + 1)} - {" "}
+    return {
+        spaced[start : start + n] for start in range(len(spaced)) for n in range(1, MAX_NGRAM + 1)
+    } - {" "}

@@ -19,27 +19,46 @@ N_QUICK_PASSES = 4
 MAX_NEIGHBOUR_ROWS = 3_000
 N_LINEAR_FOLDS = 3
 N_TREE_FOLDS = 5
-BOOSTING_ROUNDS = (10, 20, 35, 55, 85, 130, 200, 300)  # at which early stopping looks at the validation loss
+BOOSTING_ROUNDS = (
+    10,
+    20,
+    35,
+    55,
+    85,
+    130,
+    200,
+    300,
+)  # at which early stopping looks at the validation loss
 MAX_TREE_CATEGORIES = 255  # scikit-learn's limit. The rarer ones count as missing.
 N_TEXT_COMPONENTS = 40
-MAX_TREE_WORK = 6e6  # about two seconds of one core, for cross-validation. A lone fit may take more.
+MAX_TREE_WORK = (
+    6e6  # about two seconds of one core, for cross-validation. A lone fit may take more.
+)
 
 
 @dataclass(frozen=True)
 class Baselines:
-    linear: dict[str, np.ndarray]  # coefficients `[fits, features + 1, classes]` for dev and for test
+    linear: dict[
+        str, np.ndarray
+    ]  # coefficients `[fits, features + 1, classes]` for dev and for test
     neighbour_rows: np.ndarray  # some dev rows
     neighbour_votes: np.ndarray  # for those rows, `[rows, classes]`
 
     def linear_log_probabilities(self, encoded: EncodedDataset, split: str) -> np.ndarray:
         rows = encoded.rows[split]
         fits = self.linear[split]
-        fit_of_row = encoded.fold_of_dev_row if split == "dev" and encoded.fold_of_dev_row is not None else 0 * rows
+        fit_of_row = (
+            encoded.fold_of_dev_row
+            if split == "dev" and encoded.fold_of_dev_row is not None
+            else 0 * rows
+        )
         logits = np.empty((len(rows), len(encoded.classes)))
         for fit, coefficients in enumerate(fits):
             own = np.flatnonzero(fit_of_row % len(fits) == fit)
             for part in np.array_split(own, 1 + len(own) // 50_000):
-                logits[part] = design_matrix(encoded, rows[part]) @ coefficients[:-1] + coefficients[-1]
+                logits[part] = (
+                    design_matrix(encoded, rows[part]) @ coefficients[:-1] + coefficients[-1]
+                )
         return metrics.log_softmax(logits)
 
 
@@ -48,21 +67,35 @@ def affordable(encoded: EncodedDataset) -> tuple[EncodedDataset, np.ndarray]:
     n_classes = len(encoded.classes)
     n_of_texts = sum(words.run_length for words in encoded.encoder.texts)
     width = (encoded.inputs.shape[1] - n_of_texts) * max(1, n_classes // 4)
-    width += n_of_texts * max(1, n_classes // 40)  # a run is mostly padding, and many classes of text get few passes
+    width += n_of_texts * max(
+        1, n_classes // 40
+    )  # a run is mostly padding, and many classes of text get few passes
     return encoded.sample(int(np.clip(MAX_VALUES // width, 1_000, MAX_ROWS)))
 
 
-def fit_baselines(encoded: EncodedDataset, places: np.ndarray, class_weights: np.ndarray) -> Baselines:
+def fit_baselines(
+    encoded: EncodedDataset, places: np.ndarray, class_weights: np.ndarray
+) -> Baselines:
     features = design_matrix(encoded)
     train = encoded.rows["train"]
 
     def fit(rows: np.ndarray) -> np.ndarray:
-        return fit_linear(features[rows], encoded.labels[rows], class_weights, encoded.weights[rows])
+        return fit_linear(
+            features[rows], encoded.labels[rows], class_weights, encoded.weights[rows]
+        )
 
     for_test = for_dev = fit(train)[None]
-    if encoded.fold_of_dev_row is not None:  # out of fold like the network, with its folds merged into a few
-        n_fits = 1 if len(encoded.rows["dev"]) < len(train) / 2 else min(encoded.n_members, N_LINEAR_FOLDS)
-        left_out = [encoded.rows["dev"][encoded.fold_of_dev_row % n_fits == each] for each in range(n_fits)]
+    if (
+        encoded.fold_of_dev_row is not None
+    ):  # out of fold like the network, with its folds merged into a few
+        n_fits = (
+            1
+            if len(encoded.rows["dev"]) < len(train) / 2
+            else min(encoded.n_members, N_LINEAR_FOLDS)
+        )
+        left_out = [
+            encoded.rows["dev"][encoded.fold_of_dev_row % n_fits == each] for each in range(n_fits)
+        ]
         for_dev = np.stack([fit(encoded.train_rows_without(rows)) for rows in left_out])
     dev, votes = nearest_neighbours(encoded, features)
     return Baselines({"dev": for_dev, "test": for_test}, places[dev], votes)
@@ -89,19 +122,29 @@ def design_matrix(encoded: EncodedDataset, rows: np.ndarray | slice = slice(None
     return sparse.hstack([sparse.csr_array(numbers), categories, tokens], format="csr")
 
 
-def fit_linear(features: Any, labels: np.ndarray, class_weights: np.ndarray, weights: Any = 1) -> np.ndarray:
+def fit_linear(
+    features: Any, labels: np.ndarray, class_weights: np.ndarray, weights: Any = 1
+) -> np.ndarray:
     """Coefficients `[features + 1, classes]`, with the intercepts last."""
     from sklearn.linear_model import LogisticRegression
 
     present = np.unique(labels)
     coefficients = np.zeros((features.shape[1] + 1, len(class_weights)))
-    coefficients[-1, np.setdiff1d(np.arange(len(class_weights)), present)] = -20  # too rare to be in these rows
+    coefficients[
+        -1, np.setdiff1d(np.arange(len(class_weights)), present)
+    ] = -20  # too rare to be in these rows
     if len(present) > 1:
         model = LogisticRegression(max_iter=2_000)
-        if coefficients.size > MAX_CONVERGED and len(present) > 2 and not isinstance(features, np.ndarray):
+        if (
+            coefficients.size > MAX_CONVERGED
+            and len(present) > 2
+            and not isinstance(features, np.ndarray)
+        ):
             model = LogisticRegression(solver="saga", max_iter=N_QUICK_PASSES, random_state=0)
             features = features.astype(np.float32)
-        with warnings.catch_warnings(action="ignore"):  # about rare classes, which the user has been told of
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # about rare classes, which the user has been told of
             model.fit(features, labels, class_weights[labels] * weights)
         coefficients[:, present[-len(model.coef_) :]] = np.vstack([model.coef_.T, model.intercept_])
     return coefficients
@@ -116,7 +159,9 @@ def nearest_neighbours(encoded: EncodedDataset, features: Any) -> tuple[np.ndarr
     if not len(dev):
         return dev, votes
     with warnings.catch_warnings(action="ignore"):
-        model = KNeighborsClassifier(min(5, len(train)), algorithm="brute").fit(features[train], encoded.labels[train])
+        model = KNeighborsClassifier(min(5, len(train)), algorithm="brute").fit(
+            features[train], encoded.labels[train]
+        )
         votes[:, model.classes_] = model.predict_proba(features[dev])
     return dev, votes
 
@@ -127,18 +172,24 @@ def n_tree_fits(encoded: EncodedDataset, is_portfolio: bool) -> int:
     The work is estimated and not timed, so that runs repeat.
     """
     encoder, n_rows = encoded.encoder, len(encoded.rows["train"])
-    n_features = encoder.n_numbers + len(encoder.categories) + N_TEXT_COMPONENTS * bool(encoder.texts)
+    n_features = (
+        encoder.n_numbers + len(encoder.categories) + N_TEXT_COMPONENTS * bool(encoder.texts)
+    )
     n_trees_per_round = len(encoded.classes) if len(encoded.classes) > 2 else 1
     work = n_trees_per_round * (n_features + 30) * (n_rows + 5_000)
     n_affordable = MAX_TREE_WORK / work / (1 if is_portfolio else 3)
     if len(encoded.labels) > MAX_ROWS:
         return 0
-    if encoded.fold_of_dev_row is not None and n_affordable >= (n_folds := min(encoded.n_members, N_TREE_FOLDS)):
+    if encoded.fold_of_dev_row is not None and n_affordable >= (
+        n_folds := min(encoded.n_members, N_TREE_FOLDS)
+    ):
         return n_folds
     return int(n_affordable >= (1 / 4 if n_rows > 10_000 else 1 / 2))
 
 
-def fit_trees(encoded: EncodedDataset, n_fits: int, class_weights: np.ndarray) -> dict[str, np.ndarray]:
+def fit_trees(
+    encoded: EncodedDataset, n_fits: int, class_weights: np.ndarray
+) -> dict[str, np.ndarray]:
     """Gradient-boosted trees' log-probabilities for each split that they didn't train on.
 
     Several fits share out the network's folds, and are averaged for the test rows as its members are.
@@ -155,15 +206,26 @@ def fit_trees(encoded: EncodedDataset, n_fits: int, class_weights: np.ndarray) -
         del scored["dev"]
     features = _tree_features(encoded)
     probabilities = np.zeros((len(features), len(encoded.classes)))
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # the cores belong to training
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore"),
+    ):  # the cores belong to training
         for fitted, asked in fits:
             if len(asked):
                 probabilities[asked] += _boost(encoded, features, fitted, asked, class_weights)
-    return {split: metrics.log_softmax(np.log(probabilities[rows])) for split, rows in scored.items() if len(rows)}
+    return {
+        split: metrics.log_softmax(np.log(probabilities[rows]))
+        for split, rows in scored.items()
+        if len(rows)
+    }
 
 
 def _boost(
-    encoded: EncodedDataset, features: np.ndarray, rows: np.ndarray, asked: np.ndarray, class_weights: np.ndarray
+    encoded: EncodedDataset,
+    features: np.ndarray,
+    rows: np.ndarray,
+    asked: np.ndarray,
+    class_weights: np.ndarray,
 ) -> np.ndarray:
     """Probabilities for the `asked` rows. scikit-learn's own early stopping would split groups, and so stop late."""
     from sklearn.ensemble import HistGradientBoostingClassifier
@@ -182,14 +244,18 @@ def _boost(
 
     def predict(own: np.ndarray) -> np.ndarray:
         probabilities = np.full((len(own), len(encoded.classes)), 1e-9)
-        probabilities[:, model.classes_] += model.predict_proba(features[own])[:, : len(model.classes_)]
+        probabilities[:, model.classes_] += model.predict_proba(features[own])[
+            :, : len(model.classes_)
+        ]
         return probabilities
 
     best_loss = np.inf
     for n_rounds in BOOSTING_ROUNDS:
         model.set_params(max_iter=n_rounds)
         model.fit(features[train], labels[train], weights[train] if np.ptp(weights) else None)
-        loss = metrics.mean_loss(np.log(predict(validation)), labels[validation], weights[validation])
+        loss = metrics.mean_loss(
+            np.log(predict(validation)), labels[validation], weights[validation]
+        )
         if loss >= best_loss:
             break
         best_loss, best = loss, predict(asked)

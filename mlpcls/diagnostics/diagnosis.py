@@ -15,7 +15,13 @@ from mlpcls.background import SameProcess
 from mlpcls.config.loading import is_lab
 from mlpcls.data.dataset import Data
 from mlpcls.diagnostics import layer_statistics, leakage
-from mlpcls.diagnostics.baselines import Baselines, affordable, fit_baselines, fit_trees, n_tree_fits
+from mlpcls.diagnostics.baselines import (
+    Baselines,
+    affordable,
+    fit_baselines,
+    fit_trees,
+    n_tree_fits,
+)
 from mlpcls.diagnostics.findings import DevEvidence, Evidence, Finding, diagnose, diverged
 from mlpcls.training.encoded_dataset import EncodedDataset
 from mlpcls.training.ensemble.members import recipe_result
@@ -31,15 +37,25 @@ log = logging.getLogger(__name__)
 class BackgroundChecks:
     """None of it is worth a trained run, so whatever fails is left out with a warning."""
 
-    def __init__(self, experiment: Experiment, encoded: EncodedDataset, background: Executor) -> None:
+    def __init__(
+        self, experiment: Experiment, encoded: EncodedDataset, background: Executor
+    ) -> None:
         spec = experiment.config.dataset
         sample, places = affordable(encoded)
         self.experiment = experiment
         self.encoded = encoded
         self.fitted = _submit(background, fit_baselines, sample, places, experiment.class_weights)
-        self.telltale = _submit(background, leakage.target_leakage, sample, spec) if spec.path else None
-        n_fits = 0 if is_lab(experiment.config) else n_tree_fits(encoded, len(experiment.recipes) > 1)
-        self.boosted = _submit(background, fit_trees, encoded, n_fits, experiment.class_weights) if n_fits else None
+        self.telltale = (
+            _submit(background, leakage.target_leakage, sample, spec) if spec.path else None
+        )
+        n_fits = (
+            0 if is_lab(experiment.config) else n_tree_fits(encoded, len(experiment.recipes) > 1)
+        )
+        self.boosted = (
+            _submit(background, fit_trees, encoded, n_fits, experiment.class_weights)
+            if n_fits
+            else None
+        )
 
     def trees(self) -> dict[str, np.ndarray]:
         if not self.boosted and not is_lab(self.experiment.config):
@@ -48,7 +64,9 @@ class BackgroundChecks:
 
     @functools.cached_property
     def baselines(self) -> Baselines | None:
-        return _answer(self.fitted, "The linear baseline, and the findings that need it, are left out")
+        return _answer(
+            self.fitted, "The linear baseline, and the findings that need it, are left out"
+        )
 
     def leaks(self, data: Data) -> list[Finding]:
         if self.telltale is None:  # built-in data sets have none
@@ -78,7 +96,9 @@ def _answer(future: Future[Answer], consequence: str) -> Answer | None:
         return None
 
 
-def final_findings(state: State, history: metrics.History, checks: BackgroundChecks) -> list[Finding]:
+def final_findings(
+    state: State, history: metrics.History, checks: BackgroundChecks
+) -> list[Finding]:
     """Of one network's last weights, not its best ones, since those are what the playground shows."""
     experiment, encoded = checks.experiment, checks.encoded
     ends = np.stack([state.snapshots[0], state.weights[0].cpu().numpy()])
@@ -88,12 +108,18 @@ def final_findings(state: State, history: metrics.History, checks: BackgroundChe
     return training_findings(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
 
 
-def training_findings(fitted: FitResult, checks: BackgroundChecks, gradient_sizes: np.ndarray) -> list[Finding]:
+def training_findings(
+    fitted: FitResult, checks: BackgroundChecks, gradient_sizes: np.ndarray
+) -> list[Finding]:
     encoded = checks.encoded
     baselines = checks.baselines
     shares = encoded.class_sizes[encoded.class_sizes > 0] / encoded.class_sizes.sum()
-    numbers = encoded.inputs[encoded.rows["train"][:10_000], : encoded.encoder.n_numbers].astype(float)
-    is_portfolio = len(checks.experiment.recipes) > 1  # as it was planned: a first recipe that diverges ends it
+    numbers = encoded.inputs[encoded.rows["train"][:10_000], : encoded.encoder.n_numbers].astype(
+        float
+    )
+    is_portfolio = (
+        len(checks.experiment.recipes) > 1
+    )  # as it was planned: a first recipe that diverges ends it
     is_sound = not fitted.lead.diverged
     evidence = Evidence(
         config=fitted.recipe.config,
@@ -105,22 +131,38 @@ def training_findings(fitted: FitResult, checks: BackgroundChecks, gradient_size
         chance_loss=float(-shares @ np.log(shares)),
         input_size=float(np.sqrt((numbers**2).mean(axis=0)).max(initial=0)),
         gradient_sizes=gradient_sizes,
-        layers=layer_statistics.hidden_layers(fitted, encoded) if is_sound and not is_portfolio else [],
-        dev=_compare_on_dev(fitted, encoded, baselines) if is_sound and baselines and len(fitted.held_out) else None,
+        layers=layer_statistics.hidden_layers(fitted, encoded)
+        if is_sound and not is_portfolio
+        else [],
+        dev=_compare_on_dev(fitted, encoded, baselines)
+        if is_sound and baselines and len(fitted.held_out)
+        else None,
     )
     return diagnose(evidence) if is_sound else [diverged(evidence)]
 
 
-def _compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Baselines) -> DevEvidence:
+def _compare_on_dev(
+    fitted: FitResult, encoded: EncodedDataset, baselines: Baselines
+) -> DevEvidence:
     config = fitted.experiment.config
     labels = encoded.labels[encoded.rows["dev"]]
-    costs = np.ones(len(encoded.classes)) if fitted.classifier.costs is None else fitted.classifier.costs
+    costs = (
+        np.ones(len(encoded.classes))
+        if fitted.classifier.costs is None
+        else fitted.classifier.costs
+    )
     has_weights = config.costs is not None or config.class_weight is not None
     is_balanced = not has_weights and config.monitor in ("balanced_accuracy", "roc_auc")
-    weights = 1 / np.maximum(encoded.class_sizes, 1) if is_balanced else fitted.experiment.class_weights * costs
+    weights = (
+        1 / np.maximum(encoded.class_sizes, 1)
+        if is_balanced
+        else fitted.experiment.class_weights * costs
+    )
 
     def decide(probabilities: np.ndarray) -> np.ndarray:
-        if is_balanced and config.monitor == "roc_auc":  # only the ranking matters, so each model is cut at its mean
+        if (
+            is_balanced and config.monitor == "roc_auc"
+        ):  # only the ranking matters, so each model is cut at its mean
             return (probabilities / np.maximum(probabilities.mean(axis=0), 1e-12)).argmax(axis=1)
         return (probabilities * costs).argmax(axis=1)
 
@@ -128,8 +170,12 @@ def _compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Basel
     of_linear = baselines.linear_log_probabilities(encoded, "dev")
     linear = decide(np.exp(of_linear))
     agreement = float((network == linear).mean())
-    has_lower_loss = metrics.mean_loss(fitted.held_out, labels) < 0.8 * metrics.mean_loss(of_linear, labels)
-    neighbours = decide(baselines.neighbour_votes * fitted.experiment.class_weights)  # as the others were trained
+    has_lower_loss = metrics.mean_loss(fitted.held_out, labels) < 0.8 * metrics.mean_loss(
+        of_linear, labels
+    )
+    neighbours = decide(
+        baselines.neighbour_votes * fitted.experiment.class_weights
+    )  # as the others were trained
     majority = np.full(len(labels), (encoded.class_sizes * weights).argmax())
     beats_majority = _error_reduction(network, majority, labels, weights) > 0
     asked = np.searchsorted(encoded.rows["dev"], baselines.neighbour_rows)
@@ -146,7 +192,9 @@ def _compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Basel
         labels=labels,
         predictions=predictions,
         accuracy=accuracy,
-        score=f"accuracy is {accuracy:.3f}" if config.costs is None else f"cost per row is {cost:.3f}",
+        score=f"accuracy is {accuracy:.3f}"
+        if config.costs is None
+        else f"cost per row is {cost:.3f}",
         is_at_chance=not beats_majority and _ranks_by_chance(fitted.held_out, labels),
         agreement=agreement,
         is_linear=agreement >= 0.92 and by_neighbours > 0 and not has_lower_loss,
@@ -154,12 +202,18 @@ def _compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Basel
     )
 
 
-def _error_reduction(predictions: np.ndarray, others: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+def _error_reduction(
+    predictions: np.ndarray, others: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> float:
     """The share of the others' weighted errors that is avoided. It is 0 unless four points and McNemar's test agree."""
     row_weights = weights[labels]
     others_errors = row_weights * (others != labels)
     differences = others_errors - row_weights * (predictions != labels)
-    is_clear = differences.sum() >= max(0.04 * row_weights.sum(), 2.5 * math.sqrt(differences @ differences)) > 0
+    is_clear = (
+        differences.sum()
+        >= max(0.04 * row_weights.sum(), 2.5 * math.sqrt(differences @ differences))
+        > 0
+    )
     return float(differences.sum() / others_errors.sum()) if is_clear else 0.0
 
 
@@ -168,6 +222,10 @@ def _ranks_by_chance(log_probabilities: np.ndarray, labels: np.ndarray) -> bool:
     sizes = np.unique(labels, return_counts=True)[1]
     if len(sizes) < 2:
         return False
-    variances = (len(labels) + 1) / (12 * sizes * (len(labels) - sizes))  # Mann and Whitney's, for each class
+    variances = (len(labels) + 1) / (
+        12 * sizes * (len(labels) - sizes)
+    )  # Mann and Whitney's, for each class
     standard_error = math.sqrt(variances.mean() / (len(sizes) - 1))
-    return metrics.roc_auc(log_probabilities, labels) < np.clip(0.5 + 3 * standard_error, 0.53, 0.68)
+    return metrics.roc_auc(log_probabilities, labels) < np.clip(
+        0.5 + 3 * standard_error, 0.53, 0.68
+    )

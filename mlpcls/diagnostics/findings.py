@@ -34,7 +34,11 @@ class Finding:
     def to_dict(self) -> dict[str, Any]:
         settings = [f"{key}={as_setting(value)}" for key, value in self.changes.items()]
         advice = " ".join(f"--set {shell_word(each)}" for each in settings)
-        return {"code": self.code, "message": self.evidence + (f" Try: {advice}" if advice else ""), "set": settings}
+        return {
+            "code": self.code,
+            "message": self.evidence + (f" Try: {advice}" if advice else ""),
+            "set": settings,
+        }
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,9 @@ class DevEvidence:
     score: str  # in words: the accuracy, or the cost per row
     is_at_chance: bool
     agreement: float  # the share of rows on which it predicts what the linear model does
-    is_linear: bool  # it acts as the linear model does, though nearest neighbours are clearly better
+    is_linear: (
+        bool  # it acts as the linear model does, though nearest neighbours are clearly better
+    )
     better_baseline: str | None  # in words: the one that is clearly better, and by how much
 
 
@@ -84,7 +90,11 @@ def diagnose(e: Evidence) -> list[Finding]:
     if e.is_portfolio:  # one recipe's curves say little about the whole
         found = [_guessing(e, e.dev) or _imbalance(e, e.dev)]
     # A loss that falls steeply explains a linear boundary. One that falls slowly is explained by it.
-    elif stuck := _undertrained(e, e.dev, STEEP_FALL) or _linear(e, e.dev) or _undertrained(e, e.dev, SLOW_FALL):
+    elif (
+        stuck := _undertrained(e, e.dev, STEEP_FALL)
+        or _linear(e, e.dev)
+        or _undertrained(e, e.dev, SLOW_FALL)
+    ):
         found = [stuck, _overfit(e)]
     elif guessing := _guessing(e, e.dev):
         found = [guessing]
@@ -124,7 +134,9 @@ def _symmetric(e: Evidence) -> Finding | None:
                 "one another. Units that start equal get equal gradients, so they never come to differ."
             )
             if e.is_own:
-                return Finding("symmetric", f"{text} Give the module's weights random initial values.", {})
+                return Finding(
+                    "symmetric", f"{text} Give the module's weights random initial values.", {}
+                )
             init = "tabular" if e.config.preset == "tabular" else _suited_init(e.config.activation)
             return Finding("symmetric", text, {"init": init})
     return None
@@ -144,7 +156,9 @@ def _dead(e: Evidence) -> Finding | None:
     if not e.is_own and (config.bias_init or 0) < 0:
         return Finding("dead", f"{text} Negative biases can cause that.", {"bias_init": 0})
     if config.lr > _usual_lr(config):
-        return Finding("dead", f"{text} A high learning rate can cause that.", {"lr": _usual_lr(config) / 4})
+        return Finding(
+            "dead", f"{text} A high learning rate can cause that.", {"lr": _usual_lr(config) / 4}
+        )
     text += " A leaky ReLU keeps a small slope below 0."
     if e.is_own:
         return Finding("dead", f"{text} Check the module's initial biases too.", {})
@@ -154,7 +168,9 @@ def _dead(e: Evidence) -> Finding | None:
 def _vanishing(e: Evidence) -> Finding | None:
     """The start is what counts: once the last layer has learnt the classes' shares, its gradient is tiny too."""
     config = e.config
-    reached = np.flatnonzero(e.gradient_sizes[:, 0] > 0)  # a last layer of zeros passes nothing back at first
+    reached = np.flatnonzero(
+        e.gradient_sizes[:, 0] > 0
+    )  # a last layer of zeros passes nothing back at first
     if len(e.layers) < 2 or not len(reached):
         return None
     first, last = e.gradient_sizes[reached[0], [0, -1]]
@@ -165,11 +181,17 @@ def _vanishing(e: Evidence) -> Finding | None:
         f"layer's ({first:.1e} against {last:.1e}). Its weights hardly changed in {count(len(e.history), 'epoch')}."
     )
     if e.is_own:
-        return Finding("vanishing", f"{text} Try tanh or ReLU, larger initial weights, or batch norm.", {})
-    activation = "tanh" if config.activation in ("sigmoid", "identity", "softplus") else config.activation
+        return Finding(
+            "vanishing", f"{text} Try tanh or ReLU, larger initial weights, or batch norm.", {}
+        )
+    activation = (
+        "tanh" if config.activation in ("sigmoid", "identity", "softplus") else config.activation
+    )
     if changes := _changed(config, activation=activation, init=_suited_init(activation)):
         return Finding("vanishing", text, changes | _changed(config, lr=min(config.lr, 0.05)))
-    return Finding("vanishing", text, {"hidden_size": list(config.hidden_size[: len(config.hidden_size) // 2])})
+    return Finding(
+        "vanishing", text, {"hidden_size": list(config.hidden_size[: len(config.hidden_size) // 2])}
+    )
 
 
 def _unstable(e: Evidence) -> Finding | None:
@@ -213,7 +235,9 @@ def _undertrained(e: Evidence, dev: DevEvidence, least_fall: float) -> Finding |
         f"{n_late:,} of {len(train):,} epochs. Its dev {dev.score}, and {dev.better_baseline}."
     )
     is_slow = e.config.lr < _usual_lr(e.config) / 4
-    return Finding("undertrained", text, _faster(e) if is_slow else {"epochs": max(10 * e.config.epochs, 100)})
+    return Finding(
+        "undertrained", text, _faster(e) if is_slow else {"epochs": max(10 * e.config.epochs, 100)}
+    )
 
 
 def _guessing(e: Evidence, dev: DevEvidence) -> Finding | None:
@@ -250,12 +274,18 @@ def _overfit(e: Evidence) -> Finding | None:
         f"from {train[best]:.3f} to {train[-1]:.3f}. The saved checkpoint is the best one, but later epochs only "
         "memorised the training rows."
     )
-    usual = 0.5 if e.config.optimizer in DECOUPLED else 0.003  # the others add their decay to the gradient
+    usual = (
+        0.5 if e.config.optimizer in DECOUPLED else 0.003
+    )  # the others add their decay to the gradient
     return Finding("overfit", text, {"weight_decay": max(usual, 3 * e.config.weight_decay)})
 
 
 def _imbalance(e: Evidence, dev: DevEvidence) -> Finding | None:
-    has_chosen = e.config.costs is not None or e.config.class_weight is not None or e.config.monitor == "roc_auc"
+    has_chosen = (
+        e.config.costs is not None
+        or e.config.class_weight is not None
+        or e.config.monitor == "roc_auc"
+    )
     sizes = np.bincount(dev.labels, minlength=len(e.classes))
     found = np.bincount(dev.labels[dev.predictions == dev.labels], minlength=len(e.classes))
     recall = found / np.maximum(sizes, 1)
@@ -279,8 +309,12 @@ def _is_falling(e: Evidence, least_fall: float) -> bool:
     before = -1 - _n_late_epochs(e)
     late_fall = train[before] - train[-1]
     whole_fall = train[0] - train[-1]
-    train_is_falling = late_fall > least_fall * train[before] or late_fall > max(0.1 * whole_fall, 1e-4)
-    is_steady = train[-1] <= 1.1 * train.min() and train[before:].max() <= 1.5 * train[before]  # no lucky last jump
+    train_is_falling = late_fall > least_fall * train[before] or late_fall > max(
+        0.1 * whole_fall, 1e-4
+    )
+    is_steady = (
+        train[-1] <= 1.1 * train.min() and train[before:].max() <= 1.5 * train[before]
+    )  # no lucky last jump
     return bool(whole_fall > 0 and train_is_falling and is_steady and dev[-1] < dev[before])
 
 
@@ -291,11 +325,18 @@ def _n_late_epochs(e: Evidence) -> int:
 
 def _with_other_repairs(e: Evidence, finding: Finding) -> Finding:
     """Advice on one fault does no good while another remains, and a higher rate can even make that one worse."""
-    if e.is_own or e.config.preset != "textbook" or not finding.changes or finding.code == "imbalance":
+    if (
+        e.is_own
+        or e.config.preset != "textbook"
+        or not finding.changes
+        or finding.code == "imbalance"
+    ):
         return finding
     changes = dict(finding.changes)
     is_stuck = e.underfits and finding.code not in ("diverged", "overfit")
-    while is_stuck and (fault := _fault_in_config(replace(e, config=e.config.model_copy(update=changes)))):
+    while is_stuck and (
+        fault := _fault_in_config(replace(e, config=e.config.model_copy(update=changes)))
+    ):
         changes |= fault[1]
     usual = _usual_lr(e.config.model_copy(update=changes))
     most = usual if finding.code == "diverged" else 10 * usual
@@ -312,14 +353,19 @@ def _why_it_underfits(e: Evidence) -> Advice:
 
 def _fault_in_config(e: Evidence) -> Advice | None:
     in_the_network = _weak_module(e) if e.is_own else _weak_network(e.config)
-    return in_the_network or _strong_regularisation(e.config) or _unscaled_inputs(e) or _large_init(e)
+    return (
+        in_the_network or _strong_regularisation(e.config) or _unscaled_inputs(e) or _large_init(e)
+    )
 
 
 def _weak_module(e: Evidence) -> Advice | None:
     if e.gradient_sizes.shape[1] == 1:
         return "Only one of the module's layers has weights that train. Add a hidden layer.", {}
     if e.layers and all(layer.r_squared.min() > 1 - 1e-9 and not layer.dead for layer in e.layers):
-        return "Without activations, layers multiply into one linear map. Put one after each hidden layer.", {}
+        return (
+            "Without activations, layers multiply into one linear map. Put one after each hidden layer.",
+            {},
+        )
     if any(layer.width < 3 for layer in e.layers):
         return "A layer this narrow can hardly bend the boundary. Give it more units.", {}
     return None
@@ -346,10 +392,14 @@ def _weak_network(config: Config) -> Advice | None:
 
 def _strong_regularisation(config: Config) -> Advice | None:
     if config.dropout >= 0.6:
-        return "Dropout this strong leaves too few units in a step to bend the boundary.", {"dropout": 0}
+        return "Dropout this strong leaves too few units in a step to bend the boundary.", {
+            "dropout": 0
+        }
     too_much = 0.5 if config.optimizer in DECOUPLED else 0.005
     if config.weight_decay >= too_much:
-        return "Weight decay this strong keeps the weights too small.", {"weight_decay": too_much / 10}
+        return "Weight decay this strong keeps the weights too small.", {
+            "weight_decay": too_much / 10
+        }
     if config.l1 >= 0.002:
         return "An L1 penalty this strong keeps the weights too small.", {"l1": 0}
     return None
@@ -358,7 +408,9 @@ def _strong_regularisation(config: Config) -> Advice | None:
 def _unscaled_inputs(e: Evidence) -> Advice | None:
     if e.config.scaling != "none" or e.input_size < 20:
         return None
-    return f"The inputs are not scaled, and one is about {e.input_size:,.0f} in size.", {"scaling": "standard"}
+    return f"The inputs are not scaled, and one is about {e.input_size:,.0f} in size.", {
+        "scaling": "standard"
+    }
 
 
 def _large_init(e: Evidence) -> Advice | None:
@@ -371,13 +423,19 @@ def _large_init(e: Evidence) -> Advice | None:
 
 
 def _constant_units(e: Evidence) -> Advice | None:
-    number = next((number for number, layer in enumerate(e.layers, start=1) if layer.constant >= 0.8), None)
+    number = next(
+        (number for number, layer in enumerate(e.layers, start=1) if layer.constant >= 0.8), None
+    )
     if number is None:
         return None
     cause = f"Most units of hidden layer {number} give nearly the same output for every row."
     if e.is_own:
         return f"{cause} Check the module's initial weights and biases.", {}
-    changes = {"bias_init": 0} if e.config.bias_init else _changed(e.config, init=_suited_init(e.config.activation))
+    changes = (
+        {"bias_init": 0}
+        if e.config.bias_init
+        else _changed(e.config, init=_suited_init(e.config.activation))
+    )
     return (cause, changes) if changes else None
 
 

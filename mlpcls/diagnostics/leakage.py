@@ -33,7 +33,9 @@ def target_leakage(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
     chance = 1 - ((np.bincount(labels) / len(labels)) ** 2).sum()
     encoder = encoded.encoder
     suspects, label_copies, ids = {}, {}, []
-    for j in np.setdiff1d(range(encoder.n_numbers + len(encoder.levels)), encoder.vector_indices):  # and no tokens
+    for j in np.setdiff1d(
+        range(encoder.n_numbers + len(encoder.levels)), encoder.vector_indices
+    ):  # and no tokens
         name, values = encoder.sources[j], encoded.inputs[rows, j]
         impurity, n_pairs = _impurity(values, labels, groups)
         if impurity > MAX_IMPURITY * chance or chance * n_pairs < 10:
@@ -43,11 +45,19 @@ def target_leakage(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
         is_category = j >= encoder.n_numbers
         if len(first) <= n_classes or (impurity == 0 and is_category):
             label_copies[name] = impurity
-        is_unordered = is_category or np.count_nonzero(np.diff(labels[first])) > chance * len(first) / 2
-        if len(first) > 5 * n_classes and (is_unordered or PERSON_NAME.search(name) or IDENTIFIER_NAME.search(name)):
+        is_unordered = (
+            is_category or np.count_nonzero(np.diff(labels[first])) > chance * len(first) / 2
+        )
+        if len(first) > 5 * n_classes and (
+            is_unordered or PERSON_NAME.search(name) or IDENTIFIER_NAME.search(name)
+        ):
             ids.append(name)
     # In the plane, it is ordinary for the classes to lie side by side along one axis.
-    may_be_easy = not suspects or (len(encoder.formats) <= 2 and not ids) or not _others_do_worse(encoded, suspects)
+    may_be_easy = (
+        not suspects
+        or (len(encoder.formats) <= 2 and not ids)
+        or not _others_do_worse(encoded, suspects)
+    )
     if not (leaks := label_copies if may_be_easy else suspects):
         return None
     message = (
@@ -66,16 +76,25 @@ def label_in_text(data: Data, encoded: EncodedDataset, spec: DataSpec) -> Findin
     labels = data.labels[rows].tolist()
     sizes = collections.Counter(labels)
     for feature in encoded.encoder.texts:
-        column = (data.columns | data.written)[feature.name]  # a new run has let go of its columns by now
+        column = (data.columns | data.written)[
+            feature.name
+        ]  # a new run has let go of its columns by now
         assert isinstance(column, Text)
         texts = [column.values[code].casefold() for code in column.codes[rows]]
         words = [set(re.findall(r"\w+", text)) for text in texts]
         n_rows = collections.Counter(word for own in words for word in own)
-        n_own_rows = collections.Counter((c, word) for c, own in zip(labels, words, strict=True) for word in own)
-        marked = {c for (c, word), n in n_own_rows.items() if n >= 0.95 * max(sizes[c], n_rows[word], 10)}
+        n_own_rows = collections.Counter(
+            (c, word) for c, own in zip(labels, words, strict=True) for word in own
+        )
+        marked = {
+            c for (c, word), n in n_own_rows.items() if n >= 0.95 * max(sizes[c], n_rows[word], 10)
+        }
         names = [name.casefold() for name in data.classes]
         is_named = np.array([[name in text for name in names] for text in texts])
-        n_named = (is_named[np.arange(len(rows)), labels] & (is_named.sum(axis=1) <= max(1, len(names) / 2))).sum()
+        n_named = (
+            is_named[np.arange(len(rows)), labels]
+            & (is_named.sum(axis=1) <= max(1, len(names) / 2))
+        ).sum()
         if len(marked) >= max(len(sizes) - 1, 1) or n_named >= max(0.9 * len(rows), 20):
             message = f"The text in {feature.name!r} spells out the label. {IF_UNKNOWN}"
             return Finding("leak", message, {"dataset.drop": [*spec.drop, feature.name]})
@@ -91,7 +110,9 @@ def shared_groups(data: Data, spec: DataSpec) -> Finding | None:
     if not len(shared):
         return None
     message = f"{len(shared):,} of the {len(tested):,} test rows share their {data.group_column!r} with training rows"
-    return Finding("leak", f"{message}, so the test score is optimistic. {IF_TEST_FILE}", SPLIT_TRAINING_FILE)
+    return Finding(
+        "leak", f"{message}, so the test score is optimistic. {IF_TEST_FILE}", SPLIT_TRAINING_FILE
+    )
 
 
 def repeated_rows(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
@@ -105,13 +126,13 @@ def repeated_rows(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
         scored = encoded.rows["test"]
     hashes = row_hashes(encoded.inputs)
     n_duplicates = np.isin(hashes[scored], hashes[train]).sum()
-    shuffled = np.random.default_rng(0).permuted(encoded.inputs[scored], axis=0)  # each column by itself
+    shuffled = np.random.default_rng(0).permuted(
+        encoded.inputs[scored], axis=0
+    )  # each column by itself
     n_by_chance = np.isin(row_hashes(shuffled), hashes[train]).sum()
     if n_duplicates < max(5, MAX_DUPLICATES * len(scored), 10 * n_by_chance):
         return None
-    message = (
-        f"{n_duplicates / len(scored):.0%} of the {name} rows repeat a training row, so their score is optimistic."
-    )
+    message = f"{n_duplicates / len(scored):.0%} of the {name} rows repeat a training row, so their score is optimistic."
     changes = {"dataset.repeats": "auto"} if spec.repeats == "apart" else {}
     if spec.test_path is None:
         return Finding("leak", message, changes)
@@ -135,13 +156,19 @@ def _others_do_worse(encoded: EncodedDataset, suspects: dict[str, float]) -> boo
     if hidden.all():
         return False
     rows = np.union1d(encoded.rows["train"], encoded.rows["dev"])
-    halves = assign_folds(encoded.labels[rows], 2, 0, None if encoded.groups is None else encoded.groups[rows])
+    halves = assign_folds(
+        encoded.labels[rows], 2, 0, None if encoded.groups is None else encoded.groups[rows]
+    )
     train, dev = rows[halves == 0], rows[halves == 1]
     inputs = np.where(hidden, np.float32(UNKNOWN), encoded.inputs)
-    masked = dataclasses.replace(encoded, inputs=inputs, rows={"train": train, "dev": dev}, fold_of_dev_row=None)
+    masked = dataclasses.replace(
+        encoded, inputs=inputs, rows={"train": train, "dev": dev}, fold_of_dev_row=None
+    )
     features = baselines.design_matrix(masked)
     dev, votes = baselines.nearest_neighbours(masked, features)
-    linear = baselines.fit_linear(features[train], encoded.labels[train], np.ones(len(encoded.classes)))
+    linear = baselines.fit_linear(
+        features[train], encoded.labels[train], np.ones(len(encoded.classes))
+    )
     linear_predictions = (features[dev] @ linear[:-1] + linear[-1]).argmax(axis=1)
     labels = encoded.labels[dev]
     n_wrong = min((votes.argmax(axis=1) != labels).sum(), (linear_predictions != labels).sum())

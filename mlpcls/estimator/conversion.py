@@ -34,18 +34,28 @@ PROBE_SECONDS = 1.0
 Value = TypeVar("Value")
 
 
-def training_data(X: Any, labels: tuple[list[str], np.ndarray], weights: np.ndarray | None, spec: DataSpec) -> Data:
+def training_data(
+    X: Any, labels: tuple[list[str], np.ndarray], weights: np.ndarray | None, spec: DataSpec
+) -> Data:
     table = frame_table(X)
     frame = next(table.chunks, pl.DataFrame())
     if len(frame) != len(labels[1]):
-        raise InputError(f"X and y have inconsistent numbers of samples: {len(frame):,} and {len(labels[1]):,}.")
+        raise InputError(
+            f"X and y have inconsistent numbers of samples: {len(frame):,} and {len(labels[1]):,}."
+        )
     target = "target"
     while target in table.names:
         target += "_"
-    data = load.load_table(lambda: replace(table, chunks=iter([frame])), spec, target, labels, weights=weights)
+    data = load.load_table(
+        lambda: replace(table, chunks=iter([frame])), spec, target, labels, weights=weights
+    )
     # An array's columns are all features: there are no names to show otherwise. So is a lone column of numbers.
     is_lone_number = [type(column) for column in data.columns.values()] == [np.ndarray]
-    return replace(data, declared=frozenset(data.columns)) if is_lone_number or not table.has_header else data
+    return (
+        replace(data, declared=frozenset(data.columns))
+        if is_lone_number or not table.has_header
+        else data
+    )
 
 
 def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]:
@@ -53,18 +63,32 @@ def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]
     encoder = classifier.encoder
     if classifier.class_sizes is None and hasattr(X, "select_dtypes"):
         X = _format_1_durations(X, encoder)
-    if encoder.vectors and len(encoder.formats) == 1 and getattr(X, "ndim", 0) > 1 and not hasattr(X, "columns"):
+    if (
+        encoder.vectors
+        and len(encoder.formats) == 1
+        and getattr(X, "ndim", 0) > 1
+        and not hasattr(X, "columns")
+    ):
         X = arrays.as_frame(X, None, encoder.target, list(encoder.formats))
     table = _with_training_names(frame_table(X), encoder)
-    inputs = np.concatenate([inputs for _, inputs in encode_chunks(classifier, table, ReadOptions())])
+    inputs = np.concatenate(
+        [inputs for _, inputs in encode_chunks(classifier, table, ReadOptions())]
+    )
     trained_names = {own: name for name, own in table.lookup_all(encoder.formats).items()}
     return inputs, [trained_names.get(own, own) for own in table.names]
 
 
 def _format_1_durations(frame: Any, encoder: Encoder) -> Any:
     """Such a model learnt pandas' durations as categories, under NumPy's words for them, such as "86400 seconds"."""
-    names = [each.name for each in encoder.categories if each.name in frame and frame[each.name].dtype.kind == "m"]
-    texts = {name: np.where(frame[name].isna(), "", list(map(str, frame[name].to_numpy()))) for name in names}
+    names = [
+        each.name
+        for each in encoder.categories
+        if each.name in frame and frame[each.name].dtype.kind == "m"
+    ]
+    texts = {
+        name: np.where(frame[name].isna(), "", list(map(str, frame[name].to_numpy())))
+        for name in names
+    }
     return frame.assign(**texts)
 
 
@@ -73,7 +97,9 @@ def feature_names(encoder: Encoder) -> list[str]:
 
 
 def was_given_names(encoder: Encoder) -> bool:
-    return any(name not in (f"column_{place}", encoder.target) for place, name in enumerate(encoder.layout))
+    return any(
+        name not in (f"column_{place}", encoder.target) for place, name in enumerate(encoder.layout)
+    )
 
 
 def _with_training_names(table: Table, encoder: Encoder) -> Table:
@@ -86,7 +112,9 @@ def _with_training_names(table: Table, encoder: Encoder) -> Table:
             f"X has {len(table.names)} features, but MLPClassifier is expecting {len(names)} features as input."
         )
     by_number = {str(place): name for place, name in enumerate(names)}
-    if by_number.keys() == set(table.names):  # a frame that was made from an array, and perhaps reordered since
+    if by_number.keys() == set(
+        table.names
+    ):  # a frame that was made from an array, and perhaps reordered since
         names = [by_number[number] for number in table.names]
     return table if names == table.names else table.renamed(names)
 
@@ -96,7 +124,9 @@ def polars_works(pid: int) -> bool:
     """Its threads don't survive a fork, so it deadlocks in the child if the parent has used it. Only a try can tell."""
     if pid == IMPORTING_PID and multiprocessing.parent_process() is None:
         return True
-    probe = threading.Thread(target=lambda: pl.DataFrame({"x": [1, 1]}).group_by("x").len(), daemon=True)
+    probe = threading.Thread(
+        target=lambda: pl.DataFrame({"x": [1, 1]}).group_by("x").len(), daemon=True
+    )
     probe.start()
     probe.join(PROBE_SECONDS)
     return not probe.is_alive()
@@ -107,7 +137,11 @@ def call_with_polars(function: Callable[..., Value], X: Any, *arguments: Any) ->
     if polars_works(os.getpid()):
         return function(X, *arguments)
     is_polars = isinstance(X, pl.DataFrame)  # which would need its threads to pickle itself
-    request = (function, X.to_dict(as_series=False) if is_polars else X, dict(X.schema) if is_polars else None)
+    request = (
+        function,
+        X.to_dict(as_series=False) if is_polars else X,
+        dict(X.schema) if is_polars else None,
+    )
     process, lock = _subprocess(os.getpid())
     with lock:
         try:
@@ -131,7 +165,9 @@ def _subprocess(pid: int) -> tuple[Any, threading.Lock]:
     """`multiprocessing` would not let a pool's worker have children."""
     command = [sys.executable, "-c", f"from {__name__} import serve; serve()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment), threading.Lock()
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+    ), threading.Lock()
 
 
 def serve() -> None:

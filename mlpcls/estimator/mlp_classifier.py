@@ -86,18 +86,24 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         weights = _checked_weights(sample_weight, codes)
         config = self._config()
         names = [str(label) for label in classes]
-        data = conversion.call_with_polars(conversion.training_data, X, (names, codes), weights, config.dataset)
+        data = conversion.call_with_polars(
+            conversion.training_data, X, (names, codes), weights, config.dataset
+        )
         encoded = encode_dataset(config, data)
         if data.repeats:
             log.warning(f"X: {data.repeats}.")
         asked = ("listed in drop", "group", "order", "weight")
-        if unasked := [f"{name} ({why})" for name, why in encoded.encoder.dropped.items() if why not in asked]:
+        if unasked := [
+            f"{name} ({why})" for name, why in encoded.encoder.dropped.items() if why not in asked
+        ]:
             log.warning(f"X: dropped {brief(unasked, 12)}.")
         (fitted,) = fit([build_experiment(config, encoded)], encoded)
         fitted.raise_if_diverged()
         self.config_ = fitted.experiment.config
         self.history_ = fitted.lead.history.to_dict()
-        return self._set_fitted(dataclasses.replace(fitted.classifier, label_type=_label_type(classes)))
+        return self._set_fitted(
+            dataclasses.replace(fitted.classifier, label_type=_label_type(classes))
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the largest cost × probability."""
@@ -157,8 +163,12 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         if (found / folders.METRICS).exists() and (found / folders.VIEW).exists():
             loaded.config_ = folders.read_config(found)
             loaded.history_ = View.load(found).history.to_dict()
-            loaded.settings = loaded.config_.model_dump(mode="json", exclude={"dataset", "costs", "device"})
-            loaded.set_params(preset=loaded.settings.pop("preset"), random_state=loaded.settings.pop("seed"))
+            loaded.settings = loaded.config_.model_dump(
+                mode="json", exclude={"dataset", "costs", "device"}
+            )
+            loaded.set_params(
+                preset=loaded.settings.pop("preset"), random_state=loaded.settings.pop("seed")
+            )
         return loaded._set_fitted(classifier)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -194,20 +204,32 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
 
     def _read(self, X: Any) -> tuple[np.ndarray, list[str]]:
         check_is_fitted(self)
-        without_weights = dataclasses.replace(self.classifier_, parts=[])  # which another process needn't be sent
+        without_weights = dataclasses.replace(
+            self.classifier_, parts=[]
+        )  # which another process needn't be sent
         X, *_ = arrays.examples_of(X) or [X]
-        X = X if self.classifier_.encoder.vectors else _checked(X)  # which would refuse a stack of images
+        X = (
+            X if self.classifier_.encoder.vectors else _checked(X)
+        )  # which would refuse a stack of images
         return conversion.call_with_polars(conversion.encoded_rows, X, without_weights)
 
     def _with_current_costs(self) -> Classifier:
         """The model's own costs hold until the parameter is changed."""
         if (costs := loading.by_label_name(self.costs)) == self._fitted_costs:
             return self.classifier_
-        return self.classifier_.with_costs(loading.validate(CostSettings, {"costs": costs}, "MLPClassifier").costs)
+        return self.classifier_.with_costs(
+            loading.validate(CostSettings, {"costs": costs}, "MLPClassifier").costs
+        )
 
     def _with_current_threads(self) -> Classifier:
-        parts = [dataclasses.replace(part, threads=self._threads()) for part in self.classifier_.parts]
-        return self.classifier_ if self._threads() is None else dataclasses.replace(self.classifier_, parts=parts)
+        parts = [
+            dataclasses.replace(part, threads=self._threads()) for part in self.classifier_.parts
+        ]
+        return (
+            self.classifier_
+            if self._threads() is None
+            else dataclasses.replace(self.classifier_, parts=parts)
+        )
 
     def _threads(self) -> int | None:
         """As in scikit-learn, −1 is all cores and −2 all but one."""
@@ -217,18 +239,29 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
 
     def _config(self) -> Config:
         is_seed = isinstance(self.random_state, int | np.integer)
-        seed = self.random_state if is_seed else check_random_state(self.random_state).randint(2**31)
-        named = {key: getattr(self, key) for key in ("preset", "hidden_size", "lr", "epochs", "device", "costs")}
+        seed = (
+            self.random_state if is_seed else check_random_state(self.random_state).randint(2**31)
+        )
+        named = {
+            key: getattr(self, key)
+            for key in ("preset", "hidden_size", "lr", "epochs", "device", "costs")
+        }
         named["threads"] = self._threads()
-        changes = dict(self.settings or {}) | {key: value for key, value in named.items() if value is not None}
+        changes = dict(self.settings or {}) | {
+            key: value for key, value in named.items() if value is not None
+        }
         usual = {"dataset": {"path": "X", "target": "target", "split": [0.8, 0.2, 0]}, "seed": seed}
-        return loading.make_config(loading.override(usual, loading.as_changes(changes)), "MLPClassifier")
+        return loading.make_config(
+            loading.override(usual, loading.as_changes(changes)), "MLPClassifier"
+        )
 
 
 def _checked(X: Any) -> Any:
     """Arrays get scikit-learn's own checks, whose messages its users know."""
     is_records = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
-    is_dict = isinstance(X, Mapping) and not sparse.issparse(X)  # one kind of sparse matrix is a dict
+    is_dict = isinstance(X, Mapping) and not sparse.issparse(
+        X
+    )  # one kind of sparse matrix is a dict
     if isinstance(X, pl.DataFrame) or hasattr(X, "iloc") or is_dict or is_records:
         return X
     array = np.array(X, object) if isinstance(X, list) else X
@@ -236,7 +269,9 @@ def _checked(X: Any) -> Any:
 
 
 def _classes_and_codes(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    if hasattr(y, "isna") and y.ndim == 1 and not y.isna().any():  # scikit-learn would turn pandas' types into floats
+    if (
+        hasattr(y, "isna") and y.ndim == 1 and not y.isna().any()
+    ):  # scikit-learn would turn pandas' types into floats
         y = y.tolist()
     y = column_or_1d(y, warn=True)
     assert_all_finite(y, input_name="y")
@@ -272,5 +307,7 @@ def _checked_weights(sample_weight: Any, codes: np.ndarray) -> np.ndarray | None
     weights = np.asarray(sample_weight, float)
     weights = weights if weights.ndim else np.full(len(codes), weights)
     if weights.shape != codes.shape:
-        raise InputError(f"sample_weight must have a number for each of the {len(codes):,} rows, not {weights.shape}.")
+        raise InputError(
+            f"sample_weight must have a number for each of the {len(codes):,} rows, not {weights.shape}."
+        )
     return weights

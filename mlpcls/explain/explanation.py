@@ -5,7 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.explain.partial_dependence import PartialDependence, Sample, partial_dependences, rows_within_budget
+from mlpcls.explain.partial_dependence import (
+    PartialDependence,
+    Sample,
+    partial_dependences,
+    rows_within_budget,
+)
 from mlpcls.model.classifier import Classifier
 
 MAX_RANKED_COLUMNS = 1_000
@@ -32,23 +37,37 @@ class Explanation:
 
     def class_to_show(self, column: str) -> int:
         """The rarer of two classes. Of more, the one that this column moves most."""
-        return int(self.partial_dependence[column].swings.argmax()) if self.rarer_class is None else self.rarer_class
+        return (
+            int(self.partial_dependence[column].swings.argmax())
+            if self.rarer_class is None
+            else self.rarer_class
+        )
 
 
-def explain(classifier: Classifier, sample: Sample, n_curves: int | None = None, effort: int = 1) -> Explanation:
+def explain(
+    classifier: Classifier, sample: Sample, n_curves: int | None = None, effort: int = 1
+) -> Explanation:
     """Only the first `n_curves` columns get their partial dependence."""
     importances = permutation_importance(classifier, sample, effort)
-    sizes = np.bincount(sample.labels, minlength=2) if classifier.class_sizes is None else classifier.class_sizes
+    sizes = (
+        np.bincount(sample.labels, minlength=2)
+        if classifier.class_sizes is None
+        else classifier.class_sizes
+    )
     return Explanation(
         split=sample.split,
         classes=classifier.classes,
         rarer_class=metrics.rarer_class(sizes) if len(classifier.classes) == 2 else None,
         importances=importances,
-        partial_dependence=partial_dependences(classifier, sample, list(importances)[:n_curves], effort),
+        partial_dependence=partial_dependences(
+            classifier, sample, list(importances)[:n_curves], effort
+        ),
     )
 
 
-def permutation_importance(classifier: Classifier, sample: Sample, effort: int = 1) -> dict[str, Importance]:
+def permutation_importance(
+    classifier: Classifier, sample: Sample, effort: int = 1
+) -> dict[str, Importance]:
     """The most important first. Empty where there are too many columns."""
     names = list(classifier.encoder.formats)
     if len(names) > MAX_RANKED_COLUMNS:
@@ -63,7 +82,11 @@ def permutation_importance(classifier: Classifier, sample: Sample, effort: int =
     found = {}
     for name in names:
         places = classifier.encoder.indices(name)
-        shuffled = sample.log_probabilities(classifier, n_rows, places, sample.inputs[:, places][donors])
+        shuffled = sample.log_probabilities(
+            classifier, n_rows, places, sample.inputs[:, places][donors]
+        )
         increases = intact - shuffled.mean(axis=0)[own_class]
-        found[name] = Importance(float(increases.mean()), float(1.96 * increases.std() / np.sqrt(n_rows)))
+        found[name] = Importance(
+            float(increases.mean()), float(1.96 * increases.std() / np.sqrt(n_rows))
+        )
     return dict(sorted(found.items(), key=lambda pair: -pair[1].increase))

@@ -14,11 +14,15 @@ from mlpcls.data.encoding import NumericFeature
 from mlpcls.data.text import MAX_NGRAM, UNSPACED, TextFeature, bag_of_ngrams
 from mlpcls.model.classifier import Classifier
 
-Kind = Literal["number", "date", "cycle", "category", "text"]  # a cycle is a date's hour, weekday or month
+Kind = Literal[
+    "number", "date", "cycle", "category", "text"
+]  # a cycle is a date's hour, weekday or month
 
 MAX_FLOPS = 2e10
 MAX_VALUES = 12  # of one column
-LEVELS = np.linspace(0.05, 0.95, 10)  # the quantiles that a number is tried at, so outliers never set the range
+LEVELS = np.linspace(
+    0.05, 0.95, 10
+)  # the quantiles that a number is tried at, so outliers never set the range
 MIN_ROWS_WITH_TOKEN = 5
 MIN_OBSERVED_ROWS = 10
 SMALLEST_FRACTION = 0.01  # of the rows, that must have a value for it to be tried
@@ -40,7 +44,9 @@ class Sample:
     labels: np.ndarray
     folds: np.ndarray
 
-    def log_probabilities(self, classifier: Classifier, n_rows: int, places: list[int], new: np.ndarray) -> np.ndarray:
+    def log_probabilities(
+        self, classifier: Classifier, n_rows: int, places: list[int], new: np.ndarray
+    ) -> np.ndarray:
         """`[versions, rows, classes]` for the first rows, each from its own fold's members.
 
         Each version has other values in the given places: `new` is `[versions, rows or 1, places]`.
@@ -62,10 +68,14 @@ class PartialDependence:
     kind: Kind
     names: list[str]  # of the values that were tried, as people write them
     probabilities: np.ndarray  # [values, classes]
-    observed: np.ndarray  # [values, classes]: among the rows that have each value, or NaN where those are too few
+    observed: (
+        np.ndarray
+    )  # [values, classes]: among the rows that have each value, or NaN where those are too few
     places: list[int]  # the indices in an encoded row that were set
     encoded: np.ndarray  # [values, places]: what they were set to
-    numbers: np.ndarray | None = None  # a number's or a date's values, rising. Dates are days since 1970.
+    numbers: np.ndarray | None = (
+        None  # a number's or a date's values, rising. Dates are days since 1970.
+    )
     if_missing: np.ndarray | None = None  # [classes]: for a missing value, if training had any
 
     @property
@@ -86,7 +96,10 @@ def partial_dependences(
     curves = {}
     for name in names:
         if name in numbers:
-            candidates = [_of_number(evaluator, numbers[name]), *_of_cycles(evaluator, numbers[name])]
+            candidates = [
+                _of_number(evaluator, numbers[name]),
+                *_of_cycles(evaluator, numbers[name]),
+            ]
             curves[name] = max(candidates, key=lambda curve: curve.swings.max())
         elif name in categories:
             curves[name] = _of_category(evaluator, categories[name])
@@ -113,10 +126,17 @@ class _Evaluator:
         return counts / np.where(totals >= MIN_OBSERVED_ROWS, totals, np.nan)
 
     def curve(
-        self, kind: Kind, names: list[str], places: list[int], values: np.ndarray, value_of_row: np.ndarray
+        self,
+        kind: Kind,
+        names: list[str],
+        places: list[int],
+        values: np.ndarray,
+        value_of_row: np.ndarray,
     ) -> PartialDependence:
         observed = self.observed_rates(value_of_row == np.arange(len(names))[:, None])
-        return PartialDependence(kind, names, self.mean_probabilities(places, values), observed, places, values)
+        return PartialDependence(
+            kind, names, self.mean_probabilities(places, values), observed, places, values
+        )
 
 
 def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependence:
@@ -135,7 +155,9 @@ def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependen
         return curve
     missing = np.zeros((1, 1 + len(others)))
     missing[0, 0] = number.scale(np.array([np.nan]))[0]
-    return dataclasses.replace(curve, if_missing=evaluator.mean_probabilities([own, *others], missing)[0])
+    return dataclasses.replace(
+        curve, if_missing=evaluator.mean_probabilities([own, *others], missing)[0]
+    )
 
 
 def _usual_values(number: NumericFeature, scaled: np.ndarray) -> np.ndarray:
@@ -148,25 +170,37 @@ def _usual_values(number: NumericFeature, scaled: np.ndarray) -> np.ndarray:
         distinct = distinct[is_usual]
     elif len(distinct) > MAX_VALUES:
         usual = np.unique(np.quantile(scaled, LEVELS, method="nearest"))
-        distinct = usual if len(usual) > 1 else np.union1d(usual, np.quantile(distinct, LEVELS, method="nearest"))
+        distinct = (
+            usual
+            if len(usual) > 1
+            else np.union1d(usual, np.quantile(distinct, LEVELS, method="nearest"))
+        )
     values = number.unscale(distinct)
     # Unscaling is only nearly right. Of the roundings that scale to the same input, the shortest is the value.
     largest = int(np.log10(np.abs(values).max() or 1))
     for digits in range(6 - largest, -1 - largest, -1):
         rounded = values.round(digits)
-        values = np.where(np.abs(number.scale(rounded) - distinct) <= 1e-4 * np.ptp(distinct), rounded, values)
+        values = np.where(
+            np.abs(number.scale(rounded) - distinct) <= 1e-4 * np.ptp(distinct), rounded, values
+        )
     return np.unique(values)
 
 
 def write_values(values: np.ndarray, is_date: bool, is_duration: bool = False) -> list[str]:
     """Numbers get the fewest digits that keep them apart, but all of their whole part."""
     if is_duration:  # or a time of day
-        spans = (f"{'-' if days < 0 else ''}{timedelta(seconds=round(abs(days) * 86_400, 3))}" for days in values)
+        spans = (
+            f"{'-' if days < 0 else ''}{timedelta(seconds=round(abs(days) * 86_400, 3))}"
+            for days in values
+        )
         return [span.rstrip("0") if "." in span else span for span in spans]
     if is_date:
         return np.floor(values).astype(np.int64).astype("datetime64[D]").astype(str).tolist()
     for digits in range(4, 18):
-        names = [f"{each:z.0f}" if 10**digits <= abs(each) < 1e15 else f"{each:z.{digits}g}" for each in values]
+        names = [
+            f"{each:z.0f}" if 10**digits <= abs(each) < 1e15 else f"{each:z.{digits}g}"
+            for each in values
+        ]
         if len(set(names)) == len(names):
             break
     return names
@@ -177,7 +211,9 @@ def _of_cycles(evaluator: _Evaluator, number: NumericFeature) -> list[PartialDep
     curves = []
     for i, cycle in enumerate(number.cycles):
         places = cyclical[i * encoding.VALUES_PER_CYCLE :][: encoding.VALUES_PER_CYCLE]
-        features = encoding.cyclical_features(np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle])
+        features = encoding.cyclical_features(
+            np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle]
+        )
         nearest = (evaluator.sample.inputs[:, places] @ features.T).argmax(axis=1)
         is_met, value_of_row = np.unique(nearest, return_inverse=True)  # a shop has no night
         names = np.array(list(PLACES_IN_CYCLE[cycle]))[is_met].tolist()
@@ -197,8 +233,12 @@ def _of_text(evaluator: _Evaluator, words: TextFeature) -> PartialDependence | N
     places = evaluator.classifier.encoder.indices(words.name)
     n_rows = min(len(evaluator.sample.labels), evaluator.n_rows * MAX_VALUES)
     sequences = np.roll(evaluator.sample.inputs[:n_rows, places], 1, axis=0)
-    probabilities = np.exp(evaluator.sample.log_probabilities(evaluator.classifier, n_rows, places, sequences[None])[0])
-    holds = bag_of_ngrams(sequences[:, -words.run_length :], len(words.tokens)).T.tocsr()  # [tokens, rows]
+    probabilities = np.exp(
+        evaluator.sample.log_probabilities(evaluator.classifier, n_rows, places, sequences[None])[0]
+    )
+    holds = bag_of_ngrams(
+        sequences[:, -words.run_length :], len(words.tokens)
+    ).T.tocsr()  # [tokens, rows]
     counts = np.diff(holds.indptr)
     means = holds @ probabilities / np.maximum(counts, 1)[:, None]
     strengths = np.abs(means - probabilities.mean(axis=0)) * np.sqrt(counts)[:, None]
@@ -216,7 +256,9 @@ def _of_text(evaluator: _Evaluator, words: TextFeature) -> PartialDependence | N
         if len(chosen) == MAX_VALUES:
             break
     shown = list(chosen.values())
-    has_token = bag_of_ngrams(evaluator.sample.inputs[:, places[-words.run_length :]], len(words.tokens))
+    has_token = bag_of_ngrams(
+        evaluator.sample.inputs[:, places[-words.run_length :]], len(words.tokens)
+    )
     observed = evaluator.observed_rates(has_token[:, shown].toarray().T > 0)
     return PartialDependence("text", list(chosen), means[shown], observed, [], np.empty(0))
 
@@ -229,13 +271,20 @@ def _is_readable(token: str) -> bool:
 def _whole_word(tokens: list[str], holds: Any, token: int) -> str:
     """A token is a few characters. It grows at both ends by those that overlap it, and that most of its rows have."""
     overlaps = (holds @ holds[[token]].T).toarray()[:, 0] / holds[[token]].nnz
-    companions = [tokens[each] for each in np.argsort(-overlaps, kind="stable")[: (overlaps >= SAME_WORD).sum()]]
+    companions = [
+        tokens[each]
+        for each in np.argsort(-overlaps, kind="stable")[: (overlaps >= SAME_WORD).sum()]
+    ]
     companions = [each for each in companions if len(each) == MAX_NGRAM]
     word = tokens[token]
-    while not word.endswith(" ") and (after := [each for each in companions if word.endswith(each[:-1])]):
+    while not word.endswith(" ") and (
+        after := [each for each in companions if word.endswith(each[:-1])]
+    ):
         word += after[0][-1]
         companions.remove(after[0])
-    while not word.startswith(" ") and (before := [each for each in companions if word.startswith(each[1:])]):
+    while not word.startswith(" ") and (
+        before := [each for each in companions if word.startswith(each[1:])]
+    ):
         word = before[0][0] + word
         companions.remove(before[0])
     return f"…{word}…".replace("… ", "").replace(" …", "")

@@ -21,7 +21,9 @@ MAX_UNBINNED = 10  # distinct numbers
 MAX_SEGMENTS = 200  # the smaller ones beyond these count as one
 
 
-def score_segments(classifier: Classifier, predicted: Predicted, name: str) -> dict[str, metrics.Score]:
+def score_segments(
+    classifier: Classifier, predicted: Predicted, name: str
+) -> dict[str, metrics.Score]:
     """Numbers and dates in order, or else the largest segment first."""
     assert predicted.by is not None
     segments = _divide(predicted.by, classifier.encoder.formats.get(name), name)
@@ -41,7 +43,9 @@ def _divide(column: Column, form: Format | None, name: str) -> Text:
     cells = pl.Series(name, column.values, pl.String)
     if form is None or form.kind != "text":
         with contextlib.suppress(InputError):  # the cells alone may not show how they are read
-            form = detection.detect(cells.to_frame(), np.ones(len(cells), bool), ReadOptions(), None, ())[name]
+            form = detection.detect(
+                cells.to_frame(), np.ones(len(cells), bool), ReadOptions(), None, ()
+            )[name]
     if form is None or form.kind == "text":
         return _categories(column, name)
     return _divide(read_values(cells, form)[column.codes], form, name)
@@ -54,7 +58,8 @@ def _categories(column: Text, name: str) -> Text:
     except InputError:
         usual = spelling.canonical_spellings(counts, "keep", name)
     names, merged = np.unique(
-        np.array([usual.get(value, MISSING) for value in column.values], object), return_inverse=True
+        np.array([usual.get(value, MISSING) for value in column.values], object),
+        return_inverse=True,
     )
     codes = merged[column.codes]
     by_size = np.argsort(-np.bincount(codes, minlength=len(names)), kind="stable")
@@ -70,9 +75,14 @@ def _bins(values: np.ndarray, form: Format) -> Text:
     distinct = np.unique(filled)
     highs = distinct
     if len(distinct) > MAX_UNBINNED:
-        highs = np.unique(np.quantile(filled, np.arange(1, N_BINS + 1) / N_BINS, method="inverted_cdf"))
+        highs = np.unique(
+            np.quantile(filled, np.arange(1, N_BINS + 1) / N_BINS, method="inverted_cdf")
+        )
     lows = np.concatenate([distinct[:1], distinct[np.searchsorted(distinct, highs[:-1]) + 1]])
     ends = np.union1d(lows, highs)
     written = dict(zip(ends.tolist(), write_values(ends, is_date, bool(form.clock)), strict=True))
-    names = [" to ".join(dict.fromkeys([written[low], written[high]])) for low, high in zip(lows, highs, strict=True)]
+    names = [
+        " to ".join(dict.fromkeys([written[low], written[high]]))
+        for low, high in zip(lows, highs, strict=True)
+    ]
     return Text(np.searchsorted(highs, values), [*names, MISSING])  # NaN sorts last

@@ -23,10 +23,14 @@ from mlpcls.model.classifier import Classifier, Part
 from mlpcls.progress import progress
 
 N_BACKGROUND_ROWS = 256
-PREDICTIONS_PER_ROW = 20  # what a row's permutations cost together, in predictions by the whole classifier
+PREDICTIONS_PER_ROW = (
+    20  # what a row's permutations cost together, in predictions by the whole classifier
+)
 MIN_PERMUTATIONS, MAX_PERMUTATIONS = 10, 128
 FEW_COLUMNS = 5  # up to which a model gets the most permutations
-MAX_CENTRED_COLUMNS = 100  # above this, explaining the background rows too would hold up a small file
+MAX_CENTRED_COLUMNS = (
+    100  # above this, explaining the background rows too would hold up a small file
+)
 BLOCK_VALUES = 2**18  # computed at a time
 MAX_BLOCK_ROWS = 1_000  # whose layers then stay in the cache
 
@@ -40,10 +44,14 @@ class Permutation(NamedTuple):
 
 def base_probabilities(classifier: Classifier) -> np.ndarray:
     """What the Shapley values start from: the mean over the background rows."""
-    return np.exp(classifier.log_probabilities(background_rows(classifier.encoder, N_BACKGROUND_ROWS))).mean(axis=0)
+    return np.exp(
+        classifier.log_probabilities(background_rows(classifier.encoder, N_BACKGROUND_ROWS))
+    ).mean(axis=0)
 
 
-def shapley_values(classifier: Classifier, inputs: np.ndarray, columns: Sequence[str] | None = None) -> np.ndarray:
+def shapley_values(
+    classifier: Classifier, inputs: np.ndarray, columns: Sequence[str] | None = None
+) -> np.ndarray:
     """`[rows, columns, classes]`, for encoded rows. A column that the model doesn't use gets 0."""
     used = list(classifier.encoder.formats)
     places = {name: place for place, name in enumerate(columns or used)}
@@ -63,7 +71,10 @@ def value_blocks(classifier: Classifier, inputs: np.ndarray) -> Iterator[tuple[s
     # Over the background rows, a column's true values average 0. What they do average is a bias common to all rows.
     bias = np.zeros(())
     if n_columns <= MAX_CENTRED_COLUMNS:
-        parts = np.split(background_rows(classifier.encoder, N_BACKGROUND_ROWS), range(step, N_BACKGROUND_ROWS, step))
+        parts = np.split(
+            background_rows(classifier.encoder, N_BACKGROUND_ROWS),
+            range(step, N_BACKGROUND_ROWS, step),
+        )
         bias = np.concatenate([_estimate(permutations, part) for part in parts]).mean(axis=0)
 
     with progress(len(inputs), "reasons for row") as advance:
@@ -82,21 +93,29 @@ def _draw_permutations(classifier: Classifier) -> list[Permutation]:
     places = [classifier.encoder.indices(name) for name in classifier.encoder.formats]
     cost = 2 * len(places) * sum(part.share * part.shape.cost_per_row for part in classifier.parts)
     affordable = PREDICTIONS_PER_ROW * classifier.cost_per_row / cost
-    for_few_columns = MAX_PERMUTATIONS * (FEW_COLUMNS / len(places)) ** 2  # which are cheap, and have large values
+    for_few_columns = (
+        MAX_PERMUTATIONS * (FEW_COLUMNS / len(places)) ** 2
+    )  # which are cheap, and have large values
     n_drawn = int(min(max(affordable, for_few_columns, MIN_PERMUTATIONS), MAX_PERMUTATIONS))
 
     members = [
-        dataclasses.replace(part, weights=weights[None], temperature=part.temperature * classifier.temperature)
+        dataclasses.replace(
+            part, weights=weights[None], temperature=part.temperature * classifier.temperature
+        )
         for part in classifier.parts
         for weights in part.weights
     ]
-    member_weights = np.array([part.share / len(part.weights) for part in classifier.parts for _ in part.weights])
+    member_weights = np.array(
+        [part.share / len(part.weights) for part in classifier.parts for _ in part.weights]
+    )
     chosen = np.searchsorted(member_weights.cumsum(), (np.arange(n_drawn) + 0.5) / n_drawn)
     rng = np.random.default_rng(1)
     orders = [rng.permutation(len(places)).argsort() for _ in range(n_drawn)]
     return [
         Permutation(members[index], start, order, [places[column] for column in order])
-        for index, start, order in zip(chosen, background_rows(classifier.encoder, n_drawn), orders, strict=True)
+        for index, start, order in zip(
+            chosen, background_rows(classifier.encoder, n_drawn), orders, strict=True
+        )
     ]
 
 
@@ -104,7 +123,9 @@ def _estimate(permutations: list[Permutation], inputs: np.ndarray) -> np.ndarray
     """`[rows, columns, classes]`."""
     first = permutations[0].member
     with thread_pool(1 if first.shape.name else usable_cores(first.threads)) as pool:
-        total = functools.reduce(np.add, pool.map(lambda each: _contributions(each, inputs), permutations))
+        total = functools.reduce(
+            np.add, pool.map(lambda each: _contributions(each, inputs), permutations)
+        )
     return total.swapaxes(0, 1) / len(permutations)
 
 
@@ -115,9 +136,13 @@ def _contributions(permutation: Permutation, inputs: np.ndarray) -> np.ndarray:
     if member.shape.name:
         logits = _logits_of_own_module(permutation, inputs)
     else:
-        logits = numpy_forward.logits_along_permutation(member.shape, member.weights, inputs, start, places)
+        logits = numpy_forward.logits_along_permutation(
+            member.shape, member.weights, inputs, start, places
+        )
     probabilities = np.exp(metrics.log_softmax(np.array(list(logits), float) / member.temperature))
-    changes = np.roll(probabilities, -1, axis=0) - probabilities  # the last step leads back to the start
+    changes = (
+        np.roll(probabilities, -1, axis=0) - probabilities
+    )  # the last step leads back to the start
     when_set, when_reset = np.split(changes, 2)
     return (when_set - when_reset)[order.argsort()] / 2
 
@@ -137,11 +162,19 @@ def background_rows(encoder: Encoder, n_rows: int) -> np.ndarray:
     levels = (np.arange(n_rows) + 0.5) / n_rows
     blank = Text(np.zeros(n_rows, np.int32), [""])
     columns: dict[str, Column] = dict.fromkeys(encoder.formats, blank)
-    columns |= {number.name: rng.permutation(_numbers_at(levels, number)) for number in encoder.numbers}
-    columns |= {each.name: np.tile(each.center, (n_rows, 1)) for each in encoder.vectors if each.format.shape}
+    columns |= {
+        number.name: rng.permutation(_numbers_at(levels, number)) for number in encoder.numbers
+    }
+    columns |= {
+        each.name: np.tile(each.center, (n_rows, 1))
+        for each in encoder.vectors
+        if each.format.shape
+    }
     rows = encoder.encode(columns)
     for category in encoder.categories:
-        rows[:, encoder.indices(category.name)[0]] = rng.permutation(_codes_at(levels, category, encoder))
+        rows[:, encoder.indices(category.name)[0]] = rng.permutation(
+            _codes_at(levels, category, encoder)
+        )
     return rows
 
 
@@ -155,7 +188,9 @@ def _numbers_at(levels: np.ndarray, number: NumericFeature) -> np.ndarray:
 
 
 def _codes_at(levels: np.ndarray, category: CategoricalFeature, encoder: Encoder) -> np.ndarray:
-    zipf = 1 / np.arange(1, len(category.level_names) + 1)  # where only the order of frequency is known
+    zipf = 1 / np.arange(
+        1, len(category.level_names) + 1
+    )  # where only the order of frequency is known
     frequencies = np.array(encoder.shares.get(category.name, zipf / zipf.sum()))
     codes = np.searchsorted(frequencies.cumsum(), levels)
     return np.where(codes < len(frequencies), codes, UNKNOWN)

@@ -19,7 +19,14 @@ try:
     import onnxscript  # noqa: F401  (PyTorch's exporter needs it)
     from onnx import TensorProto, helper
 
-    from mlpcls.export.onnx_encoder import INNER, ML_DOMAIN, RUNTIME_DOMAIN, Graph, encoded_rows, vector_input
+    from mlpcls.export.onnx_encoder import (
+        INNER,
+        ML_DOMAIN,
+        RUNTIME_DOMAIN,
+        Graph,
+        encoded_rows,
+        vector_input,
+    )
 except ImportError:
     raise InputError("export needs ONNX. In mlpcls's folder, run: pip install '.[onnx]'") from None
 
@@ -36,10 +43,14 @@ class _Fold(nn.Module):
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
         self.members = classifier.member(0).module
-        self.temperatures = torch.tensor([[[part.temperature]] for part in classifier.parts], dtype=torch.float32)
+        self.temperatures = torch.tensor(
+            [[[part.temperature]] for part in classifier.parts], dtype=torch.float32
+        )
 
     def forward(self, weights: dict[str, Tensor], rows: Tensor) -> Tensor:
-        logits = torch.func.functional_call(self.members, weights, rows) / self.temperatures  # [parts, rows, outputs]
+        logits = (
+            torch.func.functional_call(self.members, weights, rows) / self.temperatures
+        )  # [parts, rows, outputs]
         if logits.shape[2] == 1:
             logits = torch.cat([torch.zeros_like(logits), logits], dim=2)
         return logits.log_softmax(dim=2)
@@ -50,27 +61,50 @@ def to_onnx(classifier: Classifier) -> bytes:
     encoder = classifier.encoder
     graph = Graph()
     # A graph's inputs and outputs can't share a name, and here the outputs' names are the fixed ones.
-    types: dict[str, tuple[int, list[Any]]] = {each.name: (TensorProto.DOUBLE, ["N"]) for each in encoder.numbers}
+    types: dict[str, tuple[int, list[Any]]] = {
+        each.name: (TensorProto.DOUBLE, ["N"]) for each in encoder.numbers
+    }
     types |= {each.name: (TensorProto.STRING, ["N"]) for each in encoder.categories + encoder.texts}
-    types |= {vector_input(each): (TensorProto.FLOAT, ["N", len(each.center)]) for each in encoder.vectors}
+    types |= {
+        vector_input(each): (TensorProto.FLOAT, ["N", len(each.center)]) for each in encoder.vectors
+    }
     input_names = {name: f"{name} (input)" if name in OUTPUTS else name for name in types}
     if encoder.text_encoder:
-        names = brief(repr(vector_input(each)) for each in encoder.vectors if each.format.kind == "text")
-        log.warning(f"The file lacks the text encoder. Pass the vectors of {encoder.text_encoder.name} as {names}.")
+        names = brief(
+            repr(vector_input(each)) for each in encoder.vectors if each.format.kind == "text"
+        )
+        log.warning(
+            f"The file lacks the text encoder. Pass the vectors of {encoder.text_encoder.name} as {names}."
+        )
     exported = _export_network(classifier)
     encoded_rows(graph, encoder, input_names, output=ROWS)
     n_folds = len(classifier.parts[0].weights)
-    members = graph("Concat", *(_add_fold(graph, exported, classifier, fold) for fold in range(n_folds)), axis=0)
-    log_shares = np.log([[[part.share / n_folds]] for part in classifier.parts] * n_folds, dtype=np.float32)
+    members = graph(
+        "Concat", *(_add_fold(graph, exported, classifier, fold) for fold in range(n_folds)), axis=0
+    )
+    log_shares = np.log(
+        [[[part.share / n_folds]] for part in classifier.parts] * n_folds, dtype=np.float32
+    )
     log_mixture = graph("ReduceLogSumExp", graph("Add", members, log_shares), [0], keepdims=0)
-    graph("Softmax", graph("Div", log_mixture, np.float32(classifier.temperature)), output="probabilities")
+    graph(
+        "Softmax",
+        graph("Div", log_mixture, np.float32(classifier.temperature)),
+        output="probabilities",
+    )
     costs = np.ones(len(classifier.classes)) if classifier.costs is None else classifier.costs
-    best = graph("ArgMax", graph("Mul", "probabilities", (costs / costs.max()).astype(np.float32)), axis=1, keepdims=0)
+    best = graph(
+        "ArgMax",
+        graph("Mul", "probabilities", (costs / costs.max()).astype(np.float32)),
+        axis=1,
+        keepdims=0,
+    )
     graph("Gather", np.array(classifier.classes, object), best, output="label")
 
     inputs = [helper.make_tensor_value_info(input_names[name], *types[name]) for name in types]
     outputs = [
-        helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["N", len(classifier.classes)]),
+        helper.make_tensor_value_info(
+            "probabilities", TensorProto.FLOAT, ["N", len(classifier.classes)]
+        ),
         helper.make_tensor_value_info("label", TensorProto.STRING, ["N"]),
     ]
     opsets = {"": OPSET, ML_DOMAIN: 2} | ({RUNTIME_DOMAIN: 1} if encoder.texts else {})
@@ -88,7 +122,9 @@ def to_onnx(classifier: Classifier) -> bytes:
 def _add_fold(graph: Graph, exported: Any, classifier: Classifier, fold: int) -> str:
     """A copy of the exported network, which gets the encoded rows and the fold's weights."""
     network = onnx.compose.add_prefix_graph(exported.graph, f"{INNER}fold{fold}/")
-    for given, value in zip(network.input, [*_weights(classifier, fold).values(), ROWS], strict=True):
+    for given, value in zip(
+        network.input, [*_weights(classifier, fold).values(), ROWS], strict=True
+    ):
         graph("Identity", value, output=given.name)
     graph.nodes += network.node
     graph.constants += network.initializer
@@ -98,7 +134,10 @@ def _add_fold(graph: Graph, exported: Any, classifier: Classifier, fold: int) ->
 def _weights(classifier: Classifier, fold: int) -> dict[str, Tensor]:
     module = classifier.member(fold).module
     tensors = [*module.named_parameters(), *module.named_buffers()]
-    return {name: tensor.detach().clone(memory_format=torch.contiguous_format) for name, tensor in tensors}
+    return {
+        name: tensor.detach().clone(memory_format=torch.contiguous_format)
+        for name, tensor in tensors
+    }
 
 
 def _export_network(classifier: Classifier) -> Any:
@@ -108,7 +147,9 @@ def _export_network(classifier: Classifier) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             network = _Fold(classifier).eval()
-            program = torch.onnx.export(network, example, dynamic_shapes=axes, opset_version=OPSET, verbose=False)
+            program = torch.onnx.export(
+                network, example, dynamic_shapes=axes, opset_version=OPSET, verbose=False
+            )
     except torch.onnx.OnnxExporterError as error:
         if not classifier.is_own:
             raise

@@ -33,9 +33,19 @@ def to_state_dict(classifier: Classifier, path: Path) -> tuple[bytes, str]:
     else:
         state = _sequential_state(module, _layers(part.shape))
         lines = ["model = nn.Sequential(", *(f"    {layer}," for layer in _layers(part.shape)), ")"]
-    lines += [f"model.load_state_dict(torch.load({str(path)!r}))", "model.eval()", *_notes(classifier)]
+    lines += [
+        f"model.load_state_dict(torch.load({str(path)!r}))",
+        "model.eval()",
+        *_notes(classifier),
+    ]
     content = io.BytesIO()
-    torch.save({name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in state.items()}, content)
+    torch.save(
+        {
+            name: tensor.clone(memory_format=torch.contiguous_format)
+            for name, tensor in state.items()
+        },
+        content,
+    )
     return content.getvalue(), "\n".join(lines)
 
 
@@ -45,11 +55,17 @@ def _notes(classifier: Classifier) -> list[str]:
     numbers = encoder.numbers
     notes = [f"# Columns: {list(encoder.formats)!r}", f"# Classes: {classifier.classes!r}"]
     if len(encoder.sources) > len(numbers) or any(number.squeezes for number in numbers):
-        notes.append("# The inputs are MLPClassifier.load(run).encode(X), with each category's code made one-hot.")
+        notes.append(
+            "# The inputs are MLPClassifier.load(run).encode(X), with each category's code made one-hot."
+        )
     elif any((number.center, number.spread) != (0, 1) for number in numbers):
         notes.append("# The inputs are (x - mean) / std, with:")
-        notes.append(f"mean = torch.tensor([{', '.join(f'{number.center:.8g}' for number in numbers)}])")
-        notes.append(f"std = torch.tensor([{', '.join(f'{number.spread:.8g}' for number in numbers)}])")
+        notes.append(
+            f"mean = torch.tensor([{', '.join(f'{number.center:.8g}' for number in numbers)}])"
+        )
+        notes.append(
+            f"std = torch.tensor([{', '.join(f'{number.spread:.8g}' for number in numbers)}])"
+        )
     if (temperature := classifier.temperature * classifier.parts[0].temperature) != 1:
         notes.append(f"# For calibrated probabilities, divide the logits by {temperature:.6g}.")
     return notes
@@ -65,8 +81,12 @@ def to_script(config: Config, encoded: EncodedDataset) -> tuple[str, bytes]:
         "optimizer=muon": config.optimizer == "muon",
     }
     if setting := next(filter(lacking.get, lacking), None):
-        raise InputError(f"The script has no {setting}, so it can't repeat this run. --out model.pt has its weights.")
-    experiment = build_experiment(config.model_copy(update={"device": "cpu", "engine": "autograd"}), encoded)
+        raise InputError(
+            f"The script has no {setting}, so it can't repeat this run. --out model.pt has its weights."
+        )
+    experiment = build_experiment(
+        config.model_copy(update={"device": "cpu", "engine": "autograd"}), encoded
+    )
     job = make_job([experiment], encoded)
     shape, config = job.shape, job.config
     module = build(shape, initial_state(job).weights[0])
@@ -80,11 +100,16 @@ def to_script(config: Config, encoded: EncodedDataset) -> tuple[str, bytes]:
     splits = [split for split in ("train", "dev", "test") if len(encoded.rows[split])]
     for split in splits:
         rows = encoded.rows[split]
-        arrays |= {f"X_{split}": module.get_submodule("embedding")(inputs[rows]), f"y_{split}": labels[rows]}
+        arrays |= {
+            f"X_{split}": module.get_submodule("embedding")(inputs[rows]),
+            f"y_{split}": labels[rows],
+        }
         if is_weighted:
             arrays[f"weights_{split}"] = weights[rows]
     content = io.BytesIO()
-    np.savez(content, allow_pickle=False, **{name: tensor.numpy() for name, tensor in arrays.items()})
+    np.savez(
+        content, allow_pickle=False, **{name: tensor.numpy() for name, tensor in arrays.items()}
+    )
 
     environment = jinja2.Environment(keep_trailing_newline=True, trim_blocks=True)
     script = environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
@@ -120,7 +145,11 @@ def _sequential_state(module: nn.Module, layers: list[str]) -> dict[str, Tensor]
     """Our MLP's weights under the names that `nn.Sequential(*layers)` has for them."""
     indices = [i for i, layer in enumerate(layers) if layer.startswith("nn.Linear")]
     linears = zip(indices, module.get_submodule("linears").children(), strict=True)
-    return {f"{i}.{name}": tensor for i, linear in linears for name, tensor in linear.state_dict().items()}
+    return {
+        f"{i}.{name}": tensor
+        for i, linear in linears
+        for name, tensor in linear.state_dict().items()
+    }
 
 
 def _optimizer(config: Config) -> str:

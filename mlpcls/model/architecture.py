@@ -37,7 +37,9 @@ class Architecture:
     n_steps: int = 0  # bins for each number, each an input clip((x − edge)·slope, 0, 1)
     texts: tuple[TextSize, ...] = ()
     name: str = ""  # of a user's own module. Ours has none.
-    n_vector_entries: int = 0  # the last of the numbers, which get no periodic embedding and no bins
+    n_vector_entries: int = (
+        0  # the last of the numbers, which get no periodic embedding and no bins
+    )
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Architecture":
@@ -52,7 +54,9 @@ class Architecture:
 
     @functools.cached_property
     def widths(self) -> tuple[int, ...]:
-        d_numbers = self.n_numbers + self.n_embedded * ((D_EMBEDDING if self.n_waves else 0) + self.n_steps)
+        d_numbers = self.n_numbers + self.n_embedded * (
+            (D_EMBEDDING if self.n_waves else 0) + self.n_steps
+        )
         d_categories = sum(n if n <= MAX_ONE_HOT else D_LOOKUP for n in self.levels)
         d_texts = len(self.texts) * self.d_text
         return (d_numbers + d_categories + d_texts, *self.hidden, self.n_outputs)
@@ -64,7 +68,9 @@ class Architecture:
     @functools.cached_property
     def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
         """For each one-hot input: which entry of `levels` it looks at, and the code that turns it on."""
-        pairs = [(j, code) for j, n in enumerate(self.levels) if n <= MAX_ONE_HOT for code in range(n)]
+        pairs = [
+            (j, code) for j, n in enumerate(self.levels) if n <= MAX_ONE_HOT for code in range(n)
+        ]
         columns, codes = np.array(pairs, np.int32).reshape(-1, 2).T
         return columns, codes
 
@@ -115,7 +121,11 @@ class Architecture:
     @property
     def values_per_row(self) -> int:
         """What a forward pass of one member holds for each row."""
-        return sum(self.widths) + self.n_embedded * self.n_waves + sum(text.run_length for text in self.texts)
+        return (
+            sum(self.widths)
+            + self.n_embedded * self.n_waves
+            + sum(text.run_length for text in self.texts)
+        )
 
     @property
     def flops_per_row(self) -> int:
@@ -125,7 +135,9 @@ class Architecture:
     @property
     def cost_per_row(self) -> int:
         """In flops, with an allowance for the elementwise work that dominates a narrow network's time."""
-        token_updates = self.n_tokens * self.d_text // 2  # each step goes over the whole table, for all its rows
+        token_updates = (
+            self.n_tokens * self.d_text // 2
+        )  # each step goes over the whole table, for all its rows
         return self.flops_per_row + 200 * self.values_per_row + token_updates
 
     def rows_per_chunk(self, n_values: int) -> int:
@@ -169,7 +181,9 @@ class Architecture:
     def hidden_matrices(self) -> list[str]:
         """The weights of all linear layers but the last."""
         sizes = self.parameters()
-        names = [name for name in self.trained() if not self.module_path(name).startswith("embedding.")]
+        names = [
+            name for name in self.trained() if not self.module_path(name).startswith("embedding.")
+        ]
         return [name for name in names if len(sizes[name]) == 2][:-1]
 
     def spans(self) -> dict[str, slice]:
@@ -177,24 +191,37 @@ class Architecture:
 
     def unpack(self, weights: Array) -> dict[str, Array]:
         """Each parameter as a view of flat `weights`: one member's vector, or several, `[members, parameters]`."""
-        return {name: weights[..., span].reshape((*weights.shape[:-1], *size)) for name, span, size in self._layout}
+        return {
+            name: weights[..., span].reshape((*weights.shape[:-1], *size))
+            for name, span, size in self._layout
+        }
 
     def module_path(self, name: str) -> str:
         """Where a parameter lies in the `nn.Module`."""
         kind = name.rstrip("0123456789")
-        return f"linears.{name.removeprefix(kind)}.{kind}" if kind in ("weight", "bias") else f"embedding.{name}"
+        return (
+            f"linears.{name.removeprefix(kind)}.{kind}"
+            if kind in ("weight", "bias")
+            else f"embedding.{name}"
+        )
 
     def module_tensors(self, weights: Array) -> dict[str, Array]:
         """As `unpack`, but as the module has them. `nn.Linear` keeps `[out, in]`, and the file keeps `[in, out]`."""
         views = self.unpack(weights)
-        return {self.module_path(name): each.mT if name.startswith("weight") else each for name, each in views.items()}
+        return {
+            self.module_path(name): each.mT if name.startswith("weight") else each
+            for name, each in views.items()
+        }
 
     @functools.cached_property
     def _layout(self) -> list[tuple[str, slice, tuple[int, ...]]]:
         """Kept, since working it out takes longer than predicting a row does."""
         sizes = self.parameters()
         edges = itertools.pairwise([0, *itertools.accumulate(map(math.prod, sizes.values()))])
-        return [(name, slice(*pair), size) for (name, size), pair in zip(sizes.items(), edges, strict=True)]
+        return [
+            (name, slice(*pair), size)
+            for (name, size), pair in zip(sizes.items(), edges, strict=True)
+        ]
 
 
 def _as_tuples(value: Any) -> Any:

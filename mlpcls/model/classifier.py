@@ -23,7 +23,11 @@ if TYPE_CHECKING:
     from torch import nn
 
 CHUNK_VALUES = 2**19  # logits held at a time
-PER_CLASS = ("costs", "class_sizes", "mean_prediction")  # optional fields, with a value for each class
+PER_CLASS = (
+    "costs",
+    "class_sizes",
+    "mean_prediction",
+)  # optional fields, with a value for each class
 
 
 @dataclass(frozen=True)
@@ -64,11 +68,15 @@ class Classifier:
     parts: list[Part]
     encoder: Encoder
     classes: list[str]
-    label_type: str = "U"  # NumPy's kind for the labels that the estimator was given, to give the same back
+    label_type: str = (
+        "U"  # NumPy's kind for the labels that the estimator was given, to give the same back
+    )
     temperature: float = 1.0  # divides the log of the parts' mixture
     costs: np.ndarray | None = None  # of missing a row of each class
     class_sizes: np.ndarray | None = None  # among the training rows, if the model file has them
-    mean_prediction: np.ndarray | None = None  # of each class's probability on the dev rows, to detect drift
+    mean_prediction: np.ndarray | None = (
+        None  # of each class's probability on the dev rows, to detect drift
+    )
     parameters: dict[str, Any] | None = None  # of the estimator that saved it
 
     @property
@@ -92,17 +100,24 @@ class Classifier:
         return metrics.decide(log_probabilities, self.costs)
 
     def with_costs(self, setting: str | Mapping[str, float] | None) -> "Classifier":
-        costs = None if setting is None else per_class(setting, self.classes, self.class_sizes, "costs")
+        costs = (
+            None if setting is None else per_class(setting, self.classes, self.class_sizes, "costs")
+        )
         return dataclasses.replace(self, costs=costs)
 
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
         """For encoded rows: the log of the mean probability over each part's members, weighed by the parts' shares."""
-        shares = np.concatenate([np.full(len(part.weights), part.share / len(part.weights)) for part in self.parts])
+        shares = np.concatenate(
+            [np.full(len(part.weights), part.share / len(part.weights)) for part in self.parts]
+        )
         result = np.empty((len(inputs), len(self.classes)))
         step = max(1, CHUNK_VALUES // (len(shares) * len(self.classes)))
         for start in range(0, len(inputs), step):
             chunk = inputs[start : start + step]
-            each = [metrics.log_softmax(part.logits(chunk).astype(float) / part.temperature) for part in self.parts]
+            each = [
+                metrics.log_softmax(part.logits(chunk).astype(float) / part.temperature)
+                for part in self.parts
+            ]
             result[start : start + step] = metrics.log_mixture(np.concatenate(each), shares)
         return result if self.temperature == 1 else metrics.log_softmax(result / self.temperature)
 
@@ -114,33 +129,48 @@ class Classifier:
         return result
 
     def member(self, fold: int) -> "Classifier":
-        parts = [dataclasses.replace(part, weights=part.weights[fold : fold + 1]) for part in self.parts]
+        parts = [
+            dataclasses.replace(part, weights=part.weights[fold : fold + 1]) for part in self.parts
+        ]
         return dataclasses.replace(self, parts=parts)
 
     def with_weights(self, weights: np.ndarray) -> "Classifier":
         """The first part alone with other weights `[members, parameters]`, such as a snapshot's."""
-        return dataclasses.replace(self, parts=[dataclasses.replace(self.parts[0], weights=weights, share=1.0)])
+        return dataclasses.replace(
+            self, parts=[dataclasses.replace(self.parts[0], weights=weights, share=1.0)]
+        )
 
     def save(self, path: Path) -> None:
         arrays, parts = {}, []
         for index, part in enumerate(self.parts):
             described = {"name": part.name, "share": part.share, "temperature": part.temperature}
-            names = [field.name for field in dataclasses.fields(part.shape) if field.name != "builder"]
+            names = [
+                field.name for field in dataclasses.fields(part.shape) if field.name != "builder"
+            ]
             parts.append(described | {"shape": {name: getattr(part.shape, name) for name in names}})
             for name, array in part.shape.unpack(part.weights).items():
                 arrays[_prefix(index) + name] = array.astype(np.float32)
-        details: dict[str, Any] = {"classes": self.classes, "label_type": self.label_type, "parts": parts}
+        details: dict[str, Any] = {
+            "classes": self.classes,
+            "label_type": self.label_type,
+            "parts": parts,
+        }
         details |= {"temperature": self.temperature, "parameters": self.parameters}
         for key in PER_CLASS:
             details[key] = None if (values := getattr(self, key)) is None else values.tolist()
-        storage.save(path, "model", arrays, details | {"preprocessing": dataclasses.asdict(self.encoder)})
+        storage.save(
+            path, "model", arrays, details | {"preprocessing": dataclasses.asdict(self.encoder)}
+        )
 
     @classmethod
     def load(cls, path: Path, builder: Builder | None = None) -> "Classifier":
         """A user's module needs its `builder` to predict. Without that, the first use says what to pass."""
         with storage.loading(path, "model") as (arrays, details):
             return cls(
-                parts=[_load_part(each, arrays, _prefix(i), builder) for i, each in enumerate(details["parts"])],
+                parts=[
+                    _load_part(each, arrays, _prefix(i), builder)
+                    for i, each in enumerate(details["parts"])
+                ],
                 encoder=Encoder.from_dict(details["preprocessing"]),
                 classes=details["classes"],
                 label_type=details["label_type"],
@@ -155,7 +185,9 @@ def _prefix(index: int) -> str:
     return f"part{index}." if index else ""
 
 
-def _load_part(stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str, builder: Builder | None) -> Part:
+def _load_part(
+    stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str, builder: Builder | None
+) -> Part:
     if "learnt" in stored["shape"]:
         shape: Any = CustomArchitecture.from_dict(stored["shape"] | {"builder": builder})
         if builder:
@@ -165,24 +197,36 @@ def _load_part(stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: st
     elif builder is None:
         shape = Architecture.from_dict(stored["shape"])
     else:
-        raise InputError("--model: this run was trained with mlpcls's own network, so it takes no module.")
-    flat = [arrays[prefix + name].reshape(-1, math.prod(size)) for name, size in shape.parameters().items()]
+        raise InputError(
+            "--model: this run was trained with mlpcls's own network, so it takes no module."
+        )
+    flat = [
+        arrays[prefix + name].reshape(-1, math.prod(size))
+        for name, size in shape.parameters().items()
+    ]
     weights = np.concatenate(flat, axis=1, dtype=np.float32)
     return Part(shape, weights, stored["temperature"], stored["share"], stored["name"])
 
 
 def per_class(
-    setting: str | Mapping[str, float] | None, classes: Sequence[str], sizes: np.ndarray | None, key: str
+    setting: str | Mapping[str, float] | None,
+    classes: Sequence[str],
+    sizes: np.ndarray | None,
+    key: str,
 ) -> np.ndarray:
     """`sizes` are training's rows of each class. Under `balanced` the largest class gets 1, as does any left out."""
     if isinstance(setting, str):
         if sizes is None:
-            raise InputError(f"{key}: this model doesn't know its classes' sizes. Give a number for each class.")
+            raise InputError(
+                f"{key}: this model doesn't know its classes' sizes. Give a number for each class."
+            )
         return sizes.max() / np.where(sizes, sizes, 1)
     values = np.ones(len(classes))
     match = spelling.Matcher({name: index for index, name in enumerate(classes)})
     for label, value in (setting or {}).items():
         if (index := match(label)) is None:
-            raise InputError(f"{key}: no class {label!r}.{suggest(label, classes)} The classes are {brief(classes)}.")
+            raise InputError(
+                f"{key}: no class {label!r}.{suggest(label, classes)} The classes are {brief(classes)}."
+            )
         values[index] = value
     return values

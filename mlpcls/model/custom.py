@@ -18,7 +18,9 @@ from mlpcls.messages import brief, suggest
 from mlpcls.model.architecture import Architecture, Array
 
 Builder = Callable[..., Any]  # a class or a function that makes an nn.Module
-LIBRARY_CODE = re.compile(rf"-packages|contextlib\.py$|runpy|^{re.escape(str(Path(__file__).parents[1]))}[/\\]")
+LIBRARY_CODE = re.compile(
+    rf"-packages|contextlib\.py$|runpy|^{re.escape(str(Path(__file__).parents[1]))}[/\\]"
+)
 OUTPUTS_NAME = re.compile(
     r"(?i)(n|num|d|dim)?_?(out|outputs?|class|classes|labels)(_?(size|dim|features|units|channels|neurons|num))?"
 )
@@ -28,12 +30,18 @@ OUTPUTS_NAME = re.compile(
 class CustomArchitecture(Architecture):
     """The layout of a user's module, whose parameters keep their own names."""
 
-    learnt: tuple[tuple[str, tuple[int, ...]], ...] = ()  # the parameters that train, with their sizes
+    learnt: tuple[
+        tuple[str, tuple[int, ...]], ...
+    ] = ()  # the parameters that train, with their sizes
     carried: tuple[tuple[str, tuple[int, ...]], ...] = ()  # buffers and frozen parameters
     builder: Builder | None = field(default=None, compare=False)
-    arguments: tuple[tuple[str, Any], ...] | None = None  # after the number of inputs. None: only that of the outputs.
+    arguments: tuple[tuple[str, Any], ...] | None = (
+        None  # after the number of inputs. None: only that of the outputs.
+    )
     layers: str = ""  # a summary, to tell modules apart
-    fingerprint: tuple[float, ...] = ()  # its outputs for fixed weights and rows, which an edit of its code changes
+    fingerprint: tuple[
+        float, ...
+    ] = ()  # its outputs for fixed weights and rows, which an edit of its code changes
     problems: tuple[str, ...] = ()  # likely mistakes in its code
 
     @property
@@ -62,7 +70,10 @@ class CustomArchitecture(Architecture):
 
     @property
     def keywords(self) -> dict[str, Any]:
-        return {key: list(value) if isinstance(value, tuple) else value for key, value in self.arguments or ()}
+        return {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in self.arguments or ()
+        }
 
     def module_path(self, name: str) -> str:
         return f"module.{name}"
@@ -80,7 +91,11 @@ class OwnFunctions:
 
     @property
     def names(self) -> dict[str, str]:
-        return {key: getattr(each, "__name__", type(each).__name__) for key, each in vars(self).items() if each}
+        return {
+            key: getattr(each, "__name__", type(each).__name__)
+            for key, each in vars(self).items()
+            if each
+        }
 
 
 def builder_name(builder: Builder) -> str:
@@ -98,10 +113,16 @@ def constructor_arguments(builder: Builder, config: Config, n_outputs: int) -> d
     signature = inspect.signature(builder)
     named = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
     if not named or named[0].kind == named[0].KEYWORD_ONLY:
-        raise InputError(f"{name} must take two arguments: the number of inputs, and the number of outputs.")
+        raise InputError(
+            f"{name} must take two arguments: the number of inputs, and the number of outputs."
+        )
     others = [each for each in named[1:] if each.kind != each.VAR_POSITIONAL]
     outputs = [each.name for each in others if OUTPUTS_NAME.fullmatch(each.name)]
-    outputs += [each.name for each in others[:1] if each.name not in Config.model_fields and "hid" not in each.name]
+    outputs += [
+        each.name
+        for each in others[:1]
+        if each.name not in Config.model_fields and "hid" not in each.name
+    ]
     arguments = {}
     for each in others:
         is_required = each.default is each.empty
@@ -109,7 +130,9 @@ def constructor_arguments(builder: Builder, config: Config, n_outputs: int) -> d
             arguments[each.name] = n_outputs
         elif each.name in Config.model_fields and (is_required or each.name in config.module_keys):
             value = config.model_dump(mode="json")[each.name]
-            arguments[each.name] = value[0] if each.name == "hidden_size" and len(value) == 1 else value
+            arguments[each.name] = (
+                value[0] if each.name == "hidden_size" and len(value) == 1 else value
+            )
         elif is_required:
             raise InputError(
                 f"mlpcls has no value for {name}'s argument {each.name}. Give it a default, or name it like a config "
@@ -137,17 +160,31 @@ def import_builder(reference: Builder | str | None) -> Builder | None:
         return reference
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
-        raise InputError(f"--model takes a Python file and a name in it, as in net.py:Net, not {reference!r}.")
+        raise InputError(
+            f"--model takes a Python file and a name in it, as in net.py:Net, not {reference!r}."
+        )
     path = Path(file).expanduser().resolve()
     if not path.is_file():
-        raise InputError(f"--model {reference}: there is no file {file}. `mlpcls init net` writes one to start from.")
+        raise InputError(
+            f"--model {reference}: there is no file {file}. `mlpcls init net` writes one to start from."
+        )
     sys.path.append(str(path.parent))  # for the files beside it
-    with users_code():  # it leaves no module behind, so Dask sends its classes whole, and not by a name
+    with (
+        users_code()
+    ):  # it leaves no module behind, so Dask sends its classes whole, and not by a name
         defined = runpy.run_path(str(path), run_name=f"own_{path.stem}")
     if not callable(defined.get(name)):
-        own = [key for key, value in defined.items() if getattr(value, "__module__", "") == defined["__name__"]]
-        raise InputError(f"--model: {file} has no class or function {name}.{suggest(name, own)} It has: {brief(own)}.")
-    builder: Any = functools.partial(cast(Builder, import_builder(defined[name])))  # so that it can take a name
+        own = [
+            key
+            for key, value in defined.items()
+            if getattr(value, "__module__", "") == defined["__name__"]
+        ]
+        raise InputError(
+            f"--model: {file} has no class or function {name}.{suggest(name, own)} It has: {brief(own)}."
+        )
+    builder: Any = functools.partial(
+        cast(Builder, import_builder(defined[name]))
+    )  # so that it can take a name
     builder.named_as = f"{path.name}:{name}"
     return builder
 

@@ -20,8 +20,14 @@ class Embedding(nn.Module):
         self.shape = shape
         for name, size in shape.parameters().items():
             if shape.module_path(name).startswith("embedding."):
-                self.register_parameter(name, nn.Parameter(torch.zeros(size), requires_grad=name not in FROZEN))
-        many = {column: n for column, n in enumerate(shape.levels, start=shape.n_numbers) if n > MAX_ONE_HOT}
+                self.register_parameter(
+                    name, nn.Parameter(torch.zeros(size), requires_grad=name not in FROZEN)
+                )
+        many = {
+            column: n
+            for column, n in enumerate(shape.levels, start=shape.n_numbers)
+            if n > MAX_ONE_HOT
+        }
         indices = {
             "one_hot_column": (shape.n_numbers + shape.one_hot[0]).tolist(),
             "one_hot_code": shape.one_hot[1].tolist(),
@@ -46,12 +52,16 @@ class Embedding(nn.Module):
             parts.append((rows[:, self.one_hot_column].long() == self.one_hot_code).to(rows.dtype))
         if len(self.lookup_column):
             parts.append(self._looked_up(rows[:, self.lookup_column].long()))
-        parts += [self._pooled(rows[:, run].long(), tokens) for run, tokens in self.shape.text_places()]
+        parts += [
+            self._pooled(rows[:, run].long(), tokens) for run, tokens in self.shape.text_places()
+        ]
         x = torch.cat(parts, dim=1)
         return x * self.scale if self.shape.input_scale else x
 
     def _periodic(self, numbers: Tensor) -> Tensor:
-        angles = 2 * math.pi * self.frequency[..., None] * numbers.T[:, None] + self.phase[..., None]
+        angles = (
+            2 * math.pi * self.frequency[..., None] * numbers.T[:, None] + self.phase[..., None]
+        )
         mixed = self.mix.transpose(1, 2) @ angles.cos()  # [numbers, D_EMBEDDING, rows]
         return mixed.flatten(0, 1).T
 

@@ -47,14 +47,26 @@ class Predicted:
     hashes: np.ndarray | None = None  # of the encoded rows
 
     def __getitem__(self, rows: np.ndarray) -> "Predicted":
-        columns: dict[str, Any] = {name: own[rows] for name, own in vars(self).items() if isinstance(own, Column)}
+        columns: dict[str, Any] = {
+            name: own[rows] for name, own in vars(self).items() if isinstance(own, Column)
+        }
         return replace(self, **columns)
 
     def score(self, costs: np.ndarray | None, sizes: np.ndarray | None) -> metrics.Score:
-        return metrics.score(self.log_probabilities, self.labels, self.classes, costs, sizes, self.weights, self.groups)
+        return metrics.score(
+            self.log_probabilities,
+            self.labels,
+            self.classes,
+            costs,
+            sizes,
+            self.weights,
+            self.groups,
+        )
 
 
-def predict_chunks(classifier: Classifier, table: Table, reading: ReadOptions) -> Iterator[PredictedChunk]:
+def predict_chunks(
+    classifier: Classifier, table: Table, reading: ReadOptions
+) -> Iterator[PredictedChunk]:
     n_rows, total = 0, np.zeros(len(classifier.classes))
     for cells, inputs in encode_chunks(classifier, table, reading):
         log_probabilities = classifier.log_probabilities(inputs)
@@ -64,7 +76,9 @@ def predict_chunks(classifier: Classifier, table: Table, reading: ReadOptions) -
     drift.report_mean_prediction(classifier, total / n_rows, n_rows)
 
 
-def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, by: str | None = None) -> Predicted:
+def predict_labelled(
+    classifier: Classifier, path: Path, reading: ReadOptions, by: str | None = None
+) -> Predicted:
     table = open_for(classifier, path, reading)
     name = classifier.encoder.target
     if (target := table.lookup_all([name]).get(name)) is None:
@@ -72,8 +86,13 @@ def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, b
             f"{path}: missing the target column {name!r}. For a table without labels, use `mlpcls predict`."
         )
     divider = None if by is None else table.find(by, "--by")
-    weight, group = _column_for(classifier, table, "weight"), _column_for(classifier, table, "group", IDENTIFIER)
-    texts: dict[str, list[Text]] = {own: [] for own in (target, divider, weight, group) if own is not None}
+    weight, group = (
+        _column_for(classifier, table, "weight"),
+        _column_for(classifier, table, "group", IDENTIFIER),
+    )
+    texts: dict[str, list[Text]] = {
+        own: [] for own in (target, divider, weight, group) if own is not None
+    }
     parts, hashes = [], []
     for cells, inputs, log_probabilities, _ in predict_chunks(classifier, table, reading):
         parts.append(log_probabilities)
@@ -81,16 +100,22 @@ def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, b
         for own, column in texts.items():
             column.append(as_text(cells[own]))
     written = {own: concatenate_text(column) for own, column in texts.items()}
-    classes, labels = labelling.match_classes(written[target], name, classifier.classes, reading.gap_labels)
+    classes, labels = labelling.match_classes(
+        written[target], name, classifier.classes, reading.gap_labels
+    )
     if unseen := classes[len(classifier.classes) :]:
         n_rows = count(int((labels >= len(classifier.classes)).sum()), "row")
-        log.warning(f"{path}: labels that the model never saw count as errors, in {n_rows}: {brief(unseen)}.")
+        log.warning(
+            f"{path}: labels that the model never saw count as errors, in {n_rows}: {brief(unseen)}."
+        )
     predicted = Predicted(
         np.concatenate(parts),
         labels,
         classes,
         by=None if divider is None else written[divider],
-        weights=None if weight is None else load.read_weights(written[weight], reading, table.decimal_hint),
+        weights=None
+        if weight is None
+        else load.read_weights(written[weight], reading, table.decimal_hint),
         groups=None if group is None else splits.group_codes(written[group]),
         hashes=np.concatenate(hashes),
     )
@@ -99,7 +124,9 @@ def predict_labelled(classifier: Classifier, path: Path, reading: ReadOptions, b
 
 def _column_for(classifier: Classifier, table: Table, *roles: str) -> str | None:
     """The table's first column that training set aside for one of these roles, in order of preference."""
-    names = [name for role in roles for name, why in classifier.encoder.dropped.items() if why == role]
+    names = [
+        name for role in roles for name, why in classifier.encoder.dropped.items() if why == role
+    ]
     found = table.lookup_all(names)
     return next((found[name] for name in names if name in found), None)
 
@@ -110,7 +137,9 @@ def encode_chunks(
     """Some rows at a time, as the file has them and encoded. Notes on drift come after the last."""
     monitor = drift.DriftMonitor(classifier.encoder, classifier.class_sizes)
     step = max(1, CHUNK_VALUES // len(classifier.classes))
-    for chunk, columns in load.read_with_formats(table, classifier.encoder.formats, reading, _categories(classifier)):
+    for chunk, columns in load.read_with_formats(
+        table, classifier.encoder.formats, reading, _categories(classifier)
+    ):
         inputs = monitor.encode(columns)
         for start in range(0, max(len(inputs), 1), step):
             yield chunk[start : start + step], inputs[start : start + step]
@@ -119,7 +148,9 @@ def encode_chunks(
 
 def open_for(classifier: Classifier, path: Path, reading: ReadOptions) -> Table:
     encoder = classifier.encoder
-    return load.open_new_table(path, reading, encoder.layout, encoder.target, encoder.formats, _categories(classifier))
+    return load.open_new_table(
+        path, reading, encoder.layout, encoder.target, encoder.formats, _categories(classifier)
+    )
 
 
 def _categories(classifier: Classifier) -> dict[str, dict[str, int]]:

@@ -21,13 +21,17 @@ def initial_weights(shape: Architecture, config: Config, seed: Sequence[int]) ->
     for layer, (d_in, d_out) in enumerate(itertools.pairwise(shape.widths)):
         weight, bias = _initial_layer(config, rng, d_in, d_out, is_last=layer == len(shape.hidden))
         drawn[f"weight{layer}"] = weight
-        drawn[f"bias{layer}"] = bias if config.bias_init is None else np.full(d_out, config.bias_init)
+        drawn[f"bias{layer}"] = (
+            bias if config.bias_init is None else np.full(d_out, config.bias_init)
+        )
     cosines = (shape.n_embedded, shape.n_waves)
     drawn["frequency"] = rng.normal(0, 0.1, cosines)
     drawn["phase"] = rng.uniform(-math.pi, math.pi, cosines)
     drawn["mix"] = rng.uniform(-1, 1, (*cosines, D_EMBEDDING)) / math.sqrt(max(shape.n_waves, 1))
     if config.frequencies is not None:
-        drawn["frequency"] = np.broadcast_to(np.geomspace(*config.frequencies, shape.n_waves), cosines)
+        drawn["frequency"] = np.broadcast_to(
+            np.geomspace(*config.frequencies, shape.n_waves), cosines
+        )
         drawn["mix"] /= 10  # high frequencies are noise until they are tuned
     drawn["edge"] = drawn["slope"] = np.zeros((shape.n_embedded, shape.n_steps))
     drawn["lookup"] = rng.normal(0, 0.1, (shape.n_looked_up, D_LOOKUP))
@@ -44,7 +48,9 @@ def _initial_layer(
     no_bias = np.zeros(d_out)
     match config.init:
         case "torch":  # what nn.Linear does
-            return rng.uniform(-1, 1, size) / math.sqrt(d_in), rng.uniform(-1, 1, d_out) / math.sqrt(d_in)
+            return rng.uniform(-1, 1, size) / math.sqrt(d_in), rng.uniform(
+                -1, 1, d_out
+            ) / math.sqrt(d_in)
         case "normal":
             return rng.normal(0, config.init_std, size), no_bias
         case "xavier":
@@ -57,7 +63,12 @@ def _initial_layer(
 
 
 def weigh_tokens(
-    shape: Architecture, fdr: float, flat: np.ndarray, inputs: np.ndarray, labels: np.ndarray, rows: np.ndarray
+    shape: Architecture,
+    fdr: float,
+    flat: np.ndarray,
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    rows: np.ndarray,
 ) -> None:
     """Set `token_weight` in one member's flat parameters from its own training `rows`.
 
@@ -84,7 +95,9 @@ def _p_values(bag: Any, labels: np.ndarray, n_rows: np.ndarray) -> np.ndarray:
     class_shares = np.bincount(labels) / len(labels)
     one_hot = sparse.eye_array(len(class_shares), format="csr")[labels]
     counts = (bag.T @ one_hot).tocoo()  # [tokens, classes]
-    tails = special.bdtrc(counts.data - 1, n_rows[counts.row], class_shares[counts.col])  # P(as many or more)
+    tails = special.bdtrc(
+        counts.data - 1, n_rows[counts.row], class_shares[counts.col]
+    )  # P(as many or more)
     least = np.ones(len(n_rows))
     np.minimum.at(least, counts.row, tails)
     return least * len(class_shares)

@@ -33,8 +33,12 @@ class MLP(nn.Module):
         embedding: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.embedding = embedding or nn.Identity()  # a table's categories and texts need one, and a lab's points don't
-        self.linears = nn.ModuleList(nn.Linear(d_in, d_out, bias) for d_in, d_out in itertools.pairwise(widths))
+        self.embedding = (
+            embedding or nn.Identity()
+        )  # a table's categories and texts need one, and a lab's points don't
+        self.linears = nn.ModuleList(
+            nn.Linear(d_in, d_out, bias) for d_in, d_out in itertools.pairwise(widths)
+        )
         self.activation = ACTIVATIONS[activation]()
         self.dropout: nn.Module = nn.Dropout(dropout)
 
@@ -56,6 +60,8 @@ def row_losses(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor
     return functional.binary_cross_entropy_with_logits(logits[:, 0], targets, reduction="none")
 
 
-def mean_loss(logits: Tensor, labels: Tensor, row_weights: Tensor, smoothing: float = 0.0) -> Tensor:
+def mean_loss(
+    logits: Tensor, labels: Tensor, row_weights: Tensor, smoothing: float = 0.0
+) -> Tensor:
     """What training minimises. Rows weigh 1, unless the config gives them weights."""
     return torch.mean(row_weights * row_losses(logits, labels, smoothing))

@@ -25,7 +25,11 @@ from mlpcls.model.torch_state import seeded, torch_threads
 
 N_PROBE_ROWS = 61  # unlike any usual width, so that a transposed output shows
 N_DIFFERENCED_ROWS = 13
-STEPS = (1e-7, 1e-9, 1e-3)  # a small one seldom crosses a non-differentiable point, and a large one survives float32
+STEPS = (
+    1e-7,
+    1e-9,
+    1e-3,
+)  # a small one seldom crosses a non-differentiable point, and a large one survives float32
 CUTS = "detach(), .data, no_grad(), argmax or NumPy"  # what a gradient can't pass
 
 log = logging.getLogger(__name__)
@@ -41,7 +45,9 @@ def custom_architecture(builder: Builder, config: Config, data: Architecture) ->
         texts=data.texts,
         name=custom.builder_name(builder),
         builder=builder,
-        arguments=None if is_positional or inspect.Parameter.POSITIONAL_ONLY in kinds else arguments,
+        arguments=None
+        if is_positional or inspect.Parameter.POSITIONAL_ONLY in kinds
+        else arguments,
     )
     module, rows = _probe(shape)
     tensors = dict(module.named_parameters()) | dict(module.named_buffers())
@@ -60,8 +66,12 @@ def custom_architecture(builder: Builder, config: Config, data: Architecture) ->
     for problem in problems:
         log.warning(problem)
     layers = ", ".join(repr(layer) for layer in module.modules() if not any(layer.children()))
-    layers = re.sub(r"(in|out)_features=|, (bias=True|inplace=False)", "", layers)  # as a student writes them
-    shape = dataclasses.replace(shape, learnt=learnt, carried=carried, layers=layers, problems=problems)
+    layers = re.sub(
+        r"(in|out)_features=|, (bias=True|inplace=False)", "", layers
+    )  # as a student writes them
+    shape = dataclasses.replace(
+        shape, learnt=learnt, carried=carried, layers=layers, problems=problems
+    )
     return dataclasses.replace(shape, fingerprint=_fingerprint(shape))
 
 
@@ -108,7 +118,9 @@ def _probe(shape: CustomArchitecture) -> tuple[nn.Module, Tensor]:
     with seeded(0):
         module = construct_own(shape)
     for _, parameter in sorted(module.named_parameters()):
-        parameter.data = torch.tensor(rng.normal(size=parameter.shape) / max(parameter.shape, default=1) ** 0.5).float()
+        parameter.data = torch.tensor(
+            rng.normal(size=parameter.shape) / max(parameter.shape, default=1) ** 0.5
+        ).float()
     return module, torch.tensor(rng.normal(size=(N_PROBE_ROWS, shape.widths[0]))).float()
 
 
@@ -121,7 +133,9 @@ def _fingerprint(shape: CustomArchitecture) -> tuple[float, ...]:
 
 
 def warn_if_edited(shape: CustomArchitecture) -> None:
-    if shape.fingerprint and not np.allclose(_fingerprint(shape), shape.fingerprint, rtol=1e-3, atol=1e-5):
+    if shape.fingerprint and not np.allclose(
+        _fingerprint(shape), shape.fingerprint, rtol=1e-3, atol=1e-5
+    ):
         log.warning(
             f"{shape.name} has changed since it was trained: with the same weights, it now gives other outputs. "
             "Put the old code back, or train again."
@@ -140,13 +154,17 @@ def _problems(module: nn.Module, rows: Tensor, shape: CustomArchitecture) -> tup
         raise InputError(f"{shape.name}'s output has no gradient. Look for {CUTS} in forward.")
     with custom.users_code():
         outputs.sum().backward()
-    if unused := [name for name, each in module.named_parameters() if each.requires_grad and each.grad is None]:
+    if unused := [
+        name for name, each in module.named_parameters() if each.requires_grad and each.grad is None
+    ]:
         problems.append(
             f"In {shape.name}, no gradient reaches {brief(unused)}, so they never learn. "
             f"Look for {CUTS} in forward, or for a layer that it doesn't use."
         )
     with contextlib.suppress(Exception):  # not every module can run in double precision
-        if wrong := [name for name, each in module.named_parameters() if _is_wrong(module, name, each, rows)]:
+        if wrong := [
+            name for name, each in module.named_parameters() if _is_wrong(module, name, each, rows)
+        ]:
             problems.append(
                 f"In {shape.name}, the gradient of {brief(wrong)} differs from finite differences. Look for a wrong "
                 "backward or a detach(), in the last of those layers or just after it. To check a layer written by "
@@ -162,16 +180,25 @@ def _is_wrong(module: nn.Module, name: str, parameter: Tensor, rows: Tensor) -> 
     def loss(distance: Tensor) -> Tensor:
         moved = {name: parameter.detach() + distance * direction}
         with seeded(0):
-            output = torch.func.functional_call(module.double(), moved, rows[:N_DIFFERENCED_ROWS].double())
+            output = torch.func.functional_call(
+                module.double(), moved, rows[:N_DIFFERENCED_ROWS].double()
+            )
         return output.sin().sum()  # under a plain sum, many mistakes would cancel out
 
     zero = torch.zeros((), dtype=torch.float64, requires_grad=True)
-    if parameter.grad is None or loss(zero) != loss(zero):  # the module may draw from a generator of its own
+    if parameter.grad is None or loss(zero) != loss(
+        zero
+    ):  # the module may draw from a generator of its own
         return False
-    return not any(gradcheck(loss, zero, eps=step, atol=1e-4, rtol=0.02, raise_exception=False) for step in STEPS)
+    return not any(
+        gradcheck(loss, zero, eps=step, atol=1e-4, rtol=0.02, raise_exception=False)
+        for step in STEPS
+    )
 
 
-def own_loss(loss_fn: Callable[..., Any], n_outputs: int, device: str) -> Callable[[Tensor, Tensor], Tensor]:
+def own_loss(
+    loss_fn: Callable[..., Any], n_outputs: int, device: str
+) -> Callable[[Tensor, Tensor], Tensor]:
     """With one logit, losses are written for labels `[rows, 1]` or `[rows]`, and the wrong form may broadcast silently.
 
     So the loss gets the first form under which it matters which label goes with which row.
@@ -180,14 +207,21 @@ def own_loss(loss_fn: Callable[..., Any], n_outputs: int, device: str) -> Callab
         lambda logits, labels: loss_fn(logits, labels[:, None].to(logits.dtype)),
         lambda logits, labels: loss_fn(logits, labels.to(logits.dtype)),
     ]
-    logits = torch.linspace(-1, 2, 7 * n_outputs, device=device, requires_grad=True).reshape(7, -1).square() - 1
+    logits = (
+        torch.linspace(-1, 2, 7 * n_outputs, device=device, requires_grad=True)
+        .reshape(7, -1)
+        .square()
+        - 1
+    )
     labels = torch.tensor([0, 0, 0, 1, 0, 1, 1], device=device)
     errors = []
     for form in forms if n_outputs == 1 else [loss_fn]:
         try:
             with custom.users_code():
                 loss = form(logits, labels)
-                if loss.requires_grad and abs(loss - form(logits, labels.flip(0))).item() > 1e-6:  # and so not NaN
+                if (
+                    loss.requires_grad and abs(loss - form(logits, labels.flip(0))).item() > 1e-6
+                ):  # and so not NaN
                     return form
         except InputError as error:
             errors.append(f"\n{error}")

@@ -30,10 +30,16 @@ def build(shape: Architecture, weights: Tensor, dropout: float = 0.0) -> nn.Modu
     module = construct(shape, dropout).to(weights.device, weights.dtype)
     views = shape.module_tensors(weights)
     tensors = dict(module.named_parameters()) | dict(module.named_buffers())
-    found, stored = ({(path, each.shape) for path, each in some.items()} for some in (tensors, views))
-    differing = sorted({path.partition(".")[2] for path, _ in found ^ stored if "embedding." not in path})
+    found, stored = (
+        {(path, each.shape) for path, each in some.items()} for some in (tensors, views)
+    )
+    differing = sorted(
+        {path.partition(".")[2] for path, _ in found ^ stored if "embedding." not in path}
+    )
     if differing:  # a user may have edited their module since it was trained
-        raise InputError(f"This is not the module that was trained ({shape.name}): it differs in {brief(differing)}.")
+        raise InputError(
+            f"This is not the module that was trained ({shape.name}): it differs in {brief(differing)}."
+        )
     for path, view in views.items():
         is_trained = tensors[path].requires_grad
         tensors[path].data = view if is_trained else view.to(tensors[path].dtype, copy=True)
@@ -86,14 +92,24 @@ class CustomModule(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         shape = self.shape
         parts = [inputs[:, : shape.n_numbers]]
-        parts += [multi_hot(inputs[:, j, None].long(), n) for j, n in enumerate(shape.levels, start=shape.n_numbers)]
-        parts += [multi_hot(inputs[:, run].long(), tokens.stop - tokens.start) for run, tokens in shape.text_places()]
+        parts += [
+            multi_hot(inputs[:, j, None].long(), n)
+            for j, n in enumerate(shape.levels, start=shape.n_numbers)
+        ]
+        parts += [
+            multi_hot(inputs[:, run].long(), tokens.stop - tokens.start)
+            for run, tokens in shape.text_places()
+        ]
         rows = torch.cat(parts, dim=1)  # a copy, which the module may change in place
         return self._one_row(rows) if rows.shape[0] == 1 else call(self.module, rows, shape)
 
     def _one_row(self, row: Tensor) -> Tensor:
         """It goes in twice, since `squeeze()` would drop a lone row's axis. Batch norm uses its running statistics."""
-        norms = [layer for layer in self.modules() if isinstance(layer, nn.BatchNorm1d) and layer.training]
+        norms = [
+            layer
+            for layer in self.modules()
+            if isinstance(layer, nn.BatchNorm1d) and layer.training
+        ]
         for norm in norms:
             norm.eval()
         logits = call(self.module, row.repeat(2, 1), self.shape)[:1]
@@ -110,8 +126,14 @@ def construct_own(shape: CustomArchitecture) -> nn.Module:
         sizes = [shape.widths[0], shape.n_outputs] if shape.arguments is None else [shape.widths[0]]
         module = shape.builder(*sizes, **shape.keywords)
         if not isinstance(module, nn.Module):
-            hint = " Wrap layers written by hand in mlpcls.ByHand(...)." if hasattr(module, "backward") else ""
-            raise InputError(f"{shape.name} must make an nn.Module, and it made a {type(module).__name__}.{hint}")
+            hint = (
+                " Wrap layers written by hand in mlpcls.ByHand(...)."
+                if hasattr(module, "backward")
+                else ""
+            )
+            raise InputError(
+                f"{shape.name} must make an nn.Module, and it made a {type(module).__name__}.{hint}"
+            )
         if any(map(nn.parameter.is_lazy, module.parameters())):
             module.eval()(torch.zeros(2, shape.widths[0]))
     return module.float()
@@ -122,13 +144,19 @@ def call(module: nn.Module, rows: Tensor, shape: CustomArchitecture) -> Tensor:
     with users_code():
         output = module(rows)
     if not isinstance(output, Tensor):
-        raise InputError(f"{shape.name}'s forward must return a tensor of logits, not {type(output).__name__}.")
+        raise InputError(
+            f"{shape.name}'s forward must return a tensor of logits, not {type(output).__name__}."
+        )
     n_rows = rows.shape[0]  # len() would fix the number in an exported graph
     if shape.n_outputs == 1 and output.shape == (n_rows,):
         return output[:, None]
     if output.shape != (n_rows, shape.n_outputs):
         wants_two = shape.n_outputs == 1 and output.shape == (n_rows, 2)
-        hint = " Two classes need one logit; for one logit each, add --set loss=cross_entropy." if wants_two else ""
+        hint = (
+            " Two classes need one logit; for one logit each, add --set loss=cross_entropy."
+            if wants_two
+            else ""
+        )
         raise InputError(
             f"{shape.name} returned the shape {list(output.shape)} for {n_rows} rows. It must be [rows, n_outputs], "
             f"here [{n_rows}, {shape.n_outputs}]. Give the last layer n_outputs units.{hint}"

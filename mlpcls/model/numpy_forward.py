@@ -7,9 +7,18 @@ import numpy as np
 
 from mlpcls.cores import thread_pool, usable_cores
 from mlpcls.data.text import bag_of_ngrams
-from mlpcls.model.architecture import D_EMBEDDING, LEAK, MAX_ONE_HOT, SELU_ALPHA, SELU_SCALE, Architecture
+from mlpcls.model.architecture import (
+    D_EMBEDDING,
+    LEAK,
+    MAX_ONE_HOT,
+    SELU_ALPHA,
+    SELU_SCALE,
+    Architecture,
+)
 
-CHUNK_VALUES = 2**20  # what all layers hold for one chunk of rows. With fewer, threads wait for Python more often.
+CHUNK_VALUES = (
+    2**20
+)  # what all layers hold for one chunk of rows. With fewer, threads wait for Python more often.
 MIN_CHUNK_ROWS = 128
 FEW_ROWS = 32
 THREADED_VALUES = 2**23  # less work is done before threads would have been counted and started
@@ -58,7 +67,9 @@ def layer_outputs(shape: Architecture, weights: np.ndarray, inputs: np.ndarray) 
     return _layer_outputs(shape, shape.unpack(weights), inputs)
 
 
-def logits(shape: Architecture, weights: np.ndarray, inputs: np.ndarray, threads: int | None = None) -> np.ndarray:
+def logits(
+    shape: Architecture, weights: np.ndarray, inputs: np.ndarray, threads: int | None = None
+) -> np.ndarray:
     """`[K, n, outputs]`. Many rows are worked out in chunks that fit the cache, on at most `threads` cores."""
     if len(inputs) <= FEW_ROWS:
         return layer_outputs(shape, weights, inputs)[-1]
@@ -79,7 +90,11 @@ def logits(shape: Architecture, weights: np.ndarray, inputs: np.ndarray, threads
 
 
 def logits_along_permutation(
-    shape: Architecture, weights: np.ndarray, inputs: np.ndarray, start: np.ndarray, columns: Sequence[list[int]]
+    shape: Architecture,
+    weights: np.ndarray,
+    inputs: np.ndarray,
+    start: np.ndarray,
+    columns: Sequence[list[int]],
 ) -> Iterator[np.ndarray]:
     """One member's logits as the row `start` takes on the values of `inputs` column by column, and gives them back.
 
@@ -97,13 +112,19 @@ def logits_along_permutation(
             move(sums, changes[..., units] @ weight[:, units], out=sums)
 
 
-@np.errstate(all="ignore")  # the weights of a run that diverged overflow, and give NaN as the module does
-def _layer_outputs(shape: Architecture, parameters: Parameters, inputs: np.ndarray) -> list[np.ndarray]:
+@np.errstate(
+    all="ignore"
+)  # the weights of a run that diverged overflow, and give NaN as the module does
+def _layer_outputs(
+    shape: Architecture, parameters: Parameters, inputs: np.ndarray
+) -> list[np.ndarray]:
     x = _embed(shape, parameters, inputs.astype(parameters["weight0"].dtype, copy=False)).mT
     return _from_first_sums(shape, parameters, _product(x, parameters["weight0"]))
 
 
-def _from_first_sums(shape: Architecture, parameters: Parameters, x: np.ndarray) -> list[np.ndarray]:
+def _from_first_sums(
+    shape: Architecture, parameters: Parameters, x: np.ndarray
+) -> list[np.ndarray]:
     outputs = []
     for layer in range(len(shape.hidden) + 1):
         if layer:
@@ -126,13 +147,21 @@ def _product(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def _embed(shape: Architecture, parameters: Parameters, inputs: np.ndarray) -> np.ndarray:
     """The first layer's inputs, in the order of `Embedding`. As `[K, units, n]`, each part is one block."""
     numbers = inputs[:, : shape.n_numbers].T.copy()
-    codes = inputs[:, shape.n_numbers : shape.n_numbers + len(shape.levels)].T.astype(np.int32, order="C")
+    codes = inputs[:, shape.n_numbers : shape.n_numbers + len(shape.levels)].T.astype(
+        np.int32, order="C"
+    )
     parts = [numbers]
     if shape.n_waves:
         parts.append(_periodic(parameters, numbers[: shape.n_embedded]))
     if shape.n_steps and shape.n_embedded:
-        bins = (numbers[: shape.n_embedded, None] - parameters["edge"][..., None]) * parameters["slope"][..., None]
-        parts.append(bins.clip(0, 1, out=bins).reshape(len(bins), shape.n_embedded * shape.n_steps, len(inputs)))
+        bins = (numbers[: shape.n_embedded, None] - parameters["edge"][..., None]) * parameters[
+            "slope"
+        ][..., None]
+        parts.append(
+            bins.clip(0, 1, out=bins).reshape(
+                len(bins), shape.n_embedded * shape.n_steps, len(inputs)
+            )
+        )
     if shape.levels:
         one_hot_columns, one_hot_codes = shape.one_hot
         parts.append(codes[one_hot_columns] == one_hot_codes[:, None])
@@ -159,11 +188,15 @@ def _periodic(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
     n_numbers, n_rows = numbers.shape
     frequency = math.tau * parameters["frequency"]  # [K, numbers, cosines]
     if n_rows <= FEW_ROWS:
-        angles = frequency[:, :, None] * numbers[..., None] + parameters["phase"][:, :, None]  # [K, numbers, n, cos]
+        angles = (
+            frequency[:, :, None] * numbers[..., None] + parameters["phase"][:, :, None]
+        )  # [K, numbers, n, cos]
         mixed = _product(np.cos(angles), parameters["mix"]).mT
     else:  # the same angles as one product, which is quicker than two passes over them
         with_ones = np.stack([numbers, np.ones_like(numbers)], axis=1)
-        angles = np.stack([frequency, parameters["phase"]], axis=3) @ with_ones  # [K, numbers, cosines, n]
+        angles = (
+            np.stack([frequency, parameters["phase"]], axis=3) @ with_ones
+        )  # [K, numbers, cosines, n]
         mixed = parameters["mix"].mT @ np.cos(angles, out=angles)
     return mixed.reshape(len(mixed), n_numbers * D_EMBEDDING, n_rows)
 
@@ -171,7 +204,9 @@ def _periodic(parameters: Parameters, numbers: np.ndarray) -> np.ndarray:
 def _pooled(parameters: Parameters, runs: np.ndarray, tokens: slice) -> np.ndarray:
     bag = bag_of_ngrams(runs, tokens.stop - tokens.start)
     pooled = []
-    for weights, vectors in zip(parameters["token_weight"][:, tokens], parameters["token"][:, tokens], strict=True):
+    for weights, vectors in zip(
+        parameters["token_weight"][:, tokens], parameters["token"][:, tokens], strict=True
+    ):
         bag.data = weights[bag.indices]
         sum_of_squares = bag @ weights
         pooled.append(bag @ vectors / np.sqrt(1 + sum_of_squares)[:, None])

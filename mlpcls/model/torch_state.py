@@ -9,7 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-_found: dict[int, int] = {}  # for each thread that is training, the setting that it must leave behind
+_found: dict[
+    int, int
+] = {}  # for each thread that is training, the setting that it must leave behind
 _lock = threading.Lock()
 _generators = threading.RLock()  # fits in other threads must not draw from them meanwhile
 
@@ -39,7 +41,11 @@ def torch_threads(most: int) -> Iterator[None]:
     """A fit that starts during another would find that one's setting, so it takes over what the other found."""
     with _lock:
         is_nested = threading.get_ident() in _found
-        found = torch.get_num_threads() if is_nested else next(iter(_found.values()), torch.get_num_threads())
+        found = (
+            torch.get_num_threads()
+            if is_nested
+            else next(iter(_found.values()), torch.get_num_threads())
+        )
         _found.setdefault(threading.get_ident(), found)
         torch.set_num_threads(min(most, found))
     try:

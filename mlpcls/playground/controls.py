@@ -12,7 +12,15 @@ from mlpcls.data.splits import DEV, TEST, subsample
 from mlpcls.errors import InputError
 from mlpcls.playground.formulas import formulas
 from mlpcls.playground.points import numeric_columns
-from mlpcls.playground.settings import BLANK, CONFIG_KEYS, TABLE, Settings, Setup, drawing_key, settings_of
+from mlpcls.playground.settings import (
+    BLANK,
+    CONFIG_KEYS,
+    TABLE,
+    Settings,
+    Setup,
+    drawing_key,
+    settings_of,
+)
 from mlpcls.report.plots.grid import class_colours
 
 MAX_POINTS = 3_000  # that are drawn
@@ -26,7 +34,10 @@ CONTROLS: dict[str, tuple[str, Any]] = {
     "activation": ("Activation", ()),
     "init": ("Initialisation", ()),
     "optimizer": ("Optimizer", ()),
-    "lr": ("Learning rate", (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 100)),
+    "lr": (
+        "Learning rate",
+        (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 100),
+    ),
     "momentum": ("Momentum", (0, 0.5, 0.8, 0.9, 0.95, 0.99)),
     "batch_size": ("Batch size", (1, 4, 8, 16, 32, 64, 128, 256, "full")),
     "weight_decay": ("Weight decay", (0, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)),
@@ -46,7 +57,8 @@ class Lab(NamedTuple):
 
 LABS = {
     "Logistic regression": Lab(
-        "moons-linear", "No line separates the moons. Add a hidden layer, and see how few units are enough."
+        "moons-linear",
+        "No line separates the moons. Add a hidden layer, and see how few units are enough.",
     ),
     "A linear boundary": Lab(
         "moons-lab",
@@ -64,7 +76,9 @@ LABS = {
         "activation optimizer lr hidden_size",
     ),
     "Zero initialisation": Lab(
-        "moons bias_init=0.1 init=zeros", "Units that start equal stay equal. Compare their heat maps.", "init"
+        "moons bias_init=0.1 init=zeros",
+        "Units that start equal stay equal. Compare their heat maps.",
+        "init",
     ),
     "Vanishing gradients": Lab(
         "moons-deep activation=sigmoid",
@@ -88,7 +102,8 @@ LABS = {
         "activation hidden_size",
     ),
     "Comparing optimizers": Lab(
-        "spirals optimizer=sgd", "SGD is slow at a rate of 0.01. Choose RMSprop, then Adam. Is one rate fair to all?"
+        "spirals optimizer=sgd",
+        "SGD is slow at a rate of 0.01. Choose RMSprop, then Adam. Is one rate fair to all?",
     ),
 }
 
@@ -104,7 +119,9 @@ def lab_settings(title: str) -> Settings:
 def describe(setup: Setup, start: Config) -> dict[str, Any]:
     config, settings = setup.config, setup.settings
     lab = LABS.get(title := settings.get("lab", ""))
-    applies = lab and all(settings.get(key) == lab_settings(title).get(key) for key in lab.premise.split())
+    applies = lab and all(
+        settings.get(key) == lab_settings(title).get(key) for key in lab.premise.split()
+    )
     table = {TABLE: Path(start.dataset.path).name} if start.dataset.path else {}
     builtins = {name: name for name in get_args(Builtin)}
     hidden_keys = CONFIG_KEYS - {*CONTROLS, "hidden_size", "loss"}  # the formulas show the loss
@@ -150,8 +167,11 @@ def _network(setup: Setup) -> dict[str, Any] | None:
     return {
         "widths": shape.widths,
         "parameters": shape.n_parameters,
-        "inputs": [each.name for each in numbers] + [f"{each.name} missing" for each in numbers if each.flags_gaps],
-        "outputs": setup.encoded.classes[-shape.n_outputs :],  # a single logit is the second class's
+        "inputs": [each.name for each in numbers]
+        + [f"{each.name} missing" for each in numbers if each.flags_gaps],
+        "outputs": setup.encoded.classes[
+            -shape.n_outputs :
+        ],  # a single logit is the second class's
     }
 
 

@@ -55,12 +55,16 @@ def _update(config: Config) -> str:
     squares = f"v ← {config.beta2:g} v + {1 - config.beta2:.3g} g²"
 
     def step(name: str, rate: str, direction: str) -> str:
-        return f"{name} ← {name} − {rate} " + (f"({direction} + {decay:g} {name})" if decay else direction)
+        return f"{name} ← {name} − {rate} " + (
+            f"({direction} + {decay:g} {name})" if decay else direction
+        )
 
     if config.optimizer == "muon":
         hidden = step("W", rate, f"orth({mean})")
         others = step("θ", f"({rate}/4)", "m̂/√v̂")
-        return SEPARATOR.join([f"m ← {mean}", squares, f"hidden layers: {hidden}", f"the rest: {others}"])
+        return SEPARATOR.join(
+            [f"m ← {mean}", squares, f"hidden layers: {hidden}", f"the rest: {others}"]
+        )
     if "adam" in config.optimizer:
         return SEPARATOR.join([f"m ← {mean}", squares, step("θ", rate, "m̂/√v̂")])
     parts = []

@@ -28,18 +28,26 @@ class Renderer:
     def __init__(self, points: Points, experiment: Experiment, encoded: EncodedDataset) -> None:
         self.shape = experiment.shape
         self.log_costs = 0 if experiment.costs is None else np.log(experiment.costs)
-        self.class_indices = np.array([points.classes.index(name) for name in encoded.classes], np.uint8)
+        self.class_indices = np.array(
+            [points.classes.index(name) for name in encoded.classes], np.uint8
+        )
         self.xs = np.linspace(0, 1, SIDE)
         self.ys = self.xs[::-1]
         positions = np.stack(np.meshgrid(self.xs, self.ys), axis=2).reshape(-1, 2)
-        self.grid = encoded.encoder.encode(dict(zip(points.columns, points.at(positions).T, strict=True)))
+        self.grid = encoded.encoder.encode(
+            dict(zip(points.columns, points.at(positions).T, strict=True))
+        )
         self.inputs = self.grid.copy()
         self.inputs[:, self.shape.n_numbers :] = 0  # the missing-value indicators
         n_units = sum(self.shape.widths)
-        self.stride = next((each for each in STRIDES if n_units * (SIDE / each) ** 2 <= MAX_PIXELS), STRIDES[-1])
+        self.stride = next(
+            (each for each in STRIDES if n_units * (SIDE / each) ** 2 <= MAX_PIXELS), STRIDES[-1]
+        )
 
     def frame(self, run: LiveRun, unit: tuple[int, int] | None) -> dict[str, Any]:
-        epochs = np.linspace(0, run.latest, min(run.latest + 1, MAX_CURVE_POINTS)).round().astype(int)
+        epochs = (
+            np.linspace(0, run.latest, min(run.latest + 1, MAX_CURVE_POINTS)).round().astype(int)
+        )
         train, dev = metrics.History.from_array(run.scores[epochs]).curves("loss")
         return {
             "epoch": run.shown,
@@ -50,22 +58,33 @@ class Renderer:
             "scores": run.scores[run.shown].tolist(),
             "curves": {"epochs": epochs.tolist(), "train": train.tolist(), "dev": dev.tolist()},
             "images": self._images(run.weights[run.shown], unit),
-            "findings": [vars(each) | {"changes": _applicable(each.changes)} for each in run.findings],
+            "findings": [
+                vars(each) | {"changes": _applicable(each.changes)} for each in run.findings
+            ],
         }
 
     def _images(self, weights: np.ndarray, unit: tuple[int, int] | None) -> dict[str, Any] | None:
         """None for weights that overflow."""
-        *hidden, logits = (output[0] for output in numpy_forward.layer_outputs(self.shape, weights[None], self.grid))
+        *hidden, logits = (
+            output[0]
+            for output in numpy_forward.layer_outputs(self.shape, weights[None], self.grid)
+        )
         if not np.isfinite(logits).all():
             return None
         layers = [output.reshape(SIDE, SIDE, -1) for output in (self.inputs, *hidden, logits)]
-        heat_maps = np.concatenate([layer[:: self.stride, :: self.stride] for layer in layers], axis=2)
+        heat_maps = np.concatenate(
+            [layer[:: self.stride, :: self.stride] for layer in layers], axis=2
+        )
         parameters = self.shape.unpack(weights[None])
         matrices = [parameters[f"weight{layer}"][0] for layer in range(len(layers) - 1)]
         enlarged = None
         if unit and unit[0] < len(layers) and unit[1] < self.shape.widths[unit[0]]:
             image = layers[unit[0]][None, ..., unit[1]]
-            enlarged = {"at": unit, "image": _base64(_shades(image)), "range": [image.min().item(), image.max().item()]}
+            enlarged = {
+                "at": unit,
+                "image": _base64(_shades(image)),
+                "range": [image.min().item(), image.max().item()],
+            }
         return {
             **self._regions(logits),
             "heatMaps": _base64(_shades(heat_maps.transpose(2, 0, 1))),
@@ -81,21 +100,33 @@ class Renderer:
         first = scores.max(axis=0)
         second = np.where(is_predicted, -np.inf, scores).max(axis=0)
         boundaries: list[Any] = []
-        for label in np.flatnonzero(is_predicted.any(axis=1))[:-1]:  # the last one's neighbours draw its boundary
+        for label in np.flatnonzero(is_predicted.any(axis=1))[
+            :-1
+        ]:  # the last one's neighbours draw its boundary
             margin = scores[label] - np.where(is_predicted[label], second, first)
-            boundaries += contourpy.contour_generator(self.xs, self.ys, margin.reshape(SIDE, SIDE)).lines(0)
+            boundaries += contourpy.contour_generator(
+                self.xs, self.ys, margin.reshape(SIDE, SIDE)
+            ).lines(0)
         top_probability = 1 / np.exp(scores - first).sum(axis=0)
-        confidence = (len(scores) * top_probability - 1) / (len(scores) - 1)  # 0 where all classes are equally likely
+        confidence = (len(scores) * top_probability - 1) / (
+            len(scores) - 1
+        )  # 0 where all classes are equally likely
         return {
             "predictions": _base64(self.class_indices[predictions]),
             "confidence": _base64((255 * confidence.clip(0, 1)).round().astype(np.uint8)),
-            "boundaries": [line.round(4).ravel().tolist() for line in boundaries],  # each as x, y, x, y…
+            "boundaries": [
+                line.round(4).ravel().tolist() for line in boundaries
+            ],  # each as x, y, x, y…
         }
 
 
 def _applicable(changes: dict[str, Any]) -> dict[str, str]:
     """A finding's advice, unless it is past the playground's limit on epochs."""
-    return {} if changes.get("epochs", 0) > MAX_EPOCHS else {key: as_setting(value) for key, value in changes.items()}
+    return (
+        {}
+        if changes.get("epochs", 0) > MAX_EPOCHS
+        else {key: as_setting(value) for key, value in changes.items()}
+    )
 
 
 def _shades(images: np.ndarray) -> np.ndarray:

@@ -40,7 +40,9 @@ class LiveRun:
         self.encoded = encoded
         self.shown = self.latest = self.best = 0  # epochs
         # The Runner's seed for a first member. Its own copy of these weights would take PyTorch to get.
-        self.weights = {0: initial_weights(experiment.shape, experiment.config, (experiment.config.seed, 0))}
+        self.weights = {
+            0: initial_weights(experiment.shape, experiment.config, (experiment.config.seed, 0))
+        }
         self.state: State | None = None
         self.extend(experiment)
         self.scores = np.empty((MAX_EPOCHS + 1, 4))  # by epoch, with the columns of a History
@@ -48,7 +50,11 @@ class LiveRun:
 
     def can_extend(self, n_epochs: int) -> bool:
         config = self.experiment.config
-        return self.ending == "finished" and self.latest == config.epochs < n_epochs and has_constant_lr(config)
+        return (
+            self.ending == "finished"
+            and self.latest == config.epochs < n_epochs
+            and has_constant_lr(config)
+        )
 
     def extend(self, experiment: Experiment) -> None:
         """Go on with an experiment that differs only by having more epochs."""
@@ -57,7 +63,9 @@ class LiveRun:
         self.kept = {*self.weights, *snapshot_epochs(n_epochs, experiment.shape, n_epochs)}
         self.shown = self.latest
         self.ending: str | None = None
-        self.findings: list[Finding] = []  # only once it has ended, since until then it may outgrow them
+        self.findings: list[
+            Finding
+        ] = []  # only once it has ended, since until then it may outgrow them
 
     def advance(self, n_epochs: int, seconds: float = math.inf) -> None:
         """From the epoch that is shown: first through those that are kept, and then by training for so long."""
@@ -69,7 +77,11 @@ class LiveRun:
     def seek(self, epoch: int) -> None:
         """A long run doesn't keep every epoch. Going on to the next one that it has, a step of one always moves."""
         kept = list(self.weights)
-        index = bisect.bisect_left(kept, epoch) if epoch > self.shown else bisect.bisect_right(kept, epoch) - 1
+        index = (
+            bisect.bisect_left(kept, epoch)
+            if epoch > self.shown
+            else bisect.bisect_right(kept, epoch) - 1
+        )
         self.shown = kept[min(index, len(kept) - 1)]
 
     def _train(self, last_epoch: int, seconds: float) -> None:
@@ -114,6 +126,8 @@ class LiveRun:
             labels = self.encoded.labels[rows]
             losses = -log_probabilities[np.arange(len(rows)), labels]
             hits = metrics.decide(log_probabilities, self.experiment.costs) == labels
-            accuracy = round(float(hits.sum() / len(rows)), 3)  # as findings round it. It is NaN without dev rows.
+            accuracy = round(
+                float(hits.sum() / len(rows)), 3
+            )  # as findings round it. It is NaN without dev rows.
             scores += [losses.sum() / len(rows), accuracy]
         return scores

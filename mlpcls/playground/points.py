@@ -38,7 +38,9 @@ class Drawing(BaseModel):
     """What the user did on a plane, in order: a point `(x, y, class)`, or the eraser's `(x, y, x radius, y radius)`."""
 
     n_classes: Annotated[int, Field(le=MAX_NAMED)] = 0
-    marks: list[tuple[Coordinate, Coordinate, ClassIndex] | tuple[Coordinate, Coordinate, Radius, Radius]] = []
+    marks: list[
+        tuple[Coordinate, Coordinate, ClassIndex] | tuple[Coordinate, Coordinate, Radius, Radius]
+    ] = []
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,9 @@ class Points:
     columns: tuple[str, str]
     target: str
     classes: list[str]  # some may have no points yet
-    bounds: np.ndarray  # of the plot: the least x and y, then the greatest. They stay put while points are drawn.
+    bounds: (
+        np.ndarray
+    )  # of the plot: the least x and y, then the greatest. They stay put while points are drawn.
     xy: np.ndarray  # [n, 2], with NaN for a missing value
     labels: np.ndarray
     splits: np.ndarray
@@ -58,7 +62,9 @@ class Points:
     @property
     def can_train(self) -> bool:
         is_train = self.splits == TRAIN
-        return len(np.unique(self.labels[is_train])) > 1 and bool(np.nanstd(self.xy[is_train], axis=0).any())
+        return len(np.unique(self.labels[is_train])) > 1 and bool(
+            np.nanstd(self.xy[is_train], axis=0).any()
+        )
 
     @property
     def n_outside(self) -> int:
@@ -72,16 +78,34 @@ class Points:
     def with_drawing(self, drawing: Drawing) -> "Points":
         points = self._with_classes(drawing.n_classes)
         order = np.argsort(self.columns)
-        for label, marks in itertools.groupby(drawing.marks, lambda mark: mark[2] if len(mark) == 3 else None):
+        for label, marks in itertools.groupby(
+            drawing.marks, lambda mark: mark[2] if len(mark) == 3 else None
+        ):
             stroke = np.array(list(marks))
             xy = stroke[:, :2][:, order]
-            points = points._erased(xy, stroke[:, 2:][:, order]) if label is None else points._added(xy, int(label))
+            points = (
+                points._erased(xy, stroke[:, 2:][:, order])
+                if label is None
+                else points._added(xy, int(label))
+            )
         return points
 
     def _with_classes(self, n_classes: int) -> "Points":
-        prefix = "" if all(map(str.isdigit, self.classes)) else "~"  # sorts last, so the others keep their colours
-        names = (name for n in itertools.count(len(self.classes)) if (name := f"{prefix}{n}") not in self.classes)
-        return replace(self, classes=[*self.classes, *itertools.islice(names, max(0, n_classes - len(self.classes)))])
+        prefix = (
+            "" if all(map(str.isdigit, self.classes)) else "~"
+        )  # sorts last, so the others keep their colours
+        names = (
+            name
+            for n in itertools.count(len(self.classes))
+            if (name := f"{prefix}{n}") not in self.classes
+        )
+        return replace(
+            self,
+            classes=[
+                *self.classes,
+                *itertools.islice(names, max(0, n_classes - len(self.classes))),
+            ],
+        )
 
     def _added(self, xy: np.ndarray, label: int) -> "Points":
         """No drawn point becomes a test row: it has been seen."""
@@ -92,14 +116,19 @@ class Points:
             n_dev += splits[-1] == DEV
         return replace(
             self._with_classes(label + 1),
-            bounds=np.quantile([*self.bounds, *xy], [0, 1], axis=0),  # other noise may have shrunk the plot
+            bounds=np.quantile(
+                [*self.bounds, *xy], [0, 1], axis=0
+            ),  # other noise may have shrunk the plot
             xy=np.concatenate([self.xy, xy]),
             labels=np.append(self.labels, np.full(len(xy), label)),
             splits=np.append(self.splits, splits),
         )
 
     def _erased(self, centres: np.ndarray, radii: np.ndarray) -> "Points":
-        distances = (np.hypot(*((self.xy - xy) / radius).T) for xy, radius in zip(centres, radii, strict=True))
+        distances = (
+            np.hypot(*((self.xy - xy) / radius).T)
+            for xy, radius in zip(centres, radii, strict=True)
+        )
         is_inside = np.any([distance <= 1 for distance in distances], axis=0)
         kept = ~is_inside | (self.splits == TEST)
         return replace(self, xy=self.xy[kept], labels=self.labels[kept], splits=self.splits[kept])
@@ -146,7 +175,9 @@ class Points:
         except (InputError, OSError, KeyError):
             return False
         pairs = [(now.xy, self.xy), (now.labels, self.labels), (now.splits, self.splits)]
-        return now.classes == self.classes and all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+        return now.classes == self.classes and all(
+            np.array_equal(*pair, equal_nan=True) for pair in pairs
+        )
 
     @property
     def _row_column(self) -> str:
@@ -156,19 +187,31 @@ class Points:
 
 def blank_plane() -> Points:
     bounds = np.array([[-2.0, -2.0], [2.0, 2.0]])
-    return Points(("x1", "x2"), "label", ["0", "1"], bounds, np.empty((0, 2)), np.empty(0, int), np.empty(0, int))
+    return Points(
+        ("x1", "x2"),
+        "label",
+        ["0", "1"],
+        bounds,
+        np.empty((0, 2)),
+        np.empty(0, int),
+        np.empty(0, int),
+    )
 
 
 def points_of(data: Data, columns: tuple[str, str]) -> Points:
     xy = np.stack([np.asarray(data.columns[name]) for name in columns], axis=1)
     seen = xy[data.rows_of(TRAIN, DEV)]
     low, high = np.nanquantile(seen, [0.1, 0.9], axis=0, method="nearest")
-    is_outlier = (high > low) & (np.abs(seen - (low + high) / 2) > 4 * (high - low))  # it would flatten the plot
+    is_outlier = (high > low) & (
+        np.abs(seen - (low + high) / 2) > 4 * (high - low)
+    )  # it would flatten the plot
     least, greatest = np.nanquantile(np.where(is_outlier, np.nan, seen), [0, 1], axis=0)
     margin = MARGIN * np.where(greatest > least, greatest - least, 1)
     bounds = np.stack([least - margin, greatest + margin])
     used = data.splits != UNUSED
-    return Points(columns, data.target, data.classes, bounds, xy[used], data.labels[used], data.splits[used])
+    return Points(
+        columns, data.target, data.classes, bounds, xy[used], data.labels[used], data.splits[used]
+    )
 
 
 def _read(spec: DataSpec) -> Data:
@@ -193,7 +236,10 @@ def numeric_columns(spec: DataSpec) -> list[str]:
     names = [name for name in data.columns if data.formats[name].kind == "number"]
     if len(names) > 1:
         numbers = replace(data, columns={name: data.columns[name] for name in names})
-        names = [number.name for number in fit_encoder(numbers, data.rows_of(TRAIN), "none", "keep").numbers]
+        names = [
+            number.name
+            for number in fit_encoder(numbers, data.rows_of(TRAIN), "none", "keep").numbers
+        ]
     if len(names) < 2:
         found = f"only {names[0]!r}" if names else "none"
         raise InputError(f"The playground draws two numeric columns, and the data has {found}.")

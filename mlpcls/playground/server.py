@@ -28,7 +28,10 @@ LOOPBACK = "127.0.0.1"
 PAGE = Path(__file__).parent / "page"
 MAX_REQUEST_BYTES = 2_000_000  # an address holds the drawings
 HEADERS = [
-    ("Content-Security-Policy", "frame-ancestors 'none'"),  # the page and a report each add a policy of their own
+    (
+        "Content-Security-Policy",
+        "frame-ancestors 'none'",
+    ),  # the page and a report each add a policy of their own
     ("Cache-Control", "no-cache"),  # another version of mlpcls may have had this port
 ]
 
@@ -42,7 +45,9 @@ def listen(port: int) -> socket.socket:
 
 
 def make_server(start: Config) -> uvicorn.Server:
-    mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise, which stops modules loading
+    mimetypes.add_type(
+        "text/javascript", ".js"
+    )  # the Windows registry may say otherwise, which stops modules loading
     importer = threading.Thread(target=import_libraries, daemon=True)
 
     async def serve_tab(tab: WebSocket) -> None:
@@ -58,7 +63,10 @@ def make_server(start: Config) -> uvicorn.Server:
     page = Mount("/", StaticFiles(directory=PAGE, html=True))
     app = Starlette(
         routes=[WebSocketRoute("/session", serve_tab), Route("/reports/{token}", _report), page],
-        middleware=[Middleware(TrustedHostMiddleware, [LOOPBACK, "localhost"]), Middleware(_same_origin_only)],
+        middleware=[
+            Middleware(TrustedHostMiddleware, [LOOPBACK, "localhost"]),
+            Middleware(_same_origin_only),
+        ],
     )
     config = uvicorn.Config(
         app,
@@ -74,7 +82,11 @@ def make_server(start: Config) -> uvicorn.Server:
 
 def _report(request: Request) -> Response:
     path = saved_reports.get(request.path_params["token"])
-    return FileResponse(path) if path and path.exists() else PlainTextResponse("There is no such report.", 404)
+    return (
+        FileResponse(path)
+        if path and path.exists()
+        else PlainTextResponse("There is no such report.", 404)
+    )
 
 
 def _same_origin_only(app: ASGIApp) -> ASGIApp:
@@ -85,6 +97,8 @@ def _same_origin_only(app: ASGIApp) -> ASGIApp:
         if headers.get("origin") in (None, f"http://{headers['host']}"):
             await app(scope, receive, send)
         else:
-            await PlainTextResponse("Only the playground's own page may ask.", 403)(scope, receive, send)
+            await PlainTextResponse("Only the playground's own page may ask.", 403)(
+                scope, receive, send
+            )
 
     return guarded

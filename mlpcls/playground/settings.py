@@ -25,11 +25,24 @@ REFUSAL = "That can't be set"
 # One plain network, which can be drawn whole, and an engine that needs no compiling. With one thread, tabs don't
 # compete, and the saved config gives the same weights whatever the number of cores.
 FIXED = {
-    **{"preset": "textbook", "engine": "autograd", "device": "cpu", "threads": 1, "folds": 1, "recipes": 1},
+    **{
+        "preset": "textbook",
+        "engine": "autograd",
+        "device": "cpu",
+        "threads": 1,
+        "folds": 1,
+        "recipes": 1,
+    },
     **{"minutes": None, "embedding": 0, "steps": 0, "input_scale": False, "calibrate": False},
 }
 CONFIG_KEYS = Config.model_fields.keys() - {"dataset", "name", "module_keys", *FIXED}
-DATASET_KEYS = {"dataset.split", "dataset.seed", "dataset.n_samples", "dataset.noise", "dataset.centers"}
+DATASET_KEYS = {
+    "dataset.split",
+    "dataset.seed",
+    "dataset.n_samples",
+    "dataset.noise",
+    "dataset.centers",
+}
 
 Settings = dict[str, str]
 
@@ -49,9 +62,14 @@ class Setup:
 def settings_of(config: Config) -> Settings:
     values = config.model_dump(exclude_unset=True, include=CONFIG_KEYS)
     if config.dataset.name:
-        values |= {f"dataset.{key}": value for key, value in config.dataset.model_dump(exclude_defaults=True).items()}
+        values |= {
+            f"dataset.{key}": value
+            for key, value in config.dataset.model_dump(exclude_defaults=True).items()
+        }
     name = values.pop("dataset.name", TABLE)
-    return {"dataset": name} | {key: loading.as_setting(value) for key, value in values.items() if value is not None}
+    return {"dataset": name} | {
+        key: loading.as_setting(value) for key, value in values.items() if value is not None
+    }
 
 
 def changed(settings: Settings, changes: Mapping[str, str | None]) -> Settings:
@@ -62,7 +80,9 @@ def changed(settings: Settings, changes: Mapping[str, str | None]) -> Settings:
     if "dataset" in changes:
         outdated |= {"lab", "scaling", "loss", "x", "y", *DATASET_KEYS}
     kept = {key: text for key, text in settings.items() if key not in outdated}
-    if "dataset.n_samples" in changes and "dataset.split" in kept:  # counts of rows become fractions
+    if (
+        "dataset.n_samples" in changes and "dataset.split" in kept
+    ):  # counts of rows become fractions
         split = [float(part) for part in loading.parse_yaml(kept["dataset.split"], REFUSAL)]
         kept["dataset.split"] = loading.as_setting([part / sum(split) for part in split])
     return {key: text for key, text in (kept | dict(changes)).items() if text}
@@ -85,7 +105,13 @@ def build_setup(settings: Settings, start: Config) -> Setup:
         raise InputError(f"The playground has no such setting: {brief(unknown)}.")
     source = _source(settings, start)
     points, spec = _points(source, settings)
-    scaling = "none" if source is None or source.name in GENERATED else "robust" if points.n_outside else "standard"
+    scaling = (
+        "none"
+        if source is None or source.name in GENERATED
+        else "robust"
+        if points.n_outside
+        else "standard"
+    )
     drawing = Drawing.model_validate_json(settings.get(drawing_key(settings, points), "{}"))
     points = points.with_drawing(drawing)
     if spec and not drawing.marks:
@@ -97,10 +123,16 @@ def build_setup(settings: Settings, start: Config) -> Setup:
 
     is_the_starts = settings["dataset"] == (start.dataset.name or TABLE)
     name = start.name if is_the_starts else settings["dataset"].replace(BLANK, "drawing")
-    values = {key: loading.parse_yaml(text, key) for key, text in settings.items() if key in CONFIG_KEYS}
-    config = loading.validate(Config, {"name": name, "dataset": spec, "scaling": scaling} | values | FIXED, REFUSAL)
+    values = {
+        key: loading.parse_yaml(text, key) for key, text in settings.items() if key in CONFIG_KEYS
+    }
+    config = loading.validate(
+        Config, {"name": name, "dataset": spec, "scaling": scaling} | values | FIXED, REFUSAL
+    )
     limits.require_at_most(len(config.hidden_size), 8, "Hidden layers in the playground")
-    limits.require_at_most(max(config.hidden_size, default=0), 128, "A layer's width in the playground")
+    limits.require_at_most(
+        max(config.hidden_size, default=0), 128, "A layer's width in the playground"
+    )
     limits.require_at_most(config.epochs, MAX_EPOCHS, "Epochs in the playground")
     if data is None:
         return Setup(settings, source, points, drawing, config, data)
@@ -108,7 +140,9 @@ def build_setup(settings: Settings, start: Config) -> Setup:
     encoded = encode_dataset(config, data)
     experiment = build_experiment(config, encoded)
     limits.require_at_most(experiment.shape.n_parameters, 20_000, "Parameters in the playground")
-    if isinstance(batch_size := experiment.config.batch_size, int):  # training can be stopped only between epochs
+    if isinstance(
+        batch_size := experiment.config.batch_size, int
+    ):  # training can be stopped only between epochs
         n_batches = math.ceil(experiment.n_train / batch_size)
         limits.require_at_most(n_batches, 2_000, "Batches in an epoch of the playground")
     return Setup(settings, source, points, drawing, experiment.config, data, encoded, experiment)
@@ -121,11 +155,15 @@ def _source(settings: Settings, start: Config) -> DataSpec | None:
         return None
     if settings["dataset"] == TABLE:
         if start.dataset.path is None:
-            raise InputError("These settings are for a table. Open it with: mlpcls play TABLE --target COLUMN")
+            raise InputError(
+                "These settings are for a table. Open it with: mlpcls play TABLE --target COLUMN"
+            )
         return start.dataset
     keys = DATASET_KEYS & settings.keys()
     values = {key.removeprefix("dataset."): loading.parse_yaml(settings[key], key) for key in keys}
-    return loading.validate(DataSpec, values | {"name": settings["dataset"]}, REFUSAL).with_defaults()
+    return loading.validate(
+        DataSpec, values | {"name": settings["dataset"]}, REFUSAL
+    ).with_defaults()
 
 
 def _points(source: DataSpec | None, settings: Settings) -> tuple[Points, DataSpec | None]:

@@ -15,7 +15,18 @@ from mlpcls.report.tables import quoted
 from mlpcls.runs import folders
 
 NETWORK_KEYS = ("init", "dropout")
-TRAINING_KEYS = ("optimizer", "lr", "momentum", "weight_decay", "l1", "batch_size", "epochs", "loss", "monitor", "seed")
+TRAINING_KEYS = (
+    "optimizer",
+    "lr",
+    "momentum",
+    "weight_decay",
+    "l1",
+    "batch_size",
+    "epochs",
+    "loss",
+    "monitor",
+    "seed",
+)
 DEFINITIONS = (
     "Precision is the share of the rows predicted as a class that really are of that class. Recall is the share of "
     "that class's rows that the model finds."
@@ -75,7 +86,11 @@ def page(run: FigureData, images: Images, placeholders: Mapping[str, str]) -> st
 
 
 def _of_a_lab(run: FigureData, images: Images) -> list[str]:
-    otherwise = "There are no findings." if run.summary.dev else "Most findings need dev rows, and this run has none."
+    otherwise = (
+        "There are no findings."
+        if run.summary.dev
+        else "Most findings need dev rows, and this run has none."
+    )
     return [
         _paragraph(tables.result_sentence(run.summary), "lead"),
         _findings(run.summary.findings) or _paragraph(otherwise),
@@ -84,14 +99,20 @@ def _of_a_lab(run: FigureData, images: Images) -> list[str]:
         *_section("Scores", *_scores(run), _training(run), _figures(images, "data", "mistakes")),
         *_section("Inside the network", _figures(images, "units", "weights", "gradients")),
         *_section("Probabilities", _figures(images, "precision_recall", "roc", "calibration")),
-        *_section("Features", _figures(images, "importance", "two_columns"), _partial_dependence(run, images)),
+        *_section(
+            "Features",
+            _figures(images, "importance", "two_columns"),
+            _partial_dependence(run, images),
+        ),
     ]
 
 
 def _of_a_table(run: FigureData, images: Images) -> list[str]:
     summary = run.summary
     split = run.scored.split
-    predict = _paragraph("To predict the rows of a file new.csv, with the three strongest reasons for each:")
+    predict = _paragraph(
+        "To predict the rows of a file new.csv, with the three strongest reasons for each:"
+    )
     predict += _predict_command(run, "--reasons", "3", "--out", "predictions.csv")
     thresholds = _thresholds(run)
     return [
@@ -105,14 +126,23 @@ def _of_a_table(run: FigureData, images: Images) -> list[str]:
             _figures(images, *(["boundary"] if run.grid.is_exact else []), "confusion"),
             _together(
                 f"<h3>Each class, on {split} rows</h3>",
-                _paragraph(f"{'' if thresholds else DEFINITIONS} F1 combines precision and recall.", "note"),
+                _paragraph(
+                    f"{'' if thresholds else DEFINITIONS} F1 combines precision and recall.", "note"
+                ),
                 _table(tables.class_table(summary.scores[split])),
-                _paragraph(tables.rare_sentence(summary.scores[split], f"{split} rows", summary.is_held_out(split))),
+                _paragraph(
+                    tables.rare_sentence(
+                        summary.scores[split], f"{split} rows", summary.is_held_out(split)
+                    )
+                ),
             ),
             _paragraph(tables.CLASS_WEIGHT_NOTE, "note") if run.config.class_weight else "",
             _figures(images, "precision_recall", "calibration", "roc"),
         ),
-        *_section("How the columns were read", _table((["column", "read as"], _describe_columns(run.encoder)))),
+        *_section(
+            "How the columns were read",
+            _table((["column", "read as"], _describe_columns(run.encoder))),
+        ),
         _folded("Training", _training(run) + _figures(images, "loss", "accuracy", "last_epoch")),
     ]
 
@@ -120,10 +150,14 @@ def _of_a_table(run: FigureData, images: Images) -> list[str]:
 def headline(run: FigureData) -> list[str]:
     """How good a table's model is, where it errs, and what it relies on."""
     if run.has_diverged:
-        return ["Training diverged. The scores below are from before that, and the model should not be used."]
+        return [
+            "Training diverged. The scores below are from before that, and the model should not be used."
+        ]
     split = run.scored.split
     score = run.summary.scores[split]
-    seen = " that it had not seen" if run.summary.is_held_out(split) else " (expect less on new rows)"
+    seen = (
+        " that it had not seen" if run.summary.is_held_out(split) else " (expect less on new rows)"
+    )
     accuracy = (
         f"The model predicts {quoted(run.encoder.target)} correctly for {score['accuracy']:.1%} of "
         f"{score['rows']:,} {split} rows{seen}, where always predicting {quoted(score['majority_class'])} would be "
@@ -132,7 +166,9 @@ def headline(run: FigureData) -> list[str]:
     recalls = [each["recall"] if each["rows"] else np.inf for each in score["per_class"].values()]
     name = run.classes[int(np.argmin(recalls)) if run.rarer_class is None else run.rarer_class]
     n_found, n_rows, n_flagged = tables.counts(score, [name])
-    named = quoted(name) + (", its weakest class" if run.rarer_class is None and n_found < n_rows else "")
+    named = quoted(name) + (
+        ", its weakest class" if run.rarer_class is None and n_found < n_rows else ""
+    )
     errors = f"It finds {n_found:,} of the {n_rows:,} that are {named}, and wrongly flags {n_flagged - n_found:,}."
     importances = run.explanation.importances if run.can_explain else {}
     clear = [quoted(column) for column, each in importances.items() if each.is_clear]
@@ -145,10 +181,16 @@ def _settings(run: FigureData) -> str:
     config = run.config.to_dict()
 
     def listed(keys: Iterable[str]) -> str:
-        return ", ".join(f"{key} {as_typed(config[key])}" for key in keys if config[key] != 0 or key == "momentum")
+        return ", ".join(
+            f"{key} {as_typed(config[key])}"
+            for key in keys
+            if config[key] != 0 or key == "momentum"
+        )
 
     shape = run.classifier.parts[0].shape
-    network = shape.describe() if run.classifier.is_own else f"{shape.describe()}, {listed(NETWORK_KEYS)}"
+    network = (
+        shape.describe() if run.classifier.is_own else f"{shape.describe()}, {listed(NETWORK_KEYS)}"
+    )
     training = listed(TRAINING_KEYS)
     if own := folders.read_record(run.folder).get("own_functions"):
         training = f"your own {own}; {listed(['batch_size', 'epochs'])}"
@@ -160,15 +202,21 @@ def _scores(run: FigureData) -> list[str]:
     summary = run.summary
     header, rows = tables.score_table(summary, run.is_lab)
     header, *rows = map(list, zip(header, *rows, strict=True))
-    optimistic = [tables.split_note(split) for split in summary.scores if not summary.is_held_out(split)]
+    optimistic = [
+        tables.split_note(split) for split in summary.scores if not summary.is_held_out(split)
+    ]
     parts = [_table((header, rows)), _paragraph(" ".join(optimistic), "note")]
     if not run.is_lab and summary.main_split != "train":
-        parts.append(_together("<h3>Against other models</h3>", _table(tables.baseline_table(summary))))
+        parts.append(
+            _together("<h3>Against other models</h3>", _table(tables.baseline_table(summary)))
+        )
     return [*parts, *map(_paragraph, tables.baseline_sentences(summary))]
 
 
 def _training(run: FigureData) -> str:
-    return _paragraph(tables.training_sentence(run.summary)) + _table(tables.recipe_table(run.summary))
+    return _paragraph(tables.training_sentence(run.summary)) + _table(
+        tables.recipe_table(run.summary)
+    )
 
 
 def _partial_dependence(run: FigureData, images: Images) -> str:
@@ -204,13 +252,23 @@ def _thresholds(run: FigureData) -> str:
 
 def _predict_command(run: FigureData, *options: str) -> str:
     module = folders.read_record(run.folder).get("own_module")
-    words = ["mlpcls", "predict", run.folder, "--data", "new.csv", *options, *(["--model", module] if module else [])]
+    words = [
+        "mlpcls",
+        "predict",
+        run.folder,
+        "--data",
+        "new.csv",
+        *options,
+        *(["--model", module] if module else []),
+    ]
     return f"<pre>{escape(' '.join(map(shell_word, words)))}</pre>"
 
 
 def _describe_columns(encoder: Encoder) -> list[list[str]]:
     described: dict[str, str] = {name: each.kind for name, each in encoder.formats.items()}
-    described |= {encoder.target: "the target"} | {name: f"dropped: {why}" for name, why in encoder.dropped.items()}
+    described |= {encoder.target: "the target"} | {
+        name: f"dropped: {why}" for name, why in encoder.dropped.items()
+    }
     for category in encoder.categories:
         described[category.name] = f"category: {brief(category.level_names)}"
     return [[name, described[name]] for name in encoder.layout if name in described]
@@ -218,7 +276,8 @@ def _describe_columns(encoder: Encoder) -> list[list[str]]:
 
 def _findings(findings: Iterable[Mapping[str, str]]) -> str:
     return "".join(
-        f'<p class="finding"><b>{escape(each["code"])}</b>: {escape(each["message"])}</p>' for each in findings
+        f'<p class="finding"><b>{escape(each["code"])}</b>: {escape(each["message"])}</p>'
+        for each in findings
     )
 
 

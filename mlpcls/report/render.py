@@ -9,9 +9,13 @@ from mlpcls.background import SameProcess, result_of
 from mlpcls.model.custom import Builder
 
 
-def draw_run(folder: Path, background: Executor, *, builder: Builder | None = None, **options: Any) -> list[Path]:
+def draw_run(
+    folder: Path, background: Executor, *, builder: Builder | None = None, **options: Any
+) -> list[Path]:
     """Write a run's report, and a file for each figure. The options are those of `figures.write_run`."""
-    executor = background if builder is None else SameProcess()  # a user's module can't be sent to another process
+    executor = (
+        background if builder is None else SameProcess()
+    )  # a user's module can't be sent to another process
     return result_of(executor.submit(_write_run, folder, builder, **options))
 
 

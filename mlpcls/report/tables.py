@@ -30,7 +30,9 @@ def interval(ends: Sequence[float]) -> str:
 
 def score_table(summary: Summary, of_a_lab: bool) -> TextTable:
     """A lab's has its baselines as columns. A table's has them in `baseline_table`."""
-    shows_majority = of_a_lab and summary.train["majority_accuracy"] * len(summary.classes) > BALANCED
+    shows_majority = (
+        of_a_lab and summary.train["majority_accuracy"] * len(summary.classes) > BALANCED
+    )
     shows_roc_auc = not of_a_lab and len(summary.classes) == 2
     rows = []
     for split, score in summary.scores.items():
@@ -39,8 +41,12 @@ def score_table(summary: Summary, of_a_lab: bool) -> TextTable:
             "": "dev (cross-validated)" if split == "dev" and summary.dev_is_held_out else split,
             "rows": f"{score['rows']:,}",
             "accuracy": f"{score['accuracy']:.4f}",
-            "95% interval": interval(score["accuracy_interval"]) if summary.is_held_out(split) else "",
-            "ROC AUC": f"{score['roc_auc']:.4f}" if shows_roc_auc and score["roc_auc"] is not None else "",
+            "95% interval": interval(score["accuracy_interval"])
+            if summary.is_held_out(split)
+            else "",
+            "ROC AUC": f"{score['roc_auc']:.4f}"
+            if shows_roc_auc and score["roc_auc"] is not None
+            else "",
             "loss": f"{score['loss']:.4f}",
             "cost per row": f"{score['cost']:.4f}" if score["costs"] else "",
             "majority accuracy": f"{score['majority_accuracy']:.4f}" if shows_majority else "",
@@ -54,7 +60,11 @@ def baseline_table(summary: Summary) -> TextTable:
     """The accuracy, or with costs the cost per row, of the network and of simpler models on the same rows."""
     scores = {split: score for split, score in summary.scores.items() if split != "train"}
     metric = "cost" if summary.train["costs"] else "accuracy"
-    models: dict[str, Any] = {"this network": scores, TREES: summary.trees, LINEAR: summary.baseline}
+    models: dict[str, Any] = {
+        "this network": scores,
+        TREES: summary.trees,
+        LINEAR: summary.baseline,
+    }
     rows = [
         [name, *(f"{score[metric]:.4f}" if (score := own.get(split)) else "" for split in scores)]
         for name, own in models.items()
@@ -75,15 +85,24 @@ def baseline_sentences(summary: Summary) -> list[str]:
     sentences = []
     for name, scores in ((TREES, summary.trees), (LINEAR, {} if is_said else summary.baseline)):
         # The split with most rows tells best.
-        for split in sorted(filter(scores.get, splits), key=lambda split: -summary.scores[split]["rows"]):
-            rivals: dict[str, Any] = {"the network": summary.scores[split], f"the {name} baseline": scores[split]}
+        for split in sorted(
+            filter(scores.get, splits), key=lambda split: -summary.scores[split]["rows"]
+        ):
+            rivals: dict[str, Any] = {
+                "the network": summary.scores[split],
+                f"the {name} baseline": scores[split],
+            }
             if name == TREES or _advantage(*rivals.values())[0] <= 0:
-                sentences.append(comparison(rivals, f"{summary.scores[split]['rows']:,} {split} rows"))
+                sentences.append(
+                    comparison(rivals, f"{summary.scores[split]['rows']:,} {split} rows")
+                )
                 break
     score = summary.scores[summary.main_split]
     if not score["costs"] and score["majority_accuracy"] >= score["accuracy"]:
         majority = quoted(score["majority_class"])
-        sentences.append(f"Always predicting {majority} is as accurate or more on the {summary.main_split} rows.")
+        sentences.append(
+            f"Always predicting {majority} is as accurate or more on the {summary.main_split} rows."
+        )
     return sentences
 
 
@@ -121,7 +140,11 @@ def result_sentence(summary: Summary) -> str:
 
 def lead_sentences(score: metrics.Score, what: str, with_intervals: bool) -> list[str]:
     """What matters more than accuracy, with costs or a rare class. `what` names the rows, as in "test rows"."""
-    return [each for each in (saving_sentence(score, what), rare_sentence(score, what, with_intervals)) if each]
+    return [
+        each
+        for each in (saving_sentence(score, what), rare_sentence(score, what, with_intervals))
+        if each
+    ]
 
 
 def saving_sentence(score: metrics.Score, what: str) -> str:
@@ -149,13 +172,18 @@ def rare_sentence(score: metrics.Score, what: str, with_intervals: bool) -> str:
     if not (rare := score["rare_classes"]):
         return ""
     n_found, n_rare, n_flagged = counts(score, rare)
-    named = f"class {quoted(rare[0])}" if len(rare) == 1 else f"classes ({brief(map(quoted, rare), 3)})"
+    named = (
+        f"class {quoted(rare[0])}" if len(rare) == 1 else f"classes ({brief(map(quoted, rare), 3)})"
+    )
     if not n_rare:
         return f"The {what} hold none of the rare {named}, and the model raises {count(n_flagged, 'false alarm')}."
     figures = []
     for name, value in _rare_figures(score).items():
         ends = score.get("rare", {}).get(f"{name}_interval")  # which older runs lack
-        figures.append(f"{name} {value:.3f}" + (f" (95% interval {interval(ends)})" if ends and with_intervals else ""))
+        figures.append(
+            f"{name} {value:.3f}"
+            + (f" (95% interval {interval(ends)})" if ends and with_intervals else "")
+        )
     sentence = f"Among the {what}, the model finds {n_found:,} of {n_rare:,} in the rare {named}"
     return f"{sentence}, with {count(n_flagged - n_found, 'false alarm')}:\n{', '.join(figures)}."
 
@@ -165,7 +193,10 @@ def leading_figures(score: metrics.Score) -> dict[str, float]:
     figures = _rare_figures(score) if score["rare_classes"] else {}
     if score["costs"]:
         figures["cost per row"] = score["cost"]
-    return figures | {"accuracy": score["accuracy"], "majority accuracy": score["majority_accuracy"]}
+    return figures | {
+        "accuracy": score["accuracy"],
+        "majority accuracy": score["majority_accuracy"],
+    }
 
 
 def class_table(score: Mapping[str, Any]) -> TextTable:
@@ -175,7 +206,9 @@ def class_table(score: Mapping[str, Any]) -> TextTable:
     ]
 
 
-def segment_table(column: str, segments: Mapping[str, metrics.Score], with_intervals: bool) -> TextTable:
+def segment_table(
+    column: str, segments: Mapping[str, metrics.Score], with_intervals: bool
+) -> TextTable:
     """Where some classes are the ones that people look for, it also says how many of their rows are found."""
     first = next(iter(segments.values()))
     sought = first["rare_classes"]
@@ -192,13 +225,17 @@ def segment_table(column: str, segments: Mapping[str, metrics.Score], with_inter
             "majority accuracy": f"{score['majority_accuracy']:.3f}",
             found: f"{n_found:,} of {n_sought:,}" if sought else "",
             "recall": f"{n_found / n_sought:.3f}" if n_sought else "",
-            "its interval": interval(score["recall_interval"]) if n_sought and with_intervals else "",
+            "its interval": interval(score["recall_interval"])
+            if n_sought and with_intervals
+            else "",
         }
         rows.append([shorten(value), *cells.values()])
     return without_empty_columns(([column, *cells], rows))
 
 
-def threshold_table(thresholds: Sequence[Mapping[str, Any]], in_use: metrics.Score | None = None) -> TextTable:
+def threshold_table(
+    thresholds: Sequence[Mapping[str, Any]], in_use: metrics.Score | None = None
+) -> TextTable:
     """`in_use` is the model's score on the same rows. Its threshold is marked, and added if it isn't among them."""
     by_name = {f"{each['cutoff']:.3f}": each for each in thresholds}
     if in_use:
@@ -262,16 +299,24 @@ def direction(explanation: Explanation, column: str, subject: str = "p({})") -> 
     probabilities = dependence.probabilities[:, shown]
     word = {"category": "for", "text": "with"}.get(dependence.kind, "at")
     at = []
-    for name, probability, rate in zip(dependence.names, probabilities, dependence.observed[:, shown], strict=True):
+    for name, probability, rate in zip(
+        dependence.names, probabilities, dependence.observed[:, shown], strict=True
+    ):
         observed = "" if np.isnan(rate) else f" (observed {rate:.3f})"
         at.append(f"{probability:.3f} {word} {shorten(name, 40)}{observed}")
     subject = subject.format(shorten(explanation.classes[shown], 24))
-    missing = "" if dependence.if_missing is None else f"; {dependence.if_missing[shown]:.3f} if it is missing"
+    missing = (
+        ""
+        if dependence.if_missing is None
+        else f"; {dependence.if_missing[shown]:.3f} if it is missing"
+    )
     if np.ptp(probabilities) < SMALLEST_CHANGE * (1 if probabilities.max() >= 0.1 else 0.1):
         return f"{subject} stays near {probabilities.mean():.3f}{missing}"
     doubt = "" if explanation.importances[column].is_clear else ", which may be chance"
     change = probabilities[-1] - probabilities[0]
-    if dependence.numbers is not None and abs(change) > 0.75 * np.ptp(probabilities):  # so it makes no large turn
+    if dependence.numbers is not None and abs(change) > 0.75 * np.ptp(
+        probabilities
+    ):  # so it makes no large turn
         return f"{subject} {'rises' if change > 0 else 'falls'} from {at[0]} to {at[-1]}{missing}{doubt}"
     return f"{subject} ranges from {at[probabilities.argmax()]} down to {at[probabilities.argmin()]}{missing}{doubt}"
 
@@ -298,7 +343,11 @@ def counts(score: metrics.Score, classes: Sequence[str]) -> tuple[int, int, int]
     """Of some classes: their correctly predicted rows, all their rows, and all rows predicted as one of them."""
     confusion = np.array(score["confusion"])
     own = [score["classes"].index(name) for name in classes]
-    return int(confusion.diagonal()[own].sum()), int(confusion[own].sum()), int(confusion[:, own].sum())
+    return (
+        int(confusion.diagonal()[own].sum()),
+        int(confusion[own].sum()),
+        int(confusion[:, own].sum()),
+    )
 
 
 def _threshold_of(score: metrics.Score, name: str) -> dict[str, Any]:
@@ -308,7 +357,13 @@ def _threshold_of(score: metrics.Score, name: str) -> dict[str, Any]:
     own = score["per_class"][name]
     lift = own["precision"] * np.sum(score["confusion"]) / own["rows"]
     n_flagged = counts(score, [name])[2]
-    return own | {"class": name, "cost": cost, "cutoff": 1 / (1 + cost), "flagged": n_flagged, "lift": lift}
+    return own | {
+        "class": name,
+        "cost": cost,
+        "cutoff": 1 / (1 + cost),
+        "flagged": n_flagged,
+        "lift": lift,
+    }
 
 
 def _advantage(score: metrics.Score, other: metrics.Score) -> tuple[float, str]:

@@ -20,15 +20,24 @@ def say(text: str = "") -> None:
 
 
 def show_table(
-    header: Sequence[str], rows: Iterable[Sequence[str]], n_left: int = 1, ends_in_text: bool = False
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    n_left: int = 1,
+    ends_in_text: bool = False,
 ) -> None:
     """Never wrapped or cut to the terminal's width, which would mangle figures."""
-    lines = [[" ".join(printable(cell).splitlines()).replace("\t", " ") for cell in row] for row in (header, *rows)]
+    lines = [
+        [" ".join(printable(cell).splitlines()).replace("\t", " ") for cell in row]
+        for row in (header, *rows)
+    ]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     left = {*range(n_left), *([len(header) - 1] if ends_in_text else [])}
     for line in lines:
         pads = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = (cell + pad if j in left else pad + cell for j, (cell, pad) in enumerate(zip(line, pads, strict=True)))
+        cells = (
+            cell + pad if j in left else pad + cell
+            for j, (cell, pad) in enumerate(zip(line, pads, strict=True))
+        )
         print("  ".join(cells).rstrip())
 
 
@@ -38,10 +47,14 @@ def show_run(folder: Path, summary: Summary) -> None:
     split = summary.main_split
     has_diverged = summary.divergence is not None
     if has_diverged:  # the command ends on an error that says the rest
-        say(f"Training diverged. These scores are of the checkpoint from epoch {summary.best_epoch:,}.")
+        say(
+            f"Training diverged. These scores are of the checkpoint from epoch {summary.best_epoch:,}."
+        )
     elif is_lab:
         say(tables.training_sentence(summary))
-    for sentence in tables.lead_sentences(summary.scores[split], f"{split} rows", summary.is_held_out(split)):
+    for sentence in tables.lead_sentences(
+        summary.scores[split], f"{split} rows", summary.is_held_out(split)
+    ):
         say(sentence)
     if not is_lab and not has_diverged:
         say(f"{tables.result_sentence(summary)} Training took {summary.train_seconds:.1f} s.")
@@ -93,4 +106,7 @@ def show_score(score: Score, what: str, caveat: str = "") -> None:
         say("\nThe confusion matrix is too wide to print: --json has it.")
         return
     say("\nConfusion matrix: a row for each true class, a column for each prediction")
-    show_table(["", *names], ([name, *map(str, row)] for name, row in zip(names, score["confusion"], strict=True)))
+    show_table(
+        ["", *names],
+        ([name, *map(str, row)] for name, row in zip(names, score["confusion"], strict=True)),
+    )

@@ -36,7 +36,9 @@ class Checkpointer(FitProgress):
         if (folder / folders.STATE).exists():
             with storage.loading(folder / folders.STATE, "state") as (arrays, details):
                 state = State.from_arrays(format_1.migrate_state(arrays), experiment.config.device)
-            if self._is_current(state.recipe, details) and state.recipe not in self.finished:  # it may have ended since
+            if (
+                self._is_current(state.recipe, details) and state.recipe not in self.finished
+            ):  # it may have ended since
                 self.state = state
 
     def _is_current(self, index: int, details: dict[str, Any]) -> bool:
@@ -71,7 +73,9 @@ class Checkpointer(FitProgress):
             weights = self.state.best_weights.cpu().numpy()
         else:
             return
-        part = Part(self.experiment.recipes[index].shape, weights, name=self.experiment.recipes[index].name)
+        part = Part(
+            self.experiment.recipes[index].shape, weights, name=self.experiment.recipes[index].name
+        )
         with UNLESS_IN_USE:
             classifier_of([part], self.experiment, self.encoded).save(self.folder / folders.MODEL)
 

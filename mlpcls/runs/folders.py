@@ -27,14 +27,22 @@ TABLE = "data.parquet"  # only where the run was trained on a data frame
 SWEEP = "sweep.json"  # only in the folder of an unfinished sweep
 LOCK = ".lock"
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
-NO_LOCKS_HERE = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL)  # as on some network drives
+NO_LOCKS_HERE = (
+    errno.ENOSYS,
+    errno.ENOLCK,
+    errno.EOPNOTSUPP,
+    errno.ENOTSUP,
+    errno.EINVAL,
+)  # as on some network drives
 
 log = logging.getLogger(__name__)
 
 
 def require_unused(out: Path | None) -> None:
     if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"--out {out}: must be a new or empty folder, so that nothing is overwritten.")
+        raise InputError(
+            f"--out {out}: must be a new or empty folder, so that nothing is overwritten."
+        )
 
 
 @contextlib.contextmanager
@@ -47,7 +55,9 @@ def new_folder(name: str, out: Path | None) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / LOCK).touch(exist_ok=False)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"Can't make the run's folder: {error.strerror}: {error.filename}") from None
+        raise InputError(
+            f"Can't make the run's folder: {error.strerror}: {error.filename}"
+        ) from None
     try:
         with locked(folder):
             yield folder
@@ -61,7 +71,9 @@ def locked(folder: Path) -> Iterator[None]:
     """The system frees the lock when its process ends, however that happens. Where it has none, work goes on."""
     import filelock
 
-    lock = filelock.FileLock(folder / LOCK, timeout=0, fallback_to_soft=False)  # a soft lock would outlive a crash
+    lock = filelock.FileLock(
+        folder / LOCK, timeout=0, fallback_to_soft=False
+    )  # a soft lock would outlive a crash
     try:
         lock.acquire()
     except filelock.Timeout:
@@ -98,7 +110,9 @@ def find(run: Path | None, warns: bool = True) -> Path:
     """The folder or model file that a command's RUN argument means."""
     if run is None:
         if not (runs := finished_runs()):
-            raise InputError(f"There is no finished run under ./{OUTPUTS}. Train one, or name a run's folder.")
+            raise InputError(
+                f"There is no finished run under ./{OUTPUTS}. Train one, or name a run's folder."
+            )
         run = runs[0]
         log.info(f"Using {run}, the newest run.")
     if run.is_file() and run.suffix.lower() in TABLE_SUFFIXES:
@@ -107,9 +121,13 @@ def find(run: Path | None, warns: bool = True) -> Path:
         raise InputError(f"{run}: no such run.{suggest(str(run), map(str, finished_runs()))}")
     if (found / SWEEP).exists():
         raise InputError(f"{found}: this is an unfinished sweep. {resume_hint(found)}")
-    with contextlib.suppress(InputError):  # a model file, or an unfinished run: whoever needs more of it will say so
+    with contextlib.suppress(
+        InputError
+    ):  # a model file, or an unfinished run: whoever needs more of it will say so
         if warns and divergence(read_metrics(found)["findings"]):
-            log.warning(f"{found}: its training diverged, so its model is the best from before then, and may be poor.")
+            log.warning(
+                f"{found}: its training diverged, so its model is the best from before then, and may be poor."
+            )
     return found
 
 
@@ -132,9 +150,16 @@ def model_path(run: Path) -> Path:
 
 def write_record(folder: Path, config: Config, facts: Mapping[str, Any]) -> None:
     own = facts.get("own_module")
-    remark = f"# Trained with --model {own!r}, which takes the place of the network described here.\n" if own else ""
+    remark = (
+        f"# Trained with --model {own!r}, which takes the place of the network described here.\n"
+        if own
+        else ""
+    )
     files.write_bytes(folder / CONFIG, (remark + loading.to_yaml(config)).encode())
-    files.write_json(folder / RECORD, {**facts, "format_version": files.FORMAT_VERSION, "config": config.to_dict()})
+    files.write_json(
+        folder / RECORD,
+        {**facts, "format_version": files.FORMAT_VERSION, "config": config.to_dict()},
+    )
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -150,7 +175,9 @@ def read_metrics(folder: Path) -> dict[str, Any]:
     read_record(folder)
     if not (folder / METRICS).exists():
         raise InputError(f"{folder}: this run is unfinished. {resume_hint(folder)}")
-    return read_json(folder / METRICS, {"classes", "best_epoch", "findings", "train", "dev", "test", "baseline"})
+    return read_json(
+        folder / METRICS, {"classes", "best_epoch", "findings", "train", "dev", "test", "baseline"}
+    )
 
 
 def was_trained_on(run: Path, table: Path) -> bool:
@@ -160,7 +187,9 @@ def was_trained_on(run: Path, table: Path) -> bool:
 
 def read_json(path: Path, keys: set[str]) -> dict[str, Any]:
     if not path.is_file():
-        raise InputError(f"{path.parent}: this needs a run's folder, and there is no {path.name} here.")
+        raise InputError(
+            f"{path.parent}: this needs a run's folder, and there is no {path.name} here."
+        )
     try:
         content = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError):

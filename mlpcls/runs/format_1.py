@@ -24,7 +24,9 @@ def with_encoding(config: Config, classifier: Classifier) -> Config:
     """That release told encodings in another way. The words that the model has show which one it took."""
     spec, encoder = config.dataset, classifier.encoder
     spellings = [text for category in encoder.categories for text in category.codes]
-    words = [word for word in (*classifier.classes, *encoder.layout, *spellings) if not word.isascii()][:100]
+    words = [
+        word for word in (*classifier.classes, *encoder.layout, *spellings) if not word.isascii()
+    ][:100]
     if spec.path is None or spec.encoding is not None or not words:
         return config
     content = find_table_file(Path(spec.path)).head(DETECTED_BYTES)
@@ -44,16 +46,30 @@ def split_again(config: Config) -> dict[str, np.ndarray]:
     else:
         assert spec.target is not None
         table = open_training_file(spec, version=1)
-        needed = {table.find(name, "dataset") for name in (spec.target, spec.group, spec.order) if name is not None}
-        data = load_file(spec.model_copy(update={"drop": tuple(set(table.names) - needed)}), version=1)
-    assigned = {"splits": data.splits, "folds": make_folds(config, data, config.folds), "groups": data.groups}
+        needed = {
+            table.find(name, "dataset")
+            for name in (spec.target, spec.group, spec.order)
+            if name is not None
+        }
+        data = load_file(
+            spec.model_copy(update={"drop": tuple(set(table.names) - needed)}), version=1
+        )
+    assigned = {
+        "splits": data.splits,
+        "folds": make_folds(config, data, config.folds),
+        "groups": data.groups,
+    }
     return {name: array for name, array in assigned.items() if array is not None}
 
 
 def has_same_rows(folder: Path, classifier: Classifier, encoded: EncodedDataset) -> bool:
     """Whether these rows give what the run recorded: each row's probabilities, or while unfinished its dev loss."""
-    if not (folder / folders.METRICS).exists():  # without a state, it stopped in its first second and recorded nothing
-        return not (folder / folders.STATE).exists() or _gives_same_dev_loss(folder, classifier, encoded)
+    if not (
+        folder / folders.METRICS
+    ).exists():  # without a state, it stopped in its first second and recorded nothing
+        return not (folder / folders.STATE).exists() or _gives_same_dev_loss(
+            folder, classifier, encoded
+        )
     stored = pl.read_csv(folder / folders.ROWS, infer_schema=False)
     if len(stored) != len(encoded.labels):
         return False
@@ -70,20 +86,28 @@ def _gives_same_dev_loss(folder: Path, classifier: Classifier, encoded: EncodedD
     with storage.loading(folder / folders.STATE, "state") as (state, _):
         for fold in np.flatnonzero(state["running"]).tolist():
             rows = encoded.member_rows(fold)[1]
-            logits = classifier.with_weights(state["weights"][fold : fold + 1]).parts[0].logits(encoded.inputs[rows])
+            logits = (
+                classifier.with_weights(state["weights"][fold : fold + 1])
+                .parts[0]
+                .logits(encoded.inputs[rows])
+            )
             loss = metrics.mean_loss(metrics.log_softmax(logits[0]), encoded.labels[rows])
             if abs(loss - state["history"][-1, fold, 2]) > TOLERANCE:
                 return False
     return True
 
 
-def migrate_metrics(stored: dict[str, Any], held_out: np.ndarray, dev_labels: np.ndarray) -> dict[str, Any]:
+def migrate_metrics(
+    stored: dict[str, Any], held_out: np.ndarray, dev_labels: np.ndarray
+) -> dict[str, Any]:
     """`metrics.json` with today's keys. Most further scores follow from the confusion matrices."""
     sizes = np.sum(stored["train"]["confusion"], axis=1)
     migrated = {"recipes": [], "history_of": "base", "dev_is_held_out": False}
     migrated |= stored
     for split in filter(stored.get, ("train", "dev", "test")):
-        implied = metrics.score_confusion(np.array(stored[split]["confusion"]), stored["classes"], None, sizes)
+        implied = metrics.score_confusion(
+            np.array(stored[split]["confusion"]), stored["classes"], None, sizes
+        )
         migrated[split] = {"average_precision": None} | implied | stored[split]
     migrated["cutoffs"] = metrics.cutoffs(held_out, dev_labels, stored["classes"], sizes)
     return migrated

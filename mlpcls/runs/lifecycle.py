@@ -48,7 +48,9 @@ class RunContext:
 def train(config: Config, data: Data, out: Path | None, context: RunContext) -> Path:
     """Returns the run's folder. A run that diverges is written too."""
     if context.builder and (ignored := ignored_keys(context.builder, config.module_keys)):
-        log.warning(f"Your module has no argument of that name, so this has no effect: {', '.join(ignored)}.")
+        log.warning(
+            f"Your module has no argument of that name, so this has no effect: {', '.join(ignored)}."
+        )
     encoded = encode_dataset(config, data)
     experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
     experiment = dataclasses.replace(experiment, functions=context.functions)
@@ -57,7 +59,9 @@ def train(config: Config, data: Data, out: Path | None, context: RunContext) -> 
         if context.table is not None:
             shutil.copyfile(context.table, folder / folders.TABLE)
         stored_splits.store(folder, experiment, data, encoded)
-        data = dataclasses.replace(data, columns={})  # they are encoded now, and would double the memory
+        data = dataclasses.replace(
+            data, columns={}
+        )  # they are encoded now, and would double the memory
         _train_into(Checkpointer(folder, experiment, encoded), data, context)
     return folder
 
@@ -68,13 +72,17 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
             raise InputError(f"{folder}: this run is finished, so there is nothing to resume.")
         record = folders.read_record(folder)
         if record.get("own_functions"):
-            raise InputError(f"{folder} began with your own loss_fn or optimizer, which isn't stored. Train it again.")
+            raise InputError(
+                f"{folder} began with your own loss_fn or optimizer, which isn't stored. Train it again."
+            )
         if (own := record.get("own_module")) and context.builder is None:
             raise missing_module(own)
         if (folder / folders.MODEL).exists():
             classifier = Classifier.load(folder / folders.MODEL, context.builder)
             data, encoded = stored_splits.restore(folder, classifier)
-            classifier.log_probabilities(encoded.inputs[:2])  # refuses another module than the one that was trained
+            classifier.log_probabilities(
+                encoded.inputs[:2]
+            )  # refuses another module than the one that was trained
         else:  # it stopped before its first checkpoint, so it starts afresh
             data = start_loading(config.dataset, context.background)()
             encoded = encode_dataset(config, data)
@@ -84,8 +92,12 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
         stored_splits.store(folder, experiment, data, encoded)
         log_plan(experiment, encoded, data.repeats)
         checkpointer = Checkpointer(folder, experiment, encoded)
-        done = f"{count(len(checkpointer.finished), 'recipe')} and " if checkpointer.finished else ""
-        log.info(f"Resuming after {done}epoch {checkpointer.state.epoch if checkpointer.state else 0:,}.")
+        done = (
+            f"{count(len(checkpointer.finished), 'recipe')} and " if checkpointer.finished else ""
+        )
+        log.info(
+            f"Resuming after {done}epoch {checkpointer.state.epoch if checkpointer.state else 0:,}."
+        )
         _train_into(checkpointer, data, context)
 
 
@@ -95,13 +107,22 @@ def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> 
     spent = time.monotonic() - context.started + checkpointer.seconds
     budget = TimeBudget(experiment, spent + context.seconds_after)
     # An infinite rank marks a resumed state that kept no held-out predictions, so its dev score is optimistic.
-    can_hold_out = checkpointer.state is None or not np.isposinf(checkpointer.state.held_out_ranks).any()
+    can_hold_out = (
+        checkpointer.state is None or not np.isposinf(checkpointer.state.held_out_ranks).any()
+    )
     try:
         with training_progress(experiment) as after_epoch:
             (fitted,) = fit(
-                [experiment], encoded, after_epoch, fit_progress=checkpointer, budget=budget, cluster=context.cluster
+                [experiment],
+                encoded,
+                after_epoch,
+                fit_progress=checkpointer,
+                budget=budget,
+                cluster=context.cluster,
             )
-        if not np.isfinite(fitted.held_out).all():  # not even the first weights give numbers, so nothing can be shown
+        if not np.isfinite(
+            fitted.held_out
+        ).all():  # not even the first weights give numbers, so nothing can be shown
             fitted.raise_if_diverged()
         mean = np.exp(fitted.held_out).mean(axis=0) if len(fitted.held_out) else None
         dataclasses.replace(fitted.classifier, mean_prediction=mean).save(folder / folders.MODEL)

@@ -78,7 +78,9 @@ class View:
     gradient_sizes: np.ndarray  # [snapshots, weight matrices]
 
     def save(self, folder: Path) -> None:
-        storage.save(folder / folders.VIEW, "view", vars(self) | {"history": self.history.to_array()}, {})
+        storage.save(
+            folder / folders.VIEW, "view", vars(self) | {"history": self.history.to_array()}, {}
+        )
 
     @classmethod
     def load(cls, folder: Path) -> "View":
@@ -102,17 +104,27 @@ def read_rows(run: Path, splits: Sequence[str]) -> tuple[pl.DataFrame, Predicted
     classes = read_summary(run).classes
     try:
         table = pl.read_csv(run / folders.ROWS, infer_schema=False)
-        cells = table[:, : -len(classes) - 1].with_columns(pl.all().str.replace(files.GUARDED_FORMULA, "$1"))
-        labels = cells["label"].fill_null("").replace_strict(classes, range(len(classes)), return_dtype=pl.Int64)
+        cells = table[:, : -len(classes) - 1].with_columns(
+            pl.all().str.replace(files.GUARDED_FORMULA, "$1")
+        )
+        labels = (
+            cells["label"]
+            .fill_null("")
+            .replace_strict(classes, range(len(classes)), return_dtype=pl.Int64)
+        )
         probabilities = table[:, -len(classes) :].cast(pl.Float64).to_numpy()
         predicted = Predicted(np.log(probabilities.clip(min=1e-300)), labels.to_numpy(), classes)
         if (run / folders.SPLITS).exists():
             with storage.loading(run / folders.SPLITS, "splits") as (arrays, _):
-                predicted = dataclasses.replace(predicted, weights=arrays.get("weights"), groups=arrays.get("groups"))
+                predicted = dataclasses.replace(
+                    predicted, weights=arrays.get("weights"), groups=arrays.get("groups")
+                )
         is_wanted = cells["split"].is_in(splits)
         return cells.filter(is_wanted), predicted[is_wanted.to_numpy()]
     except (pl.exceptions.PolarsError, IndexError):
-        raise InputError(f"{run / folders.ROWS} has been edited or damaged since training.") from None
+        raise InputError(
+            f"{run / folders.ROWS} has been edited or damaged since training."
+        ) from None
 
 
 def read_summary(folder: Path) -> Summary:
@@ -129,8 +141,12 @@ def read_summary(folder: Path) -> Summary:
 
 def prediction_columns(classifier: Classifier, log_probabilities: np.ndarray) -> list[pl.Series]:
     """`prediction`, then `p_<class>` for each class, as `rows.csv` and `predict` write them."""
-    labels = pl.Series("prediction", classifier.classes).gather(classifier.decide(log_probabilities))
-    probabilities = np.exp(log_probabilities.T.clip(min=-600), dtype=float)  # spreadsheets can't read smaller numbers
+    labels = pl.Series("prediction", classifier.classes).gather(
+        classifier.decide(log_probabilities)
+    )
+    probabilities = np.exp(
+        log_probabilities.T.clip(min=-600), dtype=float
+    )  # spreadsheets can't read smaller numbers
     named = zip(classifier.classes, probabilities, strict=True)
     return [labels, *(pl.Series(f"p_{name}", own).round_sig_figs(7) for name, own in named)]
 
@@ -138,4 +154,7 @@ def prediction_columns(classifier: Classifier, log_probabilities: np.ndarray) ->
 def renamed_apart(inputs: list[pl.Series], outputs: list[pl.Series]) -> list[pl.Series]:
     """The user's own columns, renamed where an output column has the same name."""
     taken = {column.name for column in outputs}
-    return [column.alias(f"{column.name} (input)") if column.name in taken else column for column in inputs]
+    return [
+        column.alias(f"{column.name} (input)") if column.name in taken else column
+        for column in inputs
+    ]

@@ -26,10 +26,17 @@ CHUNK_CELLS = 1_000_000
 
 
 def write(
-    folder: Path, fitted: FitResult, encoded: EncodedDataset, data: Data, checks: BackgroundChecks, can_hold_out: bool
+    folder: Path,
+    fitted: FitResult,
+    encoded: EncodedDataset,
+    data: Data,
+    checks: BackgroundChecks,
+    can_hold_out: bool,
 ) -> None:
     predicted = {
-        split: fitted.held_out if split == "dev" else encoded.log_probabilities(fitted.classifier, split)
+        split: fitted.held_out
+        if split == "dev"
+        else encoded.log_probabilities(fitted.classifier, split)
         for split, rows in encoded.rows.items()
         if len(rows)
     }
@@ -38,12 +45,18 @@ def write(
     _view(fitted, encoded, splits, log_probabilities, gradient_sizes).save(folder)
     history = pl.DataFrame(fitted.lead.history.to_dict()).fill_nan(None)
     files.write_csv(folder / folders.HISTORY, [files.csv_text(history.get_columns(), header=True)])
-    files.write_csv(folder / folders.ROWS, _row_lines(fitted.classifier, data, splits, log_probabilities))
+    files.write_csv(
+        folder / folders.ROWS, _row_lines(fitted.classifier, data, splits, log_probabilities)
+    )
 
     findings = checks.leaks(data) + training_findings(fitted, checks, gradient_sizes)
     linear = {}
     if baselines := checks.baselines:
-        linear = {split: baselines.linear_log_probabilities(encoded, split) for split in predicted if split != "train"}
+        linear = {
+            split: baselines.linear_log_probabilities(encoded, split)
+            for split in predicted
+            if split != "train"
+        }
     encoder, costs = fitted.classifier.encoder, fitted.classifier.costs
     scores = {split: encoded.score(own, split, costs) for split, own in predicted.items()}
     dev_labels = encoded.labels[encoded.rows["dev"]]
@@ -71,37 +84,50 @@ def write(
         test=scores.get("test"),
         baseline=_baseline_scores(linear, predicted, encoded, costs),
         trees=_baseline_scores(checks.trees(), predicted, encoded, costs),
-        cutoffs=cutoffs(fitted.held_out, dev_labels, encoded.classes, encoded.class_sizes, dev_weights),
+        cutoffs=cutoffs(
+            fitted.held_out, dev_labels, encoded.classes, encoded.class_sizes, dev_weights
+        ),
     )
     files.write_json(folder / folders.METRICS, vars(summary))
 
 
 def _baseline_scores(
-    baseline: dict[str, np.ndarray], network: dict[str, np.ndarray], encoded: EncodedDataset, costs: np.ndarray | None
+    baseline: dict[str, np.ndarray],
+    network: dict[str, np.ndarray],
+    encoded: EncodedDataset,
+    costs: np.ndarray | None,
 ) -> dict[str, Any]:
     """With the p-value of its difference from the network. None for a split without predictions."""
     scores: dict[str, Any] = {"dev": None, "test": None}
     for split, own in baseline.items():
         rows = encoded.rows[split]
-        errors = [metrics.row_costs(each, encoded.labels[rows], costs) for each in (own, network[split])]
+        errors = [
+            metrics.row_costs(each, encoded.labels[rows], costs) for each in (own, network[split])
+        ]
         groups = None if encoded.groups is None else encoded.groups[rows]
         p_value = metrics.paired_p_value(errors[0] - errors[1], encoded.weights[rows], groups)
         scores[split] = encoded.score(own, split, costs) | {"p_value": p_value}
     return scores
 
 
-def _by_row(fitted: FitResult, encoded: EncodedDataset, predicted: dict[str, np.ndarray]) -> tuple[np.ndarray, ...]:
+def _by_row(
+    fitted: FitResult, encoded: EncodedDataset, predicted: dict[str, np.ndarray]
+) -> tuple[np.ndarray, ...]:
     """Each row's split and log-probabilities. With folds a row is both train and dev, and counts as dev."""
     splits = np.full(len(encoded.labels), UNUSED, np.int8)
     log_probabilities = np.empty((len(splits), len(encoded.classes)))
     for split, own in predicted.items():
         splits[encoded.rows[split]] = SPLITS.index(split)
         log_probabilities[encoded.rows[split]] = own
-    log_probabilities[splits == UNUSED] = fitted.classifier.log_probabilities(encoded.inputs[splits == UNUSED])
+    log_probabilities[splits == UNUSED] = fitted.classifier.log_probabilities(
+        encoded.inputs[splits == UNUSED]
+    )
     return splits, log_probabilities
 
 
-def _row_lines(classifier: Classifier, data: Data, splits: np.ndarray, log_probabilities: np.ndarray) -> Iterable[str]:
+def _row_lines(
+    classifier: Classifier, data: Data, splits: np.ndarray, log_probabilities: np.ndarray
+) -> Iterable[str]:
     leading = [
         pl.Series("row", data.row_numbers),
         pl.Series("split", SPLITS).gather(splits),
@@ -116,7 +142,9 @@ def _row_lines(classifier: Classifier, data: Data, splits: np.ndarray, log_proba
     for start in range(0, len(data.labels), step):
         predicted = prediction_columns(classifier, log_probabilities[start : start + step])
         given = [*leading, *renamed_apart(identifiers, leading + predicted)]
-        yield files.csv_text([*(column[start : start + step] for column in given), *predicted], header=start == 0)
+        yield files.csv_text(
+            [*(column[start : start + step] for column in given), *predicted], header=start == 0
+        )
 
 
 def _sample(rows: np.ndarray, most: int, weights: np.ndarray | None) -> np.ndarray:
@@ -136,7 +164,11 @@ def _view(
     gradient_sizes: np.ndarray,
 ) -> View:
     """A bounded sample of rows, so that `plot` works after the table has moved."""
-    most = int(np.clip(MAX_VIEW_VALUES // (encoded.inputs.shape[1] + len(encoded.classes)), 100, MAX_VIEW_ROWS))
+    most = int(
+        np.clip(
+            MAX_VIEW_VALUES // (encoded.inputs.shape[1] + len(encoded.classes)), 100, MAX_VIEW_ROWS
+        )
+    )
     of_splits = (np.flatnonzero(splits == split) for split in range(UNUSED))
     shown = np.concatenate([_sample(rows, most, encoded.row_weights) for rows in of_splits])
     folds = np.zeros(len(encoded.labels), np.int16)

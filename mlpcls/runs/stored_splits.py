@@ -33,34 +33,58 @@ MAX_NATURAL_REPEATS = 0.05  # as a share of the training rows
 def store(folder: Path, experiment: Experiment, data: Data, encoded: EncodedDataset) -> None:
     """Write the splits, the config and the record, before training starts."""
     spec = experiment.config.dataset
-    arrays = {"splits": data.splits, "folds": encoded.all_folds, "groups": data.groups, "weights": data.weights}
+    arrays = {
+        "splits": data.splits,
+        "folds": encoded.all_folds,
+        "groups": data.groups,
+        "weights": data.weights,
+    }
     arrays["trained"] = _trained_hashes(encoded)
-    if data.weights is not None:  # the parts that a count was divided into are adjacent, and have one row number
+    if (
+        data.weights is not None
+    ):  # the parts that a count was divided into are adjacent, and have one row number
         arrays["n_parts"] = np.diff(np.flatnonzero(np.diff(data.row_numbers, prepend=0, append=0)))
-    storage.save(folder / folders.SPLITS, "splits", {name: a for name, a in arrays.items() if a is not None}, {})
+    storage.save(
+        folder / folders.SPLITS,
+        "splits",
+        {name: a for name, a in arrays.items() if a is not None},
+        {},
+    )
     record = {split: rows_fingerprint(spec, data, encoded, split) for split in ("dev", "test")}
     record["data"] = _fingerprint(spec, data, encoded)
     if experiment.shape.name:
         record["own_module"] = experiment.shape.name
     if experiment.functions.names:
-        record["own_functions"] = ", ".join(f"{key}={name}" for key, name in experiment.functions.names.items())
+        record["own_functions"] = ", ".join(
+            f"{key}={name}" for key, name in experiment.functions.names.items()
+        )
     folders.write_record(folder, experiment.config, record)
 
 
 def store_outcome(folder: Path, config: Config, held_out: np.ndarray) -> None:
     """Add what only the fit could tell: the dev rows' predictions, and the number of recipes that was reached."""
-    storage.save(folder / folders.SPLITS, "splits", _read_splits(folder) | {"held_out": held_out}, {})
+    storage.save(
+        folder / folders.SPLITS, "splits", _read_splits(folder) | {"held_out": held_out}, {}
+    )
     folders.write_record(folder, config, folders.read_record(folder))
 
 
-def log_probabilities(folder: Path, classifier: Classifier, encoded: EncodedDataset, split: str) -> np.ndarray:
+def log_probabilities(
+    folder: Path, classifier: Classifier, encoded: EncodedDataset, split: str
+) -> np.ndarray:
     """The run keeps its dev rows' predictions: with folds, the saved members' would be optimistic."""
-    if split == "dev" and (folder / folders.SPLITS).exists() and "held_out" in (stored := _read_splits(folder)):
+    if (
+        split == "dev"
+        and (folder / folders.SPLITS).exists()
+        and "held_out" in (stored := _read_splits(folder))
+    ):
         return stored["held_out"]
     return encoded.log_probabilities(classifier, split)
 
 
-def restore(folder: Path, classifier: Classifier, also: Sequence[str] = ()) -> tuple[Data, EncodedDataset]:
+def restore(
+    folder: Path, classifier: Classifier, also: Sequence[str] = ()
+) -> tuple[Data, EncodedDataset]:
     """The rows as training had them. `also` names further columns to read, which come as text in `Data.written`."""
     record = folders.read_record(folder)
     config = folders.read_config(folder)
@@ -88,7 +112,9 @@ def restore(folder: Path, classifier: Classifier, also: Sequence[str] = ()) -> t
     if len(assigned["splits"]) != len(data.labels):
         raise changed
     data = dataclasses.replace(data, splits=assigned["splits"], groups=assigned.get("groups"))
-    encoded = assemble(data, classifier.encoder, assigned.get("folds"), Preprocessing(config.folds, config.scaling))
+    encoded = assemble(
+        data, classifier.encoder, assigned.get("folds"), Preprocessing(config.folds, config.scaling)
+    )
     if is_format_1:
         is_same = format_1.has_same_rows(folder, classifier, encoded)
     else:
@@ -102,7 +128,9 @@ def trained_rows(run: Path, classifier: Classifier, predicted: Predicted) -> np.
     """Whether each row of a table equals a train or dev row of the run. A lone model file knows of none."""
     hashes = _read_splits(run).get("trained") if (run / folders.SPLITS).exists() else None
     if hashes is None and (run / folders.RECORD).exists():
-        with contextlib.suppress(InputError):  # an earlier release stored none, so it needs its table unchanged
+        with contextlib.suppress(
+            InputError
+        ):  # an earlier release stored none, so it needs its table unchanged
             hashes = _trained_hashes(restore(run, classifier)[1])
     assert predicted.hashes is not None
     return np.isin(predicted.hashes, [] if hashes is None else hashes)
@@ -110,7 +138,9 @@ def trained_rows(run: Path, classifier: Classifier, predicted: Predicted) -> np.
 
 def reads_training_file(run: Path, table: Path) -> bool:
     """Arrays or a folder with a test part don't count, since only that part is read again."""
-    return folders.was_trained_on(run, table) and not ((bundle := find_bundle(table)) and bundle.test)
+    return folders.was_trained_on(run, table) and not (
+        (bundle := find_bundle(table)) and bundle.test
+    )
 
 
 def _trained_hashes(encoded: EncodedDataset) -> np.ndarray:
@@ -145,13 +175,17 @@ def _fingerprint(spec: DataSpec, data: Data, encoded: EncodedDataset) -> str:
     if data.weights is not None:
         digest.update(data.weights.astype("<f8").tobytes())
     encoder = encoded.encoder
-    for name in (vector.name for vector in encoder.vectors if vector.format.shape):  # a text counts by its tokens
+    for name in (
+        vector.name for vector in encoder.vectors if vector.format.shape
+    ):  # a text counts by its tokens
         digest.update(np.ascontiguousarray(data.columns[name]).data)
     for j in np.delete(range(len(encoder.sources)), encoder.vector_indices):
         column = data.columns[encoder.sources[j]]
         # Numbers count in full, since float32 would hide a millisecond in a timestamp. Text counts by its codes.
         values = column if isinstance(column, np.ndarray) else encoded.inputs[:, j]
-        digest.update(np.nan_to_num(values.astype("<f8") + 0.0, nan=np.pi).tobytes())  # + 0.0 turns −0 into 0
+        digest.update(
+            np.nan_to_num(values.astype("<f8") + 0.0, nan=np.pi).tobytes()
+        )  # + 0.0 turns −0 into 0
     return digest.hexdigest()
 
 

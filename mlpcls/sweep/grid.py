@@ -47,16 +47,22 @@ def make_grid(request: GridRequest) -> Grid:
     limits.require_at_most(n_trials, limits.TRIALS, "trials in this sweep (variants times seeds)")
 
     def config(changes: Mapping[str, Any]) -> Config:
-        return loading.make_config(loading.override(request.settings, changes), request.origin, request.folder)
+        return loading.make_config(
+            loading.override(request.settings, changes), request.origin, request.folder
+        )
 
-    combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    combinations = [
+        dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())
+    ]
     variants = [config(changes) for changes in combinations]
     if any(variant.minutes for variant in variants):
         raise InputError(
             "minutes: in a sweep, the clock would give each trial another number of recipes. "
             "Set or vary `recipes` instead."
         )
-    seeds = list(dict.fromkeys(config(combinations[0] | {"seed": seed}).seed for seed in named_seeds))
+    seeds = list(
+        dict.fromkeys(config(combinations[0] | {"seed": seed}).seed for seed in named_seeds)
+    )
     typed = {key: [loading.as_typed(value) for value in values] for key, values in axes.items()}
     return Grid(request, typed, variants, seeds or list(range(request.n_seeds)))
 
@@ -66,7 +72,14 @@ def _parse_axes(vary: Sequence[str]) -> dict[str, list[Any]]:
     for assignment in vary:
         key, text = loading.split_assignment(assignment, "--vary")
         values = loading.parse_yaml(f"[{text}]", f"--vary {key}")
-        if key in axes or not isinstance(values, list) or not values or len(set(map(repr, values))) < len(values):
-            raise InputError(f"--vary {key}: name each key once, with different values, as in --vary lr=0.01,0.1,1.")
+        if (
+            key in axes
+            or not isinstance(values, list)
+            or not values
+            or len(set(map(repr, values))) < len(values)
+        ):
+            raise InputError(
+                f"--vary {key}: name each key once, with different values, as in --vary lr=0.01,0.1,1."
+            )
         axes[key] = values
     return axes

@@ -40,7 +40,9 @@ class Entry:
         return np.array([result.score for result in self.converged])
 
     def values(self, metric: str) -> np.ndarray:
-        return np.array([result.metrics[metric] for result in self.results if metric in result.metrics])
+        return np.array(
+            [result.metrics[metric] for result in self.results if metric in result.metrics]
+        )
 
 
 def rank(entries: Sequence[Entry]) -> list[Entry]:
@@ -58,30 +60,48 @@ def is_tied(best: Entry, other: Entry) -> bool:
     """Within two standard errors, counting the variance from both the seeds and the dev rows."""
     if other.n_failed > best.n_failed:
         return False
-    ours, theirs = (np.mean([each.pseudo_values for each in entry.converged], axis=0) for entry in (best, other))
+    ours, theirs = (
+        np.mean([each.pseudo_values for each in entry.converged], axis=0) for entry in (best, other)
+    )
     variance = (ours - theirs).var(ddof=1) / len(ours)
-    variance += sum(scores.var(ddof=1) / len(scores) for scores in (best.scores, other.scores) if len(scores) > 1)
+    variance += sum(
+        scores.var(ddof=1) / len(scores)
+        for scores in (best.scores, other.scores)
+        if len(scores) > 1
+    )
     return bool(best.scores.mean() - other.scores.mean() <= 2 * math.sqrt(variance) + 1e-10)
 
 
 def show_table(sweep: Sweep, entries: Sequence[Entry]) -> None:
     grid = sweep.grid
-    names = list(dict.fromkeys(name for entry in entries for result in entry.results for name in result.metrics))
+    names = list(
+        dict.fromkeys(
+            name for entry in entries for result in entry.results for name in result.metrics
+        )
+    )
     if "cost per row" in names and len({repr(variant.costs) for variant in grid.variants}) > 1:
         names.remove("cost per row")  # under different costs, it doesn't compare
     rows = []
     for entry in entries:
         failures = f"{entry.n_failed} failed" if entry.n_failed else ""
-        rows.append([*grid.values[entry.variant], *(_cell(entry, name) for name in names), failures])
+        rows.append(
+            [*grid.values[entry.variant], *(_cell(entry, name) for name in names), failures]
+        )
     titles = [name if name == "majority accuracy" else f"dev {name}" for name in names]
     terminal.show_table([*grid.axes, *titles, ""], rows, n_left=len(grid.axes))
 
     n_seeds = len(grid.seeds)
-    notes = [f"Means and standard deviations over {n_seeds:,} seeds." if n_seeds > 1 else "One seed each."]
+    notes = [
+        f"Means and standard deviations over {n_seeds:,} seeds."
+        if n_seeds > 1
+        else "One seed each."
+    ]
     if "recall" in names:
         notes.append("Recall and precision are those of the minority class.")
     if any(encoded.fold_of_dev_row is None for encoded in sweep.datasets):
-        notes.append("The dev rows also selected each checkpoint, so their scores are slightly optimistic.")
+        notes.append(
+            "The dev rows also selected each checkpoint, so their scores are slightly optimistic."
+        )
     terminal.say(" ".join(notes))
 
 
@@ -97,26 +117,47 @@ def _cell(entry: Entry, metric: str) -> str:
 def show_winner(sweep: Sweep, entries: Sequence[Entry]) -> None:
     best, *others = entries
     terminal.say(f"\nWinner on dev {sweep.objective.name}: {sweep.grid.describe(best.variant)}")
-    if tied := [f"({sweep.grid.describe(other.variant)})" for other in others if is_tied(best, other)]:
-        terminal.say(f"It can't be told apart from {count(len(tied), 'other')} statistically: {brief(tied, 3)}.")
+    if tied := [
+        f"({sweep.grid.describe(other.variant)})" for other in others if is_tied(best, other)
+    ]:
+        terminal.say(
+            f"It can't be told apart from {count(len(tied), 'other')} statistically: {brief(tied, 3)}."
+        )
     terminal.say()
 
 
-def start_drawing(sweep: Sweep, entries: Sequence[Entry], folder: Path, background: Executor) -> list[Future[None]]:
+def start_drawing(
+    sweep: Sweep, entries: Sequence[Entry], folder: Path, background: Executor
+) -> list[Future[None]]:
     grid = sweep.grid
-    titles = [grid.describe(entry.variant) + ("" if entry.results[0].metrics else " (diverged)") for entry in entries]
-    histories = {title: entry.results[0].history for title, entry in zip(titles, entries, strict=True)}
+    titles = [
+        grid.describe(entry.variant) + ("" if entry.results[0].metrics else " (diverged)")
+        for entry in entries
+    ]
+    histories = {
+        title: entry.results[0].history for title, entry in zip(titles, entries, strict=True)
+    }
     drawn = [background.submit(render.write_comparison, folder, "curves", histories)]
     if not any(entry.converged for entry in entries):
         return drawn
 
     entries = sorted(entries, key=lambda entry: entry.variant)
-    axes = {key: values for key, values in grid.axes.items() if len(values) > 1} or {"variant": [grid.describe(0)]}
+    axes = {key: values for key, values in grid.axes.items() if len(values) > 1} or {
+        "variant": [grid.describe(0)]
+    }
     scores = np.array([[result.score for result in entry.results] for entry in entries])
     scores = sweep.objective.sign * scores.reshape(*map(len, axes.values()), len(grid.seeds))
-    drawn.append(background.submit(render.write_comparison, folder, "scores", axes, scores, sweep.objective.name))
+    drawn.append(
+        background.submit(
+            render.write_comparison, folder, "scores", axes, scores, sweep.objective.name
+        )
+    )
 
-    if panels := [_panel(sweep, each.trials[0], each.results[0]) for each in entries if each.trials[0].keeps_model]:
+    if panels := [
+        _panel(sweep, each.trials[0], each.results[0])
+        for each in entries
+        if each.trials[0].keeps_model
+    ]:
         width = min(scores.shape[-2], MAX_PANELS_ACROSS)
         rows = [panels[start : start + width] for start in range(0, len(panels), width)]
         drawn.append(background.submit(render.write_comparison, folder, "boundaries", rows))
@@ -126,7 +167,9 @@ def start_drawing(sweep: Sweep, entries: Sequence[Entry], folder: Path, backgrou
 def _panel(sweep: Sweep, trial: Trial, result: TrialResult) -> Panel:
     encoded = sweep.datasets[trial.dataset]
     rows = encoded.rows["train"][subsample(len(encoded.rows["train"]), PANEL_POINTS)]
-    grid = FeatureGrid(encoded.encoder, encoded.inputs[rows], encoded.labels[rows], PANEL_RESOLUTION)
+    grid = FeatureGrid(
+        encoded.encoder, encoded.inputs[rows], encoded.labels[rows], PANEL_RESOLUTION
+    )
     splits = np.full(len(rows), TRAIN)
     title = sweep.grid.describe(trial.variant)
     if result.classifier is None:

@@ -26,7 +26,15 @@ from mlpcls.runs import folders, lifecycle
 from mlpcls.runs.lifecycle import RunContext
 from mlpcls.sweep import leaderboard
 from mlpcls.sweep.grid import Grid
-from mlpcls.sweep.trials import N_BLOCKS, Sweep, Trial, TrialResult, make_groups, plan_sweep, train_groups
+from mlpcls.sweep.trials import (
+    N_BLOCKS,
+    Sweep,
+    Trial,
+    TrialResult,
+    make_groups,
+    plan_sweep,
+    train_groups,
+)
 
 FINISHED = "finished-trials"  # a folder, only while the sweep is unfinished
 
@@ -48,9 +56,13 @@ def start(grid: Grid, out: Path | None, context: RunContext, options: Options) -
         _run(sweep, folder, {}, context, options)
 
 
-def resume(grid: Grid, folder: Path, record: Mapping[str, Any], context: RunContext, options: Options) -> None:
+def resume(
+    grid: Grid, folder: Path, record: Mapping[str, Any], context: RunContext, options: Options
+) -> None:
     if getattr(context.builder, "named_as", None) != (own := record["own_module"]):
-        raise InputError(f"Resume as this sweep began, with {f'--model {own}' if own else 'no --model'}.")
+        raise InputError(
+            f"Resume as this sweep began, with {f'--model {own}' if own else 'no --model'}."
+        )
     with folders.locked(folder):
         sweep = plan_sweep(grid, context)
         if sweep.fingerprint() != record["data"]:
@@ -63,19 +75,31 @@ def resume(grid: Grid, folder: Path, record: Mapping[str, Any], context: RunCont
         _run(sweep, folder, results, context, options)
 
 
-def _run(sweep: Sweep, folder: Path, results: Results, context: RunContext, options: Options) -> None:
+def _run(
+    sweep: Sweep, folder: Path, results: Results, context: RunContext, options: Options
+) -> None:
     with _resumable(folder, results, options):
         _train_trials(sweep, folder, results, context)
         entries = []
         for variant, group in itertools.groupby(sweep.trials, lambda trial: trial.variant):
-            entries.append(leaderboard.Entry(variant, list(group), [results[variant, s] for s in sweep.grid.seeds]))
+            entries.append(
+                leaderboard.Entry(
+                    variant, list(group), [results[variant, s] for s in sweep.grid.seeds]
+                )
+            )
         if sweep.has_same_dev_rows:
             entries = leaderboard.rank(entries)
         leaderboard.show_table(sweep, entries)
-        drawn = leaderboard.start_drawing(sweep, entries, folder, context.background) if options.plots else []
+        drawn = (
+            leaderboard.start_drawing(sweep, entries, folder, context.background)
+            if options.plots
+            else []
+        )
         any_converged = any(entry.converged for entry in entries)
         if not sweep.has_same_dev_rows:
-            terminal.say("\nThese variants were scored on different dev rows, so none is named the winner.")
+            terminal.say(
+                "\nThese variants were scored on different dev rows, so none is named the winner."
+            )
         elif any_converged:
             leaderboard.show_winner(sweep, entries)
             _train_winner(sweep, entries[0], folder / "best", context)
@@ -86,11 +110,15 @@ def _run(sweep: Sweep, folder: Path, results: Results, context: RunContext, opti
             _write_csv(folder / "trials.csv", sweep.grid, results)
         except PermissionError:  # Windows doesn't let a file be replaced while Excel has it open
             _write_csv(folder / "trials-2.csv", sweep.grid, results)
-            log.warning("trials.csv is open in another program, so the complete list is in trials-2.csv.")
+            log.warning(
+                "trials.csv is open in another program, so the complete list is in trials-2.csv."
+            )
     (folder / folders.SWEEP).unlink()
     shutil.rmtree(folder / FINISHED, ignore_errors=True)
     if not any_converged:
-        raise TrainingError(f"Every trial diverged. Try a lower lr. The sweep's files are in {folder}")
+        raise TrainingError(
+            f"Every trial diverged. Try a lower lr. The sweep's files are in {folder}"
+        )
     terminal.say(f"The sweep's files are in {folder}")
 
 
@@ -105,26 +133,39 @@ def _resumable(folder: Path, results: Results, options: Options) -> Iterator[Non
             raise
         given = {"--model": options.module, "--scheduler": options.scheduler}
         words = [f"{option} {shell_word(value)}" for option, value in given.items() if value]
-        error.__notes__ = [" ".join([folders.resume_hint(folder), *words])]  # in place of the winner's own
+        error.__notes__ = [
+            " ".join([folders.resume_hint(folder), *words])
+        ]  # in place of the winner's own
         raise
 
 
 def _train_trials(sweep: Sweep, folder: Path, results: Results, context: RunContext) -> None:
     """Adds the missing trials to `results`."""
-    groups = make_groups([trial for trial in sweep.trials if (trial.variant, trial.seed) not in results])
+    groups = make_groups(
+        [trial for trial in sweep.trials if (trial.variant, trial.seed) not in results]
+    )
     log.info(f"{count(sum(map(len, groups)), 'trial')} in {count(len(groups), 'group')}.")
     with progress(len(sweep.trials), "trial") as advance:
         for index, finished in train_groups(sweep, groups, context.cluster):
             _save_group(folder / FINISHED, groups[index], finished)
-            results.update(zip(((trial.variant, trial.seed) for trial in groups[index]), finished, strict=True))
+            results.update(
+                zip(((trial.variant, trial.seed) for trial in groups[index]), finished, strict=True)
+            )
             with contextlib.suppress(PermissionError):  # it is written again at the end
                 _write_csv(folder / "trials.csv", sweep.grid, results)
-            advance(len(results), lambda: f"{sum(not result.metrics for result in results.values())} failed")
+            advance(
+                len(results),
+                lambda: f"{sum(not result.metrics for result in results.values())} failed",
+            )
 
 
-def _train_winner(sweep: Sweep, winner: leaderboard.Entry, folder: Path, context: RunContext) -> None:
+def _train_winner(
+    sweep: Sweep, winner: leaderboard.Entry, folder: Path, context: RunContext
+) -> None:
     """Its first seed that didn't diverge, on this machine. An interrupted sweep may have begun or finished it."""
-    trial = next(trial for trial, result in zip(winner.trials, winner.results, strict=True) if result.metrics)
+    trial = next(
+        trial for trial, result in zip(winner.trials, winner.results, strict=True) if result.metrics
+    )
     config = trial.experiment.config
     local = dataclasses.replace(context, cluster=None)
     if not (folder / folders.RECORD).exists():
@@ -142,9 +183,22 @@ def _write_csv(path: Path, grid: Grid, results: Results) -> None:
     titles = [f"dev {name}".lower().replace(" ", "_") for name in others]
     rows = []
     for (variant, seed), result in sorted(results.items()):
-        accuracy, loss, *more = (str(result.metrics.get(name, "")) for name in ("accuracy", "loss", *others))
-        rows.append([*grid.values[variant], str(seed), accuracy, loss, "done" if result.metrics else "failed", *more])
-    table = pl.DataFrame(rows, [*grid.axes, "seed", "dev_accuracy", "dev_loss", "status", *titles], orient="row")
+        accuracy, loss, *more = (
+            str(result.metrics.get(name, "")) for name in ("accuracy", "loss", *others)
+        )
+        rows.append(
+            [
+                *grid.values[variant],
+                str(seed),
+                accuracy,
+                loss,
+                "done" if result.metrics else "failed",
+                *more,
+            ]
+        )
+    table = pl.DataFrame(
+        rows, [*grid.axes, "seed", "dev_accuracy", "dev_loss", "status", *titles], orient="row"
+    )
     files.write_csv(path, [files.csv_text(table.get_columns(), header=True)])
 
 
@@ -155,11 +209,21 @@ def _save_group(folder: Path, group: Sequence[Trial], results: Sequence[TrialRes
     for i, (trial, result) in enumerate(zip(group, results, strict=True)):
         if result.classifier is not None:
             result.classifier.save(folder / f"model-{trial.variant}.safetensors")
-        arrays |= {f"{i}.row_merits": result.pseudo_values, f"{i}.history": result.history.to_array()}
-        entry = {"variant": trial.variant, "seed": trial.seed, "has_model": result.classifier is not None}
+        arrays |= {
+            f"{i}.row_merits": result.pseudo_values,
+            f"{i}.history": result.history.to_array(),
+        }
+        entry = {
+            "variant": trial.variant,
+            "seed": trial.seed,
+            "has_model": result.classifier is not None,
+        }
         entries.append(entry | {"figures": result.metrics, "merit": result.score})
     storage.save(
-        folder / f"group-{group[0].variant}-{group[0].seed}.safetensors", "trials", arrays, {"trials": entries}
+        folder / f"group-{group[0].variant}-{group[0].seed}.safetensors",
+        "trials",
+        arrays,
+        {"trials": entries},
     )
 
 
@@ -171,7 +235,9 @@ def _load_groups(folder: Path, builder: Builder | None) -> Results:
                 model_path = folder / f"model-{entry['variant']}.safetensors"
                 classifier = Classifier.load(model_path, builder) if entry["has_model"] else None
                 history = History.from_array(arrays[f"{i}.history"])
-                values = arrays[f"{i}.row_merits"]  # 0.2.0 kept one for each row, so their means over blocks serve
+                values = arrays[
+                    f"{i}.row_merits"
+                ]  # 0.2.0 kept one for each row, so their means over blocks serve
                 values = np.resize(values, (max(1, len(values) // N_BLOCKS), N_BLOCKS)).mean(axis=0)
                 result = TrialResult(entry["figures"], entry["merit"], values, history, classifier)
                 results[entry["variant"], entry["seed"]] = result

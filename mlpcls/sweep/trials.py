@@ -64,7 +64,11 @@ class Objective:
 
     @property
     def name(self) -> str:
-        names = {"balanced_accuracy": "balanced accuracy", "roc_auc": "ROC AUC", "cost": "cost per row"}
+        names = {
+            "balanced_accuracy": "balanced accuracy",
+            "roc_auc": "ROC AUC",
+            "cost": "cost per row",
+        }
         name = names.get(self.monitor, self.monitor)
         return f"weighted {name}" if self.uses_class_weights else name
 
@@ -87,7 +91,12 @@ class Sweep:
         """Of all that the trials learn from and are scored on."""
         digest = hashlib.sha256()
         for encoded in self.datasets:
-            for array in (encoded.inputs, encoded.labels, encoded.rows["train"], encoded.rows["dev"]):
+            for array in (
+                encoded.inputs,
+                encoded.labels,
+                encoded.rows["train"],
+                encoded.rows["dev"],
+            ):
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
@@ -95,7 +104,9 @@ class Sweep:
 def plan_sweep(grid: Grid, context: RunContext) -> Sweep:
     """Refuses bad variants before any folder is made. A table is read once, and encoded once per preprocessing."""
     if context.builder and (ignored := ignored_keys(context.builder, grid.axes)):
-        raise InputError(f"--vary {ignored[0]}: your module has no argument of that name, so that changes nothing.")
+        raise InputError(
+            f"--vary {ignored[0]}: your module has no argument of that name, so that changes nothing."
+        )
     specs = dict.fromkeys(config.dataset for config in grid.variants)
     data = {spec: start_loading(spec, context.background)() for spec in specs}
     n_trials = len(grid.variants) * len(grid.seeds)
@@ -111,19 +122,35 @@ def plan_sweep(grid: Grid, context: RunContext) -> Sweep:
                     "there are no dev rows, and a sweep ranks its variants on those. "
                     "Give the middle part of dataset.split some rows, or set folds to 2 or more."
                 )
-            experiment = build_for_cluster(context.cluster, config, datasets[key], n_trials, context.builder)
+            experiment = build_for_cluster(
+                context.cluster, config, datasets[key], n_trials, context.builder
+            )
         except InputError as error:
             raise InputError(f"With {grid.describe(variant)}: {error}") from None
         encoder = datasets[key].encoder
-        has_two_features = len(encoder.formats) == 2 and not encoder.texts and encoder.n_numbers == len(encoder.numbers)
+        has_two_features = (
+            len(encoder.formats) == 2
+            and not encoder.texts
+            and encoder.n_numbers == len(encoder.numbers)
+        )
         has_boundary = has_two_features and len(grid.variants) <= MAX_BOUNDARIES
         index = list(datasets).index(key)
         for seed in grid.seeds:
             is_first = seed == grid.seeds[0]
             seeded = experiment.with_settings(seed=seed)
             trials.append(Trial(variant, seed, seeded, index, is_first, is_first and has_boundary))
-    dev_rows = {rows_fingerprint(spec, data[spec], encoded, "dev") for (spec, _), encoded in datasets.items()}
-    return Sweep(grid, data, list(datasets.values()), trials, common_objective(grid.variants), len(dev_rows) == 1)
+    dev_rows = {
+        rows_fingerprint(spec, data[spec], encoded, "dev")
+        for (spec, _), encoded in datasets.items()
+    }
+    return Sweep(
+        grid,
+        data,
+        list(datasets.values()),
+        trials,
+        common_objective(grid.variants),
+        len(dev_rows) == 1,
+    )
 
 
 def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
@@ -141,15 +168,24 @@ def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
 
 def _group_size(experiment: Experiment) -> int:
     n_members = experiment.config.folds
-    flops_per_row = sum(recipe.config.epochs * recipe.shape.flops_per_row for recipe in experiment.recipes)
+    flops_per_row = sum(
+        recipe.config.epochs * recipe.shape.flops_per_row for recipe in experiment.recipes
+    )
     by_time = max(2, MAX_FLOPS / (n_members * experiment.n_train * flops_per_row))
     return max(1, int(min(MAX_MEMBERS / n_members, MAX_BYTES / memory_needed(experiment), by_time)))
 
 
-def train_groups(sweep: Sweep, groups: list[list[Trial]], cluster: Any) -> Iterator[tuple[int, list[TrialResult]]]:
+def train_groups(
+    sweep: Sweep, groups: list[list[Trial]], cluster: Any
+) -> Iterator[tuple[int, list[TrialResult]]]:
     """Each group's index and results, as it finishes."""
     tasks = [
-        ([trial.experiment for trial in group], sweep.datasets[group[0].dataset], group, sweep.objective)
+        (
+            [trial.experiment for trial in group],
+            sweep.datasets[group[0].dataset],
+            group,
+            sweep.objective,
+        )
         for group in groups
     ]
     if cluster is None:
@@ -158,14 +194,22 @@ def train_groups(sweep: Sweep, groups: list[list[Trial]], cluster: Any) -> Itera
 
 
 def _train_group(
-    experiments: Sequence[Experiment], encoded: EncodedDataset, group: Sequence[Trial], objective: Objective
+    experiments: Sequence[Experiment],
+    encoded: EncodedDataset,
+    group: Sequence[Trial],
+    objective: Objective,
 ) -> list[TrialResult]:
     """`experiments` are those of the group, on the device that is to train them."""
     fits = fit(experiments, encoded)
-    return [_evaluate(trial, fitted, encoded, objective) for trial, fitted in zip(group, fits, strict=True)]
+    return [
+        _evaluate(trial, fitted, encoded, objective)
+        for trial, fitted in zip(group, fits, strict=True)
+    ]
 
 
-def _evaluate(trial: Trial, fitted: FitResult, encoded: EncodedDataset, objective: Objective) -> TrialResult:
+def _evaluate(
+    trial: Trial, fitted: FitResult, encoded: EncodedDataset, objective: Objective
+) -> TrialResult:
     history = fitted.lead.history if trial.keeps_history else History.from_array(np.empty((0, 4)))
     if fitted.lead.diverged:
         return TrialResult({}, np.nan, np.empty(0), history, None)
@@ -174,7 +218,9 @@ def _evaluate(trial: Trial, fitted: FitResult, encoded: EncodedDataset, objectiv
     shown = tables.leading_figures(dev) | {"loss": dev["loss"]}
     if objective.name not in shown:
         shown = {objective.name: objective.sign * score} | shown
-    return TrialResult(shown, score, pseudo_values, history, fitted.classifier if trial.keeps_model else None)
+    return TrialResult(
+        shown, score, pseudo_values, history, fitted.classifier if trial.keeps_model else None
+    )
 
 
 def common_objective(variants: Sequence[Config]) -> Objective:
@@ -185,27 +231,46 @@ def common_objective(variants: Sequence[Config]) -> Objective:
         return Objective("accuracy")
     if first.monitor == "accuracy" and first.costs is not None:
         return Objective("cost")
-    return Objective(first.monitor, first.monitor in ("accuracy", "loss") and first.class_weight is not None)
+    return Objective(
+        first.monitor, first.monitor in ("accuracy", "loss") and first.class_weight is not None
+    )
 
 
-def jackknife(fitted: FitResult, encoded: EncodedDataset, objective: Objective) -> tuple[float, np.ndarray]:
+def jackknife(
+    fitted: FitResult, encoded: EncodedDataset, objective: Objective
+) -> tuple[float, np.ndarray]:
     """A trial's score, and a pseudo-value for each block of dev rows. They give its standard error, as a mean's."""
     rows = encoded.rows["dev"]
     labels, weights = encoded.labels[rows], encoded.weights[rows]
     if objective.uses_class_weights:
         weights = weights * fitted.experiment.class_weights[labels]
-    blocks = np.unique(rows if encoded.groups is None else encoded.groups[rows], return_inverse=True)[1] % N_BLOCKS
+    blocks = (
+        np.unique(rows if encoded.groups is None else encoded.groups[rows], return_inverse=True)[1]
+        % N_BLOCKS
+    )
 
     def score(kept: np.ndarray) -> float:
-        return _score(objective.monitor, fitted.held_out[kept], labels[kept], weights[kept], fitted.classifier.costs)
+        return _score(
+            objective.monitor,
+            fitted.held_out[kept],
+            labels[kept],
+            weights[kept],
+            fitted.classifier.costs,
+        )
 
     whole = score(blocks >= 0)
-    without = np.array([score(blocks != block) if blocks.any() else whole for block in range(N_BLOCKS)])
+    without = np.array(
+        [score(blocks != block) if blocks.any() else whole for block in range(N_BLOCKS)]
+    )
     return whole, N_BLOCKS * whole - (N_BLOCKS - 1) * without
 
 
 def _score(
-    monitor: str, log_probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, costs: np.ndarray | None
+    monitor: str,
+    log_probabilities: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    costs: np.ndarray | None,
 ) -> float:
     if monitor == "loss":
         return -metrics.mean_loss(log_probabilities, labels, weights)

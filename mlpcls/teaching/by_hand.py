@@ -22,7 +22,11 @@ class ByHand(nn.Sequential):
 
     def __init__(self, *layers: Any) -> None:
         # A layer that is given twice has one set of weights.
-        by_id = {id(layer): HandLayer(layer) for layer in layers if is_layer(layer) or not isinstance(layer, nn.Module)}
+        by_id = {
+            id(layer): HandLayer(layer)
+            for layer in layers
+            if is_layer(layer) or not isinstance(layer, nn.Module)
+        }
         super().__init__(*(by_id.get(id(layer), layer) for layer in layers))
 
 
@@ -34,13 +38,19 @@ class HandLayer(nn.Module):
     def __init__(self, layer: Any) -> None:
         super().__init__()
         layer_styles.require_layer(layer)
-        vars(self)["layer"] = layer  # not as a submodule, which would count an nn.Module's weights twice
+        vars(self)["layer"] = (
+            layer  # not as a submodule, which would count an nn.Module's weights twice
+        )
         self.weights = layer_styles.find_weights(layer)
         self.convert: Converter | None = None
         for i, (key, weight) in enumerate(self.weights.items()):
             name = key if key.isidentifier() and not hasattr(self, key) else f"param{i}"
-            self.register_parameter(name, nn.Parameter(torch.tensor(to_numpy(weight.get()), dtype=torch.float32)))
-        for name, value in vars(layer).items():  # a batch norm's statistics, which must be saved with the weights
+            self.register_parameter(
+                name, nn.Parameter(torch.tensor(to_numpy(weight.get()), dtype=torch.float32))
+            )
+        for name, value in vars(
+            layer
+        ).items():  # a batch norm's statistics, which must be saved with the weights
             if name.startswith(("running_", "moving_")) and is_array(value):
                 self.register_buffer(name, torch.tensor(to_numpy(value), dtype=torch.float32))
 
@@ -51,7 +61,9 @@ class HandLayer(nn.Module):
             self.layer.training = self.training
         if self.convert is None:
             self.convert = layer_styles.array_type(
-                self.layer, lambda layer, convert: layer.backward(layer.forward(convert(x))), prefer_torch=False
+                self.layer,
+                lambda layer, convert: layer.backward(layer.forward(convert(x))),
+                prefer_torch=False,
             )
         for name, buffer in self.named_buffers():
             setattr(self.layer, name, self.convert(buffer))
@@ -73,7 +85,9 @@ class _HandFunction(torch.autograd.Function):
             output = layer.forward(owner.convert(x))
             ctx.remembered = dict(vars(layer))
         if not is_array(output):
-            raise InputError(f"{type(layer).__name__}.forward must return an array, not {type(output).__name__}.")
+            raise InputError(
+                f"{type(layer).__name__}.forward must return an array, not {type(output).__name__}."
+            )
         ctx.owner = owner
         ctx.save_for_backward(x, *weights)
         return torch.tensor(to_numpy(output), dtype=x.dtype, device=x.device)
@@ -83,7 +97,9 @@ class _HandFunction(torch.autograd.Function):
         owner = ctx.owner
         x, *weights = ctx.saved_tensors
         with _using(owner, weights):
-            vars(owner.layer).update(ctx.remembered)  # if it was used again since, it has forgotten this pass
+            vars(owner.layer).update(
+                ctx.remembered
+            )  # if it was used again since, it has forgotten this pass
             for weight in owner.weights.values():
                 weight.zero_gradient()  # so that a backward that adds to them is right too
             d_input = owner.layer.backward(owner.convert(d_output))
@@ -92,7 +108,11 @@ class _HandFunction(torch.autograd.Function):
             _like(values, weight.gradient(), f"{name}'s gradient for {key}")
             for (key, weight), values in zip(owner.weights.items(), weights, strict=True)
         ]
-        return None, _like(x, d_input, f"What {name} returns") if ctx.needs_input_grad[1] else None, *d_weights
+        return (
+            None,
+            _like(x, d_input, f"What {name} returns") if ctx.needs_input_grad[1] else None,
+            *d_weights,
+        )
 
 
 @contextlib.contextmanager
@@ -116,4 +136,6 @@ def _like(tensor: Tensor, gradient: Any, what: str) -> Tensor:
             f"{what} {found}, and must have the shape {list(tensor.shape)}. "
             "mlpcls.check_gradients(layer, x) says what is wrong."
         )
-    return torch.tensor(to_numpy(gradient), dtype=tensor.dtype, device=tensor.device).reshape(tensor.shape)
+    return torch.tensor(to_numpy(gradient), dtype=tensor.dtype, device=tensor.device).reshape(
+        tensor.shape
+    )

@@ -30,7 +30,9 @@ class GradientCheck:
     """True if every gradient is right. Printed, it says which is wrong, and how."""
 
     name: str
-    faults: dict[str, str | None]  # for the input and each parameter: what is wrong with its gradient
+    faults: dict[
+        str, str | None
+    ]  # for the input and each parameter: what is wrong with its gradient
 
     def __bool__(self) -> bool:
         return not any(self.faults.values())
@@ -54,20 +56,36 @@ def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
     if arguments[0].ndim == 0 or not arguments[0].size:
         raise InputError("check_gradients needs some rows, as an array [rows, units].")
     if not _accepts(layer.forward, *arguments):
-        hint = "For a loss, pass the labels too: check_gradients(loss, x, y)." if y is None else "Only a loss takes y."
-        raise InputError(f"{name}.forward can't be called with {'x alone' if y is None else 'x and y'}. {hint}")
+        hint = (
+            "For a loss, pass the labels too: check_gradients(loss, x, y)."
+            if y is None
+            else "Only a loss takes y."
+        )
+        raise InputError(
+            f"{name}.forward can't be called with {'x alone' if y is None else 'x and y'}. {hint}"
+        )
     with contextlib.ExitStack() as on_exit, torch.no_grad():
         on_exit.callback(torch.set_default_dtype, torch.get_default_dtype())
-        torch.set_default_dtype(torch.float64)  # also for the tensors that a layer creates as it runs
+        torch.set_default_dtype(
+            torch.float64
+        )  # also for the tensors that a layer creates as it runs
         layer = _copy_in_double(layer, is_loss=y is not None)
-        convert = layer_styles.array_type(layer, functools.partial(_backpropagate, arguments=arguments), prefer_torch)
+        convert = layer_styles.array_type(
+            layer, functools.partial(_backpropagate, arguments=arguments), prefer_torch
+        )
         return GradientCheck(name, _faults(layer, convert, arguments))
 
 
 def _faults(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> dict[str, str | None]:
     x = arguments[0]
-    weights = layer_styles.find_weights(layer) if len(arguments) == 1 or getattr(layer, "params", None) else {}
-    values = {INPUT: x} | {name: to_numpy(weight.get()).astype(float) for name, weight in weights.items()}
+    weights = (
+        layer_styles.find_weights(layer)
+        if len(arguments) == 1 or getattr(layer, "params", None)
+        else {}
+    )
+    values = {INPUT: x} | {
+        name: to_numpy(weight.get()).astype(float) for name, weight in weights.items()
+    }
     for name, weight in weights.items():
         if np.ptp(values[name]) == 0:  # weights that are all 0 or all 1 would hide a mistake
             values[name] += np.random.default_rng(SEED).normal(0, 0.3, values[name].shape)
@@ -93,7 +111,9 @@ def _faults(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> dict
         if callable(getattr(layer, "zero_grad", None)):
             layer.zero_grad()
         output, d_output, d_input = _backpropagate(layer, convert, arguments)
-        passes.append({INPUT: d_input} | {name: weight.gradient() for name, weight in weights.items()})
+        passes.append(
+            {INPUT: d_input} | {name: weight.gradient() for name, weight in weights.items()}
+        )
     if d_input is None and weights and any(map(layer_styles.is_layer, vars(layer).values())):
         del values[INPUT]  # a whole model, which has no layer before it
 
@@ -105,7 +125,9 @@ def _faults(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> dict
     for name in values:
         true = _numerical_gradient(loss, values[name], step)
         first, second = (_fault(each[name], true, len(x), noise) for each in passes)
-        faults[name] = first or (second and "it accumulates: each call adds to the last. Assign it with =, not +=.")
+        faults[name] = first or (
+            second and "it accumulates: each call adds to the last. Assign it with =, not +=."
+        )
     return faults
 
 
@@ -137,22 +159,34 @@ def _forward(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> np.
     with seeded(0):
         output = layer.forward(*map(convert, arguments))
     if output is None or not np.isfinite(to_numpy(output)).all():
-        raise InputError(f"{type(layer).__name__}.forward gives NaN, infinity or nothing here, so it has no gradient.")
+        raise InputError(
+            f"{type(layer).__name__}.forward gives NaN, infinity or nothing here, so it has no gradient."
+        )
     return to_numpy(output)
 
 
-def _backpropagate(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, Any]:
+def _backpropagate(
+    layer: Any, convert: Converter, arguments: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, Any]:
     """The output, the gradient for it that `backward` was given, and the one for the input that it gave."""
     output = _forward(layer, convert, arguments)
     # Every output gets a weight of its own in a made-up loss. Under equal weights, many mistakes would cancel out.
-    d_output = np.random.default_rng(SEED).normal(size=output.shape) if output.size > 1 else np.ones(output.shape)
+    d_output = (
+        np.random.default_rng(SEED).normal(size=output.shape)
+        if output.size > 1
+        else np.ones(output.shape)
+    )
     forms = [[], [d_output], arguments] if output.size == 1 else [[d_output]]
     given = next((each for each in forms if _accepts(layer.backward, *each)), None)
     if given is None:
-        raise InputError(f"{type(layer).__name__}.backward must take one argument: the gradient for the output.")
+        raise InputError(
+            f"{type(layer).__name__}.backward must take one argument: the gradient for the output."
+        )
     d_input = layer.backward(*map(convert, given))
     if d_input is None:
-        d_input = next((each.received for each in vars(layer).values() if isinstance(each, _Model)), None)
+        d_input = next(
+            (each.received for each in vars(layer).values() if isinstance(each, _Model)), None
+        )
     return output, d_output, None if d_input is None else to_numpy(d_input)
 
 
@@ -164,7 +198,9 @@ def _accepts(function: Callable[..., Any], *args: Any) -> bool:
     return True
 
 
-def _numerical_gradient(loss: Callable[[], float], values: np.ndarray, relative_step: float) -> np.ndarray:
+def _numerical_gradient(
+    loss: Callable[[], float], values: np.ndarray, relative_step: float
+) -> np.ndarray:
     """(L(v + h) − L(v − h)) / 2h for each entry v. NaN at a non-differentiable point, such as ReLU's 0."""
     gradient = np.empty(values.shape)
     here = loss()
@@ -197,11 +233,17 @@ def _fault(gradient: Any, true: np.ndarray, n_rows: int, noise: float) -> str | 
         return bool((errors <= TOLERANCE * np.abs(true[known]).max() + noise).all())
 
     if matches(given):
-        return None if true[known].any() else "it can't be checked, since it is 0 on these rows. Try other rows."
+        return (
+            None
+            if true[known].any()
+            else "it can't be checked, since it is 0 on these rows. Try other rows."
+        )
     if matches(given.T):
         return f"it is transposed. It must be laid out like the values that it belongs to, {list(true.shape)}."
     if given.ndim == 2 and matches(given.sum(axis=0)):
-        return "it is not summed over the rows. Every row uses the same values, so add .sum(axis=0)."
+        return (
+            "it is not summed over the rows. Every row uses the same values, so add .sum(axis=0)."
+        )
     if given.squeeze().shape != true.squeeze().shape:
         return f"it has the shape {list(given.shape)}, and must have {list(true.shape)}."
     given = given.reshape(true.shape)
@@ -219,7 +261,11 @@ def _fault(gradient: Any, true: np.ndarray, n_rows: int, noise: float) -> str | 
 def _factor_fault(factor: float, n_rows: int) -> str:
     if np.isclose(factor, -1, rtol=1e-4):
         return "its sign is wrong."
-    size = f"{abs(factor):.6g} times too large" if abs(factor) > 1 else f"{1 / abs(factor):.6g} times too small"
+    size = (
+        f"{abs(factor):.6g} times too large"
+        if abs(factor) > 1
+        else f"{1 / abs(factor):.6g} times too small"
+    )
     told = f"it is {size}{', and its sign is wrong' if factor < 0 else ''}."
     if np.isclose(abs(factor), n_rows, rtol=1e-4):
         return f"{told} That is the number of rows: a 1/N is missing, as forward takes a mean."

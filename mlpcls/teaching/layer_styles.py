@@ -17,7 +17,15 @@ from mlpcls.errors import InputError
 from mlpcls.model.torch_state import seeded
 
 WEIGHT_NAME = re.compile(r"(w|b|weights?|bias(es)?)_?\d*", re.IGNORECASE)
-GRADIENT_NAMES = ("grad{}", "grads{}", "gradient{}", "d{}", "{}grad", "{}grads", "{}gradient")  # underscores aside
+GRADIENT_NAMES = (
+    "grad{}",
+    "grads{}",
+    "gradient{}",
+    "d{}",
+    "{}grad",
+    "{}grads",
+    "{}gradient",
+)  # underscores aside
 
 Converter = Callable[[Any], Any]  # `to_numpy` or `to_tensor`
 
@@ -39,7 +47,11 @@ class Slot:
     def set(self, value: Any) -> None:
         if self.key is None:
             is_parameter = isinstance(self.get(), torch.nn.Parameter)
-            setattr(self.layer, self.attribute, torch.nn.Parameter(value, False) if is_parameter else value)
+            setattr(
+                self.layer,
+                self.attribute,
+                torch.nn.Parameter(value, False) if is_parameter else value,
+            )
             return
         holder = getattr(self.layer, self.attribute, None)
         if not holder:
@@ -72,7 +84,9 @@ class Weight:
             slot.set(self.get() * 0)
 
     def gradient(self) -> np.ndarray | None:
-        distinct = {id(value): value for slot in self.gradient_slots if (value := slot.get()) is not None}
+        distinct = {
+            id(value): value for slot in self.gradient_slots if (value := slot.get()) is not None
+        }
         return np.asarray(sum(map(to_numpy, distinct.values()))) if distinct else None
 
 
@@ -94,16 +108,29 @@ def _weight_slots(layer: Any, outer: tuple[Any, ...] = ()) -> Iterator[tuple[str
         attributes |= dict(layer.named_parameters(recurse=False)) | dict(layer.named_children())
     gradients = {_gradient_name(layer, name) for name in attributes} | {"grads"}
     # If backward stores something under a name that we don't know, any array may be the weight that it is for.
-    any_array_counts = bool(_assigned_by(layer.backward) - gradients) and not attributes.get("params")
+    any_array_counts = bool(_assigned_by(layer.backward) - gradients) and not attributes.get(
+        "params"
+    )
     for attribute, value in attributes.items():
         if attribute.startswith("_") or attribute in gradients | _assigned_by(layer.forward):
             continue
-        has_gradient = _gradient_name(layer, attribute) or attribute in dict(_items(attributes.get("grads")))
+        has_gradient = _gradient_name(layer, attribute) or attribute in dict(
+            _items(attributes.get("grads"))
+        )
         may_be_weight = any_array_counts or WEIGHT_NAME.fullmatch(attribute)
         for key, item in _items(value):
-            name = attribute if key is None else str(key) if attribute == "params" else f"{attribute}{key}"
+            name = (
+                attribute
+                if key is None
+                else str(key)
+                if attribute == "params"
+                else f"{attribute}{key}"
+            )
             if is_layer(item) and item not in (layer, *outer):
-                yield from ((f"{name}.{inner}", slot) for inner, slot in _weight_slots(item, (layer, *outer)))
+                yield from (
+                    (f"{name}.{inner}", slot)
+                    for inner, slot in _weight_slots(item, (layer, *outer))
+                )
             elif (has_gradient and item is not None) or (may_be_weight and is_array(item)):
                 yield name, Slot(layer, attribute, key)
 
@@ -111,7 +138,9 @@ def _weight_slots(layer: Any, outer: tuple[Any, ...] = ()) -> Iterator[tuple[str
 def _items(value: Any) -> list[tuple[Any, Any]]:
     if isinstance(value, dict):
         return list(value.items())
-    return list(enumerate(value)) if isinstance(value, list | torch.nn.ModuleList) else [(None, value)]
+    return (
+        list(enumerate(value)) if isinstance(value, list | torch.nn.ModuleList) else [(None, value)]
+    )
 
 
 def _gradient_name(layer: Any, attribute: str) -> str | None:
@@ -125,12 +154,20 @@ def _gradient_name(layer: Any, attribute: str) -> str | None:
 
 def _assigned_by(method: Callable[..., Any]) -> set[str]:
     """The attributes that a method sets, known before it has run."""
-    return {each.argval for each in dis.get_instructions(inspect.unwrap(method)) if each.opname == "STORE_ATTR"}
+    return {
+        each.argval
+        for each in dis.get_instructions(inspect.unwrap(method))
+        if each.opname == "STORE_ATTR"
+    }
 
 
-def array_type(layer: Any, run: Callable[[Any, Converter], object], prefer_torch: bool) -> Converter:
+def array_type(
+    layer: Any, run: Callable[[Any, Converter], object], prefer_torch: bool
+) -> Converter:
     """Its weights tell. A layer without any is `run` on both kinds of array, the preferred one first."""
-    if arrays := [weight.get() for weight in find_weights(layer).values() if is_array(weight.get())]:
+    if arrays := [
+        weight.get() for weight in find_weights(layer).values() if is_array(weight.get())
+    ]:
         return to_tensor if isinstance(arrays[0], torch.Tensor) else to_numpy
     converters = [to_tensor, to_numpy] if prefer_torch else [to_numpy, to_tensor]
     for convert in converters:
@@ -151,9 +188,13 @@ def is_array(value: Any) -> bool:
 
 def require_layer(layer: Any) -> None:
     if isinstance(layer, type):
-        raise InputError(f"{layer.__name__} is a class. Make a layer from it, as in {layer.__name__}(...).")
+        raise InputError(
+            f"{layer.__name__} is a class. Make a layer from it, as in {layer.__name__}(...)."
+        )
     if not is_layer(layer):
-        raise InputError(f"A layer written by hand needs forward and backward, and {type(layer).__name__} lacks one.")
+        raise InputError(
+            f"A layer written by hand needs forward and backward, and {type(layer).__name__} lacks one."
+        )
 
 
 def to_numpy(values: Any) -> np.ndarray:

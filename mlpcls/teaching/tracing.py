@@ -29,7 +29,10 @@ FORMULAS = {  # each activation and its slope
         f"{SELU_SCALE:.5f} {{z}} where {{z}} > 0, else {SELU_SCALE * SELU_ALPHA:.5f} (exp({{z}}) − 1)",
         f"{SELU_SCALE:.5f} where {{z}} > 0, else {SELU_SCALE * SELU_ALPHA:.5f} exp({{z}})",
     ),
-    "gelu": ("{z} Φ({z}), with the standard normal distribution Φ", "Φ({z}) + {z} exp(−{z}² / 2) / √(2π)"),
+    "gelu": (
+        "{z} Φ({z}), with the standard normal distribution Φ",
+        "Φ({z}) + {z} exp(−{z}² / 2) / √(2π)",
+    ),
     "silu": ("{z} s, where s = 1 / (1 + exp(−{z}))", "s + {z} s (1 − s)"),
     "softplus": ("log(1 + exp({z}))", "1 / (1 + exp(−{z}))"),
     "identity": ("{z}", "1"),
@@ -54,7 +57,9 @@ class Trace:
     update: list[Quantity]
 
 
-Passes = tuple[Quantity, list[Quantity], list[Quantity]]  # the inputs, on to the logits, and back from their δ
+Passes = tuple[
+    Quantity, list[Quantity], list[Quantity]
+]  # the inputs, on to the logits, and back from their δ
 
 
 def trace(experiment: Experiment, encoded: EncodedDataset, n_rows: int) -> Trace:
@@ -76,10 +81,17 @@ def trace(experiment: Experiment, encoded: EncodedDataset, n_rows: int) -> Trace
     return Trace(
         rows=rows,
         lr=lr,
-        start=[inputs, labels, *(Quantity(names[name], "initial values", old[name]) for name in names)],
+        start=[
+            inputs,
+            labels,
+            *(Quantity(names[name], "initial values", old[name]) for name in names),
+        ],
         forward=[*forward, *loss],
         backward=[Quantity(delta.name, delta_formula, delta.values), *backward],
-        update=[Quantity(f"new_{names[name]}", _update_formula(job, name, lr), new[name]) for name in names],
+        update=[
+            Quantity(f"new_{names[name]}", _update_formula(job, name, lr), new[name])
+            for name in names
+        ],
     )
 
 
@@ -112,15 +124,21 @@ def _step_ours(runner: Runner, batch: Tensor, lr: float) -> Passes:
     runner.train_step(batch, lr)
 
     activation, slope = FORMULAS[shape.activation]
-    gradients = {name: _array(model.get_parameter(shape.module_path(name)).grad) for name in shape.trained()}
+    gradients = {
+        name: _array(model.get_parameter(shape.module_path(name)).grad) for name in shape.trained()
+    }
     forward: list[Quantity] = []
     backward: list[Quantity] = []
     x = "x"  # the name of what the layer is given
     for i, z in enumerate(zs, start=1):
-        forward.append(Quantity(f"z{i}", f"{x} @ W{i}" + (f" + b{i}" if shape.bias else ""), _array(z)))
+        forward.append(
+            Quantity(f"z{i}", f"{x} @ W{i}" + (f" + b{i}" if shape.bias else ""), _array(z))
+        )
         of_layer = [Quantity(f"dW{i}", f"{x}.T @ δ{i}", gradients.pop(f"weight{i - 1}").T)]
         if shape.bias:
-            of_layer.append(Quantity(f"db{i}", f"δ{i}, summed over the rows", gradients.pop(f"bias{i - 1}")))
+            of_layer.append(
+                Quantity(f"db{i}", f"δ{i}, summed over the rows", gradients.pop(f"bias{i - 1}"))
+            )
         if i < len(zs):
             leaf = z.detach().requires_grad_()
             a = model.activation(leaf)
@@ -135,7 +153,10 @@ def _step_ours(runner: Runner, batch: Tensor, lr: float) -> Passes:
             of_slope = Quantity(f"slope{i}", slope.format(z=f"z{i}", a=f"a{i}"), _array(slopes))
             of_layer = [of_slope, Quantity(f"δ{i}", formula, _array(z.grad)), *of_layer]
         backward = of_layer + backward
-    backward += [Quantity(f"d{name}", f"∂L/∂{name}, back through x", values) for name, values in gradients.items()]
+    backward += [
+        Quantity(f"d{name}", f"∂L/∂{name}, back through x", values)
+        for name, values in gradients.items()
+    ]
     delta = Quantity(f"δ{len(zs)}", "", _array(zs[-1].grad))
     return Quantity("x", INPUTS, _array(given[0])), forward, [delta, *backward]
 
@@ -143,26 +164,40 @@ def _step_ours(runner: Runner, batch: Tensor, lr: float) -> Passes:
 def _step_own(runner: Runner, batch: Tensor, lr: float) -> Passes:
     """Hooks record the step. What `forward` does between the module's layers can't be seen."""
     module = runner.model.get_submodule("module")
-    layer_names = {layer: name for name, layer in module.named_modules() if name and not any(layer.children())}
+    layer_names = {
+        layer: name for name, layer in module.named_modules() if name and not any(layer.children())
+    }
     forward: list[Quantity] = []
     backward: list[Quantity] = []
 
     def note_gradient(tensor: Tensor, name: str, of: str) -> None:
         if tensor.requires_grad:
-            tensor.register_hook(lambda gradient: backward.append(Quantity(name, f"∂L/∂{of}", _array(gradient))))
+            tensor.register_hook(
+                lambda gradient: backward.append(Quantity(name, f"∂L/∂{of}", _array(gradient)))
+            )
 
     def note_output(layer: nn.Module, _: object, output: object) -> None:
         if isinstance(output, Tensor):
             name = f"out{len(forward)}"
             note_gradient(output, f"δ{len(forward)}", of=name)
-            forward.append(Quantity(name, f"the output of {_own_name(layer_names[layer])}: {layer!r}", _array(output)))
+            forward.append(
+                Quantity(
+                    name,
+                    f"the output of {_own_name(layer_names[layer])}: {layer!r}",
+                    _array(output),
+                )
+            )
 
     def note_logits(_: nn.Module, __: object, logits: Tensor) -> Tensor:
         forward.append(Quantity("z", "the logits that the module returns", _array(logits)))
-        note_gradient(logits := logits.clone(), "δ", of="z")  # a copy, so that its gradient comes first
+        note_gradient(
+            logits := logits.clone(), "δ", of="z"
+        )  # a copy, so that its gradient comes first
         return logits
 
-    module.register_forward_pre_hook(lambda _, given: forward.append(Quantity("x", INPUTS, _array(given[0]))))
+    module.register_forward_pre_hook(
+        lambda _, given: forward.append(Quantity("x", INPUTS, _array(given[0])))
+    )
     runner.model.register_forward_hook(note_logits)
     for layer in layer_names:
         layer.register_forward_hook(note_output)
@@ -217,7 +252,9 @@ def _update_formula(job: Job, name: str, lr: float) -> str:
     size = f"√({1 - config.beta2:g} {g}²)" if config.optimizer == "rmsprop" else f"|{g}|"
     move = g if config.optimizer == "sgd" else f"{g} / ({size} + {EPSILON:g})"
     move = f"orthogonalize({g})" if is_orthogonalized else move
-    return f"{kept} − {lr * rate_factor:g} {move}" + (f", where g = {' + '.join(terms)}" if len(terms) > 1 else "")
+    return f"{kept} − {lr * rate_factor:g} {move}" + (
+        f", where g = {' + '.join(terms)}" if len(terms) > 1 else ""
+    )
 
 
 def _short_name(job: Job, name: str) -> str:

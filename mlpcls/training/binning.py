@@ -14,7 +14,12 @@ SURE_GAIN = 6.0  # what a sure cut takes off the labels' summed log loss; chance
 
 
 def fit_bins(
-    shape: Architecture, kind: str, flat: np.ndarray, inputs: np.ndarray, labels: np.ndarray, rows: np.ndarray
+    shape: Architecture,
+    kind: str,
+    flat: np.ndarray,
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    rows: np.ndarray,
 ) -> None:
     """Set `edge` and `slope` in one member's flat parameters. Steps that are left over keep a slope of 0."""
     if not shape.n_steps or not shape.n_embedded:
@@ -24,15 +29,21 @@ def fit_bins(
     for column in range(shape.n_embedded):
         starts, ends = _rises(inputs[rows, column], labels[rows], shape.n_steps, kind)
         parameters["edge"][0, column, : len(starts)] = starts
-        parameters["slope"][0, column, : len(starts)] = 1 / np.maximum(ends - starts, NARROWEST_RISE)
+        parameters["slope"][0, column, : len(starts)] = 1 / np.maximum(
+            ends - starts, NARROWEST_RISE
+        )
 
 
-def _rises(column: np.ndarray, labels: np.ndarray, n_steps: int, kind: str) -> tuple[np.ndarray, np.ndarray]:
+def _rises(
+    column: np.ndarray, labels: np.ndarray, n_steps: int, kind: str
+) -> tuple[np.ndarray, np.ndarray]:
     """Where each step starts and ends: between the two values beside a cut, or for ramps from one cut to the next."""
     values, places = np.unique(column, return_inverse=True)
     stride = 1 + len(values) * (int(labels.max()) + 1) // MAX_COUNTS
     if kind != "ramps":
-        cuts = stride * tree_cuts(places // stride, labels, n_steps, SURE_GAIN if kind == "sure" else 0.0)
+        cuts = stride * tree_cuts(
+            places // stride, labels, n_steps, SURE_GAIN if kind == "sure" else 0.0
+        )
         return values[cuts - 1], values[cuts]
     cuts = stride * tree_cuts(places // stride, labels, n_steps - 1, 0.0)
     knots = np.unique([values[0], *(values[cuts - 1] + values[cuts]) / 2, values[-1]])
@@ -43,7 +54,9 @@ def tree_cuts(places: np.ndarray, labels: np.ndarray, most: int, least_gain: flo
     """The best leaf is split first, by entropy. `places` ranks each row's value; a cut is the first place above it."""
     n_places = int(places.max()) + 1
     n_classes = int(labels.max()) + 1
-    counts = np.bincount(labels * n_places + places, minlength=n_classes * n_places).reshape(n_classes, n_places)
+    counts = np.bincount(labels * n_places + places, minlength=n_classes * n_places).reshape(
+        n_classes, n_places
+    )
     below = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))  # each class's rows below each place
     n_below = below.sum(axis=0)
     n_log_n = np.arange(len(labels) + 1) * np.log(np.arange(len(labels) + 1).clip(min=1))

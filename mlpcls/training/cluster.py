@@ -33,28 +33,48 @@ def connect(address: str | None) -> Iterator[Any]:
         import dask
         import distributed
     except ImportError:
-        raise InputError('--scheduler needs Dask. In mlpcls\'s folder, run: pip install ".[dask]"') from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures reach us as exceptions
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}), contextlib.ExitStack() as stack:
+        raise InputError(
+            '--scheduler needs Dask. In mlpcls\'s folder, run: pip install ".[dask]"'
+        ) from None
+    logging.getLogger("distributed").setLevel(
+        logging.CRITICAL
+    )  # its failures reach us as exceptions
+    with (
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
+        contextlib.ExitStack() as stack,
+    ):
         try:
-            client = stack.enter_context(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+            client = stack.enter_context(
+                distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            )
         except (OSError, ValueError) as error:
-            raise InputError(f"--scheduler {address}: no Dask scheduler answers there ({error}).") from None
+            raise InputError(
+                f"--scheduler {address}: no Dask scheduler answers there ({error})."
+            ) from None
         yield client
 
 
 def build_for_cluster(
-    cluster: Any, config: Config, encoded: EncodedDataset, n_runs: int = 1, builder: Builder | None = None
+    cluster: Any,
+    config: Config,
+    encoded: EncodedDataset,
+    n_runs: int = 1,
+    builder: Builder | None = None,
 ) -> Experiment:
     """With a cluster, this machine plans for a CPU, and each worker decides whether to use its GPU."""
     if cluster is None:
         return build_experiment(config, encoded, n_runs, builder)
-    experiment = build_experiment(config.model_copy(update={"device": "cpu"}), encoded, n_runs, builder)
+    experiment = build_experiment(
+        config.model_copy(update={"device": "cpu"}), encoded, n_runs, builder
+    )
     return replace(experiment, asked=config)
 
 
 def run_tasks(
-    client: Any, function: Callable[..., Value], tasks: Sequence[tuple[Any, ...]], shared: Sequence[object]
+    client: Any,
+    function: Callable[..., Value],
+    tasks: Sequence[tuple[Any, ...]],
+    shared: Sequence[object],
 ) -> Generator[tuple[int, Value], None, None]:
     """Each task's place and result, as it finishes. Earlier tasks start first.
 
@@ -67,7 +87,9 @@ def run_tasks(
     waiting = {}
     for position, task in enumerate(tasks):
         arguments = [sent.get(id(each), each) for each in task]
-        waiting[client.submit(_on_worker, function, *arguments, pure=False, priority=-position)] = position
+        waiting[client.submit(_on_worker, function, *arguments, pure=False, priority=-position)] = (
+            position
+        )
     try:
         while waiting:
             for future in _next_finished(client, list(waiting)):
@@ -109,7 +131,9 @@ def _obstacle(client: Any) -> str | None:
     return None
 
 
-def _on_worker(function: Callable[..., Value], experiments: Sequence[Experiment], *others: Any) -> Value:
+def _on_worker(
+    function: Callable[..., Value], experiments: Sequence[Experiment], *others: Any
+) -> Value:
     return function([_on_own_device(each, len(experiments)) for each in experiments], *others)
 
 
@@ -118,5 +142,11 @@ def _on_own_device(experiment: Experiment, n_runs: int) -> Experiment:
     if experiment.asked is None:
         return experiment
     wishes = {"device": experiment.asked.device, "engine": experiment.asked.engine}
-    device, _ = place(experiment.config.model_copy(update=wishes), experiment.shape, experiment.n_train, n_runs)
-    return experiment if device == "cpu" else experiment.with_settings(device=device, engine="autograd")
+    device, _ = place(
+        experiment.config.model_copy(update=wishes), experiment.shape, experiment.n_train, n_runs
+    )
+    return (
+        experiment
+        if device == "cpu"
+        else experiment.with_settings(device=device, engine="autograd")
+    )

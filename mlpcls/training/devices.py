@@ -8,7 +8,9 @@ from mlpcls.config.schema import Config
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
 
-PATIENT_SECONDS = 2.0  # a job that the plain loop does in this time isn't worth loading the compiler for
+PATIENT_SECONDS = (
+    2.0  # a job that the plain loop does in this time isn't worth loading the compiler for
+)
 GPU_FLOPS = 2e12  # less is done on the CPU before CUDA has started
 USUAL_PLATEAU_EPOCHS = 8
 
@@ -17,7 +19,9 @@ log = logging.getLogger(__name__)
 
 def place(config: Config, shape: Architecture, n_train: int, n_runs: int = 1) -> tuple[str, str]:
     """The device and the engine."""
-    epochs = min(config.epochs, USUAL_PLATEAU_EPOCHS) if config.schedule == "plateau" else config.epochs
+    epochs = (
+        min(config.epochs, USUAL_PLATEAU_EPOCHS) if config.schedule == "plateau" else config.epochs
+    )
     n_rows = epochs * n_train * config.folds * n_runs
     flops = n_rows * shape.flops_per_row
     device = _device(config, flops)
@@ -55,7 +59,9 @@ def _device(config: Config, flops: float) -> str:
             f"device: {config.device} was asked for, and PyTorch sees {n_gpus or 'no'} GPU. Use --device cpu."
         )
     if config.engine == "backprop":
-        raise InputError("engine: backprop runs on the CPU only. Use --set engine=autograd, or --device cpu.")
+        raise InputError(
+            "engine: backprop runs on the CPU only. Use --set engine=autograd, or --device cpu."
+        )
     return config.device
 
 

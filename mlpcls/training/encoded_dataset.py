@@ -21,7 +21,9 @@ class EncodedDataset:
     classes: list[str]
     inputs: np.ndarray
     labels: np.ndarray
-    rows: dict[str, np.ndarray]  # of train, dev and test. With folds, the dev rows are train rows as well.
+    rows: dict[
+        str, np.ndarray
+    ]  # of train, dev and test. With folds, the dev rows are train rows as well.
     fold_of_dev_row: np.ndarray | None  # None where all members share one dev split
     preprocessing: Preprocessing
     row_weights: np.ndarray | None = None
@@ -71,20 +73,30 @@ class EncodedDataset:
             return classifier.out_of_fold(inputs, self.fold_of_dev_row)
         return classifier.log_probabilities(inputs)
 
-    def score(self, log_probabilities: np.ndarray, split: str, costs: np.ndarray | None) -> metrics.Score:
+    def score(
+        self, log_probabilities: np.ndarray, split: str, costs: np.ndarray | None
+    ) -> metrics.Score:
         rows = self.rows[split]
-        weights, groups = (None if each is None else each[rows] for each in (self.row_weights, self.groups))
+        weights, groups = (
+            None if each is None else each[rows] for each in (self.row_weights, self.groups)
+        )
         labels = self.labels[rows]
-        return metrics.score(log_probabilities, labels, self.classes, costs, self.class_sizes, weights, groups)
+        return metrics.score(
+            log_probabilities, labels, self.classes, costs, self.class_sizes, weights, groups
+        )
 
     def sample(self, most: int) -> tuple["EncodedDataset", np.ndarray]:
         """At most so many train and so many dev rows, no test rows, and the indices of those rows."""
         picks = {split: subsample(len(self.rows[split]), most) for split in ("train", "dev")}
         kept = np.union1d(*(self.rows[split][pick] for split, pick in picks.items()))
-        rows = {split: np.searchsorted(kept, self.rows[split][pick]) for split, pick in picks.items()}
+        rows = {
+            split: np.searchsorted(kept, self.rows[split][pick]) for split, pick in picks.items()
+        }
         folds = None if self.fold_of_dev_row is None else self.fold_of_dev_row[picks["dev"]]
         names = ("inputs", "labels", "row_weights", "groups")
-        arrays = {name: getattr(self, name)[kept] for name in names if getattr(self, name) is not None}
+        arrays = {
+            name: getattr(self, name)[kept] for name in names if getattr(self, name) is not None
+        }
         return dataclasses.replace(self, rows=rows, fold_of_dev_row=folds, **arrays), kept
 
 
@@ -93,11 +105,15 @@ def encode_dataset(config: Config, data: Data) -> EncodedDataset:
     folds = make_folds(config, data, preprocessing.folds, preprocessing.fold_size)
     train_rows = data.rows_of(TRAIN) if folds is None else data.rows_of(TRAIN, DEV)
     spec = config.dataset
-    encoder = fit_encoder(data, train_rows, preprocessing.scaling, spec.spellings, spec.text, spec.text_encoder)
+    encoder = fit_encoder(
+        data, train_rows, preprocessing.scaling, spec.spellings, spec.text, spec.text_encoder
+    )
     return assemble(data, encoder, folds, preprocessing)
 
 
-def make_folds(config: Config, data: Data, n_folds: int, fold_size: float | None = None) -> np.ndarray | None:
+def make_folds(
+    config: Config, data: Data, n_folds: int, fold_size: float | None = None
+) -> np.ndarray | None:
     """The fold of each train and dev row. Rows in order of time get none: a member would learn from its future.
 
     `fold_size` makes more folds than there are members. All members train on the further ones.
@@ -110,7 +126,9 @@ def make_folds(config: Config, data: Data, n_folds: int, fold_size: float | None
     return assign_folds(data.labels[pool], n_folds, config.dataset.seed, groups)
 
 
-def assemble(data: Data, encoder: Encoder, folds: np.ndarray | None, preprocessing: Preprocessing) -> EncodedDataset:
+def assemble(
+    data: Data, encoder: Encoder, folds: np.ndarray | None, preprocessing: Preprocessing
+) -> EncodedDataset:
     """A stored run comes here with its own encoder and folds."""
     rows = {"train": data.rows_of(TRAIN), "dev": data.rows_of(DEV), "test": data.rows_of(TEST)}
     if folds is not None:

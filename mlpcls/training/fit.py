@@ -24,8 +24,12 @@ from mlpcls.training.state import State
 class FitResult:
     experiment: Experiment  # with the recipes that were reached
     classifier: Classifier  # its parts are the recipes that have a share, the largest first
-    held_out: np.ndarray  # the dev rows' log-probabilities. With folds, no choice in them was made on their own rows.
-    tried: list[dict[str, Any]]  # for each recipe: its name, reason, share, own dev scores and seconds
+    held_out: (
+        np.ndarray
+    )  # the dev rows' log-probabilities. With folds, no choice in them was made on their own rows.
+    tried: list[
+        dict[str, Any]
+    ]  # for each recipe: its name, reason, share, own dev scores and seconds
     recipe: Recipe  # the one with the largest share, which `lead` is of
     lead: RecipeResult
     seconds: float
@@ -96,9 +100,15 @@ def _train_here(
             return
         if index and not budget.allows(index, fit_progress.finished):
             return
-        saved = fit_progress.state if fit_progress.state and fit_progress.state.recipe == index else None
+        saved = (
+            fit_progress.state
+            if fit_progress.state and fit_progress.state.recipe == index
+            else None
+        )
         try:
-            fit_progress.after_recipe(index, train_recipe(experiments, encoded, index, watch, saved))
+            fit_progress.after_recipe(
+                index, train_recipe(experiments, encoded, index, watch, saved)
+            )
         except OutOfTime:
             return
 
@@ -115,17 +125,27 @@ def _train_on(
     with contextlib.closing(run_tasks(cluster, train_recipe, tasks, shared=[encoded])) as finished:
         for place, trained in finished:
             fit_progress.after_recipe(waiting[place], trained)
-            if 0 in fit_progress.finished and not budget.allows(waiting[place] + 1, fit_progress.finished):
+            if 0 in fit_progress.finished and not budget.allows(
+                waiting[place] + 1, fit_progress.finished
+            ):
                 return
 
 
 @np.errstate(all="ignore")  # a diverged network overflows
-def combine(experiment: Experiment, encoded: EncodedDataset, trained: Sequence[RecipeResult]) -> FitResult:
+def combine(
+    experiment: Experiment, encoded: EncodedDataset, trained: Sequence[RecipeResult]
+) -> FitResult:
     """The first recipes of an experiment as one classifier. A later recipe that diverged gets no share."""
     recipes = experiment.recipes[: len(trained)]
-    usable = [0] if trained[0].diverged else [index for index, each in enumerate(trained) if not each.diverged]
+    usable = (
+        [0]
+        if trained[0].diverged
+        else [index for index, each in enumerate(trained) if not each.diverged]
+    )
     labels, weights = encoded.labels[encoded.rows["dev"]], encoded.weights[encoded.rows["dev"]]
-    dev = selection.DevRows(labels, encoded.fold_of_dev_row, weights * experiment.class_weights[labels])
+    dev = selection.DevRows(
+        labels, encoded.fold_of_dev_row, weights * experiment.class_weights[labels]
+    )
     calibrates = experiment.config.calibrate and not trained[0].diverged
     candidates = [trained[index] for index in usable]
     blend = selection.choose_blend(candidates, dev, calibrates)
@@ -133,11 +153,19 @@ def combine(experiment: Experiment, encoded: EncodedDataset, trained: Sequence[R
     temperatures = dict(zip(usable, blend.temperatures.tolist(), strict=True))
     kept = sorted((index for index in usable if shares[index]), key=lambda index: -shares[index])
     parts = [
-        Part(recipes[index].shape, trained[index].weights, temperatures[index], shares[index], recipes[index].name)
+        Part(
+            recipes[index].shape,
+            trained[index].weights,
+            temperatures[index],
+            shares[index],
+            recipes[index].name,
+        )
         for index in kept
     ]
     config = experiment.config.model_copy(update={"recipes": len(trained), "minutes": None})
-    classifier = dataclasses.replace(classifier_of(parts, experiment, encoded), temperature=blend.final_temperature)
+    classifier = dataclasses.replace(
+        classifier_of(parts, experiment, encoded), temperature=blend.final_temperature
+    )
     if dev.folds is None:
         held_out = encoded.log_probabilities(classifier, "dev")
     else:
@@ -157,7 +185,13 @@ def combine(experiment: Experiment, encoded: EncodedDataset, trained: Sequence[R
 
 
 def classifier_of(parts: list[Part], experiment: Experiment, encoded: EncodedDataset) -> Classifier:
-    return Classifier(parts, encoded.encoder, encoded.classes, costs=experiment.costs, class_sizes=encoded.class_sizes)
+    return Classifier(
+        parts,
+        encoded.encoder,
+        encoded.classes,
+        costs=experiment.costs,
+        class_sizes=encoded.class_sizes,
+    )
 
 
 def _describe(

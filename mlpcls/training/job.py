@@ -96,7 +96,9 @@ class Job:
     def dropout_seed(self, member: Member, epoch: int) -> int:
         return (member.torch_seed + epoch * self.n_batches(member)) % 2**32
 
-    def learning_rates(self, member: Member, epoch: int, last_epoch: int | None = None) -> list[float]:
+    def learning_rates(
+        self, member: Member, epoch: int, last_epoch: int | None = None
+    ) -> list[float]:
         """For each step of the epoch."""
         n_batches = self.n_batches(member)
         steps = epoch * n_batches + np.arange(n_batches)
@@ -106,12 +108,18 @@ class Job:
     def update_settings(self, name: str) -> UpdateSettings:
         size = self.shape.parameters()[name]
         is_matrix = "weight" in name and len(size) > 1
-        lr_factor, decay_factor = self._layer_factors(name, size) if self.config.layer_rates else (1.0, 1.0)
+        lr_factor, decay_factor = (
+            self._layer_factors(name, size) if self.config.layer_rates else (1.0, 1.0)
+        )
         l1 = self.config.l1 if is_matrix else 0.0
         if self.config.optimizer == "muon" and name in self.shape.hidden_matrices():
             return UpdateSettings(1.0, self.config.weight_decay, l1, is_orthogonalized=True)
-        share = 0.25 if self.config.optimizer == "muon" else 1.0  # of the rate, at which AdamW updates the rest
-        return UpdateSettings(share * lr_factor, share * decay_factor * self.config.weight_decay, l1, False)
+        share = (
+            0.25 if self.config.optimizer == "muon" else 1.0
+        )  # of the rate, at which AdamW updates the rest
+        return UpdateSettings(
+            share * lr_factor, share * decay_factor * self.config.weight_decay, l1, False
+        )
 
     def _layer_factors(self, name: str, size: tuple[int, ...]) -> tuple[float, float]:
         """A parameter's multiples of `lr` and of `weight_decay`. A layer with 128 inputs takes both as they are."""
@@ -124,14 +132,18 @@ class Job:
             decay = 10 * min(1, 40 / max(map(self.n_batches, self.members)))
             is_decoupled = self.config.optimizer in DECOUPLED and self.config.weight_decay > 0
             return 24.0, decay / self.config.weight_decay if is_decoupled else 1.0
-        return {"scale": (64.0, 6.0), "lookup": (4.0, 1.0), "bias": (1.0, 0.0)}.get(kind, (1.0, 0.1))
+        return {"scale": (64.0, 6.0), "lookup": (4.0, 1.0), "bias": (1.0, 0.0)}.get(
+            kind, (1.0, 0.1)
+        )
 
     def loss_function(self) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
         """Of the logits, the labels and the rows' weights."""
         if self.functions.loss_fn is None:
             return functools.partial(mean_loss, smoothing=self.config.label_smoothing)
         if (self.loss_weights != 1).any():
-            raise InputError("loss_fn takes the place of the weighted loss, so it goes with no class or row weights.")
+            raise InputError(
+                "loss_fn takes the place of the weighted loss, so it goes with no class or row weights."
+            )
         loss_fn = own_loss(self.functions.loss_fn, self.shape.n_outputs, self.config.device)
         return lambda logits, labels, _: loss_fn(logits, labels)
 
@@ -144,7 +156,9 @@ class Job:
         """Without label smoothing or class weights, so that the train and dev curves compare."""
         losses, hits = metrics.losses_and_hits(logits.T[None], self.labels[rows][None])
         weights = self.row_weights[rows]
-        return Scores(float(losses[0] @ weights / weights.sum()), float(hits[0] @ weights / weights.sum()))
+        return Scores(
+            float(losses[0] @ weights / weights.sum()), float(hits[0] @ weights / weights.sum())
+        )
 
 
 def lr_schedule(config: ResolvedConfig, step: np.ndarray, n_steps: np.ndarray | int) -> np.ndarray:
@@ -155,4 +169,8 @@ def lr_schedule(config: ResolvedConfig, step: np.ndarray, n_steps: np.ndarray | 
         factor = 0.5 + 0.5 * np.cos(np.pi * (step - n_warm) / (n_steps - n_warm))
     elif config.schedule == "plateau":  # constant for the first half, then linear down to 0
         factor = np.minimum(1, 2 * (1 - step / n_steps))
-    return np.where(step < n_warm, (step + 1) / np.maximum(n_warm, 1), factor) if config.warmup else factor
+    return (
+        np.where(step < n_warm, (step + 1) / np.maximum(n_warm, 1), factor)
+        if config.warmup
+        else factor
+    )

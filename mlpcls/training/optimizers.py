@@ -17,7 +17,11 @@ from mlpcls.training.job import Job
 from mlpcls.training.presets import DECOUPLED
 
 EPSILON = 1e-8  # what Adam and RMSprop add to their divisor
-NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Muon's polynomial, which moves each singular value towards 1
+NEWTON_SCHULZ = (
+    3.4445,
+    -4.7750,
+    2.0315,
+)  # Muon's polynomial, which moves each singular value towards 1
 N_ITERATIONS = 5
 
 
@@ -33,7 +37,9 @@ class Optimizer:
         for name in job.shape.trained():
             path = job.shape.module_path(name)
             first, second = moments_of[path]
-            self.groups.append((model.get_parameter(path), first, second, job.update_settings(name)))
+            self.groups.append(
+                (model.get_parameter(path), first, second, job.update_settings(name))
+            )
 
     @torch.no_grad()
     def step(self, lr: float) -> None:
@@ -51,7 +57,15 @@ class Optimizer:
                 parameter.sub_(muon_step(gradient, first, self.config.momentum), alpha=lr)
             else:
                 n_steps = torch.tensor(float(self.n_steps_taken))
-                update(self.config, lr * settings.lr_factor, [parameter], [gradient], [first], [second], [n_steps])
+                update(
+                    self.config,
+                    lr * settings.lr_factor,
+                    [parameter],
+                    [gradient],
+                    [first],
+                    [second],
+                    [n_steps],
+                )
         self.n_steps_taken += 1
 
 
@@ -59,7 +73,11 @@ class OwnOptimizer:
     """The user's optimizer, which sets its own learning rate."""
 
     def __init__(self, make: Callable[..., Any], model: nn.Module) -> None:
-        self.parameters = [(parameter, parameter.data) for parameter in model.parameters() if parameter.requires_grad]
+        self.parameters = [
+            (parameter, parameter.data)
+            for parameter in model.parameters()
+            if parameter.requires_grad
+        ]
         self.zero_grad = model.zero_grad
         with users_code():
             self.optimizer = make([parameter for parameter, _ in self.parameters])
@@ -67,11 +85,16 @@ class OwnOptimizer:
     def step(self, lr: float) -> None:
         with users_code():
             self.optimizer.step()
-        for parameter, view in self.parameters:  # `p.data = ...` would leave the vector that checkpoints are made of
+        for (
+            parameter,
+            view,
+        ) in self.parameters:  # `p.data = ...` would leave the vector that checkpoints are made of
             parameter.data = view.copy_(parameter.data)
 
 
-def make_optimizer(job: Job, model: nn.Module, moments: Tensor, n_steps_taken: int) -> Optimizer | OwnOptimizer:
+def make_optimizer(
+    job: Job, model: nn.Module, moments: Tensor, n_steps_taken: int
+) -> Optimizer | OwnOptimizer:
     if job.functions.optimizer:
         return OwnOptimizer(job.functions.optimizer, model)
     return Optimizer(job, model, moments, n_steps_taken)
@@ -91,12 +114,30 @@ def update(
     options: dict[str, Any] = {"lr": lr, "weight_decay": 0.0, "maximize": False, "foreach": False}
     if config.optimizer == "sgd":
         # velocity = momentum · velocity + gradient, then parameter −= lr · velocity
-        sgd(parameters, gradients, [*firsts], momentum=config.momentum, dampening=0.0, nesterov=False, **options)
+        sgd(
+            parameters,
+            gradients,
+            [*firsts],
+            momentum=config.momentum,
+            dampening=0.0,
+            nesterov=False,
+            **options,
+        )
     elif config.optimizer == "rmsprop":
-        options |= {"alpha": config.beta2, "eps": EPSILON, "momentum": config.momentum, "centered": False}
+        options |= {
+            "alpha": config.beta2,
+            "eps": EPSILON,
+            "momentum": config.momentum,
+            "centered": False,
+        }
         rmsprop(parameters, gradients, seconds, [], firsts, n_steps, **options)
     else:
-        options |= {"beta1": config.momentum, "beta2": config.beta2, "eps": EPSILON, "amsgrad": False}
+        options |= {
+            "beta1": config.momentum,
+            "beta2": config.beta2,
+            "eps": EPSILON,
+            "amsgrad": False,
+        }
         adam(parameters, gradients, firsts, seconds, [], n_steps, **options | adam_options)
 
 

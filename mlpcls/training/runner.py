@@ -23,7 +23,9 @@ class MemberState:
     moments: Tensor  # the optimizer's running averages
     best_weights: Tensor
     max_loss: float  # past this train loss, training has diverged
-    history: list[tuple[Scores, Scores]] = field(default_factory=list)  # on the train rows and on the dev rows
+    history: list[tuple[Scores, Scores]] = field(
+        default_factory=list
+    )  # on the train rows and on the dev rows
     best_rank: tuple[float, float] = (-math.inf, -math.inf)
     best_epoch: int = 0
     last_epoch: int | None = None  # where `schedule: plateau` has cut the run short
@@ -53,7 +55,9 @@ class Runner:
         self.member = member
         self.state = state
         self.model = build(job.shape, state.weights, job.config.dropout)
-        self.optimizer = make_optimizer(job, self.model, state.moments, len(state.history) * job.n_batches(member))
+        self.optimizer = make_optimizer(
+            job, self.model, state.moments, len(state.history) * job.n_batches(member)
+        )
         self.loss_fn = job.loss_function()  # `mlp.mean_loss`, unless the user has given another
         self.inputs, self.labels, self.row_weights = job.tensors
         self.score_dev_rows = job.dev_scorer([member])
@@ -65,7 +69,11 @@ class Runner:
             # Dropout draws from a generator that is seeded for each epoch, so a resumed run gets the same masks.
             with seeded(self.job.dropout_seed(self.member, epoch), self.inputs.device):
                 train_scores = self.train_epoch(epoch)
-                dev_logits = predict(self.model, self.inputs[self.member.dev_rows], self.job.shape).T.cpu().numpy()
+                dev_logits = (
+                    predict(self.model, self.inputs[self.member.dev_rows], self.job.shape)
+                    .T.cpu()
+                    .numpy()
+                )
             (dev_scores,) = self.score_dev_rows(dev_logits[None])
             self.state.end_epoch(train_scores, dev_scores, config.patience)
             yield dev_logits

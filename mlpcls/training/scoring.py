@@ -14,7 +14,9 @@ class Scores(NamedTuple):
 
     loss: float
     accuracy: float
-    rank: tuple[float, float] | None = None  # of dev rows: the monitored score, then minus the loss. Higher is better.
+    rank: tuple[float, float] | None = (
+        None  # of dev rows: the monitored score, then minus the loss. Higher is better.
+    )
 
     @property
     def is_finite(self) -> bool:
@@ -25,7 +27,11 @@ class DevScorer:
     """Scores several members in one pass, since a sweep may have hundreds."""
 
     def __init__(
-        self, monitor: str, labels: Sequence[np.ndarray], weights: Sequence[np.ndarray], class_weights: np.ndarray
+        self,
+        monitor: str,
+        labels: Sequence[np.ndarray],
+        weights: Sequence[np.ndarray],
+        class_weights: np.ndarray,
     ) -> None:
         """`labels` and `weights` are those of each member's dev rows."""
         self.monitor = monitor
@@ -47,7 +53,9 @@ class DevScorer:
         if self.monitor == "loss":
             monitored = -weighted_loss
         elif self.monitor == "roc_auc":
-            monitored = np.array([_roc_auc(own, *rows) for own, rows in zip(logits, self.rows, strict=True)])
+            monitored = np.array(
+                [_roc_auc(own, *rows) for own, rows in zip(logits, self.rows, strict=True)]
+            )
         ranks = zip(monitored.tolist(), (-weighted_loss).tolist(), strict=True)
         return list(map(Scores, loss.tolist(), accuracy.tolist(), ranks))
 
@@ -56,7 +64,11 @@ class DevScorer:
         shares = []
         for labels, weights in self.rows:
             is_balanced = monitor == "balanced_accuracy"
-            own = weights / np.bincount(labels, weights)[labels] if is_balanced else weights * class_weights[labels]
+            own = (
+                weights / np.bincount(labels, weights)[labels]
+                if is_balanced
+                else weights * class_weights[labels]
+            )
             shares.append(np.nan_to_num(own) / np.nansum(own))
         return self._padded(shares)
 
@@ -68,4 +80,9 @@ def _roc_auc(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> flo
     """A fold with one class has nothing to rank, so there the dev loss decides."""
     if len(np.unique(labels)) < 2:
         return 0.5
-    return round(metrics.roc_auc(metrics.log_softmax(logits[:, : len(labels)].T.astype(float)), labels, weights), 12)
+    return round(
+        metrics.roc_auc(
+            metrics.log_softmax(logits[:, : len(labels)].T.astype(float)), labels, weights
+        ),
+        12,
+    )

@@ -15,7 +15,9 @@ from mlpcls.training.job import Job, Member
 from mlpcls.training.runner import MemberState
 from mlpcls.training.scoring import Scores
 
-DIVERGED = 1000  # a loss this many times its starting value has diverged, even if it is still finite
+DIVERGED = (
+    1000  # a loss this many times its starting value has diverged, even if it is still finite
+)
 AS_LOSS = np.array([1, -1])  # a rank holds minus the loss, and files hold the loss
 
 
@@ -71,15 +73,26 @@ class State:
         weights, moments, best = (torch.tensor(arrays[key], device=device) for key in keys)
         members = []
         for k in range(len(weights)):
-            curves = arrays["history"][: arrays["n_epochs"][k] if "n_epochs" in arrays else None, k].tolist()
-            member = MemberState(weights[k], moments[:, k], best[k], float(arrays["most_losses"][k]))
+            curves = arrays["history"][
+                : arrays["n_epochs"][k] if "n_epochs" in arrays else None, k
+            ].tolist()
+            member = MemberState(
+                weights[k], moments[:, k], best[k], float(arrays["most_losses"][k])
+            )
             member.history = [(Scores(*row[:2]), Scores(*row[2:])) for row in curves]
             member.best_rank = tuple((AS_LOSS * arrays["best_scores"][k]).tolist())
             member.best_epoch = int(arrays["best_epochs"][k])
             member.running = bool(arrays["running"][k])
             member.diverged = bool(arrays["diverged"][k])
             members.append(member)
-        state = cls(weights, moments, best, members, list(arrays["snapshots"]), arrays["snapshot_epochs"].tolist())
+        state = cls(
+            weights,
+            moments,
+            best,
+            members,
+            list(arrays["snapshots"]),
+            arrays["snapshot_epochs"].tolist(),
+        )
         state.seconds, state.recipe = arrays["seconds"].item(), arrays["recipe"].item()
         state.held_out_logits = arrays["held_out_logits"]
         state.held_out_ranks = AS_LOSS * arrays["held_out_scores"].reshape(-1, 2)
@@ -91,7 +104,9 @@ def histories(members: list[MemberState]) -> np.ndarray:
     """`[epochs, members, 4]`, with the columns of a History. The curves of a member that stopped early go flat."""
     curves = np.full((max(len(member.history) for member in members), len(members), 4), math.nan)
     for k, member in enumerate(members):
-        if own := [(train.loss, train.accuracy, dev.loss, dev.accuracy) for train, dev in member.history]:
+        if own := [
+            (train.loss, train.accuracy, dev.loss, dev.accuracy) for train, dev in member.history
+        ]:
             curves[: len(own), k] = own
             curves[len(own) :, k] = own[-1]
     return curves
@@ -103,10 +118,17 @@ def initial_state(job: Job) -> State:
     moments = weights.new_zeros(2, *weights.shape)
     best_weights = weights.clone()
     members = [
-        MemberState(weights[k], moments[:, k], best_weights[k], DIVERGED * _initial_loss(job, member, start[k]))
+        MemberState(
+            weights[k],
+            moments[:, k],
+            best_weights[k],
+            DIVERGED * _initial_loss(job, member, start[k]),
+        )
         for k, member in enumerate(job.members)
     ]
-    return State(weights, moments, best_weights, members, snapshots=[start[0].copy()], snapshot_epochs=[0])
+    return State(
+        weights, moments, best_weights, members, snapshots=[start[0].copy()], snapshot_epochs=[0]
+    )
 
 
 def _initial_weights(job: Job, member: Member) -> np.ndarray:
@@ -115,7 +137,9 @@ def _initial_weights(job: Job, member: Member) -> np.ndarray:
         return modules.drawn_weights(job.shape, member.torch_seed)
     flat = initialization.initial_weights(job.shape, job.config, member.seed)
     fit_bins(job.shape, job.config.step_kind, flat, job.inputs, job.labels, member.train_rows)
-    initialization.weigh_tokens(job.shape, job.config.token_fdr, flat, job.inputs, job.labels, member.train_rows)
+    initialization.weigh_tokens(
+        job.shape, job.config.token_fdr, flat, job.inputs, job.labels, member.train_rows
+    )
     return flat
 
 

@@ -6,7 +6,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from support import ROOT, cli, pets, predict, refusal, sets, summary, train, train_table, write_table
+from support import (
+    ROOT,
+    cli,
+    pets,
+    predict,
+    refusal,
+    sets,
+    summary,
+    train,
+    train_table,
+    write_table,
+)
 
 NET = """
 import pathlib
@@ -25,7 +36,14 @@ def cells(name, shown):
 
 def test_every_kind_of_run_compares_and_no_module_is_imported():
     train("moons", "epochs=3", "dataset.split=[1,0,0]", out="whole")
-    cli("train", "moons", "--no-plots", "--out=wild", *sets("lr=1e12", "activation=relu", "epochs=20"), status=1)
+    cli(
+        "train",
+        "moons",
+        "--no-plots",
+        "--out=wild",
+        *sets("lr=1e12", "activation=relu", "epochs=20"),
+        status=1,
+    )
     Path("net.py").write_text(NET)
     cli("train", "moons", "--no-plots", "--out=own", "--model=net.py:Net", "--set=epochs=3")
     Path("imported").unlink()
@@ -43,21 +61,35 @@ def test_every_kind_of_run_compares_and_no_module_is_imported():
 
 
 def test_a_rare_class_comes_first():
-    Path("t.csv").write_text("a,y\n" + "".join(f"{i % 50},{int(i % 50 > 44)}\n" for i in range(200)))
+    Path("t.csv").write_text(
+        "a,y\n" + "".join(f"{i % 50},{int(i % 50 > 44)}\n" for i in range(200))
+    )
     quick = ("epochs=2", "hidden_size=4", "folds=1", "engine=autograd")
     runs = [train("t.csv", *quick, f"costs={{1: {cost}}}", target="y") for cost in (1, 9)]
     shown = cli("compare", *runs).stdout
-    assert shown.index("dev recall") < shown.index("test average precision") < shown.index("accuracy")
-    assert cells("dev recall", shown) == [f"{summary(run)['dev']['per_class']['1']['recall']:.4f}" for run in runs]
+    assert (
+        shown.index("dev recall") < shown.index("test average precision") < shown.index("accuracy")
+    )
+    assert cells("dev recall", shown) == [
+        f"{summary(run)['dev']['per_class']['1']['recall']:.4f}" for run in runs
+    ]
     assert "different costs" in shown
 
 
 def test_thirty_runs_get_a_line_each_and_edited_scores_are_not_believed(monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    usual, other = train("iris", "epochs=3"), train("iris", "epochs=3", "lr=0.05", "hidden_size=[9,9]", "dropout=0.1")
-    runs = [shutil.copytree(usual if i else other, Path(f"marking/student{i}/outputs/iris")) for i in range(30)]
+    usual, other = (
+        train("iris", "epochs=3"),
+        train("iris", "epochs=3", "lr=0.05", "hidden_size=[9,9]", "dropout=0.1"),
+    )
+    runs = [
+        shutil.copytree(usual if i else other, Path(f"marking/student{i}/outputs/iris"))
+        for i in range(30)
+    ]
     true = summary(usual)
-    (runs[7] / "metrics.json").write_text(json.dumps(true | {"test": true["test"] | {"accuracy": 1.0}}))
+    (runs[7] / "metrics.json").write_text(
+        json.dumps(true | {"test": true["test"] | {"accuracy": 1.0}})
+    )
     shown = cli("compare", *runs).stdout
     lines = [line for line in shown.splitlines() if line.startswith("student")]
     assert len(lines) == 30 and max(map(len, lines)) <= 80
@@ -74,7 +106,14 @@ def test_own_modules_of_different_sizes_are_told_apart():
         Path("net.py").write_text(
             f"from torch import nn\ndef Net(i, o): return nn.Sequential({layers}) # {'x' * width}"
         )
-        cli("train", "moons", "--no-plots", f"--out=w{width}", "--model=net.py:Net", "--set=epochs=2")
+        cli(
+            "train",
+            "moons",
+            "--no-plots",
+            f"--out=w{width}",
+            "--model=net.py:Net",
+            "--set=epochs=2",
+        )
     assert cells("parameters", cli("compare", "w3", "w5").stdout) == ["13", "21"]
 
 
@@ -89,10 +128,16 @@ def test_a_table_is_scored_on_the_rows_that_neither_run_trained_on():
     old = train_table(part("old.csv", slice(100)), whole, "epochs=1", "lr=1e-4", out="old")
     new = train_table(part("new.csv", slice(50, 300)), whole, out="new")
     fresh = part("fresh.csv", slice(300, None))
-    was, now = (np.array([row["prediction"] for row in predict(run, fresh)]) == table["y"][300:] for run in (old, new))
+    was, now = (
+        np.array([row["prediction"] for row in predict(run, fresh)]) == table["y"][300:]
+        for run in (old, new)
+    )
     both = ["compare", old, new, "--data", part("all.csv", slice(None))]
     scores = [run["data"] for run in json.loads(cli(*both, "--json").stdout)["runs"]]
-    assert [(score["rows"], score["accuracy"]) for score in scores] == [(200, was.mean()), (200, now.mean())]
+    assert [(score["rows"], score["accuracy"]) for score in scores] == [
+        (200, was.mean()),
+        (200, now.mean()),
+    ]
     gained, lost = (now > was).sum(), (now < was).sum()
     expected = stats.chi2.sf((abs(gained - lost) - 1) ** 2 / (gained + lost), 1)
     assert scores[1]["p_value"] == pytest.approx(expected, rel=1e-6, abs=0)
@@ -106,15 +151,28 @@ def test_on_a_table_a_diverged_run_is_named_once():
     settings = sets("preset=textbook", "epochs=20", "activation=identity", "lr=1e30")
     cli("train", table, "--target=y", "--out=wild", "--no-plots", *settings, status=1)
     calm = train(table, "preset=textbook", "epochs=1", target="y")
-    assert cli("compare", "wild", calm, "--data", write_table("new.csv", pets(seed=1))).stderr.count("diverged") == 1
+    assert (
+        cli("compare", "wild", calm, "--data", write_table("new.csv", pets(seed=1))).stderr.count(
+            "diverged"
+        )
+        == 1
+    )
 
 
 def test_on_a_table_the_weights_of_one_run_weigh_all_of_them():
     def table(name, seed):
         return write_table(name, pets(seed=seed) | {"n": np.arange(120) % 7 + 1})
 
-    runs = [train_table(table("t.csv", 0), f"dataset.{key}=n", "folds=2") for key in ("drop", "weight")]
-    listed = json.loads(cli("compare", *runs, "--data", table("new.csv", 1), "--json").stdout)["runs"]
+    runs = [
+        train_table(table("t.csv", 0), f"dataset.{key}=n", "folds=2") for key in ("drop", "weight")
+    ]
+    listed = json.loads(cli("compare", *runs, "--data", table("new.csv", 1), "--json").stdout)[
+        "runs"
+    ]
     for run, each in zip(runs, listed, strict=True):
-        is_right = np.equal([row["prediction"] for row in predict(run, "new.csv")], pets(seed=1)["y"])
-        assert each["data"]["accuracy"] == pytest.approx(np.average(is_right, weights=np.arange(120) % 7 + 1))
+        is_right = np.equal(
+            [row["prediction"] for row in predict(run, "new.csv")], pets(seed=1)["y"]
+        )
+        assert each["data"]["accuracy"] == pytest.approx(
+            np.average(is_right, weights=np.arange(120) % 7 + 1)
+        )

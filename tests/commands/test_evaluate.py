@@ -7,7 +7,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from support import ROOT, cli, column, pets, predict, read_csv, refusal, sets, summary, train, train_table, write_table
+from support import (
+    ROOT,
+    cli,
+    column,
+    pets,
+    predict,
+    read_csv,
+    refusal,
+    sets,
+    summary,
+    train,
+    train_table,
+    write_table,
+)
 
 FORMAT_1 = ROOT / "tests/stored/format-1"
 QUICK = ("epochs=12", "hidden_size=16", "engine=autograd")
@@ -17,7 +30,10 @@ def rare(n=300, seed=0):
     """About one row in eight is a dog."""
     table = pets(n, seed=seed)
     chances = np.add(table["a"], table["b"]) + np.random.default_rng(seed).normal(0, 0.7, n)
-    return table | {"y": np.where(chances > 1.8, "dog", "cat").tolist(), "shop": [f"s{i % 3}" for i in range(n)]}
+    return table | {
+        "y": np.where(chances > 1.8, "dog", "cat").tolist(),
+        "shop": [f"s{i % 3}" for i in range(n)],
+    }
 
 
 def score(*args):
@@ -26,7 +42,15 @@ def score(*args):
 
 def trained(*assignments, status=0):
     write_table("t.csv", rare())
-    return cli("train", "t.csv", "--target=y", "--no-plots", "--out=run", *sets(*QUICK, *assignments), status=status)
+    return cli(
+        "train",
+        "t.csv",
+        "--target=y",
+        "--no-plots",
+        "--out=run",
+        *sets(*QUICK, *assignments),
+        status=status,
+    )
 
 
 def line_of(split, shown):
@@ -51,7 +75,11 @@ def test_a_rare_class_leads_and_accuracy_stands_beside_the_majority():
     test = [row for row in read_csv("run/rows.csv") if row["split"] == "test"]
     dogs = [row["prediction"] for row in test if row["label"] == "dog"]
     for output in (shown, cli("evaluate", "run").stdout):
-        assert 0 < output.index(f"finds {dogs.count('dog')} of {len(dogs)} ") < output.lower().index("accuracy")
+        assert (
+            0
+            < output.index(f"finds {dogs.count('dog')} of {len(dogs)} ")
+            < output.lower().index("accuracy")
+        )
         assert f"{1 - len(dogs) / len(test):.4f}" in output
     assert "class_weight" not in shown.partition("[")[0]
 
@@ -77,7 +105,10 @@ def test_a_run_without_test_rows_is_scored_on_dev():
 def test_a_table_leads_with_its_result_and_a_lab_prints_no_more_than_it_needs():
     shown = trained("folds=2", "recipes=2", "epochs=2", "dataset.split=[1,0,0]").stdout
     dev = summary(Path("run"))["dev"]
-    assert f"Cross-validated accuracy is {dev['accuracy']:.4f} and ROC AUC is {dev['roc_auc']:.4f}, on 300 " in shown
+    assert (
+        f"Cross-validated accuracy is {dev['accuracy']:.4f} and ROC AUC is {dev['roc_auc']:.4f}, on 300 "
+        in shown
+    )
     assert "recipe" not in shown.partition("[")[0]
     shown = cli("train", "moons", "--no-plots", "--set=epochs=5").stdout
     assert not re.search("majority|trees|picked|ROC", shown.partition("[")[0])
@@ -85,7 +116,9 @@ def test_a_table_leads_with_its_result_and_a_lab_prints_no_more_than_it_needs():
 
 def test_a_diverged_run_gives_its_finding_once():
     result = trained("folds=1", "optimizer=sgd", "lr=1e12", "activation=relu", status=1)
-    (message,) = [each["message"] for each in summary(Path("run"))["findings"] if each["code"] == "diverged"]
+    (message,) = [
+        each["message"] for each in summary(Path("run"))["findings"] if each["code"] == "diverged"
+    ]
     assert (result.stdout + result.stderr).count(message) == 1
     assert result.stdout.startswith("Training diverged")
 
@@ -103,7 +136,10 @@ def test_cut_offs_come_from_dev_rows_and_their_costs_give_them():
         assert (precision, recall) == (f"{dog['precision']:.3f}", f"{dog['recall']:.3f}")
         assert lift == f"{dog['precision'] * len(dev) / dog['rows']:.1f}"
     assert "better on these rows than on new ones" not in shown
-    assert "better on these rows than on new ones" in cli("evaluate", "run/model.safetensors", "--data=t.csv").stdout
+    assert (
+        "better on these rows than on new ones"
+        in cli("evaluate", "run/model.safetensors", "--data=t.csv").stdout
+    )
 
 
 def test_a_lab_gets_no_table_of_thresholds():
@@ -131,16 +167,25 @@ def test_segments_divide_the_score():
 
     for name in ("shop", "b", "y"):
         whole = score(run, "--by", name)
-        assert np.sum([each["confusion"] for each in whole["by"].values()], axis=0).tolist() == whole["confusion"]
+        assert (
+            np.sum([each["confusion"] for each in whole["by"].values()], axis=0).tolist()
+            == whole["confusion"]
+        )
     assert re.search(r"red .* to .* \d+ of \d+", cli("evaluate", run, "--by=colour").stdout)
     assert "Did you mean 'colour'" in refusal("evaluate", run, "--by=color")
     assert "only costs" in refusal("evaluate", run, "--set=lr=1")
 
 
 def test_segments_of_durations_are_named_as_durations():
-    run = train_table(write_table("t.csv", pets() | {"wait": ["0:05:30", "1:30:00", "26:00:01"] * 40}))
+    run = train_table(
+        write_table("t.csv", pets() | {"wait": ["0:05:30", "1:30:00", "26:00:01"] * 40})
+    )
     for source in ([], ["--data=t.csv"]):
-        assert list(score(run, "--by=wait", *source)["by"]) == ["0:05:30", "1:30:00", "1 day, 2:00:01"]
+        assert list(score(run, "--by=wait", *source)["by"]) == [
+            "0:05:30",
+            "1:30:00",
+            "1 day, 2:00:01",
+        ]
 
 
 def test_a_lone_model_file_of_format_1_takes_costs_reasons_and_segments():
@@ -152,15 +197,23 @@ def test_a_lone_model_file_of_format_1_takes_costs_reasons_and_segments():
     assert costly["per_class"][second]["recall"] > plain["per_class"][second]["recall"]
     assert cli("predict", model, "--data", table).stderr == ""
     assert all(row["reason_1"] for row in predict(model, table, "--reasons=1"))
-    assert "Give a number for each class" in refusal("predict", model, "--data", table, "--set=costs=balanced")
+    assert "Give a number for each class" in refusal(
+        "predict", model, "--data", table, "--set=costs=balanced"
+    )
     assert score(FORMAT_1 / "finished", "--data", table, "--set=costs=balanced")["costs"]
     assert "Thresholds, on the dev rows" in cli("evaluate", FORMAT_1 / "finished").stdout
-    assert "learnt from the train rows" in cli("evaluate", FORMAT_1 / "unfinished", "--split=train").stdout
+    assert (
+        "learnt from the train rows"
+        in cli("evaluate", FORMAT_1 / "unfinished", "--split=train").stdout
+    )
 
 
 def test_the_training_file_is_not_scored_as_if_it_were_new():
     run = train_table(write_table("t.csv", pets()), *QUICK)
-    own, other = (cli("evaluate", run, "--data", path).stdout for path in ("t.csv", write_table("u.csv", pets(seed=1))))
+    own, other = (
+        cli("evaluate", run, "--data", path).stdout
+        for path in ("t.csv", write_table("u.csv", pets(seed=1)))
+    )
     assert "on 24 rows" in own
     assert "on 120 rows" in other
     assert "A table goes after --data" in refusal("evaluate", "t.csv")
@@ -170,7 +223,8 @@ def test_a_segments_interval_of_recall_ignores_the_unit_of_the_weights():
     table = pets(300) | {"n": [1_000] * 300, "side": ["left", "right"] * 150}
     run = train_table(write_table("t.csv", table), "dataset.weight=n", "folds=2")
     line = re.search(
-        r"(?m)^left .* ([\d,]+) of ([\d,]+) .* (\S+) to (\S+) *$", cli("evaluate", run, "--by=side").stdout
+        r"(?m)^left .* ([\d,]+) of ([\d,]+) .* (\S+) to (\S+) *$",
+        cli("evaluate", run, "--by=side").stdout,
     )
     n_found, n_rows = (int(each.replace(",", "")) // 1_000 for each in line.groups()[:2])
     wanted = stats.binomtest(n_found, n_rows).proportion_ci(method="wilson")

@@ -12,7 +12,9 @@ def status_with_no_reader(*args):
     reader, writer = os.pipe()
     os.close(reader)
     with os.fdopen(writer, "wb") as pipe:
-        return subprocess.run([*MLPCLS, *map(str, args)], stdout=pipe, stderr=pipe, timeout=300).returncode
+        return subprocess.run(
+            [*MLPCLS, *map(str, args)], stdout=pipe, stderr=pipe, timeout=300
+        ).returncode
 
 
 def test_a_closed_pipe_loses_no_run_and_hides_no_failure():

@@ -16,7 +16,11 @@ def customers(n=600, labels=("stay", "leave"), seed=0):
     """About three in ten have the second label."""
     table = pets(n, seed=seed)
     risk = np.add(table["a"], table["b"]) + np.random.default_rng(seed + 9).normal(0, 0.6, n)
-    return {"id": [f"-c{i}" for i in range(n)]} | table | {"y": [labels[int(each > 0.8)] for each in risk]}
+    return (
+        {"id": [f"-c{i}" for i in range(n)]}
+        | table
+        | {"y": [labels[int(each > 0.8)] for each in risk]}
+    )
 
 
 @pytest.fixture
@@ -41,7 +45,8 @@ def test_the_promise_holds_about_19_times_in_20(goal, n_copies):
 
 def test_precision_takes_the_lowest_threshold_that_the_dev_rows_support(run):
     dev = sorted(
-        (row for row in read_csv(run / "rows.csv") if row["split"] == "dev"), key=lambda row: -float(row["p_leave"])
+        (row for row in read_csv(run / "rows.csv") if row["split"] == "dev"),
+        key=lambda row: -float(row["p_leave"]),
     )
     hits = np.cumsum([row["label"] == "leave" for row in dev]).tolist()
     bounds = [binomtest(k, n + 1).proportion_ci(0.9, "wilson").low for n, k in enumerate(hits)]
@@ -61,7 +66,9 @@ def test_dev_rows_count_by_their_weights():
 
 
 def test_a_threshold_is_another_way_to_set_costs(run):
-    assert predict(run, "t.csv", "--threshold=0.2") == predict(run, "t.csv", "--set=costs={leave: 4}")
+    assert predict(run, "t.csv", "--threshold=0.2") == predict(
+        run, "t.csv", "--set=costs={leave: 4}"
+    )
     rows = predict(run / "model.safetensors", "t.csv", "--threshold=0.9", "--class=stay")
     assert [row["prediction"] == "stay" for row in rows] == (column(rows, "p_stay") > 0.9).tolist()
     for options, wanted in (
@@ -73,7 +80,9 @@ def test_a_threshold_is_another_way_to_set_costs(run):
         (["--probabilities"], "--submission"),
     ):
         assert wanted in refusal("predict", run, "--data=t.csv", *options)
-    assert "dev rows" in refusal("predict", run / "model.safetensors", "--data=t.csv", "--recall=0.5")
+    assert "dev rows" in refusal(
+        "predict", run / "model.safetensors", "--data=t.csv", "--recall=0.5"
+    )
 
 
 def test_the_call_list_is_sorted_across_chunks_and_argues_for_each_call(run, monkeypatch):
@@ -94,21 +103,34 @@ def test_a_submission_is_written_exactly(labels, scored):
     assert {row["y"] for row in rows} == set(labels)
     cli("predict", run, "--data=t.csv", "--submission", "--probabilities", "--out=s.csv")
     assert Path("s.csv").read_text().startswith("id,y\n-c0,")
-    assert [row["y"] for row in read_csv("s.csv")] == [row[f"p_{scored}"] for row in predict(run, "t.csv")]
+    assert [row["y"] for row in read_csv("s.csv")] == [
+        row[f"p_{scored}"] for row in predict(run, "t.csv")
+    ]
 
 
 def test_among_three_classes_the_class_is_named():
     table = customers()
     table["y"] = ["new" if a < -0.7 else y for a, y in zip(table["a"], table["y"], strict=True)]
     run = train_table(write_table("t.csv", table))
-    assert list(predict(run, "t.csv", "--submission", "--probabilities")[0]) == ["id", "leave", "new", "stay"]
+    assert list(predict(run, "t.csv", "--submission", "--probabilities")[0]) == [
+        "id",
+        "leave",
+        "new",
+        "stay",
+    ]
     assert "--class" in refusal("predict", run, "--data=t.csv", "--top=5")
-    score = json.loads(cli("evaluate", run, "--split=dev", "--recall=0.9", "--class=new", "--json").stdout)
+    score = json.loads(
+        cli("evaluate", run, "--split=dev", "--recall=0.9", "--class=new", "--json").stdout
+    )
     assert 0.9 < score["per_class"]["new"]["recall"] < 0.97
 
 
 def test_a_weak_model_keeps_its_mean_probability_for_a_rare_class():
-    table = pets(2_000) | {"y": np.where(np.random.default_rng(1).random(2_000) < 0.05, "dog", "cat").tolist()}
-    run = train_table(write_table("t.csv", table), "folds=10", "epochs=4", "hidden_size=4", "engine=autograd")
+    table = pets(2_000) | {
+        "y": np.where(np.random.default_rng(1).random(2_000) < 0.05, "dog", "cat").tolist()
+    }
+    run = train_table(
+        write_table("t.csv", table), "folds=10", "epochs=4", "hidden_size=4", "engine=autograd"
+    )
     mean = column(predict(run, "t.csv"), "p_dog").mean()
     assert abs(mean / np.mean(np.equal(table["y"], "dog")) - 1) < 0.1

@@ -21,7 +21,9 @@ def test_changed_labels_head_the_list_after_the_table_has_gone():
     rows = review(run, "--top=13")
     assert {(row["row"], row["id"]) for row in rows} > {(str(i + 1), f"'=r{i}") for i in changed}
     assert all({row["label"], row["suggested_label"]} == {"'-cat", "dog"} for row in rows)
-    assert len(review(run)) == sum(row["label"] != row["prediction"] for row in read_csv(run / "rows.csv"))
+    assert len(review(run)) == sum(
+        row["label"] != row["prediction"] for row in read_csv(run / "rows.csv")
+    )
     assert "run's folder" in refusal("review", run / "model.safetensors")
     (run / "rows.csv").write_text("row;split\n1;dev\n")
     assert "edited" in refusal("review", run)
@@ -29,7 +31,10 @@ def test_changed_labels_head_the_list_after_the_table_has_gone():
 
 def test_among_many_classes_the_least_probable_label_comes_first():
     table = pets(300)
-    table["y"] = ["fox" if a < -0.5 else "owl" if a > 1 else y for a, y in zip(table["a"], table["y"], strict=True)]
+    table["y"] = [
+        "fox" if a < -0.5 else "owl" if a > 1 else y
+        for a, y in zip(table["a"], table["y"], strict=True)
+    ]
     run = train_table(write_table("t.csv", table))
     wrong = [row for row in read_csv(run / "rows.csv") if row["label"] != row["prediction"]]
     wrong.sort(key=lambda row: float(row[f"p_{row['label']}"]))

@@ -57,7 +57,9 @@ def test_the_linear_model_and_the_baseline_get_what_scikit_learn_gets():
     split = np.array([row["split"] for row in read_csv(run / "rows.csv")])
     for penalty, ours in ((1e9, summary(run)["test"]), (1, summary(run)["baseline"]["test"])):
         model = LogisticRegression(C=penalty).fit(x[split == "train"], y[split == "train"])
-        assert ours["accuracy"] == pytest.approx(model.score(x[split == "test"], y[split == "test"]), abs=0.011)
+        assert ours["accuracy"] == pytest.approx(
+            model.score(x[split == "test"], y[split == "test"]), abs=0.011
+        )
     assert ours["loss"] == pytest.approx(
         sk.log_loss(y[split == "test"], model.predict_proba(x[split == "test"])), abs=1e-4
     )
@@ -66,14 +68,18 @@ def test_the_linear_model_and_the_baseline_get_what_scikit_learn_gets():
 def test_a_logit_is_cut_at_zero_and_goes_through_one_sigmoid():
     run = train("moons-lab", "epochs=60")
     x, y = make_moons(1000, noise=0.1, random_state=0)
-    logits = Classifier.load(run / "model.safetensors").module(torch.tensor(x).float()).detach()[0, :, 0]
+    logits = (
+        Classifier.load(run / "model.safetensors").module(torch.tensor(x).float()).detach()[0, :, 0]
+    )
     assert ((logits > 0) & (logits < 0.5)).sum() > 100  # rows that a cut at 0.5 would flip
     rows, result = read_csv(run / "rows.csv"), summary(run)
     np.testing.assert_allclose(column(rows, "p_1"), logits.sigmoid(), atol=1e-6)
     np.testing.assert_array_equal(column(rows, "prediction"), logits > 0)
     test = np.array([row["split"] == "test" for row in rows])
     assert result["test"]["confusion"] == sk.confusion_matrix(y[test], (logits > 0)[test]).tolist()
-    assert column(read_csv(run / "history.csv"), "dev_accuracy").max() == pytest.approx(result["dev"]["accuracy"])
+    assert column(read_csv(run / "history.csv"), "dev_accuracy").max() == pytest.approx(
+        result["dev"]["accuracy"]
+    )
 
 
 @pytest.mark.parametrize("monitor", ["accuracy", "loss"])
@@ -116,16 +122,24 @@ def test_test_path_holds_the_test_rows_and_its_labels_steer_nothing():
     write_table("t.csv", pets())
     write_table("right.csv", pets(40, seed=1))
     write_table("wrong.csv", pets(40, ("dog", "cat"), seed=1))
-    right, wrong = (train_table("t.csv", f"dataset.test_path={name}.csv") for name in ("right", "wrong"))
+    right, wrong = (
+        train_table("t.csv", f"dataset.test_path={name}.csv") for name in ("right", "wrong")
+    )
     np.testing.assert_array_equal(weights(right), weights(wrong))
     assert summary(right)["test"]["rows"] == 40
-    assert summary(right)["test"]["accuracy"] == pytest.approx(1 - summary(wrong)["test"]["accuracy"])
+    assert summary(right)["test"]["accuracy"] == pytest.approx(
+        1 - summary(wrong)["test"]["accuracy"]
+    )
 
 
 def test_no_run_overwrites_another_and_the_newest_is_the_default():
     for seed in range(3):
         cli("train", "moons", *sets("epochs=5", f"seed={seed}"), "--no-plots")
-    assert sorted(path.name for path in Path("outputs").iterdir()) == ["moons", "moons-2", "moons-3"]
+    assert sorted(path.name for path in Path("outputs").iterdir()) == [
+        "moons",
+        "moons-2",
+        "moons-3",
+    ]
     result = cli("evaluate", "--json")
     assert "moons-3" in result.stderr
     assert json.loads(result.stdout) == summary(Path("outputs/moons-3"))["test"]
@@ -146,7 +160,9 @@ def test_the_stored_config_repeats_the_run_and_the_seed_moves_only_the_weights(e
 def test_with_folds_dev_is_out_of_fold():
     noise = pets(200) | {"y": list(np.random.default_rng(5).choice(["cat", "dog"], 200))}
     noise |= {f"x{j}": np.random.default_rng(j + 9).normal(size=200) for j in range(20)}
-    result = summary(train_table(write_table("t.csv", noise), "folds=4", "epochs=60", "hidden_size=64"))
+    result = summary(
+        train_table(write_table("t.csv", noise), "folds=4", "epochs=60", "hidden_size=64")
+    )
     assert result["train"]["rows"] == result["dev"]["rows"] == 160
     assert result["dev"]["accuracy"] < 0.68 < result["train"]["accuracy"]
 
@@ -170,7 +186,12 @@ def test_class_weight_finds_the_rare_class_and_calibration_does_not_undo_it():
     rng = np.random.default_rng(0)
     rare = rng.random(1500) < 0.08
     write_table(
-        "t.csv", {"a": rng.normal(size=1500) + rare, "b": rng.normal(size=1500), "y": np.where(rare, "yes", "no")}
+        "t.csv",
+        {
+            "a": rng.normal(size=1500) + rare,
+            "b": rng.normal(size=1500),
+            "y": np.where(rare, "yes", "no"),
+        },
     )
     plain, weighted = train_table("t.csv"), train_table("t.csv", "class_weight={no: 1, yes: 12}")
     assert (
@@ -181,13 +202,21 @@ def test_class_weight_finds_the_rare_class_and_calibration_does_not_undo_it():
     )
     assert column(read_csv(weighted / "rows.csv"), "p_yes").mean() > 0.35
     assert (
-        summary(train_table("t.csv", "monitor=balanced_accuracy", "class_weight=balanced"))["dev"]["balanced_accuracy"]
+        summary(train_table("t.csv", "monitor=balanced_accuracy", "class_weight=balanced"))["dev"][
+            "balanced_accuracy"
+        ]
         > 0.62
     )
 
 
 def test_probabilities_stay_sane_on_twenty_separable_rows():
-    write_table("t.csv", {"a": [*np.linspace(-3, -2, 10), *np.linspace(2, 3, 10)], "y": ["low"] * 10 + ["high"] * 10})
+    write_table(
+        "t.csv",
+        {
+            "a": [*np.linspace(-3, -2, 10), *np.linspace(2, 3, 10)],
+            "y": ["low"] * 10 + ["high"] * 10,
+        },
+    )
     rows = predict(train("t.csv", target="y"), "t.csv")
     assert [row["prediction"] for row in rows] == ["low"] * 10 + ["high"] * 10
     assert 0.8 < column(rows, "p_low").max() < 0.999
@@ -195,7 +224,12 @@ def test_probabilities_stay_sane_on_twenty_separable_rows():
 
 @pytest.mark.parametrize("habit", ["lr=0.001", "optimizer=sgd"])
 def test_habitual_settings_give_a_sensible_tabular_model(habit):
-    assert summary(train(write_table("t.csv", pets(300)), habit, "folds=2", target="y"))["dev"]["accuracy"] > 0.87
+    assert (
+        summary(train(write_table("t.csv", pets(300)), habit, "folds=2", target="y"))["dev"][
+            "accuracy"
+        ]
+        > 0.87
+    )
 
 
 def test_group_and_order_shape_the_splits_and_are_no_features():
@@ -216,15 +250,21 @@ def test_group_and_order_shape_the_splits_and_are_no_features():
     )
     assert sorted(summary(grouped)["features"]["dropped"]) == ["clinic", "day"]
     rows = read_csv(train_table("t.csv", "dataset.order=day") / "rows.csv")
-    assert [rows[i]["split"] for i in days.argsort()] == ["train"] * 77 + ["dev"] * 19 + ["test"] * 24
+    assert [rows[i]["split"] for i in days.argsort()] == ["train"] * 77 + ["dev"] * 19 + [
+        "test"
+    ] * 24
 
 
 def test_the_terminal_tells_the_plan_and_the_scores():
     result = cli("train", "iris", "--set", "epochs=20", "--no-plots")
-    assert all(part in result.stderr for part in ("4-16-3", "CrossEntropy", "SGD", "cpu", "90 train, 30 dev, 30 test"))
+    assert all(
+        part in result.stderr
+        for part in ("4-16-3", "CrossEntropy", "SGD", "cpu", "90 train, 30 dev, 30 test")
+    )
     assert "95% interval" in result.stdout
     assert all(
-        part in cli("evaluate").stdout for part in ("precision", "versicolor", "Confusion matrix", "95% interval")
+        part in cli("evaluate").stdout
+        for part in ("precision", "versicolor", "Confusion matrix", "95% interval")
     )
     assert cli("train", "iris", "--set", "epochs=20", "--no-plots", "--quiet").stderr == ""
 
@@ -237,7 +277,11 @@ def test_cuda_without_a_gpu_is_a_clear_error():
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_model_trained_on_cuda_is_scored_on_the_cpu():
     run = train("moons", "device=cuda")
-    assert json.loads(cli("evaluate", run, "--json").stdout)["accuracy"] == summary(run)["test"]["accuracy"] > 0.98
+    assert (
+        json.loads(cli("evaluate", run, "--json").stdout)["accuracy"]
+        == summary(run)["test"]["accuracy"]
+        > 0.98
+    )
 
 
 @pytest.mark.parametrize(

@@ -17,12 +17,24 @@ from mlpcls.config.schema import Config, DataSpec
 
 
 def test_a_config_as_people_type_it():
-    lines = ["dataset: Moons", "lr: 1e-2", "activation: ReLU", "epochs: 1e3", "name: 010", "class_weight: {no: 2}"]
+    lines = [
+        "dataset: Moons",
+        "lr: 1e-2",
+        "activation: ReLU",
+        "epochs: 1e3",
+        "name: 010",
+        "class_weight: {no: 2}",
+    ]
     text = "\r\n".join([*lines, "bias: off"])
     for encoding in ("utf-8-sig", "utf-16"):
         Path("c.yaml").write_bytes(text.encode(encoding))
         config = make_config("c.yaml")
-        assert (config.lr, config.activation, config.epochs, config.name) == (0.01, "relu", 1000, "010")
+        assert (config.lr, config.activation, config.epochs, config.name) == (
+            0.01,
+            "relu",
+            1000,
+            "010",
+        )
         assert (config.class_weight, config.bias) == ({"no": 2}, False)
 
 
@@ -33,7 +45,14 @@ def test_every_bad_key_is_reported_at_once_with_its_nearest_spelling():
     message = refusal("train", "c.yaml")
     assert all(
         part in message
-        for part in ("c.yaml", "'dataset.noise'", "'hidden_size'", "mean 'relu'", "lr: should be", "mean 'lr'")
+        for part in (
+            "c.yaml",
+            "'dataset.noise'",
+            "'hidden_size'",
+            "mean 'relu'",
+            "lr: should be",
+            "mean 'lr'",
+        )
     )
     assert message.count("\n  ") == 6
 
@@ -60,7 +79,8 @@ def test_every_bad_key_is_reported_at_once_with_its_nearest_spelling():
         ("dataset: " + "[" * 20_000, "nesting"),
         ("a: &a [*a]", "nesting"),
         (
-            "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 40}]\n" for i in range(6)),
+            "a0: &a0 [1]\n"
+            + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 40}]\n" for i in range(6)),
             "values in a config",
         ),
         ("#" * 200_000, "bytes in a config"),
@@ -85,7 +105,9 @@ def test_a_missing_or_empty_run_is_refused():
 def test_paths_are_relative_to_the_yaml_file_and_a_preset_fills_only_what_is_unsaid():
     Path("sub").mkdir()
     write_table("sub/t.csv", pets())
-    Path("sub/c.yaml").write_text("dataset: {path: t.csv, target: -1}\nactivation: tanh\nepochs: 2\nfolds: 1")
+    Path("sub/c.yaml").write_text(
+        "dataset: {path: t.csv, target: -1}\nactivation: tanh\nepochs: 2\nfolds: 1"
+    )
     stored = yaml.safe_load((train("sub/c.yaml") / "config.yaml").read_text())
     assert (stored["preset"], stored["optimizer"], stored["activation"], stored["folds"]) == (
         "tabular",
@@ -114,7 +136,13 @@ def test_the_schema_accepts_real_configs_and_refuses_bad_ones():
     validator = jsonschema.Draft202012Validator(json.loads(cli("schema").stdout))
     for path in (*shipped_configs().values(), train("moons", "epochs=1") / "config.yaml"):
         validator.validate(yaml.safe_load(path.read_text()))
-    for bad in ({"hiden_size": 1}, {"activation": "rleu"}, {"lr": -1}, {"epochs": 0}, {"dataset": {"nme": "moons"}}):
+    for bad in (
+        {"hiden_size": 1},
+        {"activation": "rleu"},
+        {"lr": -1},
+        {"epochs": 0},
+        {"dataset": {"nme": "moons"}},
+    ):
         assert not validator.is_valid({"dataset": "moons"} | bad)
 
 
@@ -125,14 +153,20 @@ def test_the_reference_lists_every_key_with_its_meaning_and_default():
         if line.startswith("| `")
     ]
     documented = {row[0].strip("|` "): [cell.strip("| ") for cell in row[1:]] for row in rows}
-    fields = Config.model_fields | {f"dataset.{key}": field for key, field in DataSpec.model_fields.items()}
+    fields = Config.model_fields | {
+        f"dataset.{key}": field for key, field in DataSpec.model_fields.items()
+    }
     assert documented.keys() == fields.keys()
     assert all(documented[key][-1].startswith(field.description) for key, field in fields.items())
     write_table("t.csv", pets(1_000))
-    for place, run in enumerate((train("iris", "patience=1"), train("t.csv", "patience=1", target="y"))):
+    for place, run in enumerate(
+        (train("iris", "patience=1"), train("t.csv", "patience=1", target="y"))
+    ):
         stored = yaml.safe_load((run / "config.yaml").read_text())
         stated = {
-            key: cells[place] for key, cells in documented.items() if len(cells) == 3 and cells[place].endswith("`")
+            key: cells[place]
+            for key, cells in documented.items()
+            if len(cells) == 3 and cells[place].endswith("`")
         }
         assert len(stated) > 15
         assert all(
@@ -142,9 +176,13 @@ def test_the_reference_lists_every_key_with_its_meaning_and_default():
         )
 
 
-@pytest.mark.parametrize("args", [["--help"], ["--version"], ["init"], ["train", "moons", "--set", "lr=x"]])
+@pytest.mark.parametrize(
+    "args", [["--help"], ["--version"], ["init"], ["train", "moons", "--set", "lr=x"]]
+)
 def test_quick_commands_import_nothing_heavy(args):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "mlpcls", *args], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "mlpcls", *args], capture_output=True, text=True
+    )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "numpy", "sklearn", "matplotlib", "polars", "numba"}
@@ -186,11 +224,22 @@ VALUES = {
 
 
 @settings(max_examples=120)
-@given(st.lists(st.sampled_from([f"{key}={value}" for key, values in VALUES.items() for value in values]), max_size=5))
+@given(
+    st.lists(
+        st.sampled_from([f"{key}={value}" for key, values in VALUES.items() for value in values]),
+        max_size=5,
+    )
+)
 def test_any_config_runs_or_gets_a_clean_error(assignments):
     Path("c.yaml").write_text("dataset: {name: blobs, n_samples: 40}\nepochs: 3")
-    result = CliRunner().invoke(app, ["train", "c.yaml", "--no-plots", *sets(*assignments)], catch_exceptions=False)
-    assert "Files are in outputs" in result.stdout if result.exit_code == 0 else "Error: " in result.stderr
+    result = CliRunner().invoke(
+        app, ["train", "c.yaml", "--no-plots", *sets(*assignments)], catch_exceptions=False
+    )
+    assert (
+        "Files are in outputs" in result.stdout
+        if result.exit_code == 0
+        else "Error: " in result.stderr
+    )
     assert all((folder / "metrics.json").exists() for folder in Path().glob("outputs/*"))
 
 

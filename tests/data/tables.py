@@ -22,7 +22,9 @@ def trained(content, path="t.csv", **settings):
 
 
 def one_column(cells, separator=","):
-    return f"x{separator}y\n" + "".join(f'"{cell}"{separator}{"pq"[i % 2]}\n' for i, cell in enumerate(cells))
+    return f"x{separator}y\n" + "".join(
+        f'"{cell}"{separator}{"pq"[i % 2]}\n' for i, cell in enumerate(cells)
+    )
 
 
 def listed(column):
@@ -38,11 +40,17 @@ def values(cells, separator=",", **settings):
 def new_file(data, text, **settings):
     """Read by formats that have been through JSON, as a model's have."""
     Path("new.csv").write_text(text, encoding="utf-8")
-    formats = {name: Format(**json.loads(json.dumps(vars(fmt)))) for name, fmt in data.formats.items()}
+    formats = {
+        name: Format(**json.loads(json.dumps(vars(fmt)))) for name, fmt in data.formats.items()
+    }
     texts = {name: column for name, column in data.columns.items() if isinstance(column, Text)}
-    categories = {name: category_codes(name, column.counts(), "auto") for name, column in texts.items()}
+    categories = {
+        name: category_codes(name, column.counts(), "auto") for name, column in texts.items()
+    }
     options = ReadOptions(**settings)
-    table = load.open_new_table(Path("new.csv"), options, data.layout, data.target, formats, categories)
+    table = load.open_new_table(
+        Path("new.csv"), options, data.layout, data.target, formats, categories
+    )
     columns, _ = load.join_chunks(load.read_with_formats(table, formats, options, categories), {})
     return {name: listed(column) for name, column in columns.items()}
 
@@ -53,4 +61,7 @@ def days(*moment):
 
 def moments(first_year, last_year, n=60):
     start = datetime.datetime(first_year, 1, 2, 15, 4)
-    return [start + datetime.timedelta(days=365 * (last_year - first_year) * i // (n - 1) + i % 7) for i in range(n)]
+    return [
+        start + datetime.timedelta(days=365 * (last_year - first_year) * i // (n - 1) + i % 7)
+        for i in range(n)
+    ]

@@ -16,7 +16,9 @@ def test_moons_and_circles_are_scikit_learns(n):
     }
     for name, (points, labels) in wanted.items():
         data = load_builtin(
-            make_config("moons", f"dataset={{name: {name}, n_samples: {n}, noise: 0.2, seed: 3}}").dataset
+            make_config(
+                "moons", f"dataset={{name: {name}, n_samples: {n}, noise: 0.2, seed: 3}}"
+            ).dataset
         )
         np.testing.assert_array_equal(np.stack(list(data.columns.values()), axis=1), points)
         np.testing.assert_array_equal(data.labels, labels)

@@ -23,7 +23,12 @@ def test_dots_mark_thousands_between_semicolons_where_small_numbers_have_none():
 
 @pytest.mark.parametrize(
     ("cells", "separator"),
-    [(THREE_DECIMALS, ";"), (WITH_DOTS, "\t"), (WITH_DOTS, ","), ([f"{income:,}" for income in INCOMES], ";")],
+    [
+        (THREE_DECIMALS, ";"),
+        (WITH_DOTS, "\t"),
+        (WITH_DOTS, ","),
+        ([f"{income:,}" for income in INCOMES], ";"),
+    ],
 )
 def test_a_mark_without_evidence_stops(cells, separator):
     with pytest.raises(InputError, match=r"dataset\.decimal"):
@@ -33,7 +38,11 @@ def test_a_mark_without_evidence_stops(cells, separator):
 def test_a_setting_wins_over_any_cell():
     assert values([*WITH_DOTS, "2.5"], "\t", decimal="comma") == [*INCOMES, None]
     dates = [f"{day}/3/2020" for day in range(1, 13)] * 2
-    assert values(["1/13/2020", *dates], dayfirst=True)[:3] == [None, days(2020, 3, 1), days(2020, 3, 2)]
+    assert values(["1/13/2020", *dates], dayfirst=True)[:3] == [
+        None,
+        days(2020, 3, 1),
+        days(2020, 3, 2),
+    ]
     with pytest.raises(InputError, match=r"dataset\.dayfirst"):
         values(["1/13/2020", *dates])
 
@@ -53,7 +62,9 @@ def test_one_date_column_shows_the_order_of_another():
 
 def test_mixed_date_orders_stop():
     with pytest.raises(InputError, match="some dates have the day first"):
-        values([f"{day}/3/2020" for day in range(13, 28)] + [f"3/{day}/2020" for day in range(13, 28)])
+        values(
+            [f"{day}/3/2020" for day in range(13, 28)] + [f"3/{day}/2020" for day in range(13, 28)]
+        )
 
 
 def test_mixed_currencies_stop():
@@ -76,7 +87,9 @@ def test_limits_are_near_the_numbers_that_they_name_unless_they_are_one_of_few_v
 
 
 def test_units_convert_and_percentages_share_a_scale():
-    assert values([*(f"{i} kg" for i in range(1, 30)), "500 g", "2 lb"])[-2:] == pytest.approx([0.5, 0.90718474])
+    assert values([*(f"{i} kg" for i in range(1, 30)), "500 g", "2 lb"])[-2:] == pytest.approx(
+        [0.5, 0.90718474]
+    )
     assert values([*(f"{i}%" for i in range(0, 100, 3)), "40"])[-2:] == [0.99, 0.4]
     assert values(["$1.5M", "$250K"] * 6)[:2] == [1_500_000, 250_000]
     assert values([*range(0, 100, 3), "40%"])[-2:] == [99, 40]
@@ -87,7 +100,10 @@ def test_units_convert_and_percentages_share_a_scale():
     [
         (["45:00", "1:20:00", "52:30", "1:05:00"], [45, 80, 52.5, 65]),
         (["13:45", "13:45:30", "9:00", "16:00:00"], [825, 825.5, 540, 960]),
-        (["2 days 01:00:00", "0 days 00:30:00", "-1 days +23:00:00", "1 day, 0:01:00"], [2940, 30, -60, 1441]),
+        (
+            ["2 days 01:00:00", "0 days 00:30:00", "-1 days +23:00:00", "1 day, 0:01:00"],
+            [2940, 30, -60, 1441],
+        ),
         (["1h 30m", "45m", "PT1H5M", "2h15"], [90, 45, 65, 135]),
     ],
 )
@@ -99,7 +115,9 @@ def test_durations_are_numbers_of_days(cells, minutes):
 @pytest.mark.parametrize("pattern", ["%m/%d/%y", "%d-%b-%y"])
 def test_two_digit_years_stay_together(years, pattern):
     dates = [moment + datetime.timedelta(days=11) for moment in moments(*years)]
-    assert values([date.strftime(pattern) for date in dates]) == [days(*date.timetuple()[:3]) for date in dates]
+    assert values([date.strftime(pattern) for date in dates]) == [
+        days(*date.timetuple()[:3]) for date in dates
+    ]
 
 
 @pytest.mark.parametrize(
@@ -133,20 +151,32 @@ def category(cells):
 def test_codes_with_leading_zeros_are_categories_and_match_without_them():
     zips = category(["00501", "02139", "10115", "80331"] * 6 + ["501"])
     assert len(zips.level_names) == 4
-    assert [zips.level_names[zips.code(text)] for text in ("501", "2139.0", "10115")] == ["00501", "02139", "10115"]
+    assert [zips.level_names[zips.code(text)] for text in ("501", "2139.0", "10115")] == [
+        "00501",
+        "02139",
+        "10115",
+    ]
     assert values(["00501", "02139"] * 6, numeric="x")[:2] == [501, 2139]
 
 
 def test_na_is_a_category_of_its_own_only_beside_empty_cells():
     regions = category(["NA", "", "EU"] * 6)
-    assert [regions.level_names[regions.code(text)] for text in ("NA", "", "null")] == ["NA", "(missing)", "(missing)"]
+    assert [regions.level_names[regions.code(text)] for text in ("NA", "", "null")] == [
+        "NA",
+        "(missing)",
+        "(missing)",
+    ]
     regions = category(["NA", "EU"] * 6)
     assert regions.code("NA") == regions.code("") != UNKNOWN
 
 
 def test_true_matches_yes_and_1():
     answers = category(["Yes", "No"] * 6)
-    assert [answers.level_names[answers.code(text)] for text in ("TRUE", "0", "y")] == ["Yes", "No", "Yes"]
+    assert [answers.level_names[answers.code(text)] for text in ("TRUE", "0", "y")] == [
+        "Yes",
+        "No",
+        "Yes",
+    ]
     assert category(["M", "F"] * 6).code("false") == UNKNOWN
 
 
@@ -161,4 +191,7 @@ def test_true_matches_yes_and_1():
     ],
 )
 def test_a_dropped_column_gets_its_true_reason(pattern, reason):
-    assert why_not_a_category("x", {pattern.format(i): 1 for i in range(40)} | {"pending": 3}) == reason
+    assert (
+        why_not_a_category("x", {pattern.format(i): 1 for i in range(40)} | {"pending": 3})
+        == reason
+    )

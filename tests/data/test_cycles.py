@@ -7,7 +7,9 @@ from mlpcls.data import encoding
 
 
 def dates(start, end, unit):
-    return (np.arange(start, end, dtype=f"datetime64[{unit}]") - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
+    return (
+        np.arange(start, end, dtype=f"datetime64[{unit}]") - np.datetime64("1970-01-01")
+    ) / np.timedelta64(1, "D")
 
 
 def month_starts(start, end):
@@ -36,10 +38,14 @@ def test_a_cycle_needs_enough_span_and_resolution(values, cycles):
 
 def test_equal_phases_in_a_cycle_get_equal_values_and_others_do_not():
     minutes = np.random.default_rng(0).integers(-(10**6), 10**6, 200) * 30
-    moments = [datetime.datetime(1970, 1, 1) + datetime.timedelta(minutes=int(each)) for each in minutes]
+    moments = [
+        datetime.datetime(1970, 1, 1) + datetime.timedelta(minutes=int(each)) for each in minutes
+    ]
     features = encoding.cyclical_features(minutes / 1440, ["day", "week", "year"]).reshape(-1, 3, 2)
     apart = np.linalg.norm(features[:, None] - features, axis=3)
-    for j, places in enumerate([[each.time() for each in moments], [each.weekday() for each in moments]]):
+    for j, places in enumerate(
+        [[each.time() for each in moments], [each.weekday() for each in moments]]
+    ):
         assert ((apart[..., j] < 1e-6) == np.equal.outer(places, places)).all()
     months = np.array([each.month for each in moments])
     assert apart[..., 2][np.equal.outer(months, months)].max() < 0.55

@@ -23,7 +23,9 @@ def as_column(cells):
 
 def fitted(table, scaling="standard", **options):
     columns = {name: as_column(cells) for name, cells in table.items()}
-    kinds = {name: "text" if isinstance(column, Text) else "number" for name, column in columns.items()}
+    kinds = {
+        name: "text" if isinstance(column, Text) else "number" for name, column in columns.items()
+    }
     data = Data(
         columns=columns,
         formats={name: Format("date" if name == "day" else kind) for name, kind in kinds.items()},
@@ -39,7 +41,8 @@ def fitted(table, scaling="standard", **options):
 
 def mixed():
     return {
-        "note": [f"please call me about order {i}" for i in range(N - 1)] + ["Xzqwk wrote this himself"],
+        "note": [f"please call me about order {i}" for i in range(N - 1)]
+        + ["Xzqwk wrote this himself"],
         "colour": ["red"] * 70 + ["blue"] * 30,
         "day": [np.nan] * 10 + [19_000 + i for i in range(N - 10)],
         "travel": ["Bus", "Bike", "Bus, Bike", "Bus, Car", "Car"] * 20,
@@ -99,14 +102,22 @@ def test_standard_scaling_keeps_a_nearly_blank_pixel_small_and_leaves_other_colu
 
 def test_the_week_turns_at_local_midnight():
     encoder, _ = fitted({"day": 19_000 + np.arange(N) * 0.7})
-    tokyo = dataclasses.replace(encoder.numbers[0], format=Format("date", zone_hours=9), cycles=["week"])
+    tokyo = dataclasses.replace(
+        encoder.numbers[0], format=Format("date", zone_hours=9), cycles=["week"]
+    )
     utc_hours = np.array([14, 16, 24 + 14])  # 23:00, then 01:00 and 23:00 of the next day
-    weeks = dataclasses.replace(encoder, numbers=[tokyo]).encode({"day": 19_000 + utc_hours / 24})[:, 1:].tolist()
+    weeks = (
+        dataclasses.replace(encoder, numbers=[tokyo])
+        .encode({"day": 19_000 + utc_hours / 24})[:, 1:]
+        .tolist()
+    )
     assert weeks[0] != weeks[1] == weeks[2]
 
 
 def number_for(values, scaling):
-    return _fit_number(SimpleNamespace(formats={"x": Format("number")}), "x", np.array(values, float), scaling)
+    return _fit_number(
+        SimpleNamespace(formats={"x": Format("number")}), "x", np.array(values, float), scaling
+    )
 
 
 @pytest.mark.parametrize("scaling", ["standard", "robust", "ranked"])
@@ -118,7 +129,9 @@ def test_a_far_off_spike_leaves_the_scale_of_the_other_values(scaling, spikes, r
     assert np.abs(clean.scale(real)).max() < abs(spiked.scale(np.array(spikes[0], float))) <= 8
 
 
-@pytest.mark.parametrize("x", [np.r_[np.zeros(120), np.exp(np.linspace(0, 9, 80))], np.arange(200) % 2 * 1000])
+@pytest.mark.parametrize(
+    "x", [np.r_[np.zeros(120), np.exp(np.linspace(0, 9, 80))], np.arange(200) % 2 * 1000]
+)
 def test_zeros_among_amounts_and_a_column_of_two_values_are_no_spikes(x):
     number = number_for(x, "standard")
     assert (number.center, number.spread) == pytest.approx((x.mean(), x.std()))

@@ -33,7 +33,9 @@ def encoder_of(data, scaling="robust"):
 
 @pytest.mark.parametrize("placeholder", ["9999-12-31", "0001-01-01", "1900-01-01", "0000-00-00"])
 def test_placeholder_dates_leave_the_scale_of_real_ones(placeholder):
-    [number] = encoder_of(trained(one_column([*(f"{date:%F}" for date in DATES), *[placeholder] * 40]))).numbers
+    [number] = encoder_of(
+        trained(one_column([*(f"{date:%F}" for date in DATES), *[placeholder] * 40]))
+    ).numbers
     assert number.center == np.median(DAYS)
     assert number.spread < 600
 
@@ -49,7 +51,10 @@ def test_the_user_s_codes_are_missing_in_training_and_in_new_files():
     }
     data = trained(one_column(["red", "blue", "refused"] * 6), missing="refused")
     stored = Encoder.from_dict(json.loads(json.dumps(dataclasses.asdict(encoder_of(data)))))
-    assert new_file(dataclasses.replace(data, formats=stored.formats), "x\nred\nrefused")["x"] == ["red", ""]
+    assert new_file(dataclasses.replace(data, formats=stored.formats), "x\nred\nrefused")["x"] == [
+        "red",
+        "",
+    ]
     with pytest.raises(InputError, match="is the target"):
         trained(CSV, missing={"y": "p"})
 
@@ -63,13 +68,16 @@ def test_the_user_s_codes_are_missing_when_a_run_is_reread_and_exported():
     cli("evaluate", run)
     cli("export", run, "--out", "m.onnx")
     outputs = onnxruntime.InferenceSession("m.onnx").run(
-        ["probabilities"], {"x": np.array([-999, np.nan]), "kind": np.array(["refused", ""], object)}
+        ["probabilities"],
+        {"x": np.array([-999, np.nan]), "kind": np.array(["refused", ""], object)},
     )
     np.testing.assert_allclose(*outputs[0], atol=1e-6)
 
 
 def test_a_word_that_recurs_is_a_category_and_no_total():
-    rows = "".join(f"{('Poor', 'Average', 'Good')[i % 3]},{i},{i % 5 or ''},{i % 2}\n" for i in range(30))
+    rows = "".join(
+        f"{('Poor', 'Average', 'Good')[i % 3]},{i},{i % 5 or ''},{i % 2}\n" for i in range(30)
+    )
     assert len(trained("rating,a,b,y\n" + rows + "Total,435,,15\n").labels) == 30
     assert len(load.load_file(spec_of(), version=2).labels) == 27
 
@@ -87,7 +95,9 @@ def test_dates_in_digits():
 
 def test_excel_s_day_numbers_are_read_where_they_fit():
     data = trained(one_column(f"{date:%F}" for date in DATES))
-    assert new_file(data, "x\n44851\n44852.5\n2022-10-19")["x"] == [days(2022, 10, 17) + n for n in (0, 1.5, 2)]
+    assert new_file(data, "x\n44851\n44852.5\n2022-10-19")["x"] == [
+        days(2022, 10, 17) + n for n in (0, 1.5, 2)
+    ]
     with pytest.raises(InputError, match="should hold dates"):
         new_file(data, "x\n2022\n2023")
 
@@ -96,7 +106,9 @@ def test_an_m_before_the_t_is_a_month():
     assert values(["P1M", "PT1M", "P1Y2W", "-P1M1DT12H"] * 5)[:4] == pytest.approx(
         [30.4375, 1 / 1440, 379.25, -31.9375]
     )
-    assert read_values(pl.Series(["P1M"]), Format("number", clock="minutes", version=2)) == [1 / 1440]
+    assert read_values(pl.Series(["P1M"]), Format("number", clock="minutes", version=2)) == [
+        1 / 1440
+    ]
 
 
 @pytest.mark.parametrize("zone", ["HST", "WIB", "ET", "Asia/Tokyo"])
@@ -107,7 +119,9 @@ def test_an_unknown_zone_never_takes_another_s_offset(zone):
         with pytest.raises(InputError, match=f"column 'x': the time zone in '{unknown}'"):
             read()
     stored = dataclasses.replace(data.formats["x"], version=2)
-    assert read_values(pl.Series([unknown]), stored) == pytest.approx(days(2022, 1, 4, 15), abs=1e-9)
+    assert read_values(pl.Series([unknown]), stored) == pytest.approx(
+        days(2022, 1, 4, 15), abs=1e-9
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,25 +143,40 @@ def test_a_saved_index_is_no_feature(frame):
 
 def test_a_named_index_is_known_by_its_dense_distinct_numbers():
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"a": rng.normal(size=300), "y": np.repeat([0, 1], 150)}).rename_axis("sample")
-    assert encoder_of(trained(frame.sample(frac=0.7, random_state=0).to_csv())).dropped == {"sample": "identifier"}
+    frame = pd.DataFrame({"a": rng.normal(size=300), "y": np.repeat([0, 1], 150)}).rename_axis(
+        "sample"
+    )
+    assert encoder_of(trained(frame.sample(frac=0.7, random_state=0).to_csv())).dropped == {
+        "sample": "identifier"
+    }
     for measured in (rng.integers(300, size=300), 1700 + rng.permutation(300)):
-        assert not encoder_of(trained(frame.set_axis(pd.Index(measured, name="x")).to_csv())).dropped
+        assert not encoder_of(
+            trained(frame.set_axis(pd.Index(measured, name="x")).to_csv())
+        ).dropped
 
 
 def test_parquet_as_pandas_writes_it():
     seen = pl.Series(range(20)).cast(pl.Datetime("ms", "Israel"))
-    metadata = {"index_columns": ["name"], "columns": [{"field_name": "zone", "pandas_type": "categorical"}]}
-    frame = pl.DataFrame({"zone": [7, 12] * 10, "seen": seen, "y": [0, 1] * 10, "name": [5, 2] * 10})
+    metadata = {
+        "index_columns": ["name"],
+        "columns": [{"field_name": "zone", "pandas_type": "categorical"}],
+    }
+    frame = pl.DataFrame(
+        {"zone": [7, 12] * 10, "seen": seen, "y": [0, 1] * 10, "name": [5, 2] * 10}
+    )
     frame.write_parquet("t.parquet", metadata={"pandas": json.dumps(metadata)})
     schema = pl.read_parquet_metadata("t.parquet")["ARROW:schema"].encode()
-    with_offset = base64.b64encode(base64.b64decode(schema).replace(b"Israel", b"+05:30"))  # which polars can't write
+    with_offset = base64.b64encode(
+        base64.b64decode(schema).replace(b"Israel", b"+05:30")
+    )  # which polars can't write
     data = trained(Path("t.parquet").read_bytes().replace(schema, with_offset), "offset.parquet")
     assert (data.set_aside, listed(data.columns["zone"])[0]) == ({"name": "identifier"}, "7")
     assert (data.columns["seen"][0], data.formats["seen"].zone_hours) == (0, 5.5)
 
 
-@pytest.mark.parametrize("odd", [['"no" she said', 'a 5" nail'], ['"never closed', 'never opened"'], ['"', '""x']])
+@pytest.mark.parametrize(
+    "odd", [['"no" she said', 'a 5" nail'], ['"never closed', 'never opened"'], ['"', '""x']]
+)
 def test_quotes_in_tab_separated_text_are_text(odd):
     texts = ["plain", odd[0], "plain", odd[1]] * 5
     lines = "".join(f"{'pq'[i % 2]}\t{text}\n" for i, text in enumerate(texts))
@@ -156,7 +185,9 @@ def test_quotes_in_tab_separated_text_are_text(odd):
 
 def test_tab_separated_text_that_is_quoted():
     texts = ["a\tb", "two\nlines", 'said "no"', "plain"] * 5
-    assert listed(trained(FRAME.assign(a=texts).to_csv(sep="\t", index=False)).columns["a"]) == texts
+    assert (
+        listed(trained(FRAME.assign(a=texts).to_csv(sep="\t", index=False)).columns["a"]) == texts
+    )
 
 
 ARFF = """@relation r % of leaves
@@ -175,17 +206,30 @@ ARFF = """@relation r % of leaves
 
 def test_arff_by_its_specification():
     data = trained(ARFF)
-    wanted = {"a b": [1.5, None], "seen": [days(2020, 3, 2, 12), None], "note": ['50% "dry"', "it's"]}
-    assert (columns_of(data), data.classes) == ({name: two * 5 for name, two in wanted.items()}, ["oak", "red ash"])
+    wanted = {
+        "a b": [1.5, None],
+        "seen": [days(2020, 3, 2, 12), None],
+        "note": ['50% "dry"', "it's"],
+    }
+    assert (columns_of(data), data.classes) == (
+        {name: two * 5 for name, two in wanted.items()},
+        ["oak", "red ash"],
+    )
     for row, name in (("1,?,x,elm", "y"), ("one,?,x,oak", "a b"), ("1,2020-03-02,x,oak", "seen")):
         with pytest.raises(InputError, match=f"line 17: .* doesn't fit the attribute '{name}'"):
             trained(ARFF + row)
 
 
 def test_odd_json_values(monkeypatch):
-    lines = [json.dumps({"note": "cut \ud83d", "size": {"w": i} if i else None, "y": i % 2}) for i in range(30)]
+    lines = [
+        json.dumps({"note": "cut \ud83d", "size": {"w": i} if i else None, "y": i % 2})
+        for i in range(30)
+    ]
     data = trained("\n".join([*lines, '{"size": {"w": %s}, "y": 1}' % ("9" * 5000)]))
-    assert columns_of(data) == {"note": ["cut ?"] * 30 + [""], "size.w": [None, *range(1, 30), None]}
+    assert columns_of(data) == {
+        "note": ["cut ?"] * 30 + [""],
+        "size.w": [None, *range(1, 30), None],
+    }
     assert new_file(data, '{"note": "x", "size": null}') == {"note": ["x"], "size.w": [None]}
     with pytest.raises(InputError, match="characters in a cell"):
         new_file(data, json.dumps({"note": "x" * 100_001, "size": None}))
@@ -223,7 +267,11 @@ def test_chart_sheets_are_passed_over():
 
 def test_names_match_across_spaces_and_underscores_where_only_one_fits():
     data = trained("MonthlyCharges,a_b,ab,y\n" + "1,2,3,p\n4,5,6,q\n" * 9)
-    assert new_file(data, "Monthly Charges,ab,A B\n1,3,2") == {"MonthlyCharges": [1], "a_b": [2], "ab": [3]}
+    assert new_file(data, "Monthly Charges,ab,A B\n1,3,2") == {
+        "MonthlyCharges": [1],
+        "a_b": [2],
+        "ab": [3],
+    }
     for header in ("monthly_charges,ab,c", "monthly_charges,a_b,ab,Monthly Charges"):
         with pytest.raises(InputError, match="missing 1 column"):
             new_file(data, header + "\n1" + ",2" * header.count(","))

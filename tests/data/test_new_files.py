@@ -51,13 +51,19 @@ DAMAGE = "damage,a,b,y\n" + "".join(
         ("iso", "x\n1/10/2023\n1/20/2023", [days(2023, 1, 10), days(2023, 1, 20)]),
         ("born", "x\n03/25/50\n03/25/04", [days(1950, 3, 25), days(2004, 3, 25)]),
         ("british", "x\n02/03/2020", [days(2020, 3, 2)]),
-        ("british", "x\n03/25/2020\n03/26/2020\n03/02/2020", [days(2020, 3, day) for day in (25, 26, 2)]),
+        (
+            "british",
+            "x\n03/25/2020\n03/26/2020\n03/02/2020",
+            [days(2020, 3, day) for day in (25, 26, 2)],
+        ),
         ("zoned", "x\n2023-05-01 14:00\n2023-05-01T12:00:00Z", [days(2023, 5, 1, 12)] * 2),
         ("race", "x\n48:00\n1h30", [48 / 1440, 90 / 1440]),
     ],
 )
 def test_another_spelling_gets_the_reading_that_fits(column, text, wanted):
-    assert new_file(trained(one_column(COLUMNS[column])), text)["x"] == pytest.approx(wanted, abs=1e-9)
+    assert new_file(trained(one_column(COLUMNS[column])), text)["x"] == pytest.approx(
+        wanted, abs=1e-9
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,8 +86,12 @@ def test_a_spelling_that_fits_in_no_one_way_stops(column, text, cause):
 
 
 def test_a_setting_wins_in_a_new_file():
-    assert new_file(trained(one_column(COLUMNS["iso"])), "x\n1/10/2023", dayfirst=True)["x"] == [days(2023, 10, 1)]
-    assert new_file(trained(one_column(COLUMNS["whole"])), "x\n2.500", decimal="point")["x"] == [2.5]
+    assert new_file(trained(one_column(COLUMNS["iso"])), "x\n1/10/2023", dayfirst=True)["x"] == [
+        days(2023, 10, 1)
+    ]
+    assert new_file(trained(one_column(COLUMNS["whole"])), "x\n2.500", decimal="point")["x"] == [
+        2.5
+    ]
 
 
 def test_a_mark_that_first_shows_in_a_later_chunk(monkeypatch):
@@ -98,7 +108,9 @@ def test_the_training_file_reads_again_to_the_last_bit(column):
 
 
 def test_a_first_row_of_the_model_s_names_is_the_header_though_they_are_numbers():
-    data = trained("400,410,420,y\n" + "".join(f"{i % 3},{i % 5},{i % 7},{'pq'[i % 2]}\n" for i in range(20)))
+    data = trained(
+        "400,410,420,y\n" + "".join(f"{i % 3},{i % 5},{i % 7},{'pq'[i % 2]}\n" for i in range(20))
+    )
     assert new_file(data, "420,410,400\n1,2,3") == {"400": [3], "410": [2], "420": [1]}
     assert new_file(data, "400,2,3\n4,5,6")["400"] == [400, 4]
 
@@ -111,10 +123,22 @@ def test_a_missing_value_in_a_table_of_one_column_is_a_row():
 
 def test_a_row_that_the_model_knows_is_data_and_other_lines_are_reported(caplog):
     caplog.set_level(logging.INFO, "mlpcls")
-    lines = ["Claims,,", "damage,a,b", ",mm,mm", "mild,,", ",,", "Second page,,", "DAMAGE,A,B", "new,1,", "total,5,2"]
+    lines = [
+        "Claims,,",
+        "damage,a,b",
+        ",mm,mm",
+        "mild,,",
+        ",,",
+        "Second page,,",
+        "DAMAGE,A,B",
+        "new,1,",
+        "total,5,2",
+    ]
     assert new_file(trained(DAMAGE), "\n".join(lines))["damage"] == ["mild", "new", "total"]
     assert "line 1, 3, 5, 6, 7." in caplog.text
-    assert new_file(trained(DAMAGE.replace("total", "bad")), "damage,a,b\nmild,1,2\nTotal,1,2")["a"] == [1]
+    assert new_file(trained(DAMAGE.replace("total", "bad")), "damage,a,b\nmild,1,2\nTotal,1,2")[
+        "a"
+    ] == [1]
 
 
 def test_a_first_row_of_learnt_categories_is_no_header():
@@ -125,17 +149,26 @@ def test_a_first_row_of_learnt_categories_is_no_header():
 def test_titles_and_repeated_headers_never_become_a_class():
     body = "".join(f"{'pq'[i % 2]},{i % 5},{i % 7}\n" for i in range(20))
     page = "Report of 2024,,\ny,a,b\nclass,kg,cm\n" + body
-    data = trained(page + "North,,\nPage 1, of 2\n" + page + "Subtotal,,61\n" + body + "Total,90,180\n")
+    data = trained(
+        page + "North,,\nPage 1, of 2\n" + page + "Subtotal,,61\n" + body + "Total,90,180\n"
+    )
     assert (data.classes, len(data.labels)) == (["p", "q"], 60)
-    with pytest.raises(InputError, match="line 22: the header is repeated with its columns in another order"):
+    with pytest.raises(
+        InputError, match="line 22: the header is repeated with its columns in another order"
+    ):
         trained("y,a,b\n" + body + "y,b,a\n" + body)
 
 
 @pytest.mark.parametrize("target", ["Again", -1])
-@pytest.mark.parametrize("cells", [("Tea,,Juice", ",Milk,", "Tea,Milk,"), ("1,2,3", "3,1,2", "2,3,1")])
+@pytest.mark.parametrize(
+    "cells", [("Tea,,Juice", ",Milk,", "Tea,Milk,"), ("1,2,3", "3,1,2", "2,3,1")]
+)
 def test_a_header_of_two_rows(cells, target):
     header = "Who,Drinks,,,Age,Again\n,Tea,Milk,Juice,Response,Response\n"
-    rows = [f"{900 + i},{cells[i % 3]},{('young', 'old')[i % 4 // 2]},{('No', 'Yes')[i % 2]}\n" for i in range(30)]
+    rows = [
+        f"{900 + i},{cells[i % 3]},{('young', 'old')[i % 4 // 2]},{('No', 'Yes')[i % 2]}\n"
+        for i in range(30)
+    ]
     data = trained(header + "".join(rows), target=target)
     assert data.layout == ["Who", "Tea", "Milk", "Juice", "Age", "Again"]
     assert (data.classes, len(data.labels)) == (["No", "Yes"], 30)
@@ -179,12 +212,18 @@ def test_a_run_in_format_1_keeps_the_rows_and_the_order_that_it_had():
 def test_groups_cover_the_test_file_and_repeats_stay_together():
     def table(families):
         rows = [
-            f"{1000 + 7 * i:,}".replace(",", " ") + f",{each},{i % 10},{i % 2}\n" for i, each in enumerate(families)
+            f"{1000 + 7 * i:,}".replace(",", " ") + f",{each},{i % 10},{i % 2}\n"
+            for i, each in enumerate(families)
         ]
         return "id,family,a,y\n" + "".join(rows)
 
     trained(table(["F3", "new", "new", "f0"]), "test.csv")
-    data = trained(table([f"f{i // 2}" for i in range(40)]), group="family", test_path="test.csv", split=(0.8, 0.2, 0))
+    data = trained(
+        table([f"f{i // 2}" for i in range(40)]),
+        group="family",
+        test_path="test.csv",
+        split=(0.8, 0.2, 0),
+    )
     *own, shared, new, same, first = data.groups
     assert (shared, first, new) == (own[6], own[0], same)
     assert new not in own

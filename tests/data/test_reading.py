@@ -25,7 +25,9 @@ SAVED = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
     "doubled tabs": CLEAN.replace(",", "\t").replace("\tred", "\t\tred"),
-    "aligned with spaces": "\n".join("".join(f"{cell:>8}" for cell in line.split(",")) for line in LINES),
+    "aligned with spaces": "\n".join(
+        "".join(f"{cell:>8}" for cell in line.split(",")) for line in LINES
+    ),
     "pipes": CLEAN.replace(",", "|"),
     "padding": CLEAN.replace(",", " , "),
     "padded quotes": "\n".join('"' + line.replace(",", '" , "') + '"' for line in LINES),
@@ -50,11 +52,15 @@ def written(text, name="t.csv"):
 
 
 def read_cells(cells, *assignments):
-    return read(write_table("t.csv", {"x": cells, "y": ["p", "q"] * (len(cells) // 2)}), *assignments)["x"]
+    return read(
+        write_table("t.csv", {"x": cells, "y": ["p", "q"] * (len(cells) // 2)}), *assignments
+    )["x"]
 
 
 def read_labels(labels, *assignments):
-    return read(write_table("t.csv", {"x": np.linspace(0, 1, len(labels)), "y": labels}), *assignments)["y"]
+    return read(
+        write_table("t.csv", {"x": np.linspace(0, 1, len(labels)), "y": labels}), *assignments
+    )["y"]
 
 
 @pytest.mark.parametrize("way", SAVED)
@@ -88,7 +94,11 @@ def test_an_accent_far_down_a_long_file_and_a_quote_across_blocks(monkeypatch):
     monkeypatch.setattr(detection, "SAMPLE_CELLS", 100)
     monkeypatch.setattr(detection, "KEPT_SAMPLES", 1)
     table = pets(3_000)
-    table["colour"] = [*(f"{name}\nor so" for name in table["colour"][:-2]), "café crème", "café crème"]
+    table["colour"] = [
+        *(f"{name}\nor so" for name in table["colour"][:-2]),
+        "café crème",
+        "café crème",
+    ]
     assert read(write_table("t.csv", table, "cp1252")) == table
 
 
@@ -101,8 +111,16 @@ def test_gzip_parquet_and_the_excel_sheet_that_holds_the_target():
         sheet.write(0, 1, "A title")
         for j, (name, values) in enumerate(TABLE.items()):
             sheet.write_column(2, j + 1, [name, *values])
-    assert read("t.csv.gz") == read("t[1].parquet") == read("t.XLSX") == read("t.XLSX", target="-1") == TABLE
-    assert "Did you mean 'Data'" in refusal("train", "t.XLSX", "--target", "y", "--set", "dataset.sheet=data1")
+    assert (
+        read("t.csv.gz")
+        == read("t[1].parquet")
+        == read("t.XLSX")
+        == read("t.XLSX", target="-1")
+        == TABLE
+    )
+    assert "Did you mean 'Data'" in refusal(
+        "train", "t.XLSX", "--target", "y", "--set", "dataset.sheet=data1"
+    )
 
 
 def test_two_sheets_that_both_fit_are_not_guessed_between():
@@ -117,13 +135,19 @@ def test_two_sheets_that_both_fit_are_not_guessed_between():
 
 def test_headers_that_are_missing_short_or_numbers():
     assert list(read(written("\n".join(LINES[1:])), target="-1").values()) == list(TABLE.values())
-    assert list(read(written("\n".join(["0,1,2,3", *LINES[1:]])), target="3").values()) == list(TABLE.values())
-    assert list(read(written("\n".join(["400,410,hue,kind", *LINES[1:]])), target="-1").values()) == list(
+    assert list(read(written("\n".join(["0,1,2,3", *LINES[1:]])), target="3").values()) == list(
         TABLE.values()
     )
+    assert list(
+        read(written("\n".join(["400,410,hue,kind", *LINES[1:]])), target="-1").values()
+    ) == list(TABLE.values())
     assert read(written(CLEAN.replace(",y\n", ",'Y'\n")))["'Y'"] == TABLE["y"]
     from_r = read(
-        written("\n".join([LINES[0], *(f"r{i},{line}" for i, line in enumerate(LINES[1:]))]).replace(",", " "))
+        written(
+            "\n".join([LINES[0], *(f"r{i},{line}" for i, line in enumerate(LINES[1:]))]).replace(
+                ",", " "
+            )
+        )
     )
     assert from_r == TABLE
     words = [line.split(",", 2)[2] for line in LINES]
@@ -137,8 +161,14 @@ def test_headers_that_are_missing_short_or_numbers():
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
-        (["1", "", "NA", "N/A", "?", "NaN", "null", " ", "inf", "-Infinity", "#DIV/0!", "2.5"], [1, *[None] * 10, 2.5]),
-        (["1,234.5", "$12", "(3)", "4-", "−5", "１２", "1e3", "5.-"], [1234.5, 12, -3, -4, -5, 12, 1000, 5]),
+        (
+            ["1", "", "NA", "N/A", "?", "NaN", "null", " ", "inf", "-Infinity", "#DIV/0!", "2.5"],
+            [1, *[None] * 10, 2.5],
+        ),
+        (
+            ["1,234.5", "$12", "(3)", "4-", "−5", "１２", "1e3", "5.-"],
+            [1234.5, 12, -3, -4, -5, 12, 1000, 5],
+        ),
         (["1.234,5", "0,5", "1 000", "2.000", "3 €", "7"], [1234.5, 0.5, 1000, 2000, 3, 7]),
         (["5 kg", "6.5 kg", "7kg", "", "8 kg", "9 kg"], [5, 6.5, 7, None, 8, 9]),
         (["1,234", "2,500"] * 3, [1234, 2500] * 3),
@@ -165,9 +195,16 @@ def test_numbers_as_people_write_them(cells, values):
     ],
 )
 def test_dates_become_days(pattern):
-    moments = [datetime.datetime(2021, 1, 3, 18) + datetime.timedelta(days=17 * i) for i in range(8)]
-    days = [(moment - datetime.datetime(1970, 1, 1)).days + 0.75 * ("%M" in pattern) for moment in moments]
-    assert read_cells([moment.strftime(pattern) for moment in moments]) == pytest.approx(days, abs=1e-6)
+    moments = [
+        datetime.datetime(2021, 1, 3, 18) + datetime.timedelta(days=17 * i) for i in range(8)
+    ]
+    days = [
+        (moment - datetime.datetime(1970, 1, 1)).days + 0.75 * ("%M" in pattern)
+        for moment in moments
+    ]
+    assert read_cells([moment.strftime(pattern) for moment in moments]) == pytest.approx(
+        days, abs=1e-6
+    )
 
 
 def test_what_is_ambiguous_names_the_key_that_settles_it():
@@ -185,19 +222,27 @@ def test_what_is_ambiguous_names_the_key_that_settles_it():
 
 
 def test_stray_spellings_merge_but_genotypes_and_letters_do_not():
-    assert read_labels(["Yes", "Yes", "yes ", "YES.", "No", "No", "no", "No"]) == ["Yes"] * 4 + ["No"] * 4
+    assert (
+        read_labels(["Yes", "Yes", "yes ", "YES.", "No", "No", "no", "No"])
+        == ["Yes"] * 4 + ["No"] * 4
+    )
     assert read_labels(["1", "1", "1.0", "2", "2", "10"]) == ["1", "1", "1", "2", "2", "10"]
     for distinct in (["AA", "Aa", "aa"] * 3, ["a", "A", "b", "B"] * 3):
         assert read_labels(distinct) == distinct
     ambiguous = ["Co", "CO", "Ni"] * 3
     with pytest.raises(InputError, match=r"dataset\.spellings"):
         read_labels(ambiguous)
-    assert [len(set(read_labels(ambiguous, f"dataset.spellings={rule}"))) for rule in ("keep", "merge")] == [3, 2]
+    assert [
+        len(set(read_labels(ambiguous, f"dataset.spellings={rule}"))) for rule in ("keep", "merge")
+    ] == [3, 2]
 
 
 def test_missing_labels():
     assert read_labels(["1", "2", "", "NA", "?"] * 3) == ["1", "2"] * 3
-    assert "skipped 9 rows" in cli("train", "t.csv", "--target", "y", "--set=epochs=1", "--no-plots", "--quiet").stderr
+    assert (
+        "skipped 9 rows"
+        in cli("train", "t.csv", "--target", "y", "--set=epochs=1", "--no-plots", "--quiet").stderr
+    )
     with pytest.raises(InputError, match=r"dataset\.gap_labels"):
         read_labels(regions := ["EU", "NA", "Asia"] * 3)
     assert read_labels(regions, "dataset.gap_labels=keep") == regions
@@ -229,7 +274,9 @@ def test_identifiers_and_constants_are_dropped_but_measurements_stay():
         "remark": [f"it was seen on day {i} by the gate" for i in range(n)], "site": ["one"] * n, "blank": [""] * n,
         "income": rng.permutation(90_000)[:n], "paid": rng.permutation(n), "zip": rng.choice([10115, 80331], n),
     }  # fmt: skip
-    features = summary(train_table(write_table("t.csv", table), "dataset.categorical=zip"))["features"]
+    features = summary(train_table(write_table("t.csv", table), "dataset.categorical=zip"))[
+        "features"
+    ]
     assert features == {
         "numeric": ["a", "b", "income", "paid"],
         "categorical": ["colour", "zip"],
@@ -252,7 +299,13 @@ def test_tiny_classes_survive_five_folds_and_are_named():
     table = pets(200)
     table["y"][:3] = ["lone", "pair", "pair"]
     result = cli(
-        "train", write_table("t.csv", table), "--target=y", "--set=folds=5", "--set=epochs=3", "--no-plots", "--out=run"
+        "train",
+        write_table("t.csv", table),
+        "--target=y",
+        "--set=folds=5",
+        "--set=epochs=3",
+        "--no-plots",
+        "--out=run",
     )
     assert "'lone' (1), 'pair' (2)" in result.stderr
     assert all(each["rows"] for each in summary(Path("run"))["train"]["per_class"].values())
@@ -297,10 +350,15 @@ def test_limits_on_rows_classes_and_unpacked_size(monkeypatch):
     Path("t.csv.gz").write_bytes(gzip.compress(CLEAN.encode() * 100))
     with zipfile.ZipFile("t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 20_000)
-    assert all("unpacked bytes" in refusal("train", name, "--target", "y") for name in ("t.csv.gz", "t.xlsx"))
+    assert all(
+        "unpacked bytes" in refusal("train", name, "--target", "y")
+        for name in ("t.csv.gz", "t.xlsx")
+    )
 
 
-words = st.text("abcé是 ,;|\t\"'\n=+-@$", min_size=1, max_size=8).map(lambda text: f"{text.strip()}word".strip())
+words = st.text("abcé是 ,;|\t\"'\n=+-@$", min_size=1, max_size=8).map(
+    lambda text: f"{text.strip()}word".strip()
+)
 numbers = st.none() | st.floats(-1e9, 1e9).map(lambda x: round(x, 2)) | st.integers(-999, 999)
 
 
@@ -313,7 +371,9 @@ numbers = st.none() | st.floats(-1e9, 1e9).map(lambda x: round(x, 2)) | st.integ
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     st.sampled_from([".", ","]),
 )
-def test_any_table_in_any_dialect_reads_back_the_same(rows, separator, quoting, ending, encoding, mark):
+def test_any_table_in_any_dialect_reads_back_the_same(
+    rows, separator, quoting, ending, encoding, mark
+):
     x, text = map(list, zip(*rows, strict=True))
     labels = (["p", "q"] * 10)[: len(rows)]
     cells = {
@@ -321,5 +381,7 @@ def test_any_table_in_any_dialect_reads_back_the_same(rows, separator, quoting, 
         "text": map(as_text_cell, text),
         "y": labels,
     }
-    write_table("t.csv", cells, encoding, delimiter=separator, quoting=quoting, lineterminator=ending)
+    write_table(
+        "t.csv", cells, encoding, delimiter=separator, quoting=quoting, lineterminator=ending
+    )
     assert read("t.csv") == {"x": x, "text": text, "y": labels}

@@ -23,11 +23,15 @@ def people(rng, n=400, n_columns=6, threshold=0.0):
 
 
 def copied(table, times):
-    return table.loc[table.index.repeat(times)].sample(frac=1, random_state=0).reset_index(drop=True)
+    return (
+        table.loc[table.index.repeat(times)].sample(frac=1, random_state=0).reset_index(drop=True)
+    )
 
 
 def jittered(rng, table, spread):
-    return table.assign(**{name: table[name] + rng.normal(0, spread, len(table)) for name in table.filter(like="x")})
+    return table.assign(
+        **{name: table[name] + rng.normal(0, spread, len(table)) for name in table.filter(like="x")}
+    )
 
 
 def oversampled(rng):
@@ -36,11 +40,15 @@ def oversampled(rng):
 
 
 def texts(rng):
-    return people(rng, n_columns=1).assign(x0=[" ".join(f"w{i}" for i in rng.zipf(1.3, 14)) for _ in range(400)])
+    return people(rng, n_columns=1).assign(
+        x0=[" ".join(f"w{i}" for i in rng.zipf(1.3, 14)) for _ in range(400)]
+    )
 
 
 def edited(rng, table):
-    return table.assign(x0=[f"{text.rsplit(maxsplit=1)[0]} v{rng.integers(999)}" for text in table["x0"]])
+    return table.assign(
+        x0=[f"{text.rsplit(maxsplit=1)[0]} v{rng.integers(999)}" for text in table["x0"]]
+    )
 
 
 def stores(rng, n_stores, spread=2.5):
@@ -51,20 +59,34 @@ def stores(rng, n_stores, spread=2.5):
 
 def combinations(rng, n_columns, n_values):
     codes = rng.integers(n_values, size=(1_200, n_columns))
-    return pd.DataFrame(codes).add_prefix("c").assign(y=rng.integers(2, size=[n_values] * n_columns)[tuple(codes.T)])
+    return (
+        pd.DataFrame(codes)
+        .add_prefix("c")
+        .assign(y=rng.integers(2, size=[n_values] * n_columns)[tuple(codes.T)])
+    )
 
 
 DEPENDENT = {
     "exact copies": lambda rng: copied(people(rng), 2),
     "a few copies": lambda rng: copied(people(rng), 1 + (np.arange(400) % 8 == 0)),
-    "a load date": lambda rng: copied(people(rng), 2).assign(day=rng.choice(["2024-01-25", "2024-02-25"], 800)),
-    "a row id and a time": lambda rng: copied(people(rng), 2).assign(id=np.arange(800), time=rng.random(800)),
+    "a load date": lambda rng: copied(people(rng), 2).assign(
+        day=rng.choice(["2024-01-25", "2024-02-25"], 800)
+    ),
+    "a row id and a time": lambda rng: copied(people(rng), 2).assign(
+        id=np.arange(800), time=rng.random(800)
+    ),
     "noise": lambda rng: jittered(rng, copied(people(rng), 3), 0.03),
-    "several annotators": lambda rng: copied(people(rng), 3).assign(y=lambda t: t["y"] ^ (rng.random(1_200) < 0.15)),
+    "several annotators": lambda rng: copied(people(rng), 3).assign(
+        y=lambda t: t["y"] ^ (rng.random(1_200) < 0.15)
+    ),
     "one class": oversampled,
     "one class with noise": lambda rng: jittered(rng, oversampled(rng), 0.02),
-    "visits": lambda rng: copied(people(rng, n_columns=3), 3).join(people(rng, 1_200, 5).add_prefix("v").iloc[:, :5]),
-    "an id": lambda rng: jittered(rng, copied(people(rng), 3), 1).assign(patient=lambda t: t["origin"] * 7 % 401),
+    "visits": lambda rng: copied(people(rng, n_columns=3), 3).join(
+        people(rng, 1_200, 5).add_prefix("v").iloc[:, :5]
+    ),
+    "an id": lambda rng: jittered(rng, copied(people(rng), 3), 1).assign(
+        patient=lambda t: t["origin"] * 7 % 401
+    ),
     "texts": lambda rng: copied(texts(rng), 2),
     "edited texts": lambda rng: edited(rng, copied(texts(rng), 2)),
 }
@@ -75,10 +97,14 @@ INDEPENDENT = {
     "many combinations": lambda rng: combinations(rng, 2, 30),
     "few stores": lambda rng: stores(rng, 40),
     "many stores": lambda rng: stores(rng, 200),
-    "decisive schools": lambda rng: stores(rng, 40, spread=8).rename(columns={"store_id": "school_id"}),
+    "decisive schools": lambda rng: stores(rng, 40, spread=8).rename(
+        columns={"store_id": "school_id"}
+    ),
     "texts": texts,
     "moons": lambda rng: frame(*make_moons(1_000, noise=0.1, random_state=0)),
-    "tight classes": lambda rng: frame(*make_blobs(900, 8, centers=30, cluster_std=0.1, random_state=0)),
+    "tight classes": lambda rng: frame(
+        *make_blobs(900, 8, centers=30, cluster_std=0.1, random_state=0)
+    ),
     "correlated columns": lambda rng: frame(*load_breast_cancer(return_X_y=True)),
 }
 
@@ -120,16 +146,24 @@ def test_the_index_of_two_joined_tables_makes_no_groups():
 
 
 def test_copies_join_the_groups_that_the_user_named():
-    table = copied(people(np.random.default_rng(0)), 2).assign(site=lambda t: t["origin"] // 2 * 2 + t.index % 2)
+    table = copied(people(np.random.default_rng(0)), 2).assign(
+        site=lambda t: t["origin"] // 2 * 2 + t.index % 2
+    )
     table["split"] = loaded(table, "dataset.group=site").splits
-    assert table.groupby("origin")["split"].nunique().max() == table.groupby("site")["split"].nunique().max() == 1
+    assert (
+        table.groupby("origin")["split"].nunique().max()
+        == table.groupby("site")["split"].nunique().max()
+        == 1
+    )
 
 
 @pytest.mark.parametrize("lifetime", [10, 1_000])
 def test_with_groups_and_order_no_group_is_split_and_the_test_rows_are_the_newest(lifetime, caplog):
     rng = np.random.default_rng(0)
     customer = rng.integers(300, size=3_000)
-    table = people(rng, 3_000).assign(customer=customer, day=customer + rng.integers(lifetime, size=3_000))
+    table = people(rng, 3_000).assign(
+        customer=customer, day=customer + rng.integers(lifetime, size=3_000)
+    )
     table["split"] = loaded(table, "dataset.group=customer", "dataset.order=day").splits
     used = table[table["split"] != splits.UNUSED]
     days = used.groupby("split")["day"]
@@ -140,7 +174,9 @@ def test_with_groups_and_order_no_group_is_split_and_the_test_rows_are_the_newes
 
 
 def test_groups_that_span_all_of_a_short_table_are_refused():
-    table = people(np.random.default_rng(0), 100).assign(customer=np.arange(100) % 10, day=np.arange(100) // 10)
+    table = people(np.random.default_rng(0), 100).assign(
+        customer=np.arange(100) % 10, day=np.arange(100) // 10
+    )
     with pytest.raises(InputError, match="groups span too much of the time"):
         loaded(table, "dataset.group=customer", "dataset.order=day")
 
@@ -153,14 +189,20 @@ def test_dev_rows_of_one_class_are_trained_on(caplog):
 
 
 def test_weights_that_are_given_by_position_also_weigh_the_test_file():
-    table = people(np.random.default_rng(0), n_columns=2).drop(columns="origin").assign(n=np.arange(400) % 5 + 1)
+    table = (
+        people(np.random.default_rng(0), n_columns=2)
+        .drop(columns="origin")
+        .assign(n=np.arange(400) % 5 + 1)
+    )
     table.iloc[:50, ::-1].to_csv("test.csv", index=False)
     data = loaded(table[50:], "dataset.weight=3", "dataset.test_path=test.csv")
     np.testing.assert_array_equal(data.weights[data.splits == splits.TEST], table["n"][:50])
 
 
 def test_every_split_gets_a_share_of_each_count_but_other_weighted_rows_stay_whole():
-    counts = pd.DataFrame({"region": list("nnssee"), "y": [0, 1] * 3, "n": [90, 60, 200, 100, 5_000_000, 0]})
+    counts = pd.DataFrame(
+        {"region": list("nnssee"), "y": [0, 1] * 3, "n": [90, 60, 200, 100, 5_000_000, 0]}
+    )
     data = loaded(counts, "dataset.weight=n")
     assert list(data.columns) == ["region"]
     np.testing.assert_allclose(np.bincount(data.row_numbers, data.weights)[1:], counts["n"][:5])

@@ -29,8 +29,12 @@ from mlpcls.runs import format_1
 ROWS = [{"a": i / 8, "kind": ("it's, so", "é")[i % 3 > 0], "y": "pq"[i % 2]} for i in range(20)]
 WANTED = {name: [row[name] for row in ROWS] for name in ("a", "kind")}
 CSV = pl.DataFrame(ROWS).write_csv()
-ARFF = "% a, b\n@RELATION t\n@attribute 'a' numeric\n@attribute kind string\n@attribute y {p,q}\n@data\n" + "".join(
-    "{a}, '{kind}',{y}\n".format(**row | {"kind": row["kind"].replace("'", "\\'")}) for row in ROWS
+ARFF = (
+    "% a, b\n@RELATION t\n@attribute 'a' numeric\n@attribute kind string\n@attribute y {p,q}\n@data\n"
+    + "".join(
+        "{a}, '{kind}',{y}\n".format(**row | {"kind": row["kind"].replace("'", "\\'")})
+        for row in ROWS
+    )
 )
 
 
@@ -61,7 +65,10 @@ def test_other_formats(name):
 
 
 def test_json_records_may_nest_and_differ_in_their_keys():
-    rows = [{"size": {"w": i}, "tags": ["a"], "y": i % 2} | ({"late": 2.5} if i > 5 else {}) for i in range(20)]
+    rows = [
+        {"size": {"w": i}, "tags": ["a"], "y": i % 2} | ({"late": 2.5} if i > 5 else {})
+        for i in range(20)
+    ]
     data = trained("\n".join(map(json.dumps, rows)))
     assert columns_of(data) == {"size.w": list(range(20)), "late": [None] * 6 + [2.5] * 14}
     assert data.set_aside == {"tags": "lists or records"}
@@ -80,7 +87,10 @@ def test_what_numpy_savetxt_writes(options, names):
     array = np.column_stack([np.arange(20) / 4, -np.arange(20), np.arange(20) % 2])
     np.savetxt(text := io.StringIO(), array, **options)
     data = trained(text.getvalue(), target=-1)
-    assert (columns_of(data), data.classes) == (dict(zip(names, array.T[:2].tolist(), strict=True)), ["0", "1"])
+    assert (columns_of(data), data.classes) == (
+        dict(zip(names, array.T[:2].tolist(), strict=True)),
+        ["0", "1"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -120,12 +130,20 @@ def test_encodings_of_other_scripts(encoding, words):
 
 def test_a_run_in_format_1_finds_its_encoding_by_its_own_words():
     Path("t.csv").write_bytes("a,y\n1,是\n2,否\n".encode("gbk"))
-    classifier = SimpleNamespace(classes=["是", "否"], encoder=SimpleNamespace(categories=[], layout=["a", "y"]))
-    assert format_1.with_encoding(make_config("t.csv", target="y"), classifier).dataset.encoding == "gb18030"
+    classifier = SimpleNamespace(
+        classes=["是", "否"], encoder=SimpleNamespace(categories=[], layout=["a", "y"])
+    )
+    assert (
+        format_1.with_encoding(make_config("t.csv", target="y"), classifier).dataset.encoding
+        == "gb18030"
+    )
 
 
 @settings(max_examples=60)
-@given(st.lists(st.lists(st.text('a ,"\né', max_size=4), max_size=4), min_size=1, max_size=8), st.integers(5, 60))
+@given(
+    st.lists(st.lists(st.text('a ,"\né', max_size=4), max_size=4), min_size=1, max_size=8),
+    st.integers(5, 60),
+)
 def test_splitting_agrees_with_the_csv_module(rows, block_size):
     with Path("t.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(rows)
@@ -136,7 +154,9 @@ def test_splitting_agrees_with_the_csv_module(rows, block_size):
         [cell.strip() for cell in row] for row in rows
     ]
     heights = [1 + "".join(row).count("\n") for row in rows]
-    assert [line for block in blocks for line in block.lines] == np.cumsum([1, *heights[:-1]]).tolist()
+    assert [line for block in blocks for line in block.lines] == np.cumsum(
+        [1, *heights[:-1]]
+    ).tolist()
 
 
 def test_merged_cells_hold_their_value_and_hidden_sheets_are_no_candidates():
@@ -151,13 +171,26 @@ def test_merged_cells_hold_their_value_and_hidden_sheets_are_no_candidates():
             sheet.write_row(3 + i, 2, [i, "pq"[i % 2]])
         sheet.merge_range(3, 1, 12, 1, "north")
         sheet.merge_range(13, 1, 22, 1, "south")
-    assert columns_of(load.load_file(spec_of("t.xlsx"))) == {"site": ["north"] * 10 + ["south"] * 10, "a": [*range(20)]}
+    assert columns_of(load.load_file(spec_of("t.xlsx"))) == {
+        "site": ["north"] * 10 + ["south"] * 10,
+        "a": [*range(20)],
+    }
     assert load.load_file(spec_of("t.xlsx"), version=1).layout == ["u", "y"]
 
 
 def test_parquet_with_periods_lists_bytes_and_no_name():
-    months = pl.Series("month", range(600, 620)).ext.to(pl.Extension("pandas.period", pl.Int64, '{"freq": "M"}'))
-    frame = pl.DataFrame({"tags": [["a"]] * 20, "photo": [b"x"] * 20, "": range(20), "y": [0, 1] * 10, "month": months})
+    months = pl.Series("month", range(600, 620)).ext.to(
+        pl.Extension("pandas.period", pl.Int64, '{"freq": "M"}')
+    )
+    frame = pl.DataFrame(
+        {
+            "tags": [["a"]] * 20,
+            "photo": [b"x"] * 20,
+            "": range(20),
+            "y": [0, 1] * 10,
+            "month": months,
+        }
+    )
     frame.write_parquet("t.parquet")
     data = load.load_file(spec_of("t.parquet"))
     assert data.set_aside == {"tags": "lists or records", "photo": "binary data"}
@@ -165,7 +198,9 @@ def test_parquet_with_periods_lists_bytes_and_no_name():
 
 
 def fitted(X, n=20):
-    return load.load_table(lambda: frame_table(X), spec_of("X"), "target", (["p", "q"], np.arange(n) % 2))
+    return load.load_table(
+        lambda: frame_table(X), spec_of("X"), "target", (["p", "q"], np.arange(n) % 2)
+    )
 
 
 FRAME = pd.DataFrame(
@@ -193,7 +228,11 @@ FIRST_TWO = {
 def test_a_frame_s_own_types_are_evidence():
     data = fitted(FRAME)
     assert {name: cells[:2] for name, cells in columns_of(data).items()} == FIRST_TWO
-    assert (data.declared, data.layout[-1], data.formats["seen"].zone_hours) == ({"zone"}, "target", 1)
+    assert (data.declared, data.layout[-1], data.formats["seen"].zone_hours) == (
+        {"zone"},
+        "target",
+        1,
+    )
 
 
 @pytest.mark.parametrize(
@@ -215,13 +254,17 @@ def test_a_frame_s_own_types_are_evidence():
     ids=["reordered", "records", "columns", "polars"],
 )
 def test_every_form_of_a_frame_reads_alike(convert):
-    [(_, columns)] = load.read_with_formats(frame_table(convert(FRAME.head(2))), fitted(FRAME).formats, ReadOptions())
+    [(_, columns)] = load.read_with_formats(
+        frame_table(convert(FRAME.head(2))), fitted(FRAME).formats, ReadOptions()
+    )
     for name, wanted in FIRST_TWO.items():
         assert listed(columns[name]) == pytest.approx(wanted, abs=1e-9)
 
 
 def test_one_record_and_arrays():
-    [(_, columns)] = load.read_with_formats(frame_table({"a": 3, "kind": "é"}), trained(CSV).formats, ReadOptions())
+    [(_, columns)] = load.read_with_formats(
+        frame_table({"a": 3, "kind": "é"}), trained(CSV).formats, ReadOptions()
+    )
     assert {name: listed(column) for name, column in columns.items()} == {"a": [3], "kind": ["é"]}
     assert columns_of(fitted([[i, "ab"[i % 2]] for i in range(20)]))["column_0"] == list(range(20))
     with pytest.raises(InputError, match="rows and columns"):

@@ -5,11 +5,17 @@ from hypothesis import strategies as st
 from mlpcls.data import splits
 
 
-@given(st.lists(st.integers(1, 40), min_size=2, max_size=6).filter(lambda sizes: sum(sizes) > 14), st.integers(0, 99))
+@given(
+    st.lists(st.integers(1, 40), min_size=2, max_size=6).filter(lambda sizes: sum(sizes) > 14),
+    st.integers(0, 99),
+)
 def test_splits_partition_the_rows_by_class(class_sizes, seed):
     labels = np.repeat(np.arange(len(class_sizes)), class_sizes)
     sizes = splits.split_sizes((0.6, 0.2, 0.2), len(labels))
-    assigned, folds = splits.assign_splits(labels, sizes, seed), splits.assign_folds(labels, 4, seed)
+    assigned, folds = (
+        splits.assign_splits(labels, sizes, seed),
+        splits.assign_folds(labels, 4, seed),
+    )
     assert np.bincount(assigned).tolist() == sizes
     for label, n in enumerate(class_sizes):
         own = np.bincount(assigned[labels == label], minlength=3)
@@ -25,7 +31,9 @@ def test_splits_partition_the_rows_by_class(class_sizes, seed):
 )
 def test_a_group_is_never_split(rows):
     groups, labels = np.array(rows).T
-    assigned = splits.assign_splits(labels, splits.split_sizes((0.6, 0.2, 0.2), len(rows)), 0, groups)
+    assigned = splits.assign_splits(
+        labels, splits.split_sizes((0.6, 0.2, 0.2), len(rows)), 0, groups
+    )
     folds = splits.assign_folds(labels, 3, 0, groups)
     assert set(assigned) == set(folds) == {0, 1, 2}
     assert len(set(zip(groups, assigned, folds, strict=True))) == len(set(groups))

@@ -21,7 +21,9 @@ def column_of(cells):
 
 def plain_tokens(cell):
     words = [f" {word} " for word in re.split("[ ,\n]", cell.lower()) if word]
-    return {word[i : i + n] for word in words for n in (1, 2, 3, 4) for i in range(len(word))} - {" "}
+    return {word[i : i + n] for word in words for n in (1, 2, 3, 4) for i in range(len(word))} - {
+        " "
+    }
 
 
 def tokens_of(words, cell):
@@ -40,7 +42,9 @@ def test_a_cell_becomes_its_rarest_tokens_among_those_of_two_rows_or_more(traini
         assert words is None
         return
     assert set(words.tokens) == shared
-    assert [n_rows[token] for token in words.tokens] == sorted((n_rows[token] for token in shared), reverse=True)
+    assert [n_rows[token] for token in words.tokens] == sorted(
+        (n_rows[token] for token in shared), reverse=True
+    )
     for cell, run in zip(new, words.encode(new).tolist(), strict=True):
         ids = sorted(map(words.tokens.index, plain_tokens(cell) & shared), reverse=True)
         assert run == [*ids, *[text.PADDING] * words.run_length][: words.run_length]
@@ -61,9 +65,14 @@ def test_a_dotless_i_does_not_take_over_the_capital():
 
 def test_many_rows_get_shorter_sequences():
     sentence = " ".join(f"word{i}" for i in range(20))
-    assert text.fit_text("note", Text(np.zeros(9, int), [sentence])).run_length == len(plain_tokens(sentence))
+    assert text.fit_text("note", Text(np.zeros(9, int), [sentence])).run_length == len(
+        plain_tokens(sentence)
+    )
     n_rows = 2_000_000
-    assert text.fit_text("note", Text(np.zeros(n_rows, int), [sentence])).run_length * n_rows * 4 <= 2**28
+    assert (
+        text.fit_text("note", Text(np.zeros(n_rows, int), [sentence])).run_length * n_rows * 4
+        <= 2**28
+    )
 
 
 @pytest.mark.parametrize(
@@ -79,7 +88,9 @@ def test_many_rows_get_shorter_sequences():
 )
 def test_sentences_are_text_and_identifiers_are_not(name, pattern, is_text):
     assert text.looks_like_text(name, {pattern.format(i): 1 for i in range(50)}) == is_text
-    assert not text.looks_like_text(name, {pattern.format(i): 9 for i in range(50)})  # stock answers are categories
+    assert not text.looks_like_text(
+        name, {pattern.format(i): 9 for i in range(50)}
+    )  # stock answers are categories
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,9 @@ def test_printed_vectors_are_read(printed):
     cells = list(map(printed, VECTORS))
     cells[3] = ""
     expected = np.where(np.arange(120)[:, None] == 3, np.nan, VECTORS)
-    np.testing.assert_allclose(load(write_cells(cells), "dataset.target=y").columns["v"], expected, atol=1e-4)
+    np.testing.assert_allclose(
+        load(write_cells(cells), "dataset.target=y").columns["v"], expected, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("write", [pl.DataFrame.write_parquet, pl.DataFrame.write_ndjson])
@@ -65,7 +67,8 @@ def test_lists_and_arrays_are_read(write, vectors):
 
 
 @pytest.mark.parametrize(
-    "cells", [["[1]", "[1, 3]", "[2, 3, 4]"], ["[0, 18]", "[18, 65]", "[65, 99]"], ["[a]", "[b]", "[c]"]]
+    "cells",
+    [["[1]", "[1, 3]", "[2, 3, 4]"], ["[0, 18]", "[18, 65]", "[65, 99]"], ["[a]", "[b]", "[c]"]],
 )
 def test_ticked_answers_and_intervals_are_no_vectors(cells):
     assert load(write_cells(cells * 40), "dataset.target=y").formats["v"].kind == "text"
@@ -116,7 +119,11 @@ def test_a_pixel_table_keeps_its_blank_pixels():
 def test_a_given_test_part_is_the_test_split(keys):
     parts = [IMAGES[:100], LABELS[:100].astype("u1"), IMAGES[100:], LABELS[100:].astype("u1")]
     if keys == "idx":
-        names = [f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
+        names = [
+            f"{part}-{kind}-ubyte.gz"
+            for part in ("train", "t10k")
+            for kind in ("images-idx3", "labels-idx1")
+        ]
         for name, array in zip(names, parts, strict=True):
             header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
             Path(name).write_bytes(gzip.compress(header + array.tobytes()))
@@ -129,8 +136,17 @@ def test_a_given_test_part_is_the_test_split(keys):
 
 
 def test_a_given_test_part_is_not_taken_for_training_rows():
-    np.savez("a.npz", x_train=VECTORS[:100], y_train=LABELS[:100], x_test=VECTORS[100:], y_test=LABELS[100:])
-    runs = [train("a.npz", "preset=textbook", f"epochs={epochs}", out=f"run{epochs}") for epochs in (1, 2)]
+    np.savez(
+        "a.npz",
+        x_train=VECTORS[:100],
+        y_train=LABELS[:100],
+        x_test=VECTORS[100:],
+        y_test=LABELS[100:],
+    )
+    runs = [
+        train("a.npz", "preset=textbook", f"epochs={epochs}", out=f"run{epochs}")
+        for epochs in (1, 2)
+    ]
     shown = cli("evaluate", runs[0], "--data", "a.npz").stdout
     assert "20 rows" in shown and "trained on this file" not in shown
     assert "optimistic" not in cli("compare", *runs, "--data", "a.npz").stderr
@@ -166,7 +182,9 @@ def test_images_are_predicted_by_file_name_as_their_arrays_are():
     result = predict(run.folder, "images/test")
     rows = [int(Path(row["file"]).stem) for row in result]
     np.testing.assert_allclose(
-        [float(row["p_b"]) for row in result], run.model.predict_proba(IMAGES[rows])[:, 1], atol=1e-6
+        [float(row["p_b"]) for row in result],
+        run.model.predict_proba(IMAGES[rows])[:, 1],
+        atol=1e-6,
     )
 
 
@@ -201,7 +219,9 @@ def test_a_pair_and_a_data_loader_train_alike():
     assert pair.metrics["test"] == loaded.metrics["test"]
     assert pair.metrics["test"]["accuracy"] > 0.8
     for source in (loader, torch.utils.data.TensorDataset(torch.tensor(VECTORS))):
-        np.testing.assert_array_equal(pair.model.predict_proba(source), pair.model.predict_proba(VECTORS))
+        np.testing.assert_array_equal(
+            pair.model.predict_proba(source), pair.model.predict_proba(VECTORS)
+        )
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (4, 4, 3), (3, 4, 4)])
@@ -238,7 +258,9 @@ def test_the_pretrained_text_encoder_knows_words_that_training_lacks():
 
     words = ["dog cat horse cow sheep goat rabbit pig", "car bus truck train tram van bike taxi"]
     patterns = ["I saw a {} today", "there is a {} outside", "look at that {} there"]
-    rows = [(each.format(word), y) for y in (0, 1) for word in words[y].split() for each in patterns]
+    rows = [
+        (each.format(word), y) for y in (0, 1) for word in words[y].split() for each in patterns
+    ]
     pl.DataFrame(rows, ["note", "y"], orient="row").write_csv("t.csv")
     name = "sentence-transformers/all-MiniLM-L6-v2"
     run = mlpcls.train("t.csv", target="y", dataset={"text_encoder": name}, **QUICK)

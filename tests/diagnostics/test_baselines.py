@@ -26,7 +26,9 @@ def test_the_paired_test_is_mcnemars_and_counts_a_group_once():
 def test_trees_use_categories_and_missing_values_and_a_sentence_says_that_they_lead():
     rng = np.random.default_rng(0)
     shop, is_missing = rng.integers(6, size=400), rng.random(400) < 0.3
-    y = (shop % 2 == 0) ^ is_missing  # which no linear model, and no network after one step, can tell
+    y = (
+        shop % 2 == 0
+    ) ^ is_missing  # which no linear model, and no network after one step, can tell
     table = {
         "shop": [f"s{each}" for each in shop],
         "a": np.where(is_missing, "", rng.normal(size=400).round(2)),
@@ -49,9 +51,14 @@ def test_trees_use_categories_and_missing_values_and_a_sentence_says_that_they_l
 
 def test_trees_never_see_the_rows_that_score_them():
     rng = np.random.default_rng(0)
-    table = {f"x{j}": rng.normal(size=300) for j in range(5)} | {"y": ["lone", *rng.choice(["a", "b"], 299)]}
+    table = {f"x{j}": rng.normal(size=300) for j in range(5)} | {
+        "y": ["lone", *rng.choice(["a", "b"], 299)]
+    }
     trees = summary(train_table(write_table("t.csv", table), "folds=2", "epochs=1"))["trees"]
-    assert max(trees["dev"]["roc_auc"] or 0, trees["dev"]["accuracy"], trees["test"]["accuracy"]) < 0.65
+    assert (
+        max(trees["dev"]["roc_auc"] or 0, trees["dev"]["accuracy"], trees["test"]["accuracy"])
+        < 0.65
+    )
 
 
 def test_both_baselines_and_the_figures_follow_the_row_weights():
@@ -62,7 +69,9 @@ def test_both_baselines_and_the_figures_follow_the_row_weights():
     run = train_table(write_table("t.csv", table), "dataset.weight=w")
     assert min(summary(run)[model]["test"]["accuracy"] for model in ("trees", "baseline")) > 0.85
     (at_half,) = (each for each in summary(run)["cutoffs"] if each["cost"] == 1)
-    assert at_half["recall"] == pytest.approx(summary(run)["dev"]["per_class"][at_half["class"]]["recall"])
+    assert at_half["recall"] == pytest.approx(
+        summary(run)["dev"]["per_class"][at_half["class"]]["recall"]
+    )
     rates = FigureData(run).explanation.partial_dependence["a"].observed[:, 1]
     assert rates[0] < 0.2 and rates[-1] > 0.8
 
@@ -70,8 +79,12 @@ def test_both_baselines_and_the_figures_follow_the_row_weights():
 def test_trees_keep_groups_whole_also_when_they_stop_early():
     """The label is random for each group. Trees that learnt groups by heart would score well, or be overconfident."""
     rng = np.random.default_rng(0)
-    table = {name: rng.normal(size=100).repeat(6) for name in "abc"} | {"y": rng.integers(2, size=100).repeat(6)}
-    trees = summary(train_table(write_table("t.csv", table | {"g": np.arange(600) // 6}), "dataset.group=g"))["trees"]
+    table = {name: rng.normal(size=100).repeat(6) for name in "abc"} | {
+        "y": rng.integers(2, size=100).repeat(6)
+    }
+    trees = summary(
+        train_table(write_table("t.csv", table | {"g": np.arange(600) // 6}), "dataset.group=g")
+    )["trees"]
     assert trees["dev"]["accuracy"] < 0.7 and trees["dev"]["loss"] < 1.2
 
 
@@ -83,12 +96,23 @@ def test_a_lab_has_no_trees_and_a_costly_table_has_one_fit(monkeypatch):
 
 
 def test_the_output_says_when_the_trees_are_left_out(monkeypatch):
-    command = ["train", write_table("t.csv", pets()), "--target=y", "--no-plots", *sets("folds=2", "epochs=1")]
+    command = [
+        "train",
+        write_table("t.csv", pets()),
+        "--target=y",
+        "--no-plots",
+        *sets("folds=2", "epochs=1"),
+    ]
     assert "left out" not in cli(*command).stderr
     monkeypatch.setattr(baselines, "MAX_ROWS", 100)
     assert "trees baseline is left out" in cli(*command).stderr
 
 
 def test_the_output_says_when_a_linear_model_does_as_well():
-    assert "regression baseline leads" in cli("train", "iris", "--no-plots", *sets("epochs=1", "lr=1e-5")).stdout
-    assert "logistic regression" not in cli("train", "moons", "--no-plots", *sets("epochs=300")).stdout
+    assert (
+        "regression baseline leads"
+        in cli("train", "iris", "--no-plots", *sets("epochs=1", "lr=1e-5")).stdout
+    )
+    assert (
+        "logistic regression" not in cli("train", "moons", "--no-plots", *sets("epochs=300")).stdout
+    )

@@ -8,7 +8,18 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 from sklearn.datasets import load_iris
-from support import cli, codes, column, pets, read_csv, sets, summary, train, train_table, write_table
+from support import (
+    cli,
+    codes,
+    column,
+    pets,
+    read_csv,
+    sets,
+    summary,
+    train,
+    train_table,
+    write_table,
+)
 
 from mlpcls.model.classifier import Classifier
 from mlpcls.runs import folders
@@ -21,7 +32,11 @@ FAULTS = [
     ("linear", "moons", ["activation=identity"]),
     ("linear", "moons", ["l1=0.02"]),
     ("guessing", "circles", ["hidden_size=[]", "monitor=loss"]),
-    ("unstable", "spirals", ["activation=sigmoid", "optimizer=rmsprop", "lr=10", "monitor=loss", "epochs=200"]),
+    (
+        "unstable",
+        "spirals",
+        ["activation=sigmoid", "optimizer=rmsprop", "lr=10", "monitor=loss", "epochs=200"],
+    ),
     ("linear", "moons", ["hidden_size=1"]),
     ("linear", "moons", ["weight_decay=0.05"]),
     ("guessing", "moons", ["activation=gelu", "bias_init=-8"]),
@@ -45,7 +60,9 @@ FAULTS = [
 
 def suggestion(run, code):
     """As a shell would read it from the message."""
-    text = next(finding["message"] for finding in summary(run)["findings"] if finding["code"] == code)
+    text = next(
+        finding["message"] for finding in summary(run)["findings"] if finding["code"] == code
+    )
     return [word for word in shlex.split(text.partition("Try: ")[2]) if word != "--set"]
 
 
@@ -59,7 +76,9 @@ def test_a_planted_fault_is_found_and_its_suggestion_helps(code, config, fault):
     mended = train(config, *fault, *suggestion(broken, code))
     assert code not in codes(mended)
     if code == "overfit":
-        before, after = (column(read_csv(run / "history.csv"), "dev_loss")[-1] for run in (broken, mended))
+        before, after = (
+            column(read_csv(run / "history.csv"), "dev_loss")[-1] for run in (broken, mended)
+        )
         assert after < before / 2
         assert summary(mended)["dev"]["loss"] < summary(broken)["dev"]["loss"]
     else:
@@ -73,14 +92,20 @@ def message(run):
 def rare_table(shift=1.2):
     rng = np.random.default_rng(0)
     rare = rng.random(1_500) < 0.06
-    return write_table("t.csv", {"a": rng.normal(size=1_500) + shift * rare, "b": rng.normal(size=1_500), "y": rare})
+    return write_table(
+        "t.csv",
+        {"a": rng.normal(size=1_500) + shift * rare, "b": rng.normal(size=1_500), "y": rare},
+    )
 
 
 def test_imbalance_suggests_costs_and_a_choice_of_the_users_is_no_fault():
     broken = train_table(rare_table())
     assert codes(broken) == ["imbalance"] and suggestion(broken, "imbalance") == ["costs=balanced"]
     mended = train_table("t.csv", "costs=balanced")
-    assert summary(mended)["dev"]["balanced_accuracy"] > summary(broken)["dev"]["balanced_accuracy"] + 0.1
+    assert (
+        summary(mended)["dev"]["balanced_accuracy"]
+        > summary(broken)["dev"]["balanced_accuracy"] + 0.1
+    )
     assert summary(mended)["dev"]["accuracy"] < summary(broken)["dev"]["accuracy"] - 0.1
     assert not codes(mended)
     for choice in ("class_weight=balanced", "monitor=roc_auc"):
@@ -94,7 +119,9 @@ def test_a_finding_quotes_the_score_of_the_table():
     assert f"cost per row is {summary(costly)['dev']['cost']:.3f}" in message(costly)
 
 
-@pytest.mark.parametrize("settings", [[], ["recipes=2", "epochs=4"]], ids=["one network", "portfolio"])
+@pytest.mark.parametrize(
+    "settings", [[], ["recipes=2", "epochs=4"]], ids=["one network", "portfolio"]
+)
 def test_labels_that_no_column_tells_are_guessed(settings):
     run = train_table(rare_table(shift=0), *settings)
     assert codes(run) == ["guessing"]
@@ -104,40 +131,76 @@ def test_labels_that_no_column_tells_are_guessed(settings):
 def test_a_portfolio_gets_no_advice_that_would_replace_it():
     fault = ["preset=tabular", "folds=2", "epochs=4", "hidden_size=8", "embedding=0", "init=zeros"]
     assert codes(train("moons", *fault)) == ["symmetric"]
-    assert not any(finding["set"] for finding in summary(train("moons", *fault, "recipes=2"))["findings"])
+    assert not any(
+        finding["set"] for finding in summary(train("moons", *fault, "recipes=2"))["findings"]
+    )
 
 
 def test_gradient_sizes_are_those_of_all_training_rows():
     """The oracle is a plain PyTorch network in doubles."""
-    run = train("moons", "hidden_size=[16,16,16,16,16,16]", "activation=sigmoid", "epochs=300", "engine=backprop")
+    run = train(
+        "moons",
+        "hidden_size=[16,16,16,16,16,16]",
+        "activation=sigmoid",
+        "epochs=300",
+        "engine=backprop",
+    )
     view = load_file(run / folders.VIEW)
-    x, y = (torch.tensor(view[key][view["splits"] == 0], dtype=torch.float64) for key in ("inputs", "labels"))
+    x, y = (
+        torch.tensor(view[key][view["splits"] == 0], dtype=torch.float64)
+        for key in ("inputs", "labels")
+    )
     shape = Classifier.load(run / folders.MODEL).parts[0].shape
     for snapshot in (0, -1):
         arrays = shape.unpack(view["snapshots"][snapshot][None].astype(float))
-        weights = [torch.tensor(arrays[f"weight{layer}"][0], requires_grad=True) for layer in range(7)]
+        weights = [
+            torch.tensor(arrays[f"weight{layer}"][0], requires_grad=True) for layer in range(7)
+        ]
         a = x
         for layer, weight in enumerate(weights):
             a = (a @ weight + torch.tensor(arrays[f"bias{layer}"][0])).sigmoid()
-        gradients = torch.autograd.grad(torch.nn.functional.binary_cross_entropy(a[:, 0], y), weights)
+        gradients = torch.autograd.grad(
+            torch.nn.functional.binary_cross_entropy(a[:, 0], y), weights
+        )
         sizes = [float(each.square().mean().sqrt()) for each in gradients]
         assert view["gradient_sizes"][snapshot] == pytest.approx(sizes, rel=0.05)
     assert "170,000 times" in message(run)
 
 
 def test_divergence_tells_how_the_loss_grew():
-    cli("train", "moons", *sets("lr=1e4", "activation=relu", "hidden_size=[8,8]"), "--out=run", "--no-plots", status=1)
+    cli(
+        "train",
+        "moons",
+        *sets("lr=1e4", "activation=relu", "hidden_size=[8,8]"),
+        "--out=run",
+        "--no-plots",
+        status=1,
+    )
     losses = column(read_csv("run/history.csv"), "train_loss")
-    assert f"epoch {len(losses)}. The train loss grew from {losses[:-1].min():.3g}" in message(Path("run"))
+    assert f"epoch {len(losses)}. The train loss grew from {losses[:-1].min():.3g}" in message(
+        Path("run")
+    )
     assert "gradient was" in message(Path("run"))
 
 
 @pytest.mark.parametrize(
     ("code", "fault"),
-    [("symmetric", "init=zeros"), ("dead", "bias_init=-9"), ("vanishing", "activation=sigmoid"), (None, "seed=0")],
+    [
+        ("symmetric", "init=zeros"),
+        ("dead", "bias_init=-9"),
+        ("vanishing", "activation=sigmoid"),
+        (None, "seed=0"),
+    ],
 )
 def test_some_findings_need_no_dev_rows(code, fault):
-    run = train("moons-deep", "activation=relu", fault, "dataset.split=[1,0,0]", "epochs=100", "engine=backprop")
+    run = train(
+        "moons-deep",
+        "activation=relu",
+        fault,
+        "dataset.split=[1,0,0]",
+        "epochs=100",
+        "engine=backprop",
+    )
     assert codes(run) == ([code] if code else [])
 
 
@@ -168,7 +231,9 @@ def symmetric(i, o):
 def test_a_users_module_gets_findings_and_no_setting_that_it_ignores(code):
     Path("net.py").write_text(MODULES)
     cli("train", "moons", f"--model=net.py:{code}", "--set=epochs=100", "--out=run", "--no-plots")
-    assert [(finding["code"], finding["set"]) for finding in summary(Path("run"))["findings"]] == [(code, [])]
+    assert [(finding["code"], finding["set"]) for finding in summary(Path("run"))["findings"]] == [
+        (code, [])
+    ]
 
 
 @pytest.mark.parametrize("optimizer", ["optimizer=adamw lr=0.01", "optimizer=muon lr=0.04"])
@@ -193,7 +258,10 @@ def test_moons_raises_nothing_over_twenty_seeds():
 def test_a_column_that_gives_the_label_away_is_reported_and_kept(kind):
     rng, table = np.random.default_rng(1), pets(300)
     table["a"], is_dog = rng.normal(size=300), np.array(table["y"]) == "dog"
-    telltale = {"renamed": np.where(is_dog, "bark", "purr"), "measured": is_dog + rng.random(300) / 2}
+    telltale = {
+        "renamed": np.where(is_dog, "bark", "purr"),
+        "measured": is_dog + rng.random(300) / 2,
+    }
     table["it's; late"] = telltale.get(kind, np.where(is_dog, rng.random(300).astype(str), ""))
     leaky = train_table(write_table("t.csv", table))
     assert codes(leaky)[0] == "leak"
@@ -204,7 +272,9 @@ def test_a_column_that_gives_the_label_away_is_reported_and_kept(kind):
 @pytest.mark.parametrize("n_rows", [150, 100])
 def test_an_easy_task_is_no_leak(n_rows):
     x, y = (part[:n_rows] for part in load_iris(return_X_y=True))
-    assert "leak" not in codes(train_table(write_table("t.csv", dict(zip("abcd", x.T, strict=True)) | {"y": y})))
+    assert "leak" not in codes(
+        train_table(write_table("t.csv", dict(zip("abcd", x.T, strict=True)) | {"y": y}))
+    )
 
 
 @pytest.mark.parametrize("split", ["[0.6,0.2,0.2]", "[1,0,0]"])
@@ -229,4 +299,6 @@ def test_groups_that_a_test_file_shares_are_a_leak():
     leaky = train_table("t.csv", *settings)
     assert message(leaky).startswith("12 of the 40 test rows share their 'owner'")
     assert "leak" not in codes(train_table("t.csv", *settings, *suggestion(leaky, "leak")))
-    assert "leak" not in codes(train_table("t.csv", "dataset.group=owner", "dataset.test_path=apart.csv"))
+    assert "leak" not in codes(
+        train_table("t.csv", "dataset.group=owner", "dataset.test_path=apart.csv")
+    )

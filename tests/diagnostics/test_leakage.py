@@ -5,7 +5,17 @@ import json
 import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score
-from support import cli, column, make_config, pets, read_csv, refusal, summary, train_table, write_table
+from support import (
+    cli,
+    column,
+    make_config,
+    pets,
+    read_csv,
+    refusal,
+    summary,
+    train_table,
+    write_table,
+)
 
 from mlpcls.data import load
 from mlpcls.diagnostics import leakage
@@ -16,7 +26,9 @@ def advice(table, *settings):
     config = make_config(write_table("t.csv", table), *settings, target="y")
     data = load.load_file(config.dataset)
     encoded = encode_dataset(config, data)
-    finding = leakage.target_leakage(encoded, config.dataset) or leakage.label_in_text(data, encoded, config.dataset)
+    finding = leakage.target_leakage(encoded, config.dataset) or leakage.label_in_text(
+        data, encoded, config.dataset
+    )
     return finding and finding.to_dict()["set"]
 
 
@@ -35,8 +47,13 @@ def customers(n_rows=20):
 def test_an_id_that_gives_the_label_away_should_be_the_group():
     table, who = customers()
     assert advice(table) == ["dataset.group=who"]
-    assert advice(table | {"income": np.random.default_rng(1).random(60)[who]}, "dataset.group=who") is None
-    assert advice(table | {"outcome": table["y"] + 1}, "dataset.group=who") == ['dataset.drop=["outcome"]']
+    assert (
+        advice(table | {"income": np.random.default_rng(1).random(60)[who]}, "dataset.group=who")
+        is None
+    )
+    assert advice(table | {"outcome": table["y"] + 1}, "dataset.group=who") == [
+        'dataset.drop=["outcome"]'
+    ]
 
 
 def test_two_clusters_side_by_side_are_no_leak():
@@ -44,10 +61,15 @@ def test_two_clusters_side_by_side_are_no_leak():
     assert advice({"x1": 10 * y + rng.normal(size=400), "x2": rng.normal(size=400), "y": y}) is None
 
 
-@pytest.mark.parametrize("endings", [("a cat", "a dog"), ("it purrs", "it barks"), ("the end", "the end")])
+@pytest.mark.parametrize(
+    "endings", [("a cat", "a dog"), ("it purrs", "it barks"), ("the end", "the end")]
+)
 def test_a_text_that_spells_out_the_label_is_a_leak(endings):
     rng, table = np.random.default_rng(0), pets(200)
-    table["note"] = [" ".join([*(f"w{i}" for i in rng.integers(50, size=6)), endings[y == "dog"]]) for y in table["y"]]
+    table["note"] = [
+        " ".join([*(f"w{i}" for i in rng.integers(50, size=6)), endings[y == "dog"]])
+        for y in table["y"]
+    ]
     assert advice(table) == (None if "the end" in endings else ['dataset.drop=["note"]'])
 
 
@@ -68,17 +90,24 @@ def test_a_table_that_has_grown_is_scored_without_the_rows_that_trained_the_mode
 def test_rows_that_repeat_by_nature_are_all_scored_and_new_labels_are_errors():
     coarse = pets(200) | {name: np.sign(pets(200)[name]) for name in "ab"}
     run = train_table(write_table("t.csv", coarse))
-    score, _ = evaluated(run, "--data", write_table("new.csv", coarse | {"y": ["fox"] * 150 + coarse["y"][150:]}))
+    score, _ = evaluated(
+        run, "--data", write_table("new.csv", coarse | {"y": ["fox"] * 150 + coarse["y"][150:]})
+    )
     assert score["rows"] == 200 and score["accuracy"] <= 0.25
 
 
 def test_a_run_and_evaluate_weigh_rows_and_count_groups():
     table, who = customers(5)
-    table |= {"a": table["a"] / 9 + np.random.default_rng(1).normal(size=60)[who], "w": np.arange(300) % 4}
+    table |= {
+        "a": table["a"] / 9 + np.random.default_rng(1).normal(size=60)[who],
+        "w": np.arange(300) % 4,
+    }
     run = train_table(write_table("t.csv", table), "dataset.group=who", "dataset.weight=w")
     rows = [row for row in read_csv(run / "rows.csv") if row["split"] == "test"]
     tested = column(rows, "row").astype(int) - 1
-    expected = accuracy_score(column(rows, "label"), column(rows, "prediction"), sample_weight=table["w"][tested])
+    expected = accuracy_score(
+        column(rows, "label"), column(rows, "prediction"), sample_weight=table["w"][tested]
+    )
     score = summary(run)["test"]
     assert score["accuracy"] == pytest.approx(expected) and np.ptp(score["accuracy_interval"]) > 0.3
     write_table("test.csv", {name: np.array(cells)[tested] for name, cells in table.items()})
@@ -99,6 +128,11 @@ def test_test_rows_of_one_class_get_a_warning():
     table = pets(100) | {"day": range(100)}
     table["y"][80:] = ["cat"] * 20
     result = cli(
-        "train", write_table("t.csv", table), "--target=y", "--set=dataset.order=day", "--set=epochs=1", "--no-plots"
+        "train",
+        write_table("t.csv", table),
+        "--target=y",
+        "--set=dataset.order=day",
+        "--set=epochs=1",
+        "--no-plots",
     )
     assert "All test rows are of one class" in result.stderr

@@ -26,8 +26,15 @@ def test_it_finds_what_made_the_labels_after_the_table_has_gone():
         "contract": rng.choice(["monthly", "yearly"], 600),
         "calls": rng.integers(0, 4, 600),
     }
-    risk = -table["tenure"] / 12 + 2 * (table["contract"] == "monthly") + table["calls"] / 2 + rng.normal(size=600) / 2
-    run = train_table(write_table("t.csv", table | {"y": np.where(risk > 0, "gone", "stays")}), "engine=autograd")
+    risk = (
+        -table["tenure"] / 12
+        + 2 * (table["contract"] == "monthly")
+        + table["calls"] / 2
+        + rng.normal(size=600) / 2
+    )
+    run = train_table(
+        write_table("t.csv", table | {"y": np.where(risk > 0, "gone", "stays")}), "engine=autograd"
+    )
     Path("t.csv").unlink()
 
     shown = cli("explain", run).stdout
@@ -36,7 +43,11 @@ def test_it_finds_what_made_the_labels_after_the_table_has_gone():
     assert (run / "effects.png").exists()
     found = explained(run)
     assert list(found["importance"]) == ["tenure", "contract", "calls", "noise"]
-    assert abs(found["importance"]["noise"]) < 0.02 < found["importance"]["calls"] - found["spread"]["calls"]
+    assert (
+        abs(found["importance"]["noise"])
+        < 0.02
+        < found["importance"]["calls"] - found["spread"]["calls"]
+    )
     contract = found["effects"]["contract"]
     assert contract["values"][np.argmax(contract["probabilities"]["gone"])] == "monthly"
     assert found["effects"]["calls"]["values"] == [0, 1, 2, 3]
@@ -46,36 +57,52 @@ def test_it_finds_what_made_the_labels_after_the_table_has_gone():
 def test_a_date_a_text_and_a_missing_value_each_stay_one_column_among_three_classes():
     rng = np.random.default_rng(0)
     days = np.datetime64("2024-01-01") + rng.integers(0, 200, 500)
-    words = rng.choice(["please", "help", "today", "order", "box", "with", "thanks", "again", "soon"], (500, 5))
+    words = rng.choice(
+        ["please", "help", "today", "order", "box", "with", "thanks", "again", "soon"], (500, 5)
+    )
     words[::4, 2] = "refund"
     is_weekend = ~np.is_busday(days)
-    table = {"day": days, "note": list(map(" ".join, words)), "size": [i % 7 or "" for i in range(500)]}
+    table = {
+        "day": days,
+        "note": list(map(" ".join, words)),
+        "size": [i % 7 or "" for i in range(500)],
+    }
     table["y"] = np.select([words[:, 2] == "refund", is_weekend], ["money", "late"], "fine")
     effects = explained(train_table(write_table("t.csv", table), "engine=autograd"))["effects"]
 
     assert set(effects) == {"day", "note", "size"}
     late = dict(zip(effects["day"]["values"], effects["day"]["probabilities"]["late"], strict=True))
     assert set(sorted(late, key=late.get)[-2:]) == {"Sat", "Sun"}
-    assert effects["note"]["values"][np.argmax(effects["note"]["probabilities"]["money"])] == "refund"
+    assert (
+        effects["note"]["values"][np.argmax(effects["note"]["probabilities"]["money"])] == "refund"
+    )
     assert sum(effects["size"]["gap"].values()) == pytest.approx(1)
 
 
 def test_a_value_that_hardly_any_row_has_is_not_tried():
     table = pets(400) | {"calls": [9, 9, *np.arange(398) % 3]}
-    run = train_table(write_table("t.csv", table), "dataset.split=[1,0,0]", "folds=2", "engine=autograd")
+    run = train_table(
+        write_table("t.csv", table), "dataset.split=[1,0,0]", "folds=2", "engine=autograd"
+    )
     assert explained(run)["effects"]["calls"]["values"] == [0, 1, 2]
 
 
 @pytest.mark.parametrize(("split", "used"), [("[0.6,0.2,0.2]", "dev"), ("[0.8,0,0.2]", "train")])
 def test_test_rows_play_no_part(split, used):
-    run = train_table(write_table("t.csv", pets()), "folds=1", f"dataset.split={split}", "engine=autograd")
+    run = train_table(
+        write_table("t.csv", pets()), "folds=1", f"dataset.split={split}", "engine=autograd"
+    )
     classifier = Classifier.load(run / "model.safetensors")
     view = View.load(run)
-    spoilt = dataclasses.replace(view, inputs=np.where(view.splits[:, None] == TEST, np.nan, view.inputs))
+    spoilt = dataclasses.replace(
+        view, inputs=np.where(view.splits[:, None] == TEST, np.nan, view.inputs)
+    )
     wanted, found = explain(classifier, view.sample()), explain(classifier, spoilt.sample())
     assert (found.split, found.importances) == (used, wanted.importances)
     for name, effect in wanted.partial_dependence.items():
-        np.testing.assert_array_equal(found.partial_dependence[name].probabilities, effect.probabilities)
+        np.testing.assert_array_equal(
+            found.partial_dependence[name].probabilities, effect.probabilities
+        )
 
 
 def test_a_read_only_run_is_explained(monkeypatch):
@@ -97,10 +124,20 @@ def test_a_run_in_format_1_is_explained():
 
 
 def test_a_users_own_module_is_explained_and_gives_reasons():
-    Path("net.py").write_text("from torch import nn\nNet = lambda n_inputs, n_outputs: nn.Linear(n_inputs, n_outputs)")
+    Path("net.py").write_text(
+        "from torch import nn\nNet = lambda n_inputs, n_outputs: nn.Linear(n_inputs, n_outputs)"
+    )
     table = pets() | {"note": [f"box {i % 7} came late, order {i}" for i in range(120)]}
     write_table("t.csv", table)
-    cli("train", "t.csv", "--target=y", "--out=run", "--no-plots", "--model=net.py:Net", *sets("epochs=20", "folds=2"))
+    cli(
+        "train",
+        "t.csv",
+        "--target=y",
+        "--out=run",
+        "--no-plots",
+        "--model=net.py:Net",
+        *sets("epochs=20", "folds=2"),
+    )
     assert "p(" in cli("explain", "run", "--no-plots", "--model=net.py:Net").stdout
     assert "--model net.py:Net" in refusal("explain", "run")
     first = predict("run", "t.csv", "--reasons=4", "--model=net.py:Net")[0]

@@ -18,12 +18,16 @@ def make(n_classes, n_numbers=2, scaling="robust"):
     rng = np.random.default_rng(0)
     table = {f"x{j}": rng.gamma(3, size=2_000).round(2).tolist() for j in range(n_numbers)}
     table["x1"][:400] = [""] * 400
-    table |= {"kind": rng.choice(list("abc"), 2_000, p=[0.6, 0.3, 0.1]), "y": rng.integers(n_classes, size=2_000)}
+    table |= {
+        "kind": rng.choice(list("abc"), 2_000, p=[0.6, 0.3, 0.1]),
+        "y": rng.integers(n_classes, size=2_000),
+    }
     data = load.load_file(make_config(write_table("t.csv", table), target="y").dataset)
     encoder = fit_encoder(data, np.arange(2_000), scaling, "auto")
     shape = Architecture(**encoder.sizes(), hidden=(8,), n_outputs=n_classes, activation="tanh")
     parts = [
-        Part(shape, rng.normal(0, 1.0, (2, shape.n_parameters)).astype("f4"), 1.2, share) for share in (0.75, 0.25)
+        Part(shape, rng.normal(0, 1.0, (2, shape.n_parameters)).astype("f4"), 1.2, share)
+        for share in (0.75, 0.25)
     ]
     return Classifier(parts, encoder, data.classes), rng.permutation(encoder.encode(data.columns))
 
@@ -59,12 +63,18 @@ def test_shapley_values_are_near_the_exact_values_against_the_real_rows(n_classe
 def test_shapley_values_add_up_whatever_the_other_rows(monkeypatch):
     classifier, inputs = make(3, 12)
     values = shapley.shapley_values(classifier, inputs[:20])
-    differences = np.exp(classifier.log_probabilities(inputs[:20])) - shapley.base_probabilities(classifier)
+    differences = np.exp(classifier.log_probabilities(inputs[:20])) - shapley.base_probabilities(
+        classifier
+    )
     np.testing.assert_allclose(values.sum(axis=1), differences, atol=1e-12)
     np.testing.assert_allclose(values.sum(axis=2), 0, atol=1e-12)
     monkeypatch.setattr(shapley, "BLOCK_VALUES", 4_000)
-    np.testing.assert_allclose(shapley.shapley_values(classifier, inputs[19::-1])[::-1], values, atol=1e-6)
-    np.testing.assert_allclose(shapley.shapley_values(classifier, inputs[7:8]), values[7:8], atol=1e-6)
+    np.testing.assert_allclose(
+        shapley.shapley_values(classifier, inputs[19::-1])[::-1], values, atol=1e-6
+    )
+    np.testing.assert_allclose(
+        shapley.shapley_values(classifier, inputs[7:8]), values[7:8], atol=1e-6
+    )
 
 
 def test_a_column_without_effect_gets_nothing():
@@ -73,14 +83,18 @@ def test_a_column_without_effect_gets_nothing():
         part.shape.unpack(part.weights)["weight0"][:, 2] = 0
     values = shapley.shapley_values(classifier, inputs[:9], ["id", "x2", "kind", "x1", "x0"])
     np.testing.assert_allclose(values[:, :2], 0, atol=1e-6)
-    np.testing.assert_array_equal(values[:, [4, 3, 1, 2]], shapley.shapley_values(classifier, inputs[:9]))
+    np.testing.assert_array_equal(
+        values[:, [4, 3, 1, 2]], shapley.shapley_values(classifier, inputs[:9])
+    )
 
 
 @pytest.mark.parametrize("scaling", ["robust", "ranked", "standard"])
 def test_background_rows_resemble_training_even_in_format_1(scaling):
     classifier, inputs = make(2, scaling=scaling)
     encoder = classifier.encoder
-    np.testing.assert_allclose(background_rows(encoder, 256).mean(axis=0), inputs.mean(axis=0), atol=0.06)
+    np.testing.assert_allclose(
+        background_rows(encoder, 256).mean(axis=0), inputs.mean(axis=0), atol=0.06
+    )
     guessed = background_rows(as_in_format_1(encoder), 256)
     quartiles = [np.quantile(rows[:, 0], [0.25, 0.5, 0.75]) for rows in (guessed, inputs)]
     np.testing.assert_allclose(*quartiles, atol=0.35)

@@ -7,7 +7,18 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import torch
-from support import cli, column, pets, predict, read_csv, refusal, summary, train, train_table, write_table
+from support import (
+    cli,
+    column,
+    pets,
+    predict,
+    read_csv,
+    refusal,
+    summary,
+    train,
+    train_table,
+    write_table,
+)
 from torch import nn
 
 from mlpcls.config.loading import shipped_configs
@@ -32,7 +43,9 @@ def repeat(monkeypatch, capsys):
             assert curve == pytest.approx(column(ours, name), abs=0.1 if has_dropout else 1e-4)
         if not has_dropout and "X_test" in script:
             assert script["best_epoch"] == summary(run)["best_epoch"]
-            assert capsys.readouterr().out.endswith(f"test accuracy {summary(run)['test']['accuracy']:.4f}\n")
+            assert capsys.readouterr().out.endswith(
+                f"test accuracy {summary(run)['test']['accuracy']:.4f}\n"
+            )
 
     return repeat
 
@@ -59,7 +72,9 @@ def test_the_script_follows_the_settings(settings, repeat):
 
 def test_the_printed_code_loads_the_state_dict():
     table = {name: pets()[name] for name in "aby"}
-    run = train(write_table("t.csv", table), "preset=textbook", "epochs=5", "hidden_size=[4,3]", target="y")
+    run = train(
+        write_table("t.csv", table), "preset=textbook", "epochs=5", "hidden_size=[4,3]", target="y"
+    )
     names = {"torch": torch, "nn": nn}
     exec(cli("export", run, "--out", "m.pt").stdout, names)
     x = (torch.tensor([table["a"], table["b"]]).T - names["mean"]) / names["std"]
@@ -69,18 +84,34 @@ def test_the_printed_code_loads_the_state_dict():
 
 def test_the_state_dict_loads_into_the_students_own_class():
     cli("init", "net")
-    cli("train", "moons", "--model=net.py:Net", "--set=epochs=5", "--set=hidden_size=3", "--no-plots", "--out=run")
+    cli(
+        "train",
+        "moons",
+        "--model=net.py:Net",
+        "--set=epochs=5",
+        "--set=hidden_size=3",
+        "--no-plots",
+        "--out=run",
+    )
     names = runpy.run_path("net.py") | {"torch": torch}
     exec(cli("export", "run", "--model=net.py:Net", "--out=m.pt").stdout, names)
     x = [[0.5, -0.2], [1.0, 0.3]]
-    wanted = predict("run", write_table("x.csv", {"x1": [0.5, 1.0], "x2": [-0.2, 0.3]}), "--model=net.py:Net")
-    assert names["model"](torch.tensor(x)).sigmoid()[:, 0].tolist() == pytest.approx(column(wanted, "p_1"), abs=1e-5)
+    wanted = predict(
+        "run", write_table("x.csv", {"x1": [0.5, 1.0], "x2": [-0.2, 0.3]}), "--model=net.py:Net"
+    )
+    assert names["model"](torch.tensor(x)).sigmoid()[:, 0].tolist() == pytest.approx(
+        column(wanted, "p_1"), abs=1e-5
+    )
     assert "your own code" in refusal("export", "run", "--out=train.py")
 
 
 def test_other_runs_and_suffixes_are_refused_with_what_to_use():
     run = train_table(write_table("t.csv", pets()), "epochs=1", "engine=autograd")
-    assert all("model.onnx" in refusal("export", run, "--out", name) for name in ("m.pt", "train.py"))
+    assert all(
+        "model.onnx" in refusal("export", run, "--out", name) for name in ("m.pt", "train.py")
+    )
     assert "suffix" in refusal("export", run, "--out", "m.bin")
-    assert "optimizer=muon" in refusal("export", train("moons", "epochs=1", "optimizer=muon"), "--out", "train.py")
+    assert "optimizer=muon" in refusal(
+        "export", train("moons", "epochs=1", "optimizer=muon"), "--out", "train.py"
+    )
     assert not list(Path().glob("train.*"))

@@ -31,7 +31,12 @@ def drifted(request):
     def find(rows=FRESH, **changes):
         watch = DriftMonitor(encoder, np.array([100, 100]))
         for chunk in np.array_split(rows, min(2, len(rows))):
-            watch.encode({name: changes.get(name, lambda same: same)(own[chunk]) for name, own in data.columns.items()})
+            watch.encode(
+                {
+                    name: changes.get(name, lambda same: same)(own[chunk])
+                    for name, own in data.columns.items()
+                }
+            )
         return set(watch.drifted())
 
     return find
@@ -44,13 +49,23 @@ def test_fresh_rows_and_later_dates_raise_no_note(drifted):
 
 
 def test_another_unit_is_named(drifted):
-    assert drifted(tail=lambda values: values * 30, year=lambda years: years - 2000) == {"tail", "year"}
+    assert drifted(tail=lambda values: values * 30, year=lambda years: years - 2000) == {
+        "tail",
+        "year",
+    }
     assert drifted(FRESH[:20], age=lambda years: years * 12) == {"age"}
 
 
 def test_columns_that_have_gone_missing_are_named(drifted):
-    blank = {"sparse": lambda values: values * np.nan, "kind": lambda text: Text(text.codes * 0, [""])}
-    assert drifted(**blank, age=lambda years: np.where(years < 40, np.nan, years)) == {"sparse", "kind", "age"}
+    blank = {
+        "sparse": lambda values: values * np.nan,
+        "kind": lambda text: Text(text.codes * 0, [""]),
+    }
+    assert drifted(**blank, age=lambda years: np.where(years < 40, np.nan, years)) == {
+        "sparse",
+        "kind",
+        "age",
+    }
 
 
 @pytest.mark.parametrize("drifted", ["format 2"], indirect=True)
@@ -70,7 +85,9 @@ def test_another_language_and_another_mean_prediction_are_noted():
     run = train_table(write_table("t.csv", pets(400) | {"note": sentences(english)}))
 
     def notes(table, words=english):
-        return cli("predict", run, "--data", write_table("new.csv", table | {"note": sentences(words)})).stderr
+        return cli(
+            "predict", run, "--data", write_table("new.csv", table | {"note": sentences(words)})
+        ).stderr
 
     fresh = pets(400, seed=1)
     assert notes(fresh) == ""
@@ -85,4 +102,9 @@ def test_the_training_file_raises_no_note_of_unknown_categories():
     table["colour"][::60] = [f"rare {i}" for i in range(10)]
     run = train_table(write_table("t.csv", table), "dataset.categorical=[city]")
     assert cli("predict", run, "--data=t.csv").stderr == ""
-    assert "city (600)" in cli("predict", run, "--data", write_table("new.csv", table | {"city": ["Oz"] * 600})).stderr
+    assert (
+        "city (600)"
+        in cli(
+            "predict", run, "--data", write_table("new.csv", table | {"city": ["Oz"] * 600})
+        ).stderr
+    )

@@ -22,13 +22,19 @@ def test_every_layer_matches_the_module(shape, n_rows, dtype):
     recorded = []
     for flat in torch.tensor(weights).double():
         module = build(shape, flat)
-        module.activation.register_forward_hook(lambda _, __, output: recorded.append(output.detach()))
+        module.activation.register_forward_hook(
+            lambda _, __, output: recorded.append(output.detach())
+        )
         recorded.append(module(torch.tensor(inputs).double()).detach())
     n_layers = len(shape.hidden) + 1
     wanted = [torch.stack(recorded[layer::n_layers]) for layer in range(n_layers)]
-    for ours, theirs in zip(numpy_forward.layer_outputs(shape, weights, inputs[:n_rows]), wanted, strict=True):
+    for ours, theirs in zip(
+        numpy_forward.layer_outputs(shape, weights, inputs[:n_rows]), wanted, strict=True
+    ):
         assert ours.dtype == dtype
-        np.testing.assert_allclose(ours, theirs[:, :n_rows], atol=1e-4 if dtype == np.float32 else 1e-12)
+        np.testing.assert_allclose(
+            ours, theirs[:, :n_rows], atol=1e-4 if dtype == np.float32 else 1e-12
+        )
 
 
 @given(shapes, st.sampled_from([0, numpy_forward.THREADED_VALUES]))
@@ -37,11 +43,19 @@ def test_chunks_and_threads_change_nothing(shape, threaded_values):
     inputs = rows_for(shape, 300)[0]
     whole = numpy_forward.layer_outputs(shape, weights, inputs)[-1]
     with mock.patch.multiple(numpy_forward, CHUNK_VALUES=1, THREADED_VALUES=threaded_values):
-        np.testing.assert_allclose(numpy_forward.logits(shape, weights, inputs, threads=2), whole, atol=1e-12)
+        np.testing.assert_allclose(
+            numpy_forward.logits(shape, weights, inputs, threads=2), whole, atol=1e-12
+        )
 
 
 def test_what_only_predicts_or_plans_needs_no_pytorch():
-    modules = ["commands.predict", "commands.evaluate", "commands.explain", "commands.compare", "playground.server"]
+    modules = [
+        "commands.predict",
+        "commands.evaluate",
+        "commands.explain",
+        "commands.compare",
+        "playground.server",
+    ]
     program = f"import sys, {', '.join(f'mlpcls.{name}' for name in modules)}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
@@ -69,6 +83,8 @@ def test_a_trip_gives_what_its_rows_would_give_one_by_one(shape):
     rows = np.tile(start, (3, 1))
     for source in (inputs, start):
         for places in columns:
-            np.testing.assert_allclose(next(stops), numpy_forward.logits(shape, weights, rows)[0], atol=1e-12)
+            np.testing.assert_allclose(
+                next(stops), numpy_forward.logits(shape, weights, rows)[0], atol=1e-12
+            )
             rows[:, places] = source[..., places]
     assert next(stops, None) is None

@@ -15,7 +15,9 @@ from playing import serving
 from playwright.sync_api import expect, sync_playwright
 from support import pets, read_csv, train, weights, write_table
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+CHROMIUM = (
+    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+)
 FIREFOX = os.environ.get("FIREFOX")
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 MARKUP = "<b id=made>x</b>"
@@ -32,7 +34,9 @@ def page():
         if FIREFOX:
             browser = playwright.firefox.launch(executable_path=FIREFOX, channel="moz-firefox")
         else:
-            browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*FLAGS.split(), "--disable-sync"])
+            browser = playwright.chromium.launch(
+                executable_path=CHROMIUM, args=[*FLAGS.split(), "--disable-sync"]
+            )
         own = browser.new_page(viewport={"width": 1280, "height": 720})
         own.set_default_timeout(PATIENCE)
         own.on("pageerror", lambda error: faults.append(error.stack))
@@ -57,7 +61,9 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         page.select_option("#speed", "fast")
         page.get_by_role("button", name="Play").click()
         expect(page.locator("#clock")).to_have_text("Finished at40")
-        assert not {painted(page, canvas) for canvas in ("plane", "network", "curves")} & set(untrained)
+        assert not {painted(page, canvas) for canvas in ("plane", "network", "curves")} & set(
+            untrained
+        )
 
         # A control starts the run again. Its finding is applied.
         page.get_by_label("Activation").select_option("sigmoid")
@@ -130,7 +136,10 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         expect(page.locator("#caption")).to_contain_text(f"Input {MARKUP}")
         for width, height in [(600, 960), (768, 1024), (1024, 768), (800, 600), (1280, 600)]:
             page.set_viewport_size({"width": width, "height": height})
-            assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [width, height]
+            assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [
+                width,
+                height,
+            ]
 
         page.get_by_role("button", name="Save run").press("Enter")
         expect(page.locator("#saved-config")).to_contain_text("path: points.csv")

@@ -21,7 +21,9 @@ from mlpcls.training.state import initial_state
 
 @pytest.fixture
 def open_tab(monkeypatch):
-    monkeypatch.setattr(session.render, "draw_run", lambda *args: None)  # the browser's test has the figures
+    monkeypatch.setattr(
+        session.render, "draw_run", lambda *args: None
+    )  # the browser's test has the figures
     return Tab
 
 
@@ -30,7 +32,9 @@ def save_and_repeat(tab):
     folder = Path(tab.ask("save")["saved"]["folder"])
     on_show = tab.weights
     assert tab.frame["epoch"] == summary(folder)["best_epoch"] > 0
-    assert np.array_equal(Classifier.load(folder / "model.safetensors").parts[0].weights[0], on_show)
+    assert np.array_equal(
+        Classifier.load(folder / "model.safetensors").parts[0].weights[0], on_show
+    )
     handed_in = Path(shutil.move(folder, "handed in"))
     assert np.array_equal(weights(train(handed_in / "config.yaml")), weights(handed_in))
     return handed_in
@@ -38,7 +42,10 @@ def save_and_repeat(tab):
 
 @pytest.mark.parametrize(
     ("assignments", "n_saved"),
-    [(["dropout=0.2", "batch_size=200"], 7), (["schedule=cosine", "optimizer=adamw", "lr=0.05"], 20)],
+    [
+        (["dropout=0.2", "batch_size=200"], 7),
+        (["schedule=cosine", "optimizer=adamw", "lr=0.05"], 20),
+    ],
 )
 def test_a_saved_run_has_the_weights_that_the_page_showed(open_tab, assignments, n_saved):
     tab = open_tab("moons", "epochs=20", *assignments)
@@ -66,7 +73,9 @@ def test_drawing_keeps_each_points_split_and_saves_the_points(open_tab):
     folder = save_and_repeat(tab)
     points = read_csv(folder / "points.csv")
     is_test = [row["split"] == "test" for row in read_csv(folder / "rows.csv")]
-    moons = load_builtin(make_config("moons", "dataset.split=[60,20,20]", "dataset.n_samples=100").dataset)
+    moons = load_builtin(
+        make_config("moons", "dataset.split=[60,20,20]", "dataset.n_samples=100").dataset
+    )
     assert np.array([float(row["x1"]) for row in points])[is_test].tolist() == list(
         moons.columns["x1"][moons.splits == TEST]
     )
@@ -86,10 +95,15 @@ def test_a_blank_plane_trains_once_it_has_two_classes(open_tab):
 @pytest.mark.parametrize("draws", [False, True])
 def test_two_columns_of_a_wider_table(open_tab, draws):
     columns = pets(labels=("=cat", "<dog>"))
-    columns |= {"id": list(range(1, 121)), "row": ["" if i % 9 == 0 else 3 * b for i, b in enumerate(columns["b"])]}
+    columns |= {
+        "id": list(range(1, 121)),
+        "row": ["" if i % 9 == 0 else 3 * b for i, b in enumerate(columns["b"])],
+    }
     tab = open_tab(write_table("pets.csv", columns), target="y")
     assert tab.setup["offered"] == ["a", "b", "row"]
-    assert "two different columns" in tab.ask("change", settings={"x": "a", "y": "colour"})["message"]
+    assert (
+        "two different columns" in tab.ask("change", settings={"x": "a", "y": "colour"})["message"]
+    )
     tab.ask("change", settings={"x": "row", "y": "a"})
     assert sorted(tab.setup["network"]["inputs"]) == ["a", "row", "row missing"]
     if draws:
@@ -113,7 +127,13 @@ def test_test_rows_change_nothing_on_the_page(open_tab):
 
 
 def test_the_picture_is_of_the_saved_model(open_tab):
-    tab = open_tab("moons", "dataset={name: blobs, centers: 5}", "hidden_size=[4,3]", "costs={1: 5}", "epochs=25")
+    tab = open_tab(
+        "moons",
+        "dataset={name: blobs, centers: 5}",
+        "hidden_size=[4,3]",
+        "costs={1: 5}",
+        "epochs=25",
+    )
     tab.train()
     classifier = Classifier.load(Path(tab.ask("save")["saved"]["folder"], "model.safetensors"))
     (left, bottom), (right, top) = tab.setup["bounds"]
@@ -123,9 +143,15 @@ def test_the_picture_is_of_the_saved_model(open_tab):
         return classifier.log_probabilities(classifier.encoder.encode(columns))
 
     picture = tab.frame["images"]
-    across, down = (each.ravel() / (frames.SIDE - 1) for each in np.mgrid[: frames.SIDE, : frames.SIDE][::-1])
-    assert (pixels(picture["predictions"]) == classifier.decide(predicted(across, 1 - down))).mean() > 0.999
-    on_borders = predicted(*np.concatenate(picture["boundaries"]).reshape(-1, 2).T) + np.log(classifier.costs)
+    across, down = (
+        each.ravel() / (frames.SIDE - 1) for each in np.mgrid[: frames.SIDE, : frames.SIDE][::-1]
+    )
+    assert (
+        pixels(picture["predictions"]) == classifier.decide(predicted(across, 1 - down))
+    ).mean() > 0.999
+    on_borders = predicted(*np.concatenate(picture["boundaries"]).reshape(-1, 2).T) + np.log(
+        classifier.costs
+    )
     second, first = np.sort(on_borders)[:, -2:].T
     assert np.median(first - second) < 0.01
     assert [np.shape(matrix) for matrix in picture["weights"]] == [(2, 4), (4, 3), (3, 5)]
@@ -141,7 +167,9 @@ def test_the_picture_is_of_the_saved_model(open_tab):
 def test_stepping_and_going_back(open_tab):
     tab = open_tab("moons", "seed=3")
     run = tab.session.run
-    assert np.array_equal(tab.weights, initial_state(make_job([run.experiment], run.encoded)).snapshots[0])
+    assert np.array_equal(
+        tab.weights, initial_state(make_job([run.experiment], run.encoded)).snapshots[0]
+    )
     seen = [tab.frame["images"]]
     for epoch in (1, 2, 3):
         assert tab.ask("step")["frame"]["epoch"] == epoch
@@ -157,8 +185,12 @@ def test_a_long_run_keeps_few_weights_but_its_best(open_tab, monkeypatch):
     tab = open_tab("moons", "epochs=28", "lr=2")
     best = tab.train()["best"]
     kept = sorted({0, 1, 5, 11, 18, 28, best})
-    assert [tab.ask("seek", epoch=tab.frame["epoch"] - 1)["frame"]["epoch"] for _ in kept[1:]] == kept[-2::-1]
-    assert [tab.ask("seek", epoch=tab.frame["epoch"] + 1)["frame"]["epoch"] for _ in kept[1:]] == kept[1:]
+    assert [
+        tab.ask("seek", epoch=tab.frame["epoch"] - 1)["frame"]["epoch"] for _ in kept[1:]
+    ] == kept[-2::-1]
+    assert [
+        tab.ask("seek", epoch=tab.frame["epoch"] + 1)["frame"]["epoch"] for _ in kept[1:]
+    ] == kept[1:]
 
 
 def test_a_run_that_diverges_says_so_and_its_finding_mends_it(open_tab):
@@ -211,7 +243,9 @@ def test_a_config_past_the_limits_opens_with_a_message(open_tab):
 
 def test_every_choice_of_the_schema_is_offered_and_draws(open_tab):
     tab = open_tab("moons", "bias_init=-3")
-    for control in reversed(tab.setup["controls"]):  # the most points come last, as they rule out the smallest batch
+    for control in reversed(
+        tab.setup["controls"]
+    ):  # the most points come last, as they rule out the smallest batch
         if control["key"] in ("init", "optimizer"):
             assert control["choices"] == json_schema()["properties"][control["key"]]["enum"]
         for value in control["choices"] or (control["steps"][0], control["steps"][-1]):
@@ -257,7 +291,9 @@ def test_muons_formula_gives_its_first_step(open_tab):
     orthogonalized = (before["weight0"] - after["weight0"]) / 0.04 - 0.5 * before["weight0"]
     assert np.linalg.svdvals(orthogonalized[0]) == pytest.approx([np.sqrt(8 / 2)] * 2, rel=0.35)
     for name in ("bias0", "weight1", "bias1"):  # Adam's first step is the gradient's sign
-        assert np.abs((before[name] - after[name]) / 0.01 - 0.5 * before[name]) == pytest.approx(1, abs=1e-3)
+        assert np.abs((before[name] - after[name]) / 0.01 - 0.5 * before[name]) == pytest.approx(
+            1, abs=1e-3
+        )
 
 
 def test_the_settings_alone_restore_a_tab_whatever_the_command_was(open_tab):
@@ -269,9 +305,14 @@ def test_the_settings_alone_restore_a_tab_whatever_the_command_was(open_tab):
     other.ask("open", settings=tab.setup["settings"])
     assert (other.setup, other.frame) == (tab.setup, tab.frame)
     for key in ("dataset.path", "dataset.test_path", "dataset.text_encoder", "name", "model"):
-        assert "no such setting" in other.ask("open", settings={"dataset": "moons", key: "x"})["message"]
+        assert (
+            "no such setting"
+            in other.ask("open", settings={"dataset": "moons", key: "x"})["message"]
+        )
     for drawing in ("[", '{"marks": [[0, 0, 99]]}', '{"marks": [[NaN, 0, 1]]}'):
-        assert other.ask("open", settings={"dataset": "moons", "drawing.moons.x1.x2": drawing})["message"]
+        assert other.ask("open", settings={"dataset": "moons", "drawing.moons.x1.x2": drawing})[
+            "message"
+        ]
 
 
 def test_a_drawing_outlasts_noise_labs_other_data_and_swapped_axes(open_tab):
@@ -317,9 +358,18 @@ def test_scores_and_findings_are_those_of_the_weights_on_the_page(open_tab):
     for epoch in (0, 1, 40):
         scores = tab.ask("seek", epoch=epoch)["frame"]["scores"]
         p = {name: value[0] for name, value in shape.unpack(tab.weights[None]).items()}
-        positive = expit((encoded.inputs @ p["weight0"] + p["bias0"]) @ p["weight1"] + p["bias1"])[:, 0]
-        pairs = [(encoded.labels[rows], positive[rows]) for rows in (encoded.rows["train"], encoded.rows["dev"])]
-        expected = [score for y, q in pairs for score in (log_loss(y, q), round(accuracy_score(y, q > 0.5), 3))]
+        positive = expit((encoded.inputs @ p["weight0"] + p["bias0"]) @ p["weight1"] + p["bias1"])[
+            :, 0
+        ]
+        pairs = [
+            (encoded.labels[rows], positive[rows])
+            for rows in (encoded.rows["train"], encoded.rows["dev"])
+        ]
+        expected = [
+            score
+            for y, q in pairs
+            for score in (log_loss(y, q), round(accuracy_score(y, q > 0.5), 3))
+        ]
         assert scores == pytest.approx(expected, rel=1e-4)
 
 
@@ -332,7 +382,10 @@ def test_a_run_gets_no_finding_that_it_can_outgrow(open_tab, lab):
 
 
 def test_a_run_in_many_frames_is_the_same_as_in_one(open_tab):
-    tab, whole = (open_tab("moons", "epochs=12", "dropout=0.2", "batch_size=200", "schedule=cosine") for _ in "ab")
+    tab, whole = (
+        open_tab("moons", "epochs=12", "dropout=0.2", "batch_size=200", "schedule=cosine")
+        for _ in "ab"
+    )
     for epoch in range(1, 13):
         tab.session.run.advance(100, seconds=-1)
         assert tab.ask("inspect")["frame"]["epoch"] == epoch
@@ -381,7 +434,11 @@ def test_each_task_holds_and_each_apply_helps(open_tab, monkeypatch, lab, change
 def test_a_task_goes_once_it_no_longer_applies(open_tab):
     assert {task[0] for task in TASKS} >= LABS.keys()
     tab = open_tab()
-    assert tab.set("lab", "Dead ReLUs")["setup"]["task"] == tab.set("lr", "0.1")["setup"]["task"] is not None
+    assert (
+        tab.set("lab", "Dead ReLUs")["setup"]["task"]
+        == tab.set("lr", "0.1")["setup"]["task"]
+        is not None
+    )
     assert not tab.set("activation", "tanh")["setup"]["task"]
     assert tab.set("activation", "relu")["setup"]["task"]
     assert not tab.set("dataset", "xor")["setup"]["task"]
@@ -392,14 +449,18 @@ def test_advice_stays_within_the_limit_on_epochs():
     assert frames._applicable({"epochs": 300_000}) == {}
 
 
-@pytest.mark.parametrize("edit", [lambda: write_table("pets.csv", pets(seed=1)), Path("pets.csv").unlink])
+@pytest.mark.parametrize(
+    "edit", [lambda: write_table("pets.csv", pets(seed=1)), Path("pets.csv").unlink]
+)
 def test_a_table_that_has_changed_is_saved_as_it_was_shown(open_tab, edit):
     tab = open_tab(write_table("pets.csv", pets()), target="y")
     tab.train(5)
     edit()
     folder = save_and_repeat(tab)
     assert tab.saved["tableWasEdited"]
-    assert sorted(float(row["a"]) for row in read_csv(folder / "points.csv")) == pytest.approx(sorted(pets()["a"]))
+    assert sorted(float(row["a"]) for row in read_csv(folder / "points.csv")) == pytest.approx(
+        sorted(pets()["a"])
+    )
 
 
 def test_an_outlier_flattens_neither_the_plane_nor_the_inputs(open_tab):
@@ -426,4 +487,6 @@ def test_a_class_has_the_colour_that_the_report_gives_it(open_tab, source):
     tab.train(2)
     saved = summary(Path(tab.ask("save")["saved"]["folder"]))["classes"]
     on_the_page = dict(zip(tab.setup["classes"], tab.setup["colours"], strict=True))
-    assert [on_the_page[name] for name in saved] == (255 * class_colours(len(saved))).round().tolist()
+    assert [on_the_page[name] for name in saved] == (
+        255 * class_colours(len(saved))
+    ).round().tolist()

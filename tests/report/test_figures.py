@@ -39,20 +39,34 @@ def test_the_boundary_line_is_where_the_costs_tie_and_mistakes_are_ringed():
     line = torch.tensor(by_gid(axes, "boundary").get_paths()[0].vertices).float()
     assert (FigureData(run).classifier.module(line) + np.log(2)).abs().max() < 0.01
     rows = read_csv(run / "rows.csv")
-    assert len(by_gid(axes, "mistakes").get_xdata()) == sum(row["label"] != row["prediction"] for row in rows) > 50
+    assert (
+        len(by_gid(axes, "mistakes").get_xdata())
+        == sum(row["label"] != row["prediction"] for row in rows)
+        > 50
+    )
     for split in ("train", "dev", "test"):
         labels = [int(row["label"]) for row in rows if row["split"] == split]
-        np.testing.assert_allclose(by_gid(axes, split).get_facecolors()[:, :3], class_colours(2)[labels])
+        np.testing.assert_allclose(
+            by_gid(axes, split).get_facecolors()[:, :3], class_colours(2)[labels]
+        )
 
 
-@pytest.mark.parametrize(("n_classes", "costs"), [(2, "{0: 5}"), (3, "{2: 3}"), (4, "balanced"), (7, "null")])
+@pytest.mark.parametrize(
+    ("n_classes", "costs"), [(2, "{0: 5}"), (3, "{2: 3}"), (4, "balanced"), (7, "null")]
+)
 def test_above_two_columns_rows_lie_in_the_colour_of_their_prediction(n_classes, costs):
-    x, y = datasets.make_classification(400, 8, n_informative=6, n_classes=n_classes, flip_y=0.1, random_state=0)
+    x, y = datasets.make_classification(
+        400, 8, n_informative=6, n_classes=n_classes, flip_y=0.1, random_state=0
+    )
     x[0] *= 1e4
-    run = train_table(write_table("t.csv", {f"x{j}": x[:, j] for j in range(8)} | {"y": y}), f"costs={costs}")
+    run = train_table(
+        write_table("t.csv", {f"x{j}": x[:, j] for j in range(8)} | {"y": y}), f"costs={costs}"
+    )
     axes = mlpcls.load(run).plot("boundary").axes[0]
     for split in ("dev", "test"):
-        predictions = [int(row["prediction"]) for row in read_csv(run / "rows.csv") if row["split"] == split]
+        predictions = [
+            int(row["prediction"]) for row in read_csv(run / "rows.csv") if row["split"] == split
+        ]
         points = by_gid(axes, split).get_offsets()
         assert len(points) == len(predictions) and len(set(predictions)) > 1
         assert (colours_behind(axes, points, n_classes) == predictions).mean() >= 0.95
@@ -61,7 +75,9 @@ def test_above_two_columns_rows_lie_in_the_colour_of_their_prediction(n_classes,
 def test_the_range_follows_the_data_in_its_own_units_but_not_an_outlier():
     table = pets()
     mass = 5_000 + 100 * np.array(table["a"])
-    run = train_table(write_table("t.csv", {"mass": [99_999, *mass[1:]], "b": table["b"], "y": table["y"]}))
+    run = train_table(
+        write_table("t.csv", {"mass": [99_999, *mass[1:]], "b": table["b"], "y": table["y"]})
+    )
     figure = mlpcls.load(run).plot("boundary")
     low, high = figure.axes[0].get_xlim()
     assert figure.axes[0].get_xlabel() == "mass"
@@ -98,10 +114,16 @@ def test_curves_and_confusion_say_what_the_run_says_and_no_legend_covers_a_plot(
     run = train("iris")
     result = summary(run)
     axes = mlpcls.load(run).plot("loss").axes[0]
-    np.testing.assert_allclose(axes.lines[1].get_ydata(), column(read_csv(run / "history.csv"), "dev_loss"))
+    np.testing.assert_allclose(
+        axes.lines[1].get_ydata(), column(read_csv(run / "history.csv"), "dev_loss")
+    )
     assert axes.lines[2].get_xdata()[0] == result["best_epoch"]
     axes = mlpcls.load(run).plot("confusion").axes[0]
-    assert [label.get_text() for label in axes.get_yticklabels()] == ["setosa", "versicolor", "virginica"]
+    assert [label.get_text() for label in axes.get_yticklabels()] == [
+        "setosa",
+        "versicolor",
+        "virginica",
+    ]
     assert {text.get_position(): int(text.get_text()) for text in axes.texts} == {
         (j, i): n for i, row in enumerate(result["test"]["confusion"]) for j, n in enumerate(row)
     }
@@ -120,7 +142,11 @@ def test_a_rare_class_has_its_own_calibration_and_curves():
     is_rare = np.isin(np.arange(2_000), [*range(16), *range(100, 110)])
     log_probabilities = np.log(np.stack([chances, 1 - chances], axis=1))
     scored = ScoredRows(
-        "test", np.zeros((2_000, 2)), 1 - is_rare, log_probabilities, metrics.decide(log_probabilities, None)
+        "test",
+        np.zeros((2_000, 2)),
+        1 - is_rare,
+        log_probabilities,
+        metrics.decide(log_probabilities, None),
     )
     run = FigureData(train("moons", "epochs=1"))
     run.scored = scored
@@ -129,7 +155,9 @@ def test_a_rare_class_has_its_own_calibration_and_curves():
     def drawn(name, gid):
         return by_gid(figures.draw(run, name).axes[0], gid).get_xydata()
 
-    np.testing.assert_allclose(drawn("calibration", "calibration"), [[0.005, 10 / 1_960], [0.77, 0.4]], atol=2e-4)
+    np.testing.assert_allclose(
+        drawn("calibration", "calibration"), [[0.005, 10 / 1_960], [0.77, 0.4]], atol=2e-4
+    )
     precision, recall, _ = precision_recall_curve(is_rare, chances)
     np.testing.assert_allclose(drawn("precision_recall", "curve").T, [recall, precision])
     np.testing.assert_allclose(drawn("precision_recall", "in use"), [[16 / 26, 0.4]])
@@ -145,7 +173,9 @@ def test_a_diverged_run_keeps_its_curves_and_flattens_no_other():
     assert any(text.get_text().startswith("diverged") for text in axes.get_legend().get_texts())
     histories = {
         "_fine": metrics.History.from_array(np.full((9, 4), 0.5)),
-        "blown": metrics.History.from_array(np.append(data.view.history.to_array(), [[np.inf, np.nan] * 2], 0)),
+        "blown": metrics.History.from_array(
+            np.append(data.view.history.to_array(), [[np.inf, np.nan] * 2], 0)
+        ),
     }
     figure = comparison.curves(histories)
     assert figure.to_bytes() and 0.5 < figure.axes[0].get_ylim()[1] <= 100
@@ -153,7 +183,9 @@ def test_a_diverged_run_keeps_its_curves_and_flattens_no_other():
 
 
 def test_units_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_the_last():
-    run = train("moons", "hidden_size=3", "epochs=150", "dataset.n_samples=60", "dataset.split=[20,20,20]")
+    run = train(
+        "moons", "hidden_size=3", "epochs=150", "dataset.n_samples=60", "dataset.split=[20,20,20]"
+    )
     axes = mlpcls.load(run).plot("units").axes[0]
     outgoing = load_file(run / "model.safetensors")["weight1"].flatten().tolist()
     expected = {f"unit {i + 1}\n{weight:+.2g}" for i, weight in enumerate(outgoing)}
@@ -168,13 +200,23 @@ def test_units_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_th
 def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
     digits = datasets.load_digits()
     table = {"y": digits.target[:300]} | {f"c{j}": digits.data[:300, j] for j in range(64)}
-    run = train_table(write_table("t.csv", table), "preset=textbook", "folds=1", "epochs=5", "scaling=standard")
+    run = train_table(
+        write_table("t.csv", table), "preset=textbook", "folds=1", "epochs=5", "scaling=standard"
+    )
     data = FigureData(run)
-    wrong = [row for row in read_csv(run / "rows.csv") if row["split"] == "test" and row["label"] != row["prediction"]]
+    wrong = [
+        row
+        for row in read_csv(run / "rows.csv")
+        if row["split"] == "test" and row["label"] != row["prediction"]
+    ]
     worst = min(wrong, key=lambda row: float(row[f"p_{row['label']}"]))
     first = figures.draw(data, "mistakes").axes[0]
-    np.testing.assert_allclose(first.images[0].get_array()[::-1], digits.images[int(worst["row"]) - 1], atol=1e-3)
-    assert first.texts[0].get_text().startswith(f"true {worst['label']}\npred. {worst['prediction']}")
+    np.testing.assert_allclose(
+        first.images[0].get_array()[::-1], digits.images[int(worst["row"]) - 1], atol=1e-3
+    )
+    assert (
+        first.texts[0].get_text().startswith(f"true {worst['label']}\npred. {worst['prediction']}")
+    )
     axes = figures.draw(data, "weights").axes[0]
     unit = int(axes.texts[0].get_text().split()[1]) - 1
     image = axes.images[0].get_array()[::-1].ravel()
@@ -185,14 +227,18 @@ def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
 def test_a_series_of_64_measurements_is_no_image():
     series = np.random.default_rng(0).normal(size=(100, 64)).cumsum(axis=1)
     table = {f"t{j}": series[:, j] for j in range(64)} | {"y": series[:, -1] > 0}
-    assert "weights" not in mlpcls.load(train_table(write_table("t.csv", table), "epochs=1")).figures
+    assert (
+        "weights" not in mlpcls.load(train_table(write_table("t.csv", table), "epochs=1")).figures
+    )
 
 
 @pytest.mark.filterwarnings("error")
 def test_dates_of_any_span_get_ticks():
     axis = Figure().add_subplot().xaxis
     half = np.full((2, 1), 0.5)
-    dates = PartialDependence("date", ["", ""], half, half, [0], half, numbers=np.array([19_000.0, 19_001.0]))
+    dates = PartialDependence(
+        "date", ["", ""], half, half, [0], half, numbers=np.array([19_000.0, 19_001.0])
+    )
     inspection._draw_line(axis.axes, dates, 0, class_colours(1)[0])
     for days in np.geomspace(0.01, 50_000, 300):
         axis.axes.set_xlim(19_000, 19_000 + days)

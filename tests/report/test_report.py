@@ -39,19 +39,40 @@ def text_of(run):
 def test_a_lab_opens_with_its_result_and_settings_and_each_figure_is_a_file():
     run = train("moons", "epochs=200")
     cli("plot", run, "--format", "pdf", "--animate", "--last")
-    assert shown(run) == ["boundary", "loss", "accuracy", "confusion", "last_epoch", "data", "units", "gradients"]
-    assert {path.stem for path in run.glob("*.pdf") if path.read_bytes().startswith(b"%PDF")} == set(shown(run))
+    assert shown(run) == [
+        "boundary",
+        "loss",
+        "accuracy",
+        "confusion",
+        "last_epoch",
+        "data",
+        "units",
+        "gradients",
+    ]
+    assert {
+        path.stem for path in run.glob("*.pdf") if path.read_bytes().startswith(b"%PDF")
+    } == set(shown(run))
     text = text_of(run)
     result = f"Test accuracy is {summary(run)['test']['accuracy']:.4f}"
-    order = [result, "findings.", "2-16-1 tanh", "optimizer sgd, lr 0.2, momentum 0.9", "picked the checkpoint"]
+    order = [
+        result,
+        "findings.",
+        "2-16-1 tanh",
+        "optimizer sgd, lr 0.2, momentum 0.9",
+        "picked the checkpoint",
+    ]
     assert sorted(order, key=text.index) == order
-    assert not re.search("threshold|lift|column|recall|importance", text.partition("<body>")[2], re.IGNORECASE)
+    assert not re.search(
+        "threshold|lift|column|recall|importance", text.partition("<body>")[2], re.IGNORECASE
+    )
     with Image.open(run / "boundary.gif") as gif:
         assert 35 <= gif.n_frames <= 42
 
 
 def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
-    run = train_table(write_table("t.csv", pets(300, labels=("dog", "cat"))), "costs={cat: 4, dog: 1}")
+    run = train_table(
+        write_table("t.csv", pets(300, labels=("dog", "cat"))), "costs={cat: 4, dog: 1}"
+    )
     data = FigureData(run)
     test = summary(run)["test"]
     rarer = data.rarer_class
@@ -59,14 +80,20 @@ def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
     rows = [row for row in read_csv(run / "rows.csv") if row["split"] == "test"]
 
     def cost(always=None):
-        return sum({"cat": 4, "dog": 1}[row["label"]] for row in rows if row["label"] != (always or row["prediction"]))
+        return sum(
+            {"cat": 4, "dog": 1}[row["label"]]
+            for row in rows
+            if row["label"] != (always or row["prediction"])
+        )
 
     everyone, nobody = cost(data.classes[rarer]), cost(data.classes[1 - rarer])
     assert how_good == (
         f"The model's errors on the test rows cost {cost()}. It saves {everyone - cost()} against flagging everyone as "
         f"{data.classes[rarer]!r} ({everyone}), and saves {nobody - cost()} against flagging nobody ({nobody})."
     )
-    assert f"finds {test['confusion'][rarer][rarer]} of the {sum(test['confusion'][rarer])} " in errors
+    assert (
+        f"finds {test['confusion'][rarer][rarer]} of the {sum(test['confusion'][rarer])} " in errors
+    )
     assert f"wrongly flags {test['confusion'][1 - rarer][rarer]}." in errors
     assert "'a'" in drivers and "'b'" in drivers
     data.summary.findings.append({"code": "leak", "message": "It gives the answer away."})
@@ -83,9 +110,13 @@ def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
 
 def test_output_and_page_lead_with_the_saving_and_give_a_rare_class_its_intervals():
     table = pets(400)
-    table["y"] = ["rare" if a + b > 1.5 else "usual" for a, b in zip(table["a"], table["b"], strict=True)]
+    table["y"] = [
+        "rare" if a + b > 1.5 else "usual" for a, b in zip(table["a"], table["b"], strict=True)
+    ]
     options = [write_table("t.csv", table), "--target=y", "--no-plots", *sets(*SMALL)]
-    assert cli("train", *options, "--set=costs={rare: 5}").stdout.startswith("The model's errors on the test rows cost")
+    assert cli("train", *options, "--set=costs={rare: 5}").stdout.startswith(
+        "The model's errors on the test rows cost"
+    )
     shown = cli("train", *options, "--out=run").stdout
     test = summary(Path("run"))["test"]
     for name in ("recall", "precision"):
@@ -106,7 +137,11 @@ def test_the_page_marks_the_threshold_in_use_and_its_commands_run():
     labels = [row["label"] for row in dev if row["prediction"] == name]
     cells = re.findall(r">([^<]+)</td>", re.search(r"<tr><td>[\d.]+ \(in use.*", text)[0])
     threshold = 0.2 if name == "cat" else 0.8
-    assert cells[:3] == [f"{threshold:.3f} (in use)", str(len(labels)), f"{labels.count(name) / len(labels):.3f}"]
+    assert cells[:3] == [
+        f"{threshold:.3f} (in use)",
+        str(len(labels)),
+        f"{labels.count(name) / len(labels):.3f}",
+    ]
     assert text.index("Precision is the share") == text.lower().index("precision")
     commands = re.findall("<pre>mlpcls (.*?)</pre>", text)
     assert len(commands) == 2
@@ -119,7 +154,9 @@ def test_partial_dependence_stands_beside_the_observed_rate():
     rng = np.random.default_rng(0)
     age = rng.normal(size=400).round(2)
     plan = np.where(age + rng.normal(size=400) > 0, "Bank transfer (automatic)", "Cheque")
-    run = train_table(write_table("t.csv", {"age": age, "plan": plan, "y": age > 0.3}), "folds=2", "epochs=30")
+    run = train_table(
+        write_table("t.csv", {"age": age, "plan": plan, "y": age > 0.3}), "folds=2", "epochs=30"
+    )
     dev = [int(row["row"]) - 1 for row in read_csv(run / "rows.csv") if row["split"] == "dev"]
     data = FigureData(run)
     curve = data.explanation.partial_dependence["plan"]
@@ -156,14 +193,18 @@ def test_the_page_says_which_recipes_were_kept_and_whose_curves_it_shows():
 def test_any_mix_of_columns_and_splits_is_drawn_even_after_the_table_is_gone(columns, split):
     table = pets() | {"day": [str(np.datetime64("2020-01-01") + i) for i in range(120)]}
     table["until"] = ["0001-01-01", "9999-12-31", *table["day"][2:]]
-    table["note"] = [f"the {kind} sat on mat number {i} all day" for i, kind in enumerate(table["y"])]
+    table["note"] = [
+        f"the {kind} sat on mat number {i} all day" for i, kind in enumerate(table["y"])
+    ]
     table["gappy"] = ["" if i % 5 else a for i, a in enumerate(table["a"])]
     path = write_table("t.csv", {name: table[name] for name in [*columns, "y"]})
     run = train_table(path, f"dataset.split={split}", "folds=1")
     path.unlink()
     cli("plot", run, "--all")
     assert {"importance", "effects_1", "calibration"} < set(shown(run))
-    assert all(np.array(Image.open(run / f"{name}.png")).std() > 10 for name in mlpcls.load(run).figures)
+    assert all(
+        np.array(Image.open(run / f"{name}.png")).std() > 10 for name in mlpcls.load(run).figures
+    )
 
 
 def test_a_run_of_format_1_is_drawn():
@@ -179,7 +220,9 @@ def test_an_own_module_leaves_its_regions_for_compare():
     assert "--model net.py:Net" in cli("plot", "own", status=2).stderr
     cli("plot", "own", "--model", "net.py:Net")
     with_code = FigureData(Path("own"), import_builder("net.py:Net")).regions()
-    np.testing.assert_array_equal(FigureData(Path("own")).regions().probabilities, with_code.probabilities)
+    np.testing.assert_array_equal(
+        FigureData(Path("own")).regions().probabilities, with_code.probabilities
+    )
 
 
 def test_a_named_figure_keeps_its_style_and_needs_no_torch():
@@ -188,7 +231,9 @@ def test_a_named_figure_keeps_its_style_and_needs_no_torch():
         mlpcls.load(run).plot("bounary")
     expected = mlpcls.load(run).plot("confusion").to_bytes()
     figure = mlpcls.load(run).plot("confusion")
-    with mpl.rc_context({"font.family": "serif", "xtick.labelsize": 30, "savefig.facecolor": "red"}):
+    with mpl.rc_context(
+        {"font.family": "serif", "xtick.labelsize": 30, "savefig.facecolor": "red"}
+    ):
         assert figure._repr_png_()[0] == expected
     for name in ("confusion", "boundary"):
         svg = mlpcls.load(run).plot(name).to_bytes("svg").decode()
@@ -198,13 +243,18 @@ def test_a_named_figure_keeps_its_style_and_needs_no_torch():
         "from mlpcls.report.plots import figures; figures.draw(FigureData(pathlib.Path(sys.argv[1])), 'effects');"
         "print({'torch'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", script, run], text=True).strip() == "set()"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, run], text=True).strip() == "set()"
+    )
 
 
 def test_every_figure_is_in_the_docs():
     docs = (ROOT / "docs/figures.md").read_text(encoding="utf-8")
     for name in figures.FIGURES:
-        assert f"(images/figures/{name}.png)" in docs and (ROOT / f"docs/images/figures/{name}.png").exists()
+        assert (
+            f"(images/figures/{name}.png)" in docs
+            and (ROOT / f"docs/images/figures/{name}.png").exists()
+        )
 
 
 def test_names_without_a_font_are_numbered_and_a_key_is_printed(monkeypatch):
@@ -227,7 +277,9 @@ def test_the_page_in_a_browser_at_desktop_and_phone_width(tmp_path):
     run = train_table(write_table("t.csv", table), "name=</title><i>pets", plots=True)
     # The page forbids scripts, so a frame around it does the measuring, at the width of each device.
     Path("frame.html").write_text(
-        "".join(f'<iframe src="{run}/report.html" width="{width}"></iframe>' for width in (1200, 360))
+        "".join(
+            f'<iframe src="{run}/report.html" width="{width}"></iframe>' for width in (1200, 360)
+        )
         + """<pre></pre><script>onload = () => document.querySelector("pre").textContent = JSON.stringify(
         [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => ({
           overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
@@ -244,16 +296,21 @@ def test_the_page_in_a_browser_at_desktop_and_phone_width(tmp_path):
         f"--user-data-dir={tmp_path / 'profile'}",
         (tmp_path / "frame.html").as_uri(),
     ]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=90, check=True).stdout
+    dom = subprocess.run(
+        command, capture_output=True, encoding="utf-8", timeout=90, check=True
+    ).stdout
     for seen in json.loads(unescape(re.search(r"<pre>(.*?)</pre>", dom, re.DOTALL)[1])):
         assert (seen["overflow"], seen["injected"], seen["images"]) == (0, 0, [True] * 10)
         assert all(
-            text in seen["text"] for text in (markup, "</title><i>pets", f"{summary(run)['test']['accuracy']:.4f}")
+            text in seen["text"]
+            for text in (markup, "</title><i>pets", f"{summary(run)['test']['accuracy']:.4f}")
         )
 
 
 def test_compare_shows_only_what_differs_and_warns_of_different_rows():
-    first, second, noisy = (train("moons", "epochs=30", change) for change in ("lr=0.2", "lr=0.5", "dataset.noise=0.3"))
+    first, second, noisy = (
+        train("moons", "epochs=30", change) for change in ("lr=0.2", "lr=0.5", "dataset.noise=0.3")
+    )
     shown = cli("compare", first, second, "--out", "both").stdout
     assert shown.splitlines()[1].split() == ["lr", "0.2", "0.5"]
     assert "momentum" not in shown and "different rows" not in shown

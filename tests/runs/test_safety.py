@@ -54,11 +54,15 @@ def long_job(engine):
 def assert_same_run(one, other):
     for name in ("model.safetensors", "history.csv", "rows.csv", "view.safetensors"):
         assert Path(one, name).read_bytes() == Path(other, name).read_bytes()
-    assert sorted(path.name for path in Path(one).iterdir()) == sorted(path.name for path in Path(other).iterdir())
+    assert sorted(path.name for path in Path(one).iterdir()) == sorted(
+        path.name for path in Path(other).iterdir()
+    )
 
 
 @posix_only
-@pytest.mark.parametrize(("engine", "how", "status"), [("backprop", "SIGINT", 130), ("autograd", "SIGKILL", -9)])
+@pytest.mark.parametrize(
+    ("engine", "how", "status"), [("backprop", "SIGINT", 130), ("autograd", "SIGKILL", -9)]
+)
 def test_a_stopped_run_can_be_scored_and_resumes_to_the_very_same_end(engine, how, status):
     job = long_job(engine)
     cli(*job, "--out=whole")
@@ -68,11 +72,16 @@ def test_a_stopped_run_can_be_scored_and_resumes_to_the_very_same_end(engine, ho
     assert "another mlpcls" in cli("train", "--resume", "stopped", status=2).stderr
     process.send_signal(getattr(signal, how))
     process.send_signal(signal.SIGCONT)
-    assert "Traceback" not in process.communicate(timeout=60)[1]  # which also waits for the second process to have gone
+    assert (
+        "Traceback" not in process.communicate(timeout=60)[1]
+    )  # which also waits for the second process to have gone
     assert process.returncode == status
     assert json.loads(cli("evaluate", "stopped", "--json").stdout)["rows"] == 60
     assert "unfinished" in refusal("plot", "stopped")
-    for command in (["evaluate", "stopped"], ["predict", "stopped/model.safetensors", "--data=t.csv"]):
+    for command in (
+        ["evaluate", "stopped"],
+        ["predict", "stopped/model.safetensors", "--data=t.csv"],
+    ):
         assert "is unfinished" in cli(*command).stderr
 
     table = Path("t.csv").read_bytes()
@@ -90,9 +99,14 @@ def test_a_disk_that_fills_up_loses_nothing():
 
     job = long_job("backprop")
     cli(*job, "--out=whole")
-    room = 2 * Path("whole/model.safetensors").stat().st_size  # for the model, but not for the state
+    room = (
+        2 * Path("whole/model.safetensors").stat().st_size
+    )  # for the model, but not for the state
     process = spawn(
-        *job, "--out=full", command=EAGER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+        *job,
+        "--out=full",
+        command=EAGER,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
     )
     errors = process.communicate()[1]
     assert process.returncode == 1 and "--resume full" in errors and "Traceback" not in errors
@@ -104,7 +118,10 @@ def test_a_disk_that_fills_up_loses_nothing():
 def test_a_resume_keeps_early_stopping_where_it_was(monkeypatch):
     job = ["train", "iris", "--no-plots", *sets("patience=20", "folds=4", "batch_size=16")]
     cli(*job, "--out=whole")
-    stop_at, original = min(summary(Path("whole"))["best_epochs"]) + 21, checkpoint.Checkpointer.after_epoch
+    stop_at, original = (
+        min(summary(Path("whole"))["best_epochs"]) + 21,
+        checkpoint.Checkpointer.after_epoch,
+    )
 
     def save_and_stop(checkpointer, state):
         if state.epoch == stop_at:
@@ -120,7 +137,10 @@ def test_a_resume_keeps_early_stopping_where_it_was(monkeypatch):
 
 
 def test_eight_commands_at_once_get_eight_folders():
-    processes = [spawn("train", "moons", "--no-plots", *sets("epochs=2", f"seed={seed}")) for seed in range(8)]
+    processes = [
+        spawn("train", "moons", "--no-plots", *sets("epochs=2", f"seed={seed}"))
+        for seed in range(8)
+    ]
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0] * 8
     assert len({path.read_bytes() for path in Path().glob("outputs/*/model.safetensors")}) == 8
 
@@ -182,8 +202,14 @@ def test_newer_truncated_and_foreign_files_get_a_clear_message():
     torch.save({"w": torch.zeros(2)}, "pickle.pt")
     storage.save(Path("hollow.safetensors"), "model", {}, {})
     storage.save(Path("newer.safetensors"), "model", {}, {"format_version": 99})
-    causes = {"cut.safetensors": "cut short", "foreign.safetensors": "not a model", "pickle.pt": "not from mlpcls"}
-    for name, cause in (causes | {"hollow.safetensors": "damaged", "newer.safetensors": "newer mlpcls"}).items():
+    causes = {
+        "cut.safetensors": "cut short",
+        "foreign.safetensors": "not a model",
+        "pickle.pt": "not from mlpcls",
+    }
+    for name, cause in (
+        causes | {"hollow.safetensors": "damaged", "newer.safetensors": "newer mlpcls"}
+    ).items():
         assert cause in refusal("predict", name, "--data", "t.csv")
     (run / "run.json").write_text('{"format_version": 99}')
     assert "newer mlpcls" in refusal("plot", run)
@@ -193,7 +219,11 @@ def test_a_model_file_with_a_changed_byte_is_refused():
     whole = (train("moons", "epochs=2") / "model.safetensors").read_bytes()
     old = (ROOT / "tests/stored/format-1/finished/model.safetensors").read_bytes()
     digit = whole.index(b"median") + 12
-    for content in (whole[:-8] + bytes(8), whole[:digit] + b"77" + whole[digit + 2 :], old[:-8] + b"\xff" * 8):
+    for content in (
+        whole[:-8] + bytes(8),
+        whole[:digit] + b"77" + whole[digit + 2 :],
+        old[:-8] + b"\xff" * 8,
+    ):
         Path("m.safetensors").write_bytes(content)
         assert "damaged" in refusal("predict", "m.safetensors", "--data=t.csv")
 

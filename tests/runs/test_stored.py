@@ -8,7 +8,18 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from support import ROOT, cli, column, pets, predict, read_csv, refusal, summary, train_table, write_table
+from support import (
+    ROOT,
+    cli,
+    column,
+    pets,
+    predict,
+    read_csv,
+    refusal,
+    summary,
+    train_table,
+    write_table,
+)
 
 from mlpcls.data import splits
 from mlpcls.data.reading import detection
@@ -25,12 +36,15 @@ def test_a_stored_run_of_format_1_opens_whole():
     rows = read_csv(run / "rows.csv")
     test = np.array([row["split"] == "test" for row in rows])
     np.testing.assert_allclose(
-        column(predict(run, "stored/pets.csv"), "p_dog")[test], column(rows, "p_dog")[test], atol=1e-5
+        column(predict(run, "stored/pets.csv"), "p_dog")[test],
+        column(rows, "p_dog")[test],
+        atol=1e-5,
     )
     cli("plot", run, "--animate")
     cli("train", "--resume", "stored/unfinished", "--no-plots")
     resumed, whole = (
-        column(read_csv(folder / "history.csv"), "dev_loss") for folder in (Path("stored/unfinished"), run)
+        column(read_csv(folder / "history.csv"), "dev_loss")
+        for folder in (Path("stored/unfinished"), run)
     )
     np.testing.assert_allclose(resumed, whole, atol=1e-3)
 
@@ -52,9 +66,14 @@ def test_a_format_1_run_with_codes_short_years_and_free_text_behaves_as_it_did()
         ("dev", json.loads(Path("stored/members-dev.json").read_text())),
     ):
         score = json.loads(cli("evaluate", run, "--split", split, "--json").stdout)
-        assert (score["confusion"], score["loss"]) == (wanted["confusion"], pytest.approx(wanted["loss"], abs=1e-5))
+        assert (score["confusion"], score["loss"]) == (
+            wanted["confusion"],
+            pytest.approx(wanted["loss"], abs=1e-5),
+        )
     then, now = read_csv("stored/members-predicted.csv"), predict(run, table)
-    assert [(row["id"], row["prediction"]) for row in now] == [(row["id"], row["prediction"]) for row in then]
+    assert [(row["id"], row["prediction"]) for row in now] == [
+        (row["id"], row["prediction"]) for row in then
+    ]
     np.testing.assert_allclose(column(now, "p_stay"), column(then, "p_stay"), atol=1e-5)
     cli("plot", run)
 
@@ -62,12 +81,19 @@ def test_a_format_1_run_with_codes_short_years_and_free_text_behaves_as_it_did()
     rows = read_csv(table)
     feeds = {
         "zip": column(rows, "zip"),
-        "born": np.array([(datetime.strptime(row["born"], "%d/%m/%y") - datetime(1970, 1, 1)).days for row in rows])
+        "born": np.array(
+            [
+                (datetime.strptime(row["born"], "%d/%m/%y") - datetime(1970, 1, 1)).days
+                for row in rows
+            ]
+        )
         * 1.0,
         "crp": np.array([float(row["crp"].replace("<5", "nan")) for row in rows]),
         "region": np.array([row["region"] for row in rows], object),
     }
-    agrees = np.array([not row["born"].endswith("/69") for row in rows])  # strptime alone puts 69 in the past
+    agrees = np.array(
+        [not row["born"].endswith("/69") for row in rows]
+    )  # strptime alone puts 69 in the past
     exported = onnxruntime.InferenceSession("m.onnx").run(["probabilities"], feeds)[0]
     np.testing.assert_allclose(exported[agrees, 1], column(then, "p_stay")[agrees], atol=1e-4)
 
@@ -84,10 +110,17 @@ def test_an_unfinished_format_1_run_notices_an_edit():
 
 def test_a_run_neither_detects_formats_nor_deals_rows_again(monkeypatch):
     run = train_table(write_table("t.csv", pets()))
-    for module, name in ((detection, "detect"), (splits, "assign_splits"), (encoded_dataset, "assign_folds")):
+    for module, name in (
+        (detection, "detect"),
+        (splits, "assign_splits"),
+        (encoded_dataset, "assign_folds"),
+    ):
         monkeypatch.setattr(module, name, None)
     for split in ("train", "dev", "test"):
-        assert json.loads(cli("evaluate", run, "--split", split, "--json").stdout) == summary(run)[split]
+        assert (
+            json.loads(cli("evaluate", run, "--split", split, "--json").stdout)
+            == summary(run)[split]
+        )
 
 
 @pytest.mark.parametrize("as_text", [False, True])
@@ -95,7 +128,9 @@ def test_an_edit_of_one_millisecond_is_noticed(as_text):
     moments = 1_700_000_000_000 + np.random.default_rng(0).integers(10**9, size=120)
 
     def write():
-        return write_table("t.csv", pets() | {"at": moments.astype("datetime64[ms]") if as_text else moments})
+        return write_table(
+            "t.csv", pets() | {"at": moments.astype("datetime64[ms]") if as_text else moments}
+        )
 
     run = train_table(write())
     cli("evaluate", run)
@@ -104,7 +139,9 @@ def test_an_edit_of_one_millisecond_is_noticed(as_text):
     assert "has changed" in refusal("evaluate", run)
 
 
-@pytest.mark.parametrize(("name", "options"), [("portfolio", []), ("own-module", ["--model", "stored/net.py:network"])])
+@pytest.mark.parametrize(
+    ("name", "options"), [("portfolio", []), ("own-module", ["--model", "stored/net.py:network"])]
+)
 def test_a_stored_run_of_format_2_opens_whole(name, options):
     """The files beside the runs hold what release 0.2.0 printed."""
     run = Path(shutil.copytree(STORED / "format-2", "stored")) / name
@@ -113,8 +150,13 @@ def test_a_stored_run_of_format_2_opens_whole(name, options):
         wanted = summary(run)[split]
         assert (score["confusion"], score["costs"]) == (wanted["confusion"], wanted["costs"])
         assert score["loss"] == pytest.approx(wanted["loss"], abs=1e-5)
-    then, now = read_csv(f"stored/{name}-predicted.csv"), predict(run, "stored/reviews.csv", *options)
-    assert [(row["id"], row["prediction"]) for row in now] == [(row["id"], row["prediction"]) for row in then]
+    then, now = (
+        read_csv(f"stored/{name}-predicted.csv"),
+        predict(run, "stored/reviews.csv", *options),
+    )
+    assert [(row["id"], row["prediction"]) for row in now] == [
+        (row["id"], row["prediction"]) for row in then
+    ]
     np.testing.assert_allclose(column(now, "p_yes"), column(then, "p_yes"), atol=1e-5)
     cli("plot", run, *options)
     cli("explain", run, "--no-plots", *options)

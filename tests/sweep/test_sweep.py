@@ -46,12 +46,19 @@ def sweep(source, *varied, more=(), out="sweep"):
 def test_each_trial_equals_the_same_config_alone(engine):
     fixed = [*SMALL, f"engine={engine}", "dataset.target=y", "dropout=0.1"]
     write_table("t.csv", pets())
-    _, trials = sweep("t.csv", "hidden_size=4,[8,3]", "lr=1e-3,0.01", more=[*sets(*fixed), "--seeds=2", "--no-plots"])
+    _, trials = sweep(
+        "t.csv",
+        "hidden_size=4,[8,3]",
+        "lr=1e-3,0.01",
+        more=[*sets(*fixed), "--seeds=2", "--no-plots"],
+    )
     assert len(trials) == 8
     for trial in trials:
-        alone = summary(train("t.csv", *fixed, *(f"{key}={trial[key]}" for key in ("hidden_size", "lr", "seed"))))[
-            "dev"
-        ]
+        alone = summary(
+            train(
+                "t.csv", *fixed, *(f"{key}={trial[key]}" for key in ("hidden_size", "lr", "seed"))
+            )
+        )["dev"]
         assert (float(trial["dev_accuracy"]), float(trial["dev_loss"])) == pytest.approx(
             (alone["accuracy"], alone["loss"]), abs=1e-5
         )
@@ -59,7 +66,9 @@ def test_each_trial_equals_the_same_config_alone(engine):
 
 def test_the_winner_is_an_ordinary_run_and_the_only_one_to_meet_the_test_rows(monkeypatch):
     scored, original = [], EncodedDataset.log_probabilities
-    monkeypatch.setattr(EncodedDataset, "log_probabilities", lambda *args: scored.append(args[2]) or original(*args))
+    monkeypatch.setattr(
+        EncodedDataset, "log_probabilities", lambda *args: scored.append(args[2]) or original(*args)
+    )
     result, trials = sweep("moons-lab", "hidden_size=5,20", "lr=0.2,5,1e30", more=["--seeds=3"])
     assert scored.count("test") == 1
     assert [trial["status"] for trial in trials] == (["done"] * 6 + ["failed"] * 3) * 2
@@ -67,9 +76,12 @@ def test_the_winner_is_an_ordinary_run_and_the_only_one_to_meet_the_test_rows(mo
     assert (best["lr"], best["seed"]) == (5, 0)
     assert "can't be told apart from 1 other" in result.stdout
     assert all(
-        Path("sweep", name).exists() for name in ("scores.png", "curves.png", "boundaries.png", "best/report.html")
+        Path("sweep", name).exists()
+        for name in ("scores.png", "curves.png", "boundaries.png", "best/report.html")
     )
-    assert f"{summary(Path('sweep/best'))['test']['accuracy']:.4f}" in cli("evaluate", "sweep").stdout
+    assert (
+        f"{summary(Path('sweep/best'))['test']['accuracy']:.4f}" in cli("evaluate", "sweep").stdout
+    )
 
 
 def test_a_clear_winner_is_not_called_a_tie():
@@ -80,7 +92,9 @@ def test_a_clear_winner_is_not_called_a_tie():
 def test_different_dev_rows_have_no_winner():
     result, trials = sweep("moons", "dataset.noise=0.1,0.3", more=sets("epochs=20"))
     assert "different dev rows" in result.stdout
-    assert len(trials) == 6 and Path("sweep/scores.png").exists() and not Path("sweep/best").exists()
+    assert (
+        len(trials) == 6 and Path("sweep/scores.png").exists() and not Path("sweep/best").exists()
+    )
 
 
 def test_bad_grids_are_refused():
@@ -90,15 +104,21 @@ def test_bad_grids_are_refused():
     )
     assert "'hidden_size'" in refusal("sweep", "moons", "--vary=hiden_size=1,2")
     assert "With loss=bce" in refusal("sweep", "iris", "--vary=loss=auto,bce")
-    assert "no dev rows" in refusal("sweep", "moons", "--vary=dataset.split=[0.8,0.2,0],[0.8,0,0.2]")
-    assert "`recipes` instead" in refusal("sweep", "iris", "--set=preset=tabular", "--vary=minutes=1,2")
+    assert "no dev rows" in refusal(
+        "sweep", "moons", "--vary=dataset.split=[0.8,0.2,0],[0.8,0,0.2]"
+    )
+    assert "`recipes` instead" in refusal(
+        "sweep", "iris", "--set=preset=tabular", "--vary=minutes=1,2"
+    )
     assert "nothing to resume" in refusal("sweep", "--resume", ".")
 
 
 def test_portfolios_are_trials_too():
     write_table("t.csv", pets())
     fixed = ["dataset.target=y", "folds=2", "epochs=4", "engine=autograd"]
-    _, trials = sweep("t.csv", "recipes=1,3", more=[*sets(*fixed, "hidden_size=8"), "--seeds=2", "--no-plots"])
+    _, trials = sweep(
+        "t.csv", "recipes=1,3", more=[*sets(*fixed, "hidden_size=8"), "--seeds=2", "--no-plots"]
+    )
     alone = summary(train("t.csv", *fixed, "hidden_size=8", "recipes=3", "seed=1"))
     assert len(alone["recipes"]) == 3
     assert float(trials[3]["dev_loss"]) == pytest.approx(alone["dev"]["loss"], abs=1e-5)
@@ -107,40 +127,59 @@ def test_portfolios_are_trials_too():
 def rare_table():
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=(2, 400)).round(2)
-    write_table("t.csv", {"a": a, "b": b, "y": np.where(a + rng.normal(0, 0.7, 400) > 1.6, "yes", "no")})
+    write_table(
+        "t.csv", {"a": a, "b": b, "y": np.where(a + rng.normal(0, 0.7, 400) > 1.6, "yes", "no")}
+    )
     return ["dataset.target=y", "preset=textbook", "epochs=30"]
 
 
 @pytest.mark.parametrize(
     ("setting", "column", "figure", "best"),
-    [("monitor=roc_auc", "dev_roc_auc", "roc_auc", max), ("costs={yes: 9}", "dev_cost_per_row", "cost", min)],
+    [
+        ("monitor=roc_auc", "dev_roc_auc", "roc_auc", max),
+        ("costs={yes: 9}", "dev_cost_per_row", "cost", min),
+    ],
 )
 def test_variants_are_ranked_by_what_the_user_asked_for(setting, column, figure, best):
-    result, trials = sweep("t.csv", "lr=1e-4,0.3", more=[*sets(*rare_table(), setting), "--seeds=1", "--no-plots"])
+    result, trials = sweep(
+        "t.csv", "lr=1e-4,0.3", more=[*sets(*rare_table(), setting), "--seeds=1", "--no-plots"]
+    )
     values = [float(trial[column]) for trial in trials]
     assert values[0] != values[1]
     assert best(values) == pytest.approx(summary(Path("sweep/best"))["dev"][figure], abs=1e-4)
     header = result.stdout.splitlines()[0]
-    places = [header.index(name) for name in ("dev recall", "dev precision", "average", "dev accuracy", "majority")]
+    places = [
+        header.index(name)
+        for name in ("dev recall", "dev precision", "average", "dev accuracy", "majority")
+    ]
     assert places == sorted(places)
 
 
 @pytest.mark.parametrize(
-    ("monitor", "oracle"), [("roc_auc", roc_auc_score), ("balanced_accuracy", balanced_accuracy_score)]
+    ("monitor", "oracle"),
+    [("roc_auc", roc_auc_score), ("balanced_accuracy", balanced_accuracy_score)],
 )
 def test_the_jackknife_counts_weights_and_groups_and_gives_the_standard_error(monitor, oracle):
     rng = np.random.default_rng(0)
     groups = np.arange(200).repeat(2)
     labels, weights = (groups % 3 == 0).astype(int), 1.0 + groups % 7
-    encoded = SimpleNamespace(rows={"dev": np.arange(400)}, labels=labels, weights=weights, groups=groups)
+    encoded = SimpleNamespace(
+        rows={"dev": np.arange(400)}, labels=labels, weights=weights, groups=groups
+    )
     scores, variances = [], []
     for _ in range(200):
         logits = rng.normal(size=200)[groups] + labels - 0.5
-        fitted = SimpleNamespace(held_out=metrics.log_softmax(logits[:, None]), classifier=SimpleNamespace(costs=None))
-        score, pseudo_values = sweep_trials.jackknife(fitted, encoded, sweep_trials.Objective(monitor))
+        fitted = SimpleNamespace(
+            held_out=metrics.log_softmax(logits[:, None]), classifier=SimpleNamespace(costs=None)
+        )
+        score, pseudo_values = sweep_trials.jackknife(
+            fitted, encoded, sweep_trials.Objective(monitor)
+        )
         scores.append(score)
         variances.append(pseudo_values.var(ddof=1) / len(pseudo_values))
-    assert score == pytest.approx(oracle(labels, logits if monitor == "roc_auc" else logits > 0, sample_weight=weights))
+    assert score == pytest.approx(
+        oracle(labels, logits if monitor == "roc_auc" else logits > 0, sample_weight=weights)
+    )
     assert np.sqrt(np.mean(variances)) == pytest.approx(np.std(scores), rel=0.15)
 
 
@@ -161,14 +200,26 @@ def interrupt_once(monkeypatch, owner, name, at_call):
     return calls
 
 
-def test_a_resumed_sweep_trains_only_what_is_left_and_ends_as_if_it_had_never_stopped(monkeypatch, tmp_path):
+def test_a_resumed_sweep_trains_only_what_is_left_and_ends_as_if_it_had_never_stopped(
+    monkeypatch, tmp_path
+):
     Path("net.py").write_text(NET)
-    args = ["sweep", "t.csv", *sets(*rare_table()), "--vary=momentum=0,0.5,0.9", "--model=net.py:Net", "--no-plots"]
+    args = [
+        "sweep",
+        "t.csv",
+        *sets(*rare_table()),
+        "--vary=momentum=0,0.5,0.9",
+        "--model=net.py:Net",
+        "--no-plots",
+    ]
     whole = cli(*args, "--out=whole")
     assert "changes nothing" in refusal(*args, "--vary=hidden_size=1,2")
     fits = interrupt_once(monkeypatch, sweep_trials, "fit", at_call=2)
     interrupt_once(monkeypatch, results, "write", at_call=1)
-    assert "mlpcls sweep --resume parts --model net.py:Net" in cli(*args, "--out=parts", status=130).stderr
+    assert (
+        "mlpcls sweep --resume parts --model net.py:Net"
+        in cli(*args, "--out=parts", status=130).stderr
+    )
     assert "--model net.py:Net" in refusal("sweep", "--resume=parts")
     assert "mlpcls sweep --resume" in refusal("evaluate", "parts")
 
@@ -179,7 +230,9 @@ def test_a_resumed_sweep_trains_only_what_is_left_and_ends_as_if_it_had_never_st
 
     monkeypatch.chdir("whole")
     resume = ["sweep", "--resume=../parts", "--model=../net.py:Net"]
-    assert "mlpcls train" not in cli(*resume, status=130).stderr  # this time while the winner is written
+    assert (
+        "mlpcls train" not in cli(*resume, status=130).stderr
+    )  # this time while the winner is written
     resumed = cli(*resume)
     monkeypatch.chdir(tmp_path)
     assert len(fits) == 4
@@ -206,11 +259,17 @@ def test_a_trials_file_that_excel_holds_open_does_not_end_the_sweep(monkeypatch)
 
 def test_each_variant_has_a_curve_which_ends_where_it_stopped(monkeypatch):
     drawn = {}
-    monkeypatch.setattr(render, "write_comparison", lambda _, name, *data: name == "curves" and drawn.update(data[0]))
+    monkeypatch.setattr(
+        render,
+        "write_comparison",
+        lambda _, name, *data: name == "curves" and drawn.update(data[0]),
+    )
     monkeypatch.setattr(render, "draw_run", lambda *args, **keywords: [])
     sweep("iris", "lr=1e9,0.1", more=[*sets("epochs=20", "batch_size=full"), "--seeds=1"])
     assert list(drawn) == ["lr=0.1", "lr=1e9 (diverged)"]
-    assert drawn["lr=0.1"].dev_loss == pytest.approx(column(read_csv("sweep/best/history.csv"), "dev_loss"), abs=1e-5)
+    assert drawn["lr=0.1"].dev_loss == pytest.approx(
+        column(read_csv("sweep/best/history.csv"), "dev_loss"), abs=1e-5
+    )
     assert len(drawn["lr=1e9 (diverged)"]) == 2
 
 
@@ -220,7 +279,9 @@ def test_a_sweep_that_only_diverges_keeps_its_curves():
 
 
 def test_finished_trials_survive_an_interruption():
-    process = spawn("sweep", "moons", "--vary=epochs=5,1000000", "--set=engine=autograd", "--out=sweep")
+    process = spawn(
+        "sweep", "moons", "--vary=epochs=5,1000000", "--set=engine=autograd", "--out=sweep"
+    )
     wait_for(Path("sweep/trials.csv").exists)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate()[1]
@@ -240,14 +301,18 @@ def is_listening(address):
 
 
 def test_an_unreachable_scheduler_is_a_clear_error():
-    assert "no Dask scheduler answers" in refusal("sweep", "moons", "--vary=lr=0.1,1", "--scheduler", free_address())
+    assert "no Dask scheduler answers" in refusal(
+        "sweep", "moons", "--vary=lr=0.1,1", "--scheduler", free_address()
+    )
 
 
 def test_a_worker_chooses_its_own_device(monkeypatch):
     def on_worker(*assignments):
         config = make_config("moons", *assignments)
         encoded = encode_dataset(config, load_builtin(config.dataset))
-        planned = cluster.build_for_cluster("a cluster", config, encoded)  # on this machine, which may have no GPU
+        planned = cluster.build_for_cluster(
+            "a cluster", config, encoded
+        )  # on this machine, which may have no GPU
         with monkeypatch.context() as patch:
             patch.setattr(devices, "_count_gpus", lambda: 1)
             patch.setattr(devices, "_gpu_works", lambda: True)
@@ -256,7 +321,11 @@ def test_a_worker_chooses_its_own_device(monkeypatch):
 
     large = ("hidden_size=[999,999]", "epochs=9999")
     assert on_worker("device=cuda") == on_worker(*large) == ("cuda", "autograd")
-    assert on_worker(*large, "engine=backprop") == on_worker(*large, "device=cpu") == ("cpu", "backprop")
+    assert (
+        on_worker(*large, "engine=backprop")
+        == on_worker(*large, "device=cpu")
+        == ("cpu", "backprop")
+    )
     assert on_worker()[0] == "cpu"
 
 
@@ -265,9 +334,16 @@ def test_a_stalled_cluster_says_what_it_waits_for(monkeypatch):
     import distributed
 
     monkeypatch.setattr(cluster, "QUIET_SECONDS", 0.1)
-    options = {"processes": False, "protocol": "inproc://", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    options = {
+        "processes": False,
+        "protocol": "inproc://",
+        "dashboard_address": None,
+        "silence_logs": logging.CRITICAL,
+    }
     with (
-        distributed.LocalCluster(n_workers=1, threads_per_worker=1, memory_limit="1MB", **options) as local,
+        distributed.LocalCluster(
+            n_workers=1, threads_per_worker=1, memory_limit="1MB", **options
+        ) as local,
         distributed.Client(local, set_as_default=False) as client,
     ):
         wait_for(lambda: client.scheduler_info()["workers"].popitem()[1]["status"] == "paused")
@@ -284,7 +360,14 @@ def test_a_stalled_cluster_says_what_it_waits_for(monkeypatch):
 
 def test_dask_workers_give_the_same_trials_even_when_one_is_killed():
     write_table("t.csv", pets())
-    args = ["sweep", "t.csv", "--target=y", "--vary=hidden_size=2,3,4,5,6,7", "--seeds=2", "--no-plots"]
+    args = [
+        "sweep",
+        "t.csv",
+        "--target=y",
+        "--vary=hidden_size=2,3,4,5,6,7",
+        "--seeds=2",
+        "--no-plots",
+    ]
     args += sets("epochs=30", "folds=2", "engine=autograd")
     cli(*args, "--out=here")
     address = free_address()
@@ -315,8 +398,16 @@ def test_dask_workers_give_the_same_trials_even_when_one_is_killed():
         dask("worker", address, "--nthreads=1", "--memory-limit=0", "--no-nanny")
         errors = client.communicate(timeout=120)[1]
         assert client.returncode == 0, errors
-        portfolio = ["train", "t.csv", "--target=y", "--no-plots", *sets(*SMALL, "engine=autograd", "recipes=2")]
+        portfolio = [
+            "train",
+            "t.csv",
+            "--target=y",
+            "--no-plots",
+            *sets(*SMALL, "engine=autograd", "recipes=2"),
+        ]
         cli(*portfolio, "--out=trained-here")
         cli(*portfolio, "--out=trained-there", "--scheduler", address)
-    np.testing.assert_allclose(weights(Path("trained-there")), weights(Path("trained-here")), atol=1e-5)
+    np.testing.assert_allclose(
+        weights(Path("trained-there")), weights(Path("trained-here")), atol=1e-5
+    )
     assert read_csv("there/trials.csv") == read_csv("here/trials.csv")

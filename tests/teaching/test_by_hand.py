@@ -48,7 +48,9 @@ MISTAKES = [
 ]
 
 
-@pytest.mark.parametrize(("key", "mistake", "n_units", "words"), MISTAKES, ids=[f"{s[0]}: {s[3]}" for s in MISTAKES])
+@pytest.mark.parametrize(
+    ("key", "mistake", "n_units", "words"), MISTAKES, ids=[f"{s[0]}: {s[3]}" for s in MISTAKES]
+)
 def test_a_mistake_is_named_and_only_its_gradient_is_blamed(key, mistake, n_units, words):
     check = mlpcls.check_gradients(mistaken(key, mistake, n_units), X)
     assert not check
@@ -98,8 +100,12 @@ def test_by_hand_has_pytorchs_gradients_even_where_a_layer_is_used_twice():
 def test_layers_that_are_made_once_keep_their_initial_weights_however_often_they_are_built_on():
     rng = np.random.default_rng(0)
     layers = [Linear(2, 100, rng), Logistic(), Linear(100, 1, rng)]
-    ours = mlpcls.train("moons-scratch", model=lambda *sizes: mlpcls.ByHand(*layers), epochs=5, folds=2, plots=False)
-    assert layers[0].params["W"] == pytest.approx(np.random.default_rng(0).standard_normal((2, 100)))
+    ours = mlpcls.train(
+        "moons-scratch", model=lambda *sizes: mlpcls.ByHand(*layers), epochs=5, folds=2, plots=False
+    )
+    assert layers[0].params["W"] == pytest.approx(
+        np.random.default_rng(0).standard_normal((2, 100))
+    )
     assert layers[0].grads["W"].any()
     twins = mlpcls.train("moons-scratch", model=STARTER["twin"], epochs=5, folds=2, plots=False)
     assert ours.metrics["dev"] == twins.metrics["dev"]
@@ -109,14 +115,24 @@ def test_the_starter_file_gets_the_curves_of_both_engines(capsys):
     cli("init", "layers")
     runpy.run_path("layers.py", run_name="__main__")
     assert capsys.readouterr().out.count("backward is right") == 3
-    cli("train", "moons-scratch", "--model", "layers.py:twin", "--set=epochs=60", "--out=ours", "--no-plots")
+    cli(
+        "train",
+        "moons-scratch",
+        "--model",
+        "layers.py:twin",
+        "--set=epochs=60",
+        "--out=ours",
+        "--no-plots",
+    )
     ours = read_csv("ours/history.csv")
     for engine in ("autograd", "backprop"):
         theirs = read_csv(train("moons-scratch", "epochs=60", f"engine={engine}") / "history.csv")
         for name in ("train_loss", "dev_loss"):
             assert column(ours, name) == pytest.approx(column(theirs, name), rel=1e-3)
 
-    data = load_builtin(make_config("moons-scratch").dataset)  # and with nothing but the file's own code
+    data = load_builtin(
+        make_config("moons-scratch").dataset
+    )  # and with nothing but the file's own code
     rows = data.rows_of(TRAIN)
     rng = np.random.default_rng(0)
     layers, loss, losses = [Linear(2, 100, rng), Logistic(), Linear(100, 1, rng)], BCE(), []

@@ -14,7 +14,11 @@ class Attributes:
     """NumPy, with gradients that only `backward` creates."""
 
     def __init__(self, factor=1):
-        self.W, self.b, self.factor = np.random.default_rng(1).normal(size=(3, 3)), np.zeros((1, 3)), factor
+        self.W, self.b, self.factor = (
+            np.random.default_rng(1).normal(size=(3, 3)),
+            np.zeros((1, 3)),
+            factor,
+        )
 
     def forward(self, x):
         self.x = x
@@ -38,7 +42,10 @@ class Tensors:
         return torch.matmul(x, self.params["W"]) + self.params["b"]
 
     def backward(self, d):
-        self.grads["W"], self.grads["b"] = self.factor * torch.matmul(self.inputs.T, d), torch.sum(d, dim=0)
+        self.grads["W"], self.grads["b"] = (
+            self.factor * torch.matmul(self.inputs.T, d),
+            torch.sum(d, dim=0),
+        )
         return torch.matmul(d, self.params["W"].T)
 
 
@@ -187,7 +194,9 @@ def test_a_loss_that_calls_its_models_backward(factor):
             return -(y.t() @ torch.log(p) + (1 - y).t() @ torch.log(1 - p)).squeeze(1) / len(p)
 
         def backward(self):
-            self.model.backward(factor * ((1 - self.y) / (1 - self.p) - self.y / self.p) / len(self.p))
+            self.model.backward(
+                factor * ((1 - self.y) / (1 - self.p) - self.y / self.p) / len(self.p)
+            )
 
     p, y = torch.tensor([[0.2], [0.7], [0.4]]), torch.tensor([[0.0], [1.0], [1.0]])
     assert bool(mlpcls.check_gradients(BCE(Tensors()), p, y)) == (factor == 1)

@@ -22,7 +22,10 @@ def traced(source, *assignments, options=()):
 def test_the_printed_numbers_follow_from_one_another():
     text = cli("trace", "moons-lab", "--set=hidden_size=2").stdout
     blocks = re.findall(r"^(\S+) = .*\n((?:[ \[].*\n)+)", text, re.MULTILINE)
-    v = {name: np.array([line.strip(" []").split() for line in lines.splitlines()], float) for name, lines in blocks}
+    v = {
+        name: np.array([line.strip(" []").split() for line in lines.splitlines()], float)
+        for name, lines in blocks
+    }
     by_calculator = {
         "z1": v["x"] @ v["W1"] + v["b1"],
         "a1": 1 / (1 + np.exp(-v["z1"])),
@@ -45,7 +48,11 @@ def test_the_printed_numbers_follow_from_one_another():
 def as_python(formula):
     """An update's formula as printed, such as `W1 − 0.2 g / (|g| + 1e-08), where g = dW1 + 0.1 W1`."""
     formula, _, g = formula.partition(", where g = ")
-    formula = re.sub(r"\bg\b", f"({g})", formula.replace("²", "**2")).replace("−", "-").replace("√", "sqrt")
+    formula = (
+        re.sub(r"\bg\b", f"({g})", formula.replace("²", "**2"))
+        .replace("−", "-")
+        .replace("√", "sqrt")
+    )
     return re.sub(r"(?<=[\d)]) (?=[\w(])", " * ", re.sub(r"\|(.*?)\|", r"abs(\1)", formula))
 
 
@@ -53,8 +60,20 @@ def as_python(formula):
 def test_the_step_is_that_of_training_and_its_formulas_hold(optimizer):
     table = {"a": [0.5, -1, 2, 0.3], "b": [1, 0.2, -0.7, 0.9], "y": list("pqrp")}
     source = write_table("t.csv", table)
-    settings = ["preset=textbook", "dataset.target=y", "dataset.split=[1,0,0]", "epochs=1", "hidden_size=[3,4]"]
-    settings += [f"optimizer={optimizer}", "weight_decay=0.1", "l1=0.01", "dropout=0.3", "label_smoothing=0.1"]
+    settings = [
+        "preset=textbook",
+        "dataset.target=y",
+        "dataset.split=[1,0,0]",
+        "epochs=1",
+        "hidden_size=[3,4]",
+    ]
+    settings += [
+        f"optimizer={optimizer}",
+        "weight_decay=0.1",
+        "l1=0.01",
+        "dropout=0.3",
+        "label_smoothing=0.1",
+    ]
     settings += ["class_weight=balanced", "layer_rates=true"]
     v, formulas = traced(source, *settings, options=["--rows=4"])
     trained = load_file(train(source, *settings) / "model.safetensors")
@@ -65,13 +84,17 @@ def test_the_step_is_that_of_training_and_its_formulas_hold(optimizer):
             worked = eval(as_python(formulas[name]), {"sqrt": np.sqrt, "sign": np.sign}, v)
             assert v[name] == pytest.approx(worked, abs=1e-4)
     assert v["delta3"] == pytest.approx(v["w"] * (v["p"] - v["t"]) / 4, abs=1e-6)
-    assert v["delta1"] == pytest.approx(v["delta2"] @ v["W2"].T * v["slope1"] * v["mask1"], abs=1e-6)
+    assert v["delta1"] == pytest.approx(
+        v["delta2"] @ v["W2"].T * v["slope1"] * v["mask1"], abs=1e-6
+    )
     assert v["dW2"] == pytest.approx(v["h1"].T @ v["delta2"], abs=1e-6)
 
 
 def test_row_weights_show_in_the_loss_and_its_gradient():
     source = write_table("t.csv", {"a": [0.5, -1, 2], "n": [1, 2, 6], "y": list("pqp")})
-    v, _ = traced(source, "preset=textbook", "dataset.target=y", "dataset.weight=n", "dataset.split=[1,0,0]")
+    v, _ = traced(
+        source, "preset=textbook", "dataset.target=y", "dataset.weight=n", "dataset.split=[1,0,0]"
+    )
     assert v["w"][:, 0] / v["w"][0] == pytest.approx([1, 2, 6])
     assert v["delta2"] == pytest.approx(v["w"] * (v["p"] - v["y"]) / 3, abs=1e-6)
 
@@ -86,7 +109,9 @@ def test_every_activation_has_its_formulas():
     v, _ = traced("moons", "activation=gelu")
     z = v["z1"]
     normal = (1 + np.vectorize(math.erf)(z / math.sqrt(2))) / 2
-    assert v["slope1"] == pytest.approx(normal + z * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi), abs=1e-5)
+    assert v["slope1"] == pytest.approx(
+        normal + z * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi), abs=1e-5
+    )
 
 
 def test_a_module_is_traced_layer_by_layer():
@@ -98,7 +123,9 @@ def test_a_module_is_traced_layer_by_layer():
     assert v["delta"] == pytest.approx((v["p"] - v["y"]) / 6, abs=1e-6)
     assert v["delta2"] == pytest.approx(v["delta3"] * (v["out2"] > 0), abs=1e-6)
     assert v["d_layer4.weight"] == pytest.approx(v["delta"].T @ v["out4"], abs=1e-6)
-    assert v["new_layer0.weight"] == pytest.approx(v["layer0.weight"] - 0.2 * v["d_layer0.weight"], abs=1e-6)
+    assert v["new_layer0.weight"] == pytest.approx(
+        v["layer0.weight"] - 0.2 * v["d_layer0.weight"], abs=1e-6
+    )
 
 
 def test_too_large_a_network_is_told_what_to_set():

@@ -46,14 +46,24 @@ def train_own(source, *assignments, out="run", status=0):
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
 def test_it_trains_as_a_plain_loop_does_with_batch_norm_in_both_modes(optimizer):
     write_net("nn.BatchNorm1d(12, affine=False), nn.Tanh()")
-    Path("net.py").write_text(Path("net.py").read_text().replace("super()", "torch.manual_seed(0); super()"))
-    settings = (f"optimizer={optimizer}", "lr=0.01", "weight_decay=0.01", "batch_size=160", "shuffle=false")
+    Path("net.py").write_text(
+        Path("net.py").read_text().replace("super()", "torch.manual_seed(0); super()")
+    )
+    settings = (
+        f"optimizer={optimizer}",
+        "lr=0.01",
+        "weight_decay=0.01",
+        "batch_size=160",
+        "shuffle=false",
+    )
     run = train_own("moons", "epochs=6", *settings)
 
     x, y = (torch.tensor(part).float() for part in make_moons(1000, noise=0.1, random_state=0))
     split = np.array([row["split"] for row in read_csv(run / "rows.csv")])
     net, criterion = runpy.run_path("net.py")["Net"](2, 1), torch.nn.BCEWithLogitsLoss()
-    kind, extra = (torch.optim.SGD, {"momentum": 0.9}) if optimizer == "sgd" else (torch.optim.AdamW, {})
+    kind, extra = (
+        (torch.optim.SGD, {"momentum": 0.9}) if optimizer == "sgd" else (torch.optim.AdamW, {})
+    )
     stepper, dev_losses = kind(net.parameters(), lr=0.01, weight_decay=0.01, **extra), []
     for _ in range(6):
         for rows in torch.tensor(np.flatnonzero(split == "train")).split(160):
@@ -63,9 +73,16 @@ def test_it_trains_as_a_plain_loop_does_with_batch_norm_in_both_modes(optimizer)
         dev_losses.append(criterion(net.eval()(x[split == "dev"])[:, 0], y[split == "dev"]).item())
     # Batch norm cancels the first bias's gradient, so Adam moves that bias by rounding noise alone.
     tolerance = 1e-5 if optimizer == "sgd" else 5e-3
-    np.testing.assert_allclose(column(read_csv(run / "history.csv"), "dev_loss"), dev_losses, atol=tolerance)
-    assert summary(run)["dev"]["loss"] == pytest.approx(dev_losses[summary(run)["best_epoch"] - 1], abs=tolerance)
-    assert load_file(run / "model.safetensors")["layers.1.num_batches_tracked"] == 4 * summary(run)["best_epoch"]
+    np.testing.assert_allclose(
+        column(read_csv(run / "history.csv"), "dev_loss"), dev_losses, atol=tolerance
+    )
+    assert summary(run)["dev"]["loss"] == pytest.approx(
+        dev_losses[summary(run)["best_epoch"] - 1], abs=tolerance
+    )
+    assert (
+        load_file(run / "model.safetensors")["layers.1.num_batches_tracked"]
+        == 4 * summary(run)["best_epoch"]
+    )
 
 
 def test_a_table_in_folds_and_nothing_stored_imports_the_module():
@@ -99,7 +116,8 @@ def test_a_resume_draws_the_same_dropout(monkeypatch):
     assert "--model net.py:Net" in refusal("train", "--resume", stopped)
     cli("train", "--resume", stopped, MODEL, "--no-plots")
     assert all(
-        (whole / name).read_bytes() == (stopped / name).read_bytes() for name in ("history.csv", "model.safetensors")
+        (whole / name).read_bytes() == (stopped / name).read_bytes()
+        for name in ("history.csv", "model.safetensors")
     )
 
 
@@ -130,7 +148,9 @@ def test_a_mistake_is_named(config, result, cause):
 
 def test_a_key_without_effect_is_told():
     write_net()
-    notes = cli("train", "iris", MODEL, *sets("epochs=1", "dropout=0.5"), "--no-plots", "--quiet").stderr
+    notes = cli(
+        "train", "iris", MODEL, *sets("epochs=1", "dropout=0.5"), "--no-plots", "--quiet"
+    ).stderr
     assert "no effect: dropout" in notes
 
 
@@ -140,7 +160,9 @@ def test_a_wrong_reference_is_refused():
     assert "Did you mean 'Net'" in refusal("train", "moons", "--model=net.py:net")
     assert "no file gone.py" in refusal("train", "moons", "--model=gone.py:Net")
     assert "net.py:Net" in refusal("train", "moons", "--model=net.py")
-    Path("other.py").write_text("from torch import nn\nmade = nn.Linear(2, 1)\ndef bare(): return made")
+    Path("other.py").write_text(
+        "from torch import nn\nmade = nn.Linear(2, 1)\ndef bare(): return made"
+    )
     assert "already made" in refusal("train", "moons", "--model=other.py:made")
     assert "two arguments" in refusal("train", "moons", "--model=other.py:bare")
 
@@ -151,7 +173,9 @@ def quick(**settings):
 
 def test_arguments_go_by_name_and_a_default_yields_only_to_the_user():
     def net(input_size=2, hidden_size=100, output_size=1):
-        return nn.Sequential(nn.Linear(input_size, hidden_size), nn.Tanh(), nn.Linear(hidden_size, output_size))
+        return nn.Sequential(
+            nn.Linear(input_size, hidden_size), nn.Tanh(), nn.Linear(hidden_size, output_size)
+        )
 
     def required(d, num_classes, hidden_size, dropout):
         return net(d, hidden_size, num_classes)
@@ -171,13 +195,24 @@ def test_arguments_go_by_name_and_a_default_yields_only_to_the_user():
 
 def test_a_sweep_varies_an_own_modules_width():
     cli("init", "net")
-    cli("sweep", "moons", MODEL, "--vary=hidden_size=1,5", "--set=epochs=3", "--seeds=1", "--no-plots", "--out=s")
+    cli(
+        "sweep",
+        "moons",
+        MODEL,
+        "--vary=hidden_size=1,5",
+        "--set=epochs=3",
+        "--seeds=1",
+        "--no-plots",
+        "--out=s",
+    )
     assert len({trial["dev_loss"] for trial in read_csv("s/trials.csv")}) == 2
 
 
 def test_inputs_changed_in_place_and_batches_of_one_row_do_no_harm():
     write_net("nn.BatchNorm1d(12), nn.Tanh()", "self.layers(x - 0.5).squeeze()")
-    wanted = read_csv(train_own("moons", "epochs=3", "batch_size=213", out="copied") / "history.csv")
+    wanted = read_csv(
+        train_own("moons", "epochs=3", "batch_size=213", out="copied") / "history.csv"
+    )
     write_net("nn.BatchNorm1d(12), nn.Tanh()", "self.layers(x.sub_(0.5)).squeeze()")
     run = train_own("moons", "epochs=3", "batch_size=213")
     assert read_csv(run / "history.csv") == wanted and "module" not in codes(run)
@@ -200,7 +235,9 @@ def test_a_silent_mistake_is_told_before_training_and_is_the_finding(result, wor
 
 def test_the_weights_before_a_wrong_backward_are_named():
     cli("init", "layers")
-    Path("wrong.py").write_text(Path("layers.py").read_text().replace("self.a * (1 - self.a)", "self.a"))
+    Path("wrong.py").write_text(
+        Path("layers.py").read_text().replace("self.a * (1 - self.a)", "self.a")
+    )
     notes = cli("train", "moons", "--model=wrong.py:tiny", "--set=epochs=1", "--no-plots").stderr
     assert "the gradient of 0.W, 0.b differs" in notes
 
@@ -216,11 +253,15 @@ def test_an_edited_module_is_noted():
 def test_layers_by_hand_get_the_figures_of_units_and_gradients_that_our_network_gets():
     cli("init", "layers")
     theirs, ours = (
-        mlpcls.train("moons-scratch", model=model, epochs=3, plots=False) for model in ("layers.py:twin", None)
+        mlpcls.train("moons-scratch", model=model, epochs=3, plots=False)
+        for model in ("layers.py:twin", None)
     )
     for name, artists in (("units", "images"), ("gradients", "lines")):
         drawn = [getattr(run.plot(name).axes[0], artists) for run in (theirs, ours)]
-        values = [[each.get_array() if name == "units" else each.get_ydata() for each in some] for some in drawn]
+        values = [
+            [each.get_array() if name == "units" else each.get_ydata() for each in some]
+            for some in drawn
+        ]
         np.testing.assert_allclose(*values, atol=1e-5)
     assert "units" in theirs.figures and "units" not in quick(model=nn.Linear).figures
 
@@ -239,8 +280,14 @@ class HandSGD:
     [
         ({"loss_fn": nn.BCEWithLogitsLoss(reduction="sum"), "lr": 0.2 / 640}, {}),
         ({"loss_fn": lambda z, y: nn.functional.softplus((1 - 2 * y) * z[:, 0]).mean()}, {}),
-        ({"loss_fn": nn.functional.cross_entropy, "loss": "cross_entropy"}, {"loss": "cross_entropy"}),
-        ({"optimizer": lambda parameters: torch.optim.Adam(parameters, 0.03)}, {"optimizer": "adam", "lr": 0.03}),
+        (
+            {"loss_fn": nn.functional.cross_entropy, "loss": "cross_entropy"},
+            {"loss": "cross_entropy"},
+        ),
+        (
+            {"optimizer": lambda parameters: torch.optim.Adam(parameters, 0.03)},
+            {"optimizer": "adam", "lr": 0.03},
+        ),
         ({"optimizer": HandSGD}, {"lr": 0.1, "momentum": 0}),
     ],
 )
@@ -255,7 +302,10 @@ def test_an_own_loss_or_optimizer_trains_as_the_same_one_of_ours(own, same):
     [
         ({"loss_fn": nn.functional.cross_entropy}, "cross_entropy"),
         ({"loss_fn": nn.BCELoss()}, "not probabilities"),
-        ({"loss_fn": lambda p, y: -(y * p.log() + (1 - y) * (1 - p).log()).mean()}, "not probabilities"),
+        (
+            {"loss_fn": lambda p, y: -(y * p.log() + (1 - y) * (1 - p).log()).mean()},
+            "not probabilities",
+        ),
         ({"loss_fn": nn.BCEWithLogitsLoss(reduction="none")}, "one finite number"),
         ({"optimizer": torch.optim.Adam, "lr": 0.1}, "sets its lr"),
         ({"optimizer": HandSGD([])}, "makes an optimizer"),
@@ -269,4 +319,7 @@ def test_a_loss_or_optimizer_that_would_train_wrongly_is_refused(own, words):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_it_trains_on_cuda():
     write_net()
-    assert summary(train_own("moons", "device=cuda", "epochs=200", "folds=2"))["test"]["accuracy"] > 0.95
+    assert (
+        summary(train_own("moons", "device=cuda", "epochs=200", "folds=2"))["test"]["accuracy"]
+        > 0.95
+    )

@@ -69,7 +69,9 @@ def test_on_random_labels_the_dev_score_is_chance(more):
         )
         (fitted,) = fit([experiment], encoded)
         honest.append((fitted.held_out.argmax(1) == encoded.labels).mean())
-        optimistic.append((encoded.log_probabilities(fitted.classifier, "dev").argmax(1) == encoded.labels).mean())
+        optimistic.append(
+            (encoded.log_probabilities(fitted.classifier, "dev").argmax(1) == encoded.labels).mean()
+        )
     assert np.mean(honest) < 0.52 < 0.55 < np.mean(optimistic)
 
 
@@ -93,11 +95,15 @@ def test_a_folds_labels_choose_nothing_for_that_fold(monkeypatch):
 
     rng = np.random.default_rng(0)
     lead = fit([experiment], encoded)[0].lead
-    noisy = [metrics.log_softmax(lead.at_best + rng.normal(size=lead.at_best.shape)) for _ in range(3)]
+    noisy = [
+        metrics.log_softmax(lead.at_best + rng.normal(size=lead.at_best.shape)) for _ in range(3)
+    ]
     trained = [dataclasses.replace(lead, at_best=each, held_out=each) for each in noisy]
     folds, labels = encoded.fold_of_dev_row, encoded.labels[encoded.rows["dev"]]
     one, other = (
-        selection.held_out(trained, selection.DevRows(each, folds, np.ones(len(labels))), calibrates=True)
+        selection.held_out(
+            trained, selection.DevRows(each, folds, np.ones(len(labels))), calibrates=True
+        )
         for each in (labels, labels ^ (folds == 0))
     )
     np.testing.assert_array_equal(one[folds == 0], other[folds == 0])
@@ -108,22 +114,33 @@ def test_shares_come_near_the_best_that_scipy_finds():
     rng = np.random.default_rng(0)
     truth, labels = rng.normal(size=(2_000, 3)), rng.integers(3, size=2_000)
     truth[np.arange(2_000), labels] += 1
-    probabilities = np.exp(metrics.log_softmax(np.stack([truth + rng.normal(0, s, truth.shape) for s in (1, 1.5, 9)])))
+    probabilities = np.exp(
+        metrics.log_softmax(np.stack([truth + rng.normal(0, s, truth.shape) for s in (1, 1.5, 9)]))
+    )
 
     def brier(shares):
         return ((np.tensordot(shares, probabilities, 1) - np.eye(3)[labels]) ** 2).mean()
 
-    on_simplex = {"bounds": [(0, 1)] * 3, "constraints": {"type": "eq", "fun": lambda shares: shares.sum() - 1}}
+    on_simplex = {
+        "bounds": [(0, 1)] * 3,
+        "constraints": {"type": "eq", "fun": lambda shares: shares.sum() - 1},
+    }
     wanted = optimize.minimize(brier, np.ones(3) / 3, tol=1e-10, **on_simplex).x
-    np.testing.assert_allclose(selection.greedy_shares(probabilities, labels, np.ones(2_000)), wanted, atol=0.05)
+    np.testing.assert_allclose(
+        selection.greedy_shares(probabilities, labels, np.ones(2_000)), wanted, atol=0.05
+    )
 
 
 def test_cuts_are_those_of_scikit_learns_tree():
     rng = np.random.default_rng(0)
     x = rng.integers(200, size=3_000)
     labels = (x // 37 + (rng.random(3_000) < 0.2)) % 3
-    tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=5, min_samples_leaf=10).fit(x[:, None], labels)
-    assert tree_cuts(x, labels, 4, SURE_GAIN).tolist() == sorted(np.ceil(tree.tree_.threshold[tree.tree_.feature == 0]))
+    tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=5, min_samples_leaf=10).fit(
+        x[:, None], labels
+    )
+    assert tree_cuts(x, labels, 4, SURE_GAIN).tolist() == sorted(
+        np.ceil(tree.tree_.threshold[tree.tree_.feature == 0])
+    )
     assert not len(tree_cuts(x, rng.permutation(labels) % 2, 4, SURE_GAIN))
 
 
@@ -155,7 +172,9 @@ def test_a_portfolio_is_told_stored_and_repeated():
     assert len(tried) == 5 and sum(each["share"] for each in tried) == pytest.approx(1)
     assert "that network and 4 more recipes" in result.stderr
     kept = {part.name: part.share for part in Classifier.load(run / "model.safetensors").parts}
-    assert kept == {each["name"]: each["share"] for each in tried if each["share"]} and len(kept) > 1
+    assert (
+        kept == {each["name"]: each["share"] for each in tried if each["share"]} and len(kept) > 1
+    )
     assert summary(run)["history_of"] == max(kept, key=kept.get)
 
     rows = read_csv(run / "rows.csv")
@@ -164,14 +183,24 @@ def test_a_portfolio_is_told_stored_and_repeated():
         column(predict(run, "t.csv"), "p_dog")[is_test], column(rows, "p_dog")[is_test], atol=1e-6
     )
     is_right = [row["label"] == row["prediction"] for row in rows if row["split"] == "dev"]
-    assert np.mean(is_right) == json.loads(cli("evaluate", run, "--split=dev", "--json").stdout)["accuracy"]
-    assert (train(run / "config.yaml") / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
+    assert (
+        np.mean(is_right)
+        == json.loads(cli("evaluate", run, "--split=dev", "--json").stdout)["accuracy"]
+    )
+    assert (train(run / "config.yaml") / "model.safetensors").read_bytes() == (
+        run / "model.safetensors"
+    ).read_bytes()
     assert len(summary(train(run / "config.yaml", "hidden_size=4"))["recipes"]) == 1
 
 
 @pytest.mark.parametrize(
     ("assignments", "is_portfolio"),
-    [([], True), (["seed=1", "costs=balanced"], True), (["lr=0.01"], False), (["preset=textbook"], False)],
+    [
+        ([], True),
+        (["seed=1", "costs=balanced"], True),
+        (["lr=0.01"], False),
+        (["preset=textbook"], False),
+    ],
 )
 def test_whoever_describes_a_network_gets_just_that(assignments, is_portfolio):
     assert (len(lay_out(pets(), *assignments)[0].recipes) > 1) == is_portfolio
@@ -201,14 +230,18 @@ def test_a_large_run_counts_each_row_once_and_repeats_from_its_config(large):
     splits = [row["split"] for row in read_csv(run / "rows.csv")]
     assert [splits.count(split) for split in ("train", "dev", "test")] == [10_800, 1_200, 3_000]
     assert json.loads(cli("evaluate", run, "--split=dev", "--json").stdout)["accuracy"] > 0.7
-    assert (train(run / "config.yaml") / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
+    assert (train(run / "config.yaml") / "model.safetensors").read_bytes() == (
+        run / "model.safetensors"
+    ).read_bytes()
 
 
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
 def test_plateau_trains_twice_as_long_as_the_dev_loss_takes_to_level_off(engine):
     settings = ("schedule=plateau", "epochs=200", "lr=0.5", "batch_size=64", f"engine={engine}")
     losses = column(read_csv(train("moons", *settings) / "history.csv"), "dev_loss")
-    first_level_epoch = next(i + 1 for i in range(1, len(losses)) if losses[i] > 0.99 * losses[i - 1])
+    first_level_epoch = next(
+        i + 1 for i in range(1, len(losses)) if losses[i] > 0.99 * losses[i - 1]
+    )
     assert len(losses) == 2 * first_level_epoch < 200
 
 
@@ -224,7 +257,9 @@ def test_every_recipe_learns_whatever_the_optimizer(optimizer):
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=(2, 300))
     table = write_table("t.csv", {"a": a, "b": b, "y": (a > b) * 1})
-    run = train(table, f"optimizer={optimizer}", "recipes=8", "folds=2", "engine=backprop", target="y")
+    run = train(
+        table, f"optimizer={optimizer}", "recipes=8", "folds=2", "engine=backprop", target="y"
+    )
     assert not [each for each in summary(run)["recipes"][1:] if each["dev_accuracy"] < 0.9]
 
 
@@ -232,11 +267,23 @@ def test_on_few_texts_with_rare_words_the_default_keeps_up_with_tf_idf():
     rng = np.random.default_rng(3)
     words = ["".join(rng.choice(list("abcdefghiklmnoprstu"), 6)) for _ in range(400)]
     y = rng.integers(0, 2, 900)
-    texts = [" ".join([*rng.choice(words[100:], 5), *rng.choice(words[50 * k : 50 * k + 50], 2)]) for k in y]
-    run = train(write_table("t.csv", {"text": texts[:150], "y": y[:150]}), "dataset.split=[1,0,0]", target="y")
+    texts = [
+        " ".join([*rng.choice(words[100:], 5), *rng.choice(words[50 * k : 50 * k + 50], 2)])
+        for k in y
+    ]
+    run = train(
+        write_table("t.csv", {"text": texts[:150], "y": y[:150]}),
+        "dataset.split=[1,0,0]",
+        target="y",
+    )
     predicted = column(predict(run, write_table("new.csv", {"text": texts[150:]})), "prediction")
-    reference = make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4)), LogisticRegression(C=10))
-    assert np.mean(predicted == y[150:]) > reference.fit(texts[:150], y[:150]).score(texts[150:], y[150:]) - 0.02
+    reference = make_pipeline(
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4)), LogisticRegression(C=10)
+    )
+    assert (
+        np.mean(predicted == y[150:])
+        > reference.fit(texts[:150], y[:150]).score(texts[150:], y[150:]) - 0.02
+    )
 
 
 def test_an_interruption_loses_no_finished_recipe(monkeypatch):
@@ -287,15 +334,28 @@ def slow_epochs(monkeypatch):
 
 
 def test_minutes_settle_the_recipes_and_the_stored_config_repeats_them(slow_epochs):
-    cli("train", "t.csv", *sets(*QUICK, "hidden_size=[96,96]"), "--minutes=8", "--no-plots", "--out=run")
+    cli(
+        "train",
+        "t.csv",
+        *sets(*QUICK, "hidden_size=[96,96]"),
+        "--minutes=8",
+        "--no-plots",
+        "--out=run",
+    )
     assert 0.5 * 480 < slow_epochs.seconds <= 1.1 * 480
     stored = yaml.safe_load(Path("run/config.yaml").read_text())
-    assert stored["recipes"] == len(summary(Path("run"))["recipes"]) > 2 and stored["minutes"] is None
-    assert (train("run/config.yaml") / "model.safetensors").read_bytes() == Path("run/model.safetensors").read_bytes()
+    assert (
+        stored["recipes"] == len(summary(Path("run"))["recipes"]) > 2 and stored["minutes"] is None
+    )
+    assert (train("run/config.yaml") / "model.safetensors").read_bytes() == Path(
+        "run/model.safetensors"
+    ).read_bytes()
 
 
 def test_too_few_minutes_are_refused_at_once(slow_epochs, monkeypatch):
-    monkeypatch.setattr(checkpoint, "FIRST_SAVE_SECONDS", 0)  # as when the first epoch has to compile
+    monkeypatch.setattr(
+        checkpoint, "FIRST_SAVE_SECONDS", 0
+    )  # as when the first epoch has to compile
     Path("outputs").mkdir()
     assert "even one recipe needs" in refusal("train", "t.csv", *sets(*QUICK), "--minutes=0.5")
     assert slow_epochs.seconds == 20
@@ -310,7 +370,8 @@ def test_a_slow_start_is_no_reason_to_refuse(slow_epochs):
 def test_the_number_of_cores_changes_no_bit_of_a_portfolio():
     write_table("t.csv", pets())
     runs = [
-        train("t.csv", *QUICK, "recipes=5", "engine=backprop", *more) for more in (["threads=1"], ["threads=8"], [])
+        train("t.csv", *QUICK, "recipes=5", "engine=backprop", *more)
+        for more in (["threads=1"], ["threads=8"], [])
     ]
     assert len({(run / "model.safetensors").read_bytes() for run in runs}) == 1
 
@@ -331,16 +392,23 @@ def test_an_interrupt_loses_no_finished_recipe_however_many_cores_there_are():
 def test_without_dev_rows_xor_is_learnt_and_the_last_epoch_is_kept():
     write_table("xor.csv", {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "y": [0, 1, 1, 0]})
     for preset in ("textbook", "tabular"):
-        run = train("xor.csv", "dataset.split=[1,0,0]", f"preset={preset}", "epochs=200", target="y")
+        run = train(
+            "xor.csv", "dataset.split=[1,0,0]", f"preset={preset}", "epochs=200", target="y"
+        )
         assert [row["prediction"] for row in predict(run, "xor.csv")] == list("0110")
         assert (summary(run)["best_epoch"], summary(run)["dev"]) == (200, None)
-    assert summary(train("moons", "dataset.split=[800,0,200]", "epochs=400"))["test"]["accuracy"] > 0.97
+    assert (
+        summary(train("moons", "dataset.split=[800,0,200]", "epochs=400"))["test"]["accuracy"]
+        > 0.97
+    )
 
 
 def test_roc_auc_picks_the_checkpoint():
     from sklearn.metrics import roc_auc_score
 
-    experiment, encoded = lay_out(pets(200), "preset=textbook", "monitor=roc_auc", "epochs=30", "lr=3")
+    experiment, encoded = lay_out(
+        pets(200), "preset=textbook", "monitor=roc_auc", "epochs=30", "lr=3"
+    )
     dev, areas = encoded.rows["dev"], []
 
     def measure(state):
@@ -348,4 +416,6 @@ def test_roc_auc_picks_the_checkpoint():
         areas.append(roc_auc_score(encoded.labels[dev], logits[0, :, 0]))
 
     (fitted,) = fit([experiment], encoded, measure)
-    assert areas[fitted.lead.best_epochs[0] - 1] == pytest.approx(max(areas)) and max(areas) > areas[0]
+    assert (
+        areas[fitted.lead.best_epochs[0] - 1] == pytest.approx(max(areas)) and max(areas) > areas[0]
+    )

@@ -41,7 +41,13 @@ def job_and_twin(engine, **settings):
         **settings,
     )
     job = Job(
-        config, SHAPE, [Member(np.arange(40), np.arange(5), (0, 0), 0.002)], INPUTS, LABELS, np.ones(40), np.ones(3)
+        config,
+        SHAPE,
+        [Member(np.arange(40), np.arange(5), (0, 0), 0.002)],
+        INPUTS,
+        LABELS,
+        np.ones(40),
+        np.ones(3),
     )
     return job, build(SHAPE, initial_state(job).weights[0])
 
@@ -49,29 +55,50 @@ def job_and_twin(engine, **settings):
 def assert_trains_alike(job, twin, optimizer, schedule=None):
     for _ in range(20):
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(twin(torch.tensor(INPUTS)), torch.tensor(LABELS).long()).backward()
+        torch.nn.functional.cross_entropy(
+            twin(torch.tensor(INPUTS)), torch.tensor(LABELS).long()
+        ).backward()
         optimizer.step()
         if schedule:
             schedule.step()
-    for path, ours in SHAPE.module_tensors(train_members(job, initial_state(job)).weights[0]).items():
+    for path, ours in SHAPE.module_tensors(
+        train_members(job, initial_state(job)).weights[0]
+    ).items():
         torch.testing.assert_close(ours, twin.get_parameter(path), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
 def test_warmup_is_a_linear_rise_before_the_cosine(engine):
     job, twin = job_and_twin(engine, warmup=0.25, schedule="cosine")
-    optimizer, schedulers = torch.optim.AdamW(twin.parameters(), lr=0.002, weight_decay=0), torch.optim.lr_scheduler
-    rise, fall = schedulers.LinearLR(optimizer, 1 / 5, total_iters=4), schedulers.CosineAnnealingLR(optimizer, 15)
+    optimizer, schedulers = (
+        torch.optim.AdamW(twin.parameters(), lr=0.002, weight_decay=0),
+        torch.optim.lr_scheduler,
+    )
+    rise, fall = (
+        schedulers.LinearLR(optimizer, 1 / 5, total_iters=4),
+        schedulers.CosineAnnealingLR(optimizer, 15),
+    )
     assert_trains_alike(job, twin, optimizer, schedulers.SequentialLR(optimizer, [rise, fall], [5]))
 
 
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
 def test_layer_rates_are_those_that_the_docs_state(engine):
     job, twin = job_and_twin(engine, layer_rates=True, weight_decay=2)
-    stated = {"weight0": ((128 / 20) ** 0.5, 1), "weight1": (4, 1), "bias0": (1, 0), "bias1": (1, 0)}
-    stated |= {"scale": (64, 6), "lookup": (4, 1)} | dict.fromkeys(("frequency", "phase", "mix"), (1, 0.1))
+    stated = {
+        "weight0": ((128 / 20) ** 0.5, 1),
+        "weight1": (4, 1),
+        "bias0": (1, 0),
+        "bias1": (1, 0),
+    }
+    stated |= {"scale": (64, 6), "lookup": (4, 1)} | dict.fromkeys(
+        ("frequency", "phase", "mix"), (1, 0.1)
+    )
     groups = [  # PyTorch's decay grows with a group's rate, and ours doesn't
-        {"params": [twin.get_parameter(SHAPE.module_path(name))], "lr": 0.002 * rate, "weight_decay": 2 * decay / rate}
+        {
+            "params": [twin.get_parameter(SHAPE.module_path(name))],
+            "lr": 0.002 * rate,
+            "weight_decay": 2 * decay / rate,
+        }
         for name, (rate, decay) in stated.items()
     ]
     assert_trains_alike(job, twin, torch.optim.AdamW(groups))
@@ -80,23 +107,36 @@ def test_layer_rates_are_those_that_the_docs_state(engine):
 def test_ranked_scaling_is_the_mean_of_the_robust_value_and_the_rank():
     x = np.random.default_rng(0).lognormal(size=1_000)
     config = make_config(
-        write_table("t.csv", {"x": x, "y": ["p", "q"] * 500}), "scaling=ranked", "dataset.split=[800,200,0]", target="y"
+        write_table("t.csv", {"x": x, "y": ["p", "q"] * 500}),
+        "scaling=ranked",
+        "dataset.split=[800,200,0]",
+        target="y",
     )
     z = (x - np.median(x)) / stats.iqr(x)
     wanted = (z / np.sqrt(1 + z**2 / 9) + 3 * (stats.rankdata(x) / len(x) - 0.5)) / 2
-    np.testing.assert_allclose(encode_dataset(config, load_file(config.dataset)).inputs[:, 0], wanted, atol=0.04)
+    np.testing.assert_allclose(
+        encode_dataset(config, load_file(config.dataset)).inputs[:, 0], wanted, atol=0.04
+    )
 
 
 def test_the_temperature_is_the_one_that_scipy_finds():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 6, (5_000, 3))
-    labels, class_weights = (logits / 3 + rng.gumbel(size=logits.shape)).argmax(1), np.array([1, 1, 4.0])
+    labels, class_weights = (
+        (logits / 3 + rng.gumbel(size=logits.shape)).argmax(1),
+        np.array([1, 1, 4.0]),
+    )
 
     def loss(temperature):
-        return -class_weights[labels] @ special.log_softmax(logits / temperature, axis=1)[np.arange(5_000), labels]
+        return (
+            -class_weights[labels]
+            @ special.log_softmax(logits / temperature, axis=1)[np.arange(5_000), labels]
+        )
 
     wanted = optimize.minimize_scalar(loss, bounds=(0.1, 10)).x
-    assert fit_temperature(logits, labels, class_weights[labels]) == pytest.approx(wanted, rel=0.005)
+    assert fit_temperature(logits, labels, class_weights[labels]) == pytest.approx(
+        wanted, rel=0.005
+    )
 
 
 def test_calibration_undoes_label_smoothing_in_the_saved_model():
@@ -105,7 +145,10 @@ def test_calibration_undoes_label_smoothing_in_the_saved_model():
     truth = special.expit(3 * x)
     write_table("t.csv", {"x": x, "y": (rng.random(3_000) < truth) * 1})
     errors = [
-        np.abs(column(predict(train_table("t.csv", "label_smoothing=0.4", setting), "t.csv"), "p_1") - truth).mean()
+        np.abs(
+            column(predict(train_table("t.csv", "label_smoothing=0.4", setting), "t.csv"), "p_1")
+            - truth
+        ).mean()
         for setting in ("calibrate=true", "calibrate=false")
     ]
     assert errors[0] < 0.04 < 0.1 < errors[1]
@@ -117,17 +160,35 @@ def test_a_group_stays_within_one_fold(grouped):
     rng = np.random.default_rng(0)
     patient = np.arange(600) // 6
     visits = rng.normal(size=(100, 8))[patient] + rng.normal(0, 0.01, (600, 8))
-    table = dict(zip("abcdefgh", visits.T, strict=True)) | {"patient": patient, "y": rng.integers(2, size=100)[patient]}
-    settings = ["dataset.repeats=apart", "dataset.group=patient" if grouped else "dataset.drop=patient"]
-    run = train(write_table("t.csv", table), *settings, "folds=4", "hidden_size=64", "epochs=40", "lr=0.03", target="y")
+    table = dict(zip("abcdefgh", visits.T, strict=True)) | {
+        "patient": patient,
+        "y": rng.integers(2, size=100)[patient],
+    }
+    settings = [
+        "dataset.repeats=apart",
+        "dataset.group=patient" if grouped else "dataset.drop=patient",
+    ]
+    run = train(
+        write_table("t.csv", table),
+        *settings,
+        "folds=4",
+        "hidden_size=64",
+        "epochs=40",
+        "lr=0.03",
+        target="y",
+    )
     accuracy = summary(run)["dev"]["accuracy"]
     assert accuracy < 0.7 if grouped else accuracy > 0.9
 
 
-@pytest.mark.parametrize(("name", "floor"), [("wine", 0.97), ("breast_cancer", 0.95), ("digits", 0.97), ("iris", 0.93)])
+@pytest.mark.parametrize(
+    ("name", "floor"), [("wine", 0.97), ("breast_cancer", 0.95), ("digits", 0.97), ("iris", 0.93)]
+)
 def test_the_default_keeps_its_accuracy_on_scikit_learns_tables(name, floor):
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-    x_train, x_test, y_train, y_test = train_test_split(x, y, test_size=0.4, stratify=y, random_state=0)
+    x_train, x_test, y_train, y_test = train_test_split(
+        x, y, test_size=0.4, stratify=y, random_state=0
+    )
     assert MLPClassifier().fit(x_train, y_train).score(x_test, y_test) >= floor
 
 
@@ -136,11 +197,17 @@ def test_auto_takes_a_gpu_for_large_jobs_only(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     jobs = [((16,), 640), ((64, 64), 5_000), ((512, 512), 100_000)]
     monkeypatch.setattr("mlpcls.training.devices._gpu_works", lambda: True)
-    placed = [place(Config(dataset="moons"), Architecture(2, (), hidden, 1, "tanh"), n) for hidden, n in jobs]
+    placed = [
+        place(Config(dataset="moons"), Architecture(2, (), hidden, 1, "tanh"), n)
+        for hidden, n in jobs
+    ]
     assert placed == [("cpu", "autograd"), ("cpu", "backprop"), ("cuda", "autograd")]
 
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_each_lab_runs_the_plain_loop(name):
     config = make_config(name)
-    assert build_experiment(config, encode_dataset(config, load_builtin(config.dataset))).config.engine == "autograd"
+    assert (
+        build_experiment(config, encode_dataset(config, load_builtin(config.dataset))).config.engine
+        == "autograd"
+    )

@@ -25,7 +25,15 @@ COMMANDS = (
 SOURCES = {
     "moons": ("boundary", "data", "loss", "accuracy", "gradients", "units"),
     "digits": ("weights", "mistakes"),
-    "churn": ("importance", "effects", "two_columns", "confusion", "precision_recall", "roc", "calibration"),
+    "churn": (
+        "importance",
+        "effects",
+        "two_columns",
+        "confusion",
+        "precision_recall",
+        "roc",
+        "calibration",
+    ),
     "overfit": ("last_epoch",),
     "sweep": ("curves",),
 }
@@ -50,8 +58,12 @@ def write_churn(path: Path, n: int = 3_000) -> None:
 
 def shrink(source: Path, name: str) -> None:
     with Image.open(source) as image:
-        small = image.resize((round(SCALE * image.width), round(SCALE * image.height)), Image.Resampling.LANCZOS)
-    small = small.convert("RGB").quantize(256, Image.Quantize.MEDIANCUT, kmeans=1)  # under half the bytes
+        small = image.resize(
+            (round(SCALE * image.width), round(SCALE * image.height)), Image.Resampling.LANCZOS
+        )
+    small = small.convert("RGB").quantize(
+        256, Image.Quantize.MEDIANCUT, kmeans=1
+    )  # under half the bytes
     small.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
 
 
@@ -60,7 +72,9 @@ if __name__ == "__main__":
         folder = Path(temporary)
         write_churn(folder / "churn.csv")
         for command in COMMANDS:
-            subprocess.run([sys.executable, "-m", "mlpcls", *shlex.split(command)], cwd=folder, check=True)
+            subprocess.run(
+                [sys.executable, "-m", "mlpcls", *shlex.split(command)], cwd=folder, check=True
+            )
         for run, names in SOURCES.items():
             for name in names:
                 shrink(folder / run / f"{name}.png", name)

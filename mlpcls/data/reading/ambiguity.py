@@ -20,7 +20,9 @@ from mlpcls.errors import InputError
 N_SAMPLED = 1_000  # cells of a column
 PLAIN_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", re.ASCII)
 DAY_AND_MONTH = re.compile(r"(?:[A-Za-z]+\.?,?\s+)?(\d\d?)([-/. ])\s?(\d\d?)[-/. ]\s?\d\d")
-FAR = 10  # a value is far if it is this many times training's maximum, or its minimum divided by this
+FAR = (
+    10  # a value is far if it is this many times training's maximum, or its minimum divided by this
+)
 
 Choice = TypeVar("Choice")
 log = logging.getLogger(__name__)
@@ -37,7 +39,9 @@ class Evidence(Generic[Choice]):
     @property
     def majority(self) -> Choice | None:
         """The reading that nearly all unambiguous cells have."""
-        return next((choice for choice, n in self.counts.items() if n >= 0.9 * self.counts.total()), None)
+        return next(
+            (choice for choice, n in self.counts.items() if n >= 0.9 * self.counts.total()), None
+        )
 
     @property
     def proven(self) -> Choice | None:
@@ -49,7 +53,9 @@ class Evidence(Generic[Choice]):
 
 def sample_cells(cells: pl.Series) -> list[str]:
     """An evenly spaced sample."""
-    return (cells if len(cells) <= N_SAMPLED else cells.gather_every(math.ceil(len(cells) / N_SAMPLED))).to_list()
+    return (
+        cells if len(cells) <= N_SAMPLED else cells.gather_every(math.ceil(len(cells) / N_SAMPLED))
+    ).to_list()
 
 
 def consensus(evidence: Mapping[str, Evidence[Choice]], n_rows: int) -> Choice | None:
@@ -61,9 +67,14 @@ def consensus(evidence: Mapping[str, Evidence[Choice]], n_rows: int) -> Choice |
 
 def decimal_evidence(cells: pl.Series) -> Evidence[str]:
     examined = sample_cells(cells)
-    if len(examined) < len(cells) and sum("." in cell or "," in cell for cell in examined) < N_SAMPLED / 10:
+    if (
+        len(examined) < len(cells)
+        and sum("." in cell or "," in cell for cell in examined) < N_SAMPLED / 10
+    ):
         examined = sample_cells(cells.filter(cells.str.contains("[.,]")))  # find the rare marks
-    others = list(itertools.filterfalse(PLAIN_DECIMAL.fullmatch, examined))  # a fast path for the usual case
+    others = list(
+        itertools.filterfalse(PLAIN_DECIMAL.fullmatch, examined)
+    )  # a fast path for the usual case
     evidence = Evidence[str](+collections.Counter(point=len(examined) - len(others)), [])
     for cell in others:
         parsed = numbers.parse(cell) if "." in cell or "," in cell else None
@@ -84,7 +95,9 @@ def implied_decimal(cells: pl.Series, evidence: Evidence[str], hint: str | None)
     parsed = [each for cell in sample_cells(cells) if (each := numbers.parse(cell))]
     whole = [abs(each.point) for each in parsed if each.point == each.comma != 0]
     n_distinct = len(set(evidence.ambiguous))
-    looks_grouped = len(whole) >= 2 and max(whole) < 1000 and n_distinct >= 5 and not evidence.counts
+    looks_grouped = (
+        len(whole) >= 2 and max(whole) < 1000 and n_distinct >= 5 and not evidence.counts
+    )
     if "," in evidence.ambiguous[0]:
         return None if hint == "comma" and (looks_grouped or evidence.majority == "point") else hint
     if hint == "comma":
@@ -110,7 +123,9 @@ def date_order_evidence(cells: pl.Series) -> Evidence[bool]:
         if parts := DAY_AND_MONTH.match(cell):
             first, second = int(parts[1]), int(parts[3])
             marks[parts[2]] += 1
-            paddings |= {"03" if len(part) == 2 else "3" for part in (parts[1], parts[3]) if int(part) < 10}
+            paddings |= {
+                "03" if len(part) == 2 else "3" for part in (parts[1], parts[3]) if int(part) < 10
+            }
             if (first > 12) != (second > 12):
                 evidence.counts[first > 12] += 1
             elif first != second and first <= 12:
@@ -124,7 +139,11 @@ def implied_order(evidence: Evidence[bool]) -> bool | None:
     is_dotted = evidence.style.endswith(".")
     if not evidence.counts:
         return True if is_dotted or not evidence.ambiguous else None
-    return evidence.majority if len(evidence.ambiguous) <= 4 or (is_dotted and evidence.majority) else None
+    return (
+        evidence.majority
+        if len(evidence.ambiguous) <= 4 or (is_dotted and evidence.majority)
+        else None
+    )
 
 
 def ambiguous_date_error(name: str, evidence: Evidence[bool]) -> InputError:
@@ -145,12 +164,16 @@ def first_known(*choices: Choice | None) -> Choice | None:
 def clock_start(cells: Iterable[str]) -> str:
     """Whether 12:30 starts with hours or minutes: whichever keeps it nearer to the column's 1:20:00."""
     clocks = [
-        [float(part) for part in cell.split(":")] for cell in cells if re.fullmatch(r"\d+(:\d\d){1,2}(\.\d+)?", cell)
+        [float(part) for part in cell.split(":")]
+        for cell in cells
+        if re.fullmatch(r"\d+(:\d\d){1,2}(\.\d+)?", cell)
     ]
     short = [first + second / 60 for first, second, *third in clocks if not third]
     long = [first + second / 60 + third[0] / 3600 for first, second, *third in clocks if third]
     if not short:
-        return "hours" if long and 5 < np.median(long) < 24 else "minutes"  # times of day, or a stopwatch
+        return (
+            "hours" if long and 5 < np.median(long) < 24 else "minutes"
+        )  # times of day, or a stopwatch
     if len(long) < 2 and len(short) > 4:
         long = []
     if not long:
@@ -161,7 +184,9 @@ def clock_start(cells: Iterable[str]) -> str:
 
 def only_fit(readings: Mapping[Choice, np.ndarray], trained: Format) -> Choice | None:
     """The reading that gives values like training's, if only one does."""
-    fitting = [choice for choice, values in readings.items() if trained.fraction_in_range(values) >= 0.9]
+    fitting = [
+        choice for choice, values in readings.items() if trained.fraction_in_range(values) >= 0.9
+    ]
     return fitting[0] if len(fitting) == 1 else None
 
 
@@ -170,13 +195,18 @@ def best_fit(readings: Mapping[Choice, np.ndarray], trained: Format) -> Choice |
     if (only := only_fit(readings, trained)) is not None or not trained.span:
         return only
     _, low, high, _ = trained.span
-    shares = {choice: np.mean((values >= low) & (values <= high)) for choice, values in readings.items()}
+    shares = {
+        choice: np.mean((values >= low) & (values <= high)) for choice, values in readings.items()
+    }
     best, second = sorted(shares, key=shares.__getitem__, reverse=True)[:2]
     return best if shares[best] - shares[second] >= 0.5 else None
 
 
 def adapt(
-    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], options: ReadOptions, hint: str | None
+    trained: Mapping[str, Format],
+    chunk: Mapping[str, pl.Series],
+    options: ReadOptions,
+    hint: str | None,
 ) -> dict[str, Format]:
     """A model's formats, adapted to how this chunk is written. `hint` is the mark that the separator implies."""
     if any(fmt.version == 1 for fmt in trained.values()):
@@ -201,7 +231,11 @@ def adapt(
     usual_mark = consensus(marks, n_rows)
     for name, evidence in marks.items():
         fmt = trained[name]
-        mark = options.decimal or evidence.proven or _decimal_that_fits(name, fmt, evidence, usual_mark, hint)
+        mark = (
+            options.decimal
+            or evidence.proven
+            or _decimal_that_fits(name, fmt, evidence, usual_mark, hint)
+        )
         fmt = replace(fmt, decimal=mark, is_decimal_set=options.decimal is not None)
         adapted[name] = _adapt_units(name, fmt, chunk[name])
     usual_order = consensus(orders, n_rows)
@@ -224,12 +258,16 @@ def unresolved(adapted: Mapping[str, Format], chunk: Mapping[str, pl.Series]) ->
     return {name: fmt for name, fmt in adapted.items() if shows_nothing(chunk[name], fmt)}
 
 
-def _decimal_that_fits(name: str, trained: Format, evidence: Evidence[str], usual: str | None, hint: str | None) -> str:
+def _decimal_that_fits(
+    name: str, trained: Format, evidence: Evidence[str], usual: str | None, hint: str | None
+) -> str:
     """By training's range, then by how this file and training's were written, and last by training's usual values."""
     if not evidence.ambiguous:
         return usual or trained.decimal
     cells = pl.Series(evidence.ambiguous)
-    readings = {mark: numbers.read(cells, replace(trained, decimal=mark)) for mark in ("point", "comma")}
+    readings = {
+        mark: numbers.read(cells, replace(trained, decimal=mark)) for mark in ("point", "comma")
+    }
     as_trained = trained.decimal if trained.had_marks and hint == trained.decimal_hint else None
     expected = usual or as_trained or ("point" if hint == "point" else None)
     mark = only_fit(readings, trained) or expected
@@ -242,7 +280,9 @@ def _decimal_that_fits(name: str, trained: Format, evidence: Evidence[str], usua
     return mark
 
 
-def _order_that_fits(name: str, trained: Format, evidence: Evidence[bool], usual: bool | None) -> bool:
+def _order_that_fits(
+    name: str, trained: Format, evidence: Evidence[bool], usual: bool | None
+) -> bool:
     """New dates often lie past training's, so its range can cast doubt on an order, but never choose one."""
     if not evidence.counts and not evidence.ambiguous:
         return trained.dayfirst
@@ -251,14 +291,21 @@ def _order_that_fits(name: str, trained: Format, evidence: Evidence[bool], usual
     if usual is not None:
         return usual
     # Dates in another style come from another program, which may well have another order.
-    if trained.date_style not in (evidence.style, evidence.style[-1:]) and evidence.style != trained.date_style[-1:]:
+    if (
+        trained.date_style not in (evidence.style, evidence.style[-1:])
+        and evidence.style != trained.date_style[-1:]
+    ):
         dayfirst = implied_order(evidence)
         if dayfirst is None:
             raise ambiguous_date_error(name, evidence)
         return dayfirst
-    is_contradicted = evidence.majority not in (None, trained.dayfirst) and len(evidence.ambiguous) <= 4
+    is_contradicted = (
+        evidence.majority not in (None, trained.dayfirst) and len(evidence.ambiguous) <= 4
+    )
     cells = pl.Series(sorted(set(evidence.ambiguous))[:N_SAMPLED])
-    readings = {order: dates.read(cells, replace(trained, dayfirst=order)) for order in (True, False)}
+    readings = {
+        order: dates.read(cells, replace(trained, dayfirst=order)) for order in (True, False)
+    }
     if is_contradicted or only_fit(readings, trained) not in (None, trained.dayfirst):
         raise ambiguous_date_error(name, evidence)
     return trained.dayfirst
@@ -286,7 +333,10 @@ def _adapt_units(name: str, trained: Format, column: pl.Series) -> Format:
                 fmt = _adapt_percentages(name, fmt, unit, values)
         elif not unit and is_usual:
             fmt = _adapt_bare_numbers(name, fmt, values)
-        elif not trained.unit and by_unit.keys() <= {"", unit}:  # training may have had it, without saying so
+        elif not trained.unit and by_unit.keys() <= {
+            "",
+            unit,
+        }:  # training may have had it, without saying so
             fits = is_usual and trained.fraction_in_range(values) >= 0.5
             if fits or numbers.is_currency(unit):
                 fmt = replace(fmt, divisors=fmt.divisors | {unit: 1.0})
@@ -312,7 +362,11 @@ def _adapt_percentages(name: str, trained: Format, unit: str, values: np.ndarray
         return trained
     divisor = best_fit({1.0: values, 100.0: values / 100}, trained) or trained.divisors.get(unit)
     if divisor is None:
-        advice = "Write it as training did, without the sign." if unit else "Write it with a percent sign."
+        advice = (
+            "Write it as training did, without the sign."
+            if unit
+            else "Write it with a percent sign."
+        )
         raise InputError(
             f"column {name!r}: {values[0]:g}{unit} could be {values[0]:g} or {values[0] / 100:g}, "
             f"where training had {_range(trained)}. {advice}"
@@ -324,14 +378,21 @@ def _adapt_percentages(name: str, trained: Format, unit: str, values: np.ndarray
 
 def _adapt_durations(name: str, trained: Format, column: pl.Series) -> Format:
     cells = pl.Series([cell for cell in sample_cells(column) if cell], dtype=pl.String)
-    if len(cells) and not cells.cast(pl.Float64, strict=False).null_count():  # a sheet holds durations as days
+    if (
+        len(cells) and not cells.cast(pl.Float64, strict=False).null_count()
+    ):  # a sheet holds durations as days
         as_days = replace(trained, kind="number", clock="")
         return _adapt_bare_numbers(name, as_days, cells.cast(pl.Float64).to_numpy())
-    readings = {start: parsing.read_values(cells, replace(trained, clock=start)) for start in ("hours", "minutes")}
+    readings = {
+        start: parsing.read_values(cells, replace(trained, clock=start))
+        for start in ("hours", "minutes")
+    }
     differs = np.abs(readings["hours"] - readings["minutes"]) > 0
     if differs.any():
         start = only_fit({start: values[differs] for start, values in readings.items()}, trained)
-        if start not in (None, trained.clock) and _is_far(readings[trained.clock][differs], trained):
+        if start not in (None, trained.clock) and _is_far(
+            readings[trained.clock][differs], trained
+        ):
             return replace(trained, clock=start)
     if _is_far(readings[trained.clock], trained) and trained.kind == "number" and len(cells) > 1:
         raise InputError(
@@ -356,4 +417,6 @@ def _range(trained: Format) -> str:
 
 
 def _log_reading(name: str, cell: str, value: float) -> None:
-    log.info(f"column {name!r}: {cell} is read as {value:g}, which fits the values that training had.")
+    log.info(
+        f"column {name!r}: {cell} is read as {value:g}, which fits the values that training had."
+    )

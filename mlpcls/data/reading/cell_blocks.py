@@ -50,7 +50,9 @@ class Block:
 
     def rows(self, indices: Sequence[int] | np.ndarray) -> list[list[str]]:
         padded = self.cells[np.asarray(indices, np.int64)].rows()
-        return [list(row[: self.lengths[index]]) for row, index in zip(padded, indices, strict=True)]
+        return [
+            list(row[: self.lengths[index]]) for row, index in zip(padded, indices, strict=True)
+        ]
 
 
 def blocks_of(rows: Sequence[Sequence[str]], lines: Sequence[int], path: Path) -> Iterator[Block]:
@@ -60,14 +62,18 @@ def blocks_of(rows: Sequence[Sequence[str]], lines: Sequence[int], path: Path) -
     for start in range(0, len(rows), step):
         part = rows[start : start + step]
         columns = list(itertools.zip_longest(*part, fillvalue="")) or [("",) * len(part)]
-        cells = pl.DataFrame([pl.Series(str(j), column, pl.String) for j, column in enumerate(columns)])
+        cells = pl.DataFrame(
+            [pl.Series(str(j), column, pl.String) for j, column in enumerate(columns)]
+        )
         lengths = np.array([len(row) for row in part])
         yield Block(_cleaned(cells), lengths, np.array(lines[start : start + step]))
 
 
 def _cleaned(cells: pl.DataFrame) -> pl.DataFrame:
     cells = cells.select(pl.all().str.strip_chars())
-    guarded = itertools.compress(cells.columns, cells.select(pl.all().str.starts_with("'").any()).row(0))
+    guarded = itertools.compress(
+        cells.columns, cells.select(pl.all().str.starts_with("'").any()).row(0)
+    )
     return cells.with_columns(pl.col(name).str.replace(GUARDED_FORMULA, "$1") for name in guarded)
 
 
@@ -77,21 +83,33 @@ def choose_separator(head: str, given: str | None, wanted: set[str]) -> str:
         return SEPARATOR_NAMES.get(given, given)
     if declared := EXCEL_SEPARATOR.match(head):
         return declared[1]
-    head = re.sub(r'"\w*\(?\[[^"]*("|\Z)', '""', head)  # a quoted vector is long, and may span lines
+    head = re.sub(
+        r'"\w*\(?\[[^"]*("|\Z)', '""', head
+    )  # a quoted vector is long, and may span lines
     lines = [line for line in head.split("\n") if line.strip()]
     lines = [line for line in lines if not line.startswith("# ")] or lines
-    start = past_long_preamble([re.split(r"[,;\t|]", line.replace('"', "")) for line in lines[:N_PREAMBLE]], wanted)
+    start = past_long_preamble(
+        [re.split(r"[,;\t|]", line.replace('"', "")) for line in lines[:N_PREAMBLE]], wanted
+    )
     lines = lines[start : start + 80]
     if not lines or _is_one_column(lines, wanted):
         return NO_SEPARATOR
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines[: max(len(lines) - 1, 2)]]  # the last may be cut short
-    even = [mark for mark in SEPARATORS if mark in unquoted[0] and len({line.count(mark) for line in unquoted}) == 1]
+    unquoted = [
+        re.sub(r'"[^"]*"', "", line) for line in lines[: max(len(lines) - 1, 2)]
+    ]  # the last may be cut short
+    even = [
+        mark
+        for mark in SEPARATORS
+        if mark in unquoted[0] and len({line.count(mark) for line in unquoted}) == 1
+    ]
     if len(even) == 1 and even != [" "]:
         return even[0]
 
     import clevercsv  # slow to import, and most files don't need it
 
-    sample = "\n".join(re.sub(r" *([,;|\t]) *", r"\1", line[:2000]) for line in lines)  # padding would pass for one
+    sample = "\n".join(
+        re.sub(r" *([,;|\t]) *", r"\1", line[:2000]) for line in lines
+    )  # padding would pass for one
     dialect = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
     return (dialect.delimiter if dialect else "") or ","
 
@@ -101,7 +119,9 @@ def past_long_preamble(rows: list[list[str]], wanted: set[str]) -> int:
     sizes = [len(row) - row.count("") for row in rows]
     for index, row in enumerate(rows if wanted else []):
         if any(name_key(cell) in wanted for cell in row):
-            return index if index >= MAX_HEADER_ROW and sizes[index] > np.median(sizes[:index]) else 0
+            return (
+                index if index >= MAX_HEADER_ROW and sizes[index] > np.median(sizes[:index]) else 0
+            )
     return 0
 
 
@@ -130,7 +150,11 @@ def text_blocks(source: TableFile, encoding: str, separator: str) -> Iterator[Bl
                 is_aligned |= separator == "\t" and _tabs_are_padding(text)
             if is_aligned:
                 padded = pl.Series(text.split("\n")).str.strip_chars()
-                text = "\n".join(padded.str.replace_all(r"[ \t]+" if separator == " " else r"\t+", separator).to_list())
+                text = "\n".join(
+                    padded.str.replace_all(
+                        r"[ \t]+" if separator == " " else r"\t+", separator
+                    ).to_list()
+                )
             if separator in "\t|" and '"' in text and source.version > 2:
                 text = _with_literal_quotes(text, separator)
             if block := _split_strictly(text, separator, line, source.path):
@@ -153,7 +177,9 @@ def _read_block(file: IO[str], separator: str, path: Path) -> str:
 
 def _tabs_are_padding(text: str) -> bool:
     """Whether doubled tabs only align columns: rows then differ in their number of tabs, but not of values."""
-    rows = [line.strip().split("\t") for line in text[: 2**20].split("\n")[:-1] if "\t" in line.strip()]
+    rows = [
+        line.strip().split("\t") for line in text[: 2**20].split("\n")[:-1] if "\t" in line.strip()
+    ]
     return len({len(row) for row in rows}) > 1 and len({sum(map(bool, row)) for row in rows}) == 1
 
 
@@ -176,7 +202,9 @@ def _split_strictly(text: str, separator: str, first_line: int, path: Path) -> B
     mark = rf"\x{{{ord(separator):x}}}"
     cell = rf'(?:{QUOTED_CELL}|[^"{mark}]*)'
     lines = pl.Series(text.split("\n")[:-1], dtype=pl.String)
-    if not separator.isascii() or ('"' in text and not lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all()):
+    if not separator.isascii() or (
+        '"' in text and not lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all()
+    ):
         return None
     # Polars doesn't tell a short row from one that ends in empty cells, so the separators are counted here.
     unquoted = lines.str.replace_all(QUOTED_CELL, "") if '"' in text else lines
@@ -194,7 +222,11 @@ def _split_strictly(text: str, separator: str, first_line: int, path: Path) -> B
         missing_columns="insert",
         raise_if_empty=False,
     ).fill_null("")
-    return Block(_cleaned(cells), lengths, first_line + np.arange(len(lines))) if len(cells) == len(lines) else None
+    return (
+        Block(_cleaned(cells), lengths, first_line + np.arange(len(lines)))
+        if len(cells) == len(lines)
+        else None
+    )
 
 
 def _split_leniently(
@@ -203,16 +235,22 @@ def _split_leniently(
     """Rows, their lines, and how many lines were read: more than the text has, if a quoted cell runs past it."""
     csv.field_size_limit(limits.LINE_CHARACTERS)
     mark = re.escape(separator)
-    unpadded = re.sub(rf'(?m)((?:^|{mark}) *"(?:[^"]++|"")*+"?) *(?={mark}|$)', r"\1", text)  # spaces after a quote
+    unpadded = re.sub(
+        rf'(?m)((?:^|{mark}) *"(?:[^"]++|"")*+"?) *(?={mark}|$)', r"\1", text
+    )  # spaces after a quote
     block_lines = [line + "\n" for line in unpadded.split("\n")[:-1]]
-    reader = csv.reader(itertools.chain(block_lines, file), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        itertools.chain(block_lines, file), delimiter=separator, skipinitialspace=True, strict=True
+    )
     rows, lines = [], []
     try:
         while reader.line_num < len(block_lines):
             lines.append(first_line + reader.line_num)
             rows.append(next(reader))
     except csv.Error:
-        raise InputError(f'{path}, line {lines[-1]}: a quote (") opens a cell and is not closed at its end.') from None
+        raise InputError(
+            f'{path}, line {lines[-1]}: a quote (") opens a cell and is not closed at its end.'
+        ) from None
     return rows, lines, reader.line_num
 
 
@@ -226,18 +264,28 @@ def sheet_blocks(source: TableFile, name: str | None, wanted: set[str]) -> Itera
         _check_workbook_size(file, path)
         with path.open("rb") if isinstance(file, Path) else file as opened:
             opened.seek(0)
-            book = CalamineWorkbook.from_filelike(opened)  # which goes by the contents, and not by the suffix
-        sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]  # and no charts
+            book = CalamineWorkbook.from_filelike(
+                opened
+            )  # which goes by the contents, and not by the suffix
+        sheets = [
+            each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet
+        ]  # and no charts
         names = [each.name for each in sheets]
         if not names or name not in (None, *names):
-            raise InputError(f"{path}: no sheet {name!r}.{suggest(str(name), names)} The sheets are {brief(names)}.")
+            raise InputError(
+                f"{path}: no sheet {name!r}.{suggest(str(name), names)} The sheets are {brief(names)}."
+            )
         shown = [each.name for each in sheets if raw or each.visible == SheetVisibleEnum.Visible]
         name = name or _choose_sheet(book, shown or names, wanted, path)
-        has_merges = source.suffix != ".ods" and not raw  # calamine doesn't know them in OpenDocument files
+        has_merges = (
+            source.suffix != ".ods" and not raw
+        )  # calamine doesn't know them in OpenDocument files
         sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: can't be read as a spreadsheet ({error}).") from None
-    rows = _rows(sheet, sheet.merged_cell_ranges if has_merges else []) if sheet.height else iter([])
+    rows = (
+        _rows(sheet, sheet.merged_cell_ranges if has_merges else []) if sheet.height else iter([])
+    )
     line = 1
     while batch := list(itertools.islice(rows, max(1000, 2**20 // max(sheet.width, 1)))):
         yield from blocks_of(batch, range(line, line + len(batch)), path)
@@ -247,7 +295,9 @@ def sheet_blocks(source: TableFile, name: str | None, wanted: set[str]) -> Itera
 def _rows(sheet: Any, merges: list[tuple[tuple[int, int], tuple[int, int]]]) -> Iterator[list[str]]:
     """A merged range holds its value throughout, unless it is a title: alone in its row, across several columns."""
     waiting = sorted(merges, reverse=True)
-    first_column = sheet.start[1]  # calamine leaves out the empty columns on the left, but not the rows above
+    first_column = sheet.start[
+        1
+    ]  # calamine leaves out the empty columns on the left, but not the rows above
     open_ranges: list[tuple[int, range, str]] = []  # each range's last row, columns and value
     for index, cells in enumerate(sheet.iter_rows()):
         row = [_cell_text(cell) for cell in cells]
@@ -274,8 +324,12 @@ def _check_workbook_size(file: Path | IO[bytes], path: Path) -> None:
             with archive.open(name) as entry:
                 corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', entry.read(4096))
             if corner:
-                width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(corner[1])))
-                limits.require_at_most(width * int(corner[2]), limits.SHEET_CELLS, f"{path}: cells in a sheet")
+                width = sum(
+                    (letter - 64) * 26**power for power, letter in enumerate(reversed(corner[1]))
+                )
+                limits.require_at_most(
+                    width * int(corner[2]), limits.SHEET_CELLS, f"{path}: cells in a sheet"
+                )
 
 
 def _choose_sheet(book: Any, names: list[str], wanted: set[str], path: Path) -> str:
@@ -285,13 +339,21 @@ def _choose_sheet(book: Any, names: list[str], wanted: set[str], path: Path) -> 
     for candidate in names:
         sheet = book.get_sheet_by_name(candidate, load_merged_cells=False)
         top = sheet.to_python(nrows=30)
-        found = max((len({name_key(_cell_text(cell)) for cell in row} & wanted) for row in top), default=0)
+        found = max(
+            (len({name_key(_cell_text(cell)) for cell in row} & wanted) for row in top), default=0
+        )
         fits[candidate] = (found, sheet.height if sheet.width > 1 else 0)
     most, tallest = max(fits.values())
     # A sheet that describes the columns holds their names too, but is far shorter than the data.
-    best = [candidate for candidate, (found, height) in fits.items() if found == most and height * 5 >= tallest]
+    best = [
+        candidate
+        for candidate, (found, height) in fits.items()
+        if found == most and height * 5 >= tallest
+    ]
     if len(best) > 1:
-        raise InputError(f"{path}: the table could be any of the sheets {brief(best)}. Set dataset.sheet.")
+        raise InputError(
+            f"{path}: the table could be any of the sheets {brief(best)}. Set dataset.sheet."
+        )
     return best[0]
 
 

@@ -48,7 +48,9 @@ class ColumnValues:
         distinct = cells.unique().to_list()
         self.known = {cell.casefold() for cell in (*distinct, *learnt) if not is_missing(cell)}
         self.are_categories = bool(learnt) or (len(cells) >= 4 and len(distinct) * 2 <= len(cells))
-        self.are_closed = len(cells) >= 20 and len(distinct) * 5 <= len(cells)  # so a new value is a surprise
+        self.are_closed = len(cells) >= 20 and len(distinct) * 5 <= len(
+            cells
+        )  # so a new value is a surprise
         self.have_spaces = sum(" " in cell for cell in distinct) * 4 > len(distinct)
         self.longest_learnt = max(map(len, learnt), default=np.inf)
 
@@ -63,7 +65,9 @@ class ColumnValues:
 class RowFilter:
     """Finds the rows under a header that are not data, by comparing them with what their columns hold."""
 
-    def __init__(self, cells: pl.DataFrame, expected: Mapping[int, Collection[str] | None], is_at_top: bool) -> None:
+    def __init__(
+        self, cells: pl.DataFrame, expected: Mapping[int, Collection[str] | None], is_at_top: bool
+    ) -> None:
         self.cells = cells
         self.is_filled = cells.select(pl.all() != "").to_numpy()
         self.expected = expected
@@ -74,7 +78,9 @@ class RowFilter:
     def keep_recurring_totals(self, counts: collections.Counter[str]) -> None:
         """Among words, an Average or a Total that recurs is a category. `counts` carries over from earlier blocks."""
         words = self.cells.to_series().filter(self.is_total).str.to_lowercase().to_list()
-        if words and 0 not in self.numeric and 0 not in self.expected:  # a model knows its own categories
+        if (
+            words and 0 not in self.numeric and 0 not in self.expected
+        ):  # a model knows its own categories
             counts.update(word for word in words if not word.startswith(("sub", "grand")))
         self.is_total[self.is_total] = [counts[word] < MIN_RECURRENCES for word in words]
 
@@ -83,7 +89,11 @@ class RowFilter:
         indices = range(self.cells.width)
         sample = self.cells[np.arange(0, len(self.cells), max(len(self.cells) // N_SAMPLED, 1))]
         examined = {*indices[:N_COLUMNS], *indices[-N_COLUMNS:]}
-        return {j for j in examined if self.expected.get(j, ()) is None or _are_numbers(sample.to_series(j).to_list())}
+        return {
+            j
+            for j in examined
+            if self.expected.get(j, ()) is None or _are_numbers(sample.to_series(j).to_list())
+        }
 
     @functools.cached_property
     def is_suspect(self) -> np.ndarray:
@@ -100,7 +110,9 @@ class RowFilter:
             has_word[filled] |= np.array([is_word(cell) for cell in cells], bool)
             with_number = filled[np.array([is_number_like(cell) for cell in cells], bool)]
             rows = np.setdiff1d(rows, with_number, assume_unique=True)
-        is_alone = self.is_filled[:, 0] & ~self.is_filled[:, 1:].any(axis=1) & (self.cells.width > 1)
+        is_alone = (
+            self.is_filled[:, 0] & ~self.is_filled[:, 1:].any(axis=1) & (self.cells.width > 1)
+        )
         is_suspect = self.is_total | is_alone
         is_suspect[rows] |= has_word[rows] | (rows < self.n_leading)
         return is_suspect
@@ -148,9 +160,15 @@ class RowFilter:
 
     def is_header_row(self, row: Sequence[str], min_unexpected: int) -> bool:
         """For a row under the header. A checkbox column, which holds only its own name, is no evidence."""
-        if self.has_number(row) or self.n_known(row, min_values=2) or any(map(self._is_code, range(len(row)), row)):
+        if (
+            self.has_number(row)
+            or self.n_known(row, min_values=2)
+            or any(map(self._is_code, range(len(row)), row))
+        ):
             return False
-        return self._has_word_for_number(row) or self.n_unexpected(row) >= min(min_unexpected, sum(map(bool, row)))
+        return self._has_word_for_number(row) or self.n_unexpected(row) >= min(
+            min_unexpected, sum(map(bool, row))
+        )
 
     def _has_word_for_number(self, row: Sequence[str]) -> bool:
         return any(is_word(row[j]) and row[j].lower() not in BOOLEANS for j in self.numeric)
@@ -171,7 +189,8 @@ class RowFilter:
         if not any(rest):
             return self._is_lone_title(first)
         has_name = any(
-            cell and j not in self.numeric and not self.values_of(j).are_categories for j, cell in enumerate(row)
+            cell and j not in self.numeric and not self.values_of(j).are_categories
+            for j, cell in enumerate(row)
         )
         return self._has_word_for_number(row) and (not has_name or self.is_title(first))
 
@@ -186,7 +205,9 @@ class RowFilter:
 
     def is_title(self, cell: str) -> bool:
         """For a row's first cell."""
-        return bool(NOTE.match(cell)) or (" " in cell and is_word(cell) and not self.values_of(0).have_spaces)
+        return bool(NOTE.match(cell)) or (
+            " " in cell and is_word(cell) and not self.values_of(0).have_spaces
+        )
 
 
 def _are_numbers(cells: list[str]) -> bool:
@@ -215,7 +236,12 @@ class CellGrid:
     """
 
     def __init__(
-        self, source: TableFile, blocks: Iterator[Block], wanted: set[str], has_header: bool | None, hint: str | None
+        self,
+        source: TableFile,
+        blocks: Iterator[Block],
+        wanted: set[str],
+        has_header: bool | None,
+        hint: str | None,
     ) -> None:
         self.table = table = Table(str(source.path), [], iter([]), decimal_hint=hint)
         self.wanted = wanted
@@ -227,12 +253,16 @@ class CellGrid:
         first = next((block for block in blocks if block.is_filled.any()), None)
         if first is None:
             raise InputError(f"{table.origin}: the file is empty.")
-        self.blocks = itertools.chain(iter([first]), blocks, [None])  # an iterator, so that the first is freed
+        self.blocks = itertools.chain(
+            iter([first]), blocks, [None]
+        )  # an iterator, so that the first is freed
         self.start = start = self._find_header(first, has_header)
         header = start.names or []
         # A column with neither a name nor a value is only a stray separator.
         is_used = first.is_filled[start.first_row :, : start.width].any(axis=0)
-        self.used_columns = sorted({*np.flatnonzero(is_used).tolist(), *(j for j, name in enumerate(header) if name)})
+        self.used_columns = sorted(
+            {*np.flatnonzero(is_used).tolist(), *(j for j, name in enumerate(header) if name)}
+        )
         given = [" ".join(header[j].split()) if header[j:] else "" for j in self.used_columns]
         table.names = distinct_names(given)
         table.has_header = start.names is not None
@@ -253,7 +283,9 @@ class CellGrid:
         rows = block.rows(indices)
         start = past_long_preamble(rows, self.wanted)
         indices, rows = indices[start:], rows[start:]
-        n_comments = len(list(itertools.takewhile(lambda row: row[0].partition(" ")[0] == "#", rows[:-1])))
+        n_comments = len(
+            list(itertools.takewhile(lambda row: row[0].partition(" ")[0] == "#", rows[:-1]))
+        )
         width = _usual_width(rows[n_comments:])
         if n_comments and self.version > 1:
             first, rows[n_comments - 1] = _past_comments(rows[:n_comments], rows[n_comments], width)
@@ -266,7 +298,9 @@ class CellGrid:
         n_wanted = [_n_wanted(row, self.wanted) for row in rows[:MAX_HEADER_ROW]]
         uppers = [i - 1 for i in full if _has_row_above(rows, i) and self.version > 1]
         top = max(full + uppers, key=lambda i: n_wanted[i])
-        below = (row for row in rows[top + 1 :] if len(row) >= width - 1 and (len(row) > 1 or width == 1))
+        below = (
+            row for row in rows[top + 1 :] if len(row) >= width - 1 and (len(row) > 1 or width == 1)
+        )
         body = [rows[top], *below]
         n_text_rows = _n_text_rows(body)
         is_short = len(rows[top]) == width - 1
@@ -312,7 +346,9 @@ class CellGrid:
         is_ragged = is_kept & ((block.lengths < width) | block.is_filled[:, width:].any(axis=1))
         is_kept &= ~is_ragged
 
-        cells = block.cells.with_columns(pl.lit("").alias(str(j)) for j in range(block.cells.width, width))
+        cells = block.cells.with_columns(
+            pl.lit("").alias(str(j)) for j in range(block.cells.width, width)
+        )
         cells = cells.select(str(j) for j in self.used_columns)
         row_filter = RowFilter(cells.filter(is_kept), self.table.expected, is_at_top)
         if self.version > 2:
@@ -321,12 +357,16 @@ class CellGrid:
         others = self._non_data_rows(row_filter, is_at_top, is_last)
         indices = np.flatnonzero(is_kept)[others]
         if is_at_top:  # further header rows may be repeated too
-            self.headings |= {_keys(row) for row in block.rows(indices[others == np.arange(len(others))])}
+            self.headings |= {
+                _keys(row) for row in block.rows(indices[others == np.arange(len(others))])
+            }
         is_kept[indices] = False
 
         if self.start.width == width == 1:
             is_kept |= is_below & is_empty & _are_missing_values(block, is_last)
-        self.table.skipped_lines += block.lines[is_below & ~is_kept & (~is_empty | (block.lengths > 1))].tolist()
+        self.table.skipped_lines += block.lines[
+            is_below & ~is_kept & (~is_empty | (block.lengths > 1))
+        ].tolist()
         lines = block.lines[is_kept]
         jumps = np.flatnonzero(np.diff(lines, prepend=-1) != 1)
         self.table.lines |= {self.n_rows + int(row): lines[row] for row in jumps}
@@ -337,9 +377,15 @@ class CellGrid:
         """Files that were joined, and pages of a report, repeat their header and titles."""
         repeats = np.zeros(len(block.lengths), bool)
         header = [cell for cell in self.start.names or [] if cell]
-        starts = {cell for keys in self.headings for cell in keys[:1]} | {name.lower() for name in header}
-        leads = block.cells.to_series(min(self.used_columns[0], block.cells.width - 1)).str.to_lowercase()
-        alike = np.flatnonzero(leads.is_in([*starts, *(f"# {start}" for start in starts)]).to_numpy())
+        starts = {cell for keys in self.headings for cell in keys[:1]} | {
+            name.lower() for name in header
+        }
+        leads = block.cells.to_series(
+            min(self.used_columns[0], block.cells.width - 1)
+        ).str.to_lowercase()
+        alike = np.flatnonzero(
+            leads.is_in([*starts, *(f"# {start}" for start in starts)]).to_numpy()
+        )
         for index, row in zip(alike.tolist(), block.rows(alike), strict=True):
             repeats[index] = self._is_heading(row, header, block.lines[index])
         return repeats
@@ -350,7 +396,11 @@ class CellGrid:
         keys = _keys(row[self.used_columns[0] :])
         if keys in self.headings or _keys(row) in self.headings:
             return True
-        if len(row) >= len(header) > 1 and sorted(keys) == sorted(_keys(header)) and all(map(is_word, keys)):
+        if (
+            len(row) >= len(header) > 1
+            and sorted(keys) == sorted(_keys(header))
+            and all(map(is_word, keys))
+        ):
             raise InputError(
                 f"{self.table.origin}, line {line}: the header is repeated with its columns in another order. "
                 "Put the parts of the file in one order."
@@ -358,11 +408,18 @@ class CellGrid:
         return False
 
     def _non_data_rows(self, row_filter: RowFilter, is_at_top: bool, is_last: bool) -> np.ndarray:
-        others = np.array(row_filter.non_data_rows(is_last, self.version) if len(row_filter.cells) else [], np.int64)
-        if is_at_top and len(others) == len(row_filter.cells):  # then they are data, with the wrong columns
+        others = np.array(
+            row_filter.non_data_rows(is_last, self.version) if len(row_filter.cells) else [],
+            np.int64,
+        )
+        if is_at_top and len(others) == len(
+            row_filter.cells
+        ):  # then they are data, with the wrong columns
             return others[:0]
         if self.version == 1:  # it skipped only those at the end of the table
-            is_footer = others == np.arange(len(row_filter.cells) - len(others), len(row_filter.cells))
+            is_footer = others == np.arange(
+                len(row_filter.cells) - len(others), len(row_filter.cells)
+            )
             others = others[is_footer & is_last]
         return others[others > 0] if is_at_top and self.is_headerless else others
 
@@ -402,7 +459,9 @@ def _past_comments(comments: list[Row], below: Row, width: int) -> tuple[int, Ro
     names = last[1:] if last[0] == "#" else [last[0].removeprefix("# "), *last[1:]]
     if len(names) == width and not any(map(is_word, below)) and not names[0].startswith("of "):
         return len(comments) - 1, names
-    is_header = len(last) == width and (width > 2 or last[0] == "#" or _n_filled(last) == 2)  # such as "# of rooms"
+    is_header = len(last) == width and (
+        width > 2 or last[0] == "#" or _n_filled(last) == 2
+    )  # such as "# of rooms"
     return len(comments) - is_header, last
 
 
@@ -439,7 +498,11 @@ def _usual_width(rows: list[Row]) -> int:
 def _full_rows(rows: list[Row], width: int) -> list[int]:
     """The top rows that are too well filled to be titles, or else the first row."""
     usual = np.median([_n_filled(row) for row in rows])
-    full = [i for i, row in enumerate(rows[:MAX_HEADER_ROW]) if len(row) >= width - 1 and _n_filled(row) > usual / 2]
+    full = [
+        i
+        for i, row in enumerate(rows[:MAX_HEADER_ROW])
+        if len(row) >= width - 1 and _n_filled(row) > usual / 2
+    ]
     return full or [0]
 
 
@@ -449,14 +512,22 @@ def _is_continued(names: Row, below: list[Row], wanted: set[str]) -> bool:
         return False
     row = below[0]
     counts = collections.Counter(names)
-    supplied = {name_key(cell) for j, cell in enumerate(row) if cell and (not names[j] or counts[names[j]] > 1)}
+    supplied = {
+        name_key(cell)
+        for j, cell in enumerate(row)
+        if cell and (not names[j] or counts[names[j]] > 1)
+    }
     if not supplied:
         return False
     rows = [each for each in below if len(each) == len(names)]
     cells = pl.DataFrame(rows, schema={str(j): pl.String for j in range(len(names))}, orient="row")
     row_filter = RowFilter(cells, {}, is_at_top=True)
     has_missing_names = (supplied & wanted) - {name_key(name) for name in names}
-    return not row_filter.has_number(row) if has_missing_names else row_filter.is_header_row(row, min_unexpected=1)
+    return (
+        not row_filter.has_number(row)
+        if has_missing_names
+        else row_filter.is_header_row(row, min_unexpected=1)
+    )
 
 
 def _joined(upper: Row, lower: Row, wanted: set[str]) -> Row:
@@ -474,7 +545,9 @@ def _joined(upper: Row, lower: Row, wanted: set[str]) -> Row:
             usual = below
         else:
             usual = group if group and n_spread[group] == 1 else both
-        names.append(next((name for name in (usual, below, above, both) if name_key(name) in wanted), usual))
+        names.append(
+            next((name for name in (usual, below, above, both) if name_key(name) in wanted), usual)
+        )
     return names
 
 
@@ -490,7 +563,9 @@ def _n_text_rows(rows: list[Row]) -> int:
     numeric = [column for column in columns if _holds_numbers(column[n_leading:])]
     n_words = [sum(is_word(column[i]) for column in numeric) for i in range(n_leading)]
     n_numbers = [sum(is_number_like(column[i]) for column in numeric) for i in range(n_leading)]
-    if not n_leading or not n_words[0] or n_words[0] * 2 < n_numbers[0]:  # a data row may have a stray word
+    if (
+        not n_leading or not n_words[0] or n_words[0] * 2 < n_numbers[0]
+    ):  # a data row may have a stray word
         return 0
     for i in range(1, n_leading):
         # Below the header, a row with a stray word among missing values is still data, and is known by its categories.
@@ -511,7 +586,11 @@ def _looks_like_header(rows: list[Row]) -> bool:
     if len(rows[0]) > 2 and filled == [str(i) for i in range(len(filled))]:
         return True  # pandas numbers its columns
     columns = _columns(rows)
-    under_words = [column for column in columns if any(map(str.isalpha, column[0])) and not is_missing(column[0])]
+    under_words = [
+        column
+        for column in columns
+        if any(map(str.isalpha, column[0])) and not is_missing(column[0])
+    ]
     repeating = [column for column in under_words if len(set(column[1:])) * 2 <= len(column)]
     if not repeating and len(under_words) < len(columns):
         return False

@@ -20,7 +20,9 @@ class Text:
     @classmethod
     def from_cells(cls, cells: Iterable[str]) -> "Text":
         codes: dict[str, int] = {}
-        return cls(np.array([codes.setdefault(cell, len(codes)) for cell in cells], np.int32), list(codes))
+        return cls(
+            np.array([codes.setdefault(cell, len(codes)) for cell in cells], np.int32), list(codes)
+        )
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -56,9 +58,13 @@ class Format:
 
     # Numbers
     is_decimal_set: bool = False  # by the user, so that cells with the other mark are not numbers
-    divisors: dict[str, float] = field(default_factory=dict)  # by unit, or "" for none, where the usual one is wrong
+    divisors: dict[str, float] = field(
+        default_factory=dict
+    )  # by unit, or "" for none, where the usual one is wrong
     # Dates, and durations, which are numbers of days
-    clock: str = ""  # in durations and times of day, whether 12:30 starts with "hours" or with "minutes"
+    clock: str = (
+        ""  # in durations and times of day, whether 12:30 starts with "hours" or with "minutes"
+    )
     first_year: int = 1970  # of the century in which two-digit years fall
     has_zones: bool = False
     zone_hours: float = 0.0  # the usual offset from UTC
@@ -66,13 +72,19 @@ class Format:
     shape: list[int] = field(default_factory=list)  # such as [384], or [28, 28] for an image
 
     # What training saw
-    span: list[float] = field(default_factory=list)  # the minimum, 5th and 95th percentile, and maximum
+    span: list[float] = field(
+        default_factory=list
+    )  # the minimum, 5th and 95th percentile, and maximum
     is_whole: bool = False
     is_declared: bool = False  # as numeric, whatever else it holds
-    odd_units: list[str] = field(default_factory=list)  # units that it couldn't convert, and treated as missing
+    odd_units: list[str] = field(
+        default_factory=list
+    )  # units that it couldn't convert, and treated as missing
     had_marks: bool = False  # points or commas in numbers
     decimal_hint: str | None = None  # the mark that its file's separator implied
-    date_style: str = ""  # "03/" for 03/04/2020, and "3." for 3.4.2020. Empty if its dates had no such order
+    date_style: str = (
+        ""  # "03/" for 03/04/2020, and "3." for 3.4.2020. Empty if its dates had no such order
+    )
 
     def with_span(self, values: np.ndarray) -> "Format":
         """Record the range of the training values."""
@@ -89,15 +101,21 @@ class Format:
         least, *_, greatest = self.span
         margin = (greatest - least) / 2
         fits = (values >= least - margin) & (values <= greatest + margin)
-        return float(np.mean(fits & (np.abs(values - values.round()) < 1e-6) if self.is_whole else fits))
+        return float(
+            np.mean(fits & (np.abs(values - values.round()) < 1e-6) if self.is_whole else fits)
+        )
 
 
 def concatenate(parts: Sequence[Column]) -> Column:
     texts = [part for part in parts if isinstance(part, Text)]
-    return concatenate_text(texts) if texts else np.concatenate([np.asarray(part) for part in parts])
+    return (
+        concatenate_text(texts) if texts else np.concatenate([np.asarray(part) for part in parts])
+    )
 
 
 def concatenate_text(parts: Sequence[Text]) -> Text:
     codes: dict[str, int] = {}
-    joined = [text.map([codes.setdefault(value, len(codes)) for value in text.values]) for text in parts]
+    joined = [
+        text.map([codes.setdefault(value, len(codes)) for value in text.values]) for text in parts
+    ]
     return Text(np.concatenate(joined, dtype=np.int32), list(codes))

@@ -42,7 +42,9 @@ ZONES = {
     10: "AEST", 11: "AEDT", 12: "NZST", 13: "NZDT", -4: "EDT", -5: "EST CDT", -6: "CST MDT", -7: "MST PDT", -8: "PST",
 }  # fmt: skip
 ZONE_HOURS = {name: float(hours) for hours, names in ZONES.items() for name in names.split()}
-IN_DIGITS = r"^(\d{4})(\d\d)(\d\d)(?:[ T_]?(\d\d):?(\d\d)?:?(\d\d)?)?(?:\.0+)?$"  # 20210104, or with a time
+IN_DIGITS = (
+    r"^(\d{4})(\d\d)(\d\d)(?:[ T_]?(\d\d):?(\d\d)?:?(\d\d)?)?(?:\.0+)?$"  # 20210104, or with a time
+)
 EXCEL_1970 = 25_569  # the day number that Excel gives to 1970-01-01
 AMOUNT = r"\d+(?:\.\d+)?"
 DURATION = (
@@ -52,13 +54,18 @@ DURATION = (
     rf"(?:(?<seconds>{AMOUNT})\s?(?:seconds?|secs?|s))?"
     r"(?:(?<first>\d+):(?<second>[0-5]\d(?:\.\d+)?)(?::(?<third>[0-5]\d(?:\.\d+)?))?)?$"
 )
-ISO_PERIOD = re.compile(rf"(?i)(?<![^-])P(?:{AMOUNT}[YMWD])+(?=T|$)")  # an M before the T is a month
+ISO_PERIOD = re.compile(
+    rf"(?i)(?<![^-])P(?:{AMOUNT}[YMWD])+(?=T|$)"
+)  # an M before the T is a month
 PERIOD_DAYS = {"Y": 365.25, "M": 365.25 / 12, "W": 7, "D": 1}
 # 12:30, 1h 5m or PT5M, and not a lone 5 m, which is a number with a unit.
 DURATION_LIKE = re.compile(
-    r"-?(\d+:\d\d[\d:.,]*$|\d+\s?(d|h|m)[a-z]*,?\s?\+?\d|PT?\d[\d.YWDTHMS]*[YWDHMS]$)", re.IGNORECASE
+    r"-?(\d+:\d\d[\d:.,]*$|\d+\s?(d|h|m)[a-z]*,?\s?\+?\d|PT?\d[\d.YWDTHMS]*[YWDHMS]$)",
+    re.IGNORECASE,
 )
-TWO_DIGIT_YEAR = r"^(?:\d\d?[-/. ]\s?(?:\d\d?|\p{L}+\.?)[-/. ]\s?|\p{L}+\.?[ -]\d\d?,?[ -])(\d\d)(?:$|[\s,T])"
+TWO_DIGIT_YEAR = (
+    r"^(?:\d\d?[-/. ]\s?(?:\d\d?|\p{L}+\.?)[-/. ]\s?|\p{L}+\.?[ -]\d\d?,?[ -])(\d\d)(?:$|[\s,T])"
+)
 
 
 def read(cells: pl.Series, fmt: Format) -> np.ndarray:
@@ -71,7 +78,9 @@ def read(cells: pl.Series, fmt: Format) -> np.ndarray:
         local, zones = split_zones(distinct)
         parsed = plain_days(_with_century(local, fmt.first_year), fmt.dayfirst)
         if fmt.version > 2:
-            has_unknown_zone = np.isfinite(parsed) & np.isnan(zones) & distinct.str.contains(ZONE_NAME).to_numpy()
+            has_unknown_zone = (
+                np.isfinite(parsed) & np.isnan(zones) & distinct.str.contains(ZONE_NAME).to_numpy()
+            )
             if has_unknown_zone.any():
                 raise InputError(
                     f"column {cells.name!r}: the time zone in {distinct.filter(has_unknown_zone).min()!r} is unknown. "
@@ -88,8 +97,15 @@ def _numeric_dates(cells: pl.Series, fmt: Format) -> np.ndarray:
     """20210104 and 20210104153000, and Excel's day numbers where most of them fit training's range."""
     parts = cells.str.extract_groups(IN_DIGITS).struct.unnest()
     digits = parts.select(pl.concat_str(pl.all().fill_null("00"))).to_series()
-    days = digits.str.to_datetime("%Y%m%d%H%M%S", time_unit="us", strict=False).to_physical().to_numpy() / (DAY * 1e6)
-    excel = cells.str.extract(r"^[0-9]{4,5}([.,][0-9]+)?$", 0).str.replace(",", ".").cast(pl.Float64).to_numpy()
+    days = digits.str.to_datetime(
+        "%Y%m%d%H%M%S", time_unit="us", strict=False
+    ).to_physical().to_numpy() / (DAY * 1e6)
+    excel = (
+        cells.str.extract(r"^[0-9]{4,5}([.,][0-9]+)?$", 0)
+        .str.replace(",", ".")
+        .cast(pl.Float64)
+        .to_numpy()
+    )
     excel = excel - EXCEL_1970
     return np.fmin(days, excel) if fmt.fraction_in_range(excel[np.isfinite(excel)]) >= 0.5 else days
 
@@ -101,7 +117,9 @@ def _parse_common_formats(cells: pl.Series, dayfirst: bool) -> tuple[np.ndarray,
     days, is_filled = np.full(len(cells), np.nan), (cells != "").to_numpy()
     for pattern in patterns + [slashed.replace("/", ".") + clock for clock in CLOCKS[:3]]:
         if len(rows := np.flatnonzero(np.isnan(days) & is_filled)):
-            moments = cells.gather(rows).str.strptime(pl.Datetime("us"), pattern, strict=False, cache=False)
+            moments = cells.gather(rows).str.strptime(
+                pl.Datetime("us"), pattern, strict=False, cache=False
+            )
             days[rows] = moments.to_physical().to_numpy() / (DAY * 1e6)
             days[days <= -350_000] = np.nan  # the parser takes the 20 of 05/01/20 for the year 20
     return days, np.where(cells.str.ends_with("Z"), 0, np.nan)
@@ -115,7 +133,11 @@ def split_zones(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
     plain = cells.to_frame().select(text).to_series()
     offset = pl.col("hours").cast(pl.Float64) + pl.col("minutes").cast(pl.Float64).fill_null(0) / 60
     signed = pl.when(pl.col("sign") == "-").then(-offset).otherwise(offset)
-    named = pl.col("name").str.to_uppercase().replace_strict(ZONE_HOURS, default=None, return_dtype=pl.Float64)
+    named = (
+        pl.col("name")
+        .str.to_uppercase()
+        .replace_strict(ZONE_HOURS, default=None, return_dtype=pl.Float64)
+    )
     parts = plain.str.extract_groups(ZONE).struct.unnest()
     local, hours = parts.select(pl.col("local").fill_null(plain), zone=signed.fill_null(named))
     return local, hours.to_numpy()
@@ -135,7 +157,9 @@ def _with_century(cells: pl.Series, first_year: int) -> pl.Series:
 def first_year_for(years: np.ndarray) -> int:
     """The start of the century that keeps two-digit years together, with most of its room after them."""
     seen = np.unique(years)
-    seen = seen[np.argsort((seen - 31) % 100)]  # so that where every year occurs, they run from 1931 to 2030
+    seen = seen[
+        np.argsort((seen - 31) % 100)
+    ]  # so that where every year occurs, they run from 1931 to 2030
     empty_before = (seen - np.roll(seen, 1) - 1) % 100
     first = int(seen[empty_before.argmax()])
     room = int(empty_before.max())
@@ -152,15 +176,21 @@ def plain_days(cells: pl.Series, dayfirst: bool) -> np.ndarray:
     )
     half = parts["4"].str.to_lowercase().fill_null("").to_numpy()
     hour = np.where(half == "", hour, hour % 12 + np.where(half == "pm", 12, 0))
-    zone = (zone_hour + zone_minute / 60) * np.where(parts["5"].fill_null("").to_numpy() == "-", -1, 1)
+    zone = (zone_hour + zone_minute / 60) * np.where(
+        parts["5"].fill_null("").to_numpy() == "-", -1, 1
+    )
 
     date = cells.str.replace(CLOCK, "").str.replace_all(r"[-/.,\s年月日]+", " ").str.strip_chars()
     result = np.where(((date == "") & parts["1"].is_not_null()).to_numpy(), 0.0, np.nan)
     for pattern in (*UNAMBIGUOUS_DATES, *(DAY_FIRST if dayfirst else MONTH_FIRST)):
         # The parser would take "20" for the year 20, so each pattern's shape is checked first.
-        shape = re.sub(r"%[dmy]", r"\\d\\d?", pattern.replace("%Y", r"\d{4}").replace("%B", r"\p{L}+"))
+        shape = re.sub(
+            r"%[dmy]", r"\\d\\d?", pattern.replace("%Y", r"\d{4}").replace("%B", r"\p{L}+")
+        )
         rows = np.flatnonzero(date.str.contains(f"^{shape}$").to_numpy())
-        result[rows] = date.gather(rows).str.to_date(pattern, strict=False).cast(pl.Float64).to_numpy()
+        result[rows] = (
+            date.gather(rows).str.to_date(pattern, strict=False).cast(pl.Float64).to_numpy()
+        )
     return result + (hour - zone + minute / 60 + second / 3600) / 24
 
 

@@ -69,15 +69,24 @@ def sample_table(table: Table, key_names: Collection[str | None]) -> TableSample
 def _concatenate_chunks(chunks: list[pl.DataFrame]) -> pl.DataFrame:
     """In JSON, a column may have numbers in one chunk and text in the next."""
     if len({tuple(chunk.dtypes) for chunk in chunks}) > 1:
-        mixed = {name for name in chunks[0].columns if any(chunk[name].dtype == pl.String for chunk in chunks)}
+        mixed = {
+            name
+            for name in chunks[0].columns
+            if any(chunk[name].dtype == pl.String for chunk in chunks)
+        }
         chunks = [
-            pl.DataFrame([parsing.as_cells(each) if each.name in mixed else each for each in chunk]) for chunk in chunks
+            pl.DataFrame([parsing.as_cells(each) if each.name in mixed else each for each in chunk])
+            for chunk in chunks
         ]
     return pl.concat(chunks, how="vertical_relaxed")
 
 
 def detect(
-    sample: pl.DataFrame, is_training: np.ndarray, options: ReadOptions, hint: str | None, numeric: Collection[str]
+    sample: pl.DataFrame,
+    is_training: np.ndarray,
+    options: ReadOptions,
+    hint: str | None,
+    numeric: Collection[str],
 ) -> dict[str, Format]:
     """`hint` is the decimal mark that the separator implies. Columns in `numeric` are never text."""
     if not sample.width:
@@ -85,13 +94,23 @@ def detect(
     training = sample.filter(is_training)
     found = {column.name: _kind(column, column.name in numeric) for column in training}
     is_text = {name for name, dtype in sample.schema.items() if dtype == pl.String}
-    from_text = {name: fmt for name, fmt in found.items() if fmt != TEXT and not fmt.clock and name in is_text}
+    from_text = {
+        name: fmt
+        for name, fmt in found.items()
+        if fmt != TEXT and not fmt.clock and name in is_text
+    }
     numbers_as_text = {name: fmt for name, fmt in from_text.items() if fmt.kind == "number"}
     found |= _with_decimal_marks(numbers_as_text, sample, options, hint)
-    found |= _with_date_orders({name: fmt for name, fmt in from_text.items() if fmt.kind == "date"}, sample, options)
+    found |= _with_date_orders(
+        {name: fmt for name, fmt in from_text.items() if fmt.kind == "date"}, sample, options
+    )
     for name, fmt in found.items():
         if name in from_text:
-            fmt = _with_century(fmt, training[name]) if fmt.kind == "date" else _with_units(fmt, sample[name])
+            fmt = (
+                _with_century(fmt, training[name])
+                if fmt.kind == "date"
+                else _with_units(fmt, sample[name])
+            )
         if fmt.kind in ("number", "date"):
             fmt = replace(fmt, is_declared=name in numeric)
             found[name] = fmt.with_span(parsing.read_values(training[name], fmt))
@@ -123,7 +142,11 @@ def _kind(column: pl.Series, is_declared: bool) -> Format:
 
 def _refuse_mixed_currencies(name: str, cells: set[str]) -> None:
     parsed = {cell: each for cell in sorted(cells) if (each := numbers.parse(cell))}
-    examples = {each.unit: cell for cell, each in parsed.items() if re.fullmatch(numbers.CURRENCY, each.unit)}
+    examples = {
+        each.unit: cell
+        for cell, each in parsed.items()
+        if re.fullmatch(numbers.CURRENCY, each.unit)
+    }
     if len(examples) > 1 and len(parsed) > max(FEW_VALUES, READABLE_SHARE * len(cells)):
         found = f"column {name!r} has more than one currency, as in {brief(examples.values())}"
         raise InputError(f"{found}. Convert them to one, or list the column in dataset.drop.")
@@ -131,7 +154,9 @@ def _refuse_mixed_currencies(name: str, cells: set[str]) -> None:
 
 def _typed_kind(column: pl.Series, is_declared: bool) -> Format:
     if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
-        offsets = (column.dt.base_utc_offset() + column.dt.dst_offset()).dt.total_minutes().to_numpy() / 60
+        offsets = (
+            column.dt.base_utc_offset() + column.dt.dst_offset()
+        ).dt.total_minutes().to_numpy() / 60
         return _with_zones(DATE, offsets)
     if column.dtype in (pl.Date, pl.Datetime):
         return DATE
@@ -147,8 +172,12 @@ def _are_dates_in_digits(column: pl.Series) -> bool:
     if not any(RECENT_DATE.match(str(cell)) for cell in column.gather_every(len(column) // 50 + 1)):
         return False
     cells = parsing.as_cells(column).str.to_lowercase()
-    cells = cells.filter(~cells.is_in(NUMERIC_MISSING_WORDS) & ~cells.str.contains(r"^(0+|9{8})(\.0)?$"))
-    return bool(cells.str.contains(dates.IN_DIGITS).all() and np.isfinite(dates.read(cells, DATE)).all())
+    cells = cells.filter(
+        ~cells.is_in(NUMERIC_MISSING_WORDS) & ~cells.str.contains(r"^(0+|9{8})(\.0)?$")
+    )
+    return bool(
+        cells.str.contains(dates.IN_DIGITS).all() and np.isfinite(dates.read(cells, DATE)).all()
+    )
 
 
 def _are_codes(cells: list[str]) -> bool:
@@ -172,7 +201,9 @@ def _as_durations(cells: list[str]) -> Format | None:
     values = dates.read_durations(pl.Series(cells), fmt)
     if not _is_mostly_read(values):
         return None
-    is_time_of_day = fmt.clock == "hours" and np.nanmax(values) < 1 and all(cell[-1].isdigit() for cell in cells)
+    is_time_of_day = (
+        fmt.clock == "hours" and np.nanmax(values) < 1 and all(cell[-1].isdigit() for cell in cells)
+    )
     return replace(fmt, kind="date") if is_time_of_day else fmt
 
 
@@ -193,23 +224,36 @@ def _as_numbers(cells: list[str]) -> Format | None:
     if not parsed:
         return None
     unit = _usual_unit(cells)
-    readable = {cell for cell, each in parsed.items() if not math.isnan(numbers.unit_divisor(each.unit, unit))}
+    readable = {
+        cell
+        for cell, each in parsed.items()
+        if not math.isnan(numbers.unit_divisor(each.unit, unit))
+    }
     n_unparsed = len(cells) - sum(counts[cell] for cell in readable)
-    if n_unparsed > (1 - READABLE_SHARE) * len(cells) + 1e-9 and not (n_unparsed == 1 and len(cells) > 4):
+    if n_unparsed > (1 - READABLE_SHARE) * len(cells) + 1e-9 and not (
+        n_unparsed == 1 and len(cells) > 4
+    ):
         return None
     # Among few numbers, a word that recurs is a category like them: 2, 3, 4, 5more.
     exact = {cell for cell in readable if not parsed[cell].is_bound}
-    is_category = len(exact) <= FEW_VALUES and any(counts[cell] > 1 for cell in counts.keys() - exact)
+    is_category = len(exact) <= FEW_VALUES and any(
+        counts[cell] > 1 for cell in counts.keys() - exact
+    )
     return None if is_category else replace(NUMBER, unit=unit)
 
 
 def _as_dates(name: str, cells: list[str]) -> Format | None:
-    if sum(len(cell) <= numbers.MAX_LENGTH and bool(dates.DATE_LIKE.match(cell)) for cell in cells) <= len(cells) / 2:
+    if (
+        sum(len(cell) <= numbers.MAX_LENGTH and bool(dates.DATE_LIKE.match(cell)) for cell in cells)
+        <= len(cells) / 2
+    ):
         return None
     if re.match(r"\d\d?:\d\d ?- ?\d", cells[0]):  # 09:00-10:00 is a slot, and has no zone
         return None
     column = pl.Series(name, cells)
-    by_day, by_month = (dates.read(column, replace(DATE, dayfirst=order)) for order in (True, False))
+    by_day, by_month = (
+        dates.read(column, replace(DATE, dayfirst=order)) for order in (True, False)
+    )
     if not _is_mostly_read(np.fmin(by_day, by_month)):
         return None
     return _with_zones(DATE, dates.split_zones(column)[1])
@@ -217,7 +261,11 @@ def _as_dates(name: str, cells: list[str]) -> Format | None:
 
 def _with_zones(fmt: Format, offsets: np.ndarray) -> Format:
     hours, counts = np.unique(offsets[np.isfinite(offsets)], return_counts=True)
-    return replace(fmt, has_zones=True, zone_hours=float(hours[counts.argmax()])) if len(hours) else fmt
+    return (
+        replace(fmt, has_zones=True, zone_hours=float(hours[counts.argmax()]))
+        if len(hours)
+        else fmt
+    )
 
 
 def _with_decimal_marks(
@@ -243,14 +291,18 @@ def _with_decimal_marks(
     return marked
 
 
-def _with_date_orders(found: dict[str, Format], sample: pl.DataFrame, options: ReadOptions) -> dict[str, Format]:
+def _with_date_orders(
+    found: dict[str, Format], sample: pl.DataFrame, options: ReadOptions
+) -> dict[str, Format]:
     """The user's order, or else the column's own, the other columns', and last what is usual for its style."""
     by_column = {name: ambiguity.date_order_evidence(sample[name]) for name in found}
     usual = ambiguity.consensus(by_column, len(sample))
     ordered = {}
     for name, evidence in by_column.items():
         is_mixed = bool(evidence.counts) and evidence.majority is None
-        implied = None if is_mixed else ambiguity.first_known(usual, ambiguity.implied_order(evidence))
+        implied = (
+            None if is_mixed else ambiguity.first_known(usual, ambiguity.implied_order(evidence))
+        )
         dayfirst = ambiguity.first_known(options.dayfirst, evidence.proven, implied)
         if dayfirst is None:
             raise ambiguity.ambiguous_date_error(name, evidence)
@@ -264,7 +316,9 @@ def _with_century(fmt: Format, column: pl.Series) -> Format:
     cells = pl.Series(column.name, ambiguity.sample_cells(column), dtype=pl.String)
     short = dates.two_digit_years(dates.split_zones(cells)[0])
     days = dates.read(cells.filter(short.is_null()), fmt)
-    years = 1970 + days[np.abs(days) < 365 * 200] // 365.25  # without placeholders, such as 9999-12-31
+    years = (
+        1970 + days[np.abs(days) < 365 * 200] // 365.25
+    )  # without placeholders, such as 9999-12-31
     if len(years) * 2 <= short.count():
         return replace(fmt, first_year=dates.first_year_for(short.drop_nulls().to_numpy()))
     low, high = np.quantile(years, [0.02, 0.98], method="nearest") if len(years) else (2000, 2000)
@@ -276,7 +330,9 @@ def _with_units(fmt: Format, column: pl.Series) -> Format:
     """Where only some cells have a percent sign, the fewer are put on the scale of the others: out of 1, or of 100."""
     if not column.str.contains("[^-0-9.,]").any():
         return fmt
-    if not fmt.unit:  # the one $ or kg among bare numbers may be outside the rows that showed the column's kind
+    if (
+        not fmt.unit
+    ):  # the one $ or kg among bare numbers may be outside the rows that showed the column's kind
         formatted = column.filter(column.cast(pl.Float64, strict=False).is_null() & (column != ""))
         if numbers.is_known_unit(unit := _usual_unit(ambiguity.sample_cells(formatted))):
             return replace(fmt, unit=unit)

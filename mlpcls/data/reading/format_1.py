@@ -40,7 +40,10 @@ def read_times(column: pl.Series, options: ReadOptions, hint: str | None) -> np.
 
 
 def adapt(
-    trained: Mapping[str, Format], chunk: Mapping[str, pl.Series], options: ReadOptions, hint: str | None
+    trained: Mapping[str, Format],
+    chunk: Mapping[str, pl.Series],
+    options: ReadOptions,
+    hint: str | None,
 ) -> dict[str, Format]:
     """Training's formats, but with this file's decimal mark and date order where more cells can be read so."""
     texts = {name: chunk[name] for name in trained if chunk[name].dtype == pl.String}
@@ -56,11 +59,17 @@ def adapt(
         fmt = trained[name]
         if name in marks:
             # In a sheet or between commas, 1.234 has a decimal point even if training's file had decimal commas.
-            implied = "point" if hint == "point" and not cells.str.contains(",", literal=True).any() else None
+            implied = (
+                "point"
+                if hint == "point" and not cells.str.contains(",", literal=True).any()
+                else None
+            )
             decimal = options.decimal or marks[name] or usual or implied or fmt.decimal
             formats[name] = dataclasses.replace(fmt, decimal=decimal)
         elif fmt.kind == "date":
-            by_day, by_month = (np.isfinite(dates.plain_days(cells, dayfirst)).sum() for dayfirst in (True, False))
+            by_day, by_month = (
+                np.isfinite(dates.plain_days(cells, dayfirst)).sum() for dayfirst in (True, False)
+            )
             fallback = fmt.dayfirst if options.dayfirst is None else options.dayfirst
             dayfirst = fallback if by_day == by_month else bool(by_day > by_month)
             formats[name] = dataclasses.replace(fmt, dayfirst=dayfirst)
@@ -84,12 +93,18 @@ def _numbers(cells: pl.Series, decimal: str, unit: str) -> np.ndarray:
 
 def _formatted_numbers(cells: pl.Series, decimal: str, unit: str) -> np.ndarray:
     """Thousands marks, currency signs, percentages, units, and the accountant's (12) and 12-."""
-    text = cells.str.strip_suffix(unit).str.normalize("NFKC").str.replace_many(["−", "–", "’"], ["-", "-", "'"])
+    text = (
+        cells.str.strip_suffix(unit)
+        .str.normalize("NFKC")
+        .str.replace_many(["−", "–", "’"], ["-", "-", "'"])
+    )
     text = text.str.replace(r"^([-+(]?)\s?\p{Sc}\s?|\s?\p{Sc}$", "$1").str.strip_chars()
     text = text.str.replace(r"^\((.+)\)$|^([\d.,]+)-$", "-$1$2")
     scale = np.where(text.str.ends_with("%").to_numpy(), 100.0, 1.0)
     text = text.str.strip_suffix("%").str.strip_chars()
-    bare = text.str.replace_all(r"[, ']" if decimal == "point" else r"[. ']", "").str.replace(",", ".", literal=True)
+    bare = text.str.replace_all(r"[, ']" if decimal == "point" else r"[. ']", "").str.replace(
+        ",", ".", literal=True
+    )
     values = bare.cast(pl.Float64, strict=False).to_numpy() / scale
     return np.where(text.str.contains(WELL_FORMED[decimal]).to_numpy(), values, np.nan)
 
@@ -97,6 +112,10 @@ def _formatted_numbers(cells: pl.Series, decimal: str, unit: str) -> np.ndarray:
 def arff_row(text: str) -> list[str]:
     """Version 2 of the reader took ARFF's rows for CSV."""
     quote = re.search(r"""(?:^|,)\s*(['"])""", text)
-    dialect: Any = {"quotechar": quote[1] if quote else '"', "escapechar": "\\", "skipinitialspace": True}
+    dialect: Any = {
+        "quotechar": quote[1] if quote else '"',
+        "escapechar": "\\",
+        "skipinitialspace": True,
+    }
     row = next(csv.reader([text.strip()], delimiter="," if "," in text else "\t", **dialect))
     return ["" if cell.strip() == "?" else cell for cell in row]

@@ -14,11 +14,36 @@ from mlpcls.data.reading.spelling import BOOLEANS
 PERCENT = "%"
 CURRENCY_CODES = "USD|EUR|GBP|JPY|CNY|RMB|INR|KRW|CHF|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|TRY|RUB|ZAR|SGD|HKD"
 CURRENCY = rf"(?:[A-Z]{{0,2}}[$¢£¥฿₠-₿]|{CURRENCY_CODES}|Rs\.?|kr\.?|zł|Kč|元|円|원)"
-SAME_CURRENCY = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "INR": "₹", "Rs": "₹", "KRW": "₩", "BRL": "R$"}
+SAME_CURRENCY = {
+    "USD": "$",
+    "US$": "$",
+    "EUR": "€",
+    "GBP": "£",
+    "INR": "₹",
+    "Rs": "₹",
+    "KRW": "₩",
+    "BRL": "R$",
+}
 DAY = 86_400
 MEASURES = {
-    "grams": {"μg": 1e-6, "mg": 1e-3, "g": 1, "kg kgs": 1e3, "oz": 28.349523125, "lb lbs": 453.59237},
-    "millimetres": {"μm": 1e-3, "mm": 1, "cm": 10, "m": 1e3, "km": 1e6, "in": 25.4, "ft": 304.8, "mi miles": 1_609_344},
+    "grams": {
+        "μg": 1e-6,
+        "mg": 1e-3,
+        "g": 1,
+        "kg kgs": 1e3,
+        "oz": 28.349523125,
+        "lb lbs": 453.59237,
+    },
+    "millimetres": {
+        "μm": 1e-3,
+        "mm": 1,
+        "cm": 10,
+        "m": 1e3,
+        "km": 1e6,
+        "in": 25.4,
+        "ft": 304.8,
+        "mi miles": 1_609_344,
+    },
     "millilitres": {"ml": 1, "cl": 10, "dl": 100, "l": 1e3},
     "seconds": {
         "ms": 1e-3,
@@ -42,7 +67,9 @@ WELL_FORMED = {
     "point": r"^[-+]?(\d+|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})?(\.\d*)?([eE][-+]?\d+)?$",
     "comma": r"^[-+]?(\d+|[1-9]\d{0,2}([. ']\d{3})+)?(,\d*)?([eE][-+]?\d+)?$",
 }
-IS_WELL_FORMED = {mark: re.compile(pattern, re.ASCII).match for mark, pattern in WELL_FORMED.items()}
+IS_WELL_FORMED = {
+    mark: re.compile(pattern, re.ASCII).match for mark, pattern in WELL_FORMED.items()
+}
 TO_PLAIN = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", ".", ". '")}
 TO_ASCII = str.maketrans("−–’", "--'")
 MULTIPLES = {"k": 10**3, "K": 10**3, "m": 10**6, "M": 10**6, "bn": 10**9, "B": 10**9}  # of money
@@ -98,7 +125,9 @@ def parse(cell: str) -> ParsedNumber | None:
     """Thousands marks, currencies, percentages, units, limits, and the accountant's (12) and 12-."""
     if len(cell) > MAX_LENGTH:
         return None
-    parts = NUMBER_PARTS.fullmatch(cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(TO_ASCII))
+    parts = NUMBER_PARTS.fullmatch(
+        cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(TO_ASCII)
+    )
     if parts is None:
         return None
     limit, before, currency, digits, after, unit, end = parts.groups("")
@@ -113,7 +142,9 @@ def parse(cell: str) -> ParsedNumber | None:
     comma = factor * _value(digits, "comma")
     if math.isnan(point) and math.isnan(comma):
         return None
-    return ParsedNumber(point, comma, canonical_unit(currency) + canonical_unit(unit), bool(limit) or after == "+")
+    return ParsedNumber(
+        point, comma, canonical_unit(currency) + canonical_unit(unit), bool(limit) or after == "+"
+    )
 
 
 def _value(digits: str, mark: str) -> float:
@@ -129,8 +160,12 @@ def value_of(cell: str, fmt: Format) -> float:
     if parsed is None:
         is_binary = fmt.is_whole and fmt.span[0] >= 0 and fmt.span[-1] <= 1
         return BOOLEANS.get(cell.lower(), math.nan) if is_binary else math.nan
-    value, other = (parsed.point, parsed.comma) if fmt.decimal == "point" else (parsed.comma, parsed.point)
-    if math.isnan(value) and not fmt.is_decimal_set:  # 4,5 can only be one number, whatever the other cells have
+    value, other = (
+        (parsed.point, parsed.comma) if fmt.decimal == "point" else (parsed.comma, parsed.point)
+    )
+    if (
+        math.isnan(value) and not fmt.is_decimal_set
+    ):  # 4,5 can only be one number, whatever the other cells have
         value = other
     return value / divisor(parsed.unit, fmt)
 

@@ -16,7 +16,9 @@ from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count, shorten
 
-FEW_ROWS = 500  # plain Python is faster than polars up to here, which matters when predicting one record
+FEW_ROWS = (
+    500  # plain Python is faster than polars up to here, which matters when predicting one record
+)
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +27,13 @@ def read_values(column: pl.Series, fmt: Format) -> np.ndarray:
     """Doubles, with NaN for missing values, infinities and whatever the format can't read."""
     values = format_1.read(column, fmt) if fmt.version == 1 else _typed_values(column, fmt)
     if values is None:
-        read = dates.read_durations if fmt.clock else dates.read if fmt.kind == "date" else numbers.read
+        read = (
+            dates.read_durations
+            if fmt.clock
+            else dates.read
+            if fmt.kind == "date"
+            else numbers.read
+        )
         values = read(as_cells(column), fmt)
     return np.where(np.isfinite(values), values, np.nan)
 
@@ -45,7 +53,9 @@ def _typed_values(column: pl.Series, fmt: Format) -> np.ndarray | None:
         has_zone = getattr(dtype, "time_zone", None) is not None
         if has_zone and not fmt.has_zones:  # training knew only the time on the clock
             column = column.dt.replace_time_zone(None)
-        return _days(column.to_numpy() - np.datetime64(0, "D")) - (0 if has_zone else fmt.zone_hours / 24)
+        return _days(column.to_numpy() - np.datetime64(0, "D")) - (
+            0 if has_zone else fmt.zone_hours / 24
+        )
     return None
 
 
@@ -61,15 +71,24 @@ def as_cells(column: pl.Series) -> pl.Series:
         return vectors.as_printed(column)
     if column.dtype == pl.Duration:
         return column.dt.to_string("iso").fill_null("")
-    text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String).fill_null("")
-    return text.str.strip_suffix(".0") if column.dtype.is_float() or column.dtype.is_decimal() else text
+    text = (
+        (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String).fill_null("")
+    )
+    return (
+        text.str.strip_suffix(".0")
+        if column.dtype.is_float() or column.dtype.is_decimal()
+        else text
+    )
 
 
 def without_codes(column: pl.Series, codes: Sequence[str]) -> pl.Series:
     """The column with a missing value wherever it has one of the user's codes for that."""
     if not codes or column.dtype.is_nested():
         return column
-    cells, folded = (each.str.to_lowercase().str.replace(r"\.0+$", "") for each in (as_cells(column), pl.Series(codes)))
+    cells, folded = (
+        each.str.to_lowercase().str.replace(r"\.0+$", "")
+        for each in (as_cells(column), pl.Series(codes))
+    )
     return column.set(cells.is_in(folded.to_list()), "" if column.dtype == pl.String else None)
 
 
@@ -82,7 +101,9 @@ def as_text(column: pl.Series) -> Text:
     if len(column) <= FEW_ROWS:
         return Text.from_cells(column.to_list())
     values = column.unique(maintain_order=True)
-    return Text(column.cast(pl.Enum(values)).to_physical().cast(pl.Int32).to_numpy(), values.to_list())
+    return Text(
+        column.cast(pl.Enum(values)).to_physical().cast(pl.Int32).to_numpy(), values.to_list()
+    )
 
 
 class Parser:
@@ -94,7 +115,9 @@ class Parser:
         self.n_unparsed: collections.Counter[str] = collections.Counter()
         self.n_read: collections.Counter[str] = collections.Counter()
         self.example: dict[str, str] = {}
-        self.odd_units: dict[str, dict[str, str]] = collections.defaultdict(dict)  # per column, a cell for each unit
+        self.odd_units: dict[str, dict[str, str]] = collections.defaultdict(
+            dict
+        )  # per column, a cell for each unit
 
     def __call__(self, chunk: pl.DataFrame | Mapping[str, pl.Series]) -> dict[str, Column]:
         return {name: self._parse(name, chunk[name], fmt) for name, fmt in self.formats.items()}
@@ -138,7 +161,11 @@ class Parser:
             fmt = self.formats[name]
             for unit in examples.keys() - fmt.odd_units:
                 if fmt.unit or numbers.is_known_unit(unit):
-                    trained = f"had this column in {fmt.unit}" if fmt.unit else "had no such unit in this column"
+                    trained = (
+                        f"had this column in {fmt.unit}"
+                        if fmt.unit
+                        else "had no such unit in this column"
+                    )
                     raise InputError(
                         f"{self.table.origin}: column {name!r} has {examples[unit]}, but training {trained}. "
                         "Convert such cells, or empty them."
@@ -154,4 +181,6 @@ class Parser:
     def report_unparsed(self) -> None:
         if self.n_unparsed:
             where = brief(f"{name} ({self.example[name]!r})" for name in self.n_unparsed)
-            log.warning(f"{count(self.n_unparsed.total(), 'cell')} in numeric columns treated as missing: {where}.")
+            log.warning(
+                f"{count(self.n_unparsed.total(), 'cell')} in numeric columns treated as missing: {where}."
+            )

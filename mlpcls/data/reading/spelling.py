@@ -8,20 +8,51 @@ from collections.abc import Mapping
 from mlpcls.errors import InputError
 
 MISSING_WORDS = frozenset(
-    {"", "na", "n/a", "?", "nan", "null", "<na>", "nat", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
+    {
+        "",
+        "na",
+        "n/a",
+        "?",
+        "nan",
+        "null",
+        "<na>",
+        "nat",
+        "inf",
+        "+inf",
+        "-inf",
+        "infinity",
+        "+infinity",
+        "-infinity",
+    }
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 # Among numbers these can only mean missing. Among words, "None" and "-" are often real categories.
-NUMERIC_MISSING_WORDS = MISSING_WORDS | {"-", "--", "—", "–", ".", "..", "none", "missing", "unknown", "n.a.", "nd"}
+NUMERIC_MISSING_WORDS = MISSING_WORDS | {
+    "-",
+    "--",
+    "—",
+    "–",
+    ".",
+    "..",
+    "none",
+    "missing",
+    "unknown",
+    "n.a.",
+    "nd",
+}
 NUMERIC_MISSING_WORDS |= {"0000-00-00", "0000-00-00 00:00:00"}  # MySQL's missing dates
-BOOLEANS = dict.fromkeys(["true", "yes", "t", "y", "1"], 1) | dict.fromkeys(["false", "no", "f", "n", "0"], 0)
+BOOLEANS = dict.fromkeys(["true", "yes", "t", "y", "1"], 1) | dict.fromkeys(
+    ["false", "no", "f", "n", "0"], 0
+)
 SHORT_WORDS = frozenset({"no", "ok", "on", "ja", "si", "sí", "up", "in"})
 INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"})  # columns in which a letter stands for a word
 
 
 def name_key(name: str) -> str:
     """Column names match whatever their letter case, spacing, single quotes, comment sign and Unicode form."""
-    key = " ".join(unicodedata.normalize("NFKC", name).casefold().strip("'").split()).removeprefix("# ")
+    key = " ".join(unicodedata.normalize("NFKC", name).casefold().strip("'").split()).removeprefix(
+        "# "
+    )
     return key.removesuffix(".0") if key[:1].isdigit() else key
 
 
@@ -46,7 +77,10 @@ def canonical_spellings(counts: Mapping[str, int], rule: str, column: str) -> di
     tidied = {text: tidy(text) for text in counts}
     for text, n in counts.items():
         groups[tidied[text].casefold()][tidied[text]] += n
-    merges = {key: len(group) == 1 or _differ_only_in_case(key, groups, rule, column) for key, group in groups.items()}
+    merges = {
+        key: len(group) == 1 or _differ_only_in_case(key, groups, rule, column)
+        for key, group in groups.items()
+    }
     most_frequent: dict[str, str] = {}
     usual = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
@@ -56,7 +90,9 @@ def canonical_spellings(counts: Mapping[str, int], rule: str, column: str) -> di
     return usual
 
 
-def _differ_only_in_case(key: str, groups: Mapping[str, collections.Counter[str]], rule: str, column: str) -> bool:
+def _differ_only_in_case(
+    key: str, groups: Mapping[str, collections.Counter[str]], rule: str, column: str
+) -> bool:
     """Whether spellings that differ only in letter case mean the same."""
     if rule != "auto":
         return rule == "merge"

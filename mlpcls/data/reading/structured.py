@@ -22,7 +22,8 @@ JSON = re.compile(r'\s*((\[\s*)?\{\s*"|\[\s*\[)')
 ARFF = re.compile(r"(\s*%.*\n)*\s*@relation\b", re.IGNORECASE)
 # A label, then pairs such as 3:0.5, which are no times of day.
 LIBSVM = re.compile(
-    r"^[-+\d.,e]+( +qid:\d+)?( +\d+:[-+\d.eE]+)* +(?!\d\d?:\d\d\s)\d+:[-+\d.eE]+ *(#.*)?$", re.MULTILINE
+    r"^[-+\d.,e]+( +qid:\d+)?( +\d+:[-+\d.eE]+)* +(?!\d\d?:\d\d\s)\d+:[-+\d.eE]+ *(#.*)?$",
+    re.MULTILINE,
 )
 # A quoted value, a comment, a brace, or a bare value.
 ARFF_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}]|[^\s,{}%]+""")
@@ -34,7 +35,9 @@ JAVA_DATE_FIELDS = {
 
 
 def is_libsvm(head: str) -> bool:
-    lines = [line for line in head[:20_000].split("\n")[:20] if ":" in line and not line.startswith("#")]
+    lines = [
+        line for line in head[:20_000].split("\n")[:20] if ":" in line and not line.startswith("#")
+    ]
     return sum(bool(LIBSVM.match(line + "\n")) for line in lines) > len(lines) / 2
 
 
@@ -42,11 +45,19 @@ def parquet(source: TableFile) -> Table:
     def read(query: Callable[[], Any]) -> Any:
         try:
             return query()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError) as error:
-            raise InputError(f"{source.path}: can't be read as Parquet ({str(error).splitlines()[0]}).") from None
+        except (
+            pl.exceptions.PolarsError,
+            pl.exceptions.PanicException,
+            json.JSONDecodeError,
+        ) as error:
+            raise InputError(
+                f"{source.path}: can't be read as Parquet ({str(error).splitlines()[0]})."
+            ) from None
 
     def chunks() -> Iterator[list[pl.Series]]:
-        width = sum(500 if dtype.is_nested() else 1 for dtype in schema.values())  # a vector is many cells
+        width = sum(
+            500 if dtype.is_nested() else 1 for dtype in schema.values()
+        )  # a vector is many cells
         n_rows = max(1000, 4 * CHUNK_CELLS // max(width, 1))
         for start in itertools.count(0, n_rows):
             frame = read(scan.slice(start, n_rows).collect)
@@ -54,24 +65,32 @@ def parquet(source: TableFile) -> Table:
                 return
             yield [frames.normalize_column(column) for column in frame]
 
-    os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"  # or polars panics at a zone such as +05:30
+    os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = (
+        "1"  # or polars panics at a zone such as +05:30
+    )
     scan = pl.scan_parquet(file := source.seekable(), glob=False)
     schema = read(scan.collect_schema)
     pandas = read(lambda: json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")))
     typed = {each.get("field_name"): each.get("pandas_type") for each in pandas.get("columns", [])}
     categorical = {
-        name for name, dtype in schema.items() if dtype in (pl.Categorical, pl.Enum) or typed.get(name) == "categorical"
+        name
+        for name, dtype in schema.items()
+        if dtype in (pl.Categorical, pl.Enum) or typed.get(name) == "categorical"
     }
     unusable = {name: why for name, dtype in schema.items() if (why := frames.why_unusable(dtype))}
     index = [name for name in schema if name in pandas.get("index_columns", [])]
-    return _table(source, list(schema), chunks(), categorical=categorical, unusable=unusable, index=index)
+    return _table(
+        source, list(schema), chunks(), categorical=categorical, unusable=unusable, index=index
+    )
 
 
 def json_records(source: TableFile, encoding: str, wanted: Iterable[str]) -> Table:
     """Read twice, since a record may leave out keys, and the last may bring a new one."""
     examples: dict[str, Any] = {}
     for record in _records(source, encoding):
-        examples |= {name: value for name, value in record.items() if examples.get(name) in (None, [])}
+        examples |= {
+            name: value for name, value in record.items() if examples.get(name) in (None, [])
+        }
         limits.require_at_most(len(examples), limits.COLUMNS, f"{source.path}: columns")
     # A null in place of a nested record is no column itself: it leaves that record's columns empty.
     nulls = {name for name, value in examples.items() if value is None}
@@ -79,7 +98,11 @@ def json_records(source: TableFile, encoding: str, wanted: Iterable[str]) -> Tab
         for parent in nulls.intersection(name[: dot.start()] for dot in re.finditer(r"\.", name)):
             examples.pop(parent, None)
             examples.setdefault(name)
-    unusable = {name: why for name, value in examples.items() if (why := frames.why_values_unusable([value]))}
+    unusable = {
+        name: why
+        for name, value in examples.items()
+        if (why := frames.why_values_unusable([value]))
+    }
     rows = ([record.get(name) for name in examples] for record in _records(source, encoding))
     return _table(source, list(examples), _chunks(source, rows, len(examples)), unusable=unusable)
 
@@ -89,10 +112,15 @@ def _records(source: TableFile, encoding: str) -> Iterator[dict[str, Any]]:
     with source.open_text(encoding) as file:
         is_list = file.read(1000).lstrip("\ufeff \t\n").startswith("[")
         file.seek(0)
-        for number, line in enumerate([file.read()] if is_list else read_lines(file, source.path), start=1):
+        for number, line in enumerate(
+            [file.read()] if is_list else read_lines(file, source.path), start=1
+        ):
             try:
                 # Python refuses integers of thousands of digits, so long ones stay text.
-                parsed = json.loads(line.strip().lstrip("\ufeff") or "[]", parse_int=lambda n: n if n[50:] else int(n))
+                parsed = json.loads(
+                    line.strip().lstrip("\ufeff") or "[]",
+                    parse_int=lambda n: n if n[50:] else int(n),
+                )
                 for record in parsed if isinstance(parsed, list) else [parsed]:
                     if not isinstance(record, dict) or _is_pandas_layout(record):
                         raise ValueError
@@ -122,7 +150,9 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         if isinstance(value, dict):
             flat |= _flat(value, f"{name}.") or {name: None}
         else:
-            flat[name] = value.encode(errors="replace").decode() if isinstance(value, str) else value
+            flat[name] = (
+                value.encode(errors="replace").decode() if isinstance(value, str) else value
+            )
     return flat
 
 
@@ -165,39 +195,61 @@ def _arff_parser(kind: str, details: list[str], where: str) -> Callable[[str], A
     if kind == "{":
         return {value: value for value in details[:-3]}.__getitem__
     if kind == "date":
-        fields = "".join(f"({letters})|" for letters in JAVA_DATE_FIELDS) + "'(.*?)'"  # the last is quoted text
+        fields = (
+            "".join(f"({letters})|" for letters in JAVA_DATE_FIELDS) + "'(.*?)'"
+        )  # the last is quoted text
         java = details[0] or "yyyy-MM-dd'T'HH:mm:ss"
-        pattern = re.sub(fields, lambda m: [*JAVA_DATE_FIELDS.values(), m[0][1:-1]][(m.lastindex or 0) - 1], java)
+        pattern = re.sub(
+            fields, lambda m: [*JAVA_DATE_FIELDS.values(), m[0][1:-1]][(m.lastindex or 0) - 1], java
+        )
         return lambda value: datetime.datetime.strptime(value, pattern)
     if kind not in ("string", "numeric", "real", "integer"):
         raise InputError(f"{where}: an attribute of type {kind!r} can't be read.")
     return str if kind == "string" else float
 
 
-def _arff_row(tokens: list[str], attributes: list[tuple[str, Callable[[str], Any]]], where: str) -> list[Any]:
+def _arff_row(
+    tokens: list[str], attributes: list[tuple[str, Callable[[str], Any]]], where: str
+) -> list[Any]:
     if tokens[0] == "{":
-        raise InputError(f"{where}: sparse ARFF can't be read. Save it as CSV, or with every value written.")
+        raise InputError(
+            f"{where}: sparse ARFF can't be read. Save it as CSV, or with every value written."
+        )
     tokens = tokens[:-3] if tokens[-1] == "}" else tokens  # without the row's {weight}
     if len(tokens) != len(attributes):
-        raise InputError(f"{where}: {count(len(tokens), 'value')}, where there are {len(attributes)} attributes.")
+        raise InputError(
+            f"{where}: {count(len(tokens), 'value')}, where there are {len(attributes)} attributes."
+        )
     row = []
     for token, (name, parse) in zip(tokens, attributes, strict=True):
         try:
             row.append(None if token == "?" else parse(_unquoted(token)))
         except (ValueError, KeyError, re.error):
-            raise InputError(f"{where}: {shorten(token)} doesn't fit the attribute {name!r}.") from None
+            raise InputError(
+                f"{where}: {shorten(token)} doesn't fit the attribute {name!r}."
+            ) from None
     return row
 
 
 def _chunks(source: TableFile, rows: Iterator[list[Any]], width: int) -> Iterator[list[pl.Series]]:
     while batch := list(itertools.islice(rows, max(MIN_CHUNK_ROWS, CHUNK_CELLS // max(width, 1)))):
-        columns = [frames.series_from_values(str(j), values) for j, values in enumerate(zip(*batch, strict=True))]
-        longest = max((each.str.len_chars().to_numpy().max() for each in columns if each.dtype == pl.String), default=0)
-        limits.require_at_most(longest, limits.CELL_CHARACTERS, f"{source.path}: characters in a cell")
+        columns = [
+            frames.series_from_values(str(j), values)
+            for j, values in enumerate(zip(*batch, strict=True))
+        ]
+        longest = max(
+            (each.str.len_chars().to_numpy().max() for each in columns if each.dtype == pl.String),
+            default=0,
+        )
+        limits.require_at_most(
+            longest, limits.CELL_CHARACTERS, f"{source.path}: characters in a cell"
+        )
         yield columns
 
 
-def _table(source: TableFile, given: list[str], chunks: Iterator[list[pl.Series]], **kinds: Any) -> Table:
+def _table(
+    source: TableFile, given: list[str], chunks: Iterator[list[pl.Series]], **kinds: Any
+) -> Table:
     limits.require_at_most(len(given), limits.COLUMNS, f"{source.path}: columns")
     table = Table(str(source.path), given, map(pl.DataFrame, chunks), decimal_hint="point", **kinds)
     table.index += saved_index(given, given)

@@ -28,14 +28,18 @@ ZIP = b"PK\3\4"
 GZIP = b"\x1f\x8b"
 SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 DOCUMENT = re.compile(r"\..*|.*\.(md|pdf|docx?|html|names)")
-NOTICE = re.compile(r"(readme|licen)(?!.*\.(csv|tsv|xls|ods|parquet|json|arff|dat))")  # but not licences.csv
+NOTICE = re.compile(
+    r"(readme|licen)(?!.*\.(csv|tsv|xls|ods|parquet|json|arff|dat))"
+)  # but not licences.csv
 # Among more candidates, a table's few short words are often given to the wrong one.
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 EAST_ASIAN = ("gb18030", "cp932", "cp949", "big5")
 WINDOWS = ("cp1250", "cp1251", "cp1252", "cp1254")
 DETECTED_BYTES = 2**25
 MIN_CONFIDENCE = 0.01
-EAST_ASIAN_LEAD = 1.8  # over the next guess: an accent and the letter after it also pass for one such character
+EAST_ASIAN_LEAD = (
+    1.8  # over the next guess: an accent and the letter after it also pass for one such character
+)
 
 log = logging.getLogger(__name__)
 
@@ -50,22 +54,35 @@ class Table:
     has_header: bool = True
     decimal_hint: str | None = None
     categorical: set[str] = field(default_factory=set)  # by the source's own types
-    index: list[str] = field(default_factory=list)  # the columns that hold a data frame's row labels
-    unusable: dict[str, str] = field(default_factory=dict)  # column -> what it holds that can't be a feature
-    skipped_lines: list[int] = field(default_factory=list)  # titles, notes and totals; grows as chunks are read
+    index: list[str] = field(
+        default_factory=list
+    )  # the columns that hold a data frame's row labels
+    unusable: dict[str, str] = field(
+        default_factory=dict
+    )  # column -> what it holds that can't be a feature
+    skipped_lines: list[int] = field(
+        default_factory=list
+    )  # titles, notes and totals; grows as chunks are read
     # What a model knows, by column index: the categories that it learnt, or None for numbers and dates.
     expected: dict[int, Collection[str] | None] = field(default_factory=dict)
-    lines: dict[int, int] = field(default_factory=dict)  # row -> line, unless it follows the last row's line
+    lines: dict[int, int] = field(
+        default_factory=dict
+    )  # row -> line, unless it follows the last row's line
 
     def where(self, row: int) -> str:
         start = max((each for each in self.lines if each <= row), default=None)
-        return f"{self.origin}, " + (f"row {row + 1}" if start is None else f"line {self.lines[start] + row - start}")
+        return f"{self.origin}, " + (
+            f"row {row + 1}" if start is None else f"line {self.lines[start] + row - start}"
+        )
 
     def lookup_all(self, names: Iterable[str]) -> dict[str, str]:
         """This table's spelling of each of the names that it has."""
         names, own_names = list(names), set(self.names)
         found = {name: name for name in names if name in own_names}
-        for key in (name_key, lambda name: re.sub(r"[ _]", "", name_key(name))):  # Unit Price, then UnitPrice
+        for key in (
+            name_key,
+            lambda name: re.sub(r"[ _]", "", name_key(name)),
+        ):  # Unit Price, then UnitPrice
             if len(found) < len(names):
                 free = _only_ones(own_names - set(found.values()), key)
                 sought = _only_ones(set(names) - found.keys(), key)
@@ -77,13 +94,17 @@ class Table:
         return dataclasses.replace(
             self,
             names=list(names),
-            chunks=(pl.DataFrame(list(map(pl.Series.alias, chunk, names))) for chunk in self.chunks),
+            chunks=(
+                pl.DataFrame(list(map(pl.Series.alias, chunk, names))) for chunk in self.chunks
+            ),
             categorical={new[name] for name in self.categorical},
             index=[new[name] for name in self.index],
             unusable={new[name]: why for name, why in self.unusable.items()},
         )
 
-    def expect(self, formats: Mapping[str, Format], categories: Mapping[str, Collection[str]]) -> None:
+    def expect(
+        self, formats: Mapping[str, Format], categories: Mapping[str, Collection[str]]
+    ) -> None:
         """Tell what a model knows, before the chunks are read. A row with a cell that it knows is data."""
         indices = {own_name: index for index, own_name in enumerate(self.names)}
         for name, own_name in self.lookup_all(formats).items():
@@ -95,25 +116,40 @@ class Table:
     def find(self, column: str | int, key: str) -> str:
         """The column with this name or, failing that, at this position."""
         name = self.lookup_all([column]).get(column) if isinstance(column, str) else None
-        if name is None and is_position(column) and -len(self.names) <= int(column) < len(self.names):
+        if (
+            name is None
+            and is_position(column)
+            and -len(self.names) <= int(column) < len(self.names)
+        ):
             return self.names[int(column)]
         if name is None:
-            hint = "" if self.has_header else " No header was found: give a position from 0, or set dataset.header."
+            hint = (
+                ""
+                if self.has_header
+                else " No header was found: give a position from 0, or set dataset.header."
+            )
             hint += " If that is wrong, set dataset.separator." if len(self.names) == 1 else ""
-            if isinstance(column, str) and len(self.lookup_all(map(str.strip, column.split(",")))) > 1:
+            if (
+                isinstance(column, str)
+                and len(self.lookup_all(map(str.strip, column.split(",")))) > 1
+            ):
                 hint += brackets_hint(column)
             raise InputError(
                 f"{self.origin}: {key}: no column {column!r}.{suggest(str(column), self.names)} "
                 f"The columns are {brief(self.names, 12)}.{hint}"
             )
         if f"{name} (2)" in self.names:
-            raise InputError(f"{self.origin}: {key}: two columns are named {name!r}. Give its position from 0.")
+            raise InputError(
+                f"{self.origin}: {key}: two columns are named {name!r}. Give its position from 0."
+            )
         return name
 
     def report_skipped(self) -> None:
         if self.skipped_lines:
             lines = brief(map(str, sorted(self.skipped_lines)), 20)
-            log.info(f"{self.origin}: skipped titles, notes, totals and empty rows, in line {lines}.")
+            log.info(
+                f"{self.origin}: skipped titles, notes, totals and empty rows, in line {lines}."
+            )
 
 
 def _only_ones(names: Collection[str], key: Callable[[str], str]) -> dict[str, str]:
@@ -125,7 +161,11 @@ def _only_ones(names: Collection[str], key: Callable[[str], str]) -> dict[str, s
 def saved_index(header: Sequence[str], names: Sequence[str]) -> list[str]:
     """Of the `names` made from this header, those of a saved index: in front, and unnamed or as pandas names them."""
     n_leading = len(list(itertools.takewhile(INDEX_NAME.fullmatch, header)))
-    return [name for j, name in enumerate(names) if j < n_leading or name.startswith(("Unnamed: 0", "__index_level_"))]
+    return [
+        name
+        for j, name in enumerate(names)
+        if j < n_leading or name.startswith(("Unnamed: 0", "__index_level_"))
+    ]
 
 
 def is_position(column: str | int) -> bool:
@@ -165,7 +205,9 @@ class TableFile:
                 with gzip.open(self.path) if self.is_gzip else self.path.open("rb") as file:
                     yield cast(IO[bytes], file)
         except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
-            raise InputError(f"{self.path}: the compressed file is damaged or cut short ({error}).") from None
+            raise InputError(
+                f"{self.path}: the compressed file is damaged or cut short ({error})."
+            ) from None
 
     def head(self, n_bytes: int) -> bytes:
         with self.open() as file:
@@ -191,7 +233,9 @@ class TableFile:
 def read_lines(file: IO[str], path: Path) -> Iterator[str]:
     while line := file.readline(limits.LINE_CHARACTERS):
         if len(line) == limits.LINE_CHARACTERS:
-            raise InputError(f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters.")
+            raise InputError(
+                f"{path}: a line is past the limit of {limits.LINE_CHARACTERS:,} characters."
+            )
         yield line
 
 
@@ -216,17 +260,23 @@ def _only_table(path: Path, version: int) -> str | None:
         entries = archive.infolist()
     if any(entry.filename in ("[Content_Types].xml", "mimetype") for entry in entries):
         return None
-    names = {entry: PurePosixPath(entry.filename.lower()).name for entry in entries if not entry.is_dir()}
+    names = {
+        entry: PurePosixPath(entry.filename.lower()).name for entry in entries if not entry.is_dir()
+    }
     tables = [entry for entry, name in names.items() if not DOCUMENT.fullmatch(name)]
     notice = NOTICE if version > 2 else re.compile("readme|licen")
     tables = [entry for entry in tables if not notice.match(names[entry])] or tables
     if len(tables) != 1:
         held = brief(entry.filename for entry in tables) or "none"
-        raise InputError(f"{path}: a zip file must hold one table, and this holds {held}. Unpack it first.")
+        raise InputError(
+            f"{path}: a zip file must hold one table, and this holds {held}. Unpack it first."
+        )
     entry = tables[0]
     is_locked = entry.flag_bits & 1
     if is_locked or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise InputError(f"{path}: {entry.filename} has a password, or is packed in an unusual way. Unpack it first.")
+        raise InputError(
+            f"{path}: {entry.filename} has a password, or is packed in an unusual way. Unpack it first."
+        )
     limits.require_at_most(entry.file_size, limits.UNPACKED_BYTES, f"{path}: unpacked bytes")
     log.info(f"{path.name}: read {entry.filename}.")
     return entry.filename
@@ -235,7 +285,9 @@ def _only_table(path: Path, version: int) -> str | None:
 def detect_encoding(source: TableFile) -> str:
     import chardet
 
-    content = source.head(DETECTED_BYTES).replace(b"\x1b", b"")  # to chardet, a terminal's colours mean binary data
+    content = source.head(DETECTED_BYTES).replace(
+        b"\x1b", b""
+    )  # to chardet, a terminal's colours mean binary data
     best, *others = chardet.detect_all(
         content,
         ignore_threshold=True,
@@ -245,7 +297,9 @@ def detect_encoding(source: TableFile) -> str:
     )
     name = best["encoding"]
     if name is None:
-        raise InputError(f"{source.path}: this is not a text table, an Excel file or a Parquet file.")
+        raise InputError(
+            f"{source.path}: this is not a text table, an Excel file or a Parquet file."
+        )
     if name in UNICODE:
         return "utf-8" if name == "ascii" else name
     least = MIN_CONFIDENCE

@@ -18,7 +18,9 @@ N_SAMPLED = 200
 
 
 def is_vector_type(dtype: Any) -> bool:
-    return isinstance(dtype, pl.List | pl.Array) and (dtype.inner.is_numeric() or is_vector_type(dtype.inner))
+    return isinstance(dtype, pl.List | pl.Array) and (
+        dtype.inner.is_numeric() or is_vector_type(dtype.inner)
+    )
 
 
 def as_vector(value: Any) -> np.ndarray | None:
@@ -26,7 +28,9 @@ def as_vector(value: Any) -> np.ndarray | None:
     if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
         return None
     try:
-        return None if np.asarray(value).dtype.kind in "US" else np.asarray(value, np.float32).ravel()
+        return (
+            None if np.asarray(value).dtype.kind in "US" else np.asarray(value, np.float32).ravel()
+        )
     except (TypeError, ValueError):
         return None
 
@@ -47,7 +51,9 @@ def detect(column: pl.Series) -> Format | None:
     are_tags = np.mean(lengths == width) < 0.9 and not (values.to_numpy() % 1 > 0).any()
     if is_interval or are_tags or values.null_count() > 0.1 * len(values):
         return None
-    return Format("vector", shape=list(getattr(column.dtype, "shape", [width]))).with_span(values.to_numpy())
+    return Format("vector", shape=list(getattr(column.dtype, "shape", [width]))).with_span(
+        values.to_numpy()
+    )
 
 
 def read(column: pl.Series, fmt: Format, where: Callable[[int], str]) -> np.ndarray:
@@ -56,17 +62,26 @@ def read(column: pl.Series, fmt: Format, where: Callable[[int], str]) -> np.ndar
 
     def refuse(is_faulty: pl.Series, fault: str) -> None:
         if is_faulty.any():
-            raise InputError(f"{where(is_faulty.arg_true()[0])}: column {column.name!r} has a vector {fault}")
+            raise InputError(
+                f"{where(is_faulty.arg_true()[0])}: column {column.name!r} has a vector {fault}"
+            )
 
     if isinstance(column.dtype, pl.Array) and not column.has_nulls():
         given, wanted = ([n for n in shape if n > 1] for shape in (column.dtype.shape, fmt.shape))
         if math.prod(given) != width or (given != wanted and min(len(given), len(wanted)) > 1):
-            raise InputError(f"{where(0)}: column {column.name!r} has the shape {given}, and training had {wanted}.")
+            raise InputError(
+                f"{where(0)}: column {column.name!r} has the shape {given}, and training had {wanted}."
+            )
         values = column.to_numpy().reshape(len(column), width)
-        return values if values.dtype == np.uint8 else values.astype(np.float32, copy=False)  # pixels stay bytes
+        return (
+            values if values.dtype == np.uint8 else values.astype(np.float32, copy=False)
+        )  # pixels stay bytes
     if column.dtype == pl.String:
         remedy = "Save the table as Parquet, or call .tolist() on each vector first."
-        refuse(column.str.contains(r"\.\.\."), f"that was printed with ..., so most of its values are lost. {remedy}")
+        refuse(
+            column.str.contains(r"\.\.\."),
+            f"that was printed with ..., so most of its values are lost. {remedy}",
+        )
     lists = _as_lists(column)
     lengths = lists.list.len().fill_null(0)
     refuse(~lengths.is_in([0, width]), f"of unequal length: each must have {width:,} values.")
@@ -85,9 +100,19 @@ def _as_lists(column: pl.Series) -> pl.Series:
     """Flat lists of floats, in which an entry that is no number is null."""
     if not is_vector_type(column.dtype):
         cells = column.cast(pl.String)
-        cells = cells.set(cells.str.to_lowercase().is_in(NUMERIC_MISSING_WORDS), None).str.replace_all(DECORATION, "")
-        entries = cells.str.replace_many(["None", "null", "..."], ["nan"]).str.extract_all(r"[^\s,\[\]()]+")
+        cells = cells.set(
+            cells.str.to_lowercase().is_in(NUMERIC_MISSING_WORDS), None
+        ).str.replace_all(DECORATION, "")
+        entries = cells.str.replace_many(["None", "null", "..."], ["nan"]).str.extract_all(
+            r"[^\s,\[\]()]+"
+        )
         return entries.cast(pl.List(pl.Float32), strict=False)
-    while isinstance(column.dtype, pl.Array) or is_vector_type(getattr(column.dtype, "inner", None)):
-        column = column.arr.to_list() if column.dtype == pl.Array else column.list.eval(pl.element().explode())
+    while isinstance(column.dtype, pl.Array) or is_vector_type(
+        getattr(column.dtype, "inner", None)
+    ):
+        column = (
+            column.arr.to_list()
+            if column.dtype == pl.Array
+            else column.list.eval(pl.element().explode())
+        )
     return column.cast(pl.List(pl.Float32)).list.eval(pl.element().fill_null(np.nan))

@@ -9,13 +9,26 @@ from matplotlib.axes import Axes
 from mlpcls import metrics
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.grid import GREY, INK, PALETTE, class_colours
-from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, DisplayNames, StyledFigure, heat_map, text_width
+from mlpcls.report.plots.style import (
+    BESIDE,
+    DEV_COLOUR,
+    DisplayNames,
+    StyledFigure,
+    heat_map,
+    text_width,
+)
 
 MAX_MATRIX_CLASSES = 40
 # Bins of equal size would pool a rare class's few confident rows with hundreds of others.
 BIN_EDGES = (0.02, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.98)
 DOTTED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
-IN_USE: dict[str, Any] = {"marker": "o", "linestyle": "", "markeredgecolor": INK, "zorder": 3, "gid": "in use"}
+IN_USE: dict[str, Any] = {
+    "marker": "o",
+    "linestyle": "",
+    "markeredgecolor": INK,
+    "zorder": 3,
+    "gid": "in use",
+}
 
 
 def confusion(run: FigureData, names: DisplayNames) -> StyledFigure:
@@ -26,7 +39,9 @@ def confusion(run: FigureData, names: DisplayNames) -> StyledFigure:
     counts = every[np.ix_(shown, shown)]
     shares = counts / np.maximum(every[shown].sum(axis=1, keepdims=True), 1)
     classes = np.take(names.of_classes(run.classes), shown).tolist()
-    texts = np.where((counts > 0) | (len(shown) <= 6), counts.astype(str), "")  # many zeros would hide the mistakes
+    texts = np.where(
+        (counts > 0) | (len(shown) <= 6), counts.astype(str), ""
+    )  # many zeros would hide the mistakes
     figure, axes = heat_map(shares, classes, classes, texts, cmap="Blues", vmin=0, vmax=1)
     axes.set(title="Confusion matrix", xlabel="predicted class", ylabel="true class")
     figure.caption = f"On {score['rows']:,} {run.scored.split} rows. The shade is the share of the true class's rows."
@@ -45,7 +60,9 @@ def precision_recall(run: FigureData, names: DisplayNames) -> StyledFigure:
         precision, recall, _ = precision_recall_curve(is_own, ranking)
         axes.plot(recall, precision, drawstyle="steps-post", gid="curve", **look)
         if is_flagged.any():
-            axes.plot(is_flagged[is_own].mean(), is_own[is_flagged].mean(), color=look["color"], **IN_USE)
+            axes.plot(
+                is_flagged[is_own].mean(), is_own[is_flagged].mean(), color=look["color"], **IN_USE
+            )
         if run.rarer_class is not None:
             axes.axhline(is_own.mean(), **DOTTED)
     axes.legend(**BESIDE)
@@ -55,11 +72,15 @@ def precision_recall(run: FigureData, names: DisplayNames) -> StyledFigure:
 def roc(run: FigureData, names: DisplayNames) -> StyledFigure:
     from sklearn.metrics import roc_curve
 
-    figure, axes = _curve_figure(run, names, "The nearer a curve comes to the top left corner, the better.")
+    figure, axes = _curve_figure(
+        run, names, "The nearer a curve comes to the top left corner, the better."
+    )
     axes.set(title="ROC curve", xlabel="false positive rate", ylabel="true positive rate")
     for is_own, is_flagged, ranking, look in _curves(run, names):
         axes.plot(*roc_curve(is_own, ranking)[:2], gid="curve", **look)
-        axes.plot(is_flagged[~is_own].mean(), is_flagged[is_own].mean(), color=look["color"], **IN_USE)
+        axes.plot(
+            is_flagged[~is_own].mean(), is_flagged[is_own].mean(), color=look["color"], **IN_USE
+        )
     axes.plot([0, 1], [0, 1], **DOTTED)
     axes.legend(**BESIDE)
     return figure
@@ -79,7 +100,9 @@ def calibration(run: FigureData, names: DisplayNames) -> StyledFigure:
     bins = [np.flatnonzero(indices == index) for index in np.unique(indices)]
     means = [predicted[rows].mean() for rows in bins]
     rates = [is_own[rows].mean() for rows in bins]
-    low, high = np.transpose([metrics.wilson_interval(int(is_own[rows].sum()), len(rows)) for rows in bins])
+    low, high = np.transpose(
+        [metrics.wilson_interval(int(is_own[rows].sum()), len(rows)) for rows in bins]
+    )
 
     caption = "On the dotted line, predicted probabilities match the observed rates. Bars are 95% intervals."
     figure, axes = _unit_square(run, 4.4, caption)
@@ -90,7 +113,9 @@ def calibration(run: FigureData, names: DisplayNames) -> StyledFigure:
     return figure
 
 
-def _curves(run: FigureData, names: DisplayNames) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, Any]]:
+def _curves(
+    run: FigureData, names: DisplayNames
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, Any]]:
     """For each class that is drawn: its rows, those flagged as it, the rows' ranking, and its line's style."""
     scored = run.scored
     present = np.unique(scored.labels)

@@ -33,7 +33,9 @@ def curves(histories: dict[str, History]) -> StyledFigure:
             axes.set(title=f"{metric.capitalize()} ({lines})", ylabel=metric)
             set_epoch_axis(axes)
         losses = np.concatenate([np.concatenate(history.curves("loss")) for history in shown])
-        if (losses > MAX_LOSS).any():  # a run that diverges leaves by the top, and doesn't flatten the others
+        if (
+            losses > MAX_LOSS
+        ).any():  # a run that diverges leaves by the top, and doesn't flatten the others
             of_loss.set_ylim(np.min(losses, where=losses > 0, initial=1) / 1.5, MAX_LOSS)
         scale_losses(of_loss, losses)
         title = f"first {len(shown)} of {len(histories):,}" if len(shown) < len(histories) else None
@@ -49,12 +51,19 @@ def boundaries(rows: list[list[Panel]]) -> StyledFigure:
         figure = StyledFigure(2.7 * n_columns, 2.6 * len(rows) + 0.3)
         for i, row in enumerate(rows):
             for j, panel in enumerate(row):
-                axes = figure.add_subplot(len(rows), n_columns, i * n_columns + j + 1, xticks=[], yticks=[])
+                axes = figure.add_subplot(
+                    len(rows), n_columns, i * n_columns + j + 1, xticks=[], yticks=[]
+                )
                 boundary.draw_panel(axes, panel, most=300)
-                axes.set_title("\n".join(names(line, "run", 36) for line in panel.title.splitlines()), fontsize=9)
+                axes.set_title(
+                    "\n".join(names(line, "run", 36) for line in panel.title.splitlines()),
+                    fontsize=9,
+                )
         if len(classes) <= len(PALETTE) and all(panel.classes == classes for panel in panels):
             handles = boundary.class_handles(classes, names)
-            figure.legend(handles, names.of_classes(classes), loc="outside lower center", ncols=2 * n_columns)
+            figure.legend(
+                handles, names.of_classes(classes), loc="outside lower center", ncols=2 * n_columns
+            )
     return figure
 
 
@@ -65,8 +74,13 @@ def scores(varied: dict[str, list[str]], values: np.ndarray, metric: str) -> Sty
     texts = np.where(np.isnan(means), "failed", np.char.mod("%.3f", means))
     is_lower_better = "loss" in metric or "cost" in metric
     with styled([*varied, *itertools.chain(*varied.values())]) as names:
-        rows = [names(", ".join(row), "value") for row in itertools.product(*(varied[each] for each in row_keys))]
+        rows = [
+            names(", ".join(row), "value")
+            for row in itertools.product(*(varied[each] for each in row_keys))
+        ]
         columns = [names(value, "value", 20) for value in varied[key]]
-        figure, axes = heat_map(means, rows, columns, texts, cmap="viridis_r" if is_lower_better else "viridis")
+        figure, axes = heat_map(
+            means, rows, columns, texts, cmap="viridis_r" if is_lower_better else "viridis"
+        )
         axes.set(title=f"Mean dev {metric}", xlabel=names(key), ylabel=names(", ".join(row_keys)))
     return figure

@@ -12,11 +12,19 @@ from mlpcls.report.plots.grid import INK
 from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, TRAIN_COLOUR, DisplayNames, StyledFigure
 
 ALARM_COLOUR = "#CC3311"
-DOTS: dict[str, Any] = {"marker": ".", "markersize": 3, "markeredgewidth": 0}  # so that a lone point shows
+DOTS: dict[str, Any] = {
+    "marker": ".",
+    "markersize": 3,
+    "markeredgewidth": 0,
+}  # so that a lone point shows
 
 
 def learning_curve(run: FigureData, metric: str) -> StyledFigure:
-    costs = "Training doesn't apply the costs." if metric == "accuracy" and run.classifier.costs is not None else ""
+    costs = (
+        "Training doesn't apply the costs."
+        if metric == "accuracy" and run.classifier.costs is not None
+        else ""
+    )
     figure = StyledFigure(5.4, 3.8, f"{_whose(run, 'The mean of')} {costs}")
     axes = figure.add_subplot(ylabel=metric)
     train, dev = map(finite, run.view.history.curves(metric))
@@ -26,13 +34,26 @@ def learning_curve(run: FigureData, metric: str) -> StyledFigure:
         axes.plot(epochs, dev, color=DEV_COLOUR, label="dev", **DOTS)
         _mark_checkpoints(axes, run.summary.best_epochs, dev)
     if run.has_diverged:
-        axes.axvline(len(train), color=ALARM_COLOUR, linewidth=1, linestyle="--", label=f"diverged, {len(train):,}")
+        axes.axvline(
+            len(train),
+            color=ALARM_COLOUR,
+            linewidth=1,
+            linestyle="--",
+            label=f"diverged, {len(train):,}",
+        )
         axes.set_xlim(0, 1.05 * len(train) + 0.2)
     set_epoch_axis(axes)
     if metric == "loss":
         scale_losses(axes, np.append(train, dev))
     axes.set_title(metric.capitalize(), pad=26)
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4, borderpad=0, columnspacing=1, fontsize=9)
+    axes.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1.02),
+        ncols=4,
+        borderpad=0,
+        columnspacing=1,
+        fontsize=9,
+    )
     return figure
 
 
@@ -73,7 +94,9 @@ def finite(values: np.ndarray) -> np.ndarray:
 def _set_log_scale(axes: Axes) -> None:
     axes.set(yscale="log", ylabel=f"{axes.get_ylabel()} (log scale)")
     low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=8))
+    axes.yaxis.set_major_locator(
+        LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=8)
+    )
     axes.yaxis.set_major_formatter("{x:g}")  # the default writes mathtext
     axes.yaxis.set_minor_locator(NullLocator())
 
@@ -83,12 +106,26 @@ def _mark_checkpoints(axes: Axes, best_epochs: list[int], dev: np.ndarray) -> No
     if len(best_epochs) > 1:
         height = axes.get_xaxis_transform()
         ticks = np.full(len(best_epochs), 0.02)
-        axes.plot(best_epochs, ticks, "^", color=INK, transform=height, label="a member's best epoch")
+        axes.plot(
+            best_epochs, ticks, "^", color=INK, transform=height, label="a member's best epoch"
+        )
     elif best := best_epochs[0]:
         axes.axvline(best, color=INK, linewidth=0.8, linestyle=":", label=f"best epoch, {best:,}")
-        axes.plot(best, dev[best - 1], "o", color=DEV_COLOUR, markeredgecolor="white", markersize=7, clip_on=False)
+        axes.plot(
+            best,
+            dev[best - 1],
+            "o",
+            color=DEV_COLOUR,
+            markeredgecolor="white",
+            markersize=7,
+            clip_on=False,
+        )
 
 
 def _whose(run: FigureData, which: str) -> str:
     n_members = len(run.summary.best_epochs)
-    return f"{which} {n_members} members, of recipe {run.summary.history_of!r}." if n_members > 1 else ""
+    return (
+        f"{which} {n_members} members, of recipe {run.summary.history_of!r}."
+        if n_members > 1
+        else ""
+    )

@@ -26,7 +26,9 @@ RESOLUTION = 160
 MAX_GRID_COST = 8e10  # in the units of `cost_per_row`: about half a second of one core
 MAX_GRID_VALUES = 1e7  # points × classes
 N_EXPLAINED_COLUMNS = 6
-SMALLEST_UNNAMED_IMAGE_SIDE = 8  # below this, too many ordinary tables have a square number of columns
+SMALLEST_UNNAMED_IMAGE_SIDE = (
+    8  # below this, too many ordinary tables have a square number of columns
+)
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,14 @@ class FigureData:
         rows = self.view.splits == SPLITS.index(split)
         predicted = self.view.log_probabilities[rows].astype(float)
         predictions = self.classifier.decide(predicted)
-        self.scored = ScoredRows(split, self.view.inputs[rows], self.view.labels[rows], predicted, predictions)
+        self.scored = ScoredRows(
+            split, self.view.inputs[rows], self.view.labels[rows], predicted, predictions
+        )
         class_sizes = np.sum(self.summary.train["confusion"], axis=1)
         self.rarer_class = metrics.rarer_class(class_sizes) if len(self.classes) == 2 else None
-        n_points = min(MAX_GRID_COST / self.classifier.cost_per_row, MAX_GRID_VALUES / len(self.classes))
+        n_points = min(
+            MAX_GRID_COST / self.classifier.cost_per_row, MAX_GRID_VALUES / len(self.classes)
+        )
         self.grid = self.grid_of(int(np.clip(np.sqrt(n_points), 24, RESOLUTION)))
 
     def grid_of(self, resolution: int) -> FeatureGrid:
@@ -73,7 +79,9 @@ class FigureData:
         if self.has_code:
             regions = self.grid.regions(self.classifier)
             if self.classifier.is_own:
-                with contextlib.suppress(OSError):  # a figure may be asked of a folder that can't be written to
+                with contextlib.suppress(
+                    OSError
+                ):  # a figure may be asked of a folder that can't be written to
                     storage.save(path, "regions", vars(regions), {})
             return regions
         if not path.exists():
@@ -88,7 +96,9 @@ class FigureData:
     def texts(self) -> list[str]:
         """The user's column names, units, categories and words that a figure may show."""
         units = [number.format.unit for number in self.encoder.numbers]
-        categories = [name for each in self.encoder.categories for name in each.level_names[:MAX_CATEGORIES]]
+        categories = [
+            name for each in self.encoder.categories for name in each.level_names[:MAX_CATEGORIES]
+        ]
         tokens = [token for text in self.encoder.texts for token in text.tokens]
         return [*self.encoder.formats, *units, *categories, *tokens]
 
@@ -135,4 +145,7 @@ def _correlate_as_pixels(pixels: np.ndarray, inputs: np.ndarray) -> bool:
     def correlation(lag: int) -> float:
         return float((flat[:, lag:] * flat[:, :-lag]).mean())
 
-    return min(correlation(1), correlation(side)) > max(correlation(side - 2), correlation(side + 2), 0) + 0.05
+    return (
+        min(correlation(1), correlation(side))
+        > max(correlation(side - 2), correlation(side + 2), 0) + 0.05
+    )

@@ -49,7 +49,8 @@ def available(run: FigureData) -> list[str]:
         "weights": run.pixels is not None and not run.classifier.is_own,
         "mistakes": run.pixels is not None and (run.scored.predictions != run.scored.labels).any(),
         "importance": run.can_explain,
-        "effects": run.can_explain and (n_plottable > 0 or (run.has_code and bool(run.explanation.partial_dependence))),
+        "effects": run.can_explain
+        and (n_plottable > 0 or (run.has_code and bool(run.explanation.partial_dependence))),
         "two_columns": run.can_explain and not run.grid.is_exact and n_plottable > 1,
         "precision_recall": has_two_classes,
         "roc": has_two_classes,
@@ -59,7 +60,9 @@ def available(run: FigureData) -> list[str]:
 
 def draw(run: FigureData, name: str) -> StyledFigure:
     if name not in (known := available(run)):
-        raise InputError(f"This run has no figure {name!r}.{suggest(name, known)} It has: {', '.join(known)}.")
+        raise InputError(
+            f"This run has no figure {name!r}.{suggest(name, known)} It has: {', '.join(known)}."
+        )
     with styled(run.texts(), run.classes) as names:
         return FIGURES[name](run, names)
 
@@ -78,7 +81,11 @@ def write_run(
     if not run.has_code:
         raise missing_module(folders.read_record(folder)["own_module"])
     usual = OF_A_LAB if run.is_lab else OF_A_TABLE
-    wanted = [name for name in available(run) if everything or name in usual or (last and name == "last_epoch")]
+    wanted = [
+        name
+        for name in available(run)
+        if everything or name in usual or (last and name == "last_epoch")
+    ]
     images = {}
     contents = {}
     with styled(run.texts(), run.classes) as names:
@@ -86,13 +93,19 @@ def write_run(
             figure = FIGURES[name](run, names)
             png = figure.to_bytes()
             images[name] = page.figure_html(name, png, figure.get_figwidth(), figure.caption)
-            contents[f"{name}.{file_format}"] = png if file_format == "png" else figure.to_bytes(file_format)
-        if "effects" in wanted:  # the page has a figure for each column, which a narrow screen can stack
+            contents[f"{name}.{file_format}"] = (
+                png if file_format == "png" else figure.to_bytes(file_format)
+            )
+        if (
+            "effects" in wanted
+        ):  # the page has a figure for each column, which a narrow screen can stack
             for i, column in enumerate(run.explanation.partial_dependence):
                 figure = inspection.partial_dependence(run.explanation, names, only=column)
                 caption = tables.direction(run.explanation, column, "The probability of “{}”") + "."
                 name = f"effects_{i + 1}"
-                images[name] = page.figure_html(name, figure.to_bytes(), figure.get_figwidth(), caption)
+                images[name] = page.figure_html(
+                    name, figure.to_bytes(), figure.get_figwidth(), caption
+                )
         contents["report.html"] = page.page(run, images, names.placeholders).encode()
         if animate:
             contents["boundary.gif"] = boundary.animation(run, names)
@@ -102,7 +115,9 @@ def write_run(
 
 
 def write_explanation(explanation: Explanation, folder: Path) -> list[Path]:
-    values = [name for dependence in explanation.partial_dependence.values() for name in dependence.names]
+    values = [
+        name for dependence in explanation.partial_dependence.values() for name in dependence.names
+    ]
     with styled([*explanation.importances, *values], explanation.classes) as names:
         drawn = {folder / "importance.png": inspection.importance(explanation, names)}
         if explanation.partial_dependence:

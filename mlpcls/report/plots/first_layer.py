@@ -27,7 +27,9 @@ def units(run: FigureData, names: DisplayNames) -> StyledFigure:
     chosen, titles, caption = _most_influential(activations, outgoing)
     images = activations.T[chosen].reshape(-1, UNIT_RESOLUTION, UNIT_RESOLUTION)
     figure = _image_grid(images, titles, "The first layer's activations", cmap="gray")
-    figure.caption = f"Each image is one unit's output over {grid.x.name} and {grid.y.name}. {caption}"
+    figure.caption = (
+        f"Each image is one unit's output over {grid.x.name} and {grid.y.name}. {caption}"
+    )
     return figure
 
 
@@ -35,16 +37,22 @@ def weights(run: FigureData, names: DisplayNames) -> StyledFigure:
     assert run.pixels is not None
     part = run.classifier.parts[0]
     parameters = part.shape.unpack(part.weights[:1])
-    incoming = parameters["weight0"][0].T * parameters.get("scale", 1)  # the numbers come first among the inputs
+    incoming = parameters["weight0"][0].T * parameters.get(
+        "scale", 1
+    )  # the numbers come first among the inputs
     if part.shape.hidden:
-        chosen, titles, caption = _most_influential(*hidden_units(run, run.view.inputs[:MAX_PROBE_ROWS]))
+        chosen, titles, caption = _most_influential(
+            *hidden_units(run, run.view.inputs[:MAX_PROBE_ROWS])
+        )
     else:  # a linear model, whose lone output stands for the second of two classes
         titles = names.of_classes(run.classes, 12)[-len(incoming) :][:MAX_IMAGES]
         chosen, caption = np.arange(len(titles)), ""
     images = as_images(run.pixels, incoming[chosen], 0)[:, ::-1]
     images = images.mean(axis=3) if images.ndim == 4 else images  # over the colours
     limit = float(np.quantile(np.abs(images), 0.995)) or 1.0
-    figure = _image_grid(images, titles, "The first layer's weights", cmap="RdBu_r", vmin=-limit, vmax=limit)
+    figure = _image_grid(
+        images, titles, "The first layer's weights", cmap="RdBu_r", vmin=-limit, vmax=limit
+    )
     figure.caption = f"Each image is one unit's weights on the scaled pixels: red is positive, blue negative. {caption}"
     return figure
 
@@ -54,13 +62,17 @@ def mistakes(run: FigureData, names: DisplayNames) -> StyledFigure:
     scored = run.scored
     wrong = np.flatnonzero(scored.predictions != scored.labels)
     worst = wrong[np.argsort(scored.log_probabilities[wrong, scored.labels[wrong]])][:MAX_IMAGES]
-    values = scored.inputs[worst]  # a vector's pixels share one scale, so only columns need theirs undone
+    values = scored.inputs[
+        worst
+    ]  # a vector's pixels share one scale, so only columns need theirs undone
     for index, number in enumerate(run.encoder.numbers):
         values[:, index] = number.unscale(values[:, index])
     classes = [names(name, "class", 9, n_lines=1) for name in run.classes]
     titles = [
         f"true {classes[label]}\npred. {classes[prediction]}, {np.exp(scored.log_probabilities[row, prediction]):.0%}"
-        for row, label, prediction in zip(worst, scored.labels[worst], scored.predictions[worst], strict=True)
+        for row, label, prediction in zip(
+            worst, scored.labels[worst], scored.predictions[worst], strict=True
+        )
     ]
     images = as_images(run.pixels, values, np.median(values))[:, ::-1]
     images = (images - images.min()) / (np.ptp(images) or 1) if images.ndim == 4 else images
@@ -74,7 +86,10 @@ def hidden_units(run: FigureData, inputs: np.ndarray) -> tuple[np.ndarray, ...]:
     shape, flat = run.classifier.parts[0].shape, run.classifier.parts[0].weights[0]
     found: tuple[np.ndarray, ...] = ()
     if shape.hidden:
-        found = numpy_forward.layer_outputs(shape, flat[None], inputs)[0][0], shape.unpack(flat)["weight1"]
+        found = (
+            numpy_forward.layer_outputs(shape, flat[None], inputs)[0][0],
+            shape.unpack(flat)["weight1"],
+        )
     elif run.classifier.is_own and run.has_code:
         from mlpcls.diagnostics.layer_statistics import layer_passes
 
@@ -82,7 +97,9 @@ def hidden_units(run: FigureData, inputs: np.ndarray) -> tuple[np.ndarray, ...]:
     return tuple(np.nan_to_num(each).astype(float) for each in found)
 
 
-def _most_influential(activations: np.ndarray, outgoing: np.ndarray) -> tuple[np.ndarray, list[str], str]:
+def _most_influential(
+    activations: np.ndarray, outgoing: np.ndarray
+) -> tuple[np.ndarray, list[str], str]:
     """The units whose output, times their outgoing weights, varies most. With a title for each, and a caption."""
     norms = np.linalg.norm(outgoing, axis=1)
     chosen = np.argsort(-activations.std(axis=0) * norms, kind="stable")[:MAX_UNITS]
@@ -95,7 +112,9 @@ def _most_influential(activations: np.ndarray, outgoing: np.ndarray) -> tuple[np
     return chosen, [f"unit {unit + 1}\n{written[unit]}" for unit in chosen], caption
 
 
-def _image_grid(images: np.ndarray, titles: Sequence[str], title: str, **colouring: Any) -> StyledFigure:
+def _image_grid(
+    images: np.ndarray, titles: Sequence[str], title: str, **colouring: Any
+) -> StyledFigure:
     """They share one Axes: one each would take longer than all other figures."""
     n_rows = math.ceil(len(images) / IMAGES_IN_A_ROW)
     width, height = PITCH * (IMAGES_IN_A_ROW, n_rows)
@@ -107,9 +126,18 @@ def _image_grid(images: np.ndarray, titles: Sequence[str], title: str, **colouri
     colouring = {"vmin": images.min(), "vmax": images.max()} | colouring  # one scale for all
     for (left, bottom), image, text in zip(corners, images, titles, strict=True):
         extent = (left, left + 1, bottom, bottom + 1)
-        drawn = axes.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="nearest", **colouring)
+        drawn = axes.imshow(
+            image,
+            extent=extent,
+            origin="lower",
+            aspect="auto",
+            interpolation="nearest",
+            **colouring,
+        )
         axes.text(left, bottom + 1.04, text, fontsize=8.5, va="bottom", in_layout=False)
     squares = list(corners[:, None] + [(0, 0), (1, 0), (1, 1), (0, 1)])
-    axes.add_collection(PolyCollection(squares, facecolors="none", edgecolors=GREY, clip_on=False, gid="frames"))
+    axes.add_collection(
+        PolyCollection(squares, facecolors="none", edgecolors=GREY, clip_on=False, gid="frames")
+    )
     figure.colorbar(drawn, ax=axes, fraction=0.02, pad=0)
     return figure

@@ -11,7 +11,18 @@ from mlpcls.model.classifier import Classifier
 INK = "#222222"
 GREY = "#777777"
 # Okabe and Ito's colours, then some of Paul Tol's.
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#666666")
+PALETTE = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#D55E00",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#666666",
+)
 MAX_NAMED = 30  # classes; their colours repeat after this
 MAX_CATEGORIES = 12  # on an axis: the most frequent
 MIN_CLUSTER_ROWS = 10
@@ -65,25 +76,34 @@ class Panel:
 class FeatureGrid:
     """The first two columns as axes in their own units, over the range of these encoded rows."""
 
-    def __init__(self, encoder: Encoder, inputs: np.ndarray, labels: np.ndarray, resolution: int) -> None:
+    def __init__(
+        self, encoder: Encoder, inputs: np.ndarray, labels: np.ndarray, resolution: int
+    ) -> None:
         self.encoder = encoder
         self.inputs = inputs
         self.labels = labels
         self.resolution = resolution
         has_calendar = encoder.n_numbers > len(encoder.numbers)
-        self.is_exact = len(encoder.formats) <= 2 and not encoder.texts and not has_calendar  # it shows every input
+        self.is_exact = (
+            len(encoder.formats) <= 2 and not encoder.texts and not has_calendar
+        )  # it shows every input
         self.is_2d = self.is_exact and len(encoder.formats) == 2
 
         # A column's axis, with its index in an encoded row and the encoded value at each point of the axis.
         self._columns = [self._number_axis(number) for number in encoder.numbers[:2]]
         self._columns += [self._category_axis(category) for category in encoder.categories[:2]]
-        spare = (strip_axis("(random jitter)", np.zeros(len(inputs)), [""], resolution, seed) for seed in (1, 2))
+        spare = (
+            strip_axis("(random jitter)", np.zeros(len(inputs)), [""], resolution, seed)
+            for seed in (1, 2)
+        )
         self.x, self.y, *_ = [*(axis for axis, _, _ in self._columns), *spare]
 
     def mesh(self) -> np.ndarray:
         """An encoded row for each point of the grid, x running fastest."""
         mesh = np.zeros((self.resolution**2, self.inputs.shape[1]), np.float32)
-        mesh[:, self.encoder.n_numbers + len(self.encoder.categories) :] = UNKNOWN  # no number is missing
+        mesh[:, self.encoder.n_numbers + len(self.encoder.categories) :] = (
+            UNKNOWN  # no number is missing
+        )
         y_steps, x_steps = np.divmod(np.arange(len(mesh)), self.resolution)
         for (_, index, encoded), steps in zip(self._columns, (x_steps, y_steps), strict=False):
             mesh[:, index] = encoded[steps]
@@ -92,9 +112,17 @@ class FeatureGrid:
     def regions(self, classifier: Classifier) -> Regions:
         with np.errstate(all="ignore"):  # a diverged network overflows
             probabilities = np.exp(classifier.log_probabilities(self.mesh()))
-        return Regions.from_probabilities(probabilities.reshape(self.resolution, self.resolution, -1), classifier.costs)
+        return Regions.from_probabilities(
+            probabilities.reshape(self.resolution, self.resolution, -1), classifier.costs
+        )
 
-    def panel(self, classes: list[str], splits: np.ndarray, regions: Regions | None = None, title: str = "") -> Panel:
+    def panel(
+        self,
+        classes: list[str],
+        splits: np.ndarray,
+        regions: Regions | None = None,
+        title: str = "",
+    ) -> Panel:
         return Panel(self.x, self.y, classes, self.labels, splits, regions, title)
 
     def _number_axis(self, feature: NumericFeature) -> tuple[Axis, int, np.ndarray]:
@@ -104,7 +132,11 @@ class FeatureGrid:
             values = np.where(self.inputs[:, others[-1]] == UNKNOWN, values, np.nan)
         grid = grid_over(values, self.labels, self.resolution)
         unit = "days since 1970" if feature.format.kind == "date" else feature.format.unit
-        return Axis(f"{feature.name} ({unit})" if unit else feature.name, grid, values), index, feature.scale(grid)
+        return (
+            Axis(f"{feature.name} ({unit})" if unit else feature.name, grid, values),
+            index,
+            feature.scale(grid),
+        )
 
     def _category_axis(self, feature: CategoricalFeature) -> tuple[Axis, int, np.ndarray]:
         index = self.encoder.indices(feature.name)[0]
@@ -121,7 +153,9 @@ def class_colours(n_classes: int) -> np.ndarray:
     return np.resize(np.concatenate([base, 0.55 * base, 0.45 + 0.55 * base]), (n_classes, 3))
 
 
-def strip_axis(name: str, positions: np.ndarray, names: list[str], resolution: int, seed: int = 0) -> Axis:
+def strip_axis(
+    name: str, positions: np.ndarray, names: list[str], resolution: int, seed: int = 0
+) -> Axis:
     """A strip for each name, in which the rows are jittered."""
     jitter = np.random.default_rng(seed).uniform(-JITTER, JITTER, len(positions))
     grid = np.linspace(-0.499, len(names) - 0.501, resolution)

@@ -21,7 +21,10 @@ from mlpcls.report.plots.grid import INK
 
 TRAIN_COLOUR = "#999999"
 DEV_COLOUR = "#332288"  # not one of the first classes' colours
-BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}  # where a legend covers nothing
+BESIDE: dict[str, Any] = {
+    "loc": "upper left",
+    "bbox_to_anchor": (1.02, 1),
+}  # where a legend covers nothing
 SETTINGS: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "axes.titley": 1.0,  # a fixed position, which spares a costly search for one
@@ -49,19 +52,28 @@ class DisplayNames:
     def __init__(self, texts: Iterable[str]) -> None:
         self.families = ["DejaVu Sans"]
         self.placeholders: dict[str, str] = {}
-        self.missing = {char for text in texts for char in printable(text) if not char.isascii() and not char.isspace()}
+        self.missing = {
+            char
+            for text in texts
+            for char in printable(text)
+            if not char.isascii() and not char.isspace()
+        }
         fonts = sorted(
             font_manager.fontManager.ttflist,
             key=lambda font: (font.name != "DejaVu Sans", "Sans" not in font.name, font.name),
         )
         # Last Resort "has" every glyph, as a box; bitmap emoji fonts can't be scaled.
         usable = (font.name for font in fonts if font.style == "normal" and font.weight == 400)
-        for family in dict.fromkeys(name for name in usable if "Last Resort" not in name and "Color Emoji" not in name):
+        for family in dict.fromkeys(
+            name for name in usable if "Last Resort" not in name and "Color Emoji" not in name
+        ):
             if not self.missing:
                 break
             with contextlib.suppress(OSError, RuntimeError, ValueError):
                 font = font_manager.get_font(
-                    font_manager.findfont(font_manager.FontProperties(family=[family]), fallback_to_default=False)
+                    font_manager.findfont(
+                        font_manager.FontProperties(family=[family]), fallback_to_default=False
+                    )
                 )
                 if found := {char for char in self.missing if font.get_char_index(ord(char))}:
                     self.families.append(family)
@@ -76,8 +88,15 @@ class DisplayNames:
 
     def of_classes(self, classes: Sequence[str], width: int = 24) -> list[str]:
         """Of more than ten, each has one longer line."""
-        names = [self(name, "class", *((width, 2) if len(classes) <= 10 else (2 * width, 1))) for name in classes]
-        return names if len(set(names)) == len(names) else [f"{i + 1}. {name}" for i, name in enumerate(names)]
+        names = [
+            self(name, "class", *((width, 2) if len(classes) <= 10 else (2 * width, 1)))
+            for name in classes
+        ]
+        return (
+            names
+            if len(set(names)) == len(names)
+            else [f"{i + 1}. {name}" for i, name in enumerate(names)]
+        )
 
 
 @contextlib.contextmanager
@@ -87,8 +106,12 @@ def styled(texts: Iterable[str], classes: Sequence[str] = ()) -> Iterator[Displa
     names.of_classes(classes)  # numbers their placeholders in the classes' own order
     with mpl.style.context(["default", SETTINGS | {"font.family": names.families}]):
         yield names
-    if key := "; ".join(f"{placeholder} is {name}" for name, placeholder in names.placeholders.items()):
-        log.warning(f"No installed font can draw some names, so figures number them: {printable(key)}")
+    if key := "; ".join(
+        f"{placeholder} is {name}" for name, placeholder in names.placeholders.items()
+    ):
+        log.warning(
+            f"No installed font can draw some names, so figures number them: {printable(key)}"
+        )
 
 
 class StyledFigure(Figure):
@@ -97,7 +120,10 @@ class StyledFigure(Figure):
     def __init__(self, width: float, height: float, caption: str = "") -> None:
         super().__init__((width, height), layout="constrained")
         self.caption = " ".join(caption.split())  # the report prints it as text
-        self._style: list[Any] = ["default", SETTINGS | {"font.family": mpl.rcParams["font.family"]}]
+        self._style: list[Any] = [
+            "default",
+            SETTINGS | {"font.family": mpl.rcParams["font.family"]},
+        ]
 
     def draw(self, renderer: RendererBase) -> None:
         with mpl.style.context(self._style):
@@ -109,7 +135,9 @@ class StyledFigure(Figure):
 
     def to_bytes(self, file_format: str = "png") -> bytes:
         buffer = io.BytesIO()
-        if file_format == "png":  # savefig would draw it twice, and compress for longer than it draws
+        if (
+            file_format == "png"
+        ):  # savefig would draw it twice, and compress for longer than it draws
             FigureCanvasAgg(self).print_png(buffer, pil_kwargs={"compress_level": 1})
         else:
             self.savefig(buffer, format=file_format)
@@ -123,7 +151,9 @@ class StyledFigure(Figure):
 def text_width(labels: Iterable[str]) -> float:
     """Of the widest line, roughly, in inches. East Asian characters count double."""
     lines = [line for label in labels for line in label.splitlines()]
-    return 0.085 * max((len(line) + sum(ord(char) > 0x2E80 for char in line) for line in lines), default=0)
+    return 0.085 * max(
+        (len(line) + sum(ord(char) > 0x2E80 for char in line) for line in lines), default=0
+    )
 
 
 def labels_height(labels: Sequence[str]) -> float:
@@ -131,7 +161,9 @@ def labels_height(labels: Sequence[str]) -> float:
     return len(labels) * (0.08 + 0.16 * max(label.count("\n") + 1 for label in labels))
 
 
-def set_x_ticks(axes: Axes, positions: Iterable[float], labels: Sequence[str], inches: float) -> None:
+def set_x_ticks(
+    axes: Axes, positions: Iterable[float], labels: Sequence[str], inches: float
+) -> None:
     """The labels are slanted if they would touch on an axis of that length."""
     if len(labels) * text_width(labels) > inches:
         unwrapped = [label.replace("\n", " ") for label in labels]
@@ -159,6 +191,10 @@ def heat_map(
     size = min(13, 95 * width / len(columns) / n_characters)
     for (i, j), value in np.ndenumerate(values):
         if text := str(texts[i, j]):
-            colour = "white" if np.isfinite(value) and image.cmap(image.norm(value))[1] < 0.6 else INK
-            axes.text(j, i, text, ha="center", va="center", fontsize=size, color=colour, in_layout=False)
+            colour = (
+                "white" if np.isfinite(value) and image.cmap(image.norm(value))[1] < 0.6 else INK
+            )
+            axes.text(
+                j, i, text, ha="center", va="center", fontsize=size, color=colour, in_layout=False
+            )
     return figure, axes

@@ -26,9 +26,13 @@ class Linear:
         return x @ self.params["W"] + self.params["b"]
 
     def backward(self, d_z: np.ndarray) -> np.ndarray:
-        self.grads["W"] = self.x.T @ d_z  # W[i, j] reaches L through z[row, j], times x[row, i], in every row
+        self.grads["W"] = (
+            self.x.T @ d_z
+        )  # W[i, j] reaches L through z[row, j], times x[row, i], in every row
         self.grads["b"] = d_z.sum(axis=0)  # b[j] reaches L through z[row, j], times 1, in every row
-        return d_z @ self.params["W"].T  # x[row, i] reaches L through z[row, j], times W[i, j], for every unit j
+        return (
+            d_z @ self.params["W"].T
+        )  # x[row, i] reaches L through z[row, j], times W[i, j], for every unit j
 
 
 class Logistic:
@@ -48,10 +52,14 @@ class BCE:
     def forward(self, z: np.ndarray, y: np.ndarray) -> float:
         self.z = z
         self.y = y
-        return float(np.mean(np.logaddexp(0, z) - y * z))  # the same L, in a form that never takes the log of 0
+        return float(
+            np.mean(np.logaddexp(0, z) - y * z)
+        )  # the same L, in a form that never takes the log of 0
 
     def backward(self) -> np.ndarray:
-        return (logistic(self.z) - self.y) / len(self.z)  # L is a mean, so each row's term is divided by their number
+        return (logistic(self.z) - self.y) / len(
+            self.z
+        )  # L is a mean, so each row's term is divided by their number
 
 
 def logistic(z: np.ndarray) -> np.ndarray:
@@ -60,7 +68,9 @@ def logistic(z: np.ndarray) -> np.ndarray:
 
 def network(n_inputs: int, n_outputs: int, hidden_size: int = 100, rng: Any = np.random) -> Any:
     """For --model. It ends in logits: mlpcls applies the loss, and hands dL/dz to the last layer's `backward`."""
-    return mlpcls.ByHand(Linear(n_inputs, hidden_size, rng), Logistic(), Linear(hidden_size, n_outputs, rng))
+    return mlpcls.ByHand(
+        Linear(n_inputs, hidden_size, rng), Logistic(), Linear(hidden_size, n_outputs, rng)
+    )
 
 
 def twin(n_inputs: int, n_outputs: int) -> Any:

@@ -42,17 +42,28 @@ class BatchedEngine:
         self.device = state.weights.device
         self.module = construct(job.shape).to(self.device)
         self.module.dropout = _HashedDropout(job.config.dropout, len(job.shape.hidden))
-        self.stacked = {path: view.detach() for path, view in job.shape.module_tensors(state.weights).items()}
-        self.parameters = [self.stacked[job.shape.module_path(name)].requires_grad_() for name in job.shape.trained()]
-        self.inputs, self.labels, self.loss_weights = (tensor.to(self.device) for tensor in job.tensors)
+        self.stacked = {
+            path: view.detach() for path, view in job.shape.module_tensors(state.weights).items()
+        }
+        self.parameters = [
+            self.stacked[job.shape.module_path(name)].requires_grad_()
+            for name in job.shape.trained()
+        ]
+        self.inputs, self.labels, self.loss_weights = (
+            tensor.to(self.device) for tensor in job.tensors
+        )
         self.row_weights = self._tensor(job.row_weights.astype(np.float32))
-        self.dev_inputs = self.inputs[self._tensor(padded([member.dev_rows for member in job.members]))]
+        self.dev_inputs = self.inputs[
+            self._tensor(padded([member.dev_rows for member in job.members]))
+        ]
         self.optimizer = _BatchedOptimizer(job, state)
 
         n_members = len(job.members)
         self.n_steps = -(-job.n_train // job.batch_size)
         step_values = n_members * job.batch_size * (job.inputs.shape[1] + job.shape.n_outputs)
-        self.block = int(np.clip(MAX_BLOCK_VALUES // step_values, 1, min(MAX_BLOCK_STEPS, self.n_steps.min())))
+        self.block = int(
+            np.clip(MAX_BLOCK_VALUES // step_values, 1, min(MAX_BLOCK_STEPS, self.n_steps.min()))
+        )
         real = np.arange(self.n_steps.max() * job.batch_size) < job.n_train[:, None]
         self.real = self._tensor(self._by_step(real)).float()  # 0 on padding
         self.row_shares = self.real / self.real.sum(2, keepdim=True).clamp(min=1)
@@ -81,14 +92,18 @@ class BatchedEngine:
         for start, stop in itertools.pairwise(sorted({0, *n_steps.tolist()})):
             with self._frozen(np.flatnonzero(n_steps <= start)):
                 self._advance(stop - start)
-        return self.totals.cpu().numpy(), self._dev_logits().transpose(1, 2).contiguous().cpu().numpy()
+        return self.totals.cpu().numpy(), self._dev_logits().transpose(
+            1, 2
+        ).contiguous().cpu().numpy()
 
     @torch.no_grad()
     def _dev_logits(self) -> Tensor:
         if not self.dev_inputs.shape[1]:
             return torch.zeros(len(self.weights), 0, self.job.shape.n_outputs)
         self.module.eval()
-        chunks = self.dev_inputs.split(self.job.shape.rows_per_chunk(2**26 // len(self.weights)), dim=1)
+        chunks = self.dev_inputs.split(
+            self.job.shape.rows_per_chunk(2**26 // len(self.weights)), dim=1
+        )
         return torch.cat([self._forward(chunk) for chunk in chunks], dim=1)
 
     def _forward(self, inputs: Tensor) -> Tensor:
@@ -97,7 +112,11 @@ class BatchedEngine:
         def of_one_member(tensors: dict[str, Tensor], rows: Tensor) -> Tensor:
             return torch.func.functional_call(self.module, tensors, rows)
 
-        keys = {"dropout.key": self.dropout_keys + self.steps_taken * 0x9E3779B1} if self.config.dropout else {}
+        keys = (
+            {"dropout.key": self.dropout_keys + self.steps_taken * 0x9E3779B1}
+            if self.config.dropout
+            else {}
+        )
         return torch.vmap(of_one_member)(self.stacked | keys, inputs)
 
     @contextlib.contextmanager
@@ -130,12 +149,18 @@ class BatchedEngine:
         labels = self.labels.take(rows)
         shares = self.loss_weights.take(rows) * self.row_shares.index_select(0, places)
         inputs = functional.embedding(rows, self.inputs)
-        logits = torch.cat([self._step(*batch) for batch in zip(inputs, labels, shares, rates, strict=True)])
+        logits = torch.cat(
+            [self._step(*batch) for batch in zip(inputs, labels, shares, rates, strict=True)]
+        )
 
         losses = row_losses(logits.flatten(0, 1), labels.flatten()).view(rows.shape)
         predicted = logits[..., 0] > 0 if logits.shape[2] == 1 else logits.argmax(2)
         hits = predicted.view(rows.shape) == labels
-        self.totals += (torch.stack([losses, hits], dim=2) * weights[:, :, None]).sum(3).sum(0, dtype=torch.float64)
+        self.totals += (
+            (torch.stack([losses, hits], dim=2) * weights[:, :, None])
+            .sum(3)
+            .sum(0, dtype=torch.float64)
+        )
         self.position += n_steps
 
     def _step(self, inputs: Tensor, labels: Tensor, shares: Tensor, rates: Tensor) -> Tensor:
@@ -211,7 +236,9 @@ class _BatchedOptimizer:
         per_weight = torch.from_numpy(per_parameter.T.repeat(sizes, axis=1))
         self.lr_factor, self.decay, self.l1, _ = per_weight.to(state.weights.device)
         self.shape = job.shape
-        self.orthogonalized = [name for name in spans if job.update_settings(name).is_orthogonalized]
+        self.orthogonalized = [
+            name for name in spans if job.update_settings(name).is_orthogonalized
+        ]
         # CUDA's Adam gives each tensor one block of threads for 65,536 values, which leaves most of a GPU idle.
         n_pieces = max(1, MAX_PIECES // len(self.weights)) if self.weights.is_cuda else 1
         self.piece = PIECE_MULTIPLE * math.ceil(sum(sizes) / n_pieces / PIECE_MULTIPLE)
@@ -235,12 +262,26 @@ class _BatchedOptimizer:
         """PyTorch's steps take one rate, so they step from zero at rate 1, and each member scales that move."""
         move = self.move.zero_()
         if self.config.optimizer in ("sgd", "rmsprop"):
-            update(self.config, 1.0, [move], [gradient], [self.first], [self.second], [torch.zeros(())])
+            update(
+                self.config, 1.0, [move], [gradient], [self.first], [self.second], [torch.zeros(())]
+            )
             return
         # Adam takes all weights in one launch. It keeps Muon's momentum too, and Muon's moves then replace its own.
-        moves, gradients, firsts, seconds = map(self._pieces, (move, gradient, self.first, self.second))
+        moves, gradients, firsts, seconds = map(
+            self._pieces, (move, gradient, self.first, self.second)
+        )
         steps = steps_taken[:, None].expand(-1, len(moves) // len(move)).float().flatten()
-        update(self.config, 1.0, moves, gradients, firsts, seconds, list(steps), fused=True, capturable=move.is_cuda)
+        update(
+            self.config,
+            1.0,
+            moves,
+            gradients,
+            firsts,
+            seconds,
+            list(steps),
+            fused=True,
+            capturable=move.is_cuda,
+        )
         for name in self.orthogonalized:
             span, size = self.shape.spans()[name], (len(move), *self.shape.parameters()[name])
             own_gradient, mean = (each[:, span].view(size).mT for each in (gradient, self.first))

@@ -17,12 +17,18 @@ from mlpcls.training.state import State
 
 SMALL_STEP_FLOPS = 2e7  # below this, waking a second thread costs more than it gives
 
-Epochs = Generator[np.ndarray, None, None]  # after each epoch, the dev logits `[members, outputs, padded rows]`
+Epochs = Generator[
+    np.ndarray, None, None
+]  # after each epoch, the dev logits `[members, outputs, padded rows]`
 
 
 class Epoch(NamedTuple):
-    running: np.ndarray  # the members that still train; the others' weights and moments stay as they are
-    rows: np.ndarray  # [members, steps × batch_size] in batch order; what follows a member's own rows is padding
+    running: (
+        np.ndarray
+    )  # the members that still train; the others' weights and moments stay as they are
+    rows: (
+        np.ndarray
+    )  # [members, steps × batch_size] in batch order; what follows a member's own rows is padding
     rates: np.ndarray  # [members, steps] float32
     first_step: np.ndarray  # [members]: the steps that each has taken so far
     dropout_keys: np.ndarray  # [members]: with the step's number, these fix the dropout masks
@@ -62,16 +68,22 @@ def engine_epochs(job: Job, state: State, make_engine: Callable[[Job, State], En
             for k in running if job.shuffles else ():
                 rows[k, : job.n_train[k]] = job.shuffled_rows(job.members[k], epoch)
             steps = (epoch * n_batches)[:, None] + np.arange(n_batches.max())
-            n_steps = n_batches * [member.last_epoch or job.config.epochs for member in state.members]
+            n_steps = n_batches * [
+                member.last_epoch or job.config.epochs for member in state.members
+            ]
             rates = lr[:, None] * lr_schedule(job.config, steps, n_steps[:, None])
 
-            plan = Epoch(np.array(running), rows, rates.astype(np.float32), epoch * n_batches, dropout_keys)
+            plan = Epoch(
+                np.array(running), rows, rates.astype(np.float32), epoch * n_batches, dropout_keys
+            )
             totals, dev_logits = engine.epoch(plan)
 
             train_scores = (totals / train_weights[:, None]).tolist()
             dev_scores = score_dev_rows(dev_logits)
             for k in running:
-                state.members[k].end_epoch(Scores(*train_scores[k]), dev_scores[k], job.config.patience)
+                state.members[k].end_epoch(
+                    Scores(*train_scores[k]), dev_scores[k], job.config.patience
+                )
             yield dev_logits
 
 
@@ -79,11 +91,17 @@ def engine_epochs(job: Job, state: State, make_engine: Callable[[Job, State], En
 def torch_settings(job: Job, n_members: int) -> Generator[None, None, None]:
     is_small = job.shape.flops_per_row * job.batch_size * n_members < SMALL_STEP_FLOPS
     gpu = job.config.device if job.config.device.startswith("cuda") else -1
-    with torch_threads(1 if is_small else job.n_threads), torch.cuda.device(gpu), torch.enable_grad():
+    with (
+        torch_threads(1 if is_small else job.n_threads),
+        torch.cuda.device(gpu),
+        torch.enable_grad(),
+    ):
         yield
 
 
 def padded(rows: Sequence[np.ndarray], width: int | None = None) -> np.ndarray:
     """Each member pads with a row of its own, so that no other row can reach it even as NaN × 0."""
     width = width or max(map(len, rows))
-    return np.stack([np.pad(own, (0, width - len(own)), mode="edge") for own in rows]).astype(np.int32)
+    return np.stack([np.pad(own, (0, width - len(own)), mode="edge") for own in rows]).astype(
+        np.int32
+    )

@@ -40,7 +40,10 @@ class RecipeResult:
     diverged: bool
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {name: np.asarray(value) for name, value in (vars(self) | {"history": self.history.to_array()}).items()}
+        return {
+            name: np.asarray(value)
+            for name, value in (vars(self) | {"history": self.history.to_array()}).items()
+        }
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Any]) -> "RecipeResult":
@@ -59,8 +62,12 @@ def train_recipe(
     """Recipe `index` of each experiment. A saved `state` is gone on with."""
 
     def stop_diverged_and_tell(state: State) -> None:
-        has_diverged = np.reshape([member.diverged for member in state.members], (len(experiments), -1)).any(axis=1)
-        for k in np.flatnonzero(has_diverged.repeat(encoded.n_members)):  # one diverged member ends its experiment
+        has_diverged = np.reshape(
+            [member.diverged for member in state.members], (len(experiments), -1)
+        ).any(axis=1)
+        for k in np.flatnonzero(
+            has_diverged.repeat(encoded.n_members)
+        ):  # one diverged member ends its experiment
             state.members[k].running = False
         if not has_diverged.all():
             after_epoch(state)
@@ -69,7 +76,10 @@ def train_recipe(
     state = state or initial_state(job)
     state.recipe = index
     train_members(job, state, stop_diverged_and_tell)
-    return [recipe_result(state, experiment, encoded, place) for place, experiment in enumerate(experiments)]
+    return [
+        recipe_result(state, experiment, encoded, place)
+        for place, experiment in enumerate(experiments)
+    ]
 
 
 def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: int = 0) -> Job:
@@ -77,7 +87,9 @@ def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: 
     folds = [encoded.member_rows(fold) for fold in range(encoded.n_members)]
     own_draws = (index,) if index else ()
     members = [
-        Member(train_rows, dev_rows, seed=(recipe.config.seed, fold, *own_draws), lr=recipe.config.lr)
+        Member(
+            train_rows, dev_rows, seed=(recipe.config.seed, fold, *own_draws), lr=recipe.config.lr
+        )
         for recipe in recipes
         for fold, (train_rows, dev_rows) in enumerate(folds)
     ]
@@ -95,11 +107,16 @@ def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: 
     )
 
 
-def train_members(job: Job, state: State, after_epoch: Callable[[State], None] = lambda state: None) -> State:
+def train_members(
+    job: Job, state: State, after_epoch: Callable[[State], None] = lambda state: None
+) -> State:
     started = time.perf_counter() - state.seconds
     wanted_snapshots = snapshot_epochs(job.config.epochs, job.shape, N_SNAPSHOTS)
     _shorten_at_plateau(job, state)
-    with contextlib.closing(_epochs(job, state)) as epochs, np.errstate(all="ignore"):  # a diverging member overflows
+    with (
+        contextlib.closing(_epochs(job, state)) as epochs,
+        np.errstate(all="ignore"),
+    ):  # a diverging member overflows
         for dev_logits in epochs:
             _shorten_at_plateau(job, state)
             if job.n_folds > 1:
@@ -116,7 +133,9 @@ def _epochs(job: Job, state: State) -> Epochs:
     """An engine is imported only when it is chosen, since Numba and `vmap` take a while to load."""
     if job.config.engine == "backprop":
         if problem := compiler_problem():
-            raise TrainingError(f"{problem} Use --set engine=autograd, which trains the same network more slowly.")
+            raise TrainingError(
+                f"{problem} Use --set engine=autograd, which trains the same network more slowly."
+            )
         from mlpcls.training.engines.compiled.engine import CompiledEngine
 
         return engine_epochs(job, state, CompiledEngine)
@@ -146,7 +165,11 @@ def _hold_out(job: Job, state: State, dev_logits: np.ndarray) -> None:
         state.held_out_ranks = np.full((len(job.members), 2), -math.inf)
         state.latest_ranks = np.nan_to_num([member.best_rank for member in state.members], neginf=0)
     epoch = state.epoch
-    scored = [k for k, member in enumerate(state.members) if len(member.history) == epoch and not member.diverged]
+    scored = [
+        k
+        for k, member in enumerate(state.members)
+        if len(member.history) == epoch and not member.diverged
+    ]
     for k in scored:
         state.latest_ranks[k] = state.members[k].history[-1][1].rank
     sizes = np.array([job.row_weights[member.dev_rows].sum() for member in job.members])
@@ -158,14 +181,18 @@ def _hold_out(job: Job, state: State, dev_logits: np.ndarray) -> None:
             state.held_out_logits[k] = dev_logits[k]
 
 
-def recipe_result(state: State, experiment: Experiment, encoded: EncodedDataset, place: int) -> RecipeResult:
+def recipe_result(
+    state: State, experiment: Experiment, encoded: EncodedDataset, place: int
+) -> RecipeResult:
     """`place` picks among experiments that train together."""
     own = slice(place * encoded.n_members, (place + 1) * encoded.n_members)
     members = state.members[own]
     weights = state.best_weights[own].cpu().numpy().copy()
     with np.errstate(all="ignore"):  # a diverged network overflows
         part = Part(experiment.recipes[state.recipe].shape, weights)
-        held_out = at_best = encoded.log_probabilities(Classifier([part], encoded.encoder, encoded.classes), "dev")
+        held_out = at_best = encoded.log_probabilities(
+            Classifier([part], encoded.encoder, encoded.classes), "dev"
+        )
         if encoded.fold_of_dev_row is not None and np.isfinite(state.held_out_ranks[own]).all():
             held_out = _in_row_order(state.held_out_logits[own], encoded.fold_of_dev_row)
         return RecipeResult(

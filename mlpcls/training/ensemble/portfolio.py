@@ -21,14 +21,22 @@ class Variation(NamedTuple):
     def applied_to(self, config: AnyConfig) -> AnyConfig:
         changes = self.changes | {"epochs": max(1, round(self.length * config.epochs))}
         replaces_muon = config.optimizer == "muon" and "optimizer" in changes
-        if replaces_muon and isinstance(config.batch_size, int) and config.batch_size > MAX_ADAMW_BATCH:
+        if (
+            replaces_muon
+            and isinstance(config.batch_size, int)
+            and config.batch_size > MAX_ADAMW_BATCH
+        ):
             changes["batch_size"] = math.ceil(config.batch_size / 2)
         return config.model_copy(update=changes)
 
 
 ADAMW: dict[str, Any] = {"optimizer": "adamw", "lr": 0.009, "momentum": 0.9, "beta2": 0.95}
 ADAMW |= {"weight_decay": 0.1, "layer_rates": True}
-SELU_NETWORK: dict[str, Any] = {"hidden_size": (128, 128, 128), "activation": "selu", "bias_init": None}
+SELU_NETWORK: dict[str, Any] = {
+    "hidden_size": (128, 128, 128),
+    "activation": "selu",
+    "bias_init": None,
+}
 NARROW: dict[str, Any] = {"hidden_size": (64, 64)}
 ONE_RELU_LAYER: dict[str, Any] = {"hidden_size": (64,), "activation": "relu", "bias_init": 0.0}
 UNSMOOTHED: dict[str, Any] = {"label_smoothing": 0.0}
@@ -39,7 +47,9 @@ PORTFOLIO = (
     Variation(
         "linear",
         "Logistic regression, which is hard to beat on few rows and many columns.",
-        ADAMW | ALL_TOKENS | {"hidden_size": (), "embedding": 0, "steps": 0, "input_scale": False, "monitor": "loss"},
+        ADAMW
+        | ALL_TOKENS
+        | {"hidden_size": (), "embedding": 0, "steps": 0, "input_scale": False, "monitor": "loss"},
     ),
     Variation(
         "periodic",
@@ -61,8 +71,14 @@ PORTFOLIO = (
         "Encodes each number as linear pieces between a tree's cuts.",
         NARROW | {"steps": 8, "step_kind": "ramps", "embedding": 0},
     ),
-    Variation("selu", "A wider SELU network, trained with AdamW.", ADAMW | SELU_NETWORK, length=4 / 3),
-    Variation("high frequencies", "Finds fine detail along a number.", NARROW | {"frequencies": (0.1, 20.0)}),
+    Variation(
+        "selu", "A wider SELU network, trained with AdamW.", ADAMW | SELU_NETWORK, length=4 / 3
+    ),
+    Variation(
+        "high frequencies",
+        "Finds fine detail along a number.",
+        NARROW | {"frequencies": (0.1, 20.0)},
+    ),
 )
 
 

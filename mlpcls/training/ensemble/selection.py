@@ -21,7 +21,9 @@ MAX_NEWTON_STEPS, PRECISION = 20, 1e-3
 class DevRows:
     labels: np.ndarray
     folds: np.ndarray | None
-    weights: np.ndarray  # each row's own, times its class's: or calibration would undo the class weights
+    weights: (
+        np.ndarray
+    )  # each row's own, times its class's: or calibration would undo the class weights
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,23 @@ class Blend:
     def __call__(self, predictions: Sequence[np.ndarray]) -> np.ndarray:
         """From each recipe's log-probabilities to the classifier's."""
         kept = np.flatnonzero(self.shares).tolist()
-        tempered = np.stack([metrics.log_softmax(predictions[index] / self.temperatures[index]) for index in kept])
-        return metrics.log_softmax(metrics.log_mixture(tempered, self.shares[kept]) / self.final_temperature)
+        tempered = np.stack(
+            [metrics.log_softmax(predictions[index] / self.temperatures[index]) for index in kept]
+        )
+        return metrics.log_softmax(
+            metrics.log_mixture(tempered, self.shares[kept]) / self.final_temperature
+        )
 
 
 def choose_blend(
     trained: Sequence[RecipeResult], dev: DevRows, calibrates: bool, without_fold: int | None = None
 ) -> Blend:
     """Fitted to the dev rows as the saved members predict them."""
-    rows = np.arange(len(dev.labels)) if without_fold is None else np.flatnonzero(dev.folds != without_fold)
+    rows = (
+        np.arange(len(dev.labels))
+        if without_fold is None
+        else np.flatnonzero(dev.folds != without_fold)
+    )
     rows = rows[subsample(len(rows), MAX_VALUES // trained[0].at_best.shape[1])]
     temperatures = np.ones(len(trained))
     if not len(rows):
@@ -60,7 +70,9 @@ def choose_blend(
     probabilities = np.exp(metrics.log_softmax(np.stack(predictions) / temperatures[:, None, None]))
     shares = greedy_shares(probabilities, labels, weights)
     mixture = Blend(temperatures, shares)(predictions)
-    return Blend(temperatures, shares, fit_temperature(mixture, labels, weights) if calibrates else 1.0)
+    return Blend(
+        temperatures, shares, fit_temperature(mixture, labels, weights) if calibrates else 1.0
+    )
 
 
 def held_out(trained: Sequence[RecipeResult], dev: DevRows, calibrates: bool) -> np.ndarray:
@@ -74,7 +86,9 @@ def held_out(trained: Sequence[RecipeResult], dev: DevRows, calibrates: bool) ->
     return result
 
 
-def greedy_shares(probabilities: np.ndarray, labels: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+def greedy_shares(
+    probabilities: np.ndarray, labels: np.ndarray, row_weights: np.ndarray
+) -> np.ndarray:
     """Each round adds the recipe that lowers the mixture's Brier score most (Caruana and others, 2004)."""
     errors = probabilities.copy()
     errors[:, np.arange(len(labels)), labels] -= 1

@@ -53,7 +53,9 @@ class TimeBudget:
         n_timed = len(ends) // 2
         timed = ends[-1] - ends[-1 - n_timed]
         config = self.recipes[state.recipe].config
-        may_stop_early = (config.patience is not None or config.schedule == "plateau") and state.recipe == 0
+        may_stop_early = (
+            config.patience is not None or config.schedule == "plateau"
+        ) and state.recipe == 0
         if timed < TRUSTED_SECONDS or may_stop_early:
             return
         needed = self._used() + timed / n_timed * (config.epochs - state.epoch)
@@ -62,7 +64,9 @@ class TimeBudget:
         if state.recipe > 0:
             raise OutOfTime
         is_sure = needed > HOPELESS * self.seconds or self._used() > PATIENCE * self.seconds
-        if is_sure and state.epoch < config.epochs / 2:  # past that, giving up would waste more than it saves
+        if (
+            is_sure and state.epoch < config.epochs / 2
+        ):  # past that, giving up would waste more than it saves
             raise TooFewMinutes(
                 f"minutes: even one recipe needs about {needed / 60:.2g} minutes here, and {self.seconds / 60:g} were "
                 "given. Give more, or set fewer folds or epochs."

@@ -18,7 +18,12 @@ N_ROWS = 4_100
 
 
 def make_engine(n_train, batch_size, n_threads):
-    settings = {"optimizer": "adamw", "dropout": 0.1, "label_smoothing": 0.1, "batch_size": batch_size}
+    settings = {
+        "optimizer": "adamw",
+        "dropout": 0.1,
+        "label_smoothing": 0.1,
+        "batch_size": batch_size,
+    }
     job = networks.make_job(SHAPE, (*n_train, N_ROWS), n_threads=n_threads, **settings)
     state = networks.start_of(job)
     return state, engine.CompiledEngine(job, state)
@@ -28,7 +33,9 @@ def make_epoch(state, running):
     n_members = len(state.weights)
     rows = np.tile(np.arange(N_ROWS, dtype=np.int32), (n_members, 1))
     rates = np.full((n_members, N_ROWS), 1e-3, np.float32)
-    return Epoch(np.array(running), rows, rates, np.zeros(n_members, np.int64), np.arange(n_members))
+    return Epoch(
+        np.array(running), rows, rates, np.zeros(n_members, np.int64), np.arange(n_members)
+    )
 
 
 def hash_of_training(batch_size=128, n_threads=1):
@@ -41,7 +48,9 @@ def hash_of_training(batch_size=128, n_threads=1):
             totals, dev_logits = compiled.epoch(make_epoch(state, running))
             assert (state.weights != before).any(dim=1).nonzero().flatten().tolist() == running
             assert np.isfinite(totals).all()
-            results.update(totals.tobytes() + dev_logits.tobytes() + state.weights.numpy().tobytes())
+            results.update(
+                totals.tobytes() + dev_logits.tobytes() + state.weights.numpy().tobytes()
+            )
     return results.hexdigest()
 
 
@@ -59,7 +68,9 @@ def test_the_number_of_threads_changes_no_bit(batch_size):
         (8, 3, 16, [1] * 3),  # too little work to share
     ],
 )
-def test_threads_share_a_batch_only_where_cores_would_idle(n_threads, n_members, batch_size, group_sizes):
+def test_threads_share_a_batch_only_where_cores_would_idle(
+    n_threads, n_members, batch_size, group_sizes
+):
     state, compiled = make_engine([100] * n_members, batch_size, n_threads)
     workers = []
     compiled._work = lambda schedule, members, worker: workers.append(worker)
@@ -92,18 +103,26 @@ def test_code_is_compiled_where_it_cannot_be_cached(monkeypatch):
 
 
 def test_fresh_cached_and_repaired_code_give_the_same_bits(tmp_path):
-    program = (
-        "import logging, test_compiled; logging.basicConfig(level='INFO'); print(test_compiled.hash_of_training())"
-    )
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
+    program = "import logging, test_compiled; logging.basicConfig(level='INFO'); print(test_compiled.hash_of_training())"
+    environment = os.environ | {
+        "NUMBA_CACHE_DIR": str(tmp_path),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
 
     def run():
         return subprocess.run(
-            [sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True
+            [sys.executable, "-c", program],
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=True,
         )
 
     fresh = run()
-    damaged = [*tmp_path.rglob("kernel.train_epoch*.nbi"), *tmp_path.rglob("optimizers.update*.nbc")]
+    damaged = [
+        *tmp_path.rglob("kernel.train_epoch*.nbi"),
+        *tmp_path.rglob("optimizers.update*.nbc"),
+    ]
     assert len(damaged) == 2
     for path, length in zip(damaged, (0, 100), strict=True):
         os.truncate(path, length)

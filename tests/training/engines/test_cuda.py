@@ -17,23 +17,39 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 
 def on_both(shape, sizes, **settings):
-    return [trained("batched", shape, sizes, device=device, **settings) for device in ("cpu", "cuda")]
+    return [
+        trained("batched", shape, sizes, device=device, **settings) for device in ("cpu", "cuda")
+    ]
 
 
 @pytest.mark.parametrize("optimizer", [*STEPPERS, "muon"])
 def test_cuda_matches_the_cpu_with_waves_steps_categories_and_text(optimizer):
-    settings = {"lr": 2e-4, "batch_size": 10, "dropout": 0.1, "schedule": "cosine", "label_smoothing": 0.1}
-    assert_alike(*on_both(FULL, (251, 138), optimizer=optimizer, weight_decay=0.1, l1=1e-3, **settings))
+    settings = {
+        "lr": 2e-4,
+        "batch_size": 10,
+        "dropout": 0.1,
+        "schedule": "cosine",
+        "label_smoothing": 0.1,
+    }
+    assert_alike(
+        *on_both(FULL, (251, 138), optimizer=optimizer, weight_decay=0.1, l1=1e-3, **settings)
+    )
 
 
 @pytest.mark.parametrize("n_members", [1, 3, 40])
 def test_cuda_matches_the_cpu_on_layers_that_adam_takes_in_pieces(n_members):
     shape = Architecture(20, (), (101, 99), 1, "tanh")
-    assert_alike(*on_both(shape, (300,) * n_members, optimizer="adamw", lr=1e-4, batch_size=64, layer_rates=True))
+    assert_alike(
+        *on_both(
+            shape, (300,) * n_members, optimizer="adamw", lr=1e-4, batch_size=64, layer_rates=True
+        )
+    )
 
 
 def test_cuda_stops_members_early_as_the_cpu_does():
-    cpu, gpu = on_both(FULL, (51, 50, 38, 45), epochs=40, patience=3, batch_size=25, monitor="loss", lr=0.01)
+    cpu, gpu = on_both(
+        FULL, (51, 50, 38, 45), epochs=40, patience=3, batch_size=25, monitor="loss", lr=0.01
+    )
     assert len(set(best_epochs(cpu))) > 1
     assert best_epochs(cpu) == best_epochs(gpu)
     assert_alike(cpu, gpu)
@@ -47,7 +63,15 @@ def test_cuda_repeats_a_run_bit_for_bit():
 
 def test_cuda_fits_in_threads_match_fits_in_turn():
     def fit(seed):
-        return trained("batched", FULL, (251, 138), seeds=[seed, 9], device="cuda", batch_size=10, epochs=2 + seed)
+        return trained(
+            "batched",
+            FULL,
+            (251, 138),
+            seeds=[seed, 9],
+            device="cuda",
+            batch_size=10,
+            epochs=2 + seed,
+        )
 
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(fit, range(8)))
@@ -57,14 +81,22 @@ def test_cuda_fits_in_threads_match_fits_in_turn():
 
 def test_cuda_trains_a_portfolio_as_well_as_the_cpu():
     table = write_table("pets.csv", pets(400))
-    cpu, gpu = (summary(train_table(table, "recipes=3", f"device={device}")) for device in ("cpu", "cuda"))
+    cpu, gpu = (
+        summary(train_table(table, "recipes=3", f"device={device}")) for device in ("cpu", "cuda")
+    )
     assert len(gpu["recipes"]) == 3
     assert gpu["dev"]["loss"] == pytest.approx(cpu["dev"]["loss"], abs=0.01)
 
 
 @pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda"), ("cuda", "cuda")])
 def test_cuda_and_the_cpu_resume_each_others_runs(first, then, monkeypatch):
-    settings = ("epochs=20", "optimizer=adamw", "batch_size=100", "activation=tanh", f"device={first}")
+    settings = (
+        "epochs=20",
+        "optimizer=adamw",
+        "batch_size=100",
+        "activation=tanh",
+        f"device={first}",
+    )
     save = Checkpointer.after_epoch
 
     def save_and_interrupt(checkpointer, state):

@@ -45,7 +45,15 @@ STEPPERS = {
     "rmsprop": functools.partial(torch.optim.RMSprop, momentum=0.9, alpha=0.999),
 }
 FULL = Architecture(
-    3, (3, 40, 1), (9, 7), 4, "tanh", n_waves=5, input_scale=True, n_steps=2, texts=(TextSize(20, 5, False),)
+    3,
+    (3, 40, 1),
+    (9, 7),
+    4,
+    "tanh",
+    n_waves=5,
+    input_scale=True,
+    n_steps=2,
+    texts=(TextSize(20, 5, False),),
 )
 
 
@@ -63,7 +71,9 @@ def kernel_gradient(shape, n, start=None, **settings):
 
 def assert_alike(one, other, atol=1e-4):
     torch.testing.assert_close(one.weights.cpu(), other.weights.cpu(), atol=atol, rtol=0)
-    np.testing.assert_allclose(histories(one.members)[..., ::2], histories(other.members)[..., ::2], atol=atol)
+    np.testing.assert_allclose(
+        histories(one.members)[..., ::2], histories(other.members)[..., ::2], atol=atol
+    )
 
 
 def best_epochs(state):
@@ -79,22 +89,34 @@ def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer
     shape = Architecture(4, (), (9, 6), n_outputs, activation)
     lr = 2e-4 if optimizer == "rmsprop" else 0.02  # its first steps are 30 times the rate
     settings = {"weight_decay": 0.1, "batch_size": 16, "shuffle": False, "schedule": "cosine"}
-    job = make_job(shape, optimizer=optimizer, lr=lr, l1=l1, row_weights=[0.0, 2.5, 1.0, 0.5, 1.0], **settings)
+    job = make_job(
+        shape, optimizer=optimizer, lr=lr, l1=l1, row_weights=[0.0, 2.5, 1.0, 0.5, 1.0], **settings
+    )
     state = start_of(job)
     ours = shape.unpack(state.weights[0])
     linears = [nn.Linear(*pair) for pair in itertools.pairwise(shape.widths)]
     for i, linear in enumerate(linears):
         linear.load_state_dict({"weight": ours[f"weight{i}"].T, "bias": ours[f"bias{i}"]})
-    net = nn.Sequential(linears[0], LAYERS[activation](), linears[1], LAYERS[activation](), linears[2])
+    net = nn.Sequential(
+        linears[0], LAYERS[activation](), linears[1], LAYERS[activation](), linears[2]
+    )
     stepper = STEPPERS[optimizer](net.parameters(), lr=lr, weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(stepper, 3 * 4)
-    x, y, w = torch.tensor(job.inputs), torch.tensor(job.labels), torch.tensor(job.row_weights).float()
+    x, y, w = (
+        torch.tensor(job.inputs),
+        torch.tensor(job.labels),
+        torch.tensor(job.row_weights).float(),
+    )
 
     def losses_and_hits(rows):
         logits = net(x[rows])
         if n_outputs == 1:
-            return nn.BCEWithLogitsLoss(reduction="none")(logits[:, 0], y[rows].float()), (logits[:, 0] > 0) == y[rows]
-        return nn.CrossEntropyLoss(reduction="none")(logits, y[rows].long()), logits.argmax(1) == y[rows]
+            return nn.BCEWithLogitsLoss(reduction="none")(logits[:, 0], y[rows].float()), (
+                logits[:, 0] > 0
+            ) == y[rows]
+        return nn.CrossEntropyLoss(reduction="none")(logits, y[rows].long()), logits.argmax(1) == y[
+            rows
+        ]
 
     history = []
     train_rows, dev_rows = torch.arange(N_DEV, N_DEV + 50), torch.arange(N_DEV)
@@ -102,12 +124,21 @@ def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer
         totals = np.zeros(2)
         for rows in train_rows.split(16):  # the last batch has 2 rows, and must count as 2
             losses, hits = losses_and_hits(rows)
-            totals += [(w[rows] * each).sum().item() / w[train_rows].sum().item() for each in (losses, hits)]
+            totals += [
+                (w[rows] * each).sum().item() / w[train_rows].sum().item()
+                for each in (losses, hits)
+            ]
             stepper.zero_grad()
-            ((w[rows] * losses).mean() + l1 * sum(linear.weight.abs().sum() for linear in linears)).backward()
+            (
+                (w[rows] * losses).mean()
+                + l1 * sum(linear.weight.abs().sum() for linear in linears)
+            ).backward()
             stepper.step()
             schedule.step()
-        dev_scores = [((w[dev_rows] * each).sum() / w[dev_rows].sum()).item() for each in losses_and_hits(dev_rows)]
+        dev_scores = [
+            ((w[dev_rows] * each).sum() / w[dev_rows].sum()).item()
+            for each in losses_and_hits(dev_rows)
+        ]
         history.append([*totals, *dev_scores])
 
     np.testing.assert_allclose(histories(run(engine, job, state).members)[:, 0], history, atol=2e-5)
@@ -117,14 +148,19 @@ def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_muon_matches_pytorchs(engine, monkeypatch):
-    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)  # or PyTorch's would keep only three digits
+    monkeypatch.setattr(
+        torch.Tensor, "bfloat16", torch.Tensor.clone
+    )  # or PyTorch's would keep only three digits
     shape = Architecture(12, (), (20, 9, 9), 3, "tanh")  # a wide, a tall and a square matrix
     job = make_job(shape, (400,), optimizer="muon", lr=0.02, weight_decay=0.5)
     state = start_of(job)
     twin = build(shape, state.weights[0].clone())
     hidden = [linear.weight for linear in twin.linears[:-1]]
     rest = [twin.linears[-1].weight, *(linear.bias for linear in twin.linears)]
-    steppers = [torch.optim.Muon(hidden, 0.02, 0.5, momentum=0.9), torch.optim.AdamW(rest, 0.005, weight_decay=0.5)]
+    steppers = [
+        torch.optim.Muon(hidden, 0.02, 0.5, momentum=0.9),
+        torch.optim.AdamW(rest, 0.005, weight_decay=0.5),
+    ]
     x, y = (torch.tensor(part[N_DEV : N_DEV + 400]) for part in (job.inputs, job.labels))
     for _ in range(3):
         twin.zero_grad()
@@ -136,7 +172,13 @@ def test_muon_matches_pytorchs(engine, monkeypatch):
 
 
 def test_the_engines_agree_under_muon():
-    settings = {"optimizer": "muon", "lr": 0.01, "weight_decay": 0.1, "batch_size": 100, "layer_rates": True}
+    settings = {
+        "optimizer": "muon",
+        "lr": 0.01,
+        "weight_decay": 0.1,
+        "batch_size": 100,
+        "layer_rates": True,
+    }
     plain, *others = (trained(engine, FULL, (300, 200), **settings) for engine in ENGINES)
     for other in others:
         assert_alike(plain, other)
@@ -146,7 +188,12 @@ def test_the_engines_agree_under_muon():
 def test_hand_derived_gradients_match_float64_autograd(shape, n, smoothing):
     class_weights = np.linspace(0.5, 2, max(2, shape.n_outputs))
     start, gradient, _ = kernel_gradient(
-        shape, n, label_smoothing=smoothing, class_weights=class_weights, init="xavier", bias_init=0.1
+        shape,
+        n,
+        label_smoothing=smoothing,
+        class_weights=class_weights,
+        init="xavier",
+        bias_init=0.1,
     )
     module = build(shape, start.double())
     job = make_job(shape, (n,))
@@ -165,12 +212,16 @@ def test_hand_derived_gradients_match_finite_differences(dropout):
     for span in FULL.trained().values():
         nudge = torch.zeros(FULL.n_parameters)
         nudge[span] = 0.01 * gradient[span] / gradient[span].norm()
-        higher, lower = (kernel_gradient(FULL, 60, start + sign * nudge, dropout=dropout)[2] for sign in (1, -1))
+        higher, lower = (
+            kernel_gradient(FULL, 60, start + sign * nudge, dropout=dropout)[2] for sign in (1, -1)
+        )
         assert (higher - lower) / 0.02 == pytest.approx(gradient[span].norm().item(), rel=0.02)
 
 
 @given(
-    shapes.filter(lambda shape: "elu" not in shape.activation or not shape.hidden or max(shape.hidden) < 9),
+    shapes.filter(
+        lambda shape: "elu" not in shape.activation or not shape.hidden or max(shape.hidden) < 9
+    ),
     st.fixed_dictionaries(
         {
             "optimizer": st.sampled_from(["sgd", "adamw", "adam"]),
@@ -187,22 +238,34 @@ def test_hand_derived_gradients_match_finite_differences(dropout):
 )
 def test_the_engines_agree(shape, settings):
     # 51 rows against 50 and 38: some members' last batches are all padding.
-    plain, *others = (trained(engine, shape, (51, 50, 38), lr=3e-4, **settings) for engine in ENGINES)
+    plain, *others = (
+        trained(engine, shape, (51, 50, 38), lr=3e-4, **settings) for engine in ENGINES
+    )
     for other in others:
         assert_alike(plain, other)
 
 
 def test_the_engines_agree_on_wide_layers():
     shape = Architecture(20, (), (400, 400), 5, "tanh")
-    assert_alike(*(trained(engine, shape, (300,), batch_size=140) for engine in ("plain", "compiled")))
+    assert_alike(
+        *(trained(engine, shape, (300,), batch_size=140) for engine in ("plain", "compiled"))
+    )
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_member_does_not_depend_on_the_others(engine):
-    settings = {"optimizer": "adamw", "lr": 0.002, "batch_size": 10, "dropout": 0.2, "schedule": "cosine"}
+    settings = {
+        "optimizer": "adamw",
+        "lr": 0.002,
+        "batch_size": 10,
+        "dropout": 0.2,
+        "schedule": "cosine",
+    }
     together = trained(engine, FULL, (51, 38, 50), **settings)
     alone = trained(engine, FULL, (38,), seeds=[1], **settings)
-    torch.testing.assert_close(together.weights[1], alone.weights[0], atol=1e-5 * (engine == "batched"), rtol=0)
+    torch.testing.assert_close(
+        together.weights[1], alone.weights[0], atol=1e-5 * (engine == "batched"), rtol=0
+    )
 
 
 def test_the_engines_agree_on_members_that_stop_early():
@@ -231,7 +294,9 @@ def test_backprop_refuses_an_activation_that_it_has_no_derivative_of(monkeypatch
         trained("compiled", Architecture(2, (), (3,), 1, "sine"))
 
 
-def test_where_numba_fails_auto_falls_back_and_backprop_names_the_other_engine(monkeypatch, request):
+def test_where_numba_fails_auto_falls_back_and_backprop_names_the_other_engine(
+    monkeypatch, request
+):
     def fail():
         raise TypeError("no such intrinsic")
 
@@ -240,7 +305,9 @@ def test_where_numba_fails_auto_falls_back_and_backprop_names_the_other_engine(m
     devices.compiler_problem.cache_clear()
     request.addfinalizer(devices.compiler_problem.cache_clear)
     command = ("train", "moons", "--set=epochs=3", "--no-plots")
-    assert "no such intrinsic). So PyTorch's autograd trains" in " ".join(cli(*command).stderr.split())
+    assert "no such intrinsic). So PyTorch's autograd trains" in " ".join(
+        cli(*command).stderr.split()
+    )
     assert "engine=autograd" in cli(*command, "--set=engine=backprop", status=1).stderr
 
 
@@ -250,7 +317,10 @@ def test_auto_leaves_a_gpu_that_cannot_run_an_operation(monkeypatch, caplog):
 
     monkeypatch.setattr(devices, "_count_gpus", lambda: 1)
     monkeypatch.setattr(torch, "ones", no_kernel)
-    assert devices.place(Config(dataset="moons"), Architecture(99, (), (999,), 2, "relu"), 10**6)[0] == "cpu"
+    assert (
+        devices.place(Config(dataset="moons"), Architecture(99, (), (999,), 2, "relu"), 10**6)[0]
+        == "cpu"
+    )
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -258,7 +328,11 @@ def test_auto_leaves_a_gpu_that_cannot_run_an_operation(monkeypatch, caplog):
 def test_frozen_parameters_are_neither_updated_nor_decayed(engine, optimizer):
     job = make_job(FULL, optimizer=optimizer, lr=1e-3, weight_decay=0.5, l1=0.1)
     before, after = (FULL.unpack(state.weights) for state in (start_of(job), run(engine, job)))
-    assert {name for name in before if (before[name] == after[name]).all()} == {"edge", "slope", "token_weight"}
+    assert {name for name in before if (before[name] == after[name]).all()} == {
+        "edge",
+        "slope",
+        "token_weight",
+    }
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -294,7 +368,9 @@ def test_dropout_drops_its_share_and_keeps_the_mean(engine):
 )
 def test_initial_weights_have_the_textbook_spread(init, spread):
     shape = Architecture(400, (), (100,), 2, "tanh")
-    drawn = initial_weights(shape, Config(dataset="moons", init=init, init_std=0.3, bias_init=0.5), (0, 0))
+    drawn = initial_weights(
+        shape, Config(dataset="moons", init=init, init_std=0.3, bias_init=0.5), (0, 0)
+    )
     assert drawn[shape.spans()["weight0"]].std() == pytest.approx(spread, rel=0.02)
     assert (drawn[shape.spans()["bias0"]] == 0.5).all()
 
@@ -302,7 +378,9 @@ def test_initial_weights_have_the_textbook_spread(init, spread):
 def test_frequencies_start_evenly_spread_in_ratio_and_mixed_in_faintly():
     shape = Architecture(2, (), (), 1, "tanh", n_waves=3)
     usual, spread = (
-        shape.unpack(initial_weights(shape, Config(dataset="moons", frequencies=span), (0, 0))[None])
+        shape.unpack(
+            initial_weights(shape, Config(dataset="moons", frequencies=span), (0, 0))[None]
+        )
         for span in (None, (0.1, 10))
     )
     np.testing.assert_allclose(spread["frequency"][0], [[0.1, 1, 10]] * 2)
@@ -312,10 +390,15 @@ def test_frequencies_start_evenly_spread_in_ratio_and_mixed_in_faintly():
 @pytest.mark.parametrize("optimizer", [*STEPPERS, "muon"])
 def test_a_step_never_asks_the_device_for_a_value(optimizer):
     """What a CUDA graph needs. Tensors on the meta device have no values, so asking for one raises."""
-    job = make_job(FULL, (51, 38), optimizer=optimizer, batch_size=10, dropout=0.1, label_smoothing=0.1)
+    job = make_job(
+        FULL, (51, 38), optimizer=optimizer, batch_size=10, dropout=0.1, label_smoothing=0.1
+    )
     state = start_of(job)
     engine = BatchedEngine(
-        job, dataclasses.replace(state, weights=state.weights.to("meta"), moments=state.moments.to("meta"))
+        job,
+        dataclasses.replace(
+            state, weights=state.weights.to("meta"), moments=state.moments.to("meta")
+        ),
     )
     engine.take_steps(2)
     with pytest.raises(RuntimeError, match="meta"):

@@ -116,7 +116,10 @@ def test_fits_in_threads_draw_the_dropout_masks_that_they_would_draw_alone():
         return trained("plain", FULL, seeds=[seed], dropout=0.3, batch_size=10).weights
 
     with ThreadPoolExecutor(3) as pool:
-        assert all(torch.equal(weights, fit(seed)) for seed, weights in enumerate(list(pool.map(fit, range(3)))))
+        assert all(
+            torch.equal(weights, fit(seed))
+            for seed, weights in enumerate(list(pool.map(fit, range(3))))
+        )
 
 
 def test_another_thread_may_be_the_last_to_let_go_of_blas():

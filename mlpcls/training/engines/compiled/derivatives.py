@@ -9,11 +9,32 @@ import numpy as np
 
 from mlpcls.model.architecture import LEAK, SELU_ALPHA, SELU_SCALE
 from mlpcls.training.engines.compiled import fastmath
-from mlpcls.training.engines.compiled.fastmath import HALF, ONE, TAU, TWO, ZERO, cos_turns, exp, f32, log
+from mlpcls.training.engines.compiled.fastmath import (
+    HALF,
+    ONE,
+    TAU,
+    TWO,
+    ZERO,
+    cos_turns,
+    exp,
+    f32,
+    log,
+)
 from mlpcls.training.engines.compiled.jit import Indices, Matrix, Vector, compiled
 from mlpcls.training.engines.compiled.matmul import matmul, matmul_transposed
 
-ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu", "selu", "elu", "softplus", "gelu", "silu")
+ACTIVATIONS = (
+    "identity",
+    "sigmoid",
+    "tanh",
+    "relu",
+    "leaky_relu",
+    "selu",
+    "elu",
+    "softplus",
+    "gelu",
+    "silu",
+)
 IDENTITY, SIGMOID, TANH, RELU, LEAKY_RELU, SELU, ELU, SOFTPLUS, GELU, SILU = range(len(ACTIVATIONS))
 
 
@@ -31,7 +52,9 @@ def linear_forward(w: Matrix, b: Vector, x: Matrix, z: Matrix) -> None:
 
 
 @compiled
-def linear_backward(w: Matrix, x: Matrix, dz: Matrix, dw: Matrix, db: Vector, dx: Matrix, spare: Vector) -> None:
+def linear_backward(
+    w: Matrix, x: Matrix, dz: Matrix, dw: Matrix, db: Vector, dx: Matrix, spare: Vector
+) -> None:
     # dW = x·dzᵀ, db = Σ over the batch of dz, and dx = W·dz unless dx is empty
     matmul_transposed(x, dz, dw, spare)
     for unit in range(len(db)):
@@ -55,11 +78,15 @@ def activation_forward(kind: int, a: Vector, slope: Vector) -> None:
         for i in range(len(a)):
             a[i] = sigma = ONE / (ONE + exp(-a[i]))
             slope[i] = sigma * (ONE - sigma)
-    elif kind == TANH:  # a = (e²ᶻ − 1) / (e²ᶻ + 1), and its series near 0, where that difference would lose every digit
+    elif (
+        kind == TANH
+    ):  # a = (e²ᶻ − 1) / (e²ᶻ + 1), and its series near 0, where that difference would lose every digit
         for i in range(len(a)):
             z = a[i]
             e = exp(TWO * z)
-            a[i] = tanh = z - z * z * z * f32(1 / 3) if abs(z) < f32(0.04) else (e - ONE) / (e + ONE)
+            a[i] = tanh = (
+                z - z * z * z * f32(1 / 3) if abs(z) < f32(0.04) else (e - ONE) / (e + ONE)
+            )
             slope[i] = ONE - tanh * tanh
     elif kind in (RELU, LEAKY_RELU):  # a = z where z > 0, else leak·z
         leak = ZERO if kind == RELU else f32(LEAK)
@@ -68,7 +95,9 @@ def activation_forward(kind: int, a: Vector, slope: Vector) -> None:
             slope[i] = factor = ONE if z > 0 else leak
             a[i] = factor * z
     elif kind in (ELU, SELU):  # a = λz where z > 0, else λα(eᶻ − 1). In ELU, λ = α = 1.
-        scale, floor = (ONE, ONE) if kind == ELU else (f32(SELU_SCALE), f32(SELU_SCALE * SELU_ALPHA))
+        scale, floor = (
+            (ONE, ONE) if kind == ELU else (f32(SELU_SCALE), f32(SELU_SCALE * SELU_ALPHA))
+        )
         for i in range(len(a)):
             z = a[i]
             e = exp(z)
@@ -181,7 +210,9 @@ def periodic_forward(frequency: Vector, phase: Vector, x: Vector, y: Matrix) -> 
 
 
 @compiled
-def periodic_backward(frequency: Vector, phase: Vector, x: Vector, dy: Matrix, dfreq: Vector, dphase: Vector) -> None:
+def periodic_backward(
+    frequency: Vector, phase: Vector, x: Vector, dy: Matrix, dfreq: Vector, dphase: Vector
+) -> None:
     # db = Σ −sin(2πwx + b)·dy, and dw is the same sum with each term times 2πx. −sin is cos a quarter turn on.
     for j in range(len(frequency)):
         w = frequency[j]

@@ -29,7 +29,9 @@ MAX_MICRO_BATCH = 256
 MAX_SHARDS = 8
 MIN_SHARD_FLOPS = 4e6  # less work than this isn't worth a barrier
 SHORT_SECONDS = 0.2
-PADDED = 32  # values in an array of which one or two are used: the rest keeps threads off one cache line
+PADDED = (
+    32  # values in an array of which one or two are used: the rest keeps threads off one cache line
+)
 
 _compiling = threading.Lock()
 
@@ -53,7 +55,9 @@ class CompiledEngine:
         n_groups = min(job.n_threads, len(job.members))
         n_workers = min(job.n_threads, n_groups * self.n_shards)
         self.shards = [_floats(self.n_shards, job.shape.n_parameters) for _ in range(n_groups)]
-        self.scratches = [_scratch(job.shape, max(micro_batch_size, kernel.DEV_BATCH)) for _ in range(n_workers)]
+        self.scratches = [
+            _scratch(job.shape, max(micro_batch_size, kernel.DEV_BATCH)) for _ in range(n_workers)
+        ]
         self.epochs_are_short = False
 
     @contextlib.contextmanager
@@ -93,7 +97,9 @@ class CompiledEngine:
             own_members = _typed(members[group::n_groups], np.int64)
             arrivals = np.zeros(PADDED, np.int64)
             for rank in range(group_size):
-                worker = kernel.Worker(rank, group_size, self.shards[group], arrivals, self.scratches[len(calls)])
+                worker = kernel.Worker(
+                    rank, group_size, self.shards[group], arrivals, self.scratches[len(calls)]
+                )
                 calls.append(functools.partial(self._work, schedule, own_members, worker))
         # Compiled code can't hear Ctrl-C, so this thread joins in only when it will soon be back.
         n_here = 1 if self.epochs_are_short else 0
@@ -104,7 +110,9 @@ class CompiledEngine:
             result_of(future)
 
     def _work(self, schedule: kernel.Schedule, members: np.ndarray, worker: kernel.Worker) -> None:
-        torch.set_flush_denormal(True)  # per thread; moments that decay towards 0 would slow every step
+        torch.set_flush_denormal(
+            True
+        )  # per thread; moments that decay towards 0 would slow every step
         try:
             _train_epoch()(self.task, schedule, members, worker)
         except Exception:
@@ -150,11 +158,23 @@ def _task(job: Job, state: State, n_shards: int, micro_batch_size: int) -> kerne
 
 def _network(shape: Architecture) -> passes.Network:
     if shape.activation not in ACTIVATIONS:
-        raise InputError(f"engine: backprop has no derivative of {shape.activation}. Use --set engine=autograd.")
+        raise InputError(
+            f"engine: backprop has no derivative of {shape.activation}. Use --set engine=autograd."
+        )
     starts = {name: span.start for name, span in shape.spans().items()}
     layers = range(len(shape.hidden) + 1)
     texts = [(run.start, run.stop - run.start, tokens.start) for run, tokens in shape.text_places()]
-    embedded = ("frequency", "phase", "mix", "edge", "slope", "lookup", "token", "token_weight", "scale")
+    embedded = (
+        "frequency",
+        "phase",
+        "mix",
+        "edge",
+        "slope",
+        "lookup",
+        "token",
+        "token_weight",
+        "scale",
+    )
     return passes.Network(
         widths=np.array(shape.widths),
         unit_at=np.cumsum([0, *shape.widths[:-1]]),
@@ -203,7 +223,9 @@ def _scratch(shape: Architecture, n_rows: int) -> passes.Scratch:
 
 
 def _floats(*size: int) -> np.ndarray:
-    return torch.empty(size, dtype=torch.float32).numpy()  # PyTorch aligns to cache lines; NumPy doesn't
+    return torch.empty(
+        size, dtype=torch.float32
+    ).numpy()  # PyTorch aligns to cache lines; NumPy doesn't
 
 
 def _typed(array: np.ndarray, dtype: type) -> np.ndarray:

@@ -19,7 +19,12 @@ def exp(x: f32) -> f32:
     n = np.floor(x * f32(1 / math.log(2)) + HALF)
     r = x - n * f32(math.log(2))
     series = ONE + r * (
-        ONE + r * (HALF + r * (f32(0.1666652) + r * (f32(0.0416668) + r * (f32(0.008369) + r * f32(0.001389)))))
+        ONE
+        + r
+        * (
+            HALF
+            + r * (f32(0.1666652) + r * (f32(0.0416668) + r * (f32(0.008369) + r * f32(0.001389))))
+        )
     )
     return series * np.int32((np.int32(n) + 127) << 23).view(f32)
 
@@ -31,7 +36,9 @@ def log(x: f32) -> f32:
     m = np.int32(f32(x).view(np.int32) - (n << 23)).view(f32)
     t = (m - ONE) / (m + ONE)
     s = t * t
-    return f32(n) * f32(math.log(2)) + t * (TWO + s * (f32(2 / 3) + s * (f32(2 / 5) + s * f32(0.2987))))
+    return f32(n) * f32(math.log(2)) + t * (
+        TWO + s * (f32(2 / 3) + s * (f32(2 / 5) + s * f32(0.2987)))
+    )
 
 
 @inlined
@@ -40,7 +47,12 @@ def cos_turns(turns: f32) -> f32:
     x = TAU * (f32(0.25) - abs(turns - np.floor(turns + HALF)))
     s = x * x
     return x * (
-        ONE + s * (f32(-0.16666657) + s * (f32(0.008333017) + s * (f32(-0.00019806615) + s * f32(2.600055e-6))))
+        ONE
+        + s
+        * (
+            f32(-0.16666657)
+            + s * (f32(0.008333017) + s * (f32(-0.00019806615) + s * f32(2.600055e-6)))
+        )
     )
 
 

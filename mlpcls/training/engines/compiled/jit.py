@@ -37,7 +37,12 @@ DoubleMatrix = Annotated[ndarray, np.empty((2, 2), np.float64)]
 
 OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
-    "fastmath": {"contract", "reassoc", "arcp", "nsz"},  # not "no NaN" or "no infinity": a diverging run must show
+    "fastmath": {
+        "contract",
+        "reassoc",
+        "arcp",
+        "nsz",
+    },  # not "no NaN" or "no infinity": a diverging run must show
     "_nrt": False,  # nothing is allocated, so references need no counting. `register_jitable` documents this option.
 }
 
@@ -55,10 +60,17 @@ def compiled(function: Any, replaces: Any = None) -> Any:
 
     def generate_call(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         assert symbol in _machine_code, f"{function.__name__} must be defined before its callers"
-        kind = ir.FunctionType(context.get_value_type(signature.return_type), [each.type for each in arguments])
-        return builder.call(builder.module.globals.get(symbol) or ir.Function(builder.module, kind, symbol), arguments)
+        kind = ir.FunctionType(
+            context.get_value_type(signature.return_type), [each.type for each in arguments]
+        )
+        return builder.call(
+            builder.module.globals.get(symbol) or ir.Function(builder.module, kind, symbol),
+            arguments,
+        )
 
-    extending.type_callable(replaces or function)(lambda _: functools.wraps(function)(lambda *_: signature))
+    extending.type_callable(replaces or function)(
+        lambda _: functools.wraps(function)(lambda *_: signature)
+    )
     extending.lower_builtin(replaces or function, *signature.args)(generate_call)
     _functions.append(function)
     return function
@@ -69,11 +81,15 @@ def load(entry_point: Any) -> Callable[..., None]:
     for function in _functions:
         code = _compile(numba.cfunc, function)
         if function is _functions[0] and not code.cache_hits:
-            log.info("Compiling the backprop engine. This happens once, and takes about 10 seconds.")
+            log.info(
+                "Compiling the backprop engine. This happens once, and takes about 10 seconds."
+            )
         _machine_code[_symbol(function)] = code
         binding.add_symbol(_symbol(function), code.address)
     dispatcher = _compile(functools.partial(numba.njit, nogil=True), entry_point)
-    return dispatcher.get_overload(dispatcher.signatures[0])  # spares each call the time to find its arguments' types
+    return dispatcher.get_overload(
+        dispatcher.signatures[0]
+    )  # spares each call the time to find its arguments' types
 
 
 def _compile(decorator: Any, function: Any) -> Any:
@@ -81,7 +97,10 @@ def _compile(decorator: Any, function: Any) -> Any:
     function.__qualname__ = f"{function.__name__}_{_hash_of_sources()}"
     try:
         return decorator(signature, cache=True, **OPTIONS)(function)
-    except (EOFError, pickle.UnpicklingError):  # the cache was cut short, by a full disk or a killed process
+    except (
+        EOFError,
+        pickle.UnpicklingError,
+    ):  # the cache was cut short, by a full disk or a killed process
         numba.njit(cache=True)(function).recompile()  # empties it
         return decorator(signature, cache=True, **OPTIONS)(function)
     except (RuntimeError, OSError):  # neither the package nor the user's cache folder is writable
@@ -93,7 +112,9 @@ def _hash_of_sources() -> str:
     """Goes into each cached file's name, since Numba notices edits to a function's own file only."""
     sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(architecture.__file__)]
     constants = repr(architecture.MAX_ONE_HOT).encode()  # defined elsewhere
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources) + constants).hexdigest()[:12]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources) + constants).hexdigest()[
+        :12
+    ]
 
 
 def _symbol(function: Any) -> str:
@@ -101,7 +122,9 @@ def _symbol(function: Any) -> str:
 
 
 def _signature(function: Any) -> Any:
-    *arguments, result = (numba.typeof(_example(each)) for each in function.__annotations__.values())
+    *arguments, result = (
+        numba.typeof(_example(each)) for each in function.__annotations__.values()
+    )
     return result(*arguments)
 
 
@@ -118,14 +141,18 @@ def _example(annotation: Any) -> Any:
 
 # ---- Views of a flat array. Numba's own slices and reshapes allow for every case, which is slow to compile and to run.
 
-_view: Any = extending.register_jitable(forceinline=True, _nrt=True)  # only then may a function return an array
+_view: Any = extending.register_jitable(
+    forceinline=True, _nrt=True
+)  # only then may a function return an array
 
 
 @intrinsic
 def pointer(_: Any, data: Any, offset: Any) -> Any:
     """`pointer(array.ctypes, i)` is the address of the array's i-th value."""
     kind = types.CPointer(data.dtype)
-    return kind(kind, types.intp), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
+    return kind(kind, types.intp), lambda context, builder, signature, args: builder.gep(
+        args[0], [args[1]]
+    )
 
 
 @_view

@@ -13,12 +13,23 @@ from numba import types
 from mlpcls.training.engines.compiled import derivatives as op
 from mlpcls.training.engines.compiled import jit
 from mlpcls.training.engines.compiled.fastmath import f32, random_bits
-from mlpcls.training.engines.compiled.jit import Indices, Integers, Matrix, Vector, compiled, inlined, matrix, vector
+from mlpcls.training.engines.compiled.jit import (
+    Indices,
+    Integers,
+    Matrix,
+    Vector,
+    compiled,
+    inlined,
+    matrix,
+    vector,
+)
 from mlpcls.training.engines.compiled.optimizers import Optimizer, update
 from mlpcls.training.engines.compiled.passes import Network, Scratch, backward, forward
 
 DEV_BATCH = 128
-CHUNK = 2048  # parameters updated at a time, while their summed gradient is still in the nearest cache
+CHUNK = (
+    2048  # parameters updated at a time, while their summed gradient is still in the nearest cache
+)
 SPINS_BEFORE_YIELDING = 2000
 
 
@@ -40,7 +51,9 @@ class Task(NamedTuple):
     n_train: Integers  # [K]
     dev_rows: jit.IndexMatrix  # [K, n]
     dev_logits: jit.Matrices  # [K, outputs, n]
-    totals: jit.DoubleMatrix  # [K × shards, 2 or more]: the epoch's summed loss, and its correct predictions
+    totals: (
+        jit.DoubleMatrix
+    )  # [K × shards, 2 or more]: the epoch's summed loss, and its correct predictions
     stop: Integers  # [1], set from outside to cut the epoch short
 
 
@@ -81,7 +94,9 @@ def _atomic_read(_: Any, counter: Any) -> Any:
     return types.int64(types.CPointer(types.int64)), generate
 
 
-_yield_core = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
+_yield_core = types.ExternalFunction(
+    "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
+)
 
 
 @compiled
@@ -91,7 +106,9 @@ def barrier(arrivals: Integers, group_size: int, stop: Integers) -> None:
     spins = 0
     while _atomic_read(arrivals.ctypes) < everyone and not _atomic_read(stop.ctypes):
         spins += 1
-        if spins > SPINS_BEFORE_YIELDING:  # another thread of the group may be waiting for this very core
+        if (
+            spins > SPINS_BEFORE_YIELDING
+        ):  # another thread of the group may be waiting for this very core
             _yield_core()
 
 
@@ -102,7 +119,9 @@ def add(total: Vector, part: Vector) -> None:
 
 
 @inlined
-def compute_gradient(task: Task, worker: Worker, k: int, batch: Indices, n_shards: int, key: int) -> None:
+def compute_gradient(
+    task: Task, worker: Worker, k: int, batch: Indices, n_shards: int, key: int
+) -> None:
     """Forward, loss and backward, for each micro-batch of this thread's shards."""
     net, w, s, size = task.net, task.weights[k], worker.scratch, task.micro_batch_size
     for shard in range(worker.rank, n_shards, worker.group_size):
@@ -122,7 +141,9 @@ def compute_gradient(task: Task, worker: Worker, k: int, batch: Indices, n_shard
             z = matrix(s.a, net.unit_at[-1] * n, net.widths[-1], n)
             dz = matrix(s.d, net.unit_at[-1] * n, len(z), n)
             if len(z) == 1:
-                loss, n_correct = op.binary_cross_entropy(z[0], y, weight, counts, task.smoothing, dz[0])
+                loss, n_correct = op.binary_cross_entropy(
+                    z[0], y, weight, counts, task.smoothing, dz[0]
+                )
             else:
                 spare = matrix(s.per_row, 2 * n, 3, n)
                 loss, n_correct = op.cross_entropy(z, y, weight, counts, task.smoothing, dz, spare)
@@ -130,14 +151,18 @@ def compute_gradient(task: Task, worker: Worker, k: int, batch: Indices, n_shard
             totals[0] += loss
             totals[1] += n_correct
 
-            is_first = start == shard * size  # a shard's first micro-batch writes its gradient, and later ones add
+            is_first = (
+                start == shard * size
+            )  # a shard's first micro-batch writes its gradient, and later ones add
             backward(net, w, s, task.inputs, rows, worker.shards[shard] if is_first else s.gradient)
             if not is_first:
                 add(worker.shards[shard], s.gradient)
 
 
 @inlined
-def update_weights(task: Task, worker: Worker, k: int, n_shards: int, rate: float, n_steps: float) -> None:
+def update_weights(
+    task: Task, worker: Worker, k: int, n_shards: int, rate: float, n_steps: float
+) -> None:
     """One optimizer step, on the chunks that start within this thread's part of the weights."""
     optimizer = task.optimizer
     step = (rate, 1 - optimizer.beta1**n_steps, np.sqrt(1 - optimizer.beta2**n_steps))
@@ -153,17 +178,30 @@ def update_weights(task: Task, worker: Worker, k: int, n_shards: int, rate: floa
                 for shard in range(1, n_shards):
                     add(dw, vector(worker.shards[shard], at, n))
                 m, v = vector(task.moments[0, k], at, n), vector(task.moments[1, k], at, n)
-                update(optimizer, parameter, step, vector(task.weights[k], at, n), dw, m, v, worker.scratch.spare)
+                update(
+                    optimizer,
+                    parameter,
+                    step,
+                    vector(task.weights[k], at, n),
+                    dw,
+                    m,
+                    v,
+                    worker.scratch.spare,
+                )
 
 
 @compiled
 def predict_dev_rows(task: Task, worker: Worker, k: int) -> None:
-    for start in range(worker.rank * DEV_BATCH, task.dev_rows.shape[1], worker.group_size * DEV_BATCH):
+    for start in range(
+        worker.rank * DEV_BATCH, task.dev_rows.shape[1], worker.group_size * DEV_BATCH
+    ):
         if _atomic_read(task.stop.ctypes):
             return
         rows = vector(task.dev_rows[k], start, DEV_BATCH)
         forward(task.net, task.weights[k], worker.scratch, task.inputs, rows, 0.0, 0)
-        z = matrix(worker.scratch.a, task.net.unit_at[-1] * len(rows), task.net.widths[-1], len(rows))
+        z = matrix(
+            worker.scratch.a, task.net.unit_at[-1] * len(rows), task.net.widths[-1], len(rows)
+        )
         for output in range(len(z)):
             for row in range(len(rows)):
                 task.dev_logits[k, output, start + row] = z[output, row]
@@ -183,6 +221,8 @@ def train_epoch(task: Task, schedule: Schedule, members: Integers, worker: Worke
             barrier(worker.arrivals, worker.group_size, task.stop)
             if _atomic_read(task.stop.ctypes):
                 return
-            update_weights(task, worker, k, n_shards, np.float64(schedule.rates[k, i]), n_taken + 1.0)
+            update_weights(
+                task, worker, k, n_shards, np.float64(schedule.rates[k, i]), n_taken + 1.0
+            )
             barrier(worker.arrivals, worker.group_size, task.stop)
         predict_dev_rows(task, worker, k)

@@ -13,11 +13,21 @@ from numba import types
 from numpy import ndarray
 
 from mlpcls.training.engines.compiled.fastmath import ZERO
-from mlpcls.training.engines.compiled.jit import Matrix, MatrixOrTranspose, Vector, compiled, intrinsic, matrix, pointer
+from mlpcls.training.engines.compiled.jit import (
+    Matrix,
+    MatrixOrTranspose,
+    Vector,
+    compiled,
+    intrinsic,
+    matrix,
+    pointer,
+)
 
 SIMD_WIDTH = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
 MIN_WIDTH = 8  # of a block
-TALL = 6  # by two vectors: twelve sums, which leaves four of AVX2's sixteen registers for the operands
+TALL = (
+    6  # by two vectors: twelve sums, which leaves four of AVX2's sixteen registers for the operands
+)
 FLOATS = types.CPointer(types.float32)
 
 
@@ -42,9 +52,16 @@ def _matmul_block(height: int, width: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         a, b, out, last_row, depth, a_row_stride, a_column_stride, stride = args
         index = depth.type
-        rows = [builder.select(builder.icmp_signed("<", index(i), last_row), index(i), last_row) for i in range(height)]
+        rows = [
+            builder.select(builder.icmp_signed("<", index(i), last_row), index(i), last_row)
+            for i in range(height)
+        ]
         a_rows = [builder.gep(a, [builder.mul(row, a_row_stride)]) for row in rows]
-        before, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+        before, loop, after = (
+            builder.block,
+            builder.append_basic_block(),
+            builder.append_basic_block(),
+        )
         builder.branch(loop)
 
         builder.position_at_end(loop)
@@ -55,7 +72,9 @@ def _matmul_block(height: int, width: int) -> Any:
         for a_row, total in zip(a_rows, sums, strict=True):
             left = builder.load(builder.gep(a_row, [builder.mul(k, a_column_stride)]))
             left = builder.insert_element(floats(ir.Undefined), left, index(0))
-            term = builder.fmul(builder.shuffle_vector(left, left, broadcast), right, flags=["contract"])
+            term = builder.fmul(
+                builder.shuffle_vector(left, left, broadcast), right, flags=["contract"]
+            )
             updated.append(builder.fadd(total, term, flags=["contract"]))
         next_k = builder.add(k, index(1))
         for variable, following in zip([k, *sums], [next_k, *updated], strict=True):
@@ -65,9 +84,16 @@ def _matmul_block(height: int, width: int) -> Any:
 
         builder.position_at_end(after)
         for row, total in zip(rows, updated, strict=True):
-            builder.store(total, _vector_at(builder, out, builder.mul(row, stride), floats), align=4)
+            builder.store(
+                total, _vector_at(builder, out, builder.mul(row, stride), floats), align=4
+            )
 
-    return intrinsic(lambda _, a, b, out, last_row, depth, a_row_stride, a_column_stride, stride: (_BLOCK, generate))
+    return intrinsic(
+        lambda _, a, b, out, last_row, depth, a_row_stride, a_column_stride, stride: (
+            _BLOCK,
+            generate,
+        )
+    )
 
 
 def _vector_at(builder: Any, data: Any, offset: Any, kind: Any) -> Any:
@@ -75,7 +101,9 @@ def _vector_at(builder: Any, data: Any, offset: Any, kind: Any) -> Any:
 
 
 _BLOCK = types.void(FLOATS, FLOATS, FLOATS, *[types.intp] * 5)
-_wide_block, _middle_block, _narrow_block = (_matmul_block(TALL, n) for n in (2 * SIMD_WIDTH, SIMD_WIDTH, MIN_WIDTH))
+_wide_block, _middle_block, _narrow_block = (
+    _matmul_block(TALL, n) for n in (2 * SIMD_WIDTH, SIMD_WIDTH, MIN_WIDTH)
+)
 
 
 @compiled
@@ -101,9 +129,15 @@ def _blocked_matmul(a: MatrixOrTranspose, b: Matrix, out: Matrix) -> None:
     while j < width:
         is_wide = width >= 2 * SIMD_WIDTH and width - j > SIMD_WIDTH
         step = 2 * SIMD_WIDTH if is_wide else SIMD_WIDTH if width >= SIMD_WIDTH else MIN_WIDTH
-        j = min(j, width - step)  # a block that would stick out is moved back, and computes some values again
+        j = min(
+            j, width - step
+        )  # a block that would stick out is moved back, and computes some values again
         for i in range(0, height, TALL):
-            corners = pointer(a.ctypes, i * row_stride), pointer(b.ctypes, j), pointer(out.ctypes, i * width + j)
+            corners = (
+                pointer(a.ctypes, i * row_stride),
+                pointer(b.ctypes, j),
+                pointer(out.ctypes, i * width + j),
+            )
             block = (*corners, height - 1 - i, len(b), row_stride, column_stride, width)
             if is_wide:
                 _wide_block(*block)

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpcls.training.engines.compiled.fastmath import ONE, ZERO, f32
-from mlpcls.training.engines.compiled.jit import DoubleMatrix, IntegerMatrix, Vector, compiled, matrix, vector
+from mlpcls.training.engines.compiled.jit import (
+    DoubleMatrix,
+    IntegerMatrix,
+    Vector,
+    compiled,
+    matrix,
+    vector,
+)
 from mlpcls.training.engines.compiled.matmul import matmul, transpose
 from mlpcls.training.optimizers import N_ITERATIONS, NEWTON_SCHULZ
 
@@ -29,9 +36,16 @@ def orthogonalize(values: Vector, n_columns: int, spare: Vector) -> None:
     """Newton-Schulz iterations in place: x ← a·x + x·(b·G + c·G²), with G = xᵀx. `spare` is four times as long."""
     size, n_rows = len(values), len(values) // n_columns
     n = min(n_rows, n_columns)
-    flat, flat_product = vector(spare, 0, size) if n < n_columns else values, vector(spare, size, size)
+    flat, flat_product = (
+        vector(spare, 0, size) if n < n_columns else values,
+        vector(spare, size, size),
+    )
     flat_gram, flat_square = vector(spare, 2 * size, n * n), vector(spare, 3 * size, n * n)
-    x, gram, square = matrix(flat, 0, size // n, n), matrix(flat_gram, 0, n, n), matrix(flat_square, 0, n, n)
+    x, gram, square = (
+        matrix(flat, 0, size // n, n),
+        matrix(flat_gram, 0, n, n),
+        matrix(flat_square, 0, n, n),
+    )
     if n < n_columns:  # so that G is the smaller square
         transpose(matrix(values, 0, n_rows, n_columns), x)
     sum_of_squares = ZERO
@@ -54,7 +68,14 @@ def orthogonalize(values: Vector, n_columns: int, spare: Vector) -> None:
 
 @compiled
 def update(
-    optimizer: Optimizer, parameter: int, step: Step, w: Vector, dw: Vector, m: Vector, v: Vector, spare: Vector
+    optimizer: Optimizer,
+    parameter: int,
+    step: Step,
+    w: Vector,
+    dw: Vector,
+    m: Vector,
+    v: Vector,
+    spare: Vector,
 ) -> None:
     """Updates some weights `w` of one parameter, and their first and second moments, from their gradient `dw`."""
     rate, correction1, correction2 = step

@@ -9,7 +9,16 @@ from mlpcls.model.architecture import D_EMBEDDING, D_LOOKUP, MAX_ONE_HOT
 from mlpcls.training.engines.compiled import derivatives as op
 from mlpcls.training.engines.compiled import jit
 from mlpcls.training.engines.compiled.fastmath import f32, random_bits
-from mlpcls.training.engines.compiled.jit import Indices, Integers, Matrix, Vector, compiled, inlined, matrix, vector
+from mlpcls.training.engines.compiled.jit import (
+    Indices,
+    Integers,
+    Matrix,
+    Vector,
+    compiled,
+    inlined,
+    matrix,
+    vector,
+)
 from mlpcls.training.engines.compiled.matmul import transpose
 
 ABSENT = -1
@@ -24,7 +33,9 @@ class Network(NamedTuple):
     bias_at: Integers
     activation: int
     levels: Integers
-    texts: jit.IntegerMatrix  # [texts, 3]: where its tokens start in a row, how many fit, and its first among all
+    texts: (
+        jit.IntegerMatrix
+    )  # [texts, 3]: where its tokens start in a row, how many fit, and its first among all
     n_numbers: int
     n_embedded: int
     n_frequencies: int
@@ -98,7 +109,9 @@ def embed_forward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Ind
     at = net.lookup_at
     for j, n_levels in enumerate(net.levels):
         if n_levels > MAX_ONE_HOT:
-            op.lookup_forward(matrix(w, at, n_levels, D_LOOKUP), codes[j], matrix(flat, unit * n, D_LOOKUP, n))
+            op.lookup_forward(
+                matrix(w, at, n_levels, D_LOOKUP), codes[j], matrix(flat, unit * n, D_LOOKUP, n)
+            )
             at += n_levels * D_LOOKUP
             unit += D_LOOKUP
     pooled = matrix(s.spare, 0, n, net.d_text)
@@ -116,7 +129,9 @@ def embed_forward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Ind
 
 
 @compiled
-def embed_backward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices, dw: Vector) -> None:
+def embed_backward(
+    net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices, dw: Vector
+) -> None:
     n = len(rows)
     x = matrix(s.a if net.scale_at == ABSENT else s.slopes, 0, net.widths[0], n)
     if net.scale_at != ABSENT:
@@ -128,7 +143,9 @@ def embed_backward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: In
         at = j * net.n_frequencies
         mix = matrix(w, net.mix_at + at * D_EMBEDDING, net.n_frequencies, D_EMBEDDING)
         dmix = matrix(dw, net.mix_at + at * D_EMBEDDING, net.n_frequencies, D_EMBEDDING)
-        cosines = dcosines = matrix(s.cosines, at * n, net.n_frequencies, n)  # their gradient is written over them
+        cosines = dcosines = matrix(
+            s.cosines, at * n, net.n_frequencies, n
+        )  # their gradient is written over them
         dy = matrix(s.d, unit * n, D_EMBEDDING, n)
         op.linear_backward(mix, cosines, dy, dmix, vector(dw, 0, 0), dcosines, s.spare)
         frequency = vector(w, net.frequency_at + at, net.n_frequencies)
@@ -164,7 +181,9 @@ def embed_backward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: In
 
 
 @inlined
-def forward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices, dropout: float, key: int) -> None:
+def forward(
+    net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices, dropout: float, key: int
+) -> None:
     """Every layer's activations stay in the scratch for the backward pass, and the logits last."""
     n = len(rows)
     n_layers = len(net.weight_at)
@@ -185,7 +204,9 @@ def forward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices, 
 
 
 @inlined
-def backward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices, dw: Vector) -> None:
+def backward(
+    net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Indices, dw: Vector
+) -> None:
     """The chain rule, from the gradient at the logits back to every parameter."""
     n = len(rows)
     has_embedding = net.weight_at[0] > 0
