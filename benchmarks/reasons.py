@@ -17,7 +17,7 @@ import shap
 from mlpcls import MLPClassifier
 from mlpcls.explain import shapley
 from mlpcls.explain.shapley import background_rows
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction.classifier import Classifier
 
 N_ROWS, N_CHECKED_ROWS, N_COLUMNS = 10_000, 8, 20
 LIKE_ERROR = 1.1  # times ours

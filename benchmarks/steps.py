@@ -19,10 +19,10 @@ from sklearn.neural_network import MLPClassifier
 from mlpcls.config.schema import Config
 from mlpcls.cores import usable_cores
 from mlpcls.data.dataset import from_arrays
-from mlpcls.training import experiment
-from mlpcls.training.encoded_dataset import encode_dataset
-from mlpcls.training.ensemble.members import make_job, train_members
-from mlpcls.training.state import initial_state
+from mlpcls.ensemble.members import make_job, train_members
+from mlpcls.ensemble.state import initial_state
+from mlpcls.planning import experiment
+from mlpcls.planning.encoded_dataset import encode_dataset
 
 # inputs, hidden layers, classes, batch
 SHAPES = [

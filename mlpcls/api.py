@@ -23,13 +23,13 @@ from mlpcls.data.load import load_file, start_loading
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, printable
-from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder, OwnFunctions, import_builder
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.progress import notes
 from mlpcls.report import render, tables
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders
-from mlpcls.runs.records import View, read_summary
+from mlpcls.runs.records import PlotInputs, read_summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,7 +60,7 @@ class Run:
     @functools.cached_property
     def history(self) -> dict[str, list[float]]:
         """A list for each of `epoch`, `train_loss`, `train_accuracy`, `dev_loss` and `dev_accuracy`."""
-        return View.load(self.folder).history.to_dict()
+        return PlotInputs.load(self.folder).history.to_dict()
 
     @functools.cached_property
     def model(self) -> "MLPClassifier":

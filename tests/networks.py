@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from mlpcls.config.schema import Config
 from mlpcls.data.text import TextSize
+from mlpcls.engines.batched import BatchedEngine
+from mlpcls.engines.compiled.engine import CompiledEngine
+from mlpcls.engines.epochs import engine_epochs, plain_epochs
+from mlpcls.engines.numpy_forward import ACTIVATIONS
+from mlpcls.ensemble.state import initial_state
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.numpy_forward import ACTIVATIONS
-from mlpcls.training.engines.batched import BatchedEngine
-from mlpcls.training.engines.compiled.engine import CompiledEngine
-from mlpcls.training.engines.epochs import engine_epochs, plain_epochs
 from mlpcls.training.job import Job, Member
-from mlpcls.training.state import initial_state
 
 
 def with_vector(n_numbers, n_vector_entries, **sizes):
@@ -30,7 +30,7 @@ shapes = st.builds(
     n_outputs=st.sampled_from([1, 2, 3, 11]),
     activation=st.sampled_from(list(ACTIVATIONS)),
     bias=st.booleans(),
-    n_waves=st.sampled_from([0, 1, 7]),
+    n_frequencies=st.sampled_from([0, 1, 7]),
     input_scale=st.booleans(),
     n_steps=st.sampled_from([0, 0, 3]),
     texts=st.sampled_from(
@@ -78,8 +78,8 @@ def make_job(
 def start_of(job):
     """With bins and token weights that are not all 0."""
     state = initial_state(job)
-    for name, span in job.shape.spans().items():
-        if name not in job.shape.trained():
+    for name, span in job.architecture.spans().items():
+        if name not in job.architecture.trained():
             state.weights[:, span] = (
                 torch.linspace(-1, 2, span.stop - span.start).clamp(min=0).to(job.config.device)
             )

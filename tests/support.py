@@ -14,11 +14,11 @@ import numpy as np
 from safetensors.numpy import load_file
 from typer.testing import CliRunner
 
+from mlpcls import storage
 from mlpcls.cli import app
 from mlpcls.config import loading
 from mlpcls.data import load
 from mlpcls.data.reading.columns import Text
-from mlpcls.model import storage
 
 ROOT = Path(__file__).parents[1]
 MLPCLS = [sys.executable, "-m", "mlpcls"]

@@ -21,8 +21,8 @@ from support import ROOT, column, pets, predict, read_csv, train, train_table, w
 
 import mlpcls
 from mlpcls import MLPClassifier, metrics
-from mlpcls.model import numpy_forward
-from mlpcls.training import fit as fitting
+from mlpcls.engines import numpy_forward
+from mlpcls.ensemble import fit as fitting
 
 
 def cheap(settings=None, **parameters):
@@ -83,7 +83,7 @@ def test_it_trains_what_the_command_line_trains_and_they_share_the_model_file():
         assert fitted.predict_proba(record)[:, 1] == pytest.approx(wanted[3:4], abs=1e-6)
     logits = (
         fitted.module_(torch.tensor(fitted.encode(frame))).detach()
-        / fitted.classifier_.parts[0].temperature
+        / fitted.classifier_.ensembles[0].temperature
     )
     mixed = (
         np.log(np.exp(metrics.log_softmax(logits.numpy())).mean(0)) / fitted.classifier_.temperature

@@ -17,7 +17,7 @@ from mlpcls.config.loading import as_typed
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count, shorten
 from mlpcls.model.custom import CustomArchitecture
-from mlpcls.model.inference import predict_labelled
+from mlpcls.prediction.inference import predict_labelled
 from mlpcls.report import render, tables, terminal
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders, stored_splits
@@ -103,7 +103,7 @@ def _settings(run: FigureData) -> dict[str, str]:
     config = run.config.to_dict()
     settings = {f"dataset.{key}": value for key, value in config.pop("dataset").items()} | config
     typed = {key: as_typed(value) for key, value in settings.items() if key != "name"}
-    if isinstance(shape := run.classifier.parts[0].shape, CustomArchitecture):
+    if isinstance(shape := run.classifier.ensembles[0].architecture, CustomArchitecture):
         typed = {
             "parameters": f"{shape.n_parameters:,}",
             "--model": shape.describe(),
@@ -239,10 +239,10 @@ def _by_key(cells: Cells) -> list[list[str]]:
 
 def _draw(runs: Runs, folder: Path) -> None:
     render.write_comparison(
-        folder, "curves", {name: run.view.history for name, run in runs.items()}
+        folder, "curves", {name: run.plot_inputs.history for name, run in runs.items()}
     )
     panels = [
-        run.grid.panel(run.classes, run.view.splits, run.regions(), name)
+        run.grid.panel(run.classes, run.plot_inputs.splits, run.regions(), name)
         for name, run in runs.items()
         if run.grid.is_2d
     ]

@@ -11,8 +11,8 @@ from mlpcls.errors import InputError
 from mlpcls.explain.segments import score_segments
 from mlpcls.messages import count
 from mlpcls.metrics import Threshold, cutoffs
-from mlpcls.model.classifier import Classifier
-from mlpcls.model.inference import Predicted, predict_labelled
+from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.inference import Predicted, predict_labelled
 from mlpcls.report import tables, terminal
 from mlpcls.runs import folders, stored_splits
 from mlpcls.runs.records import read_summary

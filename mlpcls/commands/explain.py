@@ -13,7 +13,7 @@ from mlpcls.explain.explanation import explain as explain_sample
 from mlpcls.messages import shorten
 from mlpcls.report import tables, terminal
 from mlpcls.runs import folders
-from mlpcls.runs.records import View
+from mlpcls.runs.records import PlotInputs
 
 EFFORT = 5  # times what the report spends
 MAX_PRINTED_COLUMNS = 30
@@ -29,7 +29,7 @@ def explain(request: ModelRequest, *, as_json: bool, plots: bool) -> None:
         raise InputError(
             f"{folder}: explain ranks at most {MAX_RANKED_COLUMNS:,} columns, and this model has more."
         )
-    sample = View.load(folder).sample()
+    sample = PlotInputs.load(folder).sample()
     explanation = explain_sample(
         classifier, sample, None if as_json else MAX_PRINTED_COLUMNS, EFFORT
     )

@@ -8,7 +8,7 @@ from mlpcls.background import importing
 from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.errors import InputError
 from mlpcls.messages import printable
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.runs import folders, stored_splits
 
 INSTEAD = "Export it with --out model.onnx, or train one plain network with --set preset=textbook."
@@ -58,11 +58,11 @@ def _script(classifier: Classifier, folder: Path, data_file: Path) -> bytes:
 
 
 def _require_one_plain_network(classifier: Classifier) -> None:
-    if (n_members := sum(len(part.weights) for part in classifier.parts)) > 1:
+    if (n_members := sum(len(part.weights) for part in classifier.ensembles)) > 1:
         raise InputError(
             f"This run is an ensemble of {n_members} networks, and not one nn.Module. {INSTEAD}"
         )
-    shape = classifier.parts[0].shape
+    shape = classifier.ensembles[0].architecture
     if any(shape.module_path(name).startswith("embedding.") for name in shape.parameters()):
         raise InputError(
             f"This network learns an embedding of its inputs, which nn.Sequential can't hold. {INSTEAD}"

@@ -14,9 +14,9 @@ from mlpcls.config import loading
 from mlpcls.config.schema import CostSettings, ReadOptions
 from mlpcls.errors import InputError
 from mlpcls.messages import count
-from mlpcls.model.classifier import Classifier, per_class
 from mlpcls.model.custom import import_builder
-from mlpcls.model.inference import Predicted
+from mlpcls.prediction.classifier import Classifier, per_class
+from mlpcls.prediction.inference import Predicted
 from mlpcls.report.tables import CLASS_WEIGHT_NOTE, costs_setting
 from mlpcls.runs import folders
 from mlpcls.runs.records import read_rows, read_summary

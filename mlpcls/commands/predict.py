@@ -18,8 +18,8 @@ from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 from mlpcls.explain import shapley
 from mlpcls.messages import printable, shorten
-from mlpcls.model.classifier import Classifier
-from mlpcls.model.inference import PredictedChunk, open_for, predict_chunks
+from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.inference import PredictedChunk, open_for, predict_chunks
 from mlpcls.runs.records import prediction_columns, renamed_apart
 
 MAX_REASONS = 100  # or as many as the model has columns

@@ -13,9 +13,9 @@ from mlpcls.commands.predict import identifiers, top_rows, with_inputs, write_ou
 from mlpcls.config.schema import ReadOptions
 from mlpcls.errors import InputError
 from mlpcls.messages import count
-from mlpcls.model.classifier import Classifier
-from mlpcls.model.drift import columns_outside_range
-from mlpcls.model.inference import open_for, predict_chunks
+from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.drift import columns_outside_range
+from mlpcls.prediction.inference import open_for, predict_chunks
 from mlpcls.runs import folders
 from mlpcls.runs.records import read_rows, read_summary, renamed_apart
 

@@ -10,10 +10,10 @@ from mlpcls.data.load import start_loading
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count
 from mlpcls.model.custom import import_builder
+from mlpcls.planning.encoded_dataset import encode_dataset
+from mlpcls.planning.experiment import Experiment, build_experiment
 from mlpcls.report.terminal import say
 from mlpcls.teaching import tracing
-from mlpcls.training.encoded_dataset import encode_dataset
-from mlpcls.training.experiment import Experiment, build_experiment
 
 MAX_PRINTED_UNITS = 16
 MAX_PRINTED_PARAMETERS = 600
@@ -53,7 +53,7 @@ def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> N
 
 
 def _require_small(experiment: Experiment, as_json: bool) -> None:
-    shape = experiment.shape
+    shape = experiment.architecture
     widest = max(n for size in shape.parameters().values() for n in size)
     fits_json = shape.n_parameters <= MAX_JSON_PARAMETERS
     fits_text = shape.n_parameters <= MAX_PRINTED_PARAMETERS and widest <= MAX_PRINTED_UNITS

@@ -111,9 +111,9 @@ def run_context(options: Options, background: Executor) -> Iterator["RunContext"
     if options.plots:
         background.submit(preload, "mlpcls.report.plots.figures")
     with importing():
+        from mlpcls.ensemble.cluster import connect
         from mlpcls.model.custom import import_builder
         from mlpcls.runs.lifecycle import RunContext
-        from mlpcls.training.cluster import connect
 
     with connect(options.scheduler) as cluster:
         seconds_after = DRAWING_SECONDS if options.plots else 0.0

@@ -16,7 +16,7 @@ from mlpcls.data.builtin import GENERATORS, load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.labels import NO_LABEL, find_classes, match_classes
-from mlpcls.data.reading import ambiguity, cell_blocks, detection, format_1, structured
+from mlpcls.data.reading import ambiguity, cell_blocks, detection, structured
 from mlpcls.data.reading.cell_grid import CellGrid
 from mlpcls.data.reading.columns import (
     READER_VERSION,
@@ -39,6 +39,7 @@ from mlpcls.data.reading.table import (
 )
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count, suggest
+from mlpcls.migrations import format_1_cells
 
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 MIN_JUDGED_DEV_ROWS = 5  # fewer are of one class by chance
@@ -366,7 +367,7 @@ def _may_be_identifier(name: str, fmt: Format, sampled: TableSample, layout: lis
 
 
 def _times(column: pl.Series, options: ReadOptions, hint: str | None, version: int) -> np.ndarray:
-    times = (format_1.read_times if version == 1 else _read_numbers)(column, options, hint)
+    times = (format_1_cells.read_times if version == 1 else _read_numbers)(column, options, hint)
     if np.isnan(times).any():
         raise InputError(
             f"dataset.order: column {column.name!r} must hold a number or a date in every labelled row."

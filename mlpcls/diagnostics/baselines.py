@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from mlpcls import metrics
 from mlpcls.data.categories import UNKNOWN
 from mlpcls.data.splits import assign_folds
-from mlpcls.training.encoded_dataset import EncodedDataset
+from mlpcls.planning.encoded_dataset import EncodedDataset
 
 MAX_ROWS = 50_000  # that the linear model is fitted to
 MAX_VALUES = 4_000_000

@@ -23,11 +23,11 @@ from mlpcls.diagnostics.baselines import (
     n_tree_fits,
 )
 from mlpcls.diagnostics.findings import DevEvidence, Evidence, Finding, diagnose, diverged
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.ensemble.members import recipe_result
-from mlpcls.training.experiment import Experiment
-from mlpcls.training.fit import FitResult, combine
-from mlpcls.training.state import State
+from mlpcls.ensemble.fit import FitResult, combine
+from mlpcls.ensemble.members import recipe_result
+from mlpcls.ensemble.state import State
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.experiment import Experiment
 
 Answer = TypeVar("Answer")
 
@@ -120,14 +120,14 @@ def training_findings(
     is_portfolio = (
         len(checks.experiment.recipes) > 1
     )  # as it was planned: a first recipe that diverges ends it
-    is_sound = not fitted.lead.diverged
+    is_sound = not fitted.main_result.diverged
     evidence = Evidence(
         config=fitted.recipe.config,
         classes=encoded.classes,
         is_own=fitted.classifier.is_own,
-        module_problems=getattr(fitted.recipe.shape, "problems", ()),
+        module_problems=getattr(fitted.recipe.architecture, "problems", ()),
         is_portfolio=is_portfolio,
-        history=fitted.lead.history,
+        history=fitted.main_result.history,
         chance_loss=float(-shares @ np.log(shares)),
         input_size=float(np.sqrt((numbers**2).mean(axis=0)).max(initial=0)),
         gradient_sizes=gradient_sizes,

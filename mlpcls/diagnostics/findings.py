@@ -12,7 +12,7 @@ from mlpcls.config.loading import as_setting
 from mlpcls.config.schema import Config
 from mlpcls.messages import count, shell_word
 from mlpcls.metrics import History
-from mlpcls.training.presets import DECOUPLED
+from mlpcls.planning.presets import DECOUPLED
 
 if TYPE_CHECKING:  # the second process makes Findings too, and must not load PyTorch for that
     from mlpcls.diagnostics.layer_statistics import Layer

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mlpcls.ensemble.fit import FitResult
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.mlp import mean_loss
 from mlpcls.model.modules import build
 from mlpcls.model.torch_state import seeded, torch_threads
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.fit import FitResult
+from mlpcls.planning.encoded_dataset import EncodedDataset
 
 MAX_FLOPS = 5e9  # for one look
 MIN_ROWS = 128
@@ -34,8 +34,8 @@ class Layer:
 
 def gradient_sizes(fitted: FitResult, encoded: EncodedDataset) -> np.ndarray:
     """The root mean square of the training loss's gradient for each weight matrix, `[snapshots, layers]`."""
-    shape = fitted.recipe.shape
-    snapshots = torch.tensor(fitted.lead.snapshots)
+    shape = fitted.recipe.architecture
+    snapshots = torch.tensor(fitted.main_result.snapshots)
     rows = _training_rows(encoded, int(MAX_FLOPS / len(snapshots) / shape.cost_per_row))
     inputs = torch.tensor(encoded.inputs[rows])
     labels = torch.tensor(encoded.labels[rows]).long()
@@ -62,12 +62,12 @@ def gradient_sizes(fitted: FitResult, encoded: EncodedDataset) -> np.ndarray:
 
 
 def hidden_layers(fitted: FitResult, encoded: EncodedDataset) -> list[Layer]:
-    shape = fitted.recipe.shape
+    shape = fitted.recipe.architecture
     inputs = encoded.inputs[
         _training_rows(encoded, min(MAX_UNIT_ROWS, int(MAX_FLOPS / shape.cost_per_row)))
     ]
-    first = layer_passes(shape, fitted.lead.snapshots[0], inputs[:2])
-    last = layer_passes(shape, fitted.lead.snapshots[-1], inputs)
+    first = layer_passes(shape, fitted.main_result.snapshots[0], inputs[:2])
+    last = layer_passes(shape, fitted.main_result.snapshots[-1], inputs)
     return [
         _describe(z, a, start, end)
         for (_, start, _), (_, end, z), (a, _, _) in zip(first, last, last[1:], strict=False)

@@ -15,7 +15,7 @@ from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, row_hashes, subsa
 from mlpcls.diagnostics import baselines
 from mlpcls.diagnostics.findings import Finding
 from mlpcls.messages import brief
-from mlpcls.training.encoded_dataset import EncodedDataset
+from mlpcls.planning.encoded_dataset import EncodedDataset
 
 MAX_IMPURITY = 0.06  # of a suspect column, relative to that of an unrelated one
 MAX_DUPLICATES = 0.2  # as a fraction of the test rows

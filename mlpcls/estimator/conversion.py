@@ -25,8 +25,8 @@ from mlpcls.data.encoding import Encoder
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
-from mlpcls.model.classifier import Classifier
-from mlpcls.model.inference import encode_chunks
+from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.inference import encode_chunks
 
 IMPORTING_PID = os.getpid()
 PROBE_SECONDS = 1.0

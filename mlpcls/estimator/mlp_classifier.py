@@ -26,10 +26,10 @@ from mlpcls.errors import InputError
 from mlpcls.estimator import conversion
 from mlpcls.explain import shapley
 from mlpcls.messages import brief
-from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.runs import folders
-from mlpcls.runs.records import View
+from mlpcls.runs.records import PlotInputs
 
 if TYPE_CHECKING:
     from torch import nn
@@ -77,9 +77,9 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` weighs each row in the loss and in the dev scores. A row with weight 0 is left out."""
-        from mlpcls.training.encoded_dataset import encode_dataset
-        from mlpcls.training.experiment import build_experiment
-        from mlpcls.training.fit import fit
+        from mlpcls.ensemble.fit import fit
+        from mlpcls.planning.encoded_dataset import encode_dataset
+        from mlpcls.planning.experiment import build_experiment
 
         X = _checked(X)
         classes, codes = _classes_and_codes(y)
@@ -100,7 +100,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         (fitted,) = fit([build_experiment(config, encoded)], encoded)
         fitted.raise_if_diverged()
         self.config_ = fitted.experiment.config
-        self.history_ = fitted.lead.history.to_dict()
+        self.history_ = fitted.main_result.history.to_dict()
         return self._set_fitted(
             dataclasses.replace(fitted.classifier, label_type=_label_type(classes))
         )
@@ -162,7 +162,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
             loaded.costs = {label: cost for label, cost in costs if cost != 1}
         if (found / folders.METRICS).exists() and (found / folders.VIEW).exists():
             loaded.config_ = folders.read_config(found)
-            loaded.history_ = View.load(found).history.to_dict()
+            loaded.history_ = PlotInputs.load(found).history.to_dict()
             loaded.settings = loaded.config_.model_dump(
                 mode="json", exclude={"dataset", "costs", "device"}
             )
@@ -205,7 +205,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     def _read(self, X: Any) -> tuple[np.ndarray, list[str]]:
         check_is_fitted(self)
         without_weights = dataclasses.replace(
-            self.classifier_, parts=[]
+            self.classifier_, ensembles=[]
         )  # which another process needn't be sent
         X, *_ = arrays.examples_of(X) or [X]
         X = (
@@ -223,12 +223,13 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
 
     def _with_current_threads(self) -> Classifier:
         parts = [
-            dataclasses.replace(part, threads=self._threads()) for part in self.classifier_.parts
+            dataclasses.replace(part, threads=self._threads())
+            for part in self.classifier_.ensembles
         ]
         return (
             self.classifier_
             if self._threads() is None
-            else dataclasses.replace(self.classifier_, parts=parts)
+            else dataclasses.replace(self.classifier_, ensembles=parts)
         )
 
     def _threads(self) -> int | None:

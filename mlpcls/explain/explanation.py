@@ -11,7 +11,7 @@ from mlpcls.explain.partial_dependence import (
     partial_dependences,
     rows_within_budget,
 )
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction.classifier import Classifier
 
 MAX_RANKED_COLUMNS = 1_000
 MAX_SHUFFLES = 5

@@ -12,7 +12,7 @@ from mlpcls.data import encoding
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import NumericFeature
 from mlpcls.data.text import MAX_NGRAM, UNSPACED, TextFeature, bag_of_ngrams
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction.classifier import Classifier
 
 Kind = Literal[
     "number", "date", "cycle", "category", "text"

@@ -12,8 +12,8 @@ from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.data.reading.parsing import read_values
 from mlpcls.errors import InputError
 from mlpcls.explain.partial_dependence import write_values
-from mlpcls.model.classifier import Classifier
-from mlpcls.model.inference import Predicted
+from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.inference import Predicted
 
 MISSING = "(missing)"
 N_BINS = 5

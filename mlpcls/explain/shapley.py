@@ -17,9 +17,9 @@ from mlpcls.cores import thread_pool, usable_cores
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.data.reading.columns import Column, Text
+from mlpcls.engines import numpy_forward
 from mlpcls.messages import count
-from mlpcls.model import numpy_forward
-from mlpcls.model.classifier import Classifier, Part
+from mlpcls.prediction.classifier import Classifier, Ensemble
 from mlpcls.progress import progress
 
 N_BACKGROUND_ROWS = 256
@@ -36,7 +36,7 @@ MAX_BLOCK_ROWS = 1_000  # whose layers then stay in the cache
 
 
 class Permutation(NamedTuple):
-    member: Part
+    member: Ensemble
     start: np.ndarray  # a background row
     order: np.ndarray  # in which the columns change
     places: list[list[int]]  # of those columns, in an encoded row
@@ -91,7 +91,11 @@ def value_blocks(classifier: Classifier, inputs: np.ndarray) -> Iterator[tuple[s
 def _draw_permutations(classifier: Classifier) -> list[Permutation]:
     """Members take turns by their weight in the ensemble."""
     places = [classifier.encoder.indices(name) for name in classifier.encoder.formats]
-    cost = 2 * len(places) * sum(part.share * part.shape.cost_per_row for part in classifier.parts)
+    cost = (
+        2
+        * len(places)
+        * sum(part.share * part.architecture.cost_per_row for part in classifier.ensembles)
+    )
     affordable = PREDICTIONS_PER_ROW * classifier.cost_per_row / cost
     for_few_columns = (
         MAX_PERMUTATIONS * (FEW_COLUMNS / len(places)) ** 2
@@ -102,11 +106,11 @@ def _draw_permutations(classifier: Classifier) -> list[Permutation]:
         dataclasses.replace(
             part, weights=weights[None], temperature=part.temperature * classifier.temperature
         )
-        for part in classifier.parts
+        for part in classifier.ensembles
         for weights in part.weights
     ]
     member_weights = np.array(
-        [part.share / len(part.weights) for part in classifier.parts for _ in part.weights]
+        [part.share / len(part.weights) for part in classifier.ensembles for _ in part.weights]
     )
     chosen = np.searchsorted(member_weights.cumsum(), (np.arange(n_drawn) + 0.5) / n_drawn)
     rng = np.random.default_rng(1)
@@ -122,7 +126,7 @@ def _draw_permutations(classifier: Classifier) -> list[Permutation]:
 def _estimate(permutations: list[Permutation], inputs: np.ndarray) -> np.ndarray:
     """`[rows, columns, classes]`."""
     first = permutations[0].member
-    with thread_pool(1 if first.shape.name else usable_cores(first.threads)) as pool:
+    with thread_pool(1 if first.architecture.name else usable_cores(first.threads)) as pool:
         total = functools.reduce(
             np.add, pool.map(lambda each: _contributions(each, inputs), permutations)
         )
@@ -133,11 +137,11 @@ def _estimate(permutations: list[Permutation], inputs: np.ndarray) -> np.ndarray
 def _contributions(permutation: Permutation, inputs: np.ndarray) -> np.ndarray:
     """`[columns, rows, classes]`: the mean of what each column adds when it is set, and takes away when it is reset."""
     member, start, order, places = permutation
-    if member.shape.name:
+    if member.architecture.name:
         logits = _logits_of_own_module(permutation, inputs)
     else:
         logits = numpy_forward.logits_along_permutation(
-            member.shape, member.weights, inputs, start, places
+            member.architecture, member.weights, inputs, start, places
         )
     probabilities = np.exp(metrics.log_softmax(np.array(list(logits), float) / member.temperature))
     changes = (

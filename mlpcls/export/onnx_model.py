@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from mlpcls import __version__
 from mlpcls.errors import InputError
 from mlpcls.messages import brief
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction.classifier import Classifier
 
 try:
     import onnx
@@ -44,7 +44,7 @@ class _Fold(nn.Module):
         super().__init__()
         self.members = classifier.member(0).module
         self.temperatures = torch.tensor(
-            [[[part.temperature]] for part in classifier.parts], dtype=torch.float32
+            [[[part.temperature]] for part in classifier.ensembles], dtype=torch.float32
         )
 
     def forward(self, weights: dict[str, Tensor], rows: Tensor) -> Tensor:
@@ -78,12 +78,12 @@ def to_onnx(classifier: Classifier) -> bytes:
         )
     exported = _export_network(classifier)
     encoded_rows(graph, encoder, input_names, output=ROWS)
-    n_folds = len(classifier.parts[0].weights)
+    n_folds = len(classifier.ensembles[0].weights)
     members = graph(
         "Concat", *(_add_fold(graph, exported, classifier, fold) for fold in range(n_folds)), axis=0
     )
     log_shares = np.log(
-        [[[part.share / n_folds]] for part in classifier.parts] * n_folds, dtype=np.float32
+        [[[part.share / n_folds]] for part in classifier.ensembles] * n_folds, dtype=np.float32
     )
     log_mixture = graph("ReduceLogSumExp", graph("Add", members, log_shares), [0], keepdims=0)
     graph(

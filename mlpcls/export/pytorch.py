@@ -10,29 +10,33 @@ import torch
 from torch import Tensor, nn
 
 from mlpcls.config.schema import Config
+from mlpcls.ensemble.members import make_job
+from mlpcls.ensemble.state import initial_state
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.classifier import Classifier
 from mlpcls.model.mlp import ACTIVATIONS
 from mlpcls.model.modules import build
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.ensemble.members import make_job
-from mlpcls.training.experiment import build_experiment
-from mlpcls.training.state import initial_state
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.experiment import build_experiment
+from mlpcls.prediction.classifier import Classifier
 
 TEMPLATE = Path(__file__).with_name("train.py.jinja")
 
 
 def to_state_dict(classifier: Classifier, path: Path) -> tuple[bytes, str]:
     """The file's content, and the code that loads it."""
-    (part,) = classifier.parts
+    (part,) = classifier.ensembles
     (module,) = part.modules()
     if classifier.is_own:
         state = module.get_submodule("module").state_dict()
-        lines = [f"model = {part.shape.describe().rpartition('.py:')[2]}"]
+        lines = [f"model = {part.architecture.describe().rpartition('.py:')[2]}"]
     else:
-        state = _sequential_state(module, _layers(part.shape))
-        lines = ["model = nn.Sequential(", *(f"    {layer}," for layer in _layers(part.shape)), ")"]
+        state = _sequential_state(module, _layers(part.architecture))
+        lines = [
+            "model = nn.Sequential(",
+            *(f"    {layer}," for layer in _layers(part.architecture)),
+            ")",
+        ]
     lines += [
         f"model.load_state_dict(torch.load({str(path)!r}))",
         "model.eval()",
@@ -66,7 +70,7 @@ def _notes(classifier: Classifier) -> list[str]:
         notes.append(
             f"std = torch.tensor([{', '.join(f'{number.spread:.8g}' for number in numbers)}])"
         )
-    if (temperature := classifier.temperature * classifier.parts[0].temperature) != 1:
+    if (temperature := classifier.temperature * classifier.ensembles[0].temperature) != 1:
         notes.append(f"# For calibrated probabilities, divide the logits by {temperature:.6g}.")
     return notes
 
@@ -88,7 +92,7 @@ def to_script(config: Config, encoded: EncodedDataset) -> tuple[str, bytes]:
         config.model_copy(update={"device": "cpu", "engine": "autograd"}), encoded
     )
     job = make_job([experiment], encoded)
-    shape, config = job.shape, job.config
+    shape, config = job.architecture, job.config
     module = build(shape, initial_state(job).weights[0])
     layers = _layers(shape, config.dropout)
     arrays = _sequential_state(module, layers)

@@ -32,7 +32,7 @@ class Architecture:
     n_outputs: int
     activation: str
     bias: bool = True
-    n_waves: int = 0  # cosines in each number's periodic embedding
+    n_frequencies: int = 0  # cosines in each number's periodic embedding
     input_scale: bool = False
     n_steps: int = 0  # bins for each number, each an input clip((x − edge)·slope, 0, 1)
     texts: tuple[TextSize, ...] = ()
@@ -45,6 +45,7 @@ class Architecture:
     def from_dict(cls, stored: Mapping[str, Any]) -> "Architecture":
         """From `dataclasses.asdict` by way of JSON, which turns tuples into lists."""
         fields = {name: _as_tuples(value) for name, value in stored.items()}
+        fields["n_frequencies"] = fields.pop("n_waves", fields.get("n_frequencies", 0))
         fields["texts"] = tuple(TextSize(*text) for text in stored.get("texts", ()))
         return cls(**fields)
 
@@ -55,7 +56,7 @@ class Architecture:
     @functools.cached_property
     def widths(self) -> tuple[int, ...]:
         d_numbers = self.n_numbers + self.n_embedded * (
-            (D_EMBEDDING if self.n_waves else 0) + self.n_steps
+            (D_EMBEDDING if self.n_frequencies else 0) + self.n_steps
         )
         d_categories = sum(n if n <= MAX_ONE_HOT else D_LOOKUP for n in self.levels)
         d_texts = len(self.texts) * self.d_text
@@ -63,7 +64,9 @@ class Architecture:
 
     @property
     def has_embedding(self) -> bool:
-        return bool(self.levels or self.texts or self.n_waves or self.n_steps or self.input_scale)
+        return bool(
+            self.levels or self.texts or self.n_frequencies or self.n_steps or self.input_scale
+        )
 
     @functools.cached_property
     def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
@@ -81,11 +84,11 @@ class Architecture:
         looked_up = np.flatnonzero(np.array(self.levels) > MAX_ONE_HOT)
         in_order = [
             numbers,
-            numbers[: self.n_embedded].repeat(D_EMBEDDING if self.n_waves else 0),
+            numbers[: self.n_embedded].repeat(D_EMBEDDING if self.n_frequencies else 0),
             numbers[: self.n_embedded].repeat(self.n_steps),
             self.n_numbers + self.one_hot[0],
             self.n_numbers + looked_up.repeat(D_LOOKUP),
-            *(np.full(self.d_text, run.start) for run, _ in self.text_places()),
+            *(np.full(self.d_text, run.start) for run, _ in self.text_slices()),
         ]
         return np.concatenate(in_order)
 
@@ -98,7 +101,7 @@ class Architecture:
     def n_tokens(self) -> int:
         return sum(text.n_tokens for text in self.texts)
 
-    def text_places(self) -> list[tuple[slice, slice]]:
+    def text_slices(self) -> list[tuple[slice, slice]]:
         """For each text, its run within an encoded row, and its tokens among all tokens."""
         places = []
         run_start = self.n_numbers + len(self.levels)
@@ -123,7 +126,7 @@ class Architecture:
         """What a forward pass of one member holds for each row."""
         return (
             sum(self.widths)
-            + self.n_embedded * self.n_waves
+            + self.n_embedded * self.n_frequencies
             + sum(text.run_length for text in self.texts)
         )
 
@@ -151,9 +154,9 @@ class Architecture:
     def parameters(self) -> dict[str, tuple[int, ...]]:
         """Their names and sizes in the model file."""
         sizes: dict[str, tuple[int, ...]] = {}
-        if self.n_waves:
-            sizes["frequency"] = sizes["phase"] = (self.n_embedded, self.n_waves)
-            sizes["mix"] = (self.n_embedded, self.n_waves, D_EMBEDDING)
+        if self.n_frequencies:
+            sizes["frequency"] = sizes["phase"] = (self.n_embedded, self.n_frequencies)
+            sizes["mix"] = (self.n_embedded, self.n_frequencies, D_EMBEDDING)
         if self.n_looked_up:
             sizes["lookup"] = (self.n_looked_up, D_LOOKUP)
         if self.texts:

@@ -44,7 +44,7 @@ class Embedding(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         numbers = rows[:, : self.shape.n_embedded]
         parts = [rows[:, : self.shape.n_numbers]]
-        if self.shape.n_waves:
+        if self.shape.n_frequencies:
             parts.append(self._periodic(numbers))
         if self.shape.n_steps and self.shape.n_embedded:
             parts.append(((numbers[..., None] - self.edge) * self.slope).clamp(0, 1).flatten(1))
@@ -53,7 +53,7 @@ class Embedding(nn.Module):
         if len(self.lookup_column):
             parts.append(self._looked_up(rows[:, self.lookup_column].long()))
         parts += [
-            self._pooled(rows[:, run].long(), tokens) for run, tokens in self.shape.text_places()
+            self._pooled(rows[:, run].long(), tokens) for run, tokens in self.shape.text_slices()
         ]
         x = torch.cat(parts, dim=1)
         return x * self.scale if self.shape.input_scale else x

@@ -24,13 +24,15 @@ def initial_weights(shape: Architecture, config: Config, seed: Sequence[int]) ->
         drawn[f"bias{layer}"] = (
             bias if config.bias_init is None else np.full(d_out, config.bias_init)
         )
-    cosines = (shape.n_embedded, shape.n_waves)
+    cosines = (shape.n_embedded, shape.n_frequencies)
     drawn["frequency"] = rng.normal(0, 0.1, cosines)
     drawn["phase"] = rng.uniform(-math.pi, math.pi, cosines)
-    drawn["mix"] = rng.uniform(-1, 1, (*cosines, D_EMBEDDING)) / math.sqrt(max(shape.n_waves, 1))
+    drawn["mix"] = rng.uniform(-1, 1, (*cosines, D_EMBEDDING)) / math.sqrt(
+        max(shape.n_frequencies, 1)
+    )
     if config.frequencies is not None:
         drawn["frequency"] = np.broadcast_to(
-            np.geomspace(*config.frequencies, shape.n_waves), cosines
+            np.geomspace(*config.frequencies, shape.n_frequencies), cosines
         )
         drawn["mix"] /= 10  # high frequencies are noise until they are tuned
     drawn["edge"] = drawn["slope"] = np.zeros((shape.n_embedded, shape.n_steps))
@@ -76,7 +78,7 @@ def weigh_tokens(
     there a token counts only if it goes with some class more often than chance explains, at a false discovery rate.
     """
     rows = rows[:: 1 + len(rows) // MAX_COUNTED_ROWS]
-    for text, (run, tokens) in zip(shape.texts, shape.text_places(), strict=True):
+    for text, (run, tokens) in zip(shape.texts, shape.text_slices(), strict=True):
         bag = bag_of_ngrams(inputs[rows, run], text.n_tokens)
         n_rows = np.bincount(bag.indices, minlength=text.n_tokens)
         weights = (1 + np.log((1 + len(rows)) / (1 + n_rows))) * (n_rows > 0)

@@ -69,7 +69,7 @@ def predict(module: nn.Module, inputs: Tensor, shape: Architecture) -> Tensor:
     return torch.cat([module(chunk) for chunk in inputs.split(shape.rows_per_chunk(2**22))])
 
 
-class Ensemble(nn.Module):
+class StackedMembers(nn.Module):
     """Maps encoded rows to the logits of every member, `[members, rows, outputs]`."""
 
     def __init__(self, members: Iterable[nn.Module]) -> None:
@@ -98,7 +98,7 @@ class CustomModule(nn.Module):
         ]
         parts += [
             multi_hot(inputs[:, run].long(), tokens.stop - tokens.start)
-            for run, tokens in shape.text_places()
+            for run, tokens in shape.text_slices()
         ]
         rows = torch.cat(parts, dim=1)  # a copy, which the module may change in place
         return self._one_row(rows) if rows.shape[0] == 1 else call(self.module, rows, shape)

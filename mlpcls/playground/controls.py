@@ -163,7 +163,7 @@ def _network(setup: Setup) -> dict[str, Any] | None:
     if setup.encoded is None or setup.experiment is None:
         return None
     numbers = setup.encoded.encoder.numbers
-    shape = setup.experiment.shape
+    shape = setup.experiment.architecture
     return {
         "widths": shape.widths,
         "parameters": shape.n_parameters,

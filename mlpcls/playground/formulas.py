@@ -1,8 +1,8 @@
 """The network, its loss and its update rule as formulas."""
 
 from mlpcls.config.schema import Config
+from mlpcls.planning.presets import DECOUPLED
 from mlpcls.playground.settings import has_constant_lr
-from mlpcls.training.presets import DECOUPLED
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SEPARATOR = ",  "

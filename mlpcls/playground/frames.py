@@ -11,12 +11,12 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.config.loading import as_setting
-from mlpcls.model import numpy_forward
+from mlpcls.engines import numpy_forward
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.experiment import Experiment
 from mlpcls.playground.live_run import LiveRun
 from mlpcls.playground.points import Points
 from mlpcls.playground.settings import MAX_EPOCHS
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.experiment import Experiment
 
 SIDE = 121  # grid points along each axis. 120 has many divisors, so a heat map is a thinner grid with the same edges.
 STRIDES = (3, 4, 5, 6, 8, 10, 12)
@@ -26,7 +26,7 @@ MAX_CURVE_POINTS = 300
 
 class Renderer:
     def __init__(self, points: Points, experiment: Experiment, encoded: EncodedDataset) -> None:
-        self.shape = experiment.shape
+        self.shape = experiment.architecture
         self.log_costs = 0 if experiment.costs is None else np.log(experiment.costs)
         self.class_indices = np.array(
             [points.classes.index(name) for name in encoded.classes], np.uint8

@@ -11,15 +11,15 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.background import SameProcess
 from mlpcls.diagnostics.findings import Finding
-from mlpcls.model.classifier import Part
 from mlpcls.model.initialization import initial_weights
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.experiment import Experiment, snapshot_epochs
 from mlpcls.playground.points import import_lock
 from mlpcls.playground.settings import MAX_EPOCHS, has_constant_lr
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.experiment import Experiment, snapshot_epochs
+from mlpcls.prediction.classifier import Ensemble
 
 if TYPE_CHECKING:
-    from mlpcls.training.state import State
+    from mlpcls.ensemble.state import State
 
 
 class _Paused(Exception):
@@ -41,7 +41,9 @@ class LiveRun:
         self.shown = self.latest = self.best = 0  # epochs
         # The Runner's seed for a first member. Its own copy of these weights would take PyTorch to get.
         self.weights = {
-            0: initial_weights(experiment.shape, experiment.config, (experiment.config.seed, 0))
+            0: initial_weights(
+                experiment.architecture, experiment.config, (experiment.config.seed, 0)
+            )
         }
         self.state: State | None = None
         self.extend(experiment)
@@ -60,7 +62,7 @@ class LiveRun:
         """Go on with an experiment that differs only by having more epochs."""
         n_epochs = experiment.config.epochs
         self.experiment = experiment
-        self.kept = {*self.weights, *snapshot_epochs(n_epochs, experiment.shape, n_epochs)}
+        self.kept = {*self.weights, *snapshot_epochs(n_epochs, experiment.architecture, n_epochs)}
         self.shown = self.latest
         self.ending: str | None = None
         self.findings: list[
@@ -87,8 +89,8 @@ class LiveRun:
     def _train(self, last_epoch: int, seconds: float) -> None:
         import_libraries()
         from mlpcls.diagnostics.diagnosis import BackgroundChecks, final_findings
-        from mlpcls.training.ensemble.members import make_job, train_members
-        from mlpcls.training.state import initial_state
+        from mlpcls.ensemble.members import make_job, train_members
+        from mlpcls.ensemble.state import initial_state
 
         deadline = time.monotonic() + seconds
 
@@ -121,7 +123,9 @@ class LiveRun:
         """The Runner's own train scores are taken during the epoch, so they are those of earlier weights."""
         scores = []
         for rows in (self.encoded.rows["train"], self.encoded.rows["dev"]):
-            logits = Part(self.experiment.shape, weights[None]).logits(self.encoded.inputs[rows])[0]
+            logits = Ensemble(self.experiment.architecture, weights[None]).logits(
+                self.encoded.inputs[rows]
+            )[0]
             log_probabilities = metrics.log_softmax(logits)
             labels = self.encoded.labels[rows]
             losses = -log_probabilities[np.arange(len(rows)), labels]

@@ -14,9 +14,9 @@ from mlpcls.config.schema import GENERATED, Config, DataSpec
 from mlpcls.data.dataset import Data
 from mlpcls.errors import InputError
 from mlpcls.messages import brief
+from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
+from mlpcls.planning.experiment import Experiment, build_experiment
 from mlpcls.playground.points import Drawing, Points, blank_plane, load, numeric_columns, points_of
-from mlpcls.training.encoded_dataset import EncodedDataset, encode_dataset
-from mlpcls.training.experiment import Experiment, build_experiment
 
 MAX_EPOCHS = 100_000
 TABLE = "table"
@@ -139,7 +139,9 @@ def build_setup(settings: Settings, start: Config) -> Setup:
 
     encoded = encode_dataset(config, data)
     experiment = build_experiment(config, encoded)
-    limits.require_at_most(experiment.shape.n_parameters, 20_000, "Parameters in the playground")
+    limits.require_at_most(
+        experiment.architecture.n_parameters, 20_000, "Parameters in the playground"
+    )
     if isinstance(
         batch_size := experiment.config.batch_size, int
     ):  # training can be stopped only between epochs

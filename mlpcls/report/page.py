@@ -187,7 +187,7 @@ def _settings(run: FigureData) -> str:
             if config[key] != 0 or key == "momentum"
         )
 
-    shape = run.classifier.parts[0].shape
+    shape = run.classifier.ensembles[0].architecture
     network = (
         shape.describe() if run.classifier.is_own else f"{shape.describe()}, {listed(NETWORK_KEYS)}"
     )

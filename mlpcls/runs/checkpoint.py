@@ -5,14 +5,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-from mlpcls.model import storage
-from mlpcls.model.classifier import Part
-from mlpcls.runs import folders, format_1
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.ensemble.members import RecipeResult
-from mlpcls.training.experiment import Experiment
-from mlpcls.training.fit import FitProgress, classifier_of
-from mlpcls.training.state import State
+from mlpcls import storage
+from mlpcls.ensemble.fit import FitProgress, classifier_of
+from mlpcls.ensemble.members import RecipeResult
+from mlpcls.ensemble.state import State
+from mlpcls.migrations import format_1_runs
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.experiment import Experiment
+from mlpcls.prediction.classifier import Ensemble
+from mlpcls.runs import folders
 
 FIRST_SAVE_SECONDS, SAVE_SECONDS = 1.0, 3.0
 MAX_COST = 0.01  # of training time
@@ -35,7 +36,9 @@ class Checkpointer(FitProgress):
                     self.finished[details["index"]] = [RecipeResult.from_arrays(arrays)]
         if (folder / folders.STATE).exists():
             with storage.loading(folder / folders.STATE, "state") as (arrays, details):
-                state = State.from_arrays(format_1.migrate_state(arrays), experiment.config.device)
+                state = State.from_arrays(
+                    format_1_runs.migrate_state(arrays), experiment.config.device
+                )
             if (
                 self._is_current(state.recipe, details) and state.recipe not in self.finished
             ):  # it may have ended since
@@ -73,8 +76,10 @@ class Checkpointer(FitProgress):
             weights = self.state.best_weights.cpu().numpy()
         else:
             return
-        part = Part(
-            self.experiment.recipes[index].shape, weights, name=self.experiment.recipes[index].name
+        part = Ensemble(
+            self.experiment.recipes[index].architecture,
+            weights,
+            name=self.experiment.recipes[index].name,
         )
         with UNLESS_IN_USE:
             classifier_of([part], self.experiment, self.encoded).save(self.folder / folders.MODEL)

@@ -17,17 +17,17 @@ from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import start_loading
 from mlpcls.diagnostics.diagnosis import BackgroundChecks
+from mlpcls.ensemble.cluster import build_for_cluster
+from mlpcls.ensemble.fit import fit
+from mlpcls.ensemble.time_budget import TimeBudget, TooFewMinutes
 from mlpcls.errors import InputError
 from mlpcls.messages import count, shell_word
-from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder, OwnFunctions, ignored_keys, missing_module
+from mlpcls.planning.encoded_dataset import encode_dataset
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
 from mlpcls.runs.plan import log_plan, training_progress
-from mlpcls.training.cluster import build_for_cluster
-from mlpcls.training.encoded_dataset import encode_dataset
-from mlpcls.training.ensemble.time_budget import TimeBudget, TooFewMinutes
-from mlpcls.training.fit import fit
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +131,11 @@ def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> 
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
             checkpointer.save_model()
-        own = f" --model {shell_word(experiment.shape.name)}" if experiment.shape.name else ""
+        own = (
+            f" --model {shell_word(experiment.architecture.name)}"
+            if experiment.architecture.name
+            else ""
+        )
         error.add_note(folders.resume_hint(folder) + own)
         raise
     checkpointer.tidy()

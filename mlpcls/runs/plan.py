@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mlpcls.ensemble.state import State
 from mlpcls.messages import brief, count, shorten
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.experiment import Experiment
 from mlpcls.progress import progress
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.experiment import Experiment
-from mlpcls.training.state import State
 
 SMALL_CLASS = 5
 FEW_TEXTS, FEW_TEXTS_PER_CLASS = 2_000, 50
@@ -126,7 +126,7 @@ def _rows(encoded: EncodedDataset) -> str:
 
 
 def _network(experiment: Experiment) -> str:
-    config, shape = experiment.config, experiment.shape
+    config, shape = experiment.config, experiment.architecture
     members = f"{config.folds} members of " if config.folds > 1 else ""
     n_trained = max(span.stop for span in shape.trained().values())
     loss = "your loss_fn" if experiment.functions.loss_fn else LOSS_NAMES[config.loss]

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mlpcls import files
+from mlpcls import files, storage
 from mlpcls.data.splits import DEV, SPLITS, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.explain.partial_dependence import Sample
 from mlpcls.metrics import History, Score
-from mlpcls.model import storage
-from mlpcls.model.classifier import Classifier
-from mlpcls.model.inference import Predicted
+from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.inference import Predicted
 from mlpcls.runs import folders
 
 
@@ -64,7 +63,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class View:
+class PlotInputs:
     """A sample of a run's rows, and its history. Figures need no more, so the table may move."""
 
     inputs: np.ndarray  # [rows, encoded columns]
@@ -83,7 +82,7 @@ class View:
         )
 
     @classmethod
-    def load(cls, folder: Path) -> "View":
+    def load(cls, folder: Path) -> "PlotInputs":
         with storage.loading(folder / folders.VIEW, "view") as (arrays, _):
             history = History.from_array(arrays.pop("history"))
             return cls(history=history, **arrays)
@@ -131,9 +130,9 @@ def read_summary(folder: Path) -> Summary:
     """Refuses an unfinished run."""
     stored: dict[str, Any] = {"trees": {"dev": None, "test": None}} | folders.read_metrics(folder)
     if "cutoffs" not in stored:
-        from mlpcls.runs.format_1 import migrate_metrics
+        from mlpcls.migrations.format_1_runs import migrate_metrics
 
-        view = View.load(folder)
+        view = PlotInputs.load(folder)
         is_dev = view.splits == DEV
         stored = migrate_metrics(stored, view.log_probabilities[is_dev], view.labels[is_dev])
     return Summary(**{field.name: stored[field.name] for field in dataclasses.fields(Summary)})

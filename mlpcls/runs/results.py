@@ -14,12 +14,12 @@ from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.splits import SPLITS, UNUSED, subsample
 from mlpcls.diagnostics import layer_statistics
 from mlpcls.diagnostics.diagnosis import BackgroundChecks, training_findings
+from mlpcls.ensemble.fit import FitResult
 from mlpcls.metrics import cutoffs
-from mlpcls.model.classifier import Classifier
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.runs import folders
-from mlpcls.runs.records import Summary, View, prediction_columns, renamed_apart
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.fit import FitResult
+from mlpcls.runs.records import PlotInputs, Summary, prediction_columns, renamed_apart
 
 MAX_VIEW_ROWS, MAX_VIEW_VALUES = 5_000, 500_000  # of each split
 CHUNK_CELLS = 1_000_000
@@ -43,7 +43,7 @@ def write(
     splits, log_probabilities = _by_row(fitted, encoded, predicted)
     gradient_sizes = layer_statistics.gradient_sizes(fitted, encoded)
     _view(fitted, encoded, splits, log_probabilities, gradient_sizes).save(folder)
-    history = pl.DataFrame(fitted.lead.history.to_dict()).fill_nan(None)
+    history = pl.DataFrame(fitted.main_result.history.to_dict()).fill_nan(None)
     files.write_csv(folder / folders.HISTORY, [files.csv_text(history.get_columns(), header=True)])
     files.write_csv(
         folder / folders.ROWS, _row_lines(fitted.classifier, data, splits, log_probabilities)
@@ -63,8 +63,8 @@ def write(
     dev_weights = None if encoded.row_weights is None else encoded.row_weights[encoded.rows["dev"]]
     summary = Summary(
         classes=fitted.classifier.classes,
-        best_epoch=statistics.median_low(fitted.lead.best_epochs.tolist()),
-        best_epochs=fitted.lead.best_epochs.tolist(),
+        best_epoch=statistics.median_low(fitted.main_result.best_epochs.tolist()),
+        best_epochs=fitted.main_result.best_epochs.tolist(),
         engine=fitted.experiment.config.engine,
         device=fitted.experiment.config.device,
         train_seconds=round(fitted.seconds, 3),
@@ -162,7 +162,7 @@ def _view(
     splits: np.ndarray,
     log_probabilities: np.ndarray,
     gradient_sizes: np.ndarray,
-) -> View:
+) -> PlotInputs:
     """A bounded sample of rows, so that `plot` works after the table has moved."""
     most = int(
         np.clip(
@@ -174,14 +174,14 @@ def _view(
     folds = np.zeros(len(encoded.labels), np.int16)
     if encoded.fold_of_dev_row is not None:
         folds[encoded.rows["dev"]] = encoded.fold_of_dev_row
-    return View(
+    return PlotInputs(
         inputs=encoded.inputs[shown],
         labels=encoded.labels[shown],
         splits=splits[shown],
         log_probabilities=log_probabilities[shown].astype(np.float32),
         folds=folds[shown],
-        history=fitted.lead.history,
-        snapshots=fitted.lead.snapshots,
-        snapshot_epochs=fitted.lead.snapshot_epochs,
+        history=fitted.main_result.history,
+        snapshots=fitted.main_result.snapshots,
+        snapshot_epochs=fitted.main_result.snapshot_epochs,
         gradient_sizes=gradient_sizes,
     )

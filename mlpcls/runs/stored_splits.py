@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mlpcls import storage
 from mlpcls.config.schema import Config, DataSpec
 from mlpcls.data.arrays import find_bundle
 from mlpcls.data.builtin import load_builtin
@@ -19,13 +20,13 @@ from mlpcls.data.dataset import Data
 from mlpcls.data.load import reread
 from mlpcls.data.splits import row_hashes
 from mlpcls.errors import InputError
-from mlpcls.model import storage
-from mlpcls.model.classifier import Classifier
-from mlpcls.model.inference import Predicted
-from mlpcls.runs import folders, format_1
-from mlpcls.training.encoded_dataset import EncodedDataset, assemble
-from mlpcls.training.experiment import Experiment
-from mlpcls.training.presets import Preprocessing
+from mlpcls.migrations import format_1_runs
+from mlpcls.planning.encoded_dataset import EncodedDataset, assemble
+from mlpcls.planning.experiment import Experiment
+from mlpcls.planning.presets import Preprocessing
+from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.inference import Predicted
+from mlpcls.runs import folders
 
 MAX_NATURAL_REPEATS = 0.05  # as a share of the training rows
 
@@ -52,8 +53,8 @@ def store(folder: Path, experiment: Experiment, data: Data, encoded: EncodedData
     )
     record = {split: rows_fingerprint(spec, data, encoded, split) for split in ("dev", "test")}
     record["data"] = _fingerprint(spec, data, encoded)
-    if experiment.shape.name:
-        record["own_module"] = experiment.shape.name
+    if experiment.architecture.name:
+        record["own_module"] = experiment.architecture.name
     if experiment.functions.names:
         record["own_functions"] = ", ".join(
             f"{key}={name}" for key, name in experiment.functions.names.items()
@@ -97,12 +98,12 @@ def restore(
     try:
         is_format_1 = record["format_version"] == 1
         if is_format_1:
-            config = format_1.with_encoding(config, classifier)
+            config = format_1_runs.with_encoding(config, classifier)
         if spec.path is None:
             data = load_builtin(spec)
         else:
             data = reread(config.dataset, classifier.encoder, classifier.classes, also, is_format_1)
-        assigned = format_1.split_again(config) if is_format_1 else _read_splits(folder)
+        assigned = format_1_runs.split_again(config) if is_format_1 else _read_splits(folder)
     except InputError as error:
         raise InputError(
             f"The table behind {folder} has changed or moved since training. {error} Score a table with --data."
@@ -116,7 +117,7 @@ def restore(
         data, classifier.encoder, assigned.get("folds"), Preprocessing(config.folds, config.scaling)
     )
     if is_format_1:
-        is_same = format_1.has_same_rows(folder, classifier, encoded)
+        is_same = format_1_runs.has_same_rows(folder, classifier, encoded)
     else:
         is_same = _fingerprint(spec, data, encoded) == record["data"]
     if not is_same:

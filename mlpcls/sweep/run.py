@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mlpcls import files
+from mlpcls import files, storage
 from mlpcls.commands.train import Options, present
 from mlpcls.errors import InputError, TrainingError
 from mlpcls.messages import count, shell_word
 from mlpcls.metrics import History
-from mlpcls.model import storage
-from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.progress import progress
 from mlpcls.report import terminal
 from mlpcls.runs import folders, lifecycle

@@ -11,19 +11,19 @@ from mlpcls import metrics
 from mlpcls.config.schema import Config, DataSpec
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import start_loading
+from mlpcls.ensemble.cluster import build_for_cluster, run_tasks
+from mlpcls.ensemble.fit import FitResult, fit
 from mlpcls.errors import InputError
 from mlpcls.metrics import History
-from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import ignored_keys
+from mlpcls.planning import presets
+from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
+from mlpcls.planning.experiment import Experiment, memory_needed
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.report import tables
 from mlpcls.runs.lifecycle import RunContext
 from mlpcls.runs.stored_splits import rows_fingerprint
 from mlpcls.sweep.grid import Grid
-from mlpcls.training import presets
-from mlpcls.training.cluster import build_for_cluster, run_tasks
-from mlpcls.training.encoded_dataset import EncodedDataset, encode_dataset
-from mlpcls.training.experiment import Experiment, memory_needed
-from mlpcls.training.fit import FitResult, fit
 
 # The limits of one group, which is also the most that an interruption loses.
 MAX_MEMBERS = 64
@@ -169,7 +169,7 @@ def make_groups(trials: Sequence[Trial]) -> list[list[Trial]]:
 def _group_size(experiment: Experiment) -> int:
     n_members = experiment.config.folds
     flops_per_row = sum(
-        recipe.config.epochs * recipe.shape.flops_per_row for recipe in experiment.recipes
+        recipe.config.epochs * recipe.architecture.flops_per_row for recipe in experiment.recipes
     )
     by_time = max(2, MAX_FLOPS / (n_members * experiment.n_train * flops_per_row))
     return max(1, int(min(MAX_MEMBERS / n_members, MAX_BYTES / memory_needed(experiment), by_time)))
@@ -210,8 +210,10 @@ def _train_group(
 def _evaluate(
     trial: Trial, fitted: FitResult, encoded: EncodedDataset, objective: Objective
 ) -> TrialResult:
-    history = fitted.lead.history if trial.keeps_history else History.from_array(np.empty((0, 4)))
-    if fitted.lead.diverged:
+    history = (
+        fitted.main_result.history if trial.keeps_history else History.from_array(np.empty((0, 4)))
+    )
+    if fitted.main_result.diverged:
         return TrialResult({}, np.nan, np.empty(0), history, None)
     dev = encoded.score(fitted.held_out, "dev", fitted.classifier.costs)
     score, pseudo_values = jackknife(fitted, encoded, objective)

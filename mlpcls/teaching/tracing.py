@@ -6,18 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mlpcls.ensemble.members import make_job
+from mlpcls.ensemble.state import initial_state
 from mlpcls.model.architecture import LEAK, SELU_ALPHA, SELU_SCALE
 from mlpcls.model.custom import users_code
 from mlpcls.model.mlp import MLP, mean_loss
 from mlpcls.model.torch_state import seeded
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.ensemble.members import make_job
-from mlpcls.training.experiment import Experiment
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.experiment import Experiment
+from mlpcls.planning.presets import DECOUPLED
 from mlpcls.training.job import Job
 from mlpcls.training.optimizers import EPSILON
-from mlpcls.training.presets import DECOUPLED
 from mlpcls.training.runner import Runner
-from mlpcls.training.state import initial_state
 
 FORMULAS = {  # each activation and its slope
     "sigmoid": ("1 / (1 + exp(−{z}))", "{a} (1 − {a})"),
@@ -69,13 +69,13 @@ def trace(experiment: Experiment, encoded: EncodedDataset, n_rows: int) -> Trace
     member, state = job.members[0], initial_state(job).members[0]
     runner = Runner(job, member, state)
     lr = float(f"{job.learning_rates(member, 0)[0]:.6g}")
-    old = job.shape.unpack(state.weights.numpy().copy())
+    old = job.architecture.unpack(state.weights.numpy().copy())
     with torch.enable_grad(), seeded(job.dropout_seed(member, 0)):
-        inputs, forward, (delta, *backward) = (_step_own if job.shape.name else _step_ours)(
+        inputs, forward, (delta, *backward) = (_step_own if job.architecture.name else _step_ours)(
             runner, torch.tensor(rows), lr
         )
-    new = job.shape.unpack(state.weights.numpy())
-    names = {name: _short_name(job, name) for name in job.shape.trained()}
+    new = job.architecture.unpack(state.weights.numpy())
+    names = {name: _short_name(job, name) for name in job.architecture.trained()}
     labels = Quantity("y", "each row's class, counted from 0", encoded.labels[rows, None])
     loss, delta_formula = _loss(job, forward[-1], rows)
     return Trace(
@@ -107,7 +107,7 @@ def _some_of_each_class(encoded: EncodedDataset, n_rows: int) -> np.ndarray:
 
 def _step_ours(runner: Runner, batch: Tensor, lr: float) -> Passes:
     """Hooks record each layer's values during the step."""
-    shape, model = runner.job.shape, runner.model
+    shape, model = runner.job.architecture, runner.model
     assert isinstance(model, MLP)
     given: list[Tensor] = []
     zs: list[Tensor] = []
@@ -201,7 +201,7 @@ def _step_own(runner: Runner, batch: Tensor, lr: float) -> Passes:
     runner.model.register_forward_hook(note_logits)
     for layer in layer_names:
         layer.register_forward_hook(note_output)
-    for name in runner.job.shape.trained():
+    for name in runner.job.architecture.trained():
         note_gradient(module.get_parameter(name), f"d_{_own_name(name)}", of=_own_name(name))
     with users_code():
         runner.train_step(batch, lr)
@@ -240,7 +240,7 @@ def _update_formula(job: Job, name: str, lr: float) -> str:
     """An optimizer's averages start at 0, which makes its first step simpler than the later ones."""
     config, short = job.config, _short_name(job, name)
     rate_factor, decay, l1, is_orthogonalized = job.update_settings(name)
-    terms = [f"d_{short}" if job.shape.name else f"d{short}"]
+    terms = [f"d_{short}" if job.architecture.name else f"d{short}"]
     if l1:
         terms.append(f"{l1:g} sign({short})")
     kept = short
@@ -260,7 +260,7 @@ def _update_formula(job: Job, name: str, lr: float) -> str:
 def _short_name(job: Job, name: str) -> str:
     """Our layers are counted from 1, as courses do. A user's parameters keep their names."""
     kind = name.rstrip("0123456789")
-    if job.shape.name or kind not in ("weight", "bias"):
+    if job.architecture.name or kind not in ("weight", "bias"):
         return _own_name(name)
     return f"{'W' if kind == 'weight' else 'b'}{int(name.removeprefix(kind)) + 1}"
 

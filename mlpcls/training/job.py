@@ -20,7 +20,7 @@ from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom import OwnFunctions
 from mlpcls.model.mlp import mean_loss
 from mlpcls.model.module_checks import own_loss
-from mlpcls.training.presets import DECOUPLED
+from mlpcls.planning.presets import DECOUPLED
 from mlpcls.training.scoring import DevScorer, Scores
 
 
@@ -50,7 +50,7 @@ class Job:
     """Members of one architecture, to be trained on rows of `inputs`."""
 
     config: ResolvedConfig
-    shape: Architecture
+    architecture: Architecture
     members: Sequence[Member]
     inputs: np.ndarray  # [rows, columns] float32
     labels: np.ndarray  # [rows] int32
@@ -106,13 +106,13 @@ class Job:
         return (member.lr * lr_schedule(self.config, steps, n_steps)).tolist()
 
     def update_settings(self, name: str) -> UpdateSettings:
-        size = self.shape.parameters()[name]
+        size = self.architecture.parameters()[name]
         is_matrix = "weight" in name and len(size) > 1
         lr_factor, decay_factor = (
             self._layer_factors(name, size) if self.config.layer_rates else (1.0, 1.0)
         )
         l1 = self.config.l1 if is_matrix else 0.0
-        if self.config.optimizer == "muon" and name in self.shape.hidden_matrices():
+        if self.config.optimizer == "muon" and name in self.architecture.hidden_matrices():
             return UpdateSettings(1.0, self.config.weight_decay, l1, is_orthogonalized=True)
         share = (
             0.25 if self.config.optimizer == "muon" else 1.0
@@ -144,7 +144,7 @@ class Job:
             raise InputError(
                 "loss_fn takes the place of the weighted loss, so it goes with no class or row weights."
             )
-        loss_fn = own_loss(self.functions.loss_fn, self.shape.n_outputs, self.config.device)
+        loss_fn = own_loss(self.functions.loss_fn, self.architecture.n_outputs, self.config.device)
         return lambda logits, labels, _: loss_fn(logits, labels)
 
     def dev_scorer(self, members: Sequence[Member]) -> DevScorer:

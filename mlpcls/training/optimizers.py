@@ -13,8 +13,8 @@ from torch.optim.sgd import sgd
 
 from mlpcls.config.schema import Config
 from mlpcls.model.custom import users_code
+from mlpcls.planning.presets import DECOUPLED
 from mlpcls.training.job import Job
-from mlpcls.training.presets import DECOUPLED
 
 EPSILON = 1e-8  # what Adam and RMSprop add to their divisor
 NEWTON_SCHULZ = (
@@ -32,10 +32,10 @@ class Optimizer:
         self.config = job.config
         self.zero_grad = model.zero_grad
         self.n_steps_taken = n_steps_taken
-        moments_of = job.shape.module_tensors(moments)
+        moments_of = job.architecture.module_tensors(moments)
         self.groups = []
-        for name in job.shape.trained():
-            path = job.shape.module_path(name)
+        for name in job.architecture.trained():
+            path = job.architecture.module_path(name)
             first, second = moments_of[path]
             self.groups.append(
                 (model.get_parameter(path), first, second, job.update_settings(name))

@@ -54,7 +54,7 @@ class Runner:
         self.job = job
         self.member = member
         self.state = state
-        self.model = build(job.shape, state.weights, job.config.dropout)
+        self.model = build(job.architecture, state.weights, job.config.dropout)
         self.optimizer = make_optimizer(
             job, self.model, state.moments, len(state.history) * job.n_batches(member)
         )
@@ -70,7 +70,7 @@ class Runner:
             with seeded(self.job.dropout_seed(self.member, epoch), self.inputs.device):
                 train_scores = self.train_epoch(epoch)
                 dev_logits = (
-                    predict(self.model, self.inputs[self.member.dev_rows], self.job.shape)
+                    predict(self.model, self.inputs[self.member.dev_rows], self.job.architecture)
                     .T.cpu()
                     .numpy()
                 )
@@ -86,7 +86,7 @@ class Runner:
         rates = self.job.learning_rates(self.member, epoch, self.state.last_epoch)
         self.model.train()
         logits = [self.train_step(batch, lr) for batch, lr in zip(batches, rates, strict=True)]
-        store_buffers(self.model, self.job.shape, self.state.weights)
+        store_buffers(self.model, self.job.architecture, self.state.weights)
         return self.job.score_train_rows(torch.cat(logits).cpu().numpy(), rows)
 
     def train_step(self, batch: Tensor, lr: float) -> Tensor:

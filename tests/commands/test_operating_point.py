@@ -9,7 +9,7 @@ from scipy.stats import binomtest, norm
 from support import cli, column, pets, predict, read_csv, refusal, train_table, write_table
 
 from mlpcls.commands.load_model import choose_log_odds
-from mlpcls.model import inference
+from mlpcls.prediction import inference
 
 
 def customers(n=600, labels=("stay", "leave"), seed=0):

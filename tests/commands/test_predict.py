@@ -215,7 +215,7 @@ def test_predicting_loads_no_training_code(run):
         command=[sys.executable, "-X", "importtime", "-m", "mlpcls"],
     )
     imported = {line.rpartition("|")[2].strip() for line in process.communicate()[1].splitlines()}
-    assert "mlpcls.model.classifier" in imported
+    assert "mlpcls.prediction.classifier" in imported
     assert not imported & {
         "mlpcls.training",
         "mlpcls.diagnostics",

@@ -26,7 +26,7 @@ from support import (
 )
 
 from mlpcls.config.loading import shipped_configs
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction.classifier import Classifier
 
 EXPECTED = {
     "moons": (0.995, 1), "moons-lab": (0.84, 0.92), "moons-scratch": (0.96, 1), "moons-linear": (0.84, 0.92),

@@ -287,11 +287,11 @@ def test_identifiers_and_constants_are_dropped_but_measurements_stay():
 
 
 def test_a_column_of_many_categories_is_learnt_without_one_hot():
-    from mlpcls.model.classifier import Classifier
+    from mlpcls.prediction.classifier import Classifier
 
     shop = np.random.default_rng(0).integers(300, size=4_000)
     run = train_table(write_table("t.csv", {"shop": [f"s{i}" for i in shop], "y": shop % 2}))
-    assert Classifier.load(run / "model.safetensors").parts[0].shape.widths[0] < 20
+    assert Classifier.load(run / "model.safetensors").ensembles[0].architecture.widths[0] < 20
     assert summary(run)["test"]["accuracy"] > 0.95
 
 

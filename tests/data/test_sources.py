@@ -24,7 +24,7 @@ from mlpcls.data.reading import cell_blocks
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.data.reading.table import TableFile
 from mlpcls.errors import InputError
-from mlpcls.runs import format_1
+from mlpcls.migrations import format_1_runs
 
 ROWS = [{"a": i / 8, "kind": ("it's, so", "é")[i % 3 > 0], "y": "pq"[i % 2]} for i in range(20)]
 WANTED = {name: [row[name] for row in ROWS] for name in ("a", "kind")}
@@ -134,7 +134,7 @@ def test_a_run_in_format_1_finds_its_encoding_by_its_own_words():
         classes=["是", "否"], encoder=SimpleNamespace(categories=[], layout=["a", "y"])
     )
     assert (
-        format_1.with_encoding(make_config("t.csv", target="y"), classifier).dataset.encoding
+        format_1_runs.with_encoding(make_config("t.csv", target="y"), classifier).dataset.encoding
         == "gb18030"
     )
 

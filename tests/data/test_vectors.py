@@ -21,7 +21,7 @@ from mlpcls.data.pretrained import TextEncoder
 from mlpcls.data.splits import TEST, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.export.onnx_model import to_onnx
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction.classifier import Classifier
 
 RNG = np.random.default_rng(0)
 VECTORS = RNG.normal(size=(120, 12)).astype(np.float32)
@@ -244,7 +244,7 @@ def test_a_vector_beside_a_number_stays_one_column(caplog):
     frame = pd.DataFrame({"v": list(VECTORS), "n": RNG.normal(size=120), "y": LABELS})
     run = mlpcls.train(frame, target="y", embedding=4, steps=2, **QUICK)
     classifier = Classifier.load(run.folder / "model.safetensors")
-    assert classifier.parts[0].shape.widths[0] == 12 + 1 + 3 + 2
+    assert classifier.ensembles[0].architecture.widths[0] == 12 + 1 + 3 + 2
     session = onnxruntime.InferenceSession(to_onnx(classifier))
     exported = session.run(["probabilities"], {"v": VECTORS, "n": frame.n.to_numpy()})[0]
     np.testing.assert_allclose(exported, run.model.predict_proba(frame), atol=1e-5)

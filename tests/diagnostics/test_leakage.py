@@ -19,7 +19,7 @@ from support import (
 
 from mlpcls.data import load
 from mlpcls.diagnostics import leakage
-from mlpcls.training.encoded_dataset import encode_dataset
+from mlpcls.planning.encoded_dataset import encode_dataset
 
 
 def advice(table, *settings):

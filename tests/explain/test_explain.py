@@ -10,8 +10,8 @@ from support import ROOT, cli, pets, predict, refusal, sets, train_table, write_
 from mlpcls import files
 from mlpcls.data.splits import TEST
 from mlpcls.explain.explanation import explain
-from mlpcls.model.classifier import Classifier
-from mlpcls.runs.records import View
+from mlpcls.prediction.classifier import Classifier
+from mlpcls.runs.records import PlotInputs
 
 
 def explained(run):
@@ -93,7 +93,7 @@ def test_test_rows_play_no_part(split, used):
         write_table("t.csv", pets()), "folds=1", f"dataset.split={split}", "engine=autograd"
     )
     classifier = Classifier.load(run / "model.safetensors")
-    view = View.load(run)
+    view = PlotInputs.load(run)
     spoilt = dataclasses.replace(
         view, inputs=np.where(view.splits[:, None] == TEST, np.nan, view.inputs)
     )

@@ -10,7 +10,7 @@ from support import cli, column, pets, predict, refusal, sets, train, train_tabl
 from mlpcls.data.reading.columns import Text
 from mlpcls.export.onnx_model import to_onnx
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.classifier import Classifier, Part
+from mlpcls.prediction.classifier import Classifier, Ensemble
 
 
 def run_onnx(run, feeds, *options):
@@ -134,7 +134,7 @@ def test_parts_temperatures_and_costs_make_one_graph():
             n_steps=n_steps,
         )
         weights = rng.normal(0, 0.5, (3, shape.n_parameters)).astype(np.float32)
-        parts.append(Part(shape, weights, temperature=0.5 + share, share=share))
+        parts.append(Ensemble(shape, weights, temperature=0.5 + share, share=share))
     classifier = dataclasses.replace(
         trained, parts=parts, temperature=0.6, costs=np.array([1, 2.0])
     )

@@ -5,7 +5,7 @@ from support import as_in_format_1, cli, make_config, pets, train_table, write_t
 from mlpcls.data import load
 from mlpcls.data.encoding import fit_encoder
 from mlpcls.data.reading.columns import Text
-from mlpcls.model.drift import DriftMonitor
+from mlpcls.prediction.drift import DriftMonitor
 
 TRAINED, FRESH = np.arange(200), np.arange(200, 1_000)
 

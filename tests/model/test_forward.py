@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from networks import rows_for, shapes
 
-from mlpcls.model import numpy_forward
+from mlpcls.engines import numpy_forward
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.modules import build, construct
 
@@ -77,7 +77,7 @@ def test_a_trip_gives_what_its_rows_would_give_one_by_one(shape):
     start, *inputs = rows_for(shape, 4)[0].astype(float)
     inputs = np.array(inputs)
     columns = [[place] for place in range(shape.n_numbers + len(shape.levels))]
-    columns += [list(range(run.start, run.stop)) for run, _ in shape.text_places()]
+    columns += [list(range(run.start, run.stop)) for run, _ in shape.text_slices()]
     columns.reverse()
     stops = numpy_forward.logits_along_permutation(shape, weights, inputs, start, columns)
     rows = np.tile(start, (3, 1))

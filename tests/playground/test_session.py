@@ -11,12 +11,12 @@ from support import make_config, pets, read_csv, summary, train, weights, write_
 from mlpcls.config.schema import json_schema
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.splits import TEST
-from mlpcls.model.classifier import Classifier
+from mlpcls.ensemble.members import make_job
+from mlpcls.ensemble.state import initial_state
 from mlpcls.playground import frames, live_run, session, settings
 from mlpcls.playground.controls import LABS
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.report.plots.grid import class_colours
-from mlpcls.training.ensemble.members import make_job
-from mlpcls.training.state import initial_state
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def save_and_repeat(tab):
     on_show = tab.weights
     assert tab.frame["epoch"] == summary(folder)["best_epoch"] > 0
     assert np.array_equal(
-        Classifier.load(folder / "model.safetensors").parts[0].weights[0], on_show
+        Classifier.load(folder / "model.safetensors").ensembles[0].weights[0], on_show
     )
     handed_in = Path(shutil.move(folder, "handed in"))
     assert np.array_equal(weights(train(handed_in / "config.yaml")), weights(handed_in))
@@ -158,7 +158,7 @@ def test_the_picture_is_of_the_saved_model(open_tab):
     assert len(pixels(picture["heatMaps"])) == (2 + 4 + 3 + 5) * 41**2
 
     unit = tab.ask("inspect", unit=[1, 2])["frame"]["images"]["unit"]
-    layer = classifier.parts[0].shape.unpack(classifier.parts[0].weights)
+    layer = classifier.ensembles[0].architecture.unpack(classifier.ensembles[0].weights)
     points = np.stack([left + (right - left) * across, top - (top - bottom) * down], axis=1)
     outputs = np.tanh(points @ layer["weight0"][0, :, 2] + layer["bias0"][0, 2])
     assert np.allclose(pixels(unit["image"]), 128 + 127 * outputs / np.abs(outputs).max(), atol=0.6)
@@ -285,9 +285,9 @@ def test_muons_formula_gives_its_first_step(open_tab):
         "W ← W − 0.04 (orth(0.9 m + 0.1 g) + 0.5 W),  the rest: θ ← θ − (0.04/4) (m̂/√v̂ + 0.5 θ)"
     )
     run = tab.session.run
-    before = run.experiment.shape.unpack(tab.weights[None])
+    before = run.experiment.architecture.unpack(tab.weights[None])
     tab.train(1)
-    after = run.experiment.shape.unpack(tab.weights[None])
+    after = run.experiment.architecture.unpack(tab.weights[None])
     orthogonalized = (before["weight0"] - after["weight0"]) / 0.04 - 0.5 * before["weight0"]
     assert np.linalg.svdvals(orthogonalized[0]) == pytest.approx([np.sqrt(8 / 2)] * 2, rel=0.35)
     for name in ("bias0", "weight1", "bias1"):  # Adam's first step is the gradient's sign
@@ -351,7 +351,7 @@ def test_a_finished_run_goes_on_from_the_slider_and_past_its_end(open_tab):
 
 def test_scores_and_findings_are_those_of_the_weights_on_the_page(open_tab):
     tab = open_tab("moons", "activation=identity", "epochs=40", "lr=2")
-    encoded, shape = tab.session.run.encoded, tab.session.run.experiment.shape
+    encoded, shape = tab.session.run.encoded, tab.session.run.experiment.architecture
     tab.train()
     assert tab.frame["best"] < 40
     assert f"dev accuracy is {tab.frame['scores'][3]:.3f}" in tab.frame["findings"][0]["evidence"]

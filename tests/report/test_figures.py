@@ -100,7 +100,7 @@ def test_two_columns_are_the_most_important_with_the_others_averaged_out():
     axes = figures.draw(run, "two_columns").axes[0]
     assert (axes.get_ylabel(), axes.get_xlabel()) == ("age", "plan")
     cells = axes.images[0].get_array()
-    inputs = run.view.inputs.copy()
+    inputs = run.plot_inputs.inputs.copy()
     for (i, j), cell in np.ndenumerate(cells):
         age = float(axes.get_yticklabels()[i].get_text())
         inputs[:, run.encoder.indices("age")[0]] = run.encoder.numbers[2].scale(np.array(age))
@@ -174,7 +174,7 @@ def test_a_diverged_run_keeps_its_curves_and_flattens_no_other():
     histories = {
         "_fine": metrics.History.from_array(np.full((9, 4), 0.5)),
         "blown": metrics.History.from_array(
-            np.append(data.view.history.to_array(), [[np.inf, np.nan] * 2], 0)
+            np.append(data.plot_inputs.history.to_array(), [[np.inf, np.nan] * 2], 0)
         ),
     }
     figure = comparison.curves(histories)

@@ -24,10 +24,9 @@ from support import (
     write_table,
 )
 
-from mlpcls import files
+from mlpcls import files, storage
 from mlpcls.background import second_process
 from mlpcls.diagnostics import baselines
-from mlpcls.model import storage
 from mlpcls.runs import checkpoint
 
 # The first save comes early, so that the job is far from done however fast the machine is.

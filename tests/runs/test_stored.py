@@ -23,7 +23,7 @@ from support import (
 
 from mlpcls.data import splits
 from mlpcls.data.reading import detection
-from mlpcls.training import encoded_dataset
+from mlpcls.planning import encoded_dataset
 
 STORED = ROOT / "tests/stored"
 

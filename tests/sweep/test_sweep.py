@@ -30,11 +30,12 @@ from support import (
 
 from mlpcls import metrics
 from mlpcls.data.builtin import load_builtin
+from mlpcls.ensemble import cluster
+from mlpcls.planning import devices
+from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.report import render
 from mlpcls.runs import results
 from mlpcls.sweep import trials as sweep_trials
-from mlpcls.training import cluster, devices
-from mlpcls.training.encoded_dataset import EncodedDataset, encode_dataset
 
 
 def sweep(source, *varied, more=(), out="sweep"):

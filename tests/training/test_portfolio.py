@@ -28,19 +28,19 @@ from support import (
 
 from mlpcls import metrics
 from mlpcls.data.load import load_file
-from mlpcls.model import numpy_forward
+from mlpcls.engines import numpy_forward
+from mlpcls.ensemble import members, selection, time_budget
+from mlpcls.ensemble.fit import FitProgress, fit
+from mlpcls.ensemble.members import make_job, train_members
+from mlpcls.ensemble.state import initial_state
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.classifier import Classifier
+from mlpcls.model.binning import SURE_GAIN, fit_bins, tree_cuts
+from mlpcls.planning import presets
+from mlpcls.planning.encoded_dataset import encode_dataset
+from mlpcls.planning.experiment import build_experiment
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.runs import checkpoint
-from mlpcls.training import presets
-from mlpcls.training.binning import SURE_GAIN, fit_bins, tree_cuts
-from mlpcls.training.encoded_dataset import encode_dataset
-from mlpcls.training.ensemble import members, selection, time_budget
-from mlpcls.training.ensemble.members import make_job, train_members
-from mlpcls.training.experiment import build_experiment
-from mlpcls.training.fit import FitProgress, fit
 from mlpcls.training.job import Job
-from mlpcls.training.state import initial_state
 
 QUICK = ("dataset.target=y", "epochs=8", "folds=3", "hidden_size=16", "engine=backprop")
 
@@ -158,7 +158,9 @@ def test_steps_come_from_a_members_own_training_rows():
     labels = encoded.labels.copy()
     labels[encoded.member_rows(0)[1]] ^= 1
     one, other = (
-        experiment.shape.unpack(initial_state(make_job([experiment], each)).weights.numpy())["edge"]
+        experiment.architecture.unpack(initial_state(make_job([experiment], each)).weights.numpy())[
+            "edge"
+        ]
         for each in (encoded, dataclasses.replace(encoded, labels=labels))
     )
     assert one[0].any() and (one[0] == other[0]).all() and (one[1] != other[1]).any()
@@ -171,7 +173,7 @@ def test_a_portfolio_is_told_stored_and_repeated():
     tried = summary(run)["recipes"]
     assert len(tried) == 5 and sum(each["share"] for each in tried) == pytest.approx(1)
     assert "that network and 4 more recipes" in result.stderr
-    kept = {part.name: part.share for part in Classifier.load(run / "model.safetensors").parts}
+    kept = {part.name: part.share for part in Classifier.load(run / "model.safetensors").ensembles}
     assert (
         kept == {each["name"]: each["share"] for each in tried if each["share"]} and len(kept) > 1
     )
@@ -412,10 +414,13 @@ def test_roc_auc_picks_the_checkpoint():
     dev, areas = encoded.rows["dev"], []
 
     def measure(state):
-        logits = numpy_forward.logits(experiment.shape, state.weights.numpy(), encoded.inputs[dev])
+        logits = numpy_forward.logits(
+            experiment.architecture, state.weights.numpy(), encoded.inputs[dev]
+        )
         areas.append(roc_auc_score(encoded.labels[dev], logits[0, :, 0]))
 
     (fitted,) = fit([experiment], encoded, measure)
     assert (
-        areas[fitted.lead.best_epochs[0] - 1] == pytest.approx(max(areas)) and max(areas) > areas[0]
+        areas[fitted.main_result.best_epochs[0] - 1] == pytest.approx(max(areas))
+        and max(areas) > areas[0]
     )

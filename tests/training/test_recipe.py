@@ -13,18 +13,18 @@ from mlpcls.config.loading import shipped_configs
 from mlpcls.config.schema import Config
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.load import load_file
+from mlpcls.ensemble.members import train_members
+from mlpcls.ensemble.selection import fit_temperature
+from mlpcls.ensemble.state import initial_state
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.modules import build
-from mlpcls.training.devices import place
-from mlpcls.training.encoded_dataset import encode_dataset
-from mlpcls.training.ensemble.members import train_members
-from mlpcls.training.ensemble.selection import fit_temperature
-from mlpcls.training.experiment import build_experiment
+from mlpcls.planning.devices import place
+from mlpcls.planning.encoded_dataset import encode_dataset
+from mlpcls.planning.experiment import build_experiment
 from mlpcls.training.job import Job, Member
-from mlpcls.training.state import initial_state
 
 RNG = np.random.default_rng(0)
-SHAPE = Architecture(3, (40,), (8,), 3, "tanh", n_waves=2, input_scale=True)
+SHAPE = Architecture(3, (40,), (8,), 3, "tanh", n_frequencies=2, input_scale=True)
 INPUTS = np.column_stack([RNG.normal(size=(40, 3)), RNG.integers(40, size=40)]).astype(np.float32)
 LABELS = RNG.integers(3, size=40).astype(np.int32)
 
@@ -196,7 +196,7 @@ def test_auto_takes_a_gpu_for_large_jobs_only(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     jobs = [((16,), 640), ((64, 64), 5_000), ((512, 512), 100_000)]
-    monkeypatch.setattr("mlpcls.training.devices._gpu_works", lambda: True)
+    monkeypatch.setattr("mlpcls.planning.devices._gpu_works", lambda: True)
     placed = [
         place(Config(dataset="moons"), Architecture(2, (), hidden, 1, "tanh"), n)
         for hidden, n in jobs

@@ -13,9 +13,10 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import ReadOptions
-from mlpcls.data.reading import dates, format_1, numbers, parsing
+from mlpcls.data.reading import dates, numbers, parsing
 from mlpcls.data.reading.columns import Format
 from mlpcls.errors import InputError
+from mlpcls.migrations import format_1_cells
 
 N_SAMPLED = 1_000  # cells of a column
 PLAIN_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", re.ASCII)
@@ -210,7 +211,7 @@ def adapt(
 ) -> dict[str, Format]:
     """A model's formats, adapted to how this chunk is written. `hint` is the mark that the separator implies."""
     if any(fmt.version == 1 for fmt in trained.values()):
-        return format_1.adapt(trained, chunk, options, hint)
+        return format_1_cells.adapt(trained, chunk, options, hint)
     adapted = dict(trained)
     marks, orders = {}, {}
     for name, fmt in trained.items():

@@ -9,12 +9,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from mlpcls.data.reading import dates, format_1, numbers, vectors
+from mlpcls.data.reading import dates, numbers, vectors
 from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.data.reading.spelling import NUMERIC_MISSING_WORDS
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count, shorten
+from mlpcls.migrations import format_1_cells
 
 FEW_ROWS = (
     500  # plain Python is faster than polars up to here, which matters when predicting one record
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 def read_values(column: pl.Series, fmt: Format) -> np.ndarray:
     """Doubles, with NaN for missing values, infinities and whatever the format can't read."""
-    values = format_1.read(column, fmt) if fmt.version == 1 else _typed_values(column, fmt)
+    values = format_1_cells.read(column, fmt) if fmt.version == 1 else _typed_values(column, fmt)
     if values is None:
         read = (
             dates.read_durations

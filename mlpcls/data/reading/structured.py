@@ -11,10 +11,11 @@ from typing import Any
 import polars as pl
 
 from mlpcls import limits
-from mlpcls.data.reading import format_1, frames
+from mlpcls.data.reading import frames
 from mlpcls.data.reading.table import Table, TableFile, distinct_names, read_lines, saved_index
 from mlpcls.errors import InputError
 from mlpcls.messages import count, shorten
+from mlpcls.migrations import format_1_cells
 
 CHUNK_CELLS = 2**20
 MIN_CHUNK_ROWS = 100
@@ -170,7 +171,9 @@ def arff(source: TableFile, encoding: str) -> Table:
     if not attributes:
         raise InputError(f"{source.path}: this ARFF file has no @attribute line.")
     rows = (
-        _arff_row(tokens, attributes, where) if source.version > 2 else format_1.arff_row(text)
+        _arff_row(tokens, attributes, where)
+        if source.version > 2
+        else format_1_cells.arff_row(text)
         for where, text, tokens in lines
     )
     names = [name for name, _ in attributes]

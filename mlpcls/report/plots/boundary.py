@@ -38,13 +38,15 @@ LAST_FRAME_MILLISECONDS = 2_000
 
 
 def data(run: FigureData, names: DisplayNames) -> StyledFigure:
-    panel = run.grid.panel(run.classes, run.view.splits, title="Data")
+    panel = run.grid.panel(run.classes, run.plot_inputs.splits, title="Data")
     n_numbers = run.encoder.n_numbers if run.encoder.vectors else len(run.encoder.numbers)
     caption = (
         f"Two of the {len(run.encoder.formats):,} columns." if len(run.encoder.formats) > 2 else ""
     )
     if n_numbers > 2 and len(panel.labels) > 2:
-        x, y = _principal_components(run.view.inputs[:, :n_numbers].astype(float), panel.labels)
+        x, y = _principal_components(
+            run.plot_inputs.inputs[:, :n_numbers].astype(float), panel.labels
+        )
         panel = dataclasses.replace(panel, x=x, y=y)
         caption = f"The first two principal components of the {n_numbers:,} scaled numeric inputs."
     figure = _figure([panel], names, caption)
@@ -53,7 +55,7 @@ def data(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 
 def boundary(run: FigureData, names: DisplayNames) -> StyledFigure:
-    view = run.view
+    view = run.plot_inputs
     if run.grid.is_exact:
         panel = run.grid.panel(run.classes, view.splits, run.regions())
         caption = "The background is the predicted class, paler where the model is less confident."
@@ -85,17 +87,17 @@ def boundary(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 
 def last_epoch(run: FigureData, names: DisplayNames) -> StyledFigure:
-    weights = [run.classifier.parts[0].weights[0], run.view.snapshots[-1]]
+    weights = [run.classifier.ensembles[0].weights[0], run.plot_inputs.snapshots[-1]]
     titles = [
         f"Best epoch, {run.summary.best_epochs[0]:,}",
-        f"Last epoch, {run.view.snapshot_epochs[-1]:,}",
+        f"Last epoch, {run.plot_inputs.snapshot_epochs[-1]:,}",
     ]
     panels, caption = _snapshots(run, weights, titles, run.grid.resolution)
     if (n_members := len(run.summary.best_epochs)) > 1:
         caption += f" This is the first of {n_members} members."
     figure = _figure(panels, names, caption)
     for points in figure.findobj(
-        lambda artist: TRAIN in run.view.splits and artist.get_gid() in ("dev", "test")
+        lambda artist: TRAIN in run.plot_inputs.splits and artist.get_gid() in ("dev", "test")
     ):
         points.set(
             alpha=0.2, zorder=0.5
@@ -106,8 +108,10 @@ def last_epoch(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 def animation(run: FigureData, names: DisplayNames) -> bytes:
     """A GIF of the boundary, with a frame for each snapshot."""
-    titles = [f"Epoch {epoch:,}" for epoch in run.view.snapshot_epochs]
-    panels, _ = _snapshots(run, list(run.view.snapshots), titles, max(24, run.grid.resolution // 2))
+    titles = [f"Epoch {epoch:,}" for epoch in run.plot_inputs.snapshot_epochs]
+    panels, _ = _snapshots(
+        run, list(run.plot_inputs.snapshots), titles, max(24, run.grid.resolution // 2)
+    )
     figure = _figure(panels[-1:], names, "")
     figure.set_dpi(90)
     axes = figure.axes[0]
@@ -183,13 +187,13 @@ def _projected(
     run: FigureData, predicted: list[np.ndarray], rows: np.ndarray
 ) -> tuple[list[Panel], str]:
     """A panel for each set of log-probabilities of these rows, and a caption. The last set fixes the axes for all."""
-    labels = run.view.labels[rows]
+    labels = run.plot_inputs.labels[rows]
     projection: BinaryProjection | MulticlassProjection
     if run.rarer_class is None:
         projection = MulticlassProjection(predicted[-1], run.classifier.costs)
     else:
         projection = BinaryProjection(predicted[-1], labels, run.classifier, run.rarer_class)
-    splits = run.view.splits[rows]
+    splits = run.plot_inputs.splits[rows]
     panels = [
         Panel(*projection.axes(each), run.classes, labels, splits, projection.regions)
         for each in predicted
@@ -205,13 +209,16 @@ def _snapshots(
     if run.grid.is_exact:
         grid = run.grid_of(resolution)
         panels = [
-            grid.panel(run.classes, run.view.splits, grid.regions(member)) for member in members
+            grid.panel(run.classes, run.plot_inputs.splits, grid.regions(member))
+            for member in members
         ]
         caption = ""
     else:
-        rows = subsample(len(run.view.labels), MAX_SNAPSHOT_ROWS)
+        rows = subsample(len(run.plot_inputs.labels), MAX_SNAPSHOT_ROWS)
         with np.errstate(all="ignore"):  # a diverged network overflows
-            predicted = [member.log_probabilities(run.view.inputs[rows]) for member in members]
+            predicted = [
+                member.log_probabilities(run.plot_inputs.inputs[rows]) for member in members
+            ]
         panels, caption = _projected(run, predicted, rows)
     return [
         dataclasses.replace(panel, title=title) for panel, title in zip(panels, titles, strict=True)

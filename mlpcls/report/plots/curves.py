@@ -27,7 +27,7 @@ def learning_curve(run: FigureData, metric: str) -> StyledFigure:
     )
     figure = StyledFigure(5.4, 3.8, f"{_whose(run, 'The mean of')} {costs}")
     axes = figure.add_subplot(ylabel=metric)
-    train, dev = map(finite, run.view.history.curves(metric))
+    train, dev = map(finite, run.plot_inputs.history.curves(metric))
     epochs = np.arange(1, len(train) + 1)
     axes.plot(epochs, train, color=TRAIN_COLOUR, label="train", **DOTS)
     if run.summary.dev:
@@ -58,7 +58,7 @@ def learning_curve(run: FigureData, metric: str) -> StyledFigure:
 
 
 def gradients(run: FigureData, names: DisplayNames) -> StyledFigure:
-    sizes = finite(run.view.gradient_sizes)
+    sizes = finite(run.plot_inputs.gradient_sizes)
     sizes[sizes == 0] = np.nan  # which a log axis has no room for
     n_layers = sizes.shape[1]
     caption = f"Each layer's weight gradient on train rows, unless it is 0 or infinite. {_whose(run, 'The first of')}"
@@ -66,7 +66,9 @@ def gradients(run: FigureData, names: DisplayNames) -> StyledFigure:
     axes = figure.add_subplot(title="Gradient size per layer", ylabel="root mean square")
     for layer, size in enumerate(sizes.T):
         colour = colormaps["viridis"](0.85 * layer / max(n_layers - 1, 1))
-        axes.plot(run.view.snapshot_epochs, size, color=colour, label=f"layer {layer + 1}", **DOTS)
+        axes.plot(
+            run.plot_inputs.snapshot_epochs, size, color=colour, label=f"layer {layer + 1}", **DOTS
+        )
     if not np.isnan(sizes).all():
         _set_log_scale(axes)
     set_epoch_axis(axes)

@@ -9,17 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mlpcls import metrics
+from mlpcls import metrics, storage
 from mlpcls.config.loading import is_lab
 from mlpcls.data.encoding import Encoder, pixel_columns
 from mlpcls.data.splits import SPLITS
 from mlpcls.explain.explanation import MAX_RANKED_COLUMNS, Explanation, explain
-from mlpcls.model import storage
-from mlpcls.model.classifier import Classifier
 from mlpcls.model.custom import Builder
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.report.plots.grid import MAX_CATEGORIES, FeatureGrid, Regions
 from mlpcls.runs import folders
-from mlpcls.runs.records import View, read_summary
+from mlpcls.runs.records import PlotInputs, read_summary
 
 REGIONS = "regions.safetensors"  # of a user's own module, which can't be asked again unless its code is named
 RESOLUTION = 160
@@ -47,21 +46,25 @@ class FigureData:
         self.folder = folder
         self.summary = read_summary(folder)
         self.config = folders.read_config(folder)
-        self.view = View.load(folder)
+        self.plot_inputs = PlotInputs.load(folder)
         self.classifier = Classifier.load(folders.model_path(folder), builder)
         self.classes = self.classifier.classes
         self.encoder = self.classifier.encoder
         self.has_code = builder is not None or not self.classifier.is_own
         self.has_diverged = self.summary.divergence is not None
         self.can_explain = len(self.encoder.formats) <= MAX_RANKED_COLUMNS and not self.has_diverged
-        self.pixels = find_pixels(self.encoder, self.view.inputs)
+        self.pixels = find_pixels(self.encoder, self.plot_inputs.inputs)
         self.is_lab = is_lab(self.config) or self.pixels is not None
         split = self.summary.main_split
-        rows = self.view.splits == SPLITS.index(split)
-        predicted = self.view.log_probabilities[rows].astype(float)
+        rows = self.plot_inputs.splits == SPLITS.index(split)
+        predicted = self.plot_inputs.log_probabilities[rows].astype(float)
         predictions = self.classifier.decide(predicted)
         self.scored = ScoredRows(
-            split, self.view.inputs[rows], self.view.labels[rows], predicted, predictions
+            split,
+            self.plot_inputs.inputs[rows],
+            self.plot_inputs.labels[rows],
+            predicted,
+            predictions,
         )
         class_sizes = np.sum(self.summary.train["confusion"], axis=1)
         self.rarer_class = metrics.rarer_class(class_sizes) if len(self.classes) == 2 else None
@@ -71,7 +74,9 @@ class FigureData:
         self.grid = self.grid_of(int(np.clip(np.sqrt(n_points), 24, RESOLUTION)))
 
     def grid_of(self, resolution: int) -> FeatureGrid:
-        return FeatureGrid(self.encoder, self.view.inputs, self.view.labels, resolution)
+        return FeatureGrid(
+            self.encoder, self.plot_inputs.inputs, self.plot_inputs.labels, resolution
+        )
 
     def regions(self) -> Regions | None:
         """Over the grid. Without its code, a user's module has those that an earlier drawing stored, if any."""
@@ -91,7 +96,7 @@ class FigureData:
 
     @functools.cached_property
     def explanation(self) -> Explanation:
-        return explain(self.classifier, self.view.sample(), N_EXPLAINED_COLUMNS)
+        return explain(self.classifier, self.plot_inputs.sample(), N_EXPLAINED_COLUMNS)
 
     def texts(self) -> list[str]:
         """The user's column names, units, categories and words that a figure may show."""

@@ -45,7 +45,7 @@ def available(run: FigureData) -> list[str]:
     has_two_classes = len(np.unique(run.scored.labels)) > 1
     conditions = {
         "data": n_plottable > 0 or len(run.encoder.vector_indices) > 2,
-        "units": run.grid.is_2d and bool(first_layer.hidden_units(run, run.view.inputs[:2])),
+        "units": run.grid.is_2d and bool(first_layer.hidden_units(run, run.plot_inputs.inputs[:2])),
         "weights": run.pixels is not None and not run.classifier.is_own,
         "mistakes": run.pixels is not None and (run.scored.predictions != run.scored.labels).any(),
         "importance": run.can_explain,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import PolyCollection
 
-from mlpcls.model import numpy_forward
+from mlpcls.engines import numpy_forward
 from mlpcls.report.plots.figure_data import FigureData, as_images
 from mlpcls.report.plots.grid import GREY
 from mlpcls.report.plots.style import DisplayNames, StyledFigure
@@ -35,14 +35,14 @@ def units(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 def weights(run: FigureData, names: DisplayNames) -> StyledFigure:
     assert run.pixels is not None
-    part = run.classifier.parts[0]
-    parameters = part.shape.unpack(part.weights[:1])
+    part = run.classifier.ensembles[0]
+    parameters = part.architecture.unpack(part.weights[:1])
     incoming = parameters["weight0"][0].T * parameters.get(
         "scale", 1
     )  # the numbers come first among the inputs
-    if part.shape.hidden:
+    if part.architecture.hidden:
         chosen, titles, caption = _most_influential(
-            *hidden_units(run, run.view.inputs[:MAX_PROBE_ROWS])
+            *hidden_units(run, run.plot_inputs.inputs[:MAX_PROBE_ROWS])
         )
     else:  # a linear model, whose lone output stands for the second of two classes
         titles = names.of_classes(run.classes, 12)[-len(incoming) :][:MAX_IMAGES]
@@ -83,7 +83,7 @@ def mistakes(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 def hidden_units(run: FigureData, inputs: np.ndarray) -> tuple[np.ndarray, ...]:
     """The first hidden layer's activations `[rows, units]` and outgoing weights `[units, outputs]`, if it has one."""
-    shape, flat = run.classifier.parts[0].shape, run.classifier.parts[0].weights[0]
+    shape, flat = run.classifier.ensembles[0].architecture, run.classifier.ensembles[0].weights[0]
     found: tuple[np.ndarray, ...] = ()
     if shape.hidden:
         found = (

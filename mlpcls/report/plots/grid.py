@@ -6,7 +6,7 @@ import numpy as np
 
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import Encoder, NumericFeature
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction.classifier import Classifier
 
 INK = "#222222"
 GREY = "#777777"

@@ -134,7 +134,7 @@ def partial_dependence(
 
 def two_columns(run: FigureData, names: DisplayNames) -> StyledFigure:
     """Partial dependence on the two most important columns together."""
-    sample = run.view.sample()
+    sample = run.plot_inputs.sample()
     plottable = {each.name for each in run.encoder.numbers + run.encoder.categories}
     columns = [name for name in run.explanation.importances if name in plottable][:2]
     down, across = partial_dependences(run.classifier, sample, columns).values()

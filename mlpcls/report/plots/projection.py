@@ -8,7 +8,7 @@ import dataclasses
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.report.plots.grid import MAX_NAMED, Axis, Regions, strip_axis
 
 RESOLUTION = 160

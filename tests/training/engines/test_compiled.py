@@ -9,11 +9,11 @@ import networks
 import numpy as np
 import pytest
 
+from mlpcls.engines.compiled import engine, jit
+from mlpcls.engines.epochs import Epoch
 from mlpcls.model.architecture import Architecture
-from mlpcls.training.engines.compiled import engine, jit
-from mlpcls.training.engines.epochs import Epoch
 
-SHAPE = Architecture(8, (), (96, 96), 3, "selu", n_waves=4, input_scale=True)
+SHAPE = Architecture(8, (), (96, 96), 3, "selu", n_frequencies=4, input_scale=True)
 N_ROWS = 4_100
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from mlpcls.engines.compiled import derivatives
 from mlpcls.model import mlp
-from mlpcls.training.engines.compiled import derivatives
 
 
 @pytest.mark.parametrize("name", mlp.ACTIVATIONS)

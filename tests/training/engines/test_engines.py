@@ -15,16 +15,16 @@ from torch import nn
 
 from mlpcls.config.schema import Config
 from mlpcls.data.text import TextSize
+from mlpcls.engines import numpy_forward
+from mlpcls.engines.batched import BatchedEngine
+from mlpcls.engines.compiled import engine as compiled
+from mlpcls.ensemble.state import State, histories
 from mlpcls.errors import InputError
-from mlpcls.model import numpy_forward
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.initialization import initial_weights
 from mlpcls.model.mlp import mean_loss
 from mlpcls.model.modules import build
-from mlpcls.training import devices
-from mlpcls.training.engines.batched import BatchedEngine
-from mlpcls.training.engines.compiled import engine as compiled
-from mlpcls.training.state import State, histories
+from mlpcls.planning import devices
 
 LAYERS = {
     "sigmoid": nn.Sigmoid,
@@ -50,7 +50,7 @@ FULL = Architecture(
     (9, 7),
     4,
     "tanh",
-    n_waves=5,
+    n_frequencies=5,
     input_scale=True,
     n_steps=2,
     texts=(TextSize(20, 5, False),),
@@ -376,7 +376,7 @@ def test_initial_weights_have_the_textbook_spread(init, spread):
 
 
 def test_frequencies_start_evenly_spread_in_ratio_and_mixed_in_faintly():
-    shape = Architecture(2, (), (), 1, "tanh", n_waves=3)
+    shape = Architecture(2, (), (), 1, "tanh", n_frequencies=3)
     usual, spread = (
         shape.unpack(
             initial_weights(shape, Config(dataset="moons", frequencies=span), (0, 0))[None]

@@ -14,11 +14,11 @@ from networks import ENGINES, make_job, start_of, trained
 from test_engines import FULL
 
 from mlpcls import cores
+from mlpcls.ensemble.members import train_members
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.torch_state import torch_threads
-from mlpcls.training.ensemble.members import train_members
 
-WIDE = Architecture(30, (), (200, 200), 3, "selu", n_waves=16, input_scale=True)
+WIDE = Architecture(30, (), (200, 200), 3, "selu", n_frequencies=16, input_scale=True)
 
 
 def thread_settings():

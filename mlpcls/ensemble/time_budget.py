@@ -4,10 +4,10 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 
+from mlpcls.ensemble.members import RecipeResult
+from mlpcls.ensemble.state import State
 from mlpcls.errors import InputError
-from mlpcls.training.ensemble.members import RecipeResult
-from mlpcls.training.experiment import Experiment
-from mlpcls.training.state import State
+from mlpcls.planning.experiment import Experiment
 
 GRACE = 1.04  # a recipe that is running may overrun the budget by this much
 MIXING = 0.04  # of the training time, for calibrating and mixing the recipes
@@ -32,7 +32,9 @@ class TimeBudget:
         """`spent` seconds go to what comes before and after the fit."""
         config = experiment.config
         self.recipes = experiment.recipes
-        self.costs = [recipe.config.epochs * recipe.shape.cost_per_row for recipe in self.recipes]
+        self.costs = [
+            recipe.config.epochs * recipe.architecture.cost_per_row for recipe in self.recipes
+        ]
         self.seconds = math.inf if config.recipes or not config.minutes else 60 * config.minutes
         self.started = time.monotonic() - spent
         self.epoch_ends: dict[int, list[float]] = {}  # by recipe

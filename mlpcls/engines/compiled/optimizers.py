@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlpcls.training.engines.compiled.fastmath import ONE, ZERO, f32
-from mlpcls.training.engines.compiled.jit import (
+from mlpcls.engines.compiled.fastmath import ONE, ZERO, f32
+from mlpcls.engines.compiled.jit import (
     DoubleMatrix,
     IntegerMatrix,
     Vector,
@@ -13,7 +13,7 @@ from mlpcls.training.engines.compiled.jit import (
     matrix,
     vector,
 )
-from mlpcls.training.engines.compiled.matmul import matmul, transpose
+from mlpcls.engines.compiled.matmul import matmul, transpose
 from mlpcls.training.optimizers import N_ITERATIONS, NEWTON_SCHULZ
 
 OPTIMIZERS = ("sgd", "adam", "adamw", "rmsprop", "muon")

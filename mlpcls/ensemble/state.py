@@ -9,8 +9,8 @@ from torch import Tensor
 
 from mlpcls import metrics
 from mlpcls.model import initialization, modules
-from mlpcls.model.classifier import Part
-from mlpcls.training.binning import fit_bins
+from mlpcls.model.binning import fit_bins
+from mlpcls.prediction.classifier import Ensemble
 from mlpcls.training.job import Job, Member
 from mlpcls.training.runner import MemberState
 from mlpcls.training.scoring import Scores
@@ -133,12 +133,14 @@ def initial_state(job: Job) -> State:
 
 def _initial_weights(job: Job, member: Member) -> np.ndarray:
     """What is fitted before training sees only this member's own training rows."""
-    if job.shape.name:
-        return modules.drawn_weights(job.shape, member.torch_seed)
-    flat = initialization.initial_weights(job.shape, job.config, member.seed)
-    fit_bins(job.shape, job.config.step_kind, flat, job.inputs, job.labels, member.train_rows)
+    if job.architecture.name:
+        return modules.drawn_weights(job.architecture, member.torch_seed)
+    flat = initialization.initial_weights(job.architecture, job.config, member.seed)
+    fit_bins(
+        job.architecture, job.config.step_kind, flat, job.inputs, job.labels, member.train_rows
+    )
     initialization.weigh_tokens(
-        job.shape, job.config.token_fdr, flat, job.inputs, job.labels, member.train_rows
+        job.architecture, job.config.token_fdr, flat, job.inputs, job.labels, member.train_rows
     )
     return flat
 
@@ -147,5 +149,5 @@ def _initial_weights(job: Job, member: Member) -> np.ndarray:
 def _initial_loss(job: Job, member: Member, flat: np.ndarray) -> float:
     """On a few rows, and at least 1."""
     rows = np.resize(member.train_rows, 32)
-    logits = Part(job.shape, flat[None]).logits(job.inputs[rows])[0]
+    logits = Ensemble(job.architecture, flat[None]).logits(job.inputs[rows])[0]
     return max(metrics.mean_loss(metrics.log_softmax(logits), job.labels[rows]), 1.0)

@@ -10,12 +10,11 @@ from mlpcls import limits
 from mlpcls.config.schema import Config, ResolvedConfig
 from mlpcls.messages import brief
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.classifier import per_class
 from mlpcls.model.custom import Builder, OwnFunctions, constructor_arguments
-from mlpcls.training import presets
-from mlpcls.training.devices import compiler_problem
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.ensemble import portfolio
+from mlpcls.planning import portfolio, presets
+from mlpcls.planning.devices import compiler_problem
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.prediction.classifier import per_class
 
 MAX_SNAPSHOT_VALUES = 4_000_000
 
@@ -29,7 +28,7 @@ class Recipe:
     name: str
     reason: str
     config: ResolvedConfig
-    shape: Architecture
+    architecture: Architecture
 
 
 @dataclass(frozen=True)
@@ -45,8 +44,8 @@ class Experiment:
     functions: OwnFunctions = OwnFunctions()  # noqa: RUF009  (frozen)
 
     @property
-    def shape(self) -> Architecture:
-        return self.recipes[0].shape
+    def architecture(self) -> Architecture:
+        return self.recipes[0].architecture
 
     def with_settings(self, **changes: int | str) -> "Experiment":
         """For keys that change no shape, such as `seed`."""
@@ -84,7 +83,9 @@ def build_experiment(
         n_train=n_train,
     )
     what = "the module" if builder else f"hidden_size {brief(resolved.hidden_size)}"
-    n_parameters = max(recipe.shape.n_parameters for recipe in experiment.recipes) * resolved.folds
+    n_parameters = (
+        max(recipe.architecture.n_parameters for recipe in experiment.recipes) * resolved.folds
+    )
     limits.require_at_most(
         n_parameters, limits.PARAMETERS, f"{what}: too large for memory; parameters"
     )
@@ -114,7 +115,7 @@ def memory_needed(experiment: Experiment) -> int:
         else min(config.batch_size, experiment.n_train)
     )
     rows_at_once = 512 if config.engine == "backprop" else max(batch, 64)
-    shapes = [recipe.shape for recipe in experiment.recipes]
+    shapes = [recipe.architecture for recipe in experiment.recipes]
     n_floats = max(
         10 * shape.n_parameters + 3 * rows_at_once * shape.values_per_row for shape in shapes
     )

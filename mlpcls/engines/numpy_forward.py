@@ -151,7 +151,7 @@ def _embed(shape: Architecture, parameters: Parameters, inputs: np.ndarray) -> n
         np.int32, order="C"
     )
     parts = [numbers]
-    if shape.n_waves:
+    if shape.n_frequencies:
         parts.append(_periodic(parameters, numbers[: shape.n_embedded]))
     if shape.n_steps and shape.n_embedded:
         bins = (numbers[: shape.n_embedded, None] - parameters["edge"][..., None]) * parameters[
@@ -172,7 +172,7 @@ def _embed(shape: Architecture, parameters: Parameters, inputs: np.ndarray) -> n
             found[:, codes[j] < 0] = 0  # an unknown category
             parts.append(found.mT)
             start += n_levels
-    parts += [_pooled(parameters, inputs[:, run], tokens).mT for run, tokens in shape.text_places()]
+    parts += [_pooled(parameters, inputs[:, run], tokens).mT for run, tokens in shape.text_slices()]
 
     x = np.empty((len(parameters["weight0"]), shape.widths[0], len(inputs)), inputs.dtype)
     start = 0

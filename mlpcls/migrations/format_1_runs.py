@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mlpcls import metrics
+from mlpcls import metrics, storage
 from mlpcls.config.schema import Config
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.load import load_file, open_training_file
 from mlpcls.data.reading.table import DETECTED_BYTES, find_table_file
-from mlpcls.model import storage
-from mlpcls.model.classifier import Classifier
+from mlpcls.planning.encoded_dataset import EncodedDataset, make_folds
+from mlpcls.prediction.classifier import Classifier
 from mlpcls.runs import folders
-from mlpcls.training.encoded_dataset import EncodedDataset, make_folds
 
 ENCODINGS = ("utf-8", "cp1252", "cp1250", "cp1251", "gb18030", "cp932")
 TOLERANCE = 1e-4  # far more than rounding, and far less than an edit that could move a score
@@ -88,7 +87,7 @@ def _gives_same_dev_loss(folder: Path, classifier: Classifier, encoded: EncodedD
             rows = encoded.member_rows(fold)[1]
             logits = (
                 classifier.with_weights(state["weights"][fold : fold + 1])
-                .parts[0]
+                .ensembles[0]
                 .logits(encoded.inputs[rows])
             )
             loss = metrics.mean_loss(metrics.log_softmax(logits[0]), encoded.labels[rows])

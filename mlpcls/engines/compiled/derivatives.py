@@ -7,9 +7,8 @@ which you can call on float32 arrays. Training runs a compiled copy of them.
 
 import numpy as np
 
-from mlpcls.model.architecture import LEAK, SELU_ALPHA, SELU_SCALE
-from mlpcls.training.engines.compiled import fastmath
-from mlpcls.training.engines.compiled.fastmath import (
+from mlpcls.engines.compiled import fastmath
+from mlpcls.engines.compiled.fastmath import (
     HALF,
     ONE,
     TAU,
@@ -20,8 +19,9 @@ from mlpcls.training.engines.compiled.fastmath import (
     f32,
     log,
 )
-from mlpcls.training.engines.compiled.jit import Indices, Matrix, Vector, compiled
-from mlpcls.training.engines.compiled.matmul import matmul, matmul_transposed
+from mlpcls.engines.compiled.jit import Indices, Matrix, Vector, compiled
+from mlpcls.engines.compiled.matmul import matmul, matmul_transposed
+from mlpcls.model.architecture import LEAK, SELU_ALPHA, SELU_SCALE
 
 ACTIVATIONS = (
     "identity",

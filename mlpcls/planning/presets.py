@@ -15,8 +15,8 @@ from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
-from mlpcls.training.devices import place
-from mlpcls.training.ensemble.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
+from mlpcls.planning.devices import place
+from mlpcls.planning.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
 
 DECOUPLED = (
     "adamw",
@@ -113,7 +113,7 @@ def network_shape(config: Config, size: Size) -> Architecture:
         n_outputs=1 if config.loss == "bce" else size.n_classes,
         activation=config.activation,
         bias=config.bias,
-        n_waves=config.embedding if size.encoder.numbers else 0,
+        n_frequencies=config.embedding if size.encoder.numbers else 0,
         input_scale=config.input_scale,
         n_steps=config.steps,
     )

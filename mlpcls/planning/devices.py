@@ -38,7 +38,7 @@ def place(config: Config, shape: Architecture, n_train: int, n_runs: int = 1) ->
 def compiler_problem() -> str | None:
     """Loads the compiled engine. If Numba fails at that, this says how."""
     try:
-        from mlpcls.training.engines.compiled.engine import ensure_compiled
+        from mlpcls.engines.compiled.engine import ensure_compiled
 
         ensure_compiled()
     except Exception as error:

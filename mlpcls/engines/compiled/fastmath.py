@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mlpcls.training.engines.compiled.jit import inlined
+from mlpcls.engines.compiled.jit import inlined
 
 f32 = np.float32  # a bare 1.0 is a double, and would halve the width of every vector it touches
 ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlpcls import metrics
+from mlpcls import metrics, storage
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.reading import spelling
+from mlpcls.engines import numpy_forward
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, suggest
-from mlpcls.model import numpy_forward, storage
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom import Builder, CustomArchitecture
 
@@ -31,10 +31,10 @@ PER_CLASS = (
 
 
 @dataclass(frozen=True)
-class Part:
+class Ensemble:
     """The members that one recipe trained: networks of one shape, usually one for each fold."""
 
-    shape: Architecture
+    architecture: Architecture
     weights: np.ndarray  # [members, parameters]
     temperature: float = 1.0  # divides the logits
     share: float = 1.0  # in the classifier's probabilities
@@ -43,14 +43,18 @@ class Part:
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """`[members, rows, outputs]`, before the temperature."""
-        if not self.shape.name:  # our own network also runs in NumPy, which spares loading PyTorch
-            return numpy_forward.logits(self.shape, self.weights, inputs, self.threads)
+        if (
+            not self.architecture.name
+        ):  # our own network also runs in NumPy, which spares loading PyTorch
+            return numpy_forward.logits(self.architecture, self.weights, inputs, self.threads)
         import torch
 
         from mlpcls.model.modules import predict
 
         rows = torch.tensor(inputs, dtype=torch.float32)
-        return torch.stack([predict(module, rows, self.shape) for module in self._modules]).numpy()
+        return torch.stack(
+            [predict(module, rows, self.architecture) for module in self._modules]
+        ).numpy()
 
     def modules(self) -> "list[nn.Module]":
         """A new module for each member."""
@@ -58,14 +62,17 @@ class Part:
 
         from mlpcls.model.modules import build
 
-        return [build(self.shape, torch.tensor(flat, dtype=torch.float32)) for flat in self.weights]
+        return [
+            build(self.architecture, torch.tensor(flat, dtype=torch.float32))
+            for flat in self.weights
+        ]
 
     _modules = functools.cached_property(modules)
 
 
 @dataclass(frozen=True)
 class Classifier:
-    parts: list[Part]
+    ensembles: list[Ensemble]
     encoder: Encoder
     classes: list[str]
     label_type: str = (
@@ -82,18 +89,18 @@ class Classifier:
     @property
     def module(self) -> "nn.Module":
         """The members in PyTorch."""
-        from mlpcls.model.modules import Ensemble
+        from mlpcls.model.modules import StackedMembers
 
-        return Ensemble(module for part in self.parts for module in part.modules())
+        return StackedMembers(module for part in self.ensembles for module in part.modules())
 
     @property
     def is_own(self) -> bool:
         """Whether it is a user's module, which can't be looked into and runs only where the user names its code."""
-        return bool(self.parts[0].shape.name)
+        return bool(self.ensembles[0].architecture.name)
 
     @property
     def cost_per_row(self) -> int:
-        return sum(len(part.weights) * part.shape.cost_per_row for part in self.parts)
+        return sum(len(part.weights) * part.architecture.cost_per_row for part in self.ensembles)
 
     def decide(self, log_probabilities: np.ndarray) -> np.ndarray:
         """Each row's predicted class: that with the largest cost × probability."""
@@ -108,7 +115,7 @@ class Classifier:
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
         """For encoded rows: the log of the mean probability over each part's members, weighed by the parts' shares."""
         shares = np.concatenate(
-            [np.full(len(part.weights), part.share / len(part.weights)) for part in self.parts]
+            [np.full(len(part.weights), part.share / len(part.weights)) for part in self.ensembles]
         )
         result = np.empty((len(inputs), len(self.classes)))
         step = max(1, CHUNK_VALUES // (len(shares) * len(self.classes)))
@@ -116,7 +123,7 @@ class Classifier:
             chunk = inputs[start : start + step]
             each = [
                 metrics.log_softmax(part.logits(chunk).astype(float) / part.temperature)
-                for part in self.parts
+                for part in self.ensembles
             ]
             result[start : start + step] = metrics.log_mixture(np.concatenate(each), shares)
         return result if self.temperature == 1 else metrics.log_softmax(result / self.temperature)
@@ -130,25 +137,30 @@ class Classifier:
 
     def member(self, fold: int) -> "Classifier":
         parts = [
-            dataclasses.replace(part, weights=part.weights[fold : fold + 1]) for part in self.parts
+            dataclasses.replace(part, weights=part.weights[fold : fold + 1])
+            for part in self.ensembles
         ]
-        return dataclasses.replace(self, parts=parts)
+        return dataclasses.replace(self, ensembles=parts)
 
     def with_weights(self, weights: np.ndarray) -> "Classifier":
         """The first part alone with other weights `[members, parameters]`, such as a snapshot's."""
         return dataclasses.replace(
-            self, parts=[dataclasses.replace(self.parts[0], weights=weights, share=1.0)]
+            self, ensembles=[dataclasses.replace(self.ensembles[0], weights=weights, share=1.0)]
         )
 
     def save(self, path: Path) -> None:
         arrays, parts = {}, []
-        for index, part in enumerate(self.parts):
+        for index, part in enumerate(self.ensembles):
             described = {"name": part.name, "share": part.share, "temperature": part.temperature}
             names = [
-                field.name for field in dataclasses.fields(part.shape) if field.name != "builder"
+                field.name
+                for field in dataclasses.fields(part.architecture)
+                if field.name != "builder"
             ]
-            parts.append(described | {"shape": {name: getattr(part.shape, name) for name in names}})
-            for name, array in part.shape.unpack(part.weights).items():
+            parts.append(
+                described | {"shape": {name: getattr(part.architecture, name) for name in names}}
+            )
+            for name, array in part.architecture.unpack(part.weights).items():
                 arrays[_prefix(index) + name] = array.astype(np.float32)
         details: dict[str, Any] = {
             "classes": self.classes,
@@ -167,7 +179,7 @@ class Classifier:
         """A user's module needs its `builder` to predict. Without that, the first use says what to pass."""
         with storage.loading(path, "model") as (arrays, details):
             return cls(
-                parts=[
+                ensembles=[
                     _load_part(each, arrays, _prefix(i), builder)
                     for i, each in enumerate(details["parts"])
                 ],
@@ -187,7 +199,7 @@ def _prefix(index: int) -> str:
 
 def _load_part(
     stored: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str, builder: Builder | None
-) -> Part:
+) -> Ensemble:
     if "learnt" in stored["shape"]:
         shape: Any = CustomArchitecture.from_dict(stored["shape"] | {"builder": builder})
         if builder:
@@ -205,7 +217,7 @@ def _load_part(
         for name, size in shape.parameters().items()
     ]
     weights = np.concatenate(flat, axis=1, dtype=np.float32)
-    return Part(shape, weights, stored["temperature"], stored["share"], stored["name"])
+    return Ensemble(shape, weights, stored["temperature"], stored["share"], stored["name"])
 
 
 def per_class(

@@ -5,11 +5,10 @@ Shapes and settings are data, not types, so one compilation serves every config.
 
 from typing import NamedTuple
 
-from mlpcls.model.architecture import D_EMBEDDING, D_LOOKUP, MAX_ONE_HOT
-from mlpcls.training.engines.compiled import derivatives as op
-from mlpcls.training.engines.compiled import jit
-from mlpcls.training.engines.compiled.fastmath import f32, random_bits
-from mlpcls.training.engines.compiled.jit import (
+from mlpcls.engines.compiled import derivatives as op
+from mlpcls.engines.compiled import jit
+from mlpcls.engines.compiled.fastmath import f32, random_bits
+from mlpcls.engines.compiled.jit import (
     Indices,
     Integers,
     Matrix,
@@ -19,7 +18,8 @@ from mlpcls.training.engines.compiled.jit import (
     matrix,
     vector,
 )
-from mlpcls.training.engines.compiled.matmul import transpose
+from mlpcls.engines.compiled.matmul import transpose
+from mlpcls.model.architecture import D_EMBEDDING, D_LOOKUP, MAX_ONE_HOT
 
 ABSENT = -1
 

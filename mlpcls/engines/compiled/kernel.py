@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from mlpcls.training.engines.compiled import derivatives as op
-from mlpcls.training.engines.compiled import jit
-from mlpcls.training.engines.compiled.fastmath import f32, random_bits
-from mlpcls.training.engines.compiled.jit import (
+from mlpcls.engines.compiled import derivatives as op
+from mlpcls.engines.compiled import jit
+from mlpcls.engines.compiled.fastmath import f32, random_bits
+from mlpcls.engines.compiled.jit import (
     Indices,
     Integers,
     Matrix,
@@ -23,8 +23,8 @@ from mlpcls.training.engines.compiled.jit import (
     matrix,
     vector,
 )
-from mlpcls.training.engines.compiled.optimizers import Optimizer, update
-from mlpcls.training.engines.compiled.passes import Network, Scratch, backward, forward
+from mlpcls.engines.compiled.optimizers import Optimizer, update
+from mlpcls.engines.compiled.passes import Network, Scratch, backward, forward
 
 DEV_BATCH = 128
 CHUNK = (

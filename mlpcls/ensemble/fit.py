@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from mlpcls.ensemble import selection
+from mlpcls.ensemble.cluster import run_tasks
+from mlpcls.ensemble.members import RecipeResult, train_recipe
+from mlpcls.ensemble.state import State
+from mlpcls.ensemble.time_budget import OutOfTime, TimeBudget
 from mlpcls.errors import TrainingError
-from mlpcls.model.classifier import Classifier, Part
-from mlpcls.training.cluster import run_tasks
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.ensemble import selection
-from mlpcls.training.ensemble.members import RecipeResult, train_recipe
-from mlpcls.training.ensemble.time_budget import OutOfTime, TimeBudget
-from mlpcls.training.experiment import Experiment, Recipe
-from mlpcls.training.state import State
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.experiment import Experiment, Recipe
+from mlpcls.prediction.classifier import Classifier, Ensemble
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class FitResult:
     tried: list[
         dict[str, Any]
     ]  # for each recipe: its name, reason, share, own dev scores and seconds
-    recipe: Recipe  # the one with the largest share, which `lead` is of
-    lead: RecipeResult
+    recipe: Recipe  # the one with the largest share, which `main_result` is of
+    main_result: RecipeResult
     seconds: float
 
     def raise_if_diverged(self) -> None:
-        if self.lead.diverged:
+        if self.main_result.diverged:
             raise TrainingError(
-                f"Training diverged in epoch {len(self.lead.history)}: the loss blew up. "
+                f"Training diverged in epoch {len(self.main_result.history)}: the loss blew up. "
                 f"Try a lower lr, such as --set lr={min(self.recipe.config.lr / 10, 0.1):g}."
             )
 
@@ -153,8 +153,8 @@ def combine(
     temperatures = dict(zip(usable, blend.temperatures.tolist(), strict=True))
     kept = sorted((index for index in usable if shares[index]), key=lambda index: -shares[index])
     parts = [
-        Part(
-            recipes[index].shape,
+        Ensemble(
+            recipes[index].architecture,
             trained[index].weights,
             temperatures[index],
             shares[index],
@@ -179,12 +179,14 @@ def combine(
             for index, (recipe, each) in enumerate(zip(recipes, trained, strict=True))
         ],
         recipe=recipes[kept[0]],
-        lead=trained[kept[0]],
+        main_result=trained[kept[0]],
         seconds=sum(each.seconds for each in trained),
     )
 
 
-def classifier_of(parts: list[Part], experiment: Experiment, encoded: EncodedDataset) -> Classifier:
+def classifier_of(
+    parts: list[Ensemble], experiment: Experiment, encoded: EncodedDataset
+) -> Classifier:
     return Classifier(
         parts,
         encoded.encoder,

@@ -8,12 +8,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import torch
 
+from mlpcls.ensemble.state import State
 from mlpcls.model.custom import users_code
 from mlpcls.model.torch_state import torch_threads
 from mlpcls.training.job import Job, lr_schedule
 from mlpcls.training.runner import Runner
 from mlpcls.training.scoring import Scores
-from mlpcls.training.state import State
 
 SMALL_STEP_FLOPS = 2e7  # below this, waking a second thread costs more than it gives
 
@@ -46,10 +46,10 @@ def plain_epochs(job: Job, state: State) -> Epochs:
     """A Runner for each member, in turns."""
     runs = [Runner(job, *pair).run() for pair in zip(job.members, state.members, strict=True)]
     n_dev_rows = max(len(member.dev_rows) for member in job.members)
-    dev_logits = np.zeros((len(runs), job.shape.n_outputs, n_dev_rows), np.float32)
+    dev_logits = np.zeros((len(runs), job.architecture.n_outputs, n_dev_rows), np.float32)
     with torch_settings(job, n_members=1):
         while state.epoch < job.config.epochs and state.running:
-            with users_code() if job.shape.name else contextlib.nullcontext():
+            with users_code() if job.architecture.name else contextlib.nullcontext():
                 for k in state.running:
                     dev_logits[k, :, : len(job.members[k].dev_rows)] = next(runs[k])
             yield dev_logits
@@ -89,7 +89,7 @@ def engine_epochs(job: Job, state: State, make_engine: Callable[[Job, State], En
 
 @contextlib.contextmanager
 def torch_settings(job: Job, n_members: int) -> Generator[None, None, None]:
-    is_small = job.shape.flops_per_row * job.batch_size * n_members < SMALL_STEP_FLOPS
+    is_small = job.architecture.flops_per_row * job.batch_size * n_members < SMALL_STEP_FLOPS
     gpu = job.config.device if job.config.device.startswith("cuda") else -1
     with (
         torch_threads(1 if is_small else job.n_threads),

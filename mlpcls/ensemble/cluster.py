@@ -11,9 +11,9 @@ from mlpcls.config.schema import Config
 from mlpcls.errors import InputError
 from mlpcls.messages import shell_word
 from mlpcls.model.custom import Builder
-from mlpcls.training.devices import place
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.experiment import Experiment, build_experiment
+from mlpcls.planning.devices import place
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.experiment import Experiment, build_experiment
 
 CONNECT_SECONDS = 5
 QUIET_SECONDS = 5  # without a result, after which the scheduler is asked how its workers are
@@ -143,7 +143,10 @@ def _on_own_device(experiment: Experiment, n_runs: int) -> Experiment:
         return experiment
     wishes = {"device": experiment.asked.device, "engine": experiment.asked.engine}
     device, _ = place(
-        experiment.config.model_copy(update=wishes), experiment.shape, experiment.n_train, n_runs
+        experiment.config.model_copy(update=wishes),
+        experiment.architecture,
+        experiment.n_train,
+        n_runs,
     )
     return (
         experiment

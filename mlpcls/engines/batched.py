@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mlpcls.engines.epochs import Epoch, padded, torch_settings
+from mlpcls.ensemble.state import State
 from mlpcls.model.mlp import row_losses
 from mlpcls.model.modules import construct
-from mlpcls.training.engines.epochs import Epoch, padded, torch_settings
+from mlpcls.planning.presets import DECOUPLED
 from mlpcls.training.job import Job
 from mlpcls.training.optimizers import muon_step, update
-from mlpcls.training.presets import DECOUPLED
-from mlpcls.training.state import State
 
 MAX_PIECES = 32  # about as many tensors as CUDA's Adam takes in one launch
 PIECE_MULTIPLE = 2048
@@ -40,14 +40,15 @@ class BatchedEngine:
         self.weights = state.weights
         self.moments = state.moments
         self.device = state.weights.device
-        self.module = construct(job.shape).to(self.device)
-        self.module.dropout = _HashedDropout(job.config.dropout, len(job.shape.hidden))
+        self.module = construct(job.architecture).to(self.device)
+        self.module.dropout = _HashedDropout(job.config.dropout, len(job.architecture.hidden))
         self.stacked = {
-            path: view.detach() for path, view in job.shape.module_tensors(state.weights).items()
+            path: view.detach()
+            for path, view in job.architecture.module_tensors(state.weights).items()
         }
         self.parameters = [
-            self.stacked[job.shape.module_path(name)].requires_grad_()
-            for name in job.shape.trained()
+            self.stacked[job.architecture.module_path(name)].requires_grad_()
+            for name in job.architecture.trained()
         ]
         self.inputs, self.labels, self.loss_weights = (
             tensor.to(self.device) for tensor in job.tensors
@@ -60,7 +61,9 @@ class BatchedEngine:
 
         n_members = len(job.members)
         self.n_steps = -(-job.n_train // job.batch_size)
-        step_values = n_members * job.batch_size * (job.inputs.shape[1] + job.shape.n_outputs)
+        step_values = (
+            n_members * job.batch_size * (job.inputs.shape[1] + job.architecture.n_outputs)
+        )
         self.block = int(
             np.clip(MAX_BLOCK_VALUES // step_values, 1, min(MAX_BLOCK_STEPS, self.n_steps.min()))
         )
@@ -99,10 +102,10 @@ class BatchedEngine:
     @torch.no_grad()
     def _dev_logits(self) -> Tensor:
         if not self.dev_inputs.shape[1]:
-            return torch.zeros(len(self.weights), 0, self.job.shape.n_outputs)
+            return torch.zeros(len(self.weights), 0, self.job.architecture.n_outputs)
         self.module.eval()
         chunks = self.dev_inputs.split(
-            self.job.shape.rows_per_chunk(2**26 // len(self.weights)), dim=1
+            self.job.architecture.rows_per_chunk(2**26 // len(self.weights)), dim=1
         )
         return torch.cat([self._forward(chunk) for chunk in chunks], dim=1)
 
@@ -224,18 +227,18 @@ class _BatchedOptimizer:
 
     def __init__(self, job: Job, state: State) -> None:
         self.config = job.config
-        spans = job.shape.trained()
+        spans = job.architecture.trained()
         sizes = [span.stop - span.start for span in spans.values()]
         self.weights = state.weights[:, : sum(sizes)]
         self.first, self.second = state.moments[..., : sum(sizes)]
         self.move = self.weights.new_empty(self.weights.shape)
         self.gradient = torch.zeros_like(state.weights)
-        views = job.shape.module_tensors(self.gradient)
-        self.gradient_views = [views[job.shape.module_path(name)] for name in spans]
+        views = job.architecture.module_tensors(self.gradient)
+        self.gradient_views = [views[job.architecture.module_path(name)] for name in spans]
         per_parameter = np.array([job.update_settings(name) for name in spans], np.float32)
         per_weight = torch.from_numpy(per_parameter.T.repeat(sizes, axis=1))
         self.lr_factor, self.decay, self.l1, _ = per_weight.to(state.weights.device)
-        self.shape = job.shape
+        self.shape = job.architecture
         self.orthogonalized = [
             name for name in spans if job.update_settings(name).is_orthogonalized
         ]

@@ -10,9 +10,9 @@ from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder, fit_encoder
 from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, subsample
-from mlpcls.model.classifier import Classifier
-from mlpcls.training import presets
-from mlpcls.training.presets import Preprocessing
+from mlpcls.planning import presets
+from mlpcls.planning.presets import Preprocessing
+from mlpcls.prediction.classifier import Classifier
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.data.splits import subsample
-from mlpcls.training.ensemble.members import RecipeResult
+from mlpcls.ensemble.members import RecipeResult
 
 N_ROUNDS = 20  # so shares are multiples of 0.05
 MAX_VALUES = 200_000  # of each recipe's predictions, to choose on

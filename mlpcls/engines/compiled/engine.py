@@ -13,17 +13,17 @@ import torch
 
 from mlpcls.background import result_of
 from mlpcls.cores import thread_pool
+from mlpcls.engines.compiled import jit, kernel, passes
+from mlpcls.engines.compiled.derivatives import ACTIVATIONS
+from mlpcls.engines.compiled.matmul import MIN_WIDTH
+from mlpcls.engines.compiled.optimizers import OPTIMIZERS, Optimizer
+from mlpcls.engines.epochs import Epoch, padded
+from mlpcls.ensemble.state import State
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.torch_state import torch_threads
-from mlpcls.training.engines.compiled import jit, kernel, passes
-from mlpcls.training.engines.compiled.derivatives import ACTIVATIONS
-from mlpcls.training.engines.compiled.matmul import MIN_WIDTH
-from mlpcls.training.engines.compiled.optimizers import OPTIMIZERS, Optimizer
-from mlpcls.training.engines.epochs import Epoch, padded
 from mlpcls.training.job import Job
 from mlpcls.training.optimizers import EPSILON
-from mlpcls.training.state import State
 
 MAX_MICRO_BATCH = 256
 MAX_SHARDS = 8
@@ -54,9 +54,12 @@ class CompiledEngine:
         self.task = _task(job, state, self.n_shards, micro_batch_size)
         n_groups = min(job.n_threads, len(job.members))
         n_workers = min(job.n_threads, n_groups * self.n_shards)
-        self.shards = [_floats(self.n_shards, job.shape.n_parameters) for _ in range(n_groups)]
+        self.shards = [
+            _floats(self.n_shards, job.architecture.n_parameters) for _ in range(n_groups)
+        ]
         self.scratches = [
-            _scratch(job.shape, max(micro_batch_size, kernel.DEV_BATCH)) for _ in range(n_workers)
+            _scratch(job.architecture, max(micro_batch_size, kernel.DEV_BATCH))
+            for _ in range(n_workers)
         ]
         self.epochs_are_short = False
 
@@ -126,7 +129,7 @@ def _shards_and_micro_batch_size(job: Job) -> tuple[int, int]:
     batch = job.batch_size
     # Each shard costs a pass over the parameters, so it needs enough rows to be worth that.
     by_rows = max(2, batch // 128) if batch >= 64 else 1
-    by_work = max(1, int(batch * job.shape.flops_per_row / MIN_SHARD_FLOPS))
+    by_work = max(1, int(batch * job.architecture.flops_per_row / MIN_SHARD_FLOPS))
     n_shards = 2 ** int(math.log2(min(MAX_SHARDS, by_rows, by_work)))
     n_micro_batches = n_shards * math.ceil(batch / n_shards / MAX_MICRO_BATCH)
     return n_shards, MIN_WIDTH * math.ceil(batch / n_micro_batches / MIN_WIDTH)
@@ -136,7 +139,7 @@ def _task(job: Job, state: State, n_shards: int, micro_batch_size: int) -> kerne
     dev_rows = padded([member.dev_rows for member in job.members])
     n_members, n_dev_rows = dev_rows.shape
     return kernel.Task(
-        net=_network(job.shape),
+        net=_network(job.architecture),
         optimizer=_optimizer(job),
         inputs=_typed(job.inputs, np.float32),
         labels=_typed(job.labels, np.int32),
@@ -150,7 +153,7 @@ def _task(job: Job, state: State, n_shards: int, micro_batch_size: int) -> kerne
         moments=state.moments.numpy(),
         n_train=_typed(job.n_train, np.int64),
         dev_rows=dev_rows,
-        dev_logits=np.zeros((n_members, job.shape.n_outputs, n_dev_rows), np.float32),
+        dev_logits=np.zeros((n_members, job.architecture.n_outputs, n_dev_rows), np.float32),
         totals=np.zeros((n_members * n_shards, PADDED)),
         stop=np.zeros(PADDED, np.int64),
     )
@@ -163,7 +166,7 @@ def _network(shape: Architecture) -> passes.Network:
         )
     starts = {name: span.start for name, span in shape.spans().items()}
     layers = range(len(shape.hidden) + 1)
-    texts = [(run.start, run.stop - run.start, tokens.start) for run, tokens in shape.text_places()]
+    texts = [(run.start, run.stop - run.start, tokens.start) for run, tokens in shape.text_slices()]
     embedded = (
         "frequency",
         "phase",
@@ -185,7 +188,7 @@ def _network(shape: Architecture) -> passes.Network:
         texts=np.array(texts, np.int64).reshape(-1, 3),
         n_numbers=shape.n_numbers,
         n_embedded=shape.n_embedded,
-        n_frequencies=shape.n_waves,
+        n_frequencies=shape.n_frequencies,
         n_bins=shape.n_steps,
         n_tokens=shape.n_tokens,
         d_text=shape.d_text,
@@ -194,7 +197,7 @@ def _network(shape: Architecture) -> passes.Network:
 
 
 def _optimizer(job: Job) -> Optimizer:
-    spans, sizes = job.shape.trained(), job.shape.parameters()
+    spans, sizes = job.architecture.trained(), job.architecture.parameters()
     return Optimizer(
         kind=OPTIMIZERS.index(job.config.optimizer),
         beta1=float(job.config.momentum),
@@ -213,7 +216,7 @@ def _scratch(shape: Architecture, n_rows: int) -> passes.Scratch:
         a=_floats(n_units * n_rows),
         slopes=_floats(n_units * n_rows),
         d=_floats(n_units * n_rows),
-        cosines=_floats(shape.n_embedded * shape.n_waves * n_rows),
+        cosines=_floats(shape.n_embedded * shape.n_frequencies * n_rows),
         text_factors=_floats(len(shape.texts) * n_rows),
         per_row=_floats(5 * n_rows),
         labels=np.empty(n_rows, np.int32),

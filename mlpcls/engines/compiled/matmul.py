@@ -12,8 +12,8 @@ from llvmlite import binding, ir
 from numba import types
 from numpy import ndarray
 
-from mlpcls.training.engines.compiled.fastmath import ZERO
-from mlpcls.training.engines.compiled.jit import (
+from mlpcls.engines.compiled.fastmath import ZERO
+from mlpcls.engines.compiled.jit import (
     Matrix,
     MatrixOrTranspose,
     Vector,

@@ -11,15 +11,15 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.cores import usable_cores
+from mlpcls.engines.epochs import Epochs, engine_epochs, plain_epochs
+from mlpcls.ensemble.state import State, histories, initial_state
 from mlpcls.errors import TrainingError
 from mlpcls.metrics import History
-from mlpcls.model.classifier import Classifier, Part
-from mlpcls.training.devices import compiler_problem
-from mlpcls.training.encoded_dataset import EncodedDataset
-from mlpcls.training.engines.epochs import Epochs, engine_epochs, plain_epochs
-from mlpcls.training.experiment import Experiment, snapshot_epochs
+from mlpcls.planning.devices import compiler_problem
+from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.experiment import Experiment, snapshot_epochs
+from mlpcls.prediction.classifier import Classifier, Ensemble
 from mlpcls.training.job import Job, Member
-from mlpcls.training.state import State, histories, initial_state
 
 N_SNAPSHOTS = 40
 MIN_GAIN = 0.01  # an epoch that takes a smaller share off the dev loss has reached a plateau
@@ -95,7 +95,7 @@ def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: 
     ]
     return Job(
         recipes[0].config,
-        recipes[0].shape,
+        recipes[0].architecture,
         members,
         encoded.inputs,
         encoded.labels,
@@ -111,7 +111,7 @@ def train_members(
     job: Job, state: State, after_epoch: Callable[[State], None] = lambda state: None
 ) -> State:
     started = time.perf_counter() - state.seconds
-    wanted_snapshots = snapshot_epochs(job.config.epochs, job.shape, N_SNAPSHOTS)
+    wanted_snapshots = snapshot_epochs(job.config.epochs, job.architecture, N_SNAPSHOTS)
     _shorten_at_plateau(job, state)
     with (
         contextlib.closing(_epochs(job, state)) as epochs,
@@ -136,11 +136,11 @@ def _epochs(job: Job, state: State) -> Epochs:
             raise TrainingError(
                 f"{problem} Use --set engine=autograd, which trains the same network more slowly."
             )
-        from mlpcls.training.engines.compiled.engine import CompiledEngine
+        from mlpcls.engines.compiled.engine import CompiledEngine
 
         return engine_epochs(job, state, CompiledEngine)
-    if job.config.device != "cpu" and not job.shape.name and not job.functions.names:
-        from mlpcls.training.engines.batched import BatchedEngine
+    if job.config.device != "cpu" and not job.architecture.name and not job.functions.names:
+        from mlpcls.engines.batched import BatchedEngine
 
         return engine_epochs(job, state, BatchedEngine)
     return plain_epochs(job, state)
@@ -189,7 +189,7 @@ def recipe_result(
     members = state.members[own]
     weights = state.best_weights[own].cpu().numpy().copy()
     with np.errstate(all="ignore"):  # a diverged network overflows
-        part = Part(experiment.recipes[state.recipe].shape, weights)
+        part = Ensemble(experiment.recipes[state.recipe].architecture, weights)
         held_out = at_best = encoded.log_probabilities(
             Classifier([part], encoded.encoder, encoded.classes), "dev"
         )

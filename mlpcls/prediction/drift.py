@@ -14,7 +14,7 @@ from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Text
 from mlpcls.messages import brief, count, shorten
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction.classifier import Classifier
 
 MIN_ROWS = 5  # below which only extreme values and unknown categories are noted
 MAX_NAMED = 20  # columns

@@ -19,8 +19,8 @@ from mlpcls.data.reading.parsing import as_text
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count
-from mlpcls.model import drift
-from mlpcls.model.classifier import Classifier
+from mlpcls.prediction import drift
+from mlpcls.prediction.classifier import Classifier
 
 CHUNK_VALUES = 1_000_000  # probabilities held at a time
 
