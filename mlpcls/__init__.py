@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mlpcls.estimator import MLPClassifier
     from mlpcls.teaching.by_hand import ByHand
     from mlpcls.teaching.gradient_check import check_gradients
+    from mlpcls.training.runner import Runner
 
 __version__ = "0.3.0"
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "InputError",
     "MLPClassifier",
     "Run",
+    "Runner",
     "TrainingError",
     "check_gradients",
     "load",
@@ -26,6 +28,7 @@ _HOMES = {
     "train": "api",
     "load": "api",
     "Run": "api",
+    "Runner": "training.runner",
     "MLPClassifier": "estimator",
     "ByHand": "teaching.by_hand",
     "check_gradients": "teaching.gradient_check",

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from mlpcls.background import SameProcess
-from mlpcls.commands.train import DRAWING_SECONDS
+from mlpcls.commands.training_setup import DRAWING_SECONDS
 from mlpcls.config import loading
 from mlpcls.config.schema import Config
 from mlpcls.data import arrays
@@ -23,8 +23,8 @@ from mlpcls.data.load import load_file, start_loading
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, printable
-from mlpcls.model.custom import Builder, OwnFunctions, import_builder
-from mlpcls.prediction.classifier import Classifier
+from mlpcls.model.custom.loading import Builder, OwnFunctions, import_builder
+from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.progress import notes
 from mlpcls.report import render, tables
 from mlpcls.report.plots.figure_data import FigureData
@@ -205,9 +205,8 @@ def _train_on_frame(
     if label_type := {pl.Boolean: "b", pl.Float64: "f", pl.String: "O"}.get(
         type(frame[data.target].dtype)
     ):
-        dataclasses.replace(Classifier.load(folder / folders.MODEL), label_type=label_type).save(
-            folder / folders.MODEL
-        )
+        path = folder / folders.MODEL
+        save_classifier(dataclasses.replace(load_classifier(path), label_type=label_type), path)
     return folder
 
 

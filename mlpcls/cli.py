@@ -207,7 +207,7 @@ def plot(
 ) -> None:
     """Draw a run's figures and report again, without training."""
     from mlpcls.background import SameProcess
-    from mlpcls.model.custom import import_builder
+    from mlpcls.model.custom.loading import import_builder
     from mlpcls.report.render import draw_run
     from mlpcls.runs import folders
 

@@ -14,7 +14,7 @@ from mlpcls.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT_VERSION = 3  # of the model file and the run folder. Raising it takes a migration: see docs/architecture.md.
+FORMAT_VERSION = 4  # of the model file and the run folder. Raising it takes a migration: see docs/architecture.md.
 RETRY_SECONDS = (0.05, 0.2, 1.0)
 
 # A cell that already starts with ' gets one more, so that the reader can always take exactly one off.

@@ -1,12 +1,10 @@
-"""Our safetensors files: arrays, with their kind, the format version and JSON details in the metadata."""
+"""Our safetensors files: arrays, with their kind, the format version and JSON details."""
 
 import contextlib
 import json
-import math
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -15,24 +13,24 @@ import safetensors.numpy
 from mlpcls import files
 from mlpcls.errors import InputError
 
-LARGEST_WEIGHT = 1e30  # in a model file from before checksums, where only this shows damage
+Arrays = dict[str, np.ndarray]
 
 
 def save(
     path: Path, kind: str, arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]
 ) -> None:
     record = {"kind": kind, "format_version": files.FORMAT_VERSION, **details}
-    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     record["checksum"] = _checksum(contiguous, record)
-    # One entry, because safetensors writes several in a random order, and equal runs should give equal files.
-    files.write_bytes(
-        path, safetensors.numpy.save(contiguous, {"mlpcls": json.dumps(record, ensure_ascii=False)})
-    )
+    # One entry, since safetensors writes several in a random order, and equal runs should give
+    # equal files.
+    metadata = {"mlpcls": json.dumps(record, ensure_ascii=False)}
+    files.write_bytes(path, safetensors.numpy.save(contiguous, metadata))
 
 
 @contextlib.contextmanager
-def loading(path: Path, kind: str) -> Iterator[tuple[dict[str, np.ndarray], dict[str, Any]]]:
-    """The arrays and details. A missing or misshapen part, met inside the block, is reported as damage."""
+def loading(path: Path, kind: str) -> Iterator[tuple[Arrays, dict[str, Any]]]:
+    """Yields the arrays and the details. What the block finds missing in them counts as damage."""
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     try:
@@ -41,15 +39,12 @@ def loading(path: Path, kind: str) -> Iterator[tuple[dict[str, np.ndarray], dict
             if details.get("kind") != kind:
                 raise InputError(f"{path}: this is not a {kind} file from mlpcls.")
             files.require_known_version(details["format_version"], path)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (not a dict)
-        if "checksum" in details:
-            if details.pop("checksum") != _checksum(arrays, details):
-                raise ValueError("its checksum is wrong")
-        elif kind == "model" and not all(
-            np.abs(array).max(initial=0) < LARGEST_WEIGHT for array in arrays.values()
-        ):
-            raise ValueError("its weights are not ordinary numbers")
-        yield arrays, _from_format_1(details) if kind == "model" else details
+            names = file.keys()
+            arrays = {name: file.get_tensor(name) for name in names}
+        unchecked = {key: value for key, value in details.items() if key != "checksum"}
+        if "checksum" in details and details["checksum"] != _checksum(arrays, unchecked):
+            raise ValueError("its checksum is wrong")
+        yield arrays, details
     except InputError:
         raise
     except (
@@ -64,40 +59,33 @@ def loading(path: Path, kind: str) -> Iterator[tuple[dict[str, np.ndarray], dict
         ) from None
 
 
+def stack_weights(networks: Sequence[Arrays], prefix: str = "") -> Arrays:
+    """Several networks' weights as one array for each parameter, with `prefix` before its name."""
+    return {
+        prefix + name: np.stack([weights[name] for weights in networks]) for name in networks[0]
+    }
+
+
+def unstack_weights(arrays: Arrays, prefix: str = "") -> list[Arrays]:
+    """The inverse of `stack_weights`. Arrays whose names lack the prefix are passed over."""
+    stacked = under_prefix(arrays, prefix)
+    n_networks = min(map(len, stacked.values()))
+    return [
+        {name: array[index, ...] for name, array in stacked.items()} for index in range(n_networks)
+    ]
+
+
+def under_prefix(arrays: Arrays, prefix: str) -> Arrays:
+    """The arrays whose names start with `prefix`, by the rest of their names."""
+    return {
+        name.removeprefix(prefix): array
+        for name, array in arrays.items()
+        if name.startswith(prefix)
+    }
+
+
 def _checksum(arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> int:
     checksum = zlib.crc32(json.dumps(details).encode())
     for name in sorted(arrays):
         checksum = zlib.crc32(arrays[name].tobytes(), checksum)
     return checksum
-
-
-def _from_format_1(details: dict[str, Any]) -> dict[str, Any]:
-    """A model's details as they are stored today. One that was saved again in format 2 still lacks its quantiles."""
-    if details["format_version"] == 1:
-        details = details | {
-            "parts": [{**details, "share": 1.0, "name": "base"}],
-            "temperature": 1.0,
-        }
-    for number in details["preprocessing"]["numbers"]:
-        number["format"].setdefault("version", 1)
-        number["quantiles"] = number.get("quantiles") or _estimated_quantiles(number)
-    return details
-
-
-def _estimated_quantiles(number: dict[str, Any]) -> list[float]:
-    """From the scaling, if there is any. The minimum and maximum are unknown, and so infinite."""
-    levels = np.linspace(0.05, 0.95, 19)
-    if number["knots"]:
-        inner = np.interp(
-            number["ranks"][0] + levels * np.ptp(number["ranks"]), number["ranks"], number["knots"]
-        )
-    elif (number["center"], number["spread"]) == (0, 1):
-        return []
-    else:
-        deviation = number["spread"] / (
-            1.349 if number["squeezes"] else 1
-        )  # from the interquartile range
-        inner = np.array(
-            [NormalDist(number["center"], deviation).inv_cdf(level) for level in levels]
-        )
-    return [-math.inf, *inner.tolist(), math.inf]

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import torch
 from hypothesis import strategies as st
+from mlpcls.engines.epochs import engine_epochs, plain_epochs
 
 from mlpcls.config.schema import Config
 from mlpcls.data.text import TextSize
 from mlpcls.engines.batched import BatchedEngine
 from mlpcls.engines.compiled.engine import CompiledEngine
-from mlpcls.engines.epochs import engine_epochs, plain_epochs
 from mlpcls.engines.numpy_forward import ACTIVATIONS
 from mlpcls.ensemble.state import initial_state
 from mlpcls.model.architecture import Architecture

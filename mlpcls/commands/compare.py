@@ -16,7 +16,7 @@ from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.config.loading import as_typed
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count, shorten
-from mlpcls.model.custom import CustomArchitecture
+from mlpcls.model.custom.architecture import CustomArchitecture
 from mlpcls.prediction.inference import predict_labelled
 from mlpcls.report import render, tables, terminal
 from mlpcls.report.plots.figure_data import FigureData
@@ -103,7 +103,7 @@ def _settings(run: FigureData) -> dict[str, str]:
     config = run.config.to_dict()
     settings = {f"dataset.{key}": value for key, value in config.pop("dataset").items()} | config
     typed = {key: as_typed(value) for key, value in settings.items() if key != "name"}
-    if isinstance(shape := run.classifier.ensembles[0].architecture, CustomArchitecture):
+    if isinstance(shape := run.classifier.architecture, CustomArchitecture):
         typed = {
             "parameters": f"{shape.n_parameters:,}",
             "--model": shape.describe(),
@@ -125,7 +125,7 @@ def _score_table(
     """On the rows that no run trained on. With a sentence on each run against the first."""
     predicted, trained = {}, []
     for name, run in runs.items():
-        request = ModelRequest(run.folder, module if run.classifier.is_own else None)
+        request = ModelRequest(run.folder, module if run.classifier.needs_users_code else None)
         classifier = load_model(request)
         predicted[name] = predict_labelled(classifier, table, request.reading_for(table))
         trained.append(stored_splits.trained_rows(run.folder, classifier, predicted[name]))

@@ -42,7 +42,7 @@ def export(request: ModelRequest, out: Path) -> None:
 def _script(classifier: Classifier, folder: Path, data_file: Path) -> bytes:
     """Also writes the file that the script reads."""
     _require_one_plain_network(classifier)
-    if classifier.is_own or folders.read_record(folder).get("own_functions"):
+    if classifier.needs_users_code or folders.read_record(folder).get("own_functions"):
         raise InputError(
             "This run used your own code, which a run doesn't store, so the script can't repeat it. Export the weights "
             "with --out model.pt, or export a run of mlpcls's own network and put your code into that script."
@@ -58,12 +58,11 @@ def _script(classifier: Classifier, folder: Path, data_file: Path) -> bytes:
 
 
 def _require_one_plain_network(classifier: Classifier) -> None:
-    if (n_members := sum(len(part.weights) for part in classifier.ensembles)) > 1:
+    if (n_members := sum(len(part.members) for part in classifier.ensembles)) > 1:
         raise InputError(
             f"This run is an ensemble of {n_members} networks, and not one nn.Module. {INSTEAD}"
         )
-    shape = classifier.ensembles[0].architecture
-    if any(shape.module_path(name).startswith("embedding.") for name in shape.parameters()):
+    if classifier.architecture.embedding_shapes():
         raise InputError(
             f"This network learns an embedding of its inputs, which nn.Sequential can't hold. {INSTEAD}"
         )

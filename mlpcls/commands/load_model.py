@@ -14,9 +14,10 @@ from mlpcls.config import loading
 from mlpcls.config.schema import CostSettings, ReadOptions
 from mlpcls.errors import InputError
 from mlpcls.messages import count
-from mlpcls.model.custom import import_builder
+from mlpcls.model.custom.loading import import_builder
 from mlpcls.prediction.classifier import Classifier, per_class
 from mlpcls.prediction.inference import Predicted
+from mlpcls.prediction.model_file import load_classifier
 from mlpcls.report.tables import CLASS_WEIGHT_NOTE, costs_setting
 from mlpcls.runs import folders
 from mlpcls.runs.records import read_rows, read_summary
@@ -87,7 +88,7 @@ class ModelRequest:
 
 def load_model(request: ModelRequest) -> Classifier:
     run = request.run
-    classifier = Classifier.load(folders.model_path(run), import_builder(request.module))
+    classifier = load_classifier(folders.model_path(run), import_builder(request.module))
     folder = run if run.is_dir() else run.parent
     if (folder / folders.RECORD).exists() and not (folder / folders.METRICS).exists():
         log.warning(

@@ -9,7 +9,7 @@ from mlpcls.config.loading import Request
 from mlpcls.data.load import start_loading
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count
-from mlpcls.model.custom import import_builder
+from mlpcls.model.custom.loading import import_builder
 from mlpcls.planning.encoded_dataset import encode_dataset
 from mlpcls.planning.experiment import Experiment, build_experiment
 from mlpcls.report.terminal import say
@@ -44,7 +44,7 @@ def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> N
     )
     _show("Start", step.start)
     _show("Forward", step.forward)
-    of = "a layer's output" if module else "a pre-activation z"
+    of = "a pre-activation z" if step.has_layer_formulas else "a layer's output"
     _show(
         f"Backward. A δ is the gradient of L for {of}, and a name with d that for a parameter.",
         step.backward,
@@ -54,14 +54,14 @@ def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> N
 
 def _require_small(experiment: Experiment, as_json: bool) -> None:
     shape = experiment.architecture
-    widest = max(n for size in shape.parameters().values() for n in size)
+    widest = max(n for size in shape.parameter_shapes().values() for n in size)
     fits_json = shape.n_parameters <= MAX_JSON_PARAMETERS
     fits_text = shape.n_parameters <= MAX_PRINTED_PARAMETERS and widest <= MAX_PRINTED_UNITS
     if fits_json if as_json else fits_text:
         return
     advice = (
         "Give the module smaller layers"
-        if shape.name
+        if "hidden_size" in experiment.ignored_keys
         else "Add --set preset=textbook --set hidden_size=2"
     )
     raise InputError(

@@ -23,9 +23,9 @@ from mlpcls.diagnostics.baselines import (
     n_tree_fits,
 )
 from mlpcls.diagnostics.findings import DevEvidence, Evidence, Finding, diagnose, diverged
-from mlpcls.ensemble.fit import FitResult, combine
-from mlpcls.ensemble.members import recipe_result
-from mlpcls.ensemble.state import State
+from mlpcls.ensemble.fit_result import FitResult, combine
+from mlpcls.ensemble.members import RecipeTraining
+from mlpcls.ensemble.recipe_result import recipe_result
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import Experiment
 
@@ -97,13 +97,13 @@ def _answer(future: Future[Answer], consequence: str) -> Answer | None:
 
 
 def final_findings(
-    state: State, history: metrics.History, checks: BackgroundChecks
+    training: RecipeTraining, history: metrics.History, checks: BackgroundChecks
 ) -> list[Finding]:
     """Of one network's last weights, not its best ones, since those are what the playground shows."""
     experiment, encoded = checks.experiment, checks.encoded
-    ends = np.stack([state.snapshots[0], state.weights[0].cpu().numpy()])
-    result = recipe_result(state, experiment, encoded, 0)
-    present = dataclasses.replace(result, weights=ends[1:], history=history, snapshots=ends)
+    ends = [training.snapshots[0], training.trainer.weights(0)]
+    result = recipe_result(training, encoded)
+    present = dataclasses.replace(result, members=ends[1:], history=history, snapshots=ends)
     fitted = combine(experiment, encoded, [present])
     return training_findings(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
 
@@ -124,8 +124,8 @@ def training_findings(
     evidence = Evidence(
         config=fitted.recipe.config,
         classes=encoded.classes,
-        is_own=fitted.classifier.is_own,
-        module_problems=getattr(fitted.recipe.architecture, "problems", ()),
+        ignored_keys=fitted.experiment.ignored_keys,
+        module_problems=fitted.recipe.architecture.problems,
         is_portfolio=is_portfolio,
         history=fitted.main_result.history,
         chance_loss=float(-shares @ np.log(shares)),

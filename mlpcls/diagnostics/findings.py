@@ -12,7 +12,7 @@ from mlpcls.config.loading import as_setting
 from mlpcls.config.schema import Config
 from mlpcls.messages import count, shell_word
 from mlpcls.metrics import History
-from mlpcls.planning.presets import DECOUPLED
+from mlpcls.training.update_settings import DECOUPLED
 
 if TYPE_CHECKING:  # the second process makes Findings too, and must not load PyTorch for that
     from mlpcls.diagnostics.layer_statistics import Layer
@@ -61,7 +61,9 @@ class DevEvidence:
 class Evidence:
     config: Config
     classes: list[str]
-    is_own: bool
+    ignored_keys: frozenset[
+        str
+    ]  # which have no effect, since the user's own code takes their place
     is_portfolio: bool  # then the config, the history and the layers are only those of one recipe
     history: History
     chance_loss: float  # of a model that knows only the classes' sizes
@@ -70,6 +72,10 @@ class Evidence:
     layers: "list[Layer]"
     dev: DevEvidence | None
     module_problems: tuple[str, ...] = ()  # found in a user's module before training
+
+    def can_set(self, key: str) -> bool:
+        """Whether this config key has any effect on the run."""
+        return key not in self.ignored_keys
 
     @property
     def underfits(self) -> bool:
@@ -116,7 +122,7 @@ def diverged(e: Evidence) -> Finding:
         growth = f", and grew to {peak:.2g}" if peak > 2 * sizes[0] else ""
         text += f" The largest layer's gradient was {sizes[0]:.2g} at the start{growth}."
     overshoot = "Each step overshoots, and so makes the next one larger."
-    if e.is_own:
+    if not e.can_set("init"):
         overshoot += " If a smaller lr doesn't help, check the module's initial weights and any hand-written backward."
     overshoot = " ".join(e.module_problems) or overshoot
     lr = min(e.config.lr / 10, _usual_lr(e.config) / 2)
@@ -133,7 +139,7 @@ def _symmetric(e: Evidence) -> Finding | None:
                 f"In hidden layer {number}, {round(layer.copied * layer.width)} of {layer.width} units are copies of "
                 "one another. Units that start equal get equal gradients, so they never come to differ."
             )
-            if e.is_own:
+            if not e.can_set("init"):
                 return Finding(
                     "symmetric", f"{text} Give the module's weights random initial values.", {}
                 )
@@ -144,7 +150,7 @@ def _symmetric(e: Evidence) -> Finding | None:
 
 def _dead(e: Evidence) -> Finding | None:
     config = e.config
-    if not e.layers or not (e.is_own or config.activation == "relu"):
+    if not e.layers or not (not e.can_set("activation") or config.activation == "relu"):
         return None
     number, layer = max(enumerate(e.layers, start=1), key=lambda each: each[1].dead)
     if not (layer.dead >= 0.8 or (layer.dead > 0.5 and e.underfits)):
@@ -153,14 +159,14 @@ def _dead(e: Evidence) -> Finding | None:
         f"In hidden layer {number}, {round(layer.dead * layer.width)} of {layer.width} ReLU units output 0 for "
         "every training row, so no gradient reaches them."
     )
-    if not e.is_own and (config.bias_init or 0) < 0:
+    if e.can_set("bias_init") and (config.bias_init or 0) < 0:
         return Finding("dead", f"{text} Negative biases can cause that.", {"bias_init": 0})
     if config.lr > _usual_lr(config):
         return Finding(
             "dead", f"{text} A high learning rate can cause that.", {"lr": _usual_lr(config) / 4}
         )
     text += " A leaky ReLU keeps a small slope below 0."
-    if e.is_own:
+    if not e.can_set("activation"):
         return Finding("dead", f"{text} Check the module's initial biases too.", {})
     return Finding("dead", text, _changed(config, activation="leaky_relu", init="he"))
 
@@ -180,7 +186,7 @@ def _vanishing(e: Evidence) -> Finding | None:
         f"At the start, the first layer's gradient was {float(f'{last / first:.2g}'):,.0f} times smaller than the last "
         f"layer's ({first:.1e} against {last:.1e}). Its weights hardly changed in {count(len(e.history), 'epoch')}."
     )
-    if e.is_own:
+    if not e.can_set("activation"):
         return Finding(
             "vanishing", f"{text} Try tanh or ReLU, larger initial weights, or batch norm.", {}
         )
@@ -326,7 +332,7 @@ def _n_late_epochs(e: Evidence) -> int:
 def _with_other_repairs(e: Evidence, finding: Finding) -> Finding:
     """Advice on one fault does no good while another remains, and a higher rate can even make that one worse."""
     if (
-        e.is_own
+        not e.can_set("hidden_size")
         or e.config.preset != "textbook"
         or not finding.changes
         or finding.code == "imbalance"
@@ -352,7 +358,7 @@ def _why_it_underfits(e: Evidence) -> Advice:
 
 
 def _fault_in_config(e: Evidence) -> Advice | None:
-    in_the_network = _weak_module(e) if e.is_own else _weak_network(e.config)
+    in_the_network = _weak_module(e) if not e.can_set("hidden_size") else _weak_network(e.config)
     return (
         in_the_network or _strong_regularisation(e.config) or _unscaled_inputs(e) or _large_init(e)
     )
@@ -415,7 +421,9 @@ def _unscaled_inputs(e: Evidence) -> Advice | None:
 
 def _large_init(e: Evidence) -> Advice | None:
     config = e.config
-    is_deep_and_normal = not e.is_own and config.init == "normal" and len(config.hidden_size) > 1
+    is_deep_and_normal = (
+        e.can_set("init") and config.init == "normal" and len(config.hidden_size) > 1
+    )
     if not is_deep_and_normal or config.init_std**2 * max(config.hidden_size) <= 4:
         return None
     cause = "Initial weights this large multiply the signal in every layer, forwards and backwards."
@@ -429,7 +437,7 @@ def _constant_units(e: Evidence) -> Advice | None:
     if number is None:
         return None
     cause = f"Most units of hidden layer {number} give nearly the same output for every row."
-    if e.is_own:
+    if not e.can_set("init"):
         return f"{cause} Check the module's initial weights and biases.", {}
     changes = (
         {"bias_init": 0}
@@ -452,7 +460,7 @@ def _linear_units(e: Evidence) -> Advice:
         )
         return cause, _faster(e)
     cause = f"Units that are clearly nonlinear over the training rows: {n_nonlinear:,} of {len(r_squared):,}."
-    if e.is_own or min(layer.width for layer in e.layers) >= 16:
+    if not e.can_set("hidden_size") or min(layer.width for layer in e.layers) >= 16:
         return f"{cause} More training may put them to use.", _faster(e)
     wider = [max(layer.width, 100 if len(e.layers) == 1 else 32) for layer in e.layers]
     return f"{cause} A wider network has more of them.", {"hidden_size": wider}
@@ -462,7 +470,7 @@ def _faster(e: Evidence) -> dict[str, Any]:
     """Steps that are at least twice as large, or else more of them."""
     config = e.config
     lr = _usual_lr(config)
-    if config.optimizer == "sgd" and config.activation == "sigmoid" and not e.is_own:
+    if config.optimizer == "sgd" and config.activation == "sigmoid" and e.can_set("activation"):
         lr *= 10  # its slope is a quarter of tanh's
     changes: dict[str, Any] = {"lr": lr} if lr >= 2 * config.lr else {}
     if config.optimizer == "sgd" and config.momentum <= 0.8:

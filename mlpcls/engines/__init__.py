@@ -1,1 +1,1 @@
-"""Faster equivalents of the Runner's loop, which train all members at once: compiled for a CPU, batched for a GPU."""
+"""Faster equivalents of the module and the Runner, which stand in for them where they agree."""

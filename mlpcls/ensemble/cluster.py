@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from mlpcls.config.schema import Config
 from mlpcls.errors import InputError
 from mlpcls.messages import shell_word
-from mlpcls.model.custom import Builder
-from mlpcls.planning.devices import place
+from mlpcls.model.custom.loading import Builder
 from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.engine_choice import choose_device_and_engine
 from mlpcls.planning.experiment import Experiment, build_experiment
 
 CONNECT_SECONDS = 5
@@ -142,7 +142,7 @@ def _on_own_device(experiment: Experiment, n_runs: int) -> Experiment:
     if experiment.asked is None:
         return experiment
     wishes = {"device": experiment.asked.device, "engine": experiment.asked.engine}
-    device, _ = place(
+    device, _ = choose_device_and_engine(
         experiment.config.model_copy(update=wishes),
         experiment.architecture,
         experiment.n_train,

@@ -1,86 +1,87 @@
-"""The one way to train: each recipe's members are trained, and then the recipes are calibrated and averaged."""
+"""The one way to train: each recipe's members are trained, and the recipes become a classifier."""
 
 import contextlib
-import dataclasses
-import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from mlpcls.ensemble import selection
 from mlpcls.ensemble.cluster import run_tasks
-from mlpcls.ensemble.members import RecipeResult, train_recipe
-from mlpcls.ensemble.state import State
+from mlpcls.ensemble.fit_result import FitResult, combine
+from mlpcls.ensemble.members import RecipeTraining, initial_state, make_job
+from mlpcls.ensemble.recipe_result import RecipeResult, recipe_result
+from mlpcls.ensemble.state import RecipeState
 from mlpcls.ensemble.time_budget import OutOfTime, TimeBudget
-from mlpcls.errors import TrainingError
 from mlpcls.planning.encoded_dataset import EncodedDataset
-from mlpcls.planning.experiment import Experiment, Recipe
-from mlpcls.prediction.classifier import Classifier, Ensemble
+from mlpcls.planning.experiment import Experiment
 
-
-@dataclass(frozen=True)
-class FitResult:
-    experiment: Experiment  # with the recipes that were reached
-    classifier: Classifier  # its parts are the recipes that have a share, the largest first
-    held_out: (
-        np.ndarray
-    )  # the dev rows' log-probabilities. With folds, no choice in them was made on their own rows.
-    tried: list[
-        dict[str, Any]
-    ]  # for each recipe: its name, reason, share, own dev scores and seconds
-    recipe: Recipe  # the one with the largest share, which `main_result` is of
-    main_result: RecipeResult
-    seconds: float
-
-    def raise_if_diverged(self) -> None:
-        if self.main_result.diverged:
-            raise TrainingError(
-                f"Training diverged in epoch {len(self.main_result.history)}: the loss blew up. "
-                f"Try a lower lr, such as --set lr={min(self.recipe.config.lr / 10, 0.1):g}."
-            )
+AfterEpoch = Callable[[RecipeTraining], None]
 
 
 class FitProgress:
-    """How far a fit has come. This one only remembers; a run's also saves, and starts from what was saved."""
+    """How far a fit has come. This one only remembers. A run's also saves, and can resume."""
 
     def __init__(self) -> None:
         self.finished: dict[int, list[RecipeResult]] = {}  # by recipe, then by experiment
-        self.state: State | None = None  # of the recipe in training
+        self.saved_state: RecipeState | None = None  # of the recipe that was interrupted
 
     def waiting(self, experiment: Experiment) -> list[int]:
+        """The indices of the recipes that are not finished."""
         return [index for index in range(len(experiment.recipes)) if index not in self.finished]
 
-    def after_epoch(self, state: State) -> None:
-        self.state = state
+    def take_saved_state(self, index: int) -> RecipeState | None:
+        """The state that this recipe resumes from, if there is one."""
+        state = self.saved_state
+        if state is None or state.recipe != index:
+            return None
+        self.saved_state = None
+        return state
 
-    def after_recipe(self, index: int, trained: list[RecipeResult]) -> None:
-        self.finished[index] = trained
-        self.state = None
+    def after_epoch(self, training: RecipeTraining) -> None:
+        """Called after each epoch of the recipe in training."""
+
+    def after_recipe(self, index: int, results: list[RecipeResult]) -> None:
+        self.finished[index] = results
 
 
 def fit(
     experiments: Sequence[Experiment],
     encoded: EncodedDataset,
-    after_epoch: Callable[[State], None] = lambda state: None,
+    after_epoch: AfterEpoch | None = None,
     *,
     fit_progress: FitProgress | None = None,
     budget: TimeBudget | None = None,
     cluster: Any = None,
 ) -> list[FitResult]:
-    """Experiments that differ only in seed and learning rate train together. `cluster` is a Dask client."""
+    """Train experiments that differ only in seed and learning rate. `cluster` is a Dask client."""
     fit_progress = fit_progress or FitProgress()
     budget = budget or TimeBudget(experiments[0])
     if cluster is None:
         _train_here(experiments, encoded, fit_progress, budget, after_epoch)
     else:
-        _train_on(cluster, experiments, encoded, fit_progress, budget)
-    reached = list(itertools.takewhile(fit_progress.finished.__contains__, itertools.count()))
-    return [
-        combine(experiment, encoded, [fit_progress.finished[index][place] for index in reached])
-        for place, experiment in enumerate(experiments)
-    ]
+        _train_on_cluster(cluster, experiments, encoded, fit_progress, budget)
+
+    # A cluster may have finished later recipes before earlier ones. Only an unbroken list counts.
+    n_reached = 0
+    while n_reached in fit_progress.finished:
+        n_reached += 1
+    fits = []
+    for run, experiment in enumerate(experiments):
+        results = [fit_progress.finished[index][run] for index in range(n_reached)]
+        fits.append(combine(experiment, encoded, results))
+    return fits
+
+
+def train_recipe(
+    experiments: Sequence[Experiment],
+    encoded: EncodedDataset,
+    index: int,
+    after_epoch: AfterEpoch | None = None,
+    saved_state: RecipeState | None = None,
+) -> list[RecipeResult]:
+    """Train recipe `index` of each experiment, from its start or from a saved state."""
+    job = make_job(experiments, encoded, index)
+    training = RecipeTraining(job, saved_state or initial_state(job, index))
+    training.train(after_epoch)
+    return [recipe_result(training, encoded, run) for run in range(len(experiments))]
 
 
 def _train_here(
@@ -88,32 +89,30 @@ def _train_here(
     encoded: EncodedDataset,
     fit_progress: FitProgress,
     budget: TimeBudget,
-    after_epoch: Callable[[State], None],
+    after_epoch: AfterEpoch | None,
 ) -> None:
-    def watch(state: State) -> None:
-        budget.check(state)
-        fit_progress.after_epoch(state)
-        after_epoch(state)
+    def report_epoch(training: RecipeTraining) -> None:
+        if all(log.is_cancelled for log in training.logs):  # a diverged state isn't worth saving
+            return
+        budget.check(training)
+        fit_progress.after_epoch(training)
+        if after_epoch is not None:
+            after_epoch(training)
 
     for index in fit_progress.waiting(experiments[0]):
-        if index and all(each.diverged for each in fit_progress.finished[0]):
-            return
-        if index and not budget.allows(index, fit_progress.finished):
-            return
-        saved = (
-            fit_progress.state
-            if fit_progress.state and fit_progress.state.recipe == index
-            else None
-        )
+        if index > 0:
+            first_has_diverged = all(result.diverged for result in fit_progress.finished[0])
+            if first_has_diverged or not budget.allows(index, fit_progress.finished):
+                return
+        saved_state = fit_progress.take_saved_state(index)
         try:
-            fit_progress.after_recipe(
-                index, train_recipe(experiments, encoded, index, watch, saved)
-            )
+            results = train_recipe(experiments, encoded, index, report_epoch, saved_state)
         except OutOfTime:
             return
+        fit_progress.after_recipe(index, results)
 
 
-def _train_on(
+def _train_on_cluster(
     cluster: Any,
     experiments: Sequence[Experiment],
     encoded: EncodedDataset,
@@ -123,88 +122,8 @@ def _train_on(
     waiting = fit_progress.waiting(experiments[0])
     tasks = [(experiments, encoded, index) for index in waiting]
     with contextlib.closing(run_tasks(cluster, train_recipe, tasks, shared=[encoded])) as finished:
-        for place, trained in finished:
-            fit_progress.after_recipe(waiting[place], trained)
-            if 0 in fit_progress.finished and not budget.allows(
-                waiting[place] + 1, fit_progress.finished
-            ):
+        for position, results in finished:
+            index = waiting[position]
+            fit_progress.after_recipe(index, results)
+            if 0 in fit_progress.finished and not budget.allows(index + 1, fit_progress.finished):
                 return
-
-
-@np.errstate(all="ignore")  # a diverged network overflows
-def combine(
-    experiment: Experiment, encoded: EncodedDataset, trained: Sequence[RecipeResult]
-) -> FitResult:
-    """The first recipes of an experiment as one classifier. A later recipe that diverged gets no share."""
-    recipes = experiment.recipes[: len(trained)]
-    usable = (
-        [0]
-        if trained[0].diverged
-        else [index for index, each in enumerate(trained) if not each.diverged]
-    )
-    labels, weights = encoded.labels[encoded.rows["dev"]], encoded.weights[encoded.rows["dev"]]
-    dev = selection.DevRows(
-        labels, encoded.fold_of_dev_row, weights * experiment.class_weights[labels]
-    )
-    calibrates = experiment.config.calibrate and not trained[0].diverged
-    candidates = [trained[index] for index in usable]
-    blend = selection.choose_blend(candidates, dev, calibrates)
-    shares = dict(zip(usable, blend.shares.tolist(), strict=True))
-    temperatures = dict(zip(usable, blend.temperatures.tolist(), strict=True))
-    kept = sorted((index for index in usable if shares[index]), key=lambda index: -shares[index])
-    parts = [
-        Ensemble(
-            recipes[index].architecture,
-            trained[index].weights,
-            temperatures[index],
-            shares[index],
-            recipes[index].name,
-        )
-        for index in kept
-    ]
-    config = experiment.config.model_copy(update={"recipes": len(trained), "minutes": None})
-    classifier = dataclasses.replace(
-        classifier_of(parts, experiment, encoded), temperature=blend.final_temperature
-    )
-    if dev.folds is None:
-        held_out = encoded.log_probabilities(classifier, "dev")
-    else:
-        held_out = selection.held_out(candidates, dev, calibrates)
-    return FitResult(
-        experiment=dataclasses.replace(experiment, config=config, recipes=recipes),
-        classifier=classifier,
-        held_out=held_out,
-        tried=[
-            _describe(recipe, each, shares.get(index, 0.0), labels, weights)
-            for index, (recipe, each) in enumerate(zip(recipes, trained, strict=True))
-        ],
-        recipe=recipes[kept[0]],
-        main_result=trained[kept[0]],
-        seconds=sum(each.seconds for each in trained),
-    )
-
-
-def classifier_of(
-    parts: list[Ensemble], experiment: Experiment, encoded: EncodedDataset
-) -> Classifier:
-    return Classifier(
-        parts,
-        encoded.encoder,
-        encoded.classes,
-        costs=experiment.costs,
-        class_sizes=encoded.class_sizes,
-    )
-
-
-def _describe(
-    recipe: Recipe, trained: RecipeResult, share: float, labels: np.ndarray, weights: np.ndarray
-) -> dict[str, Any]:
-    is_scored = len(labels) > 0 and not trained.diverged
-    is_right = trained.held_out.argmax(axis=1) == labels
-    return {
-        "name": recipe.name,
-        "reason": recipe.reason,
-        "share": share,
-        "dev_accuracy": float(np.average(is_right, weights=weights)) if is_scored else None,
-        "seconds": round(trained.seconds, 3),
-    }

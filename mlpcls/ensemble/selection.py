@@ -8,7 +8,7 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.data.splits import subsample
-from mlpcls.ensemble.members import RecipeResult
+from mlpcls.ensemble.recipe_result import RecipeResult
 
 N_ROUNDS = 20  # so shares are multiples of 0.05
 MAX_VALUES = 200_000  # of each recipe's predictions, to choose on
@@ -65,7 +65,7 @@ def choose_blend(
         if calibrates and dev.folds is not None and without_fold is None and not predicts_one_class:
             # The mean of several members is right more often than one member, yet less confident. But if nearly
             # all rows get one class, sharpening would only lower a rare class's probabilities, and so its recall.
-            temperatures *= max(SHARPEST, 1 - SHARPER_PER_MEMBER * (len(trained[0].weights) - 1))
+            temperatures *= max(SHARPEST, 1 - SHARPER_PER_MEMBER * (len(trained[0].members) - 1))
         return Blend(temperatures, np.ones(1))
     probabilities = np.exp(metrics.log_softmax(np.stack(predictions) / temperatures[:, None, None]))
     shares = greedy_shares(probabilities, labels, weights)

@@ -4,8 +4,8 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 
-from mlpcls.ensemble.members import RecipeResult
-from mlpcls.ensemble.state import State
+from mlpcls.ensemble.members import RecipeTraining
+from mlpcls.ensemble.recipe_result import RecipeResult
 from mlpcls.errors import InputError
 from mlpcls.planning.experiment import Experiment
 
@@ -46,28 +46,28 @@ class TimeBudget:
         pace = min(trained[0].seconds / self.costs[each] for each, trained in finished.items())
         return self._used() + pace * self.costs[index] <= self.seconds
 
-    def check(self, state: State) -> None:
+    def check(self, training: RecipeTraining) -> None:
         """Called after each epoch. The pace is that of the later half of the epochs so far."""
         if self.seconds == math.inf:
             return
-        ends = self.epoch_ends.setdefault(state.recipe, [])
+        ends = self.epoch_ends.setdefault(training.recipe, [])
         ends.append(time.monotonic())
         n_timed = len(ends) // 2
         timed = ends[-1] - ends[-1 - n_timed]
-        config = self.recipes[state.recipe].config
+        config = self.recipes[training.recipe].config
         may_stop_early = (
             config.patience is not None or config.schedule == "plateau"
-        ) and state.recipe == 0
+        ) and training.recipe == 0
         if timed < TRUSTED_SECONDS or may_stop_early:
             return
-        needed = self._used() + timed / n_timed * (config.epochs - state.epoch)
+        needed = self._used() + timed / n_timed * (config.epochs - training.epoch)
         if needed <= GRACE * self.seconds:
             return
-        if state.recipe > 0:
+        if training.recipe > 0:
             raise OutOfTime
         is_sure = needed > HOPELESS * self.seconds or self._used() > PATIENCE * self.seconds
         if (
-            is_sure and state.epoch < config.epochs / 2
+            is_sure and training.epoch < config.epochs / 2
         ):  # past that, giving up would waste more than it saves
             raise TooFewMinutes(
                 f"minutes: even one recipe needs about {needed / 60:.2g} minutes here, and {self.seconds / 60:g} were "

@@ -26,8 +26,9 @@ from mlpcls.errors import InputError
 from mlpcls.estimator import conversion
 from mlpcls.explain import shapley
 from mlpcls.messages import brief
-from mlpcls.model.custom import Builder
+from mlpcls.model.custom.loading import Builder
 from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.runs import folders
 from mlpcls.runs.records import PlotInputs
 
@@ -149,13 +150,14 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(self.random_state, np.random.RandomState):
             parameters["random_state"] = self.config_.seed
         plain = to_jsonable_python(parameters, fallback=lambda value: np.asarray(value).tolist())
-        dataclasses.replace(self._with_current_costs(), parameters=plain).save(Path(path))
+        classifier = dataclasses.replace(self._with_current_costs(), parameters=plain)
+        save_classifier(classifier, Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: Builder | None = None) -> Self:
         """A fitted estimator from a model file or a run's folder. `model` is your own module, if it trained one."""
         found = folders.find(Path(path))
-        classifier = Classifier.load(folders.model_path(found), model)
+        classifier = load_classifier(folders.model_path(found), model)
         loaded = cls(**classifier.parameters or {})
         if classifier.costs is not None and loaded.costs != "balanced":
             costs = zip(_typed_classes(classifier).tolist(), classifier.costs.tolist(), strict=True)
@@ -222,15 +224,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         )
 
     def _with_current_threads(self) -> Classifier:
-        parts = [
-            dataclasses.replace(part, threads=self._threads())
-            for part in self.classifier_.ensembles
-        ]
-        return (
-            self.classifier_
-            if self._threads() is None
-            else dataclasses.replace(self.classifier_, ensembles=parts)
-        )
+        return dataclasses.replace(self.classifier_, threads=self._threads())
 
     def _threads(self) -> int | None:
         """As in scikit-learn, −1 is all cores and −2 all but one."""

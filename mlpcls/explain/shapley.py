@@ -5,7 +5,6 @@ order. It then takes them away again in the same order. A column's value is the 
 has its own background row, order and member, and every row is explained with the same samples.
 """
 
-import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,9 +16,9 @@ from mlpcls.cores import thread_pool, usable_cores
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.data.reading.columns import Column, Text
-from mlpcls.engines import numpy_forward
 from mlpcls.messages import count
-from mlpcls.prediction.classifier import Classifier, Ensemble
+from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.ensemble import Ensemble
 from mlpcls.progress import progress
 
 N_BACKGROUND_ROWS = 256
@@ -75,12 +74,14 @@ def value_blocks(classifier: Classifier, inputs: np.ndarray) -> Iterator[tuple[s
             background_rows(classifier.encoder, N_BACKGROUND_ROWS),
             range(step, N_BACKGROUND_ROWS, step),
         )
-        bias = np.concatenate([_estimate(permutations, part) for part in parts]).mean(axis=0)
+        bias = np.concatenate(
+            [_estimate(permutations, part, classifier.threads) for part in parts]
+        ).mean(axis=0)
 
     with progress(len(inputs), "reasons for row") as advance:
         for start in range(0, len(inputs), step):
             rows = slice(start, min(start + step, len(inputs)))
-            estimates = _estimate(permutations, inputs[rows]) - bias
+            estimates = _estimate(permutations, inputs[rows], classifier.threads) - bias
             advance(rows.stop, lambda: f"{count(n_columns, 'column')} each")
             # The values must add up. The residual is spread by their sizes, so that an unused column keeps its 0.
             sizes = np.abs(estimates).sum(axis=2, keepdims=True) + 1e-300
@@ -102,17 +103,14 @@ def _draw_permutations(classifier: Classifier) -> list[Permutation]:
     )  # which are cheap, and have large values
     n_drawn = int(min(max(affordable, for_few_columns, MIN_PERMUTATIONS), MAX_PERMUTATIONS))
 
-    members = [
-        dataclasses.replace(
-            part, weights=weights[None], temperature=part.temperature * classifier.temperature
-        )
-        for part in classifier.ensembles
-        for weights in part.weights
-    ]
-    member_weights = np.array(
-        [part.share / len(part.weights) for part in classifier.ensembles for _ in part.weights]
+    members = []
+    for ensemble in classifier.ensembles:
+        temperature = ensemble.temperature * classifier.temperature
+        for weights in ensemble.members:
+            members.append(Ensemble(ensemble.architecture, [weights], temperature))
+    chosen = np.searchsorted(
+        classifier.member_shares.cumsum(), (np.arange(n_drawn) + 0.5) / n_drawn
     )
-    chosen = np.searchsorted(member_weights.cumsum(), (np.arange(n_drawn) + 0.5) / n_drawn)
     rng = np.random.default_rng(1)
     orders = [rng.permutation(len(places)).argsort() for _ in range(n_drawn)]
     return [
@@ -123,10 +121,14 @@ def _draw_permutations(classifier: Classifier) -> list[Permutation]:
     ]
 
 
-def _estimate(permutations: list[Permutation], inputs: np.ndarray) -> np.ndarray:
+def _estimate(
+    permutations: list[Permutation], inputs: np.ndarray, threads: int | None
+) -> np.ndarray:
     """`[rows, columns, classes]`."""
-    first = permutations[0].member
-    with thread_pool(1 if first.architecture.name else usable_cores(first.threads)) as pool:
+    n_threads = 1  # a module may keep state between calls, and PyTorch has threads of its own
+    if all(each.member.architecture.runs_in_numpy for each in permutations):
+        n_threads = usable_cores(threads)
+    with thread_pool(n_threads) as pool:
         total = functools.reduce(
             np.add, pool.map(lambda each: _contributions(each, inputs), permutations)
         )
@@ -137,27 +139,13 @@ def _estimate(permutations: list[Permutation], inputs: np.ndarray) -> np.ndarray
 def _contributions(permutation: Permutation, inputs: np.ndarray) -> np.ndarray:
     """`[columns, rows, classes]`: the mean of what each column adds when it is set, and takes away when it is reset."""
     member, start, order, places = permutation
-    if member.architecture.name:
-        logits = _logits_of_own_module(permutation, inputs)
-    else:
-        logits = numpy_forward.logits_along_permutation(
-            member.architecture, member.weights, inputs, start, places
-        )
+    logits = member.logits_along_permutation(inputs, start, places)
     probabilities = np.exp(metrics.log_softmax(np.array(list(logits), float) / member.temperature))
     changes = (
         np.roll(probabilities, -1, axis=0) - probabilities
     )  # the last step leads back to the start
     when_set, when_reset = np.split(changes, 2)
     return (when_set - when_reset)[order.argsort()] / 2
-
-
-def _logits_of_own_module(permutation: Permutation, inputs: np.ndarray) -> Iterator[np.ndarray]:
-    """As `numpy_forward.logits_along_permutation`, for a module that can only be given whole rows."""
-    rows = np.tile(permutation.start, (len(inputs), 1))
-    for source in (inputs, permutation.start):
-        for places in permutation.places:
-            yield permutation.member.logits(rows)[0]
-            rows[:, places] = source[..., places]
 
 
 def background_rows(encoder: Encoder, n_rows: int) -> np.ndarray:

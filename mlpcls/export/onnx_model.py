@@ -78,7 +78,7 @@ def to_onnx(classifier: Classifier) -> bytes:
         )
     exported = _export_network(classifier)
     encoded_rows(graph, encoder, input_names, output=ROWS)
-    n_folds = len(classifier.ensembles[0].weights)
+    n_folds = len(classifier.ensembles[0].members)
     members = graph(
         "Concat", *(_add_fold(graph, exported, classifier, fold) for fold in range(n_folds)), axis=0
     )
@@ -151,7 +151,7 @@ def _export_network(classifier: Classifier) -> Any:
                 network, example, dynamic_shapes=axes, opset_version=OPSET, verbose=False
             )
     except torch.onnx.OnnxExporterError as error:
-        if not classifier.is_own:
+        if not classifier.needs_users_code:
             raise
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise InputError(

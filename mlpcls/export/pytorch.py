@@ -1,42 +1,45 @@
 """A run in plain PyTorch: its weights as a `state_dict`, or a script that trains it again."""
 
+import dataclasses
 import io
-import itertools
 from pathlib import Path
 
 import jinja2
 import numpy as np
 import torch
-from torch import Tensor, nn
 
-from mlpcls.config.schema import Config
+from mlpcls.config.schema import NETWORK_KEYS, Config
+from mlpcls.config.support import SupportedSettings, unsupported_key
 from mlpcls.ensemble.members import make_job
-from mlpcls.ensemble.state import initial_state
 from mlpcls.errors import InputError
-from mlpcls.model.architecture import Architecture
-from mlpcls.model.mlp import ACTIVATIONS
-from mlpcls.model.modules import build
+from mlpcls.export.sequential import as_sequential, source_code
+from mlpcls.model.modules import restore_module, to_tensor
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import build_experiment
 from mlpcls.prediction.classifier import Classifier
+from mlpcls.training.member_state import initial_weights
 
 TEMPLATE = Path(__file__).with_name("train.py.jinja")
+SCRIPT_SETTINGS: SupportedSettings = {
+    **dict.fromkeys(NETWORK_KEYS - {"layer_rates"}),  # the script takes the module's own layers
+    **dict.fromkeys(("loss", "label_smoothing", "momentum", "beta2", "weight_decay", "l1")),
+    "optimizer": ("sgd", "adam", "adamw", "rmsprop"),
+    "schedule": ("constant", "cosine"),
+    "fold_size": (),
+}
 
 
 def to_state_dict(classifier: Classifier, path: Path) -> tuple[bytes, str]:
     """The file's content, and the code that loads it."""
-    (part,) = classifier.ensembles
-    (module,) = part.modules()
-    if classifier.is_own:
-        state = module.get_submodule("module").state_dict()
-        lines = [f"model = {part.architecture.describe().rpartition('.py:')[2]}"]
+    architecture = classifier.architecture
+    (weights,) = classifier.ensembles[0].members
+    if classifier.needs_users_code:
+        state = restore_module(architecture, weights).get_submodule("module").state_dict()
+        lines = [f"model = {architecture.describe().rpartition('.py:')[2]}"]
     else:
-        state = _sequential_state(module, _layers(part.architecture))
-        lines = [
-            "model = nn.Sequential(",
-            *(f"    {layer}," for layer in _layers(part.architecture)),
-            ")",
-        ]
+        layers = as_sequential(dataclasses.replace(architecture, dropout=0.0), weights)
+        state = layers.state_dict()
+        lines = ["model = nn.Sequential(", *(f"    {source_code(layer)}," for layer in layers), ")"]
     lines += [
         f"model.load_state_dict(torch.load({str(path)!r}))",
         "model.eval()",
@@ -77,26 +80,25 @@ def _notes(classifier: Classifier) -> list[str]:
 
 def to_script(config: Config, encoded: EncodedDataset) -> tuple[str, bytes]:
     """The script, and the .npz file of rows and initial weights that it reads."""
-    lacking = {
-        "row weights": np.ptp(encoded.weights),
-        "schedule=plateau": config.schedule == "plateau",
-        "fold_size": config.fold_size,
-        "layer_rates": config.layer_rates,
-        "optimizer=muon": config.optimizer == "muon",
-    }
-    if setting := next(filter(lacking.get, lacking), None):
+    key = unsupported_key(config, SCRIPT_SETTINGS)
+    if key is not None or np.ptp(encoded.weights):
+        setting = "row weights" if key is None else f"{key}={getattr(config, key)}"
         raise InputError(
-            f"The script has no {setting}, so it can't repeat this run. --out model.pt has its weights."
+            f"The script has no {setting}, so it can't repeat this run. "
+            "--out model.pt has its weights."
         )
     experiment = build_experiment(
         config.model_copy(update={"device": "cpu", "engine": "autograd"}), encoded
     )
     job = make_job([experiment], encoded)
     shape, config = job.architecture, job.config
-    module = build(shape, initial_state(job).weights[0])
-    layers = _layers(shape, config.dropout)
-    arrays = _sequential_state(module, layers)
-    inputs, labels, weights = job.tensors
+    start = initial_weights(job, job.members[0])
+    layers = as_sequential(shape, start)
+    embedding = restore_module(shape, start).get_submodule("embedding")
+    arrays = layers.state_dict()
+    inputs = to_tensor(job.inputs)
+    labels = to_tensor(job.labels).long()
+    weights = to_tensor(job.loss_weights)
     is_binary = shape.n_outputs == 1
     if is_binary:  # as BCEWithLogitsLoss takes them
         labels, weights = labels[:, None].float(), weights[:, None]
@@ -105,7 +107,7 @@ def to_script(config: Config, encoded: EncodedDataset) -> tuple[str, bytes]:
     for split in splits:
         rows = encoded.rows[split]
         arrays |= {
-            f"X_{split}": module.get_submodule("embedding")(inputs[rows]),
+            f"X_{split}": embedding(inputs[rows]),
             f"y_{split}": labels[rows],
         }
         if is_weighted:
@@ -118,7 +120,7 @@ def to_script(config: Config, encoded: EncodedDataset) -> tuple[str, bytes]:
     environment = jinja2.Environment(keep_trailing_newline=True, trim_blocks=True)
     script = environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
         config=config,
-        layers=layers,
+        layers=[source_code(layer) for layer in layers],
         optimizer=_optimizer(config),
         splits=splits,
         has_dev="dev" in splits,
@@ -132,28 +134,6 @@ def to_script(config: Config, encoded: EncodedDataset) -> tuple[str, bytes]:
         print_every=max(1, config.epochs // 10),
     )
     return script, content.getvalue()
-
-
-def _layers(shape: Architecture, dropout: float = 0.0) -> list[str]:
-    """As source code."""
-    between = [f"nn.{type(ACTIVATIONS[shape.activation]()).__name__}()"]
-    if dropout:
-        between.append(f"nn.Dropout({dropout})")
-    layers = []
-    for d_in, d_out in itertools.pairwise(shape.widths):
-        layers += [*between, f"nn.Linear({d_in}, {d_out}{'' if shape.bias else ', bias=False'})"]
-    return layers[len(between) :]
-
-
-def _sequential_state(module: nn.Module, layers: list[str]) -> dict[str, Tensor]:
-    """Our MLP's weights under the names that `nn.Sequential(*layers)` has for them."""
-    indices = [i for i, layer in enumerate(layers) if layer.startswith("nn.Linear")]
-    linears = zip(indices, module.get_submodule("linears").children(), strict=True)
-    return {
-        f"{i}.{name}": tensor
-        for i, linear in linears
-        for name, tensor in linear.state_dict().items()
-    }
 
 
 def _optimizer(config: Config) -> str:

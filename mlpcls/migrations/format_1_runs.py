@@ -11,8 +11,10 @@ from mlpcls.config.schema import Config
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.load import load_file, open_training_file
 from mlpcls.data.reading.table import DETECTED_BYTES, find_table_file
+from mlpcls.migrations import flat_weights
 from mlpcls.planning.encoded_dataset import EncodedDataset, make_folds
 from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.ensemble import Ensemble
 from mlpcls.runs import folders
 
 ENCODINGS = ("utf-8", "cp1252", "cp1250", "cp1251", "gb18030", "cp932")
@@ -85,11 +87,8 @@ def _gives_same_dev_loss(folder: Path, classifier: Classifier, encoded: EncodedD
     with storage.loading(folder / folders.STATE, "state") as (state, _):
         for fold in np.flatnonzero(state["running"]).tolist():
             rows = encoded.member_rows(fold)[1]
-            logits = (
-                classifier.with_weights(state["weights"][fold : fold + 1])
-                .ensembles[0]
-                .logits(encoded.inputs[rows])
-            )
+            weights = flat_weights.unflatten(state["weights"][fold], classifier.architecture)
+            logits = Ensemble(classifier.architecture, [weights]).logits(encoded.inputs[rows])
             loss = metrics.mean_loss(metrics.log_softmax(logits[0]), encoded.labels[rows])
             if abs(loss - state["history"][-1, fold, 2]) > TOLERANCE:
                 return False
@@ -110,16 +109,3 @@ def migrate_metrics(
         migrated[split] = {"average_precision": None} | implied | stored[split]
     migrated["cutoffs"] = metrics.cutoffs(held_out, dev_labels, stored["classes"], sizes)
     return migrated
-
-
-def migrate_state(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Folds were scored at their own best epochs, and must stay so: the epochs left may all be past the best."""
-    if "recipe" in arrays:
-        return arrays
-    n_members = len(arrays["weights"])
-    return arrays | {
-        "recipe": np.array(0),
-        "held_out_logits": np.zeros(1),
-        "held_out_scores": np.full((n_members, 2), np.inf),  # which no later epoch beats
-        "latest_scores": np.zeros((n_members, 2)),
-    }

@@ -1,231 +1,256 @@
-"""A network's sizes, and where each parameter lies in a member's flat vector. Every engine reads this layout."""
+"""The description of a network: its inputs, its layers, and what it costs to run.
 
+Nothing here needs PyTorch, except `build`.
+"""
+
+import dataclasses
 import functools
 import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from mlpcls.config.schema import Config
 from mlpcls.data.categories import MAX_ONE_HOT
+from mlpcls.data.encoding import Encoder
 from mlpcls.data.text import TextSize
 
-D_EMBEDDING = 3  # values that a number's periodic embedding is mixed down to
-D_LOOKUP = 8  # values learnt for each category of a many-valued column
-LEAK = 0.01  # leaky ReLU's slope below 0
-SELU_SCALE = 1.0507009873554805
-SELU_ALPHA = 1.6732632423543772
-FROZEN = ("edge", "slope", "token_weight")  # set from a member's training rows, and never trained
+if TYPE_CHECKING:
+    from torch import nn
 
-Array = TypeVar("Array", bound=Any)  # NumPy's or PyTorch's
+D_PERIODIC = 3  # values that a number's periodic embedding is mixed down to
+D_LOOKUP = 8  # values learnt for each category of a many-valued column
+MAX_D_TEXT = 64
+ELEMENTWISE_FLOPS = 200  # an activation or a cosine takes as long as this many flops of a product
+MIN_CHUNK_ROWS = 64
+
+# These are set from a member's training rows, and never trained.
+FROZEN = ("embedding.edge", "embedding.slope", "embedding.token_weight")
+# Fields that a model file holds under another name.
+STORED_NAMES = {"n_frequencies": "n_waves", "n_bins": "n_steps"}
+
+Weights = dict[str, np.ndarray]  # a module's parameters and buffers, as in its `state_dict`
+Shapes = dict[str, tuple[int, ...]]  # by the same names
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """An encoded row is `n_numbers` numbers, a code for each entry of `levels`, and a run of ids for each text."""
+    """An MLP on encoded rows.
+
+    An encoded row is `n_numbers` numbers, a code for each entry of `levels`, and a sequence of
+    token ids for each text.
+    """
 
     n_numbers: int
-    levels: tuple[int, ...]
+    levels: tuple[int, ...]  # how many values each code can take
     hidden: tuple[int, ...]
     n_outputs: int
     activation: str
     bias: bool = True
     n_frequencies: int = 0  # cosines in each number's periodic embedding
     input_scale: bool = False
-    n_steps: int = 0  # bins for each number, each an input clip((x − edge)·slope, 0, 1)
+    n_bins: int = 0  # for each number. Each is an input clip((x − edge)·slope, 0, 1).
     texts: tuple[TextSize, ...] = ()
-    name: str = ""  # of a user's own module. Ours has none.
-    n_vector_entries: int = (
-        0  # the last of the numbers, which get no periodic embedding and no bins
-    )
+    n_vector_entries: int = 0  # the last of the numbers, which get no embedding and no bins
+    dropout: float = 0.0
+    name: str = ""  # what `--model` names. Our MLP needs no name.
+
+    # What running the module has shown, before it trains.
+    runs_in_numpy: bool = True  # whether `engines.numpy_forward` gives the module's outputs
+    fingerprint: tuple[float, ...] = ()  # changes with any edit of the module's forward pass
+    problems: tuple[str, ...] = ()  # likely mistakes in the module's code
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Architecture":
-        """From `dataclasses.asdict` by way of JSON, which turns tuples into lists."""
-        fields = {name: _as_tuples(value) for name, value in stored.items()}
-        fields["n_frequencies"] = fields.pop("n_waves", fields.get("n_frequencies", 0))
+    def from_config(cls, config: Config, encoder: Encoder, n_classes: int) -> "Architecture":
+        """The network that a config describes, for the rows that `encoder` makes."""
+        return Architecture(
+            **encoder.sizes(),
+            hidden=config.hidden_size,
+            n_outputs=1 if config.loss == "bce" else n_classes,
+            activation=config.activation,
+            bias=config.bias,
+            n_frequencies=config.embedding if encoder.numbers else 0,
+            input_scale=config.input_scale,
+            n_bins=config.steps,
+            dropout=config.dropout,
+        )
+
+    def build(self) -> "nn.Module":
+        """A new module that maps encoded rows to logits."""
+        from mlpcls.model.embeddings import Embedding
+        from mlpcls.model.mlp import MLP
+
+        embedding = None
+        if self.levels or self.embedding_shapes():
+            embedding = Embedding(self)
+        return MLP(self.widths, self.activation, self.dropout, self.bias, embedding)
+
+    def describe(self) -> str:
+        """A short text such as "2-16-1 tanh"."""
+        widths = "-".join(map(str, self.widths))
+        if not self.hidden:
+            return widths
+        return f"{widths} {self.activation}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields, as a model file holds them."""
+        stored = {}
+        for field in dataclasses.fields(self):
+            if field.metadata.get("is_stored", True):
+                stored[STORED_NAMES.get(field.name, field.name)] = getattr(self, field.name)
+        return stored
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`, after JSON has turned the tuples into lists."""
+        field_names = {stored_name: name for name, stored_name in STORED_NAMES.items()}
+        fields = {field_names.get(key, key): _as_tuples(value) for key, value in stored.items()}
         fields["texts"] = tuple(TextSize(*text) for text in stored.get("texts", ()))
         return cls(**fields)
 
+    # The inputs.
+
     @property
     def n_embedded(self) -> int:
+        """How many numbers get a periodic embedding and bins, where the network has those."""
         return self.n_numbers - self.n_vector_entries
 
-    @functools.cached_property
-    def widths(self) -> tuple[int, ...]:
-        d_numbers = self.n_numbers + self.n_embedded * (
-            (D_EMBEDDING if self.n_frequencies else 0) + self.n_steps
-        )
-        d_categories = sum(n if n <= MAX_ONE_HOT else D_LOOKUP for n in self.levels)
-        d_texts = len(self.texts) * self.d_text
-        return (d_numbers + d_categories + d_texts, *self.hidden, self.n_outputs)
-
     @property
-    def has_embedding(self) -> bool:
-        return bool(
-            self.levels or self.texts or self.n_frequencies or self.n_steps or self.input_scale
-        )
-
-    @functools.cached_property
-    def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each one-hot input: which entry of `levels` it looks at, and the code that turns it on."""
-        pairs = [
-            (j, code) for j, n in enumerate(self.levels) if n <= MAX_ONE_HOT for code in range(n)
-        ]
-        columns, codes = np.array(pairs, np.int32).reshape(-1, 2).T
-        return columns, codes
-
-    @functools.cached_property
-    def input_places(self) -> np.ndarray:
-        """For each input of the first layer, the place in an encoded row that it is made from. Of a run, the first."""
-        numbers = np.arange(self.n_numbers)
-        looked_up = np.flatnonzero(np.array(self.levels) > MAX_ONE_HOT)
-        in_order = [
-            numbers,
-            numbers[: self.n_embedded].repeat(D_EMBEDDING if self.n_frequencies else 0),
-            numbers[: self.n_embedded].repeat(self.n_steps),
-            self.n_numbers + self.one_hot[0],
-            self.n_numbers + looked_up.repeat(D_LOOKUP),
-            *(np.full(self.d_text, run.start) for run, _ in self.text_slices()),
-        ]
-        return np.concatenate(in_order)
+    def d_periodic(self) -> int:
+        return D_PERIODIC if self.n_frequencies else 0
 
     @property
     def d_text(self) -> int:
-        """Values learnt for each token. Telling more classes apart takes more of them."""
-        return min(16 * math.ceil(self.n_outputs / 16), 64)
+        """The values learnt for each token. Telling more classes apart takes more of them."""
+        return min(16 * math.ceil(self.n_outputs / 16), MAX_D_TEXT)
 
     @property
     def n_tokens(self) -> int:
         return sum(text.n_tokens for text in self.texts)
 
-    def text_slices(self) -> list[tuple[slice, slice]]:
-        """For each text, its run within an encoded row, and its tokens among all tokens."""
-        places = []
-        run_start = self.n_numbers + len(self.levels)
-        token_start = 0
-        for text in self.texts:
-            run = slice(run_start, run_start + text.run_length)
-            tokens = slice(token_start, token_start + text.n_tokens)
-            places.append((run, tokens))
-            run_start, token_start = run.stop, tokens.stop
-        return places
-
     @property
     def n_looked_up(self) -> int:
-        return sum(n for n in self.levels if n > MAX_ONE_HOT)
+        """How many categories get a learnt vector, because their column has too many for one-hot."""
+        return sum(n_levels for n_levels in self.levels if n_levels > MAX_ONE_HOT)
 
-    @property
+    @functools.cached_property
+    def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each one-hot input, the entry of `levels` that it reads, and the code that sets it."""
+        columns: list[int] = []
+        codes: list[int] = []
+        for column, n_levels in enumerate(self.levels):
+            if n_levels <= MAX_ONE_HOT:
+                columns += [column] * n_levels
+                codes += range(n_levels)
+        return np.array(columns, np.int32), np.array(codes, np.int32)
+
+    def text_slices(self) -> list[tuple[slice, slice]]:
+        """For each text, where its ids lie in an encoded row, and its tokens among all tokens."""
+        slices = []
+        first_column = self.n_numbers + len(self.levels)
+        first_token = 0
+        for text in self.texts:
+            columns = slice(first_column, first_column + text.run_length)
+            tokens = slice(first_token, first_token + text.n_tokens)
+            slices.append((columns, tokens))
+            first_column = columns.stop
+            first_token = tokens.stop
+        return slices
+
+    # The parameters.
+
+    @functools.cached_property
+    def widths(self) -> tuple[int, ...]:
+        """The units of each layer, from the first layer's inputs to the outputs."""
+        d_numbers = self.n_numbers + self.n_embedded * (self.d_periodic + self.n_bins)
+        d_categories = sum(n if n <= MAX_ONE_HOT else D_LOOKUP for n in self.levels)
+        d_texts = len(self.texts) * self.d_text
+        return (d_numbers + d_categories + d_texts, *self.hidden, self.n_outputs)
+
+    def embedding_shapes(self) -> Shapes:
+        """The parameters that turn an encoded row into the first layer's inputs."""
+        shapes: Shapes = {}
+        if self.n_frequencies:
+            shapes["frequency"] = (self.n_embedded, self.n_frequencies)
+            shapes["phase"] = (self.n_embedded, self.n_frequencies)
+            shapes["mix"] = (self.n_embedded, self.n_frequencies, D_PERIODIC)
+        if self.n_looked_up:
+            shapes["lookup"] = (self.n_looked_up, D_LOOKUP)
+        if self.texts:
+            shapes["token"] = (self.n_tokens, self.d_text)
+        if self.input_scale:
+            shapes["scale"] = (self.widths[0],)
+        if self.n_bins and self.n_embedded:
+            shapes["edge"] = (self.n_embedded, self.n_bins)
+            shapes["slope"] = (self.n_embedded, self.n_bins)
+        if self.texts:
+            shapes["token_weight"] = (self.n_tokens,)
+        return {f"embedding.{name}": shape for name, shape in shapes.items()}
+
+    def parameter_shapes(self) -> Shapes:
+        """The parameters of the embedding and of the linear layers."""
+        shapes = self.embedding_shapes()
+        for layer, (d_in, d_out) in enumerate(itertools.pairwise(self.widths)):
+            shapes[f"linears.{layer}.weight"] = (d_out, d_in)
+            if self.bias:
+                shapes[f"linears.{layer}.bias"] = (d_out,)
+        return shapes
+
+    def weight_matrices(self, trained: Shapes) -> list[str]:
+        """The names of the layers' weights among the `trained` parameters, first layer first.
+
+        Biases and the embedding are left out.
+        """
+        embedding = self.embedding_shapes()
+        return [
+            name
+            for name, shape in trained.items()
+            if name not in embedding and _is_weight_matrix(name, shape)
+        ]
+
+    # The costs, which are estimates for choosing an engine and for bounding work and memory.
+
+    @functools.cached_property
     def n_parameters(self) -> int:
-        return sum(map(math.prod, self.parameters().values()))
+        return sum(math.prod(shape) for shape in self.parameter_shapes().values())
 
     @property
     def values_per_row(self) -> int:
-        """What a forward pass of one member holds for each row."""
-        return (
-            sum(self.widths)
-            + self.n_embedded * self.n_frequencies
-            + sum(text.run_length for text in self.texts)
-        )
+        """How many values a forward pass holds for each row."""
+        n_cosines = self.n_embedded * self.n_frequencies
+        n_ids = sum(text.run_length for text in self.texts)
+        return sum(self.widths) + n_cosines + n_ids
 
     @property
     def flops_per_row(self) -> int:
-        """Of a training step: three matrix products per layer."""
+        """The flops of a training step, which takes three matrix products in each layer."""
         return 6 * sum(d_in * d_out for d_in, d_out in itertools.pairwise(self.widths))
 
     @property
     def cost_per_row(self) -> int:
-        """In flops, with an allowance for the elementwise work that dominates a narrow network's time."""
-        token_updates = (
-            self.n_tokens * self.d_text // 2
-        )  # each step goes over the whole table, for all its rows
-        return self.flops_per_row + 200 * self.values_per_row + token_updates
+        """`flops_per_row`, plus the elementwise work that takes most of a narrow network's time."""
+        token_updates = self.n_tokens * self.d_text // 2  # a step updates all tokens' vectors
+        return self.flops_per_row + ELEMENTWISE_FLOPS * self.values_per_row + token_updates
 
     def rows_per_chunk(self, n_values: int) -> int:
-        """For a forward pass in PyTorch that holds about so many values."""
-        return max(64, n_values // (self.values_per_row + self.n_tokens))
+        """How many rows a forward pass in PyTorch can take, to hold about `n_values` values."""
+        return max(MIN_CHUNK_ROWS, n_values // (self.values_per_row + self.n_tokens))
 
-    def describe(self) -> str:
-        widths = "-".join(map(str, self.widths))
-        return f"{widths} {self.activation}" if self.hidden else widths
 
-    def parameters(self) -> dict[str, tuple[int, ...]]:
-        """Their names and sizes in the model file."""
-        sizes: dict[str, tuple[int, ...]] = {}
-        if self.n_frequencies:
-            sizes["frequency"] = sizes["phase"] = (self.n_embedded, self.n_frequencies)
-            sizes["mix"] = (self.n_embedded, self.n_frequencies, D_EMBEDDING)
-        if self.n_looked_up:
-            sizes["lookup"] = (self.n_looked_up, D_LOOKUP)
-        if self.texts:
-            sizes["token"] = (self.n_tokens, self.d_text)
-        if self.input_scale:
-            sizes["scale"] = (self.widths[0],)
-        for layer, (d_in, d_out) in enumerate(itertools.pairwise(self.widths)):
-            sizes[f"weight{layer}"] = (d_in, d_out)
-            if self.bias:
-                sizes[f"bias{layer}"] = (d_out,)
-        if self.n_steps and self.n_embedded:
-            sizes["edge"] = sizes["slope"] = (self.n_embedded, self.n_steps)
-        if self.texts:
-            sizes["token_weight"] = (self.n_tokens,)
-        return sizes
-
-    @property
-    def frozen(self) -> tuple[str, ...]:
-        return FROZEN
-
-    def trained(self) -> dict[str, slice]:
-        """The spans of the parameters that optimizers update. They come first in a member's vector."""
-        return {name: span for name, span, _ in self._layout if name not in self.frozen}
-
-    def hidden_matrices(self) -> list[str]:
-        """The weights of all linear layers but the last."""
-        sizes = self.parameters()
-        names = [
-            name for name in self.trained() if not self.module_path(name).startswith("embedding.")
-        ]
-        return [name for name in names if len(sizes[name]) == 2][:-1]
-
-    def spans(self) -> dict[str, slice]:
-        return {name: span for name, span, _ in self._layout}
-
-    def unpack(self, weights: Array) -> dict[str, Array]:
-        """Each parameter as a view of flat `weights`: one member's vector, or several, `[members, parameters]`."""
-        return {
-            name: weights[..., span].reshape((*weights.shape[:-1], *size))
-            for name, span, size in self._layout
-        }
-
-    def module_path(self, name: str) -> str:
-        """Where a parameter lies in the `nn.Module`."""
-        kind = name.rstrip("0123456789")
-        return (
-            f"linears.{name.removeprefix(kind)}.{kind}"
-            if kind in ("weight", "bias")
-            else f"embedding.{name}"
-        )
-
-    def module_tensors(self, weights: Array) -> dict[str, Array]:
-        """As `unpack`, but as the module has them. `nn.Linear` keeps `[out, in]`, and the file keeps `[in, out]`."""
-        views = self.unpack(weights)
-        return {
-            self.module_path(name): each.mT if name.startswith("weight") else each
-            for name, each in views.items()
-        }
-
-    @functools.cached_property
-    def _layout(self) -> list[tuple[str, slice, tuple[int, ...]]]:
-        """Kept, since working it out takes longer than predicting a row does."""
-        sizes = self.parameters()
-        edges = itertools.pairwise([0, *itertools.accumulate(map(math.prod, sizes.values()))])
-        return [
-            (name, slice(*pair), size)
-            for (name, size), pair in zip(sizes.items(), edges, strict=True)
-        ]
+def _is_weight_matrix(name: str, shape: tuple[int, ...]) -> bool:
+    if len(shape) < 2:
+        return False
+    if math.prod(shape) > max(shape):
+        return True
+    # A single row or column may be a bias or a layer with one unit. Only its name can tell.
+    short_name = name.rpartition(".")[2].lower().rstrip("0123456789_")
+    return short_name != "b" and "bias" not in short_name
 
 
 def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return tuple(map(_as_tuples, value))
+    return value

@@ -1,8 +1,6 @@
 """From a table's encoded rows to the first layer's inputs."""
 
-import itertools
 import math
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,72 +11,114 @@ from mlpcls.model.architecture import FROZEN, Architecture
 
 
 class Embedding(nn.Module):
-    """In this order: numbers, their periodic embeddings and their bins, one-hot and looked-up categories, and texts."""
+    """Joins the numbers, their periodic embeddings and bins, the categories and the texts.
 
-    def __init__(self, shape: Architecture) -> None:
+    It has only those of the parameters below that its architecture needs.
+    """
+
+    frequency: Tensor
+    phase: Tensor
+    mix: Tensor
+    edge: Tensor
+    slope: Tensor
+    lookup: Tensor
+    token: Tensor
+    token_weight: Tensor
+    scale: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.shape = shape
-        for name, size in shape.parameters().items():
-            if shape.module_path(name).startswith("embedding."):
-                self.register_parameter(
-                    name, nn.Parameter(torch.zeros(size), requires_grad=name not in FROZEN)
-                )
-        many = {
-            column: n
-            for column, n in enumerate(shape.levels, start=shape.n_numbers)
-            if n > MAX_ONE_HOT
-        }
-        indices = {
-            "one_hot_column": (shape.n_numbers + shape.one_hot[0]).tolist(),
-            "one_hot_code": shape.one_hot[1].tolist(),
-            "lookup_column": list(many),
-            "lookup_start": [0, *itertools.accumulate(many.values())][:-1],
-        }
-        for name, values in indices.items():
-            self.register_buffer(name, torch.tensor(values, dtype=torch.int64), persistent=False)
-
-    def __getattr__(self, name: str) -> Any:
-        """Its tensors are registered by name, so type checkers can't know them."""
-        return super().__getattr__(name)
+        self.architecture = architecture
+        for name, shape in architecture.embedding_shapes().items():
+            parameter = nn.Parameter(torch.zeros(shape), requires_grad=name not in FROZEN)
+            self.register_parameter(name.removeprefix("embedding."), parameter)
+        self.categories = _CategoryIndices(architecture)
 
     def forward(self, rows: Tensor) -> Tensor:
-        numbers = rows[:, : self.shape.n_embedded]
-        parts = [rows[:, : self.shape.n_numbers]]
-        if self.shape.n_frequencies:
-            parts.append(self._periodic(numbers))
-        if self.shape.n_steps and self.shape.n_embedded:
-            parts.append(((numbers[..., None] - self.edge) * self.slope).clamp(0, 1).flatten(1))
-        if len(self.one_hot_column):
-            parts.append((rows[:, self.one_hot_column].long() == self.one_hot_code).to(rows.dtype))
-        if len(self.lookup_column):
-            parts.append(self._looked_up(rows[:, self.lookup_column].long()))
-        parts += [
-            self._pooled(rows[:, run].long(), tokens) for run, tokens in self.shape.text_slices()
-        ]
-        x = torch.cat(parts, dim=1)
-        return x * self.scale if self.shape.input_scale else x
+        architecture = self.architecture
+        embedded = rows[:, : architecture.n_embedded]
+        blocks = [rows[:, : architecture.n_numbers]]
+        if architecture.n_frequencies:
+            blocks.append(self._periodic(embedded))
+        if architecture.n_bins and architecture.n_embedded:
+            blocks.append(self._binned(embedded))
+        if len(self.categories.one_hot_columns):
+            blocks.append(self._one_hot(rows))
+        if len(self.categories.lookup_columns):
+            blocks.append(self._looked_up(rows))
+        for columns, tokens in architecture.text_slices():
+            blocks.append(self._pooled(rows[:, columns].long(), tokens))
+        inputs = torch.cat(blocks, dim=1)
+        if architecture.input_scale:
+            inputs = inputs * self.scale
+        return inputs
 
     def _periodic(self, numbers: Tensor) -> Tensor:
-        angles = (
-            2 * math.pi * self.frequency[..., None] * numbers.T[:, None] + self.phase[..., None]
-        )
-        mixed = self.mix.transpose(1, 2) @ angles.cos()  # [numbers, D_EMBEDDING, rows]
+        """Cosines of each number at learnt frequencies, mixed down to a few values."""
+        cycles = 2 * math.pi * self.frequency[..., None] * numbers.T[:, None]
+        angles = cycles + self.phase[..., None]  # [numbers, frequencies, rows]
+        mixed = self.mix.transpose(1, 2) @ angles.cos()  # [numbers, D_PERIODIC, rows]
         return mixed.flatten(0, 1).T
 
-    def _looked_up(self, codes: Tensor) -> Tensor:
-        """An unknown category, −1, looks up zeros."""
+    def _binned(self, numbers: Tensor) -> Tensor:
+        """For each number and bin, a value that rises from 0 to 1 across the bin."""
+        heights = (numbers[..., None] - self.edge) * self.slope
+        return heights.clamp(0, 1).flatten(1)
+
+    def _one_hot(self, rows: Tensor) -> Tensor:
+        codes = rows[:, self.categories.one_hot_columns].long()
+        return (codes == self.categories.one_hot_codes).to(rows.dtype)
+
+    def _looked_up(self, rows: Tensor) -> Tensor:
+        """A learnt vector for each category. An unknown category, −1, gets zeros."""
+        codes = rows[:, self.categories.lookup_columns].long()
+        indices = codes.clamp(min=0) + self.categories.lookup_starts
         # Unlike that of `gather`, its backward pass on a GPU adds in a fixed order, so runs repeat.
-        found = functional.embedding(codes.clamp(min=0) + self.lookup_start, self.lookup)
-        return (found * (codes >= 0)[..., None]).flatten(1)
+        vectors = functional.embedding(indices, self.lookup)
+        is_known = codes >= 0
+        return (vectors * is_known[..., None]).flatten(1)
 
     def _pooled(self, ids: Tensor, tokens: slice) -> Tensor:
-        """Σ weight·vector / √(1 + Σ weight²) over a cell's tokens."""
+        """One vector for each text: Σ weight·vector / √(1 + Σ weight²) over its tokens."""
         weights = self.token_weight[tokens, None]
         bag = multi_hot(ids, len(weights)).to(weights.dtype)
-        return bag @ (weights * self.token[tokens]) / (1 + bag @ weights.square()).sqrt()
+        sums = bag @ (weights * self.token[tokens])
+        norms = (1 + bag @ weights.square()).sqrt()
+        return sums / norms
+
+
+class _CategoryIndices(nn.Module):
+    """Where the categories' codes lie in an encoded row. As buffers, they follow the device."""
+
+    one_hot_columns: Tensor
+    one_hot_codes: Tensor
+    lookup_columns: Tensor
+    lookup_starts: Tensor  # each column's first row in the table of vectors
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        lookup_columns = []
+        lookup_starts = []
+        n_vectors = 0
+        for column, n_levels in enumerate(architecture.levels, start=architecture.n_numbers):
+            if n_levels > MAX_ONE_HOT:
+                lookup_columns.append(column)
+                lookup_starts.append(n_vectors)
+                n_vectors += n_levels
+        one_hot_columns, one_hot_codes = architecture.one_hot
+        self._register("one_hot_columns", (architecture.n_numbers + one_hot_columns).tolist())
+        self._register("one_hot_codes", one_hot_codes.tolist())
+        self._register("lookup_columns", lookup_columns)
+        self._register("lookup_starts", lookup_starts)
+
+    def _register(self, name: str, indices: list[int]) -> None:
+        self.register_buffer(name, torch.tensor(indices, dtype=torch.int64), persistent=False)
 
 
 def multi_hot(ids: Tensor, n_values: int) -> Tensor:
-    """A 1 for each of a row's ids. An unknown category, or the padding after a text, is −1 and counts nowhere."""
+    """`[rows, n_values]`, with a 1 for each of a row's ids.
+
+    An unknown category, or the padding after a text, is −1 and counts nowhere.
+    """
     zeros = ids.new_zeros(ids.shape[0], n_values + 1, dtype=torch.float32)
     return zeros.scatter(1, ids + 1, 1.0)[:, 1:]

@@ -33,9 +33,8 @@ class MLP(nn.Module):
         embedding: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.embedding = (
-            embedding or nn.Identity()
-        )  # a table's categories and texts need one, and a lab's points don't
+        # A table's categories and texts need an embedding. A lab's points don't.
+        self.embedding = embedding or nn.Identity()
         self.linears = nn.ModuleList(
             nn.Linear(d_in, d_out, bias) for d_in, d_out in itertools.pairwise(widths)
         )
@@ -46,7 +45,9 @@ class MLP(nn.Module):
         *hidden_layers, output_layer = self.linears
         x = self.embedding(x)
         for linear in hidden_layers:
-            x = self.dropout(self.activation(linear(x)))
+            x = linear(x)
+            x = self.activation(x)
+            x = self.dropout(x)
         return output_layer(x)
 
 
@@ -60,8 +61,6 @@ def row_losses(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor
     return functional.binary_cross_entropy_with_logits(logits[:, 0], targets, reduction="none")
 
 
-def mean_loss(
-    logits: Tensor, labels: Tensor, row_weights: Tensor, smoothing: float = 0.0
-) -> Tensor:
-    """What training minimises. Rows weigh 1, unless the config gives them weights."""
-    return torch.mean(row_weights * row_losses(logits, labels, smoothing))
+def mean_loss(logits: Tensor, labels: Tensor, weights: Tensor, smoothing: float = 0.0) -> Tensor:
+    """What training minimises. Each row's weight is 1, unless the config weighs rows or classes."""
+    return torch.mean(weights * row_losses(logits, labels, smoothing))

@@ -1,22 +1,31 @@
-"""What is about to be trained on a data set: the resolved config, and the recipes that follow from it."""
+"""What is about to be trained on a data set: the resolved config, and its recipes."""
 
 import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mlpcls import limits
-from mlpcls.config.schema import Config, ResolvedConfig
+from mlpcls.config.schema import NETWORK_KEYS, Config, ResolvedConfig
+from mlpcls.errors import InputError, TrainingError
 from mlpcls.messages import brief
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.custom import Builder, OwnFunctions, constructor_arguments
+from mlpcls.model.custom.arguments import constructor_arguments
+from mlpcls.model.custom.loading import Builder, OwnFunctions
 from mlpcls.planning import portfolio, presets
-from mlpcls.planning.devices import compiler_problem
 from mlpcls.planning.encoded_dataset import EncodedDataset
+from mlpcls.planning.engine_choice import require_backprop
 from mlpcls.prediction.classifier import per_class
 
 MAX_SNAPSHOT_VALUES = 4_000_000
+
+# For an estimate of memory.
+COPIES_OF_THE_WEIGHTS = 10  # with the gradients, the optimizer's averages and the checkpoints
+COPIES_OF_THE_ACTIVATIONS = 3
+BACKPROP_ROWS = 512  # the compiled engine works on a part of a batch at a time
+MIN_ROWS_AT_ONCE = 64
+BYTES_PER_EPOCH = 64
 
 log = logging.getLogger(__name__)
 
@@ -34,23 +43,30 @@ class Recipe:
 @dataclass(frozen=True)
 class Experiment:
     config: ResolvedConfig
-    recipes: tuple[
-        Recipe, ...
-    ]  # the first is the config's own network. Under `minutes`, all that time might allow.
+    # The first is the config's own network. Under `minutes`, there are all that time might allow.
+    recipes: tuple[Recipe, ...]
     class_weights: np.ndarray
     costs: np.ndarray | None
-    n_train: int  # the most that one member has
+    n_train: int  # the most training rows that one member has
     asked: Config | None = None  # for a cluster's workers, which choose the device themselves
-    functions: OwnFunctions = OwnFunctions()  # noqa: RUF009  (frozen)
+    functions: OwnFunctions = field(default_factory=OwnFunctions)
 
     @property
     def architecture(self) -> Architecture:
         return self.recipes[0].architecture
 
+    @property
+    def ignored_keys(self) -> frozenset[str]:
+        """The config keys that have no effect, because the user's own module takes their place."""
+        if self.architecture.name:
+            return NETWORK_KEYS
+        return frozenset()
+
     def with_settings(self, **changes: int | str) -> "Experiment":
-        """For keys that change no shape, such as `seed`."""
+        """The same experiment with other values of keys that change no network, such as `seed`."""
         recipes = [
-            replace(each, config=each.config.model_copy(update=changes)) for each in self.recipes
+            replace(recipe, config=recipe.config.model_copy(update=changes))
+            for recipe in self.recipes
         ]
         return replace(self, config=recipes[0].config, recipes=tuple(recipes))
 
@@ -58,82 +74,132 @@ class Experiment:
 def build_experiment(
     config: Config, encoded: EncodedDataset, n_runs: int = 1, builder: Builder | None = None
 ) -> Experiment:
-    """Refuses what can't be trained, before anything is allocated. A `builder` makes the user's own module."""
+    """Decide all that the config leaves open, and refuse what can't be trained.
+
+    `builder` makes the user's own module. A sweep passes how many runs it will make.
+    """
+    experiment = plan_experiment(config, encoded, n_runs, builder)
+    return verify_stand_ins(experiment, may_change_engine=config.engine == "auto")
+
+
+def plan_experiment(
+    config: Config, encoded: EncodedDataset, n_runs: int = 1, builder: Builder | None = None
+) -> Experiment:
+    """The first half of `build_experiment`, which needs PyTorch only for a user's module."""
     n_train = max(len(encoded.member_rows(fold)[0]) for fold in range(encoded.n_members))
-    size = presets.Size(
-        sum(map(len, encoded.member_rows(0))), n_train, len(encoded.classes), encoded.encoder
-    )
-    asked = presets.for_own_module(config) if builder else config
-    resolved = presets.resolve(asked, encoded.preprocessing, size, n_runs)
-    passed = (
-        constructor_arguments(builder, resolved, 0).keys() & resolved.module_keys if builder else ()
-    )
-    resolved = resolved.model_copy(update={"module_keys": tuple(sorted(passed))})
+    n_rows = sum(map(len, encoded.member_rows(0)))
+    size = presets.Size(n_rows, n_train, len(encoded.classes), encoded.encoder)
+    if builder is None:
+        resolved = presets.resolve(config, encoded.preprocessing, size, n_runs)
+        recipes = _portfolio_recipes(resolved.model_copy(update={"module_keys": ()}), size)
+    else:
+        recipes = (_own_recipe(builder, config, encoded, size, n_runs),)
+    resolved = recipes[0].config
+
     class_sizes = encoded.class_sizes
-    weights = per_class(resolved.class_weight, encoded.classes, class_sizes, "class_weight")
-    experiment = Experiment(
-        config=resolved,
-        recipes=_recipes(resolved, size, builder),
-        class_weights=weights
-        * class_sizes.sum()
-        / (weights @ class_sizes),  # a mean of 1, so `lr` keeps its meaning
-        costs=None
-        if resolved.costs is None
-        else per_class(resolved.costs, encoded.classes, class_sizes, "costs"),
-        n_train=n_train,
-    )
-    what = "the module" if builder else f"hidden_size {brief(resolved.hidden_size)}"
-    n_parameters = (
-        max(recipe.architecture.n_parameters for recipe in experiment.recipes) * resolved.folds
-    )
-    limits.require_at_most(
-        n_parameters, limits.PARAMETERS, f"{what}: too large for memory; parameters"
-    )
-    limits.require_memory(memory_needed(experiment), f"{what}, at this batch_size and folds,")
-    if (
-        config.engine == "auto"
-        and resolved.engine == "backprop"
-        and (problem := compiler_problem())
-    ):
-        log.warning(f"{problem} So PyTorch's autograd trains the same network, more slowly.")
-        return experiment.with_settings(engine="autograd")
+    class_weights = per_class(resolved.class_weight, encoded.classes, class_sizes, "class_weight")
+    # With a mean of 1 over the rows, `lr` keeps its meaning.
+    class_weights = class_weights * class_sizes.sum() / (class_weights @ class_sizes)
+    costs = None
+    if resolved.costs is not None:
+        costs = per_class(resolved.costs, encoded.classes, class_sizes, "costs")
+
+    experiment = Experiment(resolved, recipes, class_weights, costs, n_train)
+    _require_enough_memory(experiment)
     return experiment
 
 
-def snapshot_epochs(n_epochs: int, shape: Architecture, most: int) -> set[int]:
-    """Closer together at the start, where most happens, and fewer for large networks."""
-    n = min(most, n_epochs, max(2, MAX_SNAPSHOT_VALUES // shape.n_parameters))
+def verify_stand_ins(experiment: Experiment, may_change_engine: bool = False) -> Experiment:
+    """Try each recipe's module on a few rows. Where NumPy or the engine differs, it isn't used."""
+    from mlpcls.engines.verification import verify_forward_pass
+    from mlpcls.model.probe import probe_module
+
+    engine = experiment.config.engine
+    recipes = []
+    for recipe in experiment.recipes:
+        probe = probe_module(recipe.architecture)
+        architecture = verify_forward_pass(recipe.architecture, probe)
+        recipes.append(replace(recipe, architecture=architecture))
+        if engine != "backprop":
+            continue
+        try:
+            require_backprop(recipe.config, architecture, probe)
+        except (InputError, TrainingError) as error:
+            if not may_change_engine:
+                advice = "Use --set engine=autograd, which trains the same network more slowly."
+                raise type(error)(f"{error} {advice}") from None
+            log.warning(f"{error} So PyTorch's autograd trains the same network, more slowly.")
+            engine = "autograd"
+    return replace(experiment, recipes=tuple(recipes)).with_settings(engine=engine)
+
+
+def snapshot_epochs(n_epochs: int, architecture: Architecture, max_snapshots: int) -> set[int]:
+    """The epochs whose weights are kept for figures.
+
+    They are closer together at the start, where most happens, and fewer for a large network.
+    """
+    affordable = max(2, MAX_SNAPSHOT_VALUES // architecture.n_parameters)
+    n = min(max_snapshots, n_epochs, affordable)
     return {max(i, math.ceil(n_epochs * i**2 / n**2)) for i in range(1, n + 1)}
 
 
 def memory_needed(experiment: Experiment) -> int:
-    """Bytes, roughly: weights, moments, gradients and copies of them; one batch's activations; the history."""
+    """Roughly the bytes that the largest recipe needs as it trains."""
     config = experiment.config
-    batch = (
-        experiment.n_train
-        if config.batch_size == "full"
-        else min(config.batch_size, experiment.n_train)
-    )
-    rows_at_once = 512 if config.engine == "backprop" else max(batch, 64)
-    shapes = [recipe.architecture for recipe in experiment.recipes]
-    n_floats = max(
-        10 * shape.n_parameters + 3 * rows_at_once * shape.values_per_row for shape in shapes
-    )
-    return config.folds * (4 * n_floats + 64 * config.epochs)
+    batch_size = experiment.n_train
+    if config.batch_size != "full":
+        batch_size = min(config.batch_size, batch_size)
+    rows_at_once = max(batch_size, MIN_ROWS_AT_ONCE)
+    if config.engine == "backprop":
+        rows_at_once = BACKPROP_ROWS
+    n_floats = 0
+    for recipe in experiment.recipes:
+        for_weights = COPIES_OF_THE_WEIGHTS * recipe.architecture.n_parameters
+        for_rows = COPIES_OF_THE_ACTIVATIONS * rows_at_once * recipe.architecture.values_per_row
+        n_floats = max(n_floats, for_weights + for_rows)
+    return config.folds * (4 * n_floats + BYTES_PER_EPOCH * config.epochs)
 
 
-def _recipes(
-    resolved: ResolvedConfig, size: presets.Size, builder: Builder | None
-) -> tuple[Recipe, ...]:
-    if builder:
-        from mlpcls.model.module_checks import custom_architecture
-
-        shape = custom_architecture(builder, resolved, presets.network_shape(resolved, size))
-        return (Recipe("own", "Your module.", resolved, shape),)
+def _portfolio_recipes(resolved: ResolvedConfig, size: presets.Size) -> tuple[Recipe, ...]:
     recipes = []
-    for variation in map(portfolio.variation, range(resolved.recipes or limits.RECIPES)):
+    for index in range(resolved.recipes or limits.RECIPES):
+        variation = portfolio.variation(index)
         config = variation.applied_to(resolved)
-        recipes.append(
-            Recipe(variation.name, variation.reason, config, presets.network_shape(config, size))
-        )
+        architecture = Architecture.from_config(config, size.encoder, size.n_classes)
+        recipes.append(Recipe(variation.name, variation.reason, config, architecture))
     return tuple(recipes)
+
+
+def _own_recipe(
+    builder: Builder, config: Config, encoded: EncodedDataset, size: presets.Size, n_runs: int
+) -> Recipe:
+    """The one recipe of a run with the user's module."""
+    from mlpcls.model.custom.checks import custom_architecture
+    from mlpcls.model.custom.wrapper import needs_gpu
+
+    resolved = presets.resolve(presets.for_own_module(config), encoded.preprocessing, size, n_runs)
+    # Of the keys that the user set, the run records those that the constructor takes.
+    passed_keys = constructor_arguments(builder, resolved, 0).keys() & resolved.module_keys
+    resolved = resolved.model_copy(update={"module_keys": tuple(sorted(passed_keys))})
+    ours = Architecture.from_config(resolved, size.encoder, size.n_classes)
+    architecture = custom_architecture(builder, resolved, ours)
+    if resolved.device == "cpu" and needs_gpu(architecture):
+        if config.device == "cpu":
+            raise InputError(
+                f"{architecture.name} moves its tensors to the GPU, so it can't train on the CPU. "
+                "Use --device cuda, or remove those moves: mlpcls makes them itself."
+            )
+        resolved = resolved.model_copy(update={"device": "cuda"})
+    return Recipe("own", "Your module.", resolved, architecture)
+
+
+def _require_enough_memory(experiment: Experiment) -> None:
+    config = experiment.config
+    network = f"hidden_size {brief(config.hidden_size)}"
+    if "hidden_size" in experiment.ignored_keys:
+        network = "the module"
+    largest = max(recipe.architecture.n_parameters for recipe in experiment.recipes)
+    limits.require_at_most(
+        largest * config.folds, limits.PARAMETERS, f"{network}: too large for memory; parameters"
+    )
+    limits.require_memory(memory_needed(experiment), f"{network}, at this batch_size and folds,")

@@ -15,13 +15,9 @@ from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
-from mlpcls.planning.devices import place
+from mlpcls.planning.engine_choice import choose_device_and_engine
 from mlpcls.planning.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
 
-DECOUPLED = (
-    "adamw",
-    "muon",
-)  # their weight decay shrinks the weights, and does not add to the gradient
 TEXTBOOK_LR = {"sgd": 0.2, "muon": 0.04}
 MAX_FULL_BATCH = 5_000
 SMALL_TABLE, MEDIUM_TABLE, LARGE_TABLE = 2_000, 10_000, 50_000  # train and dev rows
@@ -89,8 +85,11 @@ def resolve(
     }
     draft = _fill(config, usual).model_copy(update=vars(preprocessing) | decided)
     n_recipes = _n_recipes(config, draft, size)
-    device, engine = place(
-        draft, network_shape(draft, size), size.n_train, n_runs * (n_recipes or len(PORTFOLIO))
+    device, engine = choose_device_and_engine(
+        draft,
+        Architecture.from_config(draft, size.encoder, size.n_classes),
+        size.n_train,
+        n_runs * (n_recipes or len(PORTFOLIO)),
     )
     return ResolvedConfig.model_validate(
         dict(draft) | {"device": device, "engine": engine, "recipes": n_recipes}
@@ -104,19 +103,6 @@ def for_own_module(config: Config) -> Config:
             "recipes and minutes choose among mlpcls's own networks, so they don't go with --model."
         )
     return config.model_copy(update={"recipes": 1, "engine": "autograd", "layer_rates": False})
-
-
-def network_shape(config: Config, size: Size) -> Architecture:
-    return Architecture(
-        **size.encoder.sizes(),
-        hidden=config.hidden_size,
-        n_outputs=1 if config.loss == "bce" else size.n_classes,
-        activation=config.activation,
-        bias=config.bias,
-        n_frequencies=config.embedding if size.encoder.numbers else 0,
-        input_scale=config.input_scale,
-        n_steps=config.steps,
-    )
 
 
 def _describes_a_network(config: Config) -> bool:

@@ -1,8 +1,9 @@
 """The network, its loss and its update rule as formulas."""
 
 from mlpcls.config.schema import Config
-from mlpcls.planning.presets import DECOUPLED
 from mlpcls.playground.settings import has_constant_lr
+from mlpcls.teaching.update_formula import direction_formula, step_formula
+from mlpcls.training.update_settings import ADAMW_SHARE, DECOUPLED
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SEPARATOR = ",  "
@@ -48,31 +49,15 @@ def _loss(config: Config) -> str:
 
 
 def _update(config: Config) -> str:
-    """θ is all weights and biases, and a hat marks Adam's bias correction."""
+    """The update rule, in which θ is all weights and biases."""
     decay = config.weight_decay if config.optimizer in DECOUPLED else 0
-    rate = f"{config.lr:g}" if has_constant_lr(config) and not config.layer_rates else "ηₜ"
-    mean = f"{config.momentum:g} m + {1 - config.momentum:.3g} g"
-    squares = f"v ← {config.beta2:g} v + {1 - config.beta2:.3g} g²"
-
-    def step(name: str, rate: str, direction: str) -> str:
-        return f"{name} ← {name} − {rate} " + (
-            f"({direction} + {decay:g} {name})" if decay else direction
-        )
-
-    if config.optimizer == "muon":
-        hidden = step("W", rate, f"orth({mean})")
-        others = step("θ", f"({rate}/4)", "m̂/√v̂")
-        return SEPARATOR.join(
-            [f"m ← {mean}", squares, f"hidden layers: {hidden}", f"the rest: {others}"]
-        )
-    if "adam" in config.optimizer:
-        return SEPARATOR.join([f"m ← {mean}", squares, step("θ", rate, "m̂/√v̂")])
-    parts = []
-    direction = "g"
-    if config.optimizer == "rmsprop":
-        parts.append(squares)
-        direction = "g/√v"
-    if config.momentum:
-        parts.append(f"m ← {config.momentum:g} m + {direction}")
-        direction = "m"
-    return SEPARATOR.join([*parts, step("θ", rate, direction)])
+    rate = "ηₜ"
+    if has_constant_lr(config) and not config.layer_rates:
+        rate = f"{config.lr:g}"
+    averages, direction = direction_formula(config)
+    if config.optimizer != "muon":
+        return SEPARATOR.join([*averages, f"θ ← {step_formula('θ', rate, direction, decay)}"])
+    orthogonalized = direction_formula(config, is_orthogonalized=True).formula
+    hidden = step_formula("W", rate, orthogonalized, decay)
+    others = step_formula("θ", f"({rate}/{1 / ADAMW_SHARE:g})", direction, decay)
+    return SEPARATOR.join([*averages, f"hidden layers: W ← {hidden}", f"the rest: θ ← {others}"])

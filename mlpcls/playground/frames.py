@@ -11,12 +11,12 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.config.loading import as_setting
-from mlpcls.engines import numpy_forward
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import Experiment
 from mlpcls.playground.live_run import LiveRun
 from mlpcls.playground.points import Points
 from mlpcls.playground.settings import MAX_EPOCHS
+from mlpcls.prediction.ensemble import Ensemble
 
 SIDE = 121  # grid points along each axis. 120 has many divisors, so a heat map is a thinner grid with the same edges.
 STRIDES = (3, 4, 5, 6, 8, 10, 12)
@@ -57,26 +57,24 @@ class Renderer:
             "canExtend": run.can_extend(MAX_EPOCHS),
             "scores": run.scores[run.shown].tolist(),
             "curves": {"epochs": epochs.tolist(), "train": train.tolist(), "dev": dev.tolist()},
-            "images": self._images(run.weights[run.shown], unit),
+            "images": self._images(run.network(run.shown), unit),
             "findings": [
                 vars(each) | {"changes": _applicable(each.changes)} for each in run.findings
             ],
         }
 
-    def _images(self, weights: np.ndarray, unit: tuple[int, int] | None) -> dict[str, Any] | None:
+    def _images(self, network: Ensemble, unit: tuple[int, int] | None) -> dict[str, Any] | None:
         """None for weights that overflow."""
-        *hidden, logits = (
-            output[0]
-            for output in numpy_forward.layer_outputs(self.shape, weights[None], self.grid)
-        )
+        hidden, logits = network.forward_pass(self.grid)
         if not np.isfinite(logits).all():
             return None
-        layers = [output.reshape(SIDE, SIDE, -1) for output in (self.inputs, *hidden, logits)]
+        outputs = [self.inputs, *(layer.activations for layer in hidden), logits]
+        layers = [output.reshape(SIDE, SIDE, -1) for output in outputs]
         heat_maps = np.concatenate(
             [layer[:: self.stride, :: self.stride] for layer in layers], axis=2
         )
-        parameters = self.shape.unpack(weights[None])
-        matrices = [parameters[f"weight{layer}"][0] for layer in range(len(layers) - 1)]
+        matrices = [network.members[0]["linears.0.weight"].T]
+        matrices += [layer.outgoing_weights for layer in hidden]
         enlarged = None
         if unit and unit[0] < len(layers) and unit[1] < self.shape.widths[unit[0]]:
             image = layers[unit[0]][None, ..., unit[1]]

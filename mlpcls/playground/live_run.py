@@ -11,23 +11,25 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.background import SameProcess
 from mlpcls.diagnostics.findings import Finding
-from mlpcls.model.initialization import initial_weights
+from mlpcls.model.architecture import Weights
+from mlpcls.model.initialization import draw_weights
 from mlpcls.planning.encoded_dataset import EncodedDataset
-from mlpcls.planning.experiment import Experiment, snapshot_epochs
+from mlpcls.planning.experiment import Experiment, snapshot_epochs, verify_stand_ins
 from mlpcls.playground.points import import_lock
 from mlpcls.playground.settings import MAX_EPOCHS, has_constant_lr
-from mlpcls.prediction.classifier import Ensemble
+from mlpcls.prediction.ensemble import Ensemble
 
 if TYPE_CHECKING:
-    from mlpcls.ensemble.state import State
+    from mlpcls.ensemble.members import RecipeTraining
+    from mlpcls.ensemble.state import RecipeState
 
 
 class _Paused(Exception):
-    """The way out of the training loop. It goes on from its state, as a resumed run does."""
+    """The way out of the training loop, which later goes on from where it was."""
 
 
 def import_libraries() -> None:
-    """What training and findings need takes seconds to load, so the page gets its first frame without it."""
+    """Load what training and findings need. It takes seconds, so the first frame does without."""
     with import_lock:
         import sklearn.linear_model
         import sklearn.neighbors  # noqa: F401
@@ -38,100 +40,116 @@ def import_libraries() -> None:
 class LiveRun:
     def __init__(self, experiment: Experiment, encoded: EncodedDataset) -> None:
         self.encoded = encoded
-        self.shown = self.latest = self.best = 0  # epochs
-        # The Runner's seed for a first member. Its own copy of these weights would take PyTorch to get.
-        self.weights = {
-            0: initial_weights(
-                experiment.architecture, experiment.config, (experiment.config.seed, 0)
-            )
-        }
-        self.state: State | None = None
-        self.extend(experiment)
+        self.costs = experiment.costs
+        self.shown = 0  # the epoch on the page
+        self.latest = 0
+        self.best = 0
+        self.training: RecipeTraining | None = None
+        # Until PyTorch has loaded, NumPy shows the weights that a first member will start from.
+        self.architecture = experiment.architecture
+        seed = (experiment.config.seed, 0)
+        self.weights = {0: draw_weights(self.architecture, experiment.config, seed)}
         self.scores = np.empty((MAX_EPOCHS + 1, 4))  # by epoch, with the columns of a History
         self.scores[0] = self._score(self.weights[0])
+        self.extend(experiment)
+
+    def network(self, epoch: int) -> Ensemble:
+        return Ensemble(self.architecture, [self.weights[epoch]])
 
     def can_extend(self, n_epochs: int) -> bool:
         config = self.experiment.config
-        return (
-            self.ending == "finished"
-            and self.latest == config.epochs < n_epochs
-            and has_constant_lr(config)
-        )
+        has_ended = self.ending == "finished" and self.latest == config.epochs
+        return has_ended and n_epochs > config.epochs and has_constant_lr(config)
 
     def extend(self, experiment: Experiment) -> None:
         """Go on with an experiment that differs only by having more epochs."""
         n_epochs = experiment.config.epochs
         self.experiment = experiment
-        self.kept = {*self.weights, *snapshot_epochs(n_epochs, experiment.architecture, n_epochs)}
+        self.kept = {*self.weights, *snapshot_epochs(n_epochs, self.architecture, n_epochs)}
         self.shown = self.latest
         self.ending: str | None = None
-        self.findings: list[
-            Finding
-        ] = []  # only once it has ended, since until then it may outgrow them
+        self.findings: list[Finding] = []  # only once it has ended, as it may outgrow them
+        if self.training is not None:
+            self._start(self.training.state())
 
     def advance(self, n_epochs: int, seconds: float = math.inf) -> None:
-        """From the epoch that is shown: first through those that are kept, and then by training for so long."""
+        """Move on from the shown epoch: through those that are kept, or else by training."""
         if self.shown < self.latest:
             self.seek(self.shown + n_epochs)
         elif not self.ending:
             self._train(self.latest + n_epochs, seconds)
 
     def seek(self, epoch: int) -> None:
-        """A long run doesn't keep every epoch. Going on to the next one that it has, a step of one always moves."""
+        """Show this epoch, or the next one in that direction that a long run has kept."""
         kept = list(self.weights)
-        index = (
-            bisect.bisect_left(kept, epoch)
-            if epoch > self.shown
-            else bisect.bisect_right(kept, epoch) - 1
-        )
+        if epoch > self.shown:
+            index = bisect.bisect_left(kept, epoch)
+        else:
+            index = bisect.bisect_right(kept, epoch) - 1
         self.shown = kept[min(index, len(kept) - 1)]
 
-    def _train(self, last_epoch: int, seconds: float) -> None:
+    def _start(self, state: "RecipeState | None" = None) -> "RecipeTraining":
+        """Set the Runner up, from the start or from a state."""
         import_libraries()
-        from mlpcls.diagnostics.diagnosis import BackgroundChecks, final_findings
-        from mlpcls.ensemble.members import make_job, train_members
-        from mlpcls.ensemble.state import initial_state
+        from mlpcls.ensemble.members import RecipeTraining, initial_state, make_job
 
+        self.experiment = verify_stand_ins(self.experiment)
+        self.architecture = self.experiment.architecture
+        job = make_job([self.experiment], self.encoded)
+        self.training = RecipeTraining(job, state or initial_state(job))
+        self.weights[0] = self.training.snapshots[0]
+        self.scores[0] = self._score(self.weights[0])
+        return self.training
+
+    def _train(self, last_epoch: int, seconds: float) -> None:
+        training = self.training or self._start()
         deadline = time.monotonic() + seconds
 
-        def after_epoch(state: "State") -> None:
-            self._record(state)
-            if state.epoch >= last_epoch or time.monotonic() > deadline:
+        def after_epoch(training: "RecipeTraining") -> None:
+            self._record(training)
+            # Also at the end, where the Runner would go back to its best weights.
+            if self.latest >= last_epoch or time.monotonic() > deadline or not training.is_running:
                 raise _Paused
 
-        job = make_job([self.experiment], self.encoded)
-        self.state = state = self.state or initial_state(job)
         with contextlib.suppress(_Paused):
-            train_members(job, state, after_epoch)
-        if state.epoch == job.config.epochs or not state.running:
-            self.ending = "diverged" if state.members[0].diverged else "finished"
-            history = metrics.History.from_array(self.scores[1 : self.latest + 1])
-            checks = BackgroundChecks(self.experiment, self.encoded, SameProcess())
-            self.findings = final_findings(state, history, checks)
+            training.train(after_epoch)
+        if not training.is_running:
+            self._finish(training)
 
-    def _record(self, state: "State") -> None:
-        best = state.members[0].best_epoch
+    def _finish(self, training: "RecipeTraining") -> None:
+        from mlpcls.diagnostics.diagnosis import BackgroundChecks, final_findings
+
+        self.ending = "diverged" if training.logs[0].diverged else "finished"
+        history = metrics.History.from_array(self.scores[1 : self.latest + 1])
+        checks = BackgroundChecks(self.experiment, self.encoded, SameProcess())
+        self.findings = final_findings(training, history, checks)
+
+    def _record(self, training: "RecipeTraining") -> None:
+        best = training.logs[0].best_epoch
         for outdated in {self.latest, self.best} - {best} - self.kept:
             del self.weights[outdated]
-        self.shown = self.latest = state.epoch
+        self.latest = training.epoch
+        self.shown = training.epoch
         self.best = best
-        self.weights[state.epoch] = state.weights[0].numpy().copy()
-        self.scores[state.epoch] = self._score(self.weights[state.epoch])
+        self.weights[self.latest] = training.trainer.weights(0)
+        self.scores[self.latest] = self._score(self.weights[self.latest])
 
     @np.errstate(all="ignore")
-    def _score(self, weights: np.ndarray) -> list[float]:
-        """The Runner's own train scores are taken during the epoch, so they are those of earlier weights."""
+    def _score(self, weights: Weights) -> list[float]:
+        """The loss and accuracy of these weights, on the train rows and then on the dev rows.
+
+        The Runner's train scores are taken during an epoch, so they are those of earlier weights.
+        """
+        network = Ensemble(self.architecture, [weights])
         scores = []
-        for rows in (self.encoded.rows["train"], self.encoded.rows["dev"]):
-            logits = Ensemble(self.experiment.architecture, weights[None]).logits(
-                self.encoded.inputs[rows]
-            )[0]
-            log_probabilities = metrics.log_softmax(logits)
+        for split in ("train", "dev"):
+            rows = self.encoded.rows[split]
+            if not len(rows):
+                scores += [math.nan, math.nan]
+                continue
             labels = self.encoded.labels[rows]
-            losses = -log_probabilities[np.arange(len(rows)), labels]
-            hits = metrics.decide(log_probabilities, self.experiment.costs) == labels
-            accuracy = round(
-                float(hits.sum() / len(rows)), 3
-            )  # as findings round it. It is NaN without dev rows.
-            scores += [losses.sum() / len(rows), accuracy]
+            log_probabilities = metrics.log_softmax(network.logits(self.encoded.inputs[rows])[0])
+            hits = metrics.decide(log_probabilities, self.costs) == labels
+            accuracy = round(float(hits.mean()), 3)  # as findings round it
+            scores += [metrics.mean_loss(log_probabilities, labels), accuracy]
         return scores

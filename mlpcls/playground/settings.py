@@ -15,7 +15,7 @@ from mlpcls.data.dataset import Data
 from mlpcls.errors import InputError
 from mlpcls.messages import brief
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
-from mlpcls.planning.experiment import Experiment, build_experiment
+from mlpcls.planning.experiment import Experiment, plan_experiment
 from mlpcls.playground.points import Drawing, Points, blank_plane, load, numeric_columns, points_of
 
 MAX_EPOCHS = 100_000
@@ -138,7 +138,7 @@ def build_setup(settings: Settings, start: Config) -> Setup:
         return Setup(settings, source, points, drawing, config, data)
 
     encoded = encode_dataset(config, data)
-    experiment = build_experiment(config, encoded)
+    experiment = plan_experiment(config, encoded)
     limits.require_at_most(
         experiment.architecture.n_parameters, 20_000, "Parameters in the playground"
     )

@@ -187,9 +187,11 @@ def _settings(run: FigureData) -> str:
             if config[key] != 0 or key == "momentum"
         )
 
-    shape = run.classifier.ensembles[0].architecture
+    shape = run.classifier.architecture
     network = (
-        shape.describe() if run.classifier.is_own else f"{shape.describe()}, {listed(NETWORK_KEYS)}"
+        shape.describe()
+        if run.classifier.needs_users_code
+        else f"{shape.describe()}, {listed(NETWORK_KEYS)}"
     )
     training = listed(TRAINING_KEYS)
     if own := folders.read_record(run.folder).get("own_functions"):

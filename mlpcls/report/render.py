@@ -6,7 +6,7 @@ from typing import Any
 
 from mlpcls import files
 from mlpcls.background import SameProcess, result_of
-from mlpcls.model.custom import Builder
+from mlpcls.model.custom.loading import Builder
 
 
 def draw_run(

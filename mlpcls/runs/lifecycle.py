@@ -22,9 +22,10 @@ from mlpcls.ensemble.fit import fit
 from mlpcls.ensemble.time_budget import TimeBudget, TooFewMinutes
 from mlpcls.errors import InputError
 from mlpcls.messages import count, shell_word
-from mlpcls.model.custom import Builder, OwnFunctions, ignored_keys, missing_module
+from mlpcls.model.custom.arguments import ignored_keys
+from mlpcls.model.custom.loading import Builder, OwnFunctions, missing_module
 from mlpcls.planning.encoded_dataset import encode_dataset
-from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
 from mlpcls.runs.plan import log_plan, training_progress
@@ -78,7 +79,7 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
         if (own := record.get("own_module")) and context.builder is None:
             raise missing_module(own)
         if (folder / folders.MODEL).exists():
-            classifier = Classifier.load(folder / folders.MODEL, context.builder)
+            classifier = load_classifier(folder / folders.MODEL, context.builder)
             data, encoded = stored_splits.restore(folder, classifier)
             classifier.log_probabilities(
                 encoded.inputs[:2]
@@ -95,21 +96,19 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
         done = (
             f"{count(len(checkpointer.finished), 'recipe')} and " if checkpointer.finished else ""
         )
-        log.info(
-            f"Resuming after {done}epoch {checkpointer.state.epoch if checkpointer.state else 0:,}."
-        )
+        epoch = checkpointer.saved_state.epoch if checkpointer.saved_state else 0
+        log.info(f"Resuming after {done}epoch {epoch:,}.")
         _train_into(checkpointer, data, context)
 
 
 def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> None:
     folder, experiment, encoded = checkpointer.folder, checkpointer.experiment, checkpointer.encoded
     checks = BackgroundChecks(experiment, encoded, context.background)
-    spent = time.monotonic() - context.started + checkpointer.seconds
+    spent = time.monotonic() - context.started + checkpointer.saved_seconds
     budget = TimeBudget(experiment, spent + context.seconds_after)
-    # An infinite rank marks a resumed state that kept no held-out predictions, so its dev score is optimistic.
-    can_hold_out = (
-        checkpointer.state is None or not np.isposinf(checkpointer.state.held_out_ranks).any()
-    )
+    # A resumed state of format 1 has no held-out predictions, so its dev score is optimistic.
+    resumed = checkpointer.saved_state
+    can_hold_out = resumed is None or resumed.held_out is not None
     try:
         with training_progress(experiment) as after_epoch:
             (fitted,) = fit(
@@ -125,7 +124,8 @@ def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> 
         ).all():  # not even the first weights give numbers, so nothing can be shown
             fitted.raise_if_diverged()
         mean = np.exp(fitted.held_out).mean(axis=0) if len(fitted.held_out) else None
-        dataclasses.replace(fitted.classifier, mean_prediction=mean).save(folder / folders.MODEL)
+        classifier = dataclasses.replace(fitted.classifier, mean_prediction=mean)
+        save_classifier(classifier, folder / folders.MODEL)
         stored_splits.store_outcome(folder, fitted.experiment.config, fitted.held_out)
         results.write(folder, fitted, encoded, data, checks, can_hold_out)
     except (KeyboardInterrupt, OSError) as error:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mlpcls.ensemble.state import State
+from mlpcls.ensemble.members import RecipeTraining
 from mlpcls.messages import brief, count, shorten
+from mlpcls.model.modules import build_module, trained_parameters
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import Experiment
 from mlpcls.progress import progress
@@ -69,15 +70,15 @@ def log_plan(experiment: Experiment, encoded: EncodedDataset, repeats: str) -> N
 
 
 @contextlib.contextmanager
-def training_progress(experiment: Experiment) -> Iterator[Callable[[State], None]]:
+def training_progress(experiment: Experiment) -> Iterator[Callable[[RecipeTraining], None]]:
     """The bar covers the whole portfolio, or the `minutes`. The text counts the epochs of the recipe in training."""
     config, recipes = experiment.config, experiment.recipes
     epochs_before = [0, *itertools.accumulate(recipe.config.epochs for recipe in recipes)]
     is_timed = config.recipes is None
     started = time.monotonic()
 
-    def status(state: State) -> str:
-        latest = [member.history[-1] for member in state.members]
+    def status(training: RecipeTraining) -> str:
+        latest = [(log.train_scores[-1], log.dev_scores[-1]) for log in training.logs]
         train_accuracy, dev_accuracy = np.mean(
             [(train.accuracy, dev.accuracy) for train, dev in latest], axis=0
         )
@@ -86,22 +87,22 @@ def training_progress(experiment: Experiment) -> Iterator[Callable[[State], None
             if np.isnan(dev_accuracy)
             else f"dev accuracy {dev_accuracy:.4f}"
         )
-        n_epochs = state.members[0].last_epoch or recipes[state.recipe].config.epochs
-        text = f"epoch {state.epoch:,} of {n_epochs:,}, {score}"
+        n_epochs = training.logs[0].last_epoch
+        text = f"epoch {training.epoch:,} of {n_epochs:,}, {score}"
         of_all = "" if is_timed else f" of {len(recipes)}"
-        return f"recipe {state.recipe + 1}{of_all}, {text}" if len(recipes) > 1 else text
+        return f"recipe {training.recipe + 1}{of_all}, {text}" if len(recipes) > 1 else text
 
     with progress(
         math.ceil(60 * (config.minutes or 0)) if is_timed else epochs_before[-1]
     ) as advance:
 
-        def after_epoch(state: State) -> None:
+        def after_epoch(training: RecipeTraining) -> None:
             done = (
                 int(time.monotonic() - started)
                 if is_timed
-                else epochs_before[state.recipe] + state.epoch
+                else epochs_before[training.recipe] + training.epoch
             )
-            advance(done, lambda: status(state))
+            advance(done, lambda: status(training))
 
         yield after_epoch
 
@@ -128,7 +129,8 @@ def _rows(encoded: EncodedDataset) -> str:
 def _network(experiment: Experiment) -> str:
     config, shape = experiment.config, experiment.architecture
     members = f"{config.folds} members of " if config.folds > 1 else ""
-    n_trained = max(span.stop for span in shape.trained().values())
+    parameters = trained_parameters(build_module(shape)).values()
+    n_trained = sum(parameter.numel() for parameter in parameters)
     loss = "your loss_fn" if experiment.functions.loss_fn else LOSS_NAMES[config.loss]
     return f"{members}{shape.describe()}, {n_trained:,} parameters, {loss}"
 

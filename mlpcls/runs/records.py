@@ -14,8 +14,11 @@ from mlpcls.data.splits import DEV, SPLITS, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.explain.partial_dependence import Sample
 from mlpcls.metrics import History, Score
+from mlpcls.migrations import flat_weights
+from mlpcls.model.architecture import Weights
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.inference import Predicted
+from mlpcls.prediction.model_file import load_classifier
 from mlpcls.runs import folders
 
 
@@ -72,20 +75,33 @@ class PlotInputs:
     folds: np.ndarray
     log_probabilities: np.ndarray  # [rows, classes]
     history: History
-    snapshots: np.ndarray  # [snapshots, parameters]: the first member's weights as it trained
+    snapshots: list[Weights]  # the first member's, as it trained
     snapshot_epochs: np.ndarray
     gradient_sizes: np.ndarray  # [snapshots, weight matrices]
 
     def save(self, folder: Path) -> None:
-        storage.save(
-            folder / folders.VIEW, "view", vars(self) | {"history": self.history.to_array()}, {}
-        )
+        arrays = vars(self) | {"history": self.history.to_array()}
+        del arrays["snapshots"]
+        arrays |= storage.stack_weights(self.snapshots, "snapshots/")
+        storage.save(folder / folders.VIEW, "view", arrays, {})
 
     @classmethod
     def load(cls, folder: Path) -> "PlotInputs":
-        with storage.loading(folder / folders.VIEW, "view") as (arrays, _):
-            history = History.from_array(arrays.pop("history"))
-            return cls(history=history, **arrays)
+        with storage.loading(folder / folders.VIEW, "view") as (arrays, details):
+            if details["format_version"] < 4:
+                architecture = load_classifier(folders.model_path(folder)).architecture
+                arrays = flat_weights.migrate_snapshots(arrays, architecture)
+            return cls(
+                inputs=arrays["inputs"],
+                labels=arrays["labels"],
+                splits=arrays["splits"],
+                folds=arrays["folds"],
+                log_probabilities=arrays["log_probabilities"],
+                history=History.from_array(arrays["history"]),
+                snapshots=storage.unstack_weights(arrays, "snapshots/"),
+                snapshot_epochs=arrays["snapshot_epochs"],
+                gradient_sizes=arrays["gradient_sizes"],
+            )
 
     def sample(self) -> Sample:
         """The rows to explain the model on: dev rows, or train rows where there are none.

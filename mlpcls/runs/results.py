@@ -14,7 +14,7 @@ from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.splits import SPLITS, UNUSED, subsample
 from mlpcls.diagnostics import layer_statistics
 from mlpcls.diagnostics.diagnosis import BackgroundChecks, training_findings
-from mlpcls.ensemble.fit import FitResult
+from mlpcls.ensemble.fit_result import FitResult
 from mlpcls.metrics import cutoffs
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.prediction.classifier import Classifier

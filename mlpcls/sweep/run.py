@@ -7,18 +7,18 @@ import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from mlpcls import files, storage
-from mlpcls.commands.train import Options, present
+from mlpcls.report.present import present
 from mlpcls.errors import InputError, TrainingError
 from mlpcls.messages import count, shell_word
 from mlpcls.metrics import History
-from mlpcls.model.custom import Builder
-from mlpcls.prediction.classifier import Classifier
+from mlpcls.model.custom.loading import Builder
+from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.progress import progress
 from mlpcls.report import terminal
 from mlpcls.runs import folders, lifecycle
@@ -40,6 +40,11 @@ FINISHED = "finished-trials"  # a folder, only while the sweep is unfinished
 Results = dict[tuple[int, int], TrialResult]  # by variant and seed
 
 log = logging.getLogger(__name__)
+
+
+class Options(NamedTuple):
+    plots: bool
+    flags_to_resume: list[str]  # that `--resume` needs again, such as --model
 
 
 def start(grid: Grid, out: Path | None, context: RunContext, options: Options) -> None:
@@ -130,10 +135,8 @@ def _resumable(folder: Path, results: Results, options: Options) -> Iterator[Non
         if not results and isinstance(error, InputError | RuntimeError | MemoryError):
             (folder / folders.SWEEP).unlink()
             raise
-        given = {"--model": options.module, "--scheduler": options.scheduler}
-        words = [f"{option} {shell_word(value)}" for option, value in given.items() if value]
         error.__notes__ = [
-            " ".join([folders.resume_hint(folder), *words])
+            " ".join([folders.resume_hint(folder), *options.flags_to_resume])
         ]  # in place of the winner's own
         raise
 
@@ -207,7 +210,7 @@ def _save_group(folder: Path, group: Sequence[Trial], results: Sequence[TrialRes
     entries = []
     for i, (trial, result) in enumerate(zip(group, results, strict=True)):
         if result.classifier is not None:
-            result.classifier.save(folder / f"model-{trial.variant}.safetensors")
+            save_classifier(result.classifier, folder / f"model-{trial.variant}.safetensors")
         arrays |= {
             f"{i}.row_merits": result.pseudo_values,
             f"{i}.history": result.history.to_array(),
@@ -232,7 +235,7 @@ def _load_groups(folder: Path, builder: Builder | None) -> Results:
         with storage.loading(path, "trials") as (arrays, details):
             for i, entry in enumerate(details["trials"]):
                 model_path = folder / f"model-{entry['variant']}.safetensors"
-                classifier = Classifier.load(model_path, builder) if entry["has_model"] else None
+                classifier = load_classifier(model_path, builder) if entry["has_model"] else None
                 history = History.from_array(arrays[f"{i}.history"])
                 values = arrays[
                     f"{i}.row_merits"

@@ -12,10 +12,11 @@ from mlpcls.config.schema import Config, DataSpec
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import start_loading
 from mlpcls.ensemble.cluster import build_for_cluster, run_tasks
-from mlpcls.ensemble.fit import FitResult, fit
+from mlpcls.ensemble.fit import fit
+from mlpcls.ensemble.fit_result import FitResult
 from mlpcls.errors import InputError
 from mlpcls.metrics import History
-from mlpcls.model.custom import ignored_keys
+from mlpcls.model.custom.arguments import ignored_keys
 from mlpcls.planning import presets
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.planning.experiment import Experiment, memory_needed

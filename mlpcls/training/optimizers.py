@@ -1,4 +1,4 @@
-"""The update of the weights from their gradients, by PyTorch's own optimizer steps."""
+"""The optimizer that a config describes, or the user's own, as the Runner of a member needs it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,149 +6,105 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# The functional steps: building a torch.optim object imports torch._dynamo, which takes as long as torch itself.
-from torch.optim.adam import adam
-from torch.optim.rmsprop import rmsprop
-from torch.optim.sgd import sgd
-
 from mlpcls.config.schema import Config
-from mlpcls.model.custom import users_code
-from mlpcls.planning.presets import DECOUPLED
-from mlpcls.training.job import Job
-
-EPSILON = 1e-8  # what Adam and RMSprop add to their divisor
-NEWTON_SCHULZ = (
-    3.4445,
-    -4.7750,
-    2.0315,
-)  # Muon's polynomial, which moves each singular value towards 1
-N_ITERATIONS = 5
+from mlpcls.model.custom.loading import users_code
+from mlpcls.model.modules import shapes_of, to_array, to_tensor, trained_parameters
+from mlpcls.training.job import Job, OptimizerState
+from mlpcls.training.muon import Muon
+from mlpcls.training.sgd import SGD
+from mlpcls.training.update_settings import DECOUPLED, EPSILON, UpdateSettings
 
 
-class Optimizer:
-    """Does what `torch.optim.SGD`, `Adam`, `AdamW`, `RMSprop` or `Muon` does. Its running averages are `moments`."""
-
-    def __init__(self, job: Job, model: nn.Module, moments: Tensor, n_steps_taken: int) -> None:
-        self.config = job.config
-        self.zero_grad = model.zero_grad
-        self.n_steps_taken = n_steps_taken
-        moments_of = job.architecture.module_tensors(moments)
-        self.groups = []
-        for name in job.architecture.trained():
-            path = job.architecture.module_path(name)
-            first, second = moments_of[path]
-            self.groups.append(
-                (model.get_parameter(path), first, second, job.update_settings(name))
+def make_optimizer(config: Config, param_groups: list[dict[str, Any]]) -> Any:
+    """The optimizer that the config names. Under Muon, the one for all but the hidden matrices."""
+    betas = (config.momentum, config.beta2)
+    match config.optimizer:
+        case "sgd":
+            return SGD(param_groups, config.momentum)
+        case "rmsprop":
+            return torch.optim.RMSprop(
+                param_groups, alpha=config.beta2, eps=EPSILON, momentum=config.momentum
             )
+        case "adam":
+            return torch.optim.Adam(param_groups, betas=betas, eps=EPSILON)
+        case "adamw" | "muon":
+            return torch.optim.AdamW(param_groups, betas=betas, eps=EPSILON)
 
-    @torch.no_grad()
-    def step(self, lr: float) -> None:
-        for parameter, first, second, settings in self.groups:
-            if (gradient := parameter.grad) is None:
-                continue
-            if settings.l1:
-                gradient = gradient + settings.l1 * parameter.sign()
-            if settings.weight_decay and self.config.optimizer in DECOUPLED:
-                parameter.mul_(1 - lr * settings.weight_decay)
-            elif settings.weight_decay:
-                gradient = gradient + settings.weight_decay * parameter
-            if settings.is_orthogonalized:
-                first.lerp_(gradient, 1 - self.config.momentum)
-                parameter.sub_(muon_step(gradient, first, self.config.momentum), alpha=lr)
-            else:
-                n_steps = torch.tensor(float(self.n_steps_taken))
-                update(
-                    self.config,
-                    lr * settings.lr_factor,
-                    [parameter],
-                    [gradient],
-                    [first],
-                    [second],
-                    [n_steps],
-                )
-        self.n_steps_taken += 1
+
+class ConfiguredOptimizer:
+    """Adds an L1 penalty, a learning rate for each parameter, and a state that can be stored."""
+
+    def __init__(self, job: Job, model: nn.Module) -> None:
+        self.parameters = trained_parameters(model)
+        self.settings = job.update_settings(shapes_of(self.parameters))
+        self.groups = {
+            name: _param_group(job.config, parameter, self.settings[name])
+            for name, parameter in self.parameters.items()
+        }
+        by_muon = [name for name in self.groups if self.settings[name].is_orthogonalized]
+        others = [name for name in self.groups if name not in by_muon]
+        self.muon = Muon([self.groups[name] for name in by_muon], job.config.momentum)
+        self.optimizer = make_optimizer(job.config, [self.groups[name] for name in others])
+
+    def set_lr(self, lr: float) -> None:
+        for name, group in self.groups.items():
+            group["lr"] = lr * self.settings[name].lr_factor
+
+    def zero_grad(self) -> None:
+        self.optimizer.zero_grad()
+        self.muon.zero_grad()
+
+    def step(self) -> None:
+        for name, parameter in self.parameters.items():
+            l1 = self.settings[name].l1
+            if l1 and parameter.grad is not None:
+                parameter.grad += l1 * parameter.detach().sign()
+        self.optimizer.step()
+        self.muon.step()
+
+    def stored_state(self) -> OptimizerState:
+        """A copy of each parameter's running averages."""
+        stored = {}
+        for name, parameter in self.parameters.items():
+            state = self._optimizer_of(name).state.get(parameter, {})
+            stored[name] = {key: to_array(tensor) for key, tensor in state.items()}
+        return stored
+
+    def load_stored_state(self, stored: OptimizerState) -> None:
+        for name, arrays in stored.items():
+            parameter = self.parameters[name]
+            state = {}
+            for key, array in arrays.items():
+                device = "cpu" if key == "step" else parameter.device  # as torch.optim keeps them
+                state[key] = to_tensor(array.copy(), device)
+            if state:
+                self._optimizer_of(name).state[parameter] = state
+
+    def _optimizer_of(self, name: str) -> Any:
+        return self.muon if self.settings[name].is_orthogonalized else self.optimizer
+
+
+def _param_group(config: Config, parameter: Tensor, settings: UpdateSettings) -> dict[str, Any]:
+    weight_decay = settings.weight_decay
+    if config.optimizer in DECOUPLED:  # AdamW multiplies it by the group's rate, and not by `lr`
+        weight_decay /= settings.lr_factor
+    return {"params": [parameter], "lr": config.lr, "weight_decay": weight_decay}
 
 
 class OwnOptimizer:
-    """The user's optimizer, which sets its own learning rate."""
+    """The user's optimizer. It sets its own learning rate, and needs only a method `step`."""
 
     def __init__(self, make: Callable[..., Any], model: nn.Module) -> None:
-        self.parameters = [
-            (parameter, parameter.data)
-            for parameter in model.parameters()
-            if parameter.requires_grad
-        ]
         self.zero_grad = model.zero_grad
         with users_code():
-            self.optimizer = make([parameter for parameter, _ in self.parameters])
+            self.step = make(list(trained_parameters(model).values())).step
 
-    def step(self, lr: float) -> None:
-        with users_code():
-            self.optimizer.step()
-        for (
-            parameter,
-            view,
-        ) in self.parameters:  # `p.data = ...` would leave the vector that checkpoints are made of
-            parameter.data = view.copy_(parameter.data)
+    def set_lr(self, lr: float) -> None:
+        """The config's learning rate doesn't apply."""
 
+    def stored_state(self) -> OptimizerState:
+        """Nothing is stored, so such a run can't be resumed."""
+        return {}
 
-def make_optimizer(
-    job: Job, model: nn.Module, moments: Tensor, n_steps_taken: int
-) -> Optimizer | OwnOptimizer:
-    if job.functions.optimizer:
-        return OwnOptimizer(job.functions.optimizer, model)
-    return Optimizer(job, model, moments, n_steps_taken)
-
-
-def update(
-    config: Config,
-    lr: float,
-    parameters: list[Tensor],
-    gradients: list[Tensor],
-    firsts: list[Tensor],
-    seconds: list[Tensor],
-    n_steps: list[Tensor],
-    **adam_options: Any,
-) -> None:
-    """One step, in place. `firsts` are the running means of the gradients, and `seconds` those of their squares."""
-    options: dict[str, Any] = {"lr": lr, "weight_decay": 0.0, "maximize": False, "foreach": False}
-    if config.optimizer == "sgd":
-        # velocity = momentum · velocity + gradient, then parameter −= lr · velocity
-        sgd(
-            parameters,
-            gradients,
-            [*firsts],
-            momentum=config.momentum,
-            dampening=0.0,
-            nesterov=False,
-            **options,
-        )
-    elif config.optimizer == "rmsprop":
-        options |= {
-            "alpha": config.beta2,
-            "eps": EPSILON,
-            "momentum": config.momentum,
-            "centered": False,
-        }
-        rmsprop(parameters, gradients, seconds, [], firsts, n_steps, **options)
-    else:
-        options |= {
-            "beta1": config.momentum,
-            "beta2": config.beta2,
-            "eps": EPSILON,
-            "amsgrad": False,
-        }
-        adam(parameters, gradients, firsts, seconds, [], n_steps, **options | adam_options)
-
-
-def muon_step(gradient: Tensor, mean_gradient: Tensor, momentum: float) -> Tensor:
-    """Nesterov momentum, orthogonalized (Jordan and others, 2024). Matrices are `[..., outputs, inputs]`."""
-    x = gradient.lerp(mean_gradient, momentum)
-    n_outputs, n_inputs = x.shape[-2:]
-    x = x.mT if n_outputs > n_inputs else x  # so that x @ x.mT is the smaller square
-    x = x / x.norm(dim=(-2, -1), keepdim=True).clamp(min=1e-7)
-    a, b, c = NEWTON_SCHULZ
-    for _ in range(N_ITERATIONS):
-        gram = x @ x.mT
-        x = a * x + (b * gram + c * gram @ gram) @ x
-    return x.mT * (n_outputs / n_inputs) ** 0.5 if n_outputs > n_inputs else x
+    def load_stored_state(self, stored: OptimizerState) -> None:
+        """There is none to load."""

@@ -1,98 +1,209 @@
-"""The training loop, and the rule that keeps the best checkpoint."""
+"""The training loop, and the rule that keeps the best checkpoint. It needs only PyTorch."""
 
+import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from mlpcls.model.modules import build, predict, store_buffers
-from mlpcls.model.torch_state import seeded
-from mlpcls.training.job import Job, Member
-from mlpcls.training.optimizers import make_optimizer
-from mlpcls.training.scoring import Scores
+Data = Any  # a pair of tensors (x, y), or a DataLoader that yields such pairs
 
 
-@dataclass
-class MemberState:
-    """All that changes as one network trains. A lab has one member, and an ensemble has several."""
+class Score(NamedTuple):
+    loss: float
+    accuracy: float
+    rank: tuple[float, float] | None = None  # picks the checkpoint: the higher, the better
 
-    weights: Tensor  # all parameters as one flat vector, of which the module's parameters are views
-    moments: Tensor  # the optimizer's running averages
-    best_weights: Tensor
-    max_loss: float  # past this train loss, training has diverged
-    history: list[tuple[Scores, Scores]] = field(
-        default_factory=list
-    )  # on the train rows and on the dev rows
-    best_rank: tuple[float, float] = (-math.inf, -math.inf)
-    best_epoch: int = 0
-    last_epoch: int | None = None  # where `schedule: plateau` has cut the run short
-    running: bool = True
-    diverged: bool = False
 
-    def end_epoch(self, train: Scores, dev: Scores, patience: int | None) -> None:
-        self.history.append((train, dev))
-        epoch = len(self.history)
-        self.diverged = not (train.loss <= self.max_loss and dev.is_finite)
-
-        # A rank is the dev accuracy, with ties going to the lower dev loss. Without dev rows, the last epoch is kept.
-        if not self.diverged and (dev.rank is None or dev.rank > self.best_rank):
-            self.best_weights.copy_(self.weights)
-            self.best_rank = dev.rank or self.best_rank
-            self.best_epoch = epoch
-
-        is_stalled = patience is not None and epoch - self.best_epoch >= patience
-        self.running = not (self.diverged or is_stalled or epoch == self.last_epoch)
+NO_SCORE = Score(math.nan, math.nan)  # where there are no dev rows
 
 
 class Runner:
-    """Trains one member: our MLP, or a user's module. The engines are faster equivalents of this loop."""
+    """Trains a model, and keeps the weights of the epoch with the best dev accuracy.
 
-    def __init__(self, job: Job, member: Member, state: MemberState) -> None:
-        self.job = job
-        self.member = member
-        self.state = state
-        self.model = build(job.architecture, state.weights, job.config.dropout)
-        self.optimizer = make_optimizer(
-            job, self.model, state.moments, len(state.history) * job.n_batches(member)
-        )
-        self.loss_fn = job.loss_function()  # `mlp.mean_loss`, unless the user has given another
-        self.inputs, self.labels, self.row_weights = job.tensors
-        self.score_dev_rows = job.dev_scorer([member])
+    `scheduler` steps after each epoch, and `device` is where the model trains.
+    """
 
-    def run(self) -> Iterator[np.ndarray]:
-        """Yields the dev rows' logits after each epoch, so that the caller can show progress and save."""
-        config = self.job.config
-        for epoch in range(len(self.state.history), config.epochs):
-            # Dropout draws from a generator that is seeded for each epoch, so a resumed run gets the same masks.
-            with seeded(self.job.dropout_seed(self.member, epoch), self.inputs.device):
-                train_scores = self.train_epoch(epoch)
-                dev_logits = (
-                    predict(self.model, self.inputs[self.member.dev_rows], self.job.architecture)
-                    .T.cpu()
-                    .numpy()
-                )
-            (dev_scores,) = self.score_dev_rows(dev_logits[None])
-            self.state.end_epoch(train_scores, dev_scores, config.patience)
-            yield dev_logits
-            if not self.state.running:
-                return
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizer: Any,
+        loss_fn: Callable[..., Tensor],
+        scheduler: Any = None,
+        device: str | torch.device | None = None,
+    ) -> None:
+        self.device = next(model.parameters()).device if device is None else torch.device(device)
+        self.model = model.to(self.device)
+        self.optimizer = optimizer
+        self.loss_fn = loss_fn.to(self.device) if isinstance(loss_fn, nn.Module) else loss_fn
+        self.scheduler = scheduler
+        self.log = EpochLog()
+        self.best_state = copy.deepcopy(model.state_dict())
+        self.threshold: float | None = None
 
-    def train_epoch(self, epoch: int) -> Scores:
-        rows = self.job.shuffled_rows(self.member, epoch)
-        batches = torch.as_tensor(rows, device=self.inputs.device).split(self.job.batch_size)
-        rates = self.job.learning_rates(self.member, epoch, self.state.last_epoch)
+    def train(
+        self,
+        train_data: Data,
+        dev_data: Data = None,
+        epochs: int = 100,
+        batch_size: int | None = None,
+        patience: int | None = None,
+    ) -> dict[str, list[float]]:
+        """Train, put the best epoch's weights back into the model, and return the history."""
+        for _ in range(epochs):
+            self.run_epoch(train_data, dev_data, batch_size)
+            if self.should_stop(patience):
+                break
+        self.model.load_state_dict(self.best_state)
+        return self.log.history()
+
+    def run_epoch(self, train_data: Data, dev_data: Data, batch_size: int | None = None) -> None:
+        """Train on each row once, score the dev rows, and keep a checkpoint if it is the best."""
+        train_score = self.train_epoch(train_data, batch_size)
+        dev_score = NO_SCORE if dev_data is None else self.evaluate(dev_data, batch_size)
+        self.log.record(train_score, dev_score)
+        if self.log.best_epoch == self.log.epoch:
+            self.best_state = copy.deepcopy(self.model.state_dict())
+        if self.scheduler is not None:
+            self.step_scheduler(train_score if dev_data is None else dev_score)
+
+    def train_epoch(self, data: Data, batch_size: int | None = None) -> Score:
+        """Take a step for each batch. The score is that of the outputs before each step."""
         self.model.train()
-        logits = [self.train_step(batch, lr) for batch, lr in zip(batches, rates, strict=True)]
-        store_buffers(self.model, self.job.architecture, self.state.weights)
-        return self.job.score_train_rows(torch.cat(logits).cpu().numpy(), rows)
+        results = []
+        for inputs, *targets in self.batches(data, batch_size, shuffle=True):
+            outputs = self.train_step(inputs, *targets)
+            results.append((outputs, *targets))
+        return self.score(*join_batches(results))
 
-    def train_step(self, batch: Tensor, lr: float) -> Tensor:
+    def train_step(self, inputs: Tensor, *targets: Tensor) -> Tensor:
+        """The forward pass, the backward pass and the update, on one batch."""
         self.optimizer.zero_grad()
-        logits = self.model(self.inputs[batch])
-        loss = self.loss_fn(logits, self.labels[batch], self.row_weights[batch])
+        outputs = self.model(inputs)
+        loss = self.loss_fn(outputs, *targets)
         loss.backward()
-        self.optimizer.step(lr)
-        return logits.detach()
+        self.optimizer.step()
+        return outputs.detach()
+
+    def evaluate(self, data: Data, batch_size: int | None = None) -> Score:
+        """The loss and the accuracy on labelled rows."""
+        return self.score(*self.forward_all(data, batch_size))
+
+    def predict(self, data: Data, batch_size: int | None = None) -> Tensor:
+        """The index of each row's predicted class."""
+        outputs, *_ = self.forward_all(data, batch_size)
+        return self.classes_of(outputs, labels=outputs)
+
+    @property
+    def best_epoch(self) -> int:
+        """The epoch whose weights are kept, counted from 1."""
+        return self.log.best_epoch
+
+    def should_stop(self, patience: int | None) -> bool:
+        return self.log.diverged or self.log.is_stalled(patience)
+
+    @torch.no_grad()
+    def forward_all(self, data: Data, batch_size: int | None = None) -> list[Tensor]:
+        """The outputs of all rows in eval mode, followed by their labels."""
+        self.model.eval()
+        results = []
+        for inputs, *targets in self.batches(data, batch_size, shuffle=False):
+            results.append((self.model(inputs), *targets))
+        return join_batches(results)
+
+    @torch.no_grad()
+    def score(self, outputs: Tensor, labels: Tensor, *other_targets: Tensor) -> Score:
+        loss = self.loss_fn(outputs, labels, *other_targets).item()
+        predictions = self.classes_of(outputs, labels)
+        if labels.numel() > len(labels):  # they are one-hot
+            labels = labels.argmax(dim=1)
+        accuracy = (predictions == labels.flatten()).sum().item() / len(labels)
+        return Score(loss, accuracy, rank=(accuracy, -loss))  # a tie goes to the lower loss
+
+    def classes_of(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The class with the largest output. A lone output is compared with a threshold."""
+        if outputs.numel() > len(outputs):
+            return outputs.argmax(dim=1)
+        if self.threshold is None:
+            # A probability of 0.999 costs next to nothing for class 1, but a logit of 0.999 does.
+            ones = torch.ones_like(labels)
+            loss_near_one = self.loss_fn(torch.full_like(outputs, 0.999), ones)
+            loss_at_half = self.loss_fn(torch.full_like(outputs, 0.5), ones)
+            self.threshold = 0.5 if loss_near_one < 0.1 * loss_at_half else 0.0
+        return (outputs.flatten() > self.threshold).long()
+
+    def step_scheduler(self, score: Score) -> None:
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(score.loss if self.scheduler.mode == "min" else score.accuracy)
+        else:
+            self.scheduler.step()
+
+    def batches(self, data: Data, batch_size: int | None, shuffle: bool) -> Iterator[list[Tensor]]:
+        """Each batch's tensors, on the device. A DataLoader makes its own batches."""
+        if isinstance(data, Tensor):
+            data = (data,)
+        if isinstance(data, tuple | list) and isinstance(data[0], Tensor):
+            data = split_into_batches(data, batch_size, shuffle)
+        for batch in data:
+            tensors = [batch] if isinstance(batch, Tensor) else batch
+            yield [tensor.to(self.device) for tensor in tensors]
+
+
+@dataclass
+class EpochLog:
+    """The scores of each epoch so far, and which epoch is the best."""
+
+    train_scores: list[Score] = field(default_factory=list)
+    dev_scores: list[Score] = field(default_factory=list)
+    best_epoch: int = 0
+    best_rank: tuple[float, float] = (-math.inf, -math.inf)
+    max_loss: float = math.inf  # a train loss that isn't below this has diverged
+    diverged: bool = False
+
+    @property
+    def epoch(self) -> int:
+        return len(self.train_scores)
+
+    def record(self, train: Score, dev: Score) -> None:
+        self.train_scores.append(train)
+        self.dev_scores.append(dev)
+        dev_is_finite = dev.rank is None or math.isfinite(dev.loss)
+        self.diverged = not (train.loss < self.max_loss and dev_is_finite)
+        if self.diverged:
+            return
+        if dev.rank is None:  # without dev rows, the last epoch is kept
+            self.best_epoch = self.epoch
+        elif dev.rank > self.best_rank:
+            self.best_epoch = self.epoch
+            self.best_rank = dev.rank
+
+    def is_stalled(self, patience: int | None) -> bool:
+        return patience is not None and self.epoch - self.best_epoch >= patience
+
+    def history(self) -> dict[str, list[float]]:
+        return {
+            "epoch": list(range(1, self.epoch + 1)),
+            "train_loss": [score.loss for score in self.train_scores],
+            "train_accuracy": [score.accuracy for score in self.train_scores],
+            "dev_loss": [score.loss for score in self.dev_scores],
+            "dev_accuracy": [score.accuracy for score in self.dev_scores],
+        }
+
+
+def split_into_batches(tensors: Data, batch_size: int | None, shuffle: bool) -> Iterator[Data]:
+    n_rows = len(tensors[0])
+    if batch_size is None:
+        yield tensors
+        return
+    order = torch.randperm(n_rows) if shuffle else torch.arange(n_rows)
+    for rows in order.split(batch_size):
+        yield [tensor[rows.to(tensor.device)] for tensor in tensors]
+
+
+def join_batches(batches: list[tuple[Tensor, ...]]) -> list[Tensor]:
+    """From a tuple of tensors for each batch, to each of those tensors for all rows."""
+    return [torch.cat(column) for column in zip(*batches, strict=True)]

@@ -26,7 +26,7 @@ from support import (
 )
 
 from mlpcls.config.loading import shipped_configs
-from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.model_file import load_classifier
 
 EXPECTED = {
     "moons": (0.995, 1), "moons-lab": (0.84, 0.92), "moons-scratch": (0.96, 1), "moons-linear": (0.84, 0.92),
@@ -69,7 +69,7 @@ def test_a_logit_is_cut_at_zero_and_goes_through_one_sigmoid():
     run = train("moons-lab", "epochs=60")
     x, y = make_moons(1000, noise=0.1, random_state=0)
     logits = (
-        Classifier.load(run / "model.safetensors").module(torch.tensor(x).float()).detach()[0, :, 0]
+        load_classifier(run / "model.safetensors").module(torch.tensor(x).float()).detach()[0, :, 0]
     )
     assert ((logits > 0) & (logits < 0.5)).sum() > 100  # rows that a cut at 0.5 would flip
     rows, result = read_csv(run / "rows.csv"), summary(run)

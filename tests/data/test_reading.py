@@ -17,6 +17,7 @@ from support import as_text_cell, cli, pets, read, refusal, summary, train_table
 from mlpcls import limits
 from mlpcls.data.reading import cell_blocks, detection
 from mlpcls.errors import InputError
+from mlpcls.prediction.model_file import load_classifier
 
 TABLE = pets(24)
 LINES = [",".join(map(str, row)) for row in [list(TABLE), *zip(*TABLE.values(), strict=True)]]
@@ -287,11 +288,10 @@ def test_identifiers_and_constants_are_dropped_but_measurements_stay():
 
 
 def test_a_column_of_many_categories_is_learnt_without_one_hot():
-    from mlpcls.prediction.classifier import Classifier
 
     shop = np.random.default_rng(0).integers(300, size=4_000)
     run = train_table(write_table("t.csv", {"shop": [f"s{i}" for i in shop], "y": shop % 2}))
-    assert Classifier.load(run / "model.safetensors").ensembles[0].architecture.widths[0] < 20
+    assert load_classifier(run / "model.safetensors").ensembles[0].architecture.widths[0] < 20
     assert summary(run)["test"]["accuracy"] > 0.95
 
 

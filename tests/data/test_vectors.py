@@ -21,7 +21,7 @@ from mlpcls.data.pretrained import TextEncoder
 from mlpcls.data.splits import TEST, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.export.onnx_model import to_onnx
-from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.model_file import load_classifier
 
 RNG = np.random.default_rng(0)
 VECTORS = RNG.normal(size=(120, 12)).astype(np.float32)
@@ -243,8 +243,8 @@ def test_copies_of_a_vector_stay_in_one_split():
 def test_a_vector_beside_a_number_stays_one_column(caplog):
     frame = pd.DataFrame({"v": list(VECTORS), "n": RNG.normal(size=120), "y": LABELS})
     run = mlpcls.train(frame, target="y", embedding=4, steps=2, **QUICK)
-    classifier = Classifier.load(run.folder / "model.safetensors")
-    assert classifier.ensembles[0].architecture.widths[0] == 12 + 1 + 3 + 2
+    classifier = load_classifier(run.folder / "model.safetensors")
+    assert classifier.architecture.widths[0] == 12 + 1 + 3 + 2
     session = onnxruntime.InferenceSession(to_onnx(classifier))
     exported = session.run(["probabilities"], {"v": VECTORS, "n": frame.n.to_numpy()})[0]
     np.testing.assert_allclose(exported, run.model.predict_proba(frame), atol=1e-5)
@@ -267,7 +267,7 @@ def test_the_pretrained_text_encoder_knows_words_that_training_lacks():
     new = pl.DataFrame({"note": ["I saw a donkey today", "I saw a minibus today"]})
     assert run.model.predict(new).tolist() == [0, 1]
 
-    classifier = Classifier.load(run.folder / "model.safetensors")
+    classifier = load_classifier(run.folder / "model.safetensors")
     encoder = classifier.encoder.text_encoder
     assert (encoder.name, len(encoder.revision)) == (name, 40)
     model = sentence_transformers.SentenceTransformer(name)

@@ -21,7 +21,7 @@ from support import (
     write_table,
 )
 
-from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.model_file import load_classifier
 from mlpcls.runs import folders
 
 NOISY = ["dataset.noise=0.35", "dataset.split=[60,400,40]", "dataset.n_samples=500"]
@@ -150,7 +150,7 @@ def test_gradient_sizes_are_those_of_all_training_rows():
         torch.tensor(view[key][view["splits"] == 0], dtype=torch.float64)
         for key in ("inputs", "labels")
     )
-    shape = Classifier.load(run / folders.MODEL).ensembles[0].architecture
+    shape = load_classifier(run / folders.MODEL).ensembles[0].architecture
     for snapshot in (0, -1):
         arrays = shape.unpack(view["snapshots"][snapshot][None].astype(float))
         weights = [

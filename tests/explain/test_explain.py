@@ -10,7 +10,7 @@ from support import ROOT, cli, pets, predict, refusal, sets, train_table, write_
 from mlpcls import files
 from mlpcls.data.splits import TEST
 from mlpcls.explain.explanation import explain
-from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.model_file import load_classifier
 from mlpcls.runs.records import PlotInputs
 
 
@@ -92,7 +92,7 @@ def test_test_rows_play_no_part(split, used):
     run = train_table(
         write_table("t.csv", pets()), "folds=1", f"dataset.split={split}", "engine=autograd"
     )
-    classifier = Classifier.load(run / "model.safetensors")
+    classifier = load_classifier(run / "model.safetensors")
     view = PlotInputs.load(run)
     spoilt = dataclasses.replace(
         view, inputs=np.where(view.splits[:, None] == TEST, np.nan, view.inputs)

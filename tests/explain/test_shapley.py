@@ -10,7 +10,8 @@ from mlpcls.data.encoding import fit_encoder
 from mlpcls.explain import shapley
 from mlpcls.explain.shapley import background_rows
 from mlpcls.model.architecture import Architecture
-from mlpcls.prediction.classifier import Classifier, Ensemble
+from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.ensemble import Ensemble
 
 
 def make(n_classes, n_numbers=2, scaling="robust"):

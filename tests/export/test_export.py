@@ -10,7 +10,8 @@ from support import cli, column, pets, predict, refusal, sets, train, train_tabl
 from mlpcls.data.reading.columns import Text
 from mlpcls.export.onnx_model import to_onnx
 from mlpcls.model.architecture import Architecture
-from mlpcls.prediction.classifier import Classifier, Ensemble
+from mlpcls.prediction.ensemble import Ensemble
+from mlpcls.prediction.model_file import load_classifier
 
 
 def run_onnx(run, feeds, *options):
@@ -115,7 +116,7 @@ def test_text_and_the_calendar_go_through_as_strings_and_days():
 
 def test_parts_temperatures_and_costs_make_one_graph():
     table = pets(labels=("cat", "dog"))
-    trained = Classifier.load(
+    trained = load_classifier(
         train_table(write_table("t.csv", table), "epochs=1") / "model.safetensors"
     )
     rng = np.random.default_rng(0)

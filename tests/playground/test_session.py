@@ -15,7 +15,7 @@ from mlpcls.ensemble.members import make_job
 from mlpcls.ensemble.state import initial_state
 from mlpcls.playground import frames, live_run, session, settings
 from mlpcls.playground.controls import LABS
-from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.model_file import load_classifier
 from mlpcls.report.plots.grid import class_colours
 
 
@@ -33,7 +33,7 @@ def save_and_repeat(tab):
     on_show = tab.weights
     assert tab.frame["epoch"] == summary(folder)["best_epoch"] > 0
     assert np.array_equal(
-        Classifier.load(folder / "model.safetensors").ensembles[0].weights[0], on_show
+        load_classifier(folder / "model.safetensors").ensembles[0].weights[0], on_show
     )
     handed_in = Path(shutil.move(folder, "handed in"))
     assert np.array_equal(weights(train(handed_in / "config.yaml")), weights(handed_in))
@@ -135,7 +135,7 @@ def test_the_picture_is_of_the_saved_model(open_tab):
         "epochs=25",
     )
     tab.train()
-    classifier = Classifier.load(Path(tab.ask("save")["saved"]["folder"], "model.safetensors"))
+    classifier = load_classifier(Path(tab.ask("save")["saved"]["folder"], "model.safetensors"))
     (left, bottom), (right, top) = tab.setup["bounds"]
 
     def predicted(across, up):
@@ -158,7 +158,7 @@ def test_the_picture_is_of_the_saved_model(open_tab):
     assert len(pixels(picture["heatMaps"])) == (2 + 4 + 3 + 5) * 41**2
 
     unit = tab.ask("inspect", unit=[1, 2])["frame"]["images"]["unit"]
-    layer = classifier.ensembles[0].architecture.unpack(classifier.ensembles[0].weights)
+    layer = classifier.architecture.unpack(classifier.ensembles[0].weights)
     points = np.stack([left + (right - left) * across, top - (top - bottom) * down], axis=1)
     outputs = np.tanh(points @ layer["weight0"][0, :, 2] + layer["bias0"][0, 2])
     assert np.allclose(pixels(unit["image"]), 128 + 127 * outputs / np.abs(outputs).max(), atol=0.6)

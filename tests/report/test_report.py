@@ -19,7 +19,7 @@ from support import ROOT, SMALL, cli, pets, read_csv, sets, summary, train, trai
 
 import mlpcls
 from mlpcls.errors import InputError
-from mlpcls.model.custom import import_builder
+from mlpcls.model.custom.loading import import_builder
 from mlpcls.report import page, tables
 from mlpcls.report.plots import figures
 from mlpcls.report.plots.figure_data import FigureData

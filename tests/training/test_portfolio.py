@@ -38,7 +38,7 @@ from mlpcls.model.binning import SURE_GAIN, fit_bins, tree_cuts
 from mlpcls.planning import presets
 from mlpcls.planning.encoded_dataset import encode_dataset
 from mlpcls.planning.experiment import build_experiment
-from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.model_file import load_classifier
 from mlpcls.runs import checkpoint
 from mlpcls.training.job import Job
 
@@ -173,7 +173,7 @@ def test_a_portfolio_is_told_stored_and_repeated():
     tried = summary(run)["recipes"]
     assert len(tried) == 5 and sum(each["share"] for each in tried) == pytest.approx(1)
     assert "that network and 4 more recipes" in result.stderr
-    kept = {part.name: part.share for part in Classifier.load(run / "model.safetensors").ensembles}
+    kept = {part.name: part.share for part in load_classifier(run / "model.safetensors").ensembles}
     assert (
         kept == {each["name"]: each["share"] for each in tried if each["share"]} and len(kept) > 1
     )

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from mlpcls.planning.devices import place
 from scipy import optimize, special, stats
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
@@ -18,7 +19,6 @@ from mlpcls.ensemble.selection import fit_temperature
 from mlpcls.ensemble.state import initial_state
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.modules import build
-from mlpcls.planning.devices import place
 from mlpcls.planning.encoded_dataset import encode_dataset
 from mlpcls.planning.experiment import build_experiment
 from mlpcls.training.job import Job, Member

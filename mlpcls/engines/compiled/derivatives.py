@@ -21,7 +21,7 @@ from mlpcls.engines.compiled.fastmath import (
 )
 from mlpcls.engines.compiled.jit import Indices, Matrix, Vector, compiled
 from mlpcls.engines.compiled.matmul import matmul, matmul_transposed
-from mlpcls.model.architecture import LEAK, SELU_ALPHA, SELU_SCALE
+from mlpcls.engines.constants import LEAK, SELU_ALPHA, SELU_SCALE
 
 ACTIVATIONS = (
     "identity",

@@ -7,23 +7,25 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import ClassVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mlpcls.background import result_of
+from mlpcls.config.support import SupportedSettings
 from mlpcls.cores import thread_pool
 from mlpcls.engines.compiled import jit, kernel, passes
 from mlpcls.engines.compiled.derivatives import ACTIVATIONS
 from mlpcls.engines.compiled.matmul import MIN_WIDTH
 from mlpcls.engines.compiled.optimizers import OPTIMIZERS, Optimizer
-from mlpcls.engines.epochs import Epoch, padded
-from mlpcls.ensemble.state import State
-from mlpcls.errors import InputError
+from mlpcls.engines.layout import Layout
+from mlpcls.engines.trainer import EpochPlan, padded
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.torch_state import torch_threads
 from mlpcls.training.job import Job
-from mlpcls.training.optimizers import EPSILON
+from mlpcls.training.update_settings import EPSILON
 
 MAX_MICRO_BATCH = 256
 MAX_SHARDS = 8
@@ -48,10 +50,18 @@ def _train_epoch() -> Callable[..., None]:
 
 
 class CompiledEngine:
-    def __init__(self, job: Job, state: State) -> None:
+    SETTINGS: ClassVar[SupportedSettings] = {
+        **dict.fromkeys(("hidden_size", "bias", "dropout")),
+        **dict.fromkeys(("embedding", "steps", "input_scale", "loss", "label_smoothing")),
+        **dict.fromkeys(("momentum", "beta2", "weight_decay", "l1", "layer_rates")),
+        "activation": ACTIVATIONS,
+        "optimizer": OPTIMIZERS,
+    }
+
+    def __init__(self, job: Job, weights: Tensor, moments: Tensor) -> None:
         self.n_threads = job.n_threads
         self.n_shards, micro_batch_size = _shards_and_micro_batch_size(job)
-        self.task = _task(job, state, self.n_shards, micro_batch_size)
+        self.task = _task(job, weights, moments, self.n_shards, micro_batch_size)
         n_groups = min(job.n_threads, len(job.members))
         n_workers = min(job.n_threads, n_groups * self.n_shards)
         self.shards = [
@@ -74,18 +84,18 @@ class CompiledEngine:
             finally:
                 self.task.stop[0] = 1  # or the pool would wait for the rest of an interrupted epoch
 
-    def epoch(self, epoch: Epoch) -> tuple[np.ndarray, np.ndarray]:
+    def run_epoch(self, plan: EpochPlan) -> tuple[np.ndarray, np.ndarray]:
         started = time.perf_counter()
         self.task.totals.fill(0)
         schedule = kernel.Schedule(
-            rows=_typed(epoch.rows, np.int32),
-            rates=_typed(epoch.rates, np.float32),
-            first_step=_typed(epoch.first_step, np.int64),
-            dropout_keys=_typed(epoch.dropout_keys, np.int64),
+            rows=_typed(plan.rows, np.int32),
+            rates=_typed(plan.rates, np.float32),
+            first_step=_typed(plan.first_step, np.int64),
+            dropout_keys=_typed(plan.dropout_keys, np.int64),
         )
         # Each thread trains as many members as the others. Those that are left over get several threads each.
-        n_even = len(epoch.running) - len(epoch.running) % self.n_threads
-        for members in (epoch.running[:n_even], epoch.running[n_even:]):
+        n_even = len(plan.running) - len(plan.running) % self.n_threads
+        for members in (plan.running[:n_even], plan.running[n_even:]):
             if len(members):
                 self._train(schedule, members)
         self.epochs_are_short = time.perf_counter() - started < SHORT_SECONDS
@@ -135,7 +145,9 @@ def _shards_and_micro_batch_size(job: Job) -> tuple[int, int]:
     return n_shards, MIN_WIDTH * math.ceil(batch / n_micro_batches / MIN_WIDTH)
 
 
-def _task(job: Job, state: State, n_shards: int, micro_batch_size: int) -> kernel.Task:
+def _task(
+    job: Job, weights: Tensor, moments: Tensor, n_shards: int, micro_batch_size: int
+) -> kernel.Task:
     dev_rows = padded([member.dev_rows for member in job.members])
     n_members, n_dev_rows = dev_rows.shape
     return kernel.Task(
@@ -149,8 +161,8 @@ def _task(job: Job, state: State, n_shards: int, micro_batch_size: int) -> kerne
         micro_batch_size=micro_batch_size,
         dropout=float(job.config.dropout),
         smoothing=float(job.config.label_smoothing),
-        weights=state.weights.numpy(),
-        moments=state.moments.numpy(),
+        weights=weights.numpy(),
+        moments=moments.numpy(),
         n_train=_typed(job.n_train, np.int64),
         dev_rows=dev_rows,
         dev_logits=np.zeros((n_members, job.architecture.n_outputs, n_dev_rows), np.float32),
@@ -159,14 +171,13 @@ def _task(job: Job, state: State, n_shards: int, micro_batch_size: int) -> kerne
     )
 
 
-def _network(shape: Architecture) -> passes.Network:
-    if shape.activation not in ACTIVATIONS:
-        raise InputError(
-            f"engine: backprop has no derivative of {shape.activation}. Use --set engine=autograd."
-        )
-    starts = {name: span.start for name, span in shape.spans().items()}
-    layers = range(len(shape.hidden) + 1)
-    texts = [(run.start, run.stop - run.start, tokens.start) for run, tokens in shape.text_slices()]
+def _network(architecture: Architecture) -> passes.Network:
+    starts = {name: span.start for name, span in Layout(architecture).spans.items()}
+    layers = range(len(architecture.hidden) + 1)
+    texts = [
+        (run.start, run.stop - run.start, tokens.start)
+        for run, tokens in architecture.text_slices()
+    ]
     embedded = (
         "frequency",
         "phase",
@@ -179,56 +190,60 @@ def _network(shape: Architecture) -> passes.Network:
         "scale",
     )
     return passes.Network(
-        widths=np.array(shape.widths),
-        unit_at=np.cumsum([0, *shape.widths[:-1]]),
-        weight_at=np.array([starts[f"weight{layer}"] for layer in layers]),
-        bias_at=np.array([starts.get(f"bias{layer}", passes.ABSENT) for layer in layers]),
-        activation=ACTIVATIONS.index(shape.activation),
-        levels=np.array(shape.levels, np.int64),
+        widths=np.array(architecture.widths),
+        unit_at=np.cumsum([0, *architecture.widths[:-1]]),
+        weight_at=np.array([starts[f"linears.{layer}.weight"] for layer in layers]),
+        bias_at=np.array([starts.get(f"linears.{layer}.bias", passes.ABSENT) for layer in layers]),
+        activation=ACTIVATIONS.index(architecture.activation),
+        levels=np.array(architecture.levels, np.int64),
         texts=np.array(texts, np.int64).reshape(-1, 3),
-        n_numbers=shape.n_numbers,
-        n_embedded=shape.n_embedded,
-        n_frequencies=shape.n_frequencies,
-        n_bins=shape.n_steps,
-        n_tokens=shape.n_tokens,
-        d_text=shape.d_text,
-        **{f"{name}_at": starts.get(name, passes.ABSENT) for name in embedded},
+        n_numbers=architecture.n_numbers,
+        n_embedded=architecture.n_embedded,
+        n_frequencies=architecture.n_frequencies,
+        n_bins=architecture.n_bins,
+        n_tokens=architecture.n_tokens,
+        d_text=architecture.d_text,
+        **{f"{name}_at": starts.get(f"embedding.{name}", passes.ABSENT) for name in embedded},
     )
 
 
 def _optimizer(job: Job) -> Optimizer:
-    spans, sizes = job.architecture.trained(), job.architecture.parameters()
+    layout = Layout(job.architecture)
+    spans = []
+    for name in layout.trained:
+        n_columns = layout.stored_shape(name)[-1]
+        spans.append((layout.spans[name].start, layout.spans[name].stop, n_columns))
+    settings = job.update_settings(layout.trained)
     return Optimizer(
         kind=OPTIMIZERS.index(job.config.optimizer),
         beta1=float(job.config.momentum),
         beta2=float(job.config.beta2),
         epsilon=EPSILON,
-        spans=np.array([(span.start, span.stop, sizes[name][-1]) for name, span in spans.items()]),
-        settings=np.array([job.update_settings(name) for name in spans], float),
+        spans=np.array(spans),
+        settings=np.array(list(settings.values()), float),
     )
 
 
-def _scratch(shape: Architecture, n_rows: int) -> passes.Scratch:
-    n_units = sum(shape.widths)
-    largest_matrix = max(map(math.prod, itertools.pairwise(shape.widths)))
+def _scratch(architecture: Architecture, n_rows: int) -> passes.Scratch:
+    n_units = sum(architecture.widths)
+    largest_matrix = max(map(math.prod, itertools.pairwise(architecture.widths)))
     return passes.Scratch(
-        codes=_floats(len(shape.levels) * n_rows),
+        codes=_floats(len(architecture.levels) * n_rows),
         a=_floats(n_units * n_rows),
         slopes=_floats(n_units * n_rows),
         d=_floats(n_units * n_rows),
-        cosines=_floats(shape.n_embedded * shape.n_frequencies * n_rows),
-        text_factors=_floats(len(shape.texts) * n_rows),
+        cosines=_floats(architecture.n_embedded * architecture.n_frequencies * n_rows),
+        text_factors=_floats(len(architecture.texts) * n_rows),
         per_row=_floats(5 * n_rows),
         labels=np.empty(n_rows, np.int32),
-        spare=_floats(max(max(shape.widths) * n_rows, 4 * largest_matrix)),
-        gradient=_floats(shape.n_parameters),
+        spare=_floats(max(max(architecture.widths) * n_rows, 4 * largest_matrix)),
+        gradient=_floats(architecture.n_parameters),
     )
 
 
 def _floats(*size: int) -> np.ndarray:
-    return torch.empty(
-        size, dtype=torch.float32
-    ).numpy()  # PyTorch aligns to cache lines; NumPy doesn't
+    """Uninitialized memory that is aligned to cache lines, which NumPy's own isn't."""
+    return torch.empty(size, dtype=torch.float32, device="cpu").numpy()
 
 
 def _typed(array: np.ndarray, dtype: type) -> np.ndarray:

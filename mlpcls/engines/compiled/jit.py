@@ -20,7 +20,10 @@ from llvmlite import binding, ir
 from numba import extending, types
 from numpy import ndarray
 
-from mlpcls.model import architecture
+from mlpcls.data.categories import MAX_ONE_HOT
+from mlpcls.engines.constants import LEAK, SELU_ALPHA, SELU_SCALE
+from mlpcls.model.architecture import D_LOOKUP, D_PERIODIC
+from mlpcls.training.muon import N_ITERATIONS, NEWTON_SCHULZ
 
 log = logging.getLogger(__name__)
 
@@ -110,11 +113,16 @@ def _compile(decorator: Any, function: Any) -> Any:
 @functools.cache
 def _hash_of_sources() -> str:
     """Goes into each cached file's name, since Numba notices edits to a function's own file only."""
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(architecture.__file__)]
-    constants = repr(architecture.MAX_ONE_HOT).encode()  # defined elsewhere
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources) + constants).hexdigest()[
-        :12
-    ]
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(path.read_bytes())
+    imported_constants = (
+        (MAX_ONE_HOT, D_LOOKUP, D_PERIODIC),
+        (LEAK, SELU_ALPHA, SELU_SCALE),
+        (N_ITERATIONS, NEWTON_SCHULZ),
+    )
+    digest.update(repr(imported_constants).encode())
+    return digest.hexdigest()[:12]
 
 
 def _symbol(function: Any) -> str:

@@ -5,6 +5,7 @@ Shapes and settings are data, not types, so one compilation serves every config.
 
 from typing import NamedTuple
 
+from mlpcls.data.categories import MAX_ONE_HOT
 from mlpcls.engines.compiled import derivatives as op
 from mlpcls.engines.compiled import jit
 from mlpcls.engines.compiled.fastmath import f32, random_bits
@@ -19,7 +20,7 @@ from mlpcls.engines.compiled.jit import (
     vector,
 )
 from mlpcls.engines.compiled.matmul import transpose
-from mlpcls.model.architecture import D_EMBEDDING, D_LOOKUP, MAX_ONE_HOT
+from mlpcls.model.architecture import D_LOOKUP, D_PERIODIC
 
 ABSENT = -1
 
@@ -91,11 +92,11 @@ def embed_forward(net: Network, w: Vector, s: Scratch, inputs: Matrix, rows: Ind
         at = j * net.n_frequencies
         frequency = vector(w, net.frequency_at + at, net.n_frequencies)
         phase = vector(w, net.phase_at + at, net.n_frequencies)
-        mix = matrix(w, net.mix_at + at * D_EMBEDDING, net.n_frequencies, D_EMBEDDING)
+        mix = matrix(w, net.mix_at + at * D_PERIODIC, net.n_frequencies, D_PERIODIC)
         cosines = matrix(s.cosines, at * n, net.n_frequencies, n)
         op.periodic_forward(frequency, phase, x[j], cosines)
-        op.linear_forward(mix, vector(w, 0, 0), cosines, matrix(flat, unit * n, D_EMBEDDING, n))
-        unit += D_EMBEDDING
+        op.linear_forward(mix, vector(w, 0, 0), cosines, matrix(flat, unit * n, D_PERIODIC, n))
+        unit += D_PERIODIC
     for j in range(net.n_embedded if net.n_bins else 0):
         edge = vector(w, net.edge_at + j * net.n_bins, net.n_bins)
         slope = vector(w, net.slope_at + j * net.n_bins, net.n_bins)
@@ -141,19 +142,19 @@ def embed_backward(
     unit = net.n_numbers
     for j in range(net.n_embedded if net.n_frequencies else 0):
         at = j * net.n_frequencies
-        mix = matrix(w, net.mix_at + at * D_EMBEDDING, net.n_frequencies, D_EMBEDDING)
-        dmix = matrix(dw, net.mix_at + at * D_EMBEDDING, net.n_frequencies, D_EMBEDDING)
+        mix = matrix(w, net.mix_at + at * D_PERIODIC, net.n_frequencies, D_PERIODIC)
+        dmix = matrix(dw, net.mix_at + at * D_PERIODIC, net.n_frequencies, D_PERIODIC)
         cosines = dcosines = matrix(
             s.cosines, at * n, net.n_frequencies, n
         )  # their gradient is written over them
-        dy = matrix(s.d, unit * n, D_EMBEDDING, n)
+        dy = matrix(s.d, unit * n, D_PERIODIC, n)
         op.linear_backward(mix, cosines, dy, dmix, vector(dw, 0, 0), dcosines, s.spare)
         frequency = vector(w, net.frequency_at + at, net.n_frequencies)
         dfrequency = vector(dw, net.frequency_at + at, net.n_frequencies)
         phase = vector(w, net.phase_at + at, net.n_frequencies)
         dphase = vector(dw, net.phase_at + at, net.n_frequencies)
         op.periodic_backward(frequency, phase, x[j], dcosines, dfrequency, dphase)
-        unit += D_EMBEDDING
+        unit += D_PERIODIC
     unit += net.n_embedded * net.n_bins
     for n_levels in net.levels:
         unit += n_levels if n_levels <= MAX_ONE_HOT else 0

@@ -15,6 +15,7 @@ from PIL import Image
 
 from mlpcls.data.splits import DEV, SPLITS, TEST, TRAIN, subsample
 from mlpcls.messages import count
+from mlpcls.model.architecture import Weights
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.grid import (
     GREY,
@@ -87,7 +88,7 @@ def boundary(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 
 def last_epoch(run: FigureData, names: DisplayNames) -> StyledFigure:
-    weights = [run.classifier.ensembles[0].weights[0], run.plot_inputs.snapshots[-1]]
+    weights = [run.classifier.ensembles[0].members[0], run.plot_inputs.snapshots[-1]]
     titles = [
         f"Best epoch, {run.summary.best_epochs[0]:,}",
         f"Last epoch, {run.plot_inputs.snapshot_epochs[-1]:,}",
@@ -202,10 +203,10 @@ def _projected(
 
 
 def _snapshots(
-    run: FigureData, weights: Sequence[np.ndarray], titles: list[str], resolution: int
+    run: FigureData, weights: Sequence[Weights], titles: list[str], resolution: int
 ) -> tuple[list[Panel], str]:
     """The first member's boundary with each of these weights, and a caption."""
-    members = [run.classifier.with_weights(each[None]) for each in weights]
+    members = [run.classifier.with_weights(each) for each in weights]
     if run.grid.is_exact:
         grid = run.grid_of(resolution)
         panels = [

@@ -14,8 +14,8 @@ from mlpcls.config.loading import is_lab
 from mlpcls.data.encoding import Encoder, pixel_columns
 from mlpcls.data.splits import SPLITS
 from mlpcls.explain.explanation import MAX_RANKED_COLUMNS, Explanation, explain
-from mlpcls.model.custom import Builder
-from mlpcls.prediction.classifier import Classifier
+from mlpcls.model.custom.loading import Builder
+from mlpcls.prediction.model_file import load_classifier
 from mlpcls.report.plots.grid import MAX_CATEGORIES, FeatureGrid, Regions
 from mlpcls.runs import folders
 from mlpcls.runs.records import PlotInputs, read_summary
@@ -47,10 +47,10 @@ class FigureData:
         self.summary = read_summary(folder)
         self.config = folders.read_config(folder)
         self.plot_inputs = PlotInputs.load(folder)
-        self.classifier = Classifier.load(folders.model_path(folder), builder)
+        self.classifier = load_classifier(folders.model_path(folder), builder)
         self.classes = self.classifier.classes
         self.encoder = self.classifier.encoder
-        self.has_code = builder is not None or not self.classifier.is_own
+        self.has_code = builder is not None or not self.classifier.needs_users_code
         self.has_diverged = self.summary.divergence is not None
         self.can_explain = len(self.encoder.formats) <= MAX_RANKED_COLUMNS and not self.has_diverged
         self.pixels = find_pixels(self.encoder, self.plot_inputs.inputs)
@@ -83,7 +83,7 @@ class FigureData:
         path = self.folder / REGIONS
         if self.has_code:
             regions = self.grid.regions(self.classifier)
-            if self.classifier.is_own:
+            if self.classifier.needs_users_code:
                 with contextlib.suppress(
                     OSError
                 ):  # a figure may be asked of a folder that can't be written to

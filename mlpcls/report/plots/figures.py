@@ -9,7 +9,7 @@ from mlpcls import files
 from mlpcls.errors import InputError
 from mlpcls.explain.explanation import Explanation
 from mlpcls.messages import suggest
-from mlpcls.model.custom import Builder, missing_module
+from mlpcls.model.custom.loading import Builder, missing_module
 from mlpcls.report import page, tables
 from mlpcls.report.plots import boundary, classification, curves, first_layer, inspection
 from mlpcls.report.plots.figure_data import FigureData
@@ -46,7 +46,9 @@ def available(run: FigureData) -> list[str]:
     conditions = {
         "data": n_plottable > 0 or len(run.encoder.vector_indices) > 2,
         "units": run.grid.is_2d and bool(first_layer.hidden_units(run, run.plot_inputs.inputs[:2])),
-        "weights": run.pixels is not None and not run.classifier.is_own,
+        "weights": run.pixels is not None
+        and "linears.0.weight" in run.classifier.ensembles[0].members[0]
+        and run.has_code,
         "mistakes": run.pixels is not None and (run.scored.predictions != run.scored.labels).any(),
         "importance": run.can_explain,
         "effects": run.can_explain

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import PolyCollection
 
-from mlpcls.engines import numpy_forward
 from mlpcls.report.plots.figure_data import FigureData, as_images
 from mlpcls.report.plots.grid import GREY
 from mlpcls.report.plots.style import DisplayNames, StyledFigure
@@ -35,12 +34,10 @@ def units(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 def weights(run: FigureData, names: DisplayNames) -> StyledFigure:
     assert run.pixels is not None
-    part = run.classifier.ensembles[0]
-    parameters = part.architecture.unpack(part.weights[:1])
-    incoming = parameters["weight0"][0].T * parameters.get(
-        "scale", 1
-    )  # the numbers come first among the inputs
-    if part.architecture.hidden:
+    parameters = run.classifier.ensembles[0].members[0]
+    # The numbers come first among the inputs.
+    incoming = parameters["linears.0.weight"] * parameters.get("embedding.scale", 1)
+    if run.classifier.architecture.hidden:
         chosen, titles, caption = _most_influential(
             *hidden_units(run, run.plot_inputs.inputs[:MAX_PROBE_ROWS])
         )
@@ -83,18 +80,12 @@ def mistakes(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 def hidden_units(run: FigureData, inputs: np.ndarray) -> tuple[np.ndarray, ...]:
     """The first hidden layer's activations `[rows, units]` and outgoing weights `[units, outputs]`, if it has one."""
-    shape, flat = run.classifier.ensembles[0].architecture, run.classifier.ensembles[0].weights[0]
-    found: tuple[np.ndarray, ...] = ()
-    if shape.hidden:
-        found = (
-            numpy_forward.layer_outputs(shape, flat[None], inputs)[0][0],
-            shape.unpack(flat)["weight1"],
-        )
-    elif run.classifier.is_own and run.has_code:
-        from mlpcls.diagnostics.layer_statistics import layer_passes
-
-        found = next(((x, weights) for x, weights, _ in layer_passes(shape, flat, inputs)[1:]), ())
-    return tuple(np.nan_to_num(each).astype(float) for each in found)
+    if not run.has_code:
+        return ()
+    layers, _ = run.classifier.member(0).ensembles[0].forward_pass(inputs)
+    if not layers:
+        return ()
+    return tuple(np.nan_to_num(values).astype(float) for values in layers[0])
 
 
 def _most_influential(

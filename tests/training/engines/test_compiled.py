@@ -8,9 +8,9 @@ import sys
 import networks
 import numpy as np
 import pytest
+from mlpcls.engines.epochs import Epoch
 
 from mlpcls.engines.compiled import engine, jit
-from mlpcls.engines.epochs import Epoch
 from mlpcls.model.architecture import Architecture
 
 SHAPE = Architecture(8, (), (96, 96), 3, "selu", n_frequencies=4, input_scale=True)

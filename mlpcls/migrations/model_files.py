@@ -1,0 +1,89 @@
+"""Model files of formats 1 to 3, as today's format has them."""
+
+import math
+import re
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from mlpcls.model.architecture import Architecture
+from mlpcls.model.custom.architecture import CustomArchitecture
+
+MAX_WEIGHT = 1e30  # in a file from before checksums, only a larger weight shows damage
+IQR_IN_DEVIATIONS = 1.349  # of a normal distribution
+LAYER_ARRAY = re.compile(r"(weight|bias)(\d+)")
+
+Arrays = dict[str, np.ndarray]
+Details = dict[str, Any]
+
+
+def migrate_model(arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
+    if details["format_version"] >= 4:
+        return arrays, details
+    if "checksum" not in details:
+        _require_ordinary_weights(arrays)
+    if details["format_version"] == 1:  # it had one recipe
+        parts = [{**details, "share": 1.0, "name": "base"}]
+        details = details | {"parts": parts, "temperature": 1.0}
+    for number in details["preprocessing"]["numbers"]:
+        # A model of format 1 lacks these, also if it was saved again in format 2.
+        number["format"].setdefault("version", 1)
+        number["quantiles"] = number.get("quantiles") or _estimated_quantiles(number)
+
+    architecture = details["parts"][0]["shape"]
+    if architecture.get("name"):  # a user's module, whose arrays had their own names already
+        return arrays, details | {"old_fingerprint": architecture.pop("fingerprint", None)}
+    return dict(_as_in_the_module(name, array) for name, array in arrays.items()), details
+
+
+def warn_if_edited(architecture: Architecture, details: Details) -> None:
+    """Compare a user's module with its fingerprint, which these formats made in another way."""
+    stored = details.get("old_fingerprint")
+    if not stored or not isinstance(architecture, CustomArchitecture):
+        return
+    import torch
+
+    from mlpcls.model.custom.checks import module_and_rows
+    from mlpcls.model.custom.wrapper import call_module
+    from mlpcls.model.probe import warn_if_different
+    from mlpcls.model.torch_state import seeded
+
+    module, rows = module_and_rows(architecture)
+    with seeded(0), torch.no_grad():
+        outputs = call_module(module.eval(), rows, architecture).nan_to_num()
+    means = tuple(chunk.mean().item() for chunk in outputs[:, -1].split(8))
+    warn_if_different(means, stored)
+
+
+def _as_in_the_module(stored_name: str, array: np.ndarray) -> tuple[str, np.ndarray]:
+    """From `weight0`, `[members, inputs, outputs]`, to `linears.0.weight` and its transpose."""
+    prefix, dot, name = stored_name.rpartition(".")
+    match = LAYER_ARRAY.fullmatch(name)
+    if match is None:
+        return f"{prefix}{dot}embedding.{name}", array
+    kind, layer = match.groups()
+    return f"{prefix}{dot}linears.{layer}.{kind}", array.mT if kind == "weight" else array
+
+
+def _require_ordinary_weights(arrays: Arrays) -> None:
+    for array in arrays.values():
+        if not np.abs(array).max(initial=0) < MAX_WEIGHT:
+            raise ValueError("its weights are not ordinary numbers")
+
+
+def _estimated_quantiles(number: Details) -> list[float]:
+    """A column's quantiles as its scaling implies them. Its extremes are unknown, so infinite."""
+    levels = np.linspace(0.05, 0.95, 19)
+    if number["knots"]:
+        ranks = number["ranks"][0] + levels * np.ptp(number["ranks"])
+        inner = np.interp(ranks, number["ranks"], number["knots"]).tolist()
+    elif (number["center"], number["spread"]) == (0, 1):  # it wasn't scaled
+        return []
+    else:
+        deviation = number["spread"]
+        if number["squeezes"]:  # robust scaling divides by the interquartile range
+            deviation /= IQR_IN_DEVIATIONS
+        distribution = NormalDist(number["center"], deviation)
+        inner = [distribution.inv_cdf(level) for level in levels]
+    return [-math.inf, *inner, math.inf]

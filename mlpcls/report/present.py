@@ -1,0 +1,26 @@
+"""How a command ends a run: its scores in the terminal, and its figures and report in its folder."""
+
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mlpcls.background import SameProcess
+from mlpcls.errors import TrainingError
+from mlpcls.report import render, terminal
+from mlpcls.runs.records import read_summary
+
+if TYPE_CHECKING:
+    from mlpcls.runs.lifecycle import RunContext
+
+
+def present(folder: Path, context: "RunContext", plots: bool) -> None:
+    """Print a finished run's scores, and draw its figures. A run that diverged is then an error."""
+    summary = read_summary(folder)
+    terminal.show_run(folder, summary)
+    if plots:
+        try:
+            render.draw_run(folder, context.background, builder=context.builder)
+        except BrokenExecutor:  # the second process was only there to save time
+            render.draw_run(folder, SameProcess(), builder=context.builder)
+    if summary.divergence:
+        raise TrainingError(f"{summary.divergence}\nThe curves up to then are in {folder}")
