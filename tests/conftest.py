@@ -21,6 +21,35 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture(autouse=True)
 def workplace(tmp_path, monkeypatch):
-    """An empty working folder, and no second process to wait for. Tests that spawn mlpcls get the real one."""
+    """An empty working folder, and no second process to wait for.
+
+    Tests that spawn mlpcls get the real one.
+    """
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(train, "second_process", lambda *libraries: SameProcess())
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """A CUDA `torch.device`: the real GPU where there is one, and a simulated one elsewhere."""
+    import torch
+    from simulated_cuda import simulate_cuda
+
+    if torch.cuda.is_available():
+        yield torch.device("cuda", 0)
+    else:
+        with simulate_cuda() as device:
+            yield device
+            # Undone later, a test's patch of `torch.cuda` would bring the simulation's back.
+            monkeypatch.undo()
+    torch.set_default_device(None)  # the test may have made the GPU the default
+
+
+@pytest.fixture
+def real_cuda():
+    """The real GPU, for what the simulation can't show. Without one, the test is skipped."""
+    import torch
+
+    if not torch.backends.cuda.is_built() or not torch.cuda.is_available():
+        pytest.skip("needs a real GPU")
+    return torch.device("cuda", 0)
