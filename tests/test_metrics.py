@@ -9,30 +9,28 @@ from mlpcls import metrics
 def test_scores_match_scikit_learn(n_classes):
     rng = np.random.default_rng(0)
     y = rng.integers(n_classes, size=300)
-    log_p = metrics.log_softmax(
-        (rng.normal(size=(300, n_classes)) + np.eye(n_classes)[y])[
-            rng.integers(300, size=300) // 2 * 2
-        ]
-    )
-    p, guess, score = (
-        np.exp(log_p),
-        log_p.argmax(1),
-        metrics.score(log_p, y, list("abcde")[:n_classes]),
-    )
+    logits = rng.normal(size=(300, n_classes)) + np.eye(n_classes)[y]
+    repeated_rows = rng.integers(300, size=300) // 2 * 2  # so that scores tie
+    log_p = metrics.log_softmax(logits[repeated_rows])
+    p = np.exp(log_p)
+    guess = log_p.argmax(1)
+    score = metrics.score(log_p, y, list("abcde")[:n_classes])
     assert score["confusion"] == sk.confusion_matrix(y, guess).tolist()
-    sought = range(n_classes) if n_classes > 2 else [np.bincount(y).argmin()]
-    wanted = {
+    positives = range(n_classes) if n_classes > 2 else [np.bincount(y).argmin()]
+    expected = {
         "accuracy": sk.accuracy_score(y, guess),
         "loss": sk.log_loss(y, p),
         "balanced_accuracy": sk.balanced_accuracy_score(y, guess),
         "macro_f1": sk.f1_score(y, guess, average="macro"),
         "cost": 1 - sk.accuracy_score(y, guess),
         "majority_accuracy": np.bincount(y).max() / 300,
-        "average_precision": np.mean([sk.average_precision_score(y == c, p[:, c]) for c in sought]),
+        "average_precision": np.mean(
+            [sk.average_precision_score(y == c, p[:, c]) for c in positives]
+        ),
         "roc_auc": sk.roc_auc_score(y, p if n_classes > 2 else p[:, 1], multi_class="ovr"),
     }
-    assert {key: score[key] for key in wanted} == pytest.approx(wanted)
-    per_class = np.array([list(each.values()) for each in score["per_class"].values()])
+    assert {key: score[key] for key in expected} == pytest.approx(expected)
+    per_class = np.array([list(scores.values()) for scores in score["per_class"].values()])
     np.testing.assert_allclose(per_class.T, sk.precision_recall_fscore_support(y, guess))
 
 
@@ -40,9 +38,8 @@ def test_scores_match_scikit_learn(n_classes):
 def test_the_interval_matches_scipy(hits):
     from scipy.stats import binomtest
 
-    assert metrics.wilson_interval(hits, 20) == pytest.approx(
-        list(binomtest(hits, 20).proportion_ci(method="wilson")), abs=1e-6
-    )
+    expected = binomtest(hits, 20).proportion_ci(method="wilson")
+    assert metrics.wilson_interval(hits, 20) == pytest.approx(list(expected), abs=1e-6)
 
 
 def test_a_confident_mistake_costs_its_full_loss():
@@ -60,11 +57,9 @@ def test_costs_move_predictions_and_training_names_the_majority():
     )
     assert score["confusion"] == [[1, 1], [1, 2]]  # the cut-off is 1/6
     assert score["cost"] == pytest.approx((1 + 5) / 5)
-    assert (score["majority_class"], score["majority_accuracy"], score["rare_classes"]) == (
-        "no",
-        0.4,
-        ["yes"],
-    )
+    assert score["majority_class"] == "no"
+    assert score["majority_accuracy"] == 0.4
+    assert score["rare_classes"] == ["yes"]
     assert score["average_precision"] == pytest.approx(sk.average_precision_score(labels, p))
     assert score["loss"] == pytest.approx(sk.log_loss(labels, p))
 
@@ -79,27 +74,27 @@ def test_average_precision_is_null_without_rows_of_the_rarer_class():
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_weighted_scores_match_scikit_learn(n_classes):
     rng = np.random.default_rng(0)
-    y, w = rng.integers(n_classes, size=300), rng.exponential(0.01, 300)
+    y = rng.integers(n_classes, size=300)
+    w = rng.exponential(0.01, 300)
     log_p = metrics.log_softmax((rng.normal(size=(300, n_classes)) + np.eye(n_classes)[y]).round(1))
     sizes = np.array([100] * (n_classes - 1) + [5])
-    p, guess, score = (
-        np.exp(log_p),
-        log_p.argmax(1),
-        metrics.score(log_p, y, "abcd"[:n_classes], None, sizes, w),
-    )
-    rankings = [metrics.ranking_for(log_p, c) for c in range(n_classes)]
-    wanted = {
+    p = np.exp(log_p)
+    guess = log_p.argmax(1)
+    score = metrics.score(log_p, y, "abcd"[:n_classes], sizes=sizes, weights=w)
+    rankings = [metrics.ranking_scores(log_p, c) for c in range(n_classes)]
+    expected = {
         "rows": 300,
         "accuracy": sk.accuracy_score(y, guess, sample_weight=w),
         "loss": sk.log_loss(y, p, sample_weight=w),
         "balanced_accuracy": sk.balanced_accuracy_score(y, guess, sample_weight=w),
         "macro_f1": sk.f1_score(y, guess, average="macro", sample_weight=w),
         "roc_auc": np.mean(
-            [sk.roc_auc_score(y == c, each, sample_weight=w) for c, each in enumerate(rankings)]
+            [sk.roc_auc_score(y == c, rankings[c], sample_weight=w) for c in range(n_classes)]
         ),
     }
-    assert {key: score[key] for key in wanted} == pytest.approx(wanted)
-    is_rare, is_flagged = y == n_classes - 1, guess == n_classes - 1
+    assert {key: score[key] for key in expected} == pytest.approx(expected)
+    is_rare = y == n_classes - 1
+    is_flagged = guess == n_classes - 1
     of_rare = {
         "precision": sk.precision_score(is_rare, is_flagged, sample_weight=w),
         "recall": sk.recall_score(is_rare, is_flagged, sample_weight=w),
@@ -113,16 +108,14 @@ def test_the_interval_of_groups_is_that_of_resampling_them(spread):
     rng = np.random.default_rng(0)
     hits = rng.normal(0, spread, (150, 1)) + rng.normal(size=(150, 8)) > -0.5
     resampled = hits.mean(axis=1)[rng.integers(150, size=(4_000, 150))].mean(axis=1)
-    interval = metrics.share_interval(hits.ravel(), np.ones(1_200), np.arange(1_200) // 8)
+    interval = metrics.proportion_interval(hits.ravel(), np.ones(1_200), np.arange(1_200) // 8)
     assert interval == pytest.approx(np.quantile(resampled, [0.025, 0.975]), abs=0.008)
 
 
 def test_labels_that_the_model_never_saw_are_errors():
     log_p = np.log([[0.9, 0.1], [0.2, 0.8], [0.3, 0.7], [0.6, 0.4]])
     score = metrics.score(log_p, np.array([0, 1, 2, 2]), ["a", "b", "new"], sizes=np.array([5, 5]))
-    assert (score["accuracy"], score["per_class"]["b"]["precision"], score["rare_classes"]) == (
-        0.5,
-        0.5,
-        [],
-    )
+    assert score["accuracy"] == 0.5
+    assert score["per_class"]["b"]["precision"] == 0.5
+    assert score["rare_classes"] == []
     assert score["loss"] == pytest.approx(-np.log([0.9, 0.8]).mean())

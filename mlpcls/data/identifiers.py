@@ -7,91 +7,146 @@ import numpy as np
 
 from mlpcls.data.reading import spelling
 
-IDENTIFIER = "identifier"
-N_EXAMPLES = 500
+IDENTIFIER = "identifier"  # the reason given for dropping such a column
+UNNAMED_FIRST_COLUMN = "column_0"
+
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
     r"|^(no|nr|#|idx|index|row|rownames|key|serial|unnamed: 0|__index_level_0__)\.?$"
     r"|^(user|customer|client|patient|passenger|order|item|row)id$"
-    r"|^(row|case|record|serial|sample|customer|account|sl|sr|s)[\W_]*(code[\W_]*)?(no|nr|num|number)\.?$)"
+    r"|^(row|case|record|serial|sample|customer|account|sl|sr|s)"
+    r"[\W_]*(code[\W_]*)?(no|nr|num|number)\.?$)"
     r"|[a-z]I[dD]$|^[A-Z]ID$|编号|序号"
 )
 # New data is usually about other people, but about the same places and products.
 PERSON_NAME = re.compile(
-    r"(?i)^(patient|subject|participant|person|customer|client|user|student|speaker|employee|member|household)"
-    r"[\W_]*(id|no|nr|nbr|num|number|code|key|name|#)?$"
+    r"(?i)^(patient|subject|participant|person|customer|client|user|student|speaker|employee"
+    r"|member|household)[\W_]*(id|no|nr|nbr|num|number|code|key|name|#)?$"
 )
 RECURRING_NAME = re.compile(
     r"(?i)store|shop|branch|merchant|product|item|sku|city|zip|post|region|categor|type"
 )
+YEAR_OR_TIME = re.compile(r"\b(19|20)\d\d\b|\d:\d\d")
+
+# With fewer, the values of an ordinary column are often all distinct by chance.
+MIN_NUMERIC_ROWS = 5
+MIN_DISTINCT_TEXTS = 8
+
+# The fraction of an identifier's values that are distinct. It is below 1, since rows may repeat.
+MIN_DISTINCT_FRACTION = 0.9
+MIN_DISTINCT_FRACTION_IF_NAMED = 0.5  # for a column of text that has an identifier's name
+
+# Serial numbers are longer than most counts and measurements.
+MIN_SERIAL_NUMBER = 1_000
+MIN_MEDIAN_SERIAL_NUMBER = 100_000
+MIN_SERIAL_DIGITS = 5
+
+MIN_INDEX_RATIO = 10  # an index starts near 0, so its largest value is many times its smallest
+MIN_EXPECTED_TIES = 10  # where measurements would tie this often, a lack of ties is no chance
+
+N_EXAMPLES = 500  # of a dropped column's values, which are enough to say what they are
+MIN_NUMBER_FRACTION = 0.5  # of the examples, to call them numbers
+MIN_DATE_FRACTION = 0.8  # to call them dates, which many codes resemble
 
 
 def is_numeric_identifier(
     name: str, values: np.ndarray, row_numbers: np.ndarray, layout: list[str]
 ) -> bool:
-    """Distinct values aren't enough. It must be a row index, or have an identifier's name or position."""
-    if len(values) < 5 or (values != np.floor(values)).any():  # which is also true of NaN
+    """Whether a column of numbers is an identifier.
+
+    Distinct values aren't enough, since measurements have those too. The column must be a row
+    index, or have an identifier's name or position.
+    """
+    if len(values) < MIN_NUMERIC_ROWS:
         return False
-    if is_row_index(values, row_numbers) or (name == layout[0] and _is_shuffled_index(values)):
+    if (values != np.floor(values)).any():  # fractions, or missing values
+        return False
+    if is_row_index(values, row_numbers):
         return True
+    if name == layout[0] and _is_shuffled_index(values):
+        return True
+
     if not has_identifier_name(name, layout):
         return False
-    is_distinct = len(np.unique(values)) >= 0.9 * len(values)
-    # A first column with no name may be a measurement, unless it counts upwards or is a long serial number.
-    return is_distinct and (
-        name != "column_0"
-        or bool((np.diff(values) > 0).all())
-        or (values.min() >= 1000 and np.median(values) >= 1e5)
-    )
-
-
-def _is_shuffled_index(values: np.ndarray) -> bool:
-    """Distinct numbers from near 0, so dense that measurements would have tied about ten times."""
-    is_dense = 0 <= values.min() < values.max() / 10 and len(values) ** 2 > 20 * values.max()
-    return is_dense and len(np.unique(values)) == len(values)
+    if len(np.unique(values)) < MIN_DISTINCT_FRACTION * len(values):
+        return False
+    if name == UNNAMED_FIRST_COLUMN:  # which may as well be a measurement
+        return _are_serial_numbers(values)
+    return True
 
 
 def is_row_index(values: np.ndarray, row_numbers: np.ndarray) -> bool:
+    """Whether the values are the rows' numbers in the file, counted from 1 or from 0."""
     offsets = values - row_numbers
     return bool((offsets == 0).all() or (offsets == -1).all())
 
 
 def has_identifier_name(name: str, layout: list[str]) -> bool:
-    return bool(IDENTIFIER_NAME.search(name)) or (
-        name == layout[0] == "column_0" and len(layout) > 2
-    )
+    """Whether a column is named like an identifier, or is the unnamed first of three or more."""
+    if IDENTIFIER_NAME.search(name):
+        return True
+    return name == layout[0] == UNNAMED_FIRST_COLUMN and len(layout) > 2
 
 
 def why_not_a_category(name: str, counts: Mapping[str, int]) -> str | None:
-    filled = {text: n for text, n in counts.items() if not spelling.is_missing(text)}
-    if not filled:
+    """Return the reason to drop a column of strings, or None if it can be used as categories.
+
+    `counts` is the number of rows that have each value.
+    """
+    present = {text: n_rows for text, n_rows in counts.items() if not spelling.is_missing(text)}
+    if not present:
         return "empty"
-    if len(filled) < 8:
+    if len(present) < MIN_DISTINCT_TEXTS:
         return None
-    distinct = len(filled) / sum(filled.values())
-    if IDENTIFIER_NAME.search(name):
-        return IDENTIFIER if distinct > 0.5 else None
-    return (
-        _why_all_distinct(sorted(filled)[:: max(len(filled) // N_EXAMPLES, 1)])
-        if distinct > 0.9
-        else None
-    )
+
+    distinct_fraction = len(present) / sum(present.values())
+    if IDENTIFIER_NAME.search(name) and distinct_fraction > MIN_DISTINCT_FRACTION_IF_NAMED:
+        return IDENTIFIER
+    if distinct_fraction > MIN_DISTINCT_FRACTION:
+        stride = max(len(present) // N_EXAMPLES, 1)
+        return _describe_distinct_values(sorted(present)[::stride])
+    return None
 
 
-def _why_all_distinct(texts: list[str]) -> str:
-    """Why a column of distinct values is dropped. Unreadable measurements and dates are not identifiers."""
-    from mlpcls.data.reading import (  # they load polars, which built-in data sets do without
-        dates,
-        numbers,
-    )
+def _is_shuffled_index(values: np.ndarray) -> bool:
+    """Whether whole numbers start near 0, and are all distinct though they lie close together."""
+    largest = values.max()
+    if not 0 <= values.min() < largest / MIN_INDEX_RATIO:
+        return False
+    # As in the birthday problem, n random numbers up to m have about n² / 2m ties.
+    expected_ties = len(values) ** 2 / (2 * largest)
+    return bool(expected_ties > MIN_EXPECTED_TIES) and len(np.unique(values)) == len(values)
 
-    parsed = [(text, each) for text in texts if (each := numbers.parse(text))]
-    n_amounts = sum(not text.startswith("0") or not text.isdigit() for text, _ in parsed)
-    n_exact = sum(text.isdigit() and len(text) > 4 for text, _ in parsed)
-    if n_amounts - n_exact > len(texts) / 2:
+
+def _are_serial_numbers(values: np.ndarray) -> bool:
+    """Whether whole numbers count upwards, or are all long."""
+    if (np.diff(values) > 0).all():
+        return True
+    return bool(values.min() >= MIN_SERIAL_NUMBER and np.median(values) >= MIN_MEDIAN_SERIAL_NUMBER)
+
+
+def _describe_distinct_values(texts: list[str]) -> str:
+    """Say whether distinct strings are unreadable numbers, unreadable dates or identifiers."""
+    if _count_amounts(texts) > MIN_NUMBER_FRACTION * len(texts):
         return "numbers mixed with other text"
-    n_dates = sum(
-        bool(dates.DATE_LIKE.match(text) and re.search(r"\b(19|20)\d\d\b|\d:\d\d", text))
-        for text in texts
-    )
-    return "dates in a form that can't be read" if n_dates > 0.8 * len(texts) else IDENTIFIER
+    if _count_dates(texts) > MIN_DATE_FRACTION * len(texts):
+        return "dates in a form that can't be read"
+    return IDENTIFIER
+
+
+def _count_amounts(texts: list[str]) -> int:
+    """Count the strings that are numbers, less those that look like codes or serial numbers."""
+    from mlpcls.data.reading import numbers  # it loads polars, which built-in data sets do without
+
+    numeric = [text for text in texts if numbers.parse(text)]
+    n_zero_padded = sum(text.isdigit() and text.startswith("0") for text in numeric)
+    n_serial = sum(text.isdigit() and len(text) >= MIN_SERIAL_DIGITS for text in numeric)
+    return len(numeric) - n_zero_padded - n_serial
+
+
+def _count_dates(texts: list[str]) -> int:
+    """Count the strings that look like a date, and have a year or a time of day."""
+    from mlpcls.data.reading import dates  # it loads polars, which built-in data sets do without
+
+    date_like = [text for text in texts if dates.DATE_LIKE.match(text)]
+    return sum(bool(YEAR_OR_TIME.search(text)) for text in date_like)

@@ -1,63 +1,39 @@
-"""Train, dev and test rows, and folds. Rows of one group always stay together."""
+"""Assigning rows to the train, dev and test splits, and to folds.
+
+What is assigned is a sampling unit: a whole group where the rows have groups, and otherwise a row.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from mlpcls.config.schema import DataSpec
-from mlpcls.data.reading import spelling
-from mlpcls.data.reading.columns import Column, Text
+from mlpcls.data.grouping import connected_components as connected_components  # ALIAS
+from mlpcls.data.grouping import group_codes as group_codes  # ALIAS
+from mlpcls.data.grouping import merge_groups as merge_groups  # ALIAS
+from mlpcls.data.hashing import row_hashes as row_hashes  # ALIAS
 from mlpcls.errors import InputError
 
 SPLITS = ("train", "dev", "test", "unused")
 TRAIN, DEV, TEST, UNUSED = range(4)
+
+MAX_SUM_OF_FRACTIONS = 1.5  # a `dataset.split` that adds up to more gives numbers of rows
+MIN_TRAINING_ROWS = 2  # one each of two classes
+# A split by both group and time leaves rows unused. Each split must keep this many, or half.
 MIN_PERIOD_ROWS = 20
+TIE_BREAKING_NOISE = 1e-9  # too little to change the order of values that differ
+
+# Each use of the seed has its own stream of random numbers.
+SPLIT_STREAM, FOLD_STREAM, TIE_STREAM = range(3)
 
 
-def split_sizes(split: Sequence[float], n_rows: int) -> list[int]:
-    if sum(split) > 1.5:
-        if sum(split) > n_rows:
-            raise InputError(
-                f"dataset.split asks for {sum(split):,.0f} rows, and the data has {n_rows:,}."
-            )
-        return [int(part) for part in split]
-    dev, test = (max(round(part / sum(split) * n_rows), int(part > 0)) for part in split[1:])
-    if n_rows - dev - test < 2:
-        raise InputError(f"dataset.split leaves too few of the {n_rows:,} rows to train on.")
-    return [n_rows - dev - test, dev, test]
+class Units(NamedTuple):
+    """The sampling units of a data set."""
 
-
-def assign_splits(
-    labels: np.ndarray,
-    sizes: Sequence[int],
-    seed: int,
-    groups: np.ndarray | None = None,
-    times: np.ndarray | None = None,
-) -> np.ndarray:
-    """Each row's split. Units (rows, or whole groups) are put in order, and the order is cut at the given sizes."""
-    if groups is None and times is not None:  # rows with the same time stay together
-        groups = np.unique(times, return_inverse=True)[1]
-    units, unit_sizes, unit_labels = _units(labels, groups)
-    if times is None:
-        order = _stratified_order(unit_sizes, unit_labels, np.random.default_rng([seed, 0]))
-    else:
-        latest = np.full(len(unit_sizes), -np.inf)
-        np.maximum.at(latest, units, times)
-        order = np.argsort(latest, kind="stable")
-
-    wanted = [split for split, size in enumerate(sizes) if size]
-    if len(order) < len(wanted):
-        key = "group" if times is None else "order"
-        raise InputError(f"dataset.{key} has too few different values to fill the splits.")
-    middles = np.cumsum(unit_sizes[order]) - unit_sizes[order] / 2
-    unit_splits = np.full(len(order), UNUSED, np.int8)
-    start = 0
-    for i, split in enumerate(wanted):
-        end = int(np.searchsorted(middles, sum(sizes[: split + 1])))
-        end = min(max(end, start + 1), len(order) - (len(wanted) - i - 1))  # at least one unit each
-        unit_splits[order[start:end]] = split
-        start = end
-    return unit_splits[units]
+    of_row: np.ndarray  # each row's unit
+    sizes: np.ndarray  # each unit's number of rows
+    labels: np.ndarray  # each unit's most frequent label
 
 
 def split_rows(
@@ -67,105 +43,186 @@ def split_rows(
     times: np.ndarray | None = None,
     format_1: bool = False,
 ) -> np.ndarray:
-    """With groups and times, each split gets a period and some whole groups, whose rows of other periods are UNUSED."""
+    """Return each row's split, with the sizes and the seed that `spec` asks for."""
     assert spec.split is not None
-    sizes, seed = split_sizes(spec.split, len(labels)), spec.seed
-    if times is None or groups is None or format_1:  # which placed a group by its latest time
-        return assign_splits(labels, sizes, seed, groups, times)
-    periods = assign_splits(labels, sizes, seed, times=times)
-    # Groups are ordered by their mean period. The noise breaks ties, and keeps the order of different means.
-    units = np.unique(groups, return_inverse=True)[1]
-    means = np.bincount(units, periods) / np.bincount(units)
-    means += np.random.default_rng([seed, 2]).random(len(means)) * 1e-9
-    period_sizes = np.bincount(periods)[:UNUSED].tolist()
-    of_groups = assign_splits(labels, period_sizes, seed, units, means[units])
-    row_splits = np.where(of_groups == periods, periods, UNUSED)
-    for split, size in enumerate(sizes):
-        if (n_left := (row_splits == split).sum()) < min(size / 2, MIN_PERIOD_ROWS):
+    sizes = split_sizes(spec.split, len(labels))
+    # Format 1 placed each group by its latest time, as `assign_splits` does.
+    if groups is not None and times is not None and not format_1:
+        return _split_by_group_and_time(labels, sizes, spec.seed, groups, times)
+    return assign_splits(labels, sizes, spec.seed, groups, times)
+
+
+def split_sizes(split: Sequence[float], n_rows: int) -> list[int]:
+    """Turn `dataset.split`, which has fractions or counts, into train, dev and test row counts."""
+    total = sum(split)
+    if total > MAX_SUM_OF_FRACTIONS:
+        if total > n_rows:
             raise InputError(
-                f"Only {n_left:,} {SPLITS[split]} rows are left when groups stay whole and the splits follow "
-                "dataset.order, since the groups span too much of the time. Remove dataset.order, or else remove "
-                "dataset.group and set dataset.repeats=apart."
+                f"dataset.split asks for {total:,.0f} rows, and the data has {n_rows:,}."
             )
-    return row_splits.astype(np.int8)
+        return [int(count) for count in split]
+
+    n_dev = _rows_for_fraction(split[DEV] / total, n_rows)
+    n_test = _rows_for_fraction(split[TEST] / total, n_rows)
+    n_train = n_rows - n_dev - n_test
+    if n_train < MIN_TRAINING_ROWS:
+        raise InputError(f"dataset.split leaves too few of the {n_rows:,} rows to train on.")
+    return [n_train, n_dev, n_test]
+
+
+def assign_splits(
+    labels: np.ndarray,
+    sizes: Sequence[int],
+    seed: int,
+    groups: np.ndarray | None = None,
+    times: np.ndarray | None = None,
+) -> np.ndarray:
+    """Return each row's split, by putting the units in order and cutting at the given sizes.
+
+    The order is that of time if there are `times`. Otherwise it is random and stratified by class.
+    """
+    if groups is None and times is not None:  # rows with the same time stay together
+        _, groups = np.unique(times, return_inverse=True)
+    units = _find_units(labels, groups)
+
+    if len(units.sizes) < np.count_nonzero(sizes):
+        key = "group" if times is None else "order"
+        raise InputError(f"dataset.{key} has too few different values to fill the splits.")
+
+    if times is None:
+        order = _stratified_order(units, np.random.default_rng([seed, SPLIT_STREAM]))
+    else:
+        order = _chronological_order(units, times)
+    split_of_unit = np.empty(len(order), np.int8)
+    split_of_unit[order] = _cut_into_splits(units.sizes[order], sizes)
+    return split_of_unit[units.of_row]
 
 
 def assign_folds(
     labels: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None
 ) -> np.ndarray:
-    """Each row's fold. Units are assigned round-robin, class by class and the largest first."""
-    units, unit_sizes, unit_labels = _units(labels, groups)
-    if len(unit_sizes) < n_folds:
-        what = "rows" if groups is None else "groups"
-        raise InputError(f"folds: {n_folds} folds can't be filled from {len(unit_sizes)} {what}.")
-    order = np.lexsort(
-        (np.random.default_rng([seed, 1]).random(len(unit_sizes)), -unit_sizes, unit_labels)
-    )
-    folds = np.empty(len(order), np.int64)
-    folds[order] = np.arange(len(order)) % n_folds
-    return folds[units]
+    """Return each row's fold. Units are assigned round-robin, class by class, the largest first."""
+    units = _find_units(labels, groups)
+    n_units = len(units.sizes)
+    if n_units < n_folds:
+        noun = "rows" if groups is None else "groups"
+        raise InputError(f"folds: {n_folds} folds can't be filled from {n_units} {noun}.")
+
+    tie_breakers = np.random.default_rng([seed, FOLD_STREAM]).random(n_units)
+    order = np.lexsort((tie_breakers, -units.sizes, units.labels))  # the last key sorts first
+    fold_of_unit = np.empty(n_units, np.int64)
+    fold_of_unit[order] = np.arange(n_units) % n_folds
+    return fold_of_unit[units.of_row]
 
 
-def subsample(n: int, n_kept: int) -> np.ndarray:
-    """All of range(n), or a fixed random sample of `n_kept` indices."""
-    return (
-        np.arange(n)
-        if n <= n_kept
-        else np.sort(np.random.default_rng(0).choice(n, n_kept, replace=False))
-    )
+def subsample(n_rows: int, max_rows: int) -> np.ndarray:
+    """Return the sorted indices of a random sample of at most `max_rows`, the same every time."""
+    if n_rows <= max_rows:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, max_rows, replace=False))
 
 
-def _units(
-    labels: np.ndarray, groups: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's unit, and each unit's size and most frequent label."""
-    if groups is None:
-        return np.arange(len(labels)), np.ones(len(labels), np.int64), labels
-    _, units, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    pairs, counts = np.unique(units * (labels.max() + 1) + labels, return_counts=True)
-    pair_units, pair_labels = np.divmod(pairs, labels.max() + 1)
-    order = np.lexsort((counts, pair_units))
-    return units, sizes, pair_labels[order][np.cumsum(np.bincount(pair_units)) - 1]
+def _rows_for_fraction(fraction: float, n_rows: int) -> int:
+    """Round a fraction of the rows to a count, which is 0 only if the fraction is."""
+    if fraction == 0:
+        return 0
+    return max(round(fraction * n_rows), 1)
 
 
-def _stratified_order(
-    sizes: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+def _split_by_group_and_time(
+    labels: np.ndarray, sizes: Sequence[int], seed: int, groups: np.ndarray, times: np.ndarray
 ) -> np.ndarray:
-    """An order in which every class is spread evenly from end to end, so that any slice of it is stratified."""
-    shuffled = rng.permutation(len(sizes))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    position = np.empty(len(sizes))
-    for members in np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1):
-        position[members] = (np.cumsum(sizes[members]) - sizes[members] / 2) / sizes[members].sum()
-        position[members[0]] = -1  # even the smallest class gets a training row
-    return shuffled[np.argsort(position[shuffled], kind="stable")]
+    """Give each split a period of time and some whole groups, and return each row's split.
+
+    A row is UNUSED if its time belongs to one split and its group to another.
+    """
+    split_by_time = assign_splits(labels, sizes, seed, times=times)
+    period_sizes = np.bincount(split_by_time)[:UNUSED].tolist()
+
+    # The groups are ordered by the mean of their rows' periods, so that few rows are lost.
+    _, group_of_row = np.unique(groups, return_inverse=True)
+    mean_periods = np.bincount(group_of_row, split_by_time) / np.bincount(group_of_row)
+    rng = np.random.default_rng([seed, TIE_STREAM])
+    mean_periods += rng.random(len(mean_periods)) * TIE_BREAKING_NOISE
+    split_by_group = assign_splits(
+        labels, period_sizes, seed, groups=group_of_row, times=mean_periods[group_of_row]
+    )
+
+    row_splits = np.where(split_by_group == split_by_time, split_by_time, UNUSED)
+    for split, size in enumerate(sizes):
+        n_left = (row_splits == split).sum()
+        if n_left < min(size / 2, MIN_PERIOD_ROWS):
+            raise InputError(
+                f"Only {n_left:,} {SPLITS[split]} rows are left when groups stay whole and the "
+                "splits follow dataset.order, since the groups span too much of the time. "
+                "Remove dataset.order, or else remove dataset.group and set dataset.repeats=apart."
+            )
+    return row_splits.astype(np.int8)
 
 
-def group_codes(column: Column) -> np.ndarray:
-    """Each row's group. Variant spellings are one group, and a row with a missing value is a group of its own."""
-    if not isinstance(column, Text):
-        return np.unique(column, return_inverse=True, equal_nan=False)[1]
-    codes = column.transform(spelling.fold).codes
-    is_missing = column.map([spelling.is_missing(text) for text in column.values])
-    return np.where(is_missing, len(column.values) + np.arange(len(column)), codes)
+def _find_units(labels: np.ndarray, groups: np.ndarray | None) -> Units:
+    """Make a unit of each group or, without groups, of each row."""
+    if groups is None:
+        return Units(np.arange(len(labels)), np.ones(len(labels), np.int64), labels)
+    _, unit_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return Units(unit_of_row, sizes, _most_frequent_labels(unit_of_row, labels))
 
 
-def row_hashes(inputs: np.ndarray, ignored: range = range(0)) -> np.ndarray:
-    """Of encoded rows. Runs store them, so they must not change between versions of NumPy."""
-    factors = np.asarray(np.random.PCG64(0).random_raw(inputs.shape[1]))
-    factors[ignored] = 0
-    return np.einsum("rc,c->r", inputs.view(np.uint32), factors).view(np.int64)
+def _most_frequent_labels(unit_of_row: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each unit's most frequent label. A tie goes to the higher label."""
+    # Only the pairs that occur are counted, since a table of all units by all classes can be huge.
+    n_classes = labels.max() + 1
+    pairs, counts = np.unique(unit_of_row * n_classes + labels, return_counts=True)
+    pair_units, pair_labels = np.divmod(pairs, n_classes)
+
+    by_unit_then_count = np.lexsort((counts, pair_units))
+    last_pair_of_unit = np.cumsum(np.bincount(pair_units)) - 1
+    return pair_labels[by_unit_then_count[last_pair_of_unit]]
 
 
-def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Rows that share a group in either grouping share one in the result."""
-    n_first = first.max() + 1
-    return connected_components(first, n_first + second, n_first + second.max() + 1)[first]
+def _stratified_order(units: Units, rng: np.random.Generator) -> np.ndarray:
+    """Shuffle the units so that each class is spread evenly, and any slice is stratified."""
+    shuffled = rng.permutation(len(units.sizes))
+    by_class = shuffled[np.argsort(units.labels[shuffled], kind="stable")]
+    class_starts = np.flatnonzero(np.diff(units.labels[by_class])) + 1
+
+    # A unit's position says how far through its class's rows it lies, from 0 to 1.
+    positions = np.empty(len(shuffled))
+    for class_units in np.split(by_class, class_starts):
+        sizes = units.sizes[class_units]
+        positions[class_units] = _midpoints(sizes) / sizes.sum()
+        positions[class_units[0]] = -1  # so that even the smallest class gets a training row
+    return shuffled[np.argsort(positions[shuffled], kind="stable")]
 
 
-def connected_components(a: np.ndarray, b: np.ndarray, n: int) -> np.ndarray:
-    """Each of n nodes' component, where node a[i] is linked to node b[i]."""
-    from scipy.sparse import coo_array, csgraph
+def _chronological_order(units: Units, times: np.ndarray) -> np.ndarray:
+    """Sort the units by the time of their latest row."""
+    latest = np.full(len(units.sizes), -np.inf)
+    np.maximum.at(latest, units.of_row, times)
+    return np.argsort(latest, kind="stable")
 
-    links = coo_array((np.ones(len(a)), (a, b)), (n, n))
-    return csgraph.connected_components(links, directed=False)[1].astype(np.int64)
+
+def _cut_into_splits(unit_sizes: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+    """Cut a sequence of units into splits of about `sizes` rows, and return each unit's split.
+
+    A unit goes to the split in which its middle row falls. Units that are left over are UNUSED.
+    """
+    n_units = len(unit_sizes)
+    midpoints = _midpoints(unit_sizes)
+    split_of_unit = np.full(n_units, UNUSED, np.int8)
+    start = 0
+    for split, size in enumerate(sizes):
+        if size == 0:
+            continue
+        end = int(np.searchsorted(midpoints, sum(sizes[: split + 1])))
+        # This split gets at least one unit, and leaves one for each split after it.
+        n_later_splits = int(np.count_nonzero(sizes[split + 1 :]))
+        end = min(max(end, start + 1), n_units - n_later_splits)
+        split_of_unit[start:end] = split
+        start = end
+    return split_of_unit
+
+
+def _midpoints(sizes: np.ndarray) -> np.ndarray:
+    """Return where the middle of each unit lies, in rows, when the units are laid end to end."""
+    return np.cumsum(sizes) - sizes / 2

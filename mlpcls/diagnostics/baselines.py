@@ -1,281 +1,195 @@
-"""Cheap models to compare the network with: logistic regression, nearest neighbours and gradient-boosted trees."""
+"""Cheap models to compare the network with: logistic regression and nearest neighbours."""
 
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from mlpcls import metrics
 from mlpcls.data.categories import UNKNOWN
-from mlpcls.data.splits import assign_folds
+from mlpcls.diagnostics.tree_baseline import fit_trees as fit_trees  # ALIAS
+from mlpcls.diagnostics.tree_baseline import n_tree_fits as n_tree_fits  # ALIAS
 from mlpcls.planning.encoded_dataset import EncodedDataset
 
-MAX_ROWS = 50_000  # that the linear model is fitted to
+# The baselines see a sample of the rows, so that they take less time than the network.
+MIN_ROWS = 1_000
+MAX_ROWS = 50_000
 MAX_VALUES = 4_000_000
-MAX_CONVERGED = 30_000  # coefficients. More, as of text in many classes, come near enough in a few stochastic passes.
-N_QUICK_PASSES = 4
-MAX_NEIGHBOUR_ROWS = 3_000
+# With many classes a value takes longer to fit, and counts once for every so many of them.
+CLASSES_PER_VALUE = 4
+CLASSES_PER_TOKEN_ID = 40  # a sequence is mostly padding, and many classes of text get few passes
+CHUNK_ROWS = 50_000  # scored at a time, which bounds the memory of the design matrix
+
+MAX_DENSE_ONE_HOT = 100  # a dense matrix may have this many more one-hot columns than numbers
+TOKEN_SCALE = 4  # at a norm of 1 for a whole cell, the L2 penalty would be too strong for tokens
+
 N_LINEAR_FOLDS = 3
-N_TREE_FOLDS = 5
-BOOSTING_ROUNDS = (
-    10,
-    20,
-    35,
-    55,
-    85,
-    130,
-    200,
-    300,
-)  # at which early stopping looks at the validation loss
-MAX_TREE_CATEGORIES = 255  # scikit-learn's limit. The rarer ones count as missing.
-N_TEXT_COMPONENTS = 40
-MAX_TREE_WORK = (
-    6e6  # about two seconds of one core, for cross-validation. A lone fit may take more.
-)
+MAX_ITERATIONS = 2_000
+# A larger model, as of text in many classes, comes near enough in a few stochastic passes.
+MAX_CONVERGED_COEFFICIENTS = 30_000
+N_STOCHASTIC_PASSES = 4
+ABSENT_CLASS_LOGIT = -20  # a probability of nearly 0, whose log is still finite
+
+N_NEIGHBOURS = 5
+MAX_NEIGHBOUR_ROWS = 3_000  # the search compares every dev row with every training row
 
 
 @dataclass(frozen=True)
 class Baselines:
-    linear: dict[
-        str, np.ndarray
-    ]  # coefficients `[fits, features + 1, classes]` for dev and for test
-    neighbour_rows: np.ndarray  # some dev rows
-    neighbour_votes: np.ndarray  # for those rows, `[rows, classes]`
+    """The fitted linear models, and the nearest neighbours' predictions."""
+
+    # Split -> the coefficients that score it, as `[fits, features + 1, classes]`.
+    linear: dict[str, np.ndarray]
+    neighbour_rows: np.ndarray  # the indices of some dev rows
+    neighbour_votes: np.ndarray  # the predictions for those rows, as `[rows, classes]`
 
     def linear_log_probabilities(self, encoded: EncodedDataset, split: str) -> np.ndarray:
+        """Predict the dev or test rows, each by a linear model that was not fitted to it."""
         rows = encoded.rows[split]
         fits = self.linear[split]
-        fit_of_row = (
-            encoded.fold_of_dev_row
-            if split == "dev" and encoded.fold_of_dev_row is not None
-            else 0 * rows
-        )
+        if split == "dev" and encoded.fold_of_dev_row is not None:
+            fit_of_row = encoded.fold_of_dev_row % len(fits)
+        else:
+            fit_of_row = np.zeros_like(rows)
+
         logits = np.empty((len(rows), len(encoded.classes)))
         for fit, coefficients in enumerate(fits):
-            own = np.flatnonzero(fit_of_row % len(fits) == fit)
-            for part in np.array_split(own, 1 + len(own) // 50_000):
-                logits[part] = (
-                    design_matrix(encoded, rows[part]) @ coefficients[:-1] + coefficients[-1]
-                )
+            indices = np.flatnonzero(fit_of_row == fit)
+            n_chunks = 1 + len(indices) // CHUNK_ROWS
+            for chunk in np.array_split(indices, n_chunks):
+                logits[chunk] = linear_logits(design_matrix(encoded, rows[chunk]), coefficients)
         return metrics.log_softmax(logits)
 
 
-def affordable(encoded: EncodedDataset) -> tuple[EncodedDataset, np.ndarray]:
-    """The train and dev rows that the baselines see, and those rows' indices in the whole data set."""
+def sample_for_baselines(encoded: EncodedDataset) -> tuple[EncodedDataset, np.ndarray]:
+    """Sample as many train and dev rows as the baselines can fit quickly.
+
+    Returns the sample, and the indices of its rows in the whole data set.
+    """
     n_classes = len(encoded.classes)
-    n_of_texts = sum(words.run_length for words in encoded.encoder.texts)
-    width = (encoded.inputs.shape[1] - n_of_texts) * max(1, n_classes // 4)
-    width += n_of_texts * max(
-        1, n_classes // 40
-    )  # a run is mostly padding, and many classes of text get few passes
-    return encoded.sample(int(np.clip(MAX_VALUES // width, 1_000, MAX_ROWS)))
+    n_token_ids = sum(text.run_length for text in encoded.encoder.texts)
+    n_other_values = encoded.inputs.shape[1] - n_token_ids
+    values_per_row = n_other_values * max(1, n_classes // CLASSES_PER_VALUE)
+    values_per_row += n_token_ids * max(1, n_classes // CLASSES_PER_TOKEN_ID)
+    n_rows = int(np.clip(MAX_VALUES // values_per_row, MIN_ROWS, MAX_ROWS))
+    return encoded.sample(n_rows)
+
+
+affordable = sample_for_baselines  # ALIAS
 
 
 def fit_baselines(
-    encoded: EncodedDataset, places: np.ndarray, class_weights: np.ndarray
+    sample: EncodedDataset, original_indices: np.ndarray, class_weights: np.ndarray
 ) -> Baselines:
-    features = design_matrix(encoded)
-    train = encoded.rows["train"]
+    """Fit the linear models and the nearest neighbours to what `sample_for_baselines` returns."""
+    features = design_matrix(sample)
 
     def fit(rows: np.ndarray) -> np.ndarray:
-        return fit_linear(
-            features[rows], encoded.labels[rows], class_weights, encoded.weights[rows]
-        )
+        return fit_linear(features[rows], sample.labels[rows], class_weights, sample.weights[rows])
 
-    for_test = for_dev = fit(train)[None]
-    if (
-        encoded.fold_of_dev_row is not None
-    ):  # out of fold like the network, with its folds merged into a few
-        n_fits = (
-            1
-            if len(encoded.rows["dev"]) < len(train) / 2
-            else min(encoded.n_members, N_LINEAR_FOLDS)
-        )
-        left_out = [
-            encoded.rows["dev"][encoded.fold_of_dev_row % n_fits == each] for each in range(n_fits)
-        ]
-        for_dev = np.stack([fit(encoded.train_rows_without(rows)) for rows in left_out])
-    dev, votes = nearest_neighbours(encoded, features)
-    return Baselines({"dev": for_dev, "test": for_test}, places[dev], votes)
+    test_fits = [fit(sample.rows["train"])]
+    if sample.fold_of_dev_row is None:
+        dev_fits = test_fits
+    else:
+        # The dev rows are predicted out of fold, as they are by the network.
+        dev_fits = [fit(sample.train_rows_without(fold)) for fold in _merged_folds(sample)]
+
+    dev_rows, votes = nearest_neighbours(sample, features)
+    linear = {"dev": np.stack(dev_fits), "test": np.stack(test_fits)}
+    return Baselines(linear, original_indices[dev_rows], votes)
 
 
 def design_matrix(encoded: EncodedDataset, rows: np.ndarray | slice = slice(None)) -> Any:
-    """Numbers, one-hot categories, then tokens. Sparse, unless it is narrow or mostly numbers."""
+    """Return the rows' features for a linear model: numbers, one-hot categories, then tokens.
+
+    The matrix is sparse if it has tokens or many one-hot columns.
+    """
     encoder = encoded.encoder
     inputs = encoded.inputs[rows]
     numbers = inputs[:, : encoder.n_numbers].astype(float)
+
     codes = encoder.codes(inputs).astype(np.int32)
-    known, column = np.nonzero(codes >= 0)
-    offsets = np.cumsum([0, *encoder.levels], dtype=np.int32)
-    where = (known.astype(np.int32), codes[known, column] + offsets[column])
-    if offsets[-1] <= 100 + encoder.n_numbers and not encoder.texts:
-        one_hot = np.zeros((len(inputs), offsets[-1]))
-        one_hot[where] = 1
+    offsets = np.cumsum([0, *encoder.levels], dtype=np.int32)  # of each category's one-hot columns
+    n_one_hot = offsets[-1]
+    row_indices, category_indices = np.nonzero(codes != UNKNOWN)
+    column_indices = offsets[category_indices] + codes[row_indices, category_indices]
+
+    if n_one_hot <= MAX_DENSE_ONE_HOT + encoder.n_numbers and not encoder.texts:
+        one_hot = np.zeros((len(inputs), n_one_hot))
+        one_hot[row_indices, column_indices] = 1
         return np.hstack([numbers, one_hot])
+
     from scipy import sparse
 
-    # A cell's tokens share a norm of 1, at which the linear model's penalty would be too strong for them.
-    tokens = 4 * encoder.token_features(inputs)
-    categories = sparse.csr_array((np.ones(len(known)), where), (len(inputs), offsets[-1]))
-    return sparse.hstack([sparse.csr_array(numbers), categories, tokens], format="csr")
+    ones = np.ones(len(row_indices))
+    positions = (row_indices.astype(np.int32), column_indices)
+    sparse_one_hot = sparse.csr_array((ones, positions), shape=(len(inputs), n_one_hot))
+    tokens = TOKEN_SCALE * encoder.token_features(inputs)
+    return sparse.hstack([sparse.csr_array(numbers), sparse_one_hot, tokens], format="csr")
 
 
 def fit_linear(
-    features: Any, labels: np.ndarray, class_weights: np.ndarray, weights: Any = 1
+    features: Any, labels: np.ndarray, class_weights: np.ndarray, weights: np.ndarray | float = 1
 ) -> np.ndarray:
-    """Coefficients `[features + 1, classes]`, with the intercepts last."""
+    """Fit a logistic regression. Returns `[features + 1, classes]`, with the intercepts last."""
     from sklearn.linear_model import LogisticRegression
 
+    n_classes = len(class_weights)
     present = np.unique(labels)
-    coefficients = np.zeros((features.shape[1] + 1, len(class_weights)))
-    coefficients[
-        -1, np.setdiff1d(np.arange(len(class_weights)), present)
-    ] = -20  # too rare to be in these rows
-    if len(present) > 1:
-        model = LogisticRegression(max_iter=2_000)
-        if (
-            coefficients.size > MAX_CONVERGED
-            and len(present) > 2
-            and not isinstance(features, np.ndarray)
-        ):
-            model = LogisticRegression(solver="saga", max_iter=N_QUICK_PASSES, random_state=0)
-            features = features.astype(np.float32)
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # about rare classes, which the user has been told of
-            model.fit(features, labels, class_weights[labels] * weights)
-        coefficients[:, present[-len(model.coef_) :]] = np.vstack([model.coef_.T, model.intercept_])
+    absent = np.setdiff1d(np.arange(n_classes), present)  # too rare to be in these rows
+    coefficients = np.zeros((features.shape[1] + 1, n_classes))
+    coefficients[-1, absent] = ABSENT_CLASS_LOGIT
+    if len(present) < 2:
+        return coefficients
+
+    is_sparse = not isinstance(features, np.ndarray)
+    if is_sparse and len(present) > 2 and coefficients.size > MAX_CONVERGED_COEFFICIENTS:
+        model = LogisticRegression(solver="saga", max_iter=N_STOCHASTIC_PASSES, random_state=0)
+        features = features.astype(np.float32)
+    else:
+        model = LogisticRegression(max_iter=MAX_ITERATIONS)
+    # scikit-learn warns of rare classes, which the user has already been told of.
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(features, labels, sample_weight=class_weights[labels] * weights)
+
+    # Of two classes, only the second has coefficients.
+    fitted_classes = present[1:] if len(present) == 2 else present
+    coefficients[:, fitted_classes] = np.vstack([model.coef_.T, model.intercept_])
     return coefficients
 
 
+def linear_logits(features: Any, coefficients: np.ndarray) -> np.ndarray:
+    """Apply the coefficients that `fit_linear` returns, giving `[rows, classes]`."""
+    return features @ coefficients[:-1] + coefficients[-1]
+
+
 def nearest_neighbours(encoded: EncodedDataset, features: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Some of the first member's dev rows, and the share of their five nearest training rows that each class has."""
+    """Predict some of the first member's dev rows by a vote of their nearest training rows.
+
+    Returns the indices of those dev rows, and each class's fraction of their votes.
+    """
     from sklearn.neighbors import KNeighborsClassifier
 
-    train, dev = (rows[:: 1 + len(rows) // MAX_NEIGHBOUR_ROWS] for rows in encoded.member_rows(0))
+    train, dev = encoded.member_rows(0)
+    train = train[:: 1 + len(train) // MAX_NEIGHBOUR_ROWS]
+    dev = dev[:: 1 + len(dev) // MAX_NEIGHBOUR_ROWS]
     votes = np.zeros((len(dev), len(encoded.classes)))
-    if not len(dev):
+    if len(dev) == 0:
         return dev, votes
+
+    model = KNeighborsClassifier(min(N_NEIGHBOURS, len(train)), algorithm="brute")
     with warnings.catch_warnings(action="ignore"):
-        model = KNeighborsClassifier(min(5, len(train)), algorithm="brute").fit(
-            features[train], encoded.labels[train]
-        )
+        model.fit(features[train], encoded.labels[train])
         votes[:, model.classes_] = model.predict_proba(features[dev])
     return dev, votes
 
 
-def n_tree_fits(encoded: EncodedDataset, is_portfolio: bool) -> int:
-    """Enough to cross-validate, or one, or none: what stays within about a fifth of the network's time.
-
-    The work is estimated and not timed, so that runs repeat.
-    """
-    encoder, n_rows = encoded.encoder, len(encoded.rows["train"])
-    n_features = (
-        encoder.n_numbers + len(encoder.categories) + N_TEXT_COMPONENTS * bool(encoder.texts)
-    )
-    n_trees_per_round = len(encoded.classes) if len(encoded.classes) > 2 else 1
-    work = n_trees_per_round * (n_features + 30) * (n_rows + 5_000)
-    n_affordable = MAX_TREE_WORK / work / (1 if is_portfolio else 3)
-    if len(encoded.labels) > MAX_ROWS:
-        return 0
-    if encoded.fold_of_dev_row is not None and n_affordable >= (
-        n_folds := min(encoded.n_members, N_TREE_FOLDS)
-    ):
-        return n_folds
-    return int(n_affordable >= (1 / 4 if n_rows > 10_000 else 1 / 2))
-
-
-def fit_trees(
-    encoded: EncodedDataset, n_fits: int, class_weights: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Gradient-boosted trees' log-probabilities for each split that they didn't train on.
-
-    Several fits share out the network's folds, and are averaged for the test rows as its members are.
-    """
-    train, dev, test = (encoded.rows[split] for split in ("train", "dev", "test"))
-    scored = {"dev": dev, "test": test}
-    if (folds := encoded.fold_of_dev_row) is None:
-        fits = [(train, np.append(dev, test))]
-    elif n_fits > 1:
-        left_out = [dev[folds % n_fits == each] for each in range(n_fits)]
-        fits = [(encoded.train_rows_without(rows), np.append(rows, test)) for rows in left_out]
-    else:
-        fits = [(train, test)]
-        del scored["dev"]
-    features = _tree_features(encoded)
-    probabilities = np.zeros((len(features), len(encoded.classes)))
-    with (
-        threadpool_limits(1),
-        warnings.catch_warnings(action="ignore"),
-    ):  # the cores belong to training
-        for fitted, asked in fits:
-            if len(asked):
-                probabilities[asked] += _boost(encoded, features, fitted, asked, class_weights)
-    return {
-        split: metrics.log_softmax(np.log(probabilities[rows]))
-        for split, rows in scored.items()
-        if len(rows)
-    }
-
-
-def _boost(
-    encoded: EncodedDataset,
-    features: np.ndarray,
-    rows: np.ndarray,
-    asked: np.ndarray,
-    class_weights: np.ndarray,
-) -> np.ndarray:
-    """Probabilities for the `asked` rows. scikit-learn's own early stopping would split groups, and so stop late."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    labels, weights = encoded.labels, encoded.weights * class_weights[encoded.labels]
-    groups = rows if encoded.groups is None else encoded.groups[rows]
-    folds = assign_folds(labels[rows], min(10, len(np.unique(groups))), 0, groups)
-    train, validation = rows[folds != 0], rows[folds == 0]
-    model = HistGradientBoostingClassifier(
-        min_samples_leaf=int(np.clip(len(rows) // 20, 1, 20)),
-        categorical_features=encoded.encoder.n_numbers + np.arange(len(encoded.encoder.categories)),
-        early_stopping=False,
-        warm_start=True,
-        random_state=0,
-    )
-
-    def predict(own: np.ndarray) -> np.ndarray:
-        probabilities = np.full((len(own), len(encoded.classes)), 1e-9)
-        probabilities[:, model.classes_] += model.predict_proba(features[own])[
-            :, : len(model.classes_)
-        ]
-        return probabilities
-
-    best_loss = np.inf
-    for n_rounds in BOOSTING_ROUNDS:
-        model.set_params(max_iter=n_rounds)
-        model.fit(features[train], labels[train], weights[train] if np.ptp(weights) else None)
-        loss = metrics.mean_loss(
-            np.log(predict(validation)), labels[validation], weights[validation]
-        )
-        if loss >= best_loss:
-            break
-        best_loss, best = loss, predict(asked)
-    return best
-
-
-def _tree_features(encoded: EncodedDataset) -> np.ndarray:
-    """Numbers with their missing values, category codes, and texts' SVD components."""
-    from sklearn.decomposition import TruncatedSVD
-
-    encoder = encoded.encoder
-    features = encoded.inputs[:, : encoder.n_numbers + len(encoder.categories)].copy()
-    for number in encoder.numbers:
-        if number.flags_gaps:
-            *own, indicator = encoder.indices(number.name)
-            features[np.ix_(encoded.inputs[:, indicator] != UNKNOWN, own)] = np.nan
-    codes = features[:, encoder.n_numbers :]
-    codes[(codes == UNKNOWN) | (codes >= MAX_TREE_CATEGORIES)] = np.nan
-    if encoder.n_tokens > 1:
-        tokens = encoder.token_features(encoded.inputs)
-        svd = TruncatedSVD(min(N_TEXT_COMPONENTS, encoder.n_tokens), n_iter=2, random_state=0)
-        features = np.hstack([features, svd.fit(tokens[encoded.rows["train"]]).transform(tokens)])
-    return features
+def _merged_folds(encoded: EncodedDataset) -> list[np.ndarray]:
+    """Merge the network's folds into a few, which need fewer fits, and return the rows of each."""
+    assert encoded.fold_of_dev_row is not None
+    dev = encoded.rows["dev"]
+    if len(dev) < len(encoded.rows["train"]) / 2:  # most rows are left even without all dev rows
+        return [dev]
+    n_folds = min(encoded.n_members, N_LINEAR_FOLDS)
+    return [dev[encoded.fold_of_dev_row % n_folds == fold] for fold in range(n_folds)]

@@ -1,175 +1,313 @@
-"""The finding `leak`: a column that reveals the label (target leakage), or test rows that training has seen."""
+"""The finding `leak`: a column that reveals the label, or test rows that training has seen."""
 
 import collections
 import dataclasses
 import re
+from typing import NamedTuple
 
 import numpy as np
 
 from mlpcls.config.schema import DataSpec
 from mlpcls.data.categories import UNKNOWN
 from mlpcls.data.dataset import Data
+from mlpcls.data.hashing import row_hashes
 from mlpcls.data.identifiers import IDENTIFIER_NAME, PERSON_NAME
 from mlpcls.data.reading.columns import Text
-from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, row_hashes, subsample
+from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, subsample
 from mlpcls.diagnostics import baselines
 from mlpcls.diagnostics.findings import Finding
 from mlpcls.messages import brief
 from mlpcls.planning.encoded_dataset import EncodedDataset
 
-MAX_IMPURITY = 0.06  # of a suspect column, relative to that of an unrelated one
-MAX_DUPLICATES = 0.2  # as a fraction of the test rows
-IF_UNKNOWN = "It was kept. If it won't be known when you predict, these scores are optimistic."
-IF_TEST_FILE = "Take them out of one file, or let mlpcls split the training file."
+# A column that reveals the label. Its impurity is how often rows that agree in it differ in class.
+MAX_SAMPLED_ROWS = 5_000
+MAX_RELATIVE_IMPURITY = 0.06  # as a fraction of an unrelated column's
+MIN_EXPECTED_MISMATCHES = 10  # for an unrelated column. With fewer, a pure one may be luck.
+MIN_ID_VALUES_PER_CLASS = 5  # an id has many more values than a renamed label has
+MAX_PLANE_COLUMNS = 2
+
+# The other columns do far worse if their errors exceed the sum of these three.
+MAX_CHANCE_ERRORS = 4
+MAX_ORDINARY_ERROR_RATE = 0.03
+MAX_ERRORS_PER_IMPURITY = 3  # times the impurity of the best suspect
+
+# A text that reveals the label.
+MAX_SAMPLED_TEXTS = 1_000
+MIN_MARKER_FRACTION = 0.95  # of a class's rows that have a word, and of its rows in that class
+MIN_MARKER_ROWS = 10  # fewer share a word by chance
+MIN_NAMED_FRACTION = 0.9  # of the texts that contain the name of their class
+MIN_NAMED_ROWS = 20
+
+# Scored rows that repeat training rows must reach all three of these.
+MIN_DUPLICATES = 5
+MIN_DUPLICATE_FRACTION = 0.2
+MIN_DUPLICATES_OVER_CHANCE = 10  # as a ratio, since rows of a few coarse columns repeat anyway
+
+KEPT_COLUMN_ADVICE = (
+    "It was kept. If it won't be known when you predict, these scores are optimistic."
+)
+TEST_FILE_ADVICE = "Take them out of one file, or let mlpcls split the training file."
 SPLIT_TRAINING_FILE = {"dataset.test_path": None, "dataset.split": [0.64, 0.16, 0.2]}
 
 
+class Suspect(NamedTuple):
+    """A value of the encoded rows that nearly determines the label by itself."""
+
+    column: str  # that it comes from
+    impurity: float
+    is_label_copy: bool  # whether it is the label under other names
+    is_id: bool  # whether it looks like an id, such as a customer's, whose rows share a class
+
+
 def target_leakage(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
-    """A column that nearly determines the label leaks if it is a copy of it, or if the others do far worse."""
-    rows = np.random.default_rng(0).permutation(encoded.rows["train"])[:5_000]
-    labels = encoded.labels[rows]
-    groups = rows if encoded.groups is None else encoded.groups[rows]
-    n_classes = len(encoded.classes)
-    chance = 1 - ((np.bincount(labels) / len(labels)) ** 2).sum()
-    encoder = encoded.encoder
-    suspects, label_copies, ids = {}, {}, []
-    for j in np.setdiff1d(
-        range(encoder.n_numbers + len(encoder.levels)), encoder.vector_indices
-    ):  # and no tokens
-        name, values = encoder.sources[j], encoded.inputs[rows, j]
-        impurity, n_pairs = _impurity(values, labels, groups)
-        if impurity > MAX_IMPURITY * chance or chance * n_pairs < 10:
-            continue
-        suspects[name] = impurity
-        first = np.unique(values, return_index=True)[1]
-        is_category = j >= encoder.n_numbers
-        if len(first) <= n_classes or (impurity == 0 and is_category):
-            label_copies[name] = impurity
-        is_unordered = (
-            is_category or np.count_nonzero(np.diff(labels[first])) > chance * len(first) / 2
-        )
-        if len(first) > 5 * n_classes and (
-            is_unordered or PERSON_NAME.search(name) or IDENTIFIER_NAME.search(name)
-        ):
-            ids.append(name)
-    # In the plane, it is ordinary for the classes to lie side by side along one axis.
-    may_be_easy = (
-        not suspects
-        or (len(encoder.formats) <= 2 and not ids)
-        or not _others_do_worse(encoded, suspects)
-    )
-    if not (leaks := label_copies if may_be_easy else suspects):
+    """Report the numeric and categorical columns that reveal the label.
+
+    A column that nearly determines the label may only be a good feature. It counts as a leak if
+    it is a copy of the label, or if all other columns together do far worse.
+    """
+    rows = np.random.default_rng(0).permutation(encoded.rows["train"])[:MAX_SAMPLED_ROWS]
+    chance_impurity = _gini_impurity(encoded.labels[rows])
+    suspects = _find_suspects(encoded, rows, chance_impurity)
+    if not suspects:
         return None
-    message = (
-        f"The label can be read off {brief(map(repr, leaks))} alone: training rows that agree there share their class "
-        f"{1 - max(leaks.values()):.1%} of the time, against {1 - chance:.1%} by chance. "
-    )
-    if spec.group is None and (id_column := next((name for name in ids if name in leaks), None)):
-        message += f"If {id_column!r} is an id, these scores are optimistic for new ids: keep each in one split."
-        return Finding("leak", message, {"dataset.group": id_column})
-    return Finding("leak", message + IF_UNKNOWN, {"dataset.drop": [*spec.drop, *leaks]})
+    id_columns = [suspect.column for suspect in suspects if suspect.is_id]
+
+    # In the plane, it is ordinary for the classes to lie side by side along one axis.
+    is_plane = len(encoded.encoder.formats) <= MAX_PLANE_COLUMNS and not id_columns
+    if is_plane or not _other_columns_do_far_worse(encoded, _impurity_by_column(suspects)):
+        suspects = [suspect for suspect in suspects if suspect.is_label_copy]
+    if not suspects:
+        return None
+    return _column_finding(_impurity_by_column(suspects), id_columns, chance_impurity, spec)
 
 
 def label_in_text(data: Data, encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
-    """A text column leaks if its class's name, or else one word for each class, is in nearly all and only its rows."""
-    rows = encoded.rows["train"][subsample(len(encoded.rows["train"]), 1_000)]
+    """Report a text column that has the name of each row's class, or a word for each class."""
+    train = encoded.rows["train"]
+    rows = train[subsample(len(train), MAX_SAMPLED_TEXTS)]
     labels = data.labels[rows].tolist()
-    sizes = collections.Counter(labels)
     for feature in encoded.encoder.texts:
-        column = (data.columns | data.written)[
-            feature.name
-        ]  # a new run has let go of its columns by now
+        # A new run has freed its columns by now, and has only the cells as they were written.
+        column = (data.columns | data.written)[feature.name]
         assert isinstance(column, Text)
         texts = [column.values[code].casefold() for code in column.codes[rows]]
-        words = [set(re.findall(r"\w+", text)) for text in texts]
-        n_rows = collections.Counter(word for own in words for word in own)
-        n_own_rows = collections.Counter(
-            (c, word) for c, own in zip(labels, words, strict=True) for word in own
-        )
-        marked = {
-            c for (c, word), n in n_own_rows.items() if n >= 0.95 * max(sizes[c], n_rows[word], 10)
-        }
-        names = [name.casefold() for name in data.classes]
-        is_named = np.array([[name in text for name in names] for text in texts])
-        n_named = (
-            is_named[np.arange(len(rows)), labels]
-            & (is_named.sum(axis=1) <= max(1, len(names) / 2))
-        ).sum()
-        if len(marked) >= max(len(sizes) - 1, 1) or n_named >= max(0.9 * len(rows), 20):
-            message = f"The text in {feature.name!r} spells out the label. {IF_UNKNOWN}"
+        if _has_marker_words(texts, labels) or _has_class_names(texts, labels, data.classes):
+            message = f"The text in {feature.name!r} spells out the label. {KEPT_COLUMN_ADVICE}"
             return Finding("leak", message, {"dataset.drop": [*spec.drop, feature.name]})
     return None
 
 
 def shared_groups(data: Data, spec: DataSpec) -> Finding | None:
-    """A split keeps groups whole, but a second file is as the user made it."""
+    """Report rows of a separate test file whose groups are in the training file too.
+
+    A split of one file needs no such check, since it keeps groups whole.
+    """
     if data.group_column is None or spec.test_path is None or data.groups is None:
         return None
-    tested = data.groups[data.rows_of(TEST)]
-    shared = tested[np.isin(tested, data.groups[data.rows_of(TRAIN, DEV)])]
-    if not len(shared):
+    test_groups = data.groups[data.rows_of(TEST)]
+    training_groups = data.groups[data.rows_of(TRAIN, DEV)]
+    n_shared = np.isin(test_groups, training_groups).sum()
+    if n_shared == 0:
         return None
-    message = f"{len(shared):,} of the {len(tested):,} test rows share their {data.group_column!r} with training rows"
-    return Finding(
-        "leak", f"{message}, so the test score is optimistic. {IF_TEST_FILE}", SPLIT_TRAINING_FILE
+    message = (
+        f"{n_shared:,} of the {len(test_groups):,} test rows share their {data.group_column!r} "
+        f"with training rows, so the test score is optimistic. {TEST_FILE_ADVICE}"
     )
+    return Finding("leak", message, SPLIT_TRAINING_FILE)
 
 
 def repeated_rows(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
-    """Without test rows the dev score is all there is, so then the dev rows are looked at."""
-    if spec.repeats != "apart" and spec.test_path is None:  # any that are left repeat by nature
+    """Report test rows, or dev rows if there are none, that are copies of training rows."""
+    # Otherwise the split has kept copies together, and any that are left repeat by nature.
+    if spec.repeats != "apart" and spec.test_path is None:
         return None
-    name = "test" if len(encoded.rows["test"]) else "dev"
-    train, scored = encoded.member_rows(0)
-    if name == "test":
-        train = np.union1d(train, scored)
+    train, dev = encoded.member_rows(0)
+    if len(encoded.rows["test"]) > 0:
+        split = "test"
         scored = encoded.rows["test"]
+        train = np.union1d(train, dev)
+    else:
+        split = "dev"
+        scored = dev
+
     hashes = row_hashes(encoded.inputs)
     n_duplicates = np.isin(hashes[scored], hashes[train]).sum()
-    shuffled = np.random.default_rng(0).permuted(
-        encoded.inputs[scored], axis=0
-    )  # each column by itself
+    # Shuffling each column by itself shows how many rows would match by chance.
+    shuffled = np.random.default_rng(0).permuted(encoded.inputs[scored], axis=0)
     n_by_chance = np.isin(row_hashes(shuffled), hashes[train]).sum()
-    if n_duplicates < max(5, MAX_DUPLICATES * len(scored), 10 * n_by_chance):
+    min_duplicates = max(
+        MIN_DUPLICATES,
+        MIN_DUPLICATE_FRACTION * len(scored),
+        MIN_DUPLICATES_OVER_CHANCE * n_by_chance,
+    )
+    if n_duplicates < min_duplicates:
         return None
-    message = f"{n_duplicates / len(scored):.0%} of the {name} rows repeat a training row, so their score is optimistic."
+
+    message = (
+        f"{n_duplicates / len(scored):.0%} of the {split} rows repeat a training row, "
+        "so their score is optimistic."
+    )
     changes = {"dataset.repeats": "auto"} if spec.repeats == "apart" else {}
     if spec.test_path is None:
         return Finding("leak", message, changes)
-    return Finding("leak", f"{message} {IF_TEST_FILE}", changes | SPLIT_TRAINING_FILE)
+    return Finding("leak", f"{message} {TEST_FILE_ADVICE}", changes | SPLIT_TRAINING_FILE)
 
 
-def _impurity(values: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[float, int]:
-    """How often rows of different groups that are neighbours in this column differ in class, and in how many pairs."""
+def _gini_impurity(labels: np.ndarray) -> float:
+    """Return the chance that two rows drawn at random differ in class."""
+    class_fractions = np.bincount(labels) / len(labels)
+    return float(1 - (class_fractions**2).sum())
+
+
+def _find_suspects(
+    encoded: EncodedDataset, rows: np.ndarray, chance_impurity: float
+) -> list[Suspect]:
+    """Find the numbers, codes and indicators that nearly determine the label in these rows."""
+    encoder = encoded.encoder
+    labels = encoded.labels[rows]
+    groups = rows if encoded.groups is None else encoded.groups[rows]
+    n_classes = len(encoded.classes)
+    n_numbers = encoder.n_numbers
+    indices_before_tokens = range(n_numbers + len(encoder.levels))
+
+    suspects = []
+    for index in np.setdiff1d(indices_before_tokens, encoder.vector_indices):
+        values = encoded.inputs[rows, index]
+        impurity, n_pairs = _neighbour_impurity(values, labels, groups)
+        if impurity > MAX_RELATIVE_IMPURITY * chance_impurity:
+            continue
+        if chance_impurity * n_pairs < MIN_EXPECTED_MISMATCHES:
+            continue
+
+        name = encoder.sources[index]
+        is_category = index >= n_numbers
+        _, first_rows = np.unique(values, return_index=True)
+        label_of_value = labels[first_rows]
+        n_values = len(label_of_value)
+        is_label_copy = n_values <= n_classes or (is_category and impurity == 0)
+        is_id = False
+        if n_values > MIN_ID_VALUES_PER_CLASS * n_classes:
+            is_id = is_category or _is_numeric_id(name, label_of_value, chance_impurity)
+        suspects.append(Suspect(name, impurity, is_label_copy, is_id))
+    return suspects
+
+
+def _neighbour_impurity(
+    values: np.ndarray, labels: np.ndarray, groups: np.ndarray
+) -> tuple[float, int]:
+    """Sort the rows by their values, and measure how often neighbours differ in class.
+
+    Returns that fraction, and the number of pairs. Neighbours of the same group are left out.
+    """
     order = np.argsort(values, kind="stable")
     is_pair = np.diff(groups[order]) != 0
-    differ = (np.diff(labels[order]) != 0)[is_pair]
-    tied = (np.diff(values[order]) == 0)[is_pair]
-    if tied.sum() * 3 > 2 * len(tied):
-        return float(differ[tied].mean()), len(differ)
+    is_mismatch = (np.diff(labels[order]) != 0)[is_pair]
+    is_tie = (np.diff(values[order]) == 0)[is_pair]
+    n_pairs = len(is_mismatch)
+
+    # If over two thirds of the pairs are ties, the column is discrete, and only those count.
+    if 3 * is_tie.sum() > 2 * n_pairs:
+        return float(is_mismatch[is_tie].mean()), n_pairs
+
+    # Even a column that separates the classes perfectly has a mismatch at each boundary.
     n_boundaries = len(np.unique(labels)) - 1
-    return max(int(differ.sum()) - n_boundaries, 0) / max(len(differ), 1), len(differ)
+    n_mismatches = max(int(is_mismatch.sum()) - n_boundaries, 0)
+    return n_mismatches / max(n_pairs, 1), n_pairs
 
 
-def _others_do_worse(encoded: EncodedDataset, suspects: dict[str, float]) -> bool:
-    hidden = np.array([name in suspects for name in encoded.encoder.sources])
-    if hidden.all():
+def _is_numeric_id(name: str, label_of_value: np.ndarray, chance_impurity: float) -> bool:
+    """Whether a numeric column is named like an id, or its order says nothing about the class.
+
+    `label_of_value` has the class of each distinct value, from the lowest value up.
+    """
+    if PERSON_NAME.search(name) or IDENTIFIER_NAME.search(name):
+        return True
+    n_class_changes = np.count_nonzero(np.diff(label_of_value))
+    n_by_chance = chance_impurity * len(label_of_value)
+    return bool(n_class_changes > n_by_chance / 2)
+
+
+def _impurity_by_column(suspects: list[Suspect]) -> dict[str, float]:
+    """Map each suspect's column to its impurity."""
+    return {suspect.column: suspect.impurity for suspect in suspects}
+
+
+def _other_columns_do_far_worse(encoded: EncodedDataset, impurities: dict[str, float]) -> bool:
+    """Whether the baselines, without the columns in `impurities`, err far more than those do."""
+    is_hidden = np.array([name in impurities for name in encoded.encoder.sources])
+    if is_hidden.all():
         return False
+
     rows = np.union1d(encoded.rows["train"], encoded.rows["dev"])
-    halves = assign_folds(
-        encoded.labels[rows], 2, 0, None if encoded.groups is None else encoded.groups[rows]
-    )
-    train, dev = rows[halves == 0], rows[halves == 1]
-    inputs = np.where(hidden, np.float32(UNKNOWN), encoded.inputs)
+    groups = None if encoded.groups is None else encoded.groups[rows]
+    halves = assign_folds(encoded.labels[rows], n_folds=2, seed=0, groups=groups)
+    train = rows[halves == 0]
     masked = dataclasses.replace(
-        encoded, inputs=inputs, rows={"train": train, "dev": dev}, fold_of_dev_row=None
+        encoded,
+        inputs=np.where(is_hidden, np.float32(UNKNOWN), encoded.inputs),
+        rows={"train": train, "dev": rows[halves == 1]},
+        fold_of_dev_row=None,
     )
+
     features = baselines.design_matrix(masked)
     dev, votes = baselines.nearest_neighbours(masked, features)
-    linear = baselines.fit_linear(
-        features[train], encoded.labels[train], np.ones(len(encoded.classes))
+    class_weights = np.ones(len(encoded.classes))
+    coefficients = baselines.fit_linear(features[train], encoded.labels[train], class_weights)
+    logits = baselines.linear_logits(features[dev], coefficients)
+
+    n_neighbour_errors = (votes.argmax(axis=1) != encoded.labels[dev]).sum()
+    n_linear_errors = (logits.argmax(axis=1) != encoded.labels[dev]).sum()
+    max_error_rate = MAX_ORDINARY_ERROR_RATE + MAX_ERRORS_PER_IMPURITY * min(impurities.values())
+    max_errors = MAX_CHANCE_ERRORS + len(dev) * max_error_rate
+    return bool(min(n_neighbour_errors, n_linear_errors) > max_errors)
+
+
+def _column_finding(
+    impurities: dict[str, float], id_columns: list[str], chance_impurity: float, spec: DataSpec
+) -> Finding:
+    """Word the finding about leaking columns. It advises to group by an id, and else to drop."""
+    names = brief(repr(name) for name in impurities)
+    purity = 1 - max(impurities.values())
+    message = (
+        f"The label can be read off {names} alone: training rows that agree there share their "
+        f"class {purity:.1%} of the time, against {1 - chance_impurity:.1%} by chance. "
     )
-    linear_predictions = (features[dev] @ linear[:-1] + linear[-1]).argmax(axis=1)
-    labels = encoded.labels[dev]
-    n_wrong = min((votes.argmax(axis=1) != labels).sum(), (linear_predictions != labels).sum())
-    return bool(n_wrong > 4 + len(labels) * (0.03 + 3 * min(suspects.values())))
+    leaking_ids = [name for name in id_columns if name in impurities]
+    if leaking_ids and spec.group is None:
+        message += (
+            f"If {leaking_ids[0]!r} is an id, these scores are optimistic for new ids: "
+            "keep each in one split."
+        )
+        return Finding("leak", message, {"dataset.group": leaking_ids[0]})
+    message += KEPT_COLUMN_ADVICE
+    return Finding("leak", message, {"dataset.drop": [*spec.drop, *impurities]})
+
+
+def _has_marker_words(texts: list[str], labels: list[int]) -> bool:
+    """Whether the classes each have a word that is in nearly all their texts, and in few others."""
+    class_sizes = collections.Counter(labels)
+    n_texts_with_word: collections.Counter[str] = collections.Counter()
+    n_in_class: collections.Counter[tuple[int, str]] = collections.Counter()
+    for text, label in zip(texts, labels, strict=True):
+        words = set(re.findall(r"\w+", text))
+        n_texts_with_word.update(words)
+        n_in_class.update((label, word) for word in words)
+
+    marked_classes = set()
+    for (label, word), n_texts in n_in_class.items():
+        n_possible = max(class_sizes[label], n_texts_with_word[word], MIN_MARKER_ROWS)
+        if n_texts >= MIN_MARKER_FRACTION * n_possible:
+            marked_classes.add(label)
+    # One class needs no word, since it is the one that is left.
+    return len(marked_classes) >= max(len(class_sizes) - 1, 1)
+
+
+def _has_class_names(texts: list[str], labels: list[int], classes: list[str]) -> bool:
+    """Whether nearly all texts contain the name of their class, and not those of most others."""
+    names = [name.casefold() for name in classes]
+    max_names_per_text = max(1, len(names) / 2)
+    n_named = 0
+    for text, label in zip(texts, labels, strict=True):
+        if names[label] in text and sum(name in text for name in names) <= max_names_per_text:
+            n_named += 1
+    return n_named >= max(MIN_NAMED_FRACTION * len(texts), MIN_NAMED_ROWS)

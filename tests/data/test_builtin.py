@@ -10,16 +10,13 @@ from mlpcls.errors import InputError
 
 @pytest.mark.parametrize("n", [5, 1000])
 def test_moons_and_circles_are_scikit_learns(n):
-    wanted = {
+    expected = {
         "moons": make_moons(n, noise=0.2, random_state=3),
         "circles": make_circles(n, noise=0.2, factor=0.5, random_state=3),
     }
-    for name, (points, labels) in wanted.items():
-        data = load_builtin(
-            make_config(
-                "moons", f"dataset={{name: {name}, n_samples: {n}, noise: 0.2, seed: 3}}"
-            ).dataset
-        )
+    for name, (points, labels) in expected.items():
+        setting = f"dataset={{name: {name}, n_samples: {n}, noise: 0.2, seed: 3}}"
+        data = load_builtin(make_config("moons", setting).dataset)
         np.testing.assert_array_equal(np.stack(list(data.columns.values()), axis=1), points)
         np.testing.assert_array_equal(data.labels, labels)
 

@@ -3,13 +3,13 @@ import datetime
 import numpy as np
 import pytest
 
-from mlpcls.data import encoding
+from mlpcls.data.encoding.cycles import cyclical_features, meaningful_cycles
 
 
 def dates(start, end, unit):
-    return (
-        np.arange(start, end, dtype=f"datetime64[{unit}]") - np.datetime64("1970-01-01")
-    ) / np.timedelta64(1, "D")
+    """Every hour or day from start to end, in days since 1970."""
+    moments = np.arange(start, end, dtype=f"datetime64[{unit}]")
+    return (moments - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
 
 
 def month_starts(start, end):
@@ -33,24 +33,25 @@ def month_starts(start, end):
     ],
 )
 def test_a_cycle_needs_enough_span_and_resolution(values, cycles):
-    assert encoding.meaningful_cycles(values) == cycles
+    assert meaningful_cycles(values) == cycles
 
 
 def test_equal_phases_in_a_cycle_get_equal_values_and_others_do_not():
     minutes = np.random.default_rng(0).integers(-(10**6), 10**6, 200) * 30
-    moments = [
-        datetime.datetime(1970, 1, 1) + datetime.timedelta(minutes=int(each)) for each in minutes
-    ]
-    features = encoding.cyclical_features(minutes / 1440, ["day", "week", "year"]).reshape(-1, 3, 2)
-    apart = np.linalg.norm(features[:, None] - features, axis=3)
-    for j, places in enumerate(
-        [[each.time() for each in moments], [each.weekday() for each in moments]]
-    ):
-        assert ((apart[..., j] < 1e-6) == np.equal.outer(places, places)).all()
-    months = np.array([each.month for each in moments])
-    assert apart[..., 2][np.equal.outer(months, months)].max() < 0.55
-    assert apart[..., 2][np.subtract.outer(months, months) == 6].min() > 1.9
+    epoch = datetime.datetime(1970, 1, 1)
+    moments = [epoch + datetime.timedelta(minutes=minute) for minute in minutes.tolist()]
+    features = cyclical_features(minutes / 1440, ["day", "week", "year"]).reshape(-1, 3, 2)
+    distances = np.linalg.norm(features[:, None] - features, axis=3)  # [moments, moments, cycles]
+    in_day, in_week, in_year = np.moveaxis(distances, 2, 0)
+
+    times = [moment.time() for moment in moments]
+    assert ((in_day < 1e-6) == np.equal.outer(times, times)).all()
+    weekdays = [moment.weekday() for moment in moments]
+    assert ((in_week < 1e-6) == np.equal.outer(weekdays, weekdays)).all()
+    months = np.array([moment.month for moment in moments])
+    assert in_year[np.equal.outer(months, months)].max() < 0.55
+    assert in_year[np.subtract.outer(months, months) == 6].min() > 1.9
 
 
 def test_a_missing_date_gives_zeros():
-    assert not encoding.cyclical_features(np.array([np.nan]), ["day", "week"]).any()
+    assert not cyclical_features(np.array([np.nan]), ["day", "week"]).any()

@@ -2,13 +2,13 @@
 
 import dataclasses
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from mlpcls.data.dataset import Data
-from mlpcls.data.encoding import Encoder, _fit_number, fit_encoder
+from mlpcls.data.encoding import Encoder, fit_encoder
+from mlpcls.data.encoding.numeric import fit_number
 from mlpcls.data.reading.columns import Format, Text
 
 N = 100
@@ -21,14 +21,20 @@ def as_column(cells):
     return Text(codes, values.tolist())
 
 
+def format_of(name, column):
+    if isinstance(column, Text):
+        return Format("text")
+    if name == "day":
+        return Format("date")
+    return Format("number")
+
+
 def fitted(table, scaling="standard", **options):
+    """An encoder that is fitted to all rows of a table, and the table's columns."""
     columns = {name: as_column(cells) for name, cells in table.items()}
-    kinds = {
-        name: "text" if isinstance(column, Text) else "number" for name, column in columns.items()
-    }
     data = Data(
         columns=columns,
-        formats={name: Format("date" if name == "day" else kind) for name, kind in kinds.items()},
+        formats={name: format_of(name, column) for name, column in columns.items()},
         target="y",
         classes=["a", "b"],
         labels=np.zeros(N, np.int32),
@@ -40,9 +46,10 @@ def fitted(table, scaling="standard", **options):
 
 
 def mixed():
+    """A table with free text, a category, dates, multiple choices, a number and an identifier."""
+    notes = [f"please call me about order {i}" for i in range(N - 1)]
     return {
-        "note": [f"please call me about order {i}" for i in range(N - 1)]
-        + ["Xzqwk wrote this himself"],
+        "note": [*notes, "Xzqwk wrote this himself"],
         "colour": ["red"] * 70 + ["blue"] * 30,
         "day": [np.nan] * 10 + [19_000 + i for i in range(N - 10)],
         "travel": ["Bus", "Bike", "Bus, Bike", "Bus, Car", "Car"] * 20,
@@ -53,7 +60,7 @@ def mixed():
 
 def test_each_column_moves_its_own_inputs_and_no_others():
     encoder, columns = fitted(mixed())
-    assert [words.name for words in encoder.texts] == ["note", "travel"]
+    assert [text.name for text in encoder.texts] == ["note", "travel"]
     assert encoder.dropped == {"code": "identifier"}
     assert encoder.sources[:6] == ["day", "size", "day", "day", "colour", "day"]
     inputs = encoder.encode(columns)
@@ -79,7 +86,7 @@ def test_a_stored_encoder_encodes_alike_and_holds_no_word_of_a_single_row():
 
 def test_a_column_can_be_declared_as_text():
     encoder, _ = fitted(mixed(), text=["Code", "colour"])
-    assert {words.name for words in encoder.texts} == {"note", "travel", "code", "colour"}
+    assert {text.name for text in encoder.texts} == {"note", "travel", "code", "colour"}
 
 
 def test_it_remembers_what_training_saw():
@@ -106,32 +113,30 @@ def test_the_week_turns_at_local_midnight():
         encoder.numbers[0], format=Format("date", zone_hours=9), cycles=["week"]
     )
     utc_hours = np.array([14, 16, 24 + 14])  # 23:00, then 01:00 and 23:00 of the next day
-    weeks = (
-        dataclasses.replace(encoder, numbers=[tokyo])
-        .encode({"day": 19_000 + utc_hours / 24})[:, 1:]
-        .tolist()
-    )
+    encoder = dataclasses.replace(encoder, numbers=[tokyo])
+    inputs = encoder.encode({"day": 19_000 + utc_hours / 24})
+    weeks = inputs[:, 1:].tolist()
     assert weeks[0] != weeks[1] == weeks[2]
 
 
 def number_for(values, scaling):
-    return _fit_number(
-        SimpleNamespace(formats={"x": Format("number")}), "x", np.array(values, float), scaling
-    )
+    return fit_number("x", Format("number"), np.array(values, float), scaling)
 
 
 @pytest.mark.parametrize("scaling", ["standard", "robust", "ranked"])
-@pytest.mark.parametrize("spikes", [[-999] * 70, [1e9] * 3, [77] * 800, [-999, -998] * 60])
+@pytest.mark.parametrize("sentinels", [[-999] * 70, [1e9] * 3, [77] * 800, [-999, -998] * 60])
 @pytest.mark.parametrize("real", [np.random.default_rng(0).normal(size=130), np.arange(130) % 5])
-def test_a_far_off_spike_leaves_the_scale_of_the_other_values(scaling, spikes, real):
-    clean, spiked = number_for(real, scaling), number_for([*real, *spikes], scaling)
-    assert spiked.scale(real) == pytest.approx(clean.scale(real))
-    assert np.abs(clean.scale(real)).max() < abs(spiked.scale(np.array(spikes[0], float))) <= 8
+def test_a_sentinel_value_leaves_the_scale_of_the_other_values(scaling, sentinels, real):
+    clean = number_for(real, scaling)
+    with_sentinels = number_for([*real, *sentinels], scaling)
+    assert with_sentinels.scale(real) == pytest.approx(clean.scale(real))
+    scaled_sentinel = with_sentinels.scale(np.array(sentinels[0], float))
+    assert np.abs(clean.scale(real)).max() < abs(scaled_sentinel) <= 8
 
 
 @pytest.mark.parametrize(
     "x", [np.r_[np.zeros(120), np.exp(np.linspace(0, 9, 80))], np.arange(200) % 2 * 1000]
 )
-def test_zeros_among_amounts_and_a_column_of_two_values_are_no_spikes(x):
+def test_zeros_among_amounts_and_a_column_of_two_values_are_no_sentinels(x):
     number = number_for(x, "standard")
     assert (number.center, number.spread) == pytest.approx((x.mean(), x.std()))

@@ -20,14 +20,18 @@ def column_of(cells):
 
 
 def plain_tokens(cell):
-    words = [f" {word} " for word in re.split("[ ,\n]", cell.lower()) if word]
-    return {word[i : i + n] for word in words for n in (1, 2, 3, 4) for i in range(len(word))} - {
-        " "
-    }
+    """The reference: all 1- to 4-grams of a cell's words, each with a space at both ends."""
+    tokens = set()
+    for word in re.split("[ ,\n]", cell.lower()):
+        if word:
+            spaced = f" {word} "
+            for n in (1, 2, 3, 4):
+                tokens |= {spaced[start : start + n] for start in range(len(spaced))}
+    return tokens - {" "}
 
 
-def tokens_of(words, cell):
-    return [words.tokens[token] for token in words.encode([cell])[0] if token != text.PADDING]
+def tokens_of(feature, cell):
+    return [feature.tokens[token] for token in feature.encode([cell])[0] if token != text.PADDING]
 
 
 cells = st.lists(st.text("abBcéÉ好吃😀!, \n", max_size=12), min_size=1, max_size=12)
@@ -37,42 +41,39 @@ cells = st.lists(st.text("abBcéÉ好吃😀!, \n", max_size=12), min_size=1, ma
 def test_a_cell_becomes_its_rarest_tokens_among_those_of_two_rows_or_more(training, new):
     n_rows = collections.Counter(token for cell in training for token in plain_tokens(cell))
     shared = {token for token, n in n_rows.items() if n > 1}
-    words = text.fit_text("note", column_of(training))
+    feature = text.fit_text("note", column_of(training))
     if not shared:
-        assert words is None
+        assert feature is None
         return
-    assert set(words.tokens) == shared
-    assert [n_rows[token] for token in words.tokens] == sorted(
-        (n_rows[token] for token in shared), reverse=True
-    )
-    for cell, run in zip(new, words.encode(new).tolist(), strict=True):
-        ids = sorted(map(words.tokens.index, plain_tokens(cell) & shared), reverse=True)
-        assert run == [*ids, *[text.PADDING] * words.run_length][: words.run_length]
+    assert set(feature.tokens) == shared
+    frequencies = [n_rows[token] for token in feature.tokens]
+    assert frequencies == sorted((n_rows[token] for token in shared), reverse=True)
+    for cell, sequence in zip(new, feature.encode(new).tolist(), strict=True):
+        ids = sorted(map(feature.tokens.index, plain_tokens(cell) & shared), reverse=True)
+        padded = ids + [text.PADDING] * feature.run_length
+        assert sequence == padded[: feature.run_length]
 
 
 def test_missing_values_and_very_long_cells():
-    words = text.fit_text("note", column_of(["an anna", "an anna", "zoo", "zoo"]))
+    feature = text.fit_text("note", column_of(["an anna", "an anna", "zoo", "zoo"]))
     cells = ["an", "NA", "", "zoo " * 3, "x" * text.MAX_CHARACTERS + " zoo" * 20_000, "anna"]
-    whole = words.encode(cells)
+    whole = feature.encode(cells)
     assert (whole[:, 0] != text.PADDING).tolist() == [True, False, False, True, False, True]
-    assert words.encode([]).shape == (0, words.run_length)
+    assert feature.encode([]).shape == (0, feature.run_length)
 
 
 def test_a_dotless_i_does_not_take_over_the_capital():
-    words = text.fit_text("note", column_of(["it ılık", "it ılık"]))
-    assert tokens_of(words, "IT") == tokens_of(words, "it")
+    feature = text.fit_text("note", column_of(["it ılık", "it ılık"]))
+    assert tokens_of(feature, "IT") == tokens_of(feature, "it")
 
 
 def test_many_rows_get_shorter_sequences():
     sentence = " ".join(f"word{i}" for i in range(20))
-    assert text.fit_text("note", Text(np.zeros(9, int), [sentence])).run_length == len(
-        plain_tokens(sentence)
-    )
+    of_few_rows = text.fit_text("note", Text(np.zeros(9, int), [sentence]))
+    assert of_few_rows.run_length == len(plain_tokens(sentence))
     n_rows = 2_000_000
-    assert (
-        text.fit_text("note", Text(np.zeros(n_rows, int), [sentence])).run_length * n_rows * 4
-        <= 2**28
-    )
+    of_many_rows = text.fit_text("note", Text(np.zeros(n_rows, int), [sentence]))
+    assert of_many_rows.run_length * n_rows * 4 <= 2**28
 
 
 @pytest.mark.parametrize(
@@ -88,9 +89,8 @@ def test_many_rows_get_shorter_sequences():
 )
 def test_sentences_are_text_and_identifiers_are_not(name, pattern, is_text):
     assert text.looks_like_text(name, {pattern.format(i): 1 for i in range(50)}) == is_text
-    assert not text.looks_like_text(
-        name, {pattern.format(i): 9 for i in range(50)}
-    )  # stock answers are categories
+    # Stock answers, which repeat, are categories.
+    assert not text.looks_like_text(name, {pattern.format(i): 9 for i in range(50)})
 
 
 @pytest.mark.parametrize(

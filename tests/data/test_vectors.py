@@ -85,7 +85,7 @@ def test_ticked_answers_and_intervals_are_no_vectors(cells):
 def test_a_faulty_vector_stops_with_its_line(cell, fault):
     cells = list(map(str, VECTORS))  # NumPy wraps these over several lines
     cells[50] = cell
-    line = 2 + sum(each.count("\n") + 1 for each in cells[:50])
+    line = 2 + sum(earlier.count("\n") + 1 for earlier in cells[:50])
     with pytest.raises(InputError, match=f"line {line}: column 'v' .*{fault}"):
         load(write_cells(cells), "dataset.target=y")
 
@@ -230,7 +230,7 @@ def test_the_figures_for_pixels_show_arrays(shape):
     run = mlpcls.train((images, LABELS), **QUICK)
     shown = run.plot("mistakes").axes[0].images[0].get_array()[::-1]
     originals = np.moveaxis(images, 1, 3) if shape[0] == 3 else images
-    assert max(np.corrcoef(shown.ravel(), each.ravel())[0, 1] for each in originals) > 0.999
+    assert max(np.corrcoef(shown.ravel(), image.ravel())[0, 1] for image in originals) > 0.999
     assert run.plot("weights").axes[0].images[0].get_array().shape == (4, 4)
 
 
@@ -258,9 +258,10 @@ def test_the_pretrained_text_encoder_knows_words_that_training_lacks():
 
     words = ["dog cat horse cow sheep goat rabbit pig", "car bus truck train tram van bike taxi"]
     patterns = ["I saw a {} today", "there is a {} outside", "look at that {} there"]
-    rows = [
-        (each.format(word), y) for y in (0, 1) for word in words[y].split() for each in patterns
-    ]
+    rows = []
+    for label in (0, 1):
+        for word in words[label].split():
+            rows += [(pattern.format(word), label) for pattern in patterns]
     pl.DataFrame(rows, ["note", "y"], orient="row").write_csv("t.csv")
     name = "sentence-transformers/all-MiniLM-L6-v2"
     run = mlpcls.train("t.csv", target="y", dataset={"text_encoder": name}, **QUICK)

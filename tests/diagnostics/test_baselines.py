@@ -8,7 +8,7 @@ from scipy import stats
 from support import cli, pets, sets, summary, train, train_table, write_table
 
 from mlpcls import metrics
-from mlpcls.diagnostics import baselines
+from mlpcls.diagnostics import tree_baseline
 from mlpcls.report.plots.figure_data import FigureData
 
 
@@ -25,12 +25,12 @@ def test_the_paired_test_is_mcnemars_and_counts_a_group_once():
 
 def test_trees_use_categories_and_missing_values_and_a_sentence_says_that_they_lead():
     rng = np.random.default_rng(0)
-    shop, is_missing = rng.integers(6, size=400), rng.random(400) < 0.3
-    y = (
-        shop % 2 == 0
-    ) ^ is_missing  # which no linear model, and no network after one step, can tell
+    shop = rng.integers(6, size=400)
+    is_missing = rng.random(400) < 0.3
+    # No linear model can learn this, and no network in one step.
+    y = (shop % 2 == 0) ^ is_missing
     table = {
-        "shop": [f"s{each}" for each in shop],
+        "shop": [f"s{number}" for number in shop],
         "a": np.where(is_missing, "", rng.normal(size=400).round(2)),
         "y": y,
     }
@@ -42,23 +42,23 @@ def test_trees_use_categories_and_missing_values_and_a_sentence_says_that_they_l
         assert stored["trees"][split].keys() == stored["baseline"][split].keys()
         assert stored["trees"][split]["rows"] == stored[split]["rows"]
         assert stored["trees"][split]["accuracy"] > 0.9 > stored["baseline"][split]["accuracy"]
-    trees, network = stored["trees"]["dev"]["accuracy"], stored["dev"]["accuracy"]
+    trees = stored["trees"]["dev"]["accuracy"]
+    network = stored["dev"]["accuracy"]
     assert (
-        f"On 320 dev rows, the gradient-boosted trees baseline leads the network, with accuracy {trees:.4f} to "
-        f"{network:.4f}. That is more than noise (paired test, p < 0.001)."
+        f"On 320 dev rows, the gradient-boosted trees baseline leads the network, "
+        f"with accuracy {trees:.4f} to {network:.4f}. "
+        "That is more than noise (paired test, p < 0.001)."
     ) in shown
 
 
 def test_trees_never_see_the_rows_that_score_them():
     rng = np.random.default_rng(0)
-    table = {f"x{j}": rng.normal(size=300) for j in range(5)} | {
-        "y": ["lone", *rng.choice(["a", "b"], 299)]
-    }
+    table = {f"x{j}": rng.normal(size=300) for j in range(5)}
+    table["y"] = ["lone", *rng.choice(["a", "b"], 299)]
     trees = summary(train_table(write_table("t.csv", table), "folds=2", "epochs=1"))["trees"]
-    assert (
-        max(trees["dev"]["roc_auc"] or 0, trees["dev"]["accuracy"], trees["test"]["accuracy"])
-        < 0.65
-    )
+    assert trees["dev"]["roc_auc"] is None or trees["dev"]["roc_auc"] < 0.65
+    assert trees["dev"]["accuracy"] < 0.65
+    assert trees["test"]["accuracy"] < 0.65
 
 
 def test_both_baselines_and_the_figures_follow_the_row_weights():
@@ -68,7 +68,7 @@ def test_both_baselines_and_the_figures_follow_the_row_weights():
     table = {"a": a, "w": np.where(y == (a > 0), 1, 0.05), "y": y}
     run = train_table(write_table("t.csv", table), "dataset.weight=w")
     assert min(summary(run)[model]["test"]["accuracy"] for model in ("trees", "baseline")) > 0.85
-    (at_half,) = (each for each in summary(run)["cutoffs"] if each["cost"] == 1)
+    (at_half,) = (row for row in summary(run)["cutoffs"] if row["cost"] == 1)
     assert at_half["recall"] == pytest.approx(
         summary(run)["dev"]["per_class"][at_half["class"]]["recall"]
     )
@@ -77,20 +77,20 @@ def test_both_baselines_and_the_figures_follow_the_row_weights():
 
 
 def test_trees_keep_groups_whole_also_when_they_stop_early():
-    """The label is random for each group. Trees that learnt groups by heart would score well, or be overconfident."""
+    """Each group's label is random. Trees that memorized it would be right, or overconfident."""
     rng = np.random.default_rng(0)
-    table = {name: rng.normal(size=100).repeat(6) for name in "abc"} | {
-        "y": rng.integers(2, size=100).repeat(6)
-    }
-    trees = summary(
-        train_table(write_table("t.csv", table | {"g": np.arange(600) // 6}), "dataset.group=g")
-    )["trees"]
-    assert trees["dev"]["accuracy"] < 0.7 and trees["dev"]["loss"] < 1.2
+    table = {name: rng.normal(size=100).repeat(6) for name in "abc"}
+    table["y"] = rng.integers(2, size=100).repeat(6)
+    table["g"] = np.arange(600) // 6
+    run = train_table(write_table("t.csv", table), "dataset.group=g")
+    trees = summary(run)["trees"]
+    assert trees["dev"]["accuracy"] < 0.7
+    assert trees["dev"]["loss"] < 1.2
 
 
 def test_a_lab_has_no_trees_and_a_costly_table_has_one_fit(monkeypatch):
     assert summary(train("moons", "epochs=1"))["trees"] == {"dev": None, "test": None}
-    monkeypatch.setattr(baselines, "MAX_TREE_WORK", 5e5)
+    monkeypatch.setattr(tree_baseline, "MAX_WORK", 5e5)
     trees = summary(train_table(write_table("t.csv", pets()), "folds=2", "epochs=1"))["trees"]
     assert trees["dev"] is None and trees["test"]["accuracy"] > 0.7
 
@@ -104,15 +104,12 @@ def test_the_output_says_when_the_trees_are_left_out(monkeypatch):
         *sets("folds=2", "epochs=1"),
     ]
     assert "left out" not in cli(*command).stderr
-    monkeypatch.setattr(baselines, "MAX_ROWS", 100)
+    monkeypatch.setattr(tree_baseline, "MAX_ROWS", 100)
     assert "trees baseline is left out" in cli(*command).stderr
 
 
 def test_the_output_says_when_a_linear_model_does_as_well():
-    assert (
-        "regression baseline leads"
-        in cli("train", "iris", "--no-plots", *sets("epochs=1", "lr=1e-5")).stdout
-    )
-    assert (
-        "logistic regression" not in cli("train", "moons", "--no-plots", *sets("epochs=300")).stdout
-    )
+    barely_trained = cli("train", "iris", "--no-plots", *sets("epochs=1", "lr=1e-5"))
+    assert "regression baseline leads" in barely_trained.stdout
+    well_trained = cli("train", "moons", "--no-plots", *sets("epochs=300"))
+    assert "logistic regression" not in well_trained.stdout

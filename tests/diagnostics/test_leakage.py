@@ -23,13 +23,16 @@ from mlpcls.planning.encoded_dataset import encode_dataset
 
 
 def advice(table, *settings):
+    """The settings that the finding `leak` suggests for a table, or None without the finding."""
     config = make_config(write_table("t.csv", table), *settings, target="y")
     data = load.load_file(config.dataset)
     encoded = encode_dataset(config, data)
-    finding = leakage.target_leakage(encoded, config.dataset) or leakage.label_in_text(
-        data, encoded, config.dataset
-    )
-    return finding and finding.to_dict()["set"]
+    finding = leakage.target_leakage(encoded, config.dataset)
+    if finding is None:
+        finding = leakage.label_in_text(data, encoded, config.dataset)
+    if finding is None:
+        return None
+    return finding.to_dict()["set"]
 
 
 def evaluated(*args):
@@ -38,26 +41,27 @@ def evaluated(*args):
 
 
 def customers(n_rows=20):
+    """A table of 60 customers with a random label each, and each row's customer number."""
     rng = np.random.default_rng(0)
     who = np.arange(60).repeat(n_rows)
-    noise = {name: rng.normal(size=len(who)) for name in "ab"}
-    return noise | {"who": [f"c{each}" for each in who], "y": rng.integers(2, size=60)[who]}, who
+    table = {name: rng.normal(size=len(who)) for name in "ab"}
+    table["who"] = [f"c{number}" for number in who]
+    table["y"] = rng.integers(2, size=60)[who]
+    return table, who
 
 
 def test_an_id_that_gives_the_label_away_should_be_the_group():
     table, who = customers()
     assert advice(table) == ["dataset.group=who"]
-    assert (
-        advice(table | {"income": np.random.default_rng(1).random(60)[who]}, "dataset.group=who")
-        is None
-    )
-    assert advice(table | {"outcome": table["y"] + 1}, "dataset.group=who") == [
-        'dataset.drop=["outcome"]'
-    ]
+    with_income = table | {"income": np.random.default_rng(1).random(60)[who]}
+    assert advice(with_income, "dataset.group=who") is None
+    with_label_copy = table | {"outcome": table["y"] + 1}
+    assert advice(with_label_copy, "dataset.group=who") == ['dataset.drop=["outcome"]']
 
 
 def test_two_clusters_side_by_side_are_no_leak():
-    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
     assert advice({"x1": 10 * y + rng.normal(size=400), "x2": rng.normal(size=400), "y": y}) is None
 
 
@@ -65,7 +69,8 @@ def test_two_clusters_side_by_side_are_no_leak():
     "endings", [("a cat", "a dog"), ("it purrs", "it barks"), ("the end", "the end")]
 )
 def test_a_text_that_spells_out_the_label_is_a_leak(endings):
-    rng, table = np.random.default_rng(0), pets(200)
+    rng = np.random.default_rng(0)
+    table = pets(200)
     table["note"] = [
         " ".join([*(f"w{i}" for i in rng.integers(50, size=6)), endings[y == "dog"]])
         for y in table["y"]
@@ -90,9 +95,8 @@ def test_a_table_that_has_grown_is_scored_without_the_rows_that_trained_the_mode
 def test_rows_that_repeat_by_nature_are_all_scored_and_new_labels_are_errors():
     coarse = pets(200) | {name: np.sign(pets(200)[name]) for name in "ab"}
     run = train_table(write_table("t.csv", coarse))
-    score, _ = evaluated(
-        run, "--data", write_table("new.csv", coarse | {"y": ["fox"] * 150 + coarse["y"][150:]})
-    )
+    labels = ["fox"] * 150 + coarse["y"][150:]
+    score, _ = evaluated(run, "--data", write_table("new.csv", coarse | {"y": labels}))
     assert score["rows"] == 200 and score["accuracy"] <= 0.25
 
 

@@ -7,12 +7,13 @@ from mlpcls.data.encoding import fit_encoder
 from mlpcls.data.reading.columns import Text
 from mlpcls.prediction.drift import DriftMonitor
 
-TRAINED, FRESH = np.arange(200), np.arange(200, 1_000)
+TRAINED = np.arange(200)
+FRESH = np.arange(200, 1_000)
 
 
 @pytest.fixture(params=["format 2", "format 1"])
 def drifted(request):
-    """Names what has drifted among fresh rows, after each given function has changed its column."""
+    """A function that changes some columns of fresh rows, and names the columns that drifted."""
     rng = np.random.default_rng(0)
     table = {
         "tail": rng.lognormal(0, 1, 1_000).round(3),
@@ -29,15 +30,13 @@ def drifted(request):
         encoder = as_in_format_1(encoder)
 
     def find(rows=FRESH, **changes):
-        watch = DriftMonitor(encoder, np.array([100, 100]))
+        monitor = DriftMonitor(encoder, np.array([100, 100]))
         for chunk in np.array_split(rows, min(2, len(rows))):
-            watch.encode(
-                {
-                    name: changes.get(name, lambda same: same)(own[chunk])
-                    for name, own in data.columns.items()
-                }
-            )
-        return set(watch.drifted())
+            columns = {name: column[chunk] for name, column in data.columns.items()}
+            for name, change in changes.items():
+                columns[name] = change(columns[name])
+            monitor.encode(columns)
+        return set(monitor.drifted())
 
     return find
 
@@ -49,23 +48,18 @@ def test_fresh_rows_and_later_dates_raise_no_note(drifted):
 
 
 def test_another_unit_is_named(drifted):
-    assert drifted(tail=lambda values: values * 30, year=lambda years: years - 2000) == {
-        "tail",
-        "year",
-    }
+    names = drifted(tail=lambda values: values * 30, year=lambda years: years - 2000)
+    assert names == {"tail", "year"}
     assert drifted(FRESH[:20], age=lambda years: years * 12) == {"age"}
 
 
 def test_columns_that_have_gone_missing_are_named(drifted):
-    blank = {
-        "sparse": lambda values: values * np.nan,
-        "kind": lambda text: Text(text.codes * 0, [""]),
-    }
-    assert drifted(**blank, age=lambda years: np.where(years < 40, np.nan, years)) == {
-        "sparse",
-        "kind",
-        "age",
-    }
+    names = drifted(
+        sparse=lambda values: values * np.nan,
+        kind=lambda text: Text(text.codes * 0, [""]),
+        age=lambda years: np.where(years < 40, np.nan, years),
+    )
+    assert names == {"sparse", "kind", "age"}
 
 
 @pytest.mark.parametrize("drifted", ["format 2"], indirect=True)
@@ -85,9 +79,8 @@ def test_another_language_and_another_mean_prediction_are_noted():
     run = train_table(write_table("t.csv", pets(400) | {"note": sentences(english)}))
 
     def notes(table, words=english):
-        return cli(
-            "predict", run, "--data", write_table("new.csv", table | {"note": sentences(words)})
-        ).stderr
+        path = write_table("new.csv", table | {"note": sentences(words)})
+        return cli("predict", run, "--data", path).stderr
 
     fresh = pets(400, seed=1)
     assert notes(fresh) == ""
@@ -102,9 +95,5 @@ def test_the_training_file_raises_no_note_of_unknown_categories():
     table["colour"][::60] = [f"rare {i}" for i in range(10)]
     run = train_table(write_table("t.csv", table), "dataset.categorical=[city]")
     assert cli("predict", run, "--data=t.csv").stderr == ""
-    assert (
-        "city (600)"
-        in cli(
-            "predict", run, "--data", write_table("new.csv", table | {"city": ["Oz"] * 600})
-        ).stderr
-    )
+    path = write_table("new.csv", table | {"city": ["Oz"] * 600})
+    assert "city (600)" in cli("predict", run, "--data", path).stderr
