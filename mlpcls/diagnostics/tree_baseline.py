@@ -16,7 +16,7 @@ MAX_ROWS = 50_000  # a longer table gets no trees
 MAX_WORK = 6e6  # about two seconds of one core
 OVERHEAD_FEATURES = 30  # a tree's fixed costs are as much as this many further features
 OVERHEAD_ROWS = 5_000  # and this many further rows
-PORTFOLIO_SLOWDOWN = 3  # one recipe trains this much faster, so its trees get that much less
+PORTFOLIO_TIME_RATIO = 3  # a single recipe trains sooner, so its budget is divided by this
 # A single fit may take a multiple of the budget, and more on a long table, which trains for longer.
 MAX_OVERRUN = 2
 MAX_LONG_TABLE_OVERRUN = 4
@@ -44,7 +44,7 @@ def n_tree_fits(encoded: EncodedDataset, is_portfolio: bool) -> int:
         return 0
     n_affordable = MAX_WORK / _estimate_work(encoded)
     if not is_portfolio:
-        n_affordable /= PORTFOLIO_SLOWDOWN
+        n_affordable /= PORTFOLIO_TIME_RATIO
 
     if encoded.fold_of_dev_row is not None:
         n_folds = min(encoded.n_members, N_FOLDS)
