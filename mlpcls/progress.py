@@ -1,99 +1,103 @@
-"""Notes, and the progress of long work: a bar on a terminal, and elsewhere an occasional line."""
+"""The progress of long work: a bar in a terminal or a notebook, and elsewhere a line at times."""
 
 import contextlib
-import contextvars
+import html
 import logging
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 
-from mlpcls.messages import printable
+from mlpcls.notes import in_notebook, is_quiet
+from mlpcls.notes import notes as notes  # ALIAS
 
-BAR_SECONDS = 0.1
+# The seconds between two updates of each kind of display.
+TERMINAL_SECONDS = 0.1
+NOTEBOOK_SECONDS = 0.25  # each update is a message to the browser
 LOG_SECONDS = 10
 
-# Takes how much is done, and a status. That is a function, so that it is worked out only when it is shown.
+# Takes the amount done, and a function that makes a status text only if that will be shown.
 Advance = Callable[[int, Callable[[], str]], None]
+# Takes the amount done, and the text to show beside it.
+Show = Callable[[int, str], None]
 
 log = logging.getLogger(__name__)
-_is_quiet = contextvars.ContextVar("is_quiet", default=False)
-# Overlapping calls of `notes` share one handler: the first installs it, and the last leaves logging as it was.
-_guard = threading.Lock()
-_levels: list[int] = []  # one for each call
-_undo = contextlib.ExitStack()
-
-
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        is_warning = record.levelno >= logging.WARNING
-        is_notebook = type(sys.stdout).__module__.startswith(
-            "ipykernel"
-        )  # a script may merely import it
-        stream = (
-            sys.stdout if is_notebook and not is_warning else sys.stderr
-        )  # notebooks show stderr in red
-        if is_warning or not _is_quiet.get():
-            print(printable(record.getMessage()), file=stream, flush=True)
-
-
-@contextlib.contextmanager
-def notes(quiet: bool) -> Iterator[None]:
-    """Print what the package logs during the block: only its warnings, if `quiet`."""
-    package = logging.getLogger("mlpcls")
-    level = logging.WARNING if quiet else logging.INFO
-    with _guard:
-        if not _levels:
-            _undo.callback(package.setLevel, package.level)
-            _undo.callback(setattr, package, "propagate", package.propagate)
-            _undo.callback(package.removeHandler, handler := _Notes())
-            package.propagate = (
-                False  # the caller's own handlers, such as Colab's, would print each note again
-            )
-            package.addHandler(handler)
-        _levels.append(level)
-        package.setLevel(min(_levels))
-    token = _is_quiet.set(quiet)
-    try:
-        yield
-    finally:
-        _is_quiet.reset(token)
-        with _guard:
-            _levels.remove(level)
-            if not _levels:
-                _undo.close()
 
 
 @contextlib.contextmanager
 def progress(total: int, unit: str = "") -> Iterator[Advance]:
-    """Without a `unit`, only the status is shown beside the bar."""
-    has_bar = log.isEnabledFor(logging.INFO) and not _is_quiet.get() and sys.stderr.isatty()
-    pause = BAR_SECONDS if has_bar else LOG_SECONDS
-    due = time.monotonic() + pause
-    with (
-        _bar(total)
-        if has_bar
-        else contextlib.nullcontext(lambda done, text: log.info(text)) as show
-    ):
+    """Yield a function that reports progress towards `total`. Call it as often as you like.
+
+    With a `unit` such as "epoch", the status follows a count: "epoch 3 of 10, loss 0.4".
+    """
+    display, interval = _choose_display(total)
+    next_update = time.monotonic() + interval
+    with display as show:
 
         def advance(done: int, status: Callable[[], str]) -> None:
-            nonlocal due
-            if time.monotonic() >= due:
-                due = time.monotonic() + pause
-                show(done, f"{unit} {done:,} of {total:,}, {status()}" if unit else status())
+            """Show the amount done and the status, unless the last update was too recent."""
+            nonlocal next_update
+            now = time.monotonic()
+            if now < next_update:
+                return
+            next_update = now + interval
+            text = status()
+            if unit:
+                text = f"{unit} {done:,} of {total:,}, {text}"
+            show(done, text)
 
         yield advance
 
 
-@contextlib.contextmanager
-def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
-    from rich import progress as widgets
-    from rich.console import Console
+def _choose_display(total: int) -> tuple[contextlib.AbstractContextManager[Show], float]:
+    """Return the display that suits where output goes, and the seconds between its updates."""
+    if log.isEnabledFor(logging.INFO) and not is_quiet.get():
+        if in_notebook():
+            return _notebook_bar(total), NOTEBOOK_SECONDS
+        if sys.stderr.isatty():
+            return _terminal_bar(total), TERMINAL_SECONDS
+    return contextlib.nullcontext(_log_status), LOG_SECONDS
 
-    status = widgets.TextColumn("{task.description}", markup=False)
-    columns = (widgets.BarColumn(), widgets.TimeRemainingColumn(), status)
-    with widgets.Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
-    ) as bar:
+
+def _log_status(done: int, text: str) -> None:
+    """Log the status as a line of its own, where no bar can be drawn."""
+    log.info(text)
+
+
+@contextlib.contextmanager
+def _terminal_bar(total: int) -> Iterator[Show]:
+    """Draw a bar on standard error during the block, and yield a function that updates it."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    bar = Progress(
+        BarColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+    )
+    with bar:
         task = bar.add_task("", total=total)
         yield lambda done, text: bar.update(task, completed=done, description=text)
+
+
+@contextlib.contextmanager
+def _notebook_bar(total: int) -> Iterator[Show]:
+    """Show a bar in the notebook's cell during the block, and yield a function that updates it.
+
+    The bar is plain HTML in one output that is replaced, so it needs no widget extension.
+    """
+    from IPython.display import display
+
+    output = display(_bar_by_mime_type(0, total, ""), raw=True, display_id=True)
+    try:
+        yield lambda done, text: output.update(_bar_by_mime_type(done, total, text), raw=True)
+    finally:
+        output.update({"text/plain": ""}, raw=True)
+
+
+def _bar_by_mime_type(done: int, total: int, text: str) -> dict[str, str]:
+    """Return a bar with its text as HTML, and the text alone for front ends without HTML."""
+    bar = f'<progress value="{done}" max="{total}"></progress>'
+    return {"text/html": f"{bar} {html.escape(text)}", "text/plain": text}

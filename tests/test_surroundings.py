@@ -9,7 +9,7 @@ import torch
 import typer
 from support import cli, refusal, train
 
-from mlpcls import limits
+from mlpcls import memory
 from mlpcls.commands.exit_status import reported
 from mlpcls.errors import InputError
 from mlpcls.messages import shell_word
@@ -59,11 +59,11 @@ def test_a_containers_memory_limit_is_obeyed(own_groups, group_files, monkeypatc
     for name, content in (group_files | {"own": own_groups}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
-    monkeypatch.setattr(limits, "_OWN_CGROUPS", Path("own"))
-    monkeypatch.setattr(limits, "_CGROUPS", Path())
-    limits.require_memory(100_000_000, "the table")
+    monkeypatch.setattr(memory, "PROCESS_CGROUPS", Path("own"))
+    monkeypatch.setattr(memory, "CGROUP_ROOT", Path())
+    memory.require_memory(100_000_000, "the table")
     with pytest.raises(InputError, match=r"0\.1 GB is free"):
-        limits.require_memory(100_000_001, "the table")
+        memory.require_memory(100_000_001, "the table")
 
 
 def fail_with(error):
@@ -105,7 +105,8 @@ def test_a_bug_that_mentions_memory_keeps_its_traceback():
 
 def test_an_error_in_a_users_module_shows_their_line_even_if_it_mentions_memory():
     Path("net.py").write_text(
-        "import torch\ndef Net(n_inputs, n_outputs):\n    torch.zeros(1).expand(3).add_(torch.ones(3))\n"
+        "import torch\ndef Net(n_inputs, n_outputs):\n"
+        "    torch.zeros(1).expand(3).add_(torch.ones(3))\n"
     )
     message = refusal("train", "moons", "--model", "net.py:Net")
     assert 'net.py", line 3' in message and "Out of memory" not in message

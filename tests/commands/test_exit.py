@@ -35,7 +35,8 @@ def test_predict_ends_quietly_when_its_reader_leaves():
 def test_a_users_open_files_and_exit_handlers_are_honoured():
     Path("net.py").write_text(
         "import atexit, pathlib\nfrom torch.nn import Linear\n"
-        "log = open('log.txt', 'w')\nlog.write('unflushed')\natexit.register(pathlib.Path('ended').touch)\n"
+        "log = open('log.txt', 'w')\nlog.write('unflushed')\n"
+        "atexit.register(pathlib.Path('ended').touch)\n"
     )
     process = spawn("train", "moons", "--model=net.py:Linear", "--set=epochs=2", "--no-plots")
     process.communicate()

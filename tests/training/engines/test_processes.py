@@ -65,7 +65,7 @@ def test_pytorch_obeys_the_budget_of_cores(threads, two_threads):
 
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
 def test_overlapping_fits_leave_the_thread_settings_alone(engine, two_threads):
-    """The first to start is the first to end, which is the order that undoes a plain save and restore."""
+    """The first to start is the first to end: the order that defeats a plain save and restore."""
     before = thread_settings()
     first_started, second_started, first_ended = (threading.Event() for _ in range(3))
 
