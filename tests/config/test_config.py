@@ -12,8 +12,9 @@ from support import ROOT, cli, make_config, pets, refusal, sets, train, write_ta
 from typer.testing import CliRunner
 
 from mlpcls.cli import app
-from mlpcls.config.loading import shipped_configs
 from mlpcls.config.schema import Config, DataSpec
+from mlpcls.config.sources import shipped_configs
+from mlpcls.config.validation import SYNONYMS_BY_KEY, UNSUPPORTED_LAYERS
 
 
 def test_a_config_as_people_type_it():
@@ -40,7 +41,8 @@ def test_a_config_as_people_type_it():
 
 def test_every_bad_key_is_reported_at_once_with_its_nearest_spelling():
     Path("c.yaml").write_text(
-        "dataset: {name: moons, nose: 1}\nhiden_size: 3\nactivation: rleu\nlr: -1\nlearning_rate: 1\nnoise: 2"
+        "dataset: {name: moons, nose: 1}\nhiden_size: 3\nactivation: rleu\n"
+        "lr: -1\nlearning_rate: 1\nnoise: 2"
     )
     message = refusal("train", "c.yaml")
     assert all(
@@ -147,11 +149,8 @@ def test_the_schema_accepts_real_configs_and_refuses_bad_ones():
 
 
 def test_the_reference_lists_every_key_with_its_meaning_and_default():
-    rows = [
-        line.split(" | ")
-        for line in (ROOT / "docs/config.md").read_text(encoding="utf-8").splitlines()
-        if line.startswith("| `")
-    ]
+    lines = (ROOT / "docs/config.md").read_text(encoding="utf-8").splitlines()
+    rows = [line.split(" | ") for line in lines if line.startswith("| `")]
     documented = {row[0].strip("|` "): [cell.strip("| ") for cell in row[1:]] for row in rows}
     fields = Config.model_fields | {
         f"dataset.{key}": field for key, field in DataSpec.model_fields.items()
@@ -159,21 +158,23 @@ def test_the_reference_lists_every_key_with_its_meaning_and_default():
     assert documented.keys() == fields.keys()
     assert all(documented[key][-1].startswith(field.description) for key, field in fields.items())
     write_table("t.csv", pets(1_000))
-    for place, run in enumerate(
-        (train("iris", "patience=1"), train("t.csv", "patience=1", target="y"))
-    ):
-        stored = yaml.safe_load((run / "config.yaml").read_text())
-        stated = {
-            key: cells[place]
-            for key, cells in documented.items()
-            if len(cells) == 3 and cells[place].endswith("`")
-        }
-        assert len(stated) > 15
-        assert all(
-            stored[key] == yaml.safe_load(cell.strip("`"))
-            for key, cell in stated.items()
-            if key != "patience" and cell != "`auto`"
-        )
+    runs = (train("iris", "patience=1"), train("t.csv", "patience=1", target="y"))
+    for column, run in enumerate(runs):
+        assert_has_stated_defaults(run, documented, column)
+
+
+def assert_has_stated_defaults(run, documented, column):
+    """Compare a run's config with the defaults in one column of the reference's table."""
+    stored = yaml.safe_load((run / "config.yaml").read_text())
+    stated = {
+        key: cells[column]
+        for key, cells in documented.items()
+        if len(cells) == 3 and cells[column].endswith("`")
+    }
+    assert len(stated) > 15
+    for key, cell in stated.items():
+        if key != "patience" and cell != "`auto`":
+            assert stored[key] == yaml.safe_load(cell.strip("`"))
 
 
 @pytest.mark.parametrize(
@@ -243,9 +244,31 @@ def test_any_config_runs_or_gets_a_clean_error(assignments):
     assert all((folder / "metrics.json").exists() for folder in Path().glob("outputs/*"))
 
 
-@pytest.mark.parametrize(("key", "pointer"), [("l2", "'weight_decay'"), ("max_iter", "'epochs'")])
+@pytest.mark.parametrize(
+    ("key", "pointer"),
+    [
+        ("l2", "'weight_decay'"),
+        ("alpha", "'weight_decay'"),
+        ("max_iter", "'epochs'"),
+        ("hidden_layer_sizes", "'hidden_size'"),
+        ("Solver", "'optimizer'"),
+        ("random_state", "'seed'"),
+        ("n_jobs", "'threads'"),
+        ("early_stoping", "'patience'"),
+        ("test_size", "'dataset.split'"),
+        ("dataset.sed", "'dataset.seed'"),
+        ("BatchNorm", "mlpcls init net"),
+    ],
+)
 def test_other_tools_names_get_the_right_pointer(key, pointer):
     assert pointer in refusal("train", "moons", f"--set={key}=1")
+
+
+def test_hints_point_to_real_keys_and_hide_none():
+    keys = {*Config.model_fields, *(f"dataset.{name}" for name in DataSpec.model_fields)}
+    assert keys >= SYNONYMS_BY_KEY.keys()
+    for names in (*SYNONYMS_BY_KEY.values(), UNSUPPORTED_LAYERS):
+        assert keys.isdisjoint(names)
 
 
 def test_sgds_lack_of_momentum_does_not_become_adams_first_beta():
