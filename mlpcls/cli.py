@@ -1,8 +1,7 @@
-"""The command line's arguments. Each command's module is imported only when it runs, so help comes at once."""
+"""The command line. Each command imports its code only when it runs, so help comes at once."""
 
 import gc
 import json
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,9 +9,34 @@ import typer
 from typer.core import TyperCommand
 
 from mlpcls import __version__
-from mlpcls.commands.exit_status import open_streams, reported
+from mlpcls.commands.arguments import (
+    AsJson,
+    Device,
+    FileFormat,
+    Keep,
+    Module,
+    NoPlots,
+    OutFile,
+    OutFolder,
+    PositiveClass,
+    Precision,
+    Quiet,
+    ReadingSets,
+    Recall,
+    Run,
+    Scheduler,
+    Sets,
+    Source,
+    Split,
+    Target,
+    Threshold,
+)
+from mlpcls.commands.exit_status import reported
+from mlpcls.commands.streams import open_streams
 from mlpcls.errors import InputError
 from mlpcls.messages import printable
+
+DEFAULT_SEEDS = 3
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -21,81 +45,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-Split = StrEnum("Split", ["train", "dev", "test"])
-FileFormat = StrEnum("FileFormat", ["png", "svg", "pdf"])
-Source = Annotated[
-    str | None,
-    typer.Argument(metavar="CONFIG", help="A YAML file, a shipped config's name, or a table."),
-]
-Run = Annotated[
-    Path | None,
-    typer.Argument(help="A run's folder. Default: the newest finished run in ./outputs."),
-]
-Target = Annotated[
-    str | None,
-    typer.Option(metavar="COLUMN", help="The labels: a name, or a position (0 is first, -1 last)."),
-]
-Sets = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a config key. Repeatable."),
-]
-UsingSets = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set",
-        metavar="KEY=VALUE",
-        help="Other costs, or how to read the table, as in dataset.sheet=2024.",
-    ),
-]
-Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Out = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="A new or empty folder. Default: one in ./outputs."),
-]
-Module = Annotated[
-    str | None,
-    typer.Option(
-        "--model", metavar="FILE.py:NAME", help="Your own nn.Module, as NAME(n_inputs, n_outputs)."
-    ),
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to train on.")
-]
-Threshold = Annotated[
-    float | None, typer.Option(metavar="P", help="Flag the rows whose probability is above P.")
-]
-Precision = Annotated[
-    float | None, typer.Option(metavar="P", help="Choose the threshold for this precision.")
-]
-Recall = Annotated[
-    float | None, typer.Option(metavar="R", help="Choose the threshold for this recall.")
-]
-Positive = Annotated[
-    str | None,
-    typer.Option("--class", metavar="NAME", help="The class to flag. Default: the rarer."),
-]
-Keep = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable."),
-]
-OutFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A new CSV file. Default: standard output.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-NoPlots = Annotated[bool, typer.Option("--no-plots", help="Draw no figures and no report.")]
-Quiet = Annotated[bool, typer.Option("--quiet", help="Print only results and warnings.")]
 
+class _ReportingCommand(TyperCommand):
+    """A command that prints its notes, and ends with a message and an exit status if it fails."""
 
-class _Command(TyperCommand):
     def invoke(self, ctx: Any) -> None:
+        """Run the command, with its errors reported."""
         with reported(ctx.params.get("quiet", False), ctx.params.get("source")):
             super().invoke(ctx)
 
 
-command = app.command(cls=_Command)
+command = app.command(cls=_ReportingCommand)
 
 
 def _show_version(asked: bool) -> None:
+    """Print the version and exit, if --version was given."""
     if asked:
         print(f"mlpcls {__version__}")
         raise typer.Exit
@@ -128,7 +92,7 @@ def train(
     module: Module = None,
     device: Device = None,
     scheduler: Scheduler = None,
-    out: Out = None,
+    out: OutFolder = None,
     no_plots: NoPlots = False,
     quiet: Quiet = False,
     resume: Annotated[
@@ -151,9 +115,8 @@ def train(
         _refuse_with_resume(source, target, sets, minutes, out)
         resume_run(resume, device, options)
     else:
-        train(
-            Request(_required(source, "train"), target, sets or [], device, minutes), out, options
-        )
+        request = Request(_require_source(source, "train"), target, sets or [], device, minutes)
+        train(request, out, options)
 
 
 @command
@@ -171,21 +134,23 @@ def evaluate(
     threshold: Threshold = None,
     precision: Precision = None,
     recall: Recall = None,
-    positive: Positive = None,
+    positive: PositiveClass = None,
     as_json: AsJson = False,
-    sets: UsingSets = None,
+    sets: ReadingSets = None,
     module: Module = None,
 ) -> None:
-    """Score a saved model on a split of its run, or on a labelled table."""
+    """Score a saved model on a split of its run, or on a labelled table.
+
+    \b
+    Examples:
+      mlpcls evaluate outputs/moons --split dev
+      mlpcls evaluate --by contract --set "costs={yes: 5}"
+      mlpcls evaluate --data next_month.csv --json
+    """
     from mlpcls.commands.evaluate import ModelRequest, evaluate
 
-    evaluate(
-        ModelRequest(run, module, sets or [], threshold, precision, recall, positive),
-        split,
-        data,
-        by,
-        as_json,
-    )
+    request = ModelRequest(run, module, sets or [], threshold, precision, recall, positive)
+    evaluate(request, split, data, by, as_json)
 
 
 @command
@@ -205,7 +170,13 @@ def plot(
     ] = False,
     module: Module = None,
 ) -> None:
-    """Draw a run's figures and report again, without training."""
+    """Draw a run's figures and report again, without training.
+
+    \b
+    Examples:
+      mlpcls plot --format pdf
+      mlpcls plot outputs/moons --animate
+    """
     from mlpcls.background import SameProcess
     from mlpcls.model.custom import import_builder
     from mlpcls.report.render import draw_run
@@ -213,13 +184,16 @@ def plot(
 
     folder = folders.find(run)
     folders.read_metrics(folder)  # an unfinished run is refused before anything heavy starts
-    choices = {
-        "file_format": file_format.value,
-        "animate": animate,
-        "last": last,
-        "everything": everything,
-    }
-    for path in draw_run(folder, SameProcess(), builder=import_builder(module), **choices):
+    paths = draw_run(
+        folder,
+        SameProcess(),
+        builder=import_builder(module),
+        file_format=file_format.value,
+        animate=animate,
+        last=last,
+        everything=everything,
+    )
+    for path in paths:
         print(printable(str(path)))
 
 
@@ -244,15 +218,22 @@ def predict(
     threshold: Threshold = None,
     precision: Precision = None,
     recall: Recall = None,
-    positive: Positive = None,
-    sets: UsingSets = None,
+    positive: PositiveClass = None,
+    sets: ReadingSets = None,
     module: Module = None,
 ) -> None:
-    """Classify each row of a table. RUN may also be a model file."""
+    """Classify each row of a table. RUN may also be a model file.
+
+    \b
+    Examples:
+      mlpcls predict --data new.csv
+      mlpcls predict outputs/customers --data new.xlsx --keep email --reasons 3 --out calls.csv
+    """
     from mlpcls.commands.predict import ModelRequest, Output, predict
 
     request = ModelRequest(run, module, sets or [], threshold, precision, recall, positive)
-    predict(request, data, out, Output(keep or [], reasons, top, submission, probabilities))
+    output = Output(keep or [], reasons, top, submission, probabilities)
+    predict(request, data, out, output)
 
 
 @command
@@ -266,10 +247,16 @@ def review(
     ] = None,
     out: OutFile = None,
     keep: Keep = None,
-    sets: UsingSets = None,
+    sets: ReadingSets = None,
     module: Module = None,
 ) -> None:
-    """List the run's rows whose labels are most likely wrong, or a table's least certain rows."""
+    """List the run's rows whose labels are most likely wrong, or a table's least certain rows.
+
+    \b
+    Examples:
+      mlpcls review outputs/customers --top 20
+      mlpcls review --data unlabelled.csv --keep email --out to_label.csv
+    """
     from mlpcls.commands.review import ModelRequest, review
 
     review(ModelRequest(run, module, sets or []), data, out, top, keep or [])
@@ -279,7 +266,12 @@ def review(
 def explain(
     run: Run = None, as_json: AsJson = False, no_plots: NoPlots = False, module: Module = None
 ) -> None:
-    """Show each column's permutation importance and partial dependence."""
+    """Show each column's permutation importance and partial dependence.
+
+    \b
+    Example:
+      mlpcls explain outputs/customers
+    """
     from mlpcls.commands.explain import ModelRequest, explain
 
     explain(ModelRequest(run, module), as_json=as_json, plots=not no_plots)
@@ -295,7 +287,9 @@ def sweep(
     seeds: Annotated[
         int | None,
         typer.Option(
-            min=1, metavar="N", help="Train each variant with seeds 0 to N - 1. Default: 3."
+            min=1,
+            metavar="N",
+            help=f"Train each variant with seeds 0 to N - 1. Default: {DEFAULT_SEEDS}.",
         ),
     ] = None,
     target: Target = None,
@@ -303,7 +297,7 @@ def sweep(
     module: Module = None,
     device: Device = None,
     scheduler: Scheduler = None,
-    out: Out = None,
+    out: OutFolder = None,
     no_plots: NoPlots = False,
     quiet: Quiet = False,
     resume: Annotated[
@@ -324,13 +318,8 @@ def sweep(
         _refuse_with_resume(source, target, sets, vary, seeds, out)
         resume_sweep(resume, device, options)
     else:
-        sweep(
-            Request(_required(source, "sweep"), target, sets or [], device),
-            vary or [],
-            seeds or 3,
-            out,
-            options,
-        )
+        request = Request(_require_source(source, "sweep"), target, sets or [], device)
+        sweep(request, vary or [], seeds or DEFAULT_SEEDS, out, options)
 
 
 @command
@@ -342,10 +331,15 @@ def compare(
         Path | None, typer.Option(metavar="TABLE", help="Score the runs on this table's new rows.")
     ] = None,
     as_json: AsJson = False,
-    out: Out = None,
+    out: OutFolder = None,
     module: Module = None,
 ) -> None:
-    """Put runs side by side: the settings that differ, scores, curves and boundaries."""
+    """Put runs side by side: the settings that differ, scores, curves and boundaries.
+
+    \b
+    Example:
+      mlpcls compare outputs/moons outputs/moons-lab
+    """
     from mlpcls.commands.compare import compare
 
     compare(runs or [], out, data, as_json, module)
@@ -362,10 +356,15 @@ def trace(
     as_json: AsJson = False,
     module: Module = None,
 ) -> None:
-    """Print one training step on a few rows, with every number and its formula."""
+    """Print one training step on a few rows, with every number and its formula.
+
+    \b
+    Example:
+      mlpcls trace moons --set hidden_size=2
+    """
     from mlpcls.commands.trace import Request, trace
 
-    request = Request(_required(source, "trace"), target, sets or [])
+    request = Request(_require_source(source, "trace"), target, sets or [])
     trace(request, n_rows=rows, as_json=as_json, module=module)
 
 
@@ -381,10 +380,17 @@ def play(
         bool, typer.Option("--no-browser", help="Only print the address.")
     ] = False,
 ) -> None:
-    """Open a playground in the browser, and watch a network learn as you change its settings."""
+    """Open a playground in the browser, and watch a network learn as you change its settings.
+
+    \b
+    Examples:
+      mlpcls play spirals
+      mlpcls play points.csv --target y
+    """
     from mlpcls.commands.play import Request, play
 
-    play(Request(source or "moons", target, sets or []), port=port, opens_browser=not no_browser)
+    request = Request(source or "moons", target, sets or [], is_shipped=not source)
+    play(request, port=port, opens_browser=not no_browser)
 
 
 @command
@@ -393,7 +399,13 @@ def export(
     run: Run = None,
     module: Module = None,
 ) -> None:
-    """Write a run as an ONNX graph, a PyTorch state_dict, or a PyTorch script that trains it again."""
+    """Write a run as an ONNX graph, a PyTorch state_dict, or a script that trains it again.
+
+    \b
+    Examples:
+      mlpcls export outputs/customers --out model.onnx
+      mlpcls export outputs/moons --out train.py
+    """
     from mlpcls.commands.export import ModelRequest, export
 
     export(ModelRequest(run, module), out)
@@ -403,7 +415,13 @@ def export(
 def init(
     name: Annotated[str | None, typer.Argument(help="Leave it out to list them.")] = None,
 ) -> None:
-    """Write a shipped config, or a Python file to start from, into this folder."""
+    """Write a shipped config, or a Python file to start from, into this folder.
+
+    \b
+    Examples:
+      mlpcls init moons
+      mlpcls init net
+    """
     from mlpcls.commands.init import init
 
     init(name)
@@ -411,30 +429,41 @@ def init(
 
 @command
 def schema() -> None:
-    """Print the config's JSON Schema, with which editors complete and check the YAML."""
+    """Print the config's JSON Schema, with which editors complete and check the YAML.
+
+    \b
+    Example:
+      mlpcls schema > mlpcls.schema.json
+    """
     from mlpcls.config.schema import json_schema
 
     print(json.dumps(json_schema(), indent=1))
 
 
-def _required(source: str | None, name: str) -> str:
+def _require_source(source: str | None, command_name: str) -> str:
+    """Return the config or table that a command was given, or raise an InputError without one."""
     if source is None:
         raise InputError(
-            f"Name a config or a table, as in `mlpcls {name} moons` or `mlpcls {name} data.csv --target label`."
+            f"Name a config or a table, as in `mlpcls {command_name} moons` "
+            f"or `mlpcls {command_name} data.csv --target label`."
         )
     return source
 
 
-def _refuse_with_resume(*given: object) -> None:
-    if any(given):
+def _refuse_with_resume(*arguments: object) -> None:
+    """Raise an InputError if any of these arguments, which --resume would ignore, was given."""
+    if any(arguments):
         raise InputError(
-            "--resume continues with the stored settings, so it takes no config, no --set and no --out."
+            "--resume continues with the stored settings, "
+            "so it takes no config, no --set and no --out."
         )
 
 
 def main() -> None:
+    """Run the command that `sys.argv` names."""
     open_streams()
     try:
         app(prog_name="mlpcls")
     finally:
-        gc.freeze()  # so that Python doesn't search all of PyTorch's objects for garbage as it exits
+        # Python would otherwise search all of PyTorch's objects for garbage as it exits.
+        gc.freeze()

@@ -1,32 +1,41 @@
-"""`mlpcls init`."""
+"""`mlpcls init`: copies a shipped config or a starter file into the working folder."""
 
 from pathlib import Path
 
 from mlpcls import files
-from mlpcls.config.loading import shipped_configs
+from mlpcls.config.sources import shipped_configs
 from mlpcls.errors import InputError
 from mlpcls.messages import suggest
 
-STARTERS = Path(__file__).parents[1] / "teaching" / "starters"
-NEXT_STEPS = {
+STARTERS_FOLDER = Path(__file__).parents[1] / "teaching" / "starters"
+NEXT_STEP_BY_STARTER = {
     "net": "Train it with: mlpcls train moons --model net.py:Net",
     "layers": "Check its gradients with: python layers.py",
 }
 
 
 def init(name: str | None) -> None:
-    shipped = shipped_configs() | {each: STARTERS / f"{each}.py" for each in NEXT_STEPS}
+    """Copy the shipped file called `name` into the working folder. Without a name, list them."""
+    starters = {starter: STARTERS_FOLDER / f"{starter}.py" for starter in NEXT_STEP_BY_STARTER}
+    shipped = shipped_configs() | starters
     if name is None:
-        for each, path in shipped.items():
-            first_line = path.read_text(encoding="utf-8").splitlines()[0]
-            print(f"{each:15}" + first_line.lstrip('#" '))
+        _print_list(shipped)
         return
-    chosen = shipped.get(name.lower().removesuffix(".yaml").removesuffix(".py"))
-    if chosen is None:
-        raise InputError(
-            f"No shipped file {name!r}.{suggest(name, shipped)} They are {', '.join(shipped)}."
-        )
-    files.require_new_file(Path(chosen.name), "Rename it to get a new one.")
-    files.write_bytes(Path(chosen.name), chosen.read_bytes())
-    next_step = NEXT_STEPS.get(chosen.stem, f"Train it with: mlpcls train {chosen.name}")
-    print(f"Wrote {chosen.name}. {next_step}")
+
+    stem = name.lower().removesuffix(".yaml").removesuffix(".py")
+    if stem not in shipped:
+        hint = suggest(name, shipped)
+        raise InputError(f"No shipped file {name!r}.{hint} They are {', '.join(shipped)}.")
+    destination = Path(shipped[stem].name)
+    files.require_new_file(destination, "Rename it to get a new one.")
+    files.write_bytes(destination, shipped[stem].read_bytes())
+    next_step = NEXT_STEP_BY_STARTER.get(stem, f"Train it with: mlpcls train {destination}")
+    print(f"Wrote {destination}. {next_step}")
+
+
+def _print_list(shipped: dict[str, Path]) -> None:
+    """Print each shipped file's name beside the first line of its comment or docstring."""
+    for name, path in shipped.items():
+        first_line = path.read_text(encoding="utf-8").splitlines()[0]
+        summary = first_line.lstrip('#" ')
+        print(f"{name:15}{summary}")

@@ -1,4 +1,7 @@
-"""`mlpcls play`. PyTorch loads only once a page has its first frame, and the compiled engine never does."""
+"""`mlpcls play`: serves the playground to a browser on this computer.
+
+PyTorch loads only once a page has its first frame, and the compiled engine never does.
+"""
 
 import importlib.util
 import logging
@@ -9,30 +12,40 @@ from mlpcls.config.loading import Request
 from mlpcls.cores import one_blas_thread
 from mlpcls.errors import InputError
 
-EXTRA = ("starlette", "uvicorn", "websockets")
-USUAL_PORT = 8765
+SERVER_PACKAGES = ("starlette", "uvicorn", "websockets")  # from the `play` extra
+DEFAULT_PORT = 8765
 
 log = logging.getLogger(__name__)
 
 
 def play(request: Request, port: int | None, opens_browser: bool) -> None:
+    """Print the playground's address, and serve it there until the user presses Ctrl-C."""
     config = request.config()
-    if not all(map(importlib.util.find_spec, EXTRA)):
+    _require_server_packages()
+    from mlpcls.playground import points, server
+
+    if config.dataset.path:
+        # Read the table now, so that a fault in it ends the command.
+        points.numeric_columns(config.dataset)
+    if port is None:
+        port = DEFAULT_PORT
+
+    with server.listen(port) as listener:
+        host, bound_port = listener.getsockname()
+        address = f"http://{host}:{bound_port}/"
+        print(address, flush=True)
+        log.info("The playground is at this address until you press Ctrl-C.")
+        if opens_browser:
+            # In a thread, since some browsers return only when they are closed.
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        # A frame's matrices are small, and idle BLAS threads would spin on the browser's core.
+        with one_blas_thread():
+            server.make_server(config).run([listener])
+
+
+def _require_server_packages() -> None:
+    """Raise an InputError that says what to install, if a package of the server is missing."""
+    if not all(importlib.util.find_spec(package) for package in SERVER_PACKAGES):
         raise InputError(
             'The playground needs the `play` extra. In mlpcls\'s folder, run: pip install ".[play]"'
         )
-    from mlpcls.playground import points, server
-
-    if config.dataset.path:  # read now, so that its faults end the command
-        points.numeric_columns(config.dataset)
-    with server.listen(USUAL_PORT if port is None else port) as listener:
-        host, port = listener.getsockname()
-        address = f"http://{host}:{port}/"
-        print(address, flush=True)
-        log.info("The playground is at this address until you press Ctrl-C.")
-        if opens_browser:  # some browsers return only when they are closed
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        with (
-            one_blas_thread()
-        ):  # a frame's matrices are small, and idle threads would spin on the browser's core
-            server.make_server(config).run([listener])
