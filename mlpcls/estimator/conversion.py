@@ -1,19 +1,7 @@
-"""The estimator's `X` as mlpcls's tables. polars reads it, in a subprocess if a fork has broken it here."""
+"""Converts the estimator's `X`, an array, a data frame or a list of records, to mlpcls's tables."""
 
-import functools
-import logging
-import logging.handlers
-import multiprocessing
-import os
-import pickle
-import queue
-import signal
-import subprocess
-import sys
-import threading
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,162 +13,96 @@ from mlpcls.data.encoding import Encoder
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
+from mlpcls.estimator.polars_process import call_with_polars as call_with_polars  # ALIAS
+from mlpcls.estimator.polars_process import polars_works as polars_works  # ALIAS
+from mlpcls.migrations.format_1_durations import with_durations_as_trained
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.inference import encode_chunks
-
-IMPORTING_PID = os.getpid()
-PROBE_SECONDS = 1.0
-
-Value = TypeVar("Value")
 
 
 def training_data(
     X: Any, labels: tuple[list[str], np.ndarray], weights: np.ndarray | None, spec: DataSpec
 ) -> Data:
+    """Return `X` as a data set to train on. `labels` is the classes' names and each row's class."""
     table = frame_table(X)
     frame = next(table.chunks, pl.DataFrame())
-    if len(frame) != len(labels[1]):
+    _, class_indices = labels
+    if len(frame) != len(class_indices):
         raise InputError(
-            f"X and y have inconsistent numbers of samples: {len(frame):,} and {len(labels[1]):,}."
+            "X and y have inconsistent numbers of samples: "
+            f"{len(frame):,} and {len(class_indices):,}."
         )
     target = "target"
     while target in table.names:
         target += "_"
-    data = load.load_table(
-        lambda: replace(table, chunks=iter([frame])), spec, target, labels, weights=weights
-    )
-    # An array's columns are all features: there are no names to show otherwise. So is a lone column of numbers.
-    is_lone_number = [type(column) for column in data.columns.values()] == [np.ndarray]
-    return (
-        replace(data, declared=frozenset(data.columns))
-        if is_lone_number or not table.has_header
-        else data
-    )
+
+    def open_table() -> Table:
+        """Return the table, ready to be read from its first row again."""
+        return replace(table, chunks=iter([frame]))
+
+    data = load.load_table(open_table, spec, target, labels, weights=weights)
+    # Declared columns are never dropped as identifiers. In an array no name could show that one
+    # is, and a lone column of numbers must be meant as a feature.
+    column_types = [type(column) for column in data.columns.values()]
+    if not table.has_header or column_types == [np.ndarray]:
+        return replace(data, declared=frozenset(data.columns))
+    return data
 
 
 def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]:
-    """With X's columns in order, each under the name that the encoder has for it."""
+    """Return `X` encoded as the network's inputs, and the names that its columns had in training.
+
+    The names are in the order of `X`. A column that the model doesn't use keeps its own.
+    """
     encoder = classifier.encoder
-    if classifier.class_sizes is None and hasattr(X, "select_dtypes"):
-        X = _format_1_durations(X, encoder)
-    if (
-        encoder.vectors
-        and len(encoder.formats) == 1
-        and getattr(X, "ndim", 0) > 1
-        and not hasattr(X, "columns")
-    ):
+    X = with_durations_as_trained(X, classifier)
+    if _is_array_of_vectors(X, encoder):
         X = arrays.as_frame(X, None, encoder.target, list(encoder.formats))
     table = _with_training_names(frame_table(X), encoder)
-    inputs = np.concatenate(
-        [inputs for _, inputs in encode_chunks(classifier, table, ReadOptions())]
-    )
-    trained_names = {own: name for name, own in table.lookup_all(encoder.formats).items()}
-    return inputs, [trained_names.get(own, own) for own in table.names]
+    chunks = [inputs for _, inputs in encode_chunks(classifier, table, ReadOptions())]
 
-
-def _format_1_durations(frame: Any, encoder: Encoder) -> Any:
-    """Such a model learnt pandas' durations as categories, under NumPy's words for them, such as "86400 seconds"."""
-    names = [
-        each.name
-        for each in encoder.categories
-        if each.name in frame and frame[each.name].dtype.kind == "m"
-    ]
-    texts = {
-        name: np.where(frame[name].isna(), "", list(map(str, frame[name].to_numpy())))
-        for name in names
-    }
-    return frame.assign(**texts)
+    given_by_trained = table.lookup_all(encoder.formats)
+    trained_by_given = {given: trained for trained, given in given_by_trained.items()}
+    names = [trained_by_given.get(given, given) for given in table.names]
+    return np.concatenate(chunks), names
 
 
 def feature_names(encoder: Encoder) -> list[str]:
+    """Return the names of the training table's columns in order, without the target."""
     return [name for name in encoder.layout if name != encoder.target]
 
 
 def was_given_names(encoder: Encoder) -> bool:
+    """Return whether the training columns had names, other than the default `column_0` and on."""
     return any(
-        name not in (f"column_{place}", encoder.target) for place, name in enumerate(encoder.layout)
+        name not in (f"column_{index}", encoder.target) for index, name in enumerate(encoder.layout)
     )
 
 
+def _is_array_of_vectors(X: Any, encoder: Encoder) -> bool:
+    """Return whether `X` is an array whose rows are the model's only column, such as images."""
+    has_one_vector_column = bool(encoder.vectors) and len(encoder.formats) == 1
+    is_array = getattr(X, "ndim", 0) > 1 and not hasattr(X, "columns")
+    return has_one_vector_column and is_array
+
+
 def _with_training_names(table: Table, encoder: Encoder) -> Table:
-    """Columns are matched by name where both sides have names, and otherwise by position."""
+    """Return the table with the columns' names from training, assigned by position.
+
+    If the table and the training data both have names, it is left to be matched by those.
+    """
     if table.has_header and (was_given_names(encoder) or table.lookup_all(encoder.formats)):
         return table
     names = feature_names(encoder)
     if len(table.names) != len(names):
         raise InputError(
-            f"X has {len(table.names)} features, but MLPClassifier is expecting {len(names)} features as input."
+            f"X has {len(table.names)} features, "
+            f"but MLPClassifier is expecting {len(names)} features as input."
         )
-    by_number = {str(place): name for place, name in enumerate(names)}
-    if by_number.keys() == set(
-        table.names
-    ):  # a frame that was made from an array, and perhaps reordered since
-        names = [by_number[number] for number in table.names]
-    return table if names == table.names else table.renamed(names)
-
-
-@functools.cache
-def polars_works(pid: int) -> bool:
-    """Its threads don't survive a fork, so it deadlocks in the child if the parent has used it. Only a try can tell."""
-    if pid == IMPORTING_PID and multiprocessing.parent_process() is None:
-        return True
-    probe = threading.Thread(
-        target=lambda: pl.DataFrame({"x": [1, 1]}).group_by("x").len(), daemon=True
-    )
-    probe.start()
-    probe.join(PROBE_SECONDS)
-    return not probe.is_alive()
-
-
-def call_with_polars(function: Callable[..., Value], X: Any, *arguments: Any) -> Value:
-    """Call it here if polars works here, and otherwise in a subprocess that lasts as long as this process."""
-    if polars_works(os.getpid()):
-        return function(X, *arguments)
-    is_polars = isinstance(X, pl.DataFrame)  # which would need its threads to pickle itself
-    request = (
-        function,
-        X.to_dict(as_series=False) if is_polars else X,
-        dict(X.schema) if is_polars else None,
-    )
-    process, lock = _subprocess(os.getpid())
-    with lock:
-        try:
-            pickle.dump((*request, arguments), process.stdin)
-            process.stdin.flush()
-            result, records = pickle.load(process.stdout)
-        except BaseException:  # the next call must not get this one's answer
-            process.kill()
-            _subprocess.cache_clear()
-            raise
-    for record in records:
-        if (logger := logging.getLogger(record.name)).isEnabledFor(record.levelno):
-            logger.handle(record)
-    if isinstance(result, Exception):
-        raise result
-    return result
-
-
-@functools.cache
-def _subprocess(pid: int) -> tuple[Any, threading.Lock]:
-    """`multiprocessing` would not let a pool's worker have children."""
-    command = [sys.executable, "-c", f"from {__name__} import serve; serve()"]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    return subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
-    ), threading.Lock()
-
-
-def serve() -> None:
-    """The subprocess: it answers each call with the result and the log records, until its input is closed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker handles Ctrl-C
-    records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
-    logging.getLogger("mlpcls").addHandler(logging.handlers.QueueHandler(records))
-    logging.getLogger("mlpcls").setLevel(logging.INFO)
-    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
-        function, X, schema, arguments = pickle.load(sys.stdin.buffer)
-        try:
-            result = function(X if schema is None else pl.DataFrame(X, schema), *arguments)
-        except Exception as error:
-            result = error
-        pickle.dump((result, [records.get() for _ in range(records.qsize())]), sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+    # A frame that was made from an array has columns 0, 1, 2, and may have been reordered since.
+    name_by_number = {str(index): name for index, name in enumerate(names)}
+    if name_by_number.keys() == set(table.names):
+        names = [name_by_number[number] for number in table.names]
+    if names == table.names:
+        return table
+    return table.renamed(names)
