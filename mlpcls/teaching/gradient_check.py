@@ -1,10 +1,9 @@
-"""A hand-written backward pass, compared with central differences in double precision."""
+"""Compares a hand-written backward pass with central differences, in double precision."""
 
 import contextlib
 import copy
-import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,26 +12,31 @@ import torch
 
 from mlpcls.errors import InputError
 from mlpcls.model.torch_state import seeded
-from mlpcls.teaching import layer_styles
-from mlpcls.teaching.layer_styles import Converter, to_numpy, to_tensor
+from mlpcls.teaching import layer_slots, layer_styles
+from mlpcls.teaching.gradient_faults import NumericalGradient, describe_fault
+from mlpcls.teaching.layer_slots import Weight
+from mlpcls.teaching.layer_styles import Converter, is_layer, to_numpy, to_tensor
+from mlpcls.teaching.layer_weights import Trial, find_weights
 
 STEP = 1e-6
 SINGLE_PRECISION_STEP = 3e-3  # for a layer that casts its values to float32
-SEED = 7_315_902  # none that a student would draw rows with: where d_output equals x, a transpose can't show
-TOLERANCE = 1e-5  # of the gradient's largest entry
-ROUNDING = 50  # times the machine epsilon: the error to expect in an output
+ROUNDING = 50  # times the machine epsilon: the error to expect in an output in double precision
+MAX_SLOPE_CHANGE = 0.01  # relative. Slopes that differ more on a point's two sides show a kink
+JITTER_STD = 0.3  # of the noise that is added to constant weights: about a usual weight's size
 MAX_ENTRIES = 20_000  # each takes two forward passes
+# Not a seed that a student would draw rows with: where d_output equals x, a transpose can't show.
+SEED = 7_315_902
+
 INPUT = "the input"
+ACCUMULATES = "it accumulates: each call adds to the last. Assign it with =, not +=."
 
 
 @dataclass(frozen=True)
 class GradientCheck:
-    """True if every gradient is right. Printed, it says which is wrong, and how."""
+    """The result of a check: true if every gradient is right. Printed, it says what is wrong."""
 
     name: str
-    faults: dict[
-        str, str | None
-    ]  # for the input and each parameter: what is wrong with its gradient
+    faults: dict[str, str | None]  # for the input and each weight: its gradient's fault, if any
 
     def __bool__(self) -> bool:
         return not any(self.faults.values())
@@ -40,157 +44,240 @@ class GradientCheck:
     def __repr__(self) -> str:
         if self:
             return f"{self.name}: backward is right for {', '.join(self.faults)}."
-        lines = (f"  {what}: {fault or 'right.'}" for what, fault in self.faults.items())
+        lines = [f"  {name}: {fault or 'right.'}" for name, fault in self.faults.items()]
         return "\n".join([f"{self.name}: backward is wrong.", *lines])
 
 
 def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
-    """Check a layer's `backward` on the rows `x`, for the input and each of its weights. The layer is left as it is.
+    """Check a layer's `backward` on the rows `x`, for the input and for each of its weights.
 
     A loss has `forward(x, y)`, which returns a number, and `backward()`. Pass its labels as `y`.
+    The layer is left as it is.
     """
     layer_styles.require_layer(layer)
-    name = type(layer).__name__
-    prefer_torch = isinstance(x, torch.Tensor)
-    arguments = [to_numpy(x).astype(float), *([] if y is None else [_as_double(y)])]
-    if arguments[0].ndim == 0 or not arguments[0].size:
-        raise InputError("check_gradients needs some rows, as an array [rows, units].")
-    if not _accepts(layer.forward, *arguments):
-        hint = (
-            "For a loss, pass the labels too: check_gradients(loss, x, y)."
-            if y is None
-            else "Only a loss takes y."
+    is_loss = y is not None
+    arguments = [to_numpy(x).astype(float)]
+    if is_loss:
+        arguments.append(_as_double(y))
+    _require_usable_arguments(layer, arguments)
+
+    def run(layer: Any, convert: Converter) -> None:
+        """Run one forward and one backward pass."""
+        _backward(layer, convert, arguments, _forward(layer, convert, arguments))
+
+    with _double_by_default(), torch.no_grad():
+        layer = _copy_in_double(layer, is_loss)
+        weights = {}
+        if not is_loss or getattr(layer, "params", None):
+            weights = find_weights(layer, [_trial_on(arguments)])
+        convert = layer_styles.choose_converter(
+            layer,
+            [weight.get() for weight in weights.values()],
+            run,
+            prefer_torch=isinstance(x, torch.Tensor),
         )
-        raise InputError(
-            f"{name}.forward can't be called with {'x alone' if y is None else 'x and y'}. {hint}"
-        )
-    with contextlib.ExitStack() as on_exit, torch.no_grad():
-        on_exit.callback(torch.set_default_dtype, torch.get_default_dtype())
-        torch.set_default_dtype(
-            torch.float64
-        )  # also for the tensors that a layer creates as it runs
-        layer = _copy_in_double(layer, is_loss=y is not None)
-        convert = layer_styles.array_type(
-            layer, functools.partial(_backpropagate, arguments=arguments), prefer_torch
-        )
-        return GradientCheck(name, _faults(layer, convert, arguments))
+        faults = _find_faults(layer, weights, convert, arguments)
+    return GradientCheck(type(layer).__name__, faults)
 
 
-def _faults(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> dict[str, str | None]:
+def _require_usable_arguments(layer: Any, arguments: list[np.ndarray]) -> None:
+    """Raise an InputError if there are no rows, or if `forward` doesn't take these arguments."""
     x = arguments[0]
-    weights = (
-        layer_styles.find_weights(layer)
-        if len(arguments) == 1 or getattr(layer, "params", None)
-        else {}
-    )
-    values = {INPUT: x} | {
-        name: to_numpy(weight.get()).astype(float) for name, weight in weights.items()
-    }
-    for name, weight in weights.items():
-        if np.ptp(values[name]) == 0:  # weights that are all 0 or all 1 would hide a mistake
-            values[name] += np.random.default_rng(SEED).normal(0, 0.3, values[name].shape)
-        weight.set(convert(values[name]))
-        weight.zero_gradient()
-    if (n_entries := sum(each.size for each in values.values())) > MAX_ENTRIES:
+    if x.ndim == 0 or x.size == 0:
+        raise InputError("check_gradients needs some rows, as an array [rows, units].")
+    if _accepts(layer.forward, *arguments):
+        return
+    method = f"{type(layer).__name__}.forward"
+    if len(arguments) == 1:
         raise InputError(
-            f"The rows and {type(layer).__name__}'s weights have {n_entries:,} entries, and at most {MAX_ENTRIES:,} "
-            "are checked. A small layer on a few rows shows the same mistakes."
+            f"{method} can't be called with x alone. "
+            "For a loss, pass the labels too: check_gradients(loss, x, y)."
         )
+    raise InputError(f"{method} can't be called with x and y. Only a loss takes y.")
 
-    def load_weights() -> None:
-        for name, weight in weights.items():
-            weight.set(convert(values[name]))
 
-    def loss() -> float:
-        load_weights()
-        return float((_forward(layer, convert, arguments) * d_output).sum())
+@contextlib.contextmanager
+def _double_by_default() -> Iterator[None]:
+    """Make the tensors that a layer creates during the block double precision."""
+    previous_dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(previous_dtype)
 
-    passes = []  # two, since a gradient that accumulates is right the first time
-    for _ in range(2):
-        load_weights()  # which a backward pass may have updated
-        if callable(getattr(layer, "zero_grad", None)):
-            layer.zero_grad()
-        output, d_output, d_input = _backpropagate(layer, convert, arguments)
-        passes.append(
-            {INPUT: d_input} | {name: weight.gradient() for name, weight in weights.items()}
-        )
-    if d_input is None and weights and any(map(layer_styles.is_layer, vars(layer).values())):
-        del values[INPUT]  # a whole model, which has no layer before it
 
-    is_single = output.dtype == np.float32
-    step = SINGLE_PRECISION_STEP if is_single else STEP
-    rounding = np.finfo(np.float32).eps if is_single else ROUNDING * np.finfo(float).eps
-    noise = float(rounding / step * np.abs(output * d_output).sum())
-    faults = {}
-    for name in values:
-        true = _numerical_gradient(loss, values[name], step)
-        first, second = (_fault(each[name], true, len(x), noise) for each in passes)
-        faults[name] = first or (
-            second and "it accumulates: each call adds to the last. Assign it with =, not +=."
-        )
-    return faults
+class _GradientRecorder:
+    """Stands in for the model to which a loss passes its gradient, and keeps that gradient."""
+
+    gradient: Any = None
+
+    def backward(self, gradient: Any) -> None:
+        """Keep the gradient."""
+        self.gradient = gradient
 
 
 def _copy_in_double(layer: Any, is_loss: bool) -> Any:
-    """A loss may pass its gradient on to a model's `backward`, so a `_Model` takes that model's place."""
-    replacements: dict[int, Any] = {}
-    for value in vars(layer).values():
-        if isinstance(value, torch.Tensor):  # one that autograd made can't be copied
-            replacements[id(value)] = to_tensor(_as_double(value))
-        elif is_loss and layer_styles.is_layer(value):
-            replacements[id(value)] = _Model()
+    """Return a deep copy of a layer, with its tensors in double precision.
+
+    In the copy of a loss, a recorder replaces the model whose `backward` the loss may call.
+    """
+    replacements: dict[int, Any] = {}  # deepcopy's memo: it uses these in place of the originals
+    if is_loss:
+        for value in vars(layer).values():
+            if is_layer(value):
+                replacements[id(value)] = _GradientRecorder()
+    for inner in layer_slots.all_layers(layer):
+        for value in layer_slots.contents(inner).values():
+            if isinstance(value, torch.Tensor):
+                doubled = to_tensor(_as_double(value))
+                if isinstance(value, torch.nn.Parameter):
+                    doubled = torch.nn.Parameter(doubled, requires_grad=False)
+                replacements[id(value)] = doubled
     return copy.deepcopy(layer, replacements)
 
 
-class _Model:
-    received: Any = None
-
-    def backward(self, gradient: Any) -> None:
-        self.received = gradient
-
-
 def _as_double(values: Any) -> np.ndarray:
+    """Return a copy of the values, in double precision unless they are integers or booleans."""
     array = to_numpy(values)
-    return array.astype(float) if array.dtype.kind == "f" else array
+    if array.dtype.kind == "f":
+        return array.astype(float)
+    return array
+
+
+def _trial_on(arguments: list[np.ndarray]) -> Trial:
+    """Return the trial that runs a layer on these arguments, just as the check will."""
+    return Trial(
+        forward=lambda layer, convert: _forward(layer, convert, arguments),
+        backward=lambda layer, convert, output: _backward(layer, convert, arguments, output),
+    )
+
+
+def _find_faults(
+    layer: Any, weights: dict[str, Weight], convert: Converter, arguments: list[np.ndarray]
+) -> dict[str, str | None]:
+    """Return the fault of the input's gradient and of each weight's, or None where it is right."""
+    x = arguments[0]
+    # The differences change these arrays in place, one entry at a time.
+    values = {INPUT: x} | {name: _values_to_check(weight) for name, weight in weights.items()}
+    _require_few_entries(layer, values)
+
+    def forward() -> np.ndarray:
+        """Return the output for the current `values`, even if `backward` updated the weights."""
+        for name, weight in weights.items():
+            weight.set(convert(values[name]))
+        return _forward(layer, convert, arguments)
+
+    for name, weight in weights.items():
+        weight.set(convert(values[name]))
+        weight.zero_gradient()
+    # Two passes, since a gradient that accumulates is right the first time.
+    passes = []
+    for _ in range(2):
+        layer_styles.call_zero_grad(layer)
+        output = forward()
+        d_input = _backward(layer, convert, arguments, output)
+        passes.append(_copy_gradients(d_input, weights))
+
+    if d_input is None and _is_whole_model(layer, weights):
+        del values[INPUT]  # no layer comes before it, so it need not return that gradient
+
+    d_output = _made_up_d_output(output)
+    step, rounding_error = _step_and_rounding_error(output, d_output)
+
+    def loss() -> float:
+        """Return the made-up loss whose gradient for the output is `d_output`."""
+        return float((forward() * d_output).sum())
+
+    faults = {}
+    for name, array in values.items():
+        numerical = NumericalGradient(_central_differences(loss, array, step), rounding_error)
+        first, second = (describe_fault(gradients[name], numerical, len(x)) for gradients in passes)
+        faults[name] = ACCUMULATES if second and not first else first
+    return faults
+
+
+def _is_whole_model(layer: Any, weights: dict[str, Weight]) -> bool:
+    """Return whether a layer has weights and holds other layers, as a whole network does."""
+    return bool(weights) and any(is_layer(value) for value in vars(layer).values())
+
+
+def _values_to_check(weight: Weight) -> np.ndarray:
+    """Return a weight's values in double precision, with noise added if they are all equal."""
+    values = to_numpy(weight.get()).astype(float)
+    if np.ptp(values) == 0:  # weights that are all 0 or all 1 would hide a mistake
+        values += np.random.default_rng(SEED).normal(0, JITTER_STD, values.shape)
+    return values
+
+
+def _require_few_entries(layer: Any, values: dict[str, np.ndarray]) -> None:
+    """Raise an InputError if the rows and the weights have too many entries to check."""
+    n_entries = sum(array.size for array in values.values())
+    if n_entries > MAX_ENTRIES:
+        raise InputError(
+            f"The rows and {type(layer).__name__}'s weights have {n_entries:,} entries, and at "
+            f"most {MAX_ENTRIES:,} are checked. "
+            "A small layer on a few rows shows the same mistakes."
+        )
+
+
+def _copy_gradients(d_input: Any, weights: dict[str, Weight]) -> dict[str, np.ndarray | None]:
+    """Return the gradients of the latest backward pass by name. One that was never set is zeros."""
+    gradients = {INPUT: None if d_input is None else to_numpy(d_input)}
+    for name, weight in weights.items():
+        if weight.has_gradient_slot():
+            gradients[name] = weight.gradient()
+        else:
+            gradients[name] = np.zeros_like(to_numpy(weight.get()))
+    return gradients
 
 
 def _forward(layer: Any, convert: Converter, arguments: list[np.ndarray]) -> np.ndarray:
-    """Always from the same seed, so that dropout draws the same mask every time."""
+    """Return the layer's output, always from the same seed, so that dropout repeats its mask."""
     with seeded(0):
         output = layer.forward(*map(convert, arguments))
     if output is None or not np.isfinite(to_numpy(output)).all():
         raise InputError(
-            f"{type(layer).__name__}.forward gives NaN, infinity or nothing here, so it has no gradient."
+            f"{type(layer).__name__}.forward gives NaN, infinity or nothing here, "
+            "so it has no gradient."
         )
     return to_numpy(output)
 
 
-def _backpropagate(
-    layer: Any, convert: Converter, arguments: list[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray, Any]:
-    """The output, the gradient for it that `backward` was given, and the one for the input that it gave."""
-    output = _forward(layer, convert, arguments)
-    # Every output gets a weight of its own in a made-up loss. Under equal weights, many mistakes would cancel out.
-    d_output = (
-        np.random.default_rng(SEED).normal(size=output.shape)
-        if output.size > 1
-        else np.ones(output.shape)
-    )
-    forms = [[], [d_output], arguments] if output.size == 1 else [[d_output]]
-    given = next((each for each in forms if _accepts(layer.backward, *each)), None)
-    if given is None:
+def _made_up_d_output(output: np.ndarray) -> np.ndarray:
+    """Return the gradient for the output to give to `backward`: 1 for a loss, and else random.
+
+    If all its entries were equal, many mistakes would cancel out.
+    """
+    if output.size > 1:
+        return np.random.default_rng(SEED).normal(size=output.shape)
+    return np.ones(output.shape)
+
+
+def _backward(
+    layer: Any, convert: Converter, arguments: list[np.ndarray], output: np.ndarray
+) -> Any:
+    """Call the layer's `backward`, and return its gradient for the input, or None without one."""
+    d_output = _made_up_d_output(output)
+    signatures = [[d_output]]
+    if output.size == 1:  # a loss's backward may also take nothing, or what its forward took
+        signatures = [[], [d_output], arguments]
+    accepted = [signature for signature in signatures if _accepts(layer.backward, *signature)]
+    if not accepted:
         raise InputError(
             f"{type(layer).__name__}.backward must take one argument: the gradient for the output."
         )
-    d_input = layer.backward(*map(convert, given))
-    if d_input is None:
-        d_input = next(
-            (each.received for each in vars(layer).values() if isinstance(each, _Model)), None
-        )
-    return output, d_output, None if d_input is None else to_numpy(d_input)
+    d_input = layer.backward(*map(convert, accepted[0]))
+    if d_input is not None:
+        return d_input
+    for value in vars(layer).values():
+        if isinstance(value, _GradientRecorder):
+            return value.gradient
+    return None
 
 
 def _accepts(function: Callable[..., Any], *args: Any) -> bool:
+    """Return whether a function can be called with these positional arguments."""
     try:
         inspect.signature(function).bind(*args)
     except TypeError:
@@ -198,77 +285,39 @@ def _accepts(function: Callable[..., Any], *args: Any) -> bool:
     return True
 
 
-def _numerical_gradient(
+def _step_and_rounding_error(output: np.ndarray, d_output: np.ndarray) -> tuple[float, float]:
+    """Return the step for differences that suits the output's precision, and their error."""
+    if output.dtype == np.float32:
+        step = SINGLE_PRECISION_STEP
+        relative_error = float(np.finfo(np.float32).eps)
+    else:
+        step = STEP
+        relative_error = ROUNDING * float(np.finfo(float).eps)
+    loss_size = float(np.abs(output * d_output).sum())
+    return step, relative_error / step * loss_size
+
+
+def _central_differences(
     loss: Callable[[], float], values: np.ndarray, relative_step: float
 ) -> np.ndarray:
-    """(L(v + h) − L(v − h)) / 2h for each entry v. NaN at a non-differentiable point, such as ReLU's 0."""
+    """Return (L(v + h) − L(v − h)) / 2h for each entry v of `values`, which `loss` must read.
+
+    The result is NaN at a non-differentiable point, such as ReLU's 0.
+    """
     gradient = np.empty(values.shape)
-    here = loss()
-    for place in np.ndindex(values.shape):
-        value = values[place]
+    center_loss = loss()
+    for index in np.ndindex(values.shape):
+        value = values[index]
         step = relative_step * max(1.0, abs(float(value)))
-        values[place] = value + step
-        rise = loss() - here
-        values[place] = value - step
-        fall = here - loss()
-        values[place] = value
-        is_nondifferentiable = abs(rise - fall) > 0.01 * max(abs(rise), abs(fall), step)
-        gradient[place] = np.nan if is_nondifferentiable else (rise + fall) / (2 * step)
+        values[index] = value + step
+        right_change = loss() - center_loss
+        values[index] = value - step
+        left_change = center_loss - loss()
+        values[index] = value
+
+        scale = max(abs(right_change), abs(left_change), step)
+        if abs(right_change - left_change) > MAX_SLOPE_CHANGE * scale:
+            gradient[index] = np.nan
+        else:
+            gradient[index] = (right_change + left_change) / (2 * step)
     return gradient
-
-
-def _fault(gradient: Any, true: np.ndarray, n_rows: int, noise: float) -> str | None:
-    """The usual mistakes are tried one by one."""
-    if gradient is None:
-        return "there is no gradient. backward must return the input's, and store each weight's."
-    if np.isnan(true).all():
-        return "it can't be checked: forward is non-differentiable at every entry. Try other rows."
-    given = np.asarray(gradient, float)
-    known = ~np.isnan(true)
-
-    def matches(guess: np.ndarray) -> bool:
-        if guess.squeeze().shape != true.squeeze().shape:
-            return False
-        errors = np.abs(guess.reshape(true.shape) - true)[known]
-        return bool((errors <= TOLERANCE * np.abs(true[known]).max() + noise).all())
-
-    if matches(given):
-        return (
-            None
-            if true[known].any()
-            else "it can't be checked, since it is 0 on these rows. Try other rows."
-        )
-    if matches(given.T):
-        return f"it is transposed. It must be laid out like the values that it belongs to, {list(true.shape)}."
-    if given.ndim == 2 and matches(given.sum(axis=0)):
-        return (
-            "it is not summed over the rows. Every row uses the same values, so add .sum(axis=0)."
-        )
-    if given.squeeze().shape != true.squeeze().shape:
-        return f"it has the shape {list(given.shape)}, and must have {list(true.shape)}."
-    given = given.reshape(true.shape)
-    if not np.isfinite(given).all():
-        return "it holds NaN or infinity."
-    if not given.any():
-        return 'it is all zeros, or was never set. The gradient of W belongs in grads["W"], grad_W or dW.'
-    factor = float(np.linalg.lstsq(true[known][:, None], given[known])[0][0])
-    if factor and matches(given / factor):
-        return _factor_fault(factor, n_rows)
-    worst = np.unravel_index(np.nanargmax(np.abs(given - true)), true.shape)
-    return f"at {list(map(int, worst))} backward gives {given[worst]:.6g}, and differences give {true[worst]:.6g}."
-
-
-def _factor_fault(factor: float, n_rows: int) -> str:
-    if np.isclose(factor, -1, rtol=1e-4):
-        return "its sign is wrong."
-    size = (
-        f"{abs(factor):.6g} times too large"
-        if abs(factor) > 1
-        else f"{1 / abs(factor):.6g} times too small"
-    )
-    told = f"it is {size}{', and its sign is wrong' if factor < 0 else ''}."
-    if np.isclose(abs(factor), n_rows, rtol=1e-4):
-        return f"{told} That is the number of rows: a 1/N is missing, as forward takes a mean."
-    if np.isclose(abs(factor), 1 / n_rows, rtol=1e-4):
-        return f"{told} That is the number of rows: there is a 1/N too many, or a mean in place of a sum."
-    return f"{told} A constant factor, such as the divisor of a mean, is missing or is there twice."

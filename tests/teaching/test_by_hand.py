@@ -69,7 +69,7 @@ def test_a_loss_is_checked_with_its_labels():
         mlpcls.check_gradients(BCE(), X)
 
 
-def test_right_layers_pass_at_nondifferentiable_points_with_dropout_and_in_single_precision_and_are_left_alone():
+def test_right_layers_pass_despite_kinks_dropout_or_single_precision_and_are_left_alone():
     class DroppedReLU:
         def forward(self, x):
             self.mask = (x > 0) * (np.random.rand(*x.shape) < 0.7)
@@ -97,7 +97,7 @@ def test_by_hand_has_pytorchs_gradients_even_where_a_layer_is_used_twice():
         torch.testing.assert_close(mine.grad, automatic.grad)
 
 
-def test_layers_that_are_made_once_keep_their_initial_weights_however_often_they_are_built_on():
+def test_layers_that_are_made_once_keep_their_initial_weights_in_every_build():
     rng = np.random.default_rng(0)
     layers = [Linear(2, 100, rng), Logistic(), Linear(100, 1, rng)]
     ours = mlpcls.train(
@@ -130,9 +130,8 @@ def test_the_starter_file_gets_the_curves_of_both_engines(capsys):
         for name in ("train_loss", "dev_loss"):
             assert column(ours, name) == pytest.approx(column(theirs, name), rel=1e-3)
 
-    data = load_builtin(
-        make_config("moons-scratch").dataset
-    )  # and with nothing but the file's own code
+    # The same curve again, with nothing but the file's own code.
+    data = load_builtin(make_config("moons-scratch").dataset)
     rows = data.rows_of(TRAIN)
     rng = np.random.default_rng(0)
     layers, loss, losses = [Linear(2, 100, rng), Logistic(), Linear(100, 1, rng)], BCE(), []

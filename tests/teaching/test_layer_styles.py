@@ -108,7 +108,46 @@ class ReLU:
         return d * self.mask.float()
 
 
-STYLES = [Attributes, Tensors, Aliased, Lists, Module, Nested]
+class UnusualNames:
+    """Only their shapes tell which gradient belongs to which weight."""
+
+    def __init__(self, factor=1):
+        self.theta = Attributes().W
+        self.b = np.zeros((1, 3))
+        self.factor = factor
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.theta + self.b
+
+    def backward(self, d):
+        self.nabla_1 = self.factor * self.x.T @ d
+        self.nabla_2 = d.sum(0)
+        return d @ self.theta.T
+
+
+class Delegating:
+    """Its gradients are created by a method that `backward` calls."""
+
+    def __init__(self, factor=1):
+        self.kernel = Attributes().W
+        self.offset = np.zeros(3)
+        self.factor = factor
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.kernel + self.offset
+
+    def backward(self, d):
+        self.store_gradients(d)
+        return d @ self.kernel.T
+
+    def store_gradients(self, d):
+        self.d_kernel = self.factor * self.x.T @ d
+        self.d_offset = d.sum(0)
+
+
+STYLES = [Attributes, Tensors, Aliased, Lists, Module, Nested, UnusualNames, Delegating]
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -219,3 +258,88 @@ def test_running_statistics_are_in_the_state_dict():
     trained(torch.tensor(X))
     loaded.load_state_dict(trained.state_dict())
     assert loaded.eval()(torch.tensor(X)).numpy() == pytest.approx(X - X.mean(0) / 2, abs=1e-6)
+
+
+def parameter_names(layer):
+    return [name for name, _ in mlpcls.ByHand(layer)[0].named_parameters()]
+
+
+def test_finding_the_weights_leaves_the_layer_and_the_random_state_alone():
+    class Noisy(Delegating):
+        def forward(self, x):
+            return super().forward(x * np.random.rand(*x.shape))
+
+    layer = Noisy()
+    np.random.seed(0)
+    assert parameter_names(layer) == ["kernel", "offset"]
+    assert list(vars(layer)) == ["kernel", "offset", "factor"]
+    assert np.random.rand() == np.random.RandomState(0).rand()
+
+
+def test_a_used_layers_caches_and_constants_are_no_weights():
+    class Masked(Attributes):
+        def __init__(self):
+            super().__init__()
+            self.mask = np.tri(3)
+
+    layer = Masked()
+    assert parameter_names(layer) == ["W", "b"]
+    layer.backward(layer.forward(X))
+    assert parameter_names(layer) == ["W", "b"]
+
+
+def test_a_scalar_weight_gets_its_gradient():
+    class Gain:
+        def __init__(self):
+            self.gain = 2.0
+
+        def forward(self, x):
+            self.x = x
+            return x * self.gain
+
+        def backward(self, d):
+            self.d_gain = (d * self.x).sum()
+            return d * self.gain
+
+    module = mlpcls.ByHand(Gain())
+    module(torch.tensor(X)).sum().backward()
+    assert module[0].gain.grad.item() == pytest.approx(X.sum())
+
+
+def test_a_layer_whose_input_width_cannot_be_guessed_trains_its_weights_but_not_its_constants():
+    class PerChannel:
+        def __init__(self):
+            self.gain = np.ones(2)
+            self.shift = np.ones(2)
+
+        def forward(self, x):
+            self.x = x.reshape(len(x), 5, 2)
+            return (self.x * self.gain + self.shift).reshape(x.shape)
+
+        def backward(self, d):
+            self.d_gain = (d.reshape(self.x.shape) * self.x).sum(axis=(0, 1))
+            return d
+
+    module = mlpcls.ByHand(PerChannel())
+    x = torch.arange(20.0).reshape(2, 10)
+    module(x).sum().backward()
+    torch.testing.assert_close(module[0].gain.grad, x.reshape(-1, 2).sum(dim=0))
+    assert module[0].shift.grad is None
+
+
+def test_a_weight_whose_gradient_is_never_stored_is_reported(capsys):
+    class Forgetful:
+        def __init__(self):
+            self.W = np.array([[1.0], [-2.0]])
+
+        def forward(self, x):
+            return x @ self.W
+
+        def backward(self, d):
+            return d @ self.W.T
+
+    assert "W: it is all zeros, or was never set" in str(
+        mlpcls.check_gradients(Forgetful(), X[:, :2])
+    )
+    mlpcls.train("moons", model=lambda *sizes: mlpcls.ByHand(Forgetful()), epochs=2, plots=False)
+    assert "no gradient reaches 0.W" in capsys.readouterr().err
