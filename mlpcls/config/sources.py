@@ -36,10 +36,9 @@ def shipped_configs() -> dict[str, Path]:
 def read_source(source: str, target: str | None = None) -> dict[str, Any]:
     """Return the settings, not yet validated, that a command's first argument stands for."""
     path = _find_source(source)
+    settings: dict[str, Any] = {"dataset": {"path": str(path)}}  # for a table or a folder
     if path.suffix.lower() in YAML_SUFFIXES:
         settings = _read_config_file(path)
-    else:
-        settings = {"dataset": {"path": str(path)}}
     file_name = path.absolute().name.removesuffix(".gz")
     settings.setdefault("name", Path(file_name).stem[:MAX_NAME_LENGTH])
     if target is None:

@@ -94,9 +94,8 @@ def _factor_fault(factor: float, n_rows: int) -> str:
     if np.isclose(factor, -1, rtol=FACTOR_TOLERANCE):
         return "its sign is wrong."
     size = abs(factor)
-    if size > 1:
-        symptom = f"it is {size:.6g} times too large"
-    else:
+    symptom = f"it is {size:.6g} times too large"
+    if size <= 1:
         symptom = f"it is {1 / size:.6g} times too small"
     if factor < 0:
         symptom += ", and its sign is wrong"
