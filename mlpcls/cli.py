@@ -108,7 +108,9 @@ def train(
       mlpcls train moons --model net.py:Net
       mlpcls train --resume outputs/customers
     """
-    from mlpcls.commands.train import Options, Request, resume_run, train
+    from mlpcls.commands.train import resume_run, train
+    from mlpcls.commands.training_setup import Options
+    from mlpcls.config.loading import Request
 
     options = Options(plots=not no_plots, module=module, scheduler=scheduler)
     if resume is not None:
@@ -311,7 +313,9 @@ def sweep(
       mlpcls sweep moons-lab --vary hidden_size=5,20,100 --vary lr=0.2,1,5 --seeds 10
       mlpcls sweep data.csv --target y --vary hidden_size=[64],[64,64]
     """
-    from mlpcls.commands.train import Options, Request, resume_sweep, sweep
+    from mlpcls.commands.sweep import resume_sweep, sweep
+    from mlpcls.commands.training_setup import Options
+    from mlpcls.config.loading import Request
 
     options = Options(plots=not no_plots, module=module, scheduler=scheduler)
     if resume is not None:

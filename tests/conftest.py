@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mlpcls.background import SameProcess
-from mlpcls.commands import train
+from mlpcls.commands import sweep, train
 
 settings.register_profile(
     "quick",
@@ -26,7 +26,8 @@ def workplace(tmp_path, monkeypatch):
     Tests that spawn mlpcls get the real one.
     """
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(train, "second_process", lambda *libraries: SameProcess())
+    for command in (train, sweep):
+        monkeypatch.setattr(command, "second_process", lambda *libraries: SameProcess())
 
 
 @pytest.fixture

@@ -1,27 +1,29 @@
-"""Networks of every shape, encoded rows to feed them, and each engine to train them."""
+"""Networks of every architecture, encoded rows to feed them, and each engine to train them."""
 
+import dataclasses
 import itertools
 
 import numpy as np
-import torch
 from hypothesis import strategies as st
-from mlpcls.engines.epochs import engine_epochs, plain_epochs
 
 from mlpcls.config.schema import Config
 from mlpcls.data.text import TextSize
-from mlpcls.engines.batched import BatchedEngine
+from mlpcls.engines.batched.engine import BatchedEngine
 from mlpcls.engines.compiled.engine import CompiledEngine
+from mlpcls.engines.layout import Layout
 from mlpcls.engines.numpy_forward import ACTIVATIONS
-from mlpcls.ensemble.state import initial_state
-from mlpcls.model.architecture import Architecture
+from mlpcls.engines.trainer import EngineTrainer
+from mlpcls.ensemble.members import initial_state
+from mlpcls.model.architecture import FROZEN, Architecture
 from mlpcls.training.job import Job, Member
+from mlpcls.training.member_runner import RunnerTrainer
 
 
 def with_vector(n_numbers, n_vector_entries, **sizes):
     return Architecture(n_numbers + n_vector_entries, n_vector_entries=n_vector_entries, **sizes)
 
 
-shapes = st.builds(
+architectures = st.builds(
     with_vector,
     n_vector_entries=st.sampled_from([0, 5]),
     n_numbers=st.integers(1, 9),
@@ -32,25 +34,27 @@ shapes = st.builds(
     bias=st.booleans(),
     n_frequencies=st.sampled_from([0, 1, 7]),
     input_scale=st.booleans(),
-    n_steps=st.sampled_from([0, 0, 3]),
+    n_bins=st.sampled_from([0, 0, 3]),
     texts=st.sampled_from(
         [(), (), (TextSize(1, 1, False),), (TextSize(30, 6, False), TextSize(9, 4, False))]
     ),
 )
 
 
-def rows_for(shape, n):
+def rows_for(architecture, n):
     rng = np.random.default_rng(0)
     columns = [
-        rng.normal(size=(n, shape.n_numbers)),
-        *(rng.integers(-1, k, n) for k in shape.levels),
+        rng.normal(size=(n, architecture.n_numbers)),
+        *(rng.integers(-1, k, n) for k in architecture.levels),
     ]
-    for text in shape.texts:
+    for text in architecture.texts:
         ids = rng.permuted(np.tile(np.arange(text.n_tokens), (n, 1)), axis=1)[:, : text.run_length]
         n_found = rng.integers(text.run_length + 1, size=(n, 1))
         columns.append(np.where(np.arange(text.run_length) < n_found, ids, -1))
     inputs = np.column_stack(columns)
-    return inputs.astype(np.float32), rng.integers(max(2, shape.n_outputs), size=n).astype(np.int32)
+    return inputs.astype(np.float32), rng.integers(max(2, architecture.n_outputs), size=n).astype(
+        np.int32
+    )
 
 
 N_DEV = 11
@@ -58,7 +62,13 @@ ENGINES = ["plain", "batched", "compiled"]
 
 
 def make_job(
-    shape, sizes=(50,), seeds=None, class_weights=None, row_weights=None, n_threads=1, **settings
+    architecture,
+    sizes=(50,),
+    seeds=None,
+    class_weights=None,
+    row_weights=None,
+    n_threads=1,
+    **settings,
 ):
     config = Config(**{"dataset": "moons", "device": "cpu", "epochs": 3, "lr": 0.05} | settings)
     if config.batch_size == "auto":
@@ -69,30 +79,65 @@ def make_job(
         )
         for n, seed in zip(sizes, seeds or itertools.count(), strict=False)
     ]
-    weights = np.ones(max(2, shape.n_outputs)) if class_weights is None else class_weights
-    inputs, labels = rows_for(shape, N_DEV + max(2_000, *sizes))
+    weights = np.ones(max(2, architecture.n_outputs)) if class_weights is None else class_weights
+    inputs, labels = rows_for(architecture, N_DEV + max(2_000, *sizes))
     row_weights = np.resize(1.0 if row_weights is None else row_weights, len(labels))
-    return Job(config, shape, members, inputs, labels, row_weights, weights, n_threads)
+    architecture = dataclasses.replace(architecture, dropout=config.dropout)
+    return Job(config, architecture, members, inputs, labels, row_weights, weights, n_threads)
 
 
 def start_of(job):
-    """With bins and token weights that are not all 0."""
+    """The initial state, with bins and token weights that are not all 0."""
     state = initial_state(job)
-    for name, span in job.architecture.spans().items():
-        if name not in job.architecture.trained():
-            state.weights[:, span] = (
-                torch.linspace(-1, 2, span.stop - span.start).clamp(min=0).to(job.config.device)
-            )
+    for checkpoint in state.checkpoints:
+        for name in checkpoint.weights.keys() & FROZEN:
+            values = checkpoint.weights[name]
+            values.flat = np.linspace(-1, 2, values.size).clip(min=0)
     return state
+
+
+def random_weights(architecture, seed=0, dtype=np.float64):
+    layout = Layout(architecture)
+    return layout.unflatten(np.random.default_rng(seed).normal(0, 0.3, layout.size).astype(dtype))
+
+
+def make_trainer(engine, job, state):
+    if engine == "plain":
+        return RunnerTrainer(job, state.logs, state.checkpoints)
+    engine_class = {"batched": BatchedEngine, "compiled": CompiledEngine}[engine]
+    return EngineTrainer(engine_class, job, state.logs, state.checkpoints)
 
 
 def run(engine, job, state=None):
+    """The state after training to the job's last epoch."""
     state = state or start_of(job)
-    make_engine = {"batched": BatchedEngine, "compiled": CompiledEngine}.get(engine)
-    for _ in engine_epochs(job, state, make_engine) if make_engine else plain_epochs(job, state):
-        pass
-    return state
+    for log in state.logs:
+        log.last_epoch = job.config.epochs
+    trainer = make_trainer(engine, job, state)
+    with np.errstate(all="ignore"):
+        trainer.train(lambda dev_logits: None)
+    checkpoints = [trainer.checkpoint(index) for index in range(len(job.members))]
+    return dataclasses.replace(state, checkpoints=checkpoints)
 
 
-def trained(engine, shape, sizes=(50,), **settings):
-    return run(engine, make_job(shape, sizes, **settings))
+def as_vector(weights):
+    return np.concatenate([values.ravel() for _, values in sorted(weights.items())])
+
+
+def last_weights(state):
+    """`[members, parameters]`."""
+    return np.stack([as_vector(checkpoint.weights) for checkpoint in state.checkpoints])
+
+
+def best_weights(state):
+    return np.stack([as_vector(checkpoint.best_weights) for checkpoint in state.checkpoints])
+
+
+def moment(state, name="momentum_buffer", member=0):
+    """One of the optimizer's running averages, for each trained parameter."""
+    states = state.checkpoints[member].optimizer_state
+    return {parameter: averages[name] for parameter, averages in states.items()}
+
+
+def trained(engine, architecture, sizes=(50,), **settings):
+    return run(engine, make_job(architecture, sizes, **settings))

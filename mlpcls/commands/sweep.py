@@ -26,7 +26,10 @@ def sweep(
     )
     grid = make_grid(grid_request)
     folders.require_unused(out)
-    with second_process("sklearn.datasets") as background, run_context(options, background) as context:
+    with (
+        second_process("sklearn.datasets") as background,
+        run_context(options, background) as context,
+    ):
         from mlpcls.sweep import run
 
         run.start(grid, out, context, run.Options(options.plots, _flags_to_resume(options)))
@@ -44,10 +47,15 @@ def resume_sweep(folder: Path, device: str | None, options: Options) -> None:
     if device is not None:
         request = request.model_copy(update={"settings": request.settings | {"device": device}})
     grid = make_grid(request)
-    with second_process("sklearn.datasets") as background, run_context(options, background) as context:
+    with (
+        second_process("sklearn.datasets") as background,
+        run_context(options, background) as context,
+    ):
         from mlpcls.sweep import run
 
-        run.resume(grid, folder, record, context, run.Options(options.plots, _flags_to_resume(options)))
+        run.resume(
+            grid, folder, record, context, run.Options(options.plots, _flags_to_resume(options))
+        )
 
 
 def _flags_to_resume(options: Options) -> list[str]:

@@ -113,7 +113,7 @@ def lab_settings(title: str) -> Settings:
     if title not in LABS:
         raise InputError("There is no such lab.")
     name, *overrides = LABS[title].command.split()
-    return settings_of(Request(name, sets=overrides).config())
+    return settings_of(Request(name, sets=overrides, is_shipped=True).config())
 
 
 def describe(setup: Setup, start: Config) -> dict[str, Any]:

@@ -13,14 +13,14 @@ import numpy as np
 import polars as pl
 
 from mlpcls import files, storage
-from mlpcls.report.present import present
 from mlpcls.errors import InputError, TrainingError
-from mlpcls.messages import count, shell_word
+from mlpcls.messages import count
 from mlpcls.metrics import History
 from mlpcls.model.custom.loading import Builder
 from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.progress import progress
 from mlpcls.report import terminal
+from mlpcls.report.present import present
 from mlpcls.runs import folders, lifecycle
 from mlpcls.runs.lifecycle import RunContext
 from mlpcls.sweep import leaderboard

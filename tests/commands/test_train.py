@@ -274,7 +274,7 @@ def test_cuda_without_a_gpu_is_a_clear_error():
     assert "no GPU" in refusal("train", "moons", "--device", "cuda")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.usefixtures("cuda")
 def test_a_model_trained_on_cuda_is_scored_on_the_cpu():
     run = train("moons", "device=cuda")
     assert (

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from support import cli, refusal, sets, train, write_table
 
 from mlpcls.model.mlp import ACTIVATIONS
-from mlpcls.teaching.tracing import FORMULAS
+from mlpcls.teaching.trace_passes import FORMULAS
 
 
 def traced(source, *assignments, options=()):
@@ -80,7 +80,7 @@ def test_the_step_is_that_of_training_and_its_formulas_hold(optimizer):
     for layer in range(3):
         for ours, stored in (("W", "weight"), ("b", "bias")):
             name = f"new_{ours}{layer + 1}"
-            assert v[name] == pytest.approx(trained[f"{stored}{layer}"][0], abs=1e-5)
+            assert v[name] == pytest.approx(trained[f"linears.{layer}.{stored}"][0].T, abs=1e-5)
             worked = eval(as_python(formulas[name]), {"sqrt": np.sqrt, "sign": np.sign}, v)
             assert v[name] == pytest.approx(worked, abs=1e-4)
     assert v["delta3"] == pytest.approx(v["w"] * (v["p"] - v["t"]) / 4, abs=1e-6)

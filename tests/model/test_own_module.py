@@ -316,7 +316,7 @@ def test_a_loss_or_optimizer_that_would_train_wrongly_is_refused(own, words):
         quick(**own)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.usefixtures("cuda")
 def test_it_trains_on_cuda():
     write_net()
     assert (

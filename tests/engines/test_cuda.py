@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from networks import trained
+from networks import last_weights, trained
 from support import cli, pets, sets, summary, train, train_table, weights, write_table
 from test_engines import FULL, STEPPERS, assert_alike, best_epochs
 
 from mlpcls.model.architecture import Architecture
 from mlpcls.runs.checkpoint import Checkpointer
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+pytestmark = pytest.mark.usefixtures("cuda")
 
 
-def on_both(shape, sizes, **settings):
+def on_both(architecture, sizes, **settings):
     return [
-        trained("batched", shape, sizes, device=device, **settings) for device in ("cpu", "cuda")
+        trained("batched", architecture, sizes, device=device, **settings)
+        for device in ("cpu", "cuda")
     ]
 
 
@@ -38,10 +38,15 @@ def test_cuda_matches_the_cpu_with_waves_steps_categories_and_text(optimizer):
 
 @pytest.mark.parametrize("n_members", [1, 3, 40])
 def test_cuda_matches_the_cpu_on_layers_that_adam_takes_in_pieces(n_members):
-    shape = Architecture(20, (), (101, 99), 1, "tanh")
+    architecture = Architecture(20, (), (101, 99), 1, "tanh")
     assert_alike(
         *on_both(
-            shape, (300,) * n_members, optimizer="adamw", lr=1e-4, batch_size=64, layer_rates=True
+            architecture,
+            (300,) * n_members,
+            optimizer="adamw",
+            lr=1e-4,
+            batch_size=64,
+            layer_rates=True,
         )
     )
 
@@ -58,10 +63,10 @@ def test_cuda_stops_members_early_as_the_cpu_does():
 def test_cuda_repeats_a_run_bit_for_bit():
     settings = {"device": "cuda", "optimizer": "adamw", "lr": 0.01, "batch_size": 256}
     first, second = (trained("batched", FULL, (1_500, 1_400), **settings) for _ in range(2))
-    assert torch.equal(first.weights, second.weights)
+    assert np.array_equal(last_weights(first), last_weights(second))
 
 
-def test_cuda_fits_in_threads_match_fits_in_turn():
+def test_cuda_fits_in_threads_match_fits_in_turn(real_cuda):
     def fit(seed):
         return trained(
             "batched",
@@ -76,7 +81,7 @@ def test_cuda_fits_in_threads_match_fits_in_turn():
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(fit, range(8)))
     for seed, state in enumerate(together):
-        torch.testing.assert_close(state.weights, fit(seed).weights, atol=1e-4, rtol=0)
+        np.testing.assert_allclose(last_weights(state), last_weights(fit(seed)), atol=1e-4, rtol=0)
 
 
 def test_cuda_trains_a_portfolio_as_well_as_the_cpu():

@@ -9,22 +9,34 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from networks import ENGINES, N_DEV, make_job, run, shapes, start_of, trained
+from networks import (
+    ENGINES,
+    N_DEV,
+    architectures,
+    as_vector,
+    best_weights,
+    last_weights,
+    make_job,
+    moment,
+    run,
+    start_of,
+    trained,
+)
 from support import cli
 from torch import nn
 
 from mlpcls.config.schema import Config
 from mlpcls.data.text import TextSize
-from mlpcls.engines import numpy_forward
-from mlpcls.engines.batched import BatchedEngine
+from mlpcls.engines.batched.engine import BatchedEngine
 from mlpcls.engines.compiled import engine as compiled
-from mlpcls.ensemble.state import State, histories
-from mlpcls.errors import InputError
-from mlpcls.model.architecture import Architecture
-from mlpcls.model.initialization import initial_weights
+from mlpcls.engines.layout import Layout
+from mlpcls.ensemble.state import RecipeState, histories
+from mlpcls.model.architecture import FROZEN, Architecture
+from mlpcls.model.initialization import draw_weights
 from mlpcls.model.mlp import mean_loss
-from mlpcls.model.modules import build
-from mlpcls.planning import devices
+from mlpcls.model.modules import restore_module, trained_parameters
+from mlpcls.planning import engine_choice
+from mlpcls.training.member_state import Checkpoint
 
 LAYERS = {
     "sigmoid": nn.Sigmoid,
@@ -52,32 +64,29 @@ FULL = Architecture(
     "tanh",
     n_frequencies=5,
     input_scale=True,
-    n_steps=2,
+    n_bins=2,
     texts=(TextSize(20, 5, False),),
 )
 
 
-def kernel_gradient(shape, n, start=None, **settings):
-    """After one step of SGD, the velocity is the gradient."""
-    job = make_job(shape, (n,), epochs=1, lr=1e-9, **settings)
+def kernel_gradient(architecture, n, start=None, **settings):
+    """The start, the gradient and the loss. After one step of SGD, the velocity is the gradient."""
+    job = make_job(architecture, (n,), epochs=1, lr=1e-9, **settings)
     state = start_of(job)
     if start is not None:
-        state.weights[0] = start
-    start = state.weights[0].clone()
-    run("compiled", job, state)
-    n_trained = max(span.stop for span in shape.trained().values())
-    return start, state.moments[0, 0, :n_trained].double(), state.members[0].history[0][0].loss
+        state.checkpoints = [Checkpoint(start, start)]
+    end = run("compiled", job, state)
+    return state.checkpoints[0].weights, moment(end), end.logs[0].train_scores[0].loss
 
 
 def assert_alike(one, other, atol=1e-4):
-    torch.testing.assert_close(one.weights.cpu(), other.weights.cpu(), atol=atol, rtol=0)
-    np.testing.assert_allclose(
-        histories(one.members)[..., ::2], histories(other.members)[..., ::2], atol=atol
-    )
+    np.testing.assert_allclose(last_weights(one), last_weights(other), atol=atol, rtol=0)
+    losses = [histories(state.logs)[..., ::2] for state in (one, other)]
+    np.testing.assert_allclose(*losses, atol=atol)
 
 
 def best_epochs(state):
-    return [member.best_epoch for member in state.members]
+    return [log.best_epoch for log in state.logs]
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -86,17 +95,24 @@ def best_epochs(state):
     list(zip(LAYERS, itertools.cycle([1, 3, 2]), itertools.cycle(STEPPERS), [0] * 6 + [0.01] * 4)),
 )
 def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer, l1):
-    shape = Architecture(4, (), (9, 6), n_outputs, activation)
+    architecture = Architecture(4, (), (9, 6), n_outputs, activation)
     lr = 2e-4 if optimizer == "rmsprop" else 0.02  # its first steps are 30 times the rate
     settings = {"weight_decay": 0.1, "batch_size": 16, "shuffle": False, "schedule": "cosine"}
     job = make_job(
-        shape, optimizer=optimizer, lr=lr, l1=l1, row_weights=[0.0, 2.5, 1.0, 0.5, 1.0], **settings
+        architecture,
+        optimizer=optimizer,
+        lr=lr,
+        l1=l1,
+        row_weights=[0.0, 2.5, 1.0, 0.5, 1.0],
+        **settings,
     )
     state = start_of(job)
-    ours = shape.unpack(state.weights[0])
-    linears = [nn.Linear(*pair) for pair in itertools.pairwise(shape.widths)]
+    start = state.checkpoints[0].weights
+    linears = [nn.Linear(*pair) for pair in itertools.pairwise(architecture.widths)]
     for i, linear in enumerate(linears):
-        linear.load_state_dict({"weight": ours[f"weight{i}"].T, "bias": ours[f"bias{i}"]})
+        linear.load_state_dict(
+            {kind: torch.tensor(start[f"linears.{i}.{kind}"]) for kind in ("weight", "bias")}
+        )
     net = nn.Sequential(
         linears[0], LAYERS[activation](), linears[1], LAYERS[activation](), linears[2]
     )
@@ -141,9 +157,11 @@ def test_training_matches_plain_pytorch(engine, activation, n_outputs, optimizer
         ]
         history.append([*totals, *dev_scores])
 
-    np.testing.assert_allclose(histories(run(engine, job, state).members)[:, 0], history, atol=2e-5)
+    end = run(engine, job, state)
+    np.testing.assert_allclose(histories(end.logs)[:, 0], history, atol=2e-5)
     for i, linear in enumerate(linears):
-        torch.testing.assert_close(ours[f"weight{i}"], linear.weight.T, atol=2e-5, rtol=0)
+        ours = end.checkpoints[0].weights[f"linears.{i}.weight"]
+        np.testing.assert_allclose(ours, linear.weight.detach(), atol=2e-5, rtol=0)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -151,10 +169,10 @@ def test_muon_matches_pytorchs(engine, monkeypatch):
     monkeypatch.setattr(
         torch.Tensor, "bfloat16", torch.Tensor.clone
     )  # or PyTorch's would keep only three digits
-    shape = Architecture(12, (), (20, 9, 9), 3, "tanh")  # a wide, a tall and a square matrix
-    job = make_job(shape, (400,), optimizer="muon", lr=0.02, weight_decay=0.5)
+    architecture = Architecture(12, (), (20, 9, 9), 3, "tanh")  # a wide, a tall and a square matrix
+    job = make_job(architecture, (400,), optimizer="muon", lr=0.02, weight_decay=0.5)
     state = start_of(job)
-    twin = build(shape, state.weights[0].clone())
+    twin = restore_module(architecture, state.checkpoints[0].weights)
     hidden = [linear.weight for linear in twin.linears[:-1]]
     rest = [twin.linears[-1].weight, *(linear.bias for linear in twin.linears)]
     steppers = [
@@ -167,8 +185,8 @@ def test_muon_matches_pytorchs(engine, monkeypatch):
         nn.functional.cross_entropy(twin(x), y.long()).backward()
         for stepper in steppers:
             stepper.step()
-    for path, ours in shape.module_tensors(run(engine, job, state).weights[0]).items():
-        torch.testing.assert_close(ours, twin.get_parameter(path), atol=1e-4, rtol=0)
+    for path, ours in run(engine, job, state).checkpoints[0].weights.items():
+        np.testing.assert_allclose(ours, twin.get_parameter(path).detach(), atol=1e-4, rtol=0)
 
 
 def test_the_engines_agree_under_muon():
@@ -184,43 +202,46 @@ def test_the_engines_agree_under_muon():
         assert_alike(plain, other)
 
 
-@given(shapes, st.sampled_from([1, 7, 8, 23, 64, 300, 700]), st.sampled_from([0, 0.2]))
-def test_hand_derived_gradients_match_float64_autograd(shape, n, smoothing):
-    class_weights = np.linspace(0.5, 2, max(2, shape.n_outputs))
+@given(architectures, st.sampled_from([1, 7, 8, 23, 64, 300, 700]), st.sampled_from([0, 0.2]))
+def test_hand_derived_gradients_match_float64_autograd(architecture, n, smoothing):
+    class_weights = np.linspace(0.5, 2, max(2, architecture.n_outputs))
     start, gradient, _ = kernel_gradient(
-        shape,
+        architecture,
         n,
         label_smoothing=smoothing,
         class_weights=class_weights,
         init="xavier",
         bias_init=0.1,
     )
-    module = build(shape, start.double())
-    job = make_job(shape, (n,))
+    module = restore_module(architecture, start).double()
+    job = make_job(architecture, (n,))
     x, y = (torch.tensor(part[N_DEV : N_DEV + n]) for part in (job.inputs, job.labels))
     mean_loss(module(x.double()), y.long(), torch.tensor(class_weights)[y], smoothing).backward()
-    wanted = torch.zeros(shape.n_parameters, dtype=torch.float64)
-    for path in map(shape.module_path, shape.trained()):
-        shape.module_tensors(wanted)[path].copy_(module.get_parameter(path).grad)
-    wanted = wanted[: len(gradient)]
-    torch.testing.assert_close(gradient, wanted, atol=1e-5 * max(1, wanted.abs().max()), rtol=1e-4)
+    parameters = trained_parameters(module)
+    wanted = as_vector({name: parameter.grad.numpy() for name, parameter in parameters.items()})
+    tolerance = 1e-5 * max(1, np.abs(wanted).max())
+    np.testing.assert_allclose(as_vector(gradient), wanted, atol=tolerance, rtol=1e-4)
 
 
 @pytest.mark.parametrize("dropout", [0, 0.3])
 def test_hand_derived_gradients_match_finite_differences(dropout):
     start, gradient, _ = kernel_gradient(FULL, 60, dropout=dropout, init="xavier")
-    for span in FULL.trained().values():
-        nudge = torch.zeros(FULL.n_parameters)
-        nudge[span] = 0.01 * gradient[span] / gradient[span].norm()
-        higher, lower = (
-            kernel_gradient(FULL, 60, start + sign * nudge, dropout=dropout)[2] for sign in (1, -1)
-        )
-        assert (higher - lower) / 0.02 == pytest.approx(gradient[span].norm().item(), rel=0.02)
+    for name, values in gradient.items():
+        norm = np.linalg.norm(values)
+        losses = []
+        for sign in (1, -1):
+            moved = start | {name: start[name] + sign * 0.01 * values / norm}
+            losses.append(kernel_gradient(FULL, 60, moved, dropout=dropout)[2])
+        assert (losses[0] - losses[1]) / 0.02 == pytest.approx(norm, rel=0.02)
 
 
 @given(
-    shapes.filter(
-        lambda shape: "elu" not in shape.activation or not shape.hidden or max(shape.hidden) < 9
+    architectures.filter(
+        lambda architecture: (
+            "elu" not in architecture.activation
+            or not architecture.hidden
+            or max(architecture.hidden) < 9
+        )
     ),
     st.fixed_dictionaries(
         {
@@ -236,19 +257,19 @@ def test_hand_derived_gradients_match_finite_differences(dropout):
         }
     ),
 )
-def test_the_engines_agree(shape, settings):
+def test_the_engines_agree(architecture, settings):
     # 51 rows against 50 and 38: some members' last batches are all padding.
     plain, *others = (
-        trained(engine, shape, (51, 50, 38), lr=3e-4, **settings) for engine in ENGINES
+        trained(engine, architecture, (51, 50, 38), lr=3e-4, **settings) for engine in ENGINES
     )
     for other in others:
         assert_alike(plain, other)
 
 
 def test_the_engines_agree_on_wide_layers():
-    shape = Architecture(20, (), (400, 400), 5, "tanh")
+    architecture = Architecture(20, (), (400, 400), 5, "tanh")
     assert_alike(
-        *(trained(engine, shape, (300,), batch_size=140) for engine in ("plain", "compiled"))
+        *(trained(engine, architecture, (300,), batch_size=140) for engine in ("plain", "compiled"))
     )
 
 
@@ -263,8 +284,8 @@ def test_a_member_does_not_depend_on_the_others(engine):
     }
     together = trained(engine, FULL, (51, 38, 50), **settings)
     alone = trained(engine, FULL, (38,), seeds=[1], **settings)
-    torch.testing.assert_close(
-        together.weights[1], alone.weights[0], atol=1e-5 * (engine == "batched"), rtol=0
+    np.testing.assert_allclose(
+        last_weights(together)[1], last_weights(alone)[0], atol=1e-5 * (engine == "batched"), rtol=0
     )
 
 
@@ -275,23 +296,27 @@ def test_the_engines_agree_on_members_that_stop_early():
     for other in others:
         assert best_epochs(other) == best_epochs(plain)
         assert_alike(plain, other)
-        torch.testing.assert_close(plain.moments, other.moments, atol=1e-4, rtol=0)
+        for member in range(4):
+            velocities = [as_vector(moment(state, member=member)) for state in (plain, other)]
+            np.testing.assert_allclose(*velocities, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_state_that_was_stored_goes_on_to_the_same_bits(engine):
     job = make_job(FULL, (51, 38), epochs=6, optimizer="adam", lr=0.01, batch_size=10, dropout=0.2)
     half = run(engine, dataclasses.replace(job, config=job.config.model_copy(update={"epochs": 3})))
-    resumed = run(engine, job, State.from_arrays(half.to_arrays(), "cpu"))
+    resumed = run(engine, job, RecipeState.from_arrays(half.to_arrays()))
     whole = run(engine, job)
     assert_alike(whole, resumed, atol=0)
-    assert torch.equal(whole.best_weights, resumed.best_weights)
+    assert np.array_equal(best_weights(whole), best_weights(resumed))
 
 
-def test_backprop_refuses_an_activation_that_it_has_no_derivative_of(monkeypatch):
-    monkeypatch.setitem(numpy_forward.ACTIVATIONS, "sine", np.sin)
-    with pytest.raises(InputError, match="no derivative of sine"):
-        trained("compiled", Architecture(2, (), (3,), 1, "sine"))
+@pytest.mark.parametrize("optimizer", [*STEPPERS, "muon"])
+@pytest.mark.parametrize(("first", "then"), [("plain", "compiled"), ("compiled", "plain")])
+def test_the_runner_and_an_engine_go_on_from_each_others_states(first, then, optimizer):
+    job = make_job(FULL, (51, 38), epochs=4, optimizer=optimizer, lr=2e-4, batch_size=10)
+    half = run(first, dataclasses.replace(job, config=job.config.model_copy(update={"epochs": 2})))
+    assert_alike(run("plain", job), run(then, job, RecipeState.from_arrays(half.to_arrays())))
 
 
 def test_where_numba_fails_auto_falls_back_and_backprop_names_the_other_engine(
@@ -301,9 +326,9 @@ def test_where_numba_fails_auto_falls_back_and_backprop_names_the_other_engine(
         raise TypeError("no such intrinsic")
 
     monkeypatch.setattr(compiled, "ensure_compiled", fail)
-    monkeypatch.setattr(devices, "PATIENT_SECONDS", 0)
-    devices.compiler_problem.cache_clear()
-    request.addfinalizer(devices.compiler_problem.cache_clear)
+    monkeypatch.setattr(engine_choice, "MAX_RUNNER_SECONDS", 0)
+    engine_choice.compiler_problem.cache_clear()
+    request.addfinalizer(engine_choice.compiler_problem.cache_clear)
     command = ("train", "moons", "--set=epochs=3", "--no-plots")
     assert "no such intrinsic). So PyTorch's autograd trains" in " ".join(
         cli(*command).stderr.split()
@@ -315,10 +340,12 @@ def test_auto_leaves_a_gpu_that_cannot_run_an_operation(monkeypatch, caplog):
     def no_kernel(*_, **__):
         raise RuntimeError("no kernel image is available")
 
-    monkeypatch.setattr(devices, "_count_gpus", lambda: 1)
+    monkeypatch.setattr(engine_choice, "_count_gpus", lambda: 1)
     monkeypatch.setattr(torch, "ones", no_kernel)
     assert (
-        devices.place(Config(dataset="moons"), Architecture(99, (), (999,), 2, "relu"), 10**6)[0]
+        engine_choice.choose_device_and_engine(
+            Config(dataset="moons"), Architecture(99, (), (999,), 2, "relu"), 10**6
+        )[0]
         == "cpu"
     )
 
@@ -327,12 +354,9 @@ def test_auto_leaves_a_gpu_that_cannot_run_an_operation(monkeypatch, caplog):
 @pytest.mark.parametrize("optimizer", [*STEPPERS, "muon"])
 def test_frozen_parameters_are_neither_updated_nor_decayed(engine, optimizer):
     job = make_job(FULL, optimizer=optimizer, lr=1e-3, weight_decay=0.5, l1=0.1)
-    before, after = (FULL.unpack(state.weights) for state in (start_of(job), run(engine, job)))
-    assert {name for name in before if (before[name] == after[name]).all()} == {
-        "edge",
-        "slope",
-        "token_weight",
-    }
+    before = start_of(job).checkpoints[0].weights
+    after = run(engine, job).checkpoints[0].weights
+    assert {name for name in before if (before[name] == after[name]).all()} == set(FROZEN)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -341,17 +365,19 @@ def test_without_dev_rows_the_last_epoch_is_the_checkpoint(engine):
     members = [dataclasses.replace(member, dev_rows=member.dev_rows[:0]) for member in job.members]
     state = run(engine, dataclasses.replace(job, members=members))
     assert best_epochs(state) == [3, 3]
-    assert torch.equal(state.best_weights, state.weights)
+    assert np.array_equal(best_weights(state), last_weights(state))
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_dropout_drops_its_share_and_keeps_the_mean(engine):
     """One row through 4,000 constant units: each outgoing weight's gradient shows its unit's mask."""
-    shape = Architecture(1, (), (4_000,), 1, "identity")
-    state = trained(engine, shape, (1,), epochs=1, init="zeros", bias_init=1, dropout=0.25, lr=1e-9)
-    gradient = state.moments[0, 0]
-    masks = gradient[shape.spans()["weight1"]] / gradient[-1]
-    assert (masks == 0).double().mean() == pytest.approx(0.25, abs=0.03)
+    architecture = Architecture(1, (), (4_000,), 1, "identity")
+    state = trained(
+        engine, architecture, (1,), epochs=1, init="zeros", bias_init=1, dropout=0.25, lr=1e-9
+    )
+    gradient = moment(state)
+    masks = gradient["linears.1.weight"] / gradient["linears.1.bias"]
+    assert (masks == 0).mean() == pytest.approx(0.25, abs=0.03)
     assert masks.mean() == pytest.approx(1, abs=0.04)
 
 
@@ -367,24 +393,22 @@ def test_dropout_drops_its_share_and_keeps_the_mean(engine):
     ],
 )
 def test_initial_weights_have_the_textbook_spread(init, spread):
-    shape = Architecture(400, (), (100,), 2, "tanh")
-    drawn = initial_weights(
-        shape, Config(dataset="moons", init=init, init_std=0.3, bias_init=0.5), (0, 0)
+    architecture = Architecture(400, (), (100,), 2, "tanh")
+    drawn = draw_weights(
+        architecture, Config(dataset="moons", init=init, init_std=0.3, bias_init=0.5), (0, 0)
     )
-    assert drawn[shape.spans()["weight0"]].std() == pytest.approx(spread, rel=0.02)
-    assert (drawn[shape.spans()["bias0"]] == 0.5).all()
+    assert drawn["linears.0.weight"].std() == pytest.approx(spread, rel=0.02)
+    assert (drawn["linears.0.bias"] == 0.5).all()
 
 
 def test_frequencies_start_evenly_spread_in_ratio_and_mixed_in_faintly():
-    shape = Architecture(2, (), (), 1, "tanh", n_frequencies=3)
+    architecture = Architecture(2, (), (), 1, "tanh", n_frequencies=3)
     usual, spread = (
-        shape.unpack(
-            initial_weights(shape, Config(dataset="moons", frequencies=span), (0, 0))[None]
-        )
+        draw_weights(architecture, Config(dataset="moons", frequencies=span), (0, 0))
         for span in (None, (0.1, 10))
     )
-    np.testing.assert_allclose(spread["frequency"][0], [[0.1, 1, 10]] * 2)
-    np.testing.assert_allclose(spread["mix"], usual["mix"] / 10, rtol=1e-6)
+    np.testing.assert_allclose(spread["embedding.frequency"], [[0.1, 1, 10]] * 2)
+    np.testing.assert_allclose(spread["embedding.mix"], usual["embedding.mix"] / 10, rtol=1e-6)
 
 
 @pytest.mark.parametrize("optimizer", [*STEPPERS, "muon"])
@@ -393,13 +417,8 @@ def test_a_step_never_asks_the_device_for_a_value(optimizer):
     job = make_job(
         FULL, (51, 38), optimizer=optimizer, batch_size=10, dropout=0.1, label_smoothing=0.1
     )
-    state = start_of(job)
-    engine = BatchedEngine(
-        job,
-        dataclasses.replace(
-            state, weights=state.weights.to("meta"), moments=state.moments.to("meta")
-        ),
-    )
+    weights = torch.zeros(2, Layout(FULL).size, device="meta")
+    engine = BatchedEngine(job, weights, torch.stack([weights, weights]))
     engine.take_steps(2)
     with pytest.raises(RuntimeError, match="meta"):
         engine.totals[0, 0].item()
