@@ -1,4 +1,4 @@
-"""Small tables, and what training and a model's new file make of them, without training anything."""
+"""Small tables, read as training reads them or as a model's new file, without any training."""
 
 import datetime
 import json
@@ -9,6 +9,9 @@ import numpy as np
 from mlpcls.config.schema import DataSpec, ReadOptions
 from mlpcls.data import load
 from mlpcls.data.categories import category_codes
+from mlpcls.data.known_formats import read_with_formats
+from mlpcls.data.open_tables import open_new_table
+from mlpcls.data.reading.chunk_parser import join_chunks
 from mlpcls.data.reading.columns import Format, Text
 
 
@@ -48,10 +51,8 @@ def new_file(data, text, **settings):
         name: category_codes(name, column.counts(), "auto") for name, column in texts.items()
     }
     options = ReadOptions(**settings)
-    table = load.open_new_table(
-        Path("new.csv"), options, data.layout, data.target, formats, categories
-    )
-    columns, _ = load.join_chunks(load.read_with_formats(table, formats, options, categories), {})
+    table = open_new_table(Path("new.csv"), options, data.layout, data.target, formats, categories)
+    columns, _ = join_chunks(read_with_formats(table, formats, options, categories), {})
     return {name: listed(column) for name, column in columns.items()}
 
 

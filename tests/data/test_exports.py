@@ -1,9 +1,10 @@
-"""What databases, pandas, Excel and Weka write is read by its meaning, and stored models read it as they did."""
+"""Exports of databases, pandas, Excel and Weka are read rightly, and by old models as before."""
 
 import base64
 import dataclasses
 import json
 import logging
+import os
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,11 @@ from test_sources import CSV, WANTED, columns_of, fitted, zipped
 from mlpcls import limits
 from mlpcls.data import load
 from mlpcls.data.encoding import Encoder, fit_encoder
+from mlpcls.data.reading import parquet
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.parsing import read_values
 from mlpcls.errors import InputError
+from mlpcls.migrations.reader_rules import READER_VERSION
 
 DATES = [moment.replace(hour=0, minute=0) for moment in moments(2021, 2024)]
 DAYS = [days(date.year, date.month, date.day) for date in DATES]
@@ -166,12 +169,28 @@ def test_parquet_as_pandas_writes_it():
     )
     frame.write_parquet("t.parquet", metadata={"pandas": json.dumps(metadata)})
     schema = pl.read_parquet_metadata("t.parquet")["ARROW:schema"].encode()
-    with_offset = base64.b64encode(
-        base64.b64decode(schema).replace(b"Israel", b"+05:30")
-    )  # which polars can't write
+    # Polars can't write a zone that is an offset, so one is put in place of a name.
+    with_offset = base64.b64encode(base64.b64decode(schema).replace(b"Israel", b"+05:30"))
     data = trained(Path("t.parquet").read_bytes().replace(schema, with_offset), "offset.parquet")
     assert (data.set_aside, listed(data.columns["zone"])[0]) == ({"name": "identifier"}, "7")
     assert (data.columns["seen"][0], data.formats["seen"].zone_hours) == (0, 5.5)
+
+
+@pytest.mark.parametrize("users_value", [None, "0"])
+def test_reading_parquet_leaves_the_environment_as_it_was(monkeypatch, users_value):
+    monkeypatch.delenv(parquet.ALLOW_ANY_ZONE, raising=False)
+    if users_value is not None:
+        monkeypatch.setenv(parquet.ALLOW_ANY_ZONE, users_value)
+    pl.DataFrame({"x": range(20), "y": [0, 1] * 10}).write_parquet("t.parquet")
+    before = dict(os.environ)
+
+    table = load.open_training_file(spec_of("t.parquet"), READER_VERSION)
+    assert len(next(table.chunks)) == 20
+    assert dict(os.environ) == before  # also while a table is still open
+
+    with pytest.raises(InputError, match="can't be read as Parquet"):
+        trained(Path("t.parquet").read_bytes()[:50], "cut.parquet")
+    assert dict(os.environ) == before
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from tables import days, listed, moments, new_file, one_column, spec_of, trained
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data import load
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
+from mlpcls.data.known_formats import read_with_formats
 from mlpcls.data.reading import cell_blocks
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.table import Table
@@ -190,7 +191,7 @@ def test_formats_stored_in_format_1_read_as_they_did():
     }
     formats = {"x": Format("number", "point", "kg"), "born": Format("date"), "time": Format("date")}
     formats = {name: dataclasses.replace(fmt, version=1) for name, fmt in formats.items()}
-    [(_, columns)] = load.read_with_formats(
+    [(_, columns)] = read_with_formats(
         Table("t", list(cells), iter([pl.DataFrame(cells)])), formats, ReadOptions()
     )
     assert listed(columns["x"]) == [None, 1234, None, 3, 4]

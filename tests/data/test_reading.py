@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support import as_text_cell, cli, pets, read, refusal, summary, train_table, write_table
 
 from mlpcls import limits
-from mlpcls.data.reading import cell_blocks, detection
+from mlpcls.data.reading import cell_blocks, sampling
 from mlpcls.errors import InputError
 
 TABLE = pets(24)
@@ -91,8 +91,8 @@ def test_encodings(encoding, labels):
 
 def test_an_accent_far_down_a_long_file_and_a_quote_across_blocks(monkeypatch):
     monkeypatch.setattr(cell_blocks, "BLOCK_CHARACTERS", 700)
-    monkeypatch.setattr(detection, "SAMPLE_CELLS", 100)
-    monkeypatch.setattr(detection, "KEPT_SAMPLES", 1)
+    monkeypatch.setattr(sampling, "SAMPLE_CELLS", 100)
+    monkeypatch.setattr(sampling, "MAX_KEPT_SAMPLES", 1)
     table = pets(3_000)
     table["colour"] = [
         *(f"{name}\nor so" for name in table["colour"][:-2]),
@@ -270,10 +270,16 @@ def test_many_numbered_classes_are_classes():
 def test_identifiers_and_constants_are_dropped_but_measurements_stay():
     rng, n = np.random.default_rng(0), 120
     table = pets(n) | {
-        "": range(1, n + 1), "CustomerID": rng.permutation(9_000)[:n], "email": [f"u{i}@example.org" for i in range(n)],
-        "remark": [f"it was seen on day {i} by the gate" for i in range(n)], "site": ["one"] * n, "blank": [""] * n,
-        "income": rng.permutation(90_000)[:n], "paid": rng.permutation(n), "zip": rng.choice([10115, 80331], n),
-    }  # fmt: skip
+        "": range(1, n + 1),
+        "CustomerID": rng.permutation(9_000)[:n],
+        "email": [f"u{i}@example.org" for i in range(n)],
+        "remark": [f"it was seen on day {i} by the gate" for i in range(n)],
+        "site": ["one"] * n,
+        "blank": [""] * n,
+        "income": rng.permutation(90_000)[:n],
+        "paid": rng.permutation(n),
+        "zip": rng.choice([10115, 80331], n),
+    }
     features = summary(train_table(write_table("t.csv", table), "dataset.categorical=zip"))[
         "features"
     ]

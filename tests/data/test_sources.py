@@ -4,7 +4,9 @@ import csv
 import datetime
 import io
 import json
+import weakref
 import zipfile
+from concurrent.futures import Future
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,11 +20,13 @@ from hypothesis import strategies as st
 from support import make_config
 from tables import days, listed, spec_of, trained
 
+from mlpcls.background import SameProcess
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data import load
+from mlpcls.data.known_formats import read_with_formats
 from mlpcls.data.reading import cell_blocks
 from mlpcls.data.reading.frames import frame_table
-from mlpcls.data.reading.table import TableFile
+from mlpcls.data.reading.table_file import TableFile
 from mlpcls.errors import InputError
 from mlpcls.migrations import format_1_runs
 
@@ -30,7 +34,8 @@ ROWS = [{"a": i / 8, "kind": ("it's, so", "é")[i % 3 > 0], "y": "pq"[i % 2]} fo
 WANTED = {name: [row[name] for row in ROWS] for name in ("a", "kind")}
 CSV = pl.DataFrame(ROWS).write_csv()
 ARFF = (
-    "% a, b\n@RELATION t\n@attribute 'a' numeric\n@attribute kind string\n@attribute y {p,q}\n@data\n"
+    "% a, b\n@RELATION t\n@attribute 'a' numeric\n@attribute kind string\n"
+    "@attribute y {p,q}\n@data\n"
     + "".join(
         "{a}, '{kind}',{y}\n".format(**row | {"kind": row["kind"].replace("'", "\\'")})
         for row in ROWS
@@ -254,7 +259,7 @@ def test_a_frame_s_own_types_are_evidence():
     ids=["reordered", "records", "columns", "polars"],
 )
 def test_every_form_of_a_frame_reads_alike(convert):
-    [(_, columns)] = load.read_with_formats(
+    [(_, columns)] = read_with_formats(
         frame_table(convert(FRAME.head(2))), fitted(FRAME).formats, ReadOptions()
     )
     for name, wanted in FIRST_TWO.items():
@@ -262,10 +267,26 @@ def test_every_form_of_a_frame_reads_alike(convert):
 
 
 def test_one_record_and_arrays():
-    [(_, columns)] = load.read_with_formats(
+    [(_, columns)] = read_with_formats(
         frame_table({"a": 3, "kind": "é"}), trained(CSV).formats, ReadOptions()
     )
     assert {name: listed(column) for name, column in columns.items()} == {"a": [3], "kind": ["é"]}
     assert columns_of(fitted([[i, "ab"[i % 2]] for i in range(20)]))["column_0"] == list(range(20))
     with pytest.raises(InputError, match="rows and columns"):
         frame_table(np.zeros(3))
+
+
+def test_loading_gives_a_future_and_keeps_no_reference_to_the_columns():
+    Path("t.csv").write_text(CSV, encoding="utf-8")
+    future = load.submit_loading(spec_of(), SameProcess())
+    assert isinstance(future, Future)
+    assert listed(future.result().columns["a"]) == WANTED["a"]
+
+    column = weakref.ref(future.result().columns["a"])
+    del future
+    assert column() is None
+
+
+def test_a_file_that_cannot_be_loaded_is_refused_before_its_result_is_asked_for():
+    with pytest.raises(InputError, match="no such file"):
+        load.submit_loading(spec_of("absent.csv"), SameProcess())

@@ -1,4 +1,4 @@
-"""Dates, times and durations as people write them, in days. Dates count from 1970-01-01 in UTC."""
+"""Dates and times as people write them, read as days since 1970-01-01 in UTC."""
 
 import re
 
@@ -6,218 +6,237 @@ import numpy as np
 import polars as pl
 
 from mlpcls.data.reading.columns import Format
-from mlpcls.data.reading.numbers import DAY
+from mlpcls.data.reading.units import SECONDS_PER_DAY
 from mlpcls.errors import InputError
 
+MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 1e6
+EXCEL_1970 = 25_569  # the day number that Excel gives to 1970-01-01
+MIN_EXCEL_FIT = 0.5  # the fraction of day numbers that must fit training's range to be Excel's
+MIN_DAYS = -350_000  # about the year 1000: polars takes the 20 of 05/01/20 for the year 20
+# Where all hundred two-digit years occur, they run from 1931 to 2030.
+FIRST_TWO_DIGIT_YEAR = 31
+MAX_LAST_YEAR = 2039  # the last of a column's two-digit years is put in the century up to here
+
+# How a date or a time starts.
 DATE_LIKE = re.compile(
-    r"\d{1,4}[-/.年년 ]\s?\w{1,9}([-/.月월 ,]|$)|[^\W\d]{3,9}\.?,?[ -]\w*\s?\d|\d{8}T|\d\d?(:\d\d|\s?[AaPp][Mm])"
+    r"\d{1,4}[-/.年년 ]\s?\w{1,9}([-/.月월 ,]|$)"  # 2021-01-04, 4 Jan 2021
+    r"|[^\W\d]{3,9}\.?,?[ -]\w*\s?\d"  # Jan 4, Monday, 4 January
+    r"|\d{8}T"  # 20210104T1530
+    r"|\d\d?(:\d\d|\s?[AaPp][Mm])"  # 15:30, 3 pm
 )
-CLOCK = r"(?i)(?:^|[T\s]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?\s*(?:Z|UTC|([-+])(\d\d):?(\d\d)?)?$"
+# 20210104, alone or with a time.
+IN_DIGITS = r"^(\d{4})(\d\d)(\d\d)(?:[ T_]?(\d\d):?(\d\d)?:?(\d\d)?)?(?:\.0+)?$"
+EXCEL_DAY_NUMBER = r"^[0-9]{4,5}([.,][0-9]+)?$"
+TWO_DIGIT_YEAR = (
+    r"^(?:\d\d?[-/. ]\s?(?:\d\d?|\p{L}+\.?)[-/. ]\s?|\p{L}+\.?[ -]\d\d?,?[ -])(\d\d)(?:$|[\s,T])"
+)
+TIME_OF_DAY = (
+    r"(?i)(?:^|[T\s]+)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?"
+    r"\s*(?<am_pm>[ap]m)?"
+    r"\s*(?:Z|UTC|(?<zone_sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?$"
+)
+DECIMAL_COMMA_IN_SECONDS = r"(:\d\d),(\d)"
+
+# Patterns for strptime
 UNAMBIGUOUS_DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%d %B %y", "%B %Y", "%Y %m")
-DAY_FIRST = ("%d %m %Y", "%d %m %y")
-MONTH_FIRST = ("%m %d %Y", "%m %d %y")
-CLOCKS = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M %p", " %I:%M:%S %p")
-ISO_CLOCKS = (*CLOCKS[:3], "T%H:%M:%S%.f", "T%H:%M:%S%.fZ")
-# What is rewritten, in this order, to leave a date and a clock that `plain_days` knows.
+DAY_FIRST_DATES = ("%d %m %Y", "%d %m %y")
+MONTH_FIRST_DATES = ("%m %d %Y", "%m %d %y")
+TIMES_24_HOUR = (" %H:%M:%S%.f", "", " %H:%M")
+TIMES_12_HOUR = (" %I:%M %p", " %I:%M:%S %p")
+TIMES_ISO = ("T%H:%M:%S%.f", "T%H:%M:%S%.fZ")
+
+# What is rewritten, in this order, to leave a date and a time that `plain_days` knows.
 REWRITES = {
     r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+": "",
     r"(?i)(\d)(st|nd|rd|th)\b( of)?": "$1",
     r"(?i)\bsept\b": "Sep",
     r"(?i)([ap])\.\s?m\.?": "${1}m",
     r"(?i),?\s+at\s+|[년월일]": " ",
-    r"(?i)(^|\s)(\d\d?)\s?([ap]m)\b": "$1$2:00 $3",
-    r"(:\d\d),(\d)": "$1.$2",
+    r"(?i)(^|\s)(\d\d?)\s?([ap]m)\b": "$1$2:00 $3",  # 3 pm
+    DECIMAL_COMMA_IN_SECONDS: "$1.$2",
     r"^(\p{L}+\s+\d+) (\d+:[\d:]+(?: \S+)?) (\d{4})$": "$1 $3 $2",  # Jan 5 15:04:05 UTC 2023
     r"\s*(\[[\w/+-]+\]|\([\w ]+\)|\b[A-Z][a-z]+/[A-Z][\w/]+)$": "",  # such as Europe/Paris
-    r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": "$1-$2-$3 $4:$5:$6",
-    r"^(\p{L}{3,9})\.?[ -](\d\d?),?[ -](\d\d)\b($|\s)": "$2 $1 $3$4",
+    r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": "$1-$2-$3 $4:$5:$6",  # 20210104T153000
+    r"^(\p{L}{3,9})\.?[ -](\d\d?),?[ -](\d\d)\b($|\s)": "$2 $1 $3$4",  # Jan 5, 23
 }
-ZONE = (
+
+TIME_AND_ZONE = (
     r"(?i)^(?<local>.*?\d:\d\d(?:\.\d+)?(?:\s*[ap]m)?)\s*"
-    r"(?<name>[a-z]{1,4}t|z|utc|msk)?\s*(?:(?<sign>[-+])(?<hours>\d\d?):?(?<minutes>\d\d)?)?(?:\s[a-z]{3,4})?$"
+    r"(?<name>[a-z]{1,4}t|z|utc|msk)?\s*"
+    r"(?:(?<sign>[-+])(?<hours>\d\d?):?(?<minutes>\d\d)?)?(?:\s[a-z]{3,4})?$"
 )
-ZONE_NAME = r"\d:\d\d.*([A-Z]{3}|[A-Za-z][Tt]\b|[a-z]/[A-Z]| Time)"
-ZONES = {
-    0: "Z UTC GMT WET", 1: "WEST BST CET", 2: "CEST EET", 3: "EEST MSK", 5.5: "IST", 8: "SGT HKT", 9: "JST KST",
-    10: "AEST", 11: "AEDT", 12: "NZST", 13: "NZDT", -4: "EDT", -5: "EST CDT", -6: "CST MDT", -7: "MST PDT", -8: "PST",
+ANY_ZONE_NAME = r"\d:\d\d.*([A-Z]{3}|[A-Za-z][Tt]\b|[a-z]/[A-Z]| Time)"
+ZONES_BY_HOURS = {
+    0: "Z UTC GMT WET", 1: "WEST BST CET", 2: "CEST EET", 3: "EEST MSK", 5.5: "IST",
+    8: "SGT HKT", 9: "JST KST", 10: "AEST", 11: "AEDT", 12: "NZST", 13: "NZDT",
+    -4: "EDT", -5: "EST CDT", -6: "CST MDT", -7: "MST PDT", -8: "PST",
 }  # fmt: skip
-ZONE_HOURS = {name: float(hours) for hours, names in ZONES.items() for name in names.split()}
-IN_DIGITS = (
-    r"^(\d{4})(\d\d)(\d\d)(?:[ T_]?(\d\d):?(\d\d)?:?(\d\d)?)?(?:\.0+)?$"  # 20210104, or with a time
-)
-EXCEL_1970 = 25_569  # the day number that Excel gives to 1970-01-01
-AMOUNT = r"\d+(?:\.\d+)?"
-DURATION = (
-    rf"(?i)^(?<sign>-)?P?(?:(?<days>{AMOUNT})\s?(?:days?|d),?\s?\+?)?T?"
-    rf"(?:(?<hours>{AMOUNT})\s?(?:hours?|hrs?|h),?\s?)?"
-    rf"(?:(?<minutes>{AMOUNT})\s?(?:minutes?|mins?|m),?\s?)?"
-    rf"(?:(?<seconds>{AMOUNT})\s?(?:seconds?|secs?|s))?"
-    r"(?:(?<first>\d+):(?<second>[0-5]\d(?:\.\d+)?)(?::(?<third>[0-5]\d(?:\.\d+)?))?)?$"
-)
-ISO_PERIOD = re.compile(
-    rf"(?i)(?<![^-])P(?:{AMOUNT}[YMWD])+(?=T|$)"
-)  # an M before the T is a month
-PERIOD_DAYS = {"Y": 365.25, "M": 365.25 / 12, "W": 7, "D": 1}
-# 12:30, 1h 5m or PT5M, and not a lone 5 m, which is a number with a unit.
-DURATION_LIKE = re.compile(
-    r"-?(\d+:\d\d[\d:.,]*$|\d+\s?(d|h|m)[a-z]*,?\s?\+?\d|PT?\d[\d.YWDTHMS]*[YWDHMS]$)",
-    re.IGNORECASE,
-)
-TWO_DIGIT_YEAR = (
-    r"^(?:\d\d?[-/. ]\s?(?:\d\d?|\p{L}+\.?)[-/. ]\s?|\p{L}+\.?[ -]\d\d?,?[ -])(\d\d)(?:$|[\s,T])"
-)
+ZONE_HOURS = {
+    name: float(hours) for hours, names in ZONES_BY_HOURS.items() for name in names.split()
+}
 
 
 def read(cells: pl.Series, fmt: Format) -> np.ndarray:
-    """NaN where a cell is no date or time. A cell without a zone is taken to be in the column's usual one."""
-    days, zone_hours = _parse_common_formats(cells, fmt.dayfirst)
-    remaining = np.flatnonzero(np.isnan(days) & (cells != "").to_numpy())
-    if len(remaining):
-        distinct = cells.gather(remaining).unique()
-        codes = cells.gather(remaining).cast(pl.Enum(distinct)).to_physical().to_numpy()
-        local, zones = split_zones(distinct)
-        parsed = plain_days(_with_century(local, fmt.first_year), fmt.dayfirst)
-        if fmt.version > 2:
-            has_unknown_zone = (
-                np.isfinite(parsed) & np.isnan(zones) & distinct.str.contains(ZONE_NAME).to_numpy()
-            )
-            if has_unknown_zone.any():
-                raise InputError(
-                    f"column {cells.name!r}: the time zone in {distinct.filter(has_unknown_zone).min()!r} is unknown. "
-                    "Write it as an offset, like +05:30."
-                )
-            parsed = np.where(np.isnan(parsed), _numeric_dates(distinct, fmt), parsed)
-        days[remaining], zone_hours[remaining] = parsed[codes], zones[codes]
-    if not fmt.has_zones:  # training knew only the time on the clock
+    """Return the cells as days since 1970, with NaN for what is no date or time.
+
+    A cell without a time zone is taken to be in the column's usual one.
+    """
+    days, zone_hours = _read_common_forms(cells, fmt.dayfirst)
+    unread = np.flatnonzero(np.isnan(days) & (cells != "").to_numpy())
+    if len(unread):
+        # The other forms are slow to read, so each distinct cell is read once.
+        unread_cells = cells.gather(unread)
+        distinct = unread_cells.unique()
+        codes = unread_cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        distinct_days, distinct_zone_hours = _read_other_forms(distinct, fmt)
+        days[unread] = distinct_days[codes]
+        zone_hours[unread] = distinct_zone_hours[codes]
+    if not fmt.has_zones:  # training knew only local times
         return days
     return days - np.where(np.isnan(zone_hours), fmt.zone_hours, zone_hours) / 24
 
 
-def _numeric_dates(cells: pl.Series, fmt: Format) -> np.ndarray:
-    """20210104 and 20210104153000, and Excel's day numbers where most of them fit training's range."""
-    parts = cells.str.extract_groups(IN_DIGITS).struct.unnest()
-    digits = parts.select(pl.concat_str(pl.all().fill_null("00"))).to_series()
-    days = digits.str.to_datetime(
-        "%Y%m%d%H%M%S", time_unit="us", strict=False
-    ).to_physical().to_numpy() / (DAY * 1e6)
-    excel = (
-        cells.str.extract(r"^[0-9]{4,5}([.,][0-9]+)?$", 0)
-        .str.replace(",", ".")
-        .cast(pl.Float64)
-        .to_numpy()
-    )
-    excel = excel - EXCEL_1970
-    return np.fmin(days, excel) if fmt.fraction_in_range(excel[np.isfinite(excel)]) >= 0.5 else days
-
-
-def _parse_common_formats(cells: pl.Series, dayfirst: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Days on the clock and zones, for the spellings that polars reads by itself, which is ten times as fast."""
+def _read_common_forms(cells: pl.Series, dayfirst: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return local days and zone offsets for the forms that polars reads, ten times as fast."""
     slashed = "%d/%m/%Y" if dayfirst else "%m/%d/%Y"
-    patterns = ["%Y-%m-%d" + clock for clock in ISO_CLOCKS] + [slashed + clock for clock in CLOCKS]
-    days, is_filled = np.full(len(cells), np.nan), (cells != "").to_numpy()
-    for pattern in patterns + [slashed.replace("/", ".") + clock for clock in CLOCKS[:3]]:
-        if len(rows := np.flatnonzero(np.isnan(days) & is_filled)):
-            moments = cells.gather(rows).str.strptime(
-                pl.Datetime("us"), pattern, strict=False, cache=False
+    dotted = slashed.replace("/", ".")
+    patterns = ["%Y-%m-%d" + time for time in TIMES_24_HOUR + TIMES_ISO]
+    patterns += [slashed + time for time in TIMES_24_HOUR + TIMES_12_HOUR]
+    patterns += [dotted + time for time in TIMES_24_HOUR]
+
+    days = np.full(len(cells), np.nan)
+    is_filled = (cells != "").to_numpy()
+    for pattern in patterns:
+        unread = np.flatnonzero(np.isnan(days) & is_filled)
+        if not len(unread):
+            break
+        moments = cells.gather(unread).str.strptime(
+            pl.Datetime("us"), pattern, strict=False, cache=False
+        )
+        days[unread] = moments.to_physical().to_numpy() / MICROSECONDS_PER_DAY
+        days[days <= MIN_DAYS] = np.nan
+    zone_hours = np.where(cells.str.ends_with("Z"), 0, np.nan)
+    return days, zone_hours
+
+
+def _read_other_forms(cells: pl.Series, fmt: Format) -> tuple[np.ndarray, np.ndarray]:
+    """Return local days and zone offsets for dates with words, zones, short years or no marks."""
+    local, zone_hours = split_zones(cells)
+    days = plain_days(_with_four_digit_years(local, fmt.first_year), fmt.dayfirst)
+    if fmt.rules.refuses_unknown_time_zones:
+        names_zone = cells.str.contains(ANY_ZONE_NAME).to_numpy()
+        has_unknown_zone = np.isfinite(days) & np.isnan(zone_hours) & names_zone
+        if has_unknown_zone.any():
+            example = cells.filter(has_unknown_zone).min()
+            raise InputError(
+                f"column {cells.name!r}: the time zone in {example!r} is unknown. "
+                "Write it as an offset, like +05:30."
             )
-            days[rows] = moments.to_physical().to_numpy() / (DAY * 1e6)
-            days[days <= -350_000] = np.nan  # the parser takes the 20 of 05/01/20 for the year 20
-    return days, np.where(cells.str.ends_with("Z"), 0, np.nan)
+    if fmt.rules.reads_dates_in_digits:
+        days = np.where(np.isnan(days), _read_digits(cells, fmt), days)
+    return days, zone_hours
+
+
+def _read_digits(cells: pl.Series, fmt: Format) -> np.ndarray:
+    """Read dates such as 20210104, and Excel's day numbers if they fit training's range."""
+    fields = cells.str.extract_groups(IN_DIGITS).struct.unnest()
+    digits = fields.select(pl.concat_str(pl.all().fill_null("00"))).to_series()
+    moments = digits.str.to_datetime("%Y%m%d%H%M%S", time_unit="us", strict=False)
+    days = moments.to_physical().to_numpy() / MICROSECONDS_PER_DAY
+
+    day_numbers = cells.str.extract(EXCEL_DAY_NUMBER, 0).str.replace(",", ".")
+    excel_days = day_numbers.cast(pl.Float64).to_numpy() - EXCEL_1970
+    if fmt.fraction_in_range(excel_days[np.isfinite(excel_days)]) >= MIN_EXCEL_FIT:
+        return np.fmin(days, excel_days)
+    return days
 
 
 def split_zones(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """The cells in a plain spelling without their zones, and each zone's hours east of UTC, or NaN."""
-    text = pl.first().str.normalize("NFKC")
+    """Return the cells in a plain spelling without their zones, and each zone's offset.
+
+    An offset is in hours east of UTC, and NaN where the cell has no known zone.
+    """
+    rewritten = pl.first().str.normalize("NFKC")
     for pattern, replacement in REWRITES.items():
-        text = text.str.replace_all(pattern, replacement)
-    plain = cells.to_frame().select(text).to_series()
-    offset = pl.col("hours").cast(pl.Float64) + pl.col("minutes").cast(pl.Float64).fill_null(0) / 60
-    signed = pl.when(pl.col("sign") == "-").then(-offset).otherwise(offset)
-    named = (
-        pl.col("name")
-        .str.to_uppercase()
-        .replace_strict(ZONE_HOURS, default=None, return_dtype=pl.Float64)
+        rewritten = rewritten.str.replace_all(pattern, replacement)
+    plain = cells.to_frame().select(rewritten).to_series()
+
+    minutes = pl.col("minutes").cast(pl.Float64).fill_null(0)
+    offset = pl.col("hours").cast(pl.Float64) + minutes / 60
+    written_offset = pl.when(pl.col("sign") == "-").then(-offset).otherwise(offset)
+    zone_name = pl.col("name").str.to_uppercase()
+    named_offset = zone_name.replace_strict(ZONE_HOURS, default=None, return_dtype=pl.Float64)
+
+    fields = plain.str.extract_groups(TIME_AND_ZONE).struct.unnest()
+    local, zone_hours = fields.select(
+        pl.col("local").fill_null(plain), zone=written_offset.fill_null(named_offset)
     )
-    parts = plain.str.extract_groups(ZONE).struct.unnest()
-    local, hours = parts.select(pl.col("local").fill_null(plain), zone=signed.fill_null(named))
-    return local, hours.to_numpy()
+    return local, zone_hours.to_numpy()
 
 
 def two_digit_years(cells: pl.Series) -> pl.Series:
+    """Return each date's year if it has two digits, and null otherwise."""
     return cells.str.extract(TWO_DIGIT_YEAR).cast(pl.Int64, strict=False)
 
 
-def _with_century(cells: pl.Series, first_year: int) -> pl.Series:
-    years = two_digit_years(cells)
-    full = first_year + (years - first_year) % 100
-    parts = cells.str.extract_groups(r"^(\w+\W+\w+\W+)\d\d(.*)$").struct.unnest()
-    return (parts["1"] + full.cast(pl.String) + parts["2"]).fill_null(cells)
+def _with_four_digit_years(cells: pl.Series, first_year: int) -> pl.Series:
+    """Write out two-digit years, within the hundred years from `first_year`."""
+    years = first_year + (two_digit_years(cells) - first_year) % 100
+    around = cells.str.extract_groups(r"^(?<before>\w+\W+\w+\W+)\d\d(?<after>.*)$").struct.unnest()
+    return (around["before"] + years.cast(pl.String) + around["after"]).fill_null(cells)
 
 
 def first_year_for(years: np.ndarray) -> int:
-    """The start of the century that keeps two-digit years together, with most of its room after them."""
+    """Return the first of the hundred years in which these two-digit years lie closest together.
+
+    Three quarters of the spare years come after them, since new data is usually later.
+    """
     seen = np.unique(years)
-    seen = seen[
-        np.argsort((seen - 31) % 100)
-    ]  # so that where every year occurs, they run from 1931 to 2030
-    empty_before = (seen - np.roll(seen, 1) - 1) % 100
-    first = int(seen[empty_before.argmax()])
-    room = int(empty_before.max())
-    last = first + 99 - room
-    century = 100 * ((2039 - last) // 100)  # puts the last year between 1940 and 2039
-    return century + first - room // 4
+    seen = seen[np.argsort((seen - FIRST_TWO_DIGIT_YEAR) % 100)]
+    n_unused_before = (seen - np.roll(seen, 1) - 1) % 100
+    first = int(seen[n_unused_before.argmax()])
+    n_spare = int(n_unused_before.max())
+    last = first + 99 - n_spare
+    century = 100 * ((MAX_LAST_YEAR - last) // 100)
+    return century + first - n_spare // 4
 
 
 def plain_days(cells: pl.Series, dayfirst: bool) -> np.ndarray:
-    """A date in digits or with a month's name, and a clock. Stored models depend on the exact results."""
-    parts = cells.str.extract_groups(CLOCK).struct.unnest()
-    hour, minute, second, zone_hour, zone_minute = (
-        parts[name].cast(pl.Float64, strict=False).fill_null(0).to_numpy() for name in "12367"
-    )
-    half = parts["4"].str.to_lowercase().fill_null("").to_numpy()
-    hour = np.where(half == "", hour, hour % 12 + np.where(half == "pm", 12, 0))
-    zone = (zone_hour + zone_minute / 60) * np.where(
-        parts["5"].fill_null("").to_numpy() == "-", -1, 1
-    )
+    """Read a date in digits or with a month's name, a time, or both, as days since 1970.
 
-    date = cells.str.replace(CLOCK, "").str.replace_all(r"[-/.,\s年月日]+", " ").str.strip_chars()
-    result = np.where(((date == "") & parts["1"].is_not_null()).to_numpy(), 0.0, np.nan)
-    for pattern in (*UNAMBIGUOUS_DATES, *(DAY_FIRST if dayfirst else MONTH_FIRST)):
-        # The parser would take "20" for the year 20, so each pattern's shape is checked first.
-        shape = re.sub(
-            r"%[dmy]", r"\\d\\d?", pattern.replace("%Y", r"\d{4}").replace("%B", r"\p{L}+")
-        )
-        rows = np.flatnonzero(date.str.contains(f"^{shape}$").to_numpy())
-        result[rows] = (
-            date.gather(rows).str.to_date(pattern, strict=False).cast(pl.Float64).to_numpy()
-        )
-    return result + (hour - zone + minute / 60 + second / 3600) / 24
+    Stored models depend on the exact results.
+    """
+    time = cells.str.extract_groups(TIME_OF_DAY).struct.unnest()
+    date = cells.str.replace(TIME_OF_DAY, "")
+    date = date.str.replace_all(r"[-/.,\s年月日]+", " ").str.strip_chars()
+    is_time_only = (date == "") & time["hour"].is_not_null()
+    days = np.where(is_time_only.to_numpy(), 0.0, np.nan)
+
+    ordered_dates = DAY_FIRST_DATES if dayfirst else MONTH_FIRST_DATES
+    for pattern in UNAMBIGUOUS_DATES + ordered_dates:
+        # Polars would take "20" for the year 20, so the number of digits is checked first.
+        rows = np.flatnonzero(date.str.contains(_as_regex(pattern)).to_numpy())
+        parsed = date.gather(rows).str.to_date(pattern, strict=False)
+        days[rows] = parsed.cast(pl.Float64).to_numpy()
+    return days + _hours_in_utc(time) / 24
 
 
-def read_durations(cells: pl.Series, fmt: Format) -> np.ndarray:
-    """NaN where a cell is no duration. Times of day are durations too, from midnight."""
-    text = cells.str.replace(r"(?i)h(\d\d)$", "h${1}m").str.replace(r"(:\d\d),(\d)", "$1.$2")
-    if fmt.version > 2 and text.str.contains("^-?[Pp]").any():  # before, P1M was a minute
-        text = text.map_elements(lambda cell: ISO_PERIOD.sub(_as_days, cell), pl.String)
-    parts = text.str.extract_groups(DURATION).struct.unnest()
-    amounts = parts.drop("sign").cast(pl.Float64, strict=False).to_numpy()
-    days, hours, minutes, seconds, first, second, third = np.nan_to_num(amounts).T
-    has_days, *_, has_clock, _, has_third = ~np.isnan(amounts).T
-    starts_with_hours = has_third | has_days | (fmt.clock == "hours")
-    clock = np.where(starts_with_hours, first * 3600 + second * 60 + third, first * 60 + second)
-    sign = np.where(parts["sign"].is_null().to_numpy(), 1, -1)
-    # Python writes an hour ago as -1 day, 23:00:00.
-    rest = np.where(has_days & has_clock, 1, sign) * (hours * 3600 + minutes * 60 + seconds + clock)
-    values = np.where(np.isnan(amounts).all(axis=1), np.nan, sign * days + rest / DAY)
-
-    remaining = np.flatnonzero(np.isnan(values) & (cells != "").to_numpy())
-    if len(remaining) and fmt.kind == "date":  # such as 3:30 PM
-        times = read(cells.gather(remaining), fmt)
-        values[remaining] = np.where(np.abs(times) < 1, times, np.nan)
-    return values
+def _as_regex(date_pattern: str) -> str:
+    """Turn a pattern for strptime, such as "%d %B %Y", into a regular expression."""
+    regex = date_pattern.replace("%Y", r"\d{4}").replace("%B", r"\p{L}+")
+    regex = re.sub(r"%[dmy]", r"\\d\\d?", regex)
+    return f"^{regex}$"
 
 
-def _as_days(period: re.Match[str]) -> str:
-    """P1Y2W as P379.25D."""
-    amounts = re.findall(rf"({AMOUNT})(\D)", period[0].upper())
-    return f"P{sum(float(amount) * PERIOD_DAYS[unit] for amount, unit in amounts):f}D"
+def _hours_in_utc(time: pl.DataFrame) -> np.ndarray:
+    """Return hours from midnight in UTC, given the groups of TIME_OF_DAY. No time gives 0."""
+
+    def number(group: str) -> np.ndarray:
+        return time[group].cast(pl.Float64, strict=False).fill_null(0).to_numpy()
+
+    am_pm = time["am_pm"].str.to_lowercase().fill_null("").to_numpy()
+    hour = number("hour")
+    hour = np.where(am_pm == "", hour, hour % 12 + np.where(am_pm == "pm", 12, 0))
+    zone_sign = np.where(time["zone_sign"].fill_null("").to_numpy() == "-", -1, 1)
+    zone_hours = (number("zone_hour") + number("zone_minute") / 60) * zone_sign
+    return hour - zone_hours + number("minute") / 60 + number("second") / 3600

@@ -1,70 +1,73 @@
-"""Typed data as table columns: data frames, arrays and Python values. Parquet and JSON use the same conversions."""
+"""Makes a Table of data in memory: data frames, arrays, and Python's lists and dicts.
 
-import datetime
-import decimal
-import json
-import numbers
-from collections.abc import Mapping, Sequence
+pandas is never imported. Its objects are known by their attributes.
+"""
+
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from mlpcls import limits
+from mlpcls.data.reading import column_types
+from mlpcls.data.reading.column_types import series_from_values
 from mlpcls.data.reading.parsing import as_cells
 from mlpcls.data.reading.table import Table, distinct_names, saved_index
-from mlpcls.data.reading.vectors import as_vector, is_vector_type
 from mlpcls.errors import InputError
 
-ORIGIN = "X"
-KEPT_TYPES = (pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Duration)
-UNITS_OF_PERIODS = {
-    "M": "M",
-    "Y": "Y",
-    "A": "Y",
-    "D": "D",
-    "h": "h",
-    "H": "h",
-    "min": "m",
-    "T": "m",
-    "s": "s",
-}
+ORIGIN = "X"  # what messages call the data, as scikit-learn does
 
 
 def frame_table(X: Any) -> Table:
-    """From a pandas or polars frame, an array or a list of rows, a dict (a record, or columns) or a list of dicts."""
-    table = Table(ORIGIN, [], iter([]), decimal_hint="point")
-    given, values = _named_columns(X)
-    table.has_header = given is not None
-    table.names = distinct_names(map(str, given or [""] * len(values)))
-    table.index = saved_index(list(map(str, given or [])), table.names)
-    limits.require_at_most(len(table.names), limits.COLUMNS, f"{ORIGIN}: columns")
-    if not values or len(set(map(len, values))) > 1:
+    """Return a Table of one chunk with the data in `X`.
+
+    `X` is a pandas or polars frame, an array, a list of rows or of dicts, or a dict of columns or
+    of one row's values.
+    """
+    labels, columns = _split_into_columns(X)
+    header = [str(label) for label in labels or []]
+    names = distinct_names(header or [""] * len(columns))
+    limits.require_at_most(len(names), limits.COLUMNS, f"{ORIGIN}: columns")
+    if len(set(map(len, columns))) != 1:
         raise InputError(
             f"{ORIGIN} must have at least one column, and equally many values in each."
         )
-    chunk = pl.DataFrame(
-        [_column(name, each, table) for name, each in zip(table.names, values, strict=True)]
+
+    table = Table(
+        ORIGIN,
+        names,
+        iter([]),
+        has_header=labels is not None,
+        decimal_hint="point",
+        index=saved_index(header, names),
     )
-    table.chunks = iter([chunk] if len(chunk) else [])
+    series = [_to_series(name, values, table) for name, values in zip(names, columns, strict=True)]
+    chunk = pl.DataFrame(series)
+    if len(chunk):
+        table.chunks = iter([chunk])
     return table
 
 
-def _named_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
+def _is_pandas(value: Any) -> bool:
+    """Return whether this is a data frame or a series of pandas."""
+    return hasattr(value, "iloc")
+
+
+def _split_into_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
+    """Return the labels of the columns, or None if they have none, and the columns themselves."""
     if isinstance(X, pl.DataFrame):
         return X.columns, X.get_columns()
-    if hasattr(X, "iloc"):
-        frame = X.to_frame().T if X.ndim == 1 else X
-        return frame.columns.tolist(), [column for _, column in frame.items()]
+    if _is_pandas(X):
+        if X.ndim == 1:  # a series is one row
+            X = X.to_frame().T
+        return X.columns.tolist(), [column for _, column in X.items()]
     if isinstance(X, Mapping):
-        is_columns = all(
-            isinstance(each, list | tuple | range | pl.Series) or getattr(each, "ndim", 0) > 0
-            for each in X.values()
-        )
-        return list(X), [each if is_columns else [each] for each in X.values()]
-    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
-        names = list(dict.fromkeys(name for row in X for name in row))
-        return names, [[row.get(name) for row in X] for name in names]
+        return list(X), _columns_of_dict(X)
+    if _is_list_of_dicts(X):
+        return _columns_of_records(X)
+
+    # As objects, the values in a list of rows keep their own types.
     array = np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)
     if array.ndim != 2:
         raise InputError(
@@ -73,150 +76,85 @@ def _named_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
     return None, list(array.T)
 
 
-def _column(name: str, values: Any, table: Table) -> pl.Series:
-    """Also records in `table` whether the column's type is categorical or unusable."""
+def _columns_of_dict(X: Mapping[Any, Any]) -> list[Any]:
+    """Return a dict's values if all are sequences, and otherwise columns of one row."""
+    are_columns = all(
+        isinstance(value, list | tuple | range | pl.Series) or getattr(value, "ndim", 0) > 0
+        for value in X.values()
+    )
+    if are_columns:
+        return list(X.values())
+    return [[value] for value in X.values()]
+
+
+def _is_list_of_dicts(X: Any) -> bool:
+    """Return whether this is a list or a tuple of one or more records."""
+    return isinstance(X, list | tuple) and bool(X) and all(isinstance(row, Mapping) for row in X)
+
+
+def _columns_of_records(records: list[Mapping[Any, Any]]) -> tuple[list[Any], list[Any]]:
+    """Return all the records' keys, and a column for each, with None where a record lacks it."""
+    labels = list(dict.fromkeys(label for record in records for label in record))
+    columns = []
+    for label in labels:
+        columns.append([record.get(label) for record in records])
+    return labels, columns
+
+
+def _to_series(name: str, values: Any, table: Table) -> pl.Series:
+    """Convert one column, and record in `table` whether its type is categorical or unusable."""
     if isinstance(values, pl.Series):
-        if values.dtype in (pl.Categorical, pl.Enum):
-            table.categorical.add(name)
-        if why := why_unusable(values.dtype):
-            table.unusable[name] = why
-        return normalize_column(values if values.name == name else values.alias(name))
-    if hasattr(values, "iloc"):
-        if hasattr(values.dtype, "categories"):
-            table.categorical.add(name)
-            labels = as_cells(series_from_values(name, [*values.cat.categories, None]))
-            codes = values.cat.codes.to_numpy().astype(np.int64)
-            return labels.gather(codes % len(labels))  # a missing value's code is -1
-        if hasattr(values.dtype, "freq"):
-            values = values.dt.start_time
-        if zone := getattr(
-            getattr(values.dtype, "tz", None), "key", None
-        ):  # a zone with no name gives text
-            in_utc = pl.Series(name, values.dt.tz_convert(None).to_numpy("datetime64[us]"))
-            return in_utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-        values = (
-            values.to_numpy() if isinstance(values.dtype, np.dtype) else values.to_numpy(object)
-        )
+        return _from_polars(name, values, table)
+    if _is_pandas(values):
+        return _from_pandas(name, values, table)
     if isinstance(values, np.ndarray):
-        if values.dtype.kind in "fiub":
-            return pl.Series(name, values.astype(float) if values.dtype.kind == "f" else values)
-        if values.dtype.kind in "mM":
-            return pl.Series(name, values.astype(f"{values.dtype.kind}8[us]"))
-        values = values.astype(str).tolist() if values.dtype.kind == "S" else values.tolist()
-    if why := why_values_unusable(values):
-        table.unusable[name] = why
+        return _from_numpy(name, values, table)
+    content = column_types.why_values_unusable(values)
+    if content:
+        table.unusable[name] = content
     return series_from_values(name, values)
 
 
-def normalize_column(column: pl.Series) -> pl.Series:
-    """Numbers, vectors, booleans, dates and durations keep their types. All else becomes stripped text."""
-    dtype = column.dtype
-    if isinstance(dtype, pl.Datetime) and (zone := dtype.time_zone or "").startswith(("+", "-")):
-        # Polars can't compute with a zone such as +05:30, so the times are written out with it.
-        local = (
-            column.to_physical()
-            .cast(pl.Datetime(dtype.time_unit))
-            .dt.offset_by(zone.replace(":", "h") + "m")
-        )
-        return local.dt.to_string(f"%F %T%.f{zone}").fill_null("")
-    if dtype.is_numeric() or dtype in KEPT_TYPES or is_vector_type(dtype):
-        return column
-    if isinstance(dtype, pl.Extension):
-        if dtype.ext_name() == "pandas.period":
-            return _period_starts(
-                column.ext.storage(), json.loads(dtype.ext_metadata() or "{}").get("freq", "")
-            )
-        return normalize_column(column.ext.storage())
-    if dtype == pl.Object:
-        return series_from_values(column.name, column.to_list())
-    if why_unusable(dtype):
-        return pl.Series(column.name, [""] * len(column), pl.String)
-    return column.cast(pl.String).str.strip_chars().fill_null("")
+def _from_polars(name: str, column: pl.Series, table: Table) -> pl.Series:
+    """Convert a series of polars, and record its type in `table`."""
+    if column.dtype in (pl.Categorical, pl.Enum):
+        table.categorical.add(name)
+    content = column_types.why_type_unusable(column.dtype)
+    if content:
+        table.unusable[name] = content
+    if column.name != name:
+        column = column.alias(name)
+    return column_types.normalize_column(column)
 
 
-def why_unusable(dtype: Any) -> str | None:
-    if isinstance(dtype, pl.Extension):
-        return why_unusable(dtype.ext_storage())
-    if dtype.is_nested() and not is_vector_type(dtype):
-        return "lists or records"
-    return "binary data" if dtype == pl.Binary else None
+def _from_pandas(name: str, column: Any, table: Table) -> pl.Series:
+    """Convert a series of pandas, and record its type in `table`."""
+    if hasattr(column.dtype, "categories"):
+        table.categorical.add(name)
+        labels = as_cells(series_from_values(name, [*column.cat.categories, None]))
+        codes = column.cat.codes.to_numpy().astype(np.int64)
+        return labels.gather(codes % len(labels))  # a missing value's code is -1
+    if hasattr(column.dtype, "freq"):  # periods
+        column = column.dt.start_time
+    # Times in a zone that has no name go on as objects, and become text.
+    zone_name = getattr(getattr(column.dtype, "tz", None), "key", None)
+    if zone_name:
+        in_utc = pl.Series(name, column.dt.tz_convert(None).to_numpy("datetime64[us]"))
+        return in_utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone_name)
+    if isinstance(column.dtype, np.dtype):
+        return _from_numpy(name, column.to_numpy(), table)
+    return _from_numpy(name, column.to_numpy(object), table)
 
 
-def _period_starts(counts: pl.Series, frequency: str) -> pl.Series:
-    """pandas counts periods from 1970. Those of a rarer length stay counts, which are in order too."""
-    letter = frequency.split("-")[0]
-    unit, length = ("M", 3) if letter == "Q" else (UNITS_OF_PERIODS.get(letter), 1)
-    if unit is None:
-        return counts
-    starts = (
-        (counts.fill_null(0).to_numpy() * length)
-        .astype(f"datetime64[{unit}]")
-        .astype("datetime64[us]")
-    )
-    return pl.Series(
-        counts.name, np.where(counts.is_null().to_numpy(), np.datetime64("NaT", "us"), starts)
-    )
-
-
-def series_from_values(name: str, values: Sequence[Any]) -> pl.Series:
-    """Python's values as one column: of their type if they share one, and otherwise as text."""
-    if set(map(type, values)) == {str}:
-        return pl.Series(name, [value.strip() for value in values], pl.String)
-    values = [
-        None if _is_missing(value) else getattr(value, "start_time", value) for value in values
-    ]  # of a period
-    present = [value for value in values if value is not None]
-    types = set(map(type, present))
-    if not types:
-        return pl.Series(name, values, pl.Float64)
-    if all(as_vector(value) is not None for value in present):
-        return pl.Series(
-            name,
-            [None if value is None else as_vector(value) for value in values],
-            pl.List(pl.Float32),
-        )
-    if types <= {bool, np.bool_}:
-        return pl.Series(
-            name, [None if value is None else bool(value) for value in values], pl.Boolean
-        )
-    if types == {int} and max(map(abs, present)) < 2**63:
-        return pl.Series(name, values, pl.Int64)
-    if all(issubclass(each, datetime.timedelta | np.timedelta64) for each in types):
-        return pl.Series(name, np.array(values, "timedelta64[us]"))
-    are_numbers = all(issubclass(each, numbers.Real | decimal.Decimal) for each in types)
-    if are_numbers and not any(
-        isinstance(value, numbers.Integral) and abs(int(value)) > 2**53 for value in present
-    ):
-        return pl.Series(
-            name, [None if value is None else float(value) for value in values], pl.Float64
-        )
-    is_naive = not any(getattr(value, "tzinfo", None) for value in present)
-    if is_naive and all(issubclass(each, datetime.date | np.datetime64) for each in types):
-        return pl.Series(name, np.array(values, "datetime64[us]"))
-    values = [
-        str(value).removesuffix(".0") if isinstance(value, float) else value for value in values
-    ]
-    return pl.Series(
-        name, ["" if value is None else str(value).strip() for value in values], pl.String
-    )
-
-
-def why_values_unusable(values: Sequence[Any]) -> str | None:
-    """By the first value that is there."""
-    for value in values:
-        if isinstance(value, (list, tuple, set, dict, np.ndarray)):
-            return "lists or records" if as_vector(value) is None else None
-        if isinstance(value, bytes):
-            return "binary data"
-        if not _is_missing(value):
-            break
-    return None
-
-
-def _is_missing(value: Any) -> bool:
-    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
-        return bool(value != value)
-    return value is None or type(value).__name__ in (
-        "NAType",
-        "NaTType",
-    )  # pandas' own, without importing it
+def _from_numpy(name: str, array: np.ndarray, table: Table) -> pl.Series:
+    """Convert an array of NumPy, and record in `table` if its objects are unusable."""
+    kind = array.dtype.kind
+    if kind == "f":
+        return pl.Series(name, array.astype(float))
+    if kind in "iub":  # integers and booleans
+        return pl.Series(name, array)
+    if kind in "mM":  # durations and dates
+        return pl.Series(name, array.astype(f"{kind}8[us]"))
+    if kind == "S":  # byte strings
+        array = array.astype(str)
+    return _to_series(name, array.tolist(), table)

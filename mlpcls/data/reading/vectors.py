@@ -1,4 +1,7 @@
-"""Columns with a vector in each cell: lists or arrays of numbers, or text as Python, NumPy and PyTorch print those."""
+"""Columns with a vector in each cell.
+
+A vector is a list or an array of numbers, or text as Python, NumPy and PyTorch print those.
+"""
 
 import math
 from collections.abc import Callable
@@ -12,107 +15,134 @@ from mlpcls.data.reading.spelling import NUMERIC_MISSING_WORDS
 from mlpcls.errors import InputError
 
 # A tuple needs its space, since (1,250) is an accountant's negative number.
-PRINTED = r"(?s)^(\[.*\]|\(.*, .*\)|(array|tensor)\(\[.*\))$"
-DECORATION = r"(?s)^(array|tensor)|np\.\w+|, *\s*\w+=.*"  # such as np.float32, and dtype=...
-N_SAMPLED = 200
+PRINTED_VECTOR = r"(?s)^(\[.*\]|\(.*, .*\)|(array|tensor)\(\[.*\))$"
+TYPE_NAMES = r"(?s)^(array|tensor)|np\.\w+|, *\s*\w+=.*"  # such as np.float32, and dtype=...
+ENTRY = r"[^\s,\[\]()]+"
+N_EXAMINED_CELLS = 200
+MIN_EQUAL_LENGTHS = 0.9  # lists of integers are vectors only if this fraction have one length
+MAX_NON_NUMBERS = 0.1  # as a fraction of the entries
 
 
 def is_vector_type(dtype: Any) -> bool:
-    return isinstance(dtype, pl.List | pl.Array) and (
-        dtype.inner.is_numeric() or is_vector_type(dtype.inner)
-    )
+    """Return whether a polars type is a list or an array of numbers, nested or not."""
+    if not isinstance(dtype, pl.List | pl.Array):
+        return False
+    return dtype.inner.is_numeric() or is_vector_type(dtype.inner)
 
 
 def as_vector(value: Any) -> np.ndarray | None:
-    """A list, an array or a tensor of numbers, flattened. None for any other value."""
+    """Flatten a list, an array or a tensor of numbers. Return None for any other value."""
     if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
         return None
     try:
-        return (
-            None if np.asarray(value).dtype.kind in "US" else np.asarray(value, np.float32).ravel()
-        )
+        if np.asarray(value).dtype.kind in "US":  # strings
+            return None
+        return np.asarray(value, np.float32).ravel()
     except (TypeError, ValueError):
         return None
 
 
 def detect(column: pl.Series) -> Format | None:
-    """None for other columns, and for lists of integers whose length varies, such as tags or ticked answers."""
+    """Return the format of a column of vectors, or None for any other column.
+
+    Intervals such as [18, 25] are no vectors, and nor are lists of tags or of ticked answers.
+    """
     is_text = column.dtype == pl.String
-    if not is_vector_type(column.dtype) and not (is_text and column.str.contains(PRINTED).any()):
+    if is_text and column.str.contains(PRINTED_VECTOR).any():
+        cells = column.filter(column != "").head(N_EXAMINED_CELLS)
+    elif is_vector_type(column.dtype):
+        cells = column.drop_nulls().head(N_EXAMINED_CELLS)
+    else:
         return None
-    cells = column.filter(column != "" if is_text else column.is_not_null()).head(N_SAMPLED)
     lists = _as_lists(cells)
     lists = lists.filter(lists.list.len() > 0)
     if lists.is_empty():
         return None
-    values, lengths = lists.explode(), lists.list.len().to_numpy()
+
+    entries = lists.explode()
+    lengths = lists.list.len().to_numpy()
     width = int(np.bincount(lengths).argmax())
-    is_interval = is_text and width <= 2 and cells.n_unique() < len(cells) / 2  # such as [18, 25]
-    are_tags = np.mean(lengths == width) < 0.9 and not (values.to_numpy() % 1 > 0).any()
-    if is_interval or are_tags or values.null_count() > 0.1 * len(values):
+    are_intervals = is_text and width <= 2 and cells.n_unique() < len(cells) / 2
+    lengths_vary = np.mean(lengths == width) < MIN_EQUAL_LENGTHS
+    are_tags = lengths_vary and not (entries.to_numpy() % 1 > 0).any()
+    if are_intervals or are_tags or entries.null_count() > MAX_NON_NUMBERS * len(entries):
         return None
-    return Format("vector", shape=list(getattr(column.dtype, "shape", [width]))).with_span(
-        values.to_numpy()
-    )
+    shape = list(getattr(column.dtype, "shape", [width]))
+    return Format("vector", shape=shape).with_span(entries.to_numpy())
 
 
 def read(column: pl.Series, fmt: Format, where: Callable[[int], str]) -> np.ndarray:
-    """`[rows, width]`, with NaN for missing values. `where` names a row's place in its file."""
-    width = math.prod(fmt.shape)
+    """Return the vectors as `[rows, width]`, with NaN for missing values.
+
+    `where` turns a row's index into its file and line, for errors.
+    """
+    if isinstance(column.dtype, pl.Array) and not column.has_nulls():
+        return _read_arrays(column, column.dtype.shape, fmt, where)
 
     def refuse(is_faulty: pl.Series, fault: str) -> None:
         if is_faulty.any():
-            raise InputError(
-                f"{where(is_faulty.arg_true()[0])}: column {column.name!r} has a vector {fault}"
-            )
+            location = where(is_faulty.arg_true()[0])
+            raise InputError(f"{location}: column {column.name!r} has a vector {fault}")
 
-    if isinstance(column.dtype, pl.Array) and not column.has_nulls():
-        given, wanted = ([n for n in shape if n > 1] for shape in (column.dtype.shape, fmt.shape))
-        if math.prod(given) != width or (given != wanted and min(len(given), len(wanted)) > 1):
-            raise InputError(
-                f"{where(0)}: column {column.name!r} has the shape {given}, and training had {wanted}."
-            )
-        values = column.to_numpy().reshape(len(column), width)
-        return (
-            values if values.dtype == np.uint8 else values.astype(np.float32, copy=False)
-        )  # pixels stay bytes
     if column.dtype == pl.String:
-        remedy = "Save the table as Parquet, or call .tolist() on each vector first."
         refuse(
             column.str.contains(r"\.\.\."),
-            f"that was printed with ..., so most of its values are lost. {remedy}",
+            "that was printed with ..., so most of its values are lost. "
+            "Save the table as Parquet, or call .tolist() on each vector first.",
         )
+    width = math.prod(fmt.shape)
     lists = _as_lists(column)
     lengths = lists.list.len().fill_null(0)
     refuse(~lengths.is_in([0, width]), f"of unequal length: each must have {width:,} values.")
     refuse(lists.list.drop_nulls().list.len() < lengths, "with something other than numbers.")
+
+    is_present = lengths > 0
     vectors = np.full((len(column), width), np.nan, np.float32)
-    vectors[(lengths > 0).to_numpy()] = lists.filter(lengths > 0).list.to_array(width).to_numpy()
+    vectors[is_present.to_numpy()] = lists.filter(is_present).list.to_array(width).to_numpy()
     return vectors
 
 
+def _read_arrays(
+    column: pl.Series, shape: tuple[int, ...], fmt: Format, where: Callable[[int], str]
+) -> np.ndarray:
+    """Flatten arrays of one shape, which must be training's unless either of the two is flat."""
+    width = math.prod(fmt.shape)
+    given = [size for size in shape if size > 1]
+    trained = [size for size in fmt.shape if size > 1]
+    is_either_flat = min(len(given), len(trained)) <= 1
+    if math.prod(given) != width or (given != trained and not is_either_flat):
+        raise InputError(
+            f"{where(0)}: column {column.name!r} has the shape {given}, and training had {trained}."
+        )
+    values = column.to_numpy().reshape(len(column), width)
+    if values.dtype == np.uint8:  # pixels stay bytes
+        return values
+    return values.astype(np.float32, copy=False)
+
+
 def as_printed(column: pl.Series) -> pl.Series:
+    """Return a column of vectors as text such as [1, 2.5], with "" for a missing one."""
     entries = _as_lists(column).cast(pl.List(pl.String)).list.join(", ")
-    return ("[" + entries.str.replace_all(r"\.0\b", "") + "]").alias(column.name).fill_null("")
+    printed = "[" + entries.str.replace_all(r"\.0\b", "") + "]"
+    return printed.alias(column.name).fill_null("")
 
 
 def _as_lists(column: pl.Series) -> pl.Series:
-    """Flat lists of floats, in which an entry that is no number is null."""
+    """Return each cell as a flat list of floats: NaN for a missing entry, null for a non-number."""
     if not is_vector_type(column.dtype):
-        cells = column.cast(pl.String)
-        cells = cells.set(
-            cells.str.to_lowercase().is_in(NUMERIC_MISSING_WORDS), None
-        ).str.replace_all(DECORATION, "")
-        entries = cells.str.replace_many(["None", "null", "..."], ["nan"]).str.extract_all(
-            r"[^\s,\[\]()]+"
-        )
-        return entries.cast(pl.List(pl.Float32), strict=False)
-    while isinstance(column.dtype, pl.Array) or is_vector_type(
-        getattr(column.dtype, "inner", None)
-    ):
-        column = (
-            column.arr.to_list()
-            if column.dtype == pl.Array
-            else column.list.eval(pl.element().explode())
-        )
-    return column.cast(pl.List(pl.Float32)).list.eval(pl.element().fill_null(np.nan))
+        return _parse_printed(column.cast(pl.String))
+    while True:
+        if isinstance(column.dtype, pl.Array):
+            column = column.arr.to_list()
+        elif is_vector_type(getattr(column.dtype, "inner", None)):
+            column = column.list.eval(pl.element().explode())
+        else:
+            return column.cast(pl.List(pl.Float32)).list.eval(pl.element().fill_null(np.nan))
+
+
+def _parse_printed(cells: pl.Series) -> pl.Series:
+    """Parse printed vectors into flat lists of floats. A missing cell becomes null."""
+    cells = cells.set(cells.str.to_lowercase().is_in(NUMERIC_MISSING_WORDS), None)
+    cells = cells.str.replace_all(TYPE_NAMES, "")
+    cells = cells.str.replace_many(["None", "null", "..."], ["nan"])
+    return cells.str.extract_all(ENTRY).cast(pl.List(pl.Float32), strict=False)
