@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.datasets import fetch_openml
 
 from mlpcls import MLPClassifier
-from mlpcls.config.loading import parse_overrides
+from mlpcls.config.overrides import parse_overrides
 
 MAX_ROWS = 8_000  # of an OpenML set
 

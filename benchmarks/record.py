@@ -80,7 +80,7 @@ def main():
             "mlpcls, dict": (ours, frame.to_dict("records")),
         }
         times = median_milliseconds(calls, clock)
-        n_members = sum(len(part.weights) for part in ours.classifier_.ensembles)
+        n_members = sum(len(part.members) for part in ours.classifier_.ensembles)
         print(f"{n_numbers} numbers and {n_categories} categories; mlpcls has {n_members} members")
         for name, own in times.items():
             print(f"  {name:22}{own:6.2f} ms{own / times['scikit-learn, frame']:6.2f}", flush=True)

@@ -19,8 +19,7 @@ from sklearn.neural_network import MLPClassifier
 from mlpcls.config.schema import Config
 from mlpcls.cores import usable_cores
 from mlpcls.data.dataset import from_arrays
-from mlpcls.ensemble.members import make_job, train_members
-from mlpcls.ensemble.state import initial_state
+from mlpcls.ensemble.members import RecipeTraining, initial_state, make_job
 from mlpcls.planning import experiment
 from mlpcls.planning.encoded_dataset import encode_dataset
 
@@ -67,12 +66,11 @@ def ours(n_members, device):
         ]
         job = make_job(members, encoded)
         ends = []
-        state = train_members(
-            job, initial_state(job), lambda state: ends.append(time.perf_counter())
-        )
+        training = RecipeTraining(job, initial_state(job))
+        training.train(lambda _: ends.append(time.perf_counter()))
         seconds_per_epoch = np.diff(ends).mean()  # the first epoch holds the set-up
         return seconds_per_epoch * epochs / n_members, np.mean(
-            [each.history[-1][0].loss for each in state.members]
+            [log.train_scores[-1].loss for log in training.logs]
         )
 
     return train

@@ -17,15 +17,17 @@ import polars as pl
 from mlpcls.background import SameProcess
 from mlpcls.commands.training_setup import DRAWING_SECONDS
 from mlpcls.config import loading
+from mlpcls.config.overrides import as_changes, override
 from mlpcls.config.schema import Config
+from mlpcls.config.sources import read_source
 from mlpcls.data import arrays
-from mlpcls.data.load import load_file, start_loading
+from mlpcls.data.load import load_file, submit_loading
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, printable
 from mlpcls.model.custom.loading import Builder, OwnFunctions, import_builder
+from mlpcls.notes import notes
 from mlpcls.prediction.model_file import load_classifier, save_classifier
-from mlpcls.progress import notes
 from mlpcls.report import render, tables
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders
@@ -119,7 +121,7 @@ def train(
     `loss_fn(logits, labels)` returns one number. `optimizer` is a name, or makes a torch optimizer from the parameters.
     """
     started = time.monotonic()
-    from mlpcls.estimator.conversion import polars_works
+    from mlpcls.estimator.polars_process import polars_works
     from mlpcls.runs import lifecycle
 
     if not polars_works(os.getpid()):
@@ -135,7 +137,7 @@ def train(
         raise InputError(
             "optimizer makes an optimizer and sets its lr, as in lambda p: torch.optim.SGD(p, lr=0.1)."
         )
-    changes = loading.as_changes(settings)
+    changes = as_changes(settings)
     if loss_fn or optimizer:  # only the plain loop can call them
         changes |= {"engine": "autograd", "recipes": 1}
     seconds_after = DRAWING_SECONDS if plots else 0.0
@@ -147,10 +149,10 @@ def train(
         if isinstance(source, str | os.PathLike):
             origin = os.fspath(source)
             config = loading.make_config(
-                loading.override(loading.read_source(origin, _name(target)), changes), origin
+                override(read_source(origin, _name(target)), changes), origin
             )
             folder = lifecycle.train(
-                config, start_loading(config.dataset, context.background)(), out, context
+                config, submit_loading(config.dataset, context.background).result(), out, context
             )
         else:
             folder = _train_on_frame(source, _name(target), changes, out, context)
@@ -195,7 +197,7 @@ def _train_on_frame(
         path = Path(scratch, folders.TABLE)
         frame.write_parquet(path)
         settings = {"dataset": {"path": str(path), "target": target}, "name": target[:200]}
-        config = loading.make_config(loading.override(settings, changes), FRAME)
+        config = loading.make_config(override(settings, changes), FRAME)
         data = load_file(config.dataset, origin=FRAME)
         config = config.model_copy(
             update={"dataset": config.dataset.model_copy(update={"path": folders.TABLE})}

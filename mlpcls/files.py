@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import IO, Any
 
 from mlpcls.errors import InputError
-from mlpcls.spreadsheet import GUARDED_FORMULA as GUARDED_FORMULA  # ALIAS
-from mlpcls.spreadsheet import csv_text as csv_text  # ALIAS
 
 # Of the model file and the run folder. Raising it takes a migration: see docs/architecture.md.
 FORMAT_VERSION = 4

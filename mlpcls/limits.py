@@ -1,7 +1,6 @@
 """The largest inputs that are accepted. docs/limits.md states each of these limits."""
 
 from mlpcls.errors import InputError
-from mlpcls.memory import require_memory as require_memory  # ALIAS
 
 CONFIG_BYTES = 100_000
 CONFIG_DEPTH = 8

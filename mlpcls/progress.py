@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 
 from mlpcls.notes import in_notebook, is_quiet
-from mlpcls.notes import notes as notes  # ALIAS
 
 # The seconds between two updates of each kind of display.
 TERMINAL_SECONDS = 0.1

@@ -114,9 +114,14 @@ def run(engine, job, state=None):
     for log in state.logs:
         log.last_epoch = job.config.epochs
     trainer = make_trainer(engine, job, state)
+    checkpoints = []
+
+    def keep_the_last(dev_logits):  # since a Runner ends by going back to its best weights
+        if not any(log.is_running(job.config.patience) for log in state.logs):
+            checkpoints.extend(trainer.checkpoint(index) for index in range(len(job.members)))
+
     with np.errstate(all="ignore"):
-        trainer.train(lambda dev_logits: None)
-    checkpoints = [trainer.checkpoint(index) for index in range(len(job.members))]
+        trainer.train(keep_the_last)
     return dataclasses.replace(state, checkpoints=checkpoints)
 
 

@@ -14,11 +14,11 @@ import numpy as np
 from safetensors.numpy import load_file
 from typer.testing import CliRunner
 
-from mlpcls import storage
 from mlpcls.cli import app
 from mlpcls.config import loading
 from mlpcls.data import load
 from mlpcls.data.reading.columns import Text
+from mlpcls.migrations.model_files import add_quantiles
 
 ROOT = Path(__file__).parents[1]
 MLPCLS = [sys.executable, "-m", "mlpcls"]
@@ -148,9 +148,8 @@ def as_in_format_1(encoder):
     stored = dataclasses.asdict(encoder) | {"shares": {}}
     for number in stored["numbers"]:
         del number["quantiles"], number["gap_share"]
-    storage.save(Path("old.safetensors"), "model", {}, {"preprocessing": stored})
-    with storage.loading(Path("old.safetensors"), "model") as (_, details):
-        return encoder.from_dict(details["preprocessing"])
+    add_quantiles(stored)
+    return encoder.from_dict(stored)
 
 
 def wait_for(condition, seconds=120):

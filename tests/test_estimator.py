@@ -289,9 +289,9 @@ def test_no_row_is_lost_beside_a_huge_weight():
 def test_n_jobs_holds_for_fitting_and_predicting(monkeypatch):
     X, y = pet_frame()
     model = cheap(n_jobs=1).fit(X, y)
-    asked, logits = [], numpy_forward.logits
+    asked, logits = [], numpy_forward.NumpyNetworks.logits
     monkeypatch.setattr(
-        numpy_forward, "logits", lambda *args: asked.append(args[3]) or logits(*args)
+        numpy_forward.NumpyNetworks, "logits", lambda *args: asked.append(args[2]) or logits(*args)
     )
     model.predict(X)
     model.set_params(n_jobs=-1).predict(X)

@@ -13,7 +13,7 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.commands.load_model import ModelRequest, load_model
-from mlpcls.config.loading import as_typed
+from mlpcls.config.yaml_text import as_typed
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count, shorten
 from mlpcls.model.custom.architecture import CustomArchitecture

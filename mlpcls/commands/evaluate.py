@@ -10,7 +10,7 @@ from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 from mlpcls.explain.segments import score_segments
 from mlpcls.messages import count
-from mlpcls.metrics import Threshold, cutoffs
+from mlpcls.metrics import Threshold, threshold_table
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.inference import Predicted, predict_labelled
 from mlpcls.report import tables, terminal
@@ -67,16 +67,12 @@ def evaluate(
     if as_json:
         print(json.dumps(score | ({"by": segments} if by else {}), ensure_ascii=False))
         return
-    is_lab = (
-        found.is_dir()
-        and folders.read_config(found).dataset.path is None
-        and not score["rare_classes"]
-    )
+    is_brief = found.is_dir() and folders.read_config(found).is_lab and not score["rare_classes"]
     terminal.show_score(score | {"costs": None} if request.goals else score, what, caveat)
     if by:
         terminal.say()
         terminal.show_table(*tables.segment_table(by, segments, not caveat))
-    elif not is_lab and not request.goals:
+    elif not is_brief and not request.goals:
         _show_thresholds(classifier, summary.cutoffs if summary else [], predicted, what)
 
 
@@ -110,7 +106,7 @@ def _show_thresholds(
 ) -> None:
     """From the run's dev rows where it has them, so that costs are chosen without a look at the test rows."""
     classes, sizes = classifier.classes, classifier.class_sizes
-    found = of_dev or cutoffs(
+    found = of_dev or threshold_table(
         predicted.log_probabilities, predicted.labels, classes, sizes, predicted.weights
     )
     if not found:

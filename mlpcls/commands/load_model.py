@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.config import loading
+from mlpcls.config.overrides import override, parse_overrides, split_assignment
 from mlpcls.config.schema import CostSettings, ReadOptions
+from mlpcls.config.validation import validate
 from mlpcls.errors import InputError
 from mlpcls.messages import count
 from mlpcls.model.custom.loading import import_builder
@@ -56,12 +57,12 @@ class ModelRequest:
         return [
             each
             for each in self.sets
-            if loading.split_assignment(each, "--set")[0].partition(".")[0] != "costs"
+            if split_assignment(each, "--set")[0].partition(".")[0] != "costs"
         ]
 
     def reading_for(self, table: Path) -> ReadOptions:
         """Training's overrides describe its own file. Another file inherits only what a missing label means."""
-        run, given = self.run, loading.parse_overrides(self.reading_sets)
+        run, given = self.run, parse_overrides(self.reading_sets)
         keys = (
             set(ReadOptions.model_fields) if folders.was_trained_on(run, table) else {"gap_labels"}
         )
@@ -71,7 +72,7 @@ class ModelRequest:
             else {}
         )
         settings |= {key.removeprefix("dataset."): value for key, value in given.items()}
-        return loading.validate(ReadOptions, settings, "--set")
+        return validate(ReadOptions, settings, "--set")
 
     def positive_class(self, classifier: Classifier, needed_by: str) -> int:
         """The class that `--class` names, or else the rarer of two."""
@@ -99,9 +100,7 @@ def load_model(request: ModelRequest) -> Classifier:
         classifier = dataclasses.replace(classifier, class_sizes=confusion.sum(axis=1))
     if (run / folders.RECORD).exists() and folders.read_record(run)["config"].get("class_weight"):
         log.info(CLASS_WEIGHT_NOTE)
-    changes = loading.parse_overrides(
-        [each for each in request.sets if each not in request.reading_sets]
-    )
+    changes = parse_overrides([each for each in request.sets if each not in request.reading_sets])
     if len(request.goals) + bool(changes) > 1:
         raise InputError(
             "--threshold, --precision, --recall and --set costs all set the costs, so give only one."
@@ -113,8 +112,8 @@ def load_model(request: ModelRequest) -> Classifier:
         if classifier.costs is None
         else dict(zip(classifier.classes, classifier.costs.tolist(), strict=True))
     )
-    settings = loading.override({"costs": stored}, changes)
-    return classifier.with_costs(loading.validate(CostSettings, settings, "--set").costs)
+    settings = override({"costs": stored}, changes)
+    return classifier.with_costs(validate(CostSettings, settings, "--set").costs)
 
 
 def _at_operating_point(classifier: Classifier, request: ModelRequest) -> Classifier:
@@ -156,7 +155,7 @@ def choose_log_odds(dev: Predicted, positive: int, goal: str, value: float) -> f
         is_flagged = log_odds > threshold
         rows = is_flagged if goal == "precision" else is_positive
         groups = None if dev.groups is None else dev.groups[rows]
-        interval = metrics.share_interval(
+        interval = metrics.proportion_interval(
             (is_flagged & is_positive)[rows], weights[rows], groups, Z
         )
         if interval and interval[0] > value:

@@ -21,6 +21,7 @@ from mlpcls.messages import printable, shorten
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.inference import PredictedChunk, open_for, predict_chunks
 from mlpcls.runs.records import prediction_columns, renamed_apart
+from mlpcls.spreadsheet import csv_text
 
 MAX_REASONS = 100  # or as many as the model has columns
 LONGEST_VALUE = 80  # characters of a cell that a reason quotes
@@ -114,7 +115,7 @@ def _csv_chunks(
     chunks = predict_chunks(classifier, table, reading)
     if output.top and positive is not None:
         chunks = iter(
-            [top_rows(chunks, output.top, lambda each: metrics.ranking_for(each, positive))]
+            [top_rows(chunks, output.top, lambda each: metrics.ranking_scores(each, positive))]
         )
     for index, chunk in enumerate(chunks):
         prediction, *probabilities = outputs = prediction_columns(
@@ -129,7 +130,7 @@ def _csv_chunks(
             outputs += _reason_columns(classifier, table, chunk, positive, output)
         if output.top and not copied:
             outputs.insert(0, pl.Series("row", chunk.row_numbers))
-        yield files.csv_text(
+        yield csv_text(
             with_inputs(chunk, copied, outputs),
             header=index == 0,
             for_excel=not output.is_submission,

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mlpcls import files, metrics
+from mlpcls import metrics
 from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.commands.predict import identifiers, top_rows, with_inputs, write_output
 from mlpcls.config.schema import ReadOptions
@@ -18,6 +18,7 @@ from mlpcls.prediction.drift import columns_outside_range
 from mlpcls.prediction.inference import open_for, predict_chunks
 from mlpcls.runs import folders
 from mlpcls.runs.records import read_rows, read_summary, renamed_apart
+from mlpcls.spreadsheet import csv_text
 
 REFERRED = (0, 0.05, 0.1, 0.2, 0.3, 0.5)  # fractions of the rows that go to a person
 N_LEAST_CERTAIN = 100
@@ -77,7 +78,7 @@ def _likely_label_errors(folder: Path, top: int | None) -> Iterator[str]:
     ]
     worst = np.lexsort((probabilities[is_label], ~is_doubted))[: top or is_doubted.sum()]
     columns = [*renamed_apart(cells.get_columns(), outputs), *outputs]
-    yield files.csv_text([column[worst] for column in columns], header=True)
+    yield csv_text([column[worst] for column in columns], header=True)
 
 
 def _least_certain(
@@ -102,7 +103,7 @@ def _least_certain(
         pl.Series("runner_up_probability", probabilities[each_row, second]).round_sig_figs(7),
         pl.Series("outside_range", columns_outside_range(classifier.encoder, rows.inputs)),
     ]
-    yield files.csv_text(with_inputs(rows, copied, outputs), header=True)
+    yield csv_text(with_inputs(rows, copied, outputs), header=True)
 
 
 def _weighted(classifier: Classifier, log_probabilities: np.ndarray) -> np.ndarray:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from mlpcls.background import second_process
 from mlpcls.commands.training_setup import Options, run_context
-from mlpcls.config import loading
 from mlpcls.config.loading import Request
+from mlpcls.config.validation import validate
 from mlpcls.errors import InputError
 from mlpcls.messages import shell_word
 from mlpcls.runs import folders
@@ -43,7 +43,7 @@ def resume_sweep(folder: Path, device: str | None, options: Options) -> None:
             f"{folder}: there is no unfinished sweep here, so there is nothing to resume."
         )
     record = folders.read_json(path, {"request", "data", "own_module"})
-    request = loading.validate(GridRequest, record["request"], str(path))
+    request = validate(GridRequest, record["request"], str(path))
     if device is not None:
         request = request.model_copy(update={"settings": request.settings | {"device": device}})
     grid = make_grid(request)

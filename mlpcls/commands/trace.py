@@ -6,7 +6,7 @@ import numpy as np
 
 from mlpcls.background import SameProcess
 from mlpcls.config.loading import Request
-from mlpcls.data.load import start_loading
+from mlpcls.data.load import submit_loading
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count
 from mlpcls.model.custom.loading import import_builder
@@ -22,7 +22,7 @@ MAX_JSON_PARAMETERS = 100_000
 
 def trace(request: Request, n_rows: int, as_json: bool, module: str | None) -> None:
     config = request.config().model_copy(update={"device": "cpu"})
-    data = start_loading(config.dataset, SameProcess())()
+    data = submit_loading(config.dataset, SameProcess()).result()
     encoded = encode_dataset(config, data)
     experiment = build_experiment(config, encoded, builder=import_builder(module))
     _require_small(experiment, as_json)

@@ -19,14 +19,15 @@ def train(request: Request, out: Path | None, options: Options) -> None:
     config = request.config()
     folders.require_unused(out)
     with second_process("sklearn.linear_model") as background:
-        from mlpcls.data.load import start_loading
+        from mlpcls.data.load import submit_loading
 
-        get_data = start_loading(config.dataset, background)
+        # The future is popped from a list, so that nothing here keeps a large table alive.
+        loading_data = [submit_loading(config.dataset, background)]
         with run_context(options, background) as context:
             from mlpcls.report.present import present
             from mlpcls.runs import lifecycle
 
-            folder = lifecycle.train(config, get_data(), out, context)
+            folder = lifecycle.train(config, loading_data.pop().result(), out, context)
         present(folder, context, options.plots)
 
 

@@ -6,18 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mlpcls.config import sources
-from mlpcls.config.overrides import as_changes as as_changes  # ALIAS
-from mlpcls.config.overrides import by_label_name as by_label_name  # ALIAS
 from mlpcls.config.overrides import override, parse_overrides
-from mlpcls.config.overrides import split_assignment as split_assignment  # ALIAS
 from mlpcls.config.schema import Config
-from mlpcls.config.sources import read_source as read_source  # ALIAS
-from mlpcls.config.sources import shipped_configs as shipped_configs  # ALIAS
 from mlpcls.config.validation import validate
-from mlpcls.config.yaml_text import as_setting as as_setting  # ALIAS
-from mlpcls.config.yaml_text import as_typed as as_typed  # ALIAS
-from mlpcls.config.yaml_text import parse_yaml as parse_yaml  # ALIAS
-from mlpcls.config.yaml_text import to_yaml as to_yaml  # ALIAS
 
 
 @dataclass(frozen=True)
@@ -53,8 +44,3 @@ class Request:
 def make_config(settings: Mapping[str, Any], origin: str, folder: Path = Path()) -> Config:
     """Validate settings as a Config. Relative paths start from `folder`; errors name `origin`."""
     return validate(Config, sources.with_absolute_paths(dict(settings), folder), origin)
-
-
-def is_lab(config: Config) -> bool:
-    """Return whether a run is an exercise in training, and not a model for someone's table."""
-    return bool(config.dataset.name) or config.preset == "textbook"

@@ -339,6 +339,11 @@ class Config(Settings):
             return spec.name or "run"
         return "textbook" if spec.path is None else "tabular"
 
+    @property
+    def is_lab(self) -> bool:
+        """Whether a run is an exercise in training a network, and not a model for a user's table."""
+        return bool(self.dataset.name) or self.preset == "textbook"
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values that validate back to this config."""
         return self.model_dump(

@@ -18,8 +18,10 @@ from mlpcls import limits
 from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.frames import series_from_values
-from mlpcls.data.reading.table import Table, find_table_file
+from mlpcls.data.reading.table import Table
+from mlpcls.data.reading.table_file import find_table_file
 from mlpcls.errors import InputError
+from mlpcls.memory import require_memory
 from mlpcls.messages import brief
 from mlpcls.progress import progress
 
@@ -273,7 +275,7 @@ def examples_of(source: Any) -> list[np.ndarray]:
                 list(map(_as_array, example if isinstance(example, tuple | list) else [example]))
             )
             if len(examples) == 1:
-                limits.require_memory(3 * len(indices) * examples[0][0].nbytes, "The Dataset")
+                require_memory(3 * len(indices) * examples[0][0].nbytes, "The Dataset")
             advance(len(examples), lambda: "read from the Dataset")
     return list(map(_as_array, zip(*examples, strict=True)))
 
@@ -287,9 +289,7 @@ def open_images(
     if not formats and not (any(labels) and target == LABEL):
         raise InputError(f"{bundle.path}: images need a subfolder for each class, and no --target.")
     size, mode = _trained_size(formats) if formats else (None, None)
-    limits.require_memory(
-        len(names) * 4 * math.prod(size or SHRUNK_SIZE), f"{bundle.path}: the folder"
-    )
+    require_memory(len(names) * 4 * math.prod(size or SHRUNK_SIZE), f"{bundle.path}: the folder")
     images = []
     with progress(len(names), "image") as advance:
         for name in names:

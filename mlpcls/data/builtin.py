@@ -5,9 +5,9 @@ scikit-learn takes over a second to import, so it is imported only where it is n
 
 import numpy as np
 
-from mlpcls import limits
 from mlpcls.config.schema import DataSpec
 from mlpcls.data.dataset import Data, from_arrays
+from mlpcls.memory import require_memory
 
 LabelledPoints = tuple[np.ndarray, np.ndarray]  # points [n, dimensions] and labels [n]
 
@@ -69,7 +69,7 @@ def blobs(
     from sklearn.datasets import make_blobs
 
     n_dimensions = len(centers[0]) if isinstance(centers, tuple) else 2
-    limits.require_memory(BYTES_PER_COORDINATE * n * n_dimensions, "dataset.n_samples")
+    require_memory(BYTES_PER_COORDINATE * n * n_dimensions, "dataset.n_samples")
     return make_blobs(n, centers=centers, cluster_std=noise, random_state=seed)
 
 

@@ -55,8 +55,6 @@ class Data:
             written={name: cells[rows] for name, cells in self.written.items()},
         )
 
-    divided = repeat_rows  # ALIAS
-
 
 def from_arrays(
     spec: DataSpec, features: np.ndarray, labels: np.ndarray, names: list[str], classes: list[str]

@@ -1,22 +1,22 @@
 """Loads the data that a config names, to train on, and reads a stored run's rows again."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from pathlib import Path
 
 import numpy as np
 
 from mlpcls.config.schema import DataSpec
-from mlpcls.data import arrays, identifiers, splits
+from mlpcls.data import arrays, identifiers
 from mlpcls.data.builtin import GENERATORS, load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
-from mlpcls.data.known_formats import read_labelled, read_with_formats  # noqa: F401  # ALIAS
+from mlpcls.data.grouping import group_codes, merge_groups
+from mlpcls.data.known_formats import read_labelled
 from mlpcls.data.open_tables import open_new_table, open_training_file
 from mlpcls.data.reading.columns import TEXT, Text, concatenate, concatenate_text
 from mlpcls.data.reading.table import Table
-from mlpcls.data.row_weights import labelled_rows, read_weights  # noqa: F401  # ALIAS
 from mlpcls.data.training_table import load_table
 from mlpcls.errors import InputError
 from mlpcls.migrations.reader_rules import READER_VERSION, reader_version_of_run
@@ -41,12 +41,6 @@ def submit_loading(spec: DataSpec, background: Executor) -> Future[Data]:
     else:
         loaded.set_result(load_file(spec))
     return loaded
-
-
-def start_loading(spec: DataSpec, background: Executor) -> Callable[[], Data]:  # ALIAS
-    """Start to load, and return a function that gives the data once and keeps no reference."""
-    pending = [submit_loading(spec, background)]
-    return lambda: pending.pop().result()
 
 
 def load_file(spec: DataSpec, version: int = READER_VERSION, origin: str | None = None) -> Data:
@@ -144,7 +138,7 @@ def _append_rows(data: Data, test: Data) -> Data:
         test_groups = data.groups.max() + 1 + np.arange(len(test.labels))
         groups = np.concatenate([data.groups, test_groups])
         if data.group_column:
-            groups = splits.merge_groups(groups, splits.group_codes(written[data.group_column]))
+            groups = merge_groups(groups, group_codes(written[data.group_column]))
     weights = None
     if data.weights is not None:
         test_weights = np.ones(len(test.labels)) if test.weights is None else test.weights

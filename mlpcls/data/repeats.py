@@ -15,15 +15,10 @@ import polars as pl
 from mlpcls.config.schema import DataSpec
 from mlpcls.data import identifiers
 from mlpcls.data.dataset import Data
+from mlpcls.data.grouping import connected_components, group_codes, merge_groups
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Text
-from mlpcls.data.splits import (
-    connected_components,
-    group_codes,
-    merge_groups,
-    split_rows,
-    subsample,
-)
+from mlpcls.data.splits import split_rows, subsample
 from mlpcls.data.text import looks_like_text
 from mlpcls.messages import brief
 
@@ -164,7 +159,7 @@ def divide_counts(data: Data, spec: DataSpec) -> Data:
     assert data.weights is not None
     counts = data.weights / data.weights.min() if (data.weights % 1).any() else data.weights
     n_parts = counts.round().clip(1, max(5, MAX_PARTS // len(counts))).astype(np.int64)
-    parts = data.divided(n_parts)
+    parts = data.repeat_rows(n_parts)
     note = f"the weights are counts, so the {len(counts):,} rows are divided into {n_parts.sum():,} before the split"
     return replace(parts, splits=split_rows(parts.labels, spec), repeats=note)
 

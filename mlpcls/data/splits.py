@@ -9,10 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpcls.config.schema import DataSpec
-from mlpcls.data.grouping import connected_components as connected_components  # ALIAS
-from mlpcls.data.grouping import group_codes as group_codes  # ALIAS
-from mlpcls.data.grouping import merge_groups as merge_groups  # ALIAS
-from mlpcls.data.hashing import row_hashes as row_hashes  # ALIAS
 from mlpcls.errors import InputError
 
 SPLITS = ("train", "dev", "test", "unused")
@@ -41,13 +37,11 @@ def split_rows(
     spec: DataSpec,
     groups: np.ndarray | None = None,
     times: np.ndarray | None = None,
-    format_1: bool = False,
 ) -> np.ndarray:
     """Return each row's split, with the sizes and the seed that `spec` asks for."""
     assert spec.split is not None
     sizes = split_sizes(spec.split, len(labels))
-    # Format 1 placed each group by its latest time, as `assign_splits` does.
-    if groups is not None and times is not None and not format_1:
+    if groups is not None and times is not None:
         return _split_by_group_and_time(labels, sizes, spec.seed, groups, times)
     return assign_splits(labels, sizes, spec.seed, groups, times)
 

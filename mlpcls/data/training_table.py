@@ -11,6 +11,7 @@ import polars as pl
 from mlpcls.config.schema import DataSpec
 from mlpcls.data import identifiers, repeats, splits
 from mlpcls.data.dataset import Data
+from mlpcls.data.grouping import group_codes
 from mlpcls.data.labels import find_classes
 from mlpcls.data.reading import detection
 from mlpcls.data.reading.chunk_parser import ChunkParser, join_chunks
@@ -21,7 +22,7 @@ from mlpcls.data.reading.table import Table
 from mlpcls.data.row_weights import labelled_rows, read_weights
 from mlpcls.errors import InputError
 from mlpcls.messages import count
-from mlpcls.migrations import format_1_cells
+from mlpcls.migrations import format_1_cells, format_1_splits
 from mlpcls.migrations.reader_rules import READER_VERSION, ReaderRules, rules_of
 
 ROLE_KEYS = ("group", "order", "weight")  # config keys that name one column, which is no feature
@@ -213,7 +214,7 @@ def _read_with_repeats_grouped(first_pass: FirstPass) -> Data:
     spec = first_pass.spec
     groups = None
     if first_pass.rows.group_cells is not None:
-        groups = splits.group_codes(first_pass.rows.group_cells)
+        groups = group_codes(first_pass.rows.group_cells)
     data, parser = _split_and_read(first_pass, groups, id_column=None)
 
     hashed = repeats.with_vectors_hashed(data)
@@ -242,9 +243,10 @@ def _split_and_read(
     spec = first_pass.spec
     roles = first_pass.roles
     rows = first_pass.rows
-    row_splits = splits.split_rows(
-        rows.labels, spec, groups, rows.times, format_1=not first_pass.rules.has_current_splits
-    )
+    if first_pass.rules.has_current_splits:
+        row_splits = splits.split_rows(rows.labels, spec, groups, rows.times)
+    else:
+        row_splits = format_1_splits.split_rows(rows.labels, spec, groups, rows.times)
     formats = _detect_formats(first_pass, rows.indices[row_splits == splits.TRAIN])
     set_aside = dict(roles.set_aside)
     if id_column:

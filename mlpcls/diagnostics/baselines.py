@@ -8,8 +8,6 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.data.categories import UNKNOWN
-from mlpcls.diagnostics.tree_baseline import fit_trees as fit_trees  # ALIAS
-from mlpcls.diagnostics.tree_baseline import n_tree_fits as n_tree_fits  # ALIAS
 from mlpcls.planning.encoded_dataset import EncodedDataset
 
 # The baselines see a sample of the rows, so that they take less time than the network.
@@ -74,9 +72,6 @@ def sample_for_baselines(encoded: EncodedDataset) -> tuple[EncodedDataset, np.nd
     values_per_row += n_token_ids * max(1, n_classes // CLASSES_PER_TOKEN_ID)
     n_rows = int(np.clip(MAX_VALUES // values_per_row, MIN_ROWS, MAX_ROWS))
     return encoded.sample(n_rows)
-
-
-affordable = sample_for_baselines  # ALIAS
 
 
 def fit_baselines(

@@ -12,17 +12,11 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.background import SameProcess
-from mlpcls.config.loading import is_lab
 from mlpcls.data.dataset import Data
 from mlpcls.diagnostics import layer_statistics, leakage
-from mlpcls.diagnostics.baselines import (
-    Baselines,
-    affordable,
-    fit_baselines,
-    fit_trees,
-    n_tree_fits,
-)
+from mlpcls.diagnostics.baselines import Baselines, fit_baselines, sample_for_baselines
 from mlpcls.diagnostics.findings import DevEvidence, Evidence, Finding, diagnose, diverged
+from mlpcls.diagnostics.tree_baseline import fit_trees, n_tree_fits
 from mlpcls.ensemble.fit_result import FitResult, combine
 from mlpcls.ensemble.members import RecipeTraining
 from mlpcls.ensemble.recipe_result import recipe_result
@@ -41,7 +35,7 @@ class BackgroundChecks:
         self, experiment: Experiment, encoded: EncodedDataset, background: Executor
     ) -> None:
         spec = experiment.config.dataset
-        sample, places = affordable(encoded)
+        sample, places = sample_for_baselines(encoded)
         self.experiment = experiment
         self.encoded = encoded
         self.fitted = _submit(background, fit_baselines, sample, places, experiment.class_weights)
@@ -49,7 +43,7 @@ class BackgroundChecks:
             _submit(background, leakage.target_leakage, sample, spec) if spec.path else None
         )
         n_fits = (
-            0 if is_lab(experiment.config) else n_tree_fits(encoded, len(experiment.recipes) > 1)
+            0 if experiment.config.is_lab else n_tree_fits(encoded, len(experiment.recipes) > 1)
         )
         self.boosted = (
             _submit(background, fit_trees, encoded, n_fits, experiment.class_weights)
@@ -58,7 +52,7 @@ class BackgroundChecks:
         )
 
     def trees(self) -> dict[str, np.ndarray]:
-        if not self.boosted and not is_lab(self.experiment.config):
+        if not self.boosted and not self.experiment.config.is_lab:
             log.info("The trees baseline is left out, since it would take too long on this table.")
         return (self.boosted and _answer(self.boosted, "The trees baseline is left out")) or {}
 

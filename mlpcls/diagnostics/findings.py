@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlpcls.config.loading import as_setting
 from mlpcls.config.schema import Config
+from mlpcls.config.yaml_text import as_setting
 from mlpcls.messages import count, shell_word
 from mlpcls.metrics import History
 from mlpcls.training.update_settings import DECOUPLED

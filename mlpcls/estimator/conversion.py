@@ -13,8 +13,6 @@ from mlpcls.data.encoding import Encoder
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
-from mlpcls.estimator.polars_process import call_with_polars as call_with_polars  # ALIAS
-from mlpcls.estimator.polars_process import polars_works as polars_works  # ALIAS
 from mlpcls.migrations.format_1_durations import with_durations_as_trained
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.inference import encode_chunks

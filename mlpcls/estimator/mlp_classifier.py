@@ -19,14 +19,19 @@ from sklearn.utils.validation import assert_all_finite, check_array, check_is_fi
 
 from mlpcls import limits
 from mlpcls.config import loading
-from mlpcls.config.schema import Config, CostSettings
+from mlpcls.config.overrides import as_changes, by_label_name, override
+from mlpcls.config.schema import Config, CostSettings, ResolvedConfig
+from mlpcls.config.validation import validate
 from mlpcls.cores import usable_cores
 from mlpcls.data import arrays
 from mlpcls.errors import InputError
 from mlpcls.estimator import conversion
+from mlpcls.estimator.polars_process import call_with_polars
 from mlpcls.explain import shapley
 from mlpcls.messages import brief
+from mlpcls.migrations import pickles
 from mlpcls.model.custom.loading import Builder
+from mlpcls.prediction import model_file
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.runs import folders
@@ -87,7 +92,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         weights = _checked_weights(sample_weight, codes)
         config = self._config()
         names = [str(label) for label in classes]
-        data = conversion.call_with_polars(
+        data = call_with_polars(
             conversion.training_data, X, (names, codes), weights, config.dataset
         )
         encoded = encode_dataset(config, data)
@@ -174,9 +179,24 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         return loaded._set_fitted(classifier)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the module, in which PyTorch would store all the weights again for each layer."""
-        state = super().__getstate__()
-        return state | {"_module": None} if "_module" in state else state
+        """A pickle holds the model as its file does, so that later releases can read it."""
+        state = dict(super().__getstate__())
+        if "config_" in state:
+            state["config_"] = self.config_.to_dict()
+        if "classifier_" in state:
+            state["classifier_"] = model_file.to_stored(self.classifier_)
+            state["_builder"] = getattr(self.classifier_.architecture, "builder", None)
+            state["_module"] = None
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = pickles.migrate_estimator(state)
+        if "config_" in state:
+            state["config_"] = ResolvedConfig.model_validate(state["config_"])
+        if "classifier_" in state:
+            arrays, details = state["classifier_"]
+            state["classifier_"] = model_file.from_stored(arrays, details, state.pop("_builder"))
+        super().__setstate__(state)
 
     def __dir__(self) -> list[str]:
         """A notebook's display evaluates every name listed here, and these two are slow or may raise."""
@@ -201,7 +221,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         elif hasattr(self, "feature_names_in_"):  # of an earlier fit
             del self.feature_names_in_
         self._module = None
-        self._fitted_costs = loading.by_label_name(self.costs)
+        self._fitted_costs = by_label_name(self.costs)
         return self
 
     def _read(self, X: Any) -> tuple[np.ndarray, list[str]]:
@@ -213,14 +233,14 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         X = (
             X if self.classifier_.encoder.vectors else _checked(X)
         )  # which would refuse a stack of images
-        return conversion.call_with_polars(conversion.encoded_rows, X, without_weights)
+        return call_with_polars(conversion.encoded_rows, X, without_weights)
 
     def _with_current_costs(self) -> Classifier:
         """The model's own costs hold until the parameter is changed."""
-        if (costs := loading.by_label_name(self.costs)) == self._fitted_costs:
+        if (costs := by_label_name(self.costs)) == self._fitted_costs:
             return self.classifier_
         return self.classifier_.with_costs(
-            loading.validate(CostSettings, {"costs": costs}, "MLPClassifier").costs
+            validate(CostSettings, {"costs": costs}, "MLPClassifier").costs
         )
 
     def _with_current_threads(self) -> Classifier:
@@ -246,9 +266,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
             key: value for key, value in named.items() if value is not None
         }
         usual = {"dataset": {"path": "X", "target": "target", "split": [0.8, 0.2, 0]}, "seed": seed}
-        return loading.make_config(
-            loading.override(usual, loading.as_changes(changes)), "MLPClassifier"
-        )
+        return loading.make_config(override(usual, as_changes(changes)), "MLPClassifier")
 
 
 def _checked(X: Any) -> Any:

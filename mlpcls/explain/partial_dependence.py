@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mlpcls.data import encoding
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import NumericFeature
+from mlpcls.data.encoding.cycles import VALUES_PER_CYCLE, cyclical_features
 from mlpcls.data.text import MAX_NGRAM, UNSPACED, TextFeature, bag_of_ngrams
 from mlpcls.prediction.classifier import Classifier
 
@@ -210,8 +210,8 @@ def _of_cycles(evaluator: _Evaluator, number: NumericFeature) -> list[PartialDep
     cyclical = evaluator.classifier.encoder.indices(number.name)[1:]
     curves = []
     for i, cycle in enumerate(number.cycles):
-        places = cyclical[i * encoding.VALUES_PER_CYCLE :][: encoding.VALUES_PER_CYCLE]
-        features = encoding.cyclical_features(
+        places = cyclical[i * VALUES_PER_CYCLE :][:VALUES_PER_CYCLE]
+        features = cyclical_features(
             np.array(list(PLACES_IN_CYCLE[cycle].values()), float), [cycle]
         )
         nearest = (evaluator.sample.inputs[:, places] @ features.T).argmax(axis=1)

@@ -8,7 +8,7 @@ import polars as pl
 from mlpcls import metrics
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data.reading import detection, spelling
-from mlpcls.data.reading.columns import Column, Format, Text
+from mlpcls.data.reading.columns import NUMBER, Column, Format, Text
 from mlpcls.data.reading.parsing import read_values
 from mlpcls.errors import InputError
 from mlpcls.explain.partial_dependence import write_values
@@ -39,7 +39,7 @@ def score_segments(
 
 def _divide(column: Column, form: Format | None, name: str) -> Text:
     if not isinstance(column, Text):
-        return _bins(column, form or detection.NUMBER)
+        return _bins(column, form or NUMBER)
     cells = pl.Series(name, column.values, pl.String)
     if form is None or form.kind != "text":
         with contextlib.suppress(InputError):  # the cells alone may not show how they are read

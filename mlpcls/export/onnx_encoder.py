@@ -11,14 +11,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from mlpcls.data import text
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
-from mlpcls.data.encoding import (
-    CYCLES,
-    HARD_LIMIT,
-    SOFT_LIMIT,
-    Encoder,
-    NumericFeature,
-    VectorFeature,
-)
+from mlpcls.data.encoding import Encoder, NumericFeature, VectorFeature
+from mlpcls.data.encoding.cycles import CYCLES
+from mlpcls.data.encoding.numeric import HARD_LIMIT, SOFT_LIMIT
 from mlpcls.data.reading.parsing import missing_values
 from mlpcls.data.reading.spelling import MISSING_WORDS
 

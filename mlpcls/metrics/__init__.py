@@ -17,10 +17,6 @@ from mlpcls.metrics.scores import Score, rarer_class, score, score_confusion
 from mlpcls.metrics.thresholds import Threshold, threshold_table
 from mlpcls.metrics.uncertainty import paired_p_value, proportion_interval, wilson_interval
 
-cutoffs = threshold_table  # ALIAS
-ranking_for = ranking_scores  # ALIAS
-share_interval = proportion_interval  # ALIAS
-
 __all__ = [
     "History",
     "Score",

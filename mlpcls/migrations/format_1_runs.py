@@ -9,8 +9,9 @@ import polars as pl
 from mlpcls import metrics, storage
 from mlpcls.config.schema import Config
 from mlpcls.data.builtin import load_builtin
-from mlpcls.data.load import load_file, open_training_file
-from mlpcls.data.reading.table import DETECTED_BYTES, find_table_file
+from mlpcls.data.load import load_file
+from mlpcls.data.open_tables import open_training_file
+from mlpcls.data.reading.table_file import DETECTED_BYTES, find_table_file
 from mlpcls.migrations import flat_weights
 from mlpcls.planning.encoded_dataset import EncodedDataset, make_folds
 from mlpcls.prediction.classifier import Classifier
@@ -107,5 +108,5 @@ def migrate_metrics(
             np.array(stored[split]["confusion"]), stored["classes"], None, sizes
         )
         migrated[split] = {"average_precision": None} | implied | stored[split]
-    migrated["cutoffs"] = metrics.cutoffs(held_out, dev_labels, stored["classes"], sizes)
+    migrated["cutoffs"] = metrics.threshold_table(held_out, dev_labels, stored["classes"], sizes)
     return migrated

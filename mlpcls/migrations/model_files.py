@@ -26,15 +26,19 @@ def migrate_model(arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
     if details["format_version"] == 1:  # it had one recipe
         parts = [{**details, "share": 1.0, "name": "base"}]
         details = details | {"parts": parts, "temperature": 1.0}
-    for number in details["preprocessing"]["numbers"]:
-        # A model of format 1 lacks these, also if it was saved again in format 2.
-        number["format"].setdefault("version", 1)
-        number["quantiles"] = number.get("quantiles") or _estimated_quantiles(number)
+    add_quantiles(details["preprocessing"])
 
     architecture = details["parts"][0]["shape"]
     if architecture.get("name"):  # a user's module, whose arrays had their own names already
         return arrays, details | {"old_fingerprint": architecture.pop("fingerprint", None)}
     return dict(_as_in_the_module(name, array) for name, array in arrays.items()), details
+
+
+def add_quantiles(encoder: Details) -> None:
+    """Fill in what a stored encoder of format 1 lacks, also if it was saved again in format 2."""
+    for number in encoder["numbers"]:
+        number["format"].setdefault("version", 1)
+        number["quantiles"] = number.get("quantiles") or _estimated_quantiles(number)
 
 
 def warn_if_edited(architecture: Architecture, details: Details) -> None:
@@ -58,6 +62,8 @@ def warn_if_edited(architecture: Architecture, details: Details) -> None:
 
 def _as_in_the_module(stored_name: str, array: np.ndarray) -> tuple[str, np.ndarray]:
     """From `weight0`, `[members, inputs, outputs]`, to `linears.0.weight` and its transpose."""
+    if "linears." in stored_name or "embedding." in stored_name:  # from a pickle's flat vectors
+        return stored_name, array
     prefix, dot, name = stored_name.rpartition(".")
     match = LAYER_ARRAY.fullmatch(name)
     if match is None:

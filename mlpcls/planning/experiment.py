@@ -9,6 +9,7 @@ import numpy as np
 from mlpcls import limits
 from mlpcls.config.schema import NETWORK_KEYS, Config, ResolvedConfig
 from mlpcls.errors import InputError, TrainingError
+from mlpcls.memory import require_memory
 from mlpcls.messages import brief
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom.arguments import constructor_arguments
@@ -202,4 +203,4 @@ def _require_enough_memory(experiment: Experiment) -> None:
     limits.require_at_most(
         largest * config.folds, limits.PARAMETERS, f"{network}: too large for memory; parameters"
     )
-    limits.require_memory(memory_needed(experiment), f"{network}, at this batch_size and folds,")
+    require_memory(memory_needed(experiment), f"{network}, at this batch_size and folds,")

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from mlpcls.config.loading import Request, as_typed
+from mlpcls.config.loading import Request
 from mlpcls.config.schema import Builtin, Config, DataSpec
+from mlpcls.config.yaml_text import as_typed
 from mlpcls.data.splits import DEV, TEST, subsample
 from mlpcls.errors import InputError
 from mlpcls.playground.formulas import formulas

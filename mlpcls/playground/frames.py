@@ -10,7 +10,7 @@ import contourpy
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.config.loading import as_setting
+from mlpcls.config.yaml_text import as_setting
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import Experiment
 from mlpcls.playground.live_run import LiveRun

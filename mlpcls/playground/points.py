@@ -20,6 +20,7 @@ from mlpcls.data.encoding import fit_encoder
 from mlpcls.data.splits import DEV, TEST, TRAIN, UNUSED
 from mlpcls.errors import InputError
 from mlpcls.report.plots.grid import MAX_NAMED
+from mlpcls.spreadsheet import csv_text
 
 FILE = "points.csv"
 MAX_ROWS = 100_000
@@ -160,7 +161,7 @@ class Points:
             ),
             pl.Series(self.target, self.classes).gather(self.labels[by_split]),
         ]
-        files.write_csv(folder / FILE, [files.csv_text(columns, header=True)])
+        files.write_csv(folder / FILE, [csv_text(columns, header=True)])
 
     def data(self) -> Data:
         """By way of the file, so that it is just what `mlpcls train` will read."""

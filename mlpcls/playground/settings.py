@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mlpcls import limits
-from mlpcls.config import loading
 from mlpcls.config.schema import GENERATED, Config, DataSpec
+from mlpcls.config.validation import validate
+from mlpcls.config.yaml_text import as_setting, parse_yaml
 from mlpcls.data.dataset import Data
 from mlpcls.errors import InputError
 from mlpcls.messages import brief
@@ -68,7 +69,7 @@ def settings_of(config: Config) -> Settings:
         }
     name = values.pop("dataset.name", TABLE)
     return {"dataset": name} | {
-        key: loading.as_setting(value) for key, value in values.items() if value is not None
+        key: as_setting(value) for key, value in values.items() if value is not None
     }
 
 
@@ -83,8 +84,8 @@ def changed(settings: Settings, changes: Mapping[str, str | None]) -> Settings:
     if (
         "dataset.n_samples" in changes and "dataset.split" in kept
     ):  # counts of rows become fractions
-        split = [float(part) for part in loading.parse_yaml(kept["dataset.split"], REFUSAL)]
-        kept["dataset.split"] = loading.as_setting([part / sum(split) for part in split])
+        split = [float(part) for part in parse_yaml(kept["dataset.split"], REFUSAL)]
+        kept["dataset.split"] = as_setting([part / sum(split) for part in split])
     return {key: text for key, text in (kept | dict(changes)).items() if text}
 
 
@@ -123,10 +124,8 @@ def build_setup(settings: Settings, start: Config) -> Setup:
 
     is_the_starts = settings["dataset"] == (start.dataset.name or TABLE)
     name = start.name if is_the_starts else settings["dataset"].replace(BLANK, "drawing")
-    values = {
-        key: loading.parse_yaml(text, key) for key, text in settings.items() if key in CONFIG_KEYS
-    }
-    config = loading.validate(
+    values = {key: parse_yaml(text, key) for key, text in settings.items() if key in CONFIG_KEYS}
+    config = validate(
         Config, {"name": name, "dataset": spec, "scaling": scaling} | values | FIXED, REFUSAL
     )
     limits.require_at_most(len(config.hidden_size), 8, "Hidden layers in the playground")
@@ -162,10 +161,8 @@ def _source(settings: Settings, start: Config) -> DataSpec | None:
             )
         return start.dataset
     keys = DATASET_KEYS & settings.keys()
-    values = {key.removeprefix("dataset."): loading.parse_yaml(settings[key], key) for key in keys}
-    return loading.validate(
-        DataSpec, values | {"name": settings["dataset"]}, REFUSAL
-    ).with_defaults()
+    values = {key.removeprefix("dataset."): parse_yaml(settings[key], key) for key in keys}
+    return validate(DataSpec, values | {"name": settings["dataset"]}, REFUSAL).with_defaults()
 
 
 def _points(source: DataSpec | None, settings: Settings) -> tuple[Points, DataSpec | None]:

@@ -12,11 +12,15 @@ import polars as pl
 from mlpcls import metrics
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data import labels as labelling
-from mlpcls.data import load, splits
+from mlpcls.data.grouping import group_codes
+from mlpcls.data.hashing import row_hashes
 from mlpcls.data.identifiers import IDENTIFIER
+from mlpcls.data.known_formats import read_with_formats
+from mlpcls.data.open_tables import open_new_table
 from mlpcls.data.reading.columns import Column, Text, concatenate_text
 from mlpcls.data.reading.parsing import as_text
 from mlpcls.data.reading.table import Table
+from mlpcls.data.row_weights import labelled_rows, read_weights
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count
 from mlpcls.prediction import drift
@@ -96,7 +100,7 @@ def predict_labelled(
     parts, hashes = [], []
     for cells, inputs, log_probabilities, _ in predict_chunks(classifier, table, reading):
         parts.append(log_probabilities)
-        hashes.append(splits.row_hashes(inputs, classifier.encoder.inexact_indices))
+        hashes.append(row_hashes(inputs, classifier.encoder.inexact_indices))
         for own, column in texts.items():
             column.append(as_text(cells[own]))
     written = {own: concatenate_text(column) for own, column in texts.items()}
@@ -115,11 +119,11 @@ def predict_labelled(
         by=None if divider is None else written[divider],
         weights=None
         if weight is None
-        else load.read_weights(written[weight], reading, table.decimal_hint),
-        groups=None if group is None else splits.group_codes(written[group]),
+        else read_weights(written[weight], reading, table.decimal_hint),
+        groups=None if group is None else group_codes(written[group]),
         hashes=np.concatenate(hashes),
     )
-    return predicted[load.labelled_rows(labels, str(path), predicted.weights)]
+    return predicted[labelled_rows(labels, str(path), predicted.weights)]
 
 
 def _column_for(classifier: Classifier, table: Table, *roles: str) -> str | None:
@@ -137,7 +141,7 @@ def encode_chunks(
     """Some rows at a time, as the file has them and encoded. Notes on drift come after the last."""
     monitor = drift.DriftMonitor(classifier.encoder, classifier.class_sizes)
     step = max(1, CHUNK_VALUES // len(classifier.classes))
-    for chunk, columns in load.read_with_formats(
+    for chunk, columns in read_with_formats(
         table, classifier.encoder.formats, reading, _categories(classifier)
     ):
         inputs = monitor.encode(columns)
@@ -148,7 +152,7 @@ def encode_chunks(
 
 def open_for(classifier: Classifier, path: Path, reading: ReadOptions) -> Table:
     encoder = classifier.encoder
-    return load.open_new_table(
+    return open_new_table(
         path, reading, encoder.layout, encoder.target, encoder.formats, _categories(classifier)
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlpcls import storage
+from mlpcls import files, storage
 from mlpcls.data.encoding import Encoder
 from mlpcls.errors import InputError
 from mlpcls.migrations import model_files
@@ -47,6 +47,7 @@ def to_stored(classifier: Classifier) -> tuple[Arrays, Details]:
             }
         )
     details: Details = {
+        "format_version": files.FORMAT_VERSION,
         "classes": classifier.classes,
         "label_type": classifier.label_type,
         "parts": ensembles,
@@ -62,6 +63,7 @@ def to_stored(classifier: Classifier) -> tuple[Arrays, Details]:
 
 def from_stored(arrays: Arrays, details: Details, builder: Builder | None = None) -> Classifier:
     """The classifier in a file of any format, which `details["format_version"]` names."""
+    files.require_known_version(details["format_version"], Path("the model"))
     arrays, details = model_files.migrate_model(arrays, details)
     by_ensemble = _split_by_ensemble(arrays, len(details["parts"]))
     ensembles = []

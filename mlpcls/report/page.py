@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from mlpcls.config.loading import as_typed, to_yaml
+from mlpcls.config.yaml_text import as_typed, to_yaml
 from mlpcls.data.encoding import Encoder
 from mlpcls.messages import brief, shell_word
 from mlpcls.report import tables
@@ -70,7 +70,7 @@ def page(run: FigureData, images: Images, placeholders: Mapping[str, str]) -> st
     key = [[placeholder, text] for text, placeholder in placeholders.items()]
     parts = [
         f"<h1>{name}</h1>",
-        *(_of_a_lab(run, images) if run.is_lab else _of_a_table(run, images)),
+        *(_of_a_lab(run, images) if run.shows_the_network else _of_a_table(run, images)),
         *_section("Names in the figures", _table((["in the figures", "name"], key))),
         _folded("Config", f"<pre>{escape(to_yaml(run.config))}</pre>"),
     ]
@@ -202,13 +202,13 @@ def _settings(run: FigureData) -> str:
 def _scores(run: FigureData) -> list[str]:
     """A column for each split, which fits a phone."""
     summary = run.summary
-    header, rows = tables.score_table(summary, run.is_lab)
+    header, rows = tables.score_table(summary, run.shows_the_network)
     header, *rows = map(list, zip(header, *rows, strict=True))
     optimistic = [
         tables.split_note(split) for split in summary.scores if not summary.is_held_out(split)
     ]
     parts = [_table((header, rows)), _paragraph(" ".join(optimistic), "note")]
-    if not run.is_lab and summary.main_split != "train":
+    if not run.shows_the_network and summary.main_split != "train":
         parts.append(
             _together("<h3>Against other models</h3>", _table(tables.baseline_table(summary)))
         )

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
-from mlpcls.config import loading
 from mlpcls.messages import printable, shorten
 from mlpcls.metrics import Score
 from mlpcls.report import tables
@@ -43,7 +42,7 @@ def show_table(
 
 def show_run(folder: Path, summary: Summary) -> None:
     config = folders.read_config(folder)
-    is_lab = loading.is_lab(config)
+    is_lab = config.is_lab
     split = summary.main_split
     has_diverged = summary.divergence is not None
     if has_diverged:  # the command ends on an error that says the rest

@@ -13,6 +13,7 @@ from typing import Any
 from mlpcls import files
 from mlpcls.config import loading
 from mlpcls.config.schema import Config
+from mlpcls.config.yaml_text import to_yaml
 from mlpcls.errors import InputError
 from mlpcls.messages import shell_word, suggest
 
@@ -155,7 +156,7 @@ def write_record(folder: Path, config: Config, facts: Mapping[str, Any]) -> None
         if own
         else ""
     )
-    files.write_bytes(folder / CONFIG, (remark + loading.to_yaml(config)).encode())
+    files.write_bytes(folder / CONFIG, (remark + to_yaml(config)).encode())
     files.write_json(
         folder / RECORD,
         {**facts, "format_version": files.FORMAT_VERSION, "config": config.to_dict()},

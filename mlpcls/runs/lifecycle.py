@@ -15,7 +15,7 @@ import numpy as np
 
 from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
-from mlpcls.data.load import start_loading
+from mlpcls.data.load import submit_loading
 from mlpcls.diagnostics.diagnosis import BackgroundChecks
 from mlpcls.ensemble.cluster import build_for_cluster
 from mlpcls.ensemble.fit import fit
@@ -85,7 +85,7 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
                 encoded.inputs[:2]
             )  # refuses another module than the one that was trained
         else:  # it stopped before its first checkpoint, so it starts afresh
-            data = start_loading(config.dataset, context.background)()
+            data = submit_loading(config.dataset, context.background).result()
             encoded = encode_dataset(config, data)
         experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
         for leftover in folder.glob(".*.partial"):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mlpcls import files, storage
+from mlpcls import storage
 from mlpcls.data.splits import DEV, SPLITS, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.explain.partial_dependence import Sample
@@ -20,6 +20,7 @@ from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.inference import Predicted
 from mlpcls.prediction.model_file import load_classifier
 from mlpcls.runs import folders
+from mlpcls.spreadsheet import GUARDED_FORMULA
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def read_rows(run: Path, splits: Sequence[str]) -> tuple[pl.DataFrame, Predicted
     try:
         table = pl.read_csv(run / folders.ROWS, infer_schema=False)
         cells = table[:, : -len(classes) - 1].with_columns(
-            pl.all().str.replace(files.GUARDED_FORMULA, "$1")
+            pl.all().str.replace(GUARDED_FORMULA, "$1")
         )
         labels = (
             cells["label"]

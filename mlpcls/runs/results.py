@@ -15,11 +15,12 @@ from mlpcls.data.splits import SPLITS, UNUSED, subsample
 from mlpcls.diagnostics import layer_statistics
 from mlpcls.diagnostics.diagnosis import BackgroundChecks, training_findings
 from mlpcls.ensemble.fit_result import FitResult
-from mlpcls.metrics import cutoffs
+from mlpcls.metrics import threshold_table
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.runs import folders
 from mlpcls.runs.records import PlotInputs, Summary, prediction_columns, renamed_apart
+from mlpcls.spreadsheet import csv_text
 
 MAX_VIEW_ROWS, MAX_VIEW_VALUES = 5_000, 500_000  # of each split
 CHUNK_CELLS = 1_000_000
@@ -44,7 +45,7 @@ def write(
     gradient_sizes = layer_statistics.gradient_sizes(fitted, encoded)
     _view(fitted, encoded, splits, log_probabilities, gradient_sizes).save(folder)
     history = pl.DataFrame(fitted.main_result.history.to_dict()).fill_nan(None)
-    files.write_csv(folder / folders.HISTORY, [files.csv_text(history.get_columns(), header=True)])
+    files.write_csv(folder / folders.HISTORY, [csv_text(history.get_columns(), header=True)])
     files.write_csv(
         folder / folders.ROWS, _row_lines(fitted.classifier, data, splits, log_probabilities)
     )
@@ -84,7 +85,7 @@ def write(
         test=scores.get("test"),
         baseline=_baseline_scores(linear, predicted, encoded, costs),
         trees=_baseline_scores(checks.trees(), predicted, encoded, costs),
-        cutoffs=cutoffs(
+        cutoffs=threshold_table(
             fitted.held_out, dev_labels, encoded.classes, encoded.class_sizes, dev_weights
         ),
     )
@@ -142,7 +143,7 @@ def _row_lines(
     for start in range(0, len(data.labels), step):
         predicted = prediction_columns(classifier, log_probabilities[start : start + step])
         given = [*leading, *renamed_apart(identifiers, leading + predicted)]
-        yield files.csv_text(
+        yield csv_text(
             [*(column[start : start + step] for column in given), *predicted], header=start == 0
         )
 

@@ -17,8 +17,8 @@ from mlpcls.config.schema import Config, DataSpec
 from mlpcls.data.arrays import find_bundle
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.dataset import Data
+from mlpcls.data.hashing import row_hashes
 from mlpcls.data.load import reread
-from mlpcls.data.splits import row_hashes
 from mlpcls.errors import InputError
 from mlpcls.migrations import format_1_runs
 from mlpcls.planning.encoded_dataset import EncodedDataset, assemble
@@ -109,7 +109,7 @@ def restore(
             f"The table behind {folder} has changed or moved since training. {error} Score a table with --data."
         ) from None
     if data.weights is not None and len(assigned["n_parts"]) == len(data.labels):
-        data = data.divided(assigned["n_parts"])
+        data = data.repeat_rows(assigned["n_parts"])
     if len(assigned["splits"]) != len(data.labels):
         raise changed
     data = dataclasses.replace(data, splits=assigned["splits"], groups=assigned.get("groups"))

@@ -10,7 +10,9 @@ from typing import Any
 
 from mlpcls import limits
 from mlpcls.config import loading
+from mlpcls.config.overrides import override, split_assignment
 from mlpcls.config.schema import Config, Settings
+from mlpcls.config.yaml_text import as_typed, parse_yaml
 from mlpcls.errors import InputError
 
 
@@ -48,7 +50,7 @@ def make_grid(request: GridRequest) -> Grid:
 
     def config(changes: Mapping[str, Any]) -> Config:
         return loading.make_config(
-            loading.override(request.settings, changes), request.origin, request.folder
+            override(request.settings, changes), request.origin, request.folder
         )
 
     combinations = [
@@ -63,15 +65,15 @@ def make_grid(request: GridRequest) -> Grid:
     seeds = list(
         dict.fromkeys(config(combinations[0] | {"seed": seed}).seed for seed in named_seeds)
     )
-    typed = {key: [loading.as_typed(value) for value in values] for key, values in axes.items()}
+    typed = {key: [as_typed(value) for value in values] for key, values in axes.items()}
     return Grid(request, typed, variants, seeds or list(range(request.n_seeds)))
 
 
 def _parse_axes(vary: Sequence[str]) -> dict[str, list[Any]]:
     axes: dict[str, list[Any]] = {}
     for assignment in vary:
-        key, text = loading.split_assignment(assignment, "--vary")
-        values = loading.parse_yaml(f"[{text}]", f"--vary {key}")
+        key, text = split_assignment(assignment, "--vary")
+        values = parse_yaml(f"[{text}]", f"--vary {key}")
         if (
             key in axes
             or not isinstance(values, list)

@@ -23,6 +23,7 @@ from mlpcls.report import terminal
 from mlpcls.report.present import present
 from mlpcls.runs import folders, lifecycle
 from mlpcls.runs.lifecycle import RunContext
+from mlpcls.spreadsheet import csv_text
 from mlpcls.sweep import leaderboard
 from mlpcls.sweep.grid import Grid
 from mlpcls.sweep.trials import (
@@ -201,7 +202,7 @@ def _write_csv(path: Path, grid: Grid, results: Results) -> None:
     table = pl.DataFrame(
         rows, [*grid.axes, "seed", "dev_accuracy", "dev_loss", "status", *titles], orient="row"
     )
-    files.write_csv(path, [files.csv_text(table.get_columns(), header=True)])
+    files.write_csv(path, [csv_text(table.get_columns(), header=True)])
 
 
 def _save_group(folder: Path, group: Sequence[Trial], results: Sequence[TrialResult]) -> None:

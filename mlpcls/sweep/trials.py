@@ -10,7 +10,7 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.config.schema import Config, DataSpec
 from mlpcls.data.dataset import Data
-from mlpcls.data.load import start_loading
+from mlpcls.data.load import submit_loading
 from mlpcls.ensemble.cluster import build_for_cluster, run_tasks
 from mlpcls.ensemble.fit import fit
 from mlpcls.ensemble.fit_result import FitResult
@@ -109,7 +109,7 @@ def plan_sweep(grid: Grid, context: RunContext) -> Sweep:
             f"--vary {ignored[0]}: your module has no argument of that name, so that changes nothing."
         )
     specs = dict.fromkeys(config.dataset for config in grid.variants)
-    data = {spec: start_loading(spec, context.background)() for spec in specs}
+    data = {spec: submit_loading(spec, context.background).result() for spec in specs}
     n_trials = len(grid.variants) * len(grid.seeds)
     datasets: dict[tuple[DataSpec, presets.Preprocessing], EncodedDataset] = {}
     trials = []

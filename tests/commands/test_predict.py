@@ -26,8 +26,8 @@ from support import (
     write_table,
 )
 
-from mlpcls import files
 from mlpcls.data.reading import cell_blocks
+from mlpcls.spreadsheet import csv_text
 
 
 @pytest.fixture
@@ -315,7 +315,7 @@ def test_reading_in_chunks_keeps_the_order_and_the_errors(run, monkeypatch):
 
 @given(st.lists(st.text("=+-@'\t\r\n\",.e1a é", max_size=5), min_size=1, max_size=20))
 def test_columns_are_guarded_and_quoted_like_single_cells(cells):
-    text = files.csv_text([pl.Series(cells), pl.Series(range(len(cells)))], header=False)
+    text = csv_text([pl.Series(cells), pl.Series(range(len(cells)))], header=False)
     assert [row[0] for row in csv.reader(io.StringIO(text, newline=""))] == list(
         map(as_text_cell, cells)
     )

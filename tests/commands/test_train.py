@@ -25,7 +25,7 @@ from support import (
     write_table,
 )
 
-from mlpcls.config.loading import shipped_configs
+from mlpcls.config.sources import shipped_configs
 from mlpcls.prediction.model_file import load_classifier
 
 EXPECTED = {

@@ -19,6 +19,7 @@ from test_sources import CSV, WANTED, columns_of, fitted, zipped
 from mlpcls import limits
 from mlpcls.data import load
 from mlpcls.data.encoding import Encoder, fit_encoder
+from mlpcls.data.open_tables import open_training_file
 from mlpcls.data.reading import parquet
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.parsing import read_values
@@ -184,7 +185,7 @@ def test_reading_parquet_leaves_the_environment_as_it_was(monkeypatch, users_val
     pl.DataFrame({"x": range(20), "y": [0, 1] * 10}).write_parquet("t.parquet")
     before = dict(os.environ)
 
-    table = load.open_training_file(spec_of("t.parquet"), READER_VERSION)
+    table = open_training_file(spec_of("t.parquet"), READER_VERSION)
     assert len(next(table.chunks)) == 20
     assert dict(os.environ) == before  # also while a table is still open
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mlpcls.data import text
 from mlpcls.data.reading.columns import Text
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.initialization import weigh_tokens
+from mlpcls.model.token_weights import fit_token_weights
 
 
 def column_of(cells):
@@ -116,7 +116,6 @@ def test_a_member_uses_only_free_tokens_that_tell_the_label_in_its_own_rows(is_f
     telling_elsewhere = np.where((labels == 1) & ~is_own, 199, text.PADDING)
     noise = [rng.integers(1 + 18 * j, 19 + 18 * j, 600) for j in range(11)]
     inputs = np.column_stack([*noise, telling, telling_elsewhere]).astype(np.float32)
-    shape = Architecture(0, (), (), 3, "tanh", texts=(text.TextSize(200, 13, is_free),))
-    flat = np.ones(shape.n_parameters, np.float32)
-    weigh_tokens(shape, 0.1, flat, inputs, labels, np.flatnonzero(is_own))
-    assert np.flatnonzero(shape.unpack(flat[None])["token_weight"]).tolist() == used
+    architecture = Architecture(0, (), (), 3, "tanh", texts=(text.TextSize(200, 13, is_free),))
+    weights = fit_token_weights(architecture, 0.1, inputs, labels, np.flatnonzero(is_own))
+    assert np.flatnonzero(weights).tolist() == used

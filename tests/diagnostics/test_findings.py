@@ -21,7 +21,6 @@ from support import (
     write_table,
 )
 
-from mlpcls.prediction.model_file import load_classifier
 from mlpcls.runs import folders
 
 NOISY = ["dataset.noise=0.35", "dataset.split=[60,400,40]", "dataset.n_samples=500"]
@@ -150,15 +149,15 @@ def test_gradient_sizes_are_those_of_all_training_rows():
         torch.tensor(view[key][view["splits"] == 0], dtype=torch.float64)
         for key in ("inputs", "labels")
     )
-    shape = load_classifier(run / folders.MODEL).ensembles[0].architecture
     for snapshot in (0, -1):
-        arrays = shape.unpack(view["snapshots"][snapshot][None].astype(float))
+        arrays = {name: values[snapshot].astype(float) for name, values in view.items()}
         weights = [
-            torch.tensor(arrays[f"weight{layer}"][0], requires_grad=True) for layer in range(7)
+            torch.tensor(arrays[f"snapshots/linears.{layer}.weight"].T, requires_grad=True)
+            for layer in range(7)
         ]
         a = x
         for layer, weight in enumerate(weights):
-            a = (a @ weight + torch.tensor(arrays[f"bias{layer}"][0])).sigmoid()
+            a = (a @ weight + torch.tensor(arrays[f"snapshots/linears.{layer}.bias"])).sigmoid()
         gradients = torch.autograd.grad(
             torch.nn.functional.binary_cross_entropy(a[:, 0], y), weights
         )

@@ -8,9 +8,9 @@ import sys
 import networks
 import numpy as np
 import pytest
-from mlpcls.engines.epochs import Epoch
 
 from mlpcls.engines.compiled import engine, jit
+from mlpcls.engines.trainer import EpochPlan
 from mlpcls.model.architecture import Architecture
 
 SHAPE = Architecture(8, (), (96, 96), 3, "selu", n_frequencies=4, input_scale=True)
@@ -25,32 +25,30 @@ def make_engine(n_train, batch_size, n_threads):
         "batch_size": batch_size,
     }
     job = networks.make_job(SHAPE, (*n_train, N_ROWS), n_threads=n_threads, **settings)
-    state = networks.start_of(job)
-    return state, engine.CompiledEngine(job, state)
+    trainer = networks.make_trainer("compiled", job, networks.start_of(job))
+    return trainer.flat, trainer.engine
 
 
-def make_epoch(state, running):
-    n_members = len(state.weights)
+def make_epoch(weights, running):
+    n_members = len(weights)
     rows = np.tile(np.arange(N_ROWS, dtype=np.int32), (n_members, 1))
     rates = np.full((n_members, N_ROWS), 1e-3, np.float32)
-    return Epoch(
+    return EpochPlan(
         np.array(running), rows, rates, np.zeros(n_members, np.int64), np.arange(n_members)
     )
 
 
 def hash_of_training(batch_size=128, n_threads=1):
     """Five members of unequal rows, of which ever fewer train, so that the threads are grouped anew."""
-    state, compiled = make_engine([4_100, 4_100, 2_100, 4_099, 300], batch_size, n_threads)
+    weights, compiled = make_engine([4_100, 4_100, 2_100, 4_099, 300], batch_size, n_threads)
     results = hashlib.sha256()
     with compiled.running():
         for running in ([0, 1, 2, 3, 4], [0, 2, 4], [3]):
-            before = state.weights.clone()
-            totals, dev_logits = compiled.epoch(make_epoch(state, running))
-            assert (state.weights != before).any(dim=1).nonzero().flatten().tolist() == running
+            before = weights.clone()
+            totals, dev_logits = compiled.run_epoch(make_epoch(weights, running))
+            assert (weights != before).any(dim=1).nonzero().flatten().tolist() == running
             assert np.isfinite(totals).all()
-            results.update(
-                totals.tobytes() + dev_logits.tobytes() + state.weights.numpy().tobytes()
-            )
+            results.update(totals.tobytes() + dev_logits.tobytes() + weights.numpy().tobytes())
     return results.hexdigest()
 
 
@@ -71,11 +69,11 @@ def test_the_number_of_threads_changes_no_bit(batch_size):
 def test_threads_share_a_batch_only_where_cores_would_idle(
     n_threads, n_members, batch_size, group_sizes
 ):
-    state, compiled = make_engine([100] * n_members, batch_size, n_threads)
+    weights, compiled = make_engine([100] * n_members, batch_size, n_threads)
     workers = []
     compiled._work = lambda schedule, members, worker: workers.append(worker)
     with compiled.running():
-        compiled.epoch(make_epoch(state, range(n_members)))
+        compiled.run_epoch(make_epoch(weights, range(n_members)))
     assert [worker.group_size for worker in workers] == group_sizes
 
 
@@ -89,9 +87,9 @@ def test_a_thread_that_fails_does_not_leave_its_group_waiting(monkeypatch):
         train_epoch(task, schedule, members, worker)
 
     monkeypatch.setattr(engine, "_train_epoch", lambda: fail_in_one_thread)
-    state, compiled = make_engine([1_000], 128, 2)
+    weights, compiled = make_engine([1_000], 128, 2)
     with pytest.raises(MemoryError), compiled.running():
-        compiled.epoch(make_epoch(state, [0]))
+        compiled.run_epoch(make_epoch(weights, [0]))
 
 
 def test_code_is_compiled_where_it_cannot_be_cached(monkeypatch):

@@ -10,11 +10,11 @@ import joblib
 import pytest
 import threadpoolctl
 import torch
-from networks import ENGINES, make_job, start_of, trained
+from networks import ENGINES, last_weights, make_job, start_of, trained
 from test_engines import FULL
 
 from mlpcls import cores
-from mlpcls.ensemble.members import train_members
+from mlpcls.ensemble.members import RecipeTraining
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.torch_state import torch_threads
 
@@ -59,7 +59,7 @@ def test_the_tightest_limit_decides_unless_threads_is_set(monkeypatch, two_threa
 def test_pytorch_obeys_the_budget_of_cores(threads, two_threads):
     job = make_job(WIDE, (200,), n_threads=threads, epochs=1, lr=1e-3)
     seen = []
-    train_members(job, start_of(job), lambda state: seen.append(torch.get_num_threads()))
+    RecipeTraining(job, start_of(job)).train(lambda state: seen.append(torch.get_num_threads()))
     assert seen == [threads]
 
 
@@ -75,7 +75,7 @@ def test_overlapping_fits_leave_the_thread_settings_alone(engine, two_threads):
             assert wait_for.wait(60)
 
         job = make_job(FULL, epochs=1, engine=engine)
-        train_members(job, start_of(job), after_epoch)
+        RecipeTraining(job, start_of(job)).train(after_epoch)
 
     with ThreadPoolExecutor(2) as pool:
         first = pool.submit(fit, first_started, second_started)
@@ -113,7 +113,9 @@ def test_a_forked_worker_trains_after_its_parent_has_used_threads(engine, two_th
 
 def test_fits_in_threads_draw_the_dropout_masks_that_they_would_draw_alone():
     def fit(seed):
-        return trained("plain", FULL, seeds=[seed], dropout=0.3, batch_size=10).weights
+        return torch.from_numpy(
+            last_weights(trained("plain", FULL, seeds=[seed], dropout=0.3, batch_size=10))
+        )
 
     with ThreadPoolExecutor(3) as pool:
         assert all(

@@ -28,19 +28,18 @@ from support import (
 
 from mlpcls import metrics
 from mlpcls.data.load import load_file
-from mlpcls.engines import numpy_forward
 from mlpcls.ensemble import members, selection, time_budget
 from mlpcls.ensemble.fit import FitProgress, fit
-from mlpcls.ensemble.members import make_job, train_members
-from mlpcls.ensemble.state import initial_state
+from mlpcls.ensemble.held_out import HeldOut
+from mlpcls.ensemble.members import RecipeTraining, initial_state, make_job
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.binning import SURE_GAIN, fit_bins, tree_cuts
 from mlpcls.planning import presets
 from mlpcls.planning.encoded_dataset import encode_dataset
 from mlpcls.planning.experiment import build_experiment
+from mlpcls.prediction.ensemble import Ensemble
 from mlpcls.prediction.model_file import load_classifier
 from mlpcls.runs import checkpoint
-from mlpcls.training.job import Job
 
 QUICK = ("dataset.target=y", "epochs=8", "folds=3", "hidden_size=16", "engine=backprop")
 
@@ -75,30 +74,25 @@ def test_on_random_labels_the_dev_score_is_chance(more):
     assert np.mean(honest) < 0.52 < 0.55 < np.mean(optimistic)
 
 
-def test_a_folds_labels_choose_nothing_for_that_fold(monkeypatch):
+def test_a_folds_labels_choose_nothing_for_that_fold():
     """With the other folds' members held fixed, turning a fold's labels over must not move its predictions."""
     experiment, encoded = lay_out(pets(150), *QUICK)
-    make_scorer = Job.dev_scorer
-
-    def with_fold_0_turned(job, members):
-        scorer = make_scorer(job, members)
-        scorer.padded_labels[0] ^= members[0] is job.members[0]
-        return scorer
-
+    job = make_job([experiment.with_settings(engine="autograd")], encoded)
     logits = []
-    for scorer in (make_scorer, with_fold_0_turned):
-        monkeypatch.setattr(Job, "dev_scorer", scorer)
-        job = make_job([experiment], encoded)
-        logits.append(train_members(job, initial_state(job)).held_out_logits[0])
-    monkeypatch.setattr(Job, "dev_scorer", make_scorer)
+    for turns_labels in (False, True):
+        training = RecipeTraining(job, initial_state(job))
+        training.trainer.runners[0].dev_scorer.padded_labels[0] ^= turns_labels
+        training.train()
+        logits.append(training.held_out.logits[0])
     np.testing.assert_array_equal(*logits)
 
     rng = np.random.default_rng(0)
-    lead = fit([experiment], encoded)[0].lead
+    result = fit([experiment], encoded)[0].main_result
     noisy = [
-        metrics.log_softmax(lead.at_best + rng.normal(size=lead.at_best.shape)) for _ in range(3)
+        metrics.log_softmax(result.at_best + rng.normal(size=result.at_best.shape))
+        for _ in range(3)
     ]
-    trained = [dataclasses.replace(lead, at_best=each, held_out=each) for each in noisy]
+    trained = [dataclasses.replace(result, at_best=each, held_out=each) for each in noisy]
     folds, labels = encoded.fold_of_dev_row, encoded.labels[encoded.rows["dev"]]
     one, other = (
         selection.held_out(
@@ -147,10 +141,9 @@ def test_cuts_are_those_of_scikit_learns_tree():
 def test_among_many_classes_a_step_still_lies_at_the_threshold():
     column = np.linspace(0, 1, 4_000, dtype=np.float32)
     labels = np.random.default_rng(0).integers(100, size=4_000) + 100 * (column > 0.3)
-    shape = Architecture(1, (), (), 200, "relu", n_steps=1)
-    flat = np.zeros(shape.n_parameters, np.float32)
-    fit_bins(shape, "sure", flat, column[:, None], labels, np.arange(4_000))
-    assert shape.unpack(flat[None])["edge"].item() == pytest.approx(0.3, abs=0.003)
+    architecture = Architecture(1, (), (), 200, "relu", n_bins=1)
+    edges, _ = fit_bins(architecture, "sure", column[:, None], labels, np.arange(4_000))
+    assert edges.item() == pytest.approx(0.3, abs=0.003)
 
 
 def test_steps_come_from_a_members_own_training_rows():
@@ -158,8 +151,9 @@ def test_steps_come_from_a_members_own_training_rows():
     labels = encoded.labels.copy()
     labels[encoded.member_rows(0)[1]] ^= 1
     one, other = (
-        experiment.architecture.unpack(initial_state(make_job([experiment], each)).weights.numpy())[
-            "edge"
+        [
+            start.weights["embedding.edge"]
+            for start in initial_state(make_job([experiment], each)).checkpoints
         ]
         for each in (encoded, dataclasses.replace(encoded, labels=labels))
     )
@@ -250,7 +244,7 @@ def test_plateau_trains_twice_as_long_as_the_dev_loss_takes_to_level_off(engine)
 def test_plateau_keeps_the_rate_and_then_lowers_it_to_zero():
     experiment, encoded = lay_out(pets(), "schedule=plateau", "warmup=0", "lr=1", "batch_size=full")
     job = make_job([experiment], encoded)
-    rates = [job.learning_rates(job.members[0], epoch, last_epoch=8)[0] for epoch in range(8)]
+    rates = [job.learning_rates(job.members[0], epoch, n_epochs=8)[0] for epoch in range(8)]
     assert rates == [1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
 
 
@@ -322,13 +316,13 @@ def slow_epochs(monkeypatch):
 
         perf_counter = monotonic
 
-    clock, original = Clock(), members._hold_out
+    clock, original = Clock(), HeldOut.update
 
     def end_epoch(*args):
         clock.seconds += next(clock.paces, 10)
         original(*args)
 
-    monkeypatch.setattr(members, "_hold_out", end_epoch)
+    monkeypatch.setattr(HeldOut, "update", end_epoch)
     for module in (time_budget, members):
         monkeypatch.setattr(module, "time", clock)
     write_table("t.csv", pets())
@@ -413,10 +407,9 @@ def test_roc_auc_picks_the_checkpoint():
     )
     dev, areas = encoded.rows["dev"], []
 
-    def measure(state):
-        logits = numpy_forward.logits(
-            experiment.architecture, state.weights.numpy(), encoded.inputs[dev]
-        )
+    def measure(training):
+        network = Ensemble(experiment.architecture, [training.trainer.weights(0)])
+        logits = network.logits(encoded.inputs[dev])
         areas.append(roc_auc_score(encoded.labels[dev], logits[0, :, 0]))
 
     (fitted,) = fit([experiment], encoded, measure)

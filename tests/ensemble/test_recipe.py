@@ -3,28 +3,27 @@
 import numpy as np
 import pytest
 import torch
-from mlpcls.planning.devices import place
 from scipy import optimize, special, stats
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
 from support import column, make_config, predict, summary, train, train_table, write_table
 
 from mlpcls import MLPClassifier
-from mlpcls.config.loading import shipped_configs
 from mlpcls.config.schema import Config
+from mlpcls.config.sources import shipped_configs
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.load import load_file
-from mlpcls.ensemble.members import train_members
+from mlpcls.ensemble.members import RecipeTraining, initial_state
 from mlpcls.ensemble.selection import fit_temperature
-from mlpcls.ensemble.state import initial_state
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.modules import build
+from mlpcls.model.modules import restore_module
 from mlpcls.planning.encoded_dataset import encode_dataset
+from mlpcls.planning.engine_choice import choose_device_and_engine
 from mlpcls.planning.experiment import build_experiment
 from mlpcls.training.job import Job, Member
 
 RNG = np.random.default_rng(0)
-SHAPE = Architecture(3, (40,), (8,), 3, "tanh", n_frequencies=2, input_scale=True)
+ARCHITECTURE = Architecture(3, (40,), (8,), 3, "tanh", n_frequencies=2, input_scale=True)
 INPUTS = np.column_stack([RNG.normal(size=(40, 3)), RNG.integers(40, size=40)]).astype(np.float32)
 LABELS = RNG.integers(3, size=40).astype(np.int32)
 
@@ -42,14 +41,14 @@ def job_and_twin(engine, **settings):
     )
     job = Job(
         config,
-        SHAPE,
+        ARCHITECTURE,
         [Member(np.arange(40), np.arange(5), (0, 0), 0.002)],
         INPUTS,
         LABELS,
         np.ones(40),
         np.ones(3),
     )
-    return job, build(SHAPE, initial_state(job).weights[0])
+    return job, restore_module(ARCHITECTURE, initial_state(job).checkpoints[0].weights)
 
 
 def assert_trains_alike(job, twin, optimizer, schedule=None):
@@ -61,10 +60,10 @@ def assert_trains_alike(job, twin, optimizer, schedule=None):
         optimizer.step()
         if schedule:
             schedule.step()
-    for path, ours in SHAPE.module_tensors(
-        train_members(job, initial_state(job)).weights[0]
-    ).items():
-        torch.testing.assert_close(ours, twin.get_parameter(path), atol=1e-4, rtol=0)
+    training = RecipeTraining(job, initial_state(job))
+    training.train()
+    for name, ours in training.snapshots[-1].items():
+        np.testing.assert_allclose(ours, twin.get_parameter(name).detach(), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
@@ -85,17 +84,17 @@ def test_warmup_is_a_linear_rise_before_the_cosine(engine):
 def test_layer_rates_are_those_that_the_docs_state(engine):
     job, twin = job_and_twin(engine, layer_rates=True, weight_decay=2)
     stated = {
-        "weight0": ((128 / 20) ** 0.5, 1),
-        "weight1": (4, 1),
-        "bias0": (1, 0),
-        "bias1": (1, 0),
+        "linears.0.weight": ((128 / 20) ** 0.5, 1),
+        "linears.1.weight": (4, 1),
+        "linears.0.bias": (1, 0),
+        "linears.1.bias": (1, 0),
     }
-    stated |= {"scale": (64, 6), "lookup": (4, 1)} | dict.fromkeys(
-        ("frequency", "phase", "mix"), (1, 0.1)
+    stated |= {"embedding.scale": (64, 6), "embedding.lookup": (4, 1)} | dict.fromkeys(
+        ("embedding.frequency", "embedding.phase", "embedding.mix"), (1, 0.1)
     )
     groups = [  # PyTorch's decay grows with a group's rate, and ours doesn't
         {
-            "params": [twin.get_parameter(SHAPE.module_path(name))],
+            "params": [twin.get_parameter(name)],
             "lr": 0.002 * rate,
             "weight_decay": 2 * decay / rate,
         }
@@ -196,9 +195,9 @@ def test_auto_takes_a_gpu_for_large_jobs_only(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     jobs = [((16,), 640), ((64, 64), 5_000), ((512, 512), 100_000)]
-    monkeypatch.setattr("mlpcls.planning.devices._gpu_works", lambda: True)
+    monkeypatch.setattr("mlpcls.planning.engine_choice._gpu_works", lambda: True)
     placed = [
-        place(Config(dataset="moons"), Architecture(2, (), hidden, 1, "tanh"), n)
+        choose_device_and_engine(Config(dataset="moons"), Architecture(2, (), hidden, 1, "tanh"), n)
         for hidden, n in jobs
     ]
     assert placed == [("cpu", "autograd"), ("cpu", "backprop"), ("cuda", "autograd")]

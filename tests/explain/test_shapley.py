@@ -7,6 +7,7 @@ from support import as_in_format_1, make_config, write_table
 
 from mlpcls.data import load
 from mlpcls.data.encoding import fit_encoder
+from mlpcls.engines.layout import Layout
 from mlpcls.explain import shapley
 from mlpcls.explain.shapley import background_rows
 from mlpcls.model.architecture import Architecture
@@ -27,7 +28,15 @@ def make(n_classes, n_numbers=2, scaling="robust"):
     encoder = fit_encoder(data, np.arange(2_000), scaling, "auto")
     shape = Architecture(**encoder.sizes(), hidden=(8,), n_outputs=n_classes, activation="tanh")
     parts = [
-        Ensemble(shape, rng.normal(0, 1.0, (2, shape.n_parameters)).astype("f4"), 1.2, share)
+        Ensemble(
+            shape,
+            [
+                Layout(shape).unflatten(flat)
+                for flat in rng.normal(0, 1.0, (2, shape.n_parameters)).astype("f4")
+            ],
+            1.2,
+            share,
+        )
         for share in (0.75, 0.25)
     ]
     return Classifier(parts, encoder, data.classes), rng.permutation(encoder.encode(data.columns))
@@ -81,7 +90,8 @@ def test_shapley_values_add_up_whatever_the_other_rows(monkeypatch):
 def test_a_column_without_effect_gets_nothing():
     classifier, inputs = make(2, 3)
     for part in classifier.ensembles:
-        part.architecture.unpack(part.weights)["weight0"][:, 2] = 0
+        for weights in part.members:
+            weights["linears.0.weight"][:, 2] = 0
     values = shapley.shapley_values(classifier, inputs[:9], ["id", "x2", "kind", "x1", "x0"])
     np.testing.assert_allclose(values[:, :2], 0, atol=1e-6)
     np.testing.assert_array_equal(

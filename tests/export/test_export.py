@@ -8,6 +8,7 @@ import pytest
 from support import cli, column, pets, predict, refusal, sets, train, train_table, write_table
 
 from mlpcls.data.reading.columns import Text
+from mlpcls.engines.layout import Layout
 from mlpcls.export.onnx_model import to_onnx
 from mlpcls.model.architecture import Architecture
 from mlpcls.prediction.ensemble import Ensemble
@@ -121,7 +122,7 @@ def test_parts_temperatures_and_costs_make_one_graph():
     )
     rng = np.random.default_rng(0)
     parts = []
-    for activation, n_steps, share in [
+    for activation, n_bins, share in [
         ("gelu", 1, 0.4),
         ("silu", 3, 0.3),
         ("softplus", 2, 0.2),
@@ -132,12 +133,13 @@ def test_parts_temperatures_and_costs_make_one_graph():
             hidden=(5,),
             n_outputs=1,
             activation=activation,
-            n_steps=n_steps,
+            n_bins=n_bins,
         )
         weights = rng.normal(0, 0.5, (3, shape.n_parameters)).astype(np.float32)
-        parts.append(Ensemble(shape, weights, temperature=0.5 + share, share=share))
+        members = [Layout(shape).unflatten(flat) for flat in weights]
+        parts.append(Ensemble(shape, members, temperature=0.5 + share, share=share))
     classifier = dataclasses.replace(
-        trained, parts=parts, temperature=0.6, costs=np.array([1, 2.0])
+        trained, ensembles=parts, temperature=0.6, costs=np.array([1, 2.0])
     )
 
     feeds = {

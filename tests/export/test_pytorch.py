@@ -21,7 +21,7 @@ from support import (
 )
 from torch import nn
 
-from mlpcls.config.loading import shipped_configs
+from mlpcls.config.sources import shipped_configs
 
 CURVES = ("train_loss", "train_accuracy", "dev_loss", "dev_accuracy")
 

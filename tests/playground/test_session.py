@@ -11,8 +11,7 @@ from support import make_config, pets, read_csv, summary, train, weights, write_
 from mlpcls.config.schema import json_schema
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.splits import TEST
-from mlpcls.ensemble.members import make_job
-from mlpcls.ensemble.state import initial_state
+from mlpcls.ensemble.members import initial_state, make_job
 from mlpcls.playground import frames, live_run, session, settings
 from mlpcls.playground.controls import LABS
 from mlpcls.prediction.model_file import load_classifier
@@ -32,8 +31,8 @@ def save_and_repeat(tab):
     folder = Path(tab.ask("save")["saved"]["folder"])
     on_show = tab.weights
     assert tab.frame["epoch"] == summary(folder)["best_epoch"] > 0
-    assert np.array_equal(
-        load_classifier(folder / "model.safetensors").ensembles[0].weights[0], on_show
+    np.testing.assert_equal(
+        load_classifier(folder / "model.safetensors").ensembles[0].members[0], on_show
     )
     handed_in = Path(shutil.move(folder, "handed in"))
     assert np.array_equal(weights(train(handed_in / "config.yaml")), weights(handed_in))
@@ -158,16 +157,16 @@ def test_the_picture_is_of_the_saved_model(open_tab):
     assert len(pixels(picture["heatMaps"])) == (2 + 4 + 3 + 5) * 41**2
 
     unit = tab.ask("inspect", unit=[1, 2])["frame"]["images"]["unit"]
-    layer = classifier.architecture.unpack(classifier.ensembles[0].weights)
+    layer = classifier.ensembles[0].members[0]
     points = np.stack([left + (right - left) * across, top - (top - bottom) * down], axis=1)
-    outputs = np.tanh(points @ layer["weight0"][0, :, 2] + layer["bias0"][0, 2])
+    outputs = np.tanh(points @ layer["linears.0.weight"][2] + layer["linears.0.bias"][2])
     assert np.allclose(pixels(unit["image"]), 128 + 127 * outputs / np.abs(outputs).max(), atol=0.6)
 
 
 def test_stepping_and_going_back(open_tab):
     tab = open_tab("moons", "seed=3")
     run = tab.session.run
-    assert np.array_equal(
+    np.testing.assert_equal(
         tab.weights, initial_state(make_job([run.experiment], run.encoded)).snapshots[0]
     )
     seen = [tab.frame["images"]]
@@ -284,13 +283,18 @@ def test_muons_formula_gives_its_first_step(open_tab):
     assert tab.setup["formulas"]["Update"].endswith(
         "W ← W − 0.04 (orth(0.9 m + 0.1 g) + 0.5 W),  the rest: θ ← θ − (0.04/4) (m̂/√v̂ + 0.5 θ)"
     )
-    run = tab.session.run
-    before = run.experiment.architecture.unpack(tab.weights[None])
+    before = tab.weights
     tab.train(1)
-    after = run.experiment.architecture.unpack(tab.weights[None])
-    orthogonalized = (before["weight0"] - after["weight0"]) / 0.04 - 0.5 * before["weight0"]
-    assert np.linalg.svdvals(orthogonalized[0]) == pytest.approx([np.sqrt(8 / 2)] * 2, rel=0.35)
-    for name in ("bias0", "weight1", "bias1"):  # Adam's first step is the gradient's sign
+    after = tab.weights
+    orthogonalized = (before["linears.0.weight"] - after["linears.0.weight"]) / 0.04 - 0.5 * before[
+        "linears.0.weight"
+    ]
+    assert np.linalg.svdvals(orthogonalized) == pytest.approx([np.sqrt(8 / 2)] * 2, rel=0.35)
+    for name in (
+        "linears.0.bias",
+        "linears.1.weight",
+        "linears.1.bias",
+    ):  # Adam's first step is the gradient's sign
         assert np.abs((before[name] - after[name]) / 0.01 - 0.5 * before[name]) == pytest.approx(
             1, abs=1e-3
         )
@@ -351,16 +355,17 @@ def test_a_finished_run_goes_on_from_the_slider_and_past_its_end(open_tab):
 
 def test_scores_and_findings_are_those_of_the_weights_on_the_page(open_tab):
     tab = open_tab("moons", "activation=identity", "epochs=40", "lr=2")
-    encoded, shape = tab.session.run.encoded, tab.session.run.experiment.architecture
+    encoded = tab.session.run.encoded
     tab.train()
     assert tab.frame["best"] < 40
     assert f"dev accuracy is {tab.frame['scores'][3]:.3f}" in tab.frame["findings"][0]["evidence"]
     for epoch in (0, 1, 40):
         scores = tab.ask("seek", epoch=epoch)["frame"]["scores"]
-        p = {name: value[0] for name, value in shape.unpack(tab.weights[None]).items()}
-        positive = expit((encoded.inputs @ p["weight0"] + p["bias0"]) @ p["weight1"] + p["bias1"])[
-            :, 0
-        ]
+        p = {name: values.T for name, values in tab.weights.items()}
+        positive = expit(
+            (encoded.inputs @ p["linears.0.weight"] + p["linears.0.bias"]) @ p["linears.1.weight"]
+            + p["linears.1.bias"]
+        )[:, 0]
         pairs = [
             (encoded.labels[rows], positive[rows])
             for rows in (encoded.rows["train"], encoded.rows["dev"])

@@ -187,7 +187,7 @@ def test_units_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_th
         "moons", "hidden_size=3", "epochs=150", "dataset.n_samples=60", "dataset.split=[20,20,20]"
     )
     axes = mlpcls.load(run).plot("units").axes[0]
-    outgoing = load_file(run / "model.safetensors")["weight1"].flatten().tolist()
+    outgoing = load_file(run / "model.safetensors")["linears.1.weight"].flatten().tolist()
     expected = {f"unit {i + 1}\n{weight:+.2g}" for i, weight in enumerate(outgoing)}
     assert {text.get_text() for text in axes.texts} == expected
     assert len(by_gid(axes, "frames").get_paths()) == 3
@@ -220,7 +220,7 @@ def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
     axes = figures.draw(data, "weights").axes[0]
     unit = int(axes.texts[0].get_text().split()[1]) - 1
     image = axes.images[0].get_array()[::-1].ravel()
-    incoming = load_file(run / "model.safetensors")["weight0"][0, :, unit]
+    incoming = load_file(run / "model.safetensors")["linears.0.weight"][0, unit]
     np.testing.assert_array_equal(image, incoming)
 
 

@@ -154,7 +154,7 @@ def test_a_checkpoint_that_cannot_replace_an_open_file_does_not_end_the_run(monk
 
     monkeypatch.setattr(Path, "replace", as_on_windows)
     monkeypatch.setattr(files, "RETRY_SECONDS", (0,))
-    for name, value in (("FIRST_SAVE_SECONDS", 0), ("SAVE_SECONDS", 0), ("MAX_COST", 1e9)):
+    for name, value in (("FIRST_SAVE_SECONDS", 0), ("SAVE_SECONDS", 0), ("MAX_SAVING_SHARE", 1e9)):
         monkeypatch.setattr(checkpoint, name, value)
     cli("train", "moons", "--set=epochs=10", "--no-plots", "--out=run")
     assert next(refusals, None) is None

@@ -1,12 +1,15 @@
 """Never regenerate the files under tests/stored: they stand for the runs that users have."""
 
+import gzip
 import json
+import pickle
 import shutil
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 from support import (
     ROOT,
@@ -26,6 +29,7 @@ from mlpcls.data.reading import detection
 from mlpcls.planning import encoded_dataset
 
 STORED = ROOT / "tests/stored"
+OWN_MODULE = ["--model", "stored/net.py:network"]
 
 
 def test_a_stored_run_of_format_1_opens_whole():
@@ -139,12 +143,11 @@ def test_an_edit_of_one_millisecond_is_noticed(as_text):
     assert "has changed" in refusal("evaluate", run)
 
 
-@pytest.mark.parametrize(
-    ("name", "options"), [("portfolio", []), ("own-module", ["--model", "stored/net.py:network"])]
-)
-def test_a_stored_run_of_format_2_opens_whole(name, options):
-    """The files beside the runs hold what release 0.2.0 printed."""
-    run = Path(shutil.copytree(STORED / "format-2", "stored")) / name
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(("name", "options"), [("portfolio", []), ("own-module", OWN_MODULE)])
+def test_a_stored_run_of_a_later_format_opens_whole(name, options, version):
+    """The files beside the runs hold what that release printed."""
+    run = Path(shutil.copytree(STORED / f"format-{version}", "stored")) / name
     for split in ("train", "dev", "test"):
         score = json.loads(cli("evaluate", run, "--split", split, "--json", *options).stdout)
         wanted = summary(run)[split]
@@ -158,7 +161,7 @@ def test_a_stored_run_of_format_2_opens_whole(name, options):
         (row["id"], row["prediction"]) for row in then
     ]
     np.testing.assert_allclose(column(now, "p_yes"), column(then, "p_yes"), atol=1e-5)
-    cli("plot", run, *options)
+    cli("plot", run, "--all", *options)
     cli("explain", run, "--no-plots", *options)
     assert (run / "report.html").exists()
 
@@ -170,3 +173,40 @@ def test_an_unfinished_portfolio_of_format_2_keeps_its_base_and_trains_todays_ot
     assert [each["name"] for each in resumed["recipes"]] == ["base", "linear", "periodic"]
     assert resumed["recipes"][0]["dev_accuracy"] == whole["recipes"][0]["dev_accuracy"]
     assert resumed["dev"]["accuracy"] > whole["dev"]["accuracy"] - 0.03
+
+
+@pytest.mark.parametrize("name", ["portfolio", "muon", "lab", "own-module"])
+def test_an_unfinished_run_of_format_3_ends_as_it_would_have(name):
+    shutil.copytree(STORED / "format-3", "stored")
+    resumed = Path(f"stored/{name}-unfinished")
+    whole = Path("stored", name)
+    options = OWN_MODULE if name == "own-module" else []
+    notes = cli("train", "--resume", resumed, "--no-plots", *options).stderr
+    assert "epoch 0" not in notes and "has changed" not in notes
+    for curve in ("train_loss", "dev_loss"):
+        ours, theirs = (column(read_csv(run / "history.csv"), curve) for run in (resumed, whole))
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
+    assert summary(resumed)["dev_is_held_out"] == summary(whole)["dev_is_held_out"]
+    assert summary(resumed)["test"]["loss"] == pytest.approx(
+        summary(whole)["test"]["loss"], abs=1e-3
+    )
+
+
+def test_an_edit_of_a_module_of_format_3_is_noticed():
+    run = Path(shutil.copytree(STORED / "format-3", "stored")) / "own-module"
+    assert "has changed" not in cli("evaluate", run, *OWN_MODULE).stderr
+    code = Path("stored/net.py")
+    code.write_text(code.read_text().replace("ReLU", "Tanh"))
+    assert "has changed" in cli("evaluate", run, *OWN_MODULE).stderr
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_pickled_estimator_predicts_as_it_did(version):
+    folder = STORED / f"format-{version}"
+    estimator = pickle.loads(gzip.decompress((folder / "estimator.pickle.gz").read_bytes()))
+    table = pd.read_csv(folder / "reviews.csv")
+    then = pd.read_csv(folder / "estimator-predicted.csv")
+    for model in (estimator, pickle.loads(pickle.dumps(estimator))):
+        assert model.predict(table).tolist() == then["prediction"].tolist()
+        np.testing.assert_allclose(model.predict_proba(table)[:, 1], then["p_yes"], atol=1e-5)
+        assert model.config_.hidden_size == (6,)

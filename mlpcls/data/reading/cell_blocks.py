@@ -16,7 +16,7 @@ import polars as pl
 from mlpcls import limits
 from mlpcls.data.reading.table_file import TableFile, read_lines
 from mlpcls.errors import InputError
-from mlpcls.files import GUARDED_FORMULA
+from mlpcls.spreadsheet import GUARDED_FORMULA
 
 BLOCK_CHARACTERS = 2**23
 MAX_BLOCK_CELLS = 2**24  # with short rows padded to the longest

@@ -12,7 +12,7 @@ import polars as pl
 
 from mlpcls.config.schema import ReadOptions
 from mlpcls.data.reading import ambiguity, column_kinds, dates, numbers, parsing, units
-from mlpcls.data.reading.columns import NUMBER, Format  # noqa: F401  # ALIAS
+from mlpcls.data.reading.columns import Format
 
 MAX_REAL_DAYS = 200 * 365  # from 1970; dates beyond are placeholders, such as 9999-12-31
 YEAR_QUANTILES = [0.02, 0.98]  # a range of years without its outliers

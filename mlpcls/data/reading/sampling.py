@@ -10,6 +10,7 @@ from mlpcls import limits
 from mlpcls.data.reading.parsing import as_cells
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
+from mlpcls.memory import require_memory
 
 SAMPLE_CELLS = 2_000_000
 MIN_SAMPLE_ROWS = 1000  # however wide the table is
@@ -54,7 +55,7 @@ def sample_table(table: Table, full_names: Collection[str | None]) -> TableSampl
             whole_table.clear()
         limits.require_at_most(n_rows, limits.ROWS, f"{table.origin}: rows to train on")
         n_bytes = n_rows * len(table.names) * BYTES_PER_CELL
-        limits.require_memory(n_bytes, f"{table.origin}: the table")
+        require_memory(n_bytes, f"{table.origin}: the table")
 
         if len(rows) > sample_size:
             stays = draws < np.partition(draws, sample_size)[sample_size]

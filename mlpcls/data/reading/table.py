@@ -12,7 +12,6 @@ import polars as pl
 
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.spelling import name_key
-from mlpcls.data.reading.table_file import DETECTED_BYTES, find_table_file  # noqa: F401  # ALIAS
 from mlpcls.errors import InputError
 from mlpcls.messages import brackets_hint, brief, suggest
 

@@ -124,7 +124,7 @@ def _curves(
     for label in weakest if run.rarer_class is None else [run.rarer_class]:
         name = f" {names.of_classes(run.classes)[label]}"  # a legend skips a label that starts with "_"
         look = {"color": class_colours(len(run.classes))[label], "label": name}
-        ranking = metrics.ranking_for(scored.log_probabilities, label)
+        ranking = metrics.ranking_scores(scored.log_probabilities, label)
         yield scored.labels == label, scored.predictions == label, ranking, look
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls import metrics, storage
-from mlpcls.config.loading import is_lab
 from mlpcls.data.encoding import Encoder, pixel_columns
 from mlpcls.data.splits import SPLITS
 from mlpcls.explain.explanation import MAX_RANKED_COLUMNS, Explanation, explain
@@ -54,7 +53,8 @@ class FigureData:
         self.has_diverged = self.summary.divergence is not None
         self.can_explain = len(self.encoder.formats) <= MAX_RANKED_COLUMNS and not self.has_diverged
         self.pixels = find_pixels(self.encoder, self.plot_inputs.inputs)
-        self.is_lab = is_lab(self.config) or self.pixels is not None
+        # Of a table, a report shows the columns. Of a lab or of images, it shows the network.
+        self.shows_the_network = self.config.is_lab or self.pixels is not None
         split = self.summary.main_split
         rows = self.plot_inputs.splits == SPLITS.index(split)
         predicted = self.plot_inputs.log_probabilities[rows].astype(float)

@@ -82,7 +82,7 @@ def write_run(
     run = FigureData(folder, builder)
     if not run.has_code:
         raise missing_module(folders.read_record(folder)["own_module"])
-    usual = OF_A_LAB if run.is_lab else OF_A_TABLE
+    usual = OF_A_LAB if run.shows_the_network else OF_A_TABLE
     wanted = [
         name
         for name in available(run)
