@@ -20,12 +20,12 @@ from mlpcls import limits
 GENERATED = ("moons", "circles", "xor", "spirals", "blobs")
 # What a user's own module takes the place of.
 NETWORK_KEYS = frozenset(
-    {"hidden_size", "activation", "init", "init_std", "bias_init", "bias", "dropout"}
+    {"hidden_size", "activation", "init", "init_std", "bias_init", "bias", "dropout", "norm"}
     | {"embedding", "frequencies", "steps", "step_kind", "token_fdr", "input_scale", "layer_rates"}
 )
 # What a recipe of the portfolio is made of. Whoever sets one of these describes a network, and gets just that.
 RECIPE_KEYS = NETWORK_KEYS | {
-    *("optimizer", "lr", "momentum", "beta2", "weight_decay", "l1"),
+    *("optimizer", "lr", "momentum", "beta2", "weight_decay", "l1", "clip"),
     *("schedule", "warmup", "epochs", "batch_size", "label_smoothing"),
 }
 
@@ -257,6 +257,8 @@ class Config(Settings):
         BeforeValidator(_usual_name, json_schema_input_type=Activation | Literal["swish"]),
     ] = "tanh"
     """The hidden layers' activation."""
+    norm: Annotated[Literal["none", "batch", "layer"], Lower] = "none"
+    """Normalises each hidden layer before its activation: over the `batch`, or over the `layer`."""
     init: Annotated[Literal["torch", "normal", "xavier", "he", "zeros", "tabular"], Lower] = "torch"
     """The initial weights. `tabular` is N(0, 1/fan_in) with N(0, 1) biases and a last layer of zeros."""
     init_std: Positive = 1.0
@@ -279,6 +281,8 @@ class Config(Settings):
     """An L2 penalty. Under AdamW and Muon it is decoupled from the gradient."""
     l1: Amount = 0.0
     """An L1 penalty: this times the sum of the weights' absolute values. Biases are left out."""
+    clip: Positive | None = None
+    """The largest norm of a step's gradient. A larger gradient is scaled down to it."""
     schedule: Annotated[Literal["constant", "cosine", "plateau"], Lower] = "constant"
     """How the learning rate moves from step to step. `cosine` and `plateau` end at 0."""
     warmup: Share = 0.0

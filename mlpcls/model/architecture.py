@@ -56,6 +56,7 @@ class Architecture:
     texts: tuple[TextSize, ...] = ()
     n_vector_entries: int = 0  # the last of the numbers, which get no embedding and no bins
     dropout: float = 0.0
+    norm: str = "none"
     name: str = ""  # what `--model` names. Our MLP needs no name.
 
     # What running the module has shown, before it trains.
@@ -76,6 +77,7 @@ class Architecture:
             input_scale=config.input_scale,
             n_bins=config.steps,
             dropout=config.dropout,
+            norm=config.norm,
         )
 
     def build(self) -> "nn.Module":
@@ -86,14 +88,16 @@ class Architecture:
         embedding = None
         if self.levels or self.embedding_shapes():
             embedding = Embedding(self)
-        return MLP(self.widths, self.activation, self.dropout, self.bias, embedding)
+        return MLP(self.widths, self.activation, self.dropout, self.bias, self.norm, embedding)
 
     def describe(self) -> str:
         """A short text such as "2-16-1 tanh"."""
         widths = "-".join(map(str, self.widths))
         if not self.hidden:
             return widths
-        return f"{widths} {self.activation}"
+        if self.norm == "none":
+            return f"{widths} {self.activation}"
+        return f"{widths} {self.activation} with {self.norm} norm"
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as a model file holds them."""

@@ -19,6 +19,11 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "softplus": nn.Softplus,
     "identity": nn.Identity,
 }
+NORMS: dict[str, Callable[[int], nn.Module]] = {
+    "none": nn.Identity,
+    "batch": nn.BatchNorm1d,
+    "layer": nn.LayerNorm,
+}
 
 
 class MLP(nn.Module):
@@ -30,6 +35,7 @@ class MLP(nn.Module):
         activation: str,
         dropout: float = 0.0,
         bias: bool = True,
+        norm: str = "none",
         embedding: nn.Module | None = None,
     ) -> None:
         super().__init__()
@@ -38,14 +44,16 @@ class MLP(nn.Module):
         self.linears = nn.ModuleList(
             nn.Linear(d_in, d_out, bias) for d_in, d_out in itertools.pairwise(widths)
         )
+        self.norms = nn.ModuleList(NORMS[norm](width) for width in widths[1:-1])
         self.activation = ACTIVATIONS[activation]()
         self.dropout: nn.Module = nn.Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         *hidden_layers, output_layer = self.linears
         x = self.embedding(x)
-        for linear in hidden_layers:
+        for linear, norm in zip(hidden_layers, self.norms, strict=True):
             x = linear(x)
+            x = norm(x)
             x = self.activation(x)
             x = self.dropout(x)
         return output_layer(x)

@@ -92,7 +92,7 @@ class MemberRunner(Runner):
     ) -> None:
         config = job.config
         model = restore_module(job.architecture, start.best_weights).to(config.device)
-        super().__init__(model, _optimizer(job, model), _loss_function(job))
+        super().__init__(model, _optimizer(job, model), _loss_function(job), clip=config.clip)
 
         # The Runner has taken the best weights as its checkpoint. Training goes on from the last.
         load_weights(model, start.weights)

@@ -25,7 +25,8 @@ NO_SCORE = Score(math.nan, math.nan)  # where there are no dev rows
 class Runner:
     """Trains a model, and keeps the weights of the epoch with the best dev accuracy.
 
-    `scheduler` steps after each epoch, and `device` is where the model trains.
+    `scheduler` steps after each epoch, `clip` is the largest norm of a step's gradient, and
+    `device` is where the model trains.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Runner:
         optimizer: Any,
         loss_fn: Callable[..., Tensor],
         scheduler: Any = None,
+        clip: float | None = None,
         device: str | torch.device | None = None,
     ) -> None:
         self.device = next(model.parameters()).device if device is None else torch.device(device)
@@ -41,6 +43,7 @@ class Runner:
         self.optimizer = optimizer
         self.loss_fn = loss_fn.to(self.device) if isinstance(loss_fn, nn.Module) else loss_fn
         self.scheduler = scheduler
+        self.clip = clip
         self.log = EpochLog()
         self.best_state = copy.deepcopy(model.state_dict())
         self.threshold: float | None = None
@@ -86,6 +89,8 @@ class Runner:
         outputs = self.model(inputs)
         loss = self.loss_fn(outputs, *targets)
         loss.backward()
+        if self.clip is not None:
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.clip)
         self.optimizer.step()
         return outputs.detach()
 

@@ -69,6 +69,7 @@ def test_a_labs_module_is_plain_linear_layers():
         "Identity",
         "Linear",
         "Linear",
+        "Identity",
         "ReLU",
         "Dropout",
     ]
