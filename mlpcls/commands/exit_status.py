@@ -81,7 +81,10 @@ def _as_failure(error: BaseException) -> Failure | None:
         return _system_failure(error)
     if isinstance(error, RuntimeError) and GPU_FAULT.search(str(error)):
         first_line = str(error).strip().splitlines()[0]
-        return Failure(FAILED, f"The GPU failed ({first_line}). Try --device cpu.")
+        advice = (
+            "To train, try --device cpu. Any command leaves it alone under CUDA_VISIBLE_DEVICES=-1."
+        )
+        return Failure(FAILED, f"The GPU failed ({first_line}). {advice}")
     return None
 
 

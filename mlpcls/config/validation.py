@@ -38,6 +38,8 @@ SYNONYMS_BY_KEY = {
     ),
     "weight_decay": ("l2", "alpha", "lambda", "wd", "regularization", "l2_penalty"),
     "optimizer": ("solver",),
+    "norm": ("batch_norm", "batchnorm", "batch_normalization", "layer_norm", "layernorm"),
+    "clip": ("clip_grad_norm", "max_norm", "max_grad_norm", "clipnorm", "gradient_clip_val"),
     "momentum": ("beta1", "beta_1"),
     "patience": ("early_stopping", "n_iter_no_change"),
     "seed": ("random_state",),
@@ -49,11 +51,6 @@ SYNONYMS_BY_KEY = {
 }
 # Layers that people look for among the keys, and that the built-in network lacks.
 UNSUPPORTED_LAYERS = (
-    "batch_norm",
-    "batchnorm",
-    "batch_normalization",
-    "layer_norm",
-    "layernorm",
     "residual",
     "conv",
 )

@@ -1,16 +1,19 @@
 """Texts as vectors from the sentence-transformers model that `dataset.text_encoder` names."""
 
+import contextlib
+import contextvars
 import functools
 import hashlib
 import importlib.util
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mlpcls import gpus
 from mlpcls.data.reading import spelling
 from mlpcls.errors import InputError
 from mlpcls.progress import progress
@@ -20,6 +23,7 @@ BATCH_SIZE = 256
 MAX_CACHED_TEXTS = 500_000  # the cache is emptied beyond this, so that a long file fits in memory
 
 log = logging.getLogger(__name__)
+_asked_device = contextvars.ContextVar("asked_device", default="auto")
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class TextEncoder:
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Return the texts' vectors, as `[texts, entries]`. That of a missing text is NaN."""
-        model, cache = _load(self)
+        model, cache = _load(self, _device())
         if len(cache) > MAX_CACHED_TEXTS:
             cache.clear()
 
@@ -61,9 +65,30 @@ class TextEncoder:
         return np.array([cache.get(text, missing) for text in texts], np.float32)
 
 
+@contextlib.contextmanager
+def on_device(device: str) -> Iterator[None]:
+    """Make text encoders run on a config's `device` during the block."""
+    token = _asked_device.set(device)
+    try:
+        yield
+    finally:
+        _asked_device.reset(token)
+
+
+def _device() -> str | None:
+    """The device to load a model on. With None, the library takes a GPU if there is one."""
+    device = _asked_device.get()
+    if device == "auto":
+        has_unusable_gpu = gpus.count_gpus() and not gpus.gpu_works()
+        return "cpu" if has_unusable_gpu else None
+    if device != "cpu":
+        gpus.require_gpu(device)
+    return device
+
+
 @functools.lru_cache(maxsize=1)
-def _load(encoder: TextEncoder) -> tuple[Any, dict[str, np.ndarray]]:
-    """Load the model, on a GPU if there is one. Returns it with its cache of vectors by text."""
+def _load(encoder: TextEncoder, device: str | None) -> tuple[Any, dict[str, np.ndarray]]:
+    """Load the model. Returns it with its cache of vectors by text."""
     folder, revision = _locate(encoder.name, encoder.revision)
     if revision != encoder.revision:
         raise InputError(
@@ -76,7 +101,10 @@ def _load(encoder: TextEncoder) -> tuple[Any, dict[str, np.ndarray]]:
     disable_progress_bar()
     try:
         model = SentenceTransformer(
-            str(folder), trust_remote_code=False, model_kwargs={"use_safetensors": True}
+            str(folder),
+            device=device,
+            trust_remote_code=False,
+            model_kwargs={"use_safetensors": True},
         )
     except (OSError, ValueError) as error:
         first_line = str(error).strip().partition("\n")[0]

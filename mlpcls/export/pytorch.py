@@ -22,7 +22,7 @@ from mlpcls.training.member_state import initial_weights
 TEMPLATE = Path(__file__).with_name("train.py.jinja")
 SCRIPT_SETTINGS: SupportedSettings = {
     **dict.fromkeys(NETWORK_KEYS - {"layer_rates"}),  # the script takes the module's own layers
-    **dict.fromkeys(("loss", "label_smoothing", "momentum", "beta2", "weight_decay", "l1")),
+    **dict.fromkeys(("loss", "label_smoothing", "momentum", "beta2", "weight_decay", "l1", "clip")),
     "optimizer": ("sgd", "adam", "adamw", "rmsprop"),
     "schedule": ("constant", "cosine"),
     "fold_size": (),

@@ -7,6 +7,7 @@ import numpy as np
 
 from mlpcls import metrics
 from mlpcls.config.schema import Config
+from mlpcls.data import pretrained
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder, fit_encoder
 from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, subsample
@@ -105,10 +106,11 @@ def encode_dataset(config: Config, data: Data) -> EncodedDataset:
     folds = make_folds(config, data, preprocessing.folds, preprocessing.fold_size)
     train_rows = data.rows_of(TRAIN) if folds is None else data.rows_of(TRAIN, DEV)
     spec = config.dataset
-    encoder = fit_encoder(
-        data, train_rows, preprocessing.scaling, spec.spellings, spec.text, spec.text_encoder
-    )
-    return assemble(data, encoder, folds, preprocessing)
+    with pretrained.on_device(config.device):
+        encoder = fit_encoder(
+            data, train_rows, preprocessing.scaling, spec.spellings, spec.text, spec.text_encoder
+        )
+        return assemble(data, encoder, folds, preprocessing)
 
 
 def make_folds(

@@ -4,11 +4,11 @@ An engine is imported only once it is chosen, since Numba and `vmap` take a whil
 """
 
 import functools
-import logging
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from mlpcls import gpus
 from mlpcls.config.schema import Config, ResolvedConfig
 from mlpcls.errors import InputError, TrainingError
 from mlpcls.model.architecture import Architecture
@@ -27,8 +27,6 @@ SECONDS_PER_UPDATE = 5e-5  # of one parameter in one step. Muon takes twice as l
 SECONDS_PER_VALUE = 5e-9
 FLOPS_PER_SECOND = 3e10
 TORCH_OPTIM_SECONDS = 1.0  # which building its first optimizer spends on imports
-
-log = logging.getLogger(__name__)
 
 
 def choose_device_and_engine(
@@ -121,36 +119,12 @@ def _choose_device(config: Config, flops: float) -> str:
         return "cpu"
     if config.device == "auto":
         wants_gpu = flops > MIN_GPU_FLOPS and config.engine != "backprop"
-        if wants_gpu and _count_gpus() and _gpu_works():
+        if wants_gpu and gpus.count_gpus() and gpus.gpu_works():
             return "cuda"
         return "cpu"
-    n_gpus = _count_gpus()
-    gpu_index = int(config.device.partition(":")[2] or 0)
-    if gpu_index >= n_gpus:
-        raise InputError(
-            f"device: {config.device} was asked for, and PyTorch sees {n_gpus or 'no'} GPU. "
-            "Use --device cpu."
-        )
+    gpus.require_gpu(config.device)
     if config.engine == "backprop":
         raise InputError(
             "engine: backprop runs on the CPU only. Use --set engine=autograd, or --device cpu."
         )
     return config.device
-
-
-def _count_gpus() -> int:
-    import torch
-
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-def _gpu_works() -> bool:
-    """PyTorch also counts GPUs that its build has no kernels for. Only an operation tells."""
-    import torch
-
-    try:
-        ones = torch.ones(2, 2, device="cuda")
-        return bool((ones @ ones).sum() == 8)
-    except RuntimeError:
-        log.warning("This build of PyTorch can't use the GPU, so training runs on the CPU.")
-        return False

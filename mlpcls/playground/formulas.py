@@ -24,6 +24,8 @@ def _network(config: Config) -> str:
 
 def _layer(config: Config, number: int) -> str:
     value = _affine(config, number)
+    if config.norm != "none":
+        value = f"{config.norm}norm({value})"
     if config.activation != "identity":
         value = f"{'σ' if config.activation == 'sigmoid' else config.activation}({value})"
     if config.dropout:
@@ -45,7 +47,10 @@ def _loss(config: Config) -> str:
     if config.label_smoothing:
         loss += f"{SEPARATOR}y smoothed by {config.label_smoothing:g}"
     is_coupled = config.weight_decay and config.optimizer not in DECOUPLED
-    return f"{loss}{SEPARATOR}g = ∂L/∂θ" + (f" + {config.weight_decay:g} θ" if is_coupled else "")
+    gradient = "∂L/∂θ" if config.clip is None else f"clip(∂L/∂θ, {config.clip:g})"
+    return f"{loss}{SEPARATOR}g = {gradient}" + (
+        f" + {config.weight_decay:g} θ" if is_coupled else ""
+    )
 
 
 def _update(config: Config) -> str:

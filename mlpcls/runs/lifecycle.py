@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from mlpcls.config.schema import Config
+from mlpcls.data import pretrained
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import submit_loading
 from mlpcls.diagnostics.diagnosis import BackgroundChecks
@@ -80,7 +81,8 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
             raise missing_module(own)
         if (folder / folders.MODEL).exists():
             classifier = load_classifier(folder / folders.MODEL, context.builder)
-            data, encoded = stored_splits.restore(folder, classifier)
+            with pretrained.on_device(config.device):
+                data, encoded = stored_splits.restore(folder, classifier)
             classifier.log_probabilities(
                 encoded.inputs[:2]
             )  # refuses another module than the one that was trained

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import nn
 
 from mlpcls.config.schema import Config
 from mlpcls.ensemble.members import initial_state, make_job
@@ -54,6 +55,8 @@ def trace(experiment: Experiment, encoded: EncodedDataset, n_rows: int) -> Trace
     labels = Quantity("y", "each row's class, counted from 0", encoded.labels[rows, None])
     start = [passes.inputs(), labels]
     update = []
+    if job.config.clip is not None:
+        update.append(_clipping_factor(job.config.clip, backward, passes, runner.model))
     trained = shapes_of(trained_parameters(runner.model))
     for name, settings in job.update_settings(trained).items():
         short_name = passes.short_name(name)
@@ -131,11 +134,24 @@ def _targets(labels: np.ndarray, n_classes: int, is_binary: bool, smoothing: flo
     return Quantity("t", formula, targets)
 
 
+def _clipping_factor(
+    clip: float, backward: list[Quantity], passes: TextbookPasses | ModulePasses, model: nn.Module
+) -> Quantity:
+    """What `clip` multiplies every parameter's gradient by."""
+    names = {passes.gradient_name(name) for name in trained_parameters(model)}
+    gradients = [quantity.values for quantity in backward if quantity.name in names]
+    norm = np.linalg.norm(np.concatenate(gradients, axis=None))
+    formula = f"min(1, {clip:g} / the norm of all parameters' gradients)"
+    return Quantity("c", formula, np.asarray(clip / max(float(norm), clip)))
+
+
 def _update_formula(
     config: Config, settings: UpdateSettings, weight: str, gradient: str, lr: float
 ) -> str:
     """The formula of one parameter's first update, with its own rate and penalties."""
     terms = [gradient]
+    if config.clip is not None:
+        terms = [f"c * {gradient}"]
     decoupled_decay = 0.0
     if settings.l1:
         terms.append(f"{settings.l1:g} sign({weight})")
@@ -145,7 +161,7 @@ def _update_formula(
         terms.append(f"{settings.weight_decay:g} {weight}")
 
     definition = ""
-    if len(terms) > 1:
+    if terms != [gradient]:
         gradient = "g"
         definition = f", where g = {' + '.join(terms)}"
     direction = direction_formula(config, gradient, settings.is_orthogonalized, is_first_step=True)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -109,6 +110,9 @@ class Runner:
         return self.log.best_epoch
 
     def should_stop(self, patience: int | None) -> bool:
+        if self.log.diverged:
+            message = f"Training diverged in epoch {self.log.epoch}. Try a lower learning rate."
+            warnings.warn(message, stacklevel=3)
         return self.log.diverged or self.log.is_stalled(patience)
 
     @torch.no_grad()

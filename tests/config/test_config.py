@@ -257,7 +257,8 @@ def test_any_config_runs_or_gets_a_clean_error(assignments):
         ("early_stoping", "'patience'"),
         ("test_size", "'dataset.split'"),
         ("dataset.sed", "'dataset.seed'"),
-        ("BatchNorm", "mlpcls init net"),
+        ("BatchNorm", "norm"),
+        ("conv", "mlpcls init net"),
     ],
 )
 def test_other_tools_names_get_the_right_pointer(key, pointer):

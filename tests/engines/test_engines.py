@@ -25,6 +25,7 @@ from networks import (
 from support import cli
 from torch import nn
 
+from mlpcls import gpus
 from mlpcls.config.schema import Config
 from mlpcls.data.text import TextSize
 from mlpcls.engines.batched.engine import BatchedEngine
@@ -340,7 +341,7 @@ def test_auto_leaves_a_gpu_that_cannot_run_an_operation(monkeypatch, caplog):
     def no_kernel(*_, **__):
         raise RuntimeError("no kernel image is available")
 
-    monkeypatch.setattr(engine_choice, "_count_gpus", lambda: 1)
+    monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
     monkeypatch.setattr(torch, "ones", no_kernel)
     assert (
         engine_choice.choose_device_and_engine(

@@ -195,7 +195,7 @@ def test_auto_takes_a_gpu_for_large_jobs_only(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     jobs = [((16,), 640), ((64, 64), 5_000), ((512, 512), 100_000)]
-    monkeypatch.setattr("mlpcls.planning.engine_choice._gpu_works", lambda: True)
+    monkeypatch.setattr("mlpcls.gpus.gpu_works", lambda: True)
     placed = [
         choose_device_and_engine(Config(dataset="moons"), Architecture(2, (), hidden, 1, "tanh"), n)
         for hidden, n in jobs

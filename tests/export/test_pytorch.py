@@ -64,6 +64,8 @@ def test_the_script_repeats_every_shipped_config(name, repeat):
         "loss=cross_entropy label_smoothing=0.1 monitor=roc_auc optimizer=adamw warmup=0.5 costs={dog:3}",
         "monitor=balanced_accuracy loss=cross_entropy class_weight={cat:2}",
         "dataset.split=[1,0,0] hidden_size=[]",
+        "norm=batch clip=0.05 l1=0.01 hidden_size=[5,4]",
+        "norm=layer activation=gelu",
     ],
 )
 def test_the_script_follows_the_settings(settings, repeat):

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -323,3 +324,37 @@ def test_it_trains_on_cuda():
         summary(train_own("moons", "device=cuda", "epochs=200", "folds=2"))["test"]["accuracy"]
         > 0.95
     )
+
+
+def test_l1_shrinks_every_weight_matrix_whatever_its_name_and_no_bias():
+    class Raw(nn.Module):
+        def __init__(self, n_inputs, n_outputs):
+            super().__init__()
+            self.W = nn.Parameter(torch.ones(n_inputs, 3))
+            self.b = nn.Parameter(torch.ones(1, 3))
+            self.V = nn.Parameter(torch.ones(3, n_outputs))
+
+        def forward(self, x):
+            return (x @ self.W + self.b).tanh() @ self.V
+
+    plain, penalised = (
+        load_file(quick(model=Raw, epochs=1, lr=0.1, l1=l1).folder / "model.safetensors")
+        for l1 in (0, 0.5)
+    )
+    for name, shrinkage in {"W": 0.05, "V": 0.05, "b": 0}.items():
+        np.testing.assert_allclose(plain[name] - penalised[name], shrinkage, atol=1e-6)
+
+
+def test_a_module_imports_the_files_beside_it_and_leaves_the_path_as_it_was():
+    Path("code").mkdir()
+    Path("code/top_sizes.py").write_text("FIRST = 5")
+    Path("code/late_sizes.py").write_text("SECOND = 3")
+    Path("code/net.py").write_text(
+        "from torch import nn\nfrom top_sizes import FIRST\n"
+        "def net(i, o):\n    from late_sizes import SECOND\n"
+        "    return nn.Sequential(nn.Linear(i, FIRST), nn.Linear(FIRST, SECOND), nn.Linear(SECOND, o))"
+    )
+    before = list(sys.path)
+    run = quick(model="code/net.py:net")
+    assert load_file(run.folder / "model.safetensors")["1.weight"].shape == (1, 3, 5)
+    assert sys.path == before

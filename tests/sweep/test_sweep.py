@@ -28,10 +28,9 @@ from support import (
     write_table,
 )
 
-from mlpcls import metrics
+from mlpcls import gpus, metrics
 from mlpcls.data.builtin import load_builtin
 from mlpcls.ensemble import cluster
-from mlpcls.planning import engine_choice
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.report import render
 from mlpcls.runs import results
@@ -315,8 +314,8 @@ def test_a_worker_chooses_its_own_device(monkeypatch):
             "a cluster", config, encoded
         )  # on this machine, which may have no GPU
         with monkeypatch.context() as patch:
-            patch.setattr(engine_choice, "_count_gpus", lambda: 1)
-            patch.setattr(engine_choice, "_gpu_works", lambda: True)
+            patch.setattr(gpus, "count_gpus", lambda: 1)
+            patch.setattr(gpus, "gpu_works", lambda: True)
             recipe = cluster._on_own_device(planned, 1).recipes[0]
         return recipe.config.device, recipe.config.engine
 

@@ -74,7 +74,7 @@ def test_the_step_is_that_of_training_and_its_formulas_hold(optimizer):
         "dropout=0.3",
         "label_smoothing=0.1",
     ]
-    settings += ["class_weight=balanced", "layer_rates=true"]
+    settings += ["class_weight=balanced", "layer_rates=true", "clip=0.1"]
     v, formulas = traced(source, *settings, options=["--rows=4"])
     trained = load_file(train(source, *settings) / "model.safetensors")
     for layer in range(3):
