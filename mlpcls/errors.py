@@ -17,7 +17,7 @@ class TrainingError(RuntimeError):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """PyTorch and CUDA raise a RuntimeError for it, as they do for "an illegal memory access" and much else."""
+    """Whether memory ran out. PyTorch raises a RuntimeError for that, as for much else."""
     if isinstance(error, RuntimeError):
         return OUT_OF_MEMORY.search(str(error)) is not None
     return isinstance(error, MemoryError) or (

@@ -91,7 +91,7 @@ def read_csv(path):
 
 
 def as_text_cell(cell):
-    """As a spreadsheet needs it: a formula gets an apostrophe, but a signed number or a lone sign doesn't."""
+    """For a spreadsheet: a formula gets an apostrophe, but a signed number or lone sign doesn't."""
     is_number = re.fullmatch(r"[-+]((\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?)?", cell)
     return f"'{cell}" if cell.lstrip("'").startswith(tuple("=+-@\t\r")) and not is_number else cell
 

@@ -38,7 +38,7 @@ def pet_frame(n=120, **options):
 
 
 EXPECTED_TO_FAIL = {
-    "check_sample_weight_equivalence_on_dense_data": "Repeated rows fall into other batches and folds."
+    "check_sample_weight_equivalence_on_dense_data": "Copies fall into other folds."
 }
 
 
@@ -118,7 +118,8 @@ def test_a_stored_model_predicts_as_it_did_and_without_pytorch():
     code = (
         "import csv, sys, mlpcls; assert not {'numpy', 'sklearn'} & set(sys.modules);"
         f"rows = list(csv.DictReader(open({str(stored / 'members.csv')!r}, encoding='utf-8-sig')));"
-        f"print(*mlpcls.MLPClassifier.load({str(stored / 'members')!r}).predict(rows), sep=chr(10));"
+        f"model = mlpcls.MLPClassifier.load({str(stored / 'members')!r});"
+        "print(*model.predict(rows), sep=chr(10));"
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )
     predicted = subprocess.check_output(

@@ -1,4 +1,4 @@
-"""The commands of the labs and of the page on users' own code run, and the files hold what the text says."""
+"""The commands in the labs and in the docs run, and the files hold what the text says."""
 
 import re
 import runpy
@@ -75,7 +75,7 @@ QUOTED = {  # each lab's bold numbers, in order
 
 
 def run_commands(text):
-    """Returns what they print. Drawing has its own tests, and is left out where a command allows that."""
+    """Run a page's commands and return what they print. Drawing has tests of its own."""
     printed = ""
     for line in "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines():
         program, *words = shlex.split(line, comments=True)
@@ -84,8 +84,6 @@ def run_commands(text):
             continue
         promised = re.findall(r"# finds: (\w+)", line)
         quick = ["--no-plots"] if words[0] in ("train", "sweep") else []
-        if quick and not re.search("--model|engine=|diverged", line):
-            quick.append("--set=engine=backprop")  # the same curves, several times sooner
         printed += cli(*words, *quick, status=int(promised == ["diverged"])).stdout
         if words[0] == "train" and "--out" in words:
             assert codes(Path(words[-1])) == promised, line
@@ -111,3 +109,10 @@ def test_the_page_on_own_code_shows_what_its_examples_print(capsys):
     printed += capsys.readouterr().out
     shown = re.findall(r"```text\n(.*?)```", text, re.DOTALL)
     assert shown and all(block in printed for block in shown)
+
+
+def test_the_runners_example_learns_the_moons():
+    text = (ROOT / "docs/python.md").read_text(encoding="utf-8").partition("## The Runner")[2]
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names)
+    assert names["runner"].evaluate((names["x"][800:], names["y"][800:])).accuracy > 0.97

@@ -29,7 +29,8 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     assert Path("site/mlpcls/teaching/starters/net.py").exists()
     process = spawn("train", "moons", env=installed)
     assert "Files are in" in process.communicate()[0] and process.returncode == 0
-    wanted = "config.yaml model.safetensors history.csv rows.csv metrics.json report.html loss.png accuracy.png"
+    wanted = "config.yaml model.safetensors history.csv rows.csv metrics.json report.html"
+    wanted += " loss.png accuracy.png"
     assert all(
         Path("outputs/moons", name).exists()
         for name in f"{wanted} boundary.png confusion.png data.png".split()

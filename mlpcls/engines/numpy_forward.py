@@ -76,7 +76,10 @@ class NumpyNetworks:
         return cls(architecture, layout.views(flat))
 
     def logits(self, inputs: np.ndarray, threads: int | None = None) -> np.ndarray:
-        """`[members, rows, outputs]`. Many rows go in chunks that fit the cache, on `threads` cores."""
+        """The logits `[members, rows, outputs]`, on at most `threads` cores.
+
+        Many rows go through in chunks that fit the cache.
+        """
         if len(inputs) <= FEW_ROWS:
             return self.layer_outputs(inputs)[-1]
         architecture = self.architecture
@@ -110,7 +113,7 @@ class NumpyNetworks:
     def logits_along_permutation(
         self, inputs: np.ndarray, start: np.ndarray, columns: Sequence[list[int]]
     ) -> Iterator[np.ndarray]:
-        """The first member's logits at each stop of a walk from the row `start` to `inputs` and back.
+        """The first member's logits as the row `start` changes into `inputs`, and back again.
 
         The row takes on the values of `inputs` column by column, and then gives them up in the
         same order. A column is a list of indices into an encoded row. Each column adds its own

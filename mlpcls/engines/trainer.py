@@ -40,7 +40,7 @@ class Engine(Protocol):
     SETTINGS: ClassVar[SupportedSettings]
 
     def __init__(self, job: Job, weights: Tensor, moments: Tensor) -> None:
-        """It updates `weights`, `[members, size]`, and `moments`, `[2, members, size]`, in place."""
+        """It updates `weights` `[members, size]` and `moments` `[2, members, size]` in place."""
 
     def running(self) -> AbstractContextManager[object]:
         """Holds the threads and settings that epochs need."""

@@ -20,7 +20,7 @@ from mlpcls.training.job import Job, Member
 from mlpcls.training.member_runner import RunnerTrainer
 from mlpcls.training.member_state import Checkpoint, MemberLog
 
-# One step of plain SGD shows the forward pass, the loss and the gradients, and loads no torch.optim.
+# One step of plain SGD shows the forward pass, the loss and the gradients, and is quick to set up.
 TRIAL_STEP = {"optimizer": "sgd", "lr": 1.0, "weight_decay": 0.0, "l1": 0.0, "layer_rates": False}
 TRIAL_RUN = {"epochs": 1, "batch_size": "full", "schedule": "constant", "warmup": 0.0}
 # Differences in float32's rounding are far smaller, relative to the norm of what is compared.

@@ -24,7 +24,7 @@ MIN_GAIN = 0.01  # an epoch that takes a smaller share off the dev loss has reac
 
 
 class RecipeTraining:
-    """A job's members as they train: a lab's one network, or each fold of each of a sweep's runs."""
+    """A job's members as they train: a lab's one network, or the folds of one or more runs."""
 
     def __init__(self, job: Job, state: RecipeState) -> None:
         self.job = job
@@ -45,7 +45,7 @@ class RecipeTraining:
         return any(log.is_running(self.job.config.patience) for log in self.logs)
 
     def train(self, after_epoch: Callable[["RecipeTraining"], None] | None = None) -> None:
-        """Train until every member has stopped. If `after_epoch` raises, this can be called again."""
+        """Train until every member has stopped. `after_epoch` may pause it by raising."""
         started = time.perf_counter() - self.seconds
         wanted_snapshots = snapshot_epochs(
             self.job.config.epochs, self.job.architecture, N_SNAPSHOTS

@@ -79,7 +79,7 @@ class RecipeState:
 
 
 def histories(logs: Sequence[MemberLog]) -> np.ndarray:
-    """`[epochs, members, 4]`, with the columns of a History. A member that has stopped goes flat."""
+    """The members' curves as `[epochs, members, 4]`. Those of a member that stopped go flat."""
     n_epochs = max(log.epoch for log in logs)
     curves = np.full((n_epochs, len(logs), 4), math.nan)
     for index, log in enumerate(logs):

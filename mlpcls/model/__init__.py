@@ -1,1 +1,1 @@
-"""A trained model: the network, the classifier around it, its file, and predicting. No training code is here."""
+"""The network as an `nn.Module`: our MLP, its embeddings and initial weights, or a user's own."""

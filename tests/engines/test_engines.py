@@ -1,4 +1,4 @@
-"""The plain loop against torch.optim, and the faster engines against the plain loop and finite differences."""
+"""The Runner against torch.optim, and the engines against the Runner and finite differences."""
 
 import dataclasses
 import functools
@@ -371,7 +371,7 @@ def test_without_dev_rows_the_last_epoch_is_the_checkpoint(engine):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_dropout_drops_its_share_and_keeps_the_mean(engine):
-    """One row through 4,000 constant units: each outgoing weight's gradient shows its unit's mask."""
+    """One row through 4,000 constant units: each outgoing weight's gradient shows its mask."""
     architecture = Architecture(1, (), (4_000,), 1, "identity")
     state = trained(
         engine, architecture, (1,), epochs=1, init="zeros", bias_init=1, dropout=0.25, lr=1e-9
@@ -414,7 +414,7 @@ def test_frequencies_start_evenly_spread_in_ratio_and_mixed_in_faintly():
 
 @pytest.mark.parametrize("optimizer", [*STEPPERS, "muon"])
 def test_a_step_never_asks_the_device_for_a_value(optimizer):
-    """What a CUDA graph needs. Tensors on the meta device have no values, so asking for one raises."""
+    """What a CUDA graph needs. The meta device has no values, so asking for one raises."""
     job = make_job(
         FULL, (51, 38), optimizer=optimizer, batch_size=10, dropout=0.1, label_smoothing=0.1
     )

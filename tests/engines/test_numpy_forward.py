@@ -59,7 +59,8 @@ def test_what_only_predicts_or_plans_needs_no_pytorch():
         "commands.compare",
         "playground.server",
     ]
-    program = f"import sys, {', '.join(f'mlpcls.{name}' for name in modules)}; sys.exit('torch' in sys.modules)"
+    imports = ", ".join(f"mlpcls.{name}" for name in modules)
+    program = f"import sys, {imports}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 

@@ -190,7 +190,7 @@ def test_a_scheduler_for_plateaus_gets_the_dev_loss():
     assert scheduler.best == min(history["dev_loss"])
 
 
-def test_it_moves_the_model_the_loss_and_the_batches_to_its_device(cuda):
+def test_it_moves_the_model_the_loss_and_the_batches_to_cuda(cuda):
     weights = torch.tensor([1.0, 2.0, 3.0])
     on_cpu = sgd_runner(network(), nn.CrossEntropyLoss(weights), clip=1.0)
     wanted = on_cpu.train(*blobs(), epochs=3, batch_size=32)

@@ -194,7 +194,7 @@ class BatchedEngine:
                     self.next_step.zero_()
                     self.take_steps(1)
             torch.cuda.current_stream().wait_stream(stream)
-            # By default it reuses a stream of the first GPU it saw, and forbids other threads' work.
+            # By default it reuses a stream of the first GPU it saw, and blocks other threads.
             with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                 self.take_steps(n_steps)
         return graph
