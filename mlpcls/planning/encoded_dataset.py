@@ -1,4 +1,7 @@
-"""The data as training gets it: encoded, and split into folds. It doesn't depend on the network, so sweeps share it."""
+"""The data as training gets it: encoded, and split into folds.
+
+It doesn't depend on the network, so the runs of a sweep share it.
+"""
 
 import dataclasses
 from dataclasses import dataclass
@@ -18,13 +21,14 @@ from mlpcls.prediction.classifier import Classifier
 
 @dataclass(frozen=True)
 class EncodedDataset:
+    """A data set's rows as the network's inputs, with their labels, splits and folds."""
+
     encoder: Encoder
     classes: list[str]
     inputs: np.ndarray
     labels: np.ndarray
-    rows: dict[
-        str, np.ndarray
-    ]  # of train, dev and test. With folds, the dev rows are train rows as well.
+    # The indices of the train, dev and test rows. With folds, the dev rows are train rows as well.
+    rows: dict[str, np.ndarray]
     fold_of_dev_row: np.ndarray | None  # None where all members share one dev split
     preprocessing: Preprocessing
     row_weights: np.ndarray | None = None
@@ -32,43 +36,46 @@ class EncodedDataset:
 
     @property
     def weights(self) -> np.ndarray:
-        """Of each row, with a mean of 1 over the training rows, so that `lr` keeps its meaning."""
+        """Each row's weight, with a mean of 1 in training, so that `lr` keeps its meaning."""
         if self.row_weights is None:
             return np.ones(len(self.labels))
         return self.row_weights / self.row_weights[self.rows["train"]].mean()
 
     @property
     def n_members(self) -> int:
+        """The number of networks that each recipe trains."""
         return self.preprocessing.folds
 
     @property
     def class_sizes(self) -> np.ndarray:
-        """Among the training rows, by weight."""
+        """The number of training rows in each class, or their total weight."""
         train = self.rows["train"]
         weights = None if self.row_weights is None else self.weights[train]
         return np.bincount(self.labels[train], weights, len(self.classes))
 
     @property
     def all_folds(self) -> np.ndarray | None:
-        """Of each train row, as `assemble` takes them."""
+        """Each train row's fold, as `assemble` takes them, or None if there are no folds."""
         if self.fold_of_dev_row is None:
             return None
-        folds = np.full(len(self.labels), self.n_members)
+        folds = np.full(len(self.labels), self.n_members)  # a fold that no member leaves out
         folds[self.rows["dev"]] = self.fold_of_dev_row
         return folds[self.rows["train"]]
 
     def member_rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
-        """A member's train rows and dev rows."""
+        """Return the train rows and the dev rows of the member that leaves out this fold."""
         if self.fold_of_dev_row is None:
             return self.rows["train"], self.rows["dev"]
         dev = self.rows["dev"][self.fold_of_dev_row == fold]
         return self.train_rows_without(dev), dev
 
     def train_rows_without(self, left_out: np.ndarray) -> np.ndarray:
-        return self.rows["train"][np.isin(self.rows["train"], left_out, invert=True, kind="table")]
+        """Return the train rows that are not among `left_out`."""
+        train = self.rows["train"]
+        return train[np.isin(train, left_out, invert=True, kind="table")]
 
     def log_probabilities(self, classifier: Classifier, split: str) -> np.ndarray:
-        """With folds, each dev row is scored by the members that didn't train on it."""
+        """Predict a split's rows. With folds, the dev rows are predicted out of fold."""
         inputs = self.inputs[self.rows[split]]
         if split == "dev" and self.fold_of_dev_row is not None:
             return classifier.out_of_fold(inputs, self.fold_of_dev_row)
@@ -77,31 +84,42 @@ class EncodedDataset:
     def score(
         self, log_probabilities: np.ndarray, split: str, costs: np.ndarray | None
     ) -> metrics.Score:
+        """Score the predictions for a split's rows, with those rows' weights and groups."""
         rows = self.rows[split]
-        weights, groups = (
-            None if each is None else each[rows] for each in (self.row_weights, self.groups)
-        )
-        labels = self.labels[rows]
         return metrics.score(
-            log_probabilities, labels, self.classes, costs, self.class_sizes, weights, groups
+            log_probabilities,
+            self.labels[rows],
+            self.classes,
+            costs,
+            self.class_sizes,
+            _take(self.row_weights, rows),
+            _take(self.groups, rows),
         )
 
-    def sample(self, most: int) -> tuple["EncodedDataset", np.ndarray]:
-        """At most so many train and so many dev rows, no test rows, and the indices of those rows."""
-        picks = {split: subsample(len(self.rows[split]), most) for split in ("train", "dev")}
-        kept = np.union1d(*(self.rows[split][pick] for split, pick in picks.items()))
-        rows = {
-            split: np.searchsorted(kept, self.rows[split][pick]) for split, pick in picks.items()
-        }
-        folds = None if self.fold_of_dev_row is None else self.fold_of_dev_row[picks["dev"]]
-        names = ("inputs", "labels", "row_weights", "groups")
-        arrays = {
-            name: getattr(self, name)[kept] for name in names if getattr(self, name) is not None
-        }
-        return dataclasses.replace(self, rows=rows, fold_of_dev_row=folds, **arrays), kept
+    def sample(self, max_rows: int) -> tuple["EncodedDataset", np.ndarray]:
+        """Sample at most `max_rows` train rows and as many dev rows, and no test rows.
+
+        Returns the sample, and the indices of its rows in this data set.
+        """
+        train_sample = subsample(len(self.rows["train"]), max_rows)
+        dev_sample = subsample(len(self.rows["dev"]), max_rows)
+        train = self.rows["train"][train_sample]
+        dev = self.rows["dev"][dev_sample]
+        kept = np.union1d(train, dev)
+        sample = dataclasses.replace(
+            self,
+            inputs=self.inputs[kept],
+            labels=self.labels[kept],
+            rows={"train": np.searchsorted(kept, train), "dev": np.searchsorted(kept, dev)},
+            fold_of_dev_row=_take(self.fold_of_dev_row, dev_sample),
+            row_weights=_take(self.row_weights, kept),
+            groups=_take(self.groups, kept),
+        )
+        return sample, kept
 
 
 def encode_dataset(config: Config, data: Data) -> EncodedDataset:
+    """Assign the folds, fit an encoder to the rows that will train, and encode all rows."""
     preprocessing = presets.resolve_preprocessing(config, data)
     folds = make_folds(config, data, preprocessing.folds, preprocessing.fold_size)
     train_rows = data.rows_of(TRAIN) if folds is None else data.rows_of(TRAIN, DEV)
@@ -114,37 +132,49 @@ def encode_dataset(config: Config, data: Data) -> EncodedDataset:
 
 
 def make_folds(
-    config: Config, data: Data, n_folds: int, fold_size: float | None = None
+    config: Config, data: Data, n_members: int, fold_size: float | None = None
 ) -> np.ndarray | None:
-    """The fold of each train and dev row. Rows in order of time get none: a member would learn from its future.
+    """Return the fold of each train and dev row, or None if all members share the dev split.
 
     `fold_size` makes more folds than there are members. All members train on the further ones.
     """
-    if n_folds == 1 or config.dataset.order is not None:
+    # Rows in order of time get no folds, since a member would learn from its future.
+    if n_members == 1 or config.dataset.order is not None:
         return None
-    pool = data.rows_of(TRAIN, DEV)
-    groups = None if data.groups is None else data.groups[pool]
-    n_folds = max(n_folds, round(1 / (fold_size or 1)))
-    return assign_folds(data.labels[pool], n_folds, config.dataset.seed, groups)
+    n_folds = n_members
+    if fold_size:
+        n_folds = max(n_members, round(1 / fold_size))
+    rows = data.rows_of(TRAIN, DEV)
+    return assign_folds(data.labels[rows], n_folds, config.dataset.seed, _take(data.groups, rows))
 
 
 def assemble(
     data: Data, encoder: Encoder, folds: np.ndarray | None, preprocessing: Preprocessing
 ) -> EncodedDataset:
-    """A stored run comes here with its own encoder and folds."""
-    rows = {"train": data.rows_of(TRAIN), "dev": data.rows_of(DEV), "test": data.rows_of(TEST)}
+    """Encode the data with a given encoder and folds, such as those of a stored run."""
+    train = data.rows_of(TRAIN)
+    dev = data.rows_of(DEV)
+    fold_of_dev_row = None
     if folds is not None:
-        pool, is_left_out = data.rows_of(TRAIN, DEV), folds < preprocessing.folds
-        rows |= {"train": pool, "dev": pool[is_left_out]}
-        folds = folds[is_left_out]
+        is_left_out = folds < preprocessing.folds  # by some member
+        train = data.rows_of(TRAIN, DEV)
+        dev = train[is_left_out]
+        fold_of_dev_row = folds[is_left_out]
     return EncodedDataset(
         encoder=encoder,
         classes=data.classes,
         inputs=encoder.encode(data.columns),
         labels=data.labels,
-        rows=rows,
-        fold_of_dev_row=folds,
+        rows={"train": train, "dev": dev, "test": data.rows_of(TEST)},
+        fold_of_dev_row=fold_of_dev_row,
         preprocessing=preprocessing,
         row_weights=data.weights,
         groups=data.groups,
     )
+
+
+def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    """Select rows of an array that may be absent."""
+    if values is None:
+        return None
+    return values[rows]

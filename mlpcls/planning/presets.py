@@ -1,11 +1,12 @@
-"""The one place where a Config becomes a ResolvedConfig: unset keys are filled in, and each `auto` is decided.
+"""Turns a Config into a ResolvedConfig: unset keys are filled in, and each `auto` is decided.
 
-All of it follows from the config and the data's size. docs/recipe.md gives the reasons and the measurements.
+All of it follows from the config and the data's size. docs/recipe.md gives the reasons and the
+measurements.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,15 +19,37 @@ from mlpcls.model.architecture import Architecture
 from mlpcls.planning.engine_choice import choose_device_and_engine
 from mlpcls.planning.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
 
+Defaults: TypeAlias = dict[str, Any]  # values for the keys that the user has not set
+
+# The `textbook` preset.
 TEXTBOOK_LR = {"sgd": 0.2, "muon": 0.04}
-MAX_FULL_BATCH = 5_000
-SMALL_TABLE, MEDIUM_TABLE, LARGE_TABLE = 2_000, 10_000, 50_000  # train and dev rows
+TEXTBOOK_ADAPTIVE_LR = 0.01  # for the other optimizers, which scale their own steps
+MAX_FULL_BATCH = 5_000  # more training rows are divided into minibatches
+TEXTBOOK_BATCH_SIZE = 256
+
+# Sizes of tables, in train and dev rows.
+SMALL_TABLE = 2_000
+MEDIUM_TABLE = 10_000
+LARGE_TABLE = 50_000
 N_RECIPES = {4_000: 7, MEDIUM_TABLE: 6, LARGE_TABLE: 4}  # by default, up to so many rows
 WIDE_TABLE = 200  # numeric columns, past which periodic embeddings and bins cost too much
+N_WIDE_TABLE_RECIPES = 3
+
 PORTFOLIO_FOLDS = 5
 MIN_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
-LARGE_FOLD_SIZE = 0.05
-RARE_ROWS_PER_FOLD = 250  # of the rarer of two classes, for its scores and its threshold
+
+# A large table trains few members, each of which leaves out a small fraction of the rows.
+LARGE_TABLE_FOLDS = 2
+MIN_FOLD_SIZE = 0.05
+MAX_FOLD_SIZE = 0.25
+MIN_RARE_ROWS_PER_FOLD = 250  # of the rarer of two classes, for its scores and its threshold
+MIN_UNITS_PER_FOLD = 10  # groups, or rows if there are none
+
+MIN_EPOCHS = 4
+MIN_BATCH_SIZE = 16
+MIN_BATCHES_PER_EPOCH = 5  # so that a small table still gets enough steps
+MUON_LR = 0.036
+LARGE_NETWORK_MUON_LR = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,56 +72,49 @@ class Size:
 
 
 def resolve_preprocessing(config: Config, data: Data) -> Preprocessing:
-    if config.preset == "textbook":
-        usual: dict[str, Any] = {
-            "scaling": "none" if config.dataset.name in GENERATED else "standard"
-        }
+    """Decide the folds and the scaling, which are needed before the data can be encoded."""
+    if config.preset == "tabular":
+        defaults = _tabular_preprocessing(config, data)
+    elif config.dataset.name in GENERATED:
+        defaults = {"scaling": "none"}
     else:
-        pool = data.rows_of(TRAIN, DEV)
-        n_units = len(pool if data.groups is None else np.unique(data.groups[pool]))
-        keeps_every_row = len(pool) < MIN_FOLDED_ROWS and not len(data.rows_of(DEV))
-        usual = {"folds": 1 if keeps_every_row else min(_usual_folds(config, len(pool)), n_units)}
-        usual["scaling"] = "robust" if len(pool) < SMALL_TABLE else "ranked"
-        if _wants_large_network(config, len(pool)) and "folds" not in config.model_fields_set:
-            usual |= {
-                "folds": min(2, n_units),
-                "fold_size": _large_fold_size(data.labels[pool], n_units),
-            }
-    filled = _fill(config, usual)
+        defaults = {"scaling": "standard"}
+    filled = _fill_unset(config, defaults)
     return Preprocessing(filled.folds, filled.scaling, filled.fold_size)
 
 
 def resolve(
     config: Config, preprocessing: Preprocessing, size: Size, n_runs: int = 1
 ) -> ResolvedConfig:
-    """A sweep passes the number of runs that it will make, which decides whether compiling pays."""
-    usual = (
-        _tabular(config, size)
-        if config.preset == "tabular"
-        else {"lr": TEXTBOOK_LR.get(config.optimizer, 0.01)}
-    )
+    """Decide every key that the config leaves open.
+
+    A sweep passes the number of runs that it will make, which decides whether compiling pays.
+    """
+    if config.preset == "tabular":
+        defaults = _tabular_defaults(config, size)
+    else:
+        defaults = {"lr": TEXTBOOK_LR.get(config.optimizer, TEXTBOOK_ADAPTIVE_LR)}
     if config.optimizer == "rmsprop":
-        usual |= {"momentum": 0.0, "beta2": 0.99}
+        defaults |= {"momentum": 0.0, "beta2": 0.99}  # as in torch.optim
+
     decided = {
         "loss": _loss(config, size.n_classes),
-        "batch_size": _batch_size(config, usual, size.n_train),
+        "batch_size": _batch_size(config, defaults, size.n_train),
     }
-    draft = _fill(config, usual).model_copy(update=vars(preprocessing) | decided)
+    draft = _fill_unset(config, defaults).model_copy(update=vars(preprocessing) | decided)
+
     n_recipes = _n_recipes(config, draft, size)
-    device, engine = choose_device_and_engine(
-        draft,
-        Architecture.from_config(draft, size.encoder, size.n_classes),
-        size.n_train,
-        n_runs * (n_recipes or len(PORTFOLIO)),
-    )
+    n_fits = n_runs * (n_recipes or len(PORTFOLIO))
+    architecture = Architecture.from_config(draft, size.encoder, size.n_classes)
+    device, engine = choose_device_and_engine(draft, architecture, size.n_train, n_fits)
     return ResolvedConfig.model_validate(
         dict(draft) | {"device": device, "engine": engine, "recipes": n_recipes}
     )
 
 
 def for_own_module(config: Config) -> Config:
-    """A user's module is one recipe, which only PyTorch can differentiate."""
-    if config.minutes or (config.recipes or 1) > 1:
+    """Adapt a config to a user's module: one recipe, which only PyTorch can differentiate."""
+    if _asks_for_portfolio(config):
         raise InputError(
             "recipes and minutes choose among mlpcls's own networks, so they don't go with --model."
         )
@@ -106,148 +122,221 @@ def for_own_module(config: Config) -> Config:
 
 
 def _describes_a_network(config: Config) -> bool:
+    """Whether the user has set any key of the network or its training."""
     return bool(config.model_fields_set & RECIPE_KEYS)
 
 
+def _asks_for_portfolio(config: Config) -> bool:
+    """Whether the user has asked for several recipes, by their number or by a time budget."""
+    has_several_recipes = config.recipes is not None and config.recipes > 1
+    return has_several_recipes or config.minutes is not None
+
+
 def _wants_portfolio(config: Config) -> bool:
-    """Whoever describes a network gets just that one, unless they ask for more."""
+    """Whether several recipes should train. Whoever describes a network gets just that one."""
     if config.recipes is not None:
         return config.recipes > 1
-    return config.minutes is not None or (
-        config.preset == "tabular" and not _describes_a_network(config)
-    )
+    if config.minutes is not None:
+        return True
+    return config.preset == "tabular" and not _describes_a_network(config)
 
 
 def _wants_large_network(config: Config, n_rows: int) -> bool:
-    """With many rows, one short recipe whose members see nearly all of them is worth more than a portfolio."""
-    asks_for_more = (config.recipes or 1) > 1 or config.minutes is not None
-    return n_rows > LARGE_TABLE and not asks_for_more and not _describes_a_network(config)
+    """Whether to train one short recipe on nearly all rows, which pays more on a large table."""
+    if _asks_for_portfolio(config) or _describes_a_network(config):
+        return False
+    return n_rows > LARGE_TABLE
 
 
-def _large_fold_size(labels: np.ndarray, n_groups: int) -> float:
+def _tabular_preprocessing(config: Config, data: Data) -> Defaults:
+    """Return the `tabular` preset's folds and scaling for this data."""
+    rows = data.rows_of(TRAIN, DEV)
+    n_rows = len(rows)
+    n_units = n_rows
+    if data.groups is not None:
+        n_units = len(np.unique(data.groups[rows]))
+
+    defaults: Defaults = {"scaling": "robust" if n_rows < SMALL_TABLE else "ranked"}
+    if _wants_large_network(config, n_rows) and "folds" not in config.model_fields_set:
+        defaults["folds"] = min(LARGE_TABLE_FOLDS, n_units)
+        defaults["fold_size"] = _large_fold_size(data.labels[rows], n_units)
+    elif n_rows < MIN_FOLDED_ROWS and len(data.rows_of(DEV)) == 0:
+        defaults["folds"] = 1
+    else:
+        defaults["folds"] = min(_default_folds(config, n_rows), n_units)
+    return defaults
+
+
+def _large_fold_size(labels: np.ndarray, n_units: int) -> float:
+    """Return the fraction of a large table's rows that each member leaves out."""
+    fraction = max(MIN_FOLD_SIZE, MIN_UNITS_PER_FOLD / n_units)
     class_sizes = np.bincount(labels)
-    for_rare_class = (
-        RARE_ROWS_PER_FOLD / max(class_sizes.min(), 1) if len(class_sizes) == 2 else 0.0
-    )
-    return round(
-        float(
-            min(max(LARGE_FOLD_SIZE, for_rare_class, 10 / n_groups), 0.25 if n_groups > 3 else 0.5)
-        ),
-        3,
-    )
+    if len(class_sizes) == 2:
+        n_rare = max(int(class_sizes.min()), 1)
+        fraction = max(fraction, MIN_RARE_ROWS_PER_FOLD / n_rare)
+
+    if n_units * MAX_FOLD_SIZE < 1:  # too few groups to fill folds of that size
+        return 1 / LARGE_TABLE_FOLDS
+    return round(min(fraction, MAX_FOLD_SIZE), 3)
+
+
+def _default_folds(config: Config, n_rows: int) -> int:
+    """Return the number of folds, which is lower for a portfolio than for a network alone.
+
+    Further recipes are worth more than further folds, until there are no recipes left. Small
+    tables gain from no more folds even then.
+    """
+    has_all_recipes = config.recipes is not None and config.recipes >= len(PORTFOLIO)
+    gains_from_more_folds = has_all_recipes and n_rows >= SMALL_TABLE
+    if _wants_portfolio(config) and not gains_from_more_folds:
+        return min(PORTFOLIO_FOLDS, _max_folds(n_rows))
+    return _max_folds(n_rows)
+
+
+def _max_folds(n_rows: int) -> int:
+    """Return the most folds that are worth their time on so many rows."""
+    if n_rows <= MEDIUM_TABLE:
+        return 10
+    if n_rows <= LARGE_TABLE:
+        return 8
+    return 4
 
 
 def _n_recipes(config: Config, draft: Config, size: Size) -> int | None:
-    """None where `minutes` will decide it."""
+    """Return the number of recipes to train, or None where `minutes` will decide it."""
     if not _wants_portfolio(config):
         return 1
     if config.preset == "textbook":
         raise InputError(
-            "recipes and minutes choose among the `tabular` preset's networks. Add --set preset=tabular."
+            "recipes and minutes choose among the `tabular` preset's networks. "
+            "Add --set preset=tabular."
         )
     if config.recipes or config.minutes:
         return config.recipes
     if draft.folds == 1 or size.n_rows > LARGE_TABLE:
         return 1
     if len(size.encoder.numbers) > WIDE_TABLE:
-        return 3
-    return next(n_recipes for most_rows, n_recipes in N_RECIPES.items() if size.n_rows <= most_rows)
+        return N_WIDE_TABLE_RECIPES
+    size_limit = min(max_rows for max_rows in N_RECIPES if size.n_rows <= max_rows)
+    return N_RECIPES[size_limit]
 
 
-def _usual_folds(config: Config, n_rows: int) -> int:
-    """Further recipes are worth more than further folds, until there are none left. Small tables gain from no more."""
-    spares_no_time = (config.recipes or 0) >= len(PORTFOLIO) and n_rows >= SMALL_TABLE
-    if _wants_portfolio(config) and not spares_no_time:
-        return min(PORTFOLIO_FOLDS, _most_folds(n_rows))
-    return _most_folds(n_rows)
-
-
-def _most_folds(n_rows: int) -> int:
-    if n_rows <= MEDIUM_TABLE:
-        return 10
-    return 8 if n_rows <= LARGE_TABLE else 4
-
-
-def _tabular(config: Config, size: Size) -> dict[str, Any]:
-    usual: dict[str, Any] = {"init": "tabular", "input_scale": True, "calibrate": True}
-    usual |= {"schedule": "cosine", "warmup": 0.1, "label_smoothing": 0.1}
-    if _describes_a_network(
-        config
-    ):  # AdamW suits any size of layer, and is what a user's learning rate is meant for
-        usual |= SELU_NETWORK | {"optimizer": "adamw", "embedding": 16}
-        usual |= {
-            "epochs": _epochs(64, 50_000, size),
-            "batch_size": 128 if size.n_train <= 20_000 else 256,
-        }
-    else:
-        usual |= {
-            "optimizer": "muon",
-            "activation": "silu",
-            "bias_init": 0.0,
-            "hidden_size": (64, 64, 64),
-        }
-        usual |= {
-            "epochs": _epochs(24, 15_000, size),
-            "batch_size": np.clip(size.n_train // 60, 256, 1024),
-        }
-        usual["embedding"] = 8
-    muon_lr = 0.036
-    if _wants_large_network(config, size.n_rows):
-        muon_lr = 0.05
-        usual |= {
-            "hidden_size": (96, 96),
-            "embedding": 6,
-            "frequencies": (0.05, 5.0),
-            "label_smoothing": 0.0,
-        }
-        usual |= {
-            "schedule": "plateau",
-            "warmup": 0.01,
-            "epochs": 30,
-            "batch_size": min(size.n_train // 100, 1536),
-        }
-    if len(size.encoder.numbers) > WIDE_TABLE:
-        usual["embedding"] = 0
-    by_optimizer: dict[str, dict[str, Any]] = {
-        "adamw": ADAMW,
-        "muon": ADAMW | {"optimizer": "muon", "lr": muon_lr},
-        "sgd": {"lr": 0.03, "weight_decay": 1e-4},
+def _tabular_defaults(config: Config, size: Size) -> Defaults:
+    """Return the `tabular` preset's values for the network and its training."""
+    defaults: Defaults = {
+        "init": "tabular",
+        "input_scale": True,
+        "calibrate": True,
+        "schedule": "cosine",
+        "warmup": 0.1,
+        "label_smoothing": 0.1,
     }
+    muon_lr = MUON_LR
+    if _describes_a_network(config):
+        defaults |= _described_network(size)
+    elif _wants_large_network(config, size.n_rows):
+        defaults |= _base_network(size) | _large_network(size)
+        muon_lr = LARGE_NETWORK_MUON_LR
+    else:
+        defaults |= _base_network(size)
+
+    if len(size.encoder.numbers) > WIDE_TABLE:
+        defaults["embedding"] = 0
+    optimizer = _fill_unset(config, defaults).optimizer
+    return defaults | _optimizer_defaults(optimizer, muon_lr)
+
+
+def _base_network(size: Size) -> Defaults:
+    """Return the keys of the network that trains when the user describes none."""
+    return {
+        "optimizer": "muon",
+        "activation": "silu",
+        "bias_init": 0.0,
+        "hidden_size": (64, 64, 64),
+        "embedding": 8,
+        "epochs": _epochs(size.n_train, max_epochs=24, up_to_rows=15_000),
+        "batch_size": np.clip(size.n_train // 60, 256, 1024),
+    }
+
+
+def _large_network(size: Size) -> Defaults:
+    """Return the keys in which a large table's network differs from the base network."""
+    return {
+        "hidden_size": (96, 96),
+        "embedding": 6,
+        "frequencies": (0.05, 5.0),
+        "label_smoothing": 0.0,
+        "schedule": "plateau",
+        "warmup": 0.01,
+        "epochs": 30,
+        "batch_size": min(size.n_train // 100, 1536),
+    }
+
+
+def _described_network(size: Size) -> Defaults:
+    """Return the other keys of a network that the user has partly described."""
+    return SELU_NETWORK | {
+        # AdamW suits any size of layer, and is what a user's learning rate is meant for.
+        "optimizer": "adamw",
+        "embedding": 16,
+        "epochs": _epochs(size.n_train, max_epochs=64, up_to_rows=50_000),
+        "batch_size": 128 if size.n_train <= 20_000 else 256,
+    }
+
+
+def _optimizer_defaults(optimizer: str, muon_lr: float) -> Defaults:
+    """Return the `tabular` preset's learning rate and weight decay for an optimizer."""
+    if optimizer == "adamw":
+        return ADAMW
+    if optimizer == "muon":
+        return ADAMW | {"optimizer": "muon", "lr": muon_lr}
+    if optimizer == "sgd":
+        return {"lr": 0.03, "weight_decay": 1e-4}
     # Adam's and RMSprop's decay adds to the gradient, where AdamW's 0.1 would swamp it.
-    return usual | by_optimizer.get(
-        _fill(config, usual).optimizer, {"lr": 0.003, "weight_decay": 1e-5}
-    )
+    return {"lr": 0.003, "weight_decay": 1e-5}
 
 
-def _epochs(most: int, n_rows: int, size: Size) -> int:
-    """`most` up to `n_rows`. Past that, the number of steps grows only as the square root of the rows."""
-    return max(4, min(most, round(most * (n_rows / size.n_train) ** 0.5)))
+def _epochs(n_train: int, max_epochs: int, up_to_rows: int) -> int:
+    """Return `max_epochs`, or fewer if there are over `up_to_rows` training rows.
+
+    Past that size, the number of steps grows only as the square root of the rows.
+    """
+    n_epochs = round(max_epochs * (up_to_rows / n_train) ** 0.5)
+    return max(MIN_EPOCHS, min(max_epochs, n_epochs))
 
 
 def _loss(config: Config, n_classes: int) -> str:
+    """Return the name of the loss. Raise if the one that is set can't fit so many classes."""
     if config.loss == "bce" and n_classes > 2:
         raise InputError(
-            f"loss: bce is for two classes, and the data has {n_classes}. Use cross_entropy or auto."
+            f"loss: bce is for two classes, and the data has {n_classes}. "
+            "Use cross_entropy or auto."
         )
     if config.loss != "auto":
         return config.loss
     return "bce" if n_classes == 2 else "cross_entropy"
 
 
-def _batch_size(config: Config, usual: dict[str, Any], n_train: int) -> int | str:
+def _batch_size(config: Config, defaults: Defaults, n_train: int) -> int | str:
+    """Return the number of rows in a batch, or "full"."""
     if config.batch_size != "auto":
         return config.batch_size
     if config.preset == "tabular":
-        wanted = min(max(n_train // 5, 16), int(usual["batch_size"]))
+        max_size = max(n_train // MIN_BATCHES_PER_EPOCH, MIN_BATCH_SIZE)
+        wanted_size = min(int(defaults["batch_size"]), max_size)
+    elif n_train > MAX_FULL_BATCH:
+        wanted_size = TEXTBOOK_BATCH_SIZE
     else:
-        wanted = 256 if n_train > MAX_FULL_BATCH else n_train
+        wanted_size = n_train
+
     # Batches of nearly equal size: a last one of a few rows would end each epoch on a wild step.
-    even = math.ceil(n_train / max(1, round(n_train / wanted)))
-    return "full" if even == n_train else even
+    n_batches = round(n_train / wanted_size)
+    if n_batches <= 1:
+        return "full"
+    return math.ceil(n_train / n_batches)
 
 
-def _fill(config: Config, usual: dict[str, Any]) -> Config:
-    """What the user said wins."""
-    return config.model_copy(
-        update={key: usual[key] for key in usual.keys() - config.model_fields_set}
-    )
+def _fill_unset(config: Config, defaults: Defaults) -> Config:
+    """Return the config with these defaults for the keys that the user has not set."""
+    unset = {key: value for key, value in defaults.items() if key not in config.model_fields_set}
+    return config.model_copy(update=unset)
