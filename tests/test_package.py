@@ -21,7 +21,7 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
         wheel.extractall("site")
     installed = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    where = "from mlpcls.config.loading import shipped_configs as s; print(s()['moons'])"
+    where = "from mlpcls.config.sources import shipped_configs as s; print(s()['moons'])"
     assert subprocess.check_output(
         [sys.executable, "-c", where], env=installed, text=True
     ).startswith(str(tmp_path))
