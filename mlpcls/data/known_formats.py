@@ -1,6 +1,7 @@
 """Reads a table by the formats that training detected: a new file, or training's own again."""
 
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.labels import match_classes
 from mlpcls.data.open_tables import MAX_LISTED_COLUMNS, Categories, Formats
-from mlpcls.data.reading import adaptation
+from mlpcls.data.reading import adaptation, image_paths
 from mlpcls.data.reading.chunk_parser import ChunkParser, ParsedChunk, join_chunks
 from mlpcls.data.reading.columns import TEXT, Text
 from mlpcls.data.reading.table import Table
@@ -29,8 +30,9 @@ def read_with_formats(
     """Yield each chunk of the table, with the columns in `formats` read as training read them.
 
     `as_trained` says that this is the very table that was trained on, so nothing is adapted or
-    refused.
+    refused. A data frame's paths of images start from the working folder.
     """
+    table = image_paths.with_model_images(table, formats, image_paths.ImageFinder(Path()))
     names_in_table = _require_columns(table, formats)
     parser = ChunkParser(formats, table)
     to_adapt = {}

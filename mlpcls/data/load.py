@@ -1,6 +1,7 @@
 """Loads the data that a config names, to train on, and reads a stored run's rows again."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from pathlib import Path
@@ -8,17 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls.config.schema import DataSpec
-from mlpcls.data import arrays, identifiers
+from mlpcls.data import identifiers
 from mlpcls.data.builtin import GENERATORS, load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.grouping import group_codes, merge_groups
 from mlpcls.data.known_formats import read_labelled
-from mlpcls.data.open_tables import open_new_table, open_training_file
+from mlpcls.data.open_tables import list_training_data, open_new_table, open_training_file
 from mlpcls.data.reading.columns import TEXT, Text, concatenate, concatenate_text
+from mlpcls.data.reading.listing import LABEL, Listing, report_skipped, report_training_files
 from mlpcls.data.reading.table import Table
 from mlpcls.data.training_table import load_table
 from mlpcls.errors import InputError
+from mlpcls.messages import brief
 from mlpcls.migrations.reader_rules import READER_VERSION, reader_version_of_run
 
 MAX_SUM_OF_FRACTIONS = 1.5  # a split whose sizes add up to more gives counts of rows
@@ -49,20 +52,65 @@ def load_file(spec: DataSpec, version: int = READER_VERSION, origin: str | None 
     An earlier `version` of the reader gives the rows and the splits that its runs had. Messages
     name `origin`, if it is given, in place of the path.
     """
-    spec = _with_bundle_defaults(spec)
+    listing = list_training_data(spec, version)
+    spec = _with_listing_defaults(spec, listing)
     if spec.target is None:
         raise InputError(
             f"{spec.path}: name the column of labels with --target COLUMN, "
             "or with `dataset.target`."
         )
+    if listing is not None and listing.kind != "arrays" and not listing.problem:
+        report_training_files(listing, uses_test=spec.test_path == spec.path)
 
     def open_file() -> Table:
-        table = open_training_file(spec, version)
+        table = open_training_file(spec, version, listing)
         return dataclasses.replace(table, origin=origin or table.origin)
 
-    data = load_table(open_file, spec, spec.target, version=version)
-    data = _with_test_rows(data, spec, version)
+    table = open_file()
+    # The first reading takes the table that is open already.
+    tables = itertools.chain([table], iter(open_file, None))
+    spec = _with_file_weights(spec, table)
+    data = load_table(lambda: next(tables), spec, spec.target, version=version)
+    data = _with_image_formats(data, table)
+    _refuse_identical_inputs(data, table.origin)
+    _warn_of_unused_images(listing, table)
+    data = _with_test_rows(data, spec, version, listing)
     return dataclasses.replace(data, written=_columns_to_show(data))
+
+
+def _with_file_weights(spec: DataSpec, table: Table) -> DataSpec:
+    """Use the row weights that the file gives, as ARFF may, unless the user names others."""
+    if spec.weight is not None or table.weight is None:
+        return spec
+    return spec.model_copy(update={"weight": table.weight})
+
+
+def _with_image_formats(data: Data, table: Table) -> Data:
+    """Record in the formats how the table's images were read, so that new ones are read alike."""
+    formats = dict(data.formats)
+    for name in formats.keys() & table.images.keys():
+        formats[name] = dataclasses.replace(formats[name], image=table.images[name])
+    return dataclasses.replace(data, formats=formats)
+
+
+def _refuse_identical_inputs(data: Data, origin: str) -> None:
+    """Raise if the features are all images or vectors, and are the same in every row."""
+    for column in data.columns.values():
+        if isinstance(column, Text) or column.ndim == 1:
+            return  # the encoder drops such a column if it is constant, and says so
+        if (np.fmin.reduce(column) < np.fmax.reduce(column)).any():
+            return
+    if data.columns:
+        raise InputError(
+            f"{origin}: all {len(data.labels):,} rows have the same {brief(data.columns)}, so "
+            "there is nothing to learn from. Check that the images or vectors were saved whole."
+        )
+
+
+def _warn_of_unused_images(listing: Listing | None, table: Table) -> None:
+    """Warn if a folder is mostly images, and its tables name none of them."""
+    if listing is not None and not table.images:
+        report_skipped(listing.path, {"that no column of the table names": listing.images})
 
 
 def _columns_to_show(data: Data) -> dict[str, Text]:
@@ -82,23 +130,33 @@ def reread(
     Identifiers, and the columns named in `also`, are kept as written.
     """
     version = reader_version_of_run(encoder.reader_version, is_format_1)
-    spec = _with_bundle_defaults(spec)
-    table = open_training_file(spec, version)
+    listing = list_training_data(spec, version)
+    spec = _with_listing_defaults(spec, listing)
+    table = open_training_file(spec, version, listing, encoder.formats)
+    spec = _with_file_weights(spec, table)
     shown = [name for name, reason in encoder.dropped.items() if reason == identifiers.IDENTIFIER]
     shown += [table.find(name, "--by") for name in also]
     data = read_labelled(table, spec, encoder, classes, shown, as_trained=True)
-    return _with_test_rows(data, spec, version)
+    return _with_test_rows(data, spec, version, listing)
 
 
-def _with_bundle_defaults(spec: DataSpec) -> DataSpec:
-    """Fill in what a bundle implies: the target of arrays and images, and its own test rows."""
-    assert spec.path is not None
-    bundle = arrays.find_bundle(Path(spec.path))
-    if not bundle:
+def with_text_encoder(encoder: Encoder, name: str) -> Encoder:
+    """Return a model's encoder with its text encoder taken from another folder or name.
+
+    Raise unless that is the same text encoder.
+    """
+    if encoder.text_encoder is None:
+        raise InputError("dataset.text_encoder: this model was trained without a text encoder.")
+    return dataclasses.replace(encoder, text_encoder=encoder.text_encoder.moved_to(name))
+
+
+def _with_listing_defaults(spec: DataSpec, listing: Listing | None) -> DataSpec:
+    """Fill in what a folder or arrays imply: the name of their labels, and their own test rows."""
+    if listing is None:
         return spec
-    if bundle.kind != "tables" and spec.target is None:
-        spec = spec.model_copy(update={"target": arrays.LABEL})
-    if not bundle.has_test_labels or spec.test_path:
+    if listing.kind != "tables" and spec.target is None:
+        spec = spec.model_copy(update={"target": LABEL})
+    if not listing.has_test_labels or spec.test_path:
         return spec
 
     assert spec.split is not None
@@ -110,16 +168,17 @@ def _with_bundle_defaults(spec: DataSpec) -> DataSpec:
     return spec.model_copy(update={"test_path": spec.path, "split": split})
 
 
-def _with_test_rows(data: Data, spec: DataSpec, version: int) -> Data:
-    """Append the rows of `dataset.test_path`, if it is set."""
+def _with_test_rows(data: Data, spec: DataSpec, version: int, listing: Listing | None) -> Data:
+    """Append the rows of `dataset.test_path`, if it is set. `listing` is that of `dataset.path`."""
     if spec.test_path is None:
         return data
     path = Path(spec.test_path)
     options = spec
-    if path != Path(spec.path or ""):  # `sheet` names a sheet of the training file
-        options = spec.model_copy(update={"sheet": None})
+    if path != Path(spec.path or ""):
+        options = spec.model_copy(update={"sheet": None})  # it names a sheet of the training file
+        listing = None
     needed = data.formats | {data.target: TEXT}
-    table = open_new_table(path, options, data.layout, data.target, needed, {}, version)
+    table = open_new_table(path, options, data.layout, data.target, needed, {}, version, listing)
     test = read_labelled(table, spec, data, data.classes, data.written, as_trained=False)
     return _append_rows(data, test)
 

@@ -1,21 +1,24 @@
-"""Opens a path as a Table, to train on or for a trained model: one file, or a bundle of several."""
+"""Opens a path as a Table, to train on or for a trained model: one file, or a folder of them."""
 
-import dataclasses
-import itertools
+import contextlib
+import functools
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-import polars as pl
-
 from mlpcls.config.schema import DataSpec, ReadOptions
-from mlpcls.data import arrays
+from mlpcls.data.reading import arff, array_files, folder_tables, folders, image_paths
 from mlpcls.data.reading.columns import Format
+from mlpcls.data.reading.folder_classes import list_classes
+from mlpcls.data.reading.image_paths import ImageFinder
+from mlpcls.data.reading.images import IMAGE_FILE
+from mlpcls.data.reading.listing import LABEL, Listing, files_in, report_skipped
 from mlpcls.data.reading.readers import open_table
 from mlpcls.data.reading.table import Table, is_position
 from mlpcls.errors import InputError
 from mlpcls.messages import brief
-from mlpcls.migrations.reader_rules import CURRENT_RULES, READER_VERSION, ReaderRules, rules_of
+from mlpcls.migrations import older_folders
+from mlpcls.migrations.reader_rules import READER_VERSION, ReaderRules, rules_of
 
 MAX_LISTED_COLUMNS = 20  # in a message
 
@@ -25,16 +28,105 @@ Formats = Mapping[str, Format]
 log = logging.getLogger(__name__)
 
 
-def open_training_file(spec: DataSpec, version: int) -> Table:
-    """Open the table at `spec.path`, as this version of the reader does."""
+def find_listing(
+    path: Path,
+    options: ReadOptions,
+    target: str,
+    formats: Formats,
+    rules: ReaderRules,
+    layout: Sequence[str] = (),
+) -> Listing | None:
+    """List the pieces of a folder or a file of arrays. Return None for a single table.
+
+    `formats` and `layout` are a trained model's, or empty.
+    """
+    if not path.is_dir():
+        return _list_file(path)
+    files = files_in(path)
+    idx_files = list(filter(array_files.IDX_FILE.search, files))
+    if idx_files:
+        return array_files.list_idx_files(path, idx_files)
+    if not rules.has_current_folder_listing:
+        return older_folders.list_folder(path, files)
+    open_file = functools.partial(_open_in_folder, path, options, layout or [target], rules)
+    return folders.list_folder(path, files, target, formats, open_file)
+
+
+def _list_file(path: Path) -> Listing | None:
+    """List a file of arrays, or one image. Return None for any other file."""
+    if not path.is_file():
+        return None
+    if path.suffix.lower() == ".npz":
+        return array_files.list_npz(path)
+    if array_files.IDX_FILE.search(path.name):
+        return array_files.list_idx_pair(path)
+    if IMAGE_FILE.search(path.name):
+        return list_classes(path, "images", [path.name])
+    return None
+
+
+def _open_in_folder(
+    folder: Path, options: ReadOptions, wanted_names: Sequence[str], rules: ReaderRules, file: str
+) -> Table:
+    """Open one of a folder's tables."""
+    return open_table(folder / file, options, wanted_names, rules)
+
+
+def list_training_data(spec: DataSpec, version: int) -> Listing | None:
+    """List the pieces at `spec.path`, as this version of the reader does. None for one table."""
+    assert spec.path is not None
+    target = LABEL if spec.target is None else str(spec.target)
+    return find_listing(Path(spec.path), spec, target, {}, rules_of(version))
+
+
+def open_training_file(
+    spec: DataSpec, version: int, listing: Listing | None = None, formats: Formats | None = None
+) -> Table:
+    """Open the table at `spec.path`, or the training files of its `listing`, as this version does.
+
+    `formats` are those of a model that was trained on it already, and say how to read its images.
+    """
     assert spec.path is not None
     path = Path(spec.path)
-    bundle = arrays.find_bundle(path)
-    if bundle:
-        return _open_bundle(bundle, bundle.train, spec, str(spec.target), [], {})
-    mentioned = [str(spec.target), *spec.drop, *spec.categorical, *spec.numeric, *spec.text]
-    wanted_names = [name for name in mentioned if not is_position(name)]
-    return open_table(path, spec, wanted_names, rules_of(version))
+    rules = rules_of(version)
+    target = str(spec.target)
+    mentioned = [target, *spec.drop, *spec.categorical, *spec.numeric, *spec.text]
+    if listing is None:
+        wanted_names = [name for name in mentioned if not is_position(name)]
+        table = open_table(path, spec, wanted_names, rules)
+        find = ImageFinder(path.parent, path.name)
+    else:
+        if listing.problem:
+            raise InputError(f"{path}: {listing.problem}")
+        files = _labelled_files(listing, listing.train)
+        table = _open_listed(listing, files, spec, target, [], formats or {}, rules)
+        if listing.kind != "tables":
+            return table
+        find = ImageFinder(path, listing.train[0])
+
+    if formats is not None:
+        return image_paths.with_model_images(table, formats, find)
+    if not rules.reads_images_named_in_tables:
+        return table
+    ignored = _named_columns(table, mentioned)
+    allows_stems = listing is not None and bool(listing.images)
+    return image_paths.with_training_images(table, find, ignored, allows_stems)
+
+
+def _labelled_files(listing: Listing, files: list[str]) -> list[str]:
+    """Leave out the images or texts that lie in no class's folder."""
+    if not listing.labels:
+        return files
+    return [file for file in files if file in listing.labels]
+
+
+def _named_columns(table: Table, columns: list[str]) -> set[str]:
+    """Return the table's names for those of these names and positions that it has."""
+    names = set()
+    for column in columns:
+        with contextlib.suppress(InputError):  # it is reported later, with its config key
+            names.add(table.find(column, ""))
+    return names
 
 
 def open_new_table(
@@ -45,17 +137,61 @@ def open_new_table(
     needed: Formats,
     categories: Categories,
     version: int = READER_VERSION,
+    listing: Listing | None = None,
 ) -> Table:
     """Open a table for a model that was trained on the columns `layout`, and uses those `needed`.
 
     A table without a header must have training's columns in order, with or without the target.
+    Of a folder or arrays with a test split, only that is read. The caller may have its `listing`.
     """
-    bundle = arrays.find_bundle(path)
-    if bundle:
-        if bundle.test and target not in needed:
-            log.info(f"{path}: reading its test part.")
-        return _open_bundle(bundle, bundle.test or bundle.train, options, target, layout, needed)
-    return _open_new_file(path, options, layout, target, needed, categories, rules_of(version))
+    rules = rules_of(version)
+    features = {name: fmt for name, fmt in needed.items() if name != target}
+    if listing is None:
+        listing = find_listing(path, options, target, features, rules, layout)
+        if listing is not None:
+            report_skipped(path, listing.skipped)
+    if listing is None:
+        pixels = {name for name, fmt in needed.items() if fmt.image is not None}
+        own_layout = [name for name in layout if name not in pixels and name != arff.WEIGHT]
+        own_needed = {name: fmt for name, fmt in needed.items() if name not in pixels}
+        table = _open_new_file(path, options, own_layout, target, own_needed, categories, rules)
+        return image_paths.with_model_images(table, needed, ImageFinder(path.parent, path.name))
+
+    if listing.test and target not in needed:
+        log.info(f"{path}: reading its test part.")
+    files = listing.test or listing.train
+    table = _open_listed(listing, files, options, target, layout, features, rules)
+    return image_paths.with_model_images(table, needed, ImageFinder(path, files[0]))
+
+
+def _open_listed(
+    listing: Listing,
+    files: list[str],
+    options: ReadOptions,
+    target: str,
+    layout: Sequence[str],
+    formats: Formats,
+    rules: ReaderRules,
+) -> Table:
+    """Open these pieces of a listing as one table. `layout` and `formats` are a model's, or empty."""
+    if listing.kind == "arrays":
+        return array_files.open_arrays(listing, files, target, layout)
+    if listing.kind == "tables":
+        wanted_names = layout or [target]
+        open_file = functools.partial(_open_in_folder, listing.path, options, wanted_names, rules)
+        return folder_tables.open_tables(listing, files, open_file)
+    if not formats and target != LABEL:
+        raise InputError(
+            f"{listing.path}: the classes of {listing.kind} are the names of their folders, "
+            "so leave out --target."
+        )
+    return folders.open_examples(listing, files, target, formats, options.encoding)
+
+
+def has_test_split(spec: DataSpec) -> bool:
+    """Return whether `spec.path` has a test split, which is all that a model reads of it."""
+    listing = list_training_data(spec, READER_VERSION)
+    return listing is not None and bool(listing.test)
 
 
 def _open_new_file(
@@ -107,40 +243,3 @@ def _is_header_data(table: Table, names: Sequence[str], categories: Categories) 
 def _has_real_names(layout: Sequence[str]) -> bool:
     """Return whether training's columns were named by a header, and not by their positions."""
     return any(name != f"column_{position}" for position, name in enumerate(layout))
-
-
-def _open_bundle(
-    bundle: arrays.Bundle,
-    file_names: list[str],
-    options: ReadOptions,
-    target: str,
-    layout: Sequence[str],
-    formats: Formats,
-) -> Table:
-    """Open these files of a bundle as one table. `layout` and `formats` are a model's, or empty."""
-    if bundle.kind == "arrays":
-        return arrays.open_arrays(bundle.path, file_names, target, layout)
-    if bundle.kind == "images":
-        return arrays.open_images(bundle, file_names, target, formats)
-    wanted_names = layout or [target]
-    tables = (
-        open_table(bundle.path / name, options, wanted_names, CURRENT_RULES) for name in file_names
-    )
-    first = next(tables)
-    chunks = _chain_chunks(first, tables)
-    return dataclasses.replace(
-        first, origin=str(bundle.path), chunks=chunks, skipped_lines=[], lines={}
-    )
-
-
-def _chain_chunks(first: Table, others: Iterator[Table]) -> Iterator[pl.DataFrame]:
-    """Yield the chunks of one table after another, with the columns in the first one's order."""
-    for table in itertools.chain([first], others):
-        differing = sorted(set(table.names) ^ set(first.names))
-        if differing:
-            raise InputError(
-                f"{table.origin} and {first.origin} differ in their columns: {brief(differing)}."
-            )
-        for chunk in table.chunks:
-            yield pl.DataFrame([chunk[name] for name in first.names])
-        table.report_skipped()

@@ -22,6 +22,7 @@ MAX_NGRAM = 4  # in characters, the spaces around a word included
 MAX_CHARACTERS = 2_000  # the rest of a longer cell is not read
 MAX_CACHED_WORDS = 2**16  # most words repeat, so each is cut into tokens only once
 ITEM_SEPARATORS = ",;|、，；"  # between the items of a multiple-choice answer
+SPACED_CODES = re.compile(r"\d\d?( \d\d?)+")  # such an answer, where its items are numbers
 SEPARATORS = ITEM_SEPARATORS + " \t\r\n\xa0\u3000"  # each reads as a space
 # A character of a script without spaces: Thai to Burmese, Khmer, Japanese and Chinese.
 UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")
@@ -159,7 +160,8 @@ def is_multiple_choice(counts: Mapping[str, int]) -> bool:
     and have more combinations than items.
     """
     all_text = "".join(counts)
-    if not any(separator in all_text for separator in ITEM_SEPARATORS):
+    has_separator = any(separator in all_text for separator in ITEM_SEPARATORS)
+    if not has_separator and not any(map(SPACED_CODES.fullmatch, counts)):
         return False
 
     answers: set[frozenset[str]] = set()
@@ -237,6 +239,8 @@ def _count_words(cell: str) -> float:
 
 def _listed_items(cell: str) -> frozenset[str]:
     """Split a multiple-choice answer into its items: "Bus, Bike" into bus and bike."""
+    if SPACED_CODES.fullmatch(cell):
+        return frozenset(cell.split())
     items = re.split(f"[{ITEM_SEPARATORS}]", cell)
     return frozenset(item.strip().lower() for item in items) - {""}
 

@@ -9,7 +9,7 @@ To change how a table is read: add a flag here, turn it off for the versions so 
 
 from dataclasses import dataclass, replace
 
-READER_VERSION = 3
+READER_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,23 @@ class ReaderRules:
     reads_dates_in_digits: bool = True
     reads_iso_periods: bool = True  # P1M is a month, and not a minute
 
+    # Since version 4
+    has_current_folder_listing: bool = True  # without it, `older_folders` lists a folder
+    keeps_depth_of_images: bool = True  # without it, `older_images` reads their pixels
+    reads_images_named_in_tables: bool = True
+    reads_arff_weights: bool = True
+
 
 CURRENT_RULES = ReaderRules()
-_VERSION_2 = replace(
+_VERSION_3 = replace(
     CURRENT_RULES,
+    has_current_folder_listing=False,
+    keeps_depth_of_images=False,
+    reads_images_named_in_tables=False,
+    reads_arff_weights=False,
+)
+_VERSION_2 = replace(
+    _VERSION_3,
     tells_tables_from_licences=False,
     reads_stray_quotes_as_text=False,
     reads_arff_as_weka_does=False,
@@ -79,7 +92,7 @@ _VERSION_1 = replace(
     groups_repeated_rows=False,
     checks_splits=False,
 )
-_EARLIER_RULES = {1: _VERSION_1, 2: _VERSION_2}
+_EARLIER_RULES = {1: _VERSION_1, 2: _VERSION_2, 3: _VERSION_3}
 
 
 def rules_of(version: int) -> ReaderRules:

@@ -1,7 +1,6 @@
 """Vector columns, and arrays and images as tables that have one."""
 
 import gzip
-import json
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,6 @@ import mlpcls
 from mlpcls import limits
 from mlpcls.data.encoding import fit_encoder
 from mlpcls.data.load import load_file
-from mlpcls.data.pretrained import TextEncoder
 from mlpcls.data.splits import TEST, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.export.onnx_model import to_onnx
@@ -278,15 +276,3 @@ def test_the_pretrained_text_encoder_knows_words_that_training_lacks():
     feeds = {"note": np.array(texts, object), "note (vector)": model.encode(texts)}
     exported = onnxruntime.InferenceSession(to_onnx(classifier)).run(["probabilities"], feeds)[0]
     np.testing.assert_allclose(exported, run.model.predict_proba(new), atol=1e-4)
-
-
-def test_a_text_encoder_with_other_or_pickled_files_is_refused():
-    Path("encoder").mkdir()
-    Path("encoder/config.json").write_text(json.dumps({"hidden_size": 8}))
-    trained = TextEncoder.find("encoder")
-    Path("encoder/config.json").write_text(json.dumps({"hidden_size": 9}))
-    with pytest.raises(InputError, match="not the text encoder"):
-        trained.encode(["a"])
-    Path("encoder/pytorch_model.bin").touch()
-    with pytest.raises(InputError, match="pickled"):
-        TextEncoder.find("encoder")

@@ -3,6 +3,7 @@
 SciPy's reader would refuse string attributes, and any label outside ASCII.
 """
 
+import dataclasses
 import datetime
 import re
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from mlpcls.migrations import older_tables
 FILE_START = re.compile(r"(\s*%.*\n)*\s*@relation\b", re.IGNORECASE)
 # A quoted value, a comment, a brace, or a bare value.
 TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}]|[^\s,{}%]+""")
+WEIGHT = "(row weight)"  # the name of the column that is added if any row has a weight
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 DEFAULT_DATE_PATTERN = "yyyy-MM-dd'T'HH:mm:ss"
 # Regular expressions for the fields of a Java date pattern, each with its directive for strptime.
@@ -51,22 +53,48 @@ def open_table(source: TableFile, encoding: str) -> Table:
     attributes = _read_declarations(lines)
     if not attributes:
         raise InputError(f"{source.path}: this ARFF file has no @attribute line.")
-    if source.rules.reads_arff_as_weka_does:
+    has_weights = source.rules.reads_arff_weights and _has_weights(source, encoding)
+    if has_weights:
+        rows = ([*_parse_row(line, attributes), _parse_weight(line)] for line in lines)
+    elif source.rules.reads_arff_as_weka_does:
         rows = (_parse_row(line, attributes) for line in lines)
     else:
         rows = (older_tables.arff_row_as_csv(line.text) for line in lines)
 
     names = [attribute.name for attribute in attributes]
+    if has_weights:
+        names.append(WEIGHT)
     categorical = {attribute.name for attribute in attributes if attribute.is_categorical}
     chunks = structured.chunks_of_rows(source, rows, len(names))
-    return structured.make_table(source, names, chunks, categorical=categorical)
+    table = structured.make_table(source, names, chunks, categorical=categorical)
+    if not has_weights:
+        return table
+    weight = table.names[-1]
+    unusable = {weight: "the file's weights"}  # no feature, even if the user names other weights
+    return dataclasses.replace(table, added=[weight], weight=weight, unusable=unusable)
+
+
+def _has_weights(source: TableFile, encoding: str) -> bool:
+    """Return whether any row of data ends in a weight, such as {0.5}."""
+    with source.open_text(encoding) as file:
+        for text in read_lines(file, source.path):
+            if "}" in text:  # a quick test, which most rows fail
+                tokens = _tokens(text)
+                if tokens[-3::2] == ["{", "}"] and tokens[0].lower() != "@attribute":
+                    return True
+    return False
+
+
+def _tokens(text: str) -> list[str]:
+    """Return the tokens of a line, without its comment."""
+    return [token for token in TOKEN.findall(text) if token[0] != "%"]
 
 
 def _lines(source: TableFile, encoding: str) -> Iterator[Line]:
     """Yield the file's lines with their tokens, without comments and blank lines."""
     with source.open_text(encoding) as file:
         for number, text in enumerate(read_lines(file, source.path), start=1):
-            tokens = [token for token in TOKEN.findall(text) if token[0] != "%"]
+            tokens = _tokens(text)
             if tokens:
                 yield Line(f"{source.path}, line {number}", text, tokens)
 
@@ -114,6 +142,18 @@ def _unquote(token: str) -> str:
     if len(token) < 2 or token[0] not in "'\"" or token[-1] != token[0]:
         return token
     return re.sub(r"\\(.)", lambda escape: ESCAPES.get(escape[1], escape[1]), token[1:-1])
+
+
+def _parse_weight(line: Line) -> float:
+    """Return the weight at the end of a line of data, or 1 if it has none."""
+    if line.tokens[-1] != "}":
+        return 1.0
+    try:
+        return float(line.tokens[-2])
+    except ValueError:
+        raise InputError(
+            f"{line.where}: the weight {shorten(line.tokens[-2])} is no number."
+        ) from None
 
 
 def _parse_row(line: Line, attributes: list[Attribute]) -> list[Any]:

@@ -22,6 +22,7 @@ N_PROBED_CELLS = 50  # for a quick look before a test of the whole column
 
 RECENT_DATE = re.compile(r"(19|20)\d{6}")
 PLACEHOLDER_DATE = r"^(0+|9{8})(\.0)?$"
+OPTION_CODES = re.compile(r"\d\d?([,;| ] ?\d\d?)*")  # 4, or 2,3,5
 TIME_SLOT = re.compile(r"\d\d?:\d\d ?- ?\d")  # in 09:00-10:00, the -10:00 is no time zone
 
 
@@ -75,6 +76,8 @@ def _kind_by_cells(name: str, cells: list[str], is_declared: bool) -> Format:
         return TEXT
     if not pl.Series(cells).cast(pl.Float64, strict=False).null_count():
         return NUMBER
+    if not is_declared and _are_ticked_options(cells):
+        return TEXT
     fmt = _try_durations(cells) or _try_numbers(cells) or _try_dates(name, cells)
     if fmt is not None:
         return fmt
@@ -106,6 +109,31 @@ def _are_codes(cells: list[str]) -> bool:
     n_of_usual_length = max(collections.Counter(map(len, digits)).values())
     have_one_length = n_of_usual_length >= MIN_READABLE * len(digits)
     return have_one_length or n_padded * MAX_CELLS_PER_PADDED >= len(digits)
+
+
+def _are_ticked_options(cells: list[str]) -> bool:
+    """Return whether the cells are the codes of a multiple-choice answer: 4, "1,4" and "2,3,5".
+
+    The first two could be numbers, so something must show that the comma is no decimal mark.
+    """
+    coded = [cell for cell in cells if OPTION_CODES.fullmatch(cell)]
+    if len(coded) < MIN_READABLE * len(cells):
+        return False
+    answers = {cell: [int(code) for code in re.findall(r"\d+", cell)] for cell in set(coded)}
+    if any(len(set(codes)) < len(codes) for codes in answers.values()):
+        return False  # no option is ticked twice, as in 2,2
+    no_numbers = {cell for cell in answers if numbers.parse(cell) is None}
+    if sum(cell in no_numbers for cell in coded) > 1:  # one could be a typing error
+        return True
+
+    # Surveys list the options in order, and most are also ticked alone. Decimals do neither.
+    pairs = [codes for codes in answers.values() if len(codes) == 2]
+    if any(first > second for first, second in pairs):
+        return False
+    firsts = {first for first, _ in pairs}
+    seconds = {second for _, second in pairs}
+    singles = {codes[0] for codes in answers.values() if len(codes) == 1}
+    return len(firsts) > 1 and len(seconds) > 1 and len(seconds & singles) > len(seconds) / 2
 
 
 def _is_mostly_read(values: np.ndarray) -> bool:

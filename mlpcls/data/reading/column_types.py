@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mlpcls.data.reading.vectors import as_vector, is_vector_type
+from mlpcls.data.reading.vectors import as_vector, is_vector_type, without_tensor
 
 KEPT_TYPES = (pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Duration)  # besides numbers and vectors
 MAX_INT64 = 2**63 - 1
@@ -103,14 +103,20 @@ def series_from_values(name: str, values: Sequence[Any]) -> pl.Series:
     """Make a column of Python values: of their type if they share one, and otherwise of text."""
     if set(map(type, values)) == {str}:
         return pl.Series(name, [value.strip() for value in values], pl.String)
-    # A period of pandas stands for its start.
-    values = [
-        None if _is_missing(value) else getattr(value, "start_time", value) for value in values
-    ]
+    values = [_plain_value(value) for value in values]
     typed = _typed_series(name, values)
     if typed is not None:
         return typed
     return pl.Series(name, [_as_string(value) for value in values], pl.String)
+
+
+def _plain_value(value: Any) -> Any:
+    """Return None for a missing value, a tensor's numbers, or the start of a period of pandas."""
+    if hasattr(value, "detach"):
+        value = without_tensor(value).tolist()
+    if _is_missing(value):
+        return None
+    return getattr(value, "start_time", value)
 
 
 def _typed_series(name: str, values: list[Any]) -> pl.Series | None:

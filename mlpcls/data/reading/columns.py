@@ -56,6 +56,25 @@ Column: TypeAlias = np.ndarray | Text
 
 
 @dataclass(frozen=True)
+class ImageFormat:
+    """How image files become the pixels of a column."""
+
+    column: str  # the one that names the files
+    width: int
+    height: int
+    is_colour: bool
+    white: float  # 255 for 8 bits, 65,535 for 16, and 1 for floats. Other depths are converted.
+    background: int | None = None  # the grey behind what is transparent, if training had any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of an image's array."""
+        if self.is_colour:
+            return self.height, self.width, 3
+        return self.height, self.width
+
+
+@dataclass(frozen=True)
 class Format:
     """How a column's cells are read, and what training saw in them.
 
@@ -82,6 +101,7 @@ class Format:
 
     # Vectors
     shape: list[int] = field(default_factory=list)  # such as [384], or [28, 28] for an image
+    image: ImageFormat | None = None  # if the vectors are the pixels of image files
 
     # What training saw
     span: list[float] = field(default_factory=list)  # minimum, 5th and 95th percentile, maximum

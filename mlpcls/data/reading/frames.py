@@ -14,6 +14,7 @@ from mlpcls.data.reading import column_types
 from mlpcls.data.reading.column_types import series_from_values
 from mlpcls.data.reading.parsing import as_cells
 from mlpcls.data.reading.table import Table, distinct_names, saved_index
+from mlpcls.data.reading.vectors import without_tensor
 from mlpcls.errors import InputError
 
 ORIGIN = "X"  # what messages call the data, as scikit-learn does
@@ -68,7 +69,7 @@ def _split_into_columns(X: Any) -> tuple[list[Any] | None, list[Any]]:
         return _columns_of_records(X)
 
     # As objects, the values in a list of rows keep their own types.
-    array = np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)
+    array = np.array(X, object) if isinstance(X, list | tuple) else np.asarray(without_tensor(X))
     if array.ndim != 2:
         raise InputError(
             f"{ORIGIN} must be a table of rows and columns, but its shape is {array.shape}."

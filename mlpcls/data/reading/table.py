@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from mlpcls.data.reading.columns import Format
+from mlpcls.data.reading.columns import Format, ImageFormat
 from mlpcls.data.reading.spelling import name_key
 from mlpcls.errors import InputError
 from mlpcls.messages import brackets_hint, brief, suggest
@@ -39,12 +39,21 @@ class Table:
     categorical: set[str] = field(default_factory=set)  # by the source's own types
     index: list[str] = field(default_factory=list)  # the columns of a data frame's row labels
     unusable: dict[str, str] = field(default_factory=dict)  # column -> what it holds instead
+    # Columns that the reader has added after the file's own, and which have no position.
+    added: list[str] = field(default_factory=list)
+    weight: str | None = None  # the added column of row weights, if the file gives any
+    images: dict[str, ImageFormat] = field(default_factory=dict)  # by added column of pixels
     # What a model knows, by column index: its categories, or None for numbers and dates.
     expected: dict[int, Collection[str] | None] = field(default_factory=dict)
 
     # These grow as the chunks are read.
     skipped_lines: list[int] = field(default_factory=list)  # titles, notes and totals
     lines: dict[int, int] = field(default_factory=dict)  # row -> line, at each jump in the lines
+
+    @property
+    def own_names(self) -> list[str]:
+        """The names of the columns that the source itself has."""
+        return self.names[: len(self.names) - len(self.added)]
 
     def where(self, row: int) -> str:
         """Return the file and line of a row for a message, or its number if there are no lines."""
@@ -108,8 +117,9 @@ class Table:
         if isinstance(column, str):
             name = self.lookup_all([column]).get(column)
         if name is None:
-            if is_position(column) and -len(self.names) <= int(column) < len(self.names):
-                return self.names[int(column)]
+            own_names = self.own_names
+            if is_position(column) and -len(own_names) <= int(column) < len(own_names):
+                return own_names[int(column)]
             raise self._no_column_error(column, key)
         if f"{name} (2)" in self.names:
             raise InputError(

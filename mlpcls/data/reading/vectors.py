@@ -1,6 +1,7 @@
 """Columns with a vector in each cell.
 
-A vector is a list or an array of numbers, or text as Python, NumPy and PyTorch print those.
+A vector is a list or an array of numbers, text as Python, NumPy and PyTorch print those, or
+numbers with only spaces or commas between them.
 """
 
 import math
@@ -16,6 +17,10 @@ from mlpcls.errors import InputError
 
 # A tuple needs its space, since (1,250) is an accountant's negative number.
 PRINTED_VECTOR = r"(?s)^(\[.*\]|\(.*, .*\)|(array|tensor)\(\[.*\))$"
+BARE_NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+BARE_VECTOR = rf"^{BARE_NUMBER}((\s+{BARE_NUMBER})+|(, ?{BARE_NUMBER})+)$"
+# Fewer whole numbers in a cell may be a telephone number, a date, or one number in groups.
+MIN_BARE_WHOLE_NUMBERS = 8
 TYPE_NAMES = r"(?s)^(array|tensor)|np\.\w+|, *\s*\w+=.*"  # such as np.float32, and dtype=...
 ENTRY = r"[^\s,\[\]()]+"
 N_EXAMINED_CELLS = 200
@@ -30,10 +35,22 @@ def is_vector_type(dtype: Any) -> bool:
     return dtype.inner.is_numeric() or is_vector_type(dtype.inner)
 
 
+def without_tensor(value: Any) -> Any:
+    """Return a tensor as an array, even if it is on a GPU or requires grad. Leave all else."""
+    if not hasattr(type(value), "detach"):
+        return value
+    if value.is_floating_point() and value.element_size() < 4:  # NumPy has no bfloat16
+        value = value.float()
+    return value.numpy(force=True)
+
+
 def as_vector(value: Any) -> np.ndarray | None:
     """Flatten a list, an array or a tensor of numbers. Return None for any other value."""
     if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
         return None
+    if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
+        value = [without_tensor(entry) for entry in value]
+    value = without_tensor(value)
     try:
         if np.asarray(value).dtype.kind in "US":  # strings
             return None
@@ -48,7 +65,7 @@ def detect(column: pl.Series) -> Format | None:
     Intervals such as [18, 25] are no vectors, and nor are lists of tags or of ticked answers.
     """
     is_text = column.dtype == pl.String
-    if is_text and column.str.contains(PRINTED_VECTOR).any():
+    if is_text and (column.str.contains(PRINTED_VECTOR).any() or _are_bare_vectors(column)):
         cells = column.filter(column != "").head(N_EXAMINED_CELLS)
     elif is_vector_type(column.dtype):
         cells = column.drop_nulls().head(N_EXAMINED_CELLS)
@@ -71,12 +88,29 @@ def detect(column: pl.Series) -> Format | None:
     return Format("vector", shape=shape).with_span(entries.to_numpy())
 
 
+def _are_bare_vectors(column: pl.Series) -> bool:
+    """Return whether the cells hold equally many numbers without brackets, as in "70 80 82"."""
+    cells = column.head(N_EXAMINED_CELLS)
+    lists = cells.filter(cells.str.contains(BARE_VECTOR))
+    if lists.is_empty():
+        return False
+    n_filled = (~cells.str.to_lowercase().is_in(NUMERIC_MISSING_WORDS)).sum()
+    n_by_length = np.bincount(lists.str.count_matches(ENTRY).to_numpy())
+    if n_by_length.max() < MIN_EQUAL_LENGTHS * int(n_filled):
+        return False
+    if n_by_length.argmax() >= MIN_BARE_WHOLE_NUMBERS:
+        return True
+    # A number such as 1 234.5 has one point, so several points show several numbers.
+    n_points = lists.str.count_matches(".", literal=True).to_numpy()
+    return bool(np.median(n_points) > 1)
+
+
 def read(column: pl.Series, fmt: Format, where: Callable[[int], str]) -> np.ndarray:
     """Return the vectors as `[rows, width]`, with NaN for missing values.
 
     `where` turns a row's index into its file and line, for errors.
     """
-    if isinstance(column.dtype, pl.Array) and not column.has_nulls():
+    if isinstance(column.dtype, pl.Array):
         return _read_arrays(column, column.dtype.shape, fmt, where)
 
     def refuse(is_faulty: pl.Series, fault: str) -> None:
@@ -114,6 +148,10 @@ def _read_arrays(
         raise InputError(
             f"{where(0)}: column {column.name!r} has the shape {given}, and training had {trained}."
         )
+    if column.has_nulls():
+        values = np.full((len(column), width), np.nan, np.float32)
+        values[column.is_not_null().to_numpy()] = column.drop_nulls().to_numpy().reshape(-1, width)
+        return values
     values = column.to_numpy().reshape(len(column), width)
     if values.dtype == np.uint8:  # pixels stay bytes
         return values

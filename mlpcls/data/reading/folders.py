@@ -1,0 +1,215 @@
+"""Lists a folder's files with their splits and labels, and opens its images or texts as a table."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from mlpcls.data.identifiers import IDENTIFIER
+from mlpcls.data.reading import image_paths, images
+from mlpcls.data.reading.columns import Format
+from mlpcls.data.reading.folder_classes import list_classes
+from mlpcls.data.reading.folder_tables import OpenFile, list_tables
+from mlpcls.data.reading.images import IMAGE_FILE
+from mlpcls.data.reading.listing import FILE, LABEL, Kind, Listing, report_skipped, split_of_path
+from mlpcls.data.reading.parsing import as_cells
+from mlpcls.data.reading.table import Table
+from mlpcls.data.reading.text_files import TEXT_FILE, read_texts
+from mlpcls.errors import InputError
+from mlpcls.messages import brief
+
+TABLE_FILE = re.compile(r"(?i)\.(csv|tsv|parquet|jsonl)(\.gz)?$")
+# Beside the former, these are more often a description of the columns than further rows.
+OTHER_TABLE_FILE = re.compile(r"(?i)\.(xlsx?|ods|arff)$")
+# Files that come with a download or are left by Windows, and that no one takes for data.
+NOTICE = re.compile(r"(?i)(^|/)((readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini)$|\.md$")
+MAX_EXAMINED_TABLES = 10  # in search of one that lists the images
+
+# The names of the columns that hold the files' contents.
+IMAGE = "image"
+TEXT = "text"
+
+
+class ImageIndex(NamedTuple):
+    """A table that lists a folder's images."""
+
+    table: Table
+    rows: pl.DataFrame  # a sample
+    files: list[Path | None]  # of those rows
+
+
+def list_folder(
+    path: Path, files: list[str], target: str, formats: Mapping[str, Format], open_file: OpenFile
+) -> Listing:
+    """List a folder's images, texts or tables. `formats` are a trained model's, or empty.
+
+    Images or texts are the data if they outnumber the tables and their folders give the classes,
+    or if a model takes nothing else. But a table that lists them with the target comes first.
+    """
+    files = [file for file in files if not NOTICE.search(file)]
+    tables = _matching(TABLE_FILE, files) or _matching(OTHER_TABLE_FILE, files)
+    kind, examples = _images_or_texts(files, formats)
+    if not examples and not tables:
+        readable = "tables, images or texts"
+        if formats:
+            readable = f"files with this model's input, which is {brief(formats)}"
+        raise InputError(
+            f"{path}: this folder has no {readable}. It holds {brief(files) or 'no data'}."
+        )
+    by_classes = list_classes(path, kind, examples)
+    if not tables:
+        return _with_skipped(by_classes, examples, files)
+
+    is_mostly_examples = len(examples) > len(tables)
+    if formats:
+        prefers_examples = bool(examples)
+    else:
+        prefers_examples = is_mostly_examples and not by_classes.problem and target == LABEL
+    if prefers_examples:
+        index = _find_index_of_images(path, tables, open_file)
+        if index is None or not index.table.lookup_all([target]):
+            by_classes = _checked_against_index(by_classes, index)
+            return _with_skipped(by_classes, examples, files)
+
+    listing = list_tables(path, tables, target, open_file)
+    image_files = _matching(IMAGE_FILE, files)
+    if len(image_files) > len(tables):
+        listing = dataclasses.replace(listing, images=image_files)
+    return _with_skipped(listing, tables, files)
+
+
+def _matching(pattern: re.Pattern[str], files: list[str]) -> list[str]:
+    """Return the files whose paths have the pattern."""
+    return list(filter(pattern.search, files))
+
+
+def _images_or_texts(files: list[str], formats: Mapping[str, Format]) -> tuple[Kind, list[str]]:
+    """Return the images or the texts: those that are a model's whole input, or else the most."""
+    image_files = _matching(IMAGE_FILE, files)
+    text_files = _matching(TEXT_FILE, files)
+    if not formats:
+        if len(text_files) > len(image_files):
+            return "texts", text_files
+        return "images", image_files
+    if list(formats) == [TEXT]:
+        return "texts", text_files
+    if [fmt.kind for fmt in formats.values()] == ["vector"]:
+        return "images", image_files
+    return "images", []
+
+
+def _find_index_of_images(path: Path, tables: list[str], open_file: OpenFile) -> ImageIndex | None:
+    """Return the first table that has a column which names the images, or None."""
+    training_first = sorted(tables, key=lambda file: split_of_path(file) != "train")
+    for file in training_first[:MAX_EXAMINED_TABLES]:
+        with contextlib.suppress(InputError):  # what can't be read as a table lists nothing
+            table = open_file(file)
+            chunk = next(table.chunks, pl.DataFrame())
+            find = image_paths.ImageFinder(path, file)
+            column = image_paths.find_path_column(chunk, find, table.index, allows_stems=True)
+            if column is not None:
+                rows = chunk.gather_every(1 + len(chunk) // image_paths.N_EXAMINED_ROWS)
+                return ImageIndex(table, rows, [find(cell) for cell in as_cells(rows[column])])
+    return None
+
+
+def _checked_against_index(listing: Listing, index: ImageIndex | None) -> Listing:
+    """Record a problem if a table lists the images, and none of its columns has their classes.
+
+    The folders are then likely to be mere parts, such as images_1 and images_2.
+    """
+    if index is None or listing.problem or index.rows.width == 1:
+        return listing
+    label_by_file = {listing.folder / file: label for file, label in listing.labels.items()}
+    labels = [label_by_file.get(file) if file else None for file in index.files]
+    for column in index.rows:
+        pairs = {pair for pair in zip(as_cells(column), labels, strict=True) if pair[1] is not None}
+        n_values = len({value for value, _ in pairs})
+        n_labels = len({label for _, label in pairs})
+        if len(pairs) == n_values == n_labels:  # each value goes with one class, as 0 with cat
+            return listing
+    problem = (
+        f"{Path(index.table.origin).name} lists the images, and no column of it matches their "
+        "folders. Name its column of labels with --target. If the folders are the classes, move "
+        "the table out."
+    )
+    return dataclasses.replace(listing, problem=problem)
+
+
+def _with_skipped(listing: Listing, of_its_kind: list[str], files: list[str]) -> Listing:
+    """Record which of the folder's files are of another kind, or belong to no split."""
+    of_other_kinds = set(files) - {*of_its_kind, *listing.images}
+    outside_splits = set(of_its_kind) - {*listing.train, *listing.test}
+    skipped = {
+        f"not among the {listing.kind} that can be read": sorted(of_other_kinds),
+        "outside the training and test splits": sorted(outside_splits),
+    }
+    return dataclasses.replace(listing, skipped=skipped)
+
+
+def open_examples(
+    listing: Listing,
+    files: list[str],
+    target: str,
+    formats: Mapping[str, Format],
+    encoding: str | None,
+) -> Table:
+    """Open images or texts as a table of each file's path, its contents and any label.
+
+    `formats` are a trained model's, or empty. A file that can't be read gives no row.
+    """
+    if listing.kind == "images":
+        table = _open_images(listing, files, formats)
+    else:
+        table = _open_texts(listing, files, encoding)
+    (frame,) = table.chunks
+    _, contents = frame.get_columns()
+    labels = [_as_unicode(listing.labels.get(file, "")) for file in files]
+    if any(labels):
+        frame = frame.hstack([pl.Series(target, labels)])
+    frame = frame.filter(contents.is_not_null())
+    return dataclasses.replace(
+        table, names=frame.columns, chunks=frame.iter_slices(), categorical={target}, added=[]
+    )
+
+
+def _open_images(listing: Listing, files: list[str], formats: Mapping[str, Format]) -> Table:
+    """Return a table of one chunk, with the files' paths and their pixels."""
+    paths = {_as_unicode(file): listing.folder / file for file in files}
+    if not formats:
+        image_format = images.choose_format(list(paths.values()), FILE)
+        table = _table_of_paths(listing, files, FILE)
+        return image_paths.with_pixels(table, IMAGE, image_format, paths.get)
+    if len(formats) > 1:
+        raise InputError(f"{listing.path}: this model needs a table, with {brief(formats)}.")
+    ((name, fmt),) = formats.items()
+    image_format = images.format_of_model(fmt, FILE)
+    table = _table_of_paths(listing, files, image_format.column)
+    return image_paths.with_pixels(table, name, image_format, paths.get, fmt.rules)
+
+
+def _open_texts(listing: Listing, files: list[str], encoding: str | None) -> Table:
+    """Return a table of one chunk, with the files' paths and their texts."""
+    texts = read_texts([listing.folder / file for file in files], encoding)
+    unreadable = [file for file, text in zip(files, texts, strict=True) if text is None]
+    if len(unreadable) == len(files):
+        raise InputError(f"{listing.path}: none of its files holds text: {brief(files)}.")
+    report_skipped(listing.path, {"that can't be read as text": unreadable})
+    table = _table_of_paths(listing, files, FILE)
+    frame = next(table.chunks).hstack([pl.Series(TEXT, texts, pl.String)])
+    return dataclasses.replace(table, names=frame.columns, chunks=iter([frame]))
+
+
+def _table_of_paths(listing: Listing, files: list[str], name: str) -> Table:
+    """Return a table whose one column holds the files' paths, and is no feature."""
+    frame = pl.DataFrame([pl.Series(name, [_as_unicode(file) for file in files])])
+    return Table(str(listing.path), [name], iter([frame]), unusable={name: IDENTIFIER})
+
+
+def _as_unicode(name: str) -> str:
+    """Return a file's name with escapes in place of any bytes that are not UTF-8."""
+    return name.encode(errors="backslashreplace").decode()
