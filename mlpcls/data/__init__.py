@@ -1,1 +1,1 @@
-"""From a file or a built-in data set to the network's inputs: table -> columns -> splits -> encoded rows."""
+"""From a file or a built-in data set to the network's inputs: table, splits, encoded rows."""

@@ -18,7 +18,7 @@ from mlpcls.data.known_formats import read_labelled
 from mlpcls.data.open_tables import list_training_data, open_new_table, open_training_file
 from mlpcls.data.reading.columns import TEXT, Text, concatenate, concatenate_text
 from mlpcls.data.reading.listing import LABEL, Listing, report_skipped, report_training_files
-from mlpcls.data.reading.table import Table
+from mlpcls.data.reading.table import WEIGHT, Table
 from mlpcls.data.training_table import load_table
 from mlpcls.errors import InputError
 from mlpcls.messages import brief
@@ -54,7 +54,8 @@ def load_file(spec: DataSpec, version: int = READER_VERSION, origin: str | None 
     """
     listing = list_training_data(spec, version)
     spec = _with_listing_defaults(spec, listing)
-    if spec.target is None:
+    target = spec.target
+    if target is None:
         raise InputError(
             f"{spec.path}: name the column of labels with --target COLUMN, "
             "or with `dataset.target`."
@@ -70,7 +71,7 @@ def load_file(spec: DataSpec, version: int = READER_VERSION, origin: str | None 
     # The first reading takes the table that is open already.
     tables = itertools.chain([table], iter(open_file, None))
     spec = _with_file_weights(spec, table)
-    data = load_table(lambda: next(tables), spec, spec.target, version=version)
+    data = load_table(lambda: next(tables), spec, target, version=version)
     data = _with_image_formats(data, table)
     _refuse_identical_inputs(data, table.origin)
     _warn_of_unused_images(listing, table)
@@ -80,9 +81,11 @@ def load_file(spec: DataSpec, version: int = READER_VERSION, origin: str | None 
 
 def _with_file_weights(spec: DataSpec, table: Table) -> DataSpec:
     """Use the row weights that the file gives, as ARFF may, unless the user names others."""
-    if spec.weight is not None or table.weight is None:
+    if WEIGHT not in table.names:
         return spec
-    return spec.model_copy(update={"weight": table.weight})
+    if spec.weight is None:
+        return spec.model_copy(update={"weight": WEIGHT})
+    return spec.model_copy(update={"drop": (*spec.drop, WEIGHT)})
 
 
 def _with_image_formats(data: Data, table: Table) -> Data:

@@ -7,14 +7,14 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from mlpcls.config.schema import DataSpec, ReadOptions
-from mlpcls.data.reading import arff, array_files, folder_tables, folders, image_paths
+from mlpcls.data.reading import array_files, folder_tables, folders, image_paths
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.folder_classes import list_classes
 from mlpcls.data.reading.image_paths import ImageFinder
 from mlpcls.data.reading.images import IMAGE_FILE
 from mlpcls.data.reading.listing import LABEL, Listing, files_in, report_skipped
 from mlpcls.data.reading.readers import open_table
-from mlpcls.data.reading.table import Table, is_position
+from mlpcls.data.reading.table import WEIGHT, Table, is_position
 from mlpcls.errors import InputError
 from mlpcls.messages import brief
 from mlpcls.migrations import older_folders
@@ -151,10 +151,9 @@ def open_new_table(
         if listing is not None:
             report_skipped(path, listing.skipped)
     if listing is None:
-        pixels = {name for name, fmt in needed.items() if fmt.image is not None}
-        own_layout = [name for name in layout if name not in pixels and name != arff.WEIGHT]
-        own_needed = {name: fmt for name, fmt in needed.items() if name not in pixels}
-        table = _open_new_file(path, options, own_layout, target, own_needed, categories, rules)
+        file_layout = [name for name in layout if not _is_added(name, needed)]
+        in_file = {name: fmt for name, fmt in needed.items() if not _is_added(name, needed)}
+        table = _open_new_file(path, options, file_layout, target, in_file, categories, rules)
         return image_paths.with_model_images(table, needed, ImageFinder(path.parent, path.name))
 
     if listing.test and target not in needed:
@@ -162,6 +161,11 @@ def open_new_table(
     files = listing.test or listing.train
     table = _open_listed(listing, files, options, target, layout, features, rules)
     return image_paths.with_model_images(table, needed, ImageFinder(path, files[0]))
+
+
+def _is_added(name: str, formats: Formats) -> bool:
+    """Return whether the reader adds this column of a model, so that a new file lacks it."""
+    return name == WEIGHT or (name in formats and formats[name].image is not None)
 
 
 def _open_listed(
@@ -173,7 +177,7 @@ def _open_listed(
     formats: Formats,
     rules: ReaderRules,
 ) -> Table:
-    """Open these pieces of a listing as one table. `layout` and `formats` are a model's, or empty."""
+    """Open these pieces as one table. `layout` and `formats` are a model's, or empty."""
     if listing.kind == "arrays":
         return array_files.open_arrays(listing, files, target, layout)
     if listing.kind == "tables":

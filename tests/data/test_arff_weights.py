@@ -57,3 +57,11 @@ def test_a_run_scores_by_the_weights_and_predicts_without_them():
         cli("evaluate", run / "model.safetensors", "--data=new.arff", "--json").stdout
     )
     assert score["accuracy"] == pytest.approx(np.average(is_right, weights=[50, *WEIGHTS[1:]]))
+
+
+def test_in_a_folder_a_file_without_weights_weighs_one():
+    Path("d").mkdir()
+    Path("d/1.arff").write_text(HEADER + "-1,0,p\n-2,0,q\n")
+    Path("d/2.arff").write_text(ARFF)
+    data = load_file(spec_of("d", target=-1))
+    assert (data.target, data.weights.tolist()) == ("y", [1, 1, *WEIGHTS])

@@ -281,10 +281,11 @@ def test_earlier_readers_list_and_read_a_folder_as_they_did():
         write_rows(f"t/{name}.csv", rows)
     assert len(load("t", target="y", version=3).labels) == 40
 
-    # Version 2 took a line of dashes for a row, as it did in a single file.
-    header, *lines = Path("t/train.csv").read_text().splitlines()
-    Path("u").mkdir()
-    Path("u/1.csv").write_text("\n".join([header, "---,---,---", *lines]))
-    alone, in_folder = (load(path, target="y", version=2) for path in ("u/1.csv", "u"))
-    assert in_folder.row_numbers.tolist() == alone.row_numbers.tolist()
-    assert in_folder.row_numbers.tolist() != load("u", target="y").row_numbers.tolist()
+
+def test_a_folders_tables_are_read_by_the_runs_version_of_the_reader():
+    rows = "".join(f"{i},{'pq'[i % 2]},{{2}}\n" for i in range(20))
+    Path("d").mkdir()
+    header = "@relation r\n@attribute a real\n@attribute y {p,q}\n@data\n"
+    Path("d/t.csv").write_text(header + rows)
+    assert load("d", target="y", version=3).weights is None
+    assert load("d", target="y").weights.tolist() == [2] * 20

@@ -6,7 +6,7 @@
 - Sources that name their columns: `parquet`, `json_records`, `arff` and `frames`.
 - Data in pieces: `folders` and `array_files` make a `listing`. In a folder, `folder_classes` labels
   the `images` or `text_files`, and `folder_tables` joins the tables. `image_paths` adds pixels to
-  a table that names image files.
+  a table that names image files, and `image_index` finds such a table among images.
 - Data in memory: `arrays` and `torch_datasets`.
 - Formats: `detection` finds a column's, by `column_kinds` and `ambiguity`, on the rows that
   `sampling` took. `adaptation` fits a model's to a new file.

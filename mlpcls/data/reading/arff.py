@@ -3,14 +3,13 @@
 SciPy's reader would refuse string attributes, and any label outside ASCII.
 """
 
-import dataclasses
 import datetime
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from mlpcls.data.reading import structured
-from mlpcls.data.reading.table import Table
+from mlpcls.data.reading.table import WEIGHT, Table
 from mlpcls.data.reading.table_file import TableFile, read_lines
 from mlpcls.errors import InputError
 from mlpcls.messages import count, shorten
@@ -19,7 +18,6 @@ from mlpcls.migrations import older_tables
 FILE_START = re.compile(r"(\s*%.*\n)*\s*@relation\b", re.IGNORECASE)
 # A quoted value, a comment, a brace, or a bare value.
 TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}]|[^\s,{}%]+""")
-WEIGHT = "(row weight)"  # the name of the column that is added if any row has a weight
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 DEFAULT_DATE_PATTERN = "yyyy-MM-dd'T'HH:mm:ss"
 # Regular expressions for the fields of a Java date pattern, each with its directive for strptime.
@@ -53,25 +51,18 @@ def open_table(source: TableFile, encoding: str) -> Table:
     attributes = _read_declarations(lines)
     if not attributes:
         raise InputError(f"{source.path}: this ARFF file has no @attribute line.")
-    has_weights = source.rules.reads_arff_weights and _has_weights(source, encoding)
-    if has_weights:
+    names = [attribute.name for attribute in attributes]
+    categorical = {attribute.name for attribute in attributes if attribute.is_categorical}
+    rows: Iterator[list[Any]]
+    if source.rules.reads_arff_weights and _has_weights(source, encoding):
+        names.append(WEIGHT)
         rows = ([*_parse_row(line, attributes), _parse_weight(line)] for line in lines)
     elif source.rules.reads_arff_as_weka_does:
         rows = (_parse_row(line, attributes) for line in lines)
     else:
         rows = (older_tables.arff_row_as_csv(line.text) for line in lines)
-
-    names = [attribute.name for attribute in attributes]
-    if has_weights:
-        names.append(WEIGHT)
-    categorical = {attribute.name for attribute in attributes if attribute.is_categorical}
     chunks = structured.chunks_of_rows(source, rows, len(names))
-    table = structured.make_table(source, names, chunks, categorical=categorical)
-    if not has_weights:
-        return table
-    weight = table.names[-1]
-    unusable = {weight: "the file's weights"}  # no feature, even if the user names other weights
-    return dataclasses.replace(table, added=[weight], weight=weight, unusable=unusable)
+    return structured.make_table(source, names, chunks, categorical=categorical)
 
 
 def _has_weights(source: TableFile, encoding: str) -> bool:

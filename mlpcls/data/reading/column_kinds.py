@@ -125,15 +125,23 @@ def _are_ticked_options(cells: list[str]) -> bool:
     no_numbers = {cell for cell in answers if numbers.parse(cell) is None}
     if sum(cell in no_numbers for cell in coded) > 1:  # one could be a typing error
         return True
+    return _are_pairs_of_options(list(answers.values()))
 
-    # Surveys list the options in order, and most are also ticked alone. Decimals do neither.
-    pairs = [codes for codes in answers.values() if len(codes) == 2]
+
+def _are_pairs_of_options(answers: list[list[int]]) -> bool:
+    """Return whether cells such as "1,4" list two options, judging by all the distinct cells.
+
+    Surveys list the options in order, and most are also ticked alone. Decimals do neither.
+    """
+    pairs = [codes for codes in answers if len(codes) == 2]
     if any(first > second for first, second in pairs):
         return False
     firsts = {first for first, _ in pairs}
     seconds = {second for _, second in pairs}
-    singles = {codes[0] for codes in answers.values() if len(codes) == 1}
-    return len(firsts) > 1 and len(seconds) > 1 and len(seconds & singles) > len(seconds) / 2
+    if len(firsts) < 2 or len(seconds) < 2:  # as in 1,2 to 1,9, or in steps of a half
+        return False
+    n_ticked_alone = sum([second] in answers for second in seconds)
+    return n_ticked_alone > len(seconds) / 2
 
 
 def _is_mostly_read(values: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from mlpcls.data.reading.listing import Listing, divide, split_of_path
-from mlpcls.data.reading.table import Table, is_position
+from mlpcls.data.reading.table import WEIGHT, Table, is_position
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, suggest
 from mlpcls.notes import is_quiet
@@ -25,12 +25,13 @@ def list_tables(path: Path, files: list[str], target: str, open_file: OpenFile) 
     splits = _find_splits(files)
     token = is_quiet.set(True)  # notes on a file are shown when its rows are read
     try:
-        columns = {file: open_file(file).own_names for file in splits}
+        columns = {file: open_file(file).names for file in splits}
     finally:
         is_quiet.reset(token)
     training_files = [file for file in splits if splits[file] == "train"]
-    n_columns = max(len(columns[file]) for file in training_files)
-    unlabelled = [file for file in splits if not _has_target(columns[file], target, n_columns)]
+    headers = {file: _header(columns[file]) for file in splits}
+    n_columns = max(len(headers[file].own_names) for file in training_files)
+    unlabelled = [file for file in splits if not _has_target(headers[file], target, n_columns)]
 
     labelled_splits = set(splits.values()) - {splits[file] for file in unlabelled}
     listing = divide(path, "tables", splits, labelled_splits)
@@ -54,16 +55,16 @@ def _find_splits(files: list[str]) -> dict[str, str]:
     return dict.fromkeys(files, "train")
 
 
-def _has_target(names: list[str], target: str, n_training_columns: int) -> bool:
+def _has_target(table: Table, target: str, n_training_columns: int) -> bool:
     """Return whether a table has the target: by its name, or all columns if it is a position."""
-    if _match(names, [target]):
+    if table.lookup_all([target]):
         return True
-    return is_position(target) and len(names) == n_training_columns
+    return is_position(target) and len(table.own_names) == n_training_columns
 
 
-def _match(names: list[str], wanted: list[str]) -> dict[str, str]:
-    """Map each wanted name that is among a table's `names` to its spelling there."""
-    return Table("", names, iter([])).lookup_all(wanted)
+def _header(names: list[str]) -> Table:
+    """Return a table without rows, in which to look up these names."""
+    return Table("", names, iter([]))
 
 
 def _find_problem(
@@ -91,7 +92,7 @@ def _all_columns(files: list[str], columns: Mapping[str, list[str]]) -> list[str
     """Return the columns that any of the files has, in the order of their first appearance."""
     names: list[str] = []
     for file in files:
-        known = set(_match(columns[file], names).values())
+        known = set(_header(columns[file]).lookup_all(names).values())
         names += [name for name in columns[file] if name not in known]
     return names
 
@@ -103,7 +104,7 @@ def open_tables(listing: Listing, files: list[str], open_file: OpenFile) -> Tabl
     names = first.names
     if listing.columns:
         names = _all_columns(files, listing.columns)
-        _check_columns(listing, files, names)
+        _check_columns(listing, files, _header(names).own_names)
     chunks = _chain_chunks(itertools.chain([first], tables), names)
     return dataclasses.replace(
         first, origin=str(listing.path), names=names, chunks=chunks, skipped_lines=[], lines={}
@@ -115,7 +116,7 @@ def _check_columns(listing: Listing, files: list[str], names: list[str]) -> None
     lacking = []
     shared = set(names)
     for file in files:
-        present = _match(listing.columns[file], names)
+        present = _header(listing.columns[file]).lookup_all(names)
         shared &= present.keys()
         if len(present) < len(names):
             lacking.append(file)
@@ -144,6 +145,7 @@ def _chain_chunks(tables: Iterator[Table], names: list[str]) -> Iterator[pl.Data
                 if name in names_in_table:
                     columns.append(chunk[names_in_table[name]].alias(name))
                 else:
-                    columns.append(pl.repeat("", len(chunk), eager=True).alias(name))
+                    default = 1.0 if name == WEIGHT else ""
+                    columns.append(pl.repeat(default, len(chunk), eager=True).alias(name))
             yield pl.DataFrame(columns)
         table.report_skipped()

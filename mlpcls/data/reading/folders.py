@@ -1,22 +1,19 @@
 """Lists a folder's files with their splits and labels, and opens its images or texts as a table."""
 
-import contextlib
 import dataclasses
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
 from mlpcls.data.identifiers import IDENTIFIER
-from mlpcls.data.reading import image_paths, images
+from mlpcls.data.reading import image_index, image_paths, images
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.folder_classes import list_classes
 from mlpcls.data.reading.folder_tables import OpenFile, list_tables
 from mlpcls.data.reading.images import IMAGE_FILE
-from mlpcls.data.reading.listing import FILE, LABEL, Kind, Listing, report_skipped, split_of_path
-from mlpcls.data.reading.parsing import as_cells
+from mlpcls.data.reading.listing import FILE, LABEL, Kind, Listing, report_skipped
 from mlpcls.data.reading.table import Table
 from mlpcls.data.reading.text_files import TEXT_FILE, read_texts
 from mlpcls.errors import InputError
@@ -27,19 +24,10 @@ TABLE_FILE = re.compile(r"(?i)\.(csv|tsv|parquet|jsonl)(\.gz)?$")
 OTHER_TABLE_FILE = re.compile(r"(?i)\.(xlsx?|ods|arff)$")
 # Files that come with a download or are left by Windows, and that no one takes for data.
 NOTICE = re.compile(r"(?i)(^|/)((readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini)$|\.md$")
-MAX_EXAMINED_TABLES = 10  # in search of one that lists the images
 
 # The names of the columns that hold the files' contents.
 IMAGE = "image"
 TEXT = "text"
-
-
-class ImageIndex(NamedTuple):
-    """A table that lists a folder's images."""
-
-    table: Table
-    rows: pl.DataFrame  # a sample
-    files: list[Path | None]  # of those rows
 
 
 def list_folder(
@@ -70,9 +58,9 @@ def list_folder(
     else:
         prefers_examples = is_mostly_examples and not by_classes.problem and target == LABEL
     if prefers_examples:
-        index = _find_index_of_images(path, tables, open_file)
+        index = image_index.find_index(path, tables, open_file)
         if index is None or not index.table.lookup_all([target]):
-            by_classes = _checked_against_index(by_classes, index)
+            by_classes = image_index.check_classes(by_classes, index)
             return _with_skipped(by_classes, examples, files)
 
     listing = list_tables(path, tables, target, open_file)
@@ -102,50 +90,12 @@ def _images_or_texts(files: list[str], formats: Mapping[str, Format]) -> tuple[K
     return "images", []
 
 
-def _find_index_of_images(path: Path, tables: list[str], open_file: OpenFile) -> ImageIndex | None:
-    """Return the first table that has a column which names the images, or None."""
-    training_first = sorted(tables, key=lambda file: split_of_path(file) != "train")
-    for file in training_first[:MAX_EXAMINED_TABLES]:
-        with contextlib.suppress(InputError):  # what can't be read as a table lists nothing
-            table = open_file(file)
-            chunk = next(table.chunks, pl.DataFrame())
-            find = image_paths.ImageFinder(path, file)
-            column = image_paths.find_path_column(chunk, find, table.index, allows_stems=True)
-            if column is not None:
-                rows = chunk.gather_every(1 + len(chunk) // image_paths.N_EXAMINED_ROWS)
-                return ImageIndex(table, rows, [find(cell) for cell in as_cells(rows[column])])
-    return None
-
-
-def _checked_against_index(listing: Listing, index: ImageIndex | None) -> Listing:
-    """Record a problem if a table lists the images, and none of its columns has their classes.
-
-    The folders are then likely to be mere parts, such as images_1 and images_2.
-    """
-    if index is None or listing.problem or index.rows.width == 1:
-        return listing
-    label_by_file = {listing.folder / file: label for file, label in listing.labels.items()}
-    labels = [label_by_file.get(file) if file else None for file in index.files]
-    for column in index.rows:
-        pairs = {pair for pair in zip(as_cells(column), labels, strict=True) if pair[1] is not None}
-        n_values = len({value for value, _ in pairs})
-        n_labels = len({label for _, label in pairs})
-        if len(pairs) == n_values == n_labels:  # each value goes with one class, as 0 with cat
-            return listing
-    problem = (
-        f"{Path(index.table.origin).name} lists the images, and no column of it matches their "
-        "folders. Name its column of labels with --target. If the folders are the classes, move "
-        "the table out."
-    )
-    return dataclasses.replace(listing, problem=problem)
-
-
 def _with_skipped(listing: Listing, of_its_kind: list[str], files: list[str]) -> Listing:
     """Record which of the folder's files are of another kind, or belong to no split."""
     of_other_kinds = set(files) - {*of_its_kind, *listing.images}
     outside_splits = set(of_its_kind) - {*listing.train, *listing.test}
     skipped = {
-        f"not among the {listing.kind} that can be read": sorted(of_other_kinds),
+        f"of another type than the {listing.kind}": sorted(of_other_kinds),
         "outside the training and test splits": sorted(outside_splits),
     }
     return dataclasses.replace(listing, skipped=skipped)
@@ -173,7 +123,7 @@ def open_examples(
         frame = frame.hstack([pl.Series(target, labels)])
     frame = frame.filter(contents.is_not_null())
     return dataclasses.replace(
-        table, names=frame.columns, chunks=frame.iter_slices(), categorical={target}, added=[]
+        table, names=frame.columns, chunks=frame.iter_slices(), categorical={target}
     )
 
 

@@ -119,7 +119,7 @@ def find_path_column(
 def with_training_images(
     table: Table, find: FindFile, ignored: Collection[str], allows_stems: bool
 ) -> Table:
-    """Return a table to train on, with the pixels of the images that a column names, if any does."""
+    """Return a table to train on, with the pixels of any images that a column names."""
     first = next(table.chunks, None)
     if first is None:
         return table
@@ -166,7 +166,6 @@ def with_pixels(
         names=[*table.names, name],
         chunks=add_pixels(),
         unusable=table.unusable | {fmt.column: IDENTIFIER},
-        added=[*table.added, name],
         images=table.images | {name: fmt},
     )
 

@@ -18,6 +18,7 @@ from mlpcls.messages import brackets_hint, brief, suggest
 # What pandas calls a data frame's index when it saves or resets it.
 LEADING_INDEX_NAME = re.compile(r"|index|level_\d|Unnamed: [\d.]+")
 INDEX_PREFIXES = ("Unnamed: 0", "__index_level_")
+WEIGHT = "(row weight)"  # the column that is added if a file gives its rows weights, as ARFF may
 MAX_LISTED_COLUMNS = 12  # in a message
 MAX_LISTED_LINES = 20
 
@@ -39,10 +40,7 @@ class Table:
     categorical: set[str] = field(default_factory=set)  # by the source's own types
     index: list[str] = field(default_factory=list)  # the columns of a data frame's row labels
     unusable: dict[str, str] = field(default_factory=dict)  # column -> what it holds instead
-    # Columns that the reader has added after the file's own, and which have no position.
-    added: list[str] = field(default_factory=list)
-    weight: str | None = None  # the added column of row weights, if the file gives any
-    images: dict[str, ImageFormat] = field(default_factory=dict)  # by added column of pixels
+    images: dict[str, ImageFormat] = field(default_factory=dict)  # by column of pixels
     # What a model knows, by column index: its categories, or None for numbers and dates.
     expected: dict[int, Collection[str] | None] = field(default_factory=dict)
 
@@ -52,8 +50,8 @@ class Table:
 
     @property
     def own_names(self) -> list[str]:
-        """The names of the columns that the source itself has."""
-        return self.names[: len(self.names) - len(self.added)]
+        """The names without those of the weights and pixels that the reader has added."""
+        return [name for name in self.names if name != WEIGHT and name not in self.images]
 
     def where(self, row: int) -> str:
         """Return the file and line of a row for a message, or its number if there are no lines."""
@@ -117,7 +115,7 @@ class Table:
         if isinstance(column, str):
             name = self.lookup_all([column]).get(column)
         if name is None:
-            own_names = self.own_names
+            own_names = self.own_names  # positions count in the file as the user sees it
             if is_position(column) and -len(own_names) <= int(column) < len(own_names):
                 return own_names[int(column)]
             raise self._no_column_error(column, key)

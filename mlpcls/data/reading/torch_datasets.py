@@ -114,7 +114,7 @@ def _inputs_and_labels(item: Any) -> list[np.ndarray]:
         parts = [item]
     if len(parts) not in (1, 2):
         raise InputError(
-            f"Each example has {len(parts)} parts. It must be the inputs, or the inputs and a label."
+            f"Each example has {len(parts)} parts. It must be its inputs and at most one label."
         )
     return [as_array(part).copy() for part in parts]  # a loader may use its memory again
 
