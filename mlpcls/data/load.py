@@ -65,6 +65,8 @@ def load_file(spec: DataSpec, version: int = READER_VERSION, origin: str | None 
 
     def open_file() -> Table:
         table = open_training_file(spec, version, listing)
+        if WEIGHT in table.names:  # no feature, even if the user names other weights
+            table.unusable[WEIGHT] = "the file's own weights"
         return dataclasses.replace(table, origin=origin or table.origin)
 
     table = open_file()
@@ -81,11 +83,9 @@ def load_file(spec: DataSpec, version: int = READER_VERSION, origin: str | None 
 
 def _with_file_weights(spec: DataSpec, table: Table) -> DataSpec:
     """Use the row weights that the file gives, as ARFF may, unless the user names others."""
-    if WEIGHT not in table.names:
-        return spec
-    if spec.weight is None:
+    if spec.weight is None and WEIGHT in table.names:
         return spec.model_copy(update={"weight": WEIGHT})
-    return spec.model_copy(update={"drop": (*spec.drop, WEIGHT)})
+    return spec
 
 
 def _with_image_formats(data: Data, table: Table) -> Data:

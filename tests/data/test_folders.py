@@ -110,7 +110,7 @@ def test_the_plan_says_what_was_found_and_what_was_skipped(caplog):
     with caplog.at_level(logging.INFO):
         data = load("d")
     assert len(data.labels) == 3 * N_FILES + 1
-    assert "15 images in train/a, train/b to train on, and 6 images in test/a" in caplog.text
+    assert "15 images in train/*/ to train on, and 6 images in test/*/" in caplog.text
     for name in ("phone.heic", "empty.jpg", "cut.png"):
         assert name in caplog.text
     assert "README" not in caplog.text
@@ -289,3 +289,9 @@ def test_a_folders_tables_are_read_by_the_runs_version_of_the_reader():
     Path("d/t.csv").write_text(header + rows)
     assert load("d", target="y", version=3).weights is None
     assert load("d", target="y").weights.tolist() == [2] * 20
+
+
+def test_figures_beside_a_table_are_no_data():
+    write_layout("figures")
+    pl.DataFrame({"a": [i / 3 for i in range(20)], "label": [0, 1] * 10}).write_csv("d/rows.csv")
+    assert list(load("d", target="label").columns) == ["a"]

@@ -112,8 +112,8 @@ def series_from_values(name: str, values: Sequence[Any]) -> pl.Series:
 
 def _plain_value(value: Any) -> Any:
     """Return None for a missing value, a tensor's numbers, or the start of a period of pandas."""
-    if hasattr(value, "detach"):
-        value = without_tensor(value).tolist()
+    if hasattr(type(value), "detach"):
+        value = without_tensor(value)[()]  # a number if the tensor has no axes
     if _is_missing(value):
         return None
     return getattr(value, "start_time", value)

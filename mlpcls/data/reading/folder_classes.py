@@ -10,10 +10,10 @@ from mlpcls.messages import brief
 
 # A folder with fewer files is too small for a class, if the one beside it holds class folders.
 MIN_CLASS_FILES = 5
-HOW_TO_LABEL = (
-    "Put each class in a folder of its own, or list the files and their labels in a CSV file "
-    "and train on that."
-)
+OTHER_WAY = {  # to give the labels
+    "images": "train on a CSV file with a column of the images' paths and one of their labels",
+    "texts": "train on a CSV file with a column of the texts and one of their labels",
+}
 
 # For each file, the names of those folders on its path that are not yet explained.
 Folders = Mapping[str, tuple[str, ...]]
@@ -38,10 +38,16 @@ def list_classes(path: Path, kind: Kind, files: list[str]) -> Listing:
             labels = {file: label for file, label in labels.items() if file not in in_split}
 
     listing = divide(path, kind, splits, labelled_splits)
-    problem = _find_problem(by_split["train"], classes, kind)
-    if problem:
-        labels = {}
-    return replace(listing, labels=labels, problem=problem)
+    ambiguity = _find_ambiguity(by_split["train"], classes, kind)
+    if ambiguity:
+        return replace(listing, problem=ambiguity)
+    if len(classes) < 2:
+        problem = (
+            f"its {kind} are not in a subfolder for each class. Put each class in a folder of its "
+            f"own, or {OTHER_WAY[kind]}."
+        )
+        listing = replace(listing, problem=problem)
+    return replace(listing, labels=labels)
 
 
 def _labels(folders: Folders) -> dict[str, str]:
@@ -90,21 +96,20 @@ def _by_split(folders: Folders) -> dict[str, Folders]:
     return {"train": folders}
 
 
-def _find_problem(folders: Folders, classes: set[str], kind: Kind) -> str:
-    """Say why the training files' folders give no classes that can be trusted, or return ""."""
-    if not classes:
-        return f"its {kind} are not in a subfolder for each class. {HOW_TO_LABEL}"
+def _find_ambiguity(folders: Folders, classes: set[str], kind: Kind) -> str:
+    """Say which other folders could be the classes, or return "".
 
-    # The same names in two places, as in north/cat and south/cat, may as well be the classes.
-    places = collections.defaultdict(set)
+    Names that recur in two places could, such as cat and dog under both north and south.
+    """
+    parents_by_name = collections.defaultdict(set)
     for names in set(folders.values()):
         for depth, name in enumerate(names[:2]):
-            places[name].add(names[:depth])
-    recurring = sorted(name for name, parents in places.items() if len(parents) > 1)
+            parents_by_name[name].add(names[:depth])
+    recurring = sorted(name for name, parents in parents_by_name.items() if len(parents) > 1)
     if len(recurring) > 1:
         return (
             f"the classes could be {brief(sorted(classes))}, or the folders that recur in them: "
             f"{brief(recurring)}. Name the one folder that holds the classes, and give any "
-            f"test folder as dataset.test_path. Or list the files and their labels in a CSV file."
+            f"test folder as dataset.test_path. Or {OTHER_WAY[kind]}."
         )
     return ""

@@ -13,7 +13,7 @@ from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.folder_classes import list_classes
 from mlpcls.data.reading.folder_tables import OpenFile, list_tables
 from mlpcls.data.reading.images import IMAGE_FILE
-from mlpcls.data.reading.listing import FILE, LABEL, Kind, Listing, report_skipped
+from mlpcls.data.reading.listing import FILE, LABEL, MAX_LISTED_FILES, Kind, Listing, report_skipped
 from mlpcls.data.reading.table import Table
 from mlpcls.data.reading.text_files import TEXT_FILE, read_texts
 from mlpcls.errors import InputError
@@ -44,9 +44,9 @@ def list_folder(
     if not examples and not tables:
         readable = "tables, images or texts"
         if formats:
-            readable = f"files with this model's input, which is {brief(formats)}"
+            readable = f"tables or files that give this model's columns ({brief(formats)})"
         raise InputError(
-            f"{path}: this folder has no {readable}. It holds {brief(files) or 'no data'}."
+            f"{path}: this folder has no {readable}. It holds {brief(files, MAX_LISTED_FILES) or 'no data'}."
         )
     by_classes = list_classes(path, kind, examples)
     if not tables:

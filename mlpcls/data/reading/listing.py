@@ -131,9 +131,16 @@ def _describe(listing: Listing, files: list[str]) -> str:
     if listing.kind == "tables":
         return brief(files, MAX_LISTED_FILES)
     files = [file for file in files if file in listing.labels]
-    folders = sorted({file.rpartition("/")[0] for file in files})
+    patterns = sorted({_with_any_class(file, listing.labels[file]) for file in files})
     noun = listing.kind.removesuffix("s")
-    return f"{count(len(files), noun)} in {brief(folders, MAX_LISTED_FILES)}"
+    return f"{count(len(files), noun)} in {brief(patterns, MAX_LISTED_FILES)}"
+
+
+def _with_any_class(file: str, label: str) -> str:
+    """Return a file's folder with a star for its class: train/*/ for train/cat/1.png."""
+    before, _, after = f"/{file}".rpartition(f"/{label}/")
+    subfolders, slash, _ = after.rpartition("/")
+    return f"{before}/*/{subfolders}{slash}".removeprefix("/")
 
 
 def report_skipped(origin: Path | str, skipped: Mapping[str, list[str]]) -> None:
