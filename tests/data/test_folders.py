@@ -295,3 +295,11 @@ def test_figures_beside_a_table_are_no_data():
     write_layout("figures")
     pl.DataFrame({"a": [i / 3 for i in range(20)], "label": [0, 1] * 10}).write_csv("d/rows.csv")
     assert list(load("d", target="label").columns) == ["a"]
+
+
+def test_a_note_beside_new_tables_is_no_text_to_predict():
+    texts = [f"film {i} was {['awful', 'lovely'][i % 2]}" for i in range(40)]
+    Path("d").mkdir()
+    pl.DataFrame({"text": texts, "y": [0, 1] * 20}).write_csv("d/rows.csv")
+    Path("d/notes.txt").write_text("Collected in May.")
+    assert len(predict(train("d", *QUICK, target="y"), "d")) == 40

@@ -35,39 +35,38 @@ def list_folder(
 ) -> Listing:
     """List a folder's images, texts or tables. `formats` are a trained model's, or empty.
 
-    Images or texts are the data if they outnumber the tables and their folders give the classes,
-    or if a model takes nothing else. But a table that lists them with the target comes first.
+    Images or texts are the data if they outnumber the tables, and either their folders give the
+    classes or a model needs none. But a table that lists them with the target comes first.
     """
     files = [file for file in files if not NOTICE.search(file)]
     tables = _matching(TABLE_FILE, files) or _matching(OTHER_TABLE_FILE, files)
     kind, examples = _images_or_texts(files, formats)
     if not examples and not tables:
-        readable = "tables, images or texts"
-        if formats:
-            readable = f"tables or files that give this model's columns ({brief(formats)})"
-        raise InputError(
-            f"{path}: this folder has no {readable}. It holds {brief(files, MAX_LISTED_FILES) or 'no data'}."
-        )
-    by_classes = list_classes(path, kind, examples)
+        raise _no_data_error(path, files, formats)
+    by_classes = _with_skipped(list_classes(path, kind, examples), examples, files)
     if not tables:
-        return _with_skipped(by_classes, examples, files)
+        return by_classes
 
-    is_mostly_examples = len(examples) > len(tables)
-    if formats:
-        prefers_examples = bool(examples)
-    else:
-        prefers_examples = is_mostly_examples and not by_classes.problem and target == LABEL
-    if prefers_examples:
+    gives_target = not by_classes.problem and target == LABEL
+    if len(examples) > len(tables) and (gives_target or formats):
         index = image_index.find_index(path, tables, open_file)
         if index is None or not index.table.lookup_all([target]):
-            by_classes = image_index.check_classes(by_classes, index)
-            return _with_skipped(by_classes, examples, files)
+            return image_index.check_classes(by_classes, index)
 
     listing = list_tables(path, tables, target, open_file)
     image_files = _matching(IMAGE_FILE, files)
     if len(image_files) > len(tables):
         listing = dataclasses.replace(listing, images=image_files)
     return _with_skipped(listing, tables, files)
+
+
+def _no_data_error(path: Path, files: list[str], formats: Mapping[str, Format]) -> InputError:
+    """Return the error for a folder in which none of the files can be used."""
+    wanted = "tables, images or texts"
+    if formats:
+        wanted = f"files that give this model's columns ({brief(formats)})"
+    found = brief(files, MAX_LISTED_FILES) or "no data"
+    return InputError(f"{path}: this folder has no {wanted}. It holds {found}.")
 
 
 def _matching(pattern: re.Pattern[str], files: list[str]) -> list[str]:

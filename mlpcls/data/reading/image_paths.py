@@ -65,6 +65,8 @@ class ImageFinder:
 
     def _by_name(self, path: str) -> Path | None:
         """Search the subfolders for a file whose path ends so, with or without its suffix."""
+        if path.startswith("/") or ":" in path:  # an absolute path or a link needs no search
+            return None
         matches = []
         for file in self._files_by_name.get(path.rpartition("/")[2], []):
             if file.endswith(f"/{path}") or f"/{IMAGE_FILE.sub('', file)}".endswith(f"/{path}"):

@@ -65,7 +65,8 @@ def _without_shuffling(loader: Any) -> Any:
     from torch.utils import data
 
     sampler = loader.sampler
-    if type(loader) is not data.DataLoader or loader.batch_size is None:
+    has_own_loop = type(loader).__iter__ is not data.DataLoader.__iter__
+    if has_own_loop or loader.batch_size is None:
         return loader
     if type(sampler) is data.RandomSampler:
         rows = list(range(len(sampler.data_source)))
