@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from mlpcls.data.reading import structured
-from mlpcls.data.reading.table import Table
+from mlpcls.data.reading.table import WEIGHT, Table
 from mlpcls.data.reading.table_file import TableFile, read_lines
 from mlpcls.errors import InputError
 from mlpcls.messages import count, shorten
@@ -51,22 +51,41 @@ def open_table(source: TableFile, encoding: str) -> Table:
     attributes = _read_declarations(lines)
     if not attributes:
         raise InputError(f"{source.path}: this ARFF file has no @attribute line.")
-    if source.rules.reads_arff_as_weka_does:
+    names = [attribute.name for attribute in attributes]
+    categorical = {attribute.name for attribute in attributes if attribute.is_categorical}
+    rows: Iterator[list[Any]]
+    if source.rules.reads_arff_weights and _has_weights(source, encoding):
+        names.append(WEIGHT)
+        rows = ([*_parse_row(line, attributes), _parse_weight(line)] for line in lines)
+    elif source.rules.reads_arff_as_weka_does:
         rows = (_parse_row(line, attributes) for line in lines)
     else:
         rows = (older_tables.arff_row_as_csv(line.text) for line in lines)
-
-    names = [attribute.name for attribute in attributes]
-    categorical = {attribute.name for attribute in attributes if attribute.is_categorical}
     chunks = structured.chunks_of_rows(source, rows, len(names))
     return structured.make_table(source, names, chunks, categorical=categorical)
+
+
+def _has_weights(source: TableFile, encoding: str) -> bool:
+    """Return whether any row of data ends in a weight, such as {0.5}."""
+    with source.open_text(encoding) as file:
+        for text in read_lines(file, source.path):
+            if "}" in text:  # a quick test, which most rows fail
+                tokens = _tokens(text)
+                if tokens[-3::2] == ["{", "}"] and tokens[0].lower() != "@attribute":
+                    return True
+    return False
+
+
+def _tokens(text: str) -> list[str]:
+    """Return the tokens of a line, without its comment."""
+    return [token for token in TOKEN.findall(text) if token[0] != "%"]
 
 
 def _lines(source: TableFile, encoding: str) -> Iterator[Line]:
     """Yield the file's lines with their tokens, without comments and blank lines."""
     with source.open_text(encoding) as file:
         for number, text in enumerate(read_lines(file, source.path), start=1):
-            tokens = [token for token in TOKEN.findall(text) if token[0] != "%"]
+            tokens = _tokens(text)
             if tokens:
                 yield Line(f"{source.path}, line {number}", text, tokens)
 
@@ -114,6 +133,18 @@ def _unquote(token: str) -> str:
     if len(token) < 2 or token[0] not in "'\"" or token[-1] != token[0]:
         return token
     return re.sub(r"\\(.)", lambda escape: ESCAPES.get(escape[1], escape[1]), token[1:-1])
+
+
+def _parse_weight(line: Line) -> float:
+    """Return the weight at the end of a line of data, or 1 if it has none."""
+    if line.tokens[-1] != "}":
+        return 1.0
+    try:
+        return float(line.tokens[-2])
+    except ValueError:
+        raise InputError(
+            f"{line.where}: the weight {shorten(line.tokens[-2])} is no number."
+        ) from None
 
 
 def _parse_row(line: Line, attributes: list[Attribute]) -> list[Any]:
