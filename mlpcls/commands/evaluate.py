@@ -2,122 +2,194 @@
 
 import json
 import logging
+from dataclasses import dataclass
 from pathlib import Path
 
+from mlpcls import metrics
 from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 from mlpcls.explain.segments import score_segments
 from mlpcls.messages import count
-from mlpcls.metrics import Threshold, threshold_table
 from mlpcls.prediction.classifier import Classifier
-from mlpcls.prediction.inference import Predicted, predict_labelled
+from mlpcls.prediction.labelled_rows import Predicted
+from mlpcls.prediction.labelled_table import predict_labelled
 from mlpcls.report import tables, terminal
-from mlpcls.runs import folders, stored_splits
-from mlpcls.runs.records import read_summary
+from mlpcls.runs import folders, stored_splits, trained_rows
+from mlpcls.runs.records import Summary, read_summary
 
-OWN_TABLE = "The model was trained on this file, so expect less on new rows. Leave out --data to score its test rows."
+OWN_TABLE_CAVEAT = (
+    "The model was trained on this file, so expect less on new rows. "
+    "Leave out --data to score its test rows."
+)
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class EvaluatedRows:
+    """The rows to score, and what to say of them."""
+
+    predicted: Predicted
+    description: str  # such as "test rows"
+    caveat: str  # why their score is optimistic, if it is
 
 
 def evaluate(
     request: ModelRequest, split: str | None, table: Path | None, by: str | None, as_json: bool
 ) -> None:
+    """Print a model's score on a split or on a table, and on each segment of the column `by`."""
     if table is not None and split is not None:
         raise InputError("--data scores a whole table, so it takes no --split.")
-    found = request.run
+    run = request.run
     classifier = load_model(request)
-    if by in classifier.encoder.formats and classifier.encoder.formats[by].shape:
+    encoder = classifier.encoder
+    if by in encoder.formats and encoder.formats[by].shape:
         raise InputError(
             f"--by: column {by!r} holds vectors, which can't divide the rows into segments."
         )
-    summary = read_summary(found) if (found / folders.METRICS).exists() else None
-    if table is not None:
-        predicted = predict_labelled(classifier, table, request.reading_for(table), by)
-        what = f"rows of {table}"
-        is_trained = stored_splits.trained_rows(found, classifier, predicted)
-        caveat = ""
-        if is_trained.all() or (
-            not is_trained.any() and stored_splits.reads_training_file(found, table)
-        ):
-            caveat = OWN_TABLE
-        elif is_trained.any():
-            log.warning(
-                f"{table}: left out {count(int(is_trained.sum()), 'row')} that the model was trained on."
-            )
-            predicted = predicted[~is_trained]
-    elif request.reading_sets:
-        raise InputError(f"--set {request.reading_sets[0]}: without --data, only costs can be set.")
-    else:
-        by = by and Table(str(found), classifier.encoder.layout, iter([])).find(by, "--by")
-        split, predicted = _predict_split(found, classifier, split, by)
-        what = f"{split} rows"
-        caveat = (
-            ""
-            if split == "test" or (summary and summary.is_held_out(split))
-            else tables.split_note(split)
-        )
-        if split == "dev" and (request.precision or request.recall):
-            caveat = "The threshold was chosen on these rows, so their score is optimistic."
+    summary = None
+    if (run / folders.METRICS).exists():
+        summary = read_summary(run)
 
-    score = predicted.score(classifier.costs, classifier.class_sizes)
-    segments = score_segments(classifier, predicted, by) if by else {}
+    if table is not None:
+        rows = _rows_of_table(request, classifier, table, by)
+    else:
+        if by:  # as the training table spells it
+            by = Table(str(run), encoder.layout, iter([])).find(by, "--by")
+        rows = _rows_of_split(request, classifier, summary, split, by)
+
+    score = rows.predicted.score(classifier.costs, classifier.class_sizes)
+    if by:
+        score["by"] = score_segments(classifier, rows.predicted, by)
     if as_json:
-        print(json.dumps(score | ({"by": segments} if by else {}), ensure_ascii=False))
+        print(json.dumps(score, ensure_ascii=False))
         return
-    is_brief = found.is_dir() and folders.read_config(found).is_lab and not score["rare_classes"]
-    terminal.show_score(score | {"costs": None} if request.goals else score, what, caveat)
+
+    if request.goals:  # these costs only stand for a threshold, so they would save nothing real
+        score["costs"] = None
+    terminal.show_score(score, rows.description, rows.caveat)
     if by:
         terminal.say()
-        terminal.show_table(*tables.segment_table(by, segments, not caveat))
-    elif not is_brief and not request.goals:
-        _show_thresholds(classifier, summary.cutoffs if summary else [], predicted, what)
+        terminal.show_table(*tables.segment_table(by, score["by"], not rows.caveat))
+    elif not request.goals and _needs_thresholds(run, score):
+        _show_thresholds(classifier, summary, rows)
+
+
+def _rows_of_table(
+    request: ModelRequest, classifier: Classifier, table: Path, by: str | None
+) -> EvaluatedRows:
+    """Predict a labelled table. Rows that trained the model are left out, unless all did."""
+    predicted = predict_labelled(classifier, table, request.reading_for(table), by)
+    description = f"rows of {table}"
+    is_trained = trained_rows.find(request.run, classifier, predicted)
+    if is_trained.all():
+        return EvaluatedRows(predicted, description, OWN_TABLE_CAVEAT)
+    if is_trained.any():
+        left_out = count(int(is_trained.sum()), "row")
+        log.warning(f"{table}: left out {left_out} that the model was trained on.")
+        return EvaluatedRows(predicted[~is_trained], description, caveat="")
+    if trained_rows.is_training_file(request.run, table):
+        return EvaluatedRows(predicted, description, OWN_TABLE_CAVEAT)
+    return EvaluatedRows(predicted, description, caveat="")
+
+
+def _rows_of_split(
+    request: ModelRequest,
+    classifier: Classifier,
+    summary: Summary | None,
+    split: str | None,
+    by: str | None,
+) -> EvaluatedRows:
+    """Predict one of the run's own splits."""
+    folder = request.run
+    if request.reading_sets:
+        raise InputError(f"--set {request.reading_sets[0]}: without --data, only costs can be set.")
+    if not folder.is_dir():
+        raise InputError(
+            f"{folder}: a model file holds no rows. Give a labelled table with --data."
+        )
+    split, predicted = _predict_split(folder, classifier, split, by)
+
+    is_held_out = split == "test" or (summary is not None and summary.is_held_out(split))
+    if split == "dev" and (request.precision or request.recall):
+        caveat = "The threshold was chosen on these rows, so their score is optimistic."
+    elif is_held_out:
+        caveat = ""
+    else:
+        caveat = tables.split_note(split)
+    return EvaluatedRows(predicted, f"{split} rows", caveat)
 
 
 def _predict_split(
     folder: Path, classifier: Classifier, split: str | None, by: str | None
 ) -> tuple[str, Predicted]:
-    """With the split's name: by default test, or dev in a run that has no test rows."""
-    if not folder.is_dir():
-        raise InputError(
-            f"{folder}: a model file holds no rows. Give a labelled table with --data."
-        )
+    """Read the run's data again, and return the name and the predictions of a split."""
     data, encoded = stored_splits.restore(folder, classifier, also=[by] if by else [])
-    filled = [name for name in ("test", "dev", "train") if len(encoded.rows[name])]
-    split = split or ("dev" if filled[0] == "dev" else "test")
-    if split not in filled:
-        raise InputError(
-            f"{folder} has no {split} rows. Use --split {filled[0]}, or give a labelled table with --data."
-        )
-    own = encoded.rows[split]
+    with_rows = [name for name, rows in encoded.rows.items() if len(rows) > 0]
+    split = _choose_split(folder, split, with_rows)
+    rows = encoded.rows[split]
     columns = {data.target: Text(data.labels, data.classes)} | data.written | data.columns
-    log_probabilities = stored_splits.log_probabilities(folder, classifier, encoded, split)
-    weights, groups = (None if each is None else each[own] for each in (data.weights, data.groups))
-    by_cells = columns[by][own] if by else None
     return split, Predicted(
-        log_probabilities, data.labels[own], data.classes, by_cells, weights, groups
+        log_probabilities=stored_splits.log_probabilities(folder, classifier, encoded, split),
+        labels=data.labels[rows],
+        classes=data.classes,
+        by=columns[by][rows] if by else None,
+        weights=None if data.weights is None else data.weights[rows],
+        groups=None if data.groups is None else data.groups[rows],
     )
 
 
-def _show_thresholds(
-    classifier: Classifier, of_dev: list[Threshold], predicted: Predicted, what: str
-) -> None:
-    """From the run's dev rows where it has them, so that costs are chosen without a look at the test rows."""
-    classes, sizes = classifier.classes, classifier.class_sizes
-    found = of_dev or threshold_table(
-        predicted.log_probabilities, predicted.labels, classes, sizes, predicted.weights
-    )
-    if not found:
+def _choose_split(folder: Path, split: str | None, with_rows: list[str]) -> str:
+    """Return the split that was asked for: by default test, or else dev. Raise if it is empty."""
+    best_split = next(name for name in ("test", "dev", "train") if name in with_rows)
+    if split is None:
+        split = "dev" if best_split == "dev" else "test"
+    if split not in with_rows:
+        raise InputError(
+            f"{folder} has no {split} rows. "
+            f"Use --split {best_split}, or give a labelled table with --data."
+        )
+    return split
+
+
+def _needs_thresholds(run: Path, score: metrics.Score) -> bool:
+    """Return whether to print a table of thresholds. A lab needs one only for a rare class."""
+    is_lab = run.is_dir() and folders.read_config(run).is_lab
+    return not is_lab or bool(score["rare_classes"])
+
+
+def _show_thresholds(classifier: Classifier, summary: Summary | None, rows: EvaluatedRows) -> None:
+    """Print the precision and recall at several thresholds, for a model of two classes.
+
+    They are of the run's dev rows if it has any, so that the test rows don't steer the choice.
+    """
+    dev_thresholds = summary.cutoffs if summary else []
+    if dev_thresholds:
+        thresholds = dev_thresholds
+        description = "dev rows"
+    else:
+        predicted = rows.predicted
+        thresholds = metrics.threshold_table(
+            predicted.log_probabilities,
+            predicted.labels,
+            classifier.classes,
+            classifier.class_sizes,
+            predicted.weights,
+        )
+        description = rows.description
+    if not thresholds:
         return
+
+    positive_class = tables.quoted(thresholds[0]["class"])
     terminal.say(
-        f"\nThresholds, on the {'dev rows' if of_dev else what}. "
-        f"A row is flagged if its probability of {tables.quoted(found[0]['class'])} is above the threshold.\n"
+        f"\nThresholds, on the {description}. "
+        f"A row is flagged if its probability of {positive_class} is above the threshold.\n"
         "Lift is the precision over that of flagging at random. To use one, give --threshold."
     )
-    terminal.show_table(*tables.threshold_table(found), n_left=0, ends_in_text=True)
-    if not of_dev:
+    terminal.show_table(*tables.threshold_table(thresholds), n_left=0, ends_in_text=True)
+    if not dev_thresholds:
         terminal.say(
             "Costs that you choose by this table will look better on these rows than on new ones."
         )

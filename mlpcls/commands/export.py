@@ -11,42 +11,61 @@ from mlpcls.messages import printable
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.runs import folders, stored_splits
 
-INSTEAD = "Export it with --out model.onnx, or train one plain network with --set preset=textbook."
+ALTERNATIVES = (
+    "Export it with --out model.onnx, or train one plain network with --set preset=textbook."
+)
 
 log = logging.getLogger(__name__)
 
 
 def export(request: ModelRequest, out: Path) -> None:
+    """Write a run's model to a new file, in the format that its suffix names."""
     files.require_new_file(out)
-    if (suffix := out.suffix.lower()) not in (".onnx", ".pt", ".py"):
+    suffix = out.suffix.lower()
+    if suffix not in (".onnx", ".pt", ".py"):
         raise InputError(
-            f"{out}: the suffix must be .onnx (a graph), .pt (a state_dict) or .py (a training script)."
+            f"{out}: the suffix must be .onnx (a graph), .pt (a state_dict) "
+            "or .py (a training script)."
         )
     classifier = load_model(request)
     if suffix == ".onnx":
-        with importing():  # the exporter imports most of itself as it runs
-            from mlpcls.export.onnx_model import to_onnx
-
-            content, told = to_onnx(classifier), str(out)
+        _export_onnx(classifier, out)
     elif suffix == ".pt":
-        _require_one_plain_network(classifier)
-        from mlpcls.export.pytorch import to_state_dict
-
-        content, told = to_state_dict(classifier, out)
+        _export_state_dict(classifier, out)
     else:
-        content, told = _script(classifier, request.run, out.with_suffix(".npz")), str(out)
+        _export_script(classifier, request.run, out)
+
+
+def _export_onnx(classifier: Classifier, out: Path) -> None:
+    """Write the model and its preprocessing as an ONNX graph."""
+    with importing():  # the exporter imports most of itself as it runs
+        from mlpcls.export.onnx_model import to_onnx
+
+        graph = to_onnx(classifier)
+    files.write_bytes(out, graph)
+    print(printable(str(out)))
+
+
+def _export_state_dict(classifier: Classifier, out: Path) -> None:
+    """Write the weights for PyTorch, and print the code that loads them."""
+    _require_one_plain_network(classifier)
+    from mlpcls.export.pytorch import to_state_dict
+
+    content, loading_code = to_state_dict(classifier, out)
     files.write_bytes(out, content)
-    print(printable(told))
+    print(printable(loading_code))
 
 
-def _script(classifier: Classifier, folder: Path, data_file: Path) -> bytes:
-    """Also writes the file that the script reads."""
+def _export_script(classifier: Classifier, folder: Path, out: Path) -> None:
+    """Write a script that trains the run again, and beside it the data that it reads."""
     _require_one_plain_network(classifier)
     if classifier.needs_users_code or folders.read_record(folder).get("own_functions"):
         raise InputError(
-            "This run used your own code, which a run doesn't store, so the script can't repeat it. Export the weights "
-            "with --out model.pt, or export a run of mlpcls's own network and put your code into that script."
+            "This run used your own code, which a run doesn't store, so the script can't repeat "
+            "it. Export the weights with --out model.pt, or export a run of mlpcls's own network "
+            "and put your code into that script."
         )
+    data_file = out.with_suffix(".npz")
     files.require_new_file(data_file)
     from mlpcls.export.pytorch import to_script
 
@@ -54,15 +73,20 @@ def _script(classifier: Classifier, folder: Path, data_file: Path) -> bytes:
     script, arrays = to_script(folders.read_config(folder), encoded)
     files.write_bytes(data_file, arrays)
     log.info(f"Keep {data_file} beside the script. It holds the run's rows and initial weights.")
-    return script.encode()
+    files.write_bytes(out, script.encode())
+    print(printable(str(out)))
 
 
 def _require_one_plain_network(classifier: Classifier) -> None:
-    if (n_members := sum(len(part.members) for part in classifier.ensembles)) > 1:
+    """Raise an InputError unless the model is a single network that nn.Sequential can hold."""
+    n_members = sum(len(ensemble.members) for ensemble in classifier.ensembles)
+    if n_members > 1:
         raise InputError(
-            f"This run is an ensemble of {n_members} networks, and not one nn.Module. {INSTEAD}"
+            f"This run is an ensemble of {n_members} networks, and not one nn.Module. "
+            f"{ALTERNATIVES}"
         )
     if classifier.architecture.embedding_shapes():
         raise InputError(
-            f"This network learns an embedding of its inputs, which nn.Sequential can't hold. {INSTEAD}"
+            "This network learns an embedding of its inputs, which nn.Sequential can't hold. "
+            f"{ALTERNATIVES}"
         )

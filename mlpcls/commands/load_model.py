@@ -1,4 +1,4 @@
-"""What a command starts with: a run's model, under the costs that `--set` or an operating point gives."""
+"""Loads the model that a command names, with the costs that its options ask for."""
 
 import dataclasses
 import functools
@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +15,15 @@ from mlpcls.config.overrides import override, parse_overrides, split_assignment
 from mlpcls.config.schema import CostSettings, ReadOptions
 from mlpcls.config.validation import validate
 from mlpcls.errors import InputError
-from mlpcls.messages import count
 from mlpcls.model.custom.loading import import_builder
 from mlpcls.prediction.classifier import Classifier, per_class
-from mlpcls.prediction.inference import Predicted
+from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.model_file import load_classifier
+from mlpcls.prediction.thresholds import choose_log_odds
 from mlpcls.report.tables import CLASS_WEIGHT_NOTE, costs_setting
 from mlpcls.runs import folders
-from mlpcls.runs.records import read_rows, read_summary
-
-Z = 1.645  # of a one-sided 95% confidence bound
-MAX_TRIED = 2_000  # thresholds
+from mlpcls.runs.records import read_summary
+from mlpcls.runs.rows_file import read_rows
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +33,8 @@ class ModelRequest:
     """What a command line says of the saved model to use, and of the rows that it is to flag."""
 
     named_run: Path | None
-    module: str | None
-    sets: Sequence[str] = ()
+    module: str | None  # --model
+    sets: Sequence[str] = ()  # each is KEY=VALUE
     threshold: float | None = None
     precision: float | None = None
     recall: float | None = None
@@ -43,124 +42,130 @@ class ModelRequest:
 
     @functools.cached_property
     def run(self) -> Path:
-        """A folder, or a lone model file."""
+        """The run's folder, or a lone model file."""
         return folders.find(self.named_run)
 
     @property
     def goals(self) -> dict[str, float]:
-        given = {"threshold": self.threshold, "precision": self.precision, "recall": self.recall}
-        return {name: value for name, value in given.items() if value is not None}
+        """Those of --threshold, --precision and --recall that were given, by their names."""
+        goals = {"threshold": self.threshold, "precision": self.precision, "recall": self.recall}
+        return {name: value for name, value in goals.items() if value is not None}
+
+    @property
+    def cost_sets(self) -> list[str]:
+        """The assignments of --set that change the costs."""
+        return [assignment for assignment in self.sets if _sets_costs(assignment)]
 
     @property
     def reading_sets(self) -> list[str]:
-        """Those that say how a file is read. The others set costs."""
-        return [
-            each
-            for each in self.sets
-            if split_assignment(each, "--set")[0].partition(".")[0] != "costs"
-        ]
+        """The other assignments of --set, which say how a file is read."""
+        return [assignment for assignment in self.sets if not _sets_costs(assignment)]
 
     def reading_for(self, table: Path) -> ReadOptions:
-        """Training's overrides describe its own file. Another file inherits only what a missing label means."""
-        run, given = self.run, parse_overrides(self.reading_sets)
-        keys = (
-            set(ReadOptions.model_fields) if folders.was_trained_on(run, table) else {"gap_labels"}
-        )
-        settings = (
-            folders.read_config(run).dataset.model_dump(include=keys)
-            if (run / folders.RECORD).exists()
-            else {}
-        )
-        settings |= {key.removeprefix("dataset."): value for key, value in given.items()}
+        """Return the options to read a table with: the run's own, changed by --set.
+
+        Training's options describe its own file. Another file inherits only what a missing label
+        means.
+        """
+        changes = parse_overrides(self.reading_sets)
+        inherited_keys = {"gap_labels"}
+        if folders.was_trained_on(self.run, table):
+            inherited_keys = set(ReadOptions.model_fields)
+        settings: dict[str, Any] = {}
+        if (self.run / folders.RECORD).exists():
+            settings = folders.read_config(self.run).dataset.model_dump(include=inherited_keys)
+        for key, value in changes.items():
+            settings[key.removeprefix("dataset.")] = value
         return validate(ReadOptions, settings, "--set")
 
     def positive_class(self, classifier: Classifier, needed_by: str) -> int:
-        """The class that `--class` names, or else the rarer of two."""
+        """Return the class that --class names, or else the rarer of two."""
+        classes = classifier.classes
         if self.class_name is not None:
-            return int(
-                per_class({self.class_name: 2}, classifier.classes, None, "--class").argmax()
-            )
-        if len(classifier.classes) > 2:
+            # This finds the class as a key of `costs` is found. All other classes get 1.
+            marks = per_class({self.class_name: 2}, classes, None, "--class")
+            return int(marks.argmax())
+        if len(classes) > 2:
             raise InputError(
-                f"{needed_by} is about one class of {len(classifier.classes)}. Name it with --class."
+                f"{needed_by} is about one class of {len(classes)}. Name it with --class."
             )
-        return 1 if classifier.class_sizes is None else metrics.rarer_class(classifier.class_sizes)
+        if classifier.class_sizes is None:
+            return 1
+        return metrics.rarer_class(classifier.class_sizes)
 
 
 def load_model(request: ModelRequest) -> Classifier:
+    """Load the requested model, and give it the requested costs."""
     run = request.run
     classifier = load_classifier(folders.model_path(run), import_builder(request.module))
-    folder = run if run.is_dir() else run.parent
-    if (folder / folders.RECORD).exists() and not (folder / folders.METRICS).exists():
-        log.warning(
-            f"{folder} is unfinished, so its model is only the best so far. {folders.resume_hint(folder)}"
-        )
+    _log_caveats(run)
     if classifier.class_sizes is None and (run / folders.METRICS).exists():
         confusion = np.array(read_summary(run).train["confusion"])
         classifier = dataclasses.replace(classifier, class_sizes=confusion.sum(axis=1))
+
+    cost_changes = parse_overrides(request.cost_sets)
+    if len(request.goals) + bool(cost_changes) > 1:
+        raise InputError(
+            "--threshold, --precision, --recall and --set costs all set the costs, "
+            "so give only one."
+        )
+    if cost_changes:
+        return _with_changed_costs(classifier, cost_changes)
+    if request.goals:
+        return _at_operating_point(classifier, request)
+    return classifier
+
+
+def _sets_costs(assignment: str) -> bool:
+    """Return whether an assignment is like `costs=balanced` or `costs.yes=5`."""
+    key, _ = split_assignment(assignment, "--set")
+    return key == "costs" or key.startswith("costs.")
+
+
+def _log_caveats(run: Path) -> None:
+    """Say if the run is unfinished, or if class weights have biased its probabilities."""
+    folder = run if run.is_dir() else run.parent
+    if (folder / folders.RECORD).exists() and not (folder / folders.METRICS).exists():
+        log.warning(
+            f"{folder} is unfinished, so its model is only the best so far. "
+            f"{folders.resume_hint(folder)}"
+        )
     if (run / folders.RECORD).exists() and folders.read_record(run)["config"].get("class_weight"):
         log.info(CLASS_WEIGHT_NOTE)
-    changes = parse_overrides([each for each in request.sets if each not in request.reading_sets])
-    if len(request.goals) + bool(changes) > 1:
-        raise InputError(
-            "--threshold, --precision, --recall and --set costs all set the costs, so give only one."
-        )
-    if not changes:
-        return _at_operating_point(classifier, request) if request.goals else classifier
-    stored = (
-        {}
-        if classifier.costs is None
-        else dict(zip(classifier.classes, classifier.costs.tolist(), strict=True))
-    )
-    settings = override({"costs": stored}, changes)
+
+
+def _with_changed_costs(classifier: Classifier, changes: dict[str, Any]) -> Classifier:
+    """Apply the changes of --set to the costs that the model has stored."""
+    stored_costs = {}
+    if classifier.costs is not None:
+        stored_costs = dict(zip(classifier.classes, classifier.costs.tolist(), strict=True))
+    settings = override({"costs": stored_costs}, changes)
     return classifier.with_costs(validate(CostSettings, settings, "--set").costs)
 
 
 def _at_operating_point(classifier: Classifier, request: ModelRequest) -> Classifier:
-    """A class with a cost of c is predicted where its odds against the next likeliest class are above 1 / c."""
-    ((goal, value),) = request.goals.items()
+    """Give the positive class the cost that has the requested threshold, precision or recall.
+
+    A class of cost c is predicted where its odds against the next likeliest class exceed 1 / c.
+    """
+    goal, value = next(iter(request.goals.items()))
     if not 0 < value < 1:
         raise InputError(f"--{goal} {value:g}: must be above 0 and below 1.")
-    positive = request.positive_class(classifier, f"--{goal}")
-    cost = (1 - value) / value
-    if goal != "threshold":
-        if not request.run.is_dir() or not len((dev := read_rows(request.run, ["dev"])[1]).labels):
-            raise InputError(
-                f"{request.run}: --{goal} needs a run's folder with dev rows. Use --threshold."
-            )
-        cost = float(np.exp(-choose_log_odds(dev, positive, goal, value)))
-    costs = {classifier.classes[positive]: cost}
+    positive_class = request.positive_class(classifier, f"--{goal}")
+    if goal == "threshold":
+        cost = (1 - value) / value
+    else:
+        dev = _dev_rows(request.run, f"--{goal}")
+        cost = float(np.exp(-choose_log_odds(dev, positive_class, goal, value)))
+    costs = {classifier.classes[positive_class]: cost}
     log.info(f"The threshold is {1 / (1 + cost):.4g}, as with the costs {costs_setting(costs)}.")
     return classifier.with_costs(costs)
 
 
-def choose_log_odds(dev: Predicted, positive: int, goal: str, value: float) -> float:
-    """The lowest threshold at which precision's lower confidence bound reaches `value`, or the highest for recall."""
-    log_odds = dev.log_probabilities[:, positive] - np.delete(
-        dev.log_probabilities, positive, 1
-    ).max(axis=1)
-    is_positive = dev.labels == positive
-    weights = np.ones(len(log_odds)) if dev.weights is None else dev.weights
-    levels, ranks = np.unique(log_odds, return_inverse=True)
-    thresholds = (
-        np.append(levels[0] - 1, levels[:-1]) + levels
-    ) / 2  # each flags one level, and all above it
-    caught, flagged = (
-        np.bincount(ranks, each)[::-1].cumsum()[::-1] for each in (weights * is_positive, weights)
-    )
-    # The bound is below the observed value, so only these can pass.
-    candidates = thresholds[caught > value * (flagged if goal == "precision" else caught[0])]
-    step = 1 + len(candidates) // MAX_TRIED
-    for threshold in candidates[:: step if goal == "precision" else -step]:
-        is_flagged = log_odds > threshold
-        rows = is_flagged if goal == "precision" else is_positive
-        groups = None if dev.groups is None else dev.groups[rows]
-        interval = metrics.proportion_interval(
-            (is_flagged & is_positive)[rows], weights[rows], groups, Z
-        )
-        if interval and interval[0] > value:
-            return float(threshold)
-    raise InputError(
-        f"The dev rows can't support a {goal} of {value:g} with 95% confidence: they hold "
-        f"{count(int(is_positive.sum()), 'row')} of that class. Ask for less, or train on more rows."
-    )
+def _dev_rows(run: Path, needed_by: str) -> Predicted:
+    """Return the run's predictions for its dev rows. Raise if it has none."""
+    if run.is_dir():
+        _, dev = read_rows(run, ["dev"])
+        if len(dev) > 0:
+            return dev
+    raise InputError(f"{run}: {needed_by} needs a run's folder with dev rows. Use --threshold.")

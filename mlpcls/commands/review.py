@@ -8,19 +8,22 @@ import numpy as np
 import polars as pl
 
 from mlpcls import metrics
+from mlpcls.commands.csv_output import with_inputs, write_output
 from mlpcls.commands.load_model import ModelRequest, load_model
-from mlpcls.commands.predict import identifiers, top_rows, with_inputs, write_output
 from mlpcls.config.schema import ReadOptions
 from mlpcls.errors import InputError
 from mlpcls.messages import count
+from mlpcls.prediction import inference
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.drift import columns_outside_range
-from mlpcls.prediction.inference import open_for, predict_chunks
+from mlpcls.prediction.labelled_rows import Predicted
+from mlpcls.prediction.output_columns import class_column, probability_column, without_name_clashes
 from mlpcls.runs import folders
-from mlpcls.runs.records import read_rows, read_summary, renamed_apart
+from mlpcls.runs.records import read_summary
+from mlpcls.runs.rows_file import read_rows
 from mlpcls.spreadsheet import csv_text
 
-REFERRED = (0, 0.05, 0.1, 0.2, 0.3, 0.5)  # fractions of the rows that go to a person
+REFERRED_FRACTIONS = (0, 0.05, 0.1, 0.2, 0.3, 0.5)  # of the rows, which go to a person
 N_LEAST_CERTAIN = 100
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,7 @@ def review(
     top: int | None,
     keep: Sequence[str],
 ) -> None:
+    """List a table's least certain rows or, without a table, the run's likely label errors."""
     if table is None:
         if keep or request.sets or not request.run.is_dir():
             raise InputError(
@@ -40,90 +44,102 @@ def review(
             )
         write_output(_likely_label_errors(request.run, top), out)
         return
+
     classifier = load_model(request)
-    write_output(
-        _least_certain(classifier, table, request.reading_for(table), keep, top or N_LEAST_CERTAIN),
-        out,
-    )
+    reading = request.reading_for(table)
+    write_output(_least_certain(classifier, table, reading, keep, top or N_LEAST_CERTAIN), out)
     if (request.run / folders.METRICS).exists():
         _log_selective_accuracy(classifier, request.run)
 
 
 def _likely_label_errors(folder: Path, top: int | None) -> Iterator[str]:
-    """Those that a model which didn't train on the row finds least probable."""
+    """Yield, as CSV, the held-out rows whose labels the model finds least probable."""
+    cells, rows = _held_out_rows(folder)
+    probabilities = np.exp(rows.log_probabilities)
+    is_label = rows.labels[:, None] == np.arange(len(rows.classes))
+    label_probabilities = probabilities[is_label]
+    of_other_classes = np.where(is_label, -1, probabilities)
+    suggestion_probabilities = of_other_classes.max(axis=1)
+    is_doubted = suggestion_probabilities > label_probabilities
+    n_doubted = int(is_doubted.sum())
+    log.info(f"The model disagrees with {n_doubted:,} of {count(len(rows), 'held-out label')}.")
+
+    outputs = [
+        class_column("suggested_label", rows.classes, of_other_classes.argmax(axis=1)),
+        probability_column("probability", suggestion_probabilities),
+        probability_column("label_probability", label_probabilities),
+    ]
+    columns = [*without_name_clashes(cells.get_columns(), outputs), *outputs]
+    order = np.lexsort((label_probabilities, ~is_doubted))  # the last key sorts first
+    listed = order[: top or n_doubted]
+    yield csv_text([column[listed] for column in columns], header=True)
+
+
+def _held_out_rows(folder: Path) -> tuple[pl.DataFrame, Predicted]:
+    """Return the cells and predictions of the run's dev and test rows. Raise if it has none."""
     cells, rows = read_rows(folder, ["dev", "test"])
-    is_first_part = (
-        cells["row"].rle_id().is_first_distinct()
-    )  # a row of counts is divided into parts
-    cells, rows = cells.filter(is_first_part), rows[is_first_part.to_numpy()]
-    if not len(rows.labels):
+    if len(rows) == 0:
         raise InputError(
             f"{folder} has no held-out predictions. Train with folds, as in --set folds=5."
         )
     if not read_summary(folder).dev_is_held_out or folders.read_config(folder).fold_size:
         log.warning(
-            "Only dev and test rows are reviewed. For all, train with --set folds=5 and no dataset.order."
+            "Only dev and test rows are reviewed. "
+            "For all, train with --set folds=5 and no dataset.order."
         )
-    probabilities = np.exp(rows.log_probabilities)
-    is_label = rows.labels[:, None] == np.arange(len(rows.classes))
-    others = np.where(is_label, -1, probabilities)
-    is_doubted = others.max(axis=1) > probabilities[is_label]
-    log.info(
-        f"The model disagrees with {is_doubted.sum():,} of {count(len(is_doubted), 'held-out label')}."
-    )
-    outputs = [
-        pl.Series("suggested_label", rows.classes).gather(others.argmax(axis=1)),
-        pl.Series("probability", others.max(axis=1)).round_sig_figs(7),
-        pl.Series("label_probability", probabilities[is_label]).round_sig_figs(7),
-    ]
-    worst = np.lexsort((probabilities[is_label], ~is_doubted))[: top or is_doubted.sum()]
-    columns = [*renamed_apart(cells.get_columns(), outputs), *outputs]
-    yield csv_text([column[worst] for column in columns], header=True)
+    # A row of counts was divided into parts, which have adjacent lines and one row number.
+    is_first_part = cells["row"].rle_id().is_first_distinct()
+    return cells.filter(is_first_part), rows[is_first_part.to_numpy()]
 
 
 def _least_certain(
-    classifier: Classifier, path: Path, reading: ReadOptions, keep: Sequence[str], n: int
+    classifier: Classifier, path: Path, reading: ReadOptions, keep: Sequence[str], n_rows: int
 ) -> Iterator[str]:
-    table = open_for(classifier, path, reading)
-    copied = [*identifiers(classifier, table), *(table.find(name, "--keep") for name in keep)]
-    rows = top_rows(
-        predict_chunks(classifier, table, reading),
-        n,
-        lambda each: -_weighted(classifier, each).max(axis=1),
-    )
-    first, second = np.argsort(
-        -_weighted(classifier, rows.log_probabilities), axis=1, kind="stable"
-    ).T[:2]
-    probabilities, each_row = np.exp(rows.log_probabilities), np.arange(len(first))
+    """Yield, as CSV, the table's rows that are nearest to the decision threshold."""
+    table = inference.open_for(classifier, path, reading)
+    copied = inference.identifier_columns(classifier, table)
+    copied += [table.find(name, "--keep") for name in keep]
+
+    def uncertainty(log_probabilities: np.ndarray) -> np.ndarray:
+        return -_with_costs(classifier, log_probabilities).max(axis=1)
+
+    chunks = inference.predict_chunks(classifier, table, reading)
+    rows = inference.top_rows(chunks, n_rows, uncertainty)
+    ranked_classes = np.argsort(-_with_costs(classifier, rows.log_probabilities), kind="stable")
+    ranked_probabilities = np.exp(np.take_along_axis(rows.log_probabilities, ranked_classes, 1))
     outputs = [
         pl.Series("row", rows.row_numbers),
-        pl.Series("prediction", classifier.classes).gather(first),
-        pl.Series("probability", probabilities[each_row, first]).round_sig_figs(7),
-        pl.Series("runner_up", classifier.classes).gather(second),
-        pl.Series("runner_up_probability", probabilities[each_row, second]).round_sig_figs(7),
+        class_column("prediction", classifier.classes, ranked_classes[:, 0]),
+        probability_column("probability", ranked_probabilities[:, 0]),
+        class_column("runner_up", classifier.classes, ranked_classes[:, 1]),
+        probability_column("runner_up_probability", ranked_probabilities[:, 1]),
         pl.Series("outside_range", columns_outside_range(classifier.encoder, rows.inputs)),
     ]
     yield csv_text(with_inputs(rows, copied, outputs), header=True)
 
 
-def _weighted(classifier: Classifier, log_probabilities: np.ndarray) -> np.ndarray:
-    """Log-probabilities weighted by the costs: the largest is the prediction, and two are level at the threshold."""
-    return metrics.log_softmax(
-        log_probabilities + (0 if classifier.costs is None else np.log(classifier.costs))
-    )
+def _with_costs(classifier: Classifier, log_probabilities: np.ndarray) -> np.ndarray:
+    """Multiply the probabilities by the costs, and return their logs after normalising them.
+
+    The largest is then the prediction, and two are equal at the threshold.
+    """
+    if classifier.costs is not None:
+        log_probabilities = log_probabilities + np.log(classifier.costs)
+    return metrics.log_softmax(log_probabilities)
 
 
 def _log_selective_accuracy(classifier: Classifier, folder: Path) -> None:
+    """Log the dev accuracy that is left as more of the least certain rows go to a person."""
     _, dev = read_rows(folder, ["dev"])
-    if not len(dev.labels):
+    if len(dev) == 0:
         return
-    weighted = _weighted(classifier, dev.log_probabilities)
-    is_right = (weighted.argmax(axis=1) == dev.labels)[
-        np.argsort(weighted.max(axis=1), kind="stable")
-    ]
-    log.info(
-        f"If the least certain rows go to a person, on the run's {count(len(is_right), 'dev row')}:"
-    )
+    log_probabilities = _with_costs(classifier, dev.log_probabilities)
+    least_certain_first = np.argsort(log_probabilities.max(axis=1), kind="stable")
+    is_right = (log_probabilities.argmax(axis=1) == dev.labels)[least_certain_first]
+
+    dev_rows = count(len(dev), "dev row")
+    log.info(f"If the least certain rows go to a person, on the run's {dev_rows}:")
     log.info("to a person  accuracy on the rest")
-    for fraction in REFERRED:
-        log.info(f"{fraction:11.0%}  {is_right[int(fraction * len(is_right)) :].mean():20.3f}")
+    for fraction in REFERRED_FRACTIONS:
+        n_referred = int(fraction * len(dev))
+        log.info(f"{fraction:11.0%}  {is_right[n_referred:].mean():20.3f}")

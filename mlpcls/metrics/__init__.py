@@ -13,7 +13,7 @@ from mlpcls.metrics.probabilities import (
     row_costs,
 )
 from mlpcls.metrics.ranking import average_precision, ranking_scores, roc_auc
-from mlpcls.metrics.scores import Score, rarer_class, score, score_confusion
+from mlpcls.metrics.scores import Score, rarer_class, safe_divide, score, score_confusion
 from mlpcls.metrics.thresholds import Threshold, threshold_table
 from mlpcls.metrics.uncertainty import paired_p_value, proportion_interval, wilson_interval
 
@@ -33,6 +33,7 @@ __all__ = [
     "rarer_class",
     "roc_auc",
     "row_costs",
+    "safe_divide",
     "score",
     "score_confusion",
     "threshold_table",

@@ -1,1 +1,1 @@
-"""The run folder: what is stored while a run trains, what it writes when done, and reading both back."""
+"""The run folder: what a run stores while it trains and when it is done, and reading that back."""

@@ -1,31 +1,25 @@
-"""What a finished run stores, as typed records: `metrics.json`, `view.safetensors`, and `rows.csv`."""
+"""What a finished run stores, as typed records: `metrics.json` and `view.safetensors`."""
 
 import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from mlpcls import storage
 from mlpcls.data.splits import DEV, SPLITS, TRAIN
-from mlpcls.errors import InputError
 from mlpcls.explain.partial_dependence import Sample
 from mlpcls.metrics import History, Score
 from mlpcls.migrations import flat_weights
 from mlpcls.model.architecture import Weights
-from mlpcls.prediction.classifier import Classifier
-from mlpcls.prediction.inference import Predicted
 from mlpcls.prediction.model_file import load_classifier
 from mlpcls.runs import folders
-from mlpcls.spreadsheet import GUARDED_FORMULA
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The fields are the file's keys, which docs/commands.md explains."""
+    """A run's `metrics.json`. The fields are the file's keys, which docs/commands.md explains."""
 
     classes: list[str]
     best_epoch: int
@@ -47,7 +41,7 @@ class Summary:
 
     @property
     def scores(self) -> dict[str, Score]:
-        """Of the splits that have rows."""
+        """The score of each split that has rows."""
         splits = {"train": self.train, "dev": self.dev, "test": self.test}
         return {split: score for split, score in splits.items() if score}
 
@@ -62,7 +56,7 @@ class Summary:
         return folders.divergence(self.findings)
 
     def is_held_out(self, split: str) -> bool:
-        """Whether its rows neither trained the model nor picked its checkpoint. Other scores are optimistic."""
+        """Return whether a split's rows neither trained the model nor picked its checkpoint."""
         return split == "test" or (split == "dev" and self.dev_is_held_out)
 
 
@@ -81,6 +75,7 @@ class PlotInputs:
     gradient_sizes: np.ndarray  # [snapshots, weight matrices]
 
     def save(self, folder: Path) -> None:
+        """Write the arrays into a run's folder."""
         arrays = vars(self) | {"history": self.history.to_array()}
         del arrays["snapshots"]
         arrays |= storage.stack_weights(self.snapshots, "snapshots/")
@@ -88,6 +83,7 @@ class PlotInputs:
 
     @classmethod
     def load(cls, folder: Path) -> "PlotInputs":
+        """Read the arrays from a run's folder."""
         with storage.loading(folder / folders.VIEW, "view") as (arrays, details):
             if details["format_version"] < 4:
                 architecture = load_classifier(folders.model_path(folder)).architecture
@@ -105,9 +101,10 @@ class PlotInputs:
             )
 
     def sample(self) -> Sample:
-        """The rows to explain the model on: dev rows, or train rows where there are none.
+        """Return the rows to explain the model on: dev rows, or train rows where there are none.
 
-        They come fold by fold, shuffled within each. So the first few are a fair sample that needs few members.
+        They come fold by fold, shuffled within each. So the first few are a fair sample that needs
+        few members.
         """
         split = DEV if (self.splits == DEV).any() else TRAIN
         rows = np.random.default_rng(0).permutation(np.flatnonzero(self.splits == split))
@@ -115,62 +112,13 @@ class PlotInputs:
         return Sample(SPLITS[split], self.inputs[rows], self.labels[rows], self.folds[rows])
 
 
-def read_rows(run: Path, splits: Sequence[str]) -> tuple[pl.DataFrame, Predicted]:
-    """The lines of `rows.csv` in these splits: their leading cells as text, and their predictions."""
-    classes = read_summary(run).classes
-    try:
-        table = pl.read_csv(run / folders.ROWS, infer_schema=False)
-        cells = table[:, : -len(classes) - 1].with_columns(
-            pl.all().str.replace(GUARDED_FORMULA, "$1")
-        )
-        labels = (
-            cells["label"]
-            .fill_null("")
-            .replace_strict(classes, range(len(classes)), return_dtype=pl.Int64)
-        )
-        probabilities = table[:, -len(classes) :].cast(pl.Float64).to_numpy()
-        predicted = Predicted(np.log(probabilities.clip(min=1e-300)), labels.to_numpy(), classes)
-        if (run / folders.SPLITS).exists():
-            with storage.loading(run / folders.SPLITS, "splits") as (arrays, _):
-                predicted = dataclasses.replace(
-                    predicted, weights=arrays.get("weights"), groups=arrays.get("groups")
-                )
-        is_wanted = cells["split"].is_in(splits)
-        return cells.filter(is_wanted), predicted[is_wanted.to_numpy()]
-    except (pl.exceptions.PolarsError, IndexError):
-        raise InputError(
-            f"{run / folders.ROWS} has been edited or damaged since training."
-        ) from None
-
-
 def read_summary(folder: Path) -> Summary:
-    """Refuses an unfinished run."""
+    """Read a run's `metrics.json`. Raise an InputError if the run is unfinished."""
     stored: dict[str, Any] = {"trees": {"dev": None, "test": None}} | folders.read_metrics(folder)
     if "cutoffs" not in stored:
         from mlpcls.migrations.format_1_runs import migrate_metrics
 
-        view = PlotInputs.load(folder)
-        is_dev = view.splits == DEV
-        stored = migrate_metrics(stored, view.log_probabilities[is_dev], view.labels[is_dev])
+        sample = PlotInputs.load(folder)
+        is_dev = sample.splits == DEV
+        stored = migrate_metrics(stored, sample.log_probabilities[is_dev], sample.labels[is_dev])
     return Summary(**{field.name: stored[field.name] for field in dataclasses.fields(Summary)})
-
-
-def prediction_columns(classifier: Classifier, log_probabilities: np.ndarray) -> list[pl.Series]:
-    """`prediction`, then `p_<class>` for each class, as `rows.csv` and `predict` write them."""
-    labels = pl.Series("prediction", classifier.classes).gather(
-        classifier.decide(log_probabilities)
-    )
-    probabilities = np.exp(
-        log_probabilities.T.clip(min=-600), dtype=float
-    )  # spreadsheets can't read smaller numbers
-    named = zip(classifier.classes, probabilities, strict=True)
-    return [labels, *(pl.Series(f"p_{name}", own).round_sig_figs(7) for name, own in named)]
-
-
-def renamed_apart(inputs: list[pl.Series], outputs: list[pl.Series]) -> list[pl.Series]:
-    """The user's own columns, renamed where an output column has the same name."""
-    taken = {column.name for column in outputs}
-    return [
-        column.alias(f"{column.name} (input)") if column.name in taken else column
-        for column in inputs
-    ]

@@ -1,29 +1,30 @@
-"""What a finished run writes: scores, findings, history, rows, and the view that figures are drawn from."""
+"""Writes up a finished run: its scores, findings, history and rows, and the figures' inputs."""
 
 import statistics
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from mlpcls import files, metrics
 from mlpcls.data.dataset import Data
-from mlpcls.data.identifiers import IDENTIFIER
-from mlpcls.data.splits import SPLITS, UNUSED, subsample
+from mlpcls.data.encoding import Encoder
+from mlpcls.data.splits import DEV, SPLITS, TEST, TRAIN, UNUSED, subsample
 from mlpcls.diagnostics import layer_statistics
 from mlpcls.diagnostics.diagnosis import BackgroundChecks, training_findings
 from mlpcls.ensemble.fit_result import FitResult
-from mlpcls.metrics import threshold_table
 from mlpcls.planning.encoded_dataset import EncodedDataset
-from mlpcls.prediction.classifier import Classifier
 from mlpcls.runs import folders
-from mlpcls.runs.records import PlotInputs, Summary, prediction_columns, renamed_apart
+from mlpcls.runs.records import PlotInputs, Summary
+from mlpcls.runs.rows_file import write_rows
 from mlpcls.spreadsheet import csv_text
 
-MAX_VIEW_ROWS, MAX_VIEW_VALUES = 5_000, 500_000  # of each split
-CHUNK_CELLS = 1_000_000
+# The size of each split's sample for the figures. Wide rows are fewer, to keep the file small.
+MAX_SAMPLE_ROWS = 5_000
+MIN_SAMPLE_ROWS = 100
+MAX_SAMPLE_VALUES = 500_000
+
+BySplit = dict[str, np.ndarray]  # log-probabilities, for the splits that have any
 
 
 def write(
@@ -34,155 +35,167 @@ def write(
     checks: BackgroundChecks,
     can_hold_out: bool,
 ) -> None:
-    predicted = {
-        split: fitted.held_out
-        if split == "dev"
-        else encoded.log_probabilities(fitted.classifier, split)
-        for split, rows in encoded.rows.items()
-        if len(rows)
-    }
+    """Write a fit's results into its run's folder. `metrics.json` is last, and marks the end."""
+    classifier = fitted.classifier
+    predicted = _predict_splits(fitted, encoded)
     splits, log_probabilities = _by_row(fitted, encoded, predicted)
     gradient_sizes = layer_statistics.gradient_sizes(fitted, encoded)
-    _view(fitted, encoded, splits, log_probabilities, gradient_sizes).save(folder)
-    history = pl.DataFrame(fitted.main_result.history.to_dict()).fill_nan(None)
-    files.write_csv(folder / folders.HISTORY, [csv_text(history.get_columns(), header=True)])
-    files.write_csv(
-        folder / folders.ROWS, _row_lines(fitted.classifier, data, splits, log_probabilities)
-    )
+    _plot_inputs(fitted, encoded, splits, log_probabilities, gradient_sizes).save(folder)
+    _write_history(folder, fitted.main_result.history)
+    write_rows(folder, classifier, data, splits, log_probabilities)
 
     findings = checks.leaks(data) + training_findings(fitted, checks, gradient_sizes)
-    linear = {}
-    if baselines := checks.baselines:
-        linear = {
-            split: baselines.linear_log_probabilities(encoded, split)
-            for split in predicted
-            if split != "train"
-        }
-    encoder, costs = fitted.classifier.encoder, fitted.classifier.costs
-    scores = {split: encoded.score(own, split, costs) for split, own in predicted.items()}
-    dev_labels = encoded.labels[encoded.rows["dev"]]
-    dev_weights = None if encoded.row_weights is None else encoded.row_weights[encoded.rows["dev"]]
+    linear = _predict_linear_baseline(checks, encoded, predicted)
+    scores = {}
+    for split, of_split in predicted.items():
+        scores[split] = encoded.score(of_split, split, classifier.costs)
+    best_epochs = fitted.main_result.best_epochs.tolist()
     summary = Summary(
-        classes=fitted.classifier.classes,
-        best_epoch=statistics.median_low(fitted.main_result.best_epochs.tolist()),
-        best_epochs=fitted.main_result.best_epochs.tolist(),
+        classes=classifier.classes,
+        best_epoch=statistics.median_low(best_epochs),
+        best_epochs=best_epochs,
         engine=fitted.experiment.config.engine,
         device=fitted.experiment.config.device,
         train_seconds=round(fitted.seconds, 3),
         recipes=fitted.tried,
         history_of=fitted.recipe.name,
         dev_is_held_out=can_hold_out and encoded.fold_of_dev_row is not None,
-        features={
-            "numeric": [number.name for number in encoder.numbers],
-            "categorical": [category.name for category in encoder.categories],
-            "text": [text.name for text in encoder.texts],
-            "vectors": [vector.name for vector in encoder.vectors],
-            "dropped": list(encoder.dropped),
-        },
+        features=_features(classifier.encoder),
         findings=[finding.to_dict() for finding in findings],
         train=scores["train"],
         dev=scores.get("dev"),
         test=scores.get("test"),
-        baseline=_baseline_scores(linear, predicted, encoded, costs),
-        trees=_baseline_scores(checks.trees(), predicted, encoded, costs),
-        cutoffs=threshold_table(
-            fitted.held_out, dev_labels, encoded.classes, encoded.class_sizes, dev_weights
-        ),
+        baseline=_baseline_scores(linear, predicted, encoded, classifier.costs),
+        trees=_baseline_scores(checks.trees(), predicted, encoded, classifier.costs),
+        cutoffs=_dev_thresholds(fitted, encoded),
     )
     files.write_json(folder / folders.METRICS, vars(summary))
 
 
-def _baseline_scores(
-    baseline: dict[str, np.ndarray],
-    network: dict[str, np.ndarray],
-    encoded: EncodedDataset,
-    costs: np.ndarray | None,
-) -> dict[str, Any]:
-    """With the p-value of its difference from the network. None for a split without predictions."""
-    scores: dict[str, Any] = {"dev": None, "test": None}
-    for split, own in baseline.items():
-        rows = encoded.rows[split]
-        errors = [
-            metrics.row_costs(each, encoded.labels[rows], costs) for each in (own, network[split])
-        ]
-        groups = None if encoded.groups is None else encoded.groups[rows]
-        p_value = metrics.paired_p_value(errors[0] - errors[1], encoded.weights[rows], groups)
-        scores[split] = encoded.score(own, split, costs) | {"p_value": p_value}
-    return scores
+def _predict_splits(fitted: FitResult, encoded: EncodedDataset) -> BySplit:
+    """Predict each split. The dev rows get the predictions that were held out in training."""
+    predicted = {}
+    for split, rows in encoded.rows.items():
+        if len(rows) == 0:
+            continue
+        if split == "dev":
+            predicted[split] = fitted.held_out
+        else:
+            predicted[split] = encoded.log_probabilities(fitted.classifier, split)
+    return predicted
+
+
+def _predict_linear_baseline(
+    checks: BackgroundChecks, encoded: EncodedDataset, network: BySplit
+) -> BySplit:
+    """Predict the dev and test rows with the linear baseline, if the run has one."""
+    baselines = checks.baselines
+    if not baselines:
+        return {}
+    splits = [split for split in network if split != "train"]
+    return {split: baselines.linear_log_probabilities(encoded, split) for split in splits}
 
 
 def _by_row(
-    fitted: FitResult, encoded: EncodedDataset, predicted: dict[str, np.ndarray]
-) -> tuple[np.ndarray, ...]:
-    """Each row's split and log-probabilities. With folds a row is both train and dev, and counts as dev."""
+    fitted: FitResult, encoded: EncodedDataset, predicted: BySplit
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's split and log-probabilities.
+
+    With folds, a row is both a train row and a dev row, and counts as dev.
+    """
     splits = np.full(len(encoded.labels), UNUSED, np.int8)
     log_probabilities = np.empty((len(splits), len(encoded.classes)))
-    for split, own in predicted.items():
-        splits[encoded.rows[split]] = SPLITS.index(split)
-        log_probabilities[encoded.rows[split]] = own
-    log_probabilities[splits == UNUSED] = fitted.classifier.log_probabilities(
-        encoded.inputs[splits == UNUSED]
-    )
+    for split, of_split in predicted.items():
+        rows = encoded.rows[split]
+        splits[rows] = SPLITS.index(split)
+        log_probabilities[rows] = of_split
+    is_unused = splits == UNUSED
+    log_probabilities[is_unused] = fitted.classifier.log_probabilities(encoded.inputs[is_unused])
     return splits, log_probabilities
 
 
-def _row_lines(
-    classifier: Classifier, data: Data, splits: np.ndarray, log_probabilities: np.ndarray
-) -> Iterable[str]:
-    leading = [
-        pl.Series("row", data.row_numbers),
-        pl.Series("split", SPLITS).gather(splits),
-        pl.Series("label", data.classes).gather(data.labels),
-    ]
-    identifiers = [
-        pl.Series(name, cells.values, pl.String).gather(cells.codes)
-        for name, cells in data.written.items()
-        if classifier.encoder.dropped.get(name) == IDENTIFIER
-    ]
-    step = max(1, CHUNK_CELLS // len(classifier.classes))
-    for start in range(0, len(data.labels), step):
-        predicted = prediction_columns(classifier, log_probabilities[start : start + step])
-        given = [*leading, *renamed_apart(identifiers, leading + predicted)]
-        yield csv_text(
-            [*(column[start : start + step] for column in given), *predicted], header=start == 0
-        )
+def _write_history(folder: Path, history: metrics.History) -> None:
+    """Write `history.csv`. Without dev rows, the dev columns are blank."""
+    columns = pl.DataFrame(history.to_dict()).fill_nan(None).get_columns()
+    files.write_csv(folder / folders.HISTORY, [csv_text(columns, header=True)])
 
 
-def _sample(rows: np.ndarray, most: int, weights: np.ndarray | None) -> np.ndarray:
-    """Weighted rows are repeated in proportion, so that figures need no weights."""
-    if weights is None or not len(rows):
-        return rows[subsample(len(rows), most)]
-    totals = weights[rows].cumsum()
-    n_kept = min(most, max(len(rows), round(totals[-1])))
-    return rows[np.searchsorted(totals, (np.arange(n_kept) + 0.5) / n_kept * totals[-1])]
+def _features(encoder: Encoder) -> dict[str, list[str]]:
+    """Return the names of the table's columns, by how the model uses them."""
+    return {
+        "numeric": [number.name for number in encoder.numbers],
+        "categorical": [category.name for category in encoder.categories],
+        "text": [text.name for text in encoder.texts],
+        "vectors": [vector.name for vector in encoder.vectors],
+        "dropped": list(encoder.dropped),
+    }
 
 
-def _view(
+def _baseline_scores(
+    baseline: BySplit, network: BySplit, encoded: EncodedDataset, costs: np.ndarray | None
+) -> dict[str, metrics.Score | None]:
+    """Score a baseline, with the p-value of its difference from the network.
+
+    A split that the baseline didn't predict gets None.
+    """
+    scores: dict[str, metrics.Score | None] = {"dev": None, "test": None}
+    for split, log_probabilities in baseline.items():
+        rows = encoded.rows[split]
+        baseline_costs = metrics.row_costs(log_probabilities, encoded.labels[rows], costs)
+        network_costs = metrics.row_costs(network[split], encoded.labels[rows], costs)
+        differences = baseline_costs - network_costs
+        groups = None if encoded.groups is None else encoded.groups[rows]
+        p_value = metrics.paired_p_value(differences, encoded.weights[rows], groups)
+        scores[split] = encoded.score(log_probabilities, split, costs) | {"p_value": p_value}
+    return scores
+
+
+def _dev_thresholds(fitted: FitResult, encoded: EncodedDataset) -> list[metrics.Threshold]:
+    """Return the dev rows' precision and recall at several thresholds."""
+    dev = encoded.rows["dev"]
+    weights = None if encoded.row_weights is None else encoded.row_weights[dev]
+    return metrics.threshold_table(
+        fitted.held_out, encoded.labels[dev], encoded.classes, encoded.class_sizes, weights
+    )
+
+
+def _plot_inputs(
     fitted: FitResult,
     encoded: EncodedDataset,
     splits: np.ndarray,
     log_probabilities: np.ndarray,
     gradient_sizes: np.ndarray,
 ) -> PlotInputs:
-    """A bounded sample of rows, so that `plot` works after the table has moved."""
-    most = int(
-        np.clip(
-            MAX_VIEW_VALUES // (encoded.inputs.shape[1] + len(encoded.classes)), 100, MAX_VIEW_ROWS
-        )
-    )
-    of_splits = (np.flatnonzero(splits == split) for split in range(UNUSED))
-    shown = np.concatenate([_sample(rows, most, encoded.row_weights) for rows in of_splits])
+    """Collect what the figures need, with a sample of rows, so that `plot` needs no table."""
+    values_per_row = encoded.inputs.shape[1] + len(encoded.classes)
+    max_rows = int(np.clip(MAX_SAMPLE_VALUES // values_per_row, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
+    samples = []
+    for split in (TRAIN, DEV, TEST):
+        samples.append(_sample(np.flatnonzero(splits == split), max_rows, encoded.row_weights))
+    rows = np.concatenate(samples)
+
     folds = np.zeros(len(encoded.labels), np.int16)
     if encoded.fold_of_dev_row is not None:
         folds[encoded.rows["dev"]] = encoded.fold_of_dev_row
     return PlotInputs(
-        inputs=encoded.inputs[shown],
-        labels=encoded.labels[shown],
-        splits=splits[shown],
-        log_probabilities=log_probabilities[shown].astype(np.float32),
-        folds=folds[shown],
+        inputs=encoded.inputs[rows],
+        labels=encoded.labels[rows],
+        splits=splits[rows],
+        folds=folds[rows],
+        log_probabilities=log_probabilities[rows].astype(np.float32),
         history=fitted.main_result.history,
         snapshots=fitted.main_result.snapshots,
         snapshot_epochs=fitted.main_result.snapshot_epochs,
         gradient_sizes=gradient_sizes,
     )
+
+
+def _sample(rows: np.ndarray, max_rows: int, weights: np.ndarray | None) -> np.ndarray:
+    """Sample rows. They are repeated in proportion to their weights, so that figures need none."""
+    if weights is None or len(rows) == 0:
+        return rows[subsample(len(rows), max_rows)]
+    cumulative_weights = weights[rows].cumsum()
+    total_weight = cumulative_weights[-1]
+    n_sampled = min(max_rows, max(len(rows), round(total_weight)))
+    evenly_spaced = (np.arange(n_sampled) + 0.5) / n_sampled * total_weight
+    return rows[np.searchsorted(cumulative_weights, evenly_spaced)]

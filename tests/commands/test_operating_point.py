@@ -8,8 +8,9 @@ import pytest
 from scipy.stats import binomtest, norm
 from support import cli, column, pets, predict, read_csv, refusal, train_table, write_table
 
-from mlpcls.commands.load_model import choose_log_odds
 from mlpcls.prediction import inference
+from mlpcls.prediction.labelled_rows import Predicted
+from mlpcls.prediction.thresholds import choose_log_odds
 
 
 def customers(n=600, labels=("stay", "leave"), seed=0):
@@ -36,7 +37,7 @@ def test_the_promise_holds_about_19_times_in_20(goal, n_copies):
     for _ in range(300):
         labels = rng.random(2_000) < 0.25
         scores = np.column_stack([np.zeros(2_000), rng.normal(size=2_000) + 2 * labels])
-        dev = inference.Predicted(scores[groups], labels[groups], ["no", "yes"], groups=groups)
+        dev = Predicted(scores[groups], labels[groups], ["no", "yes"], groups=groups)
         threshold = choose_log_odds(dev, 1, goal, 0.85)
         recall, false_alarms = norm.sf(threshold - 2), norm.sf(threshold)
         delivered.append(recall if goal == "recall" else recall / (recall + 3 * false_alarms))
