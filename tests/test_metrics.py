@@ -119,3 +119,35 @@ def test_labels_that_the_model_never_saw_are_errors():
     assert score["per_class"]["b"]["precision"] == 0.5
     assert score["rare_classes"] == []
     assert score["loss"] == pytest.approx(-np.log([0.9, 0.8]).mean())
+
+
+WEIGHTINGS = {
+    "heavy negatives": lambda rng, is_positive: np.where(is_positive, 1.0, 30.0),
+    "heavy positives": lambda rng, is_positive: np.where(is_positive, 10.0, 1.0),
+    "some heavy negatives": lambda rng, is_positive: np.where(
+        is_positive | (rng.random(len(is_positive)) < 0.7), 1.0, 30.0
+    ),
+    "unrelated to the class": lambda rng, is_positive: rng.lognormal(size=len(is_positive)),
+}
+
+
+@pytest.mark.parametrize("weighting", WEIGHTINGS)
+def test_the_interval_of_a_weighted_precision_covers_it_about_19_times_in_20(weighting):
+    rng = np.random.default_rng(0)
+
+    def draw(n_rows):
+        is_positive = rng.random(n_rows) < 0.2
+        is_flagged = rng.normal(size=n_rows) + 3 * is_positive > 2.8
+        return is_flagged, is_positive, WEIGHTINGS[weighting](rng, is_positive)
+
+    is_flagged, is_positive, weights = draw(1_000_000)
+    true_precision = sk.precision_score(is_positive, is_flagged, sample_weight=weights)
+    lows, highs = np.transpose([metrics.precision_interval(*draw(2_000), None) for _ in range(500)])
+    assert 0.91 < np.mean((lows <= true_precision) & (true_precision <= highs)) < 0.99
+
+
+def test_without_weights_the_interval_of_precision_is_wilsons():
+    is_flagged = np.arange(100) < 20
+    is_positive = np.arange(100) % 3 == 0
+    interval = metrics.precision_interval(is_flagged, is_positive, np.ones(100), None)
+    assert interval == pytest.approx(metrics.wilson_interval(7, 20))

@@ -15,7 +15,12 @@ from mlpcls.metrics.probabilities import (
 from mlpcls.metrics.ranking import average_precision, ranking_scores, roc_auc
 from mlpcls.metrics.scores import Score, rarer_class, safe_divide, score, score_confusion
 from mlpcls.metrics.thresholds import Threshold, threshold_table
-from mlpcls.metrics.uncertainty import paired_p_value, proportion_interval, wilson_interval
+from mlpcls.metrics.uncertainty import (
+    paired_p_value,
+    precision_interval,
+    proportion_interval,
+    wilson_interval,
+)
 
 __all__ = [
     "History",
@@ -28,6 +33,7 @@ __all__ = [
     "losses_and_hits",
     "mean_loss",
     "paired_p_value",
+    "precision_interval",
     "proportion_interval",
     "ranking_scores",
     "rarer_class",

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpcls.metrics.probabilities import decide, mean_loss
 from mlpcls.metrics.ranking import average_precision, roc_auc
-from mlpcls.metrics.uncertainty import proportion_interval
+from mlpcls.metrics.uncertainty import precision_interval, proportion_interval
 
 Score = dict[str, Any]
 
@@ -30,8 +30,11 @@ def score(
 
     `classes` may end with labels that the model never saw. Their rows count as errors, and are
     left out of the loss.
+
+    With `weights`, every count but `rows` is a sum of weights.
     """
     n_known = log_probabilities.shape[1]
+    is_weighted = weights is not None
     weights = weights_as_counts(weights, len(labels))
     predictions = decide(log_probabilities, costs)
     is_right = predictions == labels
@@ -66,6 +69,7 @@ def score(
     precision_area = average_precision(log_probabilities, labels, positive_classes, weights)
     return score_confusion(confusion, classes, costs, sizes) | {
         "rows": len(labels),
+        "total_weight": float(weights.sum()) if is_weighted else None,
         "accuracy_interval": proportion_interval(is_right, weights, groups),
         "recall_interval": _interval_within(counts_for_recall, is_right, weights, groups),
         "rare": rare_score,
@@ -164,11 +168,13 @@ def _score_rare_classes(
     is_rare = np.isin(labels, rare_classes)
     is_predicted_rare = np.isin(predictions, rare_classes)
     true_positives = weights @ (is_right & is_rare)
+    # A row that is predicted as another rare class than its own is a false positive.
+    is_positive = np.where(is_predicted_rare, is_right, is_rare)
     return {
         "recall": float(safe_divide(true_positives, weights @ is_rare)),
         "recall_interval": _interval_within(is_rare, is_right, weights, groups),
         "precision": float(safe_divide(true_positives, weights @ is_predicted_rare)),
-        "precision_interval": _interval_within(is_predicted_rare, is_right, weights, groups),
+        "precision_interval": precision_interval(is_predicted_rare, is_positive, weights, groups),
         "average_precision": average_precision(log_probabilities, labels, rare_classes, weights),
     }
 

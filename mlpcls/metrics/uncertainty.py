@@ -49,6 +49,36 @@ def proportion_interval(
     return wilson_interval(proportion * n_effective, n_effective, z)
 
 
+def precision_interval(
+    is_flagged: np.ndarray,
+    is_positive: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+    z: float = Z_95,
+) -> list[float] | None:
+    """Return a confidence interval for the weighted precision, or None if no row is flagged.
+
+    Weights often depend on the class, as when negatives were sampled at 1 in 30. Then 40 hits
+    without a miss are little evidence, which the flagged rows' own weights can't show. So each
+    class's typical weight, among all rows, is divided out, and put back into the interval's ends.
+    """
+    positive_weight = _typical_weight(weights, is_positive)
+    negative_weight = _typical_weight(weights, ~is_positive)
+    relative_weights = weights / np.where(is_positive, positive_weight, negative_weight)
+    if groups is not None:
+        groups = groups[is_flagged]
+    ends = proportion_interval(is_positive[is_flagged], relative_weights[is_flagged], groups, z)
+    if ends is None:
+        return None
+
+    interval = []
+    for end in ends:
+        true_positives = end * positive_weight
+        false_positives = (1 - end) * negative_weight
+        interval.append(true_positives / (true_positives + false_positives))
+    return interval
+
+
 def paired_p_value(
     differences: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None
 ) -> float:
@@ -68,6 +98,16 @@ def paired_p_value(
     total = max(abs(differences.sum()) - continuity_correction, 0)
     variance = magnitudes @ magnitudes
     return math.erfc(total / math.sqrt(2 * variance))  # both tails of the normal distribution
+
+
+def _typical_weight(weights: np.ndarray, is_selected: np.ndarray) -> float:
+    """Return Σw² / Σw over the selected rows, or over all rows if none is selected.
+
+    Unlike the plain mean, it is near the weight of the heavy rows, which cause the variance.
+    """
+    if is_selected.any():
+        weights = weights[is_selected]
+    return float(weights @ weights / weights.sum())
 
 
 def _kish_sample_size(weights: np.ndarray) -> float:

@@ -31,12 +31,15 @@ def choose_log_odds(dev: Predicted, positive_class: int, goal: str, value: float
     stride = 1 + len(candidates) // MAX_TRIED_THRESHOLDS
     for threshold in candidates[::stride]:
         is_flagged = log_odds > threshold
-        is_counted = is_flagged if goal == "precision" else is_positive
-        is_hit = is_flagged & is_positive
-        groups = None if dev.groups is None else dev.groups[is_counted]
-        interval = metrics.proportion_interval(
-            is_hit[is_counted], weights[is_counted], groups, Z_ONE_SIDED_95
-        )
+        if goal == "precision":
+            interval = metrics.precision_interval(
+                is_flagged, is_positive, weights, dev.groups, Z_ONE_SIDED_95
+            )
+        else:
+            groups = None if dev.groups is None else dev.groups[is_positive]
+            interval = metrics.proportion_interval(
+                is_flagged[is_positive], weights[is_positive], groups, Z_ONE_SIDED_95
+            )
         if interval is not None and interval[0] > value:
             return float(threshold)
 
