@@ -69,6 +69,11 @@ def evaluate(
 
     if request.goals:  # these costs only stand for a threshold, so they would save nothing real
         score["costs"] = None
+    if score.get("total_weight"):
+        terminal.say(
+            f"The {score['rows']:,} rows have a total weight of {score['total_weight']:,.0f}. "
+            "The counts by class, segment or threshold below are sums of weights.\n"
+        )
     terminal.show_score(score, rows.description, rows.caveat)
     if by:
         terminal.say()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,12 @@ from mlpcls.prediction import inference
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.drift import columns_outside_range
 from mlpcls.prediction.labelled_rows import Predicted
-from mlpcls.prediction.output_columns import class_column, probability_column, without_name_clashes
+from mlpcls.prediction.output_columns import (
+    N_DIGITS,
+    class_column,
+    probability_column,
+    without_name_clashes,
+)
 from mlpcls.runs import folders
 from mlpcls.runs.records import read_summary
 from mlpcls.runs.rows_file import read_rows
@@ -62,13 +68,15 @@ def _likely_label_errors(folder: Path, top: int | None) -> Iterator[str]:
     suggestion_probabilities = of_other_classes.max(axis=1)
     is_doubted = suggestion_probabilities > label_probabilities
     n_doubted = int(is_doubted.sum())
-    log.info(f"The model disagrees with {n_doubted:,} of {count(len(rows), 'held-out label')}.")
+    log.info(_disagreement_sentence(is_doubted, rows.weights))
 
     outputs = [
         class_column("suggested_label", rows.classes, of_other_classes.argmax(axis=1)),
         probability_column("probability", suggestion_probabilities),
         probability_column("label_probability", label_probabilities),
     ]
+    if rows.weights is not None:
+        outputs.append(pl.Series("weight", rows.weights).round_sig_figs(N_DIGITS))
     columns = [*without_name_clashes(cells.get_columns(), outputs), *outputs]
     order = np.lexsort((label_probabilities, ~is_doubted))  # the last key sorts first
     listed = order[: top or n_doubted]
@@ -87,9 +95,25 @@ def _held_out_rows(folder: Path) -> tuple[pl.DataFrame, Predicted]:
             "Only dev and test rows are reviewed. "
             "For all, train with --set folds=5 and no dataset.order."
         )
-    # A row of counts was divided into parts, which have adjacent lines and one row number.
-    is_first_part = cells["row"].rle_id().is_first_distinct()
-    return cells.filter(is_first_part), rows[is_first_part.to_numpy()]
+    if rows.weights is None:
+        return cells, rows
+
+    # A row of counts was divided into parts. It is listed once, with their total weight.
+    keys = cells["row"].cast(pl.Int64).to_numpy()
+    if folders.read_config(folder).dataset.test_path is not None:  # whose numbers start again
+        keys = np.where(cells["split"] == "test", -keys, keys)
+    _, first_parts, row_of_part = np.unique(keys, return_index=True, return_inverse=True)
+    total_weights = np.bincount(row_of_part, rows.weights)
+    return cells[first_parts], replace(rows[first_parts], weights=total_weights)
+
+
+def _disagreement_sentence(is_doubted: np.ndarray, weights: np.ndarray | None) -> str:
+    """Say how many of the held-out labels are not the model's prediction."""
+    labels = count(len(is_doubted), "held-out label")
+    sentence = f"The model disagrees with {is_doubted.sum():,} of {labels}"
+    if weights is None:
+        return f"{sentence}."
+    return f"{sentence}, which have {np.average(is_doubted, weights=weights):.1%} of the weight."
 
 
 def _least_certain(
@@ -137,9 +161,16 @@ def _log_selective_accuracy(classifier: Classifier, folder: Path) -> None:
     least_certain_first = np.argsort(log_probabilities.max(axis=1), kind="stable")
     is_right = (log_probabilities.argmax(axis=1) == dev.labels)[least_certain_first]
 
+    weights = np.ones(len(dev))
     dev_rows = count(len(dev), "dev row")
+    if dev.weights is not None:
+        weights = dev.weights[least_certain_first]
+        dev_rows += ", by their weights"
+    cumulative_weights = weights.cumsum()
+
     log.info(f"If the least certain rows go to a person, on the run's {dev_rows}:")
     log.info("to a person  accuracy on the rest")
     for fraction in REFERRED_FRACTIONS:
-        n_referred = int(fraction * len(dev))
-        log.info(f"{fraction:11.0%}  {is_right[n_referred:].mean():20.3f}")
+        is_kept = cumulative_weights > fraction * cumulative_weights[-1]
+        accuracy = np.average(is_right[is_kept], weights=weights[is_kept])
+        log.info(f"{fraction:11.0%}  {accuracy:20.3f}")

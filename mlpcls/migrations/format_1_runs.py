@@ -115,6 +115,7 @@ def _gives_same_probabilities(
     stored = pl.read_csv(folder / folders.ROWS, infer_schema=False)
     if len(stored) != len(encoded.labels):
         return False
+    stored = _in_original_order(stored, encoded)
     # Labels may be spelt otherwise in the file, but they must pair off one to one.
     n_pairs = len(set(zip(stored["label"], encoded.labels.tolist(), strict=True)))
     if not n_pairs == stored["label"].n_unique() == len(np.unique(encoded.labels)):
@@ -125,6 +126,16 @@ def _gives_same_probabilities(
     log_probabilities[encoded.rows["dev"]] = encoded.log_probabilities(classifier, "dev")
     differences = np.abs(np.exp(log_probabilities) - stored_probabilities)
     return bool(differences.max() < TOLERANCE)
+
+
+def _in_original_order(lines: pl.DataFrame, encoded: EncodedDataset) -> pl.DataFrame:
+    """Undo any sorting of `rows.csv`. Test rows from a second table have numbers of their own."""
+    lines = lines.sort(pl.col("row").cast(pl.Int64, strict=False))
+    is_test_row = np.isin(np.arange(len(lines)), encoded.rows["test"])
+    is_test_line = lines["split"].to_numpy() == "test"
+    order = np.empty(len(lines), np.int64)
+    order[np.argsort(is_test_row, kind="stable")] = np.argsort(is_test_line, kind="stable")
+    return lines[order]
 
 
 def _gives_same_dev_loss(folder: Path, classifier: Classifier, encoded: EncodedDataset) -> bool:

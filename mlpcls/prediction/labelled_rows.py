@@ -20,6 +20,7 @@ class Predicted:
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     hashes: np.ndarray | None = None  # of the encoded rows
+    id_hashes: np.ndarray | None = None  # of their identifiers
 
     def __len__(self) -> int:
         """Return the number of rows."""

@@ -19,6 +19,7 @@ from mlpcls.messages import brief, count
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.inference import open_for, predict_chunks
 from mlpcls.prediction.labelled_rows import Predicted
+from mlpcls.prediction.overlap import identifier_hashes, identifier_names
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +31,13 @@ def predict_labelled(
     table = open_for(classifier, path, reading)
     target_column = _target_column(classifier, table, path)
     by_column = None if by is None else table.find(by, "--by")
-    weight_column = _column_with_role(classifier, table, "weight")
+    weight_column = _weight_column(classifier, table, path)
+    id_columns = table.lookup_all(identifier_names(classifier.encoder))
     group_column = _column_with_role(classifier, table, "group")
     if group_column is None:
         group_column = _column_with_role(classifier, table, IDENTIFIER)
 
-    wanted = [target_column, by_column, weight_column, group_column]
+    wanted = [target_column, by_column, weight_column, group_column, *id_columns.values()]
     names = [name for name in wanted if name is not None]
     log_probabilities, hashes, written = _predict_and_keep(classifier, table, reading, names)
     classes, labels = _match_labels(classifier, written[target_column], reading, path)
@@ -45,9 +47,18 @@ def predict_labelled(
     groups = None
     if group_column is not None:
         groups = group_codes(written[group_column])
-    by_cells = None if by_column is None else written[by_column]
+    ids = {name: written[in_table] for name, in_table in id_columns.items()}
 
-    predicted = Predicted(log_probabilities, labels, classes, by_cells, weights, groups, hashes)
+    predicted = Predicted(
+        log_probabilities,
+        labels,
+        classes,
+        by=None if by_column is None else written[by_column],
+        weights=weights,
+        groups=groups,
+        hashes=hashes,
+        id_hashes=identifier_hashes(classifier.encoder, ids),
+    )
     return predicted[labelled_rows(labels, str(path), weights)]
 
 
@@ -61,6 +72,18 @@ def _target_column(classifier: Classifier, table: Table, path: Path) -> str:
             "For a table without labels, use `mlpcls predict`."
         )
     return names_in_table[target]
+
+
+def _weight_column(classifier: Classifier, table: Table, path: Path) -> str | None:
+    """Return the table's column of weights, with a warning if only training had one."""
+    column = _column_with_role(classifier, table, "weight")
+    for name, reason in classifier.encoder.dropped.items():
+        if reason == "weight" and column is None:
+            log.warning(
+                f"{path} has no column {name!r}, which held training's weights. So each row counts "
+                "once, and these scores may not compare with the run's own."
+            )
+    return column
 
 
 def _column_with_role(classifier: Classifier, table: Table, role: str) -> str | None:

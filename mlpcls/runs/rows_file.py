@@ -10,8 +10,9 @@ import polars as pl
 from mlpcls import files, storage
 from mlpcls.data.dataset import Data
 from mlpcls.data.identifiers import IDENTIFIER
-from mlpcls.data.splits import SPLITS
+from mlpcls.data.splits import SPLITS, TEST
 from mlpcls.errors import InputError
+from mlpcls.messages import count
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.output_columns import class_column, prediction_columns, without_name_clashes
@@ -54,36 +55,54 @@ def write_rows(
 
 
 def read_rows(folder: Path, splits: Sequence[str]) -> tuple[pl.DataFrame, Predicted]:
-    """Return the rows of these splits: their cells before `prediction`, and their predictions."""
+    """Return the rows of these splits: their cells before `prediction`, and their predictions.
+
+    They come in the order of their numbers, even if the file has been sorted in a spreadsheet.
+    """
     classes = folders.read_metrics(folder)["classes"]
+    path = folder / folders.ROWS
     try:
-        cells, predicted = _parse(folder / folders.ROWS, classes)
-        predicted = _with_weights_and_groups(folder, predicted)
-        is_wanted = cells["split"].is_in(splits)
-        return cells.filter(is_wanted), predicted[is_wanted.to_numpy()]
-    except (pl.exceptions.PolarsError, IndexError):
-        raise InputError(
-            f"{folder / folders.ROWS} has been edited or damaged since training."
-        ) from None
+        cells, predicted = _parse(path, classes)
+    except pl.exceptions.PolarsError:
+        raise InputError(f"{path} has been edited or damaged since training.") from None
+    if (folder / folders.SPLITS).exists():
+        predicted = _with_weights_and_groups(folder, cells, predicted)
+    is_wanted = cells["split"].is_in(splits)
+    return cells.filter(is_wanted), predicted[is_wanted.to_numpy()]
 
 
 def _parse(path: Path, classes: list[str]) -> tuple[pl.DataFrame, Predicted]:
-    """Return all lines of the file: their cells before `prediction`, and their predictions."""
+    """Return all lines by their row numbers: their cells before `prediction`, and predictions."""
     table = pl.read_csv(path, infer_schema=False)
-    n_classes = len(classes)
-    cells = table[:, : -n_classes - 1].with_columns(pl.all().str.replace(GUARDED_FORMULA, "$1"))
+    table = table.sort(pl.col("row").cast(pl.Int64), "split", maintain_order=True)
+    cells = table[:, : table.get_column_index("prediction")]
+    cells = cells.with_columns(pl.all().str.replace(GUARDED_FORMULA, "$1"))
+
     class_names = cells["label"].fill_null("")
-    labels = class_names.replace_strict(classes, range(n_classes), return_dtype=pl.Int64)
-    probabilities = table[:, -n_classes:].cast(pl.Float64).to_numpy()
-    log_probabilities = np.log(probabilities.clip(min=MIN_PROBABILITY))
+    labels = class_names.replace_strict(classes, range(len(classes)), return_dtype=pl.Int64)
+    columns = [table[f"p_{name}"].cast(pl.Float64).to_numpy() for name in classes]
+    log_probabilities = np.log(np.column_stack(columns).clip(min=MIN_PROBABILITY))
     return cells, Predicted(log_probabilities, labels.to_numpy(), classes)
 
 
-def _with_weights_and_groups(folder: Path, predicted: Predicted) -> Predicted:
-    """Add the rows' weights and groups, which the run keeps with its splits."""
-    if not (folder / folders.SPLITS).exists():
-        return predicted
+def _with_weights_and_groups(folder: Path, cells: pl.DataFrame, predicted: Predicted) -> Predicted:
+    """Add the weights and groups that the run keeps with its splits, to lines sorted by row."""
     with storage.loading(folder / folders.SPLITS, "splits") as (arrays, _):
-        return dataclasses.replace(
-            predicted, weights=arrays.get("weights"), groups=arrays.get("groups")
+        is_test_row = arrays["splits"] == TEST
+    is_test_line = (cells["split"] == "test").fill_null(False).to_numpy()
+    if len(is_test_line) != len(is_test_row) or is_test_line.sum() != is_test_row.sum():
+        raise InputError(
+            f"{folder / folders.ROWS} has been edited since training: it should have "
+            f"{count(len(is_test_row), 'row')}, of which {is_test_row.sum():,} are test rows."
         )
+
+    # The stored rows are in the order of their numbers too. But test rows may come from a second
+    # table, whose numbers start again, so they are paired off separately.
+    row_of_line = np.empty(len(cells), np.int64)
+    row_of_line[is_test_line] = np.flatnonzero(is_test_row)
+    row_of_line[~is_test_line] = np.flatnonzero(~is_test_row)
+    if "weights" in arrays:
+        predicted = dataclasses.replace(predicted, weights=arrays["weights"][row_of_line])
+    if "groups" in arrays:
+        predicted = dataclasses.replace(predicted, groups=arrays["groups"][row_of_line])
+    return predicted

@@ -22,11 +22,12 @@ from mlpcls.planning.encoded_dataset import EncodedDataset, assemble
 from mlpcls.planning.experiment import Experiment
 from mlpcls.planning.presets import Preprocessing
 from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.overlap import RowKeys, identifier_hashes
 from mlpcls.runs import folders
 from mlpcls.runs.fingerprints import data_fingerprint, rows_fingerprint  # ALIAS for sweep/trials.py
 from mlpcls.storage import Arrays
 
-MAX_NATURAL_REPEATS = 0.05  # as a share of the training rows
+TRAINED_PREFIX = "trained/"  # of the stored arrays of `trained_keys`
 
 
 def store(folder: Path, experiment: Experiment, data: Data, encoded: EncodedDataset) -> None:
@@ -107,25 +108,28 @@ def restore(
     return data, encoded
 
 
-def trained_hashes(encoded: EncodedDataset) -> np.ndarray:
-    """Return the hashes of the train and dev rows.
-
-    There are none where independent rows are often equal, since an equal row in another table is
-    then a new one.
-    """
+def trained_keys(data: Data, encoded: EncodedDataset) -> RowKeys:
+    """Return what the train and dev rows can be recognised by in another table."""
     rows = np.union1d(encoded.rows["train"], encoded.rows["dev"])
-    hashes = row_hashes(encoded.inputs, encoded.encoder.inexact_indices)[rows]
-    groups = rows if encoded.groups is None else encoded.groups[rows]
-    _, first_of_each_group = np.unique(groups, return_index=True)
-    _, counts = np.unique(hashes[first_of_each_group], return_counts=True)
-    if counts[counts > 1].sum() > MAX_NATURAL_REPEATS * counts.sum():
-        return hashes[:0]
-    return np.unique(hashes)
+    # A table of counts lists the same rows every time, so an equal row there is not an old one.
+    if data.weights is not None and _n_parts(data).max() > 1:
+        rows = rows[:0]
+    ids = identifier_hashes(encoded.encoder, data.written)
+    return RowKeys(
+        values=row_hashes(encoded.inputs, encoded.encoder.inexact_indices)[rows],
+        labels=data.labels[rows],
+        ids=None if ids is None else ids[rows],
+        groups=None if data.groups is None else data.groups[rows],
+        positions=rows,
+    )
 
 
 def _split_arrays(data: Data, encoded: EncodedDataset) -> Arrays:
     """Return the arrays to store in `splits.safetensors`."""
-    arrays = {"splits": data.splits, "trained": trained_hashes(encoded)}
+    arrays = {"splits": data.splits}
+    for name, keys in vars(trained_keys(data, encoded)).items():
+        if keys is not None:
+            arrays[TRAINED_PREFIX + name] = keys
     folds = encoded.all_folds
     if folds is not None:
         arrays["folds"] = folds
@@ -133,10 +137,15 @@ def _split_arrays(data: Data, encoded: EncodedDataset) -> Arrays:
         arrays["groups"] = data.groups
     if data.weights is not None:
         arrays["weights"] = data.weights
-        # The parts that a row of counts was divided into are adjacent, and have one row number.
-        boundaries = np.flatnonzero(np.diff(data.row_numbers, prepend=0, append=0))
-        arrays["n_parts"] = np.diff(boundaries)
+        arrays["n_parts"] = _n_parts(data)
     return arrays
+
+
+def _n_parts(data: Data) -> np.ndarray:
+    """Return the number of parts of each row of the table. Only a row of counts has several."""
+    # The parts are adjacent, and have one row number.
+    boundaries = np.flatnonzero(np.diff(data.row_numbers, prepend=0, append=0))
+    return np.diff(boundaries)
 
 
 def _read_again(

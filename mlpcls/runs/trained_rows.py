@@ -1,23 +1,29 @@
 """Finds the rows of a table that a run was trained on, whose score would be optimistic."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 
+from mlpcls import storage
 from mlpcls.data.arrays import find_bundle
 from mlpcls.errors import InputError
+from mlpcls.migrations import format_3_trained_rows
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.labelled_rows import Predicted
+from mlpcls.prediction.overlap import RowKeys, find_overlap
 from mlpcls.runs import folders, stored_splits
+
+log = logging.getLogger(__name__)
 
 
 def find(run: Path, classifier: Classifier, predicted: Predicted) -> np.ndarray:
     """Return whether each row is a train or dev row of the run. A model file knows of none."""
     assert predicted.hashes is not None
-    hashes = _trained_hashes(run, classifier)
-    if hashes is None:
+    trained = _trained_keys(run, classifier)
+    if trained is None:
         return np.zeros(len(predicted), bool)
-    return np.isin(predicted.hashes, hashes)
+    return find_overlap(trained, RowKeys(predicted.hashes, predicted.labels, predicted.id_hashes))
 
 
 def is_training_file(run: Path, table: Path) -> bool:
@@ -29,16 +35,24 @@ def is_training_file(run: Path, table: Path) -> bool:
     return not (source and source.test)
 
 
-def _trained_hashes(run: Path, classifier: Classifier) -> np.ndarray | None:
-    """Return the hashes of the run's train and dev rows, or None if they can't be known."""
-    if (run / folders.SPLITS).exists():
-        arrays = stored_splits.read_arrays(run)
-        if "trained" in arrays:
-            return arrays["trained"]
+def _trained_keys(run: Path, classifier: Classifier) -> RowKeys | None:
+    """Return the keys of the run's train and dev rows, or None if they can't be known."""
     if not (run / folders.RECORD).exists():
         return None
-    try:  # an earlier release stored none, so its table must be unchanged
-        _, encoded = stored_splits.restore(run, classifier)
+    arrays = {}
+    if (run / folders.SPLITS).exists():
+        arrays = stored_splits.read_arrays(run)
+    stored_keys = storage.under_prefix(arrays, stored_splits.TRAINED_PREFIX)
+    if stored_keys:
+        return RowKeys(**stored_keys)
+
+    try:  # earlier formats stored less, so their table is read again if it is unchanged
+        return stored_splits.trained_keys(*stored_splits.restore(run, classifier))
     except InputError:
-        return None
-    return stored_splits.trained_hashes(encoded)
+        keys = format_3_trained_rows.stored_keys(arrays)
+    if keys is None:
+        log.warning(
+            f"{run} doesn't know which rows it was trained on, since its table has changed or "
+            "moved. If they are in this table, its score is optimistic."
+        )
+    return keys

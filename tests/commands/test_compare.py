@@ -146,6 +146,25 @@ def test_a_table_is_scored_on_the_rows_that_neither_run_trained_on():
     assert "every row trained" in refusal("compare", old, new, "--data=new.csv")
 
 
+def test_a_model_that_memorised_categories_is_compared_on_the_new_rows_only():
+    rng = np.random.default_rng(0)
+    table = {f"c{index}": rng.choice(list("pqrs"), 800) for index in range(5)}
+    table["y"] = rng.choice(["a", "b"], 800)
+    old = write_table("old.csv", {name: cells[:600] for name, cells in table.items()})
+    new = write_table("new.csv", {name: cells[600:] for name, cells in table.items()})
+    shuffled = rng.permutation(800)
+    grown = write_table("grown.csv", {name: cells[shuffled] for name, cells in table.items()})
+    settings = ("preset=textbook", "dataset.split=[1,0,0]", "optimizer=adam", "hidden_size=128")
+    runs = [train(old, *settings, f"epochs={epochs}", target="y") for epochs in (1, 100)]
+
+    def confusions(path):
+        listed = json.loads(cli("compare", *runs, "--data", path, "--json").stdout)["runs"]
+        return [run["data"]["confusion"] for run in listed]
+
+    assert np.sum(confusions(new)[0]) == 200
+    assert confusions(grown) == confusions(new)
+
+
 def test_on_a_table_a_diverged_run_is_named_once():
     table = write_table("t.csv", pets())
     settings = sets("preset=textbook", "epochs=20", "activation=identity", "lr=1e30")

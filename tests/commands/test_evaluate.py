@@ -219,6 +219,17 @@ def test_the_training_file_is_not_scored_as_if_it_were_new():
     assert "A table goes after --data" in refusal("evaluate", "t.csv")
 
 
+def test_an_identifier_tells_a_new_row_from_an_equal_old_one():
+    old = {"id": [f"C{index}" for index in range(120)]} | pets()
+    run = train_table(write_table("t.csv", old), "dataset.split=[1,0,0]")
+    new = {"id": [f"D{index}" for index in range(120)]} | pets(seed=1)
+    for name in ("a", "b", "colour", "y"):
+        new[name][:3] = old[name][:3]
+    for name in old:
+        new[name][3:5] = old[name][3:5]
+    assert score(run, "--data", write_table("new.csv", new))["rows"] == 118
+
+
 def test_a_segments_interval_of_recall_ignores_the_unit_of_the_weights():
     table = pets(300) | {"n": [1_000] * 300, "side": ["left", "right"] * 150}
     run = train_table(write_table("t.csv", table), "dataset.weight=n", "folds=2")
@@ -229,3 +240,12 @@ def test_a_segments_interval_of_recall_ignores_the_unit_of_the_weights():
     n_found, n_rows = (int(each.replace(",", "")) // 1_000 for each in line.groups()[:2])
     wanted = stats.binomtest(n_found, n_rows).proportion_ci(method="wilson")
     assert list(map(float, line.groups()[2:])) == pytest.approx(list(wanted), abs=6e-4)
+
+
+def test_sums_of_weights_are_called_so_and_a_missing_column_of_weights_is_noted():
+    run = train_table(write_table("t.csv", pets() | {"w": [2.5] * 120}), "dataset.weight=w")
+    assert score(run)["total_weight"] == 24 * 2.5
+    assert "The 24 rows have a total weight of 60" in cli("evaluate", run).stdout
+    result = cli("evaluate", run, "--data", write_table("new.csv", pets(seed=1)))
+    assert "no column 'w'" in result.stderr
+    assert "total weight" not in result.stdout

@@ -1,13 +1,16 @@
 """`--threshold`, `--precision`, `--recall`, `--top` and `--submission`."""
 
+import contextlib
 import json
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import binomtest, norm
-from support import cli, column, pets, predict, read_csv, refusal, train_table, write_table
+from support import cli, column, pets, predict, read_csv, refusal, summary, train_table, write_table
 
+from mlpcls.errors import InputError
 from mlpcls.prediction import inference
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.thresholds import choose_log_odds
@@ -42,6 +45,50 @@ def test_the_promise_holds_about_19_times_in_20(goal, n_copies):
         recall, false_alarms = norm.sf(threshold - 2), norm.sf(threshold)
         delivered.append(recall if goal == "recall" else recall / (recall + 3 * false_alarms))
     assert 0.92 < np.mean(np.array(delivered) >= 0.85) < 0.98
+
+
+@pytest.mark.parametrize(("separation", "is_reachable"), [(1.5, False), (3.5, True)])
+def test_a_precision_holds_or_is_refused_when_negatives_weigh_30(separation, is_reachable):
+    rng = np.random.default_rng(0)
+    delivered = []
+    for _ in range(100):
+        labels = rng.random(1_500) < 0.2
+        scores = np.column_stack([np.zeros(1_500), rng.normal(size=1_500) + separation * labels])
+        dev = Predicted(scores, labels, ["no", "yes"], weights=np.where(labels, 1.0, 30.0))
+        with contextlib.suppress(InputError):
+            threshold = choose_log_odds(dev, 1, "precision", 0.5)
+            recall = norm.sf(threshold - separation)
+            delivered.append(recall / (recall + 4 * 30 * norm.sf(threshold)))
+    assert len(delivered) == pytest.approx(100 * is_reachable, abs=5)
+    assert np.sum(np.less(delivered, 0.5)) < 10
+
+
+@pytest.mark.parametrize("has_test_table", [False, True])
+def test_sorting_rows_csv_in_a_spreadsheet_changes_nothing(has_test_table):
+    def weighted(name, seed):
+        weights = np.random.default_rng(seed).uniform(1, 20, 600).round(2)
+        return write_table(name, customers(seed=seed) | {"w": weights})
+
+    settings = ["dataset.weight=w"]
+    if has_test_table:
+        settings.append(f"dataset.test_path={weighted('test.csv', seed=1)}")
+    run = train_table(weighted("t.csv", seed=0), *settings)
+
+    def outputs():
+        threshold_note = cli("evaluate", run, "--precision=0.7").stderr
+        return threshold_note, cli("review", run).stdout, cli("compare", run, run, "--json").stdout
+
+    before = outputs()
+    compared = json.loads(before[2])["runs"][0]
+    for split in ("dev", "test"):
+        assert compared[split]["confusion"] == summary(run)[split]["confusion"]
+    lines = pl.read_csv(run / "rows.csv", infer_schema=False)
+    lines = lines.sort("p_leave").with_columns(remark=pl.lit("checked"))
+    lines.write_csv(run / "rows.csv")
+    assert outputs() == before
+
+    lines[1:].write_csv(run / "rows.csv")
+    assert "has been edited" in refusal("evaluate", run, "--precision=0.7")
 
 
 def test_precision_takes_the_lowest_threshold_that_the_dev_rows_support(run):

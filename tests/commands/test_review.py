@@ -69,3 +69,18 @@ def test_a_row_of_counts_is_listed_once():
     table = {"kind": list("aabbcc"), "y": ["no", "yes"] * 3, "n": [90, 10, 15, 85, 70, 30]}
     rows = review(train_table(write_table("t.csv", table), "dataset.weight=n", "folds=2"))
     assert [row["row"] for row in rows] == ["2", "3", "6"]
+    assert column(rows, "weight").tolist() == [10, 15, 30]
+
+
+def test_the_accuracy_on_the_rest_counts_rows_by_their_weights():
+    weights = np.random.default_rng(0).uniform(1, 20, 300).round(2)
+    run = train_table(write_table("t.csv", pets(300) | {"w": weights}), "dataset.weight=w")
+    dev = [row for row in read_csv(run / "rows.csv") if row["split"] == "dev"]
+    dev.sort(key=lambda row: abs(float(row["p_dog"]) - 0.5))
+    dev_weights = weights[column(dev, "row").astype(int) - 1]
+    is_right = np.array([row["label"] == row["prediction"] for row in dev])
+    notes = cli("review", run, "--data=t.csv").stderr
+    for percent in (0, 10):
+        is_kept = dev_weights.cumsum() > percent / 100 * dev_weights.sum()
+        wanted = np.average(is_right[is_kept], weights=dev_weights[is_kept])
+        assert re.search(rf" {percent}% +{wanted:.3f}", notes)

@@ -210,3 +210,26 @@ def test_a_pickled_estimator_predicts_as_it_did(version):
         assert model.predict(table).tolist() == then["prediction"].tolist()
         np.testing.assert_allclose(model.predict_proba(table)[:, 1], then["p_yes"], atol=1e-5)
         assert model.config_.hidden_size == (6,)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_older_run_leaves_out_its_training_rows(version):
+    run = Path(shutil.copytree(STORED / f"format-{version}", "stored")) / "portfolio"
+    table = shutil.copy("stored/reviews.csv", "copy.csv")
+    score = json.loads(cli("evaluate", run, "--data", table, "--json").stdout)
+    assert score["confusion"] == summary(run)["test"]["confusion"]
+
+    Path("stored/reviews.csv").unlink()
+    result = cli("evaluate", run, "--data", table, "--json")
+    if version == 2:
+        assert "doesn't know which rows" in result.stderr
+    else:
+        assert json.loads(result.stdout) == score
+
+
+def test_a_format_1_run_survives_the_sorting_of_its_rows():
+    run = Path(shutil.copytree(STORED / "format-1", "stored")) / "finished"
+    before = cli("evaluate", run).stdout
+    lines = pd.read_csv(run / "rows.csv", dtype=str)
+    lines.sort_values("p_dog").to_csv(run / "rows.csv", index=False)
+    assert cli("evaluate", run).stdout == before
