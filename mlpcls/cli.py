@@ -89,6 +89,10 @@ def train(
     minutes: Annotated[
         float | None, typer.Option(metavar="M", help="Try further recipes for this long.")
     ] = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Fail after this long, and say where your code was."),
+    ] = None,
     module: Module = None,
     device: Device = None,
     scheduler: Scheduler = None,
@@ -115,10 +119,10 @@ def train(
     options = Options(plots=not no_plots, module=module, scheduler=scheduler)
     if resume is not None:
         _refuse_with_resume(source, target, sets, minutes, out)
-        resume_run(resume, device, options)
+        resume_run(resume, device, options, timeout)
     else:
         request = Request(_require_source(source, "train"), target, sets or [], device, minutes)
-        train(request, out, options)
+        train(request, out, options, timeout)
 
 
 @command
@@ -335,14 +339,18 @@ def compare(
         Path | None, typer.Option(metavar="TABLE", help="Score the runs on this table's new rows.")
     ] = None,
     as_json: AsJson = False,
-    out: OutFolder = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE|DIR", help="A new CSV file of scores, or a folder for figures."),
+    ] = None,
     module: Module = None,
 ) -> None:
     """Put runs side by side: the settings that differ, scores, curves and boundaries.
 
     \b
-    Example:
+    Examples:
       mlpcls compare outputs/moons outputs/moons-lab
+      mlpcls compare runs/ann runs/bob runs/cho --out marks.csv
     """
     from mlpcls.commands.compare import compare
 

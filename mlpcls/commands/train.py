@@ -5,20 +5,24 @@ any heavy import. A second process then loads scikit-learn while this one reads 
 faults also show before PyTorch loads.
 """
 
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import Executor
 from pathlib import Path
 
-from mlpcls.background import second_process
+from mlpcls.background import SameProcess, second_process
 from mlpcls.commands.training_setup import Options, run_context
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
-from mlpcls.runs import folders
+from mlpcls.errors import InputError
+from mlpcls.runs import failures, folders, moved_tables
 
 
-def train(request: Request, out: Path | None, options: Options) -> None:
+def train(request: Request, out: Path | None, options: Options, timeout: float | None) -> None:
     """Train a new run, print its scores, and draw its figures."""
     config = request.config()
     folders.require_unused(out)
-    with second_process("sklearn.linear_model") as background:
+    with _supervised(timeout, out, "sklearn.linear_model") as background:
         from mlpcls.data.load import submit_loading
 
         # The future is popped from a list, so that nothing here keeps a large table alive.
@@ -31,18 +35,42 @@ def train(request: Request, out: Path | None, options: Options) -> None:
         present(folder, context, options.plots)
 
 
-def resume_run(run: Path, device: str | None, options: Options) -> None:
+def resume_run(run: Path, device: str | None, options: Options, timeout: float | None) -> None:
     """Finish a run that was interrupted, on another device if one is named."""
     folder = folders.find(run)
-    config = folders.read_config(folder)
+    config = moved_tables.read_config(folder)
     if device is not None:
         changes = {"device": device}
         if device.lower().startswith("cuda"):  # only autograd runs there, and it can take over
             changes["engine"] = "autograd"
         config = loading.make_config(config.to_dict() | changes, "--device")
-    with second_process() as background, run_context(options, background) as context:
+    with _supervised(timeout, folder) as background, run_context(options, background) as context:
         from mlpcls.report.present import present
         from mlpcls.runs import lifecycle
 
         lifecycle.resume(folder, config, context)
+        failures.forget_failure(folder)
         present(folder, context, options.plots)
+
+
+@contextlib.contextmanager
+def _supervised(timeout: float | None, out: Path | None, *libraries: str) -> Iterator[Executor]:
+    """Yield the executor for background work, which starts by importing `libraries`.
+
+    With a `timeout`, nobody is expected to watch. The block is then limited in time, and any
+    failure is recorded in `out`.
+    """
+    if timeout is None:
+        with second_process(*libraries) as background:
+            yield background
+        return
+
+    from mlpcls.commands.timeout import time_limit
+
+    if out is not None:
+        out = out.absolute()  # the user's code may change the working folder
+    with time_limit(timeout, out), failures.recording_failure(out):
+        try:
+            yield SameProcess()  # a timeout would leave a second process no time to shut down
+        except SystemExit:
+            raise InputError("Your code called exit() before the run had ended.") from None

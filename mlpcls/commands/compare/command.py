@@ -5,11 +5,11 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlpcls.commands.compare import display, scoring
-from mlpcls.commands.compare.runs import Runs, distinct_names, settings_of
+from mlpcls.commands.compare import display, marks, scoring
+from mlpcls.commands.compare.runs import Entries, Runs, open_runs, scorable_runs, settings_of
+from mlpcls.commands.csv_output import OTHER_TABLE_SUFFIXES, require_new_csv, write_output
 from mlpcls.errors import InputError
 from mlpcls.report import render, terminal
-from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders
 
 N_NEWEST_RUNS = 4  # that are compared if none is named
@@ -21,42 +21,60 @@ log = logging.getLogger(__name__)
 def compare(
     paths: Sequence[Path], out: Path | None, table: Path | None, as_json: bool, module: str | None
 ) -> None:
-    """Compare runs on their own rows, or on the rows of `table` that trained none of them."""
-    found = [folders.find(path, warns=table is None) for path in paths]
-    if not paths:
-        found = folders.finished_runs()[:N_NEWEST_RUNS][::-1]
-    if len(found) < 2:
-        verb = "got" if paths else "found"
-        raise InputError(f"compare needs two runs or more, and {verb} {len(found)}.")
-    folders.require_unused(out)
-    runs = {}
-    for name, folder in zip(distinct_names(found), found, strict=True):
-        runs[name] = FigureData(folder)
+    """Compare runs on their own rows, or on the rows of `table` that trained none of them.
+
+    `out` is a CSV file for the scores if it is named like one, and otherwise a folder for figures.
+    """
+    writes_csv = out is not None and out.suffix.lower() in (".csv", *OTHER_TABLE_SUFFIXES)
+    if out is not None and writes_csv:
+        require_new_csv(out)
+    else:
+        folders.require_unused(out)
+    entries = open_runs(_run_paths(paths, writes_csv), needs_rows=table is None)
+    runs = scorable_runs(entries)
+    if not runs and not writes_csv:
+        reasons = [f"{name}: {entry.reason}" for name, entry in entries.items()]
+        raise InputError("\n".join(["None of these runs can be scored.", *reasons]))
 
     comparison = scoring.score_runs(runs, table, module)
     if as_json:
-        _print_json(runs, comparison)
+        _print_json(entries, comparison)
     else:
-        display.show(runs, comparison)
+        display.show(entries, comparison)
 
-    if out or not (as_json or table):
+    if writes_csv:
+        write_output([marks.as_csv(entries, comparison, is_on_table=table is not None)], out)
+    elif out or not (as_json or table):
         with folders.new_folder("compare", out) as folder:
             _draw(runs, folder)
         say = log.info if as_json else terminal.say
         say(f"\nFigures are in {folder}")
 
 
-def _print_json(runs: Runs, comparison: scoring.Comparison) -> None:
-    """Print every run's settings, findings and scores."""
+def _run_paths(paths: Sequence[Path], allows_one: bool) -> Sequence[Path]:
+    """Return the runs that were named, or else the newest. Raise if there are too few."""
+    verb = "got"
+    if not paths:
+        verb = "found"
+        paths = folders.finished_runs()[:N_NEWEST_RUNS][::-1]
+    if not paths or (len(paths) == 1 and not allows_one):
+        raise InputError(f"compare needs two runs or more, and {verb} {len(paths)}.")
+    return paths
+
+
+def _print_json(entries: Entries, comparison: scoring.Comparison) -> None:
+    """Print every run's status, settings, findings and scores."""
     listed = []
-    for name, run in runs.items():
-        entry = {
+    for name, entry in entries.items():
+        facts = {
             "name": name,
-            "folder": str(run.folder),
-            "settings": settings_of(run),
-            "findings": run.summary.findings,
+            "folder": str(entry.folder),
+            "status": entry.status,
+            "reason": entry.reason or None,
+            "settings": settings_of(entry.run) if entry.run else {},
+            "findings": entry.findings,
         }
-        listed.append(entry | comparison.scores[name])
+        listed.append(facts | comparison.scores.get(name, {}))
     print(json.dumps({"runs": listed, "notes": comparison.notes}, ensure_ascii=False))
 
 

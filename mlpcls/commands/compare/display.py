@@ -1,18 +1,16 @@
 """Prints a comparison: a column for each of a few runs, or a line for each of many."""
 
 import shutil
-import statistics
 
-from mlpcls.commands.compare.runs import Runs, settings_of
+from mlpcls.commands.compare.runs import Entries, Runs, scorable_runs, settings_of, unusual_settings
 from mlpcls.commands.compare.scoring import Comparison, Scores
 from mlpcls.messages import shorten
 from mlpcls.report import tables, terminal
 from mlpcls.report.plots.figure_data import FigureData
 
 MAX_SIDE_BY_SIDE = 4
-# With a line for each run, these keep the line within 80 columns.
+# With a line for each run, these share out a narrow terminal.
 MAX_NAME_LENGTH = 18
-MAX_CELL_LENGTH = 16
 MIN_SETTINGS_LENGTH = 12
 COLUMN_SPACING = 2
 
@@ -28,14 +26,25 @@ SCORE_BLOCKS = (
 Cells = dict[str, dict[str, str]]  # by the run's name, and then by the cell's heading
 
 
-def show(runs: Runs, comparison: Comparison) -> None:
-    """Print the settings that differ, the scores and the notes."""
-    settings = {name: settings_of(run) for name, run in runs.items()}
-    scores = {name: _score_cells(run, comparison.scores[name]) for name, run in runs.items()}
-    if len(runs) <= MAX_SIDE_BY_SIDE:
-        _show_as_columns(settings, scores)
+def show(entries: Entries, comparison: Comparison) -> None:
+    """Print the settings that differ, the scores, why any run has none, and the notes."""
+    runs = scorable_runs(entries)
+    scores: Cells = {name: {} for name in entries}
+    for name, run in runs.items():
+        scores[name] = _score_cells(run, comparison.scores[name])
+        scores[name]["findings"] = entries[name].finding_codes or "none"
+    if len(runs) < len(entries):
+        for name, entry in entries.items():
+            scores[name]["status"] = entry.status
+
+    if len(entries) <= MAX_SIDE_BY_SIDE:
+        _show_settings_as_columns(runs)
+        _show_scores_as_columns(scores)
     else:
-        _show_as_lines(settings, scores)
+        _show_as_lines(scores, unusual_settings(runs))
+    for name, entry in entries.items():
+        if entry.run is None:
+            terminal.say(f"\n{name} has no scores. {entry.reason}")
     for note in comparison.notes:
         terminal.say(f"\n{note}")
 
@@ -58,12 +67,14 @@ def _score_cells(run: FigureData, scores: Scores) -> dict[str, str]:
                 cells[heading] = texts.get((split, figure), "")
     cells["best epoch"] = f"{run.summary.best_epoch:,}"
     cells["seconds"] = f"{run.summary.train_seconds:.1f}"
-    cells["findings"] = ", ".join(finding["code"] for finding in run.summary.findings) or "none"
     return cells
 
 
-def _show_as_columns(settings: Cells, scores: Cells) -> None:
-    """Print a table of the settings that differ and one of the scores, with a column per run."""
+def _show_settings_as_columns(runs: Runs) -> None:
+    """Print a table of the settings that differ, with a column for each run."""
+    if len(runs) < 2:
+        return
+    settings = {name: settings_of(run) for name, run in runs.items()}
     differing = []
     for key, values in _by_heading(settings).items():
         distinct_values = {value or "null" for value in values}  # a key that is absent is unset
@@ -74,36 +85,29 @@ def _show_as_columns(settings: Cells, scores: Cells) -> None:
     else:
         terminal.say("The settings are all the same.")
     terminal.say()
+
+
+def _show_scores_as_columns(scores: Cells) -> None:
+    """Print a table of the scores that any run has, with a column for each run."""
     rows = [[heading, *cells] for heading, cells in _by_heading(scores).items() if any(cells)]
     terminal.show_table(["score", *scores], rows)
 
 
-def _show_as_lines(settings: Cells, scores: Cells) -> None:
-    """Print a line for each run, with as many of its unusual settings as there is room for."""
-    headings = ["dev accuracy", "test accuracy", "accuracy", "95% interval", "findings"]
+def _show_as_lines(scores: Cells, settings: dict[str, str]) -> None:
+    """Print a line for each run, with as much of its unusual settings as there is room for."""
+    headings = ["status", "dev accuracy", "test accuracy", "accuracy", "95% interval", "findings"]
     rows = []
     for name, cells in scores.items():
-        shown = [shorten(cells[heading], MAX_CELL_LENGTH) for heading in headings]
+        shown = [cells.get(heading, "") for heading in headings]
         rows.append([shorten(name, MAX_NAME_LENGTH), *shown])
-    header = ["run", "dev", "test", "accuracy", "95% interval", "findings"]
+    header = ["run", *(heading.removesuffix(" accuracy") for heading in headings)]
     header, rows = tables.without_empty_columns((header, rows))
 
     room = max(_unused_width([header, *rows]), MIN_SETTINGS_LENGTH)
-    unusual = _unusual_settings(settings)
     for row, name in zip(rows, scores, strict=True):
-        row.append(shorten(unusual[name], room))
+        row.append(shorten(settings.get(name, ""), room))
     terminal.say("Accuracies, and the settings that differ from most runs'. --json has the rest.\n")
     terminal.show_table([*header, "settings"], rows, ends_in_text=True)
-
-
-def _unusual_settings(settings: Cells) -> dict[str, str]:
-    """Return for each run, as text like "lr=0.05", the settings that differ from most runs'."""
-    usual = {key: statistics.mode(values) for key, values in _by_heading(settings).items()}
-    unusual = {}
-    for name, of_run in settings.items():
-        keys = [key for key, value in of_run.items() if value and value != usual[key]]
-        unusual[name] = " ".join(f"{key}={of_run[key]}" for key in keys)
-    return unusual
 
 
 def _unused_width(rows: list[list[str]]) -> int:

@@ -34,6 +34,8 @@ class Comparison:
 
 def score_runs(runs: Runs, table: Path | None, module: str | None) -> Comparison:
     """Score the runs on a table or, without one, on their own splits."""
+    if not runs:
+        return Comparison(scores={}, notes=[])
     if table is None:
         scores = {name: _score_splits(run) for name, run in runs.items()}
         notes = _caveats(runs, scores)
@@ -49,7 +51,7 @@ def score_runs(runs: Runs, table: Path | None, module: str | None) -> Comparison
 
 def _have_same_costs(runs: Runs) -> bool:
     """Return whether all runs were trained with the same costs, or all with none."""
-    return len({str(run.summary.train["costs"]) for run in runs.values()}) <= 1
+    return len({str(run.summary.train["costs"]) for run in runs.values()}) == 1
 
 
 def _score_splits(run: FigureData) -> Scores:
