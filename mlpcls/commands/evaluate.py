@@ -16,8 +16,9 @@ from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.labelled_table import predict_labelled
 from mlpcls.report import tables, terminal
-from mlpcls.runs import folders, stored_splits, trained_rows
+from mlpcls.runs import folders, moved_tables, stored_splits, trained_rows
 from mlpcls.runs.records import Summary, read_summary
+from mlpcls.runs.rows_file import read_rows
 
 OWN_TABLE_CAVEAT = (
     "The model was trained on this file, so expect less on new rows. "
@@ -28,12 +29,13 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class EvaluatedRows:
-    """The rows to score, and what to say of them."""
+class Evaluation:
+    """A score, and what to say of the rows that it is about."""
 
-    predicted: Predicted
+    score: metrics.Score
     description: str  # such as "test rows"
-    caveat: str  # why their score is optimistic, if it is
+    caveat: str  # why the score is optimistic, if it is
+    predicted: Predicted | None  # the rows, unless the score is a stored one
 
 
 def evaluate(
@@ -54,60 +56,62 @@ def evaluate(
         summary = read_summary(run)
 
     if table is not None:
-        rows = _rows_of_table(request, classifier, table, by)
+        evaluation = _evaluate_table(request, classifier, table, by)
     else:
         if by:  # as the training table spells it
             by = Table(str(run), encoder.layout, iter([])).find(by, "--by")
-        rows = _rows_of_split(request, classifier, summary, split, by)
+        evaluation = _evaluate_split(request, classifier, summary, split, by)
 
-    score = rows.predicted.score(classifier.costs, classifier.class_sizes)
+    score = dict(evaluation.score)
     if by:
-        score["by"] = score_segments(classifier, rows.predicted, by)
+        assert evaluation.predicted is not None
+        score["by"] = score_segments(classifier, evaluation.predicted, by)
     if as_json:
         print(json.dumps(score, ensure_ascii=False))
         return
 
     if request.goals:  # these costs only stand for a threshold, so they would save nothing real
         score["costs"] = None
-    if score.get("total_weight"):
+    if score.get("total_weight"):  # which the stored scores of older runs lack
         terminal.say(
             f"The {score['rows']:,} rows have a total weight of {score['total_weight']:,.0f}. "
             "The counts by class, segment or threshold below are sums of weights.\n"
         )
-    terminal.show_score(score, rows.description, rows.caveat)
+    terminal.show_score(score, evaluation.description, evaluation.caveat)
     if by:
         terminal.say()
-        terminal.show_table(*tables.segment_table(by, score["by"], not rows.caveat))
+        terminal.show_table(*tables.segment_table(by, score["by"], not evaluation.caveat))
     elif not request.goals and _needs_thresholds(run, score):
-        _show_thresholds(classifier, summary, rows)
+        _show_thresholds(classifier, summary, evaluation)
 
 
-def _rows_of_table(
+def _evaluate_table(
     request: ModelRequest, classifier: Classifier, table: Path, by: str | None
-) -> EvaluatedRows:
-    """Predict a labelled table. Rows that trained the model are left out, unless all did."""
+) -> Evaluation:
+    """Score a labelled table. Rows that trained the model are left out, unless all did."""
     predicted = predict_labelled(classifier, table, request.reading_for(table), by)
-    description = f"rows of {table}"
     is_trained = trained_rows.find(request.run, classifier, predicted)
+    caveat = ""
     if is_trained.all():
-        return EvaluatedRows(predicted, description, OWN_TABLE_CAVEAT)
-    if is_trained.any():
+        caveat = OWN_TABLE_CAVEAT
+    elif is_trained.any():
         left_out = count(int(is_trained.sum()), "row")
         log.warning(f"{table}: left out {left_out} that the model was trained on.")
-        return EvaluatedRows(predicted[~is_trained], description, caveat="")
-    if trained_rows.is_training_file(request.run, table):
-        return EvaluatedRows(predicted, description, OWN_TABLE_CAVEAT)
-    return EvaluatedRows(predicted, description, caveat="")
+        predicted = predicted[~is_trained]
+    elif trained_rows.is_training_file(request.run, table):
+        caveat = OWN_TABLE_CAVEAT
+    score = predicted.score(classifier.costs, classifier.class_sizes)
+    return Evaluation(score, f"rows of {table}", caveat, predicted)
 
 
-def _rows_of_split(
+def _evaluate_split(
     request: ModelRequest,
     classifier: Classifier,
     summary: Summary | None,
     split: str | None,
     by: str | None,
-) -> EvaluatedRows:
-    """Predict one of the run's own splits."""
+) -> Evaluation:
+    """Score one of the run's own splits: from its table, or from its records if that is gone."""
     folder = request.run
     if request.reading_sets:
         raise InputError(f"--set {request.reading_sets[0]}: without --data, only costs can be set.")
@@ -115,16 +119,26 @@ def _rows_of_split(
         raise InputError(
             f"{folder}: a model file holds no rows. Give a labelled table with --data."
         )
-    split, predicted = _predict_split(folder, classifier, split, by)
 
-    is_held_out = split == "test" or (summary is not None and summary.is_held_out(split))
-    if split == "dev" and (request.precision or request.recall):
-        caveat = "The threshold was chosen on these rows, so their score is optimistic."
-    elif is_held_out:
-        caveat = ""
+    missing_tables = moved_tables.missing_tables(folder)
+    if missing_tables and summary is not None and not by:
+        log.info(f"{missing_tables[0]} can't be found, so these are the run's stored results.")
+        split = _choose_split(folder, split, with_rows=list(summary.scores))
+        score = _stored_score(request, classifier, summary, split)
+        predicted = None
     else:
-        caveat = tables.split_note(split)
-    return EvaluatedRows(predicted, f"{split} rows", caveat)
+        split, predicted = _predict_split(folder, classifier, split, by)
+        score = predicted.score(classifier.costs, classifier.class_sizes)
+    return Evaluation(score, f"{split} rows", _split_caveat(request, summary, split), predicted)
+
+
+def _split_caveat(request: ModelRequest, summary: Summary | None, split: str) -> str:
+    """Return why a split's score is optimistic, or "" if it is not."""
+    if split == "dev" and (request.precision or request.recall):
+        return "The threshold was chosen on these rows, so their score is optimistic."
+    if split == "test" or (summary is not None and summary.is_held_out(split)):
+        return ""
+    return tables.split_note(split)
 
 
 def _predict_split(
@@ -146,6 +160,21 @@ def _predict_split(
     )
 
 
+def _stored_score(
+    request: ModelRequest, classifier: Classifier, summary: Summary, split: str
+) -> metrics.Score:
+    """Return a split's score from training or, under other costs, that of its stored rows."""
+    if not request.goals and not request.cost_sets:
+        return summary.scores[split]
+    _, predicted = read_rows(request.run, [split])
+    if len(predicted) != summary.scores[split]["rows"]:  # with folds, train rows are there as dev
+        raise InputError(
+            f"{request.run / folders.ROWS} doesn't have the predictions of all {split} rows, "
+            "so other costs need the table. Put it back, or choose another --split."
+        )
+    return predicted.score(classifier.costs, classifier.class_sizes)
+
+
 def _choose_split(folder: Path, split: str | None, with_rows: list[str]) -> str:
     """Return the split that was asked for: by default test, or else dev. Raise if it is empty."""
     best_split = next(name for name in ("test", "dev", "train") if name in with_rows)
@@ -165,17 +194,18 @@ def _needs_thresholds(run: Path, score: metrics.Score) -> bool:
     return not is_lab or bool(score["rare_classes"])
 
 
-def _show_thresholds(classifier: Classifier, summary: Summary | None, rows: EvaluatedRows) -> None:
+def _show_thresholds(
+    classifier: Classifier, summary: Summary | None, evaluation: Evaluation
+) -> None:
     """Print the precision and recall at several thresholds, for a model of two classes.
 
     They are of the run's dev rows if it has any, so that the test rows don't steer the choice.
     """
     dev_thresholds = summary.cutoffs if summary else []
-    if dev_thresholds:
-        thresholds = dev_thresholds
-        description = "dev rows"
-    else:
-        predicted = rows.predicted
+    thresholds = dev_thresholds
+    description = "dev rows"
+    predicted = evaluation.predicted
+    if not dev_thresholds and predicted is not None:
         thresholds = metrics.threshold_table(
             predicted.log_probabilities,
             predicted.labels,
@@ -183,7 +213,7 @@ def _show_thresholds(classifier: Classifier, summary: Summary | None, rows: Eval
             classifier.class_sizes,
             predicted.weights,
         )
-        description = rows.description
+        description = evaluation.description
     if not thresholds:
         return
 

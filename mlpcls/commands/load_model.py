@@ -21,7 +21,7 @@ from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.model_file import load_classifier
 from mlpcls.prediction.thresholds import choose_log_odds
 from mlpcls.report.tables import CLASS_WEIGHT_NOTE, costs_setting
-from mlpcls.runs import folders
+from mlpcls.runs import folders, moved_tables
 from mlpcls.runs.records import read_summary
 from mlpcls.runs.rows_file import read_rows
 
@@ -69,7 +69,7 @@ class ModelRequest:
         """
         changes = parse_overrides(self.reading_sets)
         inherited_keys = {"gap_labels"}
-        if folders.was_trained_on(self.run, table):
+        if moved_tables.was_trained_on(self.run, table):
             inherited_keys = set(ReadOptions.model_fields)
         settings: dict[str, Any] = {}
         if (self.run / folders.RECORD).exists():

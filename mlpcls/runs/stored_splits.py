@@ -23,7 +23,7 @@ from mlpcls.planning.experiment import Experiment
 from mlpcls.planning.presets import Preprocessing
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.overlap import RowKeys, identifier_hashes
-from mlpcls.runs import folders
+from mlpcls.runs import folders, moved_tables
 from mlpcls.runs.fingerprints import data_fingerprint, rows_fingerprint  # ALIAS for sweep/trials.py
 from mlpcls.storage import Arrays
 
@@ -81,7 +81,7 @@ def restore(
     `also` names further columns to read, which come as text in `Data.written`.
     """
     record = folders.read_record(folder)
-    config = folders.read_config(folder)
+    config = moved_tables.read_config(folder)
     is_format_1 = record["format_version"] == 1
     try:
         data, arrays = _read_again(folder, config, classifier, also, is_format_1)

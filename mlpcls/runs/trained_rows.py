@@ -12,7 +12,7 @@ from mlpcls.migrations import format_3_trained_rows
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.overlap import RowKeys, find_overlap
-from mlpcls.runs import folders, stored_splits
+from mlpcls.runs import folders, moved_tables, stored_splits
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def find(run: Path, classifier: Classifier, predicted: Predicted) -> np.ndarray:
 
 def is_training_file(run: Path, table: Path) -> bool:
     """Return whether reading this path gives the rows that the run was trained on."""
-    if not folders.was_trained_on(run, table):
+    if not moved_tables.was_trained_on(run, table):
         return False
     # Of arrays or a folder that have their own test rows, only those are read again.
     source = find_bundle(table)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -249,3 +250,41 @@ def test_sums_of_weights_are_called_so_and_a_missing_column_of_weights_is_noted(
     result = cli("evaluate", run, "--data", write_table("new.csv", pets(seed=1)))
     assert "no column 'w'" in result.stderr
     assert "total weight" not in result.stdout
+
+
+def test_a_run_that_moves_with_its_tables_finds_them():
+    Path("project/data").mkdir(parents=True)
+    table = write_table("project/data/t.csv", pets(), delimiter=";")
+    test_table = write_table("project/data/test.csv", pets(60, seed=1), delimiter=";")
+    run = train_table(table, f"dataset.test_path={test_table}", out="project/outputs/t")
+    before = score(run, "--by=colour")
+
+    shutil.move("project", "elsewhere")
+    write_table("elsewhere/outputs/t.csv", pets(seed=2))  # which is nearer, but in another folder
+    assert score("elsewhere/outputs/t", "--by=colour") == before
+    write_table("elsewhere/data/t.csv", pets(seed=2))
+    assert "has changed" in refusal("evaluate", "elsewhere/outputs/t")
+
+
+def test_a_run_from_windows_finds_the_table_beside_it():
+    run = train_table(write_table("t.csv", pets()))
+    before = score(run, "--by=colour")
+    record = json.loads((run / "run.json").read_text())
+    record["config"]["dataset"]["path"] = r"Q:\Users\ann\t.csv"
+    (run / "run.json").write_text(json.dumps(record))
+    assert score(run, "--by=colour") == before
+
+
+def test_the_stored_scores_need_no_table():
+    run = train_table(write_table("t.csv", rare()))
+    shown = cli("evaluate", run).stdout
+    at_threshold = score(run, "--threshold=0.1")
+    Path("t.csv").unlink()
+    result = cli("evaluate", run)
+    assert result.stdout == shown
+    assert "stored results" in result.stderr
+    for split in ("train", "dev", "test"):
+        assert score(run, "--split", split) == summary(run)[split]
+    assert score(run, "--threshold=0.1")["confusion"] == at_threshold["confusion"]
+    assert "need the table" in refusal("evaluate", run, "--split=train", "--threshold=0.1")
+    assert "moved" in refusal("evaluate", run, "--by=colour")
