@@ -15,7 +15,10 @@ from mlpcls.data.encoding import Encoder
 from mlpcls.data.identifiers import IDENTIFIER
 from mlpcls.data.reading.columns import Text
 
-N_PERMUTATIONS = 40  # enough to estimate a mean and a standard deviation
+# More permutations give a truer standard deviation. A large table gets fewer, to bound the time.
+MIN_PERMUTATIONS = 40
+MAX_PERMUTATIONS = 500
+MAX_DRAWN_COUNTS = 1_000_000
 MIN_Z_SCORE = 3.5  # high, since a false alarm leaves out every row that matches by chance
 # A few equal rows can't outweigh different identifiers. Many show that the rows were renumbered.
 MIN_MATCHES_AGAINST_IDS = 10
@@ -145,9 +148,11 @@ def _exceeds_chance(trained_keys: np.ndarray, table_keys: np.ndarray, min_matche
     # A key that occurs only once can't pair off, so all such keys are drawn as one, the last.
     repeated_counts = pooled_counts[pooled_counts > 1]
     drawn_from = np.append(repeated_counts, (pooled_counts == 1).sum())
+    n_permutations = MAX_DRAWN_COUNTS // len(drawn_from)
+    n_permutations = min(max(n_permutations, MIN_PERMUTATIONS), MAX_PERMUTATIONS)
     rng = np.random.default_rng(0)
     chance_matches = []
-    for _ in range(N_PERMUTATIONS):
+    for _ in range(n_permutations):
         drawn = rng.multivariate_hypergeometric(drawn_from, len(table_keys))[:-1]
         chance_matches.append(np.minimum(drawn, repeated_counts - drawn).sum())
     return bool(n_matches > np.mean(chance_matches) + MIN_Z_SCORE * np.std(chance_matches))
