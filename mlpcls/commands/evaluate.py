@@ -72,11 +72,7 @@ def evaluate(
 
     if request.goals:  # these costs only stand for a threshold, so they would save nothing real
         score["costs"] = None
-    if score.get("total_weight"):  # which the stored scores of older runs lack
-        terminal.say(
-            f"The {score['rows']:,} rows have a total weight of {score['total_weight']:,.0f}. "
-            "The counts by class, segment or threshold below are sums of weights.\n"
-        )
+    _show_total_weight(score)
     terminal.show_score(score, evaluation.description, evaluation.caveat)
     if by:
         terminal.say()
@@ -186,6 +182,16 @@ def _choose_split(folder: Path, split: str | None, with_rows: list[str]) -> str:
             f"Use --split {best_split}, or give a labelled table with --data."
         )
     return split
+
+
+def _show_total_weight(score: metrics.Score) -> None:
+    """Say that the counts which follow are sums of weights, if they are."""
+    total_weight = score.get("total_weight")  # which the stored scores of older runs lack
+    if total_weight:
+        terminal.say(
+            f"The {score['rows']:,} rows have a total weight of {total_weight:,.0f}. "
+            "The counts by class, segment or threshold below are sums of weights.\n"
+        )
 
 
 def _needs_thresholds(run: Path, score: metrics.Score) -> bool:

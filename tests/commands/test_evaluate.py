@@ -106,10 +106,8 @@ def test_a_run_without_test_rows_is_scored_on_dev():
 def test_a_table_leads_with_its_result_and_a_lab_prints_no_more_than_it_needs():
     shown = trained("folds=2", "recipes=2", "epochs=2", "dataset.split=[1,0,0]").stdout
     dev = summary(Path("run"))["dev"]
-    assert (
-        f"Cross-validated accuracy is {dev['accuracy']:.4f} and ROC AUC is {dev['roc_auc']:.4f}, on 300 "
-        in shown
-    )
+    scores = f"accuracy is {dev['accuracy']:.4f} and ROC AUC is {dev['roc_auc']:.4f}"
+    assert f"Cross-validated {scores}, on 300 " in shown
     assert "recipe" not in shown.partition("[")[0]
     shown = cli("train", "moons", "--no-plots", "--set=epochs=5").stdout
     assert not re.search("majority|trees|picked|ROC", shown.partition("[")[0])

@@ -29,10 +29,17 @@ from mlpcls.config.sources import shipped_configs
 from mlpcls.prediction.model_file import load_classifier
 
 EXPECTED = {
-    "moons": (0.995, 1), "moons-lab": (0.84, 0.92), "moons-scratch": (0.96, 1), "moons-linear": (0.84, 0.92),
-    "blobs": (0.77, 1), "iris": (0.9, 1), "spirals": (0.97, 1), "digits": (0.97, 1),
-    "moons-deep": (0.98, 1), "moons-noisy": (0.8, 0.9),
-}  # fmt: skip
+    "moons": (0.995, 1),
+    "moons-lab": (0.84, 0.92),
+    "moons-scratch": (0.96, 1),
+    "moons-linear": (0.84, 0.92),
+    "blobs": (0.77, 1),
+    "iris": (0.9, 1),
+    "spirals": (0.97, 1),
+    "digits": (0.97, 1),
+    "moons-deep": (0.98, 1),
+    "moons-noisy": (0.8, 0.9),
+}
 
 
 @pytest.mark.parametrize("name", shipped_configs())
