@@ -2,122 +2,235 @@
 
 import json
 import logging
+from dataclasses import dataclass
 from pathlib import Path
 
+from mlpcls import metrics
 from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 from mlpcls.explain.segments import score_segments
 from mlpcls.messages import count
-from mlpcls.metrics import Threshold, threshold_table
 from mlpcls.prediction.classifier import Classifier
-from mlpcls.prediction.inference import Predicted, predict_labelled
+from mlpcls.prediction.labelled_rows import Predicted
+from mlpcls.prediction.labelled_table import predict_labelled
 from mlpcls.report import tables, terminal
-from mlpcls.runs import folders, stored_splits
-from mlpcls.runs.records import read_summary
+from mlpcls.runs import folders, moved_tables, stored_splits, trained_rows
+from mlpcls.runs.records import Summary, read_summary
+from mlpcls.runs.rows_file import read_rows
 
-OWN_TABLE = "The model was trained on this file, so expect less on new rows. Leave out --data to score its test rows."
+OWN_TABLE_CAVEAT = (
+    "The model was trained on this file, so expect less on new rows. "
+    "Leave out --data to score its test rows."
+)
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A score, and what to say of the rows that it is about."""
+
+    score: metrics.Score
+    description: str  # such as "test rows"
+    caveat: str  # why the score is optimistic, if it is
+    predicted: Predicted | None  # the rows, unless the score is a stored one
 
 
 def evaluate(
     request: ModelRequest, split: str | None, table: Path | None, by: str | None, as_json: bool
 ) -> None:
+    """Print a model's score on a split or on a table, and on each segment of the column `by`."""
     if table is not None and split is not None:
         raise InputError("--data scores a whole table, so it takes no --split.")
-    found = request.run
+    run = request.run
     classifier = load_model(request)
-    if by in classifier.encoder.formats and classifier.encoder.formats[by].shape:
+    encoder = classifier.encoder
+    if by in encoder.formats and encoder.formats[by].shape:
         raise InputError(
             f"--by: column {by!r} holds vectors, which can't divide the rows into segments."
         )
-    summary = read_summary(found) if (found / folders.METRICS).exists() else None
-    if table is not None:
-        predicted = predict_labelled(classifier, table, request.reading_for(table), by)
-        what = f"rows of {table}"
-        is_trained = stored_splits.trained_rows(found, classifier, predicted)
-        caveat = ""
-        if is_trained.all() or (
-            not is_trained.any() and stored_splits.reads_training_file(found, table)
-        ):
-            caveat = OWN_TABLE
-        elif is_trained.any():
-            log.warning(
-                f"{table}: left out {count(int(is_trained.sum()), 'row')} that the model was trained on."
-            )
-            predicted = predicted[~is_trained]
-    elif request.reading_sets:
-        raise InputError(f"--set {request.reading_sets[0]}: without --data, only costs can be set.")
-    else:
-        by = by and Table(str(found), classifier.encoder.layout, iter([])).find(by, "--by")
-        split, predicted = _predict_split(found, classifier, split, by)
-        what = f"{split} rows"
-        caveat = (
-            ""
-            if split == "test" or (summary and summary.is_held_out(split))
-            else tables.split_note(split)
-        )
-        if split == "dev" and (request.precision or request.recall):
-            caveat = "The threshold was chosen on these rows, so their score is optimistic."
+    summary = None
+    if (run / folders.METRICS).exists():
+        summary = read_summary(run)
 
-    score = predicted.score(classifier.costs, classifier.class_sizes)
-    segments = score_segments(classifier, predicted, by) if by else {}
+    if table is not None:
+        evaluation = _evaluate_table(request, classifier, table, by)
+    else:
+        if by:  # as the training table spells it
+            by = Table(str(run), encoder.layout, iter([])).find(by, "--by")
+        evaluation = _evaluate_split(request, classifier, summary, split, by)
+
+    score = dict(evaluation.score)
+    if by:
+        assert evaluation.predicted is not None
+        score["by"] = score_segments(classifier, evaluation.predicted, by)
     if as_json:
-        print(json.dumps(score | ({"by": segments} if by else {}), ensure_ascii=False))
+        print(json.dumps(score, ensure_ascii=False))
         return
-    is_brief = found.is_dir() and folders.read_config(found).is_lab and not score["rare_classes"]
-    terminal.show_score(score | {"costs": None} if request.goals else score, what, caveat)
+
+    if request.goals:  # these costs only stand for a threshold, so they would save nothing real
+        score["costs"] = None
+    _show_total_weight(score)
+    terminal.show_score(score, evaluation.description, evaluation.caveat)
     if by:
         terminal.say()
-        terminal.show_table(*tables.segment_table(by, segments, not caveat))
-    elif not is_brief and not request.goals:
-        _show_thresholds(classifier, summary.cutoffs if summary else [], predicted, what)
+        terminal.show_table(*tables.segment_table(by, score["by"], not evaluation.caveat))
+    elif not request.goals and _needs_thresholds(run, score):
+        _show_thresholds(classifier, summary, evaluation)
+
+
+def _evaluate_table(
+    request: ModelRequest, classifier: Classifier, table: Path, by: str | None
+) -> Evaluation:
+    """Score a labelled table. Rows that trained the model are left out, unless all did."""
+    predicted = predict_labelled(classifier, table, request.reading_for(table), by)
+    is_trained = trained_rows.find(request.run, classifier, predicted)
+    caveat = ""
+    if is_trained.all():
+        caveat = OWN_TABLE_CAVEAT
+    elif is_trained.any():
+        left_out = count(int(is_trained.sum()), "row")
+        log.warning(f"{table}: left out {left_out} that the model was trained on.")
+        predicted = predicted[~is_trained]
+    elif trained_rows.is_training_file(request.run, table):
+        caveat = OWN_TABLE_CAVEAT
+    score = predicted.score(classifier.costs, classifier.class_sizes)
+    return Evaluation(score, f"rows of {table}", caveat, predicted)
+
+
+def _evaluate_split(
+    request: ModelRequest,
+    classifier: Classifier,
+    summary: Summary | None,
+    split: str | None,
+    by: str | None,
+) -> Evaluation:
+    """Score one of the run's own splits: from its table, or from its records if that is gone."""
+    folder = request.run
+    if request.reading_sets:
+        raise InputError(f"--set {request.reading_sets[0]}: without --data, only costs can be set.")
+    if not folder.is_dir():
+        raise InputError(
+            f"{folder}: a model file holds no rows. Give a labelled table with --data."
+        )
+
+    missing_tables = moved_tables.missing_tables(folder)
+    if missing_tables and summary is not None and not by:
+        log.info(f"{missing_tables[0]} can't be found, so these are the run's stored results.")
+        split = _choose_split(folder, split, with_rows=list(summary.scores))
+        score = _stored_score(request, classifier, summary, split)
+        predicted = None
+    else:
+        split, predicted = _predict_split(folder, classifier, split, by)
+        score = predicted.score(classifier.costs, classifier.class_sizes)
+    return Evaluation(score, f"{split} rows", _split_caveat(request, summary, split), predicted)
+
+
+def _split_caveat(request: ModelRequest, summary: Summary | None, split: str) -> str:
+    """Return why a split's score is optimistic, or "" if it is not."""
+    if split == "dev" and (request.precision or request.recall):
+        return "The threshold was chosen on these rows, so their score is optimistic."
+    if split == "test" or (summary is not None and summary.is_held_out(split)):
+        return ""
+    return tables.split_note(split)
 
 
 def _predict_split(
     folder: Path, classifier: Classifier, split: str | None, by: str | None
 ) -> tuple[str, Predicted]:
-    """With the split's name: by default test, or dev in a run that has no test rows."""
-    if not folder.is_dir():
-        raise InputError(
-            f"{folder}: a model file holds no rows. Give a labelled table with --data."
-        )
+    """Read the run's data again, and return the name and the predictions of a split."""
     data, encoded = stored_splits.restore(folder, classifier, also=[by] if by else [])
-    filled = [name for name in ("test", "dev", "train") if len(encoded.rows[name])]
-    split = split or ("dev" if filled[0] == "dev" else "test")
-    if split not in filled:
-        raise InputError(
-            f"{folder} has no {split} rows. Use --split {filled[0]}, or give a labelled table with --data."
-        )
-    own = encoded.rows[split]
+    with_rows = [name for name, rows in encoded.rows.items() if len(rows) > 0]
+    split = _choose_split(folder, split, with_rows)
+    rows = encoded.rows[split]
     columns = {data.target: Text(data.labels, data.classes)} | data.written | data.columns
-    log_probabilities = stored_splits.log_probabilities(folder, classifier, encoded, split)
-    weights, groups = (None if each is None else each[own] for each in (data.weights, data.groups))
-    by_cells = columns[by][own] if by else None
     return split, Predicted(
-        log_probabilities, data.labels[own], data.classes, by_cells, weights, groups
+        log_probabilities=stored_splits.log_probabilities(folder, classifier, encoded, split),
+        labels=data.labels[rows],
+        classes=data.classes,
+        by=columns[by][rows] if by else None,
+        weights=None if data.weights is None else data.weights[rows],
+        groups=None if data.groups is None else data.groups[rows],
     )
+
+
+def _stored_score(
+    request: ModelRequest, classifier: Classifier, summary: Summary, split: str
+) -> metrics.Score:
+    """Return a split's score from training or, under other costs, that of its stored rows."""
+    if not request.goals and not request.cost_sets:
+        return summary.scores[split]
+    _, predicted = read_rows(request.run, [split])
+    if len(predicted) != summary.scores[split]["rows"]:  # with folds, train rows are there as dev
+        raise InputError(
+            f"{request.run / folders.ROWS} doesn't have the predictions of all {split} rows, "
+            "so other costs need the table. Put it back, or choose another --split."
+        )
+    return predicted.score(classifier.costs, classifier.class_sizes)
+
+
+def _choose_split(folder: Path, split: str | None, with_rows: list[str]) -> str:
+    """Return the split that was asked for: by default test, or else dev. Raise if it is empty."""
+    best_split = next(name for name in ("test", "dev", "train") if name in with_rows)
+    if split is None:
+        split = "dev" if best_split == "dev" else "test"
+    if split not in with_rows:
+        raise InputError(
+            f"{folder} has no {split} rows. "
+            f"Use --split {best_split}, or give a labelled table with --data."
+        )
+    return split
+
+
+def _show_total_weight(score: metrics.Score) -> None:
+    """Say that the counts which follow are sums of weights, if they are."""
+    total_weight = score.get("total_weight")  # which the stored scores of older runs lack
+    if total_weight:
+        terminal.say(
+            f"The {score['rows']:,} rows have a total weight of {total_weight:,.0f}. "
+            "The counts by class, segment or threshold below are sums of weights.\n"
+        )
+
+
+def _needs_thresholds(run: Path, score: metrics.Score) -> bool:
+    """Return whether to print a table of thresholds. A lab needs one only for a rare class."""
+    is_lab = run.is_dir() and folders.read_config(run).is_lab
+    return not is_lab or bool(score["rare_classes"])
 
 
 def _show_thresholds(
-    classifier: Classifier, of_dev: list[Threshold], predicted: Predicted, what: str
+    classifier: Classifier, summary: Summary | None, evaluation: Evaluation
 ) -> None:
-    """From the run's dev rows where it has them, so that costs are chosen without a look at the test rows."""
-    classes, sizes = classifier.classes, classifier.class_sizes
-    found = of_dev or threshold_table(
-        predicted.log_probabilities, predicted.labels, classes, sizes, predicted.weights
-    )
-    if not found:
+    """Print the precision and recall at several thresholds, for a model of two classes.
+
+    They are of the run's dev rows if it has any, so that the test rows don't steer the choice.
+    """
+    dev_thresholds = summary.cutoffs if summary else []
+    thresholds = dev_thresholds
+    description = "dev rows"
+    predicted = evaluation.predicted
+    if not dev_thresholds and predicted is not None:
+        thresholds = metrics.threshold_table(
+            predicted.log_probabilities,
+            predicted.labels,
+            classifier.classes,
+            classifier.class_sizes,
+            predicted.weights,
+        )
+        description = evaluation.description
+    if not thresholds:
         return
+
+    positive_class = tables.quoted(thresholds[0]["class"])
     terminal.say(
-        f"\nThresholds, on the {'dev rows' if of_dev else what}. "
-        f"A row is flagged if its probability of {tables.quoted(found[0]['class'])} is above the threshold.\n"
+        f"\nThresholds, on the {description}. "
+        f"A row is flagged if its probability of {positive_class} is above the threshold.\n"
         "Lift is the precision over that of flagging at random. To use one, give --threshold."
     )
-    terminal.show_table(*tables.threshold_table(found), n_left=0, ends_in_text=True)
-    if not of_dev:
+    terminal.show_table(*tables.threshold_table(thresholds), n_left=0, ends_in_text=True)
+    if not dev_thresholds:
         terminal.say(
             "Costs that you choose by this table will look better on these rows than on new ones."
         )

@@ -13,9 +13,14 @@ from mlpcls.metrics.probabilities import (
     row_costs,
 )
 from mlpcls.metrics.ranking import average_precision, ranking_scores, roc_auc
-from mlpcls.metrics.scores import Score, rarer_class, score, score_confusion
+from mlpcls.metrics.scores import Score, rarer_class, safe_divide, score, score_confusion
 from mlpcls.metrics.thresholds import Threshold, threshold_table
-from mlpcls.metrics.uncertainty import paired_p_value, proportion_interval, wilson_interval
+from mlpcls.metrics.uncertainty import (
+    paired_p_value,
+    precision_interval,
+    proportion_interval,
+    wilson_interval,
+)
 
 __all__ = [
     "History",
@@ -28,11 +33,13 @@ __all__ = [
     "losses_and_hits",
     "mean_loss",
     "paired_p_value",
+    "precision_interval",
     "proportion_interval",
     "ranking_scores",
     "rarer_class",
     "roc_auc",
     "row_costs",
+    "safe_divide",
     "score",
     "score_confusion",
     "threshold_table",

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -105,10 +106,8 @@ def test_a_run_without_test_rows_is_scored_on_dev():
 def test_a_table_leads_with_its_result_and_a_lab_prints_no_more_than_it_needs():
     shown = trained("folds=2", "recipes=2", "epochs=2", "dataset.split=[1,0,0]").stdout
     dev = summary(Path("run"))["dev"]
-    assert (
-        f"Cross-validated accuracy is {dev['accuracy']:.4f} and ROC AUC is {dev['roc_auc']:.4f}, on 300 "
-        in shown
-    )
+    scores = f"accuracy is {dev['accuracy']:.4f} and ROC AUC is {dev['roc_auc']:.4f}"
+    assert f"Cross-validated {scores}, on 300 " in shown
     assert "recipe" not in shown.partition("[")[0]
     shown = cli("train", "moons", "--no-plots", "--set=epochs=5").stdout
     assert not re.search("majority|trees|picked|ROC", shown.partition("[")[0])
@@ -219,6 +218,17 @@ def test_the_training_file_is_not_scored_as_if_it_were_new():
     assert "A table goes after --data" in refusal("evaluate", "t.csv")
 
 
+def test_an_identifier_tells_a_new_row_from_an_equal_old_one():
+    old = {"id": [f"C{index}" for index in range(120)]} | pets()
+    run = train_table(write_table("t.csv", old), "dataset.split=[1,0,0]")
+    new = {"id": [f"D{index}" for index in range(120)]} | pets(seed=1)
+    for name in ("a", "b", "colour", "y"):
+        new[name][:3] = old[name][:3]
+    for name in old:
+        new[name][3:5] = old[name][3:5]
+    assert score(run, "--data", write_table("new.csv", new))["rows"] == 118
+
+
 def test_a_segments_interval_of_recall_ignores_the_unit_of_the_weights():
     table = pets(300) | {"n": [1_000] * 300, "side": ["left", "right"] * 150}
     run = train_table(write_table("t.csv", table), "dataset.weight=n", "folds=2")
@@ -229,3 +239,50 @@ def test_a_segments_interval_of_recall_ignores_the_unit_of_the_weights():
     n_found, n_rows = (int(each.replace(",", "")) // 1_000 for each in line.groups()[:2])
     wanted = stats.binomtest(n_found, n_rows).proportion_ci(method="wilson")
     assert list(map(float, line.groups()[2:])) == pytest.approx(list(wanted), abs=6e-4)
+
+
+def test_sums_of_weights_are_called_so_and_a_missing_column_of_weights_is_noted():
+    run = train_table(write_table("t.csv", pets() | {"w": [2.5] * 120}), "dataset.weight=w")
+    assert score(run)["total_weight"] == 24 * 2.5
+    assert "The 24 rows have a total weight of 60" in cli("evaluate", run).stdout
+    result = cli("evaluate", run, "--data", write_table("new.csv", pets(seed=1)))
+    assert "no column 'w'" in result.stderr
+    assert "total weight" not in result.stdout
+
+
+def test_a_run_that_moves_with_its_tables_finds_them():
+    Path("project/data").mkdir(parents=True)
+    table = write_table("project/data/t.csv", pets(), delimiter=";")
+    test_table = write_table("project/data/test.csv", pets(60, seed=1), delimiter=";")
+    run = train_table(table, f"dataset.test_path={test_table}", out="project/outputs/t")
+    before = score(run, "--by=colour")
+
+    shutil.move("project", "elsewhere")
+    write_table("elsewhere/outputs/t.csv", pets(seed=2))  # which is nearer, but in another folder
+    assert score("elsewhere/outputs/t", "--by=colour") == before
+    write_table("elsewhere/data/t.csv", pets(seed=2))
+    assert "has changed" in refusal("evaluate", "elsewhere/outputs/t")
+
+
+def test_a_run_from_windows_finds_the_table_beside_it():
+    run = train_table(write_table("t.csv", pets()))
+    before = score(run, "--by=colour")
+    record = json.loads((run / "run.json").read_text())
+    record["config"]["dataset"]["path"] = r"Q:\Users\ann\t.csv"
+    (run / "run.json").write_text(json.dumps(record))
+    assert score(run, "--by=colour") == before
+
+
+def test_the_stored_scores_need_no_table():
+    run = train_table(write_table("t.csv", rare()))
+    shown = cli("evaluate", run).stdout
+    at_threshold = score(run, "--threshold=0.1")
+    Path("t.csv").unlink()
+    result = cli("evaluate", run)
+    assert result.stdout == shown
+    assert "stored results" in result.stderr
+    for split in ("train", "dev", "test"):
+        assert score(run, "--split", split) == summary(run)[split]
+    assert score(run, "--threshold=0.1")["confusion"] == at_threshold["confusion"]
+    assert "need the table" in refusal("evaluate", run, "--split=train", "--threshold=0.1")
+    assert "moved" in refusal("evaluate", run, "--by=colour")
