@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from mlpcls import metrics
 from mlpcls.config.overrides import override, parse_overrides, split_assignment
 from mlpcls.config.schema import CostSettings, ReadOptions
 from mlpcls.config.validation import validate
+from mlpcls.data.load import with_text_encoder
 from mlpcls.errors import InputError
 from mlpcls.model.custom.loading import import_builder
 from mlpcls.prediction.classifier import Classifier, per_class
@@ -24,6 +26,8 @@ from mlpcls.report.tables import CLASS_WEIGHT_NOTE, costs_setting
 from mlpcls.runs import folders, moved_tables
 from mlpcls.runs.records import read_summary
 from mlpcls.runs.rows_file import read_rows
+
+TEXT_ENCODER_KEY = "dataset.text_encoder"
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +63,20 @@ class ModelRequest:
     @property
     def reading_sets(self) -> list[str]:
         """The other assignments of --set, which say how a file is read."""
-        return [assignment for assignment in self.sets if not _sets_costs(assignment)]
+        return [
+            assignment
+            for assignment in self.sets
+            if not _sets_costs(assignment) and not _sets_text_encoder(assignment)
+        ]
+
+    @property
+    def text_encoder(self) -> str | None:
+        """The folder or name that --set gives for the model's text encoder, if any."""
+        changes = parse_overrides(list(filter(_sets_text_encoder, self.sets)))
+        name = changes.get(TEXT_ENCODER_KEY)
+        if name is None:
+            return None
+        return os.path.expanduser(str(name))  # noqa: PTH111 (Path would rewrite a Hub name's slash)
 
     def reading_for(self, table: Path) -> ReadOptions:
         """Return the options to read a table with: the run's own, changed by --set.
@@ -99,6 +116,9 @@ def load_model(request: ModelRequest) -> Classifier:
     run = request.run
     classifier = load_classifier(folders.model_path(run), import_builder(request.module))
     _log_caveats(run)
+    if request.text_encoder is not None:
+        encoder = with_text_encoder(classifier.encoder, request.text_encoder)
+        classifier = dataclasses.replace(classifier, encoder=encoder)
     if classifier.class_sizes is None and (run / folders.METRICS).exists():
         confusion = np.array(read_summary(run).train["confusion"])
         classifier = dataclasses.replace(classifier, class_sizes=confusion.sum(axis=1))
@@ -120,6 +140,12 @@ def _sets_costs(assignment: str) -> bool:
     """Return whether an assignment is like `costs=balanced` or `costs.yes=5`."""
     key, _ = split_assignment(assignment, "--set")
     return key == "costs" or key.startswith("costs.")
+
+
+def _sets_text_encoder(assignment: str) -> bool:
+    """Return whether an assignment says where the model's text encoder is."""
+    key, _ = split_assignment(assignment, "--set")
+    return key == TEXT_ENCODER_KEY
 
 
 def _log_caveats(run: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls import storage
-from mlpcls.data.arrays import find_bundle
+from mlpcls.data.open_tables import has_test_split
 from mlpcls.errors import InputError
 from mlpcls.migrations import format_3_trained_rows
 from mlpcls.prediction.classifier import Classifier
@@ -31,8 +31,8 @@ def is_training_file(run: Path, table: Path) -> bool:
     if not moved_tables.was_trained_on(run, table):
         return False
     # Of arrays or a folder that have their own test rows, only those are read again.
-    source = find_bundle(table)
-    return not (source and source.test)
+    dataset = folders.read_config(run).dataset.model_copy(update={"path": str(table)})
+    return not has_test_split(dataset)
 
 
 def _trained_keys(run: Path, classifier: Classifier) -> RowKeys | None:
