@@ -41,12 +41,17 @@ if TYPE_CHECKING:
 
 FRAME = "the data frame"  # in messages
 REPORT = "report.html"
+MAX_NAME_LENGTH = 200  # that the config key `name` allows
+LABEL_TYPES = {pl.Boolean: "b", pl.Float64: "f", pl.String: "O"}  # NumPy's kind for each
 
 log = logging.getLogger(__name__)
 
 
 class Run:
-    """A finished run. `metrics` is its `metrics.json`. As the last line of a notebook's cell, it shows its report."""
+    """A finished run. `metrics` is its `metrics.json`.
+
+    As the last line of a notebook's cell, it shows its report.
+    """
 
     def __init__(self, folder: Path, builder: Builder | None = None) -> None:
         self.folder = folder.absolute()
@@ -61,7 +66,7 @@ class Run:
 
     @functools.cached_property
     def history(self) -> dict[str, list[float]]:
-        """A list for each of `epoch`, `train_loss`, `train_accuracy`, `dev_loss` and `dev_accuracy`."""
+        """The columns of `history.csv` as lists, such as `epoch`, `train_loss` and `dev_loss`."""
         return PlotInputs.load(self.folder).history.to_dict()
 
     @functools.cached_property
@@ -86,13 +91,12 @@ class Run:
         split = self._summary.main_split
         figures = tables.leading_figures(self._summary.scores[split])
         scores = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
-        findings = (f"[{finding['code']}] {finding['message']}" for finding in self.findings)
-        return printable(
-            "\n".join([f"The run in {self.folder}", f"On its {split} rows: {scores}", *findings])
-        )
+        lines = [f"The run in {self.folder}", f"On its {split} rows: {scores}"]
+        lines += [f"[{finding['code']}] {finding['message']}" for finding in self.findings]
+        return printable("\n".join(lines))
 
     def _repr_html_(self) -> str | None:
-        """In a frame that keeps the page's style apart and runs no script. Without a report, the text shows."""
+        """The report, in a frame that keeps its style apart and runs no script, if there is one."""
         if not (self.folder / REPORT).exists():
             return None
         page = html.escape((self.folder / REPORT).read_text(encoding="utf-8"))
@@ -114,66 +118,107 @@ def train(
 ) -> Run:
     """Train as `mlpcls train` does, into the same kind of folder.
 
-    `source` is a shipped config's name, a YAML file, a folder or data file, a data frame, `(X, y)`, a Dataset or a
-    DataLoader. A table needs `target`, the column of labels. `model` is your own module's class. Any other keyword
-    is a config key, as in `hidden_size=32` or `dataset={"noise": 0.2}`. A run that diverges is returned too.
+    `source` is a shipped config's name, a YAML file, a folder or data file, a data frame, `(X, y)`,
+    a Dataset or a DataLoader. A table needs `target`, the column of labels. Any other keyword is a
+    config key, as in `hidden_size=32` or `dataset={"noise": 0.2}`. A run that diverges is returned
+    too.
 
-    `loss_fn(logits, labels)` returns one number. `optimizer` is a name, or makes a torch optimizer from the parameters.
+    `model` is your own module's class. `loss_fn(logits, labels)` returns one number. `optimizer` is
+    a name, or makes a torch optimizer from the parameters.
     """
     started = time.monotonic()
-    from mlpcls.estimator.polars_process import polars_works
-    from mlpcls.runs import lifecycle
+    from mlpcls.runs.lifecycle import RunContext
 
-    if not polars_works(os.getpid()):
-        raise RuntimeError(
-            "mlpcls.train can't run in a process that was forked after polars had been used: it would wait for ever. "
-            'Start workers with multiprocessing.get_context("spawn"), or use MLPClassifier, which works here.'
-        )
-    out = None if out is None else Path(out)
-    folders.require_unused(out)
+    _require_working_polars()
+    out_folder = _as_path(out)
+    folders.require_unused(out_folder)
     if isinstance(optimizer, str):
-        settings["optimizer"], optimizer = optimizer, None
+        settings["optimizer"] = optimizer
+        optimizer = None
     if optimizer and (not callable(optimizer) or "lr" in settings):
         raise InputError(
-            "optimizer makes an optimizer and sets its lr, as in lambda p: torch.optim.SGD(p, lr=0.1)."
+            "optimizer makes an optimizer and sets its lr, "
+            "as in lambda p: torch.optim.SGD(p, lr=0.1)."
         )
     changes = as_changes(settings)
-    if loss_fn or optimizer:  # only the plain loop can call them
+    if loss_fn or optimizer:  # only the Runner can call them
         changes |= {"engine": "autograd", "recipes": 1}
-    seconds_after = DRAWING_SECONDS if plots else 0.0
-    context = lifecycle.RunContext(
-        SameProcess(), import_builder(model), started=started, seconds_after=seconds_after
+    context = RunContext(
+        background=SameProcess(),
+        builder=import_builder(model),
+        started=started,
+        seconds_after=DRAWING_SECONDS if plots else 0.0,
+        functions=OwnFunctions(loss_fn, optimizer),
     )
-    context = dataclasses.replace(context, functions=OwnFunctions(loss_fn, optimizer))
     with notes(quiet):
+        target_name = _target_name(target)
         if isinstance(source, str | os.PathLike):
-            origin = os.fspath(source)
-            config = loading.make_config(
-                override(read_source(origin, _name(target)), changes), origin
-            )
-            folder = lifecycle.train(
-                config, submit_loading(config.dataset, context.background).result(), out, context
-            )
+            folder = _train_on_path(os.fspath(source), target_name, changes, out_folder, context)
         else:
-            folder = _train_on_frame(source, _name(target), changes, out, context)
+            folder = _train_on_frame(source, target_name, changes, out_folder, context)
         if plots:
             render.draw_run(folder, context.background, builder=context.builder)
         run = Run(folder, context.builder)
-        log.log(logging.WARNING if folders.divergence(run.findings) else logging.INFO, f"\n{run}")
+        if folders.divergence(run.findings):
+            log.warning(f"\n{run}")
+        else:
+            log.info(f"\n{run}")
     return run
 
 
-def load(run: str | os.PathLike[str] | None = None, *, model: Builder | str | None = None) -> Run:
-    """A stored run, by default the newest under ./outputs. `model` is your own module, if the run trained one."""
-    return Run(folders.find(None if run is None else Path(run)), import_builder(model))
+def load(run: str | os.PathLike[str] | None = None, *, model: Any = None) -> Run:
+    """Open a stored run, by default the newest under ./outputs.
+
+    `model` is your own model, if the run trained one.
+    """
+    return Run(folders.find(_as_path(run)), import_builder(model))
 
 
-def _name(target: object) -> str | None:
-    if target is not None and not isinstance(target, str | numbers.Real):
-        raise InputError(
-            "target is the name of the column that holds the labels. Pass X and y as one pair: (X, y)."
+def _as_path(path: str | os.PathLike[str] | None) -> Path | None:
+    if path is None:
+        return None
+    return Path(path)
+
+
+def _require_working_polars() -> None:
+    from mlpcls.estimator.polars_process import polars_works
+
+    if not polars_works(os.getpid()):
+        raise RuntimeError(
+            "mlpcls.train can't run in a process that was forked after polars had been used: it "
+            'would wait for ever. Start workers with multiprocessing.get_context("spawn"), or use '
+            "MLPClassifier, which works here."
         )
-    return None if target is None else str(target)
+
+
+def _target_name(target: object) -> str | None:
+    """The target's name or position, as text."""
+    if target is None:
+        return None
+    if not isinstance(target, str | numbers.Real):
+        raise InputError(
+            "target is the name of the column that holds the labels. "
+            "Pass X and y as one pair: (X, y)."
+        )
+    return str(target)
+
+
+def _train_on_path(
+    source: str,
+    target: str | None,
+    changes: Mapping[str, Any],
+    out: Path | None,
+    context: "RunContext",
+) -> Path:
+    """Train on what a shipped config, a YAML file, a table or a folder describes."""
+    from mlpcls.runs import lifecycle
+
+    settings = override(read_source(source, target), changes)
+    config = loading.make_config(settings, source)
+    # The data get no name here, so that a large table is freed once it is encoded.
+    return lifecycle.train(
+        config, submit_loading(config.dataset, context.background).result(), out, context
+    )
 
 
 def _train_on_frame(
@@ -183,11 +228,13 @@ def _train_on_frame(
     out: Path | None,
     context: "RunContext",
 ) -> Path:
-    """The run keeps the frame as a Parquet file, and names it by a relative path, so that its folder can move."""
+    """Train on a data frame or on arrays, which the run keeps as a Parquet file."""
     from mlpcls.runs import lifecycle
 
-    if (labelled := arrays.labelled_frame(source)) is not None:
-        source, target = labelled, arrays.LABEL
+    labelled = arrays.labelled_frame(source)
+    if labelled is not None:
+        source = labelled
+        target = arrays.LABEL
     if target is None:
         raise InputError(
             'Name the column of labels, as in mlpcls.train(frame, target="churn"), or pass (X, y).'
@@ -196,30 +243,35 @@ def _train_on_frame(
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, folders.TABLE)
         frame.write_parquet(path)
-        settings = {"dataset": {"path": str(path), "target": target}, "name": target[:200]}
+        dataset = {"path": str(path), "target": target}
+        settings = {"dataset": dataset, "name": target[:MAX_NAME_LENGTH]}
         config = loading.make_config(override(settings, changes), FRAME)
         data = load_file(config.dataset, origin=FRAME)
-        config = config.model_copy(
-            update={"dataset": config.dataset.model_copy(update={"path": folders.TABLE})}
-        )
+        # With a relative path to its table, the run's folder can move.
+        relative_spec = config.dataset.model_copy(update={"path": folders.TABLE})
+        config = config.model_copy(update={"dataset": relative_spec})
         folder = lifecycle.train(config, data, out, dataclasses.replace(context, table=path))
-    # Training knows labels only as text, and the model should give them back as the frame had them.
-    if label_type := {pl.Boolean: "b", pl.Float64: "f", pl.String: "O"}.get(
-        type(frame[data.target].dtype)
-    ):
-        path = folder / folders.MODEL
-        save_classifier(dataclasses.replace(load_classifier(path), label_type=label_type), path)
+    _store_label_type(folder / folders.MODEL, frame[data.target])
     return folder
 
 
+def _store_label_type(model_path: Path, labels: pl.Series) -> None:
+    """Make a model give labels back as the frame had them. Training knows them only as text."""
+    label_type = LABEL_TYPES.get(type(labels.dtype))
+    if label_type is not None:
+        classifier = load_classifier(model_path)
+        save_classifier(dataclasses.replace(classifier, label_type=label_type), model_path)
+
+
 def _as_stored(source: Any) -> pl.DataFrame:
+    """The usable columns of a frame of any library, in the types that Parquet will keep."""
     table = dataclasses.replace(frame_table(source), origin=FRAME)
     frame = next(table.chunks, None)
     if frame is None:
         raise InputError(f"{FRAME} has no rows.")
     if table.unusable:
-        log.warning(f"Left out {brief(f'{name} ({why})' for name, why in table.unusable.items())}.")
-    frame = frame.with_columns(
-        frame[name].cast(pl.String).cast(pl.Categorical) for name in table.categorical
-    )
+        reasons = [f"{name} ({why})" for name, why in table.unusable.items()]
+        log.warning(f"Left out {brief(reasons)}.")
+    categories = [frame[name].cast(pl.String).cast(pl.Categorical) for name in table.categorical]
+    frame = frame.with_columns(categories)
     return pl.DataFrame([column for column in frame if column.name not in table.unusable])

@@ -1,4 +1,4 @@
-"""What PyTorch keeps for the whole process: its random generators and its number of threads. Both are put back."""
+"""Sets PyTorch's random generators and its number of threads for a block, and puts them back."""
 
 import contextlib
 import multiprocessing
@@ -9,20 +9,19 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-_found: dict[
-    int, int
-] = {}  # for each thread that is training, the setting that it must leave behind
-_lock = threading.Lock()
-_generators = threading.RLock()  # fits in other threads must not draw from them meanwhile
+# For each thread that is training, the number of PyTorch's threads that it must leave behind.
+_original_counts: dict[int, int] = {}
+_counts_lock = threading.Lock()
+_generators_lock = threading.RLock()  # fits in other threads must not draw from them meanwhile
 
 
 @contextlib.contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Modules draw their weights and dropout masks from the global generators of PyTorch and NumPy."""
+    """Seeds the global generators of PyTorch and NumPy, which draw weights and dropout masks."""
     generators = [torch.default_generator]
     if device is not None and device.type == "cuda":
         generators.append(torch.cuda.default_generators[device.index])
-    with _generators:
+    with _generators_lock:
         states = [generator.get_state() for generator in generators]
         numpy_state = np.random.get_state()
         for generator in generators:
@@ -37,32 +36,33 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def torch_threads(most: int) -> Iterator[None]:
-    """A fit that starts during another would find that one's setting, so it takes over what the other found."""
-    with _lock:
-        is_nested = threading.get_ident() in _found
-        found = (
-            torch.get_num_threads()
-            if is_nested
-            else next(iter(_found.values()), torch.get_num_threads())
-        )
-        _found.setdefault(threading.get_ident(), found)
-        torch.set_num_threads(min(most, found))
+def torch_threads(max_threads: int) -> Iterator[None]:
+    """Limits the threads that PyTorch computes on during the block."""
+    thread = threading.get_ident()
+    with _counts_lock:
+        is_nested = thread in _original_counts
+        if _original_counts and not is_nested:
+            # A fit in another thread has changed the setting, and knows what it was before.
+            original_count = next(iter(_original_counts.values()))
+        else:
+            original_count = torch.get_num_threads()
+        _original_counts.setdefault(thread, original_count)
+        torch.set_num_threads(min(max_threads, original_count))
     try:
         yield
     finally:
-        with _lock:
+        with _counts_lock:
             if not is_nested:
-                _found.pop(threading.get_ident(), None)
-            torch.set_num_threads(found)
+                _original_counts.pop(thread, None)
+            torch.set_num_threads(original_count)
 
 
 def _after_fork() -> None:
     """OpenMP's threads don't survive a fork, and PyTorch would wait for them for ever."""
-    global _lock, _generators
-    _lock = threading.Lock()
-    _generators = threading.RLock()
-    _found.clear()
+    global _counts_lock, _generators_lock
+    _counts_lock = threading.Lock()
+    _generators_lock = threading.RLock()
+    _original_counts.clear()
     torch.set_num_threads(1)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import itertools
 import json
 import logging
 import re
@@ -18,7 +17,10 @@ from mlpcls.errors import InputError
 from mlpcls.messages import shell_word, suggest
 
 OUTPUTS = Path("outputs")
-CONFIG, MODEL, HISTORY, ROWS = "config.yaml", "model.safetensors", "history.csv", "rows.csv"
+CONFIG = "config.yaml"
+MODEL = "model.safetensors"
+HISTORY = "history.csv"
+ROWS = "rows.csv"
 METRICS = "metrics.json"  # written last, so it marks a finished run
 RECORD = "run.json"  # the format version, and fingerprints of the data
 SPLITS = "splits.safetensors"  # each row's split and fold
@@ -28,19 +30,22 @@ TABLE = "data.parquet"  # only where the run was trained on a data frame
 SWEEP = "sweep.json"  # only in the folder of an unfinished sweep
 LOCK = ".lock"
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
-NO_LOCKS_HERE = (
-    errno.ENOSYS,
-    errno.ENOLCK,
-    errno.EOPNOTSUPP,
-    errno.ENOTSUP,
-    errno.EINVAL,
-)  # as on some network drives
+# What a file system without locks reports, as on some network drives.
+NO_LOCKS_HERE = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL)
+FORBIDDEN_IN_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|]')  # by Windows, which is the strictest
+MAX_NAME_LENGTH = 60
+
+RECORD_KEYS = {"format_version", "config", "data", "dev", "test"}
+METRICS_KEYS = {"classes", "best_epoch", "findings", "train", "dev", "test", "baseline"}
 
 log = logging.getLogger(__name__)
 
 
 def require_unused(out: Path | None) -> None:
-    if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
+    """Refuse an `--out` that is a file, or a folder with something in it."""
+    if out is None or not out.exists():
+        return
+    if not out.is_dir() or any(out.iterdir()):
         raise InputError(
             f"--out {out}: must be a new or empty folder, so that nothing is overwritten."
         )
@@ -48,7 +53,10 @@ def require_unused(out: Path | None) -> None:
 
 @contextlib.contextmanager
 def new_folder(name: str, out: Path | None) -> Iterator[Path]:
-    """A folder that is this command's alone. Making it, or its lock file, is the atomic step that claims it."""
+    """Make a folder that is this command's alone, and remove it again if it stays empty.
+
+    Making it, or its lock file, is the atomic step that claims it.
+    """
     require_unused(out)
     was_there = out is not None and out.exists()
     try:
@@ -69,12 +77,14 @@ def new_folder(name: str, out: Path | None) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process ends, however that happens. Where it has none, work goes on."""
+    """Lock a run's folder during the block, where the file system has locks.
+
+    The system frees the lock when its process ends, however that happens.
+    """
     import filelock
 
-    lock = filelock.FileLock(
-        folder / LOCK, timeout=0, fallback_to_soft=False
-    )  # a soft lock would outlive a crash
+    # A soft lock would outlive a crash.
+    lock = filelock.FileLock(folder / LOCK, timeout=0, fallback_to_soft=False)
     try:
         lock.acquire()
     except filelock.Timeout:
@@ -92,101 +102,133 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def _next_free_folder(name: str) -> Path:
-    safe = re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", name).strip(". ")[:60] or "run"
+    """Make the first of outputs/name, outputs/name-2 and so on that doesn't exist yet."""
+    safe_name = FORBIDDEN_IN_NAMES.sub("_", name).strip(". ")[:MAX_NAME_LENGTH] or "run"
     OUTPUTS.mkdir(exist_ok=True)
-    for number in itertools.count(1):
-        with contextlib.suppress(FileExistsError):
-            (folder := OUTPUTS / (safe if number == 1 else f"{safe}-{number}")).mkdir()
-            break
-    return folder
+    folder = OUTPUTS / safe_name
+    number = 1
+    while True:
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            number += 1
+            folder = OUTPUTS / f"{safe_name}-{number}"
 
 
 def finished_runs() -> list[Path]:
-    """Under ./outputs, the newest first."""
-    marks = [*OUTPUTS.glob(f"*/{METRICS}"), *OUTPUTS.glob(f"*/best/{METRICS}")]
-    return [mark.parent for mark in sorted(marks, key=lambda mark: -mark.stat().st_mtime_ns)]
+    """The finished runs under ./outputs, the newest first."""
+    metrics_files = [*OUTPUTS.glob(f"*/{METRICS}"), *OUTPUTS.glob(f"*/best/{METRICS}")]
+    metrics_files.sort(key=lambda path: path.stat().st_mtime_ns, reverse=True)
+    return [path.parent for path in metrics_files]
 
 
 def find(run: Path | None, warns: bool = True) -> Path:
     """The folder or model file that a command's RUN argument means."""
     if run is None:
-        if not (runs := finished_runs()):
-            raise InputError(
-                f"There is no finished run under ./{OUTPUTS}. Train one, or name a run's folder."
-            )
-        run = runs[0]
-        log.info(f"Using {run}, the newest run.")
+        run = _newest_run()
     if run.is_file() and run.suffix.lower() in TABLE_SUFFIXES:
         raise InputError(f"{run} is a table, where a run is expected. A table goes after --data.")
-    if (found := next(filter(Path.exists, (run / "best", run, OUTPUTS / run)), None)) is None:
-        raise InputError(f"{run}: no such run.{suggest(str(run), map(str, finished_runs()))}")
+    existing = [path for path in (run / "best", run, OUTPUTS / run) if path.exists()]
+    if not existing:
+        hint = suggest(str(run), map(str, finished_runs()))
+        raise InputError(f"{run}: no such run.{hint}")
+    found = existing[0]
     if (found / SWEEP).exists():
         raise InputError(f"{found}: this is an unfinished sweep. {resume_hint(found)}")
-    with contextlib.suppress(
-        InputError
-    ):  # a model file, or an unfinished run: whoever needs more of it will say so
-        if warns and divergence(read_metrics(found)["findings"]):
-            log.warning(
-                f"{found}: its training diverged, so its model is the best from before then, and may be poor."
-            )
+    if warns:
+        _warn_if_diverged(found)
     return found
 
 
+def _newest_run() -> Path:
+    runs = finished_runs()
+    if not runs:
+        raise InputError(
+            f"There is no finished run under ./{OUTPUTS}. Train one, or name a run's folder."
+        )
+    log.info(f"Using {runs[0]}, the newest run.")
+    return runs[0]
+
+
+def _warn_if_diverged(run: Path) -> None:
+    try:
+        findings = read_metrics(run)["findings"]
+    except InputError:  # a model file, or an unfinished run: whoever needs more of it will say so
+        return
+    if divergence(findings):
+        log.warning(
+            f"{run}: its training diverged, so its model is the best from before then, "
+            "and may be poor."
+        )
+
+
 def divergence(findings: Sequence[Mapping[str, Any]]) -> str | None:
-    """From `metrics.json`: what the run says of how it diverged, if it did."""
-    return next((finding["message"] for finding in findings if finding["code"] == "diverged"), None)
+    """What the findings in `metrics.json` say of how the run diverged, if it did."""
+    for finding in findings:
+        if finding["code"] == "diverged":
+            return finding["message"]
+    return None
 
 
 def resume_hint(folder: Path) -> str:
+    """A sentence with the command that finishes an interrupted run or sweep."""
     command = "sweep" if (folder / SWEEP).exists() else "train"
     return f"Go on with: mlpcls {command} --resume {shell_word(folder)}"
 
 
 def model_path(run: Path) -> Path:
-    if run.is_dir() and not (run / MODEL).exists():
-        resume = f" {resume_hint(run)}" if (run / RECORD).exists() else ""
-        raise InputError(f"{run}: this run has no checkpoint ({MODEL}).{resume}")
-    return run / MODEL if run.is_dir() else run
+    """The model file in a run's folder. `run` may also be that file itself."""
+    if not run.is_dir():
+        return run
+    if not (run / MODEL).exists():
+        message = f"{run}: this run has no checkpoint ({MODEL})."
+        if (run / RECORD).exists():
+            message += f" {resume_hint(run)}"
+        raise InputError(message)
+    return run / MODEL
 
 
 def write_record(folder: Path, config: Config, facts: Mapping[str, Any]) -> None:
-    own = facts.get("own_module")
-    remark = (
-        f"# Trained with --model {own!r}, which takes the place of the network described here.\n"
-        if own
-        else ""
-    )
-    files.write_bytes(folder / CONFIG, (remark + to_yaml(config)).encode())
-    files.write_json(
-        folder / RECORD,
-        {**facts, "format_version": files.FORMAT_VERSION, "config": config.to_dict()},
-    )
+    """Write `config.yaml` for people, and `run.json` with the config and further facts."""
+    remarks = ""
+    if facts.get("own_module"):
+        remarks += (
+            f"# Trained with --model {facts['own_module']!r}, "
+            "which takes the place of the network described here.\n"
+        )
+    files.write_bytes(folder / CONFIG, (remarks + to_yaml(config)).encode())
+    record = {**facts, "format_version": files.FORMAT_VERSION, "config": config.to_dict()}
+    files.write_json(folder / RECORD, record)
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    return read_json(folder / RECORD, {"format_version", "config", "data", "dev", "test"})
+    return read_json(folder / RECORD, RECORD_KEYS)
 
 
 def read_config(folder: Path) -> Config:
-    """From the record, because people edit config.yaml to start their next run."""
+    """The run's config from its record, because people edit config.yaml to start their next run."""
     return loading.make_config(read_record(folder)["config"], str(folder / RECORD), folder)
 
 
 def read_metrics(folder: Path) -> dict[str, Any]:
-    read_record(folder)
+    """The contents of a finished run's `metrics.json`."""
+    read_record(folder)  # which refuses a folder that is no run
     if not (folder / METRICS).exists():
         raise InputError(f"{folder}: this run is unfinished. {resume_hint(folder)}")
-    return read_json(
-        folder / METRICS, {"classes", "best_epoch", "findings", "train", "dev", "test", "baseline"}
-    )
+    return read_json(folder / METRICS, METRICS_KEYS)
 
 
 def was_trained_on(run: Path, table: Path) -> bool:
-    path = read_config(run).dataset.path if (run / RECORD).exists() else None
+    """Whether `table` is the file that the run's config names."""
+    if not (run / RECORD).exists():
+        return False
+    path = read_config(run).dataset.path
     return path is not None and Path(path).resolve() == table.resolve()
 
 
 def read_json(path: Path, keys: set[str]) -> dict[str, Any]:
+    """Read one of a run's JSON files, and refuse it unless it has these keys."""
     if not path.is_file():
         raise InputError(
             f"{path.parent}: this needs a run's folder, and there is no {path.name} here."
@@ -196,6 +238,6 @@ def read_json(path: Path, keys: set[str]) -> dict[str, Any]:
     except (ValueError, TypeError):
         content = {}
     files.require_known_version(content.get("format_version", files.FORMAT_VERSION), path)
-    if keys <= content.keys():
-        return content
-    raise InputError(f"{path}: the file is cut short, damaged or not from mlpcls.")
+    if not keys <= content.keys():
+        raise InputError(f"{path}: the file is cut short, damaged or not from mlpcls.")
+    return content

@@ -20,12 +20,13 @@ from mlpcls.data.load import submit_loading
 from mlpcls.diagnostics.diagnosis import BackgroundChecks
 from mlpcls.ensemble.cluster import build_for_cluster
 from mlpcls.ensemble.fit import fit
+from mlpcls.ensemble.fit_result import FitResult
 from mlpcls.ensemble.time_budget import TimeBudget, TooFewMinutes
 from mlpcls.errors import InputError
 from mlpcls.messages import count, shell_word
 from mlpcls.model.custom.arguments import ignored_keys
 from mlpcls.model.custom.loading import Builder, OwnFunctions, missing_module
-from mlpcls.planning.encoded_dataset import encode_dataset
+from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
@@ -48,11 +49,9 @@ class RunContext:
 
 
 def train(config: Config, data: Data, out: Path | None, context: RunContext) -> Path:
-    """Returns the run's folder. A run that diverges is written too."""
-    if context.builder and (ignored := ignored_keys(context.builder, config.module_keys)):
-        log.warning(
-            f"Your module has no argument of that name, so this has no effect: {', '.join(ignored)}."
-        )
+    """Train a new run, and return its folder. A run that diverges is written too."""
+    if context.builder is not None:
+        _warn_of_unused_keys(context.builder, config)
     encoded = encode_dataset(config, data)
     experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
     experiment = dataclasses.replace(experiment, functions=context.functions)
@@ -61,53 +60,81 @@ def train(config: Config, data: Data, out: Path | None, context: RunContext) -> 
         if context.table is not None:
             shutil.copyfile(context.table, folder / folders.TABLE)
         stored_splits.store(folder, experiment, data, encoded)
-        data = dataclasses.replace(
-            data, columns={}
-        )  # they are encoded now, and would double the memory
+        # The columns are encoded now, and would double the memory.
+        data = dataclasses.replace(data, columns={})
         _train_into(Checkpointer(folder, experiment, encoded), data, context)
     return folder
 
 
 def resume(folder: Path, config: Config, context: RunContext) -> None:
+    """Finish an interrupted run from its last checkpoint."""
     with folders.locked(folder):
-        if (folder / folders.METRICS).exists():
-            raise InputError(f"{folder}: this run is finished, so there is nothing to resume.")
-        record = folders.read_record(folder)
-        if record.get("own_functions"):
-            raise InputError(
-                f"{folder} began with your own loss_fn or optimizer, which isn't stored. Train it again."
-            )
-        if (own := record.get("own_module")) and context.builder is None:
-            raise missing_module(own)
-        if (folder / folders.MODEL).exists():
-            classifier = load_classifier(folder / folders.MODEL, context.builder)
-            with pretrained.on_device(config.device):
-                data, encoded = stored_splits.restore(folder, classifier)
-            classifier.log_probabilities(
-                encoded.inputs[:2]
-            )  # refuses another module than the one that was trained
-        else:  # it stopped before its first checkpoint, so it starts afresh
-            data = submit_loading(config.dataset, context.background).result()
-            encoded = encode_dataset(config, data)
+        _require_resumable(folder, context)
+        data, encoded = _data_to_resume_on(folder, config, context)
         experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
         for leftover in folder.glob(".*.partial"):
             leftover.unlink()
         stored_splits.store(folder, experiment, data, encoded)
         log_plan(experiment, encoded, data.repeats)
         checkpointer = Checkpointer(folder, experiment, encoded)
-        done = (
-            f"{count(len(checkpointer.finished), 'recipe')} and " if checkpointer.finished else ""
-        )
-        epoch = checkpointer.saved_state.epoch if checkpointer.saved_state else 0
-        log.info(f"Resuming after {done}epoch {epoch:,}.")
+        log.info(f"Resuming after {_describe_progress(checkpointer)}.")
         _train_into(checkpointer, data, context)
 
 
+def _warn_of_unused_keys(builder: Builder, config: Config) -> None:
+    unused = ignored_keys(builder, config.module_keys)
+    if unused:
+        log.warning(
+            f"Your module has no argument of that name, so this has no effect: {', '.join(unused)}."
+        )
+
+
+def _require_resumable(folder: Path, context: RunContext) -> None:
+    if (folder / folders.METRICS).exists():
+        raise InputError(f"{folder}: this run is finished, so there is nothing to resume.")
+    record = folders.read_record(folder)
+    if record.get("own_functions"):
+        raise InputError(
+            f"{folder} began with your own loss_fn or optimizer, which isn't stored. "
+            "Train it again."
+        )
+    if record.get("own_module") and context.builder is None:
+        raise missing_module(record["own_module"])
+
+
+def _data_to_resume_on(
+    folder: Path, config: Config, context: RunContext
+) -> tuple[Data, EncodedDataset]:
+    """The run's rows, split and encoded as they were when it stopped."""
+    if not (folder / folders.MODEL).exists():  # it stopped before its first checkpoint
+        data = submit_loading(config.dataset, context.background).result()
+        return data, encode_dataset(config, data)
+    classifier = load_classifier(folder / folders.MODEL, context.builder)
+    with pretrained.on_device(config.device):
+        data, encoded = stored_splits.restore(folder, classifier)
+    # Predicting refuses another module than the one that was trained.
+    classifier.log_probabilities(encoded.inputs[:2])
+    return data, encoded
+
+
+def _describe_progress(checkpointer: Checkpointer) -> str:
+    """How far a run had come, as in "2 recipes and epoch 7"."""
+    epoch = 0
+    if checkpointer.saved_state is not None:
+        epoch = checkpointer.saved_state.epoch
+    if checkpointer.finished:
+        return f"{count(len(checkpointer.finished), 'recipe')} and epoch {epoch:,}"
+    return f"epoch {epoch:,}"
+
+
 def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> None:
-    folder, experiment, encoded = checkpointer.folder, checkpointer.experiment, checkpointer.encoded
+    """Train what is left of a run, and write its model and its results."""
+    folder = checkpointer.folder
+    experiment = checkpointer.experiment
+    encoded = checkpointer.encoded
     checks = BackgroundChecks(experiment, encoded, context.background)
-    spent = time.monotonic() - context.started + checkpointer.saved_seconds
-    budget = TimeBudget(experiment, spent + context.seconds_after)
+    seconds_spent = time.monotonic() - context.started + checkpointer.saved_seconds
+    budget = TimeBudget(experiment, seconds_spent + context.seconds_after)
     # A resumed state of format 1 has no held-out predictions, so its dev score is optimistic.
     resumed = checkpointer.saved_state
     can_hold_out = resumed is None or resumed.held_out is not None
@@ -121,31 +148,34 @@ def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> 
                 budget=budget,
                 cluster=context.cluster,
             )
-        if not np.isfinite(
-            fitted.held_out
-        ).all():  # not even the first weights give numbers, so nothing can be shown
-            fitted.raise_if_diverged()
-        mean = np.exp(fitted.held_out).mean(axis=0) if len(fitted.held_out) else None
-        classifier = dataclasses.replace(fitted.classifier, mean_prediction=mean)
-        save_classifier(classifier, folder / folders.MODEL)
+        _save_model(folder, fitted)
         stored_splits.store_outcome(folder, fitted.experiment.config, fitted.held_out)
         results.write(folder, fitted, encoded, data, checks, can_hold_out)
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
             checkpointer.save_model()
-        own = (
-            f" --model {shell_word(experiment.architecture.name)}"
-            if experiment.architecture.name
-            else ""
-        )
-        error.add_note(folders.resume_hint(folder) + own)
+        hint = folders.resume_hint(folder)
+        if experiment.architecture.name:
+            hint += f" --model {shell_word(experiment.architecture.name)}"
+        error.add_note(hint)
         raise
     checkpointer.tidy()
 
 
+def _save_model(folder: Path, fitted: FitResult) -> None:
+    """Save the classifier with its mean prediction on the dev rows, by which drift is noticed."""
+    if not np.isfinite(fitted.held_out).all():  # not even the first weights give numbers to show
+        fitted.raise_if_diverged()
+    mean_prediction = None
+    if len(fitted.held_out):
+        mean_prediction = np.exp(fitted.held_out).mean(axis=0)
+    classifier = dataclasses.replace(fitted.classifier, mean_prediction=mean_prediction)
+    save_classifier(classifier, folder / folders.MODEL)
+
+
 @contextlib.contextmanager
 def _tidied_on_failure(folder: Path) -> Iterator[None]:
-    """A run that fails before it has saved a model, or is refused for too few minutes, leaves nothing behind."""
+    """Delete the files of a run that fails before it has a model, or gets too few minutes."""
     try:
         yield
     except (RuntimeError, MemoryError, InputError) as error:
