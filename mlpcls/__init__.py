@@ -8,7 +8,7 @@ from mlpcls.errors import InputError, TrainingError
 if TYPE_CHECKING:
     from mlpcls.api import Run, load, train
     from mlpcls.estimator import MLPClassifier
-    from mlpcls.teaching.by_hand import ByHand
+    from mlpcls.model.by_hand.module import ByHand
     from mlpcls.teaching.gradient_check import check_gradients
     from mlpcls.training.runner import Runner
 
@@ -30,7 +30,7 @@ _HOMES = {
     "Run": "api",
     "Runner": "training.runner",
     "MLPClassifier": "estimator",
-    "ByHand": "teaching.by_hand",
+    "ByHand": "model.by_hand.module",
     "check_gradients": "teaching.gradient_check",
 }
 

@@ -1,6 +1,6 @@
 """The description of a network: its inputs, its layers, and what it costs to run.
 
-Nothing here needs PyTorch, except `build`.
+Nothing here needs PyTorch. `modules.build_module` makes the module that it describes.
 """
 
 import dataclasses
@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,9 +17,6 @@ from mlpcls.config.schema import Config
 from mlpcls.data.categories import MAX_ONE_HOT
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.text import TextSize
-
-if TYPE_CHECKING:
-    from torch import nn
 
 D_PERIODIC = 3  # values that a number's periodic embedding is mixed down to
 D_LOOKUP = 8  # values learnt for each category of a many-valued column
@@ -80,16 +77,6 @@ class Architecture:
             norm=config.norm,
         )
 
-    def build(self) -> "nn.Module":
-        """A new module that maps encoded rows to logits."""
-        from mlpcls.model.embeddings import Embedding
-        from mlpcls.model.mlp import MLP
-
-        embedding = None
-        if self.levels or self.embedding_shapes():
-            embedding = Embedding(self)
-        return MLP(self.widths, self.activation, self.dropout, self.bias, self.norm, embedding)
-
     def describe(self) -> str:
         """A short text such as "2-16-1 tanh"."""
         widths = "-".join(map(str, self.widths))
@@ -137,12 +124,12 @@ class Architecture:
 
     @property
     def n_looked_up(self) -> int:
-        """How many categories get a learnt vector, because their column has too many for one-hot."""
+        """How many categories get a learnt vector, as their column has too many for one-hot."""
         return sum(n_levels for n_levels in self.levels if n_levels > MAX_ONE_HOT)
 
     @functools.cached_property
     def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each one-hot input, the entry of `levels` that it reads, and the code that sets it."""
+        """For each one-hot input, the entry of `levels` that it reads and the code that sets it."""
         columns: list[int] = []
         codes: list[int] = []
         for column, n_levels in enumerate(self.levels):

@@ -9,6 +9,10 @@ from torch import Tensor, nn
 from mlpcls.errors import InputError
 from mlpcls.messages import brief
 from mlpcls.model.architecture import Architecture, Shapes, Weights
+from mlpcls.model.custom.architecture import CustomArchitecture
+from mlpcls.model.custom.wrapper import CustomModule
+from mlpcls.model.embeddings import Embedding
+from mlpcls.model.mlp import MLP
 from mlpcls.model.torch_state import seeded
 
 CHUNK_VALUES = 2**22  # that a forward pass holds at a time
@@ -19,7 +23,23 @@ INDEX_BUFFERS = "embedding.categories."  # these follow from the architecture, s
 def build_module(architecture: Architecture, seed: int = 0) -> nn.Module:
     """A new module, with the weights that its constructor draws from this seed."""
     with seeded(seed), torch.device("cpu"):
-        return architecture.build()
+        if isinstance(architecture, CustomArchitecture):
+            return CustomModule(architecture)
+        return _build_mlp(architecture)
+
+
+def _build_mlp(architecture: Architecture) -> MLP:
+    embedding = None
+    if architecture.levels or architecture.embedding_shapes():
+        embedding = Embedding(architecture)
+    return MLP(
+        architecture.widths,
+        architecture.activation,
+        architecture.dropout,
+        architecture.bias,
+        architecture.norm,
+        embedding,
+    )
 
 
 def restore_module(architecture: Architecture, weights: Weights) -> nn.Module:
@@ -88,7 +108,7 @@ def load_weights(module: nn.Module, weights: Weights) -> None:
 
 @torch.no_grad()
 def logits_of(module: nn.Module, architecture: Architecture, inputs: np.ndarray) -> np.ndarray:
-    """The logits of encoded rows in eval mode, for some rows at a time so that memory is bounded."""
+    """The logits of encoded rows in eval mode, for some rows at a time to bound the memory."""
     if not len(inputs):
         return np.zeros((0, architecture.n_outputs), np.float32)
     module.eval()

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 
 from mlpcls.errors import InputError
+from mlpcls.model.by_hand import layer_slots, layer_styles
+from mlpcls.model.by_hand.layer_slots import Weight
+from mlpcls.model.by_hand.layer_styles import Converter, is_layer, to_numpy, to_tensor
+from mlpcls.model.by_hand.layer_weights import Trial, find_weights
 from mlpcls.model.torch_state import seeded
-from mlpcls.teaching import layer_slots, layer_styles
 from mlpcls.teaching.gradient_faults import NumericalGradient, describe_fault
-from mlpcls.teaching.layer_slots import Weight
-from mlpcls.teaching.layer_styles import Converter, is_layer, to_numpy, to_tensor
-from mlpcls.teaching.layer_weights import Trial, find_weights
 
 STEP = 1e-6
 SINGLE_PRECISION_STEP = 3e-3  # for a layer that casts its values to float32

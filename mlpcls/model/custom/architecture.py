@@ -1,13 +1,10 @@
 """The description of a user's module, which stands wherever our MLP's does."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mlpcls.model.architecture import Architecture, Shapes
 from mlpcls.model.custom.loading import Builder
-
-if TYPE_CHECKING:
-    from torch import nn
 
 NamedShapes = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -21,11 +18,6 @@ class CustomArchitecture(Architecture):
     # The builder's keyword arguments. With None, it gets both sizes by position.
     arguments: tuple[tuple[str, Any], ...] | None = None
     layers: str = ""  # a summary, to tell modules apart
-
-    def build(self) -> "nn.Module":
-        from mlpcls.model.custom.wrapper import CustomModule
-
-        return CustomModule(self)
 
     def describe(self) -> str:
         """The call that makes the module, such as "Net(2, n_outputs=1)"."""

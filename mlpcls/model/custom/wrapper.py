@@ -7,7 +7,7 @@ from mlpcls.errors import InputError
 from mlpcls.model.custom.architecture import CustomArchitecture
 from mlpcls.model.custom.loading import missing_module, users_code
 from mlpcls.model.embeddings import multi_hot
-from mlpcls.model.modules import build_module
+from mlpcls.model.torch_state import seeded
 
 
 class CustomModule(nn.Module):
@@ -53,7 +53,10 @@ def build_users_module(architecture: CustomArchitecture) -> nn.Module:
 
 def needs_gpu(architecture: CustomArchitecture) -> bool:
     """Whether the module's own code moves tensors to the GPU, so that it runs only there."""
-    return torch.cuda.is_available() and device_of(build_module(architecture)).type == "cuda"
+    if not torch.cuda.is_available():
+        return False
+    with seeded(0), torch.device("cpu"):
+        return device_of(build_users_module(architecture)).type == "cuda"
 
 
 def device_of(module: nn.Module) -> torch.device:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from mlpcls.errors import InputError
-from mlpcls.teaching import layer_styles
-from mlpcls.teaching.layer_slots import RUNNING_PREFIXES
-from mlpcls.teaching.layer_styles import Converter, is_array, is_layer, to_numpy, to_tensor
-from mlpcls.teaching.layer_weights import find_weights, trials_on_random_rows
+from mlpcls.model.by_hand import layer_styles
+from mlpcls.model.by_hand.layer_slots import RUNNING_PREFIXES
+from mlpcls.model.by_hand.layer_styles import Converter, is_array, is_layer, to_numpy, to_tensor
+from mlpcls.model.by_hand.layer_weights import find_weights, trials_on_random_rows
 
 
 class ByHand(nn.Sequential):

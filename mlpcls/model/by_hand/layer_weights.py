@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from mlpcls.model.by_hand import layer_slots, layer_styles
+from mlpcls.model.by_hand.layer_slots import RUNNING_PREFIXES, Holder, Slot, Weight
+from mlpcls.model.by_hand.layer_styles import Converter, is_array, is_layer, to_numpy, to_tensor
 from mlpcls.model.torch_state import seeded
-from mlpcls.teaching import layer_slots, layer_styles
-from mlpcls.teaching.layer_slots import RUNNING_PREFIXES, Holder, Slot, Weight
-from mlpcls.teaching.layer_styles import Converter, is_array, is_layer, to_numpy, to_tensor
 
 N_TRIAL_ROWS = 7  # few, and an unusual width, so that no weight has the shape of a batch
 # For a layer that reshapes its rows to images: those of digits, MNIST and CIFAR.

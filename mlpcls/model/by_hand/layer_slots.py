@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from mlpcls.teaching.layer_styles import is_layer, to_numpy
+from mlpcls.model.by_hand.layer_styles import is_layer, to_numpy
 
 USUAL_WEIGHT_NAME = re.compile(r"(w|b|weights?|bias(es)?)_?\d*", re.IGNORECASE)
 # What a weight's gradient may be called, in any case and with any underscores: grad_W, dW, W_grad.
