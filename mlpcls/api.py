@@ -8,7 +8,7 @@ import numbers
 import os
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +25,8 @@ from mlpcls.data.load import load_file, submit_loading
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, printable
-from mlpcls.model.custom.loading import Builder, OwnFunctions, import_builder
+from mlpcls.model.custom.loading import Builder, ReadyMade, import_builder
+from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.notes import notes
 from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.report import render, tables
@@ -108,9 +109,10 @@ def train(
     source: Any,
     *,
     target: str | int | None = None,
-    model: Builder | str | None = None,
-    loss_fn: Callable[..., Any] | None = None,
-    optimizer: Callable[..., Any] | str | None = None,
+    model: Any = None,
+    loss_fn: Any = None,
+    optimizer: Any = None,
+    scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
     plots: bool = True,
     quiet: bool = False,
@@ -123,8 +125,10 @@ def train(
     config key, as in `hidden_size=32` or `dataset={"noise": 0.2}`. A run that diverges is returned
     too.
 
-    `model` is your own module's class. `loss_fn(logits, labels)` returns one number. `optimizer` is
-    a name, or makes a torch optimizer from the parameters.
+    `model`, `loss_fn`, `optimizer` and `scheduler` are your own objects, from PyTorch or written by
+    hand. A model that is already made trains in place, and ends with its best epoch's weights.
+    `model` may also be a class or a function that makes one, `optimizer` a name or a function of
+    the parameters, and `scheduler` a function of the optimizer.
     """
     started = time.monotonic()
     from mlpcls.runs.lifecycle import RunContext
@@ -135,20 +139,17 @@ def train(
     if isinstance(optimizer, str):
         settings["optimizer"] = optimizer
         optimizer = None
-    if optimizer and (not callable(optimizer) or "lr" in settings):
-        raise InputError(
-            "optimizer makes an optimizer and sets its lr, "
-            "as in lambda p: torch.optim.SGD(p, lr=0.1)."
-        )
+    builder = import_builder(model)
+    made_model = builder.model if isinstance(builder, ReadyMade) else None
+    functions = OwnFunctions(loss_fn, optimizer, scheduler, made_model)
+    functions.require_consistent()
     changes = as_changes(settings)
-    if loss_fn or optimizer:  # only the Runner can call them
-        changes |= {"engine": "autograd", "recipes": 1}
     context = RunContext(
         background=SameProcess(),
-        builder=import_builder(model),
+        builder=builder,
         started=started,
         seconds_after=DRAWING_SECONDS if plots else 0.0,
-        functions=OwnFunctions(loss_fn, optimizer),
+        functions=functions,
     )
     with notes(quiet):
         target_name = _target_name(target)

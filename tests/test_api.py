@@ -65,7 +65,7 @@ def test_a_frames_run_holds_its_table_and_can_move(labels):
         ({"target": "why"}, "^the data frame: target: no column 'why'"),
         ({"target": [0, 1]}, "as one pair"),
         ({"target": "y", "hiden_size": 3}, "Did you mean 'hidden_size'"),
-        ({"target": "y", "model": nn.Linear(4, 1)}, "the class itself"),
+        ({"target": "y", "model": nn.Linear(5, 1)}, r"given the shape \[61, 4\]"),
     ],
 )
 def test_bad_arguments_are_refused_and_leave_nothing(arguments, wanted):

@@ -1,4 +1,4 @@
-"""Every setting of a run, as one typed and frozen config. The defaults are the `textbook` preset's."""
+"""Every setting of a run, as one typed and frozen config, with the `textbook` preset's defaults."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -23,33 +23,56 @@ NETWORK_KEYS = frozenset(
     {"hidden_size", "activation", "init", "init_std", "bias_init", "bias", "dropout", "norm"}
     | {"embedding", "frequencies", "steps", "step_kind", "token_fdr", "input_scale", "layer_rates"}
 )
-# What a recipe of the portfolio is made of. Whoever sets one of these describes a network, and gets just that.
+# What a recipe of the portfolio is made of. Whoever sets one of these describes a network, and
+# gets just that.
 RECIPE_KEYS = NETWORK_KEYS | {
-    *("optimizer", "lr", "momentum", "beta2", "weight_decay", "l1", "clip"),
+    *("optimizer", "lr", "momentum", "nesterov", "beta2", "weight_decay", "l1", "clip"),
     *("schedule", "warmup", "epochs", "batch_size", "label_smoothing"),
 }
 
+DEFAULT_SPLIT = (0.64, 0.16, 0.2)
+DEFAULT_SPLIT_WITH_TEST_PATH = (0.8, 0.2, 0.0)
+SPLIT_SUM_TOLERANCE = 0.011  # so that three times 0.33 will do
+MAX_FRACTION_SUM = 1.5  # a split that adds up to more is one of counts
+DEFAULT_N_SAMPLES = 1000
+DEFAULT_NOISE = 0.1
+NOISE_BY_NAME = {"blobs": 1.0, "spirals": 0.03}
+DEFAULT_N_BLOBS = 3
+
 
 def _lower(value: Any) -> Any:
-    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+    """Return a named value as the schema spells it, as `leaky_relu` for `Leaky-ReLU`."""
+    if not isinstance(value, str):
+        return value
+    return value.strip().lower().replace("-", "_")
 
 
 def _usual_name(activation: Any) -> Any:
-    return "silu" if _lower(activation) == "swish" else _lower(activation)
+    name = _lower(activation)
+    if name == "swish":
+        return "silu"
+    return name
 
 
 def _by_label(value: Any) -> Any:
     """YAML reads `{yes:5}`, typed without its space, as a key with no value."""
     if not isinstance(value, dict):
         return _lower(value)
-    return dict(
-        key.rsplit(":", 1) if each is None and ":" in str(key) else (key, each)
-        for key, each in value.items()
-    )
+    numbers = {}
+    for label, number in value.items():
+        if number is None and ":" in str(label):
+            label, number = label.rsplit(":", 1)
+        numbers[label] = number
+    return numbers
 
 
 def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+    """Let one value stand for a list of it, and `null` for an empty list."""
+    if isinstance(value, list | tuple):
+        return value
+    if value is None:
+        return []
+    return [value]
 
 
 def _whole(value: Any) -> Any:
@@ -61,9 +84,11 @@ def _whole(value: Any) -> Any:
 
 def dataset_mapping(value: Any) -> Any:
     """`dataset: moons` and `dataset: data.csv` are short for a mapping."""
-    if isinstance(value, str):
-        return {"path" if "." in value or "/" in value else "name": value}
-    return value
+    if not isinstance(value, str):
+        return value
+    if "." in value or "/" in value:
+        return {"path": value}
+    return {"name": value}
 
 
 Lower = BeforeValidator(_lower)
@@ -85,6 +110,8 @@ Builtin = Literal[
 Activation = Literal[
     "sigmoid", "tanh", "relu", "leaky_relu", "selu", "gelu", "silu", "elu", "softplus", "identity"
 ]
+Optimizer = Literal["sgd", "adam", "adamw", "rmsprop", "adagrad", "muon"]
+Schedule = Literal["constant", "step", "exponential", "cosine", "plateau"]
 PerClass = Annotated[Literal["balanced"] | dict[str, Positive] | None, BeforeValidator(_by_label)]
 
 
@@ -121,7 +148,8 @@ class ReadOptions(Settings):
     dayfirst: bool | None = None
     """Whether 03/04/2020 is in April. Default: detected."""
     gap_labels: Annotated[Literal["skip", "keep"], Lower] | None = None
-    """What `NA`, `?` and the like mean among text labels: rows to skip, or a class to keep. Default: stop and ask."""
+    """What `NA`, `?` and the like mean among text labels: rows to skip, or a class to keep.
+    Default: stop and ask."""
 
 
 class DataSpec(ReadOptions):
@@ -132,13 +160,15 @@ class DataSpec(ReadOptions):
     path: str | None = None
     """A table, an `.npz` file or a folder, relative to the YAML file."""
     split: tuple[Amount, Amount, Amount] | None = None
-    """Train, dev and test rows, as counts or fractions. Default: 0.64, 0.16, 0.2, or 0.8, 0.2, 0 with `test_path`."""
+    """Train, dev and test rows, as counts or fractions. Default: 0.64, 0.16, 0.2, or 0.8, 0.2, 0
+    with `test_path`."""
     seed: Seed = 0
     """Moves generated points, the split and the folds."""
     n_samples: Annotated[int, Field(ge=4, le=limits.ROWS), Whole] | None = None
     """How many points to generate. Default: the sum of the split's counts, or 1,000."""
     noise: Annotated[float, Field(ge=0, le=1e6)] | None = None
-    """The spread of the noise on generated points. Default: 0.1, but 1 for `blobs` and 0.03 for `spirals`."""
+    """The spread of the noise on generated points. Default: 0.1, but 1 for `blobs` and 0.03 for
+    `spirals`."""
     centers: (
         Annotated[int, Field(ge=2, le=limits.CLASSES)] | tuple[tuple[float, ...], ...] | None
     ) = None
@@ -148,7 +178,8 @@ class DataSpec(ReadOptions):
     drop: Names = ()
     """Columns to leave out."""
     categorical: Names = ()
-    """Columns to use as categories, whatever they look like. List the target to have it taken as classes."""
+    """Columns to use as categories, whatever they look like. List the target to have it taken as
+    classes."""
     numeric: Names = ()
     """Columns to use as numbers, whatever they look like. Other text in them is a missing value."""
     text: Names = ()
@@ -156,7 +187,8 @@ class DataSpec(ReadOptions):
     text_encoder: str | None = None
     """A sentence-transformers model's name or folder. Each text column then also gives a vector."""
     missing: Names | dict[str, Names] = ()
-    """Further values that mean missing in the features, such as `[-999]`, or a mapping from column to such a list."""
+    """Further values that mean missing in the features, such as `[-999]`, or a mapping from column
+    to such a list."""
     test_path: str | None = None
     """A second table that holds the test rows."""
     group: str | None = None
@@ -166,65 +198,75 @@ class DataSpec(ReadOptions):
     weight: str | None = None
     """A column, not a feature, of row weights for the loss and the scores."""
     repeats: Annotated[Literal["auto", "apart", "together"], Lower] = "auto"
-    """Which rows share a split and a fold: dependent ones (`auto`), none (`apart`) or equal ones (`together`)."""
+    """Which rows share a split and a fold: dependent ones (`auto`), none (`apart`) or equal ones
+    (`together`)."""
     spellings: Annotated[Literal["auto", "merge", "keep"], Lower] = "auto"
     """Whether labels and categories that differ only in letter case are one."""
 
     @field_serializer("split", when_used="json-unless-none")
     def _counts_as_integers(self, split: tuple[float, ...]) -> list[int | float]:
-        return [int(part) if part.is_integer() else part for part in split]
+        return [int(size) if size.is_integer() else size for size in split]
 
     def foreign_keys(self) -> set[str]:
         """The keys that mean nothing for this kind of data set."""
         if self.path is not None:
             return {"name", "n_samples", "noise", "centers"}
-        own = {"name", "split", "seed"} | (
-            {"n_samples", "noise"} if self.name in GENERATED else set()
-        )
-        return set(DataSpec.model_fields) - own - ({"centers"} if self.name == "blobs" else set())
+        own = {"name", "split", "seed"}
+        if self.name in GENERATED:
+            own |= {"n_samples", "noise"}
+        if self.name == "blobs":
+            own.add("centers")
+        return set(DataSpec.model_fields) - own
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.name is None) == (self.path is None):
             raise ValueError("give either `name` or `path`")
-        if foreign := sorted(self.foreign_keys() & set(self.model_dump(exclude_defaults=True))):
+        foreign = sorted(self.foreign_keys().intersection(self.model_dump(exclude_defaults=True)))
+        if foreign:
             raise ValueError(f"{', '.join(foreign)} can't be set for {self.name or 'a file'}")
         if isinstance(self.centers, tuple):
-            widths = {len(center) for center in self.centers}
-            if not 2 <= len(self.centers) <= limits.CLASSES or len(widths) > 1 or 0 in widths:
-                raise ValueError("centers must be two or more points of one length")
+            _check_centers(self.centers)
         if self.split is not None:
-            if not self.split[0]:
-                raise ValueError("split needs train rows")
-            if abs(sum(self.split) - 1) > 0.011 and not all(
-                part.is_integer() for part in self.split
-            ):
-                raise ValueError(
-                    "split must be three whole counts, or three fractions that add up to 1"
-                )
-            if self.test_path is not None and self.split[2]:
-                raise ValueError(
-                    "test_path holds the test rows, so the last part of split must be 0"
-                )
+            _check_split(self.split, has_test_path=self.test_path is not None)
         return self
 
     def with_defaults(self) -> "DataSpec":
         """Fill in the defaults that depend on other keys."""
-        usual: dict[str, Any] = {
-            "split": (0.64, 0.16, 0.2) if self.test_path is None else (0.8, 0.2, 0.0)
-        }
+        defaults: dict[str, Any] = {"split": DEFAULT_SPLIT}
+        if self.test_path is not None:
+            defaults["split"] = DEFAULT_SPLIT_WITH_TEST_PATH
         if self.name in GENERATED:
-            usual["n_samples"] = (
-                int(sum(self.split)) if self.split and sum(self.split) > 1.5 else 1000
-            )
-            usual["noise"] = {"blobs": 1.0, "spirals": 0.03}.get(str(self.name), 0.1)
-            usual["centers"] = 3 if self.name == "blobs" else None
-        unset = {key: value for key, value in usual.items() if getattr(self, key) is None}
+            defaults["noise"] = NOISE_BY_NAME.get(str(self.name), DEFAULT_NOISE)
+            defaults["n_samples"] = DEFAULT_N_SAMPLES
+            if self.split is not None and sum(self.split) > MAX_FRACTION_SUM:
+                defaults["n_samples"] = int(sum(self.split))
+        if self.name == "blobs":
+            defaults["centers"] = DEFAULT_N_BLOBS
+        unset = {key: value for key, value in defaults.items() if getattr(self, key) is None}
         return DataSpec.model_validate(self.model_dump() | unset)
 
 
+def _check_centers(centers: tuple[tuple[float, ...], ...]) -> None:
+    lengths = {len(center) for center in centers}
+    if not 2 <= len(centers) <= limits.CLASSES or len(lengths) > 1 or 0 in lengths:
+        raise ValueError("centers must be two or more points of one length")
+
+
+def _check_split(split: tuple[float, float, float], has_test_path: bool) -> None:
+    train_size, _, test_size = split
+    if not train_size:
+        raise ValueError("split needs train rows")
+    are_fractions = abs(sum(split) - 1) <= SPLIT_SUM_TOLERANCE
+    are_counts = all(size.is_integer() for size in split)
+    if not are_fractions and not are_counts:
+        raise ValueError("split must be three whole counts, or three fractions that add up to 1")
+    if has_test_path and test_size:
+        raise ValueError("test_path holds the test rows, so the last part of split must be 0")
+
+
 class Config(Settings):
-    """What the user asked for. Unset keys hold the `textbook` values, and some may be `auto`: see ResolvedConfig."""
+    """What the user asked for. Unset keys hold the `textbook` values, and some may be `auto`."""
 
     dataset: Annotated[
         DataSpec,
@@ -235,7 +277,8 @@ class Config(Settings):
     preset: Annotated[Literal["textbook", "tabular"], Lower] | None = Field(
         None, validate_default=True
     )
-    """Fills in the keys that are not set. Default: `textbook` for built-ins, `tabular` for files."""
+    """Fills in the keys that are not set. Default: `textbook` for built-ins, `tabular` for
+    files."""
     name: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
         None, validate_default=True
     )
@@ -243,15 +286,18 @@ class Config(Settings):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda|cuda:\d{1,3})$"), Lower] = "auto"
     """`auto`, `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU for large jobs only."""
     engine: Annotated[Literal["auto", "autograd", "backprop"], Lower] = "auto"
-    """What takes the steps. `auto` takes the compiled `backprop` unless the job is tiny or runs on a GPU."""
+    """What takes the steps. `auto` takes the compiled `backprop` unless the job is tiny or runs on
+    a GPU."""
     threads: Annotated[int, Field(ge=1, le=4096)] | None = None
-    """The most cores to use. Default: what the process's affinity, its CPU quota and `OMP_NUM_THREADS` allow."""
+    """The most cores to use. Default: what the process's affinity, its CPU quota and
+    `OMP_NUM_THREADS` allow."""
     seed: Seed = 0
     """Moves the initial weights, batch order and dropout, never the data."""
     hidden_size: Annotated[Widths, Field(max_length=limits.LAYERS)] = (16,)
     """A width or a list of widths. `[]` is logistic or softmax regression."""
     module_keys: Names = ()
-    """Keys that replace the defaults of your own module's arguments. `--set` and `--vary` add theirs."""
+    """Keys that replace the defaults of your own module's arguments. `--set` and `--vary` add
+    theirs."""
     activation: Annotated[
         Activation,
         BeforeValidator(_usual_name, json_schema_input_type=Activation | Literal["swish"]),
@@ -260,7 +306,8 @@ class Config(Settings):
     norm: Annotated[Literal["none", "batch", "layer"], Lower] = "none"
     """Normalises each hidden layer before its activation: over the `batch`, or over the `layer`."""
     init: Annotated[Literal["torch", "normal", "xavier", "he", "zeros", "tabular"], Lower] = "torch"
-    """The initial weights. `tabular` is N(0, 1/fan_in) with N(0, 1) biases and a last layer of zeros."""
+    """The initial weights. `tabular` is N(0, 1/fan_in) with N(0, 1) biases and a last layer of
+    zeros."""
     init_std: Positive = 1.0
     """The spread of `init: normal`."""
     bias_init: Annotated[float, Field(ge=-1e30, le=1e30)] | None = None
@@ -269,12 +316,14 @@ class Config(Settings):
     """`false` drops the biases."""
     loss: Annotated[Literal["auto", "bce", "cross_entropy"], Lower] = "auto"
     """`auto` is BCEWithLogits on one logit for two classes, and CrossEntropy otherwise."""
-    optimizer: Annotated[Literal["sgd", "adam", "adamw", "rmsprop", "muon"], Lower] = "sgd"
+    optimizer: Annotated[Optimizer, Lower] = "sgd"
     """The update rule, as PyTorch defines it."""
     lr: Positive = 0.2
     """The learning rate. Its default follows the optimizer."""
     momentum: Share = 0.9
     """The momentum of SGD and RMSprop, or the first beta of Adam and AdamW."""
+    nesterov: bool = False
+    """Gives SGD Nesterov's momentum, which looks one step ahead."""
     beta2: Share = 0.999
     """The second beta of Adam and AdamW, or RMSprop's alpha."""
     weight_decay: Amount = 0.0
@@ -283,7 +332,7 @@ class Config(Settings):
     """An L1 penalty: this times the sum of the weights' absolute values. Biases are left out."""
     clip: Positive | None = None
     """The largest norm of a step's gradient. A larger gradient is scaled down to it."""
-    schedule: Annotated[Literal["constant", "cosine", "plateau"], Lower] = "constant"
+    schedule: Annotated[Schedule, Lower] = "constant"
     """How the learning rate moves from step to step. `cosine` and `plateau` end at 0."""
     warmup: Share = 0.0
     """The share of the steps over which the learning rate first rises from 0."""
@@ -296,37 +345,46 @@ class Config(Settings):
     shuffle: bool = True
     """`false` takes the batches in the data's order."""
     patience: Count | None = None
-    """Stops a member after this many epochs without a better checkpoint."""
+    """Stops training after this many epochs without a better checkpoint."""
     dropout: Share = 0.0
     """The chance that a hidden unit is dropped in a training step."""
     label_smoothing: Share = 0.0
     """The share of each label that is spread evenly over all classes."""
     class_weight: PerClass = None
-    """Weighs classes in the loss, which biases the probabilities. `balanced`, or a mapping from label to weight."""
+    """Weighs classes in the loss, which biases the probabilities. `balanced`, or a mapping from
+    label to weight."""
     costs: PerClass = None
-    """What missing a row of each class costs, which moves predictions but no probability. A mapping, or `balanced`."""
+    """What missing a row of each class costs, which moves predictions but no probability. A
+    mapping, or `balanced`."""
     monitor: Annotated[Literal["accuracy", "balanced_accuracy", "loss", "roc_auc"], Lower] = (
         "accuracy"
     )
     """What picks the checkpoint on the dev rows. Ties go to the lower dev loss."""
     folds: Annotated[int, Field(ge=1, le=limits.FOLDS)] = 1
-    """Splits the train and dev rows into this many folds, trains a member for each, and averages them."""
+    """Splits the train and dev rows into this many folds, trains a member for each, and averages
+    them."""
     fold_size: Annotated[float, Field(ge=0.001, le=0.5)] | None = None
-    """A share of those rows for each fold, if less than 1 / `folds`. All members train on the rest."""
+    """A share of those rows for each fold, if less than 1 / `folds`. All members train on the
+    rest."""
     recipes: Annotated[int, Field(ge=1, le=limits.RECIPES)] | None = None
-    """How many of the portfolio's recipes train. Default: up to 7, or 1 if you describe the network."""
+    """How many of the portfolio's recipes train. Default: up to 7, or 1 if you describe the
+    network."""
     minutes: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """A time budget, which decides `recipes` where that is not set."""
     scaling: Annotated[Literal["none", "standard", "robust", "ranked"], Lower] = "standard"
-    """How numbers are scaled: `none` (generated points), `standard`, `robust`, or `ranked`, which mixes in ranks."""
+    """How numbers are scaled: `none` (generated points), `standard`, `robust`, or `ranked`, which
+    mixes in ranks."""
     embedding: Annotated[int, Field(ge=0, le=1024)] = 0
-    """The number of cosines in each numeric column's periodic embedding. 0 turns the embedding off."""
+    """The number of cosines in each numeric column's periodic embedding. 0 turns the embedding
+    off."""
     frequencies: tuple[Positive, Positive] | None = None
     """The lowest and highest initial frequency of those cosines. Default: random ones near 0."""
     steps: Annotated[int, Field(ge=0, le=64)] = 0
-    """Bins per numeric column: further inputs, cut where the training rows' classes change along the column."""
+    """Bins per numeric column: further inputs, cut where the training rows' classes change along
+    the column."""
     step_kind: Annotated[Literal["sure", "all", "ramps"], Lower] = "sure"
-    """Bins at the `sure` cuts only, or at `all` of them. `ramps` is the piecewise-linear encoding between them."""
+    """Bins at the `sure` cuts only, or at `all` of them. `ramps` is the piecewise-linear encoding
+    between them."""
     token_fdr: Annotated[float, Field(gt=0, le=1)] = 0.1
     """The false discovery rate at which a text's tokens are selected. 1 keeps them all."""
     input_scale: bool = False
@@ -337,7 +395,8 @@ class Config(Settings):
     @field_validator("preset", "name")
     @classmethod
     def _follow_the_dataset(cls, given: str | None, field: ValidationInfo) -> str | None:
-        if given is not None or (spec := field.data.get("dataset")) is None:
+        spec = field.data.get("dataset")  # which is missing if it failed its own checks
+        if given is not None or spec is None:
             return given
         if field.field_name == "name":
             return spec.name or "run"
@@ -345,7 +404,7 @@ class Config(Settings):
 
     @property
     def is_lab(self) -> bool:
-        """Whether a run is an exercise in training a network, and not a model for a user's table."""
+        """Whether a run is an exercise in training a network, and not a model for a table."""
         return bool(self.dataset.name) or self.preset == "textbook"
 
     def to_dict(self) -> dict[str, Any]:
@@ -356,7 +415,7 @@ class Config(Settings):
 
 
 class ResolvedConfig(Config):
-    """A config with nothing left to decide, as `training.presets.resolve` makes it and `config.yaml` records it."""
+    """A config with nothing left to decide, as `planning.presets` makes it and runs record it."""
 
     preset: Literal["textbook", "tabular"]
     name: str
@@ -366,9 +425,10 @@ class ResolvedConfig(Config):
     batch_size: int | Literal["full"]
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | (
-            {"module_keys": list(self.module_keys)} if self.module_keys else {}
-        )
+        settings = super().to_dict()
+        if self.module_keys:
+            settings["module_keys"] = list(self.module_keys)
+        return settings
 
 
 def json_schema() -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Checks settings against the schema, and explains every bad key in one message."""
 
+import difflib
 import itertools
 import re
 from collections.abc import Mapping, Sequence
@@ -9,10 +10,14 @@ from pydantic import ValidationError
 
 from mlpcls.config.schema import Config, DataSpec, Settings
 from mlpcls.errors import InputError
-from mlpcls.messages import brackets_hint, closest_spelling, shorten, suggest
+from mlpcls.messages import brackets_hint, shorten, suggest
 
 Schema = TypeVar("Schema", bound=Settings)
 Fault = Mapping[str, Any]  # one of the errors that pydantic lists
+
+# Among a hundred names, some always share half their letters with a word, as `centers` does with
+# `nesterov`. One typo in a name of four letters leaves three quarters.
+MIN_KEY_SIMILARITY = 0.75
 
 PER_CLASS_RULE = "balanced, or a positive number for each label that you name, as in {yes: 5}"
 # For the keys where pydantic's own words would be a regular expression or a tuple's length.
@@ -40,6 +45,7 @@ SYNONYMS_BY_KEY = {
     "optimizer": ("solver",),
     "norm": ("batch_norm", "batchnorm", "batch_normalization", "layer_norm", "layernorm"),
     "clip": ("clip_grad_norm", "max_norm", "max_grad_norm", "clipnorm", "gradient_clip_val"),
+    "nesterov": ("nesterovs_momentum",),
     "momentum": ("beta1", "beta_1"),
     "patience": ("early_stopping", "n_iter_no_change"),
     "seed": ("random_state",),
@@ -112,10 +118,10 @@ def _unknown_key_hint(key: str, schema: type[Settings]) -> str:
     if name.lower() in UNSUPPORTED_LAYERS:
         return " Such layers go in a module of your own: see `mlpcls init net`, and --model."
     key_by_name = _keys_by_name(prefers_dataset=key.startswith("dataset."))
-    closest = closest_spelling(name, key_by_name)
-    if closest is None:
+    closest = difflib.get_close_matches(name.lower(), key_by_name, n=1, cutoff=MIN_KEY_SIMILARITY)
+    if not closest:
         return ""
-    return f" Did you mean {key_by_name[closest]!r}?"
+    return f" Did you mean {key_by_name[closest[0]]!r}?"
 
 
 def _keys_by_name(prefers_dataset: bool) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Config values to and from YAML text, in files and after `--set`."""
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 import yaml
@@ -74,10 +75,11 @@ class _NodeConverter:
         return mapping
 
 
-def to_yaml(config: Config) -> str:
+def to_yaml(config: Config, left_out: Collection[str] = ()) -> str:
     """Return a config as the text of a YAML file, with its keys in the schema's order."""
+    settings = {key: value for key, value in config.to_dict().items() if key not in left_out}
     return yaml.safe_dump(
-        config.to_dict(), sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+        settings, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from mlpcls import metrics
 from mlpcls.cores import usable_cores
 from mlpcls.ensemble.held_out import HeldOut
+from mlpcls.ensemble.observer import TestObserver
 from mlpcls.ensemble.state import RecipeState, histories
 from mlpcls.model.architecture import Weights
 from mlpcls.planning.encoded_dataset import EncodedDataset
@@ -51,10 +52,13 @@ class RecipeTraining:
             self.job.config.epochs, self.job.architecture, N_SNAPSHOTS
         )
 
+        test_observer = TestObserver(self.job)
+
         def end_epoch(dev_logits: np.ndarray) -> None:
             self._decide_when_to_stop()
             if self.held_out is not None:
                 self.held_out.update(self.job, self.logs, dev_logits)
+            test_observer.record(self.logs, self.trainer)
             if self.epoch in wanted_snapshots or not self.is_running:
                 self.snapshots.append(self.trainer.weights(0))
                 self.snapshot_epochs.append(self.epoch)
@@ -106,6 +110,7 @@ def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: 
             if index > 0:  # each recipe draws other weights
                 seed += (index,)
             members.append(Member(train_rows, dev_rows, seed, recipe.config.lr))
+    has_dev_rows = len(encoded.rows["dev"]) > 0
     return Job(
         config=recipes[0].config,
         architecture=recipes[0].architecture,
@@ -118,6 +123,7 @@ def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: 
         n_folds=encoded.n_members,
         has_dev_folds=encoded.fold_of_dev_row is not None,
         functions=experiments[0].functions,
+        test_rows=None if has_dev_rows else encoded.rows.get("test"),
     )
 
 

@@ -6,12 +6,14 @@ import numpy as np
 
 from mlpcls import storage
 from mlpcls.ensemble.members import RecipeTraining
-from mlpcls.ensemble.state import histories
+from mlpcls.ensemble.state import histories, test_histories
 from mlpcls.metrics import History
 from mlpcls.model.architecture import Weights
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.ensemble import Ensemble
+from mlpcls.training.job import Job, Member
+from mlpcls.training.member_state import MemberLog
 
 
 @dataclass(frozen=True)
@@ -72,13 +74,24 @@ def recipe_result(training: RecipeTraining, encoded: EncodedDataset, run: int = 
         members=members,
         at_best=at_best.astype(np.float32),
         held_out=held_out.astype(np.float32),
-        history=History.from_array(histories(logs).mean(axis=1)),
+        history=_history(training.job, training.job.members[indices.start], logs),
         best_epochs=np.array([log.best_epoch for log in logs]),
         snapshots=training.snapshots,
         snapshot_epochs=np.array(training.snapshot_epochs),
         seconds=training.seconds,
         diverged=any(log.diverged for log in logs) or not all(map(_are_finite, members)),
     )
+
+
+def _history(job: Job, first_member: Member, logs: list[MemberLog]) -> History:
+    """The mean curves of a run's members, with the learning rate that they share."""
+    curves = histories(logs).mean(axis=1)
+    longest = max(logs, key=lambda log: log.epoch)
+    if longest.own_rates:
+        rates = np.array(longest.own_rates)
+    else:
+        rates = job.rates_by_epoch(first_member, longest.epoch, longest.last_epoch)
+    return History.from_array(np.column_stack([curves, rates, test_histories(logs).mean(axis=1)]))
 
 
 def _are_finite(weights: Weights) -> bool:

@@ -41,6 +41,7 @@ class RecipeState:
             "recipe": np.array(self.recipe),
             "seconds": np.array(self.seconds),
             "history": histories(logs),
+            "test_history": test_histories(logs),
             "n_epochs": np.array([log.epoch for log in logs]),
             "best_scores": RANK_TO_STORED * [log.best_rank for log in logs],
             "best_epochs": np.array([log.best_epoch for log in logs]),
@@ -92,6 +93,16 @@ def histories(logs: Sequence[MemberLog]) -> np.ndarray:
     return curves
 
 
+def test_histories(logs: Sequence[MemberLog]) -> np.ndarray:
+    """The members' test loss and accuracy as `[epochs, members, 2]`, or NaN where there is none."""
+    n_epochs = max(log.epoch for log in logs)
+    curves = np.full((n_epochs, len(logs), 2), math.nan)
+    for index, log in enumerate(logs):
+        for epoch, score in log.test_scores.items():
+            curves[epoch - 1, index] = (score.loss, score.accuracy)
+    return curves
+
+
 def checkpoint_arrays(checkpoint: Checkpoint, index: int) -> Arrays:
     """A member's arrays, under names such as `member0/weights/linears.0.bias`."""
     arrays = {}
@@ -126,4 +137,12 @@ def _stored_log(arrays: Arrays, index: int) -> MemberLog:
         best_rank=tuple((RANK_TO_STORED * arrays["best_scores"][index]).tolist()),
         max_loss=float(arrays["most_losses"][index]),
         diverged=bool(arrays["diverged"][index]),
+        test_scores=_stored_test_scores(arrays, index),
     )
+
+
+def _stored_test_scores(arrays: Arrays, index: int) -> dict[int, Score]:
+    if "test_history" not in arrays:
+        return {}
+    rows = arrays["test_history"][:, index].tolist()
+    return {epoch: Score(*row) for epoch, row in enumerate(rows, 1) if not math.isnan(row[1])}

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from mlpcls.errors import InputError
 from mlpcls.messages import brief
+from mlpcls.model import mlp
 from mlpcls.model.architecture import Architecture, Shapes, Weights
 from mlpcls.model.custom.architecture import CustomArchitecture
 from mlpcls.model.custom.wrapper import CustomModule
 from mlpcls.model.embeddings import Embedding
-from mlpcls.model.mlp import MLP
 from mlpcls.model.torch_state import seeded
 
 CHUNK_VALUES = 2**22  # that a forward pass holds at a time
@@ -28,11 +28,11 @@ def build_module(architecture: Architecture, seed: int = 0) -> nn.Module:
         return _build_mlp(architecture)
 
 
-def _build_mlp(architecture: Architecture) -> MLP:
+def _build_mlp(architecture: Architecture) -> nn.Module:
     embedding = None
     if architecture.levels or architecture.embedding_shapes():
         embedding = Embedding(architecture)
-    return MLP(
+    return mlp.MLP(
         architecture.widths,
         architecture.activation,
         architecture.dropout,

@@ -2,7 +2,9 @@
 
 import logging
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +14,17 @@ from mlpcls.errors import InputError, TrainingError
 from mlpcls.memory import require_memory
 from mlpcls.messages import brief
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.custom.arguments import constructor_arguments
-from mlpcls.model.custom.loading import Builder, OwnFunctions
+from mlpcls.model.custom.architecture import CustomArchitecture
+from mlpcls.model.custom.arguments import config_keys
+from mlpcls.model.custom.loading import Builder
+from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.planning import portfolio, presets
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.engine_choice import require_backprop
 from mlpcls.prediction.classifier import per_class
 
 MAX_SNAPSHOT_VALUES = 4_000_000
+NO_FUNCTIONS = OwnFunctions()
 
 # For an estimate of memory.
 COPIES_OF_THE_WEIGHTS = 10  # with the gradients, the optimizer's averages and the checkpoints
@@ -50,7 +55,7 @@ class Experiment:
     costs: np.ndarray | None
     n_train: int  # the most training rows that one member has
     asked: Config | None = None  # for a cluster's workers, which choose the device themselves
-    functions: OwnFunctions = field(default_factory=OwnFunctions)
+    functions: OwnFunctions = NO_FUNCTIONS
 
     @property
     def architecture(self) -> Architecture:
@@ -58,44 +63,62 @@ class Experiment:
 
     @property
     def ignored_keys(self) -> frozenset[str]:
-        """The config keys that have no effect, because the user's own module takes their place."""
+        """The config keys that have no effect, mostly because the user's code takes their place."""
+        keys = self.functions.replaced_keys
         if self.architecture.name:
-            return NETWORK_KEYS
-        return frozenset()
+            keys |= NETWORK_KEYS
+        if self.config.optimizer == "adagrad":
+            keys |= {"momentum"}
+        return keys
+
+    @property
+    def engine_name(self) -> str:
+        """What computes the gradients, as a message should call it."""
+        architecture = self.architecture
+        if isinstance(architecture, CustomArchitecture) and architecture.is_by_hand:
+            return "your backward passes"
+        return self.config.engine
 
     def with_settings(self, **changes: int | str) -> "Experiment":
         """The same experiment with other values of keys that change no network, such as `seed`."""
-        recipes = [
-            replace(recipe, config=recipe.config.model_copy(update=changes))
-            for recipe in self.recipes
-        ]
-        return replace(self, config=recipes[0].config, recipes=tuple(recipes))
+        recipes = _with_settings(self.recipes, changes)
+        return replace(self, config=recipes[0].config, recipes=recipes)
 
 
 def build_experiment(
-    config: Config, encoded: EncodedDataset, n_runs: int = 1, builder: Builder | None = None
+    config: Config,
+    encoded: EncodedDataset,
+    n_runs: int = 1,
+    builder: Builder | None = None,
+    functions: OwnFunctions = NO_FUNCTIONS,
 ) -> Experiment:
     """Decide all that the config leaves open, and refuse what can't be trained.
 
     `builder` makes the user's own module. A sweep passes how many runs it will make.
     """
-    experiment = plan_experiment(config, encoded, n_runs, builder)
+    experiment = plan_experiment(config, encoded, n_runs, builder, functions)
     return verify_stand_ins(experiment, may_change_engine=config.engine == "auto")
 
 
 def plan_experiment(
-    config: Config, encoded: EncodedDataset, n_runs: int = 1, builder: Builder | None = None
+    config: Config,
+    encoded: EncodedDataset,
+    n_runs: int = 1,
+    builder: Builder | None = None,
+    functions: OwnFunctions = NO_FUNCTIONS,
 ) -> Experiment:
-    """The first half of `build_experiment`, which needs PyTorch only for a user's module."""
+    """The first half of `build_experiment`, which needs PyTorch only for the user's own code."""
     n_train = max(len(encoded.member_rows(fold)[0]) for fold in range(encoded.n_members))
     n_rows = sum(map(len, encoded.member_rows(0)))
     size = presets.Size(n_rows, n_train, len(encoded.classes), encoded.encoder)
-    if builder is None:
+    if builder is None and functions.loss_fn is None:
         resolved = presets.resolve(config, encoded.preprocessing, size, n_runs)
-        recipes = _portfolio_recipes(resolved.model_copy(update={"module_keys": ()}), size)
+        recipes = _portfolio_recipes(resolved, size)
     else:
-        recipes = (_own_recipe(builder, config, encoded, size, n_runs),)
+        recipes = (_own_recipe(config, encoded, size, n_runs, builder, functions.loss_fn),)
+    recipes = _with_settings(recipes, functions.neutral_settings)
     resolved = recipes[0].config
+    _require_momentum_for_nesterov(resolved)
 
     class_sizes = encoded.class_sizes
     class_weights = per_class(resolved.class_weight, encoded.classes, class_sizes, "class_weight")
@@ -105,7 +128,7 @@ def plan_experiment(
     if resolved.costs is not None:
         costs = per_class(resolved.costs, encoded.classes, class_sizes, "costs")
 
-    experiment = Experiment(resolved, recipes, class_weights, costs, n_train)
+    experiment = Experiment(resolved, recipes, class_weights, costs, n_train, functions=functions)
     _require_enough_memory(experiment)
     return experiment
 
@@ -161,7 +184,14 @@ def memory_needed(experiment: Experiment) -> int:
     return config.folds * (4 * n_floats + BYTES_PER_EPOCH * config.epochs)
 
 
+def _with_settings(recipes: Sequence[Recipe], changes: Mapping[str, Any]) -> tuple[Recipe, ...]:
+    configs = [recipe.config.model_copy(update=changes) for recipe in recipes]
+    pairs = zip(recipes, configs, strict=True)
+    return tuple(replace(recipe, config=config) for recipe, config in pairs)
+
+
 def _portfolio_recipes(resolved: ResolvedConfig, size: presets.Size) -> tuple[Recipe, ...]:
+    resolved = resolved.model_copy(update={"module_keys": ()})
     recipes = []
     for index in range(resolved.recipes or limits.RECIPES):
         variation = portfolio.variation(index)
@@ -172,18 +202,57 @@ def _portfolio_recipes(resolved: ResolvedConfig, size: presets.Size) -> tuple[Re
 
 
 def _own_recipe(
-    builder: Builder, config: Config, encoded: EncodedDataset, size: presets.Size, n_runs: int
+    config: Config,
+    encoded: EncodedDataset,
+    size: presets.Size,
+    n_runs: int,
+    builder: Builder | None,
+    loss_fn: Any,
 ) -> Recipe:
-    """The one recipe of a run with the user's module."""
-    from mlpcls.model.custom.checks import custom_architecture
+    """The one recipe of a run with the user's model or loss.
+
+    Two classes get one output, unless that code turns out to need two.
+    """
+    from mlpcls.model.custom.wrapper import TwoOutputsNeeded
+
+    def recipe_for(config: Config) -> Recipe:
+        if builder is None:
+            resolved = presets.resolve(config, encoded.preprocessing, size, n_runs)
+            return _recipe_with_own_loss(resolved, size, loss_fn)
+        adapted = presets.for_own_module(config)
+        resolved = presets.resolve(adapted, encoded.preprocessing, size, n_runs)
+        return _recipe_with_own_model(config, resolved, size, builder, loss_fn)
+
+    try:
+        recipe = recipe_for(config)
+    except TwoOutputsNeeded:
+        if config.loss != "auto":
+            raise
+        recipe = recipe_for(config.model_copy(update={"loss": "cross_entropy"}))
+    for problem in recipe.architecture.problems:
+        log.warning(problem)
+    return recipe
+
+
+def _recipe_with_own_loss(resolved: ResolvedConfig, size: presets.Size, loss_fn: Any) -> Recipe:
+    from mlpcls.model.custom.detection import check_loss
+
+    recipe = _portfolio_recipes(resolved, size)[0]
+    _, problems = check_loss(loss_fn, recipe.architecture.n_outputs)
+    return replace(recipe, architecture=replace(recipe.architecture, problems=tuple(problems)))
+
+
+def _recipe_with_own_model(
+    config: Config, resolved: ResolvedConfig, size: presets.Size, builder: Builder, loss_fn: Any
+) -> Recipe:
+    from mlpcls.model.custom.detection import custom_architecture
     from mlpcls.model.custom.wrapper import needs_gpu
 
-    resolved = presets.resolve(presets.for_own_module(config), encoded.preprocessing, size, n_runs)
     # Of the keys that the user set, the run records those that the constructor takes.
-    passed_keys = constructor_arguments(builder, resolved, 0).keys() & resolved.module_keys
+    passed_keys = config_keys(builder).intersection(resolved.module_keys)
     resolved = resolved.model_copy(update={"module_keys": tuple(sorted(passed_keys))})
     ours = Architecture.from_config(resolved, size.encoder, size.n_classes)
-    architecture = custom_architecture(builder, resolved, ours)
+    architecture = custom_architecture(builder, resolved, ours, size.encoder, loss_fn)
     if resolved.device == "cpu" and needs_gpu(architecture):
         if config.device == "cpu":
             raise InputError(
@@ -192,6 +261,15 @@ def _own_recipe(
             )
         resolved = resolved.model_copy(update={"device": "cuda"})
     return Recipe("own", "Your module.", resolved, architecture)
+
+
+def _require_momentum_for_nesterov(config: ResolvedConfig) -> None:
+    if config.nesterov and (config.optimizer != "sgd" or not config.momentum):
+        raise InputError(
+            f"nesterov is a kind of momentum for SGD, and this run has optimizer: "
+            f"{config.optimizer} with momentum: {config.momentum:g}. "
+            "Add --set optimizer=sgd --set momentum=0.9."
+        )
 
 
 def _require_enough_memory(experiment: Experiment) -> None:

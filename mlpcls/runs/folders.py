@@ -15,6 +15,7 @@ from mlpcls.config.schema import Config
 from mlpcls.config.yaml_text import to_yaml
 from mlpcls.errors import InputError
 from mlpcls.messages import shell_word, suggest
+from mlpcls.model.custom.own_functions import keys_replaced_in
 
 OUTPUTS = Path("outputs")
 CONFIG = "config.yaml"
@@ -197,8 +198,12 @@ def write_record(folder: Path, config: Config, facts: Mapping[str, Any]) -> None
             f"# Trained with --model {facts['own_module']!r}, "
             "which takes the place of the network described here.\n"
         )
-    files.write_bytes(folder / CONFIG, (remarks + to_yaml(config)).encode())
-    record = {**facts, "format_version": files.FORMAT_VERSION, "config": config.to_dict()}
+    left_out = keys_replaced_in(facts.get("own_functions", ""))
+    if left_out:
+        remarks += f"# Trained with {facts['own_functions']!r}. The keys that this replaces are left out.\n"
+    settings = {key: value for key, value in config.to_dict().items() if key not in left_out}
+    files.write_bytes(folder / CONFIG, (remarks + to_yaml(config, left_out)).encode())
+    record = {**facts, "format_version": files.FORMAT_VERSION, "config": settings}
     files.write_json(folder / RECORD, record)
 
 
@@ -209,6 +214,11 @@ def read_record(folder: Path) -> dict[str, Any]:
 def read_config(folder: Path) -> Config:
     """The run's config from its record, because people edit config.yaml to start their next run."""
     return loading.make_config(read_record(folder)["config"], str(folder / RECORD), folder)
+
+
+def replaced_keys(folder: Path) -> frozenset[str]:
+    """The keys that the user's own loss or optimizer replaced. `read_config` gives them defaults."""
+    return keys_replaced_in(read_record(folder).get("own_functions", ""))
 
 
 def read_metrics(folder: Path) -> dict[str, Any]:

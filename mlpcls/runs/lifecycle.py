@@ -25,8 +25,10 @@ from mlpcls.ensemble.time_budget import TimeBudget, TooFewMinutes
 from mlpcls.errors import InputError
 from mlpcls.messages import count, shell_word
 from mlpcls.model.custom.arguments import ignored_keys
-from mlpcls.model.custom.loading import Builder, OwnFunctions, missing_module
+from mlpcls.model.custom.loading import Builder, missing_module
+from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
+from mlpcls.planning.experiment import build_experiment
 from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
@@ -52,9 +54,14 @@ def train(config: Config, data: Data, out: Path | None, context: RunContext) -> 
     """Train a new run, and return its folder. A run that diverges is written too."""
     if context.builder is not None:
         _warn_of_unused_keys(context.builder, config)
+    config = context.functions.applied_to(config)
     encoded = encode_dataset(config, data)
-    experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
-    experiment = dataclasses.replace(experiment, functions=context.functions)
+    if context.cluster is None:
+        experiment = build_experiment(
+            config, encoded, builder=context.builder, functions=context.functions
+        )
+    else:
+        experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
     log_plan(experiment, encoded, data.repeats)
     with folders.new_folder(experiment.config.name, out) as folder, _tidied_on_failure(folder):
         if context.table is not None:

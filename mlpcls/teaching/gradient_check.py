@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +14,10 @@ from mlpcls.model.by_hand import layer_slots, layer_styles
 from mlpcls.model.by_hand.layer_slots import Weight
 from mlpcls.model.by_hand.layer_styles import Converter, is_layer, to_numpy, to_tensor
 from mlpcls.model.by_hand.layer_weights import Trial, find_weights
+from mlpcls.model.by_hand.loss import GradientRecorder, accepts
 from mlpcls.model.torch_state import seeded
-from mlpcls.teaching.gradient_faults import NumericalGradient, describe_fault
+from mlpcls.teaching import conventions
+from mlpcls.teaching.gradient_faults import INPUT, NumericalGradient, describe_fault
 
 STEP = 1e-6
 SINGLE_PRECISION_STEP = 3e-3  # for a layer that casts its values to float32
@@ -27,7 +28,6 @@ MAX_ENTRIES = 20_000  # each takes two forward passes
 # Not a seed that a student would draw rows with: where d_output equals x, a transpose can't show.
 SEED = 7_315_902
 
-INPUT = "the input"
 ACCUMULATES = "it accumulates: each call adds to the last. Assign it with =, not +=."
 
 
@@ -37,13 +37,15 @@ class GradientCheck:
 
     name: str
     faults: dict[str, str | None]  # for the input and each weight: its gradient's fault, if any
+    convention: str | None = None  # how it departs from the plain chain rule, and is still right
 
     def __bool__(self) -> bool:
         return not any(self.faults.values())
 
     def __repr__(self) -> str:
         if self:
-            return f"{self.name}: backward is right for {', '.join(self.faults)}."
+            verdict = f"{self.name}: backward is right for {', '.join(self.faults)}."
+            return " ".join(filter(None, [verdict, self.convention]))
         lines = [f"  {name}: {fault or 'right.'}" for name, fault in self.faults.items()]
         return "\n".join([f"{self.name}: backward is wrong.", *lines])
 
@@ -76,8 +78,7 @@ def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
             run,
             prefer_torch=isinstance(x, torch.Tensor),
         )
-        faults = _find_faults(layer, weights, convert, arguments)
-    return GradientCheck(type(layer).__name__, faults)
+        return _check(layer, weights, convert, arguments)
 
 
 def _require_usable_arguments(layer: Any, arguments: list[np.ndarray]) -> None:
@@ -85,7 +86,7 @@ def _require_usable_arguments(layer: Any, arguments: list[np.ndarray]) -> None:
     x = arguments[0]
     if x.ndim == 0 or x.size == 0:
         raise InputError("check_gradients needs some rows, as an array [rows, units].")
-    if _accepts(layer.forward, *arguments):
+    if accepts(layer.forward, *arguments):
         return
     method = f"{type(layer).__name__}.forward"
     if len(arguments) == 1:
@@ -107,16 +108,6 @@ def _double_by_default() -> Iterator[None]:
         torch.set_default_dtype(previous_dtype)
 
 
-class _GradientRecorder:
-    """Stands in for the model to which a loss passes its gradient, and keeps that gradient."""
-
-    gradient: Any = None
-
-    def backward(self, gradient: Any) -> None:
-        """Keep the gradient."""
-        self.gradient = gradient
-
-
 def _copy_in_double(layer: Any, is_loss: bool) -> Any:
     """Return a deep copy of a layer, with its tensors in double precision.
 
@@ -126,7 +117,7 @@ def _copy_in_double(layer: Any, is_loss: bool) -> Any:
     if is_loss:
         for value in vars(layer).values():
             if is_layer(value):
-                replacements[id(value)] = _GradientRecorder()
+                replacements[id(value)] = GradientRecorder()
     for inner in layer_slots.all_layers(layer):
         for value in layer_slots.contents(inner).values():
             if isinstance(value, torch.Tensor):
@@ -153,10 +144,10 @@ def _trial_on(arguments: list[np.ndarray]) -> Trial:
     )
 
 
-def _find_faults(
+def _check(
     layer: Any, weights: dict[str, Weight], convert: Converter, arguments: list[np.ndarray]
-) -> dict[str, str | None]:
-    """Return the fault of the input's gradient and of each weight's, or None where it is right."""
+) -> GradientCheck:
+    """Find the fault of the input's gradient and of each weight's, under the layer's convention."""
     x = arguments[0]
     # The differences change these arrays in place, one entry at a time.
     values = {INPUT: x} | {name: _values_to_check(weight) for name, weight in weights.items()}
@@ -182,17 +173,38 @@ def _find_faults(
     if d_input is None and _is_whole_model(layer, weights):
         del values[INPUT]  # no layer comes before it, so it need not return that gradient
 
-    d_output = _made_up_d_output(output)
-    step, rounding_error = _step_and_rounding_error(output, d_output)
+    def numerical_gradients(scores: Callable[[], np.ndarray]) -> conventions.Gradients:
+        """Return the gradients of the made-up loss whose gradient for the scores is `d_output`."""
+        d_output = _made_up_d_output(output)
+        step, rounding_error = _step_and_rounding_error(output, d_output)
+        gradients = {}
+        for name, array in values.items():
+            differences = _central_differences(lambda: (scores() * d_output).sum(), array, step)
+            gradients[name] = NumericalGradient(differences, rounding_error)
+        return gradients
 
-    def loss() -> float:
-        """Return the made-up loss whose gradient for the output is `d_output`."""
-        return float((forward() * d_output).sum())
+    numerical = numerical_gradients(forward)
+    faults = _describe_faults(passes, numerical, len(x))
+    if any(faults.values()):
+        is_loss = len(arguments) > 1
+        if is_loss:
+            others = conventions.of_loss(numerical, x)
+        else:
+            others = conventions.of_layer(numerical, numerical_gradients, forward)
+        for convention, expected in others:
+            other_faults = _describe_faults(passes, expected, len(x))
+            if not any(other_faults.values()):
+                return GradientCheck(type(layer).__name__, other_faults, convention)
+    return GradientCheck(type(layer).__name__, faults)
 
+
+def _describe_faults(
+    passes: list[dict[str, np.ndarray | None]], numerical: conventions.Gradients, n_rows: int
+) -> dict[str, str | None]:
+    """Return each gradient's fault in the first of two backward passes, or else in the second."""
     faults = {}
-    for name, array in values.items():
-        numerical = NumericalGradient(_central_differences(loss, array, step), rounding_error)
-        first, second = (describe_fault(gradients[name], numerical, len(x)) for gradients in passes)
+    for name, expected in numerical.items():
+        first, second = (describe_fault(gradients[name], expected, n_rows) for gradients in passes)
         faults[name] = ACCUMULATES if second and not first else first
     return faults
 
@@ -249,9 +261,13 @@ def _made_up_d_output(output: np.ndarray) -> np.ndarray:
 
     If all its entries were equal, many mistakes would cancel out.
     """
-    if output.size > 1:
-        return np.random.default_rng(SEED).normal(size=output.shape)
-    return np.ones(output.shape)
+    if output.size == 1:
+        return np.ones(output.shape)
+    d_output = np.random.default_rng(SEED).normal(size=output.shape)
+    if conventions.last_activation(output) == "softmax":
+        # Like p − y, each row adds up to 0. A softmax's true backward is blind to the difference.
+        d_output -= d_output.mean(axis=1, keepdims=True)
+    return d_output
 
 
 def _backward(
@@ -262,7 +278,7 @@ def _backward(
     signatures = [[d_output]]
     if output.size == 1:  # a loss's backward may also take nothing, or what its forward took
         signatures = [[], [d_output], arguments]
-    accepted = [signature for signature in signatures if _accepts(layer.backward, *signature)]
+    accepted = [signature for signature in signatures if accepts(layer.backward, *signature)]
     if not accepted:
         raise InputError(
             f"{type(layer).__name__}.backward must take one argument: the gradient for the output."
@@ -271,18 +287,9 @@ def _backward(
     if d_input is not None:
         return d_input
     for value in vars(layer).values():
-        if isinstance(value, _GradientRecorder):
+        if isinstance(value, GradientRecorder):
             return value.gradient
     return None
-
-
-def _accepts(function: Callable[..., Any], *args: Any) -> bool:
-    """Return whether a function can be called with these positional arguments."""
-    try:
-        inspect.signature(function).bind(*args)
-    except TypeError:
-        return False
-    return True
 
 
 def _step_and_rounding_error(output: np.ndarray, d_output: np.ndarray) -> tuple[float, float]:
@@ -298,7 +305,7 @@ def _step_and_rounding_error(output: np.ndarray, d_output: np.ndarray) -> tuple[
 
 
 def _central_differences(
-    loss: Callable[[], float], values: np.ndarray, relative_step: float
+    loss: Callable[[], Any], values: np.ndarray, relative_step: float
 ) -> np.ndarray:
     """Return (L(v + h) − L(v − h)) / 2h for each entry v of `values`, which `loss` must read.
 

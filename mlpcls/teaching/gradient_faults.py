@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+INPUT = "the input"  # its gradient's name, beside those of the weights
 TOLERANCE = 1e-5  # as a fraction of the gradient's largest entry
 FACTOR_TOLERANCE = 1e-4  # relative, for recognising a factor as -1 or as the number of rows
 
@@ -20,6 +21,10 @@ class NumericalGradient:
     def is_known(self) -> np.ndarray:
         """A mask of the entries at which forward is differentiable."""
         return ~np.isnan(self.values)
+
+    def times(self, factor: float) -> "NumericalGradient":
+        """Return this gradient multiplied by a positive number."""
+        return NumericalGradient(factor * self.values, factor * self.rounding_error)
 
     def has_shape_of(self, gradient: np.ndarray) -> bool:
         """Return whether a gradient has this one's shape, apart from axes of length 1."""

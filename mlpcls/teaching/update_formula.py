@@ -7,7 +7,7 @@ bias correction.
 from typing import NamedTuple
 
 from mlpcls.config.schema import Config
-from mlpcls.training.update_settings import EPSILON
+from mlpcls.training.update_settings import ADAGRAD_EPSILON, EPSILON
 
 
 class Direction(NamedTuple):
@@ -44,6 +44,11 @@ def direction_formula(
             return Direction([], f"{g} / (|{g}| + {EPSILON:g})")
         return Direction([f"m ← {mean}", mean_square], "m̂/√v̂")
 
+    if config.optimizer == "adagrad":
+        if is_first_step:
+            return Direction([], f"{g} / (|{g}| + {ADAGRAD_EPSILON:g})")
+        return Direction([f"v ← v + {g}²"], f"{g}/√v")
+
     averages = []
     formula = g
     if config.optimizer == "rmsprop":
@@ -54,4 +59,6 @@ def direction_formula(
     if config.momentum and not is_first_step:
         averages.append(f"m ← {config.momentum:g} m + {formula}")
         formula = "m"
+    if config.nesterov:
+        formula = f"({g} + {config.momentum:g} {formula})"
     return Direction(averages, formula)

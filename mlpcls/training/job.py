@@ -13,7 +13,7 @@ import numpy as np
 
 from mlpcls.config.schema import ResolvedConfig
 from mlpcls.model.architecture import Architecture, Shapes
-from mlpcls.model.custom.loading import OwnFunctions
+from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.training.schedules import lr_factors
 from mlpcls.training.update_settings import UpdateSettings, update_settings
 
@@ -50,6 +50,7 @@ class Job:
     n_folds: int = 1  # so many consecutive members belong to one run
     has_dev_folds: bool = False  # whether each of those has its own fold of the rows as dev rows
     functions: OwnFunctions = field(default_factory=OwnFunctions)
+    test_rows: np.ndarray | None = None  # whose curve is recorded in place of a dev curve
 
     @property
     def runs_users_code(self) -> bool:
@@ -94,6 +95,14 @@ class Job:
         n_batches = self.n_batches(member)
         steps = epoch * n_batches + np.arange(n_batches)
         return (member.lr * lr_factors(self.config, steps, n_epochs * n_batches)).tolist()
+
+    def rates_by_epoch(self, member: Member, n_done: int, last_epoch: int) -> np.ndarray:
+        """The learning rate of the first step in each of the first `n_done` epochs."""
+        n_batches = self.n_batches(member)
+        epochs = np.arange(n_done)
+        # `schedule: plateau` shortens a run to `last_epoch` when half of those are done.
+        planned_lengths = np.where(epochs < last_epoch // 2, self.config.epochs, last_epoch)
+        return member.lr * lr_factors(self.config, epochs * n_batches, planned_lengths * n_batches)
 
     def update_settings(self, trained: Shapes) -> dict[str, UpdateSettings]:
         """Each trained parameter's multiple of the learning rate, and its penalties."""

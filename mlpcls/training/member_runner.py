@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpcls.errors import InputError
 from mlpcls.model.architecture import Weights
+from mlpcls.model.by_hand.module import write_into_layers
 from mlpcls.model.custom.loading import users_code
-from mlpcls.model.custom.loss import adapt_loss
 from mlpcls.model.mlp import mean_loss
 from mlpcls.model.modules import CHUNK_VALUES, load_weights, restore_module, to_tensor, weights_of
 from mlpcls.model.torch_state import seeded, torch_threads
 from mlpcls.training.job import Job, Member
 from mlpcls.training.member_state import Checkpoint, MemberLog
-from mlpcls.training.optimizers import ConfiguredOptimizer, OwnOptimizer
+from mlpcls.training.optimizers import ConfiguredOptimizer
+from mlpcls.training.own_code import BatchLoss, OwnOptimizer, architecture_to_train, own_loss
 from mlpcls.training.runner import Data, Runner, Score
 from mlpcls.training.scoring import DevScorer, score_rows
 
@@ -91,8 +91,13 @@ class MemberRunner(Runner):
         self, job: Job, member: Member, rows: DeviceRows, log: MemberLog, start: Checkpoint
     ) -> None:
         config = job.config
-        model = restore_module(job.architecture, start.best_weights).to(config.device)
-        super().__init__(model, _optimizer(job, model), _loss_function(job), clip=config.clip)
+        model = restore_module(architecture_to_train(job), start.best_weights).to(config.device)
+        loss_fn = own_loss(job, model) if "loss_fn" in job.functions.names else _config_loss(job)
+        if job.functions.optimizer is None:
+            super().__init__(model, ConfiguredOptimizer(job, model), loss_fn, clip=config.clip)
+        else:
+            optimizer = OwnOptimizer(job, model)
+            super().__init__(model, optimizer, loss_fn, optimizer.scheduler, config.clip)
 
         # The Runner has taken the best weights as its checkpoint. Training goes on from the last.
         load_weights(model, start.weights)
@@ -117,11 +122,15 @@ class MemberRunner(Runner):
             self.after_epoch = after_epoch
             epochs_left = self.log.last_epoch - self.log.epoch
             self.train(self.member.train_rows, self.dev_rows, epochs_left)
+        if self.job.functions.model is not None:  # its owner will look for the weights in it
+            write_into_layers(self.model)
 
     def should_stop(self, patience: int | None) -> bool:
         return not self.is_running
 
     def run_epoch(self, train_data: Data, dev_data: Data, batch_size: int | None = None) -> None:
+        if isinstance(self.optimizer, OwnOptimizer):
+            self.log.own_rates.append(self.optimizer.lr)
         with self._epoch_context():
             super().run_epoch(train_data, dev_data)
         if self.after_epoch is not None:
@@ -194,24 +203,9 @@ def batch_norm_for(model: nn.Module, n_rows: int) -> Iterator[None]:
         norm.train()
 
 
-def _optimizer(job: Job, model: nn.Module) -> ConfiguredOptimizer | OwnOptimizer:
-    if job.functions.optimizer:
-        return OwnOptimizer(job.functions.optimizer, model)
-    return ConfiguredOptimizer(job, model)
-
-
-def _loss_function(job: Job) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
-    """The loss as a function of a batch's logits, labels and row weights."""
+def _config_loss(job: Job) -> BatchLoss:
+    """The loss that the config describes."""
     config = job.config
-    if job.functions.loss_fn:
-        if (job.loss_weights != 1).any():
-            raise InputError(
-                "loss_fn takes the place of the weighted loss, so it goes with no class or row "
-                "weights."
-            )
-        own_loss = adapt_loss(job.functions.loss_fn, job.architecture.n_outputs, config.device)
-        return lambda logits, labels, _: own_loss(logits, labels)
-
     class_weights = to_tensor(job.class_weights, config.device)
 
     def weighted_loss(logits: Tensor, labels: Tensor, row_weights: Tensor) -> Tensor:

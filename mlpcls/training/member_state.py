@@ -12,7 +12,7 @@ from mlpcls.model.initialization import draw_weights
 from mlpcls.model.modules import build_module, weights_of
 from mlpcls.model.token_weights import fit_token_weights
 from mlpcls.training.job import Job, Member, OptimizerState
-from mlpcls.training.runner import EpochLog
+from mlpcls.training.runner import EpochLog, Score
 
 
 @dataclass
@@ -21,6 +21,9 @@ class MemberLog(EpochLog):
 
     last_epoch: int = 0  # the config's `epochs`, until `schedule: plateau` shortens the run
     is_cancelled: bool = False  # because another fold has diverged
+    own_rates: list[float] = field(default_factory=list)  # each epoch's, under the user's optimizer
+    # By epoch, in a run without dev rows. They are only shown, and nothing is chosen by them.
+    test_scores: dict[int, Score] = field(default_factory=dict)
 
     def is_running(self, patience: int | None) -> bool:
         if self.diverged or self.is_cancelled or self.is_stalled(patience):

@@ -1,18 +1,16 @@
-"""The optimizer that a config describes, or the user's own, as the Runner of a member needs it."""
+"""The optimizer that a config describes, as the Runner of a member needs it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from mlpcls.config.schema import Config
-from mlpcls.model.custom.loading import users_code
 from mlpcls.model.modules import shapes_of, to_array, to_tensor, trained_parameters
 from mlpcls.training.job import Job, OptimizerState
 from mlpcls.training.muon import Muon
 from mlpcls.training.sgd import SGD
-from mlpcls.training.update_settings import DECOUPLED, EPSILON, UpdateSettings
+from mlpcls.training.update_settings import ADAGRAD_EPSILON, DECOUPLED, EPSILON, UpdateSettings
 
 
 def make_optimizer(config: Config, param_groups: list[dict[str, Any]]) -> Any:
@@ -20,11 +18,13 @@ def make_optimizer(config: Config, param_groups: list[dict[str, Any]]) -> Any:
     betas = (config.momentum, config.beta2)
     match config.optimizer:
         case "sgd":
-            return SGD(param_groups, config.momentum)
+            return SGD(param_groups, config.momentum, config.nesterov)
         case "rmsprop":
             return torch.optim.RMSprop(
                 param_groups, alpha=config.beta2, eps=EPSILON, momentum=config.momentum
             )
+        case "adagrad":
+            return torch.optim.Adagrad(param_groups, eps=ADAGRAD_EPSILON)
         case "adam":
             return torch.optim.Adam(param_groups, betas=betas, eps=EPSILON)
         case "adamw" | "muon":
@@ -89,22 +89,3 @@ def _param_group(config: Config, parameter: Tensor, settings: UpdateSettings) ->
     if config.optimizer in DECOUPLED:  # AdamW multiplies it by the group's rate, and not by `lr`
         weight_decay /= settings.lr_factor
     return {"params": [parameter], "lr": config.lr, "weight_decay": weight_decay}
-
-
-class OwnOptimizer:
-    """The user's optimizer. It sets its own learning rate, and needs only a method `step`."""
-
-    def __init__(self, make: Callable[..., Any], model: nn.Module) -> None:
-        self.zero_grad = model.zero_grad
-        with users_code():
-            self.step = make(list(trained_parameters(model).values())).step
-
-    def set_lr(self, lr: float) -> None:
-        """The config's learning rate doesn't apply."""
-
-    def stored_state(self) -> OptimizerState:
-        """Nothing is stored, so such a run can't be resumed."""
-        return {}
-
-    def load_stored_state(self, stored: OptimizerState) -> None:
-        """There is none to load."""

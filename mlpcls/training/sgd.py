@@ -12,9 +12,12 @@ from torch import Tensor
 class SGD:
     """Each of `param_groups` is a dict with its `params`, `lr` and `weight_decay`."""
 
-    def __init__(self, param_groups: list[dict[str, Any]], momentum: float = 0.0) -> None:
+    def __init__(
+        self, param_groups: list[dict[str, Any]], momentum: float = 0.0, nesterov: bool = False
+    ) -> None:
         self.param_groups = param_groups
         self.momentum = momentum
+        self.nesterov = nesterov
         self.state: dict[Tensor, dict[str, Tensor]] = {}
 
     def zero_grad(self) -> None:
@@ -31,7 +34,11 @@ class SGD:
                 gradient = w.grad
                 if group["weight_decay"]:
                     gradient = gradient + group["weight_decay"] * w
+                velocity = gradient
                 if w in self.state:  # after the first step, the earlier gradients count too
-                    gradient = gradient + self.momentum * self.state[w]["momentum_buffer"]
-                self.state[w] = {"momentum_buffer": gradient}
-                w -= group["lr"] * gradient
+                    velocity = gradient + self.momentum * self.state[w]["momentum_buffer"]
+                self.state[w] = {"momentum_buffer": velocity}
+                if self.nesterov:
+                    w -= group["lr"] * (gradient + self.momentum * velocity)
+                else:
+                    w -= group["lr"] * velocity

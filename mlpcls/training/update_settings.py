@@ -7,6 +7,7 @@ from mlpcls.config.schema import Config
 from mlpcls.model.architecture import Architecture, Shapes
 
 EPSILON = 1e-8  # what Adam and RMSprop add to their divisor
+ADAGRAD_EPSILON = 1e-10  # likewise, and as in torch.optim
 DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and isn't in the gradient
 ADAMW_SHARE = 0.25  # under Muon, AdamW updates all but the hidden matrices, at this share of `lr`
 

@@ -156,7 +156,8 @@ def test_the_reference_lists_every_key_with_its_meaning_and_default():
         f"dataset.{key}": field for key, field in DataSpec.model_fields.items()
     }
     assert documented.keys() == fields.keys()
-    assert all(documented[key][-1].startswith(field.description) for key, field in fields.items())
+    for key, field in fields.items():
+        assert documented[key][-1].startswith(field.description.replace("\n", " "))
     write_table("t.csv", pets(1_000))
     runs = (train("iris", "patience=1"), train("t.csv", "patience=1", target="y"))
     for column, run in enumerate(runs):
@@ -263,6 +264,11 @@ def test_any_config_runs_or_gets_a_clean_error(assignments):
 )
 def test_other_tools_names_get_the_right_pointer(key, pointer):
     assert pointer in refusal("train", "moons", f"--set={key}=1")
+
+
+@pytest.mark.parametrize("key", ["dampening", "gamma", "verbose", "metric", "save_dir", "amsgrad"])
+def test_a_key_with_no_near_spelling_gets_no_guess(key):
+    assert "Did you mean" not in refusal("train", "moons", f"--set={key}=1")
 
 
 def test_hints_point_to_real_keys_and_hide_none():

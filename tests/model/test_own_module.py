@@ -125,12 +125,9 @@ def test_a_resume_draws_the_same_dropout(monkeypatch):
 @pytest.mark.parametrize(
     ("config", "result", "cause"),
     [
-        ("moons", "torch.sigmoid(self.layers(x))", "Remove the sigmoid"),
-        ("moons", "1 / (1 + (-self.layers(x)).exp())", "Remove the sigmoid"),
-        ("iris", "self.layers(x).softmax(1)", "Remove the softmax"),
-        ("moons", "self.layers(x).log_softmax(1)", "Remove the log_softmax"),
+        ("iris", "0 * self.layers(x)", "returns 0 for every row"),
         ("iris", "self.layers(x).T", "It must be [rows, n_outputs]"),
-        ("moons", "self.layers(x).repeat(1, 2)", "loss=cross_entropy"),
+        ("moons", "self.layers(x).repeat(1, 3)", "here [61, 1]"),
         ("iris", "nn.Linear(3, 3)(self.layers(x))", "would never learn"),
         ("iris", "None", "must return a tensor"),
         ("iris", "self.layers(x).detach()", "has no gradient"),
@@ -161,11 +158,6 @@ def test_a_wrong_reference_is_refused():
     assert "Did you mean 'Net'" in refusal("train", "moons", "--model=net.py:net")
     assert "no file gone.py" in refusal("train", "moons", "--model=gone.py:Net")
     assert "net.py:Net" in refusal("train", "moons", "--model=net.py")
-    Path("other.py").write_text(
-        "from torch import nn\nmade = nn.Linear(2, 1)\ndef bare(): return made"
-    )
-    assert "already made" in refusal("train", "moons", "--model=other.py:made")
-    assert "two arguments" in refusal("train", "moons", "--model=other.py:bare")
 
 
 def quick(**settings):
@@ -191,7 +183,7 @@ def test_arguments_go_by_name_and_a_default_yields_only_to_the_user():
     assert first_layer(narrow) == first_layer(again) == 5
     assert narrow.model.predict([[0.0, 1.0]]).shape == (1,)
     with pytest.raises(mlpcls.InputError, match="no value for"):
-        quick(model=lambda n_inputs, n_hidden, n_outputs: None)
+        quick(model=lambda n_inputs, n_hidden, n_outputs, depth: None)
 
 
 def test_a_sweep_varies_an_own_modules_width():
@@ -301,14 +293,15 @@ def test_an_own_loss_or_optimizer_trains_as_the_same_one_of_ours(own, same):
 @pytest.mark.parametrize(
     ("own", "words"),
     [
-        ({"loss_fn": nn.functional.cross_entropy}, "cross_entropy"),
-        ({"loss_fn": nn.BCELoss()}, "not probabilities"),
+        ({"loss_fn": nn.functional.cross_entropy, "loss": "bce"}, "cross_entropy"),
+        ({"loss_fn": nn.BCELoss()}, "takes probabilities"),
         (
             {"loss_fn": lambda p, y: -(y * p.log() + (1 - y) * (1 - p).log()).mean()},
-            "not probabilities",
+            "takes probabilities",
         ),
+        ({"loss_fn": nn.BCEWithLogitsLoss}, "is a class"),
         ({"loss_fn": nn.BCEWithLogitsLoss(reduction="none")}, "one finite number"),
-        ({"optimizer": torch.optim.Adam, "lr": 0.1}, "sets its lr"),
+        ({"optimizer": torch.optim.Adam, "lr": 0.1}, "takes the place of lr"),
         ({"optimizer": HandSGD([])}, "makes an optimizer"),
     ],
 )
@@ -352,7 +345,8 @@ def test_a_module_imports_the_files_beside_it_and_leaves_the_path_as_it_was():
     Path("code/net.py").write_text(
         "from torch import nn\nfrom top_sizes import FIRST\n"
         "def net(i, o):\n    from late_sizes import SECOND\n"
-        "    return nn.Sequential(nn.Linear(i, FIRST), nn.Linear(FIRST, SECOND), nn.Linear(SECOND, o))"
+        "    layers = nn.Linear(i, FIRST), nn.Linear(FIRST, SECOND), nn.Linear(SECOND, o)\n"
+        "    return nn.Sequential(*layers)"
     )
     before = list(sys.path)
     run = quick(model="code/net.py:net")

@@ -59,12 +59,13 @@ def test_a_mistake_is_named_and_only_its_gradient_is_blamed(key, mistake, n_unit
 
 
 def test_a_loss_is_checked_with_its_labels():
-    class Summed(BCE):
+    class DividedTwice(BCE):
         def backward(self):
-            return super().backward() * len(self.z)
+            return super().backward() / len(self.z)
 
+    assert mlpcls.check_gradients(BCE(), X[:, :1], Y).convention is None
     assert mlpcls.check_gradients(BCE(), X[:, :1], Y)
-    assert "a 1/N is missing" in str(mlpcls.check_gradients(Summed(), X[:, :1], Y))
+    assert "a 1/N too many" in str(mlpcls.check_gradients(DividedTwice(), X[:, :1], Y))
     with pytest.raises(mlpcls.InputError, match="pass the labels"):
         mlpcls.check_gradients(BCE(), X)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
-from mlpcls.model.by_hand.layer_styles import is_layer, to_numpy
+from mlpcls.model.by_hand.layer_styles import is_array, is_layer, to_numpy, to_tensor
 
 USUAL_WEIGHT_NAME = re.compile(r"(w|b|weights?|bias(es)?)_?\d*", re.IGNORECASE)
 # What a weight's gradient may be called, in any case and with any underscores: grad_W, dW, W_grad.
@@ -88,10 +88,25 @@ class Weight:
         for holder in self.holders:
             holder.slot.set(holder.layer, values)
 
+    def overwrite(self, values: Tensor) -> None:
+        """Change the weight's values in place, so that an optimizer that holds its array sees them."""
+        array = self.get()
+        if isinstance(array, Tensor):
+            array.detach().copy_(to_tensor(values))
+        elif isinstance(array, np.ndarray) and array.dtype.kind == "f":
+            array[...] = to_numpy(values)
+        else:  # a Python number, or an array of integers
+            self.set(to_numpy(values))
+
     def zero_gradient(self) -> None:
         """Set the weight's gradient to zeros, so that a `backward` may add to it."""
+        zeros = self.get() * 0
         for layer, slot in self._gradient_slots():
-            slot.set(layer, self.get() * 0)
+            gradient = slot.get(layer)
+            if is_array(gradient) and _are_alike(gradient, zeros):
+                gradient[...] = 0  # in place, since an optimizer may hold this array
+            else:
+                slot.set(layer, self.get() * 0)
 
     def has_gradient_slot(self) -> bool:
         """Return whether the layer has any slot for this weight's gradient."""
@@ -114,6 +129,13 @@ class Weight:
             slot = holder.gradient_slot()
             if slot is not None:
                 yield holder.layer, slot
+
+
+def _are_alike(array: Any, other: Any) -> bool:
+    """Return whether an array that can be written to has the type and the shape of another."""
+    if isinstance(array, np.ndarray) and not array.flags.writeable:
+        return False
+    return type(array) is type(other) and array.shape == other.shape
 
 
 def named_gradient_slot(layer: Any, slot: Slot) -> Slot | None:

@@ -8,7 +8,7 @@ import contextlib
 import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -49,11 +49,25 @@ def find_weights(layer: Any, trials: Iterable[Trial]) -> dict[str, Weight]:
 
     The first of the `trials` that runs shows what they are. If none does, names alone decide.
     """
-    for trial in trials:
+    trials = list(trials)
+    # Even where `backward` fails on a copy, `forward` shows which arrays are only caches.
+    forward_trials = [replace(trial, backward=lambda *_: None) for trial in trials]
+    for trial in trials + forward_trials:
         for convert in (to_numpy, to_tensor):
             with contextlib.suppress(Exception):
                 return _group_into_weights(layer, _observe(layer, trial, convert))
     return _group_into_weights(layer, {})
+
+
+def find_running_statistics(layer: Any) -> dict[str, Weight]:
+    """Return the arrays such as a batch norm's `running_mean`, in a layer or inside it, by name."""
+    statistics = {}
+    for index, inner in enumerate(layer_slots.all_layers(layer)):
+        prefix = "" if inner is layer else f"layer{index}_"
+        for name, value in vars(inner).items():
+            if name.startswith(RUNNING_PREFIXES) and is_array(value):
+                statistics[prefix + name] = Weight([Holder(inner, Slot(name), None)])
+    return statistics
 
 
 def trials_on_random_rows(layer: Any) -> Iterator[Trial]:
@@ -65,24 +79,22 @@ def trials_on_random_rows(layer: Any) -> Iterator[Trial]:
     for width in dict.fromkeys([*widths, *IMAGE_WIDTHS]):
         # Between 0 and 1, where a logarithm or a square root is defined too.
         rows = np.random.default_rng(0).uniform(0.1, 0.9, (N_TRIAL_ROWS, width))
-        yield _trial_on(rows)
+        for dtype in _float_types(layer):
+            yield _trial_on(rows.astype(dtype))
 
 
 def _trial_on(rows: np.ndarray) -> Trial:
     """Return the trial that passes `rows` forward, and their output back as its own gradient."""
     return Trial(
-        forward=lambda layer, convert: layer.forward(convert(rows.astype(_float_type(layer)))),
+        forward=lambda layer, convert: layer.forward(convert(rows)),
         backward=lambda layer, convert, output: layer.backward(convert(output)),
     )
 
 
-def _float_type(layer: Any) -> np.dtype[Any]:
-    """Return the precision of a layer's arrays, since PyTorch won't multiply two that differ."""
-    for array in _held_arrays(layer):
-        dtype = to_numpy(array).dtype
-        if dtype.kind == "f":
-            return dtype
-    return np.dtype(np.float32)
+def _float_types(layer: Any) -> list[np.dtype[Any]]:
+    """Return the precisions of a layer's arrays, since PyTorch won't multiply two that differ."""
+    dtypes = dict.fromkeys(to_numpy(array).dtype for array in _held_arrays(layer))
+    return [dtype for dtype in dtypes if dtype.kind == "f"] or [np.dtype(np.float32)]
 
 
 def _held_arrays(layer: Any) -> Iterator[Any]:

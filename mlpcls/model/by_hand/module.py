@@ -1,7 +1,8 @@
 """Layers written by hand as an `nn.Module`, so that their own backward passes train the network."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from mlpcls.errors import InputError
-from mlpcls.model.by_hand import layer_styles
-from mlpcls.model.by_hand.layer_slots import RUNNING_PREFIXES
+from mlpcls.model.by_hand import layer_slots, layer_styles
+from mlpcls.model.by_hand.layer_slots import Weight
 from mlpcls.model.by_hand.layer_styles import Converter, is_array, is_layer, to_numpy, to_tensor
-from mlpcls.model.by_hand.layer_weights import find_weights, trials_on_random_rows
+from mlpcls.model.by_hand.layer_weights import (
+    find_running_statistics,
+    find_weights,
+    trials_on_random_rows,
+)
 
 
 class ByHand(nn.Sequential):
@@ -44,33 +49,49 @@ class HandLayer(nn.Module):
         # Not as a submodule, which would count the weights of a layer that is a module twice.
         vars(self)["layer"] = layer
         self.weights = find_weights(layer, trials_on_random_rows(layer))
+        self.statistics = find_running_statistics(layer)  # which are saved with the weights
         self.convert: Converter | None = None  # chosen in the first pass
 
-        for index, (name, weight) in enumerate(self.weights.items()):
-            if not name.isidentifier() or hasattr(self, name):
-                name = f"param{index}"
-            self.register_parameter(name, nn.Parameter(_as_float32(weight.get())))
-        # A batch norm's statistics must be saved with the weights.
-        for name, value in vars(layer).items():
-            if name.startswith(RUNNING_PREFIXES) and is_array(value):
-                self.register_buffer(name, _as_float32(value))
+        self.paths: dict[str, str] = {}  # each weight's and statistic's name in this module
+        for name, weight in self.weights.items():
+            owner, attribute = self._make_room_for(name)
+            owner.register_parameter(attribute, nn.Parameter(_as_float32(weight.get())))
+        for name, statistic in self.statistics.items():
+            owner, attribute = self._make_room_for(name)
+            owner.register_buffer(attribute, _as_float32(statistic.get()))
 
     def forward(self, x: Tensor) -> Tensor:
         """Run the layer's `forward` with this module's mode, parameters and running statistics."""
-        if isinstance(self.layer, nn.Module):
-            self.layer.train(self.training)
-        elif hasattr(self.layer, "training"):
-            self.layer.training = self.training
+        for layer in layer_slots.all_layers(self.layer):
+            if hasattr(layer, "training"):
+                layer.training = self.training
         if self.convert is None:
             self.convert = self._choose_converter(x)
 
-        for name, buffer in self.named_buffers():
-            setattr(self.layer, name, self.convert(buffer))
-        output = _HandFunction.apply(self, x, *self.parameters())
-        for name, buffer in self.named_buffers():
-            updated = to_tensor(getattr(self.layer, name))
-            buffer.copy_(updated.reshape(buffer.shape))
+        statistics = list(self.statistics.values())
+        buffers = self._tensors_of(self.statistics)
+        with _lending(statistics, buffers, self.convert):
+            output = _HandFunction.apply(self, x, *self._tensors_of(self.weights))
+            for statistic, buffer in zip(statistics, buffers, strict=True):
+                buffer.copy_(to_tensor(statistic.get()).reshape(buffer.shape))
         return output
+
+    def pairs(self) -> list[tuple[Weight, Tensor]]:
+        """Return each of the layer's weights and statistics, with this module's tensor for it."""
+        arrays = self.weights | self.statistics
+        return list(zip(arrays.values(), self._tensors_of(arrays), strict=True))
+
+    def _tensors_of(self, names: Iterable[str]) -> list[Tensor]:
+        """Return the parameters or buffers for these of the layer's arrays."""
+        return [operator.attrgetter(self.paths[name])(self) for name in names]
+
+    def _make_room_for(self, name: str) -> tuple[nn.Module, str]:
+        """Return the module and the attribute that will hold the tensor for an array."""
+        attribute = name
+        if not name.isidentifier() or hasattr(self, name):
+            attribute = f"param{len(self.paths)}"
+        self.paths[name] = attribute
+        return self, attribute
 
     def _choose_converter(self, x: Tensor) -> Converter:
         """Return the function that turns tensors into the kind of array that the layer takes."""
@@ -87,6 +108,50 @@ class HandLayer(nn.Module):
         return f"{type(self.layer).__name__}({', '.join(shapes)})"
 
 
+class HandModel(HandLayer):
+    """A whole model written by hand. Its parameters are named after its layers, as in "fc1.W"."""
+
+    def _make_room_for(self, name: str) -> tuple[nn.Module, str]:
+        layer_name, _, attribute = name.rpartition(".")
+        layer_name = layer_name.replace(".", "_")
+        if layer_name.isidentifier() and not hasattr(self, layer_name):
+            self.add_module(layer_name, nn.Module())
+        owner = getattr(self, layer_name, None)
+        if type(owner) is not nn.Module or hasattr(owner, attribute):
+            return super()._make_room_for(name)
+        self.paths[name] = f"{layer_name}.{attribute}"
+        return owner, attribute
+
+
+def hand_layers(module: nn.Module) -> list[HandLayer]:
+    """Return the layers in a module that are written by hand."""
+    return [layer for layer in module.modules() if isinstance(layer, HandLayer)]
+
+
+@torch.no_grad()
+def write_into_layers(module: nn.Module) -> None:
+    """Write a module's weights into the arrays of its hand-written layers, to stay there."""
+    for layer in hand_layers(module):
+        for weight, tensor in layer.pairs():
+            weight.overwrite(tensor)
+
+
+@contextlib.contextmanager
+def weights_in_layers(module: nn.Module) -> Iterator[None]:
+    """Let the block update the arrays of the hand-written layers, and give the module the result.
+
+    Arrays that it leaves alone are not read, since it may have updated the module's parameters.
+    """
+    write_into_layers(module)
+    pairs = [pair for layer in hand_layers(module) for pair in layer.pairs()]
+    before = [to_numpy(weight.get()) for weight, _ in pairs]
+    yield
+    for (weight, tensor), old_values in zip(pairs, before, strict=True):
+        new_values = to_numpy(weight.get())
+        if not np.array_equal(new_values, old_values):
+            tensor.detach().copy_(to_tensor(new_values).reshape(tensor.shape))
+
+
 class _HandFunction(torch.autograd.Function):
     """Makes autograd call a hand-written layer's own `forward` and `backward`."""
 
@@ -94,7 +159,7 @@ class _HandFunction(torch.autograd.Function):
     def forward(ctx: Any, module: Any, x: Tensor, *parameters: Tensor) -> Tensor:
         """Return the layer's output, and save its attributes for the backward pass."""
         layer = module.layer
-        with _lending(module, parameters):
+        with _lending(module.weights.values(), parameters, module.convert):
             output = layer.forward(module.convert(x))
             ctx.attributes = dict(vars(layer))
         if not is_array(output):
@@ -111,7 +176,7 @@ class _HandFunction(torch.autograd.Function):
         module = ctx.module
         layer = module.layer
         x, *parameters = ctx.saved_tensors
-        with _lending(module, parameters):
+        with _lending(module.weights.values(), parameters, module.convert):
             # If the layer has been used again since, its caches are those of the later pass.
             vars(layer).update(ctx.attributes)
             for weight in module.weights.values():
@@ -124,24 +189,25 @@ class _HandFunction(torch.autograd.Function):
             d_parameter = None  # which leaves the parameter as it is
             if weight.has_gradient_slot():
                 what = f"{method}'s gradient for {name}"
-                d_parameter = _as_gradient_of(parameter, weight.gradient(), what)
+                d_parameter = as_gradient_of(parameter, weight.gradient(), what)
             d_parameters.append(d_parameter)
         d_x = None
         if ctx.needs_input_grad[1]:
-            d_x = _as_gradient_of(x, returned, f"What {method} returns")
+            d_x = as_gradient_of(x, returned, f"What {method} returns")
         return None, d_x, *d_parameters
 
 
 @contextlib.contextmanager
-def _lending(module: Any, parameters: Sequence[Tensor]) -> Iterator[None]:
-    """Put the parameters' values into the module's layer during the block.
+def _lending(
+    weights: Collection[Weight], tensors: Sequence[Tensor], convert: Converter
+) -> Iterator[None]:
+    """Put the tensors' values into a layer's weights during the block.
 
-    The layer then gets its initial weights back, so another module built on it starts from those.
+    The layer then gets its own arrays back, so another module built on it starts from those.
     """
-    weights = list(module.weights.values())
     initial_values = [weight.get() for weight in weights]
-    for weight, parameter in zip(weights, parameters, strict=True):
-        weight.set(module.convert(parameter))
+    for weight, tensor in zip(weights, tensors, strict=True):
+        weight.set(convert(tensor))
     try:
         yield
     finally:
@@ -154,7 +220,7 @@ def _as_float32(values: Any) -> Tensor:
     return torch.tensor(to_numpy(values), dtype=torch.float32)
 
 
-def _as_gradient_of(tensor: Tensor, gradient: Any, what: str) -> Tensor:
+def as_gradient_of(tensor: Tensor, gradient: Any, what: str) -> Tensor:
     """Return a layer's gradient as a tensor like `tensor`, or raise an InputError about `what`.
 
     PyTorch would silently sum a gradient that is too large, and so hide the mistake.

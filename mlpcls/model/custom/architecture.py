@@ -1,12 +1,23 @@
 """The description of a user's module, which stands wherever our MLP's does."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 from mlpcls.model.architecture import Architecture, Shapes
+from mlpcls.model.custom.images import ImageLayout
 from mlpcls.model.custom.loading import Builder
 
 NamedShapes = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+class BackwardConvention(NamedTuple):
+    """How a backward pass that is written by hand departs from autograd's, and is still right."""
+
+    # Each layer divides its weights' gradients by the number of rows, so the loss must not.
+    averages_over_rows: bool = False
+    # The last softmax or sigmoid passes on what it gets, so that must be the logits' gradient.
+    skips_last_activation: bool = False
 
 
 @dataclass(frozen=True)
@@ -17,13 +28,46 @@ class CustomArchitecture(Architecture):
     builder: Builder | None = field(default=None, compare=False, metadata={"is_stored": False})
     # The builder's keyword arguments. With None, it gets both sizes by position.
     arguments: tuple[tuple[str, Any], ...] | None = None
+    takes_inputs_first: bool = True  # whether the number of inputs goes before those keywords
+    is_ready_made: bool = False  # whether the user gave the model itself, and not what makes it
     layers: str = ""  # a summary, to tell modules apart
 
+    # What running the model has shown.
+    image_layout: ImageLayout = field(default_factory=ImageLayout)
+    is_by_hand: bool = False  # whether any of its layers has a backward pass of its own
+    last_activation: str = "identity"  # or "sigmoid", "softmax" or "log_softmax"
+    convention: BackwardConvention = field(default_factory=BackwardConvention)
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        architecture = super().from_dict(stored)
+        return replace(
+            architecture,
+            image_layout=ImageLayout(*architecture.image_layout),
+            convention=BackwardConvention(*architecture.convention),
+        )
+
     def describe(self) -> str:
-        """The call that makes the module, such as "Net(2, n_outputs=1)"."""
-        arguments = [str(self.widths[0])]
+        """The call that makes the module, such as "Net(n_inputs=2, n_outputs=1)"."""
+        if self.is_ready_made:
+            return self.name
+        arguments = [str(size) for size in self.positional_arguments]
         arguments += [f"{name}={value!r}" for name, value in self.keywords.items()]
         return f"{self.name}({', '.join(arguments)})"
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape of one row as the module gets it."""
+        return self.image_layout.input_shape or self.widths[:1]
+
+    @property
+    def positional_arguments(self) -> tuple[int, ...]:
+        """The sizes that the builder gets before its keyword arguments."""
+        if self.arguments is None:
+            return self.widths
+        if self.takes_inputs_first:
+            return self.widths[:1]
+        return ()
 
     @property
     def keywords(self) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """Imports the user's code that `--model` names, and reports errors that are raised inside it."""
 
 import contextlib
+import copy
 import functools
 import re
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,27 +15,24 @@ from typing import Any
 from mlpcls.errors import InputError, is_out_of_memory
 from mlpcls.messages import brief, suggest
 
-Builder = Callable[..., Any]  # a class or a function that makes an nn.Module
+Builder = Callable[..., Any]  # a class or a function that makes a model
 
 PACKAGE_FOLDER = re.escape(str(Path(__file__).parents[2]))
 LIBRARY_FILE = re.compile(rf"-packages|contextlib\.py$|runpy|^{PACKAGE_FOLDER}[/\\]")
 
 
 @dataclass(frozen=True)
-class OwnFunctions:
-    """What a Python caller passed in place of the config's loss and optimizer."""
+class ReadyMade:
+    """The builder for a model that the user has already made."""
 
-    loss_fn: Callable[..., Any] | None = None
-    optimizer: Callable[..., Any] | None = None
+    model: Any
+    named_as: str
 
-    @property
-    def names(self) -> dict[str, str]:
-        """The name of each function that was passed, by its keyword."""
-        names = {}
-        for keyword, function in vars(self).items():
-            if function is not None:
-                names[keyword] = getattr(function, "__name__", type(function).__name__)
-        return names
+    def __call__(self, *sizes: Any, **arguments: Any) -> Any:
+        """A model that mlpcls may give other weights, while the user's keeps its own."""
+        if hasattr(self.model, "state_dict"):
+            return _copy_module(self.model)
+        return self.model  # its weights are only lent to one that is written by hand
 
 
 def builder_name(builder: Builder) -> str:
@@ -42,21 +40,34 @@ def builder_name(builder: Builder) -> str:
     return getattr(builder, "named_as", None) or getattr(builder, "__name__", "Net")
 
 
-def missing_module(name: str) -> InputError:
+def missing_module(name: str, is_ready_made: bool = False) -> InputError:
     """The error for a stored run whose module has not been named again."""
     reference = name if ":" in name else f"FILE.py:{name}"
-    class_name = name.rpartition(":")[2]
+    in_python = f"model={name.rpartition(':')[2]}"
+    if is_ready_made:
+        in_python = "pass the object that trained, or one like it, as model"
     return InputError(
         "This run was trained with a module of your own, and mlpcls never imports code that a run "
-        f"names. Pass --model {reference} (in Python, model={class_name})."
+        f"names. Pass --model {reference} (in Python, {in_python})."
     )
 
 
-def import_builder(reference: Builder | str | None) -> Builder | None:
-    """The class or function that `--model FILE.py:NAME` names. A Python caller may pass it itself."""
-    if not isinstance(reference, str):
-        _refuse_instance(reference)
-        return reference
+def import_builder(reference: Any) -> Builder | None:
+    """The builder of what `--model FILE.py:NAME` names, or of what a Python caller passed."""
+    if isinstance(reference, str):
+        return _import_from_file(reference)
+    if _is_model(reference):
+        return ReadyMade(reference, type(reference).__name__)
+    if reference is not None and not callable(reference):
+        raise InputError(
+            "model must be an nn.Module, an object with forward and backward, or a class or "
+            f"function that makes one. It is a {type(reference).__name__}. For a list of layers "
+            "written by hand, pass mlpcls.ByHand(*layers)."
+        )
+    return reference
+
+
+def _import_from_file(reference: str) -> Builder:
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
         raise InputError(
@@ -72,15 +83,18 @@ def import_builder(reference: Builder | str | None) -> Builder | None:
     module_name = f"own_{path.stem}"
     with _importable(path.parent), users_code():
         defined = runpy.run_path(str(path), run_name=module_name)
+    if _is_model(defined.get(name)):
+        return ReadyMade(defined[name], f"{path.name}:{name}")
     if not callable(defined.get(name)):
         names = [
-            key for key, value in defined.items() if getattr(value, "__module__", "") == module_name
+            key
+            for key, value in defined.items()
+            if _is_model(value) or getattr(value, "__module__", "") == module_name
         ]
         raise InputError(
-            f"--model: {file} has no class or function {name}.{suggest(name, names)} "
+            f"--model: {file} has no model, class or function {name}.{suggest(name, names)} "
             f"It has: {brief(names)}."
         )
-    _refuse_instance(defined[name])
     return _named_builder(defined[name], path, name)
 
 
@@ -96,12 +110,31 @@ def _named_builder(builder: Builder, path: Path, name: str) -> Builder:
     return build
 
 
-def _refuse_instance(model: object) -> None:
-    if hasattr(model, "state_dict") and not isinstance(model, type):
-        raise InputError(
-            "The model is a module that is already made. Give the class itself, or a function "
-            "that makes the module, since each member is built afresh."
-        )
+def _is_model(value: object) -> bool:
+    """Whether a value is a model itself, and not a class or a function that makes one."""
+    return hasattr(value, "forward") and not isinstance(value, type)
+
+
+def _copy_module(module: Any) -> Any:
+    """A deep copy without gradients, also of a module that keeps activations of its last pass."""
+    memo = {}  # deepcopy uses these in place of the tensors that autograd made, which it refuses
+    for layer in module.modules():
+        for attribute in vars(layer).values():
+            for value in _items_of(attribute):
+                if getattr(value, "grad_fn", None) is not None:
+                    memo[id(value)] = value.detach()
+    duplicate = copy.deepcopy(module, memo)
+    duplicate.zero_grad()
+    return duplicate
+
+
+def _items_of(value: Any) -> Iterable[Any]:
+    """The values in a dict, a list or a tuple. Anything else is its own only item."""
+    if isinstance(value, dict):
+        return value.values()
+    if isinstance(value, list | tuple):
+        return value
+    return [value]
 
 
 @contextlib.contextmanager
@@ -116,7 +149,7 @@ def _importable(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def users_code() -> Iterator[None]:
-    """Turns an error in the block into an InputError that shows the user's part of the traceback."""
+    """Turns an error in the block into an InputError with the user's part of the traceback."""
     try:
         yield
     except InputError:

@@ -1,68 +1,203 @@
-"""Finds out, by trying it, how a user's loss function wants its arguments."""
+"""Finds out, by trying it, how a user's loss wants its arguments, and whether it suits the model."""
 
-import functools
-from collections.abc import Callable
+import itertools
+import math
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mlpcls.errors import InputError
+from mlpcls.model.by_hand.layer_styles import Converter, to_numpy, to_tensor
+from mlpcls.model.by_hand.loss import hand_loss, is_hand_loss
 from mlpcls.model.custom.loading import users_code
+from mlpcls.model.custom.outputs import from_logits
+from mlpcls.model.custom.wrapper import TwoOutputsNeeded
 
-LossFunction = Callable[[Tensor, Tensor], Tensor]  # of the logits, and of integer labels [rows]
+OUTPUT_NAMES = {
+    "identity": "logits",
+    "sigmoid": "probabilities",
+    "softmax": "probabilities",
+    "log_softmax": "log-probabilities",
+}
+SURE_LOGIT = 6.0  # whose probability is 0.998, and whose cross-entropy is next to nothing
+MODERATE_LOGIT = 2.0  # outside the range of probabilities, but cheap even with label smoothing
+SMALL_SHARE = 0.1  # of the loss of a guess. Right answers that are sure cost less than this.
+MIN_CHANGE = 1e-6  # that rounding can't explain
 
-TRIAL_LABELS = (0, 0, 0, 1, 0, 1, 1)
+
+@dataclass(frozen=True)
+class OwnLoss:
+    """A user's loss as a function of a model's outputs `[rows, outputs]` and integer labels."""
+
+    loss_fn: Any
+    label_form: str  # "column", "floats", "integers" or "one-hot"
+    device: str
+    convert: Converter | None = None  # for a loss written by hand: to its kind of array
+
+    @property
+    def is_by_hand(self) -> bool:
+        return self.convert is not None
+
+    def __call__(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        if self.label_form == "column":
+            labels = labels[:, None]
+        if self.label_form == "one-hot":
+            labels = functional.one_hot(labels, outputs.shape[1])
+        if self.label_form != "integers":
+            labels = labels.to(outputs.dtype)
+        if self.convert is not None:
+            return hand_loss(self.loss_fn, self.convert, outputs, labels)
+        return self.loss_fn(outputs.to(self.device), labels.to(self.device))
 
 
-def adapt_loss(loss_fn: Callable[..., Any], n_outputs: int, device: str) -> LossFunction:
-    """The user's loss, with its arguments in the form and on the device that it needs.
+def adapt_loss(loss_fn: Any, n_outputs: int, last_activation: str, device: str) -> OwnLoss:
+    """The user's loss, with its arguments in the form and on the device that it needs."""
+    try:
+        return _first_working_form(loss_fn, n_outputs, last_activation, device)
+    except InputError as error:
+        message = (
+            f"loss_fn(outputs, labels) gets the model's {OUTPUT_NAMES[last_activation]}, "
+            f"[rows, {n_outputs}]. It must return a tensor of one finite number that depends on "
+            "which row has which label."
+        )
+        if last_activation == "identity" and _works(loss_fn, n_outputs, "sigmoid", device):
+            raise InputError(_needs_probabilities(n_outputs)) from None
+        if n_outputs == 1 and _works(loss_fn, 2, last_activation, device):
+            message += ' For an output for each class, pass loss="cross_entropy".'
+            raise TwoOutputsNeeded(message) from None
+        raise InputError(f"{message}\n{error}".rstrip()) from None
 
-    With one logit, a loss is written for labels `[rows, 1]` or `[rows]`, and the wrong form may
-    broadcast silently. So it gets the first form in which it matters which row has which label.
-    A loss with class weights works only on the device that those are on.
+
+def require_right_sign(loss: OwnLoss, n_outputs: int, last_activation: str) -> None:
+    """Refuse a loss that rewards wrong answers."""
+    right = _loss_of_answers(loss, n_outputs, MODERATE_LOGIT, last_activation)
+    wrong = _loss_of_answers(loss, n_outputs, -MODERATE_LOGIT, last_activation)
+    if right > wrong:
+        raise InputError(
+            f"loss_fn has the wrong sign: it is {right:.3g} for right answers and {wrong:.3g} for "
+            "wrong ones, so lowering it would make the model worse. Is a minus sign missing?"
+        )
+
+
+def describe_mismatch(loss: OwnLoss, n_outputs: int, last_activation: str) -> str | None:
+    """A message if the loss is written for other outputs than the model returns."""
+    returned = OUTPUT_NAMES[last_activation]
+    wanted = _wanted_outputs(loss, n_outputs)
+    if wanted == "logits" and returned == "probabilities":
+        return (
+            f"The model ends in a {last_activation}, and loss_fn takes logits, so the "
+            f"{last_activation} is applied twice. Remove it, and return the last layer's logits."
+        )
+    if wanted == "log-probabilities" and returned != wanted:
+        return (
+            f"loss_fn takes log-probabilities, and the model returns {returned}. End the model in "
+            "a log_softmax, or give logits to a loss such as nn.CrossEntropyLoss."
+        )
+    # Among several outputs the largest still wins, but a lone one gets the wrong threshold.
+    if wanted == "probabilities" and returned == "logits" and n_outputs == 1:
+        return _needs_probabilities(n_outputs)
+    return None
+
+
+def _needs_probabilities(n_outputs: int) -> str:
+    activation = "softmax"
+    logits_loss = "nn.CrossEntropyLoss"
+    if n_outputs == 1:
+        activation = "sigmoid"
+        logits_loss = "nn.BCEWithLogitsLoss"
+    return (
+        "loss_fn takes probabilities, and the model returns logits, which may be any number. End "
+        f"a model of your own in a {activation}, or take a loss such as {logits_loss}."
+    )
+
+
+def _first_working_form(loss_fn: Any, n_outputs: int, last_activation: str, device: str) -> OwnLoss:
+    """Try each form of the arguments. Raise the first error of the user's if none works.
+
+    With one output, a loss is written for labels `[rows, 1]` or `[rows]`, and the wrong form may
+    broadcast silently. So a form counts only if it matters in it which row has which label.
     """
-    label_forms = ["column", "floats"] if n_outputs == 1 else ["integers"]
+    errors = []
+    for loss in _forms(loss_fn, n_outputs, device):
+        try:
+            if _depends_on_labels(loss, n_outputs, last_activation):
+                return loss
+        except InputError as error:
+            errors.append(str(error))
+    raise InputError(errors[0] if errors else "")
+
+
+def _works(loss_fn: Any, n_outputs: int, last_activation: str, device: str) -> bool:
+    try:
+        _first_working_form(loss_fn, n_outputs, last_activation, device)
+    except InputError:
+        return False
+    return True
+
+
+def _forms(loss_fn: Any, n_outputs: int, device: str) -> list[OwnLoss]:
+    """Each way to call a loss. One with class weights works only on the device of those."""
+    label_forms = ["column", "floats"] if n_outputs == 1 else ["integers", "one-hot"]
+    losses = [OwnLoss(loss_fn, label_form, device) for label_form in label_forms]
+    if is_hand_loss(loss_fn):
+        pairs = itertools.product((to_tensor, to_numpy), losses)
+        return [replace(loss, convert=convert) for convert, loss in pairs]
     devices = [device, "cpu"]
     if torch.cuda.is_available():
         devices.append("cuda")
-    errors = []
-    for loss_device in dict.fromkeys(devices):
-        for label_form in label_forms:
-            adapted = functools.partial(_call_loss, loss_fn, label_form, loss_device)
-            try:
-                if _depends_on_labels(adapted, n_outputs):
-                    return adapted
-            except InputError as error:
-                errors.append(error)
-
-    message = (
-        f"loss_fn(logits, labels) gets logits [rows, {n_outputs}], which are not probabilities. It "
-        "must return a tensor of one finite number that depends on which row has which label."
-    )
-    if n_outputs == 1:
-        message += ' For one logit per class, pass loss="cross_entropy".'
-    if errors:
-        message += f"\n{errors[0]}"
-    raise InputError(message)
+    placements = itertools.product(dict.fromkeys(devices), losses)
+    return [replace(loss, device=loss_device) for loss_device, loss in placements]
 
 
-def _call_loss(
-    loss_fn: Callable[..., Any], label_form: str, device: str, logits: Tensor, labels: Tensor
-) -> Tensor:
-    if label_form == "column":
-        labels = labels[:, None]
-    if label_form != "integers":
-        labels = labels.to(logits.dtype)
-    return loss_fn(logits.to(device), labels.to(device))
+def _trial_labels(n_outputs: int) -> Tensor:
+    """Labels of unequal classes. There are more rows than outputs, so that no axis is mistaken."""
+    n_classes = max(2, n_outputs)
+    return torch.arange(2 * n_classes + 3, device="cpu") % n_classes
 
 
-def _depends_on_labels(loss_fn: LossFunction, n_outputs: int) -> bool:
+def _depends_on_labels(loss: OwnLoss, n_outputs: int, last_activation: str) -> bool:
     """Whether the loss is finite, has a gradient, and changes when the rows swap their labels."""
-    labels = torch.tensor(TRIAL_LABELS, device="cpu")
-    values = torch.linspace(-1, 2, len(labels) * n_outputs, device="cpu", requires_grad=True)
-    logits = values.reshape(len(labels), n_outputs).square() - 1
-    with users_code():
-        loss = loss_fn(logits, labels)
-        change = abs(loss - loss_fn(logits, labels.flip(0))).item()
-        return loss.requires_grad and change > 1e-6  # false for NaN too
+    labels = _trial_labels(n_outputs)
+    values = to_tensor(np.random.default_rng(0).normal(size=(len(labels), n_outputs)))
+    logits = values.float().requires_grad_()
+    # A warning, such as NumPy's on being given a tensor, may be only about the form on trial.
+    with users_code(), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
+        swapped = loss(from_logits(logits, last_activation), labels.roll(1))
+        value = loss(from_logits(logits, last_activation), labels)
+        if not isinstance(value, Tensor) or value.numel() != 1 or not value.requires_grad:
+            return False
+        value.backward()
+        return abs(value - swapped).item() > MIN_CHANGE  # false for NaN too
+
+
+def _wanted_outputs(loss: OwnLoss, n_outputs: int) -> str | None:
+    """The kind of outputs for which right answers cost next to nothing, if that is clear."""
+    to_probabilities = "sigmoid" if n_outputs == 1 else "softmax"
+    of_guess = _loss_of_answers(loss, n_outputs, 0.0, to_probabilities)
+    of_probabilities = _loss_of_answers(loss, n_outputs, SURE_LOGIT, to_probabilities)
+    if 0 <= of_probabilities < SMALL_SHARE * of_guess:
+        return "probabilities"
+    of_logits = _loss_of_answers(loss, n_outputs, MODERATE_LOGIT, "identity")
+    if 0 < of_logits < of_probabilities:
+        return "logits"
+    of_log_probabilities = _loss_of_answers(loss, n_outputs, SURE_LOGIT, "log_softmax")
+    if of_logits < 0 and 0 <= of_log_probabilities < SMALL_SHARE * -of_guess:
+        return "log-probabilities"
+    return None
+
+
+def _loss_of_answers(loss: OwnLoss, n_outputs: int, logit: float, last_activation: str) -> float:
+    """The loss where each row's class has this logit, and the others its negative. NaN if none."""
+    labels = _trial_labels(n_outputs)
+    is_labelled = functional.one_hot(labels)[:, -n_outputs:]  # a lone output is that of class 1
+    logits = logit * (2.0 * is_labelled - 1)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return loss(from_logits(logits, last_activation), labels).item()
+    except Exception:  # as nn.BCELoss raises for a logit
+        return math.nan

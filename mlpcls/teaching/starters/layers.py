@@ -108,5 +108,6 @@ if __name__ == "__main__":
         mlpcls.check_gradients(BCE(), rows[:, :1], labels),
     ]
     print(*checks, sep="\n")
-    if not all(checks):
+    # Other courses put the 1/N into each layer. Here it belongs in the loss.
+    if not all(checks) or any(check.convention for check in checks):
         raise SystemExit(1)
