@@ -146,6 +146,22 @@ def test_a_loss_for_other_outputs_is_the_finding(model, loss_fn, words):
     assert words in message
 
 
+@pytest.mark.parametrize(
+    "cross_entropy",
+    [
+        lambda p, y: functional.nll_loss(p.log(), y),
+        lambda p, y: functional.nll_loss(p.clamp(1e-7, 1).log(), y),
+    ],
+)
+def test_a_penalty_in_a_loss_is_no_mistake(cross_entropy):
+    model = network(2, nn.Softmax(1))
+
+    def loss_fn(p, y):
+        return cross_entropy(p, y) + model[0].weight.square().sum()
+
+    assert not module_findings(train(model=model, loss_fn=loss_fn))
+
+
 def test_a_loss_with_the_wrong_sign_is_refused():
     with pytest.raises(mlpcls.InputError, match="wrong sign"):
         train(model=network(2), loss_fn=lambda z, y: -functional.cross_entropy(z, y))

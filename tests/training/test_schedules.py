@@ -14,6 +14,7 @@ from torch.optim.lr_scheduler import ExponentialLR, StepLR
 
 import mlpcls
 from mlpcls.runs import checkpoint
+from mlpcls.training.optimizers import ConfiguredOptimizer
 
 N_EPOCHS = 8
 NO_DEV_ROWS = "dataset.split=[700, 0, 300]"
@@ -72,8 +73,6 @@ def test_nesterov_needs_sgd_with_momentum(setting):
 
 @pytest.mark.parametrize("schedule", ["step", "exponential", "cosine", "plateau"])
 def test_the_recorded_rate_is_that_of_each_epochs_first_step(schedule, monkeypatch):
-    from mlpcls.training.optimizers import ConfiguredOptimizer
-
     rates = []
     set_lr = ConfiguredOptimizer.set_lr
 
@@ -97,7 +96,7 @@ def test_an_engine_takes_a_new_schedule_and_records_the_same_curves():
 
 @pytest.mark.parametrize("norm", ["none", "batch"])
 def test_without_dev_rows_the_test_curve_is_recorded_and_steers_nothing(norm):
-    settings = ("epochs=12", "lr=20", "patience=2", f"norm={norm}", "activation=sigmoid")
+    settings = ("epochs=12", "lr=5", "patience=2", f"norm={norm}", "activation=sigmoid")
     run = train("moons", NO_DEV_ROWS, *settings)
     losses = column(read_csv(run / "history.csv"), "test_loss")
     assert losses.argmin() < len(losses) - 1

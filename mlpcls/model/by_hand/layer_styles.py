@@ -75,6 +75,11 @@ def choose_converter(
             run(copy.deepcopy(layer), convert)
             return convert
     # It fails on both. Its author needs to see the error for the library that they wrote it for.
-    if "torch" in inspect.getclosurevars(layer.forward).globals:
+    if mentions_torch(layer.forward):
         return to_tensor
     return converters[0]
+
+
+def mentions_torch(function: Callable[..., Any]) -> bool:
+    """Return whether a Python function or method uses the name `torch`."""
+    return inspect.isroutine(function) and "torch" in inspect.getclosurevars(function).globals

@@ -16,7 +16,7 @@ from mlpcls.model.custom.loading import Builder, ReadyMade, builder_name
 SIZE_PREFIX = r"(n|num|d|dim)?_?"
 SIZE_SUFFIX = r"(_?(sizes?|dims?|features|units|channels|neurons|num|width))?"
 NAMES_BY_ROLE = {
-    "inputs": rf"{SIZE_PREFIX}(in|inputs?|features?){SIZE_SUFFIX}",
+    "inputs": rf"{SIZE_PREFIX}(in|inputs?){SIZE_SUFFIX}|(n|num)_?features|feature_?(size|dim)",
     "outputs": rf"{SIZE_PREFIX}(out|outputs?|class|classes|labels){SIZE_SUFFIX}",
     "hidden_size": rf"{SIZE_PREFIX}(h|hid|hiddens?)\d*{SIZE_SUFFIX}_?\d*",
     "layer_sizes": r"(layers?_?)?(sizes|dims|widths)",

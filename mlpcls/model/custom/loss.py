@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mlpcls.errors import InputError
-from mlpcls.model.by_hand.layer_styles import Converter, to_numpy, to_tensor
+from mlpcls.model.by_hand.layer_styles import Converter, mentions_torch, to_numpy, to_tensor
 from mlpcls.model.by_hand.loss import hand_loss, is_hand_loss
 from mlpcls.model.custom.loading import users_code
 from mlpcls.model.custom.outputs import from_logits
@@ -145,7 +145,11 @@ def _forms(loss_fn: Any, n_outputs: int, device: str) -> list[OwnLoss]:
     label_forms = ["column", "floats"] if n_outputs == 1 else ["integers", "one-hot"]
     losses = [OwnLoss(loss_fn, label_form, device) for label_form in label_forms]
     if is_hand_loss(loss_fn):
-        pairs = itertools.product((to_tensor, to_numpy), losses)
+        # NumPy goes first, since its functions half work on tensors, and PyTorch's refuse arrays.
+        converters: list[Converter] = [to_numpy, to_tensor]
+        if mentions_torch(loss_fn.backward) or mentions_torch(getattr(loss_fn, "forward", loss_fn)):
+            converters.reverse()
+        pairs = itertools.product(converters, losses)
         return [replace(loss, convert=convert) for convert, loss in pairs]
     devices = [device, "cpu"]
     if torch.cuda.is_available():
@@ -182,11 +186,15 @@ def _wanted_outputs(loss: OwnLoss, n_outputs: int) -> str | None:
     of_probabilities = _loss_of_answers(loss, n_outputs, SURE_LOGIT, to_probabilities)
     if 0 <= of_probabilities < SMALL_SHARE * of_guess:
         return "probabilities"
+    # A loss for logits gains much from moderate ones, and next to nothing beyond sure ones.
+    margin = SMALL_SHARE * (of_guess - of_probabilities)
     of_logits = _loss_of_answers(loss, n_outputs, MODERATE_LOGIT, "identity")
-    if 0 < of_logits < of_probabilities:
+    of_sure_logits = _loss_of_answers(loss, n_outputs, SURE_LOGIT, "identity")
+    of_surer_logits = _loss_of_answers(loss, n_outputs, 2 * SURE_LOGIT, "identity")
+    if of_logits < of_probabilities - margin and of_surer_logits > of_sure_logits - margin:
         return "logits"
     of_log_probabilities = _loss_of_answers(loss, n_outputs, SURE_LOGIT, "log_softmax")
-    if of_logits < 0 and 0 <= of_log_probabilities < SMALL_SHARE * -of_guess:
+    if 0 <= of_log_probabilities < SMALL_SHARE * -of_guess:
         return "log-probabilities"
     return None
 
