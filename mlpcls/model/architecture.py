@@ -86,6 +86,25 @@ class Architecture:
             return f"{widths} {self.activation}"
         return f"{widths} {self.activation} with {self.norm} norm"
 
+    @property
+    def replaced_keys(self) -> frozenset[str]:
+        """The config keys that the module doesn't follow."""
+        return frozenset()
+
+    @property
+    def has_code(self) -> bool:
+        """Whether the module's code is at hand, so that it can be built."""
+        return True
+
+    @property
+    def command_options(self) -> list[str]:
+        """What a command line needs to build the module again."""
+        return []
+
+    def engine_name(self, engine: str) -> str:
+        """What computes the gradients under this engine, as a message should call it."""
+        return engine
+
     def to_dict(self) -> dict[str, Any]:
         """The fields, as a model file holds them."""
         stored = {}

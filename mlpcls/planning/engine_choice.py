@@ -57,7 +57,7 @@ def make_trainer(
         from mlpcls.engines.trainer import EngineTrainer
 
         return EngineTrainer(CompiledEngine, job, logs, starts)
-    if job.config.device != "cpu" and not job.runs_users_code:
+    if job.config.device != "cpu" and not job.functions.names:  # engines can't call those
         from mlpcls.engines.batched.engine import BatchedEngine
         from mlpcls.engines.trainer import EngineTrainer
         from mlpcls.engines.verification import obstacle

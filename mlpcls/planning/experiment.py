@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from mlpcls import limits
-from mlpcls.config.schema import NETWORK_KEYS, Config, ResolvedConfig
+from mlpcls.config.schema import Config, ResolvedConfig
 from mlpcls.errors import InputError, TrainingError
 from mlpcls.memory import require_memory
 from mlpcls.messages import brief
 from mlpcls.model.architecture import Architecture
-from mlpcls.model.custom.architecture import CustomArchitecture
-from mlpcls.model.custom.arguments import config_keys
+from mlpcls.model.custom.arguments import config_keys, ignored_keys
 from mlpcls.model.custom.loading import Builder
 from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.planning import portfolio, presets
@@ -64,20 +63,10 @@ class Experiment:
     @property
     def ignored_keys(self) -> frozenset[str]:
         """The config keys that have no effect, mostly because the user's code takes their place."""
-        keys = self.functions.replaced_keys
-        if self.architecture.name:
-            keys |= NETWORK_KEYS
+        keys = self.architecture.replaced_keys | self.functions.replaced_keys
         if self.config.optimizer == "adagrad":
             keys |= {"momentum"}
         return keys
-
-    @property
-    def engine_name(self) -> str:
-        """What computes the gradients, as a message should call it."""
-        architecture = self.architecture
-        if isinstance(architecture, CustomArchitecture) and architecture.is_by_hand:
-            return "your backward passes"
-        return self.config.engine
 
     def with_settings(self, **changes: int | str) -> "Experiment":
         """The same experiment with other values of keys that change no network, such as `seed`."""
@@ -248,11 +237,14 @@ def _recipe_with_own_model(
     from mlpcls.model.custom.detection import custom_architecture
     from mlpcls.model.custom.wrapper import needs_gpu
 
+    unused = ", ".join(ignored_keys(builder, resolved.module_keys))
     # Of the keys that the user set, the run records those that the constructor takes.
     passed_keys = config_keys(builder).intersection(resolved.module_keys)
     resolved = resolved.model_copy(update={"module_keys": tuple(sorted(passed_keys))})
     ours = Architecture.from_config(resolved, size.encoder, size.n_classes)
     architecture = custom_architecture(builder, resolved, ours, size.encoder, loss_fn)
+    if unused:
+        log.warning(f"Your module has no argument of that name, so this has no effect: {unused}.")
     if resolved.device == "cpu" and needs_gpu(architecture):
         if config.device == "cpu":
             raise InputError(

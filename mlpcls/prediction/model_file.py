@@ -74,7 +74,7 @@ def from_stored(arrays: Arrays, details: Details, builder: Builder | None = None
         ensembles.append(
             Ensemble(architecture, members, stored["temperature"], stored["share"], stored["name"])
         )
-    _warn_if_edited(ensembles[0].architecture, details, builder)
+    _warn_if_edited(ensembles[0].architecture, details)
     per_class: dict[str, Any] = {
         key: np.array(details[key]) for key in PER_CLASS if details.get(key)
     }
@@ -117,10 +117,9 @@ def _require_parameters(architecture: Architecture, stacked: Arrays) -> None:
         raise ValueError("its weights don't fit its network")
 
 
-def _warn_if_edited(architecture: Architecture, details: Details, builder: Builder | None) -> None:
+def _warn_if_edited(architecture: Architecture, details: Details) -> None:
     """Warn if the code of the module that will predict is no longer the code that trained."""
-    lacks_code = architecture.name and builder is None
-    if architecture.runs_in_numpy or lacks_code:
+    if architecture.runs_in_numpy or not architecture.has_code:
         return
     from mlpcls.model.probe import warn_if_edited
 

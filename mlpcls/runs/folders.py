@@ -200,7 +200,7 @@ def write_record(folder: Path, config: Config, facts: Mapping[str, Any]) -> None
         )
     left_out = keys_replaced_in(facts.get("own_functions", ""))
     if left_out:
-        remarks += f"# Trained with {facts['own_functions']!r}. The keys that this replaces are left out.\n"
+        remarks += f"# Trained with {facts['own_functions']!r}, whose keys are left out here.\n"
     settings = {key: value for key, value in config.to_dict().items() if key not in left_out}
     files.write_bytes(folder / CONFIG, (remarks + to_yaml(config, left_out)).encode())
     record = {**facts, "format_version": files.FORMAT_VERSION, "config": settings}
@@ -217,7 +217,7 @@ def read_config(folder: Path) -> Config:
 
 
 def replaced_keys(folder: Path) -> frozenset[str]:
-    """The keys that the user's own loss or optimizer replaced. `read_config` gives them defaults."""
+    """The keys that the user's loss or optimizer replaced. `read_config` gives them defaults."""
     return keys_replaced_in(read_record(folder).get("own_functions", ""))
 
 

@@ -24,7 +24,6 @@ from mlpcls.ensemble.fit_result import FitResult
 from mlpcls.ensemble.time_budget import TimeBudget, TooFewMinutes
 from mlpcls.errors import InputError
 from mlpcls.messages import count, shell_word
-from mlpcls.model.custom.arguments import ignored_keys
 from mlpcls.model.custom.loading import Builder, missing_module
 from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
@@ -52,8 +51,6 @@ class RunContext:
 
 def train(config: Config, data: Data, out: Path | None, context: RunContext) -> Path:
     """Train a new run, and return its folder. A run that diverges is written too."""
-    if context.builder is not None:
-        _warn_of_unused_keys(context.builder, config)
     config = context.functions.applied_to(config)
     encoded = encode_dataset(config, data)
     if context.cluster is None:
@@ -86,14 +83,6 @@ def resume(folder: Path, config: Config, context: RunContext) -> None:
         checkpointer = Checkpointer(folder, experiment, encoded)
         log.info(f"Resuming after {_describe_progress(checkpointer)}.")
         _train_into(checkpointer, data, context)
-
-
-def _warn_of_unused_keys(builder: Builder, config: Config) -> None:
-    unused = ignored_keys(builder, config.module_keys)
-    if unused:
-        log.warning(
-            f"Your module has no argument of that name, so this has no effect: {', '.join(unused)}."
-        )
 
 
 def _require_resumable(folder: Path, context: RunContext) -> None:
@@ -161,10 +150,8 @@ def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> 
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
             checkpointer.save_model()
-        hint = folders.resume_hint(folder)
-        if experiment.architecture.name:
-            hint += f" --model {shell_word(experiment.architecture.name)}"
-        error.add_note(hint)
+        options = map(shell_word, experiment.architecture.command_options)
+        error.add_note(" ".join([folders.resume_hint(folder), *options]))
         raise
     checkpointer.tidy()
 

@@ -1,1 +1,1 @@
-"""Tools for courses: a traced step, the gradient check, layers written by hand, and files to start from."""
+"""Tools for courses: a traced step, the gradient check, and files to start from."""

@@ -204,7 +204,7 @@ class ModulePasses:
         self._watch_gradient(output, f"δ{number}", f"out{number}")
 
     def _record_logits(self, _: nn.Module, __: object, logits: Tensor) -> Tensor:
-        formula = "the logits that the module returns"
+        formula = "the logits, before any last sigmoid or softmax"
         self.recorded_forward.append(Quantity("z", formula, to_array(logits)))
         logits = logits.clone()  # so that its gradient is recorded before the last layer's
         self._watch_gradient(logits, "δ", "z")

@@ -66,7 +66,7 @@ def initial_weights(job: Job, member: Member) -> Weights:
     weights = {}
     if not architecture.runs_in_numpy:  # it may have layers that only its constructor knows of
         weights = weights_of(build_module(architecture, member.torch_seed))
-    if architecture.name:  # a user's module initializes itself
+    if "init" in architecture.replaced_keys:
         return weights
 
     drawn = draw_weights(architecture, config, member.seed)

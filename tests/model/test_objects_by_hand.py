@@ -148,6 +148,7 @@ def test_the_students_loss_and_optimizer_are_what_trains(convention):
     run = mlpcls.train((X, LABELS), model=model, **own, **PLAIN)
     assert_same_weights(model, twin)
     assert not module_findings(run)
+    assert run.model.classifier_.architecture.engine_name("autograd") == "your backward passes"
     assert run.history["lr"] == [0.01] * N_EPOCHS
     np.testing.assert_allclose(run.model.predict_proba(X), twin.forward(X), atol=1e-4)
 

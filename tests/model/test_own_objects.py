@@ -1,6 +1,7 @@
 """The models, losses, optimizers and schedulers that students make, against their own loops."""
 
 import copy
+import doctest
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import torch
 import yaml
 from sklearn.datasets import load_digits, make_blobs, make_moons
-from support import cli, codes, refusal, summary
+from support import ROOT, cli, codes, refusal, summary
 from torch import nn
 from torch.nn import functional
 from torch.optim.lr_scheduler import ReduceLROnPlateau, StepLR
@@ -86,6 +87,11 @@ def test_ready_made_objects_end_as_in_their_own_loop(data, model, loss_fn, label
     else:
         wanted = outputs[:, 0] > (0.5 if isinstance(loss_fn, nn.BCELoss) else 0)
     assert run.model.predict(data[0]).tolist() == wanted.long().tolist()
+
+
+def test_the_example_in_the_docs_prints_what_it_shows():
+    results = doctest.testfile(str(ROOT / "docs/own-code.md"), module_relative=False)
+    assert results.attempted and not results.failed
 
 
 def test_a_used_model_ends_with_its_best_epoch_and_opens_its_run_again():

@@ -33,7 +33,8 @@ from mlpcls.runs import checkpoint
 EAGER = [
     sys.executable,
     "-c",
-    "from mlpcls import cli; from mlpcls.runs import checkpoint; checkpoint.FIRST_SAVE_SECONDS = 0.05; cli.main()",
+    "from mlpcls import cli; from mlpcls.runs import checkpoint; "
+    "checkpoint.FIRST_SAVE_SECONDS = 0.05; cli.main()",
 ]
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 

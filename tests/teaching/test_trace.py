@@ -1,4 +1,4 @@
-"""A traced step, checked as a student would with a calculator, and against a real step of training."""
+"""A traced step, checked as with a calculator, and against a real step of training."""
 
 import json
 import math
@@ -46,7 +46,7 @@ def test_the_printed_numbers_follow_from_one_another():
 
 
 def as_python(formula):
-    """An update's formula as printed, such as `W1 − 0.2 g / (|g| + 1e-08), where g = dW1 + 0.1 W1`."""
+    """A printed update, such as `W1 − 0.2 g / (|g| + 1e-08), where g = dW1 + 0.1 W1`."""
     formula, _, g = formula.partition(", where g = ")
     formula = (
         re.sub(r"\bg\b", f"({g})", formula.replace("²", "**2"))
@@ -56,7 +56,7 @@ def as_python(formula):
     return re.sub(r"(?<=[\d)]) (?=[\w(])", " * ", re.sub(r"\|(.*?)\|", r"abs(\1)", formula))
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adam", "adamw", "rmsprop"])
+@pytest.mark.parametrize("optimizer", ["sgd", "nesterov", "adam", "adamw", "rmsprop", "adagrad"])
 def test_the_step_is_that_of_training_and_its_formulas_hold(optimizer):
     table = {"a": [0.5, -1, 2, 0.3], "b": [1, 0.2, -0.7, 0.9], "y": list("pqrp")}
     source = write_table("t.csv", table)
@@ -68,7 +68,7 @@ def test_the_step_is_that_of_training_and_its_formulas_hold(optimizer):
         "hidden_size=[3,4]",
     ]
     settings += [
-        f"optimizer={optimizer}",
+        "nesterov=true" if optimizer == "nesterov" else f"optimizer={optimizer}",
         "weight_decay=0.1",
         "l1=0.01",
         "dropout=0.3",
@@ -115,7 +115,8 @@ def test_every_activation_has_its_formulas():
 
 
 def test_a_module_is_traced_layer_by_layer():
-    layers = "nn.Linear(i, 3), nn.BatchNorm1d(3), nn.ReLU(inplace=True), nn.Dropout(0.3), nn.Linear(3, o)"
+    layers = "nn.Linear(i, 3), nn.BatchNorm1d(3), nn.ReLU(inplace=True), nn.Dropout(0.3), "
+    layers += "nn.Linear(3, o)"
     Path("n.py").write_text(f"from torch import nn\ndef net(i, o): return nn.Sequential({layers})")
     v, _ = traced("moons", options=["--model=n.py:net", "--rows=6"])
     assert v["out1"] == pytest.approx(v["x"] @ v["layer0.weight"].T + v["layer0.bias"], abs=1e-6)

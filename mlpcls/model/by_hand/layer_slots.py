@@ -89,7 +89,7 @@ class Weight:
             holder.slot.set(holder.layer, values)
 
     def overwrite(self, values: Tensor) -> None:
-        """Change the weight's values in place, so that an optimizer that holds its array sees them."""
+        """Change the weight's values in place, since an optimizer may hold its array."""
         array = self.get()
         if isinstance(array, Tensor):
             array.detach().copy_(to_tensor(values))

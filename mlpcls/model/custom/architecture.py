@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
+from mlpcls.config.schema import NETWORK_KEYS
 from mlpcls.model.architecture import Architecture, Shapes
 from mlpcls.model.custom.images import ImageLayout
 from mlpcls.model.custom.loading import Builder
@@ -48,12 +49,29 @@ class CustomArchitecture(Architecture):
         )
 
     def describe(self) -> str:
-        """The call that makes the module, such as "Net(n_inputs=2, n_outputs=1)"."""
+        """The call that makes the module, such as "Net(2, n_outputs=1)"."""
         if self.is_ready_made:
             return self.name
         arguments = [str(size) for size in self.positional_arguments]
         arguments += [f"{name}={value!r}" for name, value in self.keywords.items()]
         return f"{self.name}({', '.join(arguments)})"
+
+    @property
+    def replaced_keys(self) -> frozenset[str]:
+        return NETWORK_KEYS
+
+    @property
+    def has_code(self) -> bool:
+        return self.builder is not None
+
+    @property
+    def command_options(self) -> list[str]:
+        return ["--model", self.name]
+
+    def engine_name(self, engine: str) -> str:
+        if self.is_by_hand:
+            return "your backward passes"
+        return engine
 
     @property
     def input_shape(self) -> tuple[int, ...]:

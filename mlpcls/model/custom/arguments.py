@@ -76,6 +76,17 @@ def takes_sizes_by_position(builder: Builder, arguments: dict[str, Any]) -> bool
     return not arguments and inspect.Parameter.VAR_POSITIONAL in kinds
 
 
+def leading_inputs_argument(builder: Builder) -> str | None:
+    """The name of the builder's first argument, if that takes the inputs and may go by position."""
+    parameters = _parameters(builder)
+    if not parameters or parameters[0].kind != inspect.Parameter.POSITIONAL_OR_KEYWORD:
+        return None
+    name = parameters[0].name
+    if _roles(builder).get(name) == "inputs":
+        return name
+    return None
+
+
 def _roles(builder: Builder) -> dict[str, str]:
     """The role of each argument that has one: by its name, or else by its position.
 

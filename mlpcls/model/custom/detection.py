@@ -16,7 +16,11 @@ from mlpcls.model.architecture import Architecture
 from mlpcls.model.by_hand.module import HandModel, hand_layers
 from mlpcls.model.custom import checks
 from mlpcls.model.custom.architecture import CustomArchitecture
-from mlpcls.model.custom.arguments import constructor_arguments, takes_sizes_by_position
+from mlpcls.model.custom.arguments import (
+    constructor_arguments,
+    leading_inputs_argument,
+    takes_sizes_by_position,
+)
 from mlpcls.model.custom.gradients import check_model_gradients
 from mlpcls.model.custom.images import ImageLayout, image_layouts
 from mlpcls.model.custom.loading import Builder, ReadyMade, builder_name
@@ -122,6 +126,10 @@ def _describe_call(
     arguments = constructor_arguments(builder, config, architecture.input_shape, ours.n_outputs)
     if takes_sizes_by_position(builder, arguments):
         return architecture
+    first = leading_inputs_argument(builder)
+    if first is not None and not layout.shape:
+        del arguments[first]
+        return replace(architecture, arguments=tuple(arguments.items()))
     return replace(architecture, arguments=tuple(arguments.items()), takes_inputs_first=False)
 
 
@@ -166,7 +174,7 @@ def _find_last_activation(architecture: CustomArchitecture) -> str:
         return "identity"
     if outputs.min() < outputs.max():
         return last_activation_of(outputs)
-    message = f"{architecture.name} returns {outputs[0, 0].item():g} for every row"
+    message = f"{architecture.name} returns {outputs[0, 0].item():zg} for every row"
     if architecture.n_outputs == 1:
         raise TwoOutputsNeeded(
             f"{message}, as a softmax or log_softmax over one output would. "

@@ -1,4 +1,4 @@
-"""Finds out, by trying it, how a user's loss wants its arguments, and whether it suits the model."""
+"""Finds out, by trying it, how a user's loss wants its arguments, and if it suits the model."""
 
 import itertools
 import math
