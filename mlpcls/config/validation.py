@@ -16,8 +16,8 @@ Schema = TypeVar("Schema", bound=Settings)
 Fault = Mapping[str, Any]  # one of the errors that pydantic lists
 
 # Among a hundred names, some always share half their letters with a word, as `centers` does with
-# `nesterov`. One typo in a name of four letters leaves three quarters.
-MIN_KEY_SIMILARITY = 0.75
+# `nesterov`. One wrong letter in five leaves this share.
+MIN_KEY_SIMILARITY = 0.8
 
 PER_CLASS_RULE = "balanced, or a positive number for each label that you name, as in {yes: 5}"
 # For the keys where pydantic's own words would be a regular expression or a tuple's length.

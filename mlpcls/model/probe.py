@@ -29,6 +29,7 @@ class Probe:
         return tuple(np.nan_to_num(self.logits[:, -1]).tolist())
 
 
+@np.errstate(all="ignore")  # a layer in NumPy may overflow on the largest rows
 def probe_module(architecture: Architecture) -> Probe:
     """Run the module with random weights, which hide nothing, as a last layer of zeros would."""
     rng = np.random.default_rng(0)

@@ -12,9 +12,9 @@ import torch
 from mlpcls.errors import InputError
 from mlpcls.model.by_hand import layer_slots, layer_styles
 from mlpcls.model.by_hand.layer_slots import Weight
-from mlpcls.model.by_hand.layer_styles import Converter, is_layer, to_numpy, to_tensor
+from mlpcls.model.by_hand.layer_styles import Converter, accepts, is_layer, to_numpy, to_tensor
 from mlpcls.model.by_hand.layer_weights import Trial, find_weights
-from mlpcls.model.by_hand.loss import GradientRecorder, accepts
+from mlpcls.model.by_hand.loss import GradientRecorder
 from mlpcls.model.torch_state import seeded
 from mlpcls.teaching import conventions
 from mlpcls.teaching.gradient_faults import INPUT, NumericalGradient, describe_fault
@@ -24,6 +24,7 @@ SINGLE_PRECISION_STEP = 3e-3  # for a layer that casts its values to float32
 ROUNDING = 50  # times the machine epsilon: the error to expect in an output in double precision
 MAX_SLOPE_CHANGE = 0.01  # relative. Slopes that differ more on a point's two sides show a kink
 JITTER_STD = 0.3  # of the noise that is added to constant weights: about a usual weight's size
+WEIGHTS_PER_LAYER = 2  # a matrix and a bias, or a scale and a shift
 MAX_ENTRIES = 20_000  # each takes two forward passes
 # Not a seed that a student would draw rows with: where d_output equals x, a transpose can't show.
 SEED = 7_315_902
@@ -37,17 +38,17 @@ class GradientCheck:
 
     name: str
     faults: dict[str, str | None]  # for the input and each weight: its gradient's fault, if any
-    convention: str | None = None  # how it departs from the plain chain rule, and is still right
+    convention: str | None = None  # how it divides the chain rule, if not as autograd does
 
     def __bool__(self) -> bool:
         return not any(self.faults.values())
 
     def __repr__(self) -> str:
+        convention = "" if self.convention is None else f" {self.convention}"
         if self:
-            verdict = f"{self.name}: backward is right for {', '.join(self.faults)}."
-            return " ".join(filter(None, [verdict, self.convention]))
+            return f"{self.name}: backward is right for {', '.join(self.faults)}.{convention}"
         lines = [f"  {name}: {fault or 'right.'}" for name, fault in self.faults.items()]
-        return "\n".join([f"{self.name}: backward is wrong.", *lines])
+        return "\n".join([f"{self.name}: backward is wrong.{convention}", *lines])
 
 
 def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
@@ -147,7 +148,7 @@ def _trial_on(arguments: list[np.ndarray]) -> Trial:
 def _check(
     layer: Any, weights: dict[str, Weight], convert: Converter, arguments: list[np.ndarray]
 ) -> GradientCheck:
-    """Find the fault of the input's gradient and of each weight's, under the layer's convention."""
+    """Check the input's gradient and each weight's, under the convention that fits them best."""
     x = arguments[0]
     # The differences change these arrays in place, one entry at a time.
     values = {INPUT: x} | {name: _values_to_check(weight) for name, weight in weights.items()}
@@ -183,19 +184,24 @@ def _check(
             gradients[name] = NumericalGradient(differences, rounding_error)
         return gradients
 
+    layer_name = type(layer).__name__
     numerical = numerical_gradients(forward)
-    faults = _describe_faults(passes, numerical, len(x))
-    if any(faults.values()):
-        is_loss = len(arguments) > 1
-        if is_loss:
-            others = conventions.of_loss(numerical, x)
-        else:
-            others = conventions.of_layer(numerical, numerical_gradients, forward)
-        for convention, expected in others:
-            other_faults = _describe_faults(passes, expected, len(x))
-            if not any(other_faults.values()):
-                return GradientCheck(type(layer).__name__, other_faults, convention)
-    return GradientCheck(type(layer).__name__, faults)
+    checks = [GradientCheck(layer_name, _describe_faults(passes, numerical, len(x)))]
+    if checks[0]:
+        return checks[0]
+    is_loss = len(arguments) > 1
+    if is_loss:
+        others = conventions.of_loss(numerical, x)
+    else:
+        others = conventions.of_layer(numerical, numerical_gradients, forward)
+    for convention, expected in others:
+        faults = _describe_faults(passes, expected, len(x))
+        checks.append(GradientCheck(layer_name, faults, convention))
+    return min(checks, key=_n_faults)
+
+
+def _n_faults(check: GradientCheck) -> int:
+    return sum(fault is not None for fault in check.faults.values())
 
 
 def _describe_faults(
@@ -210,8 +216,9 @@ def _describe_faults(
 
 
 def _is_whole_model(layer: Any, weights: dict[str, Weight]) -> bool:
-    """Return whether a layer has weights and holds other layers, as a whole network does."""
-    return bool(weights) and any(is_layer(value) for value in vars(layer).values())
+    """Return whether a layer holds other layers, or the weights of several, as a network does."""
+    holds_layers = any(is_layer(value) for value in vars(layer).values())
+    return len(weights) > WEIGHTS_PER_LAYER or (bool(weights) and holds_layers)
 
 
 def _values_to_check(weight: Weight) -> np.ndarray:

@@ -196,6 +196,13 @@ def test_a_backward_with_the_wrong_sign_is_refused():
         mlpcls.train((X, LABELS), model=Network(True, True), loss_fn=loss_fn, **PLAIN)
 
 
+def test_a_backward_that_wants_the_labels_is_refused():
+    model = Network(True, True)
+    model.backward = lambda x, y: None
+    with pytest.raises(mlpcls.InputError, match="must take one argument"):
+        mlpcls.train((X, LABELS), model=model, **PLAIN)
+
+
 def test_clip_is_refused_where_the_optimizer_would_not_see_it():
     model = Network(True, True)
     with pytest.raises(mlpcls.InputError, match="clip would have no effect"):
@@ -217,6 +224,13 @@ def test_check_gradients_says_which_convention_it_found(averages, passes_on):
 def test_check_gradients_finds_the_convention_of_one_layer():
     assert "by the number of rows" in mlpcls.check_gradients(Dense(2, 4, True), X[:5]).convention
     assert "p − y" in mlpcls.check_gradients(Softmax(True), X[:5]).convention
+
+
+def test_check_gradients_blames_only_the_mistake_of_a_model_that_has_a_convention():
+    model = Network(averages=True, passes_on=True)
+    model.layers[1].backward = lambda d: d
+    check = mlpcls.check_gradients(model, X[:5])
+    assert [name for name, fault in check.faults.items() if fault] == ["first.W", "first.b"]
 
 
 class Neuron:

@@ -38,6 +38,15 @@ def require_layer(layer: Any) -> None:
         )
 
 
+def accepts(function: Callable[..., Any], *arguments: Any) -> bool:
+    """Return whether a function can be called with these positional arguments."""
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    return True
+
+
 def call_zero_grad(layer: Any) -> None:
     """Call the layer's own `zero_grad` method, if it has one."""
     if callable(getattr(layer, "zero_grad", None)):

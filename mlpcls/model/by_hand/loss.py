@@ -1,15 +1,14 @@
 """A loss written by hand as an operation of autograd, so that its own `backward` is what trains."""
 
 import contextlib
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from mlpcls.errors import InputError
-from mlpcls.model.by_hand.layer_styles import Converter, is_layer, to_numpy
+from mlpcls.model.by_hand.layer_styles import Converter, accepts, is_layer, to_numpy
 from mlpcls.model.by_hand.module import as_gradient_of
 
 
@@ -31,15 +30,6 @@ def is_hand_loss(loss: Any) -> bool:
 def hand_loss(loss: Any, convert: Converter, outputs: Tensor, labels: Tensor) -> Tensor:
     """Return the loss of a model's outputs, as a tensor whose gradient the loss itself computes."""
     return _HandLossFunction.apply(loss, convert, outputs, labels)
-
-
-def accepts(function: Callable[..., Any], *arguments: Any) -> bool:
-    """Return whether a function can be called with these positional arguments."""
-    try:
-        inspect.signature(function).bind(*arguments)
-    except TypeError:
-        return False
-    return True
 
 
 class _HandLossFunction(torch.autograd.Function):

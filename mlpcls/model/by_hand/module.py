@@ -46,6 +46,12 @@ class HandLayer(nn.Module):
     def __init__(self, layer: Any) -> None:
         super().__init__()
         layer_styles.require_layer(layer)
+        if not layer_styles.accepts(layer.backward, "d_output"):
+            raise InputError(
+                f"{type(layer).__name__}.backward must take one argument, the loss's gradient for "
+                "its output, and store the weights' gradients. The labels go to the loss, and the "
+                "learning rate to the optimizer."
+            )
         # Not as a submodule, which would count the weights of a layer that is a module twice.
         vars(self)["layer"] = layer
         self.weights = find_weights(layer, trials_on_random_rows(layer))

@@ -104,7 +104,7 @@ class _DoubleModel:
         """The objective with one parameter moved along its direction."""
         parameter = self.parameters[name]
         values = parameter.clone()
-        parameter += distance * self.directions[name]
+        parameter.add_(distance * self.directions[name])
         value = objective(self.outputs()).item()
         parameter.copy_(values)
         return value

@@ -63,7 +63,7 @@ def adapt_loss(loss_fn: Any, n_outputs: int, last_activation: str, device: str) 
         message = (
             f"loss_fn(outputs, labels) gets the model's {OUTPUT_NAMES[last_activation]}, "
             f"[rows, {n_outputs}]. It must return a tensor of one finite number that depends on "
-            "which row has which label."
+            "which row has which label. A loss in NumPy must be an object with a method backward."
         )
         if last_activation == "identity" and _works(loss_fn, n_outputs, "sigmoid", device):
             raise InputError(_needs_probabilities(n_outputs)) from None
