@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,23 +10,25 @@ import numpy as np
 import torch
 
 from mlpcls.errors import InputError
+from mlpcls.model.by_hand import layer_slots, layer_styles
+from mlpcls.model.by_hand.layer_slots import Weight
+from mlpcls.model.by_hand.layer_styles import Converter, accepts, is_layer, to_numpy, to_tensor
+from mlpcls.model.by_hand.layer_weights import Trial, find_weights
+from mlpcls.model.by_hand.loss import GradientRecorder
 from mlpcls.model.torch_state import seeded
-from mlpcls.teaching import layer_slots, layer_styles
-from mlpcls.teaching.gradient_faults import NumericalGradient, describe_fault
-from mlpcls.teaching.layer_slots import Weight
-from mlpcls.teaching.layer_styles import Converter, is_layer, to_numpy, to_tensor
-from mlpcls.teaching.layer_weights import Trial, find_weights
+from mlpcls.teaching import conventions
+from mlpcls.teaching.gradient_faults import INPUT, NumericalGradient, describe_fault
 
 STEP = 1e-6
 SINGLE_PRECISION_STEP = 3e-3  # for a layer that casts its values to float32
 ROUNDING = 50  # times the machine epsilon: the error to expect in an output in double precision
 MAX_SLOPE_CHANGE = 0.01  # relative. Slopes that differ more on a point's two sides show a kink
 JITTER_STD = 0.3  # of the noise that is added to constant weights: about a usual weight's size
+WEIGHTS_PER_LAYER = 2  # a matrix and a bias, or a scale and a shift
 MAX_ENTRIES = 20_000  # each takes two forward passes
 # Not a seed that a student would draw rows with: where d_output equals x, a transpose can't show.
 SEED = 7_315_902
 
-INPUT = "the input"
 ACCUMULATES = "it accumulates: each call adds to the last. Assign it with =, not +=."
 
 
@@ -37,15 +38,17 @@ class GradientCheck:
 
     name: str
     faults: dict[str, str | None]  # for the input and each weight: its gradient's fault, if any
+    convention: str | None = None  # how it divides the chain rule, if not as autograd does
 
     def __bool__(self) -> bool:
         return not any(self.faults.values())
 
     def __repr__(self) -> str:
+        convention = "" if self.convention is None else f" {self.convention}"
         if self:
-            return f"{self.name}: backward is right for {', '.join(self.faults)}."
+            return f"{self.name}: backward is right for {', '.join(self.faults)}.{convention}"
         lines = [f"  {name}: {fault or 'right.'}" for name, fault in self.faults.items()]
-        return "\n".join([f"{self.name}: backward is wrong.", *lines])
+        return "\n".join([f"{self.name}: backward is wrong.{convention}", *lines])
 
 
 def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
@@ -76,8 +79,7 @@ def check_gradients(layer: Any, x: Any, y: Any = None) -> GradientCheck:
             run,
             prefer_torch=isinstance(x, torch.Tensor),
         )
-        faults = _find_faults(layer, weights, convert, arguments)
-    return GradientCheck(type(layer).__name__, faults)
+        return _check(layer, weights, convert, arguments)
 
 
 def _require_usable_arguments(layer: Any, arguments: list[np.ndarray]) -> None:
@@ -85,7 +87,7 @@ def _require_usable_arguments(layer: Any, arguments: list[np.ndarray]) -> None:
     x = arguments[0]
     if x.ndim == 0 or x.size == 0:
         raise InputError("check_gradients needs some rows, as an array [rows, units].")
-    if _accepts(layer.forward, *arguments):
+    if accepts(layer.forward, *arguments):
         return
     method = f"{type(layer).__name__}.forward"
     if len(arguments) == 1:
@@ -107,16 +109,6 @@ def _double_by_default() -> Iterator[None]:
         torch.set_default_dtype(previous_dtype)
 
 
-class _GradientRecorder:
-    """Stands in for the model to which a loss passes its gradient, and keeps that gradient."""
-
-    gradient: Any = None
-
-    def backward(self, gradient: Any) -> None:
-        """Keep the gradient."""
-        self.gradient = gradient
-
-
 def _copy_in_double(layer: Any, is_loss: bool) -> Any:
     """Return a deep copy of a layer, with its tensors in double precision.
 
@@ -126,7 +118,7 @@ def _copy_in_double(layer: Any, is_loss: bool) -> Any:
     if is_loss:
         for value in vars(layer).values():
             if is_layer(value):
-                replacements[id(value)] = _GradientRecorder()
+                replacements[id(value)] = GradientRecorder()
     for inner in layer_slots.all_layers(layer):
         for value in layer_slots.contents(inner).values():
             if isinstance(value, torch.Tensor):
@@ -153,10 +145,10 @@ def _trial_on(arguments: list[np.ndarray]) -> Trial:
     )
 
 
-def _find_faults(
+def _check(
     layer: Any, weights: dict[str, Weight], convert: Converter, arguments: list[np.ndarray]
-) -> dict[str, str | None]:
-    """Return the fault of the input's gradient and of each weight's, or None where it is right."""
+) -> GradientCheck:
+    """Check the input's gradient and each weight's, under the convention that fits them best."""
     x = arguments[0]
     # The differences change these arrays in place, one entry at a time.
     values = {INPUT: x} | {name: _values_to_check(weight) for name, weight in weights.items()}
@@ -182,24 +174,51 @@ def _find_faults(
     if d_input is None and _is_whole_model(layer, weights):
         del values[INPUT]  # no layer comes before it, so it need not return that gradient
 
-    d_output = _made_up_d_output(output)
-    step, rounding_error = _step_and_rounding_error(output, d_output)
+    def numerical_gradients(scores: Callable[[], np.ndarray]) -> conventions.Gradients:
+        """Return the gradients of the made-up loss whose gradient for the scores is `d_output`."""
+        d_output = _made_up_d_output(output)
+        step, rounding_error = _step_and_rounding_error(output, d_output)
+        gradients = {}
+        for name, array in values.items():
+            differences = _central_differences(lambda: (scores() * d_output).sum(), array, step)
+            gradients[name] = NumericalGradient(differences, rounding_error)
+        return gradients
 
-    def loss() -> float:
-        """Return the made-up loss whose gradient for the output is `d_output`."""
-        return float((forward() * d_output).sum())
+    layer_name = type(layer).__name__
+    numerical = numerical_gradients(forward)
+    checks = [GradientCheck(layer_name, _describe_faults(passes, numerical, len(x)))]
+    if checks[0]:
+        return checks[0]
+    is_loss = len(arguments) > 1
+    if is_loss:
+        others = conventions.of_loss(numerical, x)
+    else:
+        others = conventions.of_layer(numerical, numerical_gradients, forward)
+    for convention, expected in others:
+        faults = _describe_faults(passes, expected, len(x))
+        checks.append(GradientCheck(layer_name, faults, convention))
+    return min(checks, key=_n_faults)
 
+
+def _n_faults(check: GradientCheck) -> int:
+    return sum(fault is not None for fault in check.faults.values())
+
+
+def _describe_faults(
+    passes: list[dict[str, np.ndarray | None]], numerical: conventions.Gradients, n_rows: int
+) -> dict[str, str | None]:
+    """Return each gradient's fault in the first of two backward passes, or else in the second."""
     faults = {}
-    for name, array in values.items():
-        numerical = NumericalGradient(_central_differences(loss, array, step), rounding_error)
-        first, second = (describe_fault(gradients[name], numerical, len(x)) for gradients in passes)
+    for name, expected in numerical.items():
+        first, second = (describe_fault(gradients[name], expected, n_rows) for gradients in passes)
         faults[name] = ACCUMULATES if second and not first else first
     return faults
 
 
 def _is_whole_model(layer: Any, weights: dict[str, Weight]) -> bool:
-    """Return whether a layer has weights and holds other layers, as a whole network does."""
-    return bool(weights) and any(is_layer(value) for value in vars(layer).values())
+    """Return whether a layer holds other layers, or the weights of several, as a network does."""
+    holds_layers = any(is_layer(value) for value in vars(layer).values())
+    return len(weights) > WEIGHTS_PER_LAYER or (bool(weights) and holds_layers)
 
 
 def _values_to_check(weight: Weight) -> np.ndarray:
@@ -249,9 +268,13 @@ def _made_up_d_output(output: np.ndarray) -> np.ndarray:
 
     If all its entries were equal, many mistakes would cancel out.
     """
-    if output.size > 1:
-        return np.random.default_rng(SEED).normal(size=output.shape)
-    return np.ones(output.shape)
+    if output.size == 1:
+        return np.ones(output.shape)
+    d_output = np.random.default_rng(SEED).normal(size=output.shape)
+    if conventions.last_activation(output) == "softmax":
+        # Like p − y, each row adds up to 0. A softmax's true backward is blind to the difference.
+        d_output -= d_output.mean(axis=1, keepdims=True)
+    return d_output
 
 
 def _backward(
@@ -262,7 +285,7 @@ def _backward(
     signatures = [[d_output]]
     if output.size == 1:  # a loss's backward may also take nothing, or what its forward took
         signatures = [[], [d_output], arguments]
-    accepted = [signature for signature in signatures if _accepts(layer.backward, *signature)]
+    accepted = [signature for signature in signatures if accepts(layer.backward, *signature)]
     if not accepted:
         raise InputError(
             f"{type(layer).__name__}.backward must take one argument: the gradient for the output."
@@ -271,18 +294,9 @@ def _backward(
     if d_input is not None:
         return d_input
     for value in vars(layer).values():
-        if isinstance(value, _GradientRecorder):
+        if isinstance(value, GradientRecorder):
             return value.gradient
     return None
-
-
-def _accepts(function: Callable[..., Any], *args: Any) -> bool:
-    """Return whether a function can be called with these positional arguments."""
-    try:
-        inspect.signature(function).bind(*args)
-    except TypeError:
-        return False
-    return True
 
 
 def _step_and_rounding_error(output: np.ndarray, d_output: np.ndarray) -> tuple[float, float]:
@@ -298,7 +312,7 @@ def _step_and_rounding_error(output: np.ndarray, d_output: np.ndarray) -> tuple[
 
 
 def _central_differences(
-    loss: Callable[[], float], values: np.ndarray, relative_step: float
+    loss: Callable[[], Any], values: np.ndarray, relative_step: float
 ) -> np.ndarray:
     """Return (L(v + h) − L(v − h)) / 2h for each entry v of `values`, which `loss` must read.
 

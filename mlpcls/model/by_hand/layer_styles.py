@@ -38,6 +38,15 @@ def require_layer(layer: Any) -> None:
         )
 
 
+def accepts(function: Callable[..., Any], *arguments: Any) -> bool:
+    """Return whether a function can be called with these positional arguments."""
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    return True
+
+
 def call_zero_grad(layer: Any) -> None:
     """Call the layer's own `zero_grad` method, if it has one."""
     if callable(getattr(layer, "zero_grad", None)):
@@ -75,6 +84,11 @@ def choose_converter(
             run(copy.deepcopy(layer), convert)
             return convert
     # It fails on both. Its author needs to see the error for the library that they wrote it for.
-    if "torch" in inspect.getclosurevars(layer.forward).globals:
+    if mentions_torch(layer.forward):
         return to_tensor
     return converters[0]
+
+
+def mentions_torch(function: Callable[..., Any]) -> bool:
+    """Return whether a Python function or method uses the name `torch`."""
+    return inspect.isroutine(function) and "torch" in inspect.getclosurevars(function).globals
