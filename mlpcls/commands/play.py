@@ -22,11 +22,11 @@ def play(request: Request, port: int | None, opens_browser: bool) -> None:
     """Print the playground's address, and serve it there until the user presses Ctrl-C."""
     config = request.config()
     _require_server_packages()
-    from mlpcls.playground import points, server
+    from mlpcls.playground import server, sources
 
     if config.dataset.path:
         # Read the table now, so that a fault in it ends the command.
-        points.numeric_columns(config.dataset)
+        sources.numeric_columns(config.dataset)
     if port is None:
         port = DEFAULT_PORT
 

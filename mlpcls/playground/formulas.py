@@ -6,51 +6,68 @@ from mlpcls.teaching.update_formula import direction_formula, step_formula
 from mlpcls.training.update_settings import ADAMW_SHARE, DECOUPLED
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-SEPARATOR = ",  "
+SEPARATOR = ",  "  # the page breaks a long formula here
 
 
 def formulas(config: Config) -> dict[str, str]:
+    """Return the three formulas by their titles."""
     return {"Network": _network(config), "Loss": _loss(config), "Update": _update(config)}
 
 
 def _network(config: Config) -> str:
+    """The forward pass. Of a deep network, it shows only the first and the last hidden layer."""
     n_layers = len(config.hidden_size)
-    layers = [_layer(config, i) for i in range(1, n_layers + 1)]
+    layers = [_hidden_layer(config, number) for number in range(1, n_layers + 1)]
     if n_layers > 2:
-        layers[1:] = ["…", layers[-1]]
-    output = "σ" if config.loss == "bce" else "softmax"
-    return SEPARATOR.join([*layers, f"p = {output}({_affine(config, n_layers + 1)})"])
+        layers = [layers[0], "…", layers[-1]]
+    output_function = "σ" if config.loss == "bce" else "softmax"
+    output = f"p = {output_function}({_affine(config, n_layers + 1)})"
+    return SEPARATOR.join([*layers, output])
 
 
-def _layer(config: Config, number: int) -> str:
+def _hidden_layer(config: Config, number: int) -> str:
+    """A formula such as "h₁ = tanh(W₁x + b₁)"."""
     value = _affine(config, number)
     if config.norm != "none":
         value = f"{config.norm}norm({value})"
-    if config.activation != "identity":
-        value = f"{'σ' if config.activation == 'sigmoid' else config.activation}({value})"
+    if config.activation == "sigmoid":
+        value = f"σ({value})"
+    elif config.activation != "identity":
+        value = f"{config.activation}({value})"
     if config.dropout:
         value = f"drop({value})"
-    return f"h{number} = ".translate(SUBSCRIPTS) + value
+    name = f"h{number}".translate(SUBSCRIPTS)
+    return f"{name} = {value}"
 
 
 def _affine(config: Config, number: int) -> str:
-    product = f"W{number}x" if number == 1 else f"W{number}h{number - 1}"
-    return (f"{product} + b{number}" if config.bias else product).translate(SUBSCRIPTS)
+    """A formula such as "W₂h₁ + b₂"."""
+    inputs = "x" if number == 1 else f"h{number - 1}"
+    formula = f"W{number}{inputs}"
+    if config.bias:
+        formula += f" + b{number}"
+    return formula.translate(SUBSCRIPTS)
 
 
 def _loss(config: Config) -> str:
-    of_a_row = "−y log p − (1 − y) log(1 − p)" if config.loss == "bce" else "−Σₖ yₖ log pₖ"
+    """The loss L, and the gradient g that the optimizer gets."""
+    if config.loss == "bce":
+        row_loss = "−y log p − (1 − y) log(1 − p)"
+    else:
+        row_loss = "−Σₖ yₖ log pₖ"
     mean = "mean" if config.class_weight is None else "weighted mean"
-    loss = f"L = {mean}({of_a_row})"
+    loss = f"L = {mean}({row_loss})"
     if config.l1:
         loss += f" + {config.l1:g} Σ|W|"
     if config.label_smoothing:
         loss += f"{SEPARATOR}y smoothed by {config.label_smoothing:g}"
-    is_coupled = config.weight_decay and config.optimizer not in DECOUPLED
-    gradient = "∂L/∂θ" if config.clip is None else f"clip(∂L/∂θ, {config.clip:g})"
-    return f"{loss}{SEPARATOR}g = {gradient}" + (
-        f" + {config.weight_decay:g} θ" if is_coupled else ""
-    )
+
+    gradient = "∂L/∂θ"
+    if config.clip is not None:
+        gradient = f"clip({gradient}, {config.clip:g})"
+    if config.weight_decay and config.optimizer not in DECOUPLED:
+        gradient += f" + {config.weight_decay:g} θ"
+    return f"{loss}{SEPARATOR}g = {gradient}"
 
 
 def _update(config: Config) -> str:

@@ -1,4 +1,4 @@
-"""A run that trains a few epochs at a time, and keeps their weights and scores for the slider."""
+"""A run that trains a few epochs at a time, and keeps their weights for the slider."""
 
 import bisect
 import contextlib
@@ -15,7 +15,7 @@ from mlpcls.model.architecture import Weights
 from mlpcls.model.initialization import draw_weights
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import Experiment, snapshot_epochs, verify_stand_ins
-from mlpcls.playground.points import import_lock
+from mlpcls.playground.imports import import_libraries
 from mlpcls.playground.settings import MAX_EPOCHS, has_constant_lr
 from mlpcls.prediction.ensemble import Ensemble
 
@@ -28,22 +28,15 @@ class _Paused(Exception):
     """The way out of the training loop, which later goes on from where it was."""
 
 
-def import_libraries() -> None:
-    """Load what training and findings need. It takes seconds, so the first frame does without."""
-    with import_lock:
-        import sklearn.linear_model
-        import sklearn.neighbors  # noqa: F401
-
-        import mlpcls.runs.lifecycle  # noqa: F401
-
-
 class LiveRun:
+    """One network's training, and the epoch of it that the page shows."""
+
     def __init__(self, experiment: Experiment, encoded: EncodedDataset) -> None:
         self.encoded = encoded
         self.costs = experiment.costs
         self.shown = 0  # the epoch on the page
-        self.latest = 0
-        self.best = 0
+        self.latest = 0  # the last epoch that has trained
+        self.best = 0  # the epoch whose weights a saved run keeps
         self.training: RecipeTraining | None = None
         # Until PyTorch has loaded, NumPy shows the weights that a first member will start from.
         self.architecture = experiment.architecture
@@ -54,9 +47,11 @@ class LiveRun:
         self.extend(experiment)
 
     def network(self, epoch: int) -> Ensemble:
+        """Return the network as it was after this epoch."""
         return Ensemble(self.architecture, [self.weights[epoch]])
 
     def can_extend(self, n_epochs: int) -> bool:
+        """Return whether the run can go on as if it had been given so many epochs at its start."""
         config = self.experiment.config
         has_ended = self.ending == "finished" and self.latest == config.epochs
         return has_ended and n_epochs > config.epochs and has_constant_lr(config)
@@ -65,7 +60,7 @@ class LiveRun:
         """Go on with an experiment that differs only by having more epochs."""
         n_epochs = experiment.config.epochs
         self.experiment = experiment
-        self.kept = {*self.weights, *snapshot_epochs(n_epochs, self.architecture, n_epochs)}
+        self.kept_epochs = {*self.weights, *snapshot_epochs(n_epochs, self.architecture, n_epochs)}
         self.shown = self.latest
         self.ending: str | None = None
         self.findings: list[Finding] = []  # only once it has ended, as it may outgrow them
@@ -102,13 +97,15 @@ class LiveRun:
         return self.training
 
     def _train(self, last_epoch: int, seconds: float) -> None:
+        """Train up to this epoch, or until the time is up."""
         training = self.training or self._start()
         deadline = time.monotonic() + seconds
 
         def after_epoch(training: "RecipeTraining") -> None:
             self._record(training)
-            # Also at the end, where the Runner would go back to its best weights.
-            if self.latest >= last_epoch or time.monotonic() > deadline or not training.is_running:
+            is_late = time.monotonic() > deadline
+            # It also pauses at the end, where the Runner would go back to its best weights.
+            if self.latest >= last_epoch or is_late or not training.is_running:
                 raise _Paused
 
         with contextlib.suppress(_Paused):
@@ -117,6 +114,7 @@ class LiveRun:
             self._finish(training)
 
     def _finish(self, training: "RecipeTraining") -> None:
+        """Note how the run has ended, and look for findings."""
         from mlpcls.diagnostics.diagnosis import BackgroundChecks, final_findings
 
         self.ending = "diverged" if training.logs[0].diverged else "finished"
@@ -125,8 +123,9 @@ class LiveRun:
         self.findings = final_findings(training, history, checks)
 
     def _record(self, training: "RecipeTraining") -> None:
+        """Keep the new epoch's weights and scores, and drop the weights that it outdates."""
         best = training.logs[0].best_epoch
-        for outdated in {self.latest, self.best} - {best} - self.kept:
+        for outdated in {self.latest, self.best} - {best} - self.kept_epochs:
             del self.weights[outdated]
         self.latest = training.epoch
         self.shown = training.epoch

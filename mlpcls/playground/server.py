@@ -1,4 +1,4 @@
-"""The web server: the page's files, and a socket for each tab on which every request gets one answer."""
+"""The web server: the page's files, and a socket for each tab, with one answer for each request."""
 
 import asyncio
 import contextlib
@@ -21,23 +21,23 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from mlpcls.config.schema import Config
-from mlpcls.playground.live_run import import_libraries
-from mlpcls.playground.session import Session, saved_reports
+from mlpcls.playground.imports import import_libraries
+from mlpcls.playground.saving import saved_reports
+from mlpcls.playground.session import Session
 
 LOOPBACK = "127.0.0.1"
 PAGE = Path(__file__).parent / "page"
 MAX_REQUEST_BYTES = 2_000_000  # an address holds the drawings
 HEADERS = [
-    (
-        "Content-Security-Policy",
-        "frame-ancestors 'none'",
-    ),  # the page and a report each add a policy of their own
-    ("Cache-Control", "no-cache"),  # another version of mlpcls may have had this port
+    # The page and a report each add a policy of their own.
+    ("Content-Security-Policy", "frame-ancestors 'none'"),
+    # Another version of mlpcls may have had this port.
+    ("Cache-Control", "no-cache"),
 ]
 
 
 def listen(port: int) -> socket.socket:
-    """On that port, or else on any that is free."""
+    """Listen on that port, or else on any that is free."""
     try:
         return socket.create_server((LOOPBACK, port))
     except OSError:
@@ -45,9 +45,9 @@ def listen(port: int) -> socket.socket:
 
 
 def make_server(start: Config) -> uvicorn.Server:
-    mimetypes.add_type(
-        "text/javascript", ".js"
-    )  # the Windows registry may say otherwise, which stops modules loading
+    """Return a server whose tabs open with this config."""
+    # The Windows registry may name another type, which stops the page's modules from loading.
+    mimetypes.add_type("text/javascript", ".js")
     importer = threading.Thread(target=import_libraries, daemon=True)
 
     async def serve_tab(tab: WebSocket) -> None:
@@ -56,8 +56,9 @@ def make_server(start: Config) -> uvicorn.Server:
         with contextlib.suppress(WebSocketDisconnect, asyncio.CancelledError):
             session = await anyio.to_thread.run_sync(Session, start)
             async for request in tab.iter_text():
-                await tab.send_text(await anyio.to_thread.run_sync(session.answer, request))
-                if importer.ident is None:
+                answer = await anyio.to_thread.run_sync(session.answer, request)
+                await tab.send_text(answer)
+                if importer.ident is None:  # only after the first frame, which it would delay
                     importer.start()
 
     page = Mount("/", StaticFiles(directory=PAGE, html=True))
@@ -81,24 +82,25 @@ def make_server(start: Config) -> uvicorn.Server:
 
 
 def _report(request: Request) -> Response:
+    """Serve a saved run's report."""
     path = saved_reports.get(request.path_params["token"])
-    return (
-        FileResponse(path)
-        if path and path.exists()
-        else PlainTextResponse("There is no such report.", 404)
-    )
+    if path is None or not path.exists():
+        return PlainTextResponse("There is no such report.", 404)
+    return FileResponse(path)
 
 
 def _same_origin_only(app: ASGIApp) -> ASGIApp:
-    """Browsers let any site open a socket to any address, but they say which site it is."""
+    """Wrap the app so that it refuses requests from other sites.
+
+    Browsers let any site open a socket to any address, but they say which site it is.
+    """
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         if headers.get("origin") in (None, f"http://{headers['host']}"):
             await app(scope, receive, send)
         else:
-            await PlainTextResponse("Only the playground's own page may ask.", 403)(
-                scope, receive, send
-            )
+            refusal = PlainTextResponse("Only the playground's own page may ask.", 403)
+            await refusal(scope, receive, send)
 
     return guarded

@@ -12,17 +12,16 @@ from mlpcls.config.schema import json_schema
 from mlpcls.data.builtin import load_builtin
 from mlpcls.data.splits import TEST
 from mlpcls.ensemble.members import initial_state, make_job
-from mlpcls.playground import frames, live_run, session, settings
-from mlpcls.playground.controls import LABS
+from mlpcls.playground import frames, live_run, saving, session, settings
+from mlpcls.playground.labs import LABS
 from mlpcls.prediction.model_file import load_classifier
 from mlpcls.report.plots.grid import class_colours
 
 
 @pytest.fixture
 def open_tab(monkeypatch):
-    monkeypatch.setattr(
-        session.render, "draw_run", lambda *args: None
-    )  # the browser's test has the figures
+    # The browser's test has the figures.
+    monkeypatch.setattr(saving.render, "draw_run", lambda *args: None)
     return Tab
 
 
