@@ -1,81 +1,124 @@
-// What the three canvases share.
+// What the three canvases share. A box is { x, y, width, height }, in CSS pixels.
 
-const style = getComputedStyle(document.documentElement);
-export const colourOf = (name) => style.getPropertyValue(`--${name}`);
-export const css = (rgb) => `rgb(${rgb.join(" ")})`;
-export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+export const ARROWS = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+};
+const ZERO_SHADE = 128; // in a heat map's bytes, which reach 127 from it either way
+const MAX_LABEL_LETTERS = 80; // more fit nowhere, and would be slow to measure one by one
 
-const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
-const NEGATIVE = channels(colourOf("negative"));
-const POSITIVE = channels(colourOf("positive"));
+const pageStyle = getComputedStyle(document.documentElement);
+const NEGATIVE = parseHex(colourOf("negative"));
+const POSITIVE = parseHex(colourOf("positive"));
+const scratch = document.createElement("canvas");
 
-/** A cleared canvas's context, on which a unit is a CSS pixel. */
-export function begin(canvas) {
-  const { clientWidth: width, clientHeight: height } = canvas;
-  const wanted = [width, height].map((size) => Math.round(size * devicePixelRatio));
-  if (canvas.width !== wanted[0] || canvas.height !== wanted[1]) [canvas.width, canvas.height] = wanted;
+/** Returns one of the colours that style.css names. */
+export function colourOf(name) {
+  return pageStyle.getPropertyValue(`--${name}`);
+}
+
+export function cssColour([red, green, blue]) {
+  return `rgb(${red} ${green} ${blue})`;
+}
+
+/** Turns "#rrggbb" into [red, green, blue]. */
+function parseHex(hex) {
+  return [1, 3, 5].map((start) => parseInt(hex.slice(start, start + 2), 16));
+}
+
+export function clamp(value, low, high) {
+  return Math.min(Math.max(value, low), high);
+}
+
+/** Clears a canvas, and returns its size and a context on which a unit is a CSS pixel. */
+export function clearCanvas(canvas) {
+  const width = canvas.clientWidth;
+  const height = canvas.clientHeight;
+  const deviceWidth = Math.round(width * devicePixelRatio);
+  const deviceHeight = Math.round(height * devicePixelRatio);
+  if (canvas.width !== deviceWidth || canvas.height !== deviceHeight) {
+    canvas.width = deviceWidth;
+    canvas.height = deviceHeight;
+  }
+  return { context: freshContext(canvas), width, height };
+}
+
+/** Returns a canvas's context, cleared, scaled to CSS pixels, and with the page's font. */
+export function freshContext(canvas) {
   const context = canvas.getContext("2d");
   context.reset();
   context.scale(devicePixelRatio, devicePixelRatio);
-  context.font = `12px ${style.fontFamily}`;
+  context.font = `12px ${pageStyle.fontFamily}`;
   context.textBaseline = "middle";
-  return { context, width, height };
+  return context;
 }
 
-export function label(context, text, x, y, align, colour = "quiet") {
+export function drawLabel(context, text, x, y, align, colour = "quiet") {
   context.fillStyle = colourOf(colour);
   context.textAlign = align;
   context.fillText(text, x, y);
 }
 
-export function truncated(context, text, room) {
-  const letters = [...text].slice(0, 80);
-  if (context.measureText(text).width <= room) return text;
-  while (letters.length && context.measureText(`${letters.join("")}…`).width > room) letters.pop();
+/** Returns the text, or as much of its start as fits that width with an ellipsis. */
+export function truncate(context, text, maxWidth) {
+  const fits = (candidate) => context.measureText(candidate).width <= maxWidth;
+  if (fits(text)) return text;
+  const letters = [...text].slice(0, MAX_LABEL_LETTERS);
+  while (letters.length && !fits(`${letters.join("")}…`)) letters.pop();
   return `${letters.join("")}…`;
 }
 
-/** Round values from `low` to `high`, about `n` of them. */
-export function ticks(low, high, n) {
-  const power = 10 ** Math.floor(Math.log10((high - low) / n));
-  const step = power * [1, 2, 5, 10].find((each) => each * power >= (high - low) / n);
+/** Returns about `count` round values from `low` to `high`. */
+export function ticks(low, high, count) {
+  const minStep = (high - low) / count;
+  const power = 10 ** Math.floor(Math.log10(minStep));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= minStep);
   const first = Math.ceil(low / step);
   const length = Math.floor(high / step) - first + 1;
+  // Rounding turns 0.30000000000000004 into 0.3.
   return Array.from({ length }, (_, i) => Number(((first + i) * step).toPrecision(12)));
 }
 
-export function unpack(base64) {
+export function decodeBytes(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return bytes;
 }
 
-const scratch = document.createElement("canvas");
-
-/** An image that is good until the next is made. Each pixel is white, tinted with a colour at some strength. */
-export function tinted(width, height, colourAt, strengthAt) {
+/**
+ * Returns an image in which pixel i is white, tinted with colourAt(i) at strengthAt(i).
+ * It is valid only until the next one is made.
+ */
+export function tintedImage(width, height, colourAt, strengthAt) {
   const image = new ImageData(width, height);
   const pixels = image.data;
   for (let i = 0; i < width * height; i++) {
     const colour = colourAt(i);
     const strength = strengthAt(i);
-    for (let channel = 0; channel < 3; channel++) pixels[4 * i + channel] = 255 - strength * (255 - colour[channel]);
-    pixels[4 * i + 3] = 255;
+    for (let channel = 0; channel < 3; channel++) {
+      pixels[4 * i + channel] = 255 - strength * (255 - colour[channel]);
+    }
+    pixels[4 * i + 3] = 255; // opaque
   }
-  Object.assign(scratch, { width, height });
+  scratch.width = width;
+  scratch.height = height;
   scratch.getContext("2d").putImageData(image, 0, 0);
   return scratch;
 }
 
-/** Units' outputs, in which 128 is zero. */
-export function shaded(shades, width, mostStrength) {
-  const colourAt = (i) => (shades[i] < 128 ? NEGATIVE : POSITIVE);
-  return tinted(width, shades.length / width, colourAt, (i) => (mostStrength * Math.abs(shades[i] - 128)) / 127);
+/** Returns an image of units' outputs, with one colour for each sign. */
+export function heatMapImage(shades, width, maxStrength) {
+  const colourAt = (i) => (shades[i] < ZERO_SHADE ? NEGATIVE : POSITIVE);
+  const strengthAt = (i) => (maxStrength * Math.abs(shades[i] - ZERO_SHADE)) / (ZERO_SHADE - 1);
+  return tintedImage(width, shades.length / width, colourAt, strengthAt);
 }
 
-/** Draws the `index`th of an image's stacked squares. Its outermost pixels' centres lie on the box's edges. */
+/** Draws one of an image's stacked squares, with its outer pixels' centres on the box's edges. */
 export function drawSquare(context, image, index, box) {
   const side = image.width;
-  context.drawImage(image, 0.5, index * side + 0.5, side - 1, side - 1, box.x, box.y, box.width, box.height);
+  const source = [0.5, index * side + 0.5, side - 1, side - 1];
+  context.drawImage(image, ...source, box.x, box.y, box.width, box.height);
 }

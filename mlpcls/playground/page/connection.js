@@ -1,6 +1,6 @@
-// The socket to the server. One request is under way at a time, so a slow page or a slow server builds no backlog.
+// The socket to the server. One request is under way at a time, so no backlog builds up.
 
-const LATEST_ONLY = new Set(["seek", "inspect"]);
+const LATEST_ONLY = new Set(["seek", "inspect"]); // a newer one replaces one that still waits
 
 export class Connection {
   #socket = new WebSocket(`ws://${location.host}/session`);
@@ -27,22 +27,30 @@ export class Connection {
     return !this.#underWay && !this.#waiting.length;
   }
 
+  /** Returns whether a request of this kind is still to be answered. */
   awaits(kind) {
     return [this.#underWay, ...this.#waiting].some((request) => request?.do === kind);
   }
 
+  /** Queues a request, or merges it into the last one that waits. */
   send(request) {
     const last = this.#waiting.at(-1);
-    const isLikeLast = last?.do === request.do;
-    if (isLikeLast && request.do === "draw" && last.stroke === request.stroke) last.positions.push(...request.positions);
-    else if (isLikeLast && LATEST_ONLY.has(request.do)) Object.assign(last, request);
-    else this.#waiting.push(request);
+    const isSameKind = last?.do === request.do;
+    if (isSameKind && request.do === "draw" && last.stroke === request.stroke) {
+      last.positions.push(...request.positions);
+    } else if (isSameKind && LATEST_ONLY.has(request.do)) {
+      Object.assign(last, request);
+    } else {
+      this.#waiting.push(request);
+    }
     this.#sendNext();
   }
 
   #sendNext() {
-    if (this.#underWay || !this.#waiting.length || this.#socket.readyState !== WebSocket.OPEN) return;
+    const isOpen = this.#socket.readyState === WebSocket.OPEN;
+    if (!isOpen || this.#underWay || !this.#waiting.length) return;
     this.#underWay = this.#waiting.shift();
-    this.#socket.send(JSON.stringify({ ...this.#underWay, stroke: undefined })); // only the page needs a stroke's number
+    // Only the page needs a stroke's number.
+    this.#socket.send(JSON.stringify({ ...this.#underWay, stroke: undefined }));
   }
 }

@@ -1,42 +1,63 @@
-// The two loss curves, with the best epoch and the one on show.
+// The two loss curves, with a line at the best epoch and one at the epoch on show.
 
-import { byId, short } from "./elements.js";
-import { begin, colourOf, label, ticks } from "./canvas.js";
+import { clearCanvas, colourOf, drawLabel, ticks } from "./canvas.js";
+import { byId, threeDigits, withCommas } from "./elements.js";
 
-const canvas = byId("curves");
-const LEFT = 34;
-const BEST = "#e69f00";
+const MARGIN = { left: 34, right: 2, top: 6, bottom: 17 };
+const TITLE_WIDTH = 70; // no tick comes this near the right end, where "epoch" stands
+const MIN_EPOCHS = 10; // on the axis
+const BEST_COLOUR = "#e69f00";
 
 export function drawCurves(frame) {
-  const { context, width, height } = begin(canvas);
+  const { context, width, height } = clearCanvas(byId("curves"));
   const { epochs, train, dev } = frame?.curves ?? { epochs: [], train: [], dev: [] };
-  const top = 1.05 * Math.max(0, ...train, ...dev) || 1;
-  const last = Math.max(frame?.latest ?? 0, 10);
-  const bottom = height - 17;
-  const xOf = (epoch) => LEFT + (epoch / last) * (width - LEFT - 2);
-  const yOf = (loss) => bottom - (loss / top) * (bottom - 6);
-  const stroke = (points, colour, thickness, dashes = []) => {
-    context.beginPath();
-    for (const point of points) context.lineTo(...point);
-    Object.assign(context, { strokeStyle: colour, lineWidth: thickness, lineJoin: "round" });
-    context.setLineDash(dashes);
-    context.stroke();
-  };
+  const maxLoss = 1.05 * Math.max(0, ...train, ...dev) || 1;
+  const maxEpoch = Math.max(frame?.latest ?? 0, MIN_EPOCHS);
+  const bottom = height - MARGIN.bottom;
+  const xOf = (epoch) => MARGIN.left + (epoch / maxEpoch) * (width - MARGIN.left - MARGIN.right);
+  const yOf = (loss) => bottom - (loss / maxLoss) * (bottom - MARGIN.top);
 
-  for (const loss of ticks(0, top, 4)) {
-    stroke([[LEFT, yOf(loss)], [width, yOf(loss)]], colourOf("line"), loss ? 0.5 : 1);
-    label(context, loss < 1000 ? short(loss) : loss.toExponential(0).replace("+", ""), LEFT - 3, yOf(loss), "right");
+  for (const loss of ticks(0, maxLoss, 4)) {
+    const y = yOf(loss);
+    const thickness = loss === 0 ? 1 : 0.5;
+    drawLine(context, [MARGIN.left, width], [y, y], colourOf("line"), thickness);
+    drawLabel(context, lossLabel(loss), MARGIN.left - 3, y, "right");
   }
-  for (const epoch of ticks(0, (1 - 70 / width) * last, 5)) {
-    label(context, epoch.toLocaleString("en"), xOf(epoch), height - 7, "center");
+  for (const epoch of ticks(0, (1 - TITLE_WIDTH / width) * maxEpoch, 5)) {
+    drawLabel(context, withCommas(epoch), xOf(epoch), height - 7, "center");
   }
-  label(context, "epoch", width, height - 7, "right");
+  drawLabel(context, "epoch", width, height - 7, "right");
   if (!frame?.latest) return;
 
-  const upright = (epoch) => [[xOf(epoch), 4], [xOf(epoch), bottom]];
-  if (frame.best) stroke(upright(frame.best), BEST, 2);
-  if (frame.epoch < frame.latest && frame.epoch !== frame.best) stroke(upright(frame.epoch), colourOf("quiet"), 1);
-  const along = (losses) => losses.flatMap((loss, i) => (loss === null ? [] : [[xOf(epochs[i]), yOf(loss)]]));
-  stroke(along(train), colourOf("quiet"), 2, [4, 3]);
-  stroke(along(dev), colourOf("ink"), 2);
+  function markEpoch(epoch, colour, thickness) {
+    drawLine(context, [xOf(epoch), xOf(epoch)], [4, bottom], colour, thickness);
+  }
+  function drawCurve(losses, colour, dashes) {
+    // A loss is null where it overflowed, or where there are no dev points.
+    const xs = epochs.filter((_, i) => losses[i] !== null).map(xOf);
+    const ys = losses.filter((loss) => loss !== null).map(yOf);
+    drawLine(context, xs, ys, colour, 2, dashes);
+  }
+  if (frame.best) markEpoch(frame.best, BEST_COLOUR, 2);
+  if (frame.epoch < frame.latest && frame.epoch !== frame.best) {
+    markEpoch(frame.epoch, colourOf("quiet"), 1);
+  }
+  drawCurve(train, colourOf("quiet"), [4, 3]);
+  drawCurve(dev, colourOf("ink"), []);
+}
+
+function drawLine(context, xs, ys, colour, thickness, dashes = []) {
+  context.beginPath();
+  xs.forEach((x, i) => context.lineTo(x, ys[i]));
+  context.strokeStyle = colour;
+  context.lineWidth = thickness;
+  context.lineJoin = "round";
+  context.setLineDash(dashes);
+  context.stroke();
+}
+
+/** Returns a text that fits the margin, such as "0.25" or "2e6". */
+function lossLabel(loss) {
+  if (loss < 1000) return threeDigits(loss);
+  return loss.toExponential(0).replace("+", "");
 }

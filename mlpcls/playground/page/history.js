@@ -1,26 +1,33 @@
-// The settings in the address, where a reload, Back and a link find them, and the lists for undo and redo.
+// Keeps the settings in the address, where a reload, Back and a link find them. Also undo and redo.
 
 import { byId } from "./elements.js";
 
+const STROKE_DELAY = 100; // milliseconds. Browsers refuse a change of address for every point.
+const READABLE_MARKS = /%(2C|5B|5D|3A)/g; // , [ ] and : need no escaping after the #
+
+// Each state is the text after the address's #.
 const past = [];
 const future = [];
-let present = null; // each of these is the text after the address's #
-let timer = null;
+let present = null;
+let strokeTimer = null;
 
-const escape = (text) => encodeURIComponent(text).replace(/%(2C|5B|5D|3A)/g, decodeURIComponent);
-const asText = (settings) => Object.entries(settings).map((pair) => pair.map(escape).join("=")).join("&");
+export function addressSettings() {
+  return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+}
 
-export const addressSettings = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-
-/** `how` is "edit", "stroke" for more of the last edit, "address" for what the address asked for, or "refused". */
-export function record(settings, how) {
-  const text = asText(settings);
-  if (text !== present && present !== null && how !== "stroke") {
+/**
+ * Notes the settings that the page now shows. Their `cause` is an "edit", a "stroke" that continues
+ * the last edit, the "address", or a request that was "refused".
+ */
+export function record(settings, cause) {
+  const hash = toHash(settings);
+  if (present !== null && hash !== present && cause !== "stroke") {
     past.push(present);
     future.length = 0;
   }
-  present = text;
-  if (how !== "refused") show(how);
+  present = hash;
+  // A refused address stays as it is, since it may hold a drawing.
+  if (cause !== "refused") show(cause);
 }
 
 /** Both return whether the address has changed. */
@@ -35,12 +42,27 @@ function move(from, to) {
   return true;
 }
 
-function show(how) {
+/** Brings the two buttons and the address up to date. Only an edit is a step for Back. */
+function show(cause) {
   byId("undo").disabled = !past.length;
   byId("redo").disabled = !future.length;
-  clearTimeout(timer);
+  clearTimeout(strokeTimer);
   if (location.hash === `#${present}`) return;
-  const write = () => history[how === "edit" ? "pushState" : "replaceState"](null, "", `#${present}`);
-  if (how === "stroke") timer = setTimeout(write, 100); // browsers refuse a change of address for every point
-  else write();
+  if (cause === "edit") {
+    history.pushState(null, "", `#${present}`);
+  } else if (cause === "stroke") {
+    strokeTimer = setTimeout(replaceAddress, STROKE_DELAY);
+  } else {
+    replaceAddress();
+  }
+}
+
+function replaceAddress() {
+  history.replaceState(null, "", `#${present}`);
+}
+
+function toHash(settings) {
+  const escape = (text) => encodeURIComponent(text).replace(READABLE_MARKS, decodeURIComponent);
+  const pairs = Object.entries(settings).map(([key, text]) => `${escape(key)}=${escape(text)}`);
+  return pairs.join("&");
 }

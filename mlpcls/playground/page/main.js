@@ -1,176 +1,230 @@
-// Ties the page together: controls make requests, and answers are drawn. Nothing here computes a network.
+// Ties the page together: controls make requests, and answers are drawn. The server trains.
 
-import { drawCurves } from "./curves.js";
-import { byId, element, refill } from "./elements.js";
-import { showControls } from "./controls.js";
 import { Connection } from "./connection.js";
-import { drawNetwork, listenToNetwork } from "./network.js";
-import { css } from "./canvas.js";
+import { showControls } from "./controls.js";
+import { drawCurves } from "./curves.js";
+import { byId, element, refill, showText } from "./elements.js";
 import { addressSettings, record, redo, undo } from "./history.js";
+import { drawNetwork, listenToNetwork } from "./network.js";
+import { ERASER, showPens } from "./pens.js";
 import { drawPlane, listenToPlane } from "./plane.js";
-import { describeFrame, describeSaved, describeSetup, showSlider, showText } from "./text.js";
+import { describeFrame, describeSaved, describeSetup, showSlider } from "./text.js";
 
-// The milliseconds from one frame's request to the next, and a factor on the epochs that a frame gets.
-const SPEEDS = { slow: { interval: 200, factor: 1 }, normal: { interval: 30, factor: 1 }, fast: { interval: 30, factor: 10 } };
+// The milliseconds from one frame's request to the next, and a factor on a frame's epochs.
+const SPEEDS = {
+  slow: { interval: 200, factor: 1 },
+  normal: { interval: 30, factor: 1 },
+  fast: { interval: 30, factor: 10 },
+};
+const BUTTON_OF_KEY = { p: "play", n: "step", r: "reset" };
 
 let setup = null; // what stays the same through a run
 let frame = null;
 let needsDrawing = false;
 let isPlaying = false;
 let hasTrained = false; // the first epoch waits for PyTorch to load
-let lastAsked = 0;
-let pen = 0; // the class that is drawn, or null for the eraser
+let lastAdvanceTime = 0;
+let pen = 0; // the index of the class that is drawn, or ERASER
 let lastStroke = null; // that changed the points
 
-const connection = new Connection(receive, () => {
+const connection = new Connection(receive, showEnded);
+
+// Requests
+
+function change(settings) {
+  connection.send({ do: "change", settings });
+}
+
+function sendAndPlay(request) {
+  connection.send(request);
+  setPlaying(true);
+}
+
+function sendAndPause(request) {
+  connection.send(request);
   setPlaying(false);
-  setSaving(false);
-  byId("ended").hidden = false;
-});
-const send = (request) => connection.send(request);
-const change = (settings) => send({ do: "change", settings });
-const openAddress = () => pauseWith({ do: "open", settings: addressSettings() });
-const isAtEnd = () => Boolean(frame?.ending) && frame.epoch === frame.latest;
+}
+
+function openAddress() {
+  sendAndPause({ do: "open", settings: addressSettings() });
+}
+
+function playOrPause() {
+  showText("message", null);
+  if (isAtEnd()) playPastEnd();
+  else setPlaying(!isPlaying);
+}
+
+/** A finished run goes on to the next of the usual numbers of epochs, or else is replayed. */
+function playPastEnd() {
+  const { steps } = setup.controls.find(({ key }) => key === "epochs");
+  const epochs = steps.find((step) => step > frame.latest);
+  if (frame.canExtend && epochs) sendAndPlay({ do: "change", settings: { epochs } });
+  else sendAndPlay({ do: "seek", epoch: 0 });
+}
+
+function stepOneEpoch() {
+  if (isAtEnd() && frame.canExtend && !connection.awaits("change")) {
+    change({ epochs: String(frame.latest + 1) });
+  }
+  sendAndPause({ do: "step" });
+}
+
+function draw(position, stroke) {
+  if (setup) connection.send({ do: "draw", positions: [position], label: pen, stroke });
+}
+
+function save() {
+  if (byId("save").ariaDisabled === "true" || connection.isClosed) return;
+  setSaving(true);
+  sendAndPause({ do: "save" });
+}
+
+// Answers
 
 function receive(answer, request) {
   frame = answer.frame;
-  hasTrained ||= frame?.latest > 0;
+  if (frame?.latest) hasTrained = true;
   if (answer.setup) {
     setup = answer.setup;
-    remember(request, answer.message);
+    // While another address is opening, this one is already out of date.
+    if (!connection.awaits("open")) record(setup.settings, causeOf(request, answer));
+    if (request.do === "draw") lastStroke = request.stroke;
     if (pen >= setup.classes.length) pen = 0;
     if (request.do === "add class" && !answer.message) pen = setup.classes.length - 1;
-    if (!connection.awaits("change")) showControls(setup, change); // or a control that was changed twice would jump back
-    describeSetup(setup);
-    showLabs();
-    showPens();
+    showSetup();
   }
-  if (answer.setup || answer.message || ["step", "save"].includes(request.do)) showText(byId("message"), answer.message);
+  // A message stays through playing and pointing, so that it can be read.
+  if (answer.setup || request.do === "step" || request.do === "save") {
+    showText("message", answer.message);
+  }
   if (request.do === "save") setSaving(false);
   if (answer.saved) describeSaved(answer.saved);
   needsDrawing = true;
 }
 
-function remember(request, isRefused) {
-  let how = request.do === "open" ? "address" : "edit";
-  if (request.do === "draw" && request.stroke === lastStroke) how = "stroke";
-  if (request.do === "draw") lastStroke = request.stroke;
-  if (!connection.awaits("open")) record(setup.settings, isRefused ? "refused" : how);
+/** Returns why the settings are what they are, in the terms of history.js. */
+function causeOf(request, answer) {
+  if (answer.message) return "refused";
+  if (request.do === "open") return "address";
+  if (request.do === "draw" && request.stroke === lastStroke) return "stroke";
+  return "edit";
 }
 
-/** Browsers don't call this for a hidden tab, whose training therefore waits. */
-function tick(now) {
-  requestAnimationFrame(tick);
-  const speed = SPEEDS[byId("speed").value];
-  if (connection.isIdle && isPlaying && frame && !isAtEnd() && now - lastAsked >= speed.interval) {
-    lastAsked = now;
-    send({ do: "advance", speed: speed.factor });
+function showSetup() {
+  // A control that was changed twice would jump back to its first new value.
+  if (!connection.awaits("change")) showControls(setup, change);
+  describeSetup(setup);
+  showLabs();
+  choosePen(pen);
+}
+
+function showLabs() {
+  const currentLab = setup.task ? setup.settings.lab : null;
+  function labItem(title) {
+    const onclick = () => sendAndPlay({ do: "change", settings: { lab: title } });
+    const properties = { id: `lab-${title}`, ariaCurrent: title === currentLab, onclick };
+    return element("li", {}, element("button", properties, title));
   }
-  if (!hasTrained && ["advance", "step"].some((kind) => connection.awaits(kind))) showText(byId("state"), "Starting…");
-  if (!needsDrawing || !setup) return;
-  needsDrawing = false;
-  drawPlane(setup, frame?.images, pen === null);
-  drawNetwork(setup, frame?.images);
-  drawCurves(frame);
-  if (!connection.awaits("seek")) showSlider(frame); // or it would jump back under the keys
-  describeFrame(setup, frame, (settings) => startWith({ do: "change", settings }));
-  showPlaying();
+  refill(byId("labs"), currentLab, () => setup.labs.map(labItem));
+  showText("task", setup.task);
+}
+
+function choosePen(chosen) {
+  pen = chosen;
+  showPens(setup, pen, choosePen, () => connection.send({ do: "add class" }));
+}
+
+function setSaving(isSaving) {
+  byId("save").textContent = isSaving ? "Saving…" : "Save run";
+  byId("save").ariaDisabled = isSaving;
+}
+
+function showEnded() {
+  setPlaying(false);
+  setSaving(false);
+  byId("ended").hidden = false;
+}
+
+// Playing
+
+function isAtEnd() {
+  return Boolean(frame?.ending) && frame.epoch === frame.latest;
 }
 
 /** A run that has ended looks paused, but the next change of a control plays at once. */
-function showPlaying() {
-  byId("play").ariaPressed = isPlaying && !isAtEnd();
+function looksPlaying() {
+  return isPlaying && !isAtEnd();
 }
 
 function setPlaying(wanted) {
   isPlaying = wanted && !connection.isClosed;
-  showPlaying();
+  byId("play").ariaPressed = looksPlaying();
 }
 
-function setSaving(isSaving) {
-  Object.assign(byId("save"), { textContent: isSaving ? "Saving…" : "Save run", ariaDisabled: isSaving });
+/** Runs before each repaint. A hidden tab has none, so its training waits. */
+function tick(now) {
+  requestAnimationFrame(tick);
+  const speed = SPEEDS[byId("speed").value];
+  const isDue = now - lastAdvanceTime >= speed.interval;
+  if (frame && looksPlaying() && connection.isIdle && isDue) {
+    lastAdvanceTime = now;
+    connection.send({ do: "advance", speed: speed.factor });
+  }
+  if (!hasTrained && (connection.awaits("advance") || connection.awaits("step"))) {
+    showText("state", "Starting…");
+  }
+  if (needsDrawing && setup) drawFrame();
 }
 
-/** A finished run goes on to the next of the usual numbers of epochs. One that can't is replayed from its start. */
-function playOn() {
-  const epochs = setup.controls.find((each) => each.key === "epochs").steps.find((each) => each > frame.latest);
-  startWith(frame.canExtend && epochs ? { do: "change", settings: { epochs } } : { do: "seek", epoch: 0 });
+function drawFrame() {
+  needsDrawing = false;
+  drawPlane(setup, frame?.images, pen === ERASER);
+  drawNetwork(setup, frame?.images);
+  drawCurves(frame);
+  if (!connection.awaits("seek")) showSlider(frame); // or it would jump back under the keys
+  describeFrame(setup, frame, (settings) => sendAndPlay({ do: "change", settings }));
+  byId("play").ariaPressed = looksPlaying();
 }
 
-function startWith(request) {
-  send(request);
-  setPlaying(true);
+function redraw() {
+  needsDrawing = true;
 }
 
-function pauseWith(request) {
-  send(request);
-  setPlaying(false);
+// Buttons and keys
+
+/** Returns the id of the button that a key stands for, if there is one. */
+function buttonOfShortcut(event) {
+  const isTyping = event.target.matches("input:not([type=range]), dialog *");
+  if (isTyping || event.altKey) return null;
+  const key = event.key.toLowerCase();
+  if (event.ctrlKey || event.metaKey) {
+    if (key === "z") return event.shiftKey ? "redo" : "undo";
+    return key === "y" ? "redo" : null;
+  }
+  if (event.target.matches("select")) return null; // there, a letter picks an option
+  return BUTTON_OF_KEY[key];
 }
 
-function showLabs() {
-  const lab = setup.task && setup.settings.lab;
-  const button = (title) => {
-    const onclick = () => startWith({ do: "change", settings: { lab: title } });
-    return element("button", { id: `lab-${title}`, ariaCurrent: title === lab, onclick }, title);
-  };
-  refill(byId("labs"), [lab], () => setup.labs.map((title) => element("li", {}, button(title))));
-  showText(byId("task"), setup.task);
-}
-
-function showPens() {
-  byId("clear").disabled = !(setup.drawingKey in setup.settings);
-  const button = (label, ...content) => {
-    const onclick = () => {
-      pen = label;
-      showPens();
-    };
-    return element("button", { id: `pen-${label ?? "eraser"}`, ariaPressed: label === pen, onclick }, ...content);
-  };
-  const dot = (label) => {
-    const made = element("i");
-    made.style.background = css(setup.colours[label]);
-    return made;
-  };
-  refill(byId("pens"), [setup.classes, setup.colours, pen], () => [
-    ...setup.classes.map((name, label) => Object.assign(button(label, dot(label), name), { title: name })),
-    element("button", { id: "add-class", ariaLabel: "Add a class", onclick: () => send({ do: "add class" }) }, "+"),
-    button(null, "Erase"),
-  ]);
-}
-
-byId("play").onclick = () => {
-  showText(byId("message"), null);
-  if (isAtEnd()) playOn();
-  else setPlaying(!isPlaying);
+document.onkeydown = (event) => {
+  const id = buttonOfShortcut(event);
+  if (!id) return;
+  event.preventDefault();
+  byId(id).click();
 };
-byId("step").onclick = () => {
-  if (isAtEnd() && frame.canExtend && !connection.awaits("change")) change({ epochs: String(frame.latest + 1) });
-  pauseWith({ do: "step" });
-};
+byId("play").onclick = playOrPause;
+byId("step").onclick = stepOneEpoch;
 byId("undo").onclick = () => undo() && openAddress();
 byId("redo").onclick = () => redo() && openAddress();
 byId("clear").onclick = () => change({ [setup.drawingKey]: null });
-byId("reset").onclick = () => pauseWith({ do: "reset" });
-byId("slider").oninput = (event) => pauseWith({ do: "seek", epoch: event.target.valueAsNumber });
-byId("best").onclick = () => pauseWith({ do: "seek", epoch: frame.best });
-byId("save").onclick = () => {
-  if (byId("save").ariaDisabled === "true" || connection.isClosed) return;
-  setSaving(true);
-  pauseWith({ do: "save" });
-};
-document.onkeydown = (event) => {
-  if (event.altKey || event.target.matches("input:not([type=range]), dialog *")) return;
-  const withControl = { z: event.shiftKey ? "redo" : "undo", y: "redo" };
-  const plain = event.target.matches("select") ? {} : { p: "play", n: "step", r: "reset" };
-  const button = byId((event.ctrlKey || event.metaKey ? withControl : plain)[event.key.toLowerCase()]);
-  if (button) event.preventDefault();
-  button?.click();
-};
-
-const redraw = () => (needsDrawing = true);
-listenToPlane((position, stroke) => setup && send({ do: "draw", positions: [position], label: pen, stroke }), redraw);
-listenToNetwork((unit) => send({ do: "inspect", unit }));
+byId("reset").onclick = () => sendAndPause({ do: "reset" });
+byId("slider").oninput = () => sendAndPause({ do: "seek", epoch: byId("slider").valueAsNumber });
+byId("best").onclick = () => sendAndPause({ do: "seek", epoch: frame.best });
+byId("save").onclick = save;
+listenToPlane(draw, redraw);
+listenToNetwork((unit) => connection.send({ do: "inspect", unit }));
 for (const id of ["plane", "network"]) new ResizeObserver(redraw).observe(byId(id));
 window.onhashchange = openAddress;
+
 openAddress();
 requestAnimationFrame(tick);

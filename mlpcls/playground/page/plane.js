@@ -1,154 +1,243 @@
-// The plane: regions, boundaries and points, or one unit at full size. It is also where points are drawn.
+// The plane: regions, boundaries and points, or one unit at full size. Points are drawn here too.
+// A position runs from [0, 0] at the plot's bottom left to [1, 1] at its top right.
 
+import {
+  ARROWS,
+  clamp,
+  clearCanvas,
+  colourOf,
+  cssColour,
+  decodeBytes,
+  drawLabel,
+  drawSquare,
+  freshContext,
+  heatMapImage,
+  ticks,
+  tintedImage,
+  truncate,
+} from "./canvas.js";
 import { byId } from "./elements.js";
-import { ARROWS, begin, colourOf, css, drawSquare, truncated, label, shaded, ticks, tinted, unpack } from "./canvas.js";
 
-const canvas = byId("plane");
-const LEFT = 34;
-const BOTTOM = 32;
-const ERASER = 0.04; // its radius, as in session.py
+const MARGIN = { left: 34, bottom: 32 }; // for the axes
+const MAX_LARGE_POINTS = 400; // more are drawn smaller
+const MAX_UNNAMED_CLASSES = 10; // colours tell no more apart, so more are also named on the plane
+
+// These are shares of the plot.
+const ERASER_RADIUS = 0.04; // as in drawing.py
+const PEN_RADIUS = 0.015;
 const KEY_STEP = 0.025;
 const STROKE_SPACING = 0.02;
-const MOST_UNLABELLED_CLASSES = 10; // with more classes than this, each is also named on the plane
 
-let pen = [0.5, 0.5]; // a position: from [0, 0] at the bottom left to [1, 1]
-let pointsLayer = { setup: null };
-
-const frameBox = () => ({ x: LEFT, y: 1, width: canvas.clientWidth - LEFT - 1, height: canvas.clientHeight - BOTTOM });
-const pixel = (box, [x, y]) => [box.x + x * box.width, box.y + (1 - y) * box.height];
-const clamped = (value) => Math.min(1, Math.max(0, value));
+const canvas = byId("plane");
+// The points and the axes don't change from frame to frame, so they are kept on a second canvas.
+const overlay = document.createElement("canvas");
+let overlaySetup = null;
+let penPosition = [0.5, 0.5];
 
 export function drawPlane(setup, images, isErasing) {
-  const { context, width, height } = begin(canvas);
-  const box = frameBox();
+  const { context, width, height } = clearCanvas(canvas);
+  const box = plotBox();
   if (images?.unit) {
-    const shades = unpack(images.unit.image);
-    drawSquare(context, shaded(shades, Math.sqrt(shades.length), 0.5), 0, box);
+    drawUnit(context, box, images.unit);
   } else if (images) {
     drawRegions(context, box, setup, images);
   }
-  context.drawImage(pointsAndAxes(setup, box), 0, 0, width, height);
+  updateOverlay(setup, box);
+  context.drawImage(overlay, 0, 0, width, height);
   if (images && !images.unit) drawBoundaries(context, box, images.boundaries);
-  if (canvas.matches(":focus-visible") || (isErasing && canvas.matches(":hover"))) {
-    const radius = isErasing ? ERASER : 0.015;
-    context.beginPath();
-    context.ellipse(...pixel(box, pen), radius * box.width, radius * box.height, 0, 0, 2 * Math.PI);
-    context.stroke();
+
+  const usesKeyboard = canvas.matches(":focus-visible");
+  if (usesKeyboard || (isErasing && canvas.matches(":hover"))) {
+    drawPen(context, box, isErasing ? ERASER_RADIUS : PEN_RADIUS);
   }
 }
 
-/** `onDraw` gets each position that is drawn on and its stroke's number, and `onMove` hears that the pen has moved. */
-export function listenToPlane(onDraw, onMove) {
-  let lastDrawn = null;
+/** `onDraw` gets each position that is drawn on, with its stroke's number. */
+export function listenToPlane(onDraw, onPenMoved) {
+  let lastDrawn = null; // in this stroke
   let stroke = 0;
-  const follow = (event) => {
-    const box = frameBox();
-    pen = [(event.offsetX - box.x) / box.width, 1 - (event.offsetY - box.y) / box.height];
-    const isInside = pen.every((value) => value === clamped(value));
-    const hasMovedOn = !lastDrawn || Math.hypot(pen[0] - lastDrawn[0], pen[1] - lastDrawn[1]) >= STROKE_SPACING;
-    if (canvas.hasPointerCapture(event.pointerId) && isInside && hasMovedOn) onDraw((lastDrawn = pen), stroke);
-    pen = pen.map(clamped);
-    onMove();
-  };
+
+  function followPointer(event) {
+    const position = positionAt(plotBox(), event.offsetX, event.offsetY);
+    const isPressed = canvas.hasPointerCapture(event.pointerId);
+    const isInside = position.every((share) => 0 <= share && share <= 1);
+    const hasMovedOn = !lastDrawn || distance(position, lastDrawn) >= STROKE_SPACING;
+    if (isPressed && isInside && hasMovedOn) {
+      lastDrawn = position;
+      onDraw(position, stroke);
+    }
+    movePen(position);
+  }
+  function movePen(position) {
+    penPosition = position.map((share) => clamp(share, 0, 1));
+    onPenMoved();
+  }
+
   canvas.onpointerdown = (event) => {
     if (event.button !== 0) return;
     canvas.setPointerCapture(event.pointerId);
     lastDrawn = null;
     stroke++;
-    follow(event);
+    followPointer(event);
   };
-  canvas.onpointermove = follow;
-  canvas.onpointerleave = canvas.onfocus = canvas.onblur = onMove;
+  canvas.onpointermove = followPointer;
+  for (const type of ["pointerleave", "focus", "blur"]) canvas.addEventListener(type, onPenMoved);
   canvas.onkeydown = (event) => {
-    const arrow = ARROWS[event.key];
-    if (arrow) pen = [clamped(pen[0] + KEY_STEP * arrow[0]), clamped(pen[1] - KEY_STEP * arrow[1])];
-    else if (event.key === "Enter" || event.key === " ") onDraw(pen, ++stroke);
-    else return;
-    event.preventDefault();
-    onMove();
+    if (event.key in ARROWS) {
+      event.preventDefault();
+      const [right, down] = ARROWS[event.key];
+      const [x, y] = penPosition;
+      movePen([x + KEY_STEP * right, y - KEY_STEP * down]);
+    } else if (event.key === "Enter" || event.key === " ") {
+      event.preventDefault();
+      stroke++;
+      onDraw(penPosition, stroke);
+    }
   };
 }
 
+function plotBox() {
+  const width = canvas.clientWidth - MARGIN.left - 1;
+  const height = canvas.clientHeight - MARGIN.bottom;
+  return { x: MARGIN.left, y: 1, width, height };
+}
+
+function pixelAt(box, [x, y]) {
+  return [box.x + x * box.width, box.y + (1 - y) * box.height];
+}
+
+function positionAt(box, pixelX, pixelY) {
+  return [(pixelX - box.x) / box.width, 1 - (pixelY - box.y) / box.height];
+}
+
+function distance([x1, y1], [x2, y2]) {
+  return Math.hypot(x1 - x2, y1 - y2);
+}
+
+function drawUnit(context, box, unit) {
+  const shades = decodeBytes(unit.image);
+  const side = Math.sqrt(shades.length);
+  drawSquare(context, heatMapImage(shades, side, 0.5), 0, box);
+}
+
+/** Tints the plane in the predicted class's colour, more strongly where the network is sure. */
 function drawRegions(context, box, setup, images) {
-  const predictions = unpack(images.predictions);
-  const confidence = unpack(images.confidence);
+  const predictions = decodeBytes(images.predictions);
+  const confidence = decodeBytes(images.confidence);
   const side = Math.sqrt(predictions.length);
   const colourAt = (i) => setup.colours[predictions[i]];
-  drawSquare(context, tinted(side, side, colourAt, (i) => 0.04 + (0.3 * confidence[i]) / 255), 0, box);
+  const strengthAt = (i) => 0.04 + (0.3 * confidence[i]) / 255;
+  drawSquare(context, tintedImage(side, side, colourAt, strengthAt), 0, box);
 }
 
+/** Each boundary is a list x, y, x, y… */
 function drawBoundaries(context, box, boundaries) {
   context.beginPath();
   for (const line of boundaries) {
-    context.moveTo(...pixel(box, line));
-    for (let i = 2; i < line.length; i += 2) context.lineTo(...pixel(box, [line[i], line[i + 1]]));
+    context.moveTo(...pixelAt(box, [line[0], line[1]]));
+    for (let i = 2; i < line.length; i += 2) {
+      context.lineTo(...pixelAt(box, [line[i], line[i + 1]]));
+    }
   }
-  Object.assign(context, { strokeStyle: colourOf("ink"), lineWidth: 1.6, lineJoin: "round" });
+  context.strokeStyle = colourOf("ink");
+  context.lineWidth = 1.6;
+  context.lineJoin = "round";
   context.stroke();
 }
 
-/** These don't change from frame to frame, so they are drawn once for each setup and size. */
-function pointsAndAxes(setup, box) {
-  const { width, height } = canvas;
-  if (pointsLayer.setup !== setup || pointsLayer.image.width !== width || pointsLayer.image.height !== height) {
-    const image = Object.assign(pointsLayer.image ?? document.createElement("canvas"), { width, height });
-    const context = image.getContext("2d");
-    context.scale(devicePixelRatio, devicePixelRatio);
-    Object.assign(context, { font: canvas.getContext("2d").font, textBaseline: "middle" });
-    drawPoints(context, box, setup);
-    if (setup.classes.length > MOST_UNLABELLED_CLASSES) nameClasses(context, box, setup);
-    drawAxes(context, box, setup);
-    pointsLayer = { setup, image };
-  }
-  return pointsLayer.image;
+function drawPen(context, box, radius) {
+  const [x, y] = pixelAt(box, penPosition);
+  context.beginPath();
+  context.ellipse(x, y, radius * box.width, radius * box.height, 0, 0, 2 * Math.PI);
+  context.stroke();
 }
 
+/** Draws the points and the axes again, if the setup or the size has changed. */
+function updateOverlay(setup, box) {
+  const hasSameSize = overlay.width === canvas.width && overlay.height === canvas.height;
+  if (overlaySetup === setup && hasSameSize) return;
+  overlaySetup = setup;
+  overlay.width = canvas.width;
+  overlay.height = canvas.height;
+  const context = freshContext(overlay);
+  drawPoints(context, box, setup);
+  if (setup.classes.length > MAX_UNNAMED_CLASSES) nameClasses(context, box, setup);
+  drawAxes(context, box, setup);
+}
+
+/** Draws the training points as dots, and the dev points as hollow squares on top of them. */
 function drawPoints(context, box, setup) {
-  const radius = setup.positions.length > 400 ? 3 : 4;
-  for (const ofDev of [false, true]) {
-    setup.positions.forEach((position, i) => {
-      if (setup.isDev[i] !== ofDev) return;
-      const [x, y] = pixel(box, position);
-      const colour = css(setup.colours[setup.labels[i]]);
-      context.beginPath();
-      if (ofDev) context.rect(x - 0.8 * radius, y - 0.8 * radius, 1.6 * radius, 1.6 * radius);
-      else context.arc(x, y, radius, 0, 2 * Math.PI);
-      context.fillStyle = ofDev ? "white" : colour;
-      context.strokeStyle = ofDev ? colour : "white";
-      context.lineWidth = ofDev ? 1.5 : 0.7;
-      context.fill();
-      context.stroke();
-    });
+  const radius = setup.positions.length > MAX_LARGE_POINTS ? 3 : 4;
+  const points = setup.positions.map((position, i) => ({
+    pixel: pixelAt(box, position),
+    colour: cssColour(setup.colours[setup.labels[i]]),
+    isDev: setup.isDev[i],
+  }));
+  for (const { pixel, colour } of points.filter((point) => !point.isDev)) {
+    context.beginPath();
+    context.arc(...pixel, radius, 0, 2 * Math.PI);
+    paint(context, colour, "white", 0.7);
+  }
+  const side = 1.6 * radius;
+  for (const { pixel, colour } of points.filter((point) => point.isDev)) {
+    const [x, y] = pixel;
+    context.beginPath();
+    context.rect(x - side / 2, y - side / 2, side, side);
+    paint(context, "white", colour, 1.5);
   }
 }
 
+function paint(context, fillColour, edgeColour, edgeWidth) {
+  context.fillStyle = fillColour;
+  context.strokeStyle = edgeColour;
+  context.lineWidth = edgeWidth;
+  context.fill();
+  context.stroke();
+}
+
+/** Writes each class's name in the middle of its points, with a white edge. */
 function nameClasses(context, box, setup) {
-  const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
-  Object.assign(context, { strokeStyle: "white", lineWidth: 3, textAlign: "center" });
-  setup.classes.forEach((name, index) => {
-    const own = setup.positions.filter((_, i) => setup.labels[i] === index);
-    if (!own.length) return;
-    const [x, y] = pixel(box, [0, 1].map((axis) => median(own.map((position) => position[axis]))));
-    const text = truncated(context, name, 80);
+  context.strokeStyle = "white";
+  context.lineWidth = 3;
+  context.textAlign = "center";
+  for (const [label, name] of setup.classes.entries()) {
+    const positions = setup.positions.filter((_, i) => setup.labels[i] === label);
+    if (!positions.length) continue;
+    const middleX = median(positions.map((position) => position[0]));
+    const middleY = median(positions.map((position) => position[1]));
+    const [x, y] = pixelAt(box, [middleX, middleY]);
+    const text = truncate(context, name, 80);
     context.strokeText(text, x, y);
-    label(context, text, x, y, "center", "ink");
-  });
+    drawLabel(context, text, x, y, "center", "ink");
+  }
+}
+
+function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return sorted[Math.floor(sorted.length / 2)];
 }
 
 function drawAxes(context, box, setup) {
-  const [least, greatest] = setup.bounds;
-  const share = (value, axis) => (value - least[axis]) / (greatest[axis] - least[axis]);
-  const text = (value) => value.toLocaleString("en", { maximumSignificantDigits: 8 }).replace("-", "−");
-  const bottom = box.y + box.height;
-  Object.assign(context, { strokeStyle: colourOf("line"), lineWidth: 1 });
+  context.strokeStyle = colourOf("line");
+  context.lineWidth = 1;
   context.strokeRect(box.x - 0.5, box.y - 0.5, box.width + 1, box.height + 1);
-  for (const value of ticks(least[0], greatest[0], 6)) {
-    label(context, text(value), box.x + share(value, 0) * box.width, bottom + 10, "center");
-  }
-  label(context, truncated(context, setup.columns[0], box.width), box.x + box.width / 2, bottom + 24, "center", "ink");
+
+  // Each axis is written from the plot's bottom left corner, and the y axis runs upwards.
+  context.translate(box.x, box.y + box.height);
+  drawAxis(context, setup, 0, box.width, { ticks: 10, title: 24 });
   context.rotate(-Math.PI / 2);
-  for (const value of ticks(least[1], greatest[1], 6)) {
-    label(context, text(value), share(value, 1) * box.height - bottom, box.x - 10, "center");
+  drawAxis(context, setup, 1, box.height, { ticks: -10, title: -26 });
+}
+
+/** Writes an axis's ticks and its column's name, at these offsets from the plot's edge. */
+function drawAxis(context, setup, axis, length, offsets) {
+  const least = setup.bounds[0][axis];
+  const greatest = setup.bounds[1][axis];
+  for (const value of ticks(least, greatest, 6)) {
+    const share = (value - least) / (greatest - least);
+    const text = value.toLocaleString("en", { maximumSignificantDigits: 8 }).replace("-", "−");
+    drawLabel(context, text, share * length, offsets.ticks, "center");
   }
-  label(context, truncated(context, setup.columns[1], box.height), box.height / 2 - bottom, box.x - 26, "center", "ink");
+  const title = truncate(context, setup.columns[axis], length);
+  drawLabel(context, title, length / 2, offsets.title, "center", "ink");
 }
