@@ -32,7 +32,8 @@ def sweep(
     ):
         from mlpcls.sweep import run
 
-        run.start(grid, out, context, run.Options(options.plots, _flags_to_resume(options)))
+        run_options = run.Options(options.plots, _flags_to_resume(options))
+        run.start(grid, out, context, run_options)
 
 
 def resume_sweep(folder: Path, device: str | None, options: Options) -> None:
@@ -53,9 +54,8 @@ def resume_sweep(folder: Path, device: str | None, options: Options) -> None:
     ):
         from mlpcls.sweep import run
 
-        run.resume(
-            grid, folder, record, context, run.Options(options.plots, _flags_to_resume(options))
-        )
+        run_options = run.Options(options.plots, _flags_to_resume(options))
+        run.resume(grid, folder, record, context, run_options)
 
 
 def _flags_to_resume(options: Options) -> list[str]:

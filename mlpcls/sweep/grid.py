@@ -17,7 +17,7 @@ from mlpcls.errors import InputError
 
 
 class GridRequest(Settings):
-    """What a command line says of a sweep. An unfinished sweep keeps it, to build the same grid again."""
+    """What a command line says of a sweep. It is stored, for a resume to build the same grid."""
 
     settings: dict[str, Any]
     vary: Sequence[str]
@@ -28,6 +28,8 @@ class GridRequest(Settings):
 
 @dataclass(frozen=True)
 class Grid:
+    """Every combination of the varied values. A variant is known by its index."""
+
     request: GridRequest
     axes: dict[str, list[str]]  # each varied key's values, as typed
     variants: list[Config]  # the last key changes fastest
@@ -35,53 +37,66 @@ class Grid:
 
     @functools.cached_property
     def values(self) -> list[tuple[str, ...]]:
+        """Each variant's value of each varied key."""
         return list(itertools.product(*self.axes.values()))
 
     def describe(self, variant: int) -> str:
+        """Return a text such as "hidden_size=5, lr=0.2"."""
         pairs = zip(self.axes, self.values[variant], strict=True)
         return ", ".join(f"{key}={value}" for key, value in pairs) or "the only variant"
 
 
 def make_grid(request: GridRequest) -> Grid:
+    """Make and validate a config for each variant. `--vary seed=…` takes the place of `--seeds`."""
     axes = _parse_axes(request.vary)
     named_seeds = axes.pop("seed", [])
-    n_trials = math.prod(map(len, axes.values())) * (len(named_seeds) or request.n_seeds)
+    n_variants = math.prod(len(values) for values in axes.values())
+    n_trials = n_variants * (len(named_seeds) or request.n_seeds)
     limits.require_at_most(n_trials, limits.TRIALS, "trials in this sweep (variants times seeds)")
 
-    def config(changes: Mapping[str, Any]) -> Config:
-        return loading.make_config(
-            override(request.settings, changes), request.origin, request.folder
-        )
-
-    combinations = [
-        dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())
-    ]
-    variants = [config(changes) for changes in combinations]
+    combinations = []
+    for combination in itertools.product(*axes.values()):
+        combinations.append(dict(zip(axes, combination, strict=True)))
+    variants = [_config_with(request, changes) for changes in combinations]
     if any(variant.minutes for variant in variants):
         raise InputError(
             "minutes: in a sweep, the clock would give each trial another number of recipes. "
             "Set or vary `recipes` instead."
         )
-    seeds = list(
-        dict.fromkeys(config(combinations[0] | {"seed": seed}).seed for seed in named_seeds)
-    )
-    typed = {key: [as_typed(value) for value in values] for key, values in axes.items()}
-    return Grid(request, typed, variants, seeds or list(range(request.n_seeds)))
+
+    if named_seeds:
+        seeded = [_config_with(request, combinations[0] | {"seed": seed}) for seed in named_seeds]
+        seeds = list(dict.fromkeys(config.seed for config in seeded))
+    else:
+        seeds = list(range(request.n_seeds))
+    typed_axes = {}
+    for key, values in axes.items():
+        typed_axes[key] = [as_typed(value) for value in values]
+    return Grid(request, typed_axes, variants, seeds)
+
+
+def _config_with(request: GridRequest, changes: Mapping[str, Any]) -> Config:
+    """Return the request's config with these changes, validated."""
+    return loading.make_config(override(request.settings, changes), request.origin, request.folder)
 
 
 def _parse_axes(vary: Sequence[str]) -> dict[str, list[Any]]:
+    """Turn arguments such as "lr=0.1,1" into each key's list of values."""
     axes: dict[str, list[Any]] = {}
     for assignment in vary:
         key, text = split_assignment(assignment, "--vary")
         values = parse_yaml(f"[{text}]", f"--vary {key}")
-        if (
-            key in axes
-            or not isinstance(values, list)
-            or not values
-            or len(set(map(repr, values))) < len(values)
-        ):
+        if key in axes or not _are_distinct_values(values):
             raise InputError(
-                f"--vary {key}: name each key once, with different values, as in --vary lr=0.01,0.1,1."
+                f"--vary {key}: name each key once, with different values, "
+                "as in --vary lr=0.01,0.1,1."
             )
         axes[key] = values
     return axes
+
+
+def _are_distinct_values(values: Any) -> bool:
+    """Return whether this is a list of one value or more, none of which repeats."""
+    if not isinstance(values, list) or not values:
+        return False
+    return len({repr(value) for value in values}) == len(values)

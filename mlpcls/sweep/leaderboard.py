@@ -1,22 +1,21 @@
-"""A sweep's variants in order of their mean score, as a table and as figures."""
+"""A sweep's variants in order of their mean score, and the table that shows them."""
 
+import itertools
 import math
 from collections.abc import Sequence
-from concurrent.futures import Executor, Future
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from mlpcls.data.splits import TRAIN, subsample
 from mlpcls.messages import brief, count
-from mlpcls.report import render, terminal
-from mlpcls.report.plots.grid import FeatureGrid, Panel
-from mlpcls.sweep.trials import Sweep, Trial, TrialResult
+from mlpcls.report import terminal
+from mlpcls.sweep.plan import Sweep, Trial
+from mlpcls.sweep.trials import Results, TrialResult, metric_names
 
-MAX_PANELS_ACROSS = 8
-PANEL_POINTS = 300
-PANEL_RESOLUTION = 64
+N_DECIMALS = 10  # mean scores that agree this far differ only by rounding
+TIE_STANDARD_ERRORS = 2  # about a 95% interval
+MAX_NAMED_TIES = 3
+MAJORITY = "majority accuracy"  # the one metric that is the same for every seed
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Entry:
 
     @property
     def converged(self) -> list[TrialResult]:
-        return [result for result in self.results if result.metrics]
+        return [result for result in self.results if not result.diverged]
 
     @property
     def n_failed(self) -> int:
@@ -39,140 +38,107 @@ class Entry:
     def scores(self) -> np.ndarray:
         return np.array([result.score for result in self.converged])
 
+    @property
+    def pseudo_values(self) -> np.ndarray:
+        """The jackknife's pseudo-values of the mean score."""
+        return np.mean([result.pseudo_values for result in self.converged], axis=0)
+
     def values(self, metric: str) -> np.ndarray:
-        return np.array(
-            [result.metrics[metric] for result in self.results if metric in result.metrics]
-        )
+        """Return a metric's value with each seed that has it."""
+        values = [result.metrics[metric] for result in self.results if metric in result.metrics]
+        return np.array(values)
 
 
-def rank(entries: Sequence[Entry]) -> list[Entry]:
-    """A variant that ever diverged comes after all that didn't. Ties go to the lower dev loss."""
+def make_entries(sweep: Sweep, results: Results) -> list[Entry]:
+    """Return an entry for each variant. They are ranked, unless their dev rows differ."""
+    entries = []
+    for variant, trials in itertools.groupby(sweep.trials, lambda trial: trial.variant):
+        of_variant = [results[variant, seed] for seed in sweep.grid.seeds]
+        entries.append(Entry(variant, list(trials), of_variant))
+    if sweep.has_same_dev_rows:
+        entries.sort(key=_rank)
+    return entries
 
-    def key(entry: Entry) -> tuple[float, ...]:
-        if not entry.converged:
-            return (math.inf,)
-        return entry.n_failed, -round(entry.scores.mean(), 10), entry.values("loss").mean()
 
-    return sorted(entries, key=key)
+def _rank(entry: Entry) -> tuple[float, ...]:
+    """Fewer diverged seeds come first, then the higher score, and then the lower dev loss."""
+    if not entry.converged:
+        return (math.inf,)
+    score = round(entry.scores.mean(), N_DECIMALS)
+    return entry.n_failed, -score, entry.values("loss").mean()
 
 
 def is_tied(best: Entry, other: Entry) -> bool:
-    """Within two standard errors, counting the variance from both the seeds and the dev rows."""
+    """Return whether chance, in the seeds and in the dev rows, could explain the difference."""
     if other.n_failed > best.n_failed:
         return False
-    ours, theirs = (
-        np.mean([each.pseudo_values for each in entry.converged], axis=0) for entry in (best, other)
-    )
-    variance = (ours - theirs).var(ddof=1) / len(ours)
-    variance += sum(
-        scores.var(ddof=1) / len(scores)
-        for scores in (best.scores, other.scores)
-        if len(scores) > 1
-    )
-    return bool(best.scores.mean() - other.scores.mean() <= 2 * math.sqrt(variance) + 1e-10)
+    # Both were scored on the same dev rows, so the differences are paired.
+    from_rows = _variance_of_mean(best.pseudo_values - other.pseudo_values)
+    from_seeds = _variance_of_mean(best.scores) + _variance_of_mean(other.scores)
+    standard_error = math.sqrt(from_rows + from_seeds)
+    difference = round(best.scores.mean() - other.scores.mean(), N_DECIMALS)
+    return bool(difference <= TIE_STANDARD_ERRORS * standard_error)
+
+
+def _variance_of_mean(values: np.ndarray) -> float:
+    """Estimate the variance of these values' mean. One value alone counts as exact."""
+    if len(values) == 1:
+        return 0.0
+    return float(values.var(ddof=1)) / len(values)
 
 
 def show_table(sweep: Sweep, entries: Sequence[Entry]) -> None:
+    """Print a line for each variant, with its dev metrics."""
     grid = sweep.grid
-    names = list(
-        dict.fromkeys(
-            name for entry in entries for result in entry.results for name in result.metrics
-        )
-    )
-    if "cost per row" in names and len({repr(variant.costs) for variant in grid.variants}) > 1:
+    names = metric_names(itertools.chain.from_iterable(entry.results for entry in entries))
+    costs_vary = len({repr(config.costs) for config in grid.variants}) > 1
+    if costs_vary and "cost per row" in names:
         names.remove("cost per row")  # under different costs, it doesn't compare
+
     rows = []
     for entry in entries:
+        cells = [_cell(entry, name) for name in names]
         failures = f"{entry.n_failed} failed" if entry.n_failed else ""
-        rows.append(
-            [*grid.values[entry.variant], *(_cell(entry, name) for name in names), failures]
-        )
-    titles = [name if name == "majority accuracy" else f"dev {name}" for name in names]
+        rows.append([*grid.values[entry.variant], *cells, failures])
+    titles = [name if name == MAJORITY else f"dev {name}" for name in names]
     terminal.show_table([*grid.axes, *titles, ""], rows, n_left=len(grid.axes))
+    terminal.say(_table_notes(sweep, names))
 
-    n_seeds = len(grid.seeds)
-    notes = [
-        f"Means and standard deviations over {n_seeds:,} seeds."
-        if n_seeds > 1
-        else "One seed each."
-    ]
-    if "recall" in names:
+
+def _cell(entry: Entry, metric: str) -> str:
+    """Return a metric's mean over the seeds, with its standard deviation if it has one."""
+    values = entry.values(metric)
+    if not len(values):
+        return ""
+    if len(values) == 1 or metric == MAJORITY:
+        return f"{values.mean():.4f}"
+    return f"{values.mean():.4f} ± {values.std(ddof=1):.4f}"
+
+
+def _table_notes(sweep: Sweep, shown_metrics: list[str]) -> str:
+    """Return the sentences that say how to read the table."""
+    n_seeds = len(sweep.grid.seeds)
+    if n_seeds > 1:
+        notes = [f"Means and standard deviations over {n_seeds:,} seeds."]
+    else:
+        notes = ["One seed each."]
+    if "recall" in shown_metrics:
         notes.append("Recall and precision are those of the minority class.")
     if any(encoded.fold_of_dev_row is None for encoded in sweep.datasets):
         notes.append(
             "The dev rows also selected each checkpoint, so their scores are slightly optimistic."
         )
-    terminal.say(" ".join(notes))
-
-
-def _cell(entry: Entry, metric: str) -> str:
-    values = entry.values(metric)
-    if not len(values):
-        return ""
-    if len(values) == 1 or metric == "majority accuracy":  # which is the same for every seed
-        return f"{values.mean():.4f}"
-    return f"{values.mean():.4f} ± {values.std(ddof=1):.4f}"
+    return " ".join(notes)
 
 
 def show_winner(sweep: Sweep, entries: Sequence[Entry]) -> None:
+    """Print the first of the ranked variants, and those that tie with it."""
     best, *others = entries
     terminal.say(f"\nWinner on dev {sweep.objective.name}: {sweep.grid.describe(best.variant)}")
-    if tied := [
-        f"({sweep.grid.describe(other.variant)})" for other in others if is_tied(best, other)
-    ]:
+    tied = [f"({sweep.grid.describe(other.variant)})" for other in others if is_tied(best, other)]
+    if tied:
         terminal.say(
-            f"It can't be told apart from {count(len(tied), 'other')} statistically: {brief(tied, 3)}."
+            f"It can't be told apart from {count(len(tied), 'other')} statistically: "
+            f"{brief(tied, MAX_NAMED_TIES)}."
         )
     terminal.say()
-
-
-def start_drawing(
-    sweep: Sweep, entries: Sequence[Entry], folder: Path, background: Executor
-) -> list[Future[None]]:
-    grid = sweep.grid
-    titles = [
-        grid.describe(entry.variant) + ("" if entry.results[0].metrics else " (diverged)")
-        for entry in entries
-    ]
-    histories = {
-        title: entry.results[0].history for title, entry in zip(titles, entries, strict=True)
-    }
-    drawn = [background.submit(render.write_comparison, folder, "curves", histories)]
-    if not any(entry.converged for entry in entries):
-        return drawn
-
-    entries = sorted(entries, key=lambda entry: entry.variant)
-    axes = {key: values for key, values in grid.axes.items() if len(values) > 1} or {
-        "variant": [grid.describe(0)]
-    }
-    scores = np.array([[result.score for result in entry.results] for entry in entries])
-    scores = sweep.objective.sign * scores.reshape(*map(len, axes.values()), len(grid.seeds))
-    drawn.append(
-        background.submit(
-            render.write_comparison, folder, "scores", axes, scores, sweep.objective.name
-        )
-    )
-
-    if panels := [
-        _panel(sweep, each.trials[0], each.results[0])
-        for each in entries
-        if each.trials[0].keeps_model
-    ]:
-        width = min(scores.shape[-2], MAX_PANELS_ACROSS)
-        rows = [panels[start : start + width] for start in range(0, len(panels), width)]
-        drawn.append(background.submit(render.write_comparison, folder, "boundaries", rows))
-    return drawn
-
-
-def _panel(sweep: Sweep, trial: Trial, result: TrialResult) -> Panel:
-    encoded = sweep.datasets[trial.dataset]
-    rows = encoded.rows["train"][subsample(len(encoded.rows["train"]), PANEL_POINTS)]
-    grid = FeatureGrid(
-        encoded.encoder, encoded.inputs[rows], encoded.labels[rows], PANEL_RESOLUTION
-    )
-    splits = np.full(len(rows), TRAIN)
-    title = sweep.grid.describe(trial.variant)
-    if result.classifier is None:
-        return grid.panel(encoded.classes, splits, None, f"{title}\ndiverged")
-    title += f"\ndev accuracy {result.metrics['accuracy']:.3f}"
-    return grid.panel(encoded.classes, splits, grid.regions(result.classifier), title)

@@ -34,7 +34,9 @@ from mlpcls.ensemble import cluster
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.report import render
 from mlpcls.runs import results
+from mlpcls.sweep import figures
 from mlpcls.sweep import trials as sweep_trials
+from mlpcls.sweep.objective import Objective, jackknife
 
 
 def sweep(source, *varied, more=(), out="sweep"):
@@ -172,9 +174,7 @@ def test_the_jackknife_counts_weights_and_groups_and_gives_the_standard_error(mo
         fitted = SimpleNamespace(
             held_out=metrics.log_softmax(logits[:, None]), classifier=SimpleNamespace(costs=None)
         )
-        score, pseudo_values = sweep_trials.jackknife(
-            fitted, encoded, sweep_trials.Objective(monitor)
-        )
+        score, pseudo_values = jackknife(fitted, encoded, Objective(monitor))
         scores.append(score)
         variances.append(pseudo_values.var(ddof=1) / len(pseudo_values))
     assert score == pytest.approx(
@@ -183,7 +183,12 @@ def test_the_jackknife_counts_weights_and_groups_and_gives_the_standard_error(mo
     assert np.sqrt(np.mean(variances)) == pytest.approx(np.std(scores), rel=0.15)
 
 
-NET = "from torch import nn\ndef Net(n_inputs, n_outputs):\n    return nn.Linear(n_inputs, n_outputs)\n"
+NET = """
+from torch import nn
+
+def Net(n_inputs, n_outputs):
+    return nn.Linear(n_inputs, n_outputs)
+"""
 
 
 def interrupt_once(monkeypatch, owner, name, at_call):
@@ -230,9 +235,8 @@ def test_a_resumed_sweep_trains_only_what_is_left_and_ends_as_if_it_had_never_st
 
     monkeypatch.chdir("whole")
     resume = ["sweep", "--resume=../parts", "--model=../net.py:Net"]
-    assert (
-        "mlpcls train" not in cli(*resume, status=130).stderr
-    )  # this time while the winner is written
+    # This time it is interrupted while the winner is written.
+    assert "mlpcls train" not in cli(*resume, status=130).stderr
     resumed = cli(*resume)
     monkeypatch.chdir(tmp_path)
     assert len(fits) == 4
@@ -259,11 +263,12 @@ def test_a_trials_file_that_excel_holds_open_does_not_end_the_sweep(monkeypatch)
 
 def test_each_variant_has_a_curve_which_ends_where_it_stopped(monkeypatch):
     drawn = {}
-    monkeypatch.setattr(
-        render,
-        "write_comparison",
-        lambda _, name, *data: name == "curves" and drawn.update(data[0]),
-    )
+
+    def keep_curves(folder, name, *data):
+        if name == "curves":
+            drawn.update(data[0])
+
+    monkeypatch.setattr(figures, "write_comparison", keep_curves)
     monkeypatch.setattr(render, "draw_run", lambda *args, **keywords: [])
     sweep("iris", "lr=1e9,0.1", more=[*sets("epochs=20", "batch_size=full"), "--seeds=1"])
     assert list(drawn) == ["lr=0.1", "lr=1e9 (diverged)"]
@@ -310,9 +315,8 @@ def test_a_worker_chooses_its_own_device(monkeypatch):
     def on_worker(*assignments):
         config = make_config("moons", *assignments)
         encoded = encode_dataset(config, load_builtin(config.dataset))
-        planned = cluster.build_for_cluster(
-            "a cluster", config, encoded
-        )  # on this machine, which may have no GPU
+        # It is planned on this machine, which may have no GPU.
+        planned = cluster.build_for_cluster("a cluster", config, encoded)
         with monkeypatch.context() as patch:
             patch.setattr(gpus, "count_gpus", lambda: 1)
             patch.setattr(gpus, "gpu_works", lambda: True)
