@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlpcls.config.schema import Config, DataSpec
+from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import submit_loading
 from mlpcls.ensemble.cluster import build_for_cluster
@@ -59,12 +59,12 @@ def plan_sweep(grid: Grid, context: RunContext) -> Sweep:
     data = _load_each_variant(grid, context)
     datasets: list[EncodedDataset] = []
     # The data is encoded once for each way to preprocess it.
-    dataset_indices: dict[tuple[DataSpec, Preprocessing], int] = {}
+    dataset_indices: dict[tuple[str, Preprocessing], int] = {}
     dev_fingerprints = set()
     trials = []
     for variant, config in enumerate(grid.variants):
         try:
-            key = (config.dataset, resolve_preprocessing(config, data[variant]))
+            key = (_data_key(config), resolve_preprocessing(config, data[variant]))
             if key not in dataset_indices:
                 dataset_indices[key] = len(datasets)
                 encoded = _encode_with_dev_rows(config, data[variant])
@@ -94,12 +94,17 @@ def _require_varied_keys_matter(grid: Grid, context: RunContext) -> None:
 
 def _load_each_variant(grid: Grid, context: RunContext) -> list[Data]:
     """Return each variant's data. A table is read once for all variants that read it alike."""
-    specs = [config.dataset for config in grid.variants]
-    loaded: dict[DataSpec, Data] = {}
-    for spec in specs:
-        if spec not in loaded:
-            loaded[spec] = submit_loading(spec, context.background).result()
-    return [loaded[spec] for spec in specs]
+    loaded: dict[str, Data] = {}
+    for config in grid.variants:
+        key = _data_key(config)
+        if key not in loaded:
+            loaded[key] = submit_loading(config.dataset, context.background).result()
+    return [loaded[_data_key(config)] for config in grid.variants]
+
+
+def _data_key(config: Config) -> str:
+    """Return what a config says of its data as text, since a key's value may not be hashable."""
+    return config.dataset.model_dump_json()
 
 
 def _encode_with_dev_rows(config: Config, data: Data) -> EncodedDataset:

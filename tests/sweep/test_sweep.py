@@ -33,6 +33,7 @@ from mlpcls.data.builtin import load_builtin
 from mlpcls.ensemble import cluster
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.report import render
+from mlpcls.report.plots import comparison
 from mlpcls.runs import results
 from mlpcls.sweep import figures
 from mlpcls.sweep import trials as sweep_trials
@@ -276,6 +277,15 @@ def test_each_variant_has_a_curve_which_ends_where_it_stopped(monkeypatch):
         column(read_csv("sweep/best/history.csv"), "dev_loss"), abs=1e-5
     )
     assert len(drawn["lr=1e9 (diverged)"]) == 2
+
+
+def test_the_figure_of_one_key_has_a_dot_for_each_seed():
+    scores = np.array([[0.5, 0.7], [0.8, 0.9], [0.6, np.nan]])
+    axes = comparison.scores({"lr": ["0.1", "1", "10"]}, scores, "accuracy").axes[0]
+    dots = np.ma.compress_rows(axes.collections[0].get_offsets())
+    assert dots.tolist() == [[0, 0.5], [0, 0.7], [1, 0.8], [1, 0.9], [2, 0.6]]
+    np.testing.assert_allclose(axes.lines[0].get_ydata(), [0.6, 0.85, np.nan])
+    assert axes.get_xticklabels()[2].get_text() == "10\n(1 failed)"
 
 
 def test_a_sweep_that_only_diverges_keeps_its_curves():

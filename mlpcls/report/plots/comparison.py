@@ -1,6 +1,7 @@
 """Figures of several models at once: their learning curves, their boundaries and their scores."""
 
 import itertools
+import math
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -10,10 +11,20 @@ from mlpcls.metrics import History
 from mlpcls.report.plots import boundary
 from mlpcls.report.plots.curves import DOTS, finite, scale_losses, set_epoch_axis
 from mlpcls.report.plots.grid import PALETTE, Panel
-from mlpcls.report.plots.style import BESIDE, StyledFigure, heat_map, styled, text_width
+from mlpcls.report.plots.style import (
+    BESIDE,
+    DEV_COLOUR,
+    TRAIN_COLOUR,
+    StyledFigure,
+    heat_map,
+    set_x_ticks,
+    styled,
+    text_width,
+)
 
 MAX_LOSS = 50  # far above that of any guess
 MAX_PANEL_POINTS = 300
+MAX_LABELLED_VALUES = 25  # of a varied key. Of more, only every few get a label.
 
 
 def curves(histories: dict[str, History]) -> StyledFigure:
@@ -88,6 +99,40 @@ def scores(varied: dict[str, list[str]], values: np.ndarray, metric: str) -> Sty
 
     `values` has a dimension for each key and then one for the seeds, with NaN for a failed trial.
     """
+    if len(varied) > 1:
+        return _mean_scores(varied, values, metric)
+    (key,) = varied
+    return _scores_by_seed(key, varied[key], values, metric)
+
+
+def _scores_by_seed(key: str, settings: list[str], values: np.ndarray, metric: str) -> StyledFigure:
+    """For one varied key: a dot for each seed, and a line through their means."""
+    positions = np.arange(len(settings))
+    with styled([key, *settings]) as names:
+        labels = [names(setting, "value", 20) for setting in settings]
+        for position, n_failed in enumerate(np.isnan(values).sum(axis=1)):
+            if n_failed:
+                labels[position] += f"\n({n_failed} failed)"
+        width = float(np.clip(0.4 * len(settings), 5, 11))  # of the axes, in inches
+        figure = StyledFigure(width + 1, 4)
+        axes = figure.add_subplot()
+        n_seeds = values.shape[1]
+        axes.scatter(
+            positions.repeat(n_seeds), values.ravel(), s=18, color=TRAIN_COLOUR, gid="seeds"
+        )
+        axes.plot(
+            positions, values.mean(axis=1), "_-", color=DEV_COLOUR, markersize=16, gid="means"
+        )
+        step = math.ceil(len(settings) / MAX_LABELLED_VALUES)
+        set_x_ticks(axes, positions[::step], labels[::step], width)
+        axes.set_title(f"Dev {metric}: each seed, and their mean")
+        axes.set(xlabel=names(key), ylabel=metric, xlim=(-0.5, len(settings) - 0.5))
+        axes.grid(axis="y")
+    return figure
+
+
+def _mean_scores(varied: dict[str, list[str]], values: np.ndarray, metric: str) -> StyledFigure:
+    """For several varied keys: a heat map of the means over the seeds."""
     *row_keys, last_key = varied  # the last key runs across, and all the others share the rows
     row_values = itertools.product(*(varied[key] for key in row_keys))
     means = values.mean(axis=-1).reshape(-1, len(varied[last_key]))
