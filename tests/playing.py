@@ -10,23 +10,30 @@ from support import make_config
 
 from mlpcls.playground import server
 from mlpcls.playground.session import Session
+from mlpcls.playground.sources import read_start
 
 
 class Tab:
-    """A session without a socket. It keeps the latest of each part of the answers, as the page does."""
+    """A session without a socket. Like the page, it keeps the latest of each part of the answers."""
 
     def __init__(self, source="moons", *assignments, target=None):
-        self.session = Session(make_config(source, *assignments, target=target))
+        self.session = Session(read_start(make_config(source, *assignments, target=target)))
         self.ask("open")
 
     def ask(self, do, **request):
         answer = json.loads(self.session.answer(json.dumps({"do": do, **request})))
         self.message = None
+        self.note = None
         vars(self).update(answer)
         return answer
 
     def set(self, key, value):
         return self.ask("change", settings={key: value})
+
+    @property
+    def address(self):
+        """What the page keeps for an undo, as the arguments of the request "open"."""
+        return {"settings": self.setup["settings"], "run_id": self.runId}
 
     def apply(self):
         return self.ask("change", settings=self.frame["findings"][0]["changes"])
@@ -52,10 +59,10 @@ def pixels(packed):
 
 
 @contextlib.contextmanager
-def serving(source="moons", *assignments, target=None):
+def serving(source="moons", *assignments, target=None, port=0):
     """The host and port of a server in this process."""
-    own = server.make_server(make_config(source, *assignments, target=target))
-    with server.listen(0) as listener:
+    own = server.make_server(read_start(make_config(source, *assignments, target=target)))
+    with server.listen(port) as listener:
         host = "{}:{}".format(*listener.getsockname())
         thread = threading.Thread(target=own.run, args=[[listener]])
         thread.start()

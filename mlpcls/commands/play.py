@@ -24,9 +24,7 @@ def play(request: Request, port: int | None, opens_browser: bool) -> None:
     _require_server_packages()
     from mlpcls.playground import server, sources
 
-    if config.dataset.path:
-        # Read the table now, so that a fault in it ends the command.
-        sources.numeric_columns(config.dataset)
+    start = sources.read_start(config)  # a fault in the table ends the command here
     if port is None:
         port = DEFAULT_PORT
 
@@ -40,7 +38,7 @@ def play(request: Request, port: int | None, opens_browser: bool) -> None:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         # A frame's matrices are small, and idle BLAS threads would spin on the browser's core.
         with one_blas_thread():
-            server.make_server(config).run([listener])
+            server.make_server(start).run([listener])
 
 
 def _require_server_packages() -> None:

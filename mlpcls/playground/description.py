@@ -12,12 +12,12 @@ import numpy as np
 from mlpcls.config.schema import Builtin, Config, DataSpec
 from mlpcls.config.yaml_text import as_typed
 from mlpcls.data.splits import DEV, subsample
-from mlpcls.playground.drawing import drawing_key
+from mlpcls.playground.drawing import drawing_key, drawn_planes
 from mlpcls.playground.formulas import formulas
 from mlpcls.playground.labs import LABS, current_task
 from mlpcls.playground.settings import BLANK, CONFIG_KEYS, TABLE
 from mlpcls.playground.setup import Setup
-from mlpcls.playground.sources import numeric_columns
+from mlpcls.playground.sources import Start
 from mlpcls.report.plots.grid import class_colours
 
 MAX_SAMPLED_POINTS = 3_000  # more would only cover each other
@@ -53,17 +53,18 @@ CONTROLS = {
 KEYS_WITHOUT_CONTROL = CONFIG_KEYS - {*CONTROLS, "hidden_size", "loss"}
 
 
-def describe(setup: Setup, start: Config) -> dict[str, Any]:
+def describe(setup: Setup, start: Start) -> dict[str, Any]:
     """Return all that the page shows of a setup, as values for JSON."""
     return {
         "settings": setup.settings,
-        "sources": _source_labels(start),
-        "offered": numeric_columns(setup.source) if setup.source else [],
+        "sources": _source_labels(start.config),
+        "offered": setup.source.axis_columns if setup.source else [],
+        "otherDrawings": _other_drawings(setup),
         "controls": _controls(setup),
         "others": _settings_without_control(setup),
         "hidden": setup.config.hidden_size,
         "labs": list(LABS),
-        "task": current_task(setup.settings),
+        "task": current_task(setup),
         "formulas": formulas(setup.config) if setup.experiment else {},
         "network": _network(setup),
         **_plane(setup),
@@ -81,13 +82,22 @@ def _source_labels(start: Config) -> dict[str, str]:
     return labels
 
 
+def _other_drawings(setup: Setup) -> list[tuple[str, str]]:
+    """Return the columns of each drawing on this data set that the page doesn't show."""
+    columns = setup.source.axis_columns if setup.source else setup.points.columns
+    pairs = drawn_planes(setup.settings, columns)
+    if "lab" in setup.settings:
+        return pairs
+    return [pair for pair in pairs if set(pair) != set(setup.points.columns)]
+
+
 def _controls(setup: Setup) -> list[dict[str, Any]]:
     """Describe each control that means something for this data, with its current value."""
     controls = []
     for key, control in CONTROLS.items():
         name = key.removeprefix("dataset.")
         if key.startswith("dataset."):
-            value = getattr(setup.source, name, None)
+            value = getattr(setup.source.spec, name) if setup.source else None
             field = DataSpec.model_fields[name]
         else:
             value = getattr(setup.config, name)
@@ -145,7 +155,7 @@ def _plane(setup: Setup) -> dict[str, Any]:
         "columns": points.columns,
         "bounds": points.bounds.tolist(),
         "classes": points.classes,
-        "colours": _colours(setup),
+        "colours": _colours(points.classes),
         "splitSizes": points.split_sizes,
         "nOutside": points.n_outside,
         "positions": positions.round(4).tolist(),
@@ -154,11 +164,14 @@ def _plane(setup: Setup) -> dict[str, Any]:
     }
 
 
-def _colours(setup: Setup) -> list[list[int]]:
-    """Return each class's red, green and blue, from 0 to 255."""
-    classes = setup.points.classes
-    # The report colours the classes by their order in training, which has only those with points.
-    trained = setup.data.classes if setup.data else []
-    order = list(dict.fromkeys([*trained, *classes]))
+def _colours(classes: list[str]) -> list[list[int]]:
+    """Return each class's red, green and blue, from 0 to 255.
+
+    They are given out as in a report, by the order in which a table's labels are sorted.
+    """
+    try:
+        order = sorted(classes, key=float)
+    except ValueError:
+        order = sorted(sorted(classes), key=str.casefold)
     colours = class_colours(len(order))[[order.index(name) for name in classes]]
     return (255 * colours).round().astype(int).tolist()

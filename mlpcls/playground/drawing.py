@@ -4,14 +4,15 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from mlpcls.data.splits import DEV, TRAIN
+from mlpcls.errors import InputError
 from mlpcls.playground.points import Points
-from mlpcls.playground.settings import DRAWING_PREFIX, Settings
+from mlpcls.playground.settings import DRAWING_PREFIX, Settings, drawings_in
 from mlpcls.report.plots.grid import MAX_NAMED
 
 DEV_EVERY = 5  # one in so many of a class's visible points is a dev point
@@ -20,6 +21,7 @@ N_DIGITS = 3  # a mark is rounded to a thousandth of the plot or finer, to keep 
 
 Coordinate = Annotated[float, Field(ge=-1e30, le=1e30)]
 Radius = Annotated[float, Field(ge=1e-30, le=1e30)]
+Positions = Sequence[tuple[float, float]]  # in the plot, and at least one
 
 
 class Dot(NamedTuple):
@@ -27,7 +29,7 @@ class Dot(NamedTuple):
 
     x: Coordinate
     y: Coordinate
-    label: Annotated[int, Field(ge=0, lt=MAX_NAMED)]
+    label: Annotated[int, Field(ge=0, lt=MAX_NAMED)]  # an index into the drawing's classes
 
 
 class Erasure(NamedTuple):
@@ -37,15 +39,19 @@ class Erasure(NamedTuple):
     y: Coordinate
     x_radius: Radius
     y_radius: Radius
+    # That of the points on show at the time. Other points of the data set, as after a change of
+    # its size or its noise, stay. With None, it erases whatever points there are.
+    checksum: int | None = None
 
 
 class Drawing(BaseModel):
     """The user's marks, in the order in which they were made.
 
-    Swapped axes are the same plane, so a mark's x is the column whose name sorts first.
+    Swapped axes are the same plane, so a mark's x is the column whose name sorts first. It has its
+    own list of class names, since a table may gain or lose a class after it was drawn on.
     """
 
-    n_classes: Annotated[int, Field(le=MAX_NAMED)] = 0
+    classes: Annotated[list[str], Field(max_length=MAX_NAMED)] = []
     marks: list[Dot | Erasure] = []
 
 
@@ -54,36 +60,76 @@ def drawing_key(settings: Settings, columns: tuple[str, str]) -> str:
     return DRAWING_PREFIX + ".".join([settings["dataset"], *sorted(columns)])
 
 
-def make_marks(
-    points: Points, positions: Sequence[tuple[float, float]], label: int | None
-) -> list[Dot | Erasure]:
-    """Return a dot of this class at each position in the plot. With no class, they are erasures."""
-    by_name = np.argsort(points.columns)
+def drawn_planes(settings: Settings, columns: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the pairs of these columns that have a drawing, on the chosen data set."""
+    prefix = f"{DRAWING_PREFIX}{settings['dataset']}."
+    pairs = []
+    for key in drawings_in(settings):
+        for x in columns:  # a name may hold dots, so the key can't just be split
+            y = key.removeprefix(f"{prefix}{x}.")
+            if y != key and y in columns:
+                pairs.append((x, y))
+    return pairs
+
+
+def read_drawing(settings: Settings, points: Points) -> Drawing:
+    """Return the drawing on the points' plane, which may be empty.
+
+    If it names no classes, its labels count the data's classes, and then new ones.
+    """
+    text = settings.get(drawing_key(settings, points.columns), "{}")
+    drawing = Drawing.model_validate_json(text)
+    classes = list(drawing.classes or points.classes)
+    labels = [mark.label for mark in drawing.marks if isinstance(mark, Dot)]
+    while len(classes) <= max(labels, default=0):
+        classes.append(_new_class_name(classes))
+    return drawing.model_copy(update={"classes": classes})
+
+
+def with_new_class(drawing: Drawing, points: Points) -> Drawing:
+    """Return the drawing with a class that neither it nor the points have yet."""
+    classes = _joined(drawing.classes, points.classes)
+    return Drawing(classes=[*classes, _new_class_name(classes)], marks=drawing.marks)
+
+
+def with_dots(drawing: Drawing, points: Points, positions: Positions, label: int) -> Drawing:
+    """Return the drawing with a dot at each position. `label` counts the points' classes."""
+    if label >= len(points.classes):
+        raise InputError("There is no such class.")
+    classes = _joined(drawing.classes, points.classes)
+    own_label = classes.index(points.classes[label])
+    centres = _as_stored(points, points.values_at(np.array(positions)))
+    dots = [Dot(x, y, own_label) for x, y in centres]
+    return Drawing(classes=classes, marks=[*drawing.marks, *dots])
+
+
+def with_erasures(drawing: Drawing, points: Points, positions: Positions) -> Drawing:
+    """Return the drawing with an erasure at each position, unless none of them meets a point."""
+    centres = _as_stored(points, points.values_at(np.array(positions)))
+    x_radius, y_radius = _as_stored(points, ERASER_RADIUS * points.spans)
+    erasures = [Erasure(x, y, x_radius, y_radius, points.checksum) for x, y in centres]
+    if not _find_erased(points, erasures).any():
+        return drawing
+    return Drawing(classes=drawing.classes, marks=[*drawing.marks, *erasures])
+
+
+def _as_stored(points: Points, xy: np.ndarray) -> list[Any]:
+    """Round values on the plot's two axes, and put them in the order of the columns' names."""
     n_decimals = N_DIGITS - math.floor(math.log10(points.spans.min()))
-    x_radius, y_radius = (ERASER_RADIUS * points.spans[by_name]).round(n_decimals).tolist()
-    marks: list[Dot | Erasure] = []
-    for position in positions:
-        x, y = points.values_at(np.array(position))[by_name].round(n_decimals).tolist()
-        if label is None:
-            marks.append(Erasure(x, y, x_radius, y_radius))
-        else:
-            marks.append(Dot(x, y, label))
-    return marks
+    return xy[..., np.argsort(points.columns)].round(n_decimals).tolist()
 
 
 def apply_drawing(points: Points, drawing: Drawing) -> Points:
     """Return the points as the drawing leaves them."""
-    points = _with_classes(points, drawing.n_classes)
-    by_axis = np.argsort(points.columns)
+    points = replace(points, classes=_joined(points.classes, drawing.classes))
     # Marks of one tool that follow each other are applied at once, which is much faster.
     for label, marks in itertools.groupby(drawing.marks, _label_of):
-        stroke = np.array(list(marks))
-        xy = stroke[:, :2][:, by_axis]
         if label is None:
-            radii = stroke[:, 2:4][:, by_axis]
-            points = _without_erased(points, xy, radii)
+            erasures = cast(list[Erasure], list(marks))
+            points = points.take(~_find_erased(points, erasures))
         else:
-            points = _with_dots(points, xy, label)
+            xy = np.array([(mark.x, mark.y) for mark in marks])[:, np.argsort(points.columns)]
+            points = _add_points(points, xy, points.classes.index(drawing.classes[label]))
     return points
 
 
@@ -91,29 +137,36 @@ def _label_of(mark: Dot | Erasure) -> int | None:
     return mark.label if isinstance(mark, Dot) else None
 
 
-def _with_classes(points: Points, n_classes: int) -> Points:
-    """Add classes until there are so many. Their names sort after those of the others."""
-    classes = list(points.classes)
-    prefix = "" if all(name.isdigit() for name in classes) else "~"
+def _joined(first: list[str], second: list[str]) -> list[str]:
+    """Return the first list of names, followed by those of the second that it lacks."""
+    return list(dict.fromkeys([*first, *second]))
+
+
+def _new_class_name(classes: list[str]) -> str:
+    """Return a name that sorts after the others, so that they keep their colours."""
+    if all(name.isdecimal() for name in classes):
+        return str(1 + max(int(name) for name in classes))
     number = len(classes)
-    while len(classes) < n_classes:
-        name = f"{prefix}{number}"
-        if name not in classes:
-            classes.append(name)
+    while f"~{number}" in classes:
         number += 1
-    return replace(points, classes=classes)
+    return f"~{number}"
 
 
-def _with_dots(points: Points, xy: np.ndarray, label: int) -> Points:
-    """Add points of one class."""
+def _add_points(points: Points, xy: np.ndarray, label: int) -> Points:
+    """Add points of one class. Each weighs as much as the average training point."""
+    n_new = len(xy)
+    train_weights = points.weights[points.splits == TRAIN]
+    weight = train_weights.mean() if len(train_weights) else 1.0
     # The plot grows to hold them, since less noise may have shrunk it after they were drawn.
     corners = np.concatenate([points.bounds, xy])
     return replace(
-        _with_classes(points, label + 1),
+        points,
         bounds=np.stack([corners.min(axis=0), corners.max(axis=0)]),
         xy=np.concatenate([points.xy, xy]),
-        labels=np.append(points.labels, np.full(len(xy), label)),
-        splits=np.append(points.splits, _new_splits(points, label, len(xy))),
+        labels=np.append(points.labels, np.full(n_new, label)),
+        splits=np.append(points.splits, _new_splits(points, label, n_new)),
+        weights=np.append(points.weights, np.full(n_new, weight)),
+        is_drawn=np.append(points.is_drawn, np.full(n_new, True)),
     )
 
 
@@ -133,13 +186,12 @@ def _new_splits(points: Points, label: int, n_new: int) -> list[int]:
     return splits
 
 
-def _without_erased(points: Points, centres: np.ndarray, radii: np.ndarray) -> Points:
-    """Remove the visible points that lie inside any of these ellipses."""
+def _find_erased(points: Points, erasures: Sequence[Erasure]) -> np.ndarray:
+    """Return which of the points these erasures remove."""
+    x, y = points.xy[:, np.argsort(points.columns)].T
     is_erased = np.zeros(len(points.xy), bool)
-    for centre, radius in zip(centres, radii, strict=True):
-        offsets = (points.xy - centre) / radius
-        is_erased |= points.is_visible & (np.hypot(offsets[:, 0], offsets[:, 1]) <= 1)
-    kept = ~is_erased
-    return replace(
-        points, xy=points.xy[kept], labels=points.labels[kept], splits=points.splits[kept]
-    )
+    for erasure in erasures:
+        distances = np.hypot((x - erasure.x) / erasure.x_radius, (y - erasure.y) / erasure.y_radius)
+        has_same_data = erasure.checksum in (points.checksum, None)
+        is_erased |= (distances <= 1) & (points.is_drawn | has_same_data)
+    return is_erased & points.is_visible

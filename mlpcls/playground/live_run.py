@@ -2,7 +2,9 @@
 
 import bisect
 import contextlib
+import copy
 import math
+import secrets
 import time
 from typing import TYPE_CHECKING
 
@@ -32,19 +34,23 @@ class LiveRun:
     """One network's training, and the epoch of it that the page shows."""
 
     def __init__(self, experiment: Experiment, encoded: EncodedDataset) -> None:
+        self.id = secrets.token_hex(8)  # by which a page asks for it again, as for an undo
         self.encoded = encoded
         self.costs = experiment.costs
         self.shown = 0  # the epoch on the page
         self.latest = 0  # the last epoch that has trained
         self.best = 0  # the epoch whose weights a saved run keeps
         self.training: RecipeTraining | None = None
-        # Until PyTorch has loaded, NumPy shows the weights that a first member will start from.
         self.architecture = experiment.architecture
-        seed = (experiment.config.seed, 0)
-        self.weights = {0: draw_weights(self.architecture, experiment.config, seed)}
+        self.weights: dict[int, Weights] = {}  # by epoch
         self.scores = np.empty((MAX_EPOCHS + 1, 4))  # by epoch, with the columns of a History
-        self.scores[0] = self._score(self.weights[0])
-        self.extend(experiment)
+        self._set_experiment(experiment)
+        if experiment.config.norm == "none":
+            # Until PyTorch has loaded, NumPy shows the weights that a first member will start from.
+            seed = (experiment.config.seed, 0)
+            self._set_initial_weights(draw_weights(self.architecture, experiment.config, seed))
+        else:  # only the module has normalisation layers
+            self._start()
 
     def network(self, epoch: int) -> Ensemble:
         """Return the network as it was after this epoch."""
@@ -53,19 +59,20 @@ class LiveRun:
     def can_extend(self, n_epochs: int) -> bool:
         """Return whether the run can go on as if it had been given so many epochs at its start."""
         config = self.experiment.config
-        has_ended = self.ending == "finished" and self.latest == config.epochs
-        return has_ended and n_epochs > config.epochs and has_constant_lr(config)
+        is_complete = self.ending == "finished" and self.latest == config.epochs
+        can_go_on = self.ending is None or is_complete  # it has neither diverged nor stopped early
+        return can_go_on and has_constant_lr(config) and n_epochs > self.latest
 
-    def extend(self, experiment: Experiment) -> None:
-        """Go on with an experiment that differs only by having more epochs."""
-        n_epochs = experiment.config.epochs
-        self.experiment = experiment
-        self.kept_epochs = {*self.weights, *snapshot_epochs(n_epochs, self.architecture, n_epochs)}
-        self.shown = self.latest
-        self.ending: str | None = None
-        self.findings: list[Finding] = []  # only once it has ended, as it may outgrow them
+    def extended(self, experiment: Experiment) -> "LiveRun":
+        """Return a copy that goes on with an experiment that differs only in its epochs."""
+        run = copy.copy(self)
+        run.id = secrets.token_hex(8)
+        run.weights = dict(self.weights)
+        run.scores = self.scores.copy()
+        run._set_experiment(experiment)
         if self.training is not None:
-            self._start(self.training.state())
+            run._start(copy.deepcopy(self.training.state()))
+        return run
 
     def advance(self, n_epochs: int, seconds: float = math.inf) -> None:
         """Move on from the shown epoch: through those that are kept, or else by training."""
@@ -83,6 +90,20 @@ class LiveRun:
             index = bisect.bisect_right(kept, epoch) - 1
         self.shown = kept[min(index, len(kept) - 1)]
 
+    def _set_experiment(self, experiment: Experiment) -> None:
+        """Get ready to train from the latest epoch to the end of this experiment."""
+        n_epochs = experiment.config.epochs
+        self.experiment = experiment
+        snapshots = snapshot_epochs(n_epochs, self.architecture, n_epochs)
+        self.kept_epochs = {0, *self.weights, *snapshots}
+        self.shown = self.latest
+        self.ending: str | None = None
+        self.findings: list[Finding] = []  # only once it has ended, as it may outgrow them
+
+    def _set_initial_weights(self, weights: Weights) -> None:
+        self.weights[0] = weights
+        self.scores[0] = self._score(weights)
+
     def _start(self, state: "RecipeState | None" = None) -> "RecipeTraining":
         """Set the Runner up, from the start or from a state."""
         import_libraries()
@@ -92,8 +113,7 @@ class LiveRun:
         self.architecture = self.experiment.architecture
         job = make_job([self.experiment], self.encoded)
         self.training = RecipeTraining(job, state or initial_state(job))
-        self.weights[0] = self.training.snapshots[0]
-        self.scores[0] = self._score(self.weights[0])
+        self._set_initial_weights(self.training.snapshots[0])
         return self.training
 
     def _train(self, last_epoch: int, seconds: float) -> None:

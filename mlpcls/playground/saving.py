@@ -17,7 +17,7 @@ from mlpcls.playground.live_run import LiveRun
 from mlpcls.playground.points import Points, points_of
 from mlpcls.playground.settings import has_constant_lr
 from mlpcls.playground.setup import Setup
-from mlpcls.playground.sources import read
+from mlpcls.playground.sources import read_file
 from mlpcls.report import render
 from mlpcls.runs import folders
 
@@ -44,29 +44,37 @@ def save_run(setup: Setup, run: LiveRun | None) -> dict[str, Any]:
         run.seek(run.latest)
         run.advance(config.epochs)
 
-    data = setup.data
-    reads_users_table = config.dataset.path not in (None, points_table.FILE)
-    is_edited = reads_users_table and not _gives_points(config.dataset, setup.points)
-    if is_edited:
+    data: Data | None = setup.data
+    if config.dataset.path not in (None, points_table.FILE):
+        data = _read_if_same(config.dataset, setup.points)
+    table_differs = data is None
+    if data is None:
         config = config.model_copy(update={"dataset": points_table.data_spec(setup.points)})
         data = points_table.as_data(setup.points)
     folder = _write_run(config, data, setup.points)
     run.seek(run.best)  # the page now shows the weights that were saved
-    return _describe_folder(folder) | {"tableWasEdited": is_edited}
+    return _describe_folder(folder) | {"tableDiffers": table_differs}
 
 
-def _gives_points(spec: DataSpec, points: Points) -> bool:
-    """Return whether the table's file, read now, gives these very points."""
+def _read_if_same(spec: DataSpec, points: Points) -> Data | None:
+    """Read the user's table as `mlpcls train` will, or return None if that gives other points.
+
+    The file may have been edited. Or rows may repeat on these two columns alone, and be split anew.
+    """
     try:
-        now = points_of(read(spec), points.columns)
-    except (InputError, OSError, KeyError):
-        return False
-    return (
-        now.classes == points.classes
+        data = read_file(spec)
+        now = points_of(data, points.columns)
+    except (InputError, OSError, KeyError, ValueError):
+        return None
+    is_same = (
+        list(data.columns) == points.inputs
+        and now.classes == points.classes[: len(now.classes)]
         and np.array_equal(now.xy, points.xy, equal_nan=True)
         and np.array_equal(now.labels, points.labels)
         and np.array_equal(now.splits, points.splits)
+        and np.array_equal(now.weights, points.weights)
     )
+    return data if is_same else None
 
 
 def _write_run(config: Config, data: Data, points: Points) -> Path:

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import mimetypes
+import secrets
 import socket
 import threading
+import weakref
 from pathlib import Path
 
 import anyio.to_thread
@@ -20,20 +22,49 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from mlpcls.config.schema import Config
 from mlpcls.playground.imports import import_libraries
 from mlpcls.playground.saving import saved_reports
 from mlpcls.playground.session import Session
+from mlpcls.playground.sources import Start
 
 LOOPBACK = "127.0.0.1"
 PAGE = Path(__file__).parent / "page"
 MAX_REQUEST_BYTES = 2_000_000  # an address holds the drawings
+MAX_CLOSED_TABS = 4  # whose sessions are kept, since they may reconnect
 HEADERS = [
     # The page and a report each add a policy of their own.
     ("Content-Security-Policy", "frame-ancestors 'none'"),
     # Another version of mlpcls may have had this port.
     ("Cache-Control", "no-cache"),
 ]
+
+
+class Sessions:
+    """Each tab's session, by an id that its page makes up.
+
+    A session outlives its socket, which closes when the user leaves the page or a laptop sleeps.
+    """
+
+    def __init__(self, start: Start) -> None:
+        self.start = start
+        # A session stays in here while a socket's handler, or `closed`, holds it.
+        self.by_tab: weakref.WeakValueDictionary[str, Session] = weakref.WeakValueDictionary()
+        self.closed: dict[str, Session] = {}  # the oldest first
+
+    async def open(self, tab: str) -> Session:
+        """Return the tab's session, which is new unless the tab has been here before."""
+        session = self.by_tab.get(tab)
+        if session is None:
+            session = await anyio.to_thread.run_sync(Session, self.start)
+            self.by_tab[tab] = session
+        self.closed.pop(tab, None)
+        return session
+
+    def close(self, tab: str, session: Session) -> None:
+        """Keep the session of a tab whose socket has closed, in the place of the oldest one."""
+        self.closed[tab] = session
+        if len(self.closed) > MAX_CLOSED_TABS:
+            del self.closed[next(iter(self.closed))]
 
 
 def listen(port: int) -> socket.socket:
@@ -44,22 +75,27 @@ def listen(port: int) -> socket.socket:
         return socket.create_server((LOOPBACK, 0))
 
 
-def make_server(start: Config) -> uvicorn.Server:
-    """Return a server whose tabs open with this config."""
+def make_server(start: Start) -> uvicorn.Server:
+    """Return a server whose tabs open with what the command line names."""
     # The Windows registry may name another type, which stops the page's modules from loading.
     mimetypes.add_type("text/javascript", ".js")
     importer = threading.Thread(target=import_libraries, daemon=True)
+    sessions = Sessions(start)
 
-    async def serve_tab(tab: WebSocket) -> None:
-        await tab.accept()
+    async def serve_tab(websocket: WebSocket) -> None:
+        await websocket.accept()
+        tab = websocket.query_params.get("tab") or secrets.token_hex()
         # Ctrl-C lets a run that is being saved finish. A second Ctrl-C cancels that.
         with contextlib.suppress(WebSocketDisconnect, asyncio.CancelledError):
-            session = await anyio.to_thread.run_sync(Session, start)
-            async for request in tab.iter_text():
-                answer = await anyio.to_thread.run_sync(session.answer, request)
-                await tab.send_text(answer)
-                if importer.ident is None:  # only after the first frame, which it would delay
-                    importer.start()
+            session = await sessions.open(tab)
+            try:
+                async for request in websocket.iter_text():
+                    answer = await anyio.to_thread.run_sync(session.answer, request)
+                    await websocket.send_text(answer)
+                    if importer.ident is None:  # only after the first frame, which it would delay
+                        importer.start()
+            finally:
+                sessions.close(tab, session)
 
     page = Mount("/", StaticFiles(directory=PAGE, html=True))
     app = Starlette(

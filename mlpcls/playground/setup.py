@@ -1,7 +1,7 @@
 """The Setup that follows from a tab's settings: its points, its config, and what will train."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlpcls import limits
 from mlpcls.config.schema import GENERATED, Config, DataSpec
@@ -13,7 +13,7 @@ from mlpcls.messages import brief
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.planning.experiment import Experiment, plan_experiment
 from mlpcls.playground import points_table
-from mlpcls.playground.drawing import Drawing, apply_drawing, drawing_key
+from mlpcls.playground.drawing import Drawing, apply_drawing, read_drawing
 from mlpcls.playground.points import Points, blank_plane, points_of
 from mlpcls.playground.settings import (
     BLANK,
@@ -26,7 +26,7 @@ from mlpcls.playground.settings import (
     Settings,
     require_known_keys,
 )
-from mlpcls.playground.sources import load, numeric_columns
+from mlpcls.playground.sources import Source, Start, builtin_source
 
 # Each frame draws every unit and every weight.
 MAX_HIDDEN_LAYERS = 8
@@ -38,9 +38,9 @@ MAX_BATCHES = 2_000  # in an epoch, since training can pause only between epochs
 @dataclass(frozen=True)
 class Setup:
     settings: Settings
-    source: DataSpec | None  # before any drawing. None is the blank plane.
+    source: Source | None  # None is the blank plane
     points: Points
-    drawing: Drawing
+    drawing: Drawing  # on this plane. A lab doesn't show it.
     config: Config
     # These three are None while there is too little to train on.
     data: Data | None = None
@@ -48,27 +48,20 @@ class Setup:
     experiment: Experiment | None = None
 
 
-def build_setup(settings: Settings, start: Config) -> Setup:
-    """Check the settings, and prepare all that is needed to train with them.
-
-    `start` is the command line's config. Its table is the only file that a page can have read.
-    """
+def build_setup(settings: Settings, start: Start) -> Setup:
+    """Check the settings, and prepare all that is needed to train with them."""
     require_known_keys(settings)
     source = _source(settings, start)
-    points, spec = _points(source, settings)
+    points = blank_plane() if source is None else points_of(source.data, _axes(source, settings))
     scaling = _default_scaling(source, points)
-    drawing = Drawing.model_validate_json(settings.get(drawing_key(settings, points.columns), "{}"))
-    points = apply_drawing(points, drawing)
+    drawing = read_drawing(settings, points)
+    is_drawn_on = False
+    if "lab" not in settings:  # a lab's task is about the lab's own points
+        points = apply_drawing(points, drawing)
+        is_drawn_on = bool(drawing.marks)
 
-    if spec and not drawing.marks:
-        data = load(spec)
-    elif points.can_train:
-        spec = points_table.data_spec(points)
-        data = points_table.as_data(points)
-    else:
-        spec = DataSpec(name="moons")  # any data set will do to check the other keys
-        data = None
-    config = _config(settings, _run_name(settings, start), spec, scaling)
+    spec, data = _training_data(source, points, is_drawn_on)
+    config = _config(settings, _run_name(settings, start.config), spec, scaling)
     if data is None:
         return Setup(settings, source, points, drawing, config)
 
@@ -78,45 +71,59 @@ def build_setup(settings: Settings, start: Config) -> Setup:
     return Setup(settings, source, points, drawing, experiment.config, data, encoded, experiment)
 
 
-def _source(settings: Settings, start: Config) -> DataSpec | None:
+def _source(settings: Settings, start: Start) -> Source | None:
     """Return the data set that the settings choose, or None for the blank plane."""
     if "dataset" not in settings:
         raise InputError("Choose a data set.")
     if settings["dataset"] == BLANK:
         return None
     if settings["dataset"] == TABLE:
-        if start.dataset.path is None:
+        if start.table is None:
             raise InputError(
                 "These settings are for a table. Open it with: mlpcls play TABLE --target COLUMN"
             )
-        return start.dataset
+        return start.table
     values = {"name": settings["dataset"]}
     for key in DATASET_KEYS & settings.keys():
         values[key.removeprefix("dataset.")] = parse_yaml(settings[key], key)
-    return validate(DataSpec, values, REFUSAL).with_defaults()
+    return builtin_source(validate(DataSpec, values, REFUSAL).with_defaults())
 
 
-def _points(source: DataSpec | None, settings: Settings) -> tuple[Points, DataSpec | None]:
-    """Return the points on the chosen axes, and a spec that reads just those two columns.
-
-    There is no such spec for a wider built-in data set, since a config can't drop its columns.
-    """
-    if source is None:
-        return blank_plane(), None
-    offered = numeric_columns(source)
-    columns = (settings.get("x", offered[0]), settings.get("y", offered[1]))
-    if len(set(columns) & set(offered)) < 2:
-        raise InputError(f"Pick two different columns among {brief(offered)}.")
-    others = [name for name in load(source).columns if name not in columns]
-    if others and source.path is None:
-        return points_of(load(source), columns), None
-    spec = source.model_copy(update={"drop": (*source.drop, *others)})
-    return points_of(load(spec), columns), spec
+def _axes(source: Source, settings: Settings) -> tuple[str, str]:
+    """Return the two columns that the settings choose."""
+    default_x, default_y = source.default_axes()
+    columns = (settings.get("x", default_x), settings.get("y", default_y))
+    if len(set(columns) & set(source.axis_columns)) < 2:
+        raise InputError(f"Pick two different columns among {brief(source.axis_columns)}.")
+    return columns
 
 
-def _default_scaling(source: DataSpec | None, points: Points) -> str:
+def _training_data(
+    source: Source | None, points: Points, is_drawn_on: bool
+) -> tuple[DataSpec, Data | None]:
+    """Return the spec that a saved config has for the points, and their data if it can train."""
+    if source is not None and not is_drawn_on:
+        others = [name for name in source.data.columns if name not in points.columns]
+        # A config can drop a table's columns, but not those of a built-in data set.
+        if source.spec.path is not None or not others:
+            return _without_columns(source, others)
+    if points.can_train:
+        return points_table.data_spec(points), points_table.as_data(points)
+    return DataSpec(name="moons"), None  # any data set will do to check the other keys
+
+
+def _without_columns(source: Source, names: list[str]) -> tuple[DataSpec, Data]:
+    """Drop columns from a source's spec, and from the rows that have been read."""
+    spec = source.spec.model_copy(update={"drop": (*source.spec.drop, *names)})
+    kept = [name for name in source.data.columns if name not in names]
+    columns = {name: source.data.columns[name] for name in kept}
+    formats = {name: source.data.formats[name] for name in kept}
+    return spec, replace(source.data, columns=columns, formats=formats)
+
+
+def _default_scaling(source: Source | None, points: Points) -> str:
     """Return how the inputs are scaled where the settings don't say."""
-    if source is None or source.name in GENERATED:
+    if source is None or source.spec.name in GENERATED:
         return "none"
     if points.n_outside:  # standard scaling would squeeze the other points together
         return "robust"

@@ -13,13 +13,20 @@ import numpy as np
 import pytest
 from playing import serving
 from playwright.sync_api import expect, sync_playwright
-from support import pets, read_csv, train, weights, write_table
+from support import pets, read_csv, train, wait_for, weights, write_table
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
 FIREFOX = os.environ.get("FIREFOX")
-FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 MARKUP = "<b id=made>x</b>"
 PATIENCE = 60_000  # milliseconds
 
@@ -34,8 +41,11 @@ def page():
         if FIREFOX:
             browser = playwright.firefox.launch(executable_path=FIREFOX, channel="moz-firefox")
         else:
+            # Playwright turns the back/forward cache off, but users have it on.
             browser = playwright.chromium.launch(
-                executable_path=CHROMIUM, args=[*FLAGS.split(), "--disable-sync"]
+                executable_path=CHROMIUM,
+                args=FLAGS,
+                ignore_default_args=["--disable-back-forward-cache"],
             )
         own = browser.new_page(viewport={"width": 1280, "height": 720})
         own.set_default_timeout(PATIENCE)
@@ -43,11 +53,25 @@ def page():
         own.on("console", lambda note: faults.append(note.text))
         yield own
         browser.close()
-    assert not faults
+    # The browser itself reports each try to reach a server that has ended.
+    assert not [fault for fault in faults if "WebSocket connection to" not in fault]
 
 
-def painted(page, canvas):
-    return page.evaluate("id => document.getElementById(id).toDataURL()", canvas)
+def pictures(page):
+    """What each of the three canvases shows."""
+    script = "id => document.getElementById(id).toDataURL()"
+    return {page.evaluate(script, canvas) for canvas in ("plane", "network", "curves")}
+
+
+def open_page(page, host, address=""):
+    page.goto(f"http://{host}/#{address}")
+    expect(page.locator("#train-score")).to_contain_text("%")
+    page.select_option("#speed", "fast")
+
+
+def click_at_once(page, *ids):
+    """Click these buttons before the server can answer the first."""
+    page.evaluate("ids => ids.forEach(id => document.getElementById(id).click())", ids)
 
 
 def test_a_lesson_from_play_to_a_repeated_run(page):
@@ -57,13 +81,11 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         page.goto(f"http://{host}/")
         expect(page.locator("#train-score")).to_contain_text("%")
         expect(page.locator("#pen-0")).to_have_text(MARKUP)
-        untrained = [painted(page, canvas) for canvas in ("plane", "network", "curves")]
+        untrained = pictures(page)
         page.select_option("#speed", "fast")
         page.get_by_role("button", name="Play").click()
         expect(page.locator("#clock")).to_have_text("Finished at40")
-        assert not {painted(page, canvas) for canvas in ("plane", "network", "curves")} & set(
-            untrained
-        )
+        assert not pictures(page) & untrained
 
         # A control starts the run again. Its finding is applied.
         page.get_by_label("Activation").select_option("sigmoid")
@@ -134,12 +156,6 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
         network = page.locator("#network").bounding_box()
         page.mouse.move(network["x"] + 30, network["y"] + network["height"] / 2 - 45)
         expect(page.locator("#caption")).to_contain_text(f"Input {MARKUP}")
-        for width, height in [(600, 960), (768, 1024), (1024, 768), (800, 600), (1280, 600)]:
-            page.set_viewport_size({"width": width, "height": height})
-            assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [
-                width,
-                height,
-            ]
 
         page.get_by_role("button", name="Save run").press("Enter")
         expect(page.locator("#saved-config")).to_contain_text("path: points.csv")
@@ -158,3 +174,84 @@ def test_a_lesson_from_play_to_a_repeated_run(page):
 
     assert len(read_csv(folder / "points.csv")) == 120 + 5 - 1 + 1
     assert np.array_equal(weights(train(config)), weights(folder))
+
+
+@pytest.mark.skipif(bool(FIREFOX), reason="sets Chromium's back/forward cache")
+def test_back_from_another_page_shows_the_run_and_plays_on(page):
+    with serving("moons", "epochs=10") as host:
+        open_page(page, host)
+        page.click("#play")
+        expect(page.locator("#clock")).to_have_text("Finished at10")
+        page.evaluate(
+            "addEventListener('pageshow', (event) => window.isFromCache = event.persisted)"
+        )
+        page.goto(f"http://{host}/icon.svg")
+
+        # Playwright loses sight of a page that comes from the cache, so Chromium is asked directly.
+        devtools = page.context.new_cdp_session(page)
+
+        def evaluate(script):
+            answer = devtools.send("Runtime.evaluate", {"expression": script})
+            return answer["result"].get("value")
+
+        evaluate("history.back()")
+        wait_for(lambda: evaluate("window.isFromCache"), seconds=30)
+
+        def steps_on():
+            evaluate("document.getElementById('step').click()")
+            return int(evaluate("document.getElementById('epoch').textContent")) != 10
+
+        wait_for(steps_on, seconds=30)
+        assert int(evaluate("document.getElementById('epoch').textContent")) > 10
+        assert evaluate("document.getElementById('ended').hidden")
+
+
+def test_the_page_goes_on_with_a_server_that_is_started_again(page):
+    with serving() as host:
+        open_page(page, host, "hidden_size=3")
+    expect(page.locator("#ended")).to_be_visible()
+    with serving(port=int(host.rpartition(":")[2])):
+        expect(page.locator("#ended")).to_be_hidden()
+        page.click("#step")
+        expect(page.locator("#clock")).to_have_text("Epoch1")
+        expect(page.locator("#depth")).to_contain_text("13 parameters")
+
+
+def test_quick_clicks_do_what_slow_ones_do_and_can_be_undone(page):
+    clock = page.locator("#clock")
+    with serving("moons", "epochs=10") as host:
+        open_page(page, host)
+        click_at_once(page, "more-layers", "more-layers", "more-layers", "fewer-layers")
+        page.click("#play")
+        expect(clock).to_have_text("Finished at10")
+        expect(page.locator("#depth")).to_contain_text("3 hidden layers")
+        click_at_once(page, "step", "step")
+        expect(clock).to_have_text("Finished at12")
+        click_at_once(page, "undo", "undo")
+        expect(clock).to_have_text("Finished at10")
+
+        page.click("#reset")
+        expect(clock).to_have_text("Epoch0")
+        page.click("#undo")
+        expect(clock).to_have_text("Finished at10")
+        page.click("#redo")
+        expect(clock).to_have_text("Epoch0")
+        page.click("#undo")
+        expect(clock).to_have_text("Finished at10")
+
+        click_at_once(page, "play", "play", "step")  # on to 30 epochs, and paused again
+        expect(clock).to_have_text("Epoch11")
+        expect(page.locator("#epochs")).to_have_value("30")
+
+
+def test_small_windows_show_the_axes_and_a_whole_finding(page):
+    with serving("iris", "init=zeros", "epochs=10") as host:
+        open_page(page, host)
+        page.click("#play")
+        sizes = [(600, 840), (768, 1024), (1024, 768), (800, 600), (1024, 600), (1280, 600)]
+        for width, height in sizes:
+            page.set_viewport_size({"width": width, "height": height})
+            page_size = page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]")
+            assert page_size == [width, height]
+            for selector in ("#axis-1", ".finding p", ".finding button"):
+                expect(page.locator(selector).first).to_be_in_viewport(ratio=0.99, timeout=10_000)

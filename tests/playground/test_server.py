@@ -21,8 +21,8 @@ def host():
         yield own
 
 
-def tab_on(host, **options):
-    return connect(f"ws://{host}/session", proxy=None, open_timeout=120, **options)
+def tab_on(host, query="", **options):
+    return connect(f"ws://{host}/session{query}", proxy=None, open_timeout=120, **options)
 
 
 def ask(tab, do, **request):
@@ -71,6 +71,15 @@ def test_tabs_keep_apart_and_a_frame_takes_only_some_of_many_epochs(host):
         assert ask(second, "inspect")["frame"] == before
         second.send("not JSON")
         assert json.loads(second.recv())["message"]
+
+
+def test_a_tab_that_reconnects_finds_its_run(host):
+    with tab_on(host, "?tab=sleeper") as tab:
+        settings = ask(tab, "open")["setup"]["settings"]
+        before = ask(tab, "step")
+    with tab_on(host, "?tab=sleeper") as tab:
+        after = ask(tab, "open", settings=settings, run_id=before["runId"])
+    assert after["frame"] == before["frame"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

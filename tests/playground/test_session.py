@@ -26,7 +26,7 @@ def open_tab(monkeypatch):
 
 
 def save_and_repeat(tab):
-    """The saved folder, once its weights are found equal to the page's and to those of a second training."""
+    """The saved folder, once its weights equal the page's and those of a second training."""
     folder = Path(tab.ask("save")["saved"]["folder"])
     on_show = tab.weights
     assert tab.frame["epoch"] == summary(folder)["best_epoch"] > 0
@@ -241,9 +241,8 @@ def test_a_config_past_the_limits_opens_with_a_message(open_tab):
 
 def test_every_choice_of_the_schema_is_offered_and_draws(open_tab):
     tab = open_tab("moons", "bias_init=-3")
-    for control in reversed(
-        tab.setup["controls"]
-    ):  # the most points come last, as they rule out the smallest batch
+    # The most points come last, as they rule out the smallest batch.
+    for control in reversed(tab.setup["controls"]):
         if control["key"] in ("init", "optimizer"):
             assert control["choices"] == json_schema()["properties"][control["key"]]["enum"]
         for value in control["choices"] or (control["steps"][0], control["steps"][-1]):
@@ -285,18 +284,13 @@ def test_muons_formula_gives_its_first_step(open_tab):
     before = tab.weights
     tab.train(1)
     after = tab.weights
-    orthogonalized = (before["linears.0.weight"] - after["linears.0.weight"]) / 0.04 - 0.5 * before[
-        "linears.0.weight"
-    ]
+    weight = "linears.0.weight"
+    orthogonalized = (before[weight] - after[weight]) / 0.04 - 0.5 * before[weight]
     assert np.linalg.svdvals(orthogonalized) == pytest.approx([np.sqrt(8 / 2)] * 2, rel=0.35)
-    for name in (
-        "linears.0.bias",
-        "linears.1.weight",
-        "linears.1.bias",
-    ):  # Adam's first step is the gradient's sign
-        assert np.abs((before[name] - after[name]) / 0.01 - 0.5 * before[name]) == pytest.approx(
-            1, abs=1e-3
-        )
+    # Adam's first step is the gradient's sign.
+    for name in ("linears.0.bias", "linears.1.weight", "linears.1.bias"):
+        direction = (before[name] - after[name]) / 0.01 - 0.5 * before[name]
+        assert np.abs(direction) == pytest.approx(1, abs=1e-3)
 
 
 def test_the_settings_alone_restore_a_tab_whatever_the_command_was(open_tab):
@@ -318,14 +312,14 @@ def test_the_settings_alone_restore_a_tab_whatever_the_command_was(open_tab):
         ]
 
 
-def test_a_drawing_outlasts_noise_labs_other_data_and_swapped_axes(open_tab):
+def test_a_drawing_outlasts_noise_other_data_and_swapped_axes(open_tab):
     tab = open_tab()
     tab.ask("draw", positions=[[i / 50, 0.02] for i in range(40)], label=1)
     tab.ask("draw", positions=[[0.1, 0.02]], label=None)
     drawn = tab.session.setup.points.xy[1000:]
     assert 30 < len(drawn) < 40
-    for changes in [{"dataset.noise": "0"}, {"dataset.noise": "0.1"}, {"lab": "Dead ReLUs"}]:
-        tab.ask("change", settings=changes)
+    for noise in ("0", "0.1"):
+        tab.set("dataset.noise", noise)
         assert np.array_equal(tab.session.setup.points.xy[1000:], drawn)
     assert tab.set("dataset", "xor")["setup"]["splitSizes"] == [640, 160, 200]
     tab.ask("change", settings={"dataset": "moons", "x": "x2", "y": "x1"})
@@ -336,11 +330,11 @@ def test_a_drawing_outlasts_noise_labs_other_data_and_swapped_axes(open_tab):
 
 def test_undoing_a_stroke_brings_the_trained_run_back(open_tab):
     tab = open_tab("moons", "epochs=10")
-    before = (tab.setup["settings"], tab.train())
+    before = (tab.address, tab.train())
     for i in range(session.MAX_EARLIER_RUNS + 1):
         tab.ask("draw", positions=[[i / 10, 0.5]], label=0)
         tab.train(1)
-    assert tab.ask("open", settings=before[0])["frame"] == before[1]
+    assert tab.ask("open", **before[0])["frame"] == before[1]
 
 
 def test_a_finished_run_goes_on_from_the_slider_and_past_its_end(open_tab):
@@ -396,7 +390,7 @@ def test_a_run_in_many_frames_is_the_same_as_in_one(open_tab):
     assert tab.frame == whole.train()
 
 
-# What each task says: the changes that it asks for, and then whether the boundary fits and which findings there are.
+# For each task: the changes that it asks for, whether the boundary then fits, and the findings.
 TASKS = [
     ("Logistic regression", {}, False, []),
     ("Logistic regression", {"hidden_size": "[3]"}, True, []),
@@ -438,14 +432,192 @@ def test_each_task_holds_and_each_apply_helps(open_tab, monkeypatch, lab, change
 def test_a_task_goes_once_it_no_longer_applies(open_tab):
     assert {task[0] for task in TASKS} >= LABS.keys()
     tab = open_tab()
-    assert (
-        tab.set("lab", "Dead ReLUs")["setup"]["task"]
-        == tab.set("lr", "0.1")["setup"]["task"]
-        is not None
-    )
+    tab.set("lab", "Dead ReLUs")
+    assert tab.set("lr", "0.1")["setup"]["task"] == LABS["Dead ReLUs"].task
     assert not tab.set("activation", "tanh")["setup"]["task"]
     assert tab.set("activation", "relu")["setup"]["task"]
     assert not tab.set("dataset", "xor")["setup"]["task"]
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("epochs", "10000"), ("dropout", "0.1"), ("batch_size", "8"), ("dataset.n_samples", "50")],
+)
+def test_a_task_goes_with_any_change_that_it_does_not_ask_for(open_tab, key, value):
+    tab = open_tab()
+    tab.set("lab", "A linear boundary")
+    labs_value = tab.control(key)
+    assert not tab.set(key, value)["setup"]["task"]
+    assert tab.set(key, labs_value)["setup"]["task"]
+
+
+def test_a_lab_has_only_its_own_points_and_the_drawing_waits(open_tab):
+    tab = open_tab()
+    labs_sizes = tab.set("lab", "Dead ReLUs")["setup"]["splitSizes"]
+    tab.ask("draw", positions=[[0.1, 0.1]], label=0)
+    assert not tab.setup["task"]
+    assert sum(tab.setup["splitSizes"]) == sum(labs_sizes) + 1
+
+    tab.set("lab", "Dead ReLUs")
+    assert tab.setup["task"] and tab.setup["splitSizes"] == labs_sizes
+    assert tab.setup["otherDrawings"] == [["x1", "x2"]]
+    tab.set("lab", None)
+    assert sum(tab.setup["splitSizes"]) == sum(labs_sizes) + 1
+    assert not tab.setup["otherDrawings"]
+
+
+def test_another_optimizer_says_what_else_it_has_changed(open_tab):
+    tab = open_tab()
+    assert "the learning rate from 0.2 to 0.01" in tab.set("optimizer", "adam")["note"]
+    assert not tab.set("optimizer", "adamw")["note"]
+
+    tab.set("lab", "Comparing optimizers")
+    tab.set("lr", "0.03")
+    for optimizer in ("rmsprop", "adam", "sgd"):
+        tab.set("optimizer", optimizer)
+        assert tab.control("lr") == "0.03"
+
+
+def drawn_classes(tab):
+    points = tab.session.setup.points
+    return [points.classes[label] for label in points.labels[points.is_drawn]]
+
+
+def test_drawn_points_keep_their_classes_when_the_table_gains_one(open_tab):
+    columns = pets()
+    tab = open_tab(write_table("pets.csv", columns), target="y")
+    tab.ask("add class")
+    for label in (1, 2):
+        tab.ask("draw", positions=[[label / 4, 0.5]], label=label)
+    assert drawn_classes(tab) == ["dog", "~2"]
+
+    columns["y"][:20] = ["ant"] * 20
+    later = open_tab(write_table("pets.csv", columns), target="y")
+    later.ask("open", settings=tab.setup["settings"])
+    later.ask("draw", positions=[[0.9, 0.5]], label=0)
+    assert drawn_classes(later) == ["dog", "~2", "ant"]
+    later.train(2)
+    saved_rows = read_csv(save_and_repeat(later) / "points.csv")
+    assert sum(row["y"] == "dog" for row in saved_rows) == columns["y"].count("dog") + 1
+
+
+def test_a_drawing_that_names_no_classes_counts_the_datas(open_tab):
+    tab = open_tab(write_table("pets.csv", pets()), target="y")
+    drawing = '{"n_classes": 3, "marks": [[0, 0, 1], [1, 1, 2], [-1, -1, 0.5, 0.5]]}'
+    tab.ask("open", settings={"drawing.table.a.b": drawing})
+    assert drawn_classes(tab) == ["dog", "~2"]
+    assert sum(tab.setup["splitSizes"]) < 120
+
+
+def test_the_eraser_removes_only_the_points_that_it_met(open_tab):
+    tab = open_tab("moons", "dataset.n_samples=100", "dataset.split=[0.6,0.2,0.2]")
+    position = tab.setup["positions"][0]
+    tab.ask("draw", positions=[position], label=0)
+    tab.ask("draw", positions=[position], label=None)
+    n_left = sum(tab.setup["splitSizes"])
+    assert n_left < 100
+    assert sum(tab.set("dataset.n_samples", "5000")["setup"]["splitSizes"]) == 5000
+    tab.ask("change", settings={"dataset.n_samples": "100", "x": "x2", "y": "x1"})
+    assert sum(tab.setup["splitSizes"]) == n_left
+
+
+def test_a_table_is_read_once(open_tab):
+    columns = pets() | {"c": pets(seed=1)["a"]}
+    tab = open_tab(write_table("pets.csv", columns), target="y")
+    write_table("pets.csv", {"renamed": [1, 2], "b": [3, 4], "y": ["x", "z"]})
+    tab.ask("change", settings={"x": "c", "y": "a"})
+    expected = np.column_stack([columns["c"], columns["a"]])
+    assert np.array_equal(tab.session.setup.points.xy, expected)
+    tab.train(3)
+    save_and_repeat(tab)
+
+
+@pytest.mark.parametrize("draws", [False, True])
+def test_row_weights_are_saved_too(open_tab, draws):
+    columns = pets() | {"weight": [1 + i % 7 for i in range(120)]}
+    tab = open_tab(write_table("pets.csv", columns), "dataset.weight=weight", target="y")
+    if draws:
+        tab.ask("draw", positions=[[0.5, 0.5]], label=0)
+    tab.train(3)
+    Path("pets.csv").unlink()
+    saved_rows = read_csv(save_and_repeat(tab) / "points.csv")
+    assert {float(row["weight"]) for row in saved_rows} >= set(range(1, 8))
+
+
+def test_a_drawing_on_other_columns_is_listed(open_tab):
+    tab = open_tab(write_table("pets.csv", {"a.b": pets(seed=1)["a"]} | pets()), target="y")
+    tab.ask("draw", positions=[[0.5, 0.5]], label=0)
+    assert not tab.setup["otherDrawings"]
+    assert tab.set("x", "b")["setup"]["otherDrawings"] == [["a", "a.b"]]
+
+
+def test_digits_opens_on_columns_that_vary(open_tab):
+    tab = open_tab("digits")
+    assert "pixel_0_0" not in tab.setup["offered"]
+    assert all(len(set(values)) > 10 for values in zip(*tab.setup["positions"], strict=True))
+
+
+def test_a_small_class_that_lies_far_away_is_inside_the_plot(open_tab):
+    columns = pets()
+    columns["a"][:5] = [100, 101, 102, 103, 104]
+    columns["y"][:5] = ["whale"] * 5
+    columns["b"][9] = 1e6
+    tab = open_tab(write_table("pets.csv", columns), "dataset.split=[0.8,0.2,0]", target="y")
+    right, top = tab.setup["bounds"][1]
+    assert right > 104 and top < 5
+    assert tab.setup["nOutside"] == 1
+
+
+def test_a_class_keeps_its_colour_while_others_are_empty(open_tab):
+    tab = open_tab()
+    tab.set("dataset", "blank")
+    colours = tab.ask("add class")["setup"]["colours"]
+    for label in (2, 1, 0):
+        tab.ask("draw", positions=[[label / 4, label / 4]], label=label)
+        assert tab.setup["colours"] == colours
+
+
+def test_undo_brings_back_a_run_that_was_trained_on_or_reset(open_tab):
+    tab = open_tab("moons", "epochs=5", "dropout=0.1")
+    short_frame = tab.train()
+    short_address = tab.address
+    tab.set("epochs", "20")
+    tab.train(7)
+    long_address = tab.address
+    assert tab.ask("open", **short_address)["frame"] == short_frame
+
+    assert tab.ask("open", **long_address)["frame"]["latest"] == 12
+    assert tab.ask("reset")["frame"]["latest"] == 0
+    assert tab.ask("open", **long_address)["frame"]["latest"] == 12
+    assert tab.train() == open_tab("moons", "epochs=20", "dropout=0.1").train()
+
+
+@pytest.mark.parametrize("n_epochs", [9, 20])
+def test_a_paused_run_goes_on_to_another_number_of_epochs(open_tab, n_epochs):
+    assignments = ["dropout=0.1", "batch_size=200"]
+    tab = open_tab("moons", "epochs=12", *assignments)
+    tab.train(7)
+    assert tab.set("epochs", str(n_epochs))["frame"]["epoch"] == 7
+    assert tab.train() == open_tab("moons", f"epochs={n_epochs}", *assignments).train()
+
+
+@pytest.mark.parametrize("norm", ["batch", "layer"])
+def test_the_first_frame_has_the_normalisation(open_tab, norm):
+    tab = open_tab("moons", f"norm={norm}", "activation=relu", "epochs=5")
+    first_frame = tab.frame
+    encoded = tab.session.run.encoded
+    rows = encoded.rows["train"]
+    w = tab.weights
+    z = encoded.inputs[rows] @ w["linears.0.weight"].T + w["linears.0.bias"]
+    if norm == "layer":  # a batch norm starts with a running mean of 0 and a variance of 1
+        z = (z - z.mean(axis=1, keepdims=True)) / np.sqrt(z.var(axis=1, keepdims=True) + 1e-5)
+    logits = np.maximum(z, 0) @ w["linears.1.weight"].T + w["linears.1.bias"]
+    expected_loss = log_loss(encoded.labels[rows], expit(logits))
+    assert first_frame["scores"][0] == pytest.approx(expected_loss, rel=1e-4)
+
+    tab.train()
+    assert tab.ask("seek", epoch=0)["frame"]["images"] == first_frame["images"]
+    save_and_repeat(tab)
 
 
 def test_advice_stays_within_the_limit_on_epochs():
@@ -461,7 +633,7 @@ def test_a_table_that_has_changed_is_saved_as_it_was_shown(open_tab, edit):
     tab.train(5)
     edit()
     folder = save_and_repeat(tab)
-    assert tab.saved["tableWasEdited"]
+    assert tab.saved["tableDiffers"]
     assert sorted(float(row["a"]) for row in read_csv(folder / "points.csv")) == pytest.approx(
         sorted(pets()["a"])
     )
@@ -486,7 +658,8 @@ def test_saving_one_class_says_why_it_cannot(open_tab):
 def test_a_class_has_the_colour_that_the_report_gives_it(open_tab, source):
     tab = open_tab()
     tab.set("dataset", source)
-    for each in (0, 2):
+    tab.ask("add class")
+    for each in (0, 1, 2):
         tab.ask("draw", positions=[[0.2, 0.1 + each / 4]], label=each)
     tab.train(2)
     saved = summary(Path(tab.ask("save")["saved"]["folder"]))["classes"]

@@ -9,10 +9,13 @@ const FIRST_WIDTH = "4"; // of a hidden layer that is added where there was none
 const AXIS_LABELS = ["X axis", "Y axis"];
 
 /**
- * Shows the setup's values. `change` gets the settings that the user changes. Controls are built
- * anew only when others are needed, so that an answer never closes a list that was just opened.
+ * Shows the setup's values. Controls are built anew only when others are needed, so that an answer
+ * never closes a list that was just opened.
+ *
+ * `change` gets the settings that the user changes. `changeInTurn` gets a function that returns
+ * them, for a change that builds on the one before it.
  */
-export function showControls(setup, change) {
+export function showControls(setup, change, changeInTurn) {
   const ofData = setup.controls.filter(({ key }) => key.startsWith("dataset."));
   const ofTraining = setup.controls.filter(({ key }) => !key.startsWith("dataset."));
   showSettings(byId("controls"), ofTraining, change);
@@ -20,7 +23,8 @@ export function showControls(setup, change) {
   showSettings(byId("data-controls"), ofData, change);
   showAxes(setup, change);
   showOtherSettings(setup, change);
-  showLayers(setup, change);
+  showOtherDrawings(setup, change);
+  showLayers(setup, change, changeInTurn);
 }
 
 function showSettings(container, controls, change) {
@@ -78,23 +82,32 @@ function showOtherSettings(setup, change) {
   refill(byId("others"), setup.others, () => Object.entries(setup.others).map(resetButton));
 }
 
-function showLayers(setup, change) {
+/** Shows a button for each drawing on this data set that is out of sight. */
+function showOtherDrawings(setup, change) {
+  function showButton([x, y]) {
+    // Leaving a lab shows its plane's drawing again.
+    const onclick = () => change({ x, y, lab: null });
+    return element("button", { className: "chip", onclick }, `Show your drawing on ${x} and ${y}`);
+  }
+  refill(byId("drawings"), setup.otherDrawings, () => setup.otherDrawings.map(showButton));
+}
+
+function showLayers(setup, change, changeInTurn) {
   const nLayers = setup.hidden.length;
-  const setWidths = (widths) => change({ hidden_size: `[${widths}]` });
-  const onChange = () => setWidths(typedWidths());
+  const asSetting = (widths) => ({ hidden_size: `[${widths}]` });
+  const onChange = () => change(asSetting(typedWidths()));
   refill(byId("widths"), nLayers, () =>
     setup.hidden.map((_, layer) => widthStepper(layer, nLayers, onChange)),
   );
   setup.hidden.forEach((width, layer) => setValue(`width-${layer}`, String(width)));
 
-  byId("more-layers").onclick = () => {
+  function addLayer() {
     const widths = typedWidths();
-    setWidths([...widths, widths.at(-1) ?? FIRST_WIDTH]);
-  };
-  byId("fewer-layers").onclick = () => {
-    const widths = typedWidths();
-    if (widths.length) setWidths(widths.slice(0, -1));
-  };
+    return asSetting([...widths, widths.at(-1) ?? FIRST_WIDTH]);
+  }
+  const removeLayer = () => asSetting(typedWidths().slice(0, -1));
+  byId("more-layers").onclick = () => changeInTurn(addLayer);
+  byId("fewer-layers").onclick = () => nLayers && changeInTurn(removeLayer);
 
   const sizes = [counted(nLayers, "hidden layer")];
   if (setup.network) sizes.push(counted(setup.network.parameters, "parameter"));

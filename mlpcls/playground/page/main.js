@@ -4,7 +4,7 @@ import { Connection } from "./connection.js";
 import { showControls } from "./controls.js";
 import { drawCurves } from "./curves.js";
 import { byId, element, refill, showText } from "./elements.js";
-import { addressSettings, record, redo, undo } from "./history.js";
+import { openRequest, record, redo, undo } from "./history.js";
 import { drawNetwork, listenToNetwork } from "./network.js";
 import { ERASER, showPens } from "./pens.js";
 import { drawPlane, listenToPlane } from "./plane.js";
@@ -27,7 +27,7 @@ let lastAdvanceTime = 0;
 let pen = 0; // the index of the class that is drawn, or ERASER
 let lastStroke = null; // that changed the points
 
-const connection = new Connection(receive, showEnded);
+const connection = new Connection({ onOpen: openAddress, onAnswer: receive, onClose: showClosed });
 
 // Requests
 
@@ -46,13 +46,24 @@ function sendAndPause(request) {
 }
 
 function openAddress() {
-  sendAndPause({ do: "open", settings: addressSettings() });
+  sendAndPause(openRequest());
+}
+
+/** Changes the settings to what `makeChanges` returns once the earlier changes are on show. */
+function changeInTurn(makeChanges) {
+  connection.inTurn(() => change(makeChanges()));
 }
 
 function playOrPause() {
   showText("message", null);
-  if (isAtEnd()) playPastEnd();
-  else setPlaying(!isPlaying);
+  if (looksPlaying()) {
+    setPlaying(false); // at once, since the epoch that is under way may be the last
+    return;
+  }
+  connection.inTurn(() => {
+    if (isAtEnd()) playPastEnd();
+    else setPlaying(!isPlaying);
+  });
 }
 
 /** A finished run goes on to the next of the usual numbers of epochs, or else is replayed. */
@@ -64,9 +75,7 @@ function playPastEnd() {
 }
 
 function stepOneEpoch() {
-  if (isAtEnd() && frame.canExtend && !connection.awaits("change")) {
-    change({ epochs: String(frame.latest + 1) });
-  }
+  if (isAtEnd() && frame.canExtend) change({ epochs: String(frame.latest + 1) });
   sendAndPause({ do: "step" });
 }
 
@@ -75,7 +84,7 @@ function draw(position, stroke) {
 }
 
 function save() {
-  if (byId("save").ariaDisabled === "true" || connection.isClosed) return;
+  if (byId("save").ariaDisabled === "true" || !connection.isOpen) return;
   setSaving(true);
   sendAndPause({ do: "save" });
 }
@@ -83,12 +92,13 @@ function save() {
 // Answers
 
 function receive(answer, request) {
+  byId("ended").hidden = true;
   frame = answer.frame;
   if (frame?.latest) hasTrained = true;
   if (answer.setup) {
     setup = answer.setup;
     // While another address is opening, this one is already out of date.
-    if (!connection.awaits("open")) record(setup.settings, causeOf(request, answer));
+    if (!connection.awaits("open")) record(setup.settings, answer.runId, causeOf(request, answer));
     if (request.do === "draw") lastStroke = request.stroke;
     if (pen >= setup.classes.length) pen = 0;
     if (request.do === "add class" && !answer.message) pen = setup.classes.length - 1;
@@ -97,6 +107,7 @@ function receive(answer, request) {
   // A message stays through playing and pointing, so that it can be read.
   if (answer.setup || request.do === "step" || request.do === "save") {
     showText("message", answer.message);
+    showText("note", answer.note);
   }
   if (request.do === "save") setSaving(false);
   if (answer.saved) describeSaved(answer.saved);
@@ -113,7 +124,7 @@ function causeOf(request, answer) {
 
 function showSetup() {
   // A control that was changed twice would jump back to its first new value.
-  if (!connection.awaits("change")) showControls(setup, change);
+  if (!connection.awaits("change")) showControls(setup, change, changeInTurn);
   describeSetup(setup);
   showLabs();
   choosePen(pen);
@@ -140,10 +151,11 @@ function setSaving(isSaving) {
   byId("save").ariaDisabled = isSaving;
 }
 
-function showEnded() {
+/** A socket that has answered is replaced at once, so only a failed new one is worth a word. */
+function showClosed(hasAnswered) {
   setPlaying(false);
   setSaving(false);
-  byId("ended").hidden = false;
+  byId("ended").hidden = hasAnswered;
 }
 
 // Playing
@@ -158,7 +170,7 @@ function looksPlaying() {
 }
 
 function setPlaying(wanted) {
-  isPlaying = wanted && !connection.isClosed;
+  isPlaying = wanted && connection.isOpen;
   byId("play").ariaPressed = looksPlaying();
 }
 
@@ -213,9 +225,9 @@ document.onkeydown = (event) => {
   byId(id).click();
 };
 byId("play").onclick = playOrPause;
-byId("step").onclick = stepOneEpoch;
-byId("undo").onclick = () => undo() && openAddress();
-byId("redo").onclick = () => redo() && openAddress();
+byId("step").onclick = () => connection.inTurn(stepOneEpoch);
+byId("undo").onclick = () => connection.inTurn(() => undo() && openAddress());
+byId("redo").onclick = () => connection.inTurn(() => redo() && openAddress());
 byId("clear").onclick = () => change({ [setup.drawingKey]: null });
 byId("reset").onclick = () => sendAndPause({ do: "reset" });
 byId("slider").oninput = () => sendAndPause({ do: "seek", epoch: byId("slider").valueAsNumber });
@@ -224,7 +236,6 @@ byId("save").onclick = save;
 listenToPlane(draw, redraw);
 listenToNetwork((unit) => connection.send({ do: "inspect", unit }));
 for (const id of ["plane", "network"]) new ResizeObserver(redraw).observe(byId(id));
-window.onhashchange = openAddress;
+window.onpopstate = openAddress; // Back, Forward, or an address that was typed
 
-openAddress();
 requestAnimationFrame(tick);

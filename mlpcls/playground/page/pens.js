@@ -23,5 +23,6 @@ export function showPens(setup, pen, onChoose, onAddClass) {
     element("button", { id: "add-class", ariaLabel: "Add a class", onclick: onAddClass }, "+"),
     penButton("pen-eraser", ERASER, "Erase"),
   ]);
-  byId("clear").disabled = !(setup.drawingKey in setup.settings);
+  const showsDrawing = setup.drawingKey in setup.settings && !setup.settings.lab;
+  byId("clear").disabled = !showsDrawing;
 }

@@ -110,7 +110,7 @@ export function describeSaved(saved) {
     byId("saved-score").textContent = `Test accuracy: ${percent(saved.testAccuracy)}.`;
   }
   byId("saved-report").href = saved.report;
-  byId("saved-edited").hidden = !saved.tableWasEdited;
+  byId("saved-edited").hidden = !saved.tableDiffers;
   byId("saved-command").textContent = saved.command;
   byId("saved-config").textContent = saved.config;
   byId("saved").showModal();
