@@ -91,7 +91,7 @@ def _source(settings: Settings, start: Start) -> Source | None:
 
 def _axes(source: Source, settings: Settings) -> tuple[str, str]:
     """Return the two columns that the settings choose."""
-    default_x, default_y = source.default_axes()
+    default_x, default_y = source.default_axes
     columns = (settings.get("x", default_x), settings.get("y", default_y))
     if len(set(columns) & set(source.axis_columns)) < 2:
         raise InputError(f"Pick two different columns among {brief(source.axis_columns)}.")

@@ -26,8 +26,9 @@ class Source:
     data: Data
     axis_columns: list[str]  # two or more
 
+    @functools.cached_property
     def default_axes(self) -> tuple[str, str]:
-        """Return the first two columns, but pass over those where most rows have one value."""
+        """The first two columns, passing over those where most rows have one value."""
         x, y, *_ = sorted(self.axis_columns, key=self._is_nearly_constant)
         return x, y
 

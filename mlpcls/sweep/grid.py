@@ -65,14 +65,19 @@ def make_grid(request: GridRequest) -> Grid:
         )
 
     if named_seeds:
-        seeded = [_config_with(request, combinations[0] | {"seed": seed}) for seed in named_seeds]
-        seeds = list(dict.fromkeys(config.seed for config in seeded))
+        seeds = _validate_seeds(request, combinations[0], named_seeds)
     else:
         seeds = list(range(request.n_seeds))
     typed_axes = {}
     for key, values in axes.items():
         typed_axes[key] = [as_typed(value) for value in values]
     return Grid(request, typed_axes, variants, seeds)
+
+
+def _validate_seeds(request: GridRequest, changes: dict[str, Any], seeds: list[Any]) -> list[int]:
+    """Return the seeds as a config with these changes reads them, without repeats."""
+    configs = [_config_with(request, changes | {"seed": seed}) for seed in seeds]
+    return list(dict.fromkeys(config.seed for config in configs))
 
 
 def _config_with(request: GridRequest, changes: Mapping[str, Any]) -> Config:

@@ -57,34 +57,31 @@ def test_each_trial_equals_the_same_config_alone(engine):
     )
     assert len(trials) == 8
     for trial in trials:
-        alone = summary(
-            train(
-                "t.csv", *fixed, *(f"{key}={trial[key]}" for key in ("hidden_size", "lr", "seed"))
-            )
-        )["dev"]
-        assert (float(trial["dev_accuracy"]), float(trial["dev_loss"])) == pytest.approx(
-            (alone["accuracy"], alone["loss"]), abs=1e-5
-        )
+        varied = [f"{key}={trial[key]}" for key in ("hidden_size", "lr", "seed")]
+        alone = summary(train("t.csv", *fixed, *varied))["dev"]
+        assert float(trial["dev_accuracy"]) == pytest.approx(alone["accuracy"], abs=1e-5)
+        assert float(trial["dev_loss"]) == pytest.approx(alone["loss"], abs=1e-5)
 
 
 def test_the_winner_is_an_ordinary_run_and_the_only_one_to_meet_the_test_rows(monkeypatch):
-    scored, original = [], EncodedDataset.log_probabilities
-    monkeypatch.setattr(
-        EncodedDataset, "log_probabilities", lambda *args: scored.append(args[2]) or original(*args)
-    )
+    scored = []
+    original = EncodedDataset.log_probabilities
+
+    def note_the_split(encoded, classifier, split):
+        scored.append(split)
+        return original(encoded, classifier, split)
+
+    monkeypatch.setattr(EncodedDataset, "log_probabilities", note_the_split)
     result, trials = sweep("moons-lab", "hidden_size=5,20", "lr=0.2,5,1e30", more=["--seeds=3"])
     assert scored.count("test") == 1
     assert [trial["status"] for trial in trials] == (["done"] * 6 + ["failed"] * 3) * 2
     best = yaml.safe_load(Path("sweep/best/config.yaml").read_text())
     assert (best["lr"], best["seed"]) == (5, 0)
     assert "can't be told apart from 1 other" in result.stdout
-    assert all(
-        Path("sweep", name).exists()
-        for name in ("scores.png", "curves.png", "boundaries.png", "best/report.html")
-    )
-    assert (
-        f"{summary(Path('sweep/best'))['test']['accuracy']:.4f}" in cli("evaluate", "sweep").stdout
-    )
+    for name in ("scores.png", "curves.png", "boundaries.png", "best/report.html"):
+        assert Path("sweep", name).exists()
+    test_accuracy = summary(Path("sweep/best"))["test"]["accuracy"]
+    assert f"{test_accuracy:.4f}" in cli("evaluate", "sweep").stdout
 
 
 def test_a_clear_winner_is_not_called_a_tie():
@@ -95,9 +92,9 @@ def test_a_clear_winner_is_not_called_a_tie():
 def test_different_dev_rows_have_no_winner():
     result, trials = sweep("moons", "dataset.noise=0.1,0.3", more=sets("epochs=20"))
     assert "different dev rows" in result.stdout
-    assert (
-        len(trials) == 6 and Path("sweep/scores.png").exists() and not Path("sweep/best").exists()
-    )
+    assert len(trials) == 6
+    assert Path("sweep/scores.png").exists()
+    assert not Path("sweep/best").exists()
 
 
 def test_bad_grids_are_refused():
@@ -283,7 +280,8 @@ def test_the_figure_of_one_key_has_a_dot_for_each_seed():
     scores = np.array([[0.5, 0.7], [0.8, 0.9], [0.6, np.nan]])
     axes = comparison.scores({"lr": ["0.1", "1", "10"]}, scores, "accuracy").axes[0]
     dots = np.ma.compress_rows(axes.collections[0].get_offsets())
-    assert dots.tolist() == [[0, 0.5], [0, 0.7], [1, 0.8], [1, 0.9], [2, 0.6]]
+    assert dots[:, 0].round().tolist() == [0, 0, 1, 1, 2]
+    assert dots[:, 1].tolist() == [0.5, 0.7, 0.8, 0.9, 0.6]
     np.testing.assert_allclose(axes.lines[0].get_ydata(), [0.6, 0.85, np.nan])
     assert axes.get_xticklabels()[2].get_text() == "10\n(1 failed)"
 

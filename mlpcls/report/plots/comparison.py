@@ -24,6 +24,7 @@ from mlpcls.report.plots.style import (
 
 MAX_LOSS = 50  # far above that of any guess
 MAX_PANEL_POINTS = 300
+SEEDS_WIDTH = 0.3  # of a variant's dots, as a share of the distance to the next variant
 MAX_LABELLED_VALUES = 25  # of a varied key. Of more, only every few get a label.
 
 
@@ -116,13 +117,12 @@ def _scores_by_seed(key: str, settings: list[str], values: np.ndarray, metric: s
         width = float(np.clip(0.4 * len(settings), 5, 11))  # of the axes, in inches
         figure = StyledFigure(width + 1, 4)
         axes = figure.add_subplot()
+        # The seeds stand side by side, since they often have equal scores.
         n_seeds = values.shape[1]
-        axes.scatter(
-            positions.repeat(n_seeds), values.ravel(), s=18, color=TRAIN_COLOUR, gid="seeds"
-        )
-        axes.plot(
-            positions, values.mean(axis=1), "_-", color=DEV_COLOUR, markersize=16, gid="means"
-        )
+        offsets = SEEDS_WIDTH * (np.arange(n_seeds) - (n_seeds - 1) / 2) / n_seeds
+        dot_positions = positions[:, None] + offsets
+        axes.scatter(dot_positions.ravel(), values.ravel(), s=18, color=TRAIN_COLOUR)
+        axes.plot(positions, values.mean(axis=1), "_-", color=DEV_COLOUR, markersize=16)
         step = math.ceil(len(settings) / MAX_LABELLED_VALUES)
         set_x_ticks(axes, positions[::step], labels[::step], width)
         axes.set_title(f"Dev {metric}: each seed, and their mean")
