@@ -14,7 +14,7 @@ from mlpcls.playground.sources import read_start
 
 
 class Tab:
-    """A session without a socket. Like the page, it keeps the latest of each part of the answers."""
+    """A session without a socket. Like the page, it keeps the latest of each answer's parts."""
 
     def __init__(self, source="moons", *assignments, target=None):
         self.session = Session(read_start(make_config(source, *assignments, target=target)))

@@ -4,6 +4,7 @@ Playwright 1.60 drives Firefox ESR 153. Playwright 1.66 sends it a command that 
 """
 
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -28,6 +29,8 @@ FLAGS = [
     "--disable-sync",
 ]
 MARKUP = "<b id=made>x</b>"
+# The browser itself reports a socket that it closes, and each try to reach a server that has ended.
+LOST_CONNECTION = re.compile("WebSocket connection to|ERR_CONNECTION_REFUSED")
 PATIENCE = 60_000  # milliseconds
 
 pytestmark = pytest.mark.skipif(not (CHROMIUM or FIREFOX), reason="needs Chromium on PATH")
@@ -53,8 +56,7 @@ def page():
         own.on("console", lambda note: faults.append(note.text))
         yield own
         browser.close()
-    # The browser itself reports each try to reach a server that has ended.
-    assert not [fault for fault in faults if "WebSocket connection to" not in fault]
+    assert not [fault for fault in faults if not LOST_CONNECTION.search(fault)]
 
 
 def pictures(page):

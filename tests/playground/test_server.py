@@ -58,9 +58,8 @@ def test_the_page_needs_nothing_from_the_network(host):
     assert get(host).getheader("Content-Security-Policy") == "frame-ancestors 'none'"
     assert get(host, "/main.js").getheader("Content-Type").startswith("text/javascript")
     for path in PAGE.iterdir():
-        assert not re.search(
-            r"https?://(?!www.w3.org)|innerHTML", path.read_text(encoding="utf-8")
-        ), path
+        text = path.read_text(encoding="utf-8")
+        assert not re.search(r"https?://(?!www.w3.org)|innerHTML", text), path
 
 
 def test_tabs_keep_apart_and_a_frame_takes_only_some_of_many_epochs(host):

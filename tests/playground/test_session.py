@@ -6,7 +6,7 @@ import pytest
 from playing import Tab, pixels
 from scipy.special import expit
 from sklearn.metrics import accuracy_score, log_loss
-from support import make_config, pets, read_csv, summary, train, weights, write_table
+from support import column, make_config, pets, read_csv, summary, train, weights, write_table
 
 from mlpcls.config.schema import json_schema
 from mlpcls.data.builtin import load_builtin
@@ -30,9 +30,8 @@ def save_and_repeat(tab):
     folder = Path(tab.ask("save")["saved"]["folder"])
     on_show = tab.weights
     assert tab.frame["epoch"] == summary(folder)["best_epoch"] > 0
-    np.testing.assert_equal(
-        load_classifier(folder / "model.safetensors").ensembles[0].members[0], on_show
-    )
+    classifier = load_classifier(folder / "model.safetensors")
+    np.testing.assert_equal(classifier.ensembles[0].members[0], on_show)
     handed_in = Path(shutil.move(folder, "handed in"))
     assert np.array_equal(weights(train(handed_in / "config.yaml")), weights(handed_in))
     return handed_in
@@ -57,7 +56,8 @@ def test_a_saved_run_has_the_weights_that_the_page_showed(open_tab, assignments,
 
 
 def test_drawing_keeps_each_points_split_and_saves_the_points(open_tab):
-    tab = open_tab("moons", "dataset.split=[60,20,20]", "dataset.n_samples=100")
+    assignments = ["dataset.split=[60,20,20]", "dataset.n_samples=100"]
+    tab = open_tab("moons", *assignments)
     before = tab.setup
     tab.ask("add class")
     tab.ask("draw", positions=[[0.02 + i / 100, 0.02] for i in range(10)], label=2)
@@ -71,12 +71,8 @@ def test_drawing_keeps_each_points_split_and_saves_the_points(open_tab):
     folder = save_and_repeat(tab)
     points = read_csv(folder / "points.csv")
     is_test = [row["split"] == "test" for row in read_csv(folder / "rows.csv")]
-    moons = load_builtin(
-        make_config("moons", "dataset.split=[60,20,20]", "dataset.n_samples=100").dataset
-    )
-    assert np.array([float(row["x1"]) for row in points])[is_test].tolist() == list(
-        moons.columns["x1"][moons.splits == TEST]
-    )
+    moons = load_builtin(make_config("moons", *assignments).dataset)
+    assert np.array_equal(column(points, "x1")[is_test], moons.columns["x1"][moons.splits == TEST])
 
 
 def test_a_blank_plane_trains_once_it_has_two_classes(open_tab):
@@ -99,9 +95,8 @@ def test_two_columns_of_a_wider_table(open_tab, draws):
     }
     tab = open_tab(write_table("pets.csv", columns), target="y")
     assert tab.setup["offered"] == ["a", "b", "row"]
-    assert (
-        "two different columns" in tab.ask("change", settings={"x": "a", "y": "colour"})["message"]
-    )
+    tab.ask("change", settings={"x": "a", "y": "colour"})
+    assert "two different columns" in tab.message
     tab.ask("change", settings={"x": "row", "y": "a"})
     assert sorted(tab.setup["network"]["inputs"]) == ["a", "row", "row missing"]
     if draws:
@@ -141,15 +136,14 @@ def test_the_picture_is_of_the_saved_model(open_tab):
         return classifier.log_probabilities(classifier.encoder.encode(columns))
 
     picture = tab.frame["images"]
-    across, down = (
-        each.ravel() / (frames.SIDE - 1) for each in np.mgrid[: frames.SIDE, : frames.SIDE][::-1]
-    )
-    assert (
-        pixels(picture["predictions"]) == classifier.decide(predicted(across, 1 - down))
-    ).mean() > 0.999
-    on_borders = predicted(*np.concatenate(picture["boundaries"]).reshape(-1, 2).T) + np.log(
-        classifier.costs
-    )
+    rows, columns = np.mgrid[: frames.SIDE, : frames.SIDE]
+    across = columns.ravel() / (frames.SIDE - 1)
+    down = rows.ravel() / (frames.SIDE - 1)
+    expected = classifier.decide(predicted(across, 1 - down))
+    assert (pixels(picture["predictions"]) == expected).mean() > 0.999
+
+    border_positions = np.concatenate(picture["boundaries"]).reshape(-1, 2)
+    on_borders = predicted(*border_positions.T) + np.log(classifier.costs)
     second, first = np.sort(on_borders)[:, -2:].T
     assert np.median(first - second) < 0.01
     assert [np.shape(matrix) for matrix in picture["weights"]] == [(2, 4), (4, 3), (3, 5)]
@@ -183,12 +177,12 @@ def test_a_long_run_keeps_few_weights_but_its_best(open_tab, monkeypatch):
     tab = open_tab("moons", "epochs=28", "lr=2")
     best = tab.train()["best"]
     kept = sorted({0, 1, 5, 11, 18, 28, best})
-    assert [
-        tab.ask("seek", epoch=tab.frame["epoch"] - 1)["frame"]["epoch"] for _ in kept[1:]
-    ] == kept[-2::-1]
-    assert [
-        tab.ask("seek", epoch=tab.frame["epoch"] + 1)["frame"]["epoch"] for _ in kept[1:]
-    ] == kept[1:]
+
+    def slide(step):
+        return tab.ask("seek", epoch=tab.frame["epoch"] + step)["frame"]["epoch"]
+
+    assert [slide(-1) for _ in kept[1:]] == kept[-2::-1]
+    assert [slide(+1) for _ in kept[1:]] == kept[1:]
 
 
 def test_a_run_that_diverges_says_so_and_its_finding_mends_it(open_tab):
@@ -302,14 +296,11 @@ def test_the_settings_alone_restore_a_tab_whatever_the_command_was(open_tab):
     other.ask("open", settings=tab.setup["settings"])
     assert (other.setup, other.frame) == (tab.setup, tab.frame)
     for key in ("dataset.path", "dataset.test_path", "dataset.text_encoder", "name", "model"):
-        assert (
-            "no such setting"
-            in other.ask("open", settings={"dataset": "moons", key: "x"})["message"]
-        )
+        other.ask("open", settings={"dataset": "moons", key: "x"})
+        assert "no such setting" in other.message
     for drawing in ("[", '{"marks": [[0, 0, 99]]}', '{"marks": [[NaN, 0, 1]]}'):
-        assert other.ask("open", settings={"dataset": "moons", "drawing.moons.x1.x2": drawing})[
-            "message"
-        ]
+        other.ask("open", settings={"dataset": "moons", "drawing.moons.x1.x2": drawing})
+        assert other.message
 
 
 def test_a_drawing_outlasts_noise_other_data_and_swapped_axes(open_tab):
@@ -354,20 +345,14 @@ def test_scores_and_findings_are_those_of_the_weights_on_the_page(open_tab):
     assert f"dev accuracy is {tab.frame['scores'][3]:.3f}" in tab.frame["findings"][0]["evidence"]
     for epoch in (0, 1, 40):
         scores = tab.ask("seek", epoch=epoch)["frame"]["scores"]
-        p = {name: values.T for name, values in tab.weights.items()}
-        positive = expit(
-            (encoded.inputs @ p["linears.0.weight"] + p["linears.0.bias"]) @ p["linears.1.weight"]
-            + p["linears.1.bias"]
-        )[:, 0]
-        pairs = [
-            (encoded.labels[rows], positive[rows])
-            for rows in (encoded.rows["train"], encoded.rows["dev"])
-        ]
-        expected = [
-            score
-            for y, q in pairs
-            for score in (log_loss(y, q), round(accuracy_score(y, q > 0.5), 3))
-        ]
+        w = tab.weights
+        hidden = encoded.inputs @ w["linears.0.weight"].T + w["linears.0.bias"]
+        positive = expit(hidden @ w["linears.1.weight"].T + w["linears.1.bias"])[:, 0]
+        expected = []
+        for rows in (encoded.rows["train"], encoded.rows["dev"]):
+            labels = encoded.labels[rows]
+            expected.append(log_loss(labels, positive[rows]))
+            expected.append(round(accuracy_score(labels, positive[rows] > 0.5), 3))
         assert scores == pytest.approx(expected, rel=1e-4)
 
 
@@ -380,10 +365,9 @@ def test_a_run_gets_no_finding_that_it_can_outgrow(open_tab, lab):
 
 
 def test_a_run_in_many_frames_is_the_same_as_in_one(open_tab):
-    tab, whole = (
-        open_tab("moons", "epochs=12", "dropout=0.2", "batch_size=200", "schedule=cosine")
-        for _ in "ab"
-    )
+    assignments = ["epochs=12", "dropout=0.2", "batch_size=200", "schedule=cosine"]
+    tab = open_tab("moons", *assignments)
+    whole = open_tab("moons", *assignments)
     for epoch in range(1, 13):
         tab.session.run.advance(100, seconds=-1)
         assert tab.ask("inspect")["frame"]["epoch"] == epoch
@@ -634,9 +618,8 @@ def test_a_table_that_has_changed_is_saved_as_it_was_shown(open_tab, edit):
     edit()
     folder = save_and_repeat(tab)
     assert tab.saved["tableDiffers"]
-    assert sorted(float(row["a"]) for row in read_csv(folder / "points.csv")) == pytest.approx(
-        sorted(pets()["a"])
-    )
+    saved_values = column(read_csv(folder / "points.csv"), "a")
+    assert sorted(saved_values) == pytest.approx(sorted(pets()["a"]))
 
 
 def test_an_outlier_flattens_neither_the_plane_nor_the_inputs(open_tab):
@@ -664,6 +647,5 @@ def test_a_class_has_the_colour_that_the_report_gives_it(open_tab, source):
     tab.train(2)
     saved = summary(Path(tab.ask("save")["saved"]["folder"]))["classes"]
     on_the_page = dict(zip(tab.setup["classes"], tab.setup["colours"], strict=True))
-    assert [on_the_page[name] for name in saved] == (
-        255 * class_colours(len(saved))
-    ).round().tolist()
+    in_the_report = (255 * class_colours(len(saved))).round().tolist()
+    assert [on_the_page[name] for name in saved] == in_the_report
