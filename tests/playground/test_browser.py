@@ -187,7 +187,7 @@ def test_back_from_another_page_shows_the_run_and_plays_on(page):
         page.evaluate(
             "addEventListener('pageshow', (event) => window.isFromCache = event.persisted)"
         )
-        page.goto(f"http://{host}/icon.svg")
+        page.goto("data:text/html,Another page")
 
         # Playwright loses sight of a page that comes from the cache, so Chromium is asked directly.
         devtools = page.context.new_cdp_session(page)
