@@ -33,8 +33,11 @@ from mlpcls.data.builtin import load_builtin
 from mlpcls.ensemble import cluster
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.report import render
+from mlpcls.report.plots import comparison
 from mlpcls.runs import results
+from mlpcls.sweep import figures
 from mlpcls.sweep import trials as sweep_trials
+from mlpcls.sweep.objective import Objective, jackknife
 
 
 def sweep(source, *varied, more=(), out="sweep"):
@@ -54,34 +57,31 @@ def test_each_trial_equals_the_same_config_alone(engine):
     )
     assert len(trials) == 8
     for trial in trials:
-        alone = summary(
-            train(
-                "t.csv", *fixed, *(f"{key}={trial[key]}" for key in ("hidden_size", "lr", "seed"))
-            )
-        )["dev"]
-        assert (float(trial["dev_accuracy"]), float(trial["dev_loss"])) == pytest.approx(
-            (alone["accuracy"], alone["loss"]), abs=1e-5
-        )
+        varied = [f"{key}={trial[key]}" for key in ("hidden_size", "lr", "seed")]
+        alone = summary(train("t.csv", *fixed, *varied))["dev"]
+        assert float(trial["dev_accuracy"]) == pytest.approx(alone["accuracy"], abs=1e-5)
+        assert float(trial["dev_loss"]) == pytest.approx(alone["loss"], abs=1e-5)
 
 
 def test_the_winner_is_an_ordinary_run_and_the_only_one_to_meet_the_test_rows(monkeypatch):
-    scored, original = [], EncodedDataset.log_probabilities
-    monkeypatch.setattr(
-        EncodedDataset, "log_probabilities", lambda *args: scored.append(args[2]) or original(*args)
-    )
+    scored = []
+    original = EncodedDataset.log_probabilities
+
+    def note_the_split(encoded, classifier, split):
+        scored.append(split)
+        return original(encoded, classifier, split)
+
+    monkeypatch.setattr(EncodedDataset, "log_probabilities", note_the_split)
     result, trials = sweep("moons-lab", "hidden_size=5,20", "lr=0.2,5,1e30", more=["--seeds=3"])
     assert scored.count("test") == 1
     assert [trial["status"] for trial in trials] == (["done"] * 6 + ["failed"] * 3) * 2
     best = yaml.safe_load(Path("sweep/best/config.yaml").read_text())
     assert (best["lr"], best["seed"]) == (5, 0)
     assert "can't be told apart from 1 other" in result.stdout
-    assert all(
-        Path("sweep", name).exists()
-        for name in ("scores.png", "curves.png", "boundaries.png", "best/report.html")
-    )
-    assert (
-        f"{summary(Path('sweep/best'))['test']['accuracy']:.4f}" in cli("evaluate", "sweep").stdout
-    )
+    for name in ("scores.png", "curves.png", "boundaries.png", "best/report.html"):
+        assert Path("sweep", name).exists()
+    test_accuracy = summary(Path("sweep/best"))["test"]["accuracy"]
+    assert f"{test_accuracy:.4f}" in cli("evaluate", "sweep").stdout
 
 
 def test_a_clear_winner_is_not_called_a_tie():
@@ -92,9 +92,9 @@ def test_a_clear_winner_is_not_called_a_tie():
 def test_different_dev_rows_have_no_winner():
     result, trials = sweep("moons", "dataset.noise=0.1,0.3", more=sets("epochs=20"))
     assert "different dev rows" in result.stdout
-    assert (
-        len(trials) == 6 and Path("sweep/scores.png").exists() and not Path("sweep/best").exists()
-    )
+    assert len(trials) == 6
+    assert Path("sweep/scores.png").exists()
+    assert not Path("sweep/best").exists()
 
 
 def test_bad_grids_are_refused():
@@ -172,9 +172,7 @@ def test_the_jackknife_counts_weights_and_groups_and_gives_the_standard_error(mo
         fitted = SimpleNamespace(
             held_out=metrics.log_softmax(logits[:, None]), classifier=SimpleNamespace(costs=None)
         )
-        score, pseudo_values = sweep_trials.jackknife(
-            fitted, encoded, sweep_trials.Objective(monitor)
-        )
+        score, pseudo_values = jackknife(fitted, encoded, Objective(monitor))
         scores.append(score)
         variances.append(pseudo_values.var(ddof=1) / len(pseudo_values))
     assert score == pytest.approx(
@@ -183,7 +181,12 @@ def test_the_jackknife_counts_weights_and_groups_and_gives_the_standard_error(mo
     assert np.sqrt(np.mean(variances)) == pytest.approx(np.std(scores), rel=0.15)
 
 
-NET = "from torch import nn\ndef Net(n_inputs, n_outputs):\n    return nn.Linear(n_inputs, n_outputs)\n"
+NET = """
+from torch import nn
+
+def Net(n_inputs, n_outputs):
+    return nn.Linear(n_inputs, n_outputs)
+"""
 
 
 def interrupt_once(monkeypatch, owner, name, at_call):
@@ -230,9 +233,8 @@ def test_a_resumed_sweep_trains_only_what_is_left_and_ends_as_if_it_had_never_st
 
     monkeypatch.chdir("whole")
     resume = ["sweep", "--resume=../parts", "--model=../net.py:Net"]
-    assert (
-        "mlpcls train" not in cli(*resume, status=130).stderr
-    )  # this time while the winner is written
+    # This time it is interrupted while the winner is written.
+    assert "mlpcls train" not in cli(*resume, status=130).stderr
     resumed = cli(*resume)
     monkeypatch.chdir(tmp_path)
     assert len(fits) == 4
@@ -259,11 +261,12 @@ def test_a_trials_file_that_excel_holds_open_does_not_end_the_sweep(monkeypatch)
 
 def test_each_variant_has_a_curve_which_ends_where_it_stopped(monkeypatch):
     drawn = {}
-    monkeypatch.setattr(
-        render,
-        "write_comparison",
-        lambda _, name, *data: name == "curves" and drawn.update(data[0]),
-    )
+
+    def keep_curves(folder, name, *data):
+        if name == "curves":
+            drawn.update(data[0])
+
+    monkeypatch.setattr(figures, "write_comparison", keep_curves)
     monkeypatch.setattr(render, "draw_run", lambda *args, **keywords: [])
     sweep("iris", "lr=1e9,0.1", more=[*sets("epochs=20", "batch_size=full"), "--seeds=1"])
     assert list(drawn) == ["lr=0.1", "lr=1e9 (diverged)"]
@@ -271,6 +274,16 @@ def test_each_variant_has_a_curve_which_ends_where_it_stopped(monkeypatch):
         column(read_csv("sweep/best/history.csv"), "dev_loss"), abs=1e-5
     )
     assert len(drawn["lr=1e9 (diverged)"]) == 2
+
+
+def test_the_figure_of_one_key_has_a_dot_for_each_seed():
+    scores = np.array([[0.5, 0.7], [0.8, 0.9], [0.6, np.nan]])
+    axes = comparison.scores({"lr": ["0.1", "1", "10"]}, scores, "accuracy").axes[0]
+    dots = np.ma.compress_rows(axes.collections[0].get_offsets())
+    assert dots[:, 0].round().tolist() == [0, 0, 1, 1, 2]
+    assert dots[:, 1].tolist() == [0.5, 0.7, 0.8, 0.9, 0.6]
+    np.testing.assert_allclose(axes.lines[0].get_ydata(), [0.6, 0.85, np.nan])
+    assert axes.get_xticklabels()[2].get_text() == "10\n(1 failed)"
 
 
 def test_a_sweep_that_only_diverges_keeps_its_curves():
@@ -310,9 +323,8 @@ def test_a_worker_chooses_its_own_device(monkeypatch):
     def on_worker(*assignments):
         config = make_config("moons", *assignments)
         encoded = encode_dataset(config, load_builtin(config.dataset))
-        planned = cluster.build_for_cluster(
-            "a cluster", config, encoded
-        )  # on this machine, which may have no GPU
+        # It is planned on this machine, which may have no GPU.
+        planned = cluster.build_for_cluster("a cluster", config, encoded)
         with monkeypatch.context() as patch:
             patch.setattr(gpus, "count_gpus", lambda: 1)
             patch.setattr(gpus, "gpu_works", lambda: True)
