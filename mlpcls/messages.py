@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Iterable
 
-MIN_SIMILARITY = 0.5  # difflib's default of 0.6 misses two typos in a short word
+MIN_SIMILARITY = 0.65  # two swapped letters in a word of three leave 0.67
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newline
 PLAIN_CMD_WORD = re.compile(r"[\w.:=+/\\-]+")  # cmd.exe needs no quotes around these characters
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import logging
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from pathlib import Path
@@ -183,6 +184,8 @@ def _with_test_rows(data: Data, spec: DataSpec, version: int, listing: Listing |
     needed = data.formats | {data.target: TEXT}
     table = open_new_table(path, options, data.layout, data.target, needed, {}, version, listing)
     test = read_labelled(table, spec, data, data.classes, data.written, as_trained=False)
+    if data.weights is not None and test.weights is None:
+        log.warning(f"{path}: it has no column of weights, so each test row has the weight 1.")
     return _append_rows(data, test)
 
 

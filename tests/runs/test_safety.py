@@ -192,7 +192,7 @@ def test_a_changed_table_is_never_scored_as_the_test_split_but_a_resaved_one_is(
     write_table("t.csv", {name: values[::-1] for name, values in table.items()})
     assert "has changed" in refusal("evaluate", run)
     Path("t.csv").unlink()
-    assert "moved" in refusal("evaluate", run)
+    assert "moved" in refusal("evaluate", run, "--by=colour")
 
 
 def test_newer_truncated_and_foreign_files_get_a_clear_message():
