@@ -7,6 +7,7 @@ import numpy as np
 from mlpcls.config.schema import DataSpec
 from mlpcls.data.reading.columns import Column, Format, Text
 from mlpcls.data.splits import TRAIN, split_rows
+from mlpcls.data.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Data:
     # Each row's group. The rows of a group stay in one split and one fold.
     groups: np.ndarray | None = None
     group_column: str | None = None
+    timeline: Timeline | None = None  # only where the newest rows test
     repeats: str = ""  # says which rows were found to be dependent, if any
     weights: np.ndarray | None = None  # each row's sample weight
     # Some columns' cells as the file has them, to show in outputs.

@@ -18,14 +18,6 @@ IDENTIFIER_NAME = re.compile(
     r"[\W_]*(code[\W_]*)?(no|nr|num|number)\.?$)"
     r"|[a-z]I[dD]$|^[A-Z]ID$|编号|序号"
 )
-# New data is usually about other people, but about the same places and products.
-PERSON_NAME = re.compile(
-    r"(?i)^(patient|subject|participant|person|customer|client|user|student|speaker|employee"
-    r"|member|household)[\W_]*(id|no|nr|nbr|num|number|code|key|name|#)?$"
-)
-RECURRING_NAME = re.compile(
-    r"(?i)store|shop|branch|merchant|product|item|sku|city|zip|post|region|categor|type"
-)
 YEAR_OR_TIME = re.compile(r"\b(19|20)\d\d\b|\d:\d\d")
 
 # With fewer, the values of an ordinary column are often all distinct by chance.

@@ -46,6 +46,22 @@ def split_rows(
     return assign_splits(labels, sizes, spec.seed, groups, times)
 
 
+def split_by_first_time(
+    labels: np.ndarray, spec: DataSpec, groups: np.ndarray | None, times: np.ndarray
+) -> np.ndarray:
+    """Return each row's split in order of time, where a group goes with its oldest row.
+
+    So no row is left out, and every test row is newer than the start of every training group.
+    """
+    if groups is None:
+        return split_rows(labels, spec, times=times)
+    assert spec.split is not None
+    first_times = np.full(groups.max() + 1, np.inf)
+    np.minimum.at(first_times, groups, times)
+    sizes = split_sizes(spec.split, len(labels))
+    return assign_splits(labels, sizes, spec.seed, groups, first_times[groups])
+
+
 def split_sizes(split: Sequence[float], n_rows: int) -> list[int]:
     """Turn `dataset.split`, which has fractions or counts, into train, dev and test row counts."""
     total = sum(split)
@@ -88,7 +104,7 @@ def assign_splits(
     else:
         order = _chronological_order(units, times)
     split_of_unit = np.empty(len(order), np.int8)
-    split_of_unit[order] = _cut_into_splits(units.sizes[order], sizes)
+    split_of_unit[order] = _cut_into_parts(units.sizes[order], sizes)
     return split_of_unit[units.of_row]
 
 
@@ -106,6 +122,23 @@ def assign_folds(
     order = np.lexsort((tie_breakers, -units.sizes, units.labels))  # the last key sorts first
     fold_of_unit = np.empty(n_units, np.int64)
     fold_of_unit[order] = np.arange(n_units) % n_folds
+    return fold_of_unit[units.of_row]
+
+
+def assign_period_folds(
+    times: np.ndarray, n_folds: int, groups: np.ndarray | None = None
+) -> np.ndarray | None:
+    """Return each row's fold, where the folds are periods of equal size and fold 0 is the newest.
+
+    A group stays whole, and so do the rows of one time. Returns None if that leaves too few parts.
+    """
+    units = _find_units(np.zeros(len(times), np.int64), times if groups is None else groups)
+    if len(units.sizes) < n_folds:
+        return None
+    newest_first = _chronological_order(units, times)[::-1]
+    fold_sizes = [len(fold) for fold in np.array_split(times, n_folds)]
+    fold_of_unit = np.empty(len(newest_first), np.int64)
+    fold_of_unit[newest_first] = _cut_into_parts(units.sizes[newest_first], fold_sizes)
     return fold_of_unit[units.of_row]
 
 
@@ -149,7 +182,7 @@ def _split_by_group_and_time(
             raise InputError(
                 f"Only {n_left:,} {SPLITS[split]} rows are left when groups stay whole and the "
                 "splits follow dataset.order, since the groups span too much of the time. "
-                "Remove dataset.order, or else remove dataset.group and set dataset.repeats=apart."
+                "Remove dataset.order or dataset.group."
             )
     return row_splits.astype(np.int8)
 
@@ -196,25 +229,26 @@ def _chronological_order(units: Units, times: np.ndarray) -> np.ndarray:
     return np.argsort(latest, kind="stable")
 
 
-def _cut_into_splits(unit_sizes: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
-    """Cut a sequence of units into splits of about `sizes` rows, and return each unit's split.
+def _cut_into_parts(unit_sizes: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+    """Cut a sequence of units into splits or folds of about `sizes` rows, and return each one's.
 
-    A unit goes to the split in which its middle row falls. Units that are left over are UNUSED.
+    A unit goes to the part in which its middle row falls. Units that are left over form one more
+    part, which among the splits is UNUSED.
     """
     n_units = len(unit_sizes)
     midpoints = _midpoints(unit_sizes)
-    split_of_unit = np.full(n_units, UNUSED, np.int8)
+    part_of_unit = np.full(n_units, len(sizes))
     start = 0
-    for split, size in enumerate(sizes):
+    for part, size in enumerate(sizes):
         if size == 0:
             continue
-        end = int(np.searchsorted(midpoints, sum(sizes[: split + 1])))
-        # This split gets at least one unit, and leaves one for each split after it.
-        n_later_splits = int(np.count_nonzero(sizes[split + 1 :]))
-        end = min(max(end, start + 1), n_units - n_later_splits)
-        split_of_unit[start:end] = split
+        end = int(np.searchsorted(midpoints, sum(sizes[: part + 1])))
+        # This part gets at least one unit, and leaves one for each part after it.
+        n_later_parts = int(np.count_nonzero(sizes[part + 1 :]))
+        end = min(max(end, start + 1), n_units - n_later_parts)
+        part_of_unit[start:end] = part
         start = end
-    return split_of_unit
+    return part_of_unit
 
 
 def _midpoints(sizes: np.ndarray) -> np.ndarray:

@@ -2,17 +2,20 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import DataSpec
-from mlpcls.data import identifiers, repeats, splits
+from mlpcls.data import counts, identifiers, splits
 from mlpcls.data.dataset import Data
-from mlpcls.data.grouping import group_codes
+from mlpcls.data.dependence import Dependence, find_dependence
+from mlpcls.data.encoding.cycles import recurring_cycles
+from mlpcls.data.grouping import equal_rows, group_codes
 from mlpcls.data.labels import find_classes
+from mlpcls.data.numeric_codes import find_numeric_codes
 from mlpcls.data.reading import detection
 from mlpcls.data.reading.chunk_parser import ChunkParser, join_chunks
 from mlpcls.data.reading.columns import TEXT, Column, Format, Text
@@ -20,15 +23,17 @@ from mlpcls.data.reading.parsing import as_text, read_values, without_missing_co
 from mlpcls.data.reading.sampling import TableSample, sample_table
 from mlpcls.data.reading.table import Table
 from mlpcls.data.row_weights import labelled_rows, read_weights
+from mlpcls.data.timeline import Timeline, equal_periods
 from mlpcls.errors import InputError
 from mlpcls.messages import count
 from mlpcls.migrations import format_1_cells, format_1_splits
 from mlpcls.migrations.reader_rules import READER_VERSION, ReaderRules, rules_of
 
-ROLE_KEYS = ("group", "order", "weight")  # config keys that name one column, which is no feature
+ROLE_KEYS = ("group", "order", "weight")  # config keys that name one column, which has that role
 LIST_KEYS = ("drop", "numeric", "categorical", "text")  # config keys that list columns
 N_INDEX_ROWS = 100  # enough to see whether a column only numbers the rows
 MIN_JUDGED_DEV_ROWS = 5  # fewer are of one class by chance
+N_PERIOD_GROUPS = 100  # so that the test rows have about 20, which is enough for an interval
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +43,6 @@ class ColumnRoles:
     """What each of a table's columns is for."""
 
     target: str
-    features: list[str]
     declared_text: set[str]  # categories or text, by the config or by the source's types
     set_aside: dict[str, str]  # column -> why it is no feature
     layout: list[str]  # all the names in order, with the target's
@@ -52,7 +56,7 @@ class LabelledRows:
     classes: list[str]
     labels: np.ndarray
     weights: np.ndarray | None
-    times: np.ndarray | None  # from `dataset.order`
+    timeline: Timeline | None  # from `dataset.order`
     group_cells: Text | None  # from `dataset.group`
 
 
@@ -67,6 +71,17 @@ class FirstPass:
     roles: ColumnRoles
     sample: TableSample
     rows: LabelledRows
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Each labelled row's split, and the groups and times that decided it."""
+
+    splits: np.ndarray
+    groups: np.ndarray | None
+    timeline: Timeline | None = None
+    id_column: str | None = None  # a column that turned out to name the groups, and is no feature
+    description: str = ""  # of the dependent rows that were found
 
 
 def load_table(
@@ -97,7 +112,7 @@ def load_table(
         labels = find_classes(label_cells, target, spec, is_declared=target in roles.declared_text)
     rows = _find_labelled_rows(table, sample, spec, labels, weights, rules)
 
-    data = _read_with_repeats_grouped(FirstPass(table, reopen, spec, rules, roles, sample, rows))
+    data = _split_and_read(FirstPass(table, reopen, spec, rules, roles, sample, rows))
     if rules.checks_splits:
         _warn_of_unused_rows(data, spec)
         data = _without_one_class_dev(data)
@@ -126,12 +141,11 @@ def _with_table_names(spec: DataSpec, table: Table, target: str) -> DataSpec:
 
 
 def _column_roles(spec: DataSpec, table: Table, target: str) -> ColumnRoles:
-    """Sort the table's columns into the target, the features and those that are set aside."""
+    """Sort the table's columns into the target and those set aside. The rest are features."""
     set_aside = _columns_to_set_aside(spec, table, target)
-    features = [name for name in table.names if name != target and name not in set_aside]
     declared_text = {*spec.categorical, *spec.text} | (table.categorical - set(spec.numeric))
     layout = table.names if target in table.names else [*table.names, target]
-    return ColumnRoles(target, features, declared_text, set_aside, layout)
+    return ColumnRoles(target, declared_text, set_aside, layout)
 
 
 def _columns_to_set_aside(spec: DataSpec, table: Table, target: str) -> dict[str, str]:
@@ -179,83 +193,118 @@ def _find_labelled_rows(
     if weights is not None:
         weights = weights[indices]
 
-    times = None
+    timeline = None
     if spec.order is not None:
         time_cells = sample.full_columns[spec.order][indices]
-        times = _read_times(time_cells, spec, table.decimal_hint, rules)
+        timeline = _read_timeline(time_cells, spec, table.decimal_hint, rules)
     group_cells = None
     if spec.group is not None:
         group_cells = as_text(sample.full_columns[spec.group])[indices]
-    return LabelledRows(indices, classes, labels[indices], weights, times, group_cells)
+    return LabelledRows(indices, classes, labels[indices], weights, timeline, group_cells)
 
 
-def _read_times(
+def _read_timeline(
     column: pl.Series, spec: DataSpec, decimal_hint: str | None, rules: ReaderRules
-) -> np.ndarray:
-    """Return the values of the column of `dataset.order`. Raise if any is missing."""
+) -> Timeline:
+    """Read the column of `dataset.order`. Raise if any of its values is missing."""
     if rules.has_current_cell_parser:
-        times = detection.read_numbers(column, spec, decimal_hint)
+        all_rows = np.ones(len(column), bool)
+        formats = detection.detect(column.to_frame(), all_rows, spec, decimal_hint, [column.name])
+        fmt = formats[column.name]
+        timeline = Timeline.from_column(column.name, read_values(column, fmt), fmt)
     else:
         times = format_1_cells.read_times(column, spec, decimal_hint)
-    if np.isnan(times).any():
+        timeline = Timeline(times, "number", column.name)
+    if np.isnan(timeline.times).any():
         raise InputError(
             f"dataset.order: column {column.name!r} must hold a number or a date "
             "in every labelled row."
         )
-    return times
+    return timeline
 
 
-def _read_with_repeats_grouped(first_pass: FirstPass) -> Data:
-    """Split the rows and read their values, keeping rows that repeat each other in one split.
+def _split_and_read(first_pass: FirstPass) -> Data:
+    """Split the rows and read their values, so that dependent rows don't inflate the scores.
 
-    The search for repeats needs the values, whose formats need a split. So if it finds any, the
-    rows are split and read again.
+    The searches for dependent rows and for numeric codes need the values, whose formats need a
+    split. So if either finds something, the rows are read again.
     """
     spec = first_pass.spec
+    rows = first_pass.rows
     groups = None
-    if first_pass.rows.group_cells is not None:
-        groups = group_codes(first_pass.rows.group_cells)
-    data, parser = _split_and_read(first_pass, groups, id_column=None)
+    if rows.group_cells is not None:
+        groups = group_codes(rows.group_cells)
+    if first_pass.rules.has_current_splits:
+        assignment = Assignment(_split_as_asked(rows, spec, groups), groups, rows.timeline)
+    else:
+        times = None if rows.timeline is None else rows.timeline.times
+        assignment = Assignment(format_1_splits.split_rows(rows.labels, spec, groups, times), groups)
+    data, parser = _read(first_pass, assignment)
 
-    hashed = repeats.with_vectors_hashed(data)
-    if repeats.is_aggregated(hashed, spec):
-        data = repeats.divide_counts(data, spec)
+    if counts.is_aggregated(data, spec):
+        data = counts.divide_counts(data, spec)
     elif first_pass.rules.groups_repeated_rows:
-        repeated = repeats.find_repeats(hashed, spec)
-        if repeated:
-            can_drop_id = repeated.id_column not in data.declared and len(data.columns) > 1
-            id_column = repeated.id_column if can_drop_id else None
-            del data, hashed  # so that the table is not held twice
-            data, parser = _split_and_read(first_pass, repeated.groups, id_column)
-            data = dataclasses.replace(data, repeats=repeated.describe())
+        dependence = find_dependence(data, spec)
+        if dependence is not None:
+            assignment = _assign_dependent_rows(data, rows, spec, dependence)
+        training_rows = np.flatnonzero(assignment.splits == splits.TRAIN)
+        codes = find_numeric_codes(data, training_rows, assignment.groups)
+        if dependence is not None or codes:
+            del data  # so that the table is not held twice
+            data, parser = _read(first_pass, assignment, codes)
     parser.report_unreadable()
     return data
 
 
-def _split_and_read(
-    first_pass: FirstPass, groups: np.ndarray | None, id_column: str | None
-) -> tuple[Data, ChunkParser]:
-    """Split the rows, detect the formats on the training rows, and read all values by them.
+def _split_as_asked(rows: LabelledRows, spec: DataSpec, groups: np.ndarray | None) -> np.ndarray:
+    """Return each row's split: at random, or else in the order of `dataset.order`."""
+    if rows.timeline is None:
+        return splits.split_rows(rows.labels, spec, groups)
+    return splits.split_rows(rows.labels, spec, groups, rows.timeline.times)
 
-    `id_column` is a feature that turned out to identify the groups, and is now set aside. The
-    parser is returned too, since it has counted the unreadable cells.
+
+def _assign_dependent_rows(
+    data: Data, rows: LabelledRows, spec: DataSpec, dependence: Dependence
+) -> Assignment:
+    """Split the rows again, by the groups and the order in time that the search has found."""
+    groups = dependence.groups
+    timeline = rows.timeline or dependence.timeline
+    if timeline is None or (spec.group and spec.order):
+        row_splits = _split_as_asked(rows, spec, groups)
+    else:
+        row_splits = splits.split_by_first_time(rows.labels, spec, groups, timeline.times)
+        if groups is None:
+            # Intervals must count periods and not rows, and so must whatever else holds rows out.
+            groups = equal_rows([row_splits, equal_periods(timeline.times, N_PERIOD_GROUPS)])
+
+    id_column = dependence.id_column
+    if id_column in data.declared or len(data.columns) == 1:
+        id_column = None
+    return Assignment(row_splits, groups, timeline, id_column, dependence.description)
+
+
+def _read(
+    first_pass: FirstPass, assignment: Assignment, numeric_codes: Collection[str] = ()
+) -> tuple[Data, ChunkParser]:
+    """Detect the formats on the training rows, and read all values by them.
+
+    The parser is returned too, since it has counted the unreadable cells.
     """
     spec = first_pass.spec
     roles = first_pass.roles
     rows = first_pass.rows
-    if first_pass.rules.has_current_splits:
-        row_splits = splits.split_rows(rows.labels, spec, groups, rows.times)
-    else:
-        row_splits = format_1_splits.split_rows(rows.labels, spec, groups, rows.times)
-    formats = _detect_formats(first_pass, rows.indices[row_splits == splits.TRAIN])
     set_aside = dict(roles.set_aside)
-    if id_column:
-        set_aside[id_column] = identifiers.IDENTIFIER
-    as_written = _possible_identifiers(first_pass, set_aside, formats)
-    if id_column:
-        formats.pop(id_column, None)
+    if assignment.id_column:
+        set_aside[assignment.id_column] = identifiers.IDENTIFIER
+    if _is_order_a_feature(spec, assignment):
+        del set_aside[str(spec.order)]
+    features = [name for name in roles.layout if name != roles.target and name not in set_aside]
+    as_categories = roles.declared_text | set(numeric_codes)
+    training_rows = rows.indices[assignment.splits == splits.TRAIN]
+    formats = _detect_formats(first_pass, features, as_categories, training_rows)
 
     parser = ChunkParser(formats, first_pass.table)
+    as_written = _possible_identifiers(first_pass, set_aside, formats)
     columns, written = _read_labelled_values(first_pass, parser, as_written)
     if spec.group is not None and rows.group_cells is not None:
         written = {spec.group: rows.group_cells} | written
@@ -266,17 +315,29 @@ def _split_and_read(
         target=roles.target,
         classes=rows.classes,
         labels=rows.labels.astype(np.int32),
-        splits=row_splits,
+        splits=assignment.splits,
         row_numbers=rows.indices + 1,
         layout=roles.layout,
         set_aside=set_aside,
-        declared=frozenset({*roles.declared_text, *spec.numeric}),
-        groups=groups,
-        group_column=spec.group or id_column,
+        declared=frozenset({*as_categories, *spec.numeric}),
+        groups=assignment.groups,
+        group_column=spec.group or assignment.id_column,
+        timeline=assignment.timeline,
+        repeats=assignment.description,
         weights=rows.weights,
         written=written,
     )
     return data, parser
+
+
+def _is_order_a_feature(spec: DataSpec, assignment: Assignment) -> bool:
+    """Whether `dataset.order` names dates with a time of day, a weekday or a season to learn from."""
+    timeline = assignment.timeline
+    if spec.order is None or timeline is None or timeline.kind != "date":
+        return False
+    if spec.order in (*spec.drop, *spec.categorical, *spec.text, spec.group, spec.weight):
+        return False
+    return bool(recurring_cycles(timeline.times[assignment.splits <= splits.DEV]))
 
 
 def _read_labelled_values(
@@ -292,10 +353,11 @@ def _read_labelled_values(
     return columns, {name: cells[indices] for name, cells in written.items()}
 
 
-def _detect_formats(first_pass: FirstPass, training_rows: np.ndarray) -> dict[str, Format]:
+def _detect_formats(
+    first_pass: FirstPass, features: list[str], as_categories: set[str], training_rows: np.ndarray
+) -> dict[str, Format]:
     """Return each feature's format, with the user's codes for its missing values."""
     spec = first_pass.spec
-    roles = first_pass.roles
     sample = first_pass.sample
     is_training = np.isin(sample.rows, training_rows)
     if not is_training.any():  # a few rows of a huge table train, and the sample missed them
@@ -303,8 +365,8 @@ def _detect_formats(first_pass: FirstPass, training_rows: np.ndarray) -> dict[st
 
     undeclared = [
         without_missing_codes(sample.cells[name], _missing_codes(spec, name))
-        for name in roles.features
-        if name not in roles.declared_text
+        for name in features
+        if name not in as_categories
     ]
     decimal_hint = first_pass.table.decimal_hint
     detected = detection.detect(
@@ -312,7 +374,7 @@ def _detect_formats(first_pass: FirstPass, training_rows: np.ndarray) -> dict[st
     )
     return {
         name: dataclasses.replace(detected.get(name, TEXT), missing=_missing_codes(spec, name))
-        for name in roles.features
+        for name in features
     }
 
 
@@ -345,7 +407,7 @@ def _possible_identifiers(
 def _warn_of_unused_rows(data: Data, spec: DataSpec) -> None:
     """Warn if rows are in no split, as happens where groups and an order conflict."""
     n_unused = len(data.rows_of(splits.UNUSED))
-    if spec.order and data.groups is not None and n_unused:
+    if spec.order and spec.group and n_unused:
         log.warning(
             f"Left out {count(n_unused, 'row')}, "
             f"so that groups stay whole and splits follow {spec.order!r}."

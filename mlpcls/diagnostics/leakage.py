@@ -10,8 +10,8 @@ import numpy as np
 from mlpcls.config.schema import DataSpec
 from mlpcls.data.categories import UNKNOWN
 from mlpcls.data.dataset import Data
+from mlpcls.data.dependence.names import names_id
 from mlpcls.data.hashing import row_hashes
-from mlpcls.data.identifiers import IDENTIFIER_NAME, PERSON_NAME
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, subsample
 from mlpcls.diagnostics import baselines
@@ -220,7 +220,7 @@ def _is_numeric_id(name: str, label_of_value: np.ndarray, chance_impurity: float
 
     `label_of_value` has the class of each distinct value, from the lowest value up.
     """
-    if PERSON_NAME.search(name) or IDENTIFIER_NAME.search(name):
+    if names_id(name):
         return True
     n_class_changes = np.count_nonzero(np.diff(label_of_value))
     n_by_chance = chance_impurity * len(label_of_value)

@@ -13,7 +13,8 @@ from mlpcls.config.schema import Config
 from mlpcls.data import pretrained
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder, fit_encoder
-from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, subsample
+from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, assign_period_folds, subsample
+from mlpcls.data.timeline import Timeline
 from mlpcls.planning import presets
 from mlpcls.planning.presets import Preprocessing
 from mlpcls.prediction.classifier import Classifier
@@ -33,6 +34,7 @@ class EncodedDataset:
     preprocessing: Preprocessing
     row_weights: np.ndarray | None = None
     groups: np.ndarray | None = None
+    timeline: Timeline | None = None  # only where the newest rows test
 
     @property
     def weights(self) -> np.ndarray:
@@ -114,6 +116,7 @@ class EncodedDataset:
             fold_of_dev_row=_take(self.fold_of_dev_row, dev_sample),
             row_weights=_take(self.row_weights, kept),
             groups=_take(self.groups, kept),
+            timeline=self.timeline and self.timeline.take(kept),
         )
         return sample, kept
 
@@ -138,14 +141,18 @@ def make_folds(
 
     `fold_size` makes more folds than there are members. All members train on the further ones.
     """
-    # Rows in order of time get no folds, since a member would learn from its future.
-    if n_members == 1 or config.dataset.order is not None:
+    if n_members == 1:
         return None
     n_folds = n_members
     if fold_size:
         n_folds = max(n_members, round(1 / fold_size))
     rows = data.rows_of(TRAIN, DEV)
-    return assign_folds(data.labels[rows], n_folds, config.dataset.seed, _take(data.groups, rows))
+    groups = _take(data.groups, rows)
+    if data.timeline is not None:
+        return assign_period_folds(data.timeline.times[rows], n_folds, groups)
+    if config.dataset.order is not None:  # a run of format 1, which had no folds under an order
+        return None
+    return assign_folds(data.labels[rows], n_folds, config.dataset.seed, groups)
 
 
 def assemble(
@@ -170,6 +177,7 @@ def assemble(
         preprocessing=preprocessing,
         row_weights=data.weights,
         groups=data.groups,
+        timeline=data.timeline,
     )
 
 

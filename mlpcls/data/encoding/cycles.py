@@ -11,6 +11,7 @@ CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # their lengths in days
 VALUES_PER_CYCLE = 2  # a cosine and a sine, so that 23:59 lies beside 00:00
 MINUTES_PER_DAY = 24 * 60
 DAYS_PER_LEAP_YEAR = 366
+MIN_TURNS = 2  # of a cycle, so that each phase is seen in more than one
 SPAN_QUANTILES = (0.01, 0.99)  # which leave out placeholders, such as 9999-12-31
 
 
@@ -37,6 +38,16 @@ def meaningful_cycles(dates: np.ndarray) -> list[str]:
     if span > DAYS_PER_LEAP_YEAR and _varies(month_of_year):
         cycles.append("year")
     return cycles
+
+
+def recurring_cycles(dates: np.ndarray) -> list[str]:
+    """Name the meaningful cycles that the dates go through often enough to carry into the future.
+
+    In fewer turns, a phase would only tell a network which stretch of its rows it is looking at.
+    """
+    first, last = np.quantile(dates, SPAN_QUANTILES)
+    span = last - first
+    return [cycle for cycle in meaningful_cycles(dates) if span > MIN_TURNS * CYCLES[cycle]]
 
 
 def cyclical_features(dates: np.ndarray, cycles: list[str]) -> np.ndarray:

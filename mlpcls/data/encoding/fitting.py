@@ -11,7 +11,7 @@ import numpy as np
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature, category_codes
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding.encoder import Encoder
-from mlpcls.data.encoding.numeric import NumericFeature, fit_number
+from mlpcls.data.encoding.numeric import NumericFeature, fit_number, fit_time_of_row
 from mlpcls.data.encoding.vectors import VectorFeature, as_vectors, fit_vector
 from mlpcls.data.identifiers import IDENTIFIER, is_numeric_identifier, why_not_a_category
 from mlpcls.data.pretrained import TextEncoder
@@ -114,6 +114,11 @@ def _fit_numeric_column(
     is_missing = np.isnan(values)
     if is_missing.all():
         return DroppedColumn(name, "empty")
+    if data.timeline is not None and name == data.timeline.column:
+        feature = fit_time_of_row(name, fmt, values)
+        if not feature.cycles:
+            return DroppedColumn(name, "order")
+        return feature
     if is_missing.any():  # even if the rest is constant, which rows have a value may matter
         return fit_number(name, fmt, values, scaling)
 

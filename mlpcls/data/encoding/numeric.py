@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mlpcls.data.encoding.cycles import meaningful_cycles
+from mlpcls.data.encoding.cycles import meaningful_cycles, recurring_cycles
 from mlpcls.data.reading.columns import Format
 from mlpcls.errors import InputError
 
@@ -110,6 +110,16 @@ def fit_number(name: str, fmt: Format, column: np.ndarray, scaling: str) -> Nume
     if scaling == "robust":
         return feature
     return _with_quantile_transform(feature, values)
+
+
+def fit_time_of_row(name: str, fmt: Format, column: np.ndarray) -> NumericFeature:
+    """Fit the dates by which the rows are split, of which a network gets only the cycles.
+
+    The date itself would let it memorize stretches of the past, and then extrapolate from those.
+    """
+    feature = fit_number(name, fmt, column, "none")
+    cycles = recurring_cycles(to_local_time(column[~np.isnan(column)], fmt))
+    return replace(feature, center=feature.median, limit=0.0, cycles=cycles)
 
 
 def to_local_time(dates: np.ndarray, fmt: Format) -> np.ndarray:

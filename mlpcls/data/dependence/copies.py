@@ -1,0 +1,136 @@
+"""Proposes copies: rows that are equal or nearly equal, in all columns or in some of them.
+
+Independent rows can be alike too, and new data then has such rows as well. So a proposal needs
+more likeness than chance explains.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from mlpcls.data.dependence import names
+from mlpcls.data.dependence.candidate import Candidate, are_pure, are_small
+from mlpcls.data.dependence.close_pairs import close_pairs, stable_coordinates
+from mlpcls.data.dependence.points import Points
+from mlpcls.data.grouping import connected_components, equal_rows, first_rows, group_codes
+from mlpcls.data.reading.columns import Column
+from mlpcls.data.splits import subsample
+from mlpcls.messages import brief
+
+# Exact copies are judged by the least common rows, which seldom repeat by nature.
+MAX_JUDGED_ROWS = 20_000
+UNUSUAL_FRACTION = 0.4
+MIN_UNUSUAL_REPEATS = 5
+MIN_REPEATS_OVER_CHANCE = 10
+MIN_RELATIVE_REPEAT_RATE = 0.5  # of the unusual rows, against that of all rows
+
+# Near copies lie within some radius, and a wider one takes in hardly any further pairs. Among
+# independent rows, the number of pairs grows at least as fast as the radius.
+WIDER_RADIUS = 1.5
+MAX_PAIR_GROWTH = 1.1
+MIN_CLOSE_PAIRS = 20
+
+# A random sample of 20 √n rows holds about 200 pairs, if every row of the table has one copy.
+SAMPLE_FACTOR = 20
+MIN_SAMPLE_ROWS = 4_000
+MIN_ROWS = 2 * MIN_CLOSE_PAIRS
+
+
+def propose_copies(
+    columns: Mapping[str, Column], points: Points, labels: np.ndarray, allow_entities: bool
+) -> Iterator[Candidate]:
+    """Propose exact copies, rows that are equal in some columns, and near copies.
+
+    Rows that differ in several columns, as a patient's visits do, are one entity's. They are
+    proposed only if `allow_entities` is set.
+    """
+    copies = equal_rows(columns.values())
+    if _repeat_beyond_chance(copies, points.values):
+        yield Candidate(copies, "are exact copies")
+
+    distinct = first_rows(copies)
+    if len(distinct) < MIN_ROWS:
+        return
+    sample_size = max(MIN_SAMPLE_ROWS, SAMPLE_FACTOR * math.isqrt(len(distinct)))
+    sample = points.values[distinct[subsample(len(distinct), sample_size)]]
+    is_equal, is_close = stable_coordinates(sample)
+
+    # A text or a vector has several coordinates, and is equal only if all of them are.
+    sources = np.array(points.sources)
+    unequal = set(sources[~is_equal])
+    equal = [name for name in dict.fromkeys(points.sources) if name not in unequal]
+    if equal and unequal and (allow_entities or len(unequal) == 1):
+        groups = equal_rows(columns[name] for name in equal)
+        if (
+            _repeat_beyond_chance(groups, points.values, np.isin(sources, equal))
+            and _look_like_copies(groups, labels)
+            and not _are_recurring_entities(groups, {name: columns[name] for name in equal})
+        ):
+            yield Candidate(groups, f"have the same {brief(map(repr, equal), 3)}")
+
+    if (is_close & ~is_equal).any() and (allow_entities or len(set(sources[~is_close])) <= 1):
+        radius = _radius_of_copies(sample[:, is_close])
+        if radius is not None:
+            groups = _link_within(points.values[np.ix_(distinct, is_close)], radius)[copies]
+            if _look_like_copies(groups, labels):
+                yield Candidate(groups, "are near copies")
+
+
+def _repeat_beyond_chance(
+    groups: np.ndarray, points: np.ndarray, is_compared: np.ndarray | slice = slice(None)
+) -> bool:
+    """Whether groups of equal rows come from copying, which repeats unusual rows like any others."""
+    distinct = first_rows(groups)
+    rows = distinct[subsample(len(distinct), MAX_JUDGED_ROWS)]
+    is_repeated = np.bincount(groups)[groups[rows]] > 1
+    if is_repeated.sum() < MIN_UNUSUAL_REPEATS:
+        return False
+
+    # The number of rows that would equal each of these, if the columns were independent.
+    log_expected = np.full(len(rows), np.log(len(distinct)))
+    for values in points[rows][:, is_compared].T:
+        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        log_expected += np.log(counts[codes] / len(rows))
+
+    is_unusual = log_expected <= np.quantile(log_expected, UNUSUAL_FRACTION)
+    min_repeats = max(
+        MIN_UNUSUAL_REPEATS,
+        MIN_REPEATS_OVER_CHANCE * np.exp(log_expected[is_unusual]).sum(),
+        MIN_RELATIVE_REPEAT_RATE * is_repeated.mean() * is_unusual.sum(),
+    )
+    return bool(is_repeated[is_unusual].sum() >= min_repeats)
+
+
+def _look_like_copies(groups: np.ndarray, labels: np.ndarray) -> bool:
+    """Large groups with mixed labels are clusters, into which new rows will fall as well."""
+    return are_small(groups) or are_pure(groups, labels)
+
+
+def _are_recurring_entities(groups: np.ndarray, columns: Mapping[str, Column]) -> bool:
+    """Whether the groups are just the values of one column, which names something like a store."""
+    for name, column in columns.items():
+        if names.names_recurring_entity(name):
+            if len(first_rows(group_codes(column))) >= groups.max() + 1:
+                return True
+    return False
+
+
+def _radius_of_copies(points: np.ndarray) -> float | None:
+    """Return the distance that separates near copies from all other pairs, if there is one."""
+    _, _, distances = close_pairs(points)
+    distances = np.sort(distances[distances > 0])
+    n_within = np.arange(1, len(distances) + 1)
+    n_within_wider = np.searchsorted(distances, WIDER_RADIUS * distances, side="right")
+    is_gap = (n_within >= MIN_CLOSE_PAIRS) & (n_within_wider <= MAX_PAIR_GROWTH * n_within)
+    is_gap &= n_within <= len(distances) / 2  # the count also levels off where the pairs run out
+    if not is_gap.any():
+        return None
+    growth = np.where(is_gap, (n_within_wider + 1) / n_within, np.inf)
+    return float(distances[growth.argmin()]) * math.sqrt(WIDER_RADIUS)  # the middle of the gap
+
+
+def _link_within(points: np.ndarray, radius: float) -> np.ndarray:
+    """Return each point's group, where points within the radius of each other share one."""
+    first, second, _ = close_pairs(points, radius)
+    return connected_components(first, second, len(points))
