@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from mlpcls import metrics
-from mlpcls.data.categories import UNKNOWN
+from mlpcls.data.categories import MAX_ONE_HOT, UNKNOWN
 from mlpcls.data.splits import assign_folds
 from mlpcls.planning.encoded_dataset import EncodedDataset
 
@@ -30,7 +30,9 @@ MAX_LEAF_SIZE = 20  # scikit-learn's `min_samples_leaf`, which a small table nee
 MIN_LEAVES = 20  # it is lowered until the rows could fill this many leaves
 MIN_PROBABILITY = 1e-9  # keeps the loss finite for a class that the trees never saw
 
-MAX_CATEGORIES = 255  # scikit-learn's limit. The rarer ones count as missing.
+# Trees overfit a column of many categories, so they get its target encoding instead.
+MAX_TARGET_ENCODED_CLASSES = 8  # the most frequent classes, each of which adds a feature
+PRIOR_ROWS = 2  # the overall frequencies count as this many rows of each category
 N_TEXT_COMPONENTS = 40  # trees need few dense features, so the tokens are reduced by an SVD
 
 
@@ -129,10 +131,10 @@ def _fit_and_predict(
     weights = encoded.weights * class_weights[labels]
     train_weights = weights[train] if np.ptp(weights) > 0 else None  # it is faster without
 
-    encoder = encoded.encoder
+    features, is_category = _with_target_encoding(encoded, features, train)
     model = HistGradientBoostingClassifier(
         min_samples_leaf=int(np.clip(len(fit_rows) // MIN_LEAVES, 1, MAX_LEAF_SIZE)),
-        categorical_features=encoder.n_numbers + np.arange(len(encoder.categories)),
+        categorical_features=is_category,
         early_stopping=False,
         warm_start=True,  # so each call of `fit` only adds rounds
         random_state=0,
@@ -154,10 +156,61 @@ def _hold_out_validation_rows(
     encoded: EncodedDataset, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Split rows into training and validation rows, stratified and with groups kept whole."""
-    groups = rows if encoded.groups is None else encoded.groups[rows]
-    n_folds = min(N_VALIDATION_FOLDS, len(np.unique(groups)))
-    folds = assign_folds(encoded.labels[rows], n_folds, seed=0, groups=groups)
+    folds = _assign_folds(encoded, rows, N_VALIDATION_FOLDS)
     return rows[folds != 0], rows[folds == 0]
+
+
+def _assign_folds(encoded: EncodedDataset, rows: np.ndarray, max_folds: int) -> np.ndarray:
+    """Return a fold for each of these rows, with as many folds as their groups can fill."""
+    groups = rows if encoded.groups is None else encoded.groups[rows]
+    n_folds = min(max_folds, len(np.unique(groups)))
+    return assign_folds(encoded.labels[rows], n_folds, seed=0, groups=groups)
+
+
+def _with_target_encoding(
+    encoded: EncodedDataset, features: np.ndarray, train: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Replace each column of many categories by the classes' frequencies in each category.
+
+    Returns the new features, and whether each is still a category.
+    """
+    encoder = encoded.encoder
+    n_levels = np.zeros(features.shape[1], np.int64)
+    n_categories = len(encoder.categories)
+    n_levels[encoder.n_numbers + np.arange(n_categories)] = encoder.levels[:n_categories]
+    is_large = n_levels > MAX_ONE_HOT
+    if not is_large.any():
+        return features, n_levels > 0
+
+    class_sizes = np.bincount(encoded.labels[train])
+    n_encoded = min(len(class_sizes) - 1, MAX_TARGET_ENCODED_CLASSES)  # the last class follows
+    classes = np.argsort(-class_sizes, kind="stable")[: max(n_encoded, 1)]
+    is_in_class = encoded.labels[:, None] == classes
+
+    # A training row is encoded out of fold, or its feature would hold its own label.
+    folds = _assign_folds(encoded, train, N_FOLDS)
+    blocks = [features[:, ~is_large]]
+    for index in np.flatnonzero(is_large):
+        codes = np.nan_to_num(features[:, index], nan=n_levels[index]).astype(np.int64)
+        block = _class_frequencies(codes, is_in_class, train)[codes]
+        for fold in np.unique(folds):
+            rows = train[folds == fold]
+            block[rows] = _class_frequencies(codes, is_in_class, train[folds != fold])[codes[rows]]
+        blocks.append(block)
+
+    features = np.hstack(blocks, dtype=np.float32)
+    is_category = np.zeros(features.shape[1], bool)
+    is_category[: (~is_large).sum()] = n_levels[~is_large] > 0
+    return features, is_category
+
+
+def _class_frequencies(codes: np.ndarray, is_in_class: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return `[codes, classes]`: the frequencies among these rows, shrunk to the overall ones."""
+    counts = np.zeros((codes.max() + 1, is_in_class.shape[1]))
+    np.add.at(counts, codes[rows], is_in_class[rows])
+    sizes = np.bincount(codes[rows], minlength=len(counts))
+    overall = counts.sum(axis=0) / max(len(rows), 1)
+    return (counts + PRIOR_ROWS * overall) / (sizes[:, None] + PRIOR_ROWS)
 
 
 def _predict(model: Any, features: np.ndarray, n_classes: int) -> np.ndarray:
@@ -184,7 +237,7 @@ def _tree_features(encoded: EncodedDataset) -> np.ndarray:
             features[np.ix_(is_missing, value_indices)] = np.nan
 
     codes = features[:, encoder.n_numbers :]  # a view, so this changes `features`
-    codes[(codes == UNKNOWN) | (codes >= MAX_CATEGORIES)] = np.nan
+    codes[codes == UNKNOWN] = np.nan
 
     if encoder.n_tokens > 1:
         tokens = encoder.token_features(encoded.inputs)
