@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from mlpcls.data.categories import MAX_CATEGORIES
+from mlpcls.data.column_names import names_new_entity, names_time
 from mlpcls.data.dataset import Data
 from mlpcls.data.grouping import first_rows
 from mlpcls.data.splits import subsample
 
 MAX_ROWS = 50_000
 MIN_VALUES = 15  # a network learns fewer values one by one, even if they are given as a number
+MIN_KNOWN_FRACTION = 0.8  # of new rows, that would have a category that training has learnt
 MIN_Z_SCORE = 5  # high, since a wide table has many columns to try
 # Rows with adjacent amounts share their label almost as often as rows with equal amounts do.
 MAX_ADJACENT_FRACTION = 0.2
@@ -22,7 +25,10 @@ def find_numeric_codes(data: Data, rows: np.ndarray, groups: np.ndarray | None) 
     for name, fmt in data.formats.items():
         if name in data.declared or fmt.kind != "number" or not fmt.is_whole or fmt.unit:
             continue
-        if is_unordered(np.asarray(data.columns[name])[rows], data.labels[rows]):
+        if names_new_entity(name) or names_time(name):  # new rows would have unknown categories
+            continue
+        values = np.asarray(data.columns[name])[rows]
+        if _values_recur(values) and is_unordered(values, data.labels[rows]):
             names.append(name)
     return names
 
@@ -55,3 +61,10 @@ def is_unordered(values: np.ndarray, labels: np.ndarray) -> bool:
         return False
     effect_of_value = if_equal.mean() - if_unrelated
     return bool(if_adjacent.mean() - if_unrelated < MAX_ADJACENT_FRACTION * effect_of_value)
+
+
+def _values_recur(values: np.ndarray) -> bool:
+    """Whether most rows have a value that is frequent enough to be learnt as a category."""
+    _, sizes = np.unique(values, return_counts=True)
+    largest = np.sort(sizes)[-MAX_CATEGORIES:]
+    return bool(largest[largest > 1].sum() >= MIN_KNOWN_FRACTION * len(values))

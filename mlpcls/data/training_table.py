@@ -16,6 +16,7 @@ from mlpcls.data.encoding.cycles import recurring_cycles
 from mlpcls.data.grouping import equal_rows, group_codes
 from mlpcls.data.labels import find_classes
 from mlpcls.data.numeric_codes import find_numeric_codes
+from mlpcls.data.one_hot_target import with_one_hot_target
 from mlpcls.data.reading import detection
 from mlpcls.data.reading.chunk_parser import ChunkParser, join_chunks
 from mlpcls.data.reading.columns import TEXT, Column, Format, Text
@@ -85,14 +86,14 @@ class Assignment:
 
 
 def load_table(
-    reopen: Callable[[], Table],
+    open_source: Callable[[], Table],
     spec: DataSpec,
     target_key: str | int,
     labels: tuple[list[str], np.ndarray] | None = None,
     version: int = READER_VERSION,
     weights: np.ndarray | None = None,
 ) -> Data:
-    """Read the table that `reopen` opens, and split its rows into train, dev and test.
+    """Read the table that `open_source` opens, and split its rows into train, dev and test.
 
     A long table is read twice: for its labels and a sample, which decide the splits and the
     formats, and then for its values.
@@ -100,6 +101,10 @@ def load_table(
     A caller that has the classes and each row's label gives those as `labels`, and `target_key` is
     then only their name. `weights` multiply those of `dataset.weight`.
     """
+
+    def reopen() -> Table:
+        return with_one_hot_target(open_source(), target_key)
+
     rules = rules_of(version)
     table = reopen()
     target = str(target_key) if labels else table.find(target_key, "target")
@@ -238,7 +243,9 @@ def _split_and_read(first_pass: FirstPass) -> Data:
         assignment = Assignment(_split_as_asked(rows, spec, groups), groups, rows.timeline)
     else:
         times = None if rows.timeline is None else rows.timeline.times
-        assignment = Assignment(format_1_splits.split_rows(rows.labels, spec, groups, times), groups)
+        assignment = Assignment(
+            format_1_splits.split_rows(rows.labels, spec, groups, times), groups
+        )
     data, parser = _read(first_pass, assignment)
 
     if counts.is_aggregated(data, spec):

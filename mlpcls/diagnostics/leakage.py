@@ -1,4 +1,4 @@
-"""The finding `leak`: a column that reveals the label, or test rows that training has seen."""
+"""The finding `leak`: columns that reveal the label, or test rows that training has seen."""
 
 import collections
 import dataclasses
@@ -9,14 +9,14 @@ import numpy as np
 
 from mlpcls.config.schema import DataSpec
 from mlpcls.data.categories import UNKNOWN
+from mlpcls.data.column_names import names_id
 from mlpcls.data.dataset import Data
-from mlpcls.data.dependence.names import names_id
 from mlpcls.data.hashing import row_hashes
 from mlpcls.data.reading.columns import Text
 from mlpcls.data.splits import DEV, TEST, TRAIN, assign_folds, subsample
 from mlpcls.diagnostics import baselines
 from mlpcls.diagnostics.findings import Finding
-from mlpcls.messages import brief
+from mlpcls.messages import brief, shell_word
 from mlpcls.planning.encoded_dataset import EncodedDataset
 
 # A column that reveals the label. Its impurity is how often rows that agree in it differ in class.
@@ -25,6 +25,12 @@ MAX_RELATIVE_IMPURITY = 0.06  # as a fraction of an unrelated column's
 MIN_EXPECTED_MISMATCHES = 10  # for an unrelated column. With fewer, a pure one may be luck.
 MIN_ID_VALUES_PER_CLASS = 5  # an id has many more values than a renamed label has
 MAX_PLANE_COLUMNS = 2
+
+# Flags that reveal the label together. Each has a value that occurs in one class only.
+MIN_FLAG_PURITY = 0.99
+MAX_FLAGS_PER_ROW = 0.1  # with more, small flags would cover a class by chance
+MAX_NAMED_FLAGS = 12
+MIN_COVERED_FRACTION = 0.95  # of a class's rows, which have one of its flags
 
 # The other columns do far worse if their errors exceed the sum of these three.
 MAX_CHANCE_ERRORS = 4
@@ -60,12 +66,17 @@ class Suspect(NamedTuple):
 
 
 def target_leakage(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
-    """Report the numeric and categorical columns that reveal the label.
+    """Report the numeric and categorical columns that reveal the label, alone or together."""
+    rows = np.random.default_rng(0).permutation(encoded.rows["train"])[:MAX_SAMPLED_ROWS]
+    return _single_columns(encoded, rows, spec) or _set_of_flags(encoded, rows, spec)
+
+
+def _single_columns(encoded: EncodedDataset, rows: np.ndarray, spec: DataSpec) -> Finding | None:
+    """Report the columns that each reveal the label in these rows.
 
     A column that nearly determines the label may only be a good feature. It counts as a leak if
     it is a copy of the label, or if all other columns together do far worse.
     """
-    rows = np.random.default_rng(0).permutation(encoded.rows["train"])[:MAX_SAMPLED_ROWS]
     chance_impurity = _gini_impurity(encoded.labels[rows])
     suspects = _find_suspects(encoded, rows, chance_impurity)
     if not suspects:
@@ -79,6 +90,59 @@ def target_leakage(encoded: EncodedDataset, spec: DataSpec) -> Finding | None:
     if not suspects:
         return None
     return _column_finding(_impurity_by_column(suspects), id_columns, chance_impurity, spec)
+
+
+def _set_of_flags(encoded: EncodedDataset, rows: np.ndarray, spec: DataSpec) -> Finding | None:
+    """Report columns of two values that reveal the label together, though none does alone.
+
+    They may be the columns of the other classes, or causes of which any one sets the target.
+    """
+    flags = _find_flags(encoded, rows)
+    labels = encoded.labels[rows]
+    classes = np.unique(labels)
+    covers = [_covering_flags(flags, labels == label) for label in classes]
+    if sum(map(bool, covers)) < len(classes) - 1:  # one class may be the one that is left
+        return None
+    names = [name for name in flags if any(name in cover for cover in covers)]
+    if len(names) < 2 or not _other_columns_do_far_worse(encoded, dict.fromkeys(names, 0.0)):
+        return None
+
+    message = (
+        f"The label can be read off {brief(map(repr, names), MAX_NAMED_FLAGS)} together. They were "
+        "kept. If they won't be known when you predict, these scores are optimistic."
+    )
+    n_set = sum((flags[name] for name in names), start=labels)
+    if np.all(n_set == 1):  # counting the target, each row has exactly one
+        target = shell_word(",".join([encoded.encoder.target, *names]))
+        message += f" If each is a class, use --target {target}."
+    return Finding("leak", message, {"dataset.drop": [*spec.drop, *names]})
+
+
+def _find_flags(encoded: EncodedDataset, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Map each column of two values to whether these rows have its higher value."""
+    encoder = encoded.encoder
+    flags = {}
+    for feature in encoder.numbers + encoder.categories:
+        values = encoded.inputs[rows, encoder.indices(feature.name)[0]]
+        if len(np.unique(values)) == 2:
+            flags[feature.name] = values == values.max()
+    return flags
+
+
+def _covering_flags(flags: dict[str, np.ndarray], is_in_class: np.ndarray) -> list[str]:
+    """Name the flags with a value that only this class has, if they cover nearly all its rows."""
+    names = []
+    is_covered = np.zeros(len(is_in_class), bool)
+    for name, is_higher in flags.items():
+        for has_value in (is_higher, ~is_higher):
+            if is_in_class[has_value].mean() >= MIN_FLAG_PURITY:
+                names.append(name)
+                is_covered |= has_value
+    if len(names) > MAX_FLAGS_PER_ROW * is_in_class.sum():
+        return []
+    if is_covered[is_in_class].mean() < MIN_COVERED_FRACTION:
+        return []
+    return names
 
 
 def label_in_text(data: Data, encoded: EncodedDataset, spec: DataSpec) -> Finding | None:

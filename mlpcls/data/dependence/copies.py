@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from mlpcls.data.dependence import names
+from mlpcls.data import column_names
 from mlpcls.data.dependence.candidate import Candidate, are_pure, are_small
 from mlpcls.data.dependence.close_pairs import close_pairs, stable_coordinates
 from mlpcls.data.dependence.points import Points
@@ -27,14 +27,17 @@ MIN_RELATIVE_REPEAT_RATE = 0.5  # of the unusual rows, against that of all rows
 
 # Near copies lie within some radius, and a wider one takes in hardly any further pairs. Among
 # independent rows, the number of pairs grows at least as fast as the radius.
-WIDER_RADIUS = 1.5
-MAX_PAIR_GROWTH = 1.1
-MIN_CLOSE_PAIRS = 20
+MAX_PAIR_GROWTH = 0.08
+MIN_EXPECTED_PAIRS = 10  # that the wider radius would add among independent rows
+# The gap must be wider than that between the distances of rounded numbers. Many coordinates bring
+# all distances closer together, and the gap is narrower in proportion.
+MAX_GAP = 0.5
+GAP_TIMES_COORDINATES = 4
 
 # A random sample of 20 √n rows holds about 200 pairs, if every row of the table has one copy.
 SAMPLE_FACTOR = 20
 MIN_SAMPLE_ROWS = 4_000
-MIN_ROWS = 2 * MIN_CLOSE_PAIRS
+MIN_ROWS = 40  # fewer can't have enough close pairs
 
 
 def propose_copies(
@@ -110,7 +113,7 @@ def _look_like_copies(groups: np.ndarray, labels: np.ndarray) -> bool:
 def _are_recurring_entities(groups: np.ndarray, columns: Mapping[str, Column]) -> bool:
     """Whether the groups are just the values of one column, which names something like a store."""
     for name, column in columns.items():
-        if names.names_recurring_entity(name):
+        if column_names.names_recurring_entity(name):
             if len(first_rows(group_codes(column))) >= groups.max() + 1:
                 return True
     return False
@@ -120,14 +123,17 @@ def _radius_of_copies(points: np.ndarray) -> float | None:
     """Return the distance that separates near copies from all other pairs, if there is one."""
     _, _, distances = close_pairs(points)
     distances = np.sort(distances[distances > 0])
+    gap = min(MAX_GAP, GAP_TIMES_COORDINATES / points.shape[1])
     n_within = np.arange(1, len(distances) + 1)
-    n_within_wider = np.searchsorted(distances, WIDER_RADIUS * distances, side="right")
-    is_gap = (n_within >= MIN_CLOSE_PAIRS) & (n_within_wider <= MAX_PAIR_GROWTH * n_within)
+    n_further = np.searchsorted(distances, (1 + gap) * distances, side="right") - n_within
+    n_expected = gap * n_within
+
+    is_gap = (n_expected >= MIN_EXPECTED_PAIRS) & (n_further <= MAX_PAIR_GROWTH * n_within)
     is_gap &= n_within <= len(distances) / 2  # the count also levels off where the pairs run out
     if not is_gap.any():
         return None
-    growth = np.where(is_gap, (n_within_wider + 1) / n_within, np.inf)
-    return float(distances[growth.argmin()]) * math.sqrt(WIDER_RADIUS)  # the middle of the gap
+    clearest = np.where(is_gap, (n_further + 1) / n_expected, np.inf).argmin()
+    return float(distances[clearest]) * (1 + gap / 2)  # the middle of the gap
 
 
 def _link_within(points: np.ndarray, radius: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 import polars as pl
 
-from mlpcls.data.dependence import names
+from mlpcls.data import column_names
 from mlpcls.data.dependence.candidate import MAX_SMALL_GROUP, Candidate, are_pure, are_small
 from mlpcls.data.grouping import group_codes
 from mlpcls.data.numeric_codes import is_unordered
@@ -24,15 +24,15 @@ N_STEMS = 3  # voice_S07_a_3.wav has the stems voice_S07_a, voice_S07 and voice
 def propose_ids(columns: Mapping[str, Column], labels: np.ndarray) -> Iterator[Candidate]:
     """Propose the rows that share a column's value, if that value won't recur in new data."""
     # Named ids come first, so that a patient's rows are found by the id and not by the income.
-    for name in sorted(columns, key=names.names_id, reverse=True):
+    for name in sorted(columns, key=column_names.names_id, reverse=True):
         column = columns[name]
-        is_named = names.names_id(name)
-        if names.names_recurring_entity(name) or not _could_be_id(column, is_named):
+        is_named = column_names.names_id(name)
+        if column_names.names_recurring_entity(name) or not _could_be_id(column, is_named):
             continue
         groups = group_codes(column)
         if not _has_entities(groups):
             continue
-        if not names.names_new_entity(name) and _will_recur(groups, labels, is_named):
+        if not column_names.names_new_entity(name) and _will_recur(groups, labels, is_named):
             continue
         if is_named or isinstance(column, Text):
             yield Candidate(groups, f"have the same {name!r}", id_column=name)

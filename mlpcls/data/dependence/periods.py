@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlpcls.data import column_names
 from mlpcls.data.dataset import Data
-from mlpcls.data.dependence import names
 from mlpcls.data.grouping import equal_rows
 from mlpcls.data.reading.columns import Column, Text
 from mlpcls.data.splits import subsample
@@ -41,7 +41,7 @@ def propose_dates(data: Data) -> Iterator[PeriodCandidate]:
     if len(data.labels) < MIN_ROWS:
         return
     for name, fmt in data.formats.items():
-        if fmt.kind != "date" or fmt.clock or names.names_birth(name):
+        if fmt.kind != "date" or fmt.clock or column_names.names_birth(name):
             continue
         dates = np.asarray(data.columns[name])
         if np.isnan(dates).mean() > MAX_UNDATED_FRACTION:
@@ -108,7 +108,7 @@ def _sort_keys(features: Mapping[str, Column], labels: np.ndarray) -> list[Colum
     is_tied = np.ones(len(rows) - 1, bool)  # whether adjacent rows are equal in the keys so far
     while is_tied.sum() >= MIN_ORDERED_PAIRS:
         ordered = [name for name in samples if _is_monotonic(np.diff(samples[name])[is_tied])]
-        if not ordered or any(name and names.names_time(name) for name in ordered):
+        if not ordered or any(name and column_names.names_time(name) for name in ordered):
             break
         for key in ordered:
             is_tied &= np.diff(samples.pop(key)) == 0

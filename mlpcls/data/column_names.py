@@ -1,7 +1,7 @@
 """What a column's name says about whether its values will recur in new data.
 
 The rows can't tell a patient, who won't be seen again, from a store, which will. This is the only
-question in the search that names answer, and only whole words count.
+question about dependent rows that names answer, and only whole words count.
 """
 
 import re
@@ -33,8 +33,11 @@ def names_id(name: str) -> bool:
 
 
 def names_new_entity(name: str) -> bool:
-    """Whether this names something like a patient. New data is usually about other ones."""
-    return _subject(name) in NEW_ENTITIES
+    """Whether this names something like a patient. New data is usually about other ones.
+
+    A bare `id` names what the table is about, and so counts too.
+    """
+    return _subject(name) in NEW_ENTITIES or _words(name) == ["id"]
 
 
 def names_recurring_entity(name: str) -> bool:
