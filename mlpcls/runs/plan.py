@@ -1,4 +1,4 @@
-"""What is about to be trained, told before it starts, and how far it has come."""
+"""What is about to be trained, told before it starts, and how far the training has come."""
 
 import contextlib
 import itertools
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.ensemble.members import RecipeTraining
 from mlpcls.messages import brief, count, shorten
 from mlpcls.model.modules import build_module, trained_parameters
@@ -17,8 +18,15 @@ from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import Experiment
 from mlpcls.progress import progress
 
-SMALL_CLASS = 5
-FEW_TEXTS, FEW_TEXTS_PER_CLASS = 2_000, 50
+MIN_CLASS_ROWS = 5  # with fewer, some of five folds have no row of the class
+# With fewer texts, the plan recommends a pretrained text encoder.
+MIN_TEXTS = 2_000
+MIN_TEXTS_PER_CLASS = 50
+
+MAX_LISTED_CLASSES = 10
+MAX_LISTED_DROPPED = 12
+MAX_NAME_LENGTH = 24
+
 LOSS_NAMES = {"bce": "BCEWithLogits", "cross_entropy": "CrossEntropy"}
 OPTIMIZER_NAMES = {
     "sgd": "SGD",
@@ -32,136 +40,194 @@ log = logging.getLogger(__name__)
 
 
 def log_plan(experiment: Experiment, encoded: EncodedDataset, repeats: str) -> None:
-    spec, encoder = experiment.config.dataset, encoded.encoder
-    numbers = (
-        f"{each.name} (date)" if each.format.kind == "date" else each.name
-        for each in encoder.numbers
-    )
+    """Tell the user how the data was understood and what will train, and warn of weak points.
+
+    `repeats` describes the dependent rows, if any were found.
+    """
+    spec = experiment.config.dataset
+    source = spec.name or Path(str(spec.path)).name
+    classes = brief(encoded.classes, MAX_LISTED_CLASSES)
     lines = {
-        "Data": f"{spec.name or Path(str(spec.path)).name}: {_rows(encoded)}",
+        "Data": f"{source}: {_describe_rows(encoded)}",
         "Repeats": repeats,
-        "Target": f"{shorten(encoder.target)}, {len(encoded.classes)} classes: {brief(encoded.classes, 10)}",
-        "Numeric": brief(numbers),
-        "Categories": brief(category.name for category in encoder.categories),
-        "Text": brief(text.name for text in encoder.texts),
-        "Vectors": brief(f"{each.name} ({len(each.center):,} values)" for each in encoder.vectors),
-        "Dropped": brief(
-            (f"{shorten(name, 24)} ({why})" for name, why in encoder.dropped.items()), 12
-        ),
-        "Network": _network(experiment),
-        "Training": _training(experiment),
-        "Portfolio": _portfolio(experiment),
+        "Target": f"{shorten(encoded.encoder.target)}, {len(encoded.classes)} classes: {classes}",
+        **_describe_columns(encoded.encoder),
+        "Network": _describe_network(experiment),
+        "Training": _describe_training(experiment),
+        "Portfolio": _describe_portfolio(experiment),
     }
     log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
+
     _warn_of_small_classes(encoded)
-    has_few_rows = len(encoded.rows["train"]) < max(
-        FEW_TEXTS, FEW_TEXTS_PER_CLASS * len(encoded.classes)
-    )
-    if has_few_rows and any(text.is_free for text in encoder.texts) and not encoder.text_encoder:
-        log.info(
-            "With this few texts, a pretrained model usually does far better. For English, install the extra `text` "
-            "and add --set dataset.text_encoder=sentence-transformers/all-MiniLM-L6-v2 (a download of 90 MB)."
-        )
+    _warn_of_one_class_splits(encoded)
+    _recommend_text_encoder(encoded)
     if experiment.config.class_weight is not None:
         log.warning(
-            "class_weight biases the probabilities: they will overestimate the classes that weigh more. "
-            "To move the predictions and keep the probabilities calibrated, set costs instead."
+            "class_weight biases the probabilities: they will overestimate the classes that weigh "
+            "more. To move the predictions and keep the probabilities calibrated, set costs "
+            "instead."
         )
 
 
 @contextlib.contextmanager
 def training_progress(experiment: Experiment) -> Iterator[Callable[[RecipeTraining], None]]:
-    """The bar covers the whole portfolio, or the `minutes`. The text counts the epochs of the recipe in training."""
-    config, recipes = experiment.config, experiment.recipes
-    epochs_before = [0, *itertools.accumulate(recipe.config.epochs for recipe in recipes)]
+    """Show a progress bar, and yield the function to call after each epoch.
+
+    The bar covers the epochs of the whole portfolio, or else the `minutes`.
+    """
+    config = experiment.config
     is_timed = config.recipes is None
+    recipe_epochs = [recipe.config.epochs for recipe in experiment.recipes]
+    epochs_before = [0, *itertools.accumulate(recipe_epochs)]
+    total = sum(recipe_epochs)
+    if is_timed:
+        total = math.ceil(60 * (config.minutes or 0))
     started = time.monotonic()
 
-    def status(training: RecipeTraining) -> str:
-        latest = [(log.train_scores[-1], log.dev_scores[-1]) for log in training.logs]
-        train_accuracy, dev_accuracy = np.mean(
-            [(train.accuracy, dev.accuracy) for train, dev in latest], axis=0
-        )
-        score = (
-            f"train accuracy {train_accuracy:.4f}"
-            if np.isnan(dev_accuracy)
-            else f"dev accuracy {dev_accuracy:.4f}"
-        )
-        n_epochs = training.logs[0].last_epoch
-        text = f"epoch {training.epoch:,} of {n_epochs:,}, {score}"
-        of_all = "" if is_timed else f" of {len(recipes)}"
-        return f"recipe {training.recipe + 1}{of_all}, {text}" if len(recipes) > 1 else text
-
-    with progress(
-        math.ceil(60 * (config.minutes or 0)) if is_timed else epochs_before[-1]
-    ) as advance:
+    with progress(total) as advance:
 
         def after_epoch(training: RecipeTraining) -> None:
-            done = (
-                int(time.monotonic() - started)
-                if is_timed
-                else epochs_before[training.recipe] + training.epoch
-            )
-            advance(done, lambda: status(training))
+            if is_timed:
+                done = int(time.monotonic() - started)
+            else:
+                done = epochs_before[training.recipe] + training.epoch
+            advance(done, lambda: _describe_progress(experiment, training))
 
         yield after_epoch
 
 
-def _portfolio(experiment: Experiment) -> str:
-    if experiment.config.recipes is None:
-        return f"that network, then as many other recipes as fit in {experiment.config.minutes:g} minutes"
-    n_more = len(experiment.recipes) - 1
-    return f"that network and {count(n_more, 'more recipe')}" if n_more else ""
+def _describe_progress(experiment: Experiment, training: RecipeTraining) -> str:
+    """Give the recipe, the epoch, and the members' mean accuracy in that epoch."""
+    dev_accuracy = np.mean([member.dev_scores[-1].accuracy for member in training.logs])
+    score = f"dev accuracy {dev_accuracy:.4f}"
+    if np.isnan(dev_accuracy):  # there are no dev rows
+        train_accuracy = np.mean([member.train_scores[-1].accuracy for member in training.logs])
+        score = f"train accuracy {train_accuracy:.4f}"
+    text = f"epoch {training.epoch:,} of {training.logs[0].last_epoch:,}, {score}"
+
+    n_recipes = len(experiment.recipes)
+    if n_recipes == 1:
+        return text
+    if experiment.config.recipes is None:  # the time decides how many there will be
+        return f"recipe {training.recipe + 1}, {text}"
+    return f"recipe {training.recipe + 1} of {n_recipes}, {text}"
 
 
-def _rows(encoded: EncodedDataset) -> str:
-    n_train, n_dev, n_test = (len(encoded.rows[split]) for split in ("train", "dev", "test"))
+def _describe_rows(encoded: EncodedDataset) -> str:
+    """Give the sizes of the splits, and the number of folds."""
+    n_train = len(encoded.rows["train"])
+    n_dev = len(encoded.rows["dev"])
+    test = f"{len(encoded.rows['test']):,} test"
     if encoded.fold_of_dev_row is None:
-        return f"{n_train:,} train, {n_dev:,} dev, {n_test:,} test"
+        return f"{n_train:,} train, {n_dev:,} dev, {test}"
     folds = count(encoded.n_members, "fold")
     if n_dev < n_train:
-        return (
-            f"{n_train:,} train, of which {n_dev:,} are also dev rows in {folds}, {n_test:,} test"
-        )
-    return f"{n_train:,} train and dev in {folds}, {n_test:,} test"
+        return f"{n_train:,} train, of which {n_dev:,} are also dev rows in {folds}, {test}"
+    return f"{n_train:,} train and dev in {folds}, {test}"
 
 
-def _network(experiment: Experiment) -> str:
-    config, shape = experiment.config, experiment.architecture
-    members = f"{config.folds} members of " if config.folds > 1 else ""
-    parameters = trained_parameters(build_module(shape)).values()
-    n_trained = sum(parameter.numel() for parameter in parameters)
-    loss = "your loss_fn" if experiment.functions.loss_fn else LOSS_NAMES[config.loss]
-    return f"{members}{shape.describe()}, {n_trained:,} parameters, {loss}"
+def _describe_columns(encoder: Encoder) -> dict[str, str]:
+    """List the columns of each kind, by the kind's title."""
+    vectors = [f"{vector.name} ({len(vector.center):,} values)" for vector in encoder.vectors]
+    dropped = [
+        f"{shorten(name, MAX_NAME_LENGTH)} ({reason})" for name, reason in encoder.dropped.items()
+    ]
+    return {
+        "Numeric": brief(_describe_number(number) for number in encoder.numbers),
+        "Categories": brief(category.name for category in encoder.categories),
+        "Text": brief(text.name for text in encoder.texts),
+        "Vectors": brief(vectors),
+        "Dropped": brief(dropped, MAX_LISTED_DROPPED),
+    }
 
 
-def _training(experiment: Experiment) -> str:
+def _describe_number(number: NumericFeature) -> str:
+    """Name a numeric column, and say if it holds dates."""
+    if number.format.kind == "date":
+        return f"{number.name} (date)"
+    return number.name
+
+
+def _describe_network(experiment: Experiment) -> str:
+    """Give the first recipe's layers, number of parameters and loss."""
     config = experiment.config
-    batch = "full batch" if config.batch_size == "full" else f"batches of {config.batch_size:,}"
+    architecture = experiment.architecture
+    network = architecture.describe()
+    if config.folds > 1:
+        network = f"{config.folds} members of {network}"
+    parameters = trained_parameters(build_module(architecture)).values()
+    n_trained = sum(parameter.numel() for parameter in parameters)
+    loss = LOSS_NAMES[config.loss]
+    if experiment.functions.loss_fn:
+        loss = "your loss_fn"
+    return f"{network}, {n_trained:,} parameters, {loss}"
+
+
+def _describe_training(experiment: Experiment) -> str:
+    """Give the optimizer, the batch size, the epochs, the engine and the device."""
+    config = experiment.config
+    batch = "full batch"
+    if config.batch_size != "full":
+        batch = f"batches of {config.batch_size:,}"
+    epochs = count(config.epochs, "epoch")
+    if config.schedule == "plateau":
+        epochs = f"at most {epochs}"
+    optimizer = _describe_optimizer(experiment)
+    return f"{optimizer}, {batch}, {epochs}, {config.engine} on {config.device}"
+
+
+def _describe_optimizer(experiment: Experiment) -> str:
+    """Give the optimizer's name, learning rate and momentum."""
+    if experiment.functions.optimizer:
+        return "your optimizer"
+    config = experiment.config
     momentum = "momentum (first beta)" if "adam" in config.optimizer else "momentum"
-    optimizer = (
-        f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {momentum} {config.momentum:g}"
-    )
-    epochs = ("at most " if config.schedule == "plateau" else "") + count(config.epochs, "epoch")
-    return (
-        f"{'your optimizer' if experiment.functions.optimizer else optimizer}, {batch}, "
-        f"{epochs}, {config.engine} on {config.device}"
-    )
+    return f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {momentum} {config.momentum:g}"
+
+
+def _describe_portfolio(experiment: Experiment) -> str:
+    """Say how many further recipes will train. It is empty for a single recipe."""
+    config = experiment.config
+    if config.recipes is None:
+        return f"that network, then as many other recipes as fit in {config.minutes:g} minutes"
+    n_more = len(experiment.recipes) - 1
+    if n_more == 0:
+        return ""
+    return f"that network and {count(n_more, 'more recipe')}"
 
 
 def _warn_of_small_classes(encoded: EncodedDataset) -> None:
+    """Warn of the classes that have too few rows, in all splits together."""
     sizes = np.bincount(encoded.labels, minlength=len(encoded.classes))
     small = [
-        f"{shorten(name, 24)!r} ({n})"
-        for name, n in zip(encoded.classes, sizes, strict=True)
-        if n < SMALL_CLASS
+        f"{shorten(name, MAX_NAME_LENGTH)!r} ({size})"
+        for name, size in zip(encoded.classes, sizes, strict=True)
+        if size < MIN_CLASS_ROWS
     ]
     if small:
-        log.warning(
-            f"These classes have too few rows to learn or score reliably: {brief(small, 10)}."
-        )
+        listed = brief(small, MAX_LISTED_CLASSES)
+        log.warning(f"These classes have too few rows to learn or score reliably: {listed}.")
+
+
+def _warn_of_one_class_splits(encoded: EncodedDataset) -> None:
+    """Warn if all dev rows, or all test rows, have the same label."""
     for split in ("dev", "test"):
-        if np.count_nonzero(np.bincount(encoded.labels[encoded.rows[split]])) == 1:
+        class_sizes = np.bincount(encoded.labels[encoded.rows[split]])
+        if np.count_nonzero(class_sizes) == 1:
             log.warning(
                 f"All {split} rows are of one class, so their score says nothing about the others."
             )
+
+
+def _recommend_text_encoder(encoded: EncodedDataset) -> None:
+    """Recommend a pretrained model if there is free text, but too little to learn words from."""
+    encoder = encoded.encoder
+    if encoder.text_encoder or not any(text.is_free for text in encoder.texts):
+        return
+    if len(encoded.rows["train"]) < max(MIN_TEXTS, MIN_TEXTS_PER_CLASS * len(encoded.classes)):
+        log.info(
+            "With this few texts, a pretrained model usually does far better. For English, install "
+            "the extra `text` and add "
+            "--set dataset.text_encoder=sentence-transformers/all-MiniLM-L6-v2 "
+            "(a download of 90 MB)."
+        )
