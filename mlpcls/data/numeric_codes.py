@@ -11,9 +11,8 @@ from mlpcls.data.splits import subsample
 MAX_ROWS = 50_000
 MIN_VALUES = 15  # a network learns fewer values one by one, even if they are given as a number
 MIN_KNOWN_FRACTION = 0.8  # of new rows, that would have a category that training has learnt
-MIN_Z_SCORE = 5  # high, since a wide table has many columns to try
-# Rows with adjacent amounts share their label almost as often as rows with equal amounts do.
-MAX_ADJACENT_FRACTION = 0.2
+MIN_VALUE_Z_SCORE = 5  # for the effect of a value. It is high, since a table has many columns.
+MAX_ORDER_Z_SCORE = 2.5  # for the effect of their order
 
 
 def find_numeric_codes(data: Data, rows: np.ndarray, groups: np.ndarray | None) -> list[str]:
@@ -53,14 +52,19 @@ def is_unordered(values: np.ndarray, labels: np.ndarray) -> bool:
     # These are the chances that two different rows have the same label.
     if_equal = (counts * (counts - 1)).sum(axis=1) / (sizes * (sizes - 1))
     if_adjacent = (fractions[1:] * fractions[:-1]).sum(axis=1)
-    if_unrelated = (fractions.mean(axis=0) ** 2).sum()
+    value_effects = (if_equal[1:] + if_equal[:-1]) / 2 - if_adjacent
 
-    differences = (if_equal[1:] + if_equal[:-1]) / 2 - if_adjacent
-    standard_error = differences.std() / np.sqrt(len(differences))
-    if differences.mean() <= MIN_Z_SCORE * standard_error:
-        return False
-    effect_of_value = if_equal.mean() - if_unrelated
-    return bool(if_adjacent.mean() - if_unrelated < MAX_ADJACENT_FRACTION * effect_of_value)
+    # If the order means something, adjacent values deviate from the mean in the same direction.
+    deviations = fractions - fractions.mean(axis=0)
+    order_effects = (deviations[1:] * deviations[:-1]).sum(axis=1)
+
+    value_matters = _is_above_zero(value_effects, MIN_VALUE_Z_SCORE)
+    return value_matters and not _is_above_zero(order_effects, MAX_ORDER_Z_SCORE)
+
+
+def _is_above_zero(effects: np.ndarray, z_score: float) -> bool:
+    """Whether the mean of the effects is above zero by more than so many standard errors."""
+    return bool(effects.mean() > z_score * effects.std() / np.sqrt(len(effects)))
 
 
 def _values_recur(values: np.ndarray) -> bool:

@@ -51,15 +51,20 @@ def split_by_first_time(
 ) -> np.ndarray:
     """Return each row's split in order of time, where a group goes with its oldest row.
 
-    So no row is left out, and every test row is newer than the start of every training group.
+    So no row is left out, and the test rows are those of the groups that began last.
     """
     if groups is None:
         return split_rows(labels, spec, times=times)
     assert spec.split is not None
-    first_times = np.full(groups.max() + 1, np.inf)
-    np.minimum.at(first_times, groups, times)
     sizes = split_sizes(spec.split, len(labels))
-    return assign_splits(labels, sizes, spec.seed, groups, first_times[groups])
+    return assign_splits(labels, sizes, spec.seed, groups, first_times(groups, times))
+
+
+def first_times(groups: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return for each row the time of the oldest row in its group."""
+    of_group = np.full(groups.max() + 1, np.inf)
+    np.minimum.at(of_group, groups, times)
+    return of_group[groups]
 
 
 def split_sizes(split: Sequence[float], n_rows: int) -> list[int]:

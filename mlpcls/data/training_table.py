@@ -287,7 +287,7 @@ def _assign_dependent_rows(
     id_column = dependence.id_column
     if id_column in data.declared or len(data.columns) == 1:
         id_column = None
-    return Assignment(row_splits, groups, timeline, id_column, dependence.description)
+    return Assignment(row_splits, groups, timeline, id_column, dependence.describe())
 
 
 def _read(
@@ -338,7 +338,7 @@ def _read(
 
 
 def _is_order_a_feature(spec: DataSpec, assignment: Assignment) -> bool:
-    """Whether `dataset.order` names dates with a time of day, a weekday or a season to learn from."""
+    """Whether `dataset.order` names dates with a time of day, weekday or season to learn from."""
     timeline = assignment.timeline
     if spec.order is None or timeline is None or timeline.kind != "date":
         return False

@@ -27,6 +27,7 @@ MAX_LISTED_CLASSES = 10
 MAX_LISTED_DROPPED = 12
 MAX_NAME_LENGTH = 24
 
+CYCLE_NAMES = {"day": "time of day", "week": "weekday", "year": "season"}
 LOSS_NAMES = {"bce": "BCEWithLogits", "cross_entropy": "CrossEntropy"}
 OPTIMIZER_NAMES = {
     "sgd": "SGD",
@@ -49,7 +50,7 @@ def log_plan(experiment: Experiment, encoded: EncodedDataset, repeats: str) -> N
     classes = brief(encoded.classes, MAX_LISTED_CLASSES)
     lines = {
         "Data": f"{source}: {_describe_rows(encoded)}",
-        "Repeats": repeats,
+        "Split": repeats,
         "Target": f"{shorten(encoded.encoder.target)}, {len(encoded.classes)} classes: {classes}",
         **_describe_columns(encoded.encoder),
         "Network": _describe_network(experiment),
@@ -143,9 +144,11 @@ def _describe_columns(encoder: Encoder) -> dict[str, str]:
 
 def _describe_number(number: NumericFeature) -> str:
     """Name a numeric column, and say if it holds dates."""
-    if number.format.kind == "date":
-        return f"{number.name} (date)"
-    return number.name
+    if number.format.kind != "date":
+        return number.name
+    if number.cycles and number.limit == 0:  # the dates by which the rows are split
+        return f"{number.name} ({' and '.join(CYCLE_NAMES[cycle] for cycle in number.cycles)})"
+    return f"{number.name} (date)"
 
 
 def _describe_network(experiment: Experiment) -> str:

@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from support import cli, pets, sets, summary, train, train_table, write_table
+from support import cli, make_config, pets, sets, summary, train, train_table, write_table
 
 from mlpcls import metrics
+from mlpcls.data.load import load_file
 from mlpcls.diagnostics import tree_baseline
+from mlpcls.planning.encoded_dataset import encode_dataset
 from mlpcls.report.plots.figure_data import FigureData
 
 
@@ -49,6 +51,20 @@ def test_trees_use_categories_and_missing_values_and_a_sentence_says_that_they_l
         f"with accuracy {trees:.4f} to {network:.4f}. "
         "That is more than noise (paired test, p < 0.001)."
     ) in shown
+
+
+def test_trees_learn_a_column_of_many_categories():
+    rng = np.random.default_rng(0)
+    merchant = rng.integers(300, size=3_000)
+    logits = rng.normal(0, 3, 300)[merchant]
+    y = logits > rng.logistic(size=3_000)
+    table = {"merchant": [f"m{number}" for number in merchant], "a": rng.normal(size=3_000), "y": y}
+    config = make_config(write_table("t.csv", table), target="y")
+    encoded = encode_dataset(config, load_file(config.dataset))
+    predictions = tree_baseline.fit_trees(encoded, 1, np.ones(2))["test"].argmax(axis=1)
+    test = encoded.rows["test"]
+    best_accuracy = np.mean((logits > 0)[test] == y[test])
+    assert np.mean(predictions == y[test]) > best_accuracy - 0.05
 
 
 def test_trees_never_see_the_rows_that_score_them():

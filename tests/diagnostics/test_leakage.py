@@ -1,4 +1,4 @@
-"""The finding `leak` about single columns, and scores that count only new rows."""
+"""The finding `leak` about columns, and scores that count only new rows."""
 
 import json
 
@@ -57,6 +57,44 @@ def test_an_id_that_gives_the_label_away_should_be_the_group():
     assert advice(with_income, "dataset.group=who") is None
     with_label_copy = table | {"outcome": table["y"] + 1}
     assert advice(with_label_copy, "dataset.group=who") == ['dataset.drop=["outcome"]']
+
+
+def plates():
+    """A table with a column of 0 and 1 for each of three classes, and each row's class."""
+    rng = np.random.default_rng(0)
+    classes = rng.integers(3, size=300)
+    table = {name: rng.normal(size=300) for name in "ab"}
+    table["glossy"] = rng.integers(2, size=300)
+    for label, name in enumerate(["y", "stain", "dent"]):
+        table[name] = (classes == label).astype(int)
+    return table, classes
+
+
+def test_the_columns_of_the_other_classes_are_a_leak_together():
+    table, _ = plates()
+    assert advice(table) == ['dataset.drop=["stain", "dent"]']
+    assert advice(table, "dataset.drop=dent") is None
+
+
+def test_flags_of_which_any_sets_the_target_are_a_leak_together():
+    rng = np.random.default_rng(0)
+    table = {name: rng.choice(["no", "yes"], 600, p=[0.95, 0.05]) for name in "pqrs"}
+    table["y"] = np.any([table[name] == "yes" for name in "pqr"], axis=0)
+    table["a"] = rng.normal(size=600)
+    assert advice(table) == ['dataset.drop=["p", "q", "r"]']
+
+
+def test_a_target_may_have_a_column_for_each_class():
+    table, classes = plates()
+    spec = make_config(write_table("t.csv", table), target="y,stain,dent").dataset
+    data = load.load_file(spec)
+    assert list(data.columns) == ["a", "b", "glossy"]
+    expected = np.array(["y", "stain", "dent"])[classes]
+    np.testing.assert_array_equal(np.array(data.classes)[data.labels], expected)
+
+    write_table("t.csv", table | {"dent": table["glossy"]})
+    assert "can have only one class" in refusal("train", "t.csv", "--target=y,stain,dent")
+    assert "must hold 0 and 1" in refusal("train", "t.csv", "--target=y,a")
 
 
 def test_two_clusters_side_by_side_are_no_leak():

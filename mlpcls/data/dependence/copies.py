@@ -38,6 +38,7 @@ GAP_TIMES_COORDINATES = 4
 SAMPLE_FACTOR = 20
 MIN_SAMPLE_ROWS = 4_000
 MIN_ROWS = 40  # fewer can't have enough close pairs
+MAX_NAMED_COLUMNS = 4
 
 
 def propose_copies(
@@ -45,8 +46,8 @@ def propose_copies(
 ) -> Iterator[Candidate]:
     """Propose exact copies, rows that are equal in some columns, and near copies.
 
-    Rows that differ in several columns, as a patient's visits do, are one entity's. They are
-    proposed only if `allow_entities` is set.
+    A copy may differ freely in one column, such as a date of export. Rows that differ in several,
+    as a patient's visits do, are proposed only if `allow_entities` is set.
     """
     copies = equal_rows(columns.values())
     if _repeat_beyond_chance(copies, points.values):
@@ -58,32 +59,43 @@ def propose_copies(
     sample_size = max(MIN_SAMPLE_ROWS, SAMPLE_FACTOR * math.isqrt(len(distinct)))
     sample = points.values[distinct[subsample(len(distinct), sample_size)]]
     is_equal, is_close = stable_coordinates(sample)
+    max_differing = len(columns) if allow_entities else 1
 
-    # A text or a vector has several coordinates, and is equal only if all of them are.
-    sources = np.array(points.sources)
-    unequal = set(sources[~is_equal])
-    equal = [name for name in dict.fromkeys(points.sources) if name not in unequal]
-    if equal and unequal and (allow_entities or len(unequal) == 1):
-        groups = equal_rows(columns[name] for name in equal)
-        if (
-            _repeat_beyond_chance(groups, points.values, np.isin(sources, equal))
-            and _look_like_copies(groups, labels)
-            and not _are_recurring_entities(groups, {name: columns[name] for name in equal})
-        ):
-            yield Candidate(groups, f"have the same {brief(map(repr, equal), 3)}")
+    if 0 < len(points.columns_with(~is_equal)) <= max_differing:
+        yield from _propose_equal_columns(columns, points, is_equal, labels)
 
-    if (is_close & ~is_equal).any() and (allow_entities or len(set(sources[~is_close])) <= 1):
+    if len(points.columns_with(~is_close)) <= max_differing and (is_close & ~is_equal).any():
         radius = _radius_of_copies(sample[:, is_close])
-        if radius is not None:
-            groups = _link_within(points.values[np.ix_(distinct, is_close)], radius)[copies]
-            if _look_like_copies(groups, labels):
-                yield Candidate(groups, "are near copies")
+        if radius is None:
+            return
+        groups = _link_within(points.values[np.ix_(distinct, is_close)], radius)[copies]
+        if _look_like_copies(groups, labels):
+            yield Candidate(groups, "are near copies")
+
+
+def _propose_equal_columns(
+    columns: Mapping[str, Column], points: Points, is_equal: np.ndarray, labels: np.ndarray
+) -> Iterator[Candidate]:
+    """Propose the rows that are equal in these coordinates, if chance doesn't explain that."""
+    differing = points.columns_with(~is_equal)  # a text is equal only if all its coordinates are
+    equal = {name: columns[name] for name in points.columns_with(is_equal) if name not in differing}
+    if not equal:
+        return
+    groups = equal_rows(equal.values())
+    if not _repeat_beyond_chance(groups, points.values, np.isin(points.sources, list(equal))):
+        return
+    if not _look_like_copies(groups, labels) or _are_recurring_entities(groups, equal):
+        return
+    if len(differing) == 1:
+        yield Candidate(groups, f"differ only in {differing[0]!r}")
+    else:
+        yield Candidate(groups, f"have the same {brief(map(repr, equal), MAX_NAMED_COLUMNS)}")
 
 
 def _repeat_beyond_chance(
     groups: np.ndarray, points: np.ndarray, is_compared: np.ndarray | slice = slice(None)
 ) -> bool:
-    """Whether groups of equal rows come from copying, which repeats unusual rows like any others."""
+    """Whether equal rows come from copying, which repeats unusual rows like any others."""
     distinct = first_rows(groups)
     rows = distinct[subsample(len(distinct), MAX_JUDGED_ROWS)]
     is_repeated = np.bincount(groups)[groups[rows]] > 1
@@ -112,11 +124,9 @@ def _look_like_copies(groups: np.ndarray, labels: np.ndarray) -> bool:
 
 def _are_recurring_entities(groups: np.ndarray, columns: Mapping[str, Column]) -> bool:
     """Whether the groups are just the values of one column, which names something like a store."""
-    for name, column in columns.items():
-        if column_names.names_recurring_entity(name):
-            if len(first_rows(group_codes(column))) >= groups.max() + 1:
-                return True
-    return False
+    recurring = [name for name in columns if column_names.names_recurring_entity(name)]
+    n_groups = groups.max() + 1
+    return any(len(first_rows(group_codes(columns[name]))) >= n_groups for name in recurring)
 
 
 def _radius_of_copies(points: np.ndarray) -> float | None:

@@ -11,6 +11,7 @@ from mlpcls.data.grouping import group_codes
 from mlpcls.data.numeric_codes import is_unordered
 from mlpcls.data.reading.columns import Column, Text
 from mlpcls.data.splits import subsample
+from mlpcls.data.text import looks_like_text
 
 SAMPLE_ROWS = 5_000
 MIN_ENTITIES = 10  # fewer can't fill a test split and five folds
@@ -27,17 +28,18 @@ def propose_ids(columns: Mapping[str, Column], labels: np.ndarray) -> Iterator[C
     for name in sorted(columns, key=column_names.names_id, reverse=True):
         column = columns[name]
         is_named = column_names.names_id(name)
-        if column_names.names_recurring_entity(name) or not _could_be_id(column, is_named):
+        if column_names.names_recurring_entity(name) or not _could_be_id(name, column):
             continue
         groups = group_codes(column)
         if not _has_entities(groups):
             continue
         if not column_names.names_new_entity(name) and _will_recur(groups, labels, is_named):
             continue
-        if is_named or isinstance(column, Text):
-            yield Candidate(groups, f"have the same {name!r}", id_column=name)
-        elif is_unordered(column, labels):  # it stays a feature, since it may be a measurement
-            yield Candidate(groups, f"have the same {name!r}")
+        description = f"have the same {name!r}"
+        if is_named:
+            yield Candidate(groups, description, id_column=name)
+        elif isinstance(column, Text) or is_unordered(column, labels):
+            yield Candidate(groups, description)  # it may be a real feature, so it stays one
 
 
 def propose_stems(
@@ -55,16 +57,19 @@ def propose_stems(
                 yield Candidate(groups, f"have a {name!r} with the same stem, such as {example!r}")
 
 
-def _could_be_id(column: Column, is_named: bool) -> bool:
-    """A quick look at a sample, which rules out measurements and ordinary categories."""
-    rows = subsample(len(column), SAMPLE_ROWS)
-    if isinstance(column, Text):
-        sample = column.codes[rows]
+def _could_be_id(name: str, column: Column) -> bool:
+    """A quick look, which rules out measurements, texts and ordinary categories."""
+    sample = column[subsample(len(column), SAMPLE_ROWS)]
+    if isinstance(column, Text) and isinstance(sample, Text):
+        if looks_like_text(name, sample.counts()) or not _has_entities(column.codes):
+            return False
+        values = sample.codes
     else:
-        sample = column[rows]
-    if sample.ndim > 1 or (sample > np.floor(sample)).any():
-        return False
-    return is_named or len(np.unique(sample)) >= len(sample) / MAX_SMALL_GROUP
+        values = np.asarray(sample)
+        if values.ndim > 1 or (values > np.floor(values)).any():
+            return False
+    has_many_values = len(np.unique(values)) >= len(values) / MAX_SMALL_GROUP
+    return has_many_values or column_names.names_id(name)
 
 
 def _has_entities(groups: np.ndarray) -> bool:

@@ -95,24 +95,25 @@ def periods_within_classes(times: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _sort_keys(features: Mapping[str, Column], labels: np.ndarray) -> list[Column]:
-    """Return the columns by which the file is sorted, from its first key up to one that is a time."""
+    """Return the columns by which the file is sorted, up to the first one that names a time."""
     rows = subsample(len(labels), SAMPLE_ROWS)
-    samples: dict[str | None, np.ndarray] = {None: Text.from_cells(map(str, labels[rows])).codes}
-    for name, column in features.items():
-        if isinstance(column, Text):
-            samples[name] = column.codes[rows]  # they count up in the order of first appearance
-        elif column.ndim == 1:
-            samples[name] = column[rows]
+    # A category's codes count up in the order of first appearance, and so must the labels.
+    columns = {"": equal_rows([labels]), **features}
+    steps = {}
+    for name, column in columns.items():
+        values = column.codes if isinstance(column, Text) else column
+        if values.ndim == 1:
+            steps[name] = np.diff(values[rows])
 
     keys = []
     is_tied = np.ones(len(rows) - 1, bool)  # whether adjacent rows are equal in the keys so far
     while is_tied.sum() >= MIN_ORDERED_PAIRS:
-        ordered = [name for name in samples if _is_monotonic(np.diff(samples[name])[is_tied])]
-        if not ordered or any(name and column_names.names_time(name) for name in ordered):
+        ordered = [name for name in steps if _is_monotonic(steps[name][is_tied])]
+        if not ordered or any(map(column_names.names_time, ordered)):
             break
-        for key in ordered:
-            is_tied &= np.diff(samples.pop(key)) == 0
-        keys += [features[key] for key in ordered if key is not None]
+        for name in ordered:
+            is_tied &= steps.pop(name) == 0
+            keys.append(columns[name])
     return keys
 
 

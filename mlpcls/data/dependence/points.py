@@ -1,5 +1,6 @@
 """The rows as points, so that distances between them can be measured whatever their columns are."""
 
+import itertools
 import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,7 +15,8 @@ from mlpcls.data.text import looks_like_text
 MAX_COLUMNS = 32  # a wider table is compared in a random choice of its columns
 SAMPLE_ROWS = 10_000  # which decide a column's kind and scale
 N_PROJECTIONS = 32  # that stand for a text or a vector. A word's CRC-32 has a bit for each.
-MAX_COORDINATE = 5.0  # missing values lie here too
+MAX_COORDINATE = 5.0  # missing values lie at its negative
+CHUNK_ROWS = 2_000  # of vectors, so that bytes are not all converted to floats at once
 MAX_CHARACTERS = 1_000
 WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|^"  # an empty text has one empty word
 
@@ -24,6 +26,10 @@ class Points(NamedTuple):
 
     values: np.ndarray  # [rows, coordinates]
     sources: list[str]  # the column that each coordinate comes from
+
+    def columns_with(self, is_chosen: np.ndarray) -> list[str]:
+        """Name the columns that have one of the chosen coordinates, in their order."""
+        return list(dict.fromkeys(itertools.compress(self.sources, is_chosen)))
 
 
 def as_points(columns: Mapping[str, Column]) -> Points:
@@ -49,7 +55,8 @@ def _as_numbers(name: str, column: Column) -> list[np.ndarray]:
         return [rng.permutation(len(column.values))[column.codes].astype(float)]
     if column.ndim == 2:
         directions = rng.normal(size=(column.shape[1], N_PROJECTIONS)).astype(np.float32)
-        return list((column @ directions).T)
+        chunks = np.array_split(column, 1 + len(column) // CHUNK_ROWS)
+        return list(np.vstack([chunk @ directions for chunk in chunks]).T)
     return [column]
 
 

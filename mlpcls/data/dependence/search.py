@@ -18,9 +18,10 @@ from mlpcls.data.dependence.points import SAMPLE_ROWS, as_points
 from mlpcls.data.grouping import equal_rows, merge_groups
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Text
-from mlpcls.data.splits import subsample
+from mlpcls.data.splits import first_times, subsample
 from mlpcls.data.text import looks_like_text
 from mlpcls.data.timeline import Timeline
+from mlpcls.messages import count
 
 # The least accuracy that must leak. A split by time changes more than groups do, so it needs more.
 MIN_GROUP_LEAK = 0.01
@@ -30,8 +31,6 @@ MIN_TIME_LEAK = 0.04
 MAX_GROUP_FRACTION = 0.25  # of all rows, in the largest group
 MIN_GROUPS_PER_CLASS = 4  # in the median class
 
-HOW_TO_TURN_OFF = "dataset.repeats=apart turns this off"
-
 
 @dataclass(frozen=True)
 class Dependence:
@@ -40,18 +39,19 @@ class Dependence:
     groups: np.ndarray | None = None  # each row's group, including those that the user named
     id_column: str | None = None  # a column that only names the groups
     timeline: Timeline | None = None  # set if the newest rows should test
-    description: str = ""  # a sentence for the user, without its full stop
+    description: str = ""  # of what was found, if anything was
+
+    def describe(self) -> str:
+        """Say what was found and how to turn it off, in a sentence without its full stop."""
+        if not self.description:
+            return ""
+        return f"{self.description}; dataset.repeats=apart turns this off"
 
 
 def find_dependence(data: Data, spec: DataSpec) -> Dependence | None:
     """Find the dependent rows that `dataset.repeats` asks for. Returns None if there are none."""
     if spec.repeats == "apart":
         return None
-    saved_index = {
-        name: data.written[name]
-        for name, reason in data.set_aside.items()
-        if reason == identifiers.IDENTIFIER
-    }
     features = {name: each for name, each in data.columns.items() if _is_feature(name, data)}
     if not features:
         return None
@@ -68,6 +68,11 @@ def find_dependence(data: Data, spec: DataSpec) -> Dependence | None:
         copies = propose_copies(features, points, data.labels, allow_entities=False)
         return _find_groups(copies, test)
 
+    saved_index = {
+        name: data.written[name]
+        for name, reason in data.set_aside.items()
+        if reason == identifiers.IDENTIFIER
+    }
     columns = data.columns | saved_index
     row_names = [name for name in columns if name not in features]
     candidates = itertools.chain(
@@ -118,24 +123,26 @@ def _find_timeline(
 
 def _with_timeline(found: Dependence, timeline: Timeline, labels: np.ndarray) -> Dependence:
     """Add a split by time or, where the classes follow one another, keep periods whole instead."""
-    cause = "adjacent rows are alike"
-    if timeline.column is not None:
+    if timeline.column is None:
+        cause = "adjacent rows are alike"
+        order = "the file's order"
+    else:
         cause = f"rows that are close in {timeline.column!r} are alike"
+        order = "time"
 
-    if periods.newest_rows_can_test(timeline.times, labels):
-        description = f"{cause}, so the split and the folds follow time"
-        if timeline.column is None:
-            description = f"{cause}, so the split and the folds follow the file's order"
+    times = timeline.times
+    if found.groups is not None:
+        times = first_times(found.groups, times)
+    if periods.newest_rows_can_test(times, labels):
+        description = f"{cause}, so the split and the folds follow {order}"
         if found.description:
             description += f", and {found.description}"
-        else:
-            description += f"; {HOW_TO_TURN_OFF}"
         return replace(found, timeline=timeline, description=description)
 
     if found.groups is not None:  # merged with periods, the groups could join up into one
         return found
-    groups = periods.periods_within_classes(timeline.times, labels)
-    description = f"{cause}, so each class is cut into periods that stay whole; {HOW_TO_TURN_OFF}"
+    groups = periods.periods_within_classes(times, labels)
+    description = f"{cause}, so each class is cut into periods that each stay in one split"
     return Dependence(groups, description=description)
 
 
@@ -175,9 +182,8 @@ def _can_be_split(groups: np.ndarray, known: np.ndarray, labels: np.ndarray) -> 
 
 
 def _describe_groups(groups: np.ndarray, description: str) -> str:
-    """Say which rows stay together, and how to turn that off."""
+    """Say which rows stay together, and how many they are."""
     sizes = np.bincount(groups)
-    return (
-        f"rows that {description} stay in one split ({sizes[sizes > 1].sum():,} rows in "
-        f"{(sizes > 1).sum():,} groups); {HOW_TO_TURN_OFF}"
-    )
+    shared = sizes[sizes > 1]
+    amount = f"{count(shared.sum(), 'row')} in {count(len(shared), 'group')}"
+    return f"rows that {description} stay in one split ({amount})"

@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.ndimage import gaussian_filter1d
 from sklearn.datasets import load_breast_cancer, make_blobs, make_moons
+from sklearn.metrics import adjusted_rand_score
 from support import make_config
 
 from mlpcls.data import load, splits
 from mlpcls.errors import InputError
+from mlpcls.planning.encoded_dataset import encode_dataset
 
 
 def loaded(table, *settings):
@@ -66,6 +69,27 @@ def combinations(rng, n_columns, n_values):
     )
 
 
+def recordings(rng):
+    table = jittered(rng, copied(people(rng), 4), 1)
+    names = [f"voice_S{speaker}_{take}.wav" for take, speaker in enumerate(table["origin"])]
+    return table.assign(file=names)
+
+
+def sensor_log(rng, n_rows=1_500):
+    """Readings that drift slowly and tell nothing, with a label that lasts for 15 rows."""
+    drift = gaussian_filter1d(rng.normal(size=(n_rows, 4)), 10, axis=0)
+    return frame(drift.round(4), rng.integers(2, size=n_rows // 15).repeat(15))
+
+
+def hours(n_rows):
+    return pd.date_range("2023-03-01", periods=n_rows, freq="h")
+
+
+def encoded(table, *settings):
+    data = loaded(table, *settings)
+    return encode_dataset(make_config("t.csv", "folds=4", *settings, target="y"), data)
+
+
 DEPENDENT = {
     "exact copies": lambda rng: copied(people(rng), 2),
     "a few copies": lambda rng: copied(people(rng), 1 + (np.arange(400) % 8 == 0)),
@@ -87,6 +111,7 @@ DEPENDENT = {
     "an id": lambda rng: jittered(rng, copied(people(rng), 3), 1).assign(
         patient=lambda t: t["origin"] * 7 % 401
     ),
+    "the stem of a name": recordings,
     "texts": lambda rng: copied(texts(rng), 2),
     "edited texts": lambda rng: edited(rng, copied(texts(rng), 2)),
 }
@@ -100,6 +125,10 @@ INDEPENDENT = {
     "decisive schools": lambda rng: stores(rng, 40, spread=8).rename(
         columns={"store_id": "school_id"}
     ),
+    "sorted by class": lambda rng: people(rng, 1_200).sort_values("y", kind="stable"),
+    "sorted by a feature": lambda rng: people(rng, 1_200, 2).sort_values("x0"),
+    "a factorial design": lambda rng: combinations(rng, 4, 4).sort_values(["c0", "c1", "c2"]),
+    "dates that mean nothing": lambda rng: people(rng, 1_200).assign(time=hours(1_200)),
     "texts": texts,
     "moons": lambda rng: frame(*make_moons(1_000, noise=0.1, random_state=0)),
     "tight classes": lambda rng: frame(
@@ -155,6 +184,98 @@ def test_copies_join_the_groups_that_the_user_named():
         == table.groupby("site")["split"].nunique().max()
         == 1
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "is_grouped"),
+    [
+        ("author_id", True),
+        ("posterID", True),
+        ("patientid", True),
+        ("store_id", False),
+        ("patient_city", False),
+    ],
+)
+def test_whole_words_of_a_name_say_whether_an_entity_recurs(name, is_grouped):
+    table = stores(np.random.default_rng(0), 40).rename(columns={"store_id": name})
+    data = loaded(table)
+    assert (data.groups is not None) == is_grouped
+    assert (name in data.columns) != is_grouped
+
+
+@pytest.mark.parametrize("name", ["race", "ethnicity", "city"])
+def test_the_name_of_an_attribute_does_not_change_the_groups(name):
+    table = DEPENDENT["visits"](np.random.default_rng(0))
+    table[name] = np.array(list("pqrs"))[table["origin"] % 4]
+    assert adjusted_rand_score(table["origin"], loaded(table).groups) > 0.99
+
+
+def test_a_text_that_repeats_stays_a_feature():
+    rng = np.random.default_rng(0)
+    table = copied(texts(rng), 3).assign(length=rng.random(1_200))
+    data = loaded(table)
+    assert adjusted_rand_score(table["origin"], data.groups) > 0.99
+    assert "x0" in data.columns
+
+
+def test_a_log_is_split_in_the_order_of_its_rows():
+    table = sensor_log(np.random.default_rng(0))
+    data = loaded(table)
+    assert (np.diff(data.splits) >= 0).all()
+    assert "adjacent rows" in data.repeats and "dataset.repeats=apart" in data.repeats
+    periods = data.timeline.periods(data.rows_of(splits.TEST), 2)
+    assert periods.names == ["rows 1,201 to 1,350", "rows 1,351 to 1,500"]
+    assert loaded(table, "dataset.repeats=apart").timeline is None
+
+
+def test_a_shuffled_log_is_split_by_its_dates_and_its_folds_are_periods():
+    table = sensor_log(np.random.default_rng(0)).assign(time=hours(1_500))
+    table = table.sample(frac=1, random_state=0)
+    dataset = encoded(table)
+    times = table["time"].to_numpy()
+    assert times[dataset.rows["train"]].max() < times[dataset.rows["test"]].min()
+    folds_by_time = dataset.fold_of_dev_row[times[dataset.rows["dev"]].argsort()]
+    np.testing.assert_array_equal(folds_by_time, np.repeat([3, 2, 1, 0], 300))
+    assert dataset.timeline.describe(dataset.rows["test"]) == "2023-04-20 to 2023-05-02 11:00"
+
+
+def test_a_log_of_one_class_after_the_other_is_tested_on_periods_of_both():
+    table = sensor_log(np.random.default_rng(0), 3_000).assign(y=np.repeat([0, 1], 1_500))
+    data = loaded(table)
+    assert data.timeline is None
+    assert np.bincount(data.labels[data.splits == splits.TEST]).tolist() == [300, 300]
+    assert np.count_nonzero(np.diff(data.splits)) < 20
+
+
+def test_an_order_of_dates_gives_the_same_inputs_each_week():
+    table = people(np.random.default_rng(0), 1_200).assign(time=hours(1_200))
+    dataset = encoded(table, "dataset.order=time")
+    inputs = dataset.inputs[:, dataset.encoder.indices("time")]
+    np.testing.assert_allclose(inputs[:-168], inputs[168:], atol=1e-5)
+    assert len(np.unique(inputs.round(3), axis=0)) == 168
+    assert "time" not in loaded(table, "dataset.order=time", "dataset.drop=time").columns
+    assert "time" not in loaded(table[:40], "dataset.order=time").columns
+
+
+def test_near_copies_stay_together_under_an_order_and_no_row_is_left_out():
+    rng = np.random.default_rng(0)
+    table = DEPENDENT["noise"](rng).assign(day=np.arange(1_200))
+    table["split"] = loaded(table, "dataset.order=day").splits
+    assert table.groupby("origin")["split"].nunique().max() == 1
+    first_days = table.groupby("split")["day"].min()
+    assert first_days.index.tolist() == [0, 1, 2] and first_days.is_monotonic_increasing
+
+
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_whole_numbers_are_categories_only_if_their_order_means_nothing(is_ordered):
+    rng = np.random.default_rng(0)
+    effects = rng.normal(0, 3, 80)
+    if is_ordered:
+        effects.sort()
+    number = rng.integers(80, size=1_200)
+    table = people(rng, 1_200, 2).assign(n=number, y=effects[number] > rng.logistic(size=1_200))
+    assert loaded(table).formats["n"].kind == ("number" if is_ordered else "text")
+    assert loaded(table, "dataset.numeric=n").formats["n"].kind == "number"
 
 
 @pytest.mark.parametrize("lifetime", [10, 1_000])
