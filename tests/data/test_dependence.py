@@ -93,6 +93,7 @@ def encoded(table, *settings):
 DEPENDENT = {
     "exact copies": lambda rng: copied(people(rng), 2),
     "a few copies": lambda rng: copied(people(rng), 1 + (np.arange(400) % 8 == 0)),
+    "copies in a small table": lambda rng: copied(people(rng, 60), 1 + (np.arange(60) < 15)),
     "a load date": lambda rng: copied(people(rng), 2).assign(
         day=rng.choice(["2024-01-25", "2024-02-25"], 800)
     ),

@@ -16,6 +16,7 @@ class Candidate(NamedTuple):
     groups: np.ndarray  # each row's group
     description: str  # it follows the words "rows that", as "are copies" does
     id_column: str | None = None  # a column that only names the groups, and so is no feature
+    is_certain: bool = False  # that the rows are dependent. Then only the size of the leak counts.
 
 
 def are_small(groups: np.ndarray) -> bool:

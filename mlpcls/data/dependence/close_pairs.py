@@ -15,6 +15,8 @@ MAX_SORTED_ROWS = 100_000  # in all sorts together, unless that allows fewer tha
 KEY_BITS = 62
 
 N_KEPT_PER_SORT = 200
+# Among many pairs, some are very close in a few coordinates by luck. So equality counts for more.
+MIN_CHANCE_IF_UNEQUAL = 0.2
 N_MOST_ALIKE = 40
 MIN_EQUAL_FRACTION = 0.85  # of the most alike pairs, for a coordinate that copies have equal
 MAX_RELATIVE_DIFFERENCE = 0.5  # against random pairs, for one in which copies are close
@@ -48,7 +50,8 @@ def stable_coordinates(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     def log_chances(differences: np.ndarray) -> np.ndarray:
         """Roughly the log of the chance that unrelated rows are this close, by coordinate."""
-        return np.log(np.minimum(differences + tie_chances, 1))
+        chances = np.where(differences == 0, tie_chances, differences + MIN_CHANCE_IF_UNEQUAL)
+        return np.log(chances.clip(tie_chances, 1))
 
     kept = []
     for first, second in _adjacent_pairs(points):

@@ -51,7 +51,7 @@ def propose_copies(
     """
     copies = equal_rows(columns.values())
     if _repeat_beyond_chance(copies, points.values):
-        yield Candidate(copies, "are exact copies")
+        yield Candidate(copies, "are exact copies", is_certain=True)
 
     distinct = first_rows(copies)
     if len(distinct) < MIN_ROWS:
@@ -87,7 +87,7 @@ def _propose_equal_columns(
     if not _look_like_copies(groups, labels) or _are_recurring_entities(groups, equal):
         return
     if len(differing) == 1:
-        yield Candidate(groups, f"differ only in {differing[0]!r}")
+        yield Candidate(groups, f"differ only in {differing[0]!r}", is_certain=True)
     else:
         yield Candidate(groups, f"have the same {brief(map(repr, equal), MAX_NAMED_COLUMNS)}")
 

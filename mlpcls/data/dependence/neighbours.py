@@ -4,6 +4,8 @@ The predictor is the nearest neighbour, which stands in for a network that memor
 sees a sample of a long table, and the rows that lie next to each tested row in its group.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mlpcls.data.splits import subsample
@@ -12,6 +14,13 @@ MAX_TESTED_ROWS = 1_500  # shared equally among the classes, so that a rare one 
 MAX_REFERENCE_ROWS = 3_000
 ADJACENT_OFFSETS = np.array([-4, -3, -2, -1, 1, 2, 3, 4])
 MIN_Z_SCORE = 2.5
+
+
+class Leak(NamedTuple):
+    """What a random split would add to the accuracy. Leaks compare by significance first."""
+
+    is_significant: bool
+    accuracy: float
 
 
 class NeighbourTest:
@@ -32,8 +41,8 @@ class NeighbourTest:
 
     def leak(
         self, groups: np.ndarray, order: np.ndarray, shuffled: np.ndarray | None = None
-    ) -> float:
-        """Return the accuracy that rows gain from their own group, or 0 if it may be chance.
+    ) -> Leak:
+        """Measure the accuracy that rows gain from their own group.
 
         `order` lists the rows group by group. If `shuffled` lists the rows that take their places
         in a control, then only what the groups gain beyond that control counts.
@@ -42,8 +51,10 @@ class NeighbourTest:
         if shuffled is not None:
             control_groups = np.empty_like(groups)
             control_groups[shuffled] = groups[order]
-            gains -= self._gains(control_groups, shuffled)
-        return max(_mean_if_significant(each, groups[self.tested]) for each in gains)
+            control_gains = self._gains(control_groups, shuffled)
+            control_gains[control_gains.sum(axis=1) < 0] = 0  # its losses are no gain of the groups
+            gains -= control_gains
+        return max(_summarize(each, groups[self.tested]) for each in gains)
 
     def _gains(self, groups: np.ndarray, order: np.ndarray) -> np.ndarray:
         """Return 1 where the group makes a prediction right, and -1 where it makes it wrong.
@@ -107,10 +118,8 @@ def _nearest(
     return np.broadcast_to(rows, distances.shape)[nearest], distances[nearest]
 
 
-def _mean_if_significant(gains: np.ndarray, groups: np.ndarray) -> float:
-    """Return the mean gain if it is clearly above 0. Each group counts as one observation."""
+def _summarize(gains: np.ndarray, groups: np.ndarray) -> Leak:
+    """Average the gains. For their significance, each group counts as one observation."""
     group_totals = np.bincount(groups, gains)
     standard_error = np.sqrt((group_totals**2).sum())
-    if gains.sum() <= MIN_Z_SCORE * standard_error:
-        return 0.0
-    return float(gains.mean())
+    return Leak(bool(gains.sum() > MIN_Z_SCORE * standard_error), float(gains.mean()))

@@ -94,7 +94,8 @@ def _find_groups(candidates: Iterable[Candidate], test: NeighbourTest) -> Depend
     accepted = []
     for candidate in candidates:
         order = np.argsort(candidate.groups, kind="stable")
-        if test.leak(candidate.groups, order) < MIN_GROUP_LEAK:
+        leak = test.leak(candidate.groups, order)
+        if leak.accuracy < MIN_GROUP_LEAK or not (leak.is_significant or candidate.is_certain):
             continue
         merged = merge_groups(test.known, candidate.groups)
         if _can_be_split(merged, test.known, test.labels):
@@ -115,9 +116,9 @@ def _find_timeline(
     largest_leak = MIN_TIME_LEAK
     for candidate in candidates:
         leak = test.leak(candidate.periods, candidate.order, candidate.shuffled)
-        if leak > largest_leak:
+        if leak.is_significant and leak.accuracy > largest_leak:
             best = candidate.timeline
-            largest_leak = leak
+            largest_leak = leak.accuracy
     return best
 
 
