@@ -1,6 +1,6 @@
 """Proposes the rows of one entity, such as a patient: by its id, or by the stem of a row's name."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -42,12 +42,9 @@ def propose_ids(columns: Mapping[str, Column], labels: np.ndarray) -> Iterator[C
             yield Candidate(groups, description)  # it may be a real feature, so it stays one
 
 
-def propose_stems(
-    columns: Mapping[str, Column], identifiers: Collection[str], labels: np.ndarray
-) -> Iterator[Candidate]:
+def propose_stems(identifiers: Mapping[str, Column], labels: np.ndarray) -> Iterator[Candidate]:
     """Propose the rows whose identifiers begin alike, as voice_S07_3 and voice_S07_4 do."""
-    for name in identifiers:
-        column = columns[name]
+    for name, column in identifiers.items():
         if not isinstance(column, Text):
             continue
         for stems in reversed(_stems(column.values)):  # the largest groups first

@@ -1,7 +1,6 @@
 """The search for dependent rows: it tests each candidate, and keeps those that would leak."""
 
-import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +13,7 @@ from mlpcls.data.dependence.candidate import Candidate
 from mlpcls.data.dependence.copies import propose_copies
 from mlpcls.data.dependence.entities import propose_ids, propose_stems
 from mlpcls.data.dependence.neighbours import NeighbourTest
-from mlpcls.data.dependence.points import SAMPLE_ROWS, as_points
+from mlpcls.data.dependence.points import SAMPLE_ROWS, Points, as_points
 from mlpcls.data.grouping import equal_rows, merge_groups
 from mlpcls.data.reading import spelling
 from mlpcls.data.reading.columns import Column, Text
@@ -68,25 +67,27 @@ def find_dependence(data: Data, spec: DataSpec) -> Dependence | None:
         copies = propose_copies(features, points, data.labels, allow_entities=False)
         return _find_groups(copies, test)
 
-    saved_index = {
-        name: data.written[name]
-        for name, reason in data.set_aside.items()
-        if reason == identifiers.IDENTIFIER
-    }
-    columns = data.columns | saved_index
-    row_names = [name for name in columns if name not in features]
-    candidates = itertools.chain(
-        propose_ids(columns, data.labels),
-        propose_stems(columns, row_names, data.labels),
-        propose_copies(features, points, data.labels, allow_entities=True),
-    )
-    found = _find_groups(candidates, test)
+    found = _find_groups(_propose_groups(data, features, points), test)
     timeline = _find_timeline(periods.propose_dates(data), test)
     if timeline is None:
         timeline = _find_timeline(periods.propose_runs(data, features), test)
     if timeline is None:
         return found
     return _with_timeline(found or Dependence(data.groups), timeline, data.labels)
+
+
+def _propose_groups(
+    data: Data, features: Mapping[str, Column], points: Points
+) -> Iterator[Candidate]:
+    """Propose entities before copies, since an id gives whole groups and a clearer message."""
+    columns = dict(data.columns)
+    for name, reason in data.set_aside.items():
+        if reason == identifiers.IDENTIFIER:  # a data frame's saved index
+            columns[name] = data.written[name]
+    yield from propose_ids(columns, data.labels)
+    row_names = {name: column for name, column in columns.items() if name not in features}
+    yield from propose_stems(row_names, data.labels)
+    yield from propose_copies(features, points, data.labels, allow_entities=True)
 
 
 def _find_groups(candidates: Iterable[Candidate], test: NeighbourTest) -> Dependence | None:
