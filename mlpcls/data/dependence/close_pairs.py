@@ -29,7 +29,9 @@ def close_pairs(
     codes = []
     distances = []
     for first, second in _adjacent_pairs(points):
-        pair_distances = np.linalg.norm(points[first] - points[second], axis=1)
+        differences = points.take(first, axis=0)
+        differences -= points.take(second, axis=0)
+        pair_distances = np.sqrt(np.einsum("pc,pc->p", differences, differences))
         is_close = pair_distances <= radius
         codes.append((first * len(points) + second)[is_close])
         distances.append(pair_distances[is_close])
@@ -77,13 +79,15 @@ def _adjacent_pairs(points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray
     """
     rng = np.random.default_rng(0)
     n_rows, n_coordinates = points.shape
+    by_coordinate = np.ascontiguousarray(points.T) + np.float32(MAX_COORDINATE)  # from 0 up
     n_sorts = np.clip(MAX_SORTED_ROWS // n_rows, MIN_SORTS, MAX_SORTS)
     for width in np.resize(CELL_WIDTHS, n_sorts).tolist():
         n_cells = math.ceil(2 * MAX_COORDINATE / width) + 1
         n_digits = int(KEY_BITS / math.log2(n_cells))
         keys = np.zeros(n_rows, np.int64)
         for coordinate in rng.permutation(n_coordinates)[:n_digits]:
-            cells = (points[:, coordinate] + MAX_COORDINATE) / width + rng.random()
-            keys = keys * n_cells + cells.astype(np.int64)
+            cells = by_coordinate[coordinate] / width + rng.random()
+            keys *= n_cells
+            keys += cells.astype(np.int64)
         order = np.argsort(keys, kind="stable")
         yield np.minimum(order[:-1], order[1:]), np.maximum(order[:-1], order[1:])
