@@ -91,10 +91,7 @@ def _held_out_rows(folder: Path) -> tuple[pl.DataFrame, Predicted]:
             f"{folder} has no held-out predictions. Train with folds, as in --set folds=5."
         )
     if not read_summary(folder).dev_is_held_out or folders.read_config(folder).fold_size:
-        log.warning(
-            "Only dev and test rows are reviewed. "
-            "For all, train with --set folds=5 and no dataset.order."
-        )
+        log.warning("Only dev and test rows are reviewed. For all, train with --set folds=5.")
     if rows.weights is None:
         return cells, rows
 

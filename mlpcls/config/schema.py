@@ -174,7 +174,8 @@ class DataSpec(ReadOptions):
     ) = None
     """For `blobs`: how many, or a point for each. Default: 3."""
     target: str | int | None = None
-    """The column of labels: a name, or a position from 0 (negative counts from the end)."""
+    """The column of labels: a name, or a position from 0 (negative counts from the end). `a,b,c`
+    names a column of 0 and 1 for each class."""
     drop: Names = ()
     """Columns to leave out."""
     categorical: Names = ()
@@ -194,12 +195,13 @@ class DataSpec(ReadOptions):
     group: str | None = None
     """A column, not a feature, whose equal values stay together in every split and fold."""
     order: str | None = None
-    """A column of numbers or dates, not a feature: the oldest rows train and the newest test."""
+    """A column of numbers or dates: the oldest rows train and the newest test. Only a date's
+    cycles, such as its weekday, are features."""
     weight: str | None = None
     """A column, not a feature, of row weights for the loss and the scores."""
     repeats: Annotated[Literal["auto", "apart", "together"], Lower] = "auto"
     """Which rows share a split and a fold: dependent ones (`auto`), none (`apart`) or equal ones
-    (`together`)."""
+    (`together`). `auto` also splits in time where that matters."""
     spellings: Annotated[Literal["auto", "merge", "keep"], Lower] = "auto"
     """Whether labels and categories that differ only in letter case are one."""
 

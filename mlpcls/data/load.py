@@ -27,6 +27,8 @@ from mlpcls.migrations.reader_rules import READER_VERSION, reader_version_of_run
 
 MAX_SUM_OF_FRACTIONS = 1.5  # a split whose sizes add up to more gives counts of rows
 
+log = logging.getLogger(__name__)
+
 
 def submit_loading(spec: DataSpec, background: Executor) -> Future[Data]:
     """Start to load the data that a config names, and return its future.

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from mlpcls.config.schema import DataSpec, ReadOptions
+from mlpcls.data.one_hot_target import with_one_hot_target
 from mlpcls.data.reading import array_files, folder_tables, folders, image_paths
 from mlpcls.data.reading.columns import Format
 from mlpcls.data.reading.folder_classes import list_classes
@@ -104,6 +105,7 @@ def open_training_file(
             return table
         find = ImageFinder(path, listing.train[0])
 
+    table = with_one_hot_target(table, target)
     if formats is not None:
         return image_paths.with_model_images(table, formats, find)
     if not rules.reads_images_named_in_tables:
@@ -154,13 +156,15 @@ def open_new_table(
         file_layout = [name for name in layout if not _is_added(name, needed)]
         in_file = {name: fmt for name, fmt in needed.items() if not _is_added(name, needed)}
         table = _open_new_file(path, options, file_layout, target, in_file, categories, rules)
-        return image_paths.with_model_images(table, needed, ImageFinder(path.parent, path.name))
-
-    if listing.test and target not in needed:
-        log.info(f"{path}: reading its test part.")
-    files = listing.test or listing.train
-    table = _open_listed(listing, files, options, target, layout, features, rules)
-    return image_paths.with_model_images(table, needed, ImageFinder(path, files[0]))
+        find = ImageFinder(path.parent, path.name)
+    else:
+        if listing.test and target not in needed:
+            log.info(f"{path}: reading its test part.")
+        files = listing.test or listing.train
+        table = _open_listed(listing, files, options, target, layout, features, rules)
+        find = ImageFinder(path, files[0])
+    table = with_one_hot_target(table, target)
+    return image_paths.with_model_images(table, needed, find)
 
 
 def _is_added(name: str, formats: Formats) -> bool:

@@ -56,11 +56,10 @@ def split_again(config: Config) -> dict[str, np.ndarray]:
         data = load_builtin(spec)
     else:
         data = _load_without_features(spec)
-    arrays = {
-        "splits": data.splits,
-        "folds": make_folds(config, data, config.folds),
-        "groups": data.groups,
-    }
+    folds = None
+    if spec.order is None:  # under an order, the members shared one dev split
+        folds = make_folds(config, data, config.folds)
+    arrays = {"splits": data.splits, "folds": folds, "groups": data.groups}
     return {name: array for name, array in arrays.items() if array is not None}
 
 

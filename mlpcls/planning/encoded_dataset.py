@@ -150,8 +150,6 @@ def make_folds(
     groups = _take(data.groups, rows)
     if data.timeline is not None:
         return assign_period_folds(data.timeline.times[rows], n_folds, groups)
-    if config.dataset.order is not None:  # a run of format 1, which had no folds under an order
-        return None
     return assign_folds(data.labels[rows], n_folds, config.dataset.seed, groups)
 
 

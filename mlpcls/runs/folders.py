@@ -229,14 +229,6 @@ def read_metrics(folder: Path) -> dict[str, Any]:
     return read_json(folder / METRICS, METRICS_KEYS)
 
 
-def was_trained_on(run: Path, table: Path) -> bool:
-    """Whether `table` is the file that the run's config names."""
-    if not (run / RECORD).exists():
-        return False
-    path = read_config(run).dataset.path
-    return path is not None and Path(path).resolve() == table.resolve()
-
-
 def read_json(path: Path, keys: set[str]) -> dict[str, Any]:
     """Read one of a run's JSON files, and refuse it unless it has these keys."""
     if not path.is_file():

@@ -33,6 +33,7 @@ OPTIMIZER_NAMES = {
     "sgd": "SGD",
     "adam": "Adam",
     "adamw": "AdamW",
+    "adagrad": "Adagrad",
     "rmsprop": "RMSprop",
     "muon": "Muon",
 }
@@ -176,16 +177,25 @@ def _describe_training(experiment: Experiment) -> str:
     if config.schedule == "plateau":
         epochs = f"at most {epochs}"
     optimizer = _describe_optimizer(experiment)
-    return f"{optimizer}, {batch}, {epochs}, {config.engine} on {config.device}"
+    engine = experiment.architecture.engine_name(config.engine)
+    return f"{optimizer}, {batch}, {epochs}, {engine} on {config.device}"
 
 
 def _describe_optimizer(experiment: Experiment) -> str:
     """Give the optimizer's name, learning rate and momentum."""
-    if experiment.functions.optimizer:
+    if experiment.functions.scheduler is not None:
+        return "your optimizer and scheduler"
+    if experiment.functions.optimizer is not None:
         return "your optimizer"
     config = experiment.config
-    momentum = "momentum (first beta)" if "adam" in config.optimizer else "momentum"
-    return f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}, {momentum} {config.momentum:g}"
+    text = f"{OPTIMIZER_NAMES[config.optimizer]}, lr {config.lr:g}"
+    if "momentum" in experiment.ignored_keys:
+        return text
+    if config.nesterov:
+        return f"{text}, Nesterov momentum {config.momentum:g}"
+    if "adam" in config.optimizer:
+        return f"{text}, momentum (first beta) {config.momentum:g}"
+    return f"{text}, momentum {config.momentum:g}"
 
 
 def _describe_portfolio(experiment: Experiment) -> str:

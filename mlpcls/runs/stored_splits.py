@@ -16,6 +16,7 @@ from mlpcls.data.builtin import load_builtin
 from mlpcls.data.dataset import Data
 from mlpcls.data.hashing import row_hashes
 from mlpcls.data.load import reread
+from mlpcls.data.timeline import Timeline
 from mlpcls.errors import InputError
 from mlpcls.migrations import format_1_runs
 from mlpcls.planning.encoded_dataset import EncodedDataset, assemble
@@ -24,7 +25,7 @@ from mlpcls.planning.presets import Preprocessing
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.overlap import RowKeys, identifier_hashes
 from mlpcls.runs import folders, moved_tables
-from mlpcls.runs.fingerprints import data_fingerprint, rows_fingerprint  # ALIAS for sweep/trials.py
+from mlpcls.runs.fingerprints import data_fingerprint, rows_fingerprint
 from mlpcls.storage import Arrays
 
 TRAINED_PREFIX = "trained/"  # of the stored arrays of `trained_keys`
@@ -43,6 +44,9 @@ def store(folder: Path, experiment: Experiment, data: Data, encoded: EncodedData
     if function_names:
         assignments = [f"{keyword}={name}" for keyword, name in function_names.items()]
         record["own_functions"] = ", ".join(assignments)
+    if data.timeline is not None:
+        record["time_kind"] = data.timeline.kind
+        record["time_column"] = data.timeline.column or ""
     folders.write_record(folder, experiment.config, record)
 
 
@@ -95,7 +99,12 @@ def restore(
         data = data.repeat_rows(arrays["n_parts"])
     if len(arrays["splits"]) != len(data.labels):
         raise _changed_error(folder, config)
-    data = dataclasses.replace(data, splits=arrays["splits"], groups=arrays.get("groups"))
+    timeline = None
+    if "times" in arrays:
+        timeline = Timeline(arrays["times"], record["time_kind"], record["time_column"] or None)
+    data = dataclasses.replace(
+        data, splits=arrays["splits"], groups=arrays.get("groups"), timeline=timeline
+    )
     preprocessing = Preprocessing(config.folds, config.scaling)
     encoded = assemble(data, classifier.encoder, arrays.get("folds"), preprocessing)
 
@@ -135,6 +144,8 @@ def _split_arrays(data: Data, encoded: EncodedDataset) -> Arrays:
         arrays["folds"] = folds
     if data.groups is not None:
         arrays["groups"] = data.groups
+    if data.timeline is not None:
+        arrays["times"] = data.timeline.times
     if data.weights is not None:
         arrays["weights"] = data.weights
         arrays["n_parts"] = _n_parts(data)

@@ -257,9 +257,7 @@ def test_group_and_order_shape_the_splits_and_are_no_features():
     )
     assert sorted(summary(grouped)["features"]["dropped"]) == ["clinic", "day"]
     rows = read_csv(train_table("t.csv", "dataset.order=day") / "rows.csv")
-    assert [rows[i]["split"] for i in days.argsort()] == ["train"] * 77 + ["dev"] * 19 + [
-        "test"
-    ] * 24
+    assert [rows[i]["split"] for i in days.argsort()] == ["dev"] * 96 + ["test"] * 24
 
 
 def test_the_terminal_tells_the_plan_and_the_scores():
