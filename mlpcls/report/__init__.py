@@ -1,1 +1,1 @@
-"""Figures and the HTML page. They draw what a run folder holds, and never train."""
+"""The terminal's output, the figures and the HTML page. They only show what a run folder holds."""

@@ -1,4 +1,4 @@
-"""How a command ends a run: its scores in the terminal, and its figures and report in its folder."""
+"""The end of a command that trains: it prints the scores, and writes the figures and report."""
 
 from concurrent.futures import BrokenExecutor
 from pathlib import Path

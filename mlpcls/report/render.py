@@ -1,4 +1,7 @@
-"""The entry points of the figures. Each imports matplotlib only where it runs, which is usually the second process."""
+"""The entry points of the figures.
+
+Each imports matplotlib only where it draws, which is usually in the second process.
+"""
 
 from concurrent.futures import Executor
 from pathlib import Path
@@ -12,18 +15,18 @@ from mlpcls.model.custom.loading import Builder
 def draw_run(
     folder: Path, background: Executor, *, builder: Builder | None = None, **options: Any
 ) -> list[Path]:
-    """Write a run's report, and a file for each figure. The options are those of `figures.write_run`."""
-    executor = (
-        background if builder is None else SameProcess()
-    )  # a user's module can't be sent to another process
-    return result_of(executor.submit(_write_run, folder, builder, **options))
+    """Write a run's report and a file for each figure. `figures.write_run` has the options."""
+    if builder is not None:  # a user's module can't be sent to another process
+        background = SameProcess()
+    return result_of(background.submit(_write_run, folder, builder, **options))
 
 
 def write_comparison(folder: Path, name: str, *data: Any) -> None:
-    """`name` is that of the file, and of the function in `comparison` that draws it from the `data`."""
+    """Draw `data` with the function of that name in `plots.comparison`, into `<name>.png`."""
     from mlpcls.report.plots import comparison
 
-    files.write_bytes(folder / f"{name}.png", getattr(comparison, name)(*data).to_bytes())
+    draw = getattr(comparison, name)
+    files.write_bytes(folder / f"{name}.png", draw(*data).to_bytes())
 
 
 def _write_run(folder: Path, builder: Builder | None, **options: Any) -> list[Path]:

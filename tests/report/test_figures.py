@@ -15,8 +15,9 @@ import mlpcls
 from mlpcls import metrics
 from mlpcls.explain.partial_dependence import PartialDependence
 from mlpcls.report.plots import comparison, figures, inspection
+from mlpcls.report.plots.colours import class_colours
 from mlpcls.report.plots.figure_data import FigureData, ScoredRows
-from mlpcls.report.plots.grid import class_colours, usual_range
+from mlpcls.report.plots.panel import usual_range
 
 
 def by_gid(axes, gid):
@@ -137,7 +138,7 @@ def test_curves_and_confusion_say_what_the_run_says_and_no_legend_covers_a_plot(
 
 
 def test_a_rare_class_has_its_own_calibration_and_curves():
-    """The model says 0.77 of 40 rows, and is right about 16. Bins of equal size would hide them among the rest."""
+    """The model gives 40 rows 0.77, and 16 are rare. Bins of equal size would hide them."""
     chances = np.append(np.full(40, 0.77), np.random.default_rng(0).uniform(0.001, 0.009, 1_960))
     is_rare = np.isin(np.arange(2_000), [*range(16), *range(100, 110)])
     log_probabilities = np.log(np.stack([chances, 1 - chances], axis=1))

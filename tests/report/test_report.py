@@ -20,11 +20,43 @@ from support import ROOT, SMALL, cli, pets, read_csv, sets, summary, train, trai
 import mlpcls
 from mlpcls.errors import InputError
 from mlpcls.model.custom.loading import import_builder
-from mlpcls.report import page, tables
+from mlpcls.report.column_effect import describe_effect
+from mlpcls.report.headline import headline
+from mlpcls.report.page import run_page
 from mlpcls.report.plots import figures
 from mlpcls.report.plots.figure_data import FigureData
 
-NET = "from torch import nn\ndef Net(i, o): return nn.Sequential(nn.Linear(i, 4), nn.Tanh(), nn.Linear(4, o))"
+NET = """
+from torch import nn
+
+def Net(n_inputs, n_outputs):
+    return nn.Sequential(nn.Linear(n_inputs, 4), nn.Tanh(), nn.Linear(4, n_outputs))
+"""
+
+DRAW_EFFECTS = """
+import sys
+from pathlib import Path
+from mlpcls.report.plots import figures
+from mlpcls.report.plots.figure_data import FigureData
+
+figures.draw(FigureData(Path(sys.argv[1])), "effects")
+print("torch" in sys.modules)
+"""
+MEASURE_FRAMES = """
+<pre></pre>
+<script>
+  const measure = ({contentDocument: page}) => ({
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    images: [...page.images].map(image => image.naturalWidth > 0 && image.src.startsWith("data:")),
+    injected: page.querySelectorAll("script, i, td b, [href]").length,
+    text: page.body.innerText,
+  });
+  onload = () => {
+    const frames = [...document.querySelectorAll("iframe")];
+    document.querySelector("pre").textContent = JSON.stringify(frames.map(measure));
+  };
+</script>
+"""
 
 
 def shown(run):
@@ -32,8 +64,8 @@ def shown(run):
 
 
 def text_of(run):
-    """Of the page, without the time that its figures take."""
-    return unescape(page.page(FigureData(run), {}, {}))
+    """Return a run's page without its figures, which take time to draw."""
+    return unescape(run_page(FigureData(run), {}, {}))
 
 
 def test_a_lab_opens_with_its_result_and_settings_and_each_figure_is_a_file():
@@ -76,7 +108,7 @@ def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
     data = FigureData(run)
     test = summary(run)["test"]
     rarer = data.rarer_class
-    how_good, errors, drivers = page.headline(data)
+    how_good, errors, drivers = headline(data)
     rows = [row for row in read_csv(run / "rows.csv") if row["split"] == "test"]
 
     def cost(always=None):
@@ -88,8 +120,9 @@ def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
 
     everyone, nobody = cost(data.classes[rarer]), cost(data.classes[1 - rarer])
     assert how_good == (
-        f"The model's errors on the test rows cost {cost()}. It saves {everyone - cost()} against flagging everyone as "
-        f"{data.classes[rarer]!r} ({everyone}), and saves {nobody - cost()} against flagging nobody ({nobody})."
+        f"The model's errors on the test rows cost {cost()}. "
+        f"It saves {everyone - cost()} against flagging everyone as {data.classes[rarer]!r} "
+        f"({everyone}), and saves {nobody - cost()} against flagging nobody ({nobody})."
     )
     assert (
         f"finds {test['confusion'][rarer][rarer]} of the {sum(test['confusion'][rarer])} " in errors
@@ -97,7 +130,7 @@ def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
     assert f"wrongly flags {test['confusion'][1 - rarer][rarer]}." in errors
     assert "'a'" in drivers and "'b'" in drivers
     data.summary.findings.append({"code": "leak", "message": "It gives the answer away."})
-    text = unescape(page.page(data, {}, {}))
+    text = unescape(run_page(data, {}, {}))
     order = [
         how_good,
         "gives the answer",
@@ -150,7 +183,7 @@ def test_the_page_marks_the_threshold_in_use_and_its_commands_run():
 
 
 def test_partial_dependence_stands_beside_the_observed_rate():
-    """The plan goes with the age, which alone decides. So the model's curve is flatter than the rates are."""
+    """The plan goes with the age, which alone decides. So its curve is flatter than its rates."""
     rng = np.random.default_rng(0)
     age = rng.normal(size=400).round(2)
     plan = np.where(age + rng.normal(size=400) > 0, "Bank transfer (automatic)", "Cheque")
@@ -165,7 +198,7 @@ def test_partial_dependence_stands_beside_the_observed_rate():
     assert np.ptp(curve.probabilities[:, 1]) < np.ptp(rates) / 2
     of_age = data.explanation.partial_dependence["age"]
     assert (of_age.observed[of_age.numbers < 0, 1] == 0).all() and of_age.observed[-1, 1] == 1
-    assert "(observed 1.000)" in tables.direction(data.explanation, "age")
+    assert "(observed 1.000)" in describe_effect(data.explanation, "age")
     axes = mlpcls.load(run).plot("effects").axes[1]
     assert sorted(axes.lines[0].get_xdata()) == pytest.approx(sorted(rates))
     assert "Bank transfer\n(automatic)" in [label.get_text() for label in axes.get_yticklabels()]
@@ -238,14 +271,8 @@ def test_a_named_figure_keeps_its_style_and_needs_no_torch():
     for name in ("confusion", "boundary"):
         svg = mlpcls.load(run).plot(name).to_bytes("svg").decode()
         assert "$5-$10" in svg and r"_$\bad{$" in svg  # as mathtext, the second would have raised
-    script = (
-        "import sys, pathlib; from mlpcls.report.plots.figure_data import FigureData;"
-        "from mlpcls.report.plots import figures; figures.draw(FigureData(pathlib.Path(sys.argv[1])), 'effects');"
-        "print({'torch'} & set(sys.modules))"
-    )
-    assert (
-        subprocess.check_output([sys.executable, "-c", script, run], text=True).strip() == "set()"
-    )
+    printed = subprocess.check_output([sys.executable, "-c", DRAW_EFFECTS, run], text=True)
+    assert printed.strip() == "False"
 
 
 def test_every_figure_is_in_the_docs():
@@ -275,18 +302,11 @@ def test_the_page_in_a_browser_at_desktop_and_phone_width(tmp_path):
     table = pets(labels=(markup, "w" * 90))
     table[f"<b>{'long' * 20}</b>"] = table.pop("a")
     run = train_table(write_table("t.csv", table), "name=</title><i>pets", plots=True)
-    # The page forbids scripts, so a frame around it does the measuring, at the width of each device.
-    Path("frame.html").write_text(
-        "".join(
-            f'<iframe src="{run}/report.html" width="{width}"></iframe>' for width in (1200, 360)
-        )
-        + """<pre></pre><script>onload = () => document.querySelector("pre").textContent = JSON.stringify(
-        [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => ({
-          overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-          images: [...page.images].map(image => image.naturalWidth > 0 && image.src.startsWith("data:")),
-          injected: page.querySelectorAll("script, i, td b, [href]").length, text: page.body.innerText})))</script>"""
-    )
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    # The page forbids scripts, so a page around it does the measuring, at each device's width.
+    frames = [f'<iframe src="{run}/report.html" width="{width}"></iframe>' for width in (1200, 360)]
+    Path("frame.html").write_text("".join(frames) + MEASURE_FRAMES)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run"
+    flags += " --disable-background-networking --disable-sync"
     flags += " --disable-component-update --allow-file-access-from-files --dump-dom"
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags += " --no-sandbox"

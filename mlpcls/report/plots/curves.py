@@ -7,44 +7,78 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from mlpcls.report.plots.colours import DEV_COLOUR, INK, TRAIN_COLOUR
 from mlpcls.report.plots.figure_data import FigureData
-from mlpcls.report.plots.grid import INK
-from mlpcls.report.plots.style import BESIDE, DEV_COLOUR, TRAIN_COLOUR, DisplayNames, StyledFigure
+from mlpcls.report.plots.names import DisplayNames
+from mlpcls.report.plots.style import BESIDE, StyledFigure
 
-ALARM_COLOUR = "#CC3311"
-DOTS: dict[str, Any] = {
-    "marker": ".",
-    "markersize": 3,
-    "markeredgewidth": 0,
-}  # so that a lone point shows
+DIVERGED_COLOUR = "#CC3311"
+# A dot at each epoch, so that a curve of one point shows too.
+DOTS: dict[str, Any] = {"marker": ".", "markersize": 3, "markeredgewidth": 0}
+
+MAX_DRAWN_VALUE = 1e100  # a larger one counts as an overflow
+MAX_LINEAR_RATIO = 30  # of the largest loss to the smallest. Beyond it, the axis is logarithmic.
+MAX_LAYERS_IN_LEGEND = 11
+LIGHTEST_LAYER_SHADE = 0.85  # of the colour map, whose yellow end is hard to see on white
 
 
-def learning_curve(run: FigureData, metric: str) -> StyledFigure:
-    costs = (
-        "Training doesn't apply the costs."
-        if metric == "accuracy" and run.classifier.costs is not None
-        else ""
-    )
-    figure = StyledFigure(5.4, 3.8, f"{_whose(run, 'The mean of')} {costs}")
-    axes = figure.add_subplot(ylabel=metric)
+def loss(run: FigureData, names: DisplayNames) -> StyledFigure:
+    """Draw the train and dev loss by epoch."""
+    figure = StyledFigure(5.4, 3.8, members_note(run, "The mean of"))
+    draw_learning_curves(figure.add_subplot(), run, "loss")
+    return figure
+
+
+def accuracy(run: FigureData, names: DisplayNames) -> StyledFigure:
+    """Draw the train and dev accuracy by epoch."""
+    caption = members_note(run, "The mean of")
+    if run.classifier.costs is not None:
+        caption += " Training doesn't apply the costs."
+    figure = StyledFigure(5.4, 3.8, caption)
+    draw_learning_curves(figure.add_subplot(), run, "accuracy")
+    return figure
+
+
+def gradients(run: FigureData, names: DisplayNames) -> StyledFigure:
+    """Draw the size of each layer's gradient by epoch."""
+    sizes = finite(run.plot_inputs.gradient_sizes)  # [snapshots, layers]
+    sizes[sizes == 0] = np.nan  # a log axis has no place for 0
+    n_layers = sizes.shape[1]
+    caption = "Each layer's weight gradient on train rows, unless it is 0 or infinite."
+    figure = StyledFigure(5.8, 3.8, f"{caption} {members_note(run, 'The first of')}")
+    axes = figure.add_subplot(title="Gradient size per layer", ylabel="root mean square")
+
+    epochs = run.plot_inputs.snapshot_epochs
+    for layer in range(n_layers):
+        colour = colormaps["viridis"](LIGHTEST_LAYER_SHADE * layer / max(n_layers - 1, 1))
+        axes.plot(epochs, sizes[:, layer], color=colour, label=f"layer {layer + 1}", **DOTS)
+    if not np.isnan(sizes).all():
+        _set_log_scale(axes)
+    set_epoch_axis(axes)
+    step = 1 + n_layers // MAX_LAYERS_IN_LEGEND
+    axes.legend(handles=axes.lines[::step], **BESIDE)
+    return figure
+
+
+def draw_learning_curves(axes: Axes, run: FigureData, metric: str) -> None:
+    """Draw the curves of "loss" or "accuracy", and mark the best epoch and any divergence."""
     train, dev = map(finite, run.plot_inputs.history.curves(metric))
-    epochs = np.arange(1, len(train) + 1)
+    n_epochs = len(train)
+    epochs = np.arange(1, n_epochs + 1)
     axes.plot(epochs, train, color=TRAIN_COLOUR, label="train", **DOTS)
     if run.summary.dev:
         axes.plot(epochs, dev, color=DEV_COLOUR, label="dev", **DOTS)
-        _mark_checkpoints(axes, run.summary.best_epochs, dev)
+        _mark_best_epochs(axes, run.summary.best_epochs, dev)
     if run.has_diverged:
-        axes.axvline(
-            len(train),
-            color=ALARM_COLOUR,
-            linewidth=1,
-            linestyle="--",
-            label=f"diverged, {len(train):,}",
-        )
-        axes.set_xlim(0, 1.05 * len(train) + 0.2)
+        label = f"diverged, {n_epochs:,}"
+        axes.axvline(n_epochs, color=DIVERGED_COLOUR, linewidth=1, linestyle="--", label=label)
+        axes.set_xlim(0, 1.05 * n_epochs + 0.2)
+
     set_epoch_axis(axes)
+    axes.set_ylabel(metric)
     if metric == "loss":
         scale_losses(axes, np.append(train, dev))
+    # The legend is one line, between the title and the plot.
     axes.set_title(metric.capitalize(), pad=26)
     axes.legend(
         loc="lower left",
@@ -54,80 +88,68 @@ def learning_curve(run: FigureData, metric: str) -> StyledFigure:
         columnspacing=1,
         fontsize=9,
     )
-    return figure
 
 
-def gradients(run: FigureData, names: DisplayNames) -> StyledFigure:
-    sizes = finite(run.plot_inputs.gradient_sizes)
-    sizes[sizes == 0] = np.nan  # which a log axis has no room for
-    n_layers = sizes.shape[1]
-    caption = f"Each layer's weight gradient on train rows, unless it is 0 or infinite. {_whose(run, 'The first of')}"
-    figure = StyledFigure(5.8, 3.8, caption)
-    axes = figure.add_subplot(title="Gradient size per layer", ylabel="root mean square")
-    for layer, size in enumerate(sizes.T):
-        colour = colormaps["viridis"](0.85 * layer / max(n_layers - 1, 1))
-        axes.plot(
-            run.plot_inputs.snapshot_epochs, size, color=colour, label=f"layer {layer + 1}", **DOTS
-        )
-    if not np.isnan(sizes).all():
-        _set_log_scale(axes)
-    set_epoch_axis(axes)
-    axes.legend(handles=axes.lines[:: 1 + n_layers // 11], **BESIDE)
-    return figure
+def members_note(run: FigureData, opening: str) -> str:
+    """Say whose training a figure shows, as in "The mean of 5 members, ...", or "" for one."""
+    n_members = len(run.summary.best_epochs)
+    if n_members == 1:
+        return ""
+    return f"{opening} {n_members} members, of recipe {run.summary.history_of!r}."
 
 
 def set_epoch_axis(axes: Axes) -> None:
+    """Label the x axis with whole epochs."""
     axes.set_xlabel("epoch")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.grid(axis="y")
 
 
 def scale_losses(axes: Axes, losses: np.ndarray) -> None:
+    """Make the y axis logarithmic if the losses span a wide range."""
     positive = losses[np.isfinite(losses) & (losses > 0)]
-    if len(positive) and positive.max() > 30 * positive.min():
+    if len(positive) > 0 and positive.max() > MAX_LINEAR_RATIO * positive.min():
         _set_log_scale(axes)
 
 
 def finite(values: np.ndarray) -> np.ndarray:
-    """With NaN, which breaks a line, for what has overflowed."""
-    return np.where(np.abs(values) < 1e100, values.astype(float), np.nan)
+    """Replace what has overflowed by NaN, which leaves a gap in a line."""
+    values = values.astype(float)
+    return np.where(np.abs(values) < MAX_DRAWN_VALUE, values, np.nan)
 
 
 def _set_log_scale(axes: Axes) -> None:
+    """Make the y axis logarithmic. Over two decades or less, it also gets ticks at 2 and 5."""
     axes.set(yscale="log", ylabel=f"{axes.get_ylabel()} (log scale)")
     low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(
-        LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=8)
-    )
+    multiples = (1,) if high > 100 * low else (1, 2, 5)
+    axes.yaxis.set_major_locator(LogLocator(subs=multiples, numticks=8))
     axes.yaxis.set_major_formatter("{x:g}")  # the default writes mathtext
     axes.yaxis.set_minor_locator(NullLocator())
 
 
-def _mark_checkpoints(axes: Axes, best_epochs: list[int], dev: np.ndarray) -> None:
-    """Several members each have their own, and none need be the best epoch of their mean curve."""
+def _mark_best_epochs(axes: Axes, best_epochs: list[int], dev: np.ndarray) -> None:
+    """Mark one network's best epoch on its curve, or several members' along the x axis.
+
+    Theirs stay off the curve, since none need be the best epoch of their mean.
+    """
     if len(best_epochs) > 1:
-        height = axes.get_xaxis_transform()
-        ticks = np.full(len(best_epochs), 0.02)
-        axes.plot(
-            best_epochs, ticks, "^", color=INK, transform=height, label="a member's best epoch"
-        )
-    elif best := best_epochs[0]:
-        axes.axvline(best, color=INK, linewidth=0.8, linestyle=":", label=f"best epoch, {best:,}")
-        axes.plot(
-            best,
-            dev[best - 1],
-            "o",
-            color=DEV_COLOUR,
-            markeredgecolor="white",
-            markersize=7,
-            clip_on=False,
-        )
+        heights = np.full(len(best_epochs), 0.02)  # as a fraction of the axes
+        transform = axes.get_xaxis_transform()
+        label = "a member's best epoch"
+        axes.plot(best_epochs, heights, "^", color=INK, transform=transform, label=label)
+        return
 
-
-def _whose(run: FigureData, which: str) -> str:
-    n_members = len(run.summary.best_epochs)
-    return (
-        f"{which} {n_members} members, of recipe {run.summary.history_of!r}."
-        if n_members > 1
-        else ""
+    best = best_epochs[0]
+    if best == 0:  # the initial weights, which the curves don't have
+        return
+    axes.axvline(best, color=INK, linewidth=0.8, linestyle=":", label=f"best epoch, {best:,}")
+    axes.plot(
+        best,
+        dev[best - 1],
+        "o",
+        color=DEV_COLOUR,
+        markeredgecolor="white",
+        markersize=7,
+        clip_on=False,
     )

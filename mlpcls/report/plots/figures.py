@@ -1,4 +1,4 @@
-"""A run's figures by name: which ones it has, and the files that they and the report are written to."""
+"""A run's figures by name: which ones it has, and how they and the report are written to files."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,21 +10,24 @@ from mlpcls.errors import InputError
 from mlpcls.explain.explanation import Explanation
 from mlpcls.messages import suggest
 from mlpcls.model.custom.loading import Builder, missing_module
-from mlpcls.report import page, tables
-from mlpcls.report.plots import boundary, classification, curves, first_layer, inspection
+from mlpcls.report.column_effect import describe_effect
+from mlpcls.report.page import run_page
+from mlpcls.report.plots import animation, boundary, classification, curves, image_grids, inspection
 from mlpcls.report.plots.figure_data import FigureData
-from mlpcls.report.plots.style import DisplayNames, StyledFigure, styled
+from mlpcls.report.plots.names import DisplayNames
+from mlpcls.report.plots.style import StyledFigure, styled
+from mlpcls.report.templating import PageFigure
 from mlpcls.runs import folders
 
 FIGURES: dict[str, Callable[[FigureData, DisplayNames], StyledFigure]] = {
     "boundary": boundary.boundary,
-    "loss": lambda run, _: curves.learning_curve(run, "loss"),
-    "accuracy": lambda run, _: curves.learning_curve(run, "accuracy"),
+    "loss": curves.loss,
+    "accuracy": curves.accuracy,
     "confusion": classification.confusion,
     "data": boundary.data,
-    "units": first_layer.units,
-    "weights": first_layer.weights,
-    "mistakes": first_layer.mistakes,
+    "units": image_grids.units,
+    "weights": image_grids.weights,
+    "mistakes": image_grids.mistakes,
     "gradients": curves.gradients,
     "last_epoch": boundary.last_epoch,
     "importance": lambda run, names: inspection.importance(run.explanation, names),
@@ -34,34 +37,37 @@ FIGURES: dict[str, Callable[[FigureData, DisplayNames], StyledFigure]] = {
     "roc": classification.roc,
     "calibration": classification.calibration,
 }
+
 # What is drawn without being asked for.
-ALWAYS = ("boundary", "loss", "accuracy", "confusion")
-OF_A_LAB = (*ALWAYS, "data", "units", "weights", "mistakes", "gradients")
-OF_A_TABLE = (*ALWAYS, "importance", "effects", "precision_recall", "roc", "calibration")
+SHARED_FIGURES = ("boundary", "loss", "accuracy", "confusion")
+LAB_FIGURES = (*SHARED_FIGURES, "data", "units", "weights", "mistakes", "gradients")
+TABLE_FIGURES = (*SHARED_FIGURES, "importance", "effects", "precision_recall", "roc", "calibration")
 
 
 def available(run: FigureData) -> list[str]:
-    n_plottable = len(run.encoder.numbers) + len(run.encoder.categories)
-    has_two_classes = len(np.unique(run.scored.labels)) > 1
-    conditions = {
-        "data": n_plottable > 0 or len(run.encoder.vector_indices) > 2,
-        "units": run.grid.is_2d and bool(first_layer.hidden_units(run, run.plot_inputs.inputs[:2])),
-        "weights": run.pixels is not None
-        and "linears.0.weight" in run.classifier.ensembles[0].members[0]
-        and run.has_code,
-        "mistakes": run.pixels is not None and (run.scored.predictions != run.scored.labels).any(),
+    """Return the names of the figures that can be drawn for a run."""
+    n_plottable_columns = len(run.encoder.numbers) + len(run.encoder.categories)
+    has_several_classes = len(np.unique(run.scored.labels)) > 1
+    has_images = run.pixels is not None
+    has_our_first_layer = "linears.0.weight" in run.classifier.ensembles[0].members[0]
+    is_possible = {
+        "data": n_plottable_columns > 0 or len(run.encoder.vector_indices) > 2,
+        "units": run.grid.is_2d and bool(run.hidden_layers(run.plot_inputs.inputs[:2])),
+        "weights": has_images and has_our_first_layer and run.has_code,
+        "mistakes": has_images and (run.scored.predictions != run.scored.labels).any(),
         "importance": run.can_explain,
-        "effects": run.can_explain
-        and (n_plottable > 0 or (run.has_code and bool(run.explanation.partial_dependence))),
-        "two_columns": run.can_explain and not run.grid.is_exact and n_plottable > 1,
-        "precision_recall": has_two_classes,
-        "roc": has_two_classes,
+        "effects": _has_effects(run),
+        "two_columns": run.can_explain and not run.grid.is_exact and n_plottable_columns > 1,
+        "precision_recall": has_several_classes,
+        "roc": has_several_classes,
     }
-    return [name for name in FIGURES if conditions.get(name, True)]
+    return [name for name in FIGURES if is_possible.get(name, True)]
 
 
 def draw(run: FigureData, name: str) -> StyledFigure:
-    if name not in (known := available(run)):
+    """Draw one of a run's figures."""
+    known = available(run)
+    if name not in known:
         raise InputError(
             f"This run has no figure {name!r}.{suggest(name, known)} It has: {', '.join(known)}."
         )
@@ -78,52 +84,75 @@ def write_run(
     last: bool = False,
     everything: bool = False,
 ) -> list[Path]:
-    """The report, and a file for each figure."""
+    """Write a run's report and a file for each figure, and return their paths.
+
+    `animate` adds the GIF, `last` the figure `last_epoch`, and `everything` all other figures.
+    """
     run = FigureData(folder, builder)
     if not run.has_code:
         raise missing_module(folders.read_record(folder)["own_module"])
-    usual = OF_A_LAB if run.shows_the_network else OF_A_TABLE
-    wanted = [
-        name
-        for name in available(run)
-        if everything or name in usual or (last and name == "last_epoch")
-    ]
-    images = {}
-    contents = {}
+
+    page_figures = {}
+    contents = {}  # by file name. Nothing is written unless all can be drawn.
     with styled(run.texts(), run.classes) as names:
-        for name in wanted:
+        for name in _figures_to_draw(run, last, everything):
             figure = FIGURES[name](run, names)
             png = figure.to_bytes()
-            images[name] = page.figure_html(name, png, figure.get_figwidth(), figure.caption)
-            contents[f"{name}.{file_format}"] = (
-                png if file_format == "png" else figure.to_bytes(file_format)
-            )
-        if (
-            "effects" in wanted
-        ):  # the page has a figure for each column, which a narrow screen can stack
-            for i, column in enumerate(run.explanation.partial_dependence):
-                figure = inspection.partial_dependence(run.explanation, names, only=column)
-                caption = tables.direction(run.explanation, column, "The probability of “{}”") + "."
-                name = f"effects_{i + 1}"
-                images[name] = page.figure_html(
-                    name, figure.to_bytes(), figure.get_figwidth(), caption
-                )
-        contents["report.html"] = page.page(run, images, names.placeholders).encode()
+            page_figures[name] = PageFigure(name, png, figure.get_figwidth(), figure.caption)
+            if file_format == "png":
+                contents[f"{name}.png"] = png
+            else:
+                contents[f"{name}.{file_format}"] = figure.to_bytes(file_format)
+        if "effects" in page_figures:
+            page_figures |= _effect_of_each_column(run.explanation, names)
+        contents["report.html"] = run_page(run, page_figures, names.placeholders).encode()
         if animate:
-            contents["boundary.gif"] = boundary.animation(run, names)
-    for name, content in contents.items():
-        files.write_bytes(folder / name, content)
-    return [folder / name for name in contents]
+            contents["boundary.gif"] = animation.boundary_gif(run, names)
+
+    for file_name, content in contents.items():
+        files.write_bytes(folder / file_name, content)
+    return [folder / file_name for file_name in contents]
 
 
 def write_explanation(explanation: Explanation, folder: Path) -> list[Path]:
-    values = [
-        name for dependence in explanation.partial_dependence.values() for name in dependence.names
-    ]
-    with styled([*explanation.importances, *values], explanation.classes) as names:
+    """Write `importance.png` and `effects.png`, and return their paths."""
+    texts = list(explanation.importances)
+    for dependence in explanation.partial_dependence.values():
+        texts += dependence.names
+    with styled(texts, explanation.classes) as names:
         drawn = {folder / "importance.png": inspection.importance(explanation, names)}
         if explanation.partial_dependence:
             drawn[folder / "effects.png"] = inspection.partial_dependence(explanation, names)
     for path, figure in drawn.items():
         files.write_bytes(path, figure.to_bytes())
     return list(drawn)
+
+
+def _has_effects(run: FigureData) -> bool:
+    """Whether any column has a partial dependence to draw."""
+    if not run.can_explain:
+        return False
+    if run.encoder.numbers or run.encoder.categories:
+        return True
+    # A text has one only if some words stand out, which takes the model to tell.
+    return run.has_code and bool(run.explanation.partial_dependence)
+
+
+def _figures_to_draw(run: FigureData, last: bool, everything: bool) -> list[str]:
+    if everything:
+        return available(run)
+    wanted = set(LAB_FIGURES if run.shows_the_network else TABLE_FIGURES)
+    if last:
+        wanted.add("last_epoch")
+    return [name for name in available(run) if name in wanted]
+
+
+def _effect_of_each_column(explanation: Explanation, names: DisplayNames) -> dict[str, PageFigure]:
+    """Draw `effects` for the page as a figure for each column, which a narrow screen can stack."""
+    page_figures = {}
+    for number, column in enumerate(explanation.partial_dependence, start=1):
+        name = f"effects_{number}"
+        figure = inspection.partial_dependence(explanation, names, only=column)
+        caption = describe_effect(explanation, column, "The probability of “{}”") + "."
+        page_figures[name] = PageFigure(name, figure.to_bytes(), figure.get_figwidth(), caption)
+    return page_figures

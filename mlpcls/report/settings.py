@@ -1,0 +1,40 @@
+"""A lab's settings, as its report lists them."""
+
+from collections.abc import Iterable
+
+from mlpcls.config.schema import Config
+from mlpcls.config.yaml_text import as_typed
+from mlpcls.report.plots.figure_data import FigureData
+from mlpcls.runs import folders
+
+NETWORK_KEYS = ("init", "dropout")
+OPTIMIZER_KEYS = ("optimizer", "lr", "momentum", "weight_decay", "l1")
+LOOP_KEYS = ("batch_size", "epochs")
+OTHER_KEYS = ("loss", "monitor", "seed")
+
+
+def describe_network(run: FigureData) -> str:
+    """Describe the network, as in "2-16-1 tanh, init torch"."""
+    layers = run.classifier.architecture.describe()
+    if run.classifier.needs_users_code:
+        return layers
+    return f"{layers}, {_list_keys(run.config, NETWORK_KEYS)}"
+
+
+def describe_training(run: FigureData) -> str:
+    """Describe the training, as in "optimizer sgd, lr 0.2, momentum 0.9, ..."."""
+    own_functions = folders.read_record(run.folder).get("own_functions")
+    if own_functions:
+        return f"your own {own_functions}; {_list_keys(run.config, LOOP_KEYS)}"
+    return _list_keys(run.config, OPTIMIZER_KEYS + LOOP_KEYS + OTHER_KEYS)
+
+
+def _list_keys(config: Config, keys: Iterable[str]) -> str:
+    """List the keys with their values, without those that are turned off."""
+    values = config.to_dict()
+    phrases = []
+    for key in keys:
+        # A momentum of 0 is worth stating, since the default is not 0.
+        if values[key] != 0 or key == "momentum":
+            phrases.append(f"{key} {as_typed(values[key])}")
+    return ", ".join(phrases)
