@@ -9,12 +9,12 @@ from mlpcls.runs import folders
 
 NETWORK_KEYS = ("init", "dropout")
 OPTIMIZER_KEYS = ("optimizer", "lr", "momentum", "weight_decay", "l1")
-LOOP_KEYS = ("batch_size", "epochs")
+LOOP_KEYS = ("clip", "batch_size", "epochs")  # which apply with any optimizer
 OTHER_KEYS = ("loss", "monitor", "seed")
 
 
 def describe_network(run: FigureData) -> str:
-    """Describe the network, as in "2-16-1 tanh, init torch"."""
+    """Describe the network, as in "2-16-1 tanh with batch norm, init torch"."""
     layers = run.classifier.architecture.describe()
     if run.classifier.needs_users_code:
         return layers
@@ -35,6 +35,6 @@ def _list_keys(config: Config, keys: Iterable[str]) -> str:
     phrases = []
     for key in keys:
         # A momentum of 0 is worth stating, since the default is not 0.
-        if values[key] != 0 or key == "momentum":
+        if values[key] not in (0, None) or key == "momentum":
             phrases.append(f"{key} {as_typed(values[key])}")
     return ", ".join(phrases)

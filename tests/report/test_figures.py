@@ -1,11 +1,13 @@
 """Figures are checked by their artists, against the run's files and other libraries."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from matplotlib.figure import Figure
+from PIL import Image, ImageSequence
 from safetensors.numpy import load_file
 from sklearn import datasets
 from sklearn.metrics import precision_recall_curve, roc_curve
@@ -14,10 +16,11 @@ from support import cli, column, pets, read_csv, sets, summary, train, train_tab
 import mlpcls
 from mlpcls import metrics
 from mlpcls.explain.partial_dependence import PartialDependence
-from mlpcls.report.plots import comparison, figures, inspection
+from mlpcls.report.plots import animation, classification, comparison, figures, inspection
 from mlpcls.report.plots.colours import class_colours
 from mlpcls.report.plots.figure_data import FigureData, ScoredRows
 from mlpcls.report.plots.panel import usual_range
+from mlpcls.report.plots.style import styled
 
 
 def by_gid(axes, gid):
@@ -195,7 +198,62 @@ def test_units_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_th
     panels = mlpcls.load(run).plot("last_epoch").axes
     assert by_gid(panels[1], "train").get_zorder() > by_gid(panels[1], "test").get_zorder()
     titles = [axes.get_title("left") for axes in panels]
-    assert titles == [f"Best epoch, {summary(run)['best_epoch']}", "Last epoch, 150"]
+    result = summary(run)
+    assert titles[0] == (
+        f"Best epoch, {result['best_epoch']}\ntrain accuracy {result['train']['accuracy']:.3f}, "
+        f"dev accuracy {result['dev']['accuracy']:.3f}"
+    )
+    last_dev_accuracy = column(read_csv(run / "history.csv"), "dev_accuracy")[-1]
+    assert titles[1].startswith("Last epoch, 150\n")
+    assert titles[1].endswith(f"dev accuracy {last_dev_accuracy:.3f}")
+
+
+def test_each_unit_has_the_rows_where_the_boundary_has_them():
+    run = train(
+        "moons", "hidden_size=2", "epochs=1", "dataset.n_samples=60", "dataset.split=[60,0,0]"
+    )
+    boundary = mlpcls.load(run).plot("boundary").axes[0]
+    corner, size = np.reshape(boundary.viewLim.bounds, (2, 2))
+    fractions = (by_gid(boundary, "train").get_offsets() - corner) / size
+    labels = FigureData(run).plot_inputs.labels
+
+    axes = mlpcls.load(run).plot("units").axes[0]
+    assert len(axes.lines) == 2
+    for label, line in enumerate(axes.lines):
+        on_each_image = np.split(line.get_xydata(), 2)
+        for image, points in zip(axes.images, on_each_image, strict=True):
+            left, _, bottom, _ = image.get_extent()
+            np.testing.assert_allclose(points - (left, bottom), fractions[labels == label])
+
+
+def test_the_animation_moves_a_cursor_along_the_loss_curves():
+    run = FigureData(train("moons", "epochs=5"))
+    with styled([]) as names:
+        gif = Image.open(io.BytesIO(animation.boundary_gif(run, names)))
+    cursors = []
+    for frame in ImageSequence.Iterator(gif):
+        right_part = np.array(frame.convert("L"))[:, 3 * gif.width // 5 :]
+        is_line = (right_part < 100).mean(axis=0) > 0.6
+        cursors.append(np.flatnonzero(is_line).max(initial=0))
+    assert len(cursors) == 6  # the initial weights, then each epoch
+    assert np.diff(cursors[2:]).min() > 50
+
+
+def test_small_calibration_bins_are_merged_and_lose_no_row():
+    probabilities = np.repeat([0.01, 0.15, 0.5, 0.85, 0.99], [3, 40, 5, 4, 6])
+    bins = classification._calibration_bins(probabilities)
+    assert [sorted(rows) for rows in bins] == [list(range(43)), list(range(43, 58))]
+    assert len(classification._calibration_bins(np.array([0.1, 0.9]))) == 1
+
+
+def test_a_column_of_dates_has_dates_on_its_axis():
+    days = np.datetime64("2018-01-01") + 15 * np.arange(120)
+    table = {"a": pets()["a"], "day": days.astype(str), "y": pets()["y"]}
+    figure = mlpcls.load(train_table(write_table("t.csv", table), "epochs=1")).plot("data")
+    axes = figure.axes[0]
+    ticks = dict(zip(axes.get_yticks(), axes.get_yticklabels(), strict=True))
+    assert axes.get_ylabel() == "day"
+    assert ticks[np.datetime64("2020-01-01").astype(int)].get_text() == "2020"
 
 
 def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():

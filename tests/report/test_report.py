@@ -101,6 +101,14 @@ def test_a_lab_opens_with_its_result_and_settings_and_each_figure_is_a_file():
         assert 35 <= gif.n_frames <= 42
 
 
+def test_a_lab_lists_norm_and_clip_where_they_are_set():
+    settings = re.compile("<b>Network.*")
+    plain = settings.search(text_of(train("moons", "epochs=1")))[0]
+    assert "norm" not in plain and "clip" not in plain
+    changed = settings.search(text_of(train("moons", "epochs=1", "norm=layer", "clip=0.5")))[0]
+    assert "with layer norm" in changed and "clip 0.5" in changed
+
+
 def test_a_table_opens_with_three_sentences_that_its_scores_bear_out():
     run = train_table(
         write_table("t.csv", pets(300, labels=("dog", "cat"))), "costs={cat: 4, dog: 1}"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from mlpcls.data.splits import TRAIN, subsample
+from mlpcls.data.splits import DEV, TEST, TRAIN, subsample
 from mlpcls.model.architecture import Weights
 from mlpcls.report.plots import scatter
 from mlpcls.report.plots.colours import INK
@@ -68,12 +68,15 @@ def boundary(run: FigureData, names: DisplayNames) -> StyledFigure:
 def last_epoch(run: FigureData, names: DisplayNames) -> StyledFigure:
     """Draw the first member's boundary at its best epoch, beside that at its last."""
     rows = run.plot_inputs
-    weights = [run.classifier.ensembles[0].members[0], rows.snapshots[-1]]
+    best = run.classifier.ensembles[0].members[0]
+    last = rows.snapshots[-1]
     titles = [
-        f"Best epoch, {run.summary.best_epochs[0]:,}",
-        f"Last epoch, {rows.snapshot_epochs[-1]:,}",
+        f"Best epoch, {run.summary.best_epochs[0]:,}\n{_describe_accuracies(run, best)}",
+        f"Last epoch, {rows.snapshot_epochs[-1]:,}\n{_describe_accuracies(run, last)}",
     ]
-    panels, caption = snapshot_panels(run, weights, titles, run.grid.resolution)
+    panels, caption = snapshot_panels(run, [best, last], titles, run.grid.resolution)
+    if run.is_sampled:
+        caption += " The accuracies are of a sample of the rows."
     n_members = len(run.summary.best_epochs)
     if n_members > 1:
         caption += f" This is the first of {n_members} members."
@@ -158,6 +161,21 @@ def _ring_mistakes(axes: Axes, panel: Panel, predictions: np.ndarray) -> None:
         label="mistake",
         gid="mistakes",
     )
+
+
+def _describe_accuracies(run: FigureData, weights: Weights) -> str:
+    """State the first member's accuracy with these weights, on its own train and dev rows."""
+    rows = run.plot_inputs
+    network = run.classifier.with_weights(weights)
+    with np.errstate(all="ignore"):  # a diverged network overflows
+        is_right = network.decide(network.log_probabilities(rows.inputs)) == rows.labels
+    is_dev = (rows.splits == DEV) & (rows.folds == 0)
+    is_train = (rows.splits != TEST) & ~is_dev
+    phrases = []
+    for split, in_split in (("train", is_train), ("dev", is_dev)):
+        if in_split.any():
+            phrases.append(f"{split} accuracy {is_right[in_split].mean():.3f}")
+    return ", ".join(phrases)
 
 
 def _fade_dev_and_test_rows(axes: Axes) -> None:

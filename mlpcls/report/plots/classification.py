@@ -19,6 +19,7 @@ MAX_CURVES = len(PALETTE)
 
 # Bins of equal size would pool a rare class's few confident rows with hundreds of others.
 BIN_EDGES = (0.02, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.98)
+MIN_BIN_ROWS = 12  # with fewer, the 95% interval of a rate near 50% covers over half the axis
 
 DOTTED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
 THRESHOLD_DOT: dict[str, Any] = {
@@ -142,9 +143,21 @@ def calibration(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 
 def _calibration_bins(probabilities: np.ndarray) -> list[np.ndarray]:
-    """Return the indices of the rows in each bin, from the lowest probabilities to the highest."""
+    """Return the indices of the rows in each bin, from the lowest probabilities to the highest.
+
+    A bin with too few rows is merged with the next lower one. Going down from the top keeps a rare
+    class's confident rows apart from the many rows near 0 wherever their number allows it.
+    """
     bin_of_row = np.searchsorted(BIN_EDGES, probabilities)
-    return [np.flatnonzero(bin_of_row == index) for index in np.unique(bin_of_row)]
+    bins: list[np.ndarray] = []
+    for index in np.unique(bin_of_row)[::-1]:
+        rows = np.flatnonzero(bin_of_row == index)
+        if bins and len(bins[-1]) < MIN_BIN_ROWS:
+            rows = np.append(bins.pop(), rows)
+        bins.append(rows)
+    if len(bins) > 1 and len(bins[-1]) < MIN_BIN_ROWS:  # the lowest bin can only merge upwards
+        bins.append(np.append(bins.pop(), bins.pop()))
+    return bins[::-1]
 
 
 def _classes_to_draw(run: FigureData, names: DisplayNames) -> list[OneVsRest]:

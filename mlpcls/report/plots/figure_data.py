@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mlpcls import metrics, storage
-from mlpcls.data.splits import SPLITS
+from mlpcls.data.splits import SPLITS, TEST
 from mlpcls.explain.explanation import MAX_RANKED_COLUMNS, Explanation, explain
 from mlpcls.model.custom.loading import Builder
 from mlpcls.prediction.ensemble import HiddenLayer
@@ -67,6 +67,15 @@ class FigureData:
             self.rarer_class = metrics.rarer_class(class_sizes)
         self.scored = self._scored_rows()
         self.grid = self.grid_of(self._affordable_resolution())
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the run stores only some of the rows that it learnt from."""
+        n_stored = np.count_nonzero(self.plot_inputs.splits != TEST)
+        n_rows = self.summary.train["rows"]
+        if self.summary.dev and not self.summary.dev_is_held_out:  # else they are train rows too
+            n_rows += self.summary.dev["rows"]
+        return n_stored < n_rows
 
     def grid_of(self, resolution: int) -> FeatureGrid:
         """Return a grid over the first two columns, with this many points along each."""

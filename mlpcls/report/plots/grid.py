@@ -11,7 +11,7 @@ from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.report.plots import colours  # ALIAS
-from mlpcls.report.plots.panel import Axis, Panel, Regions, grid_over, strip_axis
+from mlpcls.report.plots.panel import MAX_DAYS, Axis, Panel, Regions, grid_over, strip_axis
 
 MAX_CATEGORIES = 12  # on an axis: the most frequent
 
@@ -90,12 +90,7 @@ class FeatureGrid:
             values[is_missing] = np.nan
         grid = grid_over(values, self.labels, self.resolution)
 
-        name = number.name
-        if number.format.kind == "date":
-            name += " (days since 1970)"
-        elif number.format.unit:
-            name += f" ({number.format.unit})"
-        return GridColumn(Axis(name, grid, values), indices[0], number.scale(grid))
+        return GridColumn(_numeric_axis(number, grid, values), indices[0], number.scale(grid))
 
     def _categorical_column(self, category: CategoricalFeature) -> GridColumn:
         index = self.encoder.indices(category.name)[0]
@@ -109,3 +104,18 @@ class FeatureGrid:
         """Return an axis that stands for no column, and only keeps the rows apart."""
         codes = np.zeros(len(self.inputs))
         return strip_axis("(random jitter)", codes, [""], self.resolution, seed)
+
+
+def _numeric_axis(number: NumericFeature, grid: np.ndarray, values: np.ndarray) -> Axis:
+    """Return a column's axis, with dates as its ticks or with a unit in its name."""
+    unit = number.format.unit
+    if number.format.kind == "date":
+        if number.format.clock:  # a duration or a time of day
+            unit = "days"
+        elif np.abs(grid).max() < MAX_DAYS:
+            return Axis(number.name, grid, values, is_date=True)
+        else:
+            unit = "days since 1970"
+    if unit:
+        return Axis(f"{number.name} ({unit})", grid, values)
+    return Axis(number.name, grid, values)

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
+from mlpcls.data.splits import subsample
 from mlpcls.prediction.ensemble import HiddenLayer
-from mlpcls.report.plots.colours import GREY
+from mlpcls.report.plots.colours import GREY, class_colours
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.names import DisplayNames
+from mlpcls.report.plots.panel import Panel
 from mlpcls.report.plots.pixels import as_images
 from mlpcls.report.plots.style import StyledFigure
 
@@ -19,6 +22,7 @@ MAX_IMAGES = 24
 MAX_PROBE_ROWS = 1_000  # on which the units' influence is measured
 MAX_WRITTEN_WEIGHTS = 3  # above an image. Of more, it has their norm.
 UNIT_RESOLUTION = 48
+MAX_UNIT_POINTS = 150  # on a unit's image, which more would cover
 WEIGHT_QUANTILE = 0.995  # ends the colour scale, so that one large weight doesn't pale the rest
 
 # Each image is a square with sides of 1, which is about an inch.
@@ -36,14 +40,16 @@ class ShownUnits(NamedTuple):
 
 
 def units(run: FigureData, names: DisplayNames) -> StyledFigure:
-    """Draw each first-layer unit's output over the two columns."""
+    """Draw each first-layer unit's output over the two columns, with some rows on top."""
     grid = run.grid_of(UNIT_RESOLUTION)
     layer = _first_layer(run, grid.mesh())
     shown = _most_influential_units(layer)
     images = layer.activations.T[shown.indices].reshape(-1, UNIT_RESOLUTION, UNIT_RESOLUTION)
     figure = _image_grid(images, shown.titles, "The first layer's activations", cmap="gray")
+    _draw_rows_on_images(figure.axes[0], grid.panel(run.classes, run.plot_inputs.splits))
     figure.caption = (
-        f"Each image is one unit's output over {grid.x.name} and {grid.y.name}. {shown.caption}"
+        f"Each image is one unit's output over {grid.x.name} and {grid.y.name}, "
+        f"with some rows in their classes' colours. {shown.caption}"
     )
     return figure
 
@@ -135,6 +141,30 @@ def _most_influential_units(layer: HiddenLayer) -> ShownUnits:
     else:
         caption += " The most influential come first."
     return ShownUnits(chosen, titles, caption)
+
+
+def _draw_rows_on_images(axes: Axes, panel: Panel) -> None:
+    """Draw a sample of the panel's rows on each image of a grid. Each image spans the panel."""
+    rows = np.flatnonzero(panel.in_range)
+    rows = rows[subsample(len(rows), MAX_UNIT_POINTS)]
+    x = (panel.x.values[rows] - panel.x.grid[0]) / np.ptp(panel.x.grid)
+    y = (panel.y.values[rows] - panel.y.grid[0]) / np.ptp(panel.y.grid)
+    corners = _lower_left_corners(len(axes.images))
+    positions = corners[:, None] + np.column_stack([x, y])  # [images, rows, 2]
+
+    labels = panel.labels[rows]
+    colours = class_colours(len(panel.classes))
+    for label in np.unique(labels):  # `plot` is quicker than `scatter`, but takes only one colour
+        of_class = positions[:, labels == label]
+        axes.plot(
+            of_class[..., 0].ravel(),
+            of_class[..., 1].ravel(),
+            "o",
+            color=colours[label],
+            markersize=2.6,
+            markeredgecolor="white",
+            markeredgewidth=0.3,
+        )
 
 
 def _upright(images: np.ndarray) -> np.ndarray:

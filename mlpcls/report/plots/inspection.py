@@ -20,9 +20,9 @@ from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.heat_map import heat_map
 from mlpcls.report.plots.layout import labels_height, set_date_ticks, text_width
 from mlpcls.report.plots.names import DisplayNames
+from mlpcls.report.plots.panel import MAX_DAYS
 from mlpcls.report.plots.style import StyledFigure
 
-MAX_DAYS = 500_000  # a date such as 9999-12-31 would run an axis off matplotlib's calendar
 MAX_BARS = 15
 MAX_PANELS = 12
 PANELS_PER_ROW = 3

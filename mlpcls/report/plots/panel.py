@@ -16,6 +16,8 @@ MIN_CLUSTER_ROWS = 10  # a class with fewer rows may be left out as outliers
 # distance between them. For normal values, that is five standard deviations from the mean.
 OUTLIER_DISTANCE = 1.5
 
+MAX_DAYS = 500_000  # from 1970. A date such as 9999-12-31 would run an axis off the calendar.
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -25,6 +27,7 @@ class Axis:
     grid: np.ndarray  # evenly spaced, from one end of the axis to the other
     values: np.ndarray  # each row's coordinate, or NaN where it has none
     ticks: dict[float, str] | None = None  # labels by position, instead of plain numbers
+    is_date: bool = False  # whether the values are days since 1970, to be labelled as dates
 
     @property
     def in_range(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from mlpcls.data.splits import DEV, SPLITS, TEST, TRAIN
 from mlpcls.messages import count
 from mlpcls.report.plots.colours import GREY, INK, MAX_COLOURED_CLASSES, class_colours
-from mlpcls.report.plots.layout import set_x_ticks, text_width
+from mlpcls.report.plots.layout import set_date_ticks, set_x_ticks, text_width
 from mlpcls.report.plots.names import DisplayNames
 from mlpcls.report.plots.panel import Axis, Panel, Regions
 from mlpcls.report.plots.style import BESIDE, StyledFigure
@@ -75,6 +75,10 @@ def label_axes(axes: Axes, panel: Panel, names: DisplayNames) -> None:
         set_x_ticks(axes, panel.x.ticks, _tick_labels(panel.x, names), AXES_WIDTH)
     if panel.y.ticks is not None:
         axes.set_yticks(list(panel.y.ticks), _tick_labels(panel.y, names))
+    if panel.x.is_date:
+        set_date_ticks(axes.xaxis)
+    if panel.y.is_date:
+        set_date_ticks(axes.yaxis)
 
 
 def draw_panel(axes: Axes, panel: Panel, max_points: int = MAX_POINTS) -> None:
@@ -100,6 +104,11 @@ def draw_panel(axes: Axes, panel: Panel, max_points: int = MAX_POINTS) -> None:
             linewidths=size / 14,
             gid=SPLITS[split],
         )
+    frame_panel(axes, panel)
+
+
+def frame_panel(axes: Axes, panel: Panel) -> None:
+    """Set the limits to the ends of the panel's grid, and draw a frame along them."""
     axes.set_xlim(panel.x.grid[0], panel.x.grid[-1])
     axes.set_ylim(panel.y.grid[0], panel.y.grid[-1])
     axes.spines[:].set_visible(True)

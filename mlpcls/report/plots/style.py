@@ -13,7 +13,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from mlpcls.messages import printable
-from mlpcls.report.plots.layout import text_width as text_width  # ALIAS
+from mlpcls.report.plots.colours import DEV_COLOUR, TRAIN_COLOUR  # noqa: F401  # ALIAS
+from mlpcls.report.plots.layout import set_x_ticks, text_width  # noqa: F401  # ALIAS
 from mlpcls.report.plots.names import DisplayNames
 
 # Puts a legend beside its axes, where it covers nothing.
