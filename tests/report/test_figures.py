@@ -12,9 +12,11 @@ from safetensors.numpy import load_file
 from sklearn import datasets
 from sklearn.metrics import precision_recall_curve, roc_curve
 from support import cli, column, pets, read_csv, sets, summary, train, train_table, write_table
+from torch import nn
 
 import mlpcls
 from mlpcls import metrics
+from mlpcls.data.splits import TEST
 from mlpcls.explain.partial_dependence import PartialDependence
 from mlpcls.report.plots import animation, classification, comparison, figures, inspection
 from mlpcls.report.plots.colours import class_colours
@@ -224,6 +226,37 @@ def test_each_unit_has_the_rows_where_the_boundary_has_them():
         for image, points in zip(axes.images, on_each_image, strict=True):
             left, _, bottom, _ = image.get_extent()
             np.testing.assert_allclose(points - (left, bottom), fractions[labels == label])
+
+
+def test_activations_are_the_histograms_of_a_users_own_layers():
+    def net(n_inputs, n_outputs):
+        hidden = [nn.Linear(n_inputs, 8), nn.Tanh(), nn.Linear(8, 5), nn.ReLU()]
+        return nn.Sequential(*hidden, nn.Linear(5, n_outputs))
+
+    run = mlpcls.train("iris", model=net, epochs=30, plots=False, quiet=True)
+    data = FigureData(run.folder, net)
+    rows = data.plot_inputs
+    (module,) = data.classifier.ensembles[0].modules()
+    layers = next(each for each in module.modules() if isinstance(each, nn.Sequential))
+    inputs = torch.tensor(rows.inputs[rows.splits != TEST])
+
+    _, trained = run.plot("activations").axes[0].collections
+    assert len(trained.get_paths()) == 2
+    for position, outline in enumerate(trained.get_paths(), start=1):
+        x, y = outline.vertices[:-1].T  # the last vertex closes the outline
+        edges = y[::2]
+        values = layers[: 2 * position](inputs).detach().double().numpy()
+        counts, _ = np.histogram(values.clip(edges[0], edges[-1]), edges)
+        lengths = x[1:-1:2] - position
+        np.testing.assert_allclose((lengths / lengths.max()) ** 2, counts / counts.max(), atol=0.01)
+
+
+def test_dead_units_show_at_zero_and_a_linear_model_has_no_activations():
+    dead = train("moons", "activation=relu", "bias_init=-30", "epochs=1")
+    for histograms in mlpcls.load(dead).plot("activations").axes[0].collections:
+        x, y = histograms.get_paths()[0].vertices.T
+        assert y[x != 1].min() <= 0 <= y[x != 1].max() < 0.05
+    assert "activations" not in mlpcls.load(train("moons-linear", "epochs=1")).figures
 
 
 def test_the_animation_moves_a_cursor_along_the_loss_curves():

@@ -80,6 +80,7 @@ def test_a_lab_opens_with_its_result_and_settings_and_each_figure_is_a_file():
         "data",
         "units",
         "gradients",
+        "activations",
     ]
     assert {
         path.stem for path in run.glob("*.pdf") if path.read_bytes().startswith(b"%PDF")

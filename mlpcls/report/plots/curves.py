@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from mlpcls.report.plots.colours import DEV_COLOUR, INK, TRAIN_COLOUR
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.names import DisplayNames
-from mlpcls.report.plots.style import BESIDE, StyledFigure
+from mlpcls.report.plots.style import BESIDE, LEGEND_ABOVE, TITLE_PAD, StyledFigure
 
 DIVERGED_COLOUR = "#CC3311"
 # A dot at each epoch, so that a curve of one point shows too.
@@ -78,16 +78,8 @@ def draw_learning_curves(axes: Axes, run: FigureData, metric: str) -> None:
     axes.set_ylabel(metric)
     if metric == "loss":
         scale_losses(axes, np.append(train, dev))
-    # The legend is one line, between the title and the plot.
-    axes.set_title(metric.capitalize(), pad=26)
-    axes.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1.02),
-        ncols=4,
-        borderpad=0,
-        columnspacing=1,
-        fontsize=9,
-    )
+    axes.set_title(metric.capitalize(), pad=TITLE_PAD)
+    axes.legend(**LEGEND_ABOVE)
 
 
 def members_note(run: FigureData, opening: str) -> str:

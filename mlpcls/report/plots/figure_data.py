@@ -11,6 +11,7 @@ import numpy as np
 from mlpcls import metrics, storage
 from mlpcls.data.splits import SPLITS, TEST
 from mlpcls.explain.explanation import MAX_RANKED_COLUMNS, Explanation, explain
+from mlpcls.model.architecture import Weights
 from mlpcls.model.custom.loading import Builder
 from mlpcls.prediction.ensemble import HiddenLayer
 from mlpcls.prediction.model_file import load_classifier
@@ -96,11 +97,18 @@ class FigureData:
                 storage.save(path, "regions", vars(regions), {})
         return regions
 
-    def hidden_layers(self, inputs: np.ndarray) -> list[HiddenLayer]:
-        """Return the first member's hidden layers on these rows, or none if they can't be seen."""
+    def hidden_layers(
+        self, inputs: np.ndarray, weights: Weights | None = None
+    ) -> list[HiddenLayer]:
+        """Return the first member's hidden layers on these rows, or none if they can't be seen.
+
+        `weights`, such as a snapshot from training, take the place of the saved ones.
+        """
         if not self.has_code:
             return []
-        layers, _ = self.classifier.member(0).ensembles[0].forward_pass(inputs)
+        if weights is None:
+            weights = self.classifier.ensembles[0].members[0]
+        layers, _ = self.classifier.with_weights(weights).ensembles[0].forward_pass(inputs)
         return layers
 
     @functools.cached_property

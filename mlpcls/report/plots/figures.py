@@ -12,7 +12,15 @@ from mlpcls.messages import suggest
 from mlpcls.model.custom.loading import Builder, missing_module
 from mlpcls.report.column_effect import describe_effect
 from mlpcls.report.page import run_page
-from mlpcls.report.plots import animation, boundary, classification, curves, image_grids, inspection
+from mlpcls.report.plots import (
+    activations,
+    animation,
+    boundary,
+    classification,
+    curves,
+    image_grids,
+    inspection,
+)
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.names import DisplayNames
 from mlpcls.report.plots.style import StyledFigure, styled
@@ -29,6 +37,7 @@ FIGURES: dict[str, Callable[[FigureData, DisplayNames], StyledFigure]] = {
     "weights": image_grids.weights,
     "mistakes": image_grids.mistakes,
     "gradients": curves.gradients,
+    "activations": activations.activations,
     "last_epoch": boundary.last_epoch,
     "importance": lambda run, names: inspection.importance(run.explanation, names),
     "effects": lambda run, names: inspection.partial_dependence(run.explanation, names),
@@ -40,7 +49,7 @@ FIGURES: dict[str, Callable[[FigureData, DisplayNames], StyledFigure]] = {
 
 # What is drawn without being asked for.
 SHARED_FIGURES = ("boundary", "loss", "accuracy", "confusion")
-LAB_FIGURES = (*SHARED_FIGURES, "data", "units", "weights", "mistakes", "gradients")
+LAB_FIGURES = (*SHARED_FIGURES, "data", "units", "weights", "mistakes", "gradients", "activations")
 TABLE_FIGURES = (*SHARED_FIGURES, "importance", "effects", "precision_recall", "roc", "calibration")
 
 
@@ -48,11 +57,13 @@ def available(run: FigureData) -> list[str]:
     """Return the names of the figures that can be drawn for a run."""
     n_plottable_columns = len(run.encoder.numbers) + len(run.encoder.categories)
     has_several_classes = len(np.unique(run.scored.labels)) > 1
+    has_hidden_layers = bool(run.hidden_layers(run.plot_inputs.inputs[:2]))
     has_images = run.pixels is not None
     has_our_first_layer = "linears.0.weight" in run.classifier.ensembles[0].members[0]
     is_possible = {
         "data": n_plottable_columns > 0 or len(run.encoder.vector_indices) > 2,
-        "units": run.grid.is_2d and bool(run.hidden_layers(run.plot_inputs.inputs[:2])),
+        "units": run.grid.is_2d and has_hidden_layers,
+        "activations": has_hidden_layers,
         "weights": has_images and has_our_first_layer and run.has_code,
         "mistakes": has_images and (run.scored.predictions != run.scored.labels).any(),
         "importance": run.can_explain,

@@ -20,6 +20,17 @@ from mlpcls.report.plots.names import DisplayNames
 # Puts a legend beside its axes, where it covers nothing.
 BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}
 
+# Puts a legend on one line between the axes and their title, which needs this much padding.
+LEGEND_ABOVE: dict[str, Any] = {
+    "loc": "lower left",
+    "bbox_to_anchor": (0, 1.02),
+    "ncols": 4,
+    "borderpad": 0,
+    "columnspacing": 1,
+    "fontsize": 9,
+}
+TITLE_PAD = 26
+
 SETTINGS: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "axes.titley": 1.0,  # a fixed position, which spares a costly search for one
