@@ -33,12 +33,13 @@ def class_counts(score: Score, classes: Sequence[str]) -> ClassCounts:
     )
 
 
-def is_balanced(score: Score) -> bool:
-    """Whether the classes have about the same number of rows."""
-    return score["majority_accuracy"] * len(score["classes"]) <= MAX_BALANCED_RATIO
+def shows_majority(score: Score, is_lab: bool) -> bool:
+    """Whether to show the majority accuracy. In a lab with balanced classes it is only chance."""
+    is_balanced = score["majority_accuracy"] * len(score["classes"]) <= MAX_BALANCED_RATIO
+    return not (is_lab and is_balanced)
 
 
-def key_metrics(score: Score) -> dict[str, float]:
+def key_metrics(score: Score, is_lab: bool = False) -> dict[str, float]:
     """Return the metrics to judge a score by, the most important first."""
     found = {}
     if score["rare_classes"]:
@@ -46,7 +47,8 @@ def key_metrics(score: Score) -> dict[str, float]:
     if score["costs"]:
         found["cost per row"] = score["cost"]
     found["accuracy"] = score["accuracy"]
-    found["majority accuracy"] = score["majority_accuracy"]
+    if shows_majority(score, is_lab):
+        found["majority accuracy"] = score["majority_accuracy"]
     return found
 
 

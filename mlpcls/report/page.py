@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from mlpcls.config.yaml_text import to_yaml
 from mlpcls.data.encoding import Encoder
 from mlpcls.messages import brief, shell_word
-from mlpcls.report import model_comparison, sentences, settings, tables
+from mlpcls.report import sentences, settings, tables
 from mlpcls.report.headline import headline
+from mlpcls.report.model_comparison import against_baselines, lab_against_baselines
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.templating import PageFigure, render_page
 from mlpcls.runs import folders
@@ -48,12 +49,10 @@ def _shared_variables(
         "findings": summary.findings,
         "score_table": tables.transposed(score_table),  # a column for each split fits a phone
         "split_notes": " ".join(map(sentences.split_note, optimistic_splits)),
-        "baseline_sentences": model_comparison.against_baselines(summary),
         "training_sentence": sentences.training(summary),
         "recipe_table": tables.recipe_table(summary),
         "effect_names": [name for name in figures if name.startswith("effects_")],
         "placeholder_table": (["in the figures", "name"], placeholder_rows),
-        "config_yaml": to_yaml(run.config),
     }
     if variables["effect_names"]:  # otherwise the explanation need not be worked out
         variables["explained_split"] = run.explanation.split
@@ -67,6 +66,8 @@ def _lab_variables(run: FigureData) -> dict[str, Any]:
         "has_dev_rows": bool(run.summary.dev),
         "network_settings": settings.describe_network(run),
         "training_settings": settings.describe_training(run),
+        "baseline_sentences": lab_against_baselines(run.summary, run.config, run.plot_inputs),
+        "config_yaml": settings.lab_yaml(run.config),
     }
 
 
@@ -83,10 +84,12 @@ def _table_variables(run: FigureData) -> dict[str, Any]:
         "predict_command": _predict_command(run, "--reasons", "3", "--out", "predictions.csv"),
         "thresholds": _thresholds(run),
         "baseline_table": tables.baseline_table(summary),
+        "baseline_sentences": against_baselines(summary),
         "class_table": tables.class_table(score),
         "rare_sentence": sentences.rare_classes(score, f"{split} rows", summary.is_held_out(split)),
         "class_weight_note": sentences.CLASS_WEIGHT_NOTE if run.config.class_weight else "",
         "column_table": _column_table(run.encoder),
+        "config_yaml": to_yaml(run.config),
     }
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import yaml
+
 from mlpcls.config.schema import Config
 from mlpcls.config.yaml_text import as_typed
 from mlpcls.report.plots.figure_data import FigureData
@@ -11,6 +13,24 @@ NETWORK_KEYS = ("init", "dropout")
 OPTIMIZER_KEYS = ("optimizer", "lr", "momentum", "weight_decay", "l1")
 LOOP_KEYS = ("clip", "batch_size", "epochs")  # which apply with any optimizer
 OTHER_KEYS = ("loss", "monitor", "seed")
+
+# Keys that are made for tables. A lab's report has them only where the run uses them.
+TABLE_KEYS = (
+    "class_weight",
+    "costs",
+    "folds",
+    "fold_size",
+    "recipes",
+    "minutes",
+    "embedding",
+    "frequencies",
+    "steps",
+    "step_kind",
+    "token_fdr",
+    "input_scale",
+    "layer_rates",
+    "calibrate",
+)
 
 
 def describe_network(run: FigureData) -> str:
@@ -27,6 +47,19 @@ def describe_training(run: FigureData) -> str:
     if own_functions:
         return f"your own {own_functions}; {_list_keys(run.config, LOOP_KEYS)}"
     return _list_keys(run.config, OPTIMIZER_KEYS + LOOP_KEYS + OTHER_KEYS)
+
+
+def lab_yaml(config: Config) -> str:
+    """Return the config as YAML, without the keys for tables that it doesn't use."""
+    unused_values = {key: Config.model_fields[key].default for key in TABLE_KEYS}
+    unused_values["recipes"] = 1  # which is what a lab's default comes to
+    values = config.to_dict()
+    for key, unused in unused_values.items():
+        if values[key] == unused:
+            del values[key]
+    return yaml.safe_dump(
+        values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+    )
 
 
 def _list_keys(config: Config, keys: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ from mlpcls.messages import shorten
 from mlpcls.metrics import Score
 from mlpcls.report import column_effect, key_metrics, model_comparison, sentences  # ALIAS
 from mlpcls.report.formatting import costs_setting, interval, quoted
-from mlpcls.report.key_metrics import class_counts, is_balanced
+from mlpcls.report.key_metrics import class_counts, shows_majority
 from mlpcls.report.model_comparison import LINEAR, TREES
 from mlpcls.runs.records import Summary
 
@@ -60,7 +60,7 @@ def _score_cells(summary: Summary, split: str, is_lab: bool) -> dict[str, str]:
         cells["cost per row"] = f"{score['cost']:.4f}"
 
     if is_lab:
-        if not is_balanced(summary.train):
+        if shows_majority(summary.train, is_lab):
             cells["majority accuracy"] = f"{score['majority_accuracy']:.4f}"
         linear = summary.baseline.get(split)
         if linear:

@@ -9,8 +9,9 @@ from mlpcls.messages import printable, shorten
 from mlpcls.metrics import Score
 from mlpcls.report import model_comparison, sentences, tables
 from mlpcls.report.formatting import costs_setting, interval
+from mlpcls.report.key_metrics import shows_majority
 from mlpcls.runs import folders
-from mlpcls.runs.records import Summary
+from mlpcls.runs.records import PlotInputs, Summary
 
 MAX_PRINTED_CLASSES = 30  # in a confusion matrix
 
@@ -50,7 +51,13 @@ def show_run(folder: Path, summary: Summary) -> None:
     _show_result(summary, config.is_lab)
     say()
     _show_scores(summary, config.is_lab)
-    for sentence in model_comparison.against_baselines(summary):
+    if config.is_lab:
+        comparisons = model_comparison.lab_against_baselines(
+            summary, config, PlotInputs.load(folder)
+        )
+    else:
+        comparisons = model_comparison.against_baselines(summary)
+    for sentence in comparisons:
         say(sentence)
     if config.class_weight:
         say(f"\n{sentences.CLASS_WEIGHT_NOTE}")
@@ -62,7 +69,7 @@ def show_run(folder: Path, summary: Summary) -> None:
         say(f"\nFiles are in {folder}")
 
 
-def show_score(score: Score, rows: str, caveat: str = "") -> None:
+def show_score(score: Score, rows: str, caveat: str = "", is_lab: bool = False) -> None:
     """Print a score in full. `rows` is what its rows are called, such as "test rows".
 
     A `caveat` says why this score is optimistic, and takes the place of the intervals.
@@ -74,8 +81,9 @@ def show_score(score: Score, rows: str, caveat: str = "") -> None:
     if not caveat:
         accuracy += f" (95% interval {interval(score['accuracy_interval'])})"
     accuracy += f" on {score['rows']:,} {rows}"
-    majority = shorten(score["majority_class"])
-    accuracy += f"; always predicting {majority!r} gets {score['majority_accuracy']:.4f}"
+    if shows_majority(score, is_lab):
+        majority = shorten(score["majority_class"])
+        accuracy += f"; always predicting {majority!r} gets {score['majority_accuracy']:.4f}"
     say(accuracy)
 
     others = {

@@ -69,6 +69,7 @@ def test_above_two_columns_rows_lie_in_the_colour_of_their_prediction(n_classes,
         write_table("t.csv", {f"x{j}": x[:, j] for j in range(8)} | {"y": y}), f"costs={costs}"
     )
     axes = mlpcls.load(run).plot("boundary").axes[0]
+    assert "boundary" not in axes.get_title("left")
     for split in ("dev", "test"):
         predictions = [
             int(row["prediction"]) for row in read_csv(run / "rows.csv") if row["split"] == split

@@ -20,8 +20,10 @@ from support import ROOT, SMALL, cli, pets, read_csv, sets, summary, train, trai
 import mlpcls
 from mlpcls.errors import InputError
 from mlpcls.model.custom.loading import import_builder
+from mlpcls.report import terminal
 from mlpcls.report.column_effect import describe_effect
 from mlpcls.report.headline import headline
+from mlpcls.report.key_metrics import key_metrics
 from mlpcls.report.page import run_page
 from mlpcls.report.plots import figures
 from mlpcls.report.plots.figure_data import FigureData
@@ -100,6 +102,42 @@ def test_a_lab_opens_with_its_result_and_settings_and_each_figure_is_a_file():
     )
     with Image.open(run / "boundary.gif") as gif:
         assert 35 <= gif.n_frames <= 42
+
+
+@pytest.mark.parametrize("own_module", [[], ["--model", "line.py:Line"]])
+def test_logistic_regression_is_not_said_to_lead_itself(own_module):
+    Path("line.py").write_text("from torch.nn import Linear as Line", encoding="utf-8")
+    options = ["--no-plots", "--out=run", *sets("epochs=1", "lr=1e-5"), *own_module]
+    printed = cli("train", "moons-linear", *options).stdout
+    for text in (printed, text_of(Path("run"))):
+        assert "this network is logistic regression" in text
+        assert "leads" not in text
+
+
+def test_a_lab_says_nothing_that_is_only_for_tables_or_ensembles():
+    settings = sets("epochs=1", "activation=relu", "bias_init=-30")  # it can only guess
+    printed = cli("train", "moons", "--out=run", *settings).stdout
+    page = re.sub('src=".*?"', "", Path("run/report.html").read_text(encoding="utf-8"))
+    for text in (printed, page):
+        assert "regression baseline leads the network" in text and "more than noise." in text
+        assert not re.search("majority|Always predicting|paired|member|recipe|fold|token", text)
+    assert "\nlr: 0.2\n" in page
+
+
+def test_a_lab_keeps_what_it_needs_for_uneven_classes_and_the_table_keys_that_it_sets():
+    table = pets()
+    table["y"] = ["rare" if a > 0.7 else "usual" for a in table["a"]]
+    settings = ["preset=textbook", "epochs=1", "costs={rare: 2}"]
+    text = text_of(train(write_table("t.csv", table), *settings, target="y"))
+    assert "majority accuracy" in text and "costs: {rare: 2.0}" in text
+
+
+def test_only_a_balanced_lab_is_scored_without_its_majority_accuracy(capsys):
+    score = summary(train("moons", "epochs=1"))["test"]
+    for is_lab in (False, True):
+        terminal.show_score(score, "test rows", is_lab=is_lab)
+        assert ("always predicting" in capsys.readouterr().out) != is_lab
+        assert ("majority accuracy" in key_metrics(score, is_lab)) != is_lab
 
 
 def test_a_lab_lists_norm_and_clip_where_they_are_set():

@@ -47,16 +47,18 @@ def boundary(run: FigureData, names: DisplayNames) -> StyledFigure:
     rows = run.plot_inputs
     if run.grid.is_exact:
         panel = run.grid.panel(run.classes, rows.splits, run.regions())
+        title = "Decision boundary"
         caption = "The background is the predicted class, paler where the model is less confident."
     else:
         all_rows = np.arange(len(rows.labels))
         (panel,), caption = _projected_panels(run, [rows.log_probabilities], all_rows)
+        title = "Rows by the model's outputs"
     if run.classifier.costs is not None:
-        caption += " The boundary allows for the costs."
+        caption += " The predictions allow for the costs."
 
     split = run.scored.split
     accuracy = run.summary.scores[split]["accuracy"]
-    panel = dataclasses.replace(panel, title=f"Decision boundary ({split} accuracy {accuracy:.3f})")
+    panel = dataclasses.replace(panel, title=f"{title} ({split} accuracy {accuracy:.3f})")
     figure = scatter.scatter_figure([panel], names, caption)
     axes = figure.axes[0]
     if run.grid.is_exact:  # in a projection a mistake shows anyway, as a point on another colour
