@@ -21,6 +21,7 @@ from mlpcls.explain.partial_dependence import PartialDependence
 from mlpcls.report.plots import animation, classification, comparison, figures, inspection
 from mlpcls.report.plots.colours import class_colours
 from mlpcls.report.plots.figure_data import FigureData, ScoredRows
+from mlpcls.report.plots.grid import FeatureGrid
 from mlpcls.report.plots.panel import usual_range
 from mlpcls.report.plots.style import styled
 
@@ -90,6 +91,28 @@ def test_the_range_follows_the_data_in_its_own_units_but_not_an_outlier():
     assert figure.axes[0].get_xlabel() == "mass"
     assert 4_600 < low < mass.min() and mass.max() < high < 5_400
     assert "Not shown: 1 row " in figure.caption
+
+
+@pytest.mark.parametrize(("scaling", "far_fee"), [("standard", 50), ("robust", 1e6)])
+def test_a_clipped_value_is_drawn_where_it_lies_or_not_at_all(scaling, far_fee):
+    table = pets(200)
+    fees = 20 + np.array(table["a"])
+    fees[:20] = far_fee
+    labels = ["far"] * 20 + table["y"][20:]
+    path = write_table("t.csv", {"fee": fees, "b": table["b"], "y": labels})
+    run = FigureData(train_table(path, "epochs=1", "dataset.repeats=apart", f"scaling={scaling}"))
+    inputs = run.plot_inputs.inputs
+    is_far = run.plot_inputs.labels == run.classes.index("far")
+    unscaled = run.encoder.numbers[0].unscale(inputs[:, 0])
+    assert unscaled.max() < 0.8 * far_fee
+
+    def drawn_fees(unclipped):
+        grid = FeatureGrid(run.encoder, inputs, run.plot_inputs.labels, 10, unclipped)
+        return np.sort(grid.x.values[grid.x.in_range])
+
+    stored = {0: np.where(is_far, far_fee, unscaled)}
+    np.testing.assert_allclose(drawn_fees(stored), np.sort(fees), atol=0.01)
+    np.testing.assert_allclose(drawn_fees({}), np.sort(fees[20:]), atol=0.01)
 
 
 def test_a_column_that_is_nearly_always_zero_keeps_its_other_values_in_range():

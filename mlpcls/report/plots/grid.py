@@ -11,6 +11,7 @@ from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.report.plots import colours  # ALIAS
+from mlpcls.report.plots.own_values import Unclipped, own_values
 from mlpcls.report.plots.panel import MAX_DAYS, Axis, Panel, Regions, grid_over, strip_axis
 
 MAX_CATEGORIES = 12  # on an axis: the most frequent
@@ -31,15 +32,24 @@ class GridColumn(NamedTuple):
 
 
 class FeatureGrid:
-    """The first two columns as axes in their own units, over the range of some encoded rows."""
+    """The first two columns as axes in their own units, over the range of some encoded rows.
+
+    `unclipped` holds those rows' own values in the columns that scaling clips.
+    """
 
     def __init__(
-        self, encoder: Encoder, inputs: np.ndarray, labels: np.ndarray, resolution: int
+        self,
+        encoder: Encoder,
+        inputs: np.ndarray,
+        labels: np.ndarray,
+        resolution: int,
+        unclipped: Unclipped | None = None,
     ) -> None:
         self.encoder = encoder
         self.inputs = inputs
         self.labels = labels
         self.resolution = resolution
+        self.unclipped = unclipped or {}
 
         # The grid is exact if its two axes fix all of the network's inputs.
         has_cycles_or_vectors = encoder.n_numbers > len(encoder.numbers)
@@ -84,7 +94,7 @@ class FeatureGrid:
 
     def _numeric_column(self, number: NumericFeature) -> GridColumn:
         indices = self.encoder.indices(number.name)
-        values = number.unscale(self.inputs[:, indices[0]])
+        values = own_values(number, indices[0], self.inputs, self.unclipped)
         if number.flags_gaps:
             is_missing = self.inputs[:, indices[-1]] != UNKNOWN
             values[is_missing] = np.nan

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from mlpcls.data.splits import subsample
+from mlpcls.data.splits import SPLITS, subsample
 from mlpcls.prediction.ensemble import HiddenLayer
 from mlpcls.report.plots.colours import GREY, class_colours
 from mlpcls.report.plots.figure_data import FigureData
@@ -99,16 +99,29 @@ def mistakes(run: FigureData, names: DisplayNames) -> StyledFigure:
         probability = np.exp(scored.log_probabilities[row, prediction])
         titles.append(f"true {classes[label]}\npred. {classes[prediction]}, {probability:.0%}")
 
-    # A vector's pixels share one scale, so only columns need theirs undone.
-    values = scored.inputs[worst]
-    for index, number in enumerate(run.encoder.numbers):
-        values[:, index] = number.unscale(values[:, index])
+    values = _pixel_values(run, worst)
     images = _upright(as_images(run.pixels, values, blank=np.median(values)))
     if images.ndim == 4:  # matplotlib takes colours from 0 to 1
         images = (images - images.min()) / (np.ptp(images) or 1)
     figure = _image_grid(images, titles, f"Misclassified {scored.split} rows", cmap="gray_r")
     figure.caption = "First come the images whose true class got the lowest probability."
     return figure
+
+
+def _pixel_values(run: FigureData, rows: np.ndarray) -> np.ndarray:
+    """Return some of the scored rows, with each column's pixels in their own units.
+
+    A vector's pixels share one scale, and so stay as they are.
+    """
+    is_scored = run.plot_inputs.splits == SPLITS.index(run.scored.split)
+    values = run.scored.inputs[rows]
+    for index, number in enumerate(run.encoder.numbers):
+        if index in run.unclipped:
+            own = run.unclipped[index][is_scored][rows]
+            values[:, index] = np.nan_to_num(own, nan=number.median)
+        else:
+            values[:, index] = number.unscale(values[:, index])
+    return values
 
 
 def _first_layer(run: FigureData, inputs: np.ndarray) -> HiddenLayer:
