@@ -13,17 +13,22 @@ from PIL import Image
 SCALE = 0.55
 COMMANDS = (
     "train moons --out moons",
+    "train moons-deep --set activation=sigmoid --out vanishing",
     "train digits --out digits",
     "train iris --out iris",
     "train churn.csv --target churn --set 'costs={yes: 2}' --out churn",
     "train moons --set dataset.n_samples=150 --set dataset.split=[50,50,50] --set dataset.noise=0.3"
-    " --set activation=relu --set hidden_size=[64,64] --set optimizer=adamw --set lr=0.02 --no-plots --out overfit",
+    " --set activation=relu --set hidden_size=[64,64] --set optimizer=adamw --set lr=0.02"
+    " --no-plots --out overfit",
     "plot overfit --last",
     "plot churn --all",
-    "sweep moons --vary optimizer=sgd,adam,rmsprop --set lr=0.01 --set epochs=300 --seeds 2 --out sweep",
+    "sweep moons --vary optimizer=sgd,adam,rmsprop --set lr=0.01 --set epochs=300 --seeds 2"
+    " --out sweep",
 )
+# The figures that are taken from each run.
 SOURCES = {
     "moons": ("boundary", "data", "loss", "accuracy", "gradients", "units"),
+    "vanishing": ("activations",),
     "digits": ("weights", "mistakes"),
     "churn": (
         "importance",
@@ -40,6 +45,7 @@ SOURCES = {
 
 
 def write_churn(path: Path, n: int = 3_000) -> None:
+    """Write a made-up table of customers, some of whom leave."""
     rng = np.random.default_rng(0)
     columns = {
         "contract": rng.choice(["monthly", "one year", "two years"], n, p=[0.55, 0.25, 0.2]),
@@ -57,13 +63,11 @@ def write_churn(path: Path, n: int = 3_000) -> None:
 
 
 def shrink(source: Path, name: str) -> None:
+    """Save a smaller copy of an image beside this file."""
     with Image.open(source) as image:
-        small = image.resize(
-            (round(SCALE * image.width), round(SCALE * image.height)), Image.Resampling.LANCZOS
-        )
-    small = small.convert("RGB").quantize(
-        256, Image.Quantize.MEDIANCUT, kmeans=1
-    )  # under half the bytes
+        size = (round(SCALE * image.width), round(SCALE * image.height))
+        small = image.resize(size, Image.Resampling.LANCZOS).convert("RGB")
+    small = small.quantize(256, Image.Quantize.MEDIANCUT, kmeans=1)  # under half the bytes
     small.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
 
 
