@@ -41,7 +41,7 @@ def shows_majority(score: Score, is_lab: bool) -> bool:
 
 def key_metrics(score: Score, is_lab: bool = False) -> dict[str, float]:
     """Return the metrics to judge a score by, the most important first."""
-    found = {}
+    found: dict[str, float] = {}
     if score["rare_classes"]:
         found |= rare_class_metrics(score)
     if score["costs"]:

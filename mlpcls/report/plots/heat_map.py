@@ -46,15 +46,14 @@ def heat_map(
 
     font_size = min(MAX_FONT_SIZE, FONT_SIZE_PER_INCH * width / len(columns) / n_characters)
     style: dict[str, Any] = {"ha": "center", "va": "center", "size": font_size, "in_layout": False}
+    is_dark = _is_dark(image, values)
     for (i, j), text in np.ndenumerate(texts):
         if text:
-            axes.text(j, i, str(text), color=_text_colour(image, values[i, j]), **style)
+            axes.text(j, i, str(text), color="white" if is_dark[i, j] else INK, **style)
     return figure, axes
 
 
-def _text_colour(image: AxesImage, value: float) -> str:
-    """Return a colour that can be read on the cell with this value."""
-    if not np.isfinite(value):  # the cell is blank
-        return INK
-    _, green, _, _ = image.cmap(image.norm(value))
-    return "white" if green < MAX_DARK_GREEN else INK
+def _is_dark(image: AxesImage, values: np.ndarray) -> np.ndarray:
+    """Whether each cell is so dark that its text must be white. A cell of NaN is blank."""
+    green = image.to_rgba(values)[..., 1]
+    return np.isfinite(values) & (green < MAX_DARK_GREEN)
