@@ -1,22 +1,29 @@
 """Figures are checked by their artists, against the run's files and other libraries."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from matplotlib.figure import Figure
+from PIL import Image, ImageSequence
 from safetensors.numpy import load_file
 from sklearn import datasets
 from sklearn.metrics import precision_recall_curve, roc_curve
 from support import cli, column, pets, read_csv, sets, summary, train, train_table, write_table
+from torch import nn
 
 import mlpcls
 from mlpcls import metrics
+from mlpcls.data.splits import TEST
 from mlpcls.explain.partial_dependence import PartialDependence
-from mlpcls.report.plots import comparison, figures, inspection
+from mlpcls.report.plots import animation, classification, comparison, figures, inspection
+from mlpcls.report.plots.colours import class_colours
 from mlpcls.report.plots.figure_data import FigureData, ScoredRows
-from mlpcls.report.plots.grid import class_colours, usual_range
+from mlpcls.report.plots.grid import FeatureGrid
+from mlpcls.report.plots.panel import usual_range
+from mlpcls.report.plots.style import styled
 
 
 def by_gid(axes, gid):
@@ -63,6 +70,7 @@ def test_above_two_columns_rows_lie_in_the_colour_of_their_prediction(n_classes,
         write_table("t.csv", {f"x{j}": x[:, j] for j in range(8)} | {"y": y}), f"costs={costs}"
     )
     axes = mlpcls.load(run).plot("boundary").axes[0]
+    assert "boundary" not in axes.get_title("left")
     for split in ("dev", "test"):
         predictions = [
             int(row["prediction"]) for row in read_csv(run / "rows.csv") if row["split"] == split
@@ -83,6 +91,28 @@ def test_the_range_follows_the_data_in_its_own_units_but_not_an_outlier():
     assert figure.axes[0].get_xlabel() == "mass"
     assert 4_600 < low < mass.min() and mass.max() < high < 5_400
     assert "Not shown: 1 row " in figure.caption
+
+
+@pytest.mark.parametrize(("scaling", "far_fee"), [("standard", 50), ("robust", 1e6)])
+def test_a_clipped_value_is_drawn_where_it_lies_or_not_at_all(scaling, far_fee):
+    table = pets(200)
+    fees = 20 + np.array(table["a"])
+    fees[:20] = far_fee
+    labels = ["far"] * 20 + table["y"][20:]
+    path = write_table("t.csv", {"fee": fees, "b": table["b"], "y": labels})
+    run = FigureData(train_table(path, "epochs=1", "dataset.repeats=apart", f"scaling={scaling}"))
+    inputs = run.plot_inputs.inputs
+    is_far = run.plot_inputs.labels == run.classes.index("far")
+    unscaled = run.encoder.numbers[0].unscale(inputs[:, 0])
+    assert unscaled.max() < 0.8 * far_fee
+
+    def drawn_fees(unclipped):
+        grid = FeatureGrid(run.encoder, inputs, run.plot_inputs.labels, 10, unclipped)
+        return np.sort(grid.x.values[grid.x.in_range])
+
+    stored = {0: np.where(is_far, far_fee, unscaled)}
+    np.testing.assert_allclose(drawn_fees(stored), np.sort(fees), atol=0.01)
+    np.testing.assert_allclose(drawn_fees({}), np.sort(fees[20:]), atol=0.01)
 
 
 def test_a_column_that_is_nearly_always_zero_keeps_its_other_values_in_range():
@@ -137,7 +167,7 @@ def test_curves_and_confusion_say_what_the_run_says_and_no_legend_covers_a_plot(
 
 
 def test_a_rare_class_has_its_own_calibration_and_curves():
-    """The model says 0.77 of 40 rows, and is right about 16. Bins of equal size would hide them among the rest."""
+    """The model gives 40 rows 0.77, and 16 are rare. Bins of equal size would hide them."""
     chances = np.append(np.full(40, 0.77), np.random.default_rng(0).uniform(0.001, 0.009, 1_960))
     is_rare = np.isin(np.arange(2_000), [*range(16), *range(100, 110)])
     log_probabilities = np.log(np.stack([chances, 1 - chances], axis=1))
@@ -194,7 +224,93 @@ def test_units_have_frames_numbers_and_outgoing_weights_and_the_last_epoch_is_th
     panels = mlpcls.load(run).plot("last_epoch").axes
     assert by_gid(panels[1], "train").get_zorder() > by_gid(panels[1], "test").get_zorder()
     titles = [axes.get_title("left") for axes in panels]
-    assert titles == [f"Best epoch, {summary(run)['best_epoch']}", "Last epoch, 150"]
+    result = summary(run)
+    assert titles[0] == (
+        f"Best epoch, {result['best_epoch']}\ntrain accuracy {result['train']['accuracy']:.3f}, "
+        f"dev accuracy {result['dev']['accuracy']:.3f}"
+    )
+    last_dev_accuracy = column(read_csv(run / "history.csv"), "dev_accuracy")[-1]
+    assert titles[1].startswith("Last epoch, 150\n")
+    assert titles[1].endswith(f"dev accuracy {last_dev_accuracy:.3f}")
+
+
+def test_each_unit_has_the_rows_where_the_boundary_has_them():
+    run = train(
+        "moons", "hidden_size=2", "epochs=1", "dataset.n_samples=60", "dataset.split=[60,0,0]"
+    )
+    boundary = mlpcls.load(run).plot("boundary").axes[0]
+    corner, size = np.reshape(boundary.viewLim.bounds, (2, 2))
+    fractions = (by_gid(boundary, "train").get_offsets() - corner) / size
+    labels = FigureData(run).plot_inputs.labels
+
+    axes = mlpcls.load(run).plot("units").axes[0]
+    assert len(axes.lines) == 2
+    for label, line in enumerate(axes.lines):
+        on_each_image = np.split(line.get_xydata(), 2)
+        for image, points in zip(axes.images, on_each_image, strict=True):
+            left, _, bottom, _ = image.get_extent()
+            np.testing.assert_allclose(points - (left, bottom), fractions[labels == label])
+
+
+def test_activations_are_the_histograms_of_a_users_own_layers():
+    def net(n_inputs, n_outputs):
+        hidden = [nn.Linear(n_inputs, 8), nn.Tanh(), nn.Linear(8, 5), nn.ReLU()]
+        return nn.Sequential(*hidden, nn.Linear(5, n_outputs))
+
+    run = mlpcls.train("iris", model=net, epochs=30, plots=False, quiet=True)
+    data = FigureData(run.folder, net)
+    rows = data.plot_inputs
+    (module,) = data.classifier.ensembles[0].modules()
+    layers = next(each for each in module.modules() if isinstance(each, nn.Sequential))
+    inputs = torch.tensor(rows.inputs[rows.splits != TEST])
+
+    _, trained = run.plot("activations").axes[0].collections
+    assert len(trained.get_paths()) == 2
+    for position, outline in enumerate(trained.get_paths(), start=1):
+        x, y = outline.vertices[:-1].T  # the last vertex closes the outline
+        edges = y[::2]
+        values = layers[: 2 * position](inputs).detach().double().numpy()
+        counts, _ = np.histogram(values.clip(edges[0], edges[-1]), edges)
+        lengths = x[1:-1:2] - position
+        np.testing.assert_allclose((lengths / lengths.max()) ** 2, counts / counts.max(), atol=0.01)
+
+
+def test_dead_units_show_at_zero_and_a_linear_model_has_no_activations():
+    dead = train("moons", "activation=relu", "bias_init=-30", "epochs=1")
+    for histograms in mlpcls.load(dead).plot("activations").axes[0].collections:
+        x, y = histograms.get_paths()[0].vertices.T
+        assert y[x != 1].min() <= 0 <= y[x != 1].max() < 0.05
+    assert "activations" not in mlpcls.load(train("moons-linear", "epochs=1")).figures
+
+
+def test_the_animation_moves_a_cursor_along_the_loss_curves():
+    run = FigureData(train("moons", "epochs=5"))
+    with styled([]) as names:
+        gif = Image.open(io.BytesIO(animation.boundary_gif(run, names)))
+    cursors = []
+    for frame in ImageSequence.Iterator(gif):
+        right_part = np.array(frame.convert("L"))[:, 3 * gif.width // 5 :]
+        is_line = (right_part < 100).mean(axis=0) > 0.6
+        cursors.append(np.flatnonzero(is_line).max(initial=0))
+    assert len(cursors) == 6  # the initial weights, then each epoch
+    assert np.diff(cursors[2:]).min() > 50
+
+
+def test_small_calibration_bins_are_merged_and_lose_no_row():
+    probabilities = np.repeat([0.01, 0.15, 0.5, 0.85, 0.99], [3, 40, 5, 4, 6])
+    bins = classification._calibration_bins(probabilities)
+    assert [sorted(rows) for rows in bins] == [list(range(43)), list(range(43, 58))]
+    assert len(classification._calibration_bins(np.array([0.1, 0.9]))) == 1
+
+
+def test_a_column_of_dates_has_dates_on_its_axis():
+    days = np.datetime64("2018-01-01") + 15 * np.arange(120)
+    table = {"a": pets()["a"], "day": days.astype(str), "y": pets()["y"]}
+    figure = mlpcls.load(train_table(write_table("t.csv", table), "epochs=1")).plot("data")
+    axes = figure.axes[0]
+    ticks = dict(zip(axes.get_yticks(), axes.get_yticklabels(), strict=True))
+    assert axes.get_ylabel() == "day"
+    assert ticks[np.datetime64("2020-01-01").astype(int)].get_text() == "2020"
 
 
 def test_images_show_their_mistakes_and_weights_with_blank_pixels_in_place():
