@@ -90,7 +90,7 @@ class Run:
 
     def __repr__(self) -> str:
         split = self._summary.main_split
-        figures = tables.leading_figures(self._summary.scores[split])
+        figures = tables.leading_figures(self._summary.scores[split], self.config.is_lab)
         scores = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
         lines = [f"The run in {self.folder}", f"On its {split} rows: {scores}"]
         lines += [f"[{finding['code']}] {finding['message']}" for finding in self.findings]

@@ -34,9 +34,8 @@ def test_it_writes_the_folder_that_the_command_line_writes(capsys):
     assert loaded.history["dev_loss"] == pytest.approx(
         column(read_csv(theirs / "history.csv"), "dev_loss")
     )
-    assert f"accuracy {summary(theirs)['test']['accuracy']:.4f}, majority accuracy 0.5000" in repr(
-        loaded
-    )
+    assert f"accuracy {summary(theirs)['test']['accuracy']:.4f}" in repr(loaded)
+    assert "majority" not in repr(loaded).splitlines()[1]
     assert mlpcls.load().folder == run.folder
 
 

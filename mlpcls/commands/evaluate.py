@@ -73,7 +73,8 @@ def evaluate(
     if request.goals:  # these costs only stand for a threshold, so they would save nothing real
         score["costs"] = None
     _show_total_weight(score)
-    terminal.show_score(score, evaluation.description, evaluation.caveat)
+    is_lab = summary is not None and folders.read_config(run).is_lab
+    terminal.show_score(score, evaluation.description, evaluation.caveat, is_lab)
     if by:
         terminal.say()
         terminal.show_table(*tables.segment_table(by, score["by"], not evaluation.caveat))

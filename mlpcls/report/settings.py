@@ -10,7 +10,16 @@ from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders
 
 NETWORK_KEYS = ("init", "dropout")
-OPTIMIZER_KEYS = ("optimizer", "lr", "momentum", "weight_decay", "l1")
+OPTIMIZER_KEYS = (
+    "optimizer",
+    "lr",
+    "momentum",
+    "nesterov",
+    "weight_decay",
+    "l1",
+    "schedule",
+    "warmup",
+)
 LOOP_KEYS = ("clip", "batch_size", "epochs")  # which apply with any optimizer
 OTHER_KEYS = ("loss", "monitor", "seed")
 
@@ -68,6 +77,6 @@ def _list_keys(config: Config, keys: Iterable[str]) -> str:
     phrases = []
     for key in keys:
         # A momentum of 0 is worth stating, since the default is not 0.
-        if values[key] not in (0, None) or key == "momentum":
+        if values[key] not in (0, None, "constant") or key == "momentum":
             phrases.append(f"{key} {as_typed(values[key])}")
     return ", ".join(phrases)

@@ -177,6 +177,8 @@ def _describe_training(experiment: Experiment) -> str:
     if config.schedule == "plateau":
         epochs = f"at most {epochs}"
     optimizer = _describe_optimizer(experiment)
+    if config.clip is not None:
+        optimizer += f", clip {config.clip:g}"
     engine = experiment.architecture.engine_name(config.engine)
     return f"{optimizer}, {batch}, {epochs}, {engine} on {config.device}"
 

@@ -118,7 +118,8 @@ def _evaluate(
 
     score, pseudo_values = jackknife(fitted, encoded, objective)
     dev = encoded.score(fitted.held_out, "dev", fitted.classifier.costs)
-    dev_metrics = tables.leading_figures(dev) | {"loss": dev["loss"]}
+    is_lab = fitted.experiment.config.is_lab
+    dev_metrics = tables.leading_figures(dev, is_lab) | {"loss": dev["loss"]}
     if objective.name not in dev_metrics:
         dev_metrics = {objective.name: objective.sign * score} | dev_metrics
     classifier = fitted.classifier if trial.keeps_model else None

@@ -283,6 +283,16 @@ def test_dead_units_show_at_zero_and_a_linear_model_has_no_activations():
     assert "activations" not in mlpcls.load(train("moons-linear", "epochs=1")).figures
 
 
+def test_a_schedule_is_drawn_and_a_run_without_dev_rows_draws_its_test_curve():
+    run = train("moons", "epochs=20", "schedule=cosine", "dataset.split=[800,0,200]")
+    rates = mlpcls.load(run).plot("learning_rate").axes[0].lines[0].get_ydata()
+    np.testing.assert_allclose(rates, 0.1 * (1 + np.cos(np.pi * np.arange(20) / 20)), atol=1e-6)
+    test_curve = mlpcls.load(run).plot("accuracy").axes[0].lines[1]
+    assert test_curve.get_label() == "test"
+    assert test_curve.get_ydata()[-1] == pytest.approx(summary(run)["test"]["accuracy"])
+    assert "learning_rate" not in mlpcls.load(train("moons", "epochs=2")).figures
+
+
 def test_the_animation_moves_a_cursor_along_the_loss_curves():
     run = FigureData(train("moons", "epochs=5"))
     with styled([]) as names:

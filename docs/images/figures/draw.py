@@ -14,6 +14,7 @@ SCALE = 0.55
 COMMANDS = (
     "train moons --out moons",
     "train moons-deep --set activation=sigmoid --out vanishing",
+    "train moons --set epochs=300 --set schedule=cosine --set warmup=0.1 --out cosine",
     "train digits --out digits",
     "train iris --out iris",
     "train churn.csv --target churn --set 'costs={yes: 2}' --out churn",
@@ -29,6 +30,7 @@ COMMANDS = (
 SOURCES = {
     "moons": ("boundary", "data", "loss", "accuracy", "gradients", "units"),
     "vanishing": ("activations",),
+    "cosine": ("learning_rate",),
     "digits": ("weights", "mistakes"),
     "churn": (
         "importance",

@@ -53,7 +53,7 @@ def _score_cells(run: FigureData, scores: Scores) -> dict[str, str]:
     """Return a run's figures as text, in the order of printing. Those that it lacks are blank."""
     texts = {}
     for split, score in scores.items():
-        figures = tables.leading_figures(score) | {"loss": score["loss"]}
+        figures = tables.leading_figures(score, run.config.is_lab) | {"loss": score["loss"]}
         for figure, value in figures.items():
             if value is not None:
                 texts[split, figure] = f"{value:.4f}"

@@ -65,8 +65,9 @@ def settings_of(run: FigureData) -> dict[str, str]:
     config = run.config.to_dict()
     for key, value in config.pop("dataset").items():
         settings[f"dataset.{key}"] = as_typed(value)
+    left_out = {"name", *folders.replaced_keys(run.folder)}
     for key, value in config.items():
-        if key != "name":
+        if key not in left_out:
             settings[key] = as_typed(value)
     settings["own functions"] = folders.read_record(run.folder).get("own_functions", "")
     return settings

@@ -1,4 +1,4 @@
-"""Figures of training over its epochs: loss, accuracy and gradients."""
+"""Figures of training over its epochs: loss, accuracy, learning rate and gradients."""
 
 from typing import Any
 
@@ -39,6 +39,17 @@ def accuracy(run: FigureData, names: DisplayNames) -> StyledFigure:
     return figure
 
 
+def learning_rate(run: FigureData, names: DisplayNames) -> StyledFigure:
+    """Draw the learning rate by epoch."""
+    rates = run.plot_inputs.history.lr
+    figure = StyledFigure(5.4, 3.8, "The learning rate of each epoch's first step.")
+    axes = figure.add_subplot(title="Learning rate", ylabel="learning rate")
+    axes.plot(np.arange(1, len(rates) + 1), rates, color=DEV_COLOUR, **DOTS)
+    axes.set_ylim(bottom=0)
+    set_epoch_axis(axes)
+    return figure
+
+
 def gradients(run: FigureData, names: DisplayNames) -> StyledFigure:
     """Draw the size of each layer's gradient by epoch."""
     sizes = finite(run.plot_inputs.gradient_sizes)  # [snapshots, layers]
@@ -62,13 +73,17 @@ def gradients(run: FigureData, names: DisplayNames) -> StyledFigure:
 
 def draw_learning_curves(axes: Axes, run: FigureData, metric: str) -> None:
     """Draw the curves of "loss" or "accuracy", and mark the best epoch and any divergence."""
-    train, dev = map(finite, run.plot_inputs.history.curves(metric))
+    history = run.plot_inputs.history
+    train, dev = map(finite, history.curves(metric))
     n_epochs = len(train)
     epochs = np.arange(1, n_epochs + 1)
     axes.plot(epochs, train, color=TRAIN_COLOUR, label="train", **DOTS)
     if run.summary.dev:
         axes.plot(epochs, dev, color=DEV_COLOUR, label="dev", **DOTS)
         _mark_best_epochs(axes, run.summary.best_epochs, dev)
+    if history.has(f"test_{metric}"):  # which only a run without dev rows records
+        test = finite(getattr(history, f"test_{metric}"))
+        axes.plot(epochs, test, color=DEV_COLOUR, label="test", **DOTS)
     if run.has_diverged:
         label = f"diverged, {n_epochs:,}"
         axes.axvline(n_epochs, color=DIVERGED_COLOUR, linewidth=1, linestyle="--", label=label)
@@ -77,7 +92,7 @@ def draw_learning_curves(axes: Axes, run: FigureData, metric: str) -> None:
     set_epoch_axis(axes)
     axes.set_ylabel(metric)
     if metric == "loss":
-        scale_losses(axes, np.append(train, dev))
+        scale_losses(axes, np.concatenate([train, dev, finite(history.test_loss)]))
     axes.set_title(metric.capitalize(), pad=TITLE_PAD)
     axes.legend(**LEGEND_ABOVE)
 

@@ -31,6 +31,7 @@ FIGURES: dict[str, Callable[[FigureData, DisplayNames], StyledFigure]] = {
     "boundary": boundary.boundary,
     "loss": curves.loss,
     "accuracy": curves.accuracy,
+    "learning_rate": curves.learning_rate,
     "confusion": classification.confusion,
     "data": boundary.data,
     "units": image_grids.units,
@@ -49,7 +50,16 @@ FIGURES: dict[str, Callable[[FigureData, DisplayNames], StyledFigure]] = {
 
 # What is drawn without being asked for.
 SHARED_FIGURES = ("boundary", "loss", "accuracy", "confusion")
-LAB_FIGURES = (*SHARED_FIGURES, "data", "units", "weights", "mistakes", "gradients", "activations")
+LAB_FIGURES = (
+    *SHARED_FIGURES,
+    "data",
+    "units",
+    "weights",
+    "mistakes",
+    "gradients",
+    "activations",
+    "learning_rate",
+)
 TABLE_FIGURES = (*SHARED_FIGURES, "importance", "effects", "precision_recall", "roc", "calibration")
 
 
@@ -60,7 +70,9 @@ def available(run: FigureData) -> list[str]:
     has_hidden_layers = bool(run.hidden_layers(run.plot_inputs.inputs[:2]))
     has_images = run.pixels is not None
     has_our_first_layer = "linears.0.weight" in run.classifier.ensembles[0].members[0]
+    rates = run.plot_inputs.history.lr
     is_possible = {
+        "learning_rate": len(np.unique(rates[np.isfinite(rates)])) > 1,  # unless it is constant
         "data": n_plottable_columns > 0 or len(run.encoder.vector_indices) > 2,
         "units": run.grid.is_2d and has_hidden_layers,
         "activations": has_hidden_layers,
