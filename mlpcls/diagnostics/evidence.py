@@ -1,0 +1,45 @@
+"""All that findings are decided from. It comes from train and dev rows, never from test rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlpcls.config.schema import Config
+from mlpcls.diagnostics.dev_comparison import DevEvidence
+from mlpcls.diagnostics.findings import Changes
+from mlpcls.diagnostics.layer_statistics import Layer
+from mlpcls.metrics import History
+
+
+@dataclass(frozen=True)
+class Evidence:
+    config: Config
+    classes: list[str]
+    ignored_keys: frozenset[str]  # which have no effect, since the user's code takes their place
+    is_portfolio: bool  # then the config, the history and the layers are only those of one recipe
+    history: History
+    chance_loss: float  # of a model that knows only the classes' sizes
+    input_size: float  # the largest root mean square of a numeric input
+    gradient_sizes: np.ndarray  # [snapshots, weight matrices]
+    layers: list[Layer]  # the hidden ones
+    dev: DevEvidence | None
+    module_problems: tuple[str, ...] = ()  # found in a user's module before training
+
+    def can_set(self, key: str) -> bool:
+        """Whether this config key has any effect on the run."""
+        return key not in self.ignored_keys
+
+    def with_changes(self, changes: Changes) -> "Evidence":
+        """Return the same measurements beside a changed config."""
+        return replace(self, config=self.config.model_copy(update=changes))
+
+    @property
+    def has_hidden_layers(self) -> bool:
+        return self.gradient_sizes.shape[1] > 1
+
+    @property
+    def underfits(self) -> bool:
+        """Whether a baseline is clearly better. Without dev rows, the train loss must tell."""
+        if self.dev is None:
+            return bool(self.history.train_loss[-1] > self.chance_loss / 2)
+        return self.dev.better_baseline is not None
