@@ -1,4 +1,4 @@
-"""Looks inside a run's first member, whatever its module is: at its gradients, weights and units."""
+"""Measures the gradients, weights and units of a run's first member, whatever its module is."""
 
 import dataclasses
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""Model inspection: permutation importance, partial dependence, Shapley values and scores by segment."""
+"""Model inspection: permutation importance, partial dependence, Shapley values and segments."""

@@ -5,16 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlpcls import metrics
-from mlpcls.explain.partial_dependence import (
-    PartialDependence,
-    Sample,
-    partial_dependences,
-    rows_within_budget,
-)
+from mlpcls.explain.partial_dependence import PartialDependence, partial_dependences
+from mlpcls.explain.sample import Sample, rows_within_budget
 from mlpcls.prediction.classifier import Classifier
 
 MAX_RANKED_COLUMNS = 1_000
-MAX_SHUFFLES = 5
+MAX_SHUFFLES = 5  # of each column, where the sample is small enough to afford several
+Z_95 = 1.96  # standard errors on each side of a 95% interval
 
 
 @dataclass(frozen=True)
@@ -36,57 +33,63 @@ class Explanation:
     partial_dependence: dict[str, PartialDependence]  # in the same order
 
     def class_to_show(self, column: str) -> int:
-        """The rarer of two classes. Of more, the one that this column moves most."""
-        return (
-            int(self.partial_dependence[column].swings.argmax())
-            if self.rarer_class is None
-            else self.rarer_class
-        )
+        """Return the rarer of two classes. Of more, return the one that this column moves most."""
+        if self.rarer_class is not None:
+            return self.rarer_class
+        return int(self.partial_dependence[column].swings.argmax())
 
 
 def explain(
     classifier: Classifier, sample: Sample, n_curves: int | None = None, effort: int = 1
 ) -> Explanation:
-    """Only the first `n_curves` columns get their partial dependence."""
+    """Rank the columns by importance. The first `n_curves` also get their partial dependence."""
     importances = permutation_importance(classifier, sample, effort)
-    sizes = (
-        np.bincount(sample.labels, minlength=2)
-        if classifier.class_sizes is None
-        else classifier.class_sizes
-    )
+    most_important = list(importances)[:n_curves]
     return Explanation(
         split=sample.split,
         classes=classifier.classes,
-        rarer_class=metrics.rarer_class(sizes) if len(classifier.classes) == 2 else None,
+        rarer_class=_rarer_class(classifier, sample),
         importances=importances,
-        partial_dependence=partial_dependences(
-            classifier, sample, list(importances)[:n_curves], effort
-        ),
+        partial_dependence=partial_dependences(classifier, sample, most_important, effort),
     )
 
 
 def permutation_importance(
     classifier: Classifier, sample: Sample, effort: int = 1
 ) -> dict[str, Importance]:
-    """The most important first. Empty where there are too many columns."""
+    """Measure how much the loss rises when each column gets the values of random other rows.
+
+    The most important column is first. The result is empty where there are too many columns.
+    """
     names = list(classifier.encoder.formats)
     if len(names) > MAX_RANKED_COLUMNS:
         return {}
-    affordable = rows_within_budget(classifier.member(0), len(names), effort)
-    n_rows = min(affordable, len(sample.labels))
-    n_shuffles = min(affordable // n_rows, MAX_SHUFFLES)
-    donors = np.random.default_rng(0).integers(len(sample.labels), size=(n_shuffles, n_rows))
-    own_class = (np.arange(n_rows), sample.labels[:n_rows])
-    intact = classifier.out_of_fold(sample.inputs[:n_rows], sample.folds[:n_rows])[own_class]
+    n_affordable = rows_within_budget(classifier.member(0), len(names), effort)
+    n_rows = min(n_affordable, len(sample.labels))
+    n_shuffles = min(n_affordable // n_rows, MAX_SHUFFLES)
+    other_rows = np.random.default_rng(0).integers(len(sample.labels), size=(n_shuffles, n_rows))
 
-    found = {}
+    rows = np.arange(n_rows)
+    labels = sample.labels[rows]
+    intact = classifier.out_of_fold(sample.inputs[rows], sample.folds[rows])
+
+    importances = {}
     for name in names:
-        places = classifier.encoder.indices(name)
-        shuffled = sample.log_probabilities(
-            classifier, n_rows, places, sample.inputs[:, places][donors]
-        )
-        increases = intact - shuffled.mean(axis=0)[own_class]
-        found[name] = Importance(
-            float(increases.mean()), float(1.96 * increases.std() / np.sqrt(n_rows))
-        )
-    return dict(sorted(found.items(), key=lambda pair: -pair[1].increase))
+        indices = classifier.encoder.indices(name)
+        other_values = sample.inputs[:, indices][other_rows]  # [shuffles, rows, indices]
+        shuffled = sample.log_probabilities(classifier, n_rows, indices, other_values).mean(axis=0)
+        increases = intact[rows, labels] - shuffled[rows, labels]
+        margin = Z_95 * increases.std() / np.sqrt(n_rows)
+        importances[name] = Importance(float(increases.mean()), float(margin))
+
+    ranked = sorted(names, key=lambda name: -importances[name].increase)
+    return {name: importances[name] for name in ranked}
+
+
+def _rarer_class(classifier: Classifier, sample: Sample) -> int | None:
+    """Return the rarer of two classes, or None if there are more."""
+    if len(classifier.classes) != 2:
+        return None
+    if classifier.class_sizes is None:
+        return metrics.rarer_class(np.bincount(sample.labels, minlength=2))
+    return metrics.rarer_class(classifier.class_sizes)

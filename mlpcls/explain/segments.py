@@ -1,7 +1,5 @@
 """A score for each value of a column, to show where a model fails."""
 
-import contextlib
-
 import numpy as np
 import polars as pl
 
@@ -11,78 +9,95 @@ from mlpcls.data.reading import detection, spelling
 from mlpcls.data.reading.columns import NUMBER, Column, Format, Text
 from mlpcls.data.reading.parsing import read_values
 from mlpcls.errors import InputError
-from mlpcls.explain.partial_dependence import write_values
+from mlpcls.explain.value_names import holds_dates, value_names
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.inference import Predicted
 
 MISSING = "(missing)"
+OTHERS = "(all others)"
 N_BINS = 5
-MAX_UNBINNED = 10  # distinct numbers
+MAX_UNBINNED = 10  # with no more distinct numbers than this, each is a segment
 MAX_SEGMENTS = 200  # the smaller ones beyond these count as one
 
 
 def score_segments(
     classifier: Classifier, predicted: Predicted, name: str
 ) -> dict[str, metrics.Score]:
-    """Numbers and dates in order, or else the largest segment first."""
+    """Score the rows of each segment of the column `predicted.by`, which has this name."""
     assert predicted.by is not None
-    segments = _divide(predicted.by, classifier.encoder.formats.get(name), name)
-    sizes = classifier.class_sizes
-    if sizes is None:
-        sizes = np.bincount(predicted.labels, minlength=len(classifier.classes))
+    segments = segments_of(predicted.by, classifier.encoder.formats.get(name), name)
+    class_sizes = classifier.class_sizes
+    if class_sizes is None:
+        class_sizes = np.bincount(predicted.labels, minlength=len(classifier.classes))
     scores = {}
     for code, value in enumerate(segments.values):
-        if len(rows := np.flatnonzero(segments.codes == code)):
-            scores[value] = predicted[rows].score(classifier.costs, sizes)
+        rows = np.flatnonzero(segments.codes == code)
+        if len(rows) > 0:
+            scores[value] = predicted[rows].score(classifier.costs, class_sizes)
     return scores
 
 
-def _divide(column: Column, form: Format | None, name: str) -> Text:
+def segments_of(column: Column, fmt: Format | None, name: str) -> Text:
+    """Name each row's segment. Numbers and dates come in order, and categories by their size.
+
+    `fmt` is the column's format in the model, or None if the model doesn't use the column.
+    """
     if not isinstance(column, Text):
-        return _bins(column, form or NUMBER)
+        return _bins(column, fmt or NUMBER)
     cells = pl.Series(name, column.values, pl.String)
-    if form is None or form.kind != "text":
-        with contextlib.suppress(InputError):  # the cells alone may not show how they are read
-            form = detection.detect(
-                cells.to_frame(), np.ones(len(cells), bool), ReadOptions(), None, ()
-            )[name]
-    if form is None or form.kind == "text":
+    if fmt is None or fmt.kind != "text":
+        fmt = _detect_format(cells) or fmt
+    if fmt is None or fmt.kind == "text":
         return _categories(column, name)
-    return _divide(read_values(cells, form)[column.codes], form, name)
+    values = read_values(cells, fmt)[column.codes]
+    return segments_of(values, fmt, name)
+
+
+def _detect_format(cells: pl.Series) -> Format | None:
+    """Return the format that the cells show, or None if they could be read in several ways."""
+    all_rows = np.ones(len(cells), bool)
+    try:
+        return detection.detect(cells.to_frame(), all_rows, ReadOptions(), None, ())[cells.name]
+    except InputError:
+        return None
 
 
 def _categories(column: Text, name: str) -> Text:
+    """Make a segment of each category, in whichever way it is spelt. The largest comes first."""
     counts = {value: n for value, n in column.counts().items() if not spelling.is_missing(value)}
     try:
-        usual = spelling.canonical_spellings(counts, "auto", name)
-    except InputError:
-        usual = spelling.canonical_spellings(counts, "keep", name)
-    names, merged = np.unique(
-        np.array([usual.get(value, MISSING) for value in column.values], object),
-        return_inverse=True,
-    )
-    codes = merged[column.codes]
-    by_size = np.argsort(-np.bincount(codes, minlength=len(names)), kind="stable")
-    places = np.argsort(by_size).clip(max=MAX_SEGMENTS)
-    return Text(places[codes], [*names[by_size[:MAX_SEGMENTS]], "(all others)"])
+        usual_spelling = spelling.canonical_spellings(counts, "auto", name)
+    except InputError:  # it can't be told whether letter case matters
+        usual_spelling = spelling.canonical_spellings(counts, "keep", name)
+    spellings = np.array([usual_spelling.get(value, MISSING) for value in column.values], object)
+    names, category_of_value = np.unique(spellings, return_inverse=True)
+    categories = category_of_value[column.codes]
+
+    by_size = np.argsort(-np.bincount(categories, minlength=len(names)), kind="stable")
+    segment_of_category = np.argsort(by_size).clip(max=MAX_SEGMENTS)
+    return Text(segment_of_category[categories], [*names[by_size[:MAX_SEGMENTS]], OTHERS])
 
 
-def _bins(values: np.ndarray, form: Format) -> Text:
-    """Of about equal size, each named by its least and greatest value. Missing values come last."""
-    is_date = form.kind == "date" and not form.clock
-    values = np.floor(values) if is_date else values
-    filled = values[~np.isnan(values)]
-    distinct = np.unique(filled)
+def _bins(values: np.ndarray, fmt: Format) -> Text:
+    """Make bins of about equal size, named as in "18 to 25". Missing values come last."""
+    if holds_dates(fmt):
+        values = np.floor(values)
+    present = values[~np.isnan(values)]
+    distinct = np.unique(present)
+
     highs = distinct
     if len(distinct) > MAX_UNBINNED:
-        highs = np.unique(
-            np.quantile(filled, np.arange(1, N_BINS + 1) / N_BINS, method="inverted_cdf")
-        )
-    lows = np.concatenate([distinct[:1], distinct[np.searchsorted(distinct, highs[:-1]) + 1]])
+        levels = np.arange(1, N_BINS + 1) / N_BINS
+        highs = np.unique(np.quantile(present, levels, method="inverted_cdf"))
+    after_highs = distinct[np.searchsorted(distinct, highs[:-1]) + 1]
+    lows = np.concatenate([distinct[:1], after_highs])
+
     ends = np.union1d(lows, highs)
-    written = dict(zip(ends.tolist(), write_values(ends, is_date, bool(form.clock)), strict=True))
-    names = [
-        " to ".join(dict.fromkeys([written[low], written[high]]))
-        for low, high in zip(lows, highs, strict=True)
-    ]
+    name_of = dict(zip(ends.tolist(), value_names(ends, fmt), strict=True))
+    names = []
+    for low, high in zip(lows, highs, strict=True):
+        if name_of[low] == name_of[high]:
+            names.append(name_of[low])
+        else:
+            names.append(f"{name_of[low]} to {name_of[high]}")
     return Text(np.searchsorted(highs, values), [*names, MISSING])  # NaN sorts last
