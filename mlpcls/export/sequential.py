@@ -1,7 +1,7 @@
 """Our MLP as an `nn.Sequential` and its source code, for use without mlpcls."""
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture, Weights
@@ -10,46 +10,62 @@ from mlpcls.model.probe import probe_module
 
 
 def as_sequential(architecture: Architecture, weights: Weights) -> nn.Sequential:
-    """The module's layers after its embedding, in the order in which it calls them.
+    """Return the module's layers after its embedding, in the order in which it calls them.
 
     A module that also computes something between its layers is refused.
     """
     probe = probe_module(architecture)
     module = restore_module(architecture, probe.weights).eval()
-    embedding = module.get_submodule("embedding")
-    called: list[nn.Module] = []
-    hooks = [
-        layer.register_forward_hook(lambda layer, *_: called.append(layer))
-        for layer in set(module.modules()) - set(embedding.modules())
-        if not any(layer.children())
-    ]
     inputs = to_tensor(probe.inputs)
-    with torch.no_grad():
-        logits = module(inputs)
-        for hook in hooks:
-            hook.remove()
-        layers = nn.Sequential(*filter(_does_something, called))
-        try:
-            is_same = torch.allclose(layers(embedding(inputs)), logits)
-        except RuntimeError:  # the layers' sizes don't follow one another
-            is_same = False
-    if not is_same:
+    called = _called_layers(module, inputs)
+    layers = nn.Sequential(*filter(_does_something, called))
+    if not _gives_the_same(layers, module, inputs):
         raise InputError(
             "This module's forward computes more than its layers do, so nn.Sequential can't hold "
             "it. Export it with --out model.onnx."
         )
-    load_weights(module, weights)
+    load_weights(module, weights)  # into the very layers that the Sequential holds
     return layers
 
 
 def source_code(layer: nn.Module) -> str:
-    """The call that makes a layer, as a student would write it."""
+    """Return the call that makes a layer, as a student would write it."""
     if isinstance(layer, nn.Linear):
         no_bias = ", bias=False" if layer.bias is None else ""
         return f"nn.Linear({layer.in_features}, {layer.out_features}{no_bias})"
     if isinstance(layer, nn.Dropout):
         return f"nn.Dropout({layer.p})"
+    if isinstance(layer, nn.BatchNorm1d | nn.LayerNorm) and layer.weight is not None:
+        width = len(layer.weight)
+        has_defaults = repr(layer) == repr(type(layer)(width))
+        if has_defaults:
+            return f"nn.{type(layer).__name__}({width})"
     return f"nn.{layer!r}"
+
+
+@torch.no_grad()
+def _called_layers(module: nn.Module, inputs: Tensor) -> list[nn.Module]:
+    """Run the module, and list each call of an innermost layer outside the embedding."""
+    called: list[nn.Module] = []
+
+    def record(layer: nn.Module, arguments: object, output: object) -> None:
+        called.append(layer)
+
+    layers = set(module.modules()) - set(module.get_submodule("embedding").modules())
+    hooks = [layer.register_forward_hook(record) for layer in layers if not any(layer.children())]
+    module(inputs)
+    for hook in hooks:
+        hook.remove()
+    return called
+
+
+@torch.no_grad()
+def _gives_the_same(layers: nn.Sequential, module: nn.Module, inputs: Tensor) -> bool:
+    embedded = module.get_submodule("embedding")(inputs)
+    try:
+        return torch.allclose(layers(embedded), module(inputs))
+    except RuntimeError:  # the layers' sizes don't follow one another
+        return False
 
 
 def _does_something(layer: nn.Module) -> bool:
