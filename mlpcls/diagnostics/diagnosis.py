@@ -45,7 +45,8 @@ def training_findings(
 
     if not is_portfolio:
         layers = layer_statistics.hidden_layers(fitted, encoded)
-        evidence = dataclasses.replace(evidence, layers=layers)
+        logit_range = layer_statistics.logit_range(fitted, encoded)
+        evidence = dataclasses.replace(evidence, layers=layers, logit_range=logit_range)
     if baselines is not None and len(fitted.held_out) > 0:
         evidence = dataclasses.replace(evidence, dev=compare_on_dev(fitted, encoded, baselines))
     return diagnose(evidence)

@@ -23,6 +23,7 @@ class Evidence:
     gradient_sizes: np.ndarray  # [snapshots, weight matrices]
     layers: list[Layer]  # the hidden ones
     dev: DevEvidence | None
+    logit_range: tuple[float, float] = (-np.inf, np.inf)  # that the module can give at all
     module_problems: tuple[str, ...] = ()  # found in a user's module before training
 
     def can_set(self, key: str) -> bool:

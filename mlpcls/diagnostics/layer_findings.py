@@ -1,4 +1,4 @@
-"""Findings on what happens inside the network: symmetry, dead units and vanishing gradients."""
+"""Findings on the layers: bounded logits, symmetry, dead units and vanishing gradients."""
 
 import numpy as np
 
@@ -17,6 +17,22 @@ NEARLY_ALL_DEAD = 0.8  # which is a finding whatever the score
 MIN_GRADIENT_RATIO = 300
 MAX_ROTATION = 0.1
 DEEP_NETWORK_LR = 0.05  # once gradients arrive, a higher rate makes a deep network overshoot
+
+
+def bounded(run: Evidence) -> Finding | None:
+    """Find an activation after the last layer, by the range that it keeps the logits in."""
+    lowest, highest = run.logit_range
+    if lowest >= 0:
+        cause = "The module's logits are never negative, as after a ReLU, whatever its weights are."
+    elif lowest >= -1 and highest <= 1:
+        cause = "The module's logits stay within ±1, as after a tanh, whatever its weights are."
+    else:
+        return None
+    text = (
+        f"{cause} That limits what it can learn, and more training won't help. "
+        "Remove the activation after the last layer."
+    )
+    return Finding("bounded", text)
 
 
 def symmetric(run: Evidence) -> Finding | None:

@@ -9,7 +9,13 @@ import torch
 from mlpcls.ensemble.fit_result import FitResult
 from mlpcls.model.layers import layer_passes, layer_weights
 from mlpcls.model.mlp import mean_loss
-from mlpcls.model.modules import build_module, load_weights, to_tensor
+from mlpcls.model.modules import (
+    build_module,
+    load_weights,
+    logits_of,
+    to_tensor,
+    trained_parameters,
+)
 from mlpcls.model.torch_state import seeded, torch_threads
 from mlpcls.planning.encoded_dataset import EncodedDataset
 
@@ -18,6 +24,12 @@ MIN_ROWS = 128
 MAX_UNIT_ROWS = 2_000
 MAX_CONSTANT_DEVIATION = 1e-3  # a unit whose output varies less is constant
 MAX_COPY_DIFFERENCE = 1e-5  # relative to the largest weight, which allows for rounding
+
+# To find the range of a module's outputs. With large weights, all rows may get the same sign, so
+# it takes many draws until a module that has no bound is sure to show both.
+N_WEIGHT_DRAWS = 24
+LARGE_WEIGHT_STD = 3.0
+N_RANGE_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,31 @@ def hidden_layers(fitted: FitResult, encoded: EncodedDataset) -> list[Layer]:
         _describe(layer.outputs, next_layer.inputs, start.weights, layer.weights)
         for start, layer, next_layer in zip(at_start, at_end, at_end[1:], strict=False)
     ]
+
+
+@torch.no_grad()
+def logit_range(fitted: FitResult, encoded: EncodedDataset) -> tuple[float, float]:
+    """The lowest and the highest logit that the module gives under large random weights.
+
+    A last linear layer then strays far in both directions, and an activation after it can't.
+    """
+    architecture = fitted.recipe.architecture
+    unbounded = (-np.inf, np.inf)
+    if architecture.runs_in_numpy:  # it was verified to be a plain MLP
+        return unbounded
+    inputs = encoded.inputs[_training_rows(encoded, MIN_ROWS)[:N_RANGE_ROWS]]
+    module = build_module(architecture)
+    draws = []
+    with torch_threads(1), seeded(0):
+        for _ in range(N_WEIGHT_DRAWS):
+            for parameter in trained_parameters(module).values():
+                parameter.normal_(0, LARGE_WEIGHT_STD)
+            draws.append(logits_of(module, architecture, inputs))
+    logits = np.concatenate(draws)
+    logits = logits[~np.isnan(logits)]
+    if len(logits) == 0:
+        return unbounded
+    return float(logits.min()), float(logits.max())
 
 
 def _root_mean_square(tensor: torch.Tensor) -> float:

@@ -16,7 +16,8 @@ def diagnose(run: Evidence) -> list[Finding]:
     if run.module_problems:
         return [Finding("module", " ".join(run.module_problems))]
     cause = (
-        layer_findings.symmetric(run)
+        layer_findings.bounded(run)
+        or layer_findings.symmetric(run)
         or layer_findings.dead(run)
         or layer_findings.vanishing(run)
         or curve_findings.unstable(run)

@@ -235,6 +235,44 @@ def test_a_users_module_gets_findings_and_no_setting_that_it_ignores(code):
     ]
 
 
+LAST_ACTIVATION = """
+import torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self, n_inputs, n_outputs):
+        super().__init__()
+        self.first = nn.Linear(n_inputs, 8)
+        self.last = nn.Linear(8, n_outputs)
+
+    def forward(self, x):
+        z = self.last(self.first(x).relu())
+        return {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("result", "loss", "words"),
+    [
+        ("torch.maximum(z, torch.zeros_like(z))", "bce", "as after a ReLU"),
+        ("z.relu()", "cross_entropy", "as after a ReLU"),
+        ("z.tanh()", "bce", "as after a tanh"),
+        ("z + 5", "cross_entropy", None),  # all its trained logits are positive, which is fine
+        ("z.log_softmax(dim=1)", "cross_entropy", None),
+    ],
+)
+def test_an_activation_after_the_last_layer_is_found_by_what_it_does(result, loss, words):
+    Path("net.py").write_text(LAST_ACTIVATION.format(result))
+    settings = sets("epochs=20", f"loss={loss}")  # so few that it is undertrained too
+    cli("train", "moons", "--model=net.py:Net", *settings, "--out=run", "--no-plots")
+    if words is None:
+        assert "bounded" not in codes(Path("run"))
+    else:
+        assert codes(Path("run")) == ["bounded"]
+        assert words in message(Path("run"))
+        assert "Try" not in message(Path("run"))
+
+
 @pytest.mark.parametrize("optimizer", ["optimizer=adamw lr=0.01", "optimizer=muon lr=0.04"])
 def test_decoupled_weight_decay_is_suggested_on_its_own_scale(optimizer):
     fault = [*NOISY, *optimizer.split(), "hidden_size=[32,32]", "engine=backprop"]
