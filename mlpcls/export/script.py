@@ -14,7 +14,7 @@ from mlpcls.ensemble.members import make_job
 from mlpcls.errors import InputError
 from mlpcls.export.rendering import render
 from mlpcls.export.sequential import as_sequential, source_code
-from mlpcls.export.users_module import module_code, module_inputs, users_module
+from mlpcls.export.users_module import flat_inputs, module_code, users_module
 from mlpcls.model.architecture import Weights
 from mlpcls.model.custom.loading import import_builder
 from mlpcls.model.modules import restore_module, shapes_of, to_tensor, trained_parameters
@@ -123,7 +123,7 @@ def _rows_of(job: Job, weights: Weights, split: str, rows: np.ndarray) -> dict[s
     """Return a split's inputs, labels and any loss weights, under the script's names for them."""
     architecture = job.architecture
     if architecture.name:
-        inputs = module_inputs(architecture, weights, job.inputs[rows]).flatten(1)
+        inputs = flat_inputs(architecture, weights, job.inputs[rows])
     else:  # the embedding has no weights here, and only makes the categories one-hot
         embedding = restore_module(architecture, weights).get_submodule("embedding")
         inputs = embedding(to_tensor(job.inputs[rows]))

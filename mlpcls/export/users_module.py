@@ -39,7 +39,14 @@ def users_module(architecture: Architecture, weights: Weights) -> nn.Module:
     return restore_module(architecture, weights).get_submodule("module")
 
 
-def module_inputs(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> Tensor:
+def flat_inputs(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> Tensor:
+    """Return encoded rows as the `x` of the module's code: flat, with categories one-hot."""
+    if inputs.shape[1] == architecture.n_numbers:
+        return to_tensor(inputs)
+    return _received_inputs(architecture, weights, inputs)
+
+
+def _received_inputs(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> Tensor:
     """Return what the user's `forward` gets for these encoded rows."""
     wrapper = restore_module(architecture, weights)
     received = []
@@ -56,7 +63,7 @@ def module_inputs(architecture: Architecture, weights: Weights, inputs: np.ndarr
 def _logits_expression(architecture: Architecture) -> str | None:
     """Find out, by trying it, how a plain call of the module gives the logits that a run uses."""
     probe = probe_module(architecture)
-    rows = module_inputs(architecture, probe.weights, probe.inputs)
+    rows = _received_inputs(architecture, probe.weights, probe.inputs)
     with seeded(0):
         wanted = restore_module(architecture, probe.weights).eval()(to_tensor(probe.inputs))
     given = rows.clone()
@@ -68,8 +75,8 @@ def _logits_expression(architecture: Architecture) -> str | None:
     argument = "x"
     if not torch.equal(given, rows):  # the module changes its input in place
         argument += ".clone()"
-    if rows.ndim > 2:  # images
-        argument += f".reshape{(-1, *rows.shape[1:])}"
+    if rows.ndim > 2:
+        argument += _as_images(to_tensor(probe.inputs), rows)
     call = f"model({argument}).reshape(len(x), -1)"
 
     outputs = outputs.reshape(wanted.shape)
@@ -82,6 +89,14 @@ def _logits_expression(architecture: Architecture) -> str | None:
         if torch.allclose(_probabilities(logits), _probabilities(wanted), atol=TOLERANCE):
             return expression
     return None
+
+
+def _as_images(flat: Tensor, images: Tensor) -> str:
+    """Return the calls that give flat rows the layout in which the module gets its images."""
+    if torch.equal(images.flatten(1), flat):
+        return f".reshape{(-1, *images.shape[1:])}"
+    channels_last = images.movedim(1, -1).shape[1:]
+    return f".reshape{(-1, *channels_last)}.movedim(-1, 1).contiguous()"
 
 
 def _probabilities(logits: Tensor) -> Tensor:
