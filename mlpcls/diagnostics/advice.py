@@ -10,12 +10,14 @@ import numpy as np
 from mlpcls.config.schema import Config
 from mlpcls.diagnostics.evidence import Evidence
 from mlpcls.diagnostics.findings import Changes, Finding
+from mlpcls.messages import count
 from mlpcls.training.update_settings import DECOUPLED
 
 RECTIFIERS = ("relu", "leaky_relu", "gelu", "silu", "elu", "softplus")
 
 # Widths of hidden layers.
 MIN_WIDTH = 3  # it takes three lines to enclose a region of the plane
+NARROW_WIDTH = 4  # up to here, more epochs alone may not be enough
 USUAL_WIDTH = 16  # the default
 WIDE_SINGLE_LAYER = 100
 WIDE_STACKED_LAYER = 32
@@ -38,6 +40,8 @@ MAX_VARIANCE_GAIN = 4  # of a layer's initial weights. He's initialisation has 2
 
 USUAL_MOMENTUM = 0.9
 LOW_MOMENTUM = 0.8  # from here, the usual momentum makes steps at least twice as large
+MIN_SUGGESTED_EPOCHS = 100
+MAX_SUGGESTED_EPOCHS = 100_000
 
 
 class Advice(NamedTuple):
@@ -62,9 +66,14 @@ def with_other_repairs(run: Evidence, finding: Finding) -> Finding:
             changes |= fault.changes
             fault = _fault_in_config(run.with_changes(changes))
 
+    widths = run.with_changes(changes).config.hidden_size
+    if finding.code == "undertrained" and widths and min(widths) <= NARROW_WIDTH:
+        changes["hidden_size"] = [max(width, USUAL_WIDTH) for width in widths]
+
     usual = usual_lr(run.with_changes(changes).config)
     max_lr = usual if finding.code == "diverged" else 10 * usual
-    if "lr" not in changes and not usual / 10 <= run.config.lr <= max_lr:
+    is_extreme = not usual / 10 <= run.config.lr <= max_lr
+    if is_extreme and "lr" not in changes and run.can_set("lr"):
         changes["lr"] = usual
 
     text = finding.evidence
@@ -77,6 +86,11 @@ def with_other_repairs(run: Evidence, finding: Finding) -> Finding:
 def why_it_underfits(run: Evidence) -> Advice:
     """Name the first cause that applies: an extreme setting, or else what the units do."""
     return _fault_in_config(run) or _constant_units(run) or _linear_units(run)
+
+
+def why_it_levelled_off(run: Evidence) -> Advice | None:
+    """Name what keeps a trained network from fitting better, if anything can be named."""
+    return _fault_in_config(run) or _narrow_layers(run)
 
 
 def unscaled_inputs(run: Evidence) -> Advice | None:
@@ -100,7 +114,20 @@ def large_init(run: Evidence) -> Advice | None:
 
 
 def faster(run: Evidence) -> Changes:
-    """Suggest steps that are at least twice as large, or else ten times as many."""
+    """Suggest larger steps, or else more of them."""
+    return _larger_steps(run) or more_epochs(run.config)
+
+
+def more_epochs(config: Config) -> Changes:
+    """Suggest ten times the epochs, unless there were so many that they can't be the fault."""
+    n_epochs = max(10 * config.epochs, MIN_SUGGESTED_EPOCHS)
+    if n_epochs > MAX_SUGGESTED_EPOCHS:
+        return {}
+    return {"epochs": n_epochs}
+
+
+def _larger_steps(run: Evidence) -> Changes:
+    """Suggest the usual learning rate and momentum, where they at least double the steps."""
     config = run.config
     is_sgd = config.optimizer == "sgd"
     lr = usual_lr(config)
@@ -112,7 +139,7 @@ def faster(run: Evidence) -> Changes:
         changes["lr"] = lr
     if is_sgd and config.momentum <= LOW_MOMENTUM:
         changes["momentum"] = USUAL_MOMENTUM
-    return changes or {"epochs": 10 * config.epochs}
+    return {key: value for key, value in changes.items() if run.can_set(key)}
 
 
 def usual_lr(config: Config) -> float:
@@ -251,6 +278,25 @@ def _linear_units(run: Evidence) -> Advice:
     widths = [layer.width for layer in run.layers]
     if not run.can_set("hidden_size") or min(widths) >= USUAL_WIDTH:
         return Advice(f"{cause} More training may put them to use.", faster(run))
+    return Advice(f"{cause} A wider network has more of them.", {"hidden_size": _widened(widths)})
+
+
+def _narrow_layers(run: Evidence) -> Advice | None:
+    """Blame the number of units, unless every layer is wide already."""
+    widths = [layer.width for layer in run.layers]
+    wider = _widened(widths)
+    if wider == widths:
+        return None
+    cause = (
+        f"Its narrowest hidden layer has {count(min(widths), 'unit')}, "
+        "and more units can bend the boundary in more places."
+    )
+    if not run.can_set("hidden_size"):
+        return Advice(cause, {})
+    return Advice(cause, {"hidden_size": wider} | _larger_steps(run))
+
+
+def _widened(widths: list[int]) -> list[int]:
+    """Return widths that are enough for most boundaries. A lone layer needs more than stacked."""
     wide = WIDE_SINGLE_LAYER if len(widths) == 1 else WIDE_STACKED_LAYER
-    wider = [max(width, wide) for width in widths]
-    return Advice(f"{cause} A wider network has more of them.", {"hidden_size": wider})
+    return [max(width, wide) for width in widths]

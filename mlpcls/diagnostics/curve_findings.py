@@ -1,8 +1,18 @@
 """Findings on the learning curves: divergence, instability, too little training and overfitting."""
 
+import math
+
 import numpy as np
 
-from mlpcls.diagnostics.advice import Advice, faster, large_init, unscaled_inputs, usual_lr
+from mlpcls.diagnostics.advice import (
+    USUAL_WIDTH,
+    Advice,
+    faster,
+    large_init,
+    more_epochs,
+    unscaled_inputs,
+    usual_lr,
+)
 from mlpcls.diagnostics.dev_comparison import DevEvidence
 from mlpcls.diagnostics.evidence import Evidence
 from mlpcls.diagnostics.findings import Finding
@@ -22,15 +32,16 @@ SPIKE_FACTOR = 2  # times the loss at the start, or that of guessing
 ABOVE_CHANCE_FACTOR = 1.05
 
 EXTREME_LR_FACTOR = 50  # times the usual rate. Such steps can saturate units with no visible spike.
-MIN_SUGGESTED_EPOCHS = 100
 
 # Overfitting: the dev loss ends well above its lowest, though the train loss went on falling.
 DEV_RISE_FACTOR = 1.25
 MIN_DEV_RISE = 0.05  # beyond that factor, since a loss near 0 doubles by chance
 TRAIN_FALL_FACTOR = 0.8
 
-USUAL_WEIGHT_DECAY = 0.003  # where it is added to the gradient
-USUAL_DECOUPLED_WEIGHT_DECAY = 0.5
+# The weight decay to try first. Too much straightens the boundary, so it starts low and triples.
+MILD_WEIGHT_DECAY = 0.0005  # for a lone hidden layer, which bends only by large weights
+USUAL_WEIGHT_DECAY = 0.003
+DECOUPLED_WEIGHT_DECAY = 0.5
 
 
 def diverged(run: Evidence) -> Finding:
@@ -49,7 +60,7 @@ def unstable(run: Evidence) -> Finding | None:
     """Find a learning rate that is too high. A suitable one lowers the loss, and keeps it low."""
     lr = run.config.lr
     usual = usual_lr(run.config)
-    if run.is_portfolio or lr <= usual:
+    if run.is_portfolio or not run.can_set("lr") or lr <= usual:
         return None
 
     losses = run.history.train_loss
@@ -71,10 +82,10 @@ def unstable(run: Evidence) -> Finding | None:
 
 
 def undertrained(run: Evidence, dev: DevEvidence, min_fall: float) -> Finding | None:
-    """Find a network that underfits, and was still improving when its epochs ran out."""
+    """Find that a network which underfits was still improving when its epochs ran out."""
     config = run.config
     has_stopped_early = len(run.history) < config.epochs
-    if has_stopped_early or not run.underfits or not _is_falling(run, min_fall):
+    if has_stopped_early or not _is_falling(run, min_fall):
         return None
     losses = run.history.train_loss
     n_late = _n_late_epochs(run)
@@ -85,7 +96,7 @@ def undertrained(run: Evidence, dev: DevEvidence, min_fall: float) -> Finding | 
     )
     if config.lr < usual_lr(config) / 4:
         return Finding("undertrained", text, faster(run))
-    return Finding("undertrained", text, {"epochs": max(10 * config.epochs, MIN_SUGGESTED_EPOCHS)})
+    return Finding("undertrained", text, more_epochs(config))
 
 
 def overfit(run: Evidence) -> Finding | None:
@@ -96,8 +107,12 @@ def overfit(run: Evidence) -> Finding | None:
     n_late = max(1, len(dev) // 10)
     late_train = max(np.median(train[-n_late:]), train[-1])
     late_dev = min(np.median(dev[-n_late:]), dev[-1])
-    dev_has_risen = late_dev >= DEV_RISE_FACTOR * dev[best] + MIN_DEV_RISE
-    train_has_fallen = late_train <= TRAIN_FALL_FACTOR * train[best]
+    if run.trails_a_baseline:  # the harm is proven, so a smaller change of the curves will do
+        dev_has_risen = late_dev >= dev[best] + MIN_DEV_RISE
+        train_has_fallen = late_train < train[best]
+    else:
+        dev_has_risen = late_dev >= DEV_RISE_FACTOR * dev[best] + MIN_DEV_RISE
+        train_has_fallen = late_train <= TRAIN_FALL_FACTOR * train[best]
     if not (dev_has_risen and train_has_fallen):
         return None
 
@@ -106,10 +121,20 @@ def overfit(run: Evidence) -> Finding | None:
         f"while train loss fell from {train[best]:.3f} to {train[-1]:.3f}. The saved checkpoint "
         "is the best one, but later epochs only memorised the training rows."
     )
-    usual = USUAL_WEIGHT_DECAY
+    return Finding("overfit", text, {"weight_decay": _more_weight_decay(run)})
+
+
+def _more_weight_decay(run: Evidence) -> float:
+    """Return the weight decay to try next."""
     if run.config.optimizer in DECOUPLED:
-        usual = USUAL_DECOUPLED_WEIGHT_DECAY
-    return Finding("overfit", text, {"weight_decay": max(usual, 3 * run.config.weight_decay)})
+        first = DECOUPLED_WEIGHT_DECAY
+    elif len(run.layers) == 1 and not run.trails_a_baseline:
+        relative_width = max(1, run.layers[0].width / USUAL_WIDTH)  # more units memorise more
+        first = MILD_WEIGHT_DECAY * math.sqrt(relative_width)
+    else:
+        first = USUAL_WEIGHT_DECAY
+    weight_decay = max(first, 3 * run.config.weight_decay)
+    return float(f"{weight_decay:.2g}")
 
 
 def _loss_growth(losses: np.ndarray) -> str:

@@ -14,6 +14,7 @@ from mlpcls.planning.encoded_dataset import EncodedDataset
 # A model is clearly better if its lead is large enough to matter, and is no accident.
 MIN_LEAD = 0.04  # in accuracy
 MCNEMAR_Z = 2.5  # standard errors
+BOUND_Z = 3.0  # standard errors, for the lower bound on a baseline's accuracy
 
 # A network acts as the linear model does if it mostly agrees with it, at much the same loss.
 MIN_AGREEMENT = 0.92
@@ -37,6 +38,8 @@ class DevEvidence:
     agreement: float  # the fraction of rows on which it predicts what the linear model does
     is_linear: bool  # it acts as the linear model, though nearest neighbours are clearly better
     better_baseline: str | None  # in words: the one that is clearly better, and by how much
+    # A lower confidence bound on the best baseline's accuracy. None where errors are weighted.
+    baseline_accuracy: float | None
 
 
 class _Criterion:
@@ -98,6 +101,12 @@ def compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Baseli
     majority = np.full(len(labels), majority_class)
     beats_majority = criterion.error_reduction(network, majority, labels) > 0
 
+    baseline_accuracy = None
+    if not criterion.is_weighted:
+        baseline_accuracy = max(
+            _accuracy_bound(linear, labels), _accuracy_bound(neighbours, labels[voted])
+        )
+
     predictions = fitted.classifier.decide(fitted.held_out)
     return DevEvidence(
         labels=labels,
@@ -108,7 +117,17 @@ def compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Baseli
         agreement=agreement,
         is_linear=agreement >= MIN_AGREEMENT and by_neighbours > 0 and not has_lower_loss,
         better_baseline=_describe_better_baseline(criterion, by_neighbours, by_linear),
+        baseline_accuracy=baseline_accuracy,
     )
+
+
+def _accuracy_bound(predictions: np.ndarray, labels: np.ndarray) -> float:
+    """Return the accuracy less the part that may be luck on these rows."""
+    if len(labels) == 0:
+        return 0.0
+    accuracy = float((predictions == labels).mean())
+    standard_error = math.sqrt(accuracy * (1 - accuracy) / len(labels))
+    return accuracy - BOUND_Z * standard_error
 
 
 def _describe_score(

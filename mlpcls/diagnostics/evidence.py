@@ -39,8 +39,20 @@ class Evidence:
         return self.gradient_sizes.shape[1] > 1
 
     @property
+    def trails_a_baseline(self) -> bool:
+        """Whether a baseline is clearly better on the dev rows."""
+        return self.dev is not None and self.dev.better_baseline is not None
+
+    @property
     def underfits(self) -> bool:
-        """Whether a baseline is clearly better. Without dev rows, the train loss must tell."""
-        if self.dev is None:
+        """Whether a baseline does better on the dev rows than the network even on its own rows.
+
+        A network that has learnt the noise trails the baselines too, but only on the dev rows.
+        """
+        if self.dev is None:  # the train loss must tell
             return bool(self.history.train_loss[-1] > self.chance_loss / 2)
-        return self.dev.better_baseline is not None
+        if not self.trails_a_baseline:
+            return False
+        if self.dev.baseline_accuracy is None:
+            return True
+        return bool(self.history.train_accuracy[-1] < self.dev.baseline_accuracy)

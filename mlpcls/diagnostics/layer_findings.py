@@ -73,7 +73,7 @@ def dead(run: Evidence) -> Finding | None:
     has_negative_biases = config.bias_init is not None and config.bias_init < 0
     if has_negative_biases and run.can_set("bias_init"):
         return Finding("dead", f"{text} Negative biases can cause that.", {"bias_init": 0})
-    if config.lr > usual_lr(config):
+    if config.lr > usual_lr(config) and run.can_set("lr"):
         text += " A high learning rate can cause that."
         return Finding("dead", text, {"lr": usual_lr(config) / 4})
     text += " A leaky ReLU keeps a small slope below 0."

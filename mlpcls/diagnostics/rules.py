@@ -3,6 +3,8 @@
 Causes come before symptoms: a broken network is slow and linear too, and saying so would distract.
 """
 
+from dataclasses import replace
+
 from mlpcls.diagnostics import curve_findings, layer_findings, score_findings
 from mlpcls.diagnostics.advice import with_other_repairs
 from mlpcls.diagnostics.curve_findings import SLOW_FALL, STEEP_FALL
@@ -23,15 +25,15 @@ def diagnose(run: Evidence) -> list[Finding]:
         or curve_findings.unstable(run)
     )
     if cause:
-        return [with_other_repairs(run, cause)]
+        return [_completed(run, cause)]
     if run.dev is None:
         return []
-    return [with_other_repairs(run, finding) for finding in _symptoms(run, run.dev) if finding]
+    return [_completed(run, finding) for finding in _symptoms(run, run.dev) if finding]
 
 
 def diverged(run: Evidence) -> Finding:
     """Return the finding of a run that has diverged."""
-    return with_other_repairs(run, curve_findings.diverged(run))
+    return _completed(run, curve_findings.diverged(run))
 
 
 def _symptoms(run: Evidence, dev: DevEvidence) -> list[Finding | None]:
@@ -39,15 +41,27 @@ def _symptoms(run: Evidence, dev: DevEvidence) -> list[Finding | None]:
     if run.is_portfolio:  # one recipe's curves say little about the whole
         return [score_findings.guessing(run, dev) or score_findings.imbalance(run, dev)]
 
-    # A loss that falls steeply explains a linear boundary, which in turn explains a slow fall.
-    underfitting = (
-        curve_findings.undertrained(run, dev, STEEP_FALL)
-        or score_findings.linear(run, dev)
-        or curve_findings.undertrained(run, dev, SLOW_FALL)
-    )
-    if underfitting:
-        return [underfitting, curve_findings.overfit(run)]
+    if run.underfits:
+        # A steep fall of the loss explains a linear boundary, which in turn explains a slow fall.
+        cause = (
+            curve_findings.undertrained(run, dev, STEEP_FALL)
+            or score_findings.linear(run, dev)
+            or curve_findings.undertrained(run, dev, SLOW_FALL)
+            or score_findings.guessing(run, dev)
+            or score_findings.underfit(run, dev)
+        )
+        return [cause or score_findings.imbalance(run, dev)]
+
+    # Any network overfits pure noise. That matters only if there was something to learn.
+    overfit = curve_findings.overfit(run)
     guessing = score_findings.guessing(run, dev)
-    if guessing:
+    if guessing and not (overfit and run.trails_a_baseline):
         return [guessing]
-    return [curve_findings.overfit(run), score_findings.imbalance(run, dev)]
+    return [overfit, score_findings.imbalance(run, dev)]
+
+
+def _completed(run: Evidence, finding: Finding) -> Finding:
+    """Add other repairs to a suggestion, and drop any key that the user's own code ignores."""
+    finding = with_other_repairs(run, finding)
+    changes = {key: value for key, value in finding.changes.items() if run.can_set(key)}
+    return replace(finding, changes=changes)

@@ -1,13 +1,17 @@
-"""Findings on the dev predictions: a linear boundary, mere guessing, and a class that is missed."""
+"""Findings on the dev predictions: a linear boundary, underfitting, guessing and imbalance."""
 
 import numpy as np
 
-from mlpcls.diagnostics.advice import why_it_underfits
+from mlpcls.diagnostics.advice import why_it_levelled_off, why_it_underfits
 from mlpcls.diagnostics.dev_comparison import DevEvidence
 from mlpcls.diagnostics.evidence import Evidence
 from mlpcls.diagnostics.findings import Finding
 
 MIN_DEV_ROWS = 20  # on fewer, a good model can't be told from a guess
+
+# Training went well if the train loss ends clearly below that of guessing, and near its lowest.
+MAX_LOSS_TO_CHANCE = 0.95
+MAX_LOSS_TO_LOWEST = 1.5
 
 # A class is missed if it is small, and yet has enough dev rows to show a low recall.
 MIN_CLASS_ROWS = 10
@@ -28,6 +32,24 @@ def linear(run: Evidence, dev: DevEvidence) -> Finding | None:
     return Finding("linear", text, changes)
 
 
+def underfit(run: Evidence, dev: DevEvidence) -> Finding | None:
+    """Find a network that trained well, and yet levelled off far below a baseline."""
+    losses = run.history.train_loss
+    has_learnt = losses[-1] < MAX_LOSS_TO_CHANCE * run.chance_loss
+    is_steady = losses[-1] < MAX_LOSS_TO_LOWEST * losses.min()
+    if not (run.has_hidden_layers and has_learnt and is_steady):
+        return None
+    advice = why_it_levelled_off(run)
+    if advice is None:
+        return None
+    text = (
+        "The network doesn't fit even its training rows, on which its accuracy ends at "
+        f"{run.history.train_accuracy[-1]:.3f}. Its dev {dev.score}, and {dev.better_baseline}. "
+        f"{advice.cause}"
+    )
+    return Finding("underfit", text, advice.changes)
+
+
 def guessing(run: Evidence, dev: DevEvidence) -> Finding | None:
     """Find a model that is at chance level. The baselines tell whether the data is at fault."""
     if len(dev.labels) < MIN_DEV_ROWS or not dev.is_at_chance:
@@ -37,9 +59,9 @@ def guessing(run: Evidence, dev: DevEvidence) -> Finding | None:
         f"The model does no better than guessing. Its dev accuracy is {dev.accuracy:.3f}, the "
         f"majority class makes up {majority:.3f} of dev rows, and its ROC AUC is at chance level."
     )
-    if run.underfits:
+    if run.trails_a_baseline:
         text += f" Yet there is something to learn: {dev.better_baseline}."
-        if run.is_portfolio:
+        if run.is_portfolio or not run.underfits:
             return Finding("guessing", text)
         cause, changes = why_it_underfits(run)
         return Finding("guessing", f"{text} {cause}", changes)

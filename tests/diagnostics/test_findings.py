@@ -8,10 +8,12 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression
 from support import (
     cli,
     codes,
     column,
+    make_config,
     pets,
     read_csv,
     sets,
@@ -21,6 +23,8 @@ from support import (
     write_table,
 )
 
+from mlpcls.playground import settings as playground
+from mlpcls.playground.live_run import LiveRun
 from mlpcls.runs import folders
 
 NOISY = ["dataset.noise=0.35", "dataset.split=[60,400,40]", "dataset.n_samples=500"]
@@ -54,6 +58,9 @@ FAULTS = [
     ("symmetric", "moons-deep", ["init=zeros", "activation=sigmoid"]),
     ("dead", "spirals", ["lr=1"]),
     ("overfit", "moons", [*NOISY, "hidden_size=64", "epochs=3000"]),
+    ("underfit", "xor", ["hidden_size=2"]),
+    ("underfit", "circles", ["hidden_size=2", "activation=relu"]),
+    ("underfit", "spirals", ["hidden_size=3", "epochs=2000"]),
 ]
 
 
@@ -67,8 +74,9 @@ def suggestion(run, code):
 
 @pytest.mark.parametrize(("code", "config", "fault"), FAULTS, ids=str)
 def test_a_planted_fault_is_found_and_its_suggestion_helps(code, config, fault):
-    if config == "circles":
-        Path(config := "circles.yaml").write_text("dataset: circles\nepochs: 300")
+    if config in ("circles", "xor"):  # which have no shipped config
+        Path("points.yaml").write_text(f"dataset: {config}\nepochs: 300")
+        config = "points.yaml"
     fault = [*fault, "engine=backprop"]
     broken = train(config, *fault)
     assert codes(broken) == [code]
@@ -86,6 +94,47 @@ def test_a_planted_fault_is_found_and_its_suggestion_helps(code, config, fault):
 
 def message(run):
     return summary(run)["findings"][0]["message"]
+
+
+def play(config, *settings):
+    """Train as the playground does, whose findings are on the last weights."""
+    start = make_config(config, *settings)
+    setup = playground.build_setup(playground.settings_of(start), start)
+    run = LiveRun(setup.experiment.with_settings(engine="backprop"), setup.encoded)
+    run.advance(setup.config.epochs)
+    return run
+
+
+def last_dev_loss(run):
+    _, _, dev_loss, _ = run.scores[run.latest]
+    return dev_loss
+
+
+def test_a_network_that_has_learnt_the_noise_gets_advice_that_helps():
+    broken = play("moons", "dataset.noise=3")
+    (finding,) = broken.findings
+    assert finding.code == "overfit"
+    mended = play("moons", "dataset.noise=3", *finding.to_dict()["set"])
+    assert not mended.findings
+    assert last_dev_loss(mended) < last_dev_loss(broken) - 0.05
+
+
+@pytest.mark.parametrize("setting", ["epochs=300", "hidden_size=4"])
+def test_a_network_that_begins_to_learn_the_noise_is_not_told_to_learn_more(setting):
+    findings = play("moons", "dataset.noise=3", setting).findings
+    assert not any(finding.changes for finding in findings)
+
+
+def test_the_decay_against_overfitting_leaves_the_boundary_bent():
+    (finding,) = play("moons-noisy").findings
+    mended = play("moons-noisy", *finding.to_dict()["set"])
+    assert not mended.findings
+
+    x1, x2 = np.meshgrid(np.linspace(-1.5, 2.5, 40), np.linspace(-1, 1.5, 40))
+    points = np.column_stack([x1.ravel(), x2.ravel()]).astype(np.float32)
+    regions = mended.network(mended.latest).logits(points)[0, :, 0] > 0
+    best_line = LogisticRegression(C=1e4).fit(points, regions)
+    assert best_line.score(points, regions) < 0.96
 
 
 def rare_table(shift=1.2):
