@@ -20,7 +20,13 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters["repr"] = repr
     environment.filters["literal"] = _literal
+    environment.filters["escaped"] = _escaped
     return environment.get_template(template).render(**values)
+
+
+def _escaped(code: str) -> str:
+    """Keep a literal to ASCII, so that it survives being redirected to a file on Windows."""
+    return code.encode("ascii", "backslashreplace").decode()
 
 
 def _literal(value: object) -> str:
