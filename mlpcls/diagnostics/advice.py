@@ -38,6 +38,8 @@ LARGE_INPUT = 20
 MOSTLY_CONSTANT = 0.8  # of a layer's units
 MAX_VARIANCE_GAIN = 4  # of a layer's initial weights. He's initialisation has 2.
 
+ADAM_LR = 0.01
+ADAPTIVE_LR = {"muon": 0.04, "adagrad": 0.1}  # the optimizers that want more than Adam
 USUAL_MOMENTUM = 0.9
 LOW_MOMENTUM = 0.8  # from here, the usual momentum makes steps at least twice as large
 MIN_SUGGESTED_EPOCHS = 100
@@ -144,10 +146,8 @@ def _larger_steps(run: Evidence) -> Changes:
 
 def usual_lr(config: Config) -> float:
     """Return a learning rate that usually works for this optimizer and network."""
-    if config.optimizer == "muon":
-        return 0.04
     if config.optimizer != "sgd":
-        return 0.01
+        return ADAPTIVE_LR.get(config.optimizer, ADAM_LR)
     if config.preset != "textbook":  # whose batches are small
         return 0.03
     # Depth amplifies a step, and so does momentum, by 1 / (1 − momentum).

@@ -162,7 +162,8 @@ import torch
 from torch import nn
 
 def Net(n_inputs, n_outputs):
-    return nn.Sequential(nn.Linear(n_inputs, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, n_outputs))
+    hidden = [nn.Linear(n_inputs, 4), nn.BatchNorm1d(4), nn.Dropout()]
+    return nn.Sequential(*hidden, nn.Linear(4, n_outputs))
 
 class InNumpy(nn.Linear):
     def forward(self, x):
