@@ -8,6 +8,7 @@ from mlpcls.background import importing
 from mlpcls.commands.load_model import ModelRequest, load_model
 from mlpcls.errors import InputError
 from mlpcls.messages import printable
+from mlpcls.model.custom.loading import missing_module
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.runs import folders, stored_splits
 
@@ -33,7 +34,7 @@ def export(request: ModelRequest, out: Path) -> None:
     elif suffix == ".pt":
         _export_state_dict(classifier, out)
     else:
-        _export_script(classifier, request.run, out)
+        _export_script(classifier, request, out)
 
 
 def _export_onnx(classifier: Classifier, out: Path) -> None:
@@ -49,28 +50,30 @@ def _export_onnx(classifier: Classifier, out: Path) -> None:
 def _export_state_dict(classifier: Classifier, out: Path) -> None:
     """Write the weights for PyTorch, and print the code that loads them."""
     _require_one_plain_network(classifier)
-    from mlpcls.export.pytorch import to_state_dict
+    from mlpcls.export.state_dict import to_state_dict
 
     content, loading_code = to_state_dict(classifier, out)
     files.write_bytes(out, content)
     print(printable(loading_code))
 
 
-def _export_script(classifier: Classifier, folder: Path, out: Path) -> None:
+def _export_script(classifier: Classifier, request: ModelRequest, out: Path) -> None:
     """Write a script that trains the run again, and beside it the data that it reads."""
     _require_one_plain_network(classifier)
-    if classifier.needs_users_code or folders.read_record(folder).get("own_functions"):
+    folder = request.run
+    if folders.read_record(folder).get("own_functions"):
         raise InputError(
-            "This run used your own code, which a run doesn't store, so the script can't repeat "
-            "it. Export the weights with --out model.pt, or export a run of mlpcls's own network "
-            "and put your code into that script."
+            "This run used a loss, an optimizer or a scheduler of your own, which a run doesn't "
+            "store, so the script can't repeat it. --out model.pt has its weights."
         )
+    if classifier.needs_users_code and request.module is None:
+        raise missing_module(classifier.architecture.name)
     data_file = out.with_suffix(".npz")
     files.require_new_file(data_file)
-    from mlpcls.export.pytorch import to_script
+    from mlpcls.export.script import to_script
 
     _, encoded = stored_splits.restore(folder, classifier)
-    script, arrays = to_script(folders.read_config(folder), encoded)
+    script, arrays = to_script(folders.read_config(folder), encoded, request.module, out.parent)
     files.write_bytes(data_file, arrays)
     log.info(f"Keep {data_file} beside the script. It holds the run's rows and initial weights.")
     files.write_bytes(out, script.encode())

@@ -15,11 +15,13 @@ from mlpcls.errors import InputError
 from mlpcls.export.rendering import render
 from mlpcls.export.sequential import as_sequential, source_code
 from mlpcls.export.users_module import flat_inputs, module_code, users_module
-from mlpcls.model.architecture import Weights
+from mlpcls.model.architecture import Architecture, Weights
+from mlpcls.model.custom.architecture import BackwardConvention, CustomArchitecture
 from mlpcls.model.custom.loading import import_builder
 from mlpcls.model.modules import restore_module, shapes_of, to_tensor, trained_parameters
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import build_experiment
+from mlpcls.training import schedules
 from mlpcls.training.job import Job
 from mlpcls.training.member_state import initial_weights
 
@@ -34,10 +36,10 @@ SCRIPT_SETTINGS: SupportedSettings = {
     **dict.fromkeys(["dataset", "scaling", "module_keys", *(NETWORK_KEYS - {"layer_rates"})]),
     # The template implements these.
     **dict.fromkeys(["loss", "label_smoothing", "class_weight", "costs", "l1", "clip"]),
-    **dict.fromkeys(["lr", "momentum", "beta2", "weight_decay", "warmup"]),
+    **dict.fromkeys(["lr", "momentum", "nesterov", "beta2", "weight_decay", "warmup"]),
     **dict.fromkeys(["seed", "epochs", "batch_size", "shuffle", "patience"]),
-    "optimizer": ("sgd", "adam", "adamw", "rmsprop"),
-    "schedule": ("constant", "cosine"),
+    "optimizer": ("sgd", "adam", "adamw", "rmsprop", "adagrad"),
+    "schedule": ("constant", "step", "exponential", "cosine"),
     "monitor": ("accuracy", "balanced_accuracy", "loss", "roc_auc"),
     "recipes": (1,),
     "calibrate": None,  # which comes after training, and is left out with a note
@@ -72,11 +74,16 @@ def to_script(
     else:
         network = users_module(architecture, weights)
         own_module = module_code(architecture, module)
-        if own_module.logits is None:
+        if own_module.logits is None or not _follows_autograd(architecture):
             raise InputError(
-                "A plain call of this module doesn't give the run's logits, so the script can't "
-                "repeat the run. --out model.pt has its weights."
+                "A plain call of this module doesn't give the run's logits and gradients, so the "
+                "script can't repeat the run. --out model.pt has its weights."
             )
+    if isinstance(architecture, CustomArchitecture) and architecture.is_ready_made:
+        log.info(
+            "The script starts from the weights that your file gives the model. Unless the file "
+            "sets a seed, they differ from the run's, and so will the curves."
+        )
     if config.calibrate:
         log.info("The script leaves out calibration, which the run did after training.")
 
@@ -87,6 +94,7 @@ def to_script(
     script = render(
         "train.py.jinja",
         config=config,
+        schedules=schedules,
         layers=layers,
         own_module=own_module,
         module_folder=_module_folder(module, folder),
@@ -117,6 +125,13 @@ def _require_supported(config: Config, encoded: EncodedDataset) -> None:
     raise InputError(
         f"The script has no {lacking}, so it can't repeat this run. --out model.pt has its weights."
     )
+
+
+def _follows_autograd(architecture: Architecture) -> bool:
+    """Whether the module's backward pass expects the gradient that PyTorch's losses give."""
+    if isinstance(architecture, CustomArchitecture):
+        return architecture.convention == BackwardConvention()
+    return True
 
 
 def _rows_of(job: Job, weights: Weights, split: str, rows: np.ndarray) -> dict[str, Tensor]:
@@ -185,6 +200,8 @@ def _optimizer(config: Config) -> str:
     match config.optimizer:
         case "sgd":
             name = "SGD"
+        case "adagrad":
+            name = "Adagrad"
         case "rmsprop":
             name = "RMSprop"
             arguments.append(f"alpha={config.beta2}")
@@ -195,6 +212,8 @@ def _optimizer(config: Config) -> str:
             raise AssertionError(f"SCRIPT_SETTINGS lets {config.optimizer} through")
     if config.momentum and config.optimizer in ("sgd", "rmsprop"):
         arguments.append(f"momentum={config.momentum}")
+    if config.nesterov:
+        arguments.append("nesterov=True")
     if config.weight_decay or config.optimizer == "adamw":  # whose default is not 0
         arguments.append(f"weight_decay={config.weight_decay}")
     return f"{name}({', '.join(arguments)})"

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture, Weights
+from mlpcls.model.by_hand.module import HandModel
 from mlpcls.model.modules import logits_of, restore_module, to_tensor
 from mlpcls.model.probe import probe_module
 from mlpcls.model.torch_state import seeded
@@ -36,7 +38,13 @@ def module_code(architecture: Architecture, reference: str) -> ModuleCode:
 
 def users_module(architecture: Architecture, weights: Weights) -> nn.Module:
     """Return the module itself, without the wrapper that gives it its rows."""
-    return restore_module(architecture, weights).get_submodule("module")
+    module = restore_module(architecture, weights).get_submodule("module")
+    if type(module) is HandModel:
+        raise InputError(
+            f"{architecture.name} is no nn.Module, so plain PyTorch can't load or train it. "
+            "Its weights are in the run's model.safetensors."
+        )
+    return module
 
 
 def flat_inputs(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> Tensor:

@@ -23,9 +23,9 @@ from support import (
 
 from mlpcls.config.schema import Config
 from mlpcls.config.sources import shipped_configs
-from mlpcls.export.script import SCRIPT_SETTINGS, to_script
+from mlpcls.export.script import SCRIPT_SETTINGS
 from mlpcls.prediction.model_file import load_classifier
-from mlpcls.runs import folders, stored_splits
+from mlpcls.runs import folders
 
 CURVES = ("train_loss", "train_accuracy", "dev_loss", "dev_accuracy")
 
@@ -79,6 +79,9 @@ def test_the_script_repeats_every_shipped_config(name, check_script):
         "patience=1 epochs=40 costs={dog:3}",
         "loss=cross_entropy label_smoothing=0.1 monitor=roc_auc optimizer=adamw warmup=0.5",
         "monitor=balanced_accuracy loss=cross_entropy class_weight={cat:2} costs={dog:3}",
+        "optimizer=adagrad weight_decay=0.01 schedule=step batch_size=30 warmup=0.2",
+        "nesterov=true schedule=exponential batch_size=30",
+        "schedule=step epochs=7",
         "dataset.split=[1,0,0] hidden_size=[]",
         "norm=batch clip=0.05 l1=0.01 hidden_size=[5,4]",
         "norm=batch dataset.split=[61,29,30] batch_size=20",  # the last batch has one row
@@ -128,10 +131,8 @@ def test_the_script_imports_a_users_own_module(file, script, settings, check_scr
     options = [f"--model={file}:Net", "--target=y", "--no-plots", f"--out={run}"]
     cli("train", write_table("t.csv", pets()), *options, *sets(*usual, *settings.split()))
 
-    _, encoded = stored_splits.restore(run, load_classifier(run / "model.safetensors"))
-    code, arrays = to_script(folders.read_config(run), encoded, f"{file}:Net", script.parent)
-    script.write_text(code)
-    script.with_suffix(".npz").write_bytes(arrays)
+    assert "--model" in refusal("export", run, f"--out={script}")
+    cli("export", run, f"--model={file}:Net", f"--out={script}")
     sys.path.insert(0, str(script.parent.resolve()))  # as `python train.py` does
     check_script(run, script)
 
