@@ -129,10 +129,19 @@ def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependen
     indicator = all_indices[-1:] if number.flags_gaps else []  # it is UNKNOWN where not missing
     is_present = (inputs[:, indicator] == UNKNOWN).all(axis=1)
 
-    values = _usual_values(number, scaled[is_present])
+    unclipped = evaluator.sample.unclipped.get(all_indices[0])
+    if not is_present.any():
+        values = np.array([number.median])
+    elif unclipped is None:
+        values = np.unique(_unscale_and_round(number, _usual_values(scaled[is_present])))
+    else:
+        values = _usual_values(unclipped[is_present])
     not_missing = np.full((len(values), len(indicator)), UNKNOWN)
     encoded = np.column_stack([number.scale(values), not_missing])
-    nearest_value = np.abs(scaled[:, None] - encoded[:, 0]).argmin(axis=1)
+    if unclipped is None:
+        nearest_value = np.abs(scaled[:, None] - encoded[:, 0]).argmin(axis=1)
+    else:  # several values may give the same input
+        nearest_value = np.abs(unclipped[:, None] - values).argmin(axis=1)
     curve = evaluator.curve(
         kind="date" if holds_dates(number.format) else "number",
         names=value_names(values, number.format),
@@ -149,20 +158,18 @@ def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependen
     return dataclasses.replace(curve, numbers=values, if_missing=if_missing)
 
 
-def _usual_values(number: NumericFeature, scaled: np.ndarray) -> np.ndarray:
+def _usual_values(column: np.ndarray) -> np.ndarray:
     """Return values that rows really have, so that a count is never tried at 1.5."""
-    if len(scaled) == 0:
-        return np.array([number.median])
-    distinct, counts = np.unique(scaled, return_counts=True)
+    distinct, counts = np.unique(column, return_counts=True)
     if len(distinct) <= MAX_VALUES:
-        chosen = distinct[counts >= MIN_FREQUENCY * len(scaled)]
+        chosen = distinct[counts >= MIN_FREQUENCY * len(column)]
         if len(chosen) < 2:
             chosen = distinct
     else:
-        chosen = np.unique(np.quantile(scaled, QUANTILES, method="nearest"))
+        chosen = np.unique(np.quantile(column, QUANTILES, method="nearest"))
         if len(chosen) < 2:  # nearly all rows have the same value
             chosen = np.union1d(chosen, np.quantile(distinct, QUANTILES, method="nearest"))
-    return np.unique(_unscale_and_round(number, chosen))
+    return chosen
 
 
 def _unscale_and_round(number: NumericFeature, scaled: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ class Sample:
     inputs: np.ndarray
     labels: np.ndarray
     folds: np.ndarray
+    unclipped: dict[int, np.ndarray]  # own values in the columns that scaling clips, by index
 
     def log_probabilities(
         self, classifier: Classifier, n_rows: int, indices: list[int], new: np.ndarray

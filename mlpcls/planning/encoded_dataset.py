@@ -19,6 +19,8 @@ from mlpcls.planning import presets
 from mlpcls.planning.presets import Preprocessing
 from mlpcls.prediction.classifier import Classifier
 
+MAX_UNSCALING_ERROR = 1e-3  # of a column's range, which is about a pixel in a figure
+
 
 @dataclass(frozen=True)
 class EncodedDataset:
@@ -35,6 +37,8 @@ class EncodedDataset:
     row_weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     timeline: Timeline | None = None  # only where the newest rows test
+    # The numeric columns that scaling clips, as the table has them, by their index in a row.
+    unclipped: dict[int, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @property
     def weights(self) -> np.ndarray:
@@ -63,6 +67,10 @@ class EncodedDataset:
         folds = np.full(len(self.labels), self.n_members)  # a fold that no member leaves out
         folds[self.rows["dev"]] = self.fold_of_dev_row
         return folds[self.rows["train"]]
+
+    def unclipped_rows(self, rows: np.ndarray) -> dict[int, np.ndarray]:
+        """Return some rows of `unclipped`, for figures to draw."""
+        return {index: values[rows] for index, values in self.unclipped.items()}
 
     def member_rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the train rows and the dev rows of the member that leaves out this fold."""
@@ -117,6 +125,7 @@ class EncodedDataset:
             row_weights=_take(self.row_weights, kept),
             groups=_take(self.groups, kept),
             timeline=self.timeline and self.timeline.take(kept),
+            unclipped={},  # a sample is never drawn
         )
         return sample, kept
 
@@ -176,7 +185,20 @@ def assemble(
         row_weights=data.weights,
         groups=data.groups,
         timeline=data.timeline,
+        unclipped=_clipped_columns(data, encoder),
     )
+
+
+def _clipped_columns(data: Data, encoder: Encoder) -> dict[int, np.ndarray]:
+    """Copy the numeric columns with a value that can't be recovered from its scaled one."""
+    columns = {}
+    for index, number in enumerate(encoder.numbers):
+        values = np.asarray(data.columns[number.name])
+        extremes = np.array([np.fmin.reduce(values), np.fmax.reduce(values)], float)
+        recovered = number.unscale(number.scale(extremes).astype(np.float32))
+        if np.abs(recovered - extremes).max() > MAX_UNSCALING_ERROR * np.ptp(extremes):
+            columns[index] = values.astype(float)
+    return columns
 
 
 def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:

@@ -73,11 +73,14 @@ class PlotInputs:
     snapshots: list[Weights]  # the first member's, as it trained
     snapshot_epochs: np.ndarray
     gradient_sizes: np.ndarray  # [snapshots, weight matrices]
+    # The rows' own values in the numeric columns that scaling clips, by their index in a row.
+    unclipped: dict[int, np.ndarray]
 
     def save(self, folder: Path) -> None:
         """Write the arrays into a run's folder."""
         arrays = vars(self) | {"history": self.history.to_array()}
-        del arrays["snapshots"]
+        del arrays["snapshots"], arrays["unclipped"]
+        arrays |= {f"unclipped/{index}": values for index, values in self.unclipped.items()}
         arrays |= storage.stack_weights(self.snapshots, "snapshots/")
         storage.save(folder / folders.VIEW, "view", arrays, {})
 
@@ -88,6 +91,7 @@ class PlotInputs:
             if details["format_version"] < 4:
                 architecture = load_classifier(folders.model_path(folder)).architecture
                 arrays = flat_weights.migrate_snapshots(arrays, architecture)
+            unclipped = storage.under_prefix(arrays, "unclipped/")
             return cls(
                 inputs=arrays["inputs"],
                 labels=arrays["labels"],
@@ -98,6 +102,7 @@ class PlotInputs:
                 snapshots=storage.unstack_weights(arrays, "snapshots/"),
                 snapshot_epochs=arrays["snapshot_epochs"],
                 gradient_sizes=arrays["gradient_sizes"],
+                unclipped={int(index): values for index, values in unclipped.items()},
             )
 
     def sample(self) -> Sample:
@@ -109,7 +114,10 @@ class PlotInputs:
         split = DEV if (self.splits == DEV).any() else TRAIN
         rows = np.random.default_rng(0).permutation(np.flatnonzero(self.splits == split))
         rows = rows[np.argsort(self.folds[rows], kind="stable")]
-        return Sample(SPLITS[split], self.inputs[rows], self.labels[rows], self.folds[rows])
+        unclipped = {index: values[rows] for index, values in self.unclipped.items()}
+        return Sample(
+            SPLITS[split], self.inputs[rows], self.labels[rows], self.folds[rows], unclipped
+        )
 
 
 def read_summary(folder: Path) -> Summary:

@@ -187,6 +187,7 @@ def _plot_inputs(
         snapshots=fitted.main_result.snapshots,
         snapshot_epochs=fitted.main_result.snapshot_epochs,
         gradient_sizes=gradient_sizes,
+        unclipped=encoded.unclipped_rows(rows),
     )
 
 

@@ -76,7 +76,11 @@ def _boundary_panel(sweep: Sweep, entry: Entry) -> Panel:
     train_rows = encoded.rows["train"]
     rows = train_rows[subsample(len(train_rows), PANEL_POINTS)]
     grid = FeatureGrid(
-        encoded.encoder, encoded.inputs[rows], encoded.labels[rows], PANEL_RESOLUTION
+        encoded.encoder,
+        encoded.inputs[rows],
+        encoded.labels[rows],
+        PANEL_RESOLUTION,
+        encoded.unclipped_rows(rows),
     )
     splits = np.full(len(rows), TRAIN)
     title = sweep.grid.describe(entry.variant)

@@ -102,7 +102,6 @@ def test_a_clipped_value_is_drawn_where_it_lies_or_not_at_all(scaling, far_fee):
     path = write_table("t.csv", {"fee": fees, "b": table["b"], "y": labels})
     run = FigureData(train_table(path, "epochs=1", "dataset.repeats=apart", f"scaling={scaling}"))
     inputs = run.plot_inputs.inputs
-    is_far = run.plot_inputs.labels == run.classes.index("far")
     unscaled = run.encoder.numbers[0].unscale(inputs[:, 0])
     assert unscaled.max() < 0.8 * far_fee
 
@@ -110,7 +109,9 @@ def test_a_clipped_value_is_drawn_where_it_lies_or_not_at_all(scaling, far_fee):
         grid = FeatureGrid(run.encoder, inputs, run.plot_inputs.labels, 10, unclipped)
         return np.sort(grid.x.values[grid.x.in_range])
 
-    stored = {0: np.where(is_far, far_fee, unscaled)}
+    stored = run.plot_inputs.unclipped
+    assert run.explanation.partial_dependence["fee"].numbers[-1] == far_fee
+    assert run.grid.x.values.max() == far_fee
     np.testing.assert_allclose(drawn_fees(stored), np.sort(fees), atol=0.01)
     np.testing.assert_allclose(drawn_fees({}), np.sort(fees[20:]), atol=0.01)
 

@@ -50,7 +50,6 @@ class FigureData:
         self.summary = read_summary(folder)
         self.config = folders.read_config(folder)
         self.plot_inputs = PlotInputs.load(folder)
-        self.unclipped = getattr(self.plot_inputs, "unclipped", {})  # ALIAS: plot_inputs.unclipped
         self.classifier = load_classifier(folders.model_path(folder), builder)
         self.classes = self.classifier.classes
         self.encoder = self.classifier.encoder
@@ -82,7 +81,7 @@ class FigureData:
     def grid_of(self, resolution: int) -> FeatureGrid:
         """Return a grid over the first two columns, with this many points along each."""
         rows = self.plot_inputs
-        return FeatureGrid(self.encoder, rows.inputs, rows.labels, resolution, self.unclipped)
+        return FeatureGrid(self.encoder, rows.inputs, rows.labels, resolution, rows.unclipped)
 
     def regions(self) -> Regions | None:
         """Return the model's decision regions over the grid.

@@ -116,8 +116,8 @@ def _pixel_values(run: FigureData, rows: np.ndarray) -> np.ndarray:
     is_scored = run.plot_inputs.splits == SPLITS.index(run.scored.split)
     values = run.scored.inputs[rows]
     for index, number in enumerate(run.encoder.numbers):
-        if index in run.unclipped:
-            own = run.unclipped[index][is_scored][rows]
+        if index in run.plot_inputs.unclipped:
+            own = run.plot_inputs.unclipped[index][is_scored][rows]
             values[:, index] = np.nan_to_num(own, nan=number.median)
         else:
             values[:, index] = number.unscale(values[:, index])
