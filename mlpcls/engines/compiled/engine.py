@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import math
 import threading
 import time
@@ -16,13 +15,13 @@ from torch import Tensor
 from mlpcls.background import result_of
 from mlpcls.config.support import SupportedSettings
 from mlpcls.cores import thread_pool
-from mlpcls.engines.compiled import jit, kernel, passes
+from mlpcls.engines.compiled import jit, kernel
 from mlpcls.engines.compiled.derivatives import ACTIVATIONS
-from mlpcls.engines.compiled.matmul import MIN_WIDTH
+from mlpcls.engines.compiled.matmul import MIN_BLOCK_WIDTH
+from mlpcls.engines.compiled.network import aligned_floats, make_network, make_scratch
 from mlpcls.engines.compiled.optimizers import OPTIMIZERS, Optimizer
 from mlpcls.engines.layout import Layout
 from mlpcls.engines.trainer import EpochPlan, padded
-from mlpcls.model.architecture import Architecture
 from mlpcls.model.torch_state import torch_threads
 from mlpcls.training.job import Job
 from mlpcls.training.update_settings import EPSILON
@@ -65,10 +64,10 @@ class CompiledEngine:
         n_groups = min(job.n_threads, len(job.members))
         n_workers = min(job.n_threads, n_groups * self.n_shards)
         self.shards = [
-            _floats(self.n_shards, job.architecture.n_parameters) for _ in range(n_groups)
+            aligned_floats(self.n_shards, job.architecture.n_parameters) for _ in range(n_groups)
         ]
         self.scratches = [
-            _scratch(job.architecture, max(micro_batch_size, kernel.DEV_BATCH))
+            make_scratch(job.architecture, max(micro_batch_size, kernel.DEV_BATCH))
             for _ in range(n_workers)
         ]
         self.epochs_are_short = False
@@ -142,7 +141,7 @@ def _shards_and_micro_batch_size(job: Job) -> tuple[int, int]:
     by_work = max(1, int(batch * job.architecture.flops_per_row / MIN_SHARD_FLOPS))
     n_shards = 2 ** int(math.log2(min(MAX_SHARDS, by_rows, by_work)))
     n_micro_batches = n_shards * math.ceil(batch / n_shards / MAX_MICRO_BATCH)
-    return n_shards, MIN_WIDTH * math.ceil(batch / n_micro_batches / MIN_WIDTH)
+    return n_shards, MIN_BLOCK_WIDTH * math.ceil(batch / n_micro_batches / MIN_BLOCK_WIDTH)
 
 
 def _task(
@@ -151,7 +150,7 @@ def _task(
     dev_rows = padded([member.dev_rows for member in job.members])
     n_members, n_dev_rows = dev_rows.shape
     return kernel.Task(
-        net=_network(job.architecture),
+        net=make_network(job.architecture),
         optimizer=_optimizer(job),
         inputs=_typed(job.inputs, np.float32),
         labels=_typed(job.labels, np.int32),
@@ -171,42 +170,6 @@ def _task(
     )
 
 
-def _network(architecture: Architecture) -> passes.Network:
-    starts = {name: span.start for name, span in Layout(architecture).spans.items()}
-    layers = range(len(architecture.hidden) + 1)
-    texts = [
-        (run.start, run.stop - run.start, tokens.start)
-        for run, tokens in architecture.text_slices()
-    ]
-    embedded = (
-        "frequency",
-        "phase",
-        "mix",
-        "edge",
-        "slope",
-        "lookup",
-        "token",
-        "token_weight",
-        "scale",
-    )
-    return passes.Network(
-        widths=np.array(architecture.widths),
-        unit_at=np.cumsum([0, *architecture.widths[:-1]]),
-        weight_at=np.array([starts[f"linears.{layer}.weight"] for layer in layers]),
-        bias_at=np.array([starts.get(f"linears.{layer}.bias", passes.ABSENT) for layer in layers]),
-        activation=ACTIVATIONS.index(architecture.activation),
-        levels=np.array(architecture.levels, np.int64),
-        texts=np.array(texts, np.int64).reshape(-1, 3),
-        n_numbers=architecture.n_numbers,
-        n_embedded=architecture.n_embedded,
-        n_frequencies=architecture.n_frequencies,
-        n_bins=architecture.n_bins,
-        n_tokens=architecture.n_tokens,
-        d_text=architecture.d_text,
-        **{f"{name}_at": starts.get(f"embedding.{name}", passes.ABSENT) for name in embedded},
-    )
-
-
 def _optimizer(job: Job) -> Optimizer:
     layout = Layout(job.architecture)
     spans = []
@@ -222,28 +185,6 @@ def _optimizer(job: Job) -> Optimizer:
         spans=np.array(spans),
         settings=np.array(list(settings.values()), float),
     )
-
-
-def _scratch(architecture: Architecture, n_rows: int) -> passes.Scratch:
-    n_units = sum(architecture.widths)
-    largest_matrix = max(map(math.prod, itertools.pairwise(architecture.widths)))
-    return passes.Scratch(
-        codes=_floats(len(architecture.levels) * n_rows),
-        a=_floats(n_units * n_rows),
-        slopes=_floats(n_units * n_rows),
-        d=_floats(n_units * n_rows),
-        cosines=_floats(architecture.n_embedded * architecture.n_frequencies * n_rows),
-        text_factors=_floats(len(architecture.texts) * n_rows),
-        per_row=_floats(5 * n_rows),
-        labels=np.empty(n_rows, np.int32),
-        spare=_floats(max(max(architecture.widths) * n_rows, 4 * largest_matrix)),
-        gradient=_floats(architecture.n_parameters),
-    )
-
-
-def _floats(*size: int) -> np.ndarray:
-    """Uninitialized memory that is aligned to cache lines, which NumPy's own isn't."""
-    return torch.empty(size, dtype=torch.float32, device="cpu").numpy()
 
 
 def _typed(array: np.ndarray, dtype: type) -> np.ndarray:

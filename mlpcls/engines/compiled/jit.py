@@ -1,8 +1,8 @@
 """How the engine's plain Python functions become machine code, through Numba's public API.
 
-Numba would copy each function into its callers and optimize it again there. That takes several times as long, and a
-first run could call another copy than later runs do, which rounds differently. So each function is compiled once, for
-its annotated types, and is called by name, as in C.
+Numba would copy each function into its callers and optimize it again there. That takes several
+times as long, and a first run could call another copy than later runs do, which rounds differently.
+So each function is compiled once, for its annotated types, and is called by name, as in C.
 """
 
 import functools
@@ -40,47 +40,56 @@ DoubleMatrix = Annotated[ndarray, np.empty((2, 2), np.float64)]
 
 OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
-    "fastmath": {
-        "contract",
-        "reassoc",
-        "arcp",
-        "nsz",
-    },  # not "no NaN" or "no infinity": a diverging run must show
-    "_nrt": False,  # nothing is allocated, so references need no counting. `register_jitable` documents this option.
+    # These leave out "no NaN" and "no infinity", since a diverging run must show.
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+    # Nothing is allocated, so references need no counting. `register_jitable` documents this.
+    "_nrt": False,
 }
 
-intrinsic: Any = extending.intrinsic  # callers leave out the first argument, the typing context
-# Pasted into its caller: so that a loop around it can be vectorized, or to spare the copying of large arguments.
+# A function that is written in LLVM's IR. Callers leave out its first argument, the typing context.
+intrinsic: Any = extending.intrinsic
+
+# A function that is copied into its callers: so that a loop around it can be vectorized, or to
+# spare the copying of large arguments.
 inlined: Any = extending.register_jitable(forceinline=True, **OPTIONS)
-_functions: list[Any] = []
-_machine_code: dict[str, Any] = {}
+
+_functions: list[Any] = []  # all that are `compiled`, in the order of their definition
+_machine_code: dict[str, Any] = {}  # by symbol. Numba would free code that nothing refers to.
 
 
 def compiled(function: Any, replaces: Any = None) -> Any:
-    """Lets compiled code that is defined later call the function. Python callers still get plain Python."""
+    """Let compiled code that is defined later call the function. Python still calls plain Python.
+
+    With `replaces`, compiled code runs `function` wherever it calls that other function.
+    """
     signature = _signature(function)
     symbol = _symbol(function)
+    called = replaces or function
 
-    def generate_call(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+    @extending.type_callable(called)
+    def type_call(typing_context: Any) -> Any:
+        @functools.wraps(function)  # Numba reads the names of the arguments
+        def signature_for(*argument_types: Any) -> Any:
+            return signature
+
+        return signature_for
+
+    @extending.lower_builtin(called, *signature.args)
+    def generate_call(context: Any, builder: Any, call_signature: Any, arguments: Any) -> Any:
         assert symbol in _machine_code, f"{function.__name__} must be defined before its callers"
-        kind = ir.FunctionType(
-            context.get_value_type(signature.return_type), [each.type for each in arguments]
-        )
-        return builder.call(
-            builder.module.globals.get(symbol) or ir.Function(builder.module, kind, symbol),
-            arguments,
-        )
+        declaration = builder.module.globals.get(symbol)
+        if declaration is None:
+            return_type = context.get_value_type(signature.return_type)
+            function_type = ir.FunctionType(return_type, [each.type for each in arguments])
+            declaration = ir.Function(builder.module, function_type, symbol)
+        return builder.call(declaration, arguments)
 
-    extending.type_callable(replaces or function)(
-        lambda _: functools.wraps(function)(lambda *_: signature)
-    )
-    extending.lower_builtin(replaces or function, *signature.args)(generate_call)
     _functions.append(function)
     return function
 
 
 def load(entry_point: Any) -> Callable[..., None]:
-    """Loads or compiles every `compiled` function, and then the one that Python calls."""
+    """Load or compile every `compiled` function, and then return the one that Python calls."""
     for function in _functions:
         code = _compile(numba.cfunc, function)
         if function is _functions[0] and not code.cache_hits:
@@ -89,30 +98,31 @@ def load(entry_point: Any) -> Callable[..., None]:
             )
         _machine_code[_symbol(function)] = code
         binding.add_symbol(_symbol(function), code.address)
+
     dispatcher = _compile(functools.partial(numba.njit, nogil=True), entry_point)
-    return dispatcher.get_overload(
-        dispatcher.signatures[0]
-    )  # spares each call the time to find its arguments' types
+    # Calling the overload directly spares each call the time to find its arguments' types.
+    return dispatcher.get_overload(dispatcher.signatures[0])
 
 
 def _compile(decorator: Any, function: Any) -> Any:
+    """Apply one of Numba's decorators for the annotated types, with a cache if one can be had."""
     signature = _signature(function)
+    # The name goes into the cached file's, since Numba notices edits to a function's own file only.
     function.__qualname__ = f"{function.__name__}_{_hash_of_sources()}"
     try:
         return decorator(signature, cache=True, **OPTIONS)(function)
-    except (
-        EOFError,
-        pickle.UnpicklingError,
-    ):  # the cache was cut short, by a full disk or a killed process
-        numba.njit(cache=True)(function).recompile()  # empties it
+    except (EOFError, pickle.UnpicklingError):
+        # The cache was cut short, by a full disk or a killed process. Recompiling empties it.
+        numba.njit(cache=True)(function).recompile()
         return decorator(signature, cache=True, **OPTIONS)(function)
-    except (RuntimeError, OSError):  # neither the package nor the user's cache folder is writable
+    except (RuntimeError, OSError):
+        # Neither the package nor the user's cache folder is writable.
         return decorator(signature, **OPTIONS)(function)
 
 
 @functools.cache
 def _hash_of_sources() -> str:
-    """Goes into each cached file's name, since Numba notices edits to a function's own file only."""
+    """Return a hash of this folder's code, and of the constants that it imports."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(path.read_bytes())
@@ -126,49 +136,57 @@ def _hash_of_sources() -> str:
 
 
 def _symbol(function: Any) -> str:
+    """Return the name by which machine code calls the function."""
     return f"{function.__module__}.{function.__name__}"
 
 
 def _signature(function: Any) -> Any:
-    *arguments, result = (
-        numba.typeof(_example(each)) for each in function.__annotations__.values()
-    )
-    return result(*arguments)
+    """Return the Numba signature that the function's annotations describe."""
+    examples = [_example(annotation) for annotation in function.__annotations__.values()]
+    *argument_types, return_type = [numba.typeof(example) for example in examples]
+    return return_type(*argument_types)
 
 
 def _example(annotation: Any) -> Any:
-    """A value of the annotated type."""
+    """Return a value of the annotated type."""
+    if annotation is None:
+        return None
     if typing.get_origin(annotation) is Annotated:
         return typing.get_args(annotation)[1]
     if typing.get_origin(annotation) is tuple:
-        return tuple(map(_example, typing.get_args(annotation)))
+        return tuple(_example(item) for item in typing.get_args(annotation))
     if hasattr(annotation, "_fields"):  # a NamedTuple
-        return annotation(*map(_example, annotation.__annotations__.values()))
-    return None if annotation is None else annotation()
+        fields = [_example(field) for field in annotation.__annotations__.values()]
+        return annotation(*fields)
+    return annotation()
 
 
-# ---- Views of a flat array. Numba's own slices and reshapes allow for every case, which is slow to compile and to run.
+# ---- Views of a flat array
+# Numba's own slices and reshapes allow for every case, which is slow to compile and to run.
 
-_view: Any = extending.register_jitable(
-    forceinline=True, _nrt=True
-)  # only then may a function return an array
+# Numba lets a function return an array only if it counts references.
+_inlined_view: Any = extending.register_jitable(forceinline=True, _nrt=True)
 
 
 @intrinsic
-def pointer(_: Any, data: Any, offset: Any) -> Any:
+def pointer(typing_context: Any, data: Any, offset: Any) -> Any:
     """`pointer(array.ctypes, i)` is the address of the array's i-th value."""
-    kind = types.CPointer(data.dtype)
-    return kind(kind, types.intp), lambda context, builder, signature, args: builder.gep(
-        args[0], [args[1]]
-    )
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, index = arguments
+        return builder.gep(address, [index])
+
+    pointer_type = types.CPointer(data.dtype)
+    return pointer_type(pointer_type, types.intp), generate
 
 
-@_view
-def matrix(flat: ndarray, start: int, height: int, width: int) -> ndarray:
-    return numba.carray(pointer(flat.ctypes, start), (height, width))
+@_inlined_view
+def matrix(array: ndarray, start: int, height: int, width: int) -> ndarray:
+    """Return `array.ravel()[start : start + height * width].reshape(height, width)`."""
+    return numba.carray(pointer(array.ctypes, start), (height, width))
 
 
-@_view
+@_inlined_view
 def vector(flat: ndarray, start: int, length: int) -> ndarray:
-    """Shorter if `flat` ends first."""
+    """Return `flat[start : start + length]`, which is shorter if `flat` ends first."""
     return numba.carray(pointer(flat.ctypes, start), min(length, len(flat) - start))

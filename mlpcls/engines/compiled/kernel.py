@@ -23,8 +23,9 @@ from mlpcls.engines.compiled.jit import (
     matrix,
     vector,
 )
-from mlpcls.engines.compiled.optimizers import Optimizer, update
-from mlpcls.engines.compiled.passes import Network, Scratch, backward, forward
+from mlpcls.engines.compiled.network import Network, Scratch
+from mlpcls.engines.compiled.optimizers import Optimizer, Step, update
+from mlpcls.engines.compiled.passes import backward, forward
 
 DEV_BATCH = 128
 CHUNK = (
@@ -165,7 +166,7 @@ def update_weights(
 ) -> None:
     """One optimizer step, on the chunks that start within this thread's part of the weights."""
     optimizer = task.optimizer
-    step = (rate, 1 - optimizer.beta1**n_steps, np.sqrt(1 - optimizer.beta2**n_steps))
+    step = Step(rate, 1 - optimizer.beta1**n_steps, np.sqrt(1 - optimizer.beta2**n_steps))
     low = optimizer.spans[-1, 1] * worker.rank // worker.group_size
     high = optimizer.spans[-1, 1] * (worker.rank + 1) // worker.group_size
     for parameter in range(len(optimizer.spans)):

@@ -1,7 +1,7 @@
 """Matrix products for the compiled engine.
 
-BLAS first copies both operands into a layout of its own. At the sizes of an MLP, multiplying them where they lie is
-faster. Numba has no vector types, so the inner blocks are written in LLVM's IR.
+BLAS first copies both operands into a layout of its own. At the sizes of an MLP, multiplying them
+where they lie is faster. Numba has no SIMD types, so the inner blocks are written in LLVM's IR.
 """
 
 import functools
@@ -23,91 +23,133 @@ from mlpcls.engines.compiled.jit import (
     pointer,
 )
 
-SIMD_WIDTH = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
-MIN_WIDTH = 8  # of a block
-TALL = (
-    6  # by two vectors: twelve sums, which leaves four of AVX2's sixteen registers for the operands
-)
-FLOATS = types.CPointer(types.float32)
+HAS_AVX512 = "+avx512f" in binding.get_host_cpu_features().flatten()
+SIMD_WIDTH = 16 if HAS_AVX512 else 8  # values in a register
+FLOAT_BYTES = 4
+
+# The product is computed in blocks. Six rows of two registers take twelve of AVX2's sixteen, and
+# leave four for the operands.
+BLOCK_HEIGHT = 6
+MAX_BLOCK_WIDTH = 2 * SIMD_WIDTH
+MIN_BLOCK_WIDTH = 8
 
 
 def matmul(a: ndarray, b: ndarray, out: ndarray) -> None:
-    """out = a·b"""
+    """Set out = a·b."""
     np.dot(a, b, out)
 
 
 def matmul_transposed(a: ndarray, b: ndarray, out: ndarray, spare: ndarray) -> None:
-    """out = a·bᵀ, where `spare` has room for a copy of b."""
+    """Set out = a·bᵀ. `spare` has room for a copy of b."""
     np.dot(a, b.T, out)
 
 
 # ---- What compiled code runs in their place
 
 
-def _matmul_block(height: int, width: int) -> Any:
-    """Makes a function that sums a block of a·b in registers. If fewer rows are left, the last is worked out again."""
-    floats = ir.VectorType(ir.FloatType(), width)
-    broadcast = ir.VectorType(ir.IntType(32), width)(None)
+def _block_function(width: int) -> Any:
+    """Return a function that computes one block of a·b, given pointers to its corners."""
+    floats = types.CPointer(types.float32)
+    signature = types.void(floats, floats, floats, *[types.intp] * 5)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        a, b, out, last_row, depth, a_row_stride, a_column_stride, stride = args
-        index = depth.type
-        rows = [
-            builder.select(builder.icmp_signed("<", index(i), last_row), index(i), last_row)
-            for i in range(height)
-        ]
-        a_rows = [builder.gep(a, [builder.mul(row, a_row_stride)]) for row in rows]
-        before, loop, after = (
-            builder.block,
-            builder.append_basic_block(),
-            builder.append_basic_block(),
-        )
-        builder.branch(loop)
+    def generate(context: Any, builder: Any, call_signature: Any, arguments: Any) -> None:
+        _generate_block(builder, width, *arguments)
 
-        builder.position_at_end(loop)
-        k = builder.phi(index)
-        sums = [builder.phi(floats) for _ in rows]
-        right = builder.load(_vector_at(builder, b, builder.mul(k, stride), floats), align=4)
-        updated = []
-        for a_row, total in zip(a_rows, sums, strict=True):
-            left = builder.load(builder.gep(a_row, [builder.mul(k, a_column_stride)]))
-            left = builder.insert_element(floats(ir.Undefined), left, index(0))
-            term = builder.fmul(
-                builder.shuffle_vector(left, left, broadcast), right, flags=["contract"]
-            )
-            updated.append(builder.fadd(total, term, flags=["contract"]))
-        next_k = builder.add(k, index(1))
-        for variable, following in zip([k, *sums], [next_k, *updated], strict=True):
-            variable.add_incoming(variable.type(None), before)  # each starts at zero
-            variable.add_incoming(following, loop)
-        builder.cbranch(builder.icmp_signed("<", next_k, depth), loop, after)
+    @intrinsic
+    def block(
+        typing_context: Any,
+        a: Any,
+        b: Any,
+        out: Any,
+        last_row: Any,
+        depth: Any,
+        a_row_stride: Any,
+        a_column_stride: Any,
+        stride: Any,
+    ) -> Any:
+        return signature, generate
 
-        builder.position_at_end(after)
-        for row, total in zip(rows, updated, strict=True):
-            builder.store(
-                total, _vector_at(builder, out, builder.mul(row, stride), floats), align=4
-            )
-
-    return intrinsic(
-        lambda _, a, b, out, last_row, depth, a_row_stride, a_column_stride, stride: (
-            _BLOCK,
-            generate,
-        )
-    )
+    return block
 
 
-def _vector_at(builder: Any, data: Any, offset: Any, kind: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [offset]), kind.as_pointer())
+def _generate_block(
+    builder: Any,
+    width: int,
+    a: Any,
+    b: Any,
+    out: Any,
+    last_row: Any,
+    depth: Any,
+    a_row_stride: Any,
+    a_column_stride: Any,
+    stride: Any,
+) -> None:
+    """Write the IR for `out[i] = Σ a[i, k]·b[k]` over k < depth, with all sums kept in registers.
+
+    `stride` is the length of a row of b and of out.
+    """
+    index_type = depth.type
+    vector_type = ir.VectorType(ir.FloatType(), width)
+
+    # If fewer rows are left than a block has, the last one is computed several times.
+    rows = []
+    for i in range(BLOCK_HEIGHT):
+        exists = builder.icmp_signed("<", index_type(i), last_row)
+        rows.append(builder.select(exists, index_type(i), last_row))
+    a_rows = [builder.gep(a, [builder.mul(row, a_row_stride)]) for row in rows]
+
+    before_loop = builder.block
+    loop = builder.append_basic_block()
+    after_loop = builder.append_basic_block()
+    builder.branch(loop)
+
+    # The loop over k. A phi node is a variable that changes from one pass to the next.
+    builder.position_at_end(loop)
+    k = builder.phi(index_type)
+    sums = [builder.phi(vector_type) for _ in rows]
+    b_address = _row_address(builder, b, k, stride, vector_type)
+    b_row = builder.load(b_address, align=FLOAT_BYTES)
+    next_sums = []
+    for a_row, total in zip(a_rows, sums, strict=True):
+        a_value = builder.load(builder.gep(a_row, [builder.mul(k, a_column_stride)]))
+        # "contract" lets the product and the sum become one instruction.
+        term = builder.fmul(_broadcast(builder, a_value, vector_type), b_row, flags=["contract"])
+        next_sums.append(builder.fadd(total, term, flags=["contract"]))
+    next_k = builder.add(k, index_type(1))
+    for variable, next_value in zip([k, *sums], [next_k, *next_sums], strict=True):
+        zero = variable.type(None)
+        variable.add_incoming(zero, before_loop)
+        variable.add_incoming(next_value, loop)
+    builder.cbranch(builder.icmp_signed("<", next_k, depth), loop, after_loop)
+
+    builder.position_at_end(after_loop)
+    for row, total in zip(rows, next_sums, strict=True):
+        out_address = _row_address(builder, out, row, stride, vector_type)
+        builder.store(total, out_address, align=FLOAT_BYTES)
 
 
-_BLOCK = types.void(FLOATS, FLOATS, FLOATS, *[types.intp] * 5)
-_wide_block, _middle_block, _narrow_block = (
-    _matmul_block(TALL, n) for n in (2 * SIMD_WIDTH, SIMD_WIDTH, MIN_WIDTH)
-)
+def _row_address(builder: Any, data: Any, row: Any, stride: Any, vector_type: Any) -> Any:
+    """Write the IR for a pointer to the SIMD vector at the start of a row."""
+    address = builder.gep(data, [builder.mul(row, stride)])
+    return builder.bitcast(address, vector_type.as_pointer())
+
+
+def _broadcast(builder: Any, value: Any, vector_type: Any) -> Any:
+    """Write the IR for a SIMD vector that has this value in every position."""
+    int32 = ir.IntType(32)
+    in_first_position = builder.insert_element(vector_type(ir.Undefined), value, int32(0))
+    zero_indices = ir.VectorType(int32, vector_type.count)(None)
+    return builder.shuffle_vector(in_first_position, in_first_position, zero_indices)
+
+
+_wide_block = _block_function(MAX_BLOCK_WIDTH)
+_middle_block = _block_function(SIMD_WIDTH)
+_narrow_block = _block_function(MIN_BLOCK_WIDTH)
 
 
 @compiled
 def transpose(source: Matrix, out: Matrix) -> None:
+    """Set out = sourceᵀ."""
     for i in range(len(out)):
         for j in range(len(source)):
             out[i, j] = source[j, i]
@@ -116,7 +158,7 @@ def transpose(source: Matrix, out: Matrix) -> None:
 @functools.partial(compiled, replaces=matmul)
 def _blocked_matmul(a: MatrixOrTranspose, b: Matrix, out: Matrix) -> None:
     height, width = out.shape
-    if width < MIN_WIDTH:
+    if width < MIN_BLOCK_WIDTH:
         for i in range(height):
             for j in range(width):
                 total = ZERO
@@ -124,33 +166,39 @@ def _blocked_matmul(a: MatrixOrTranspose, b: Matrix, out: Matrix) -> None:
                     total += a[i, k] * b[k, j]
                 out[i, j] = total
         return
-    row_stride, column_stride = a.strides[0] // 4, a.strides[1] // 4
+
+    row_stride = a.strides[0] // FLOAT_BYTES
+    column_stride = a.strides[1] // FLOAT_BYTES
     j = 0
     while j < width:
-        is_wide = width >= 2 * SIMD_WIDTH and width - j > SIMD_WIDTH
-        step = 2 * SIMD_WIDTH if is_wide else SIMD_WIDTH if width >= SIMD_WIDTH else MIN_WIDTH
-        j = min(
-            j, width - step
-        )  # a block that would stick out is moved back, and computes some values again
-        for i in range(0, height, TALL):
-            corners = (
-                pointer(a.ctypes, i * row_stride),
-                pointer(b.ctypes, j),
-                pointer(out.ctypes, i * width + j),
-            )
-            block = (*corners, height - 1 - i, len(b), row_stride, column_stride, width)
-            if is_wide:
-                _wide_block(*block)
-            elif step == SIMD_WIDTH:
-                _middle_block(*block)
+        if width >= MAX_BLOCK_WIDTH and width - j > SIMD_WIDTH:
+            block_width = MAX_BLOCK_WIDTH
+        elif width >= SIMD_WIDTH:
+            block_width = SIMD_WIDTH
+        else:
+            block_width = MIN_BLOCK_WIDTH
+        # A block that would stick out is moved back, and computes some values again.
+        j = min(j, width - block_width)
+
+        for i in range(0, height, BLOCK_HEIGHT):
+            a_corner = pointer(a.ctypes, i * row_stride)
+            b_corner = pointer(b.ctypes, j)
+            out_corner = pointer(out.ctypes, i * width + j)
+            last_row = height - 1 - i
+            sizes = (last_row, len(b), row_stride, column_stride, width)
+            arguments = (a_corner, b_corner, out_corner, *sizes)
+            if block_width == MAX_BLOCK_WIDTH:
+                _wide_block(*arguments)
+            elif block_width == SIMD_WIDTH:
+                _middle_block(*arguments)
             else:
-                _narrow_block(*block)
-        j += step
+                _narrow_block(*arguments)
+        j += block_width
 
 
 @functools.partial(compiled, replaces=matmul_transposed)
 def _blocked_matmul_transposed(a: Matrix, b: Matrix, out: Matrix, spare: Vector) -> None:
-    if len(b) < MIN_WIDTH:  # dot products
+    if len(b) < MIN_BLOCK_WIDTH:  # too narrow for a block, so each value is a dot product
         for i in range(len(a)):
             for j in range(len(b)):
                 total = ZERO
