@@ -16,7 +16,7 @@ from mlpcls.planning.engine_choice import choose_device_and_engine
 from mlpcls.planning.experiment import Experiment, build_experiment
 
 CONNECT_SECONDS = 5
-QUIET_SECONDS = 5  # without a result, after which the scheduler is asked how its workers are
+QUIET_SECONDS = 5  # after so long without a result, the scheduler is asked how its workers are
 
 Value = TypeVar("Value")
 
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def connect(address: str | None) -> Iterator[Any]:
-    """A Dask client, or None without an address."""
+    """Yield a Dask client, or None without an address."""
     if address is None:
         yield None
         return
@@ -36,22 +36,17 @@ def connect(address: str | None) -> Iterator[Any]:
         raise InputError(
             '--scheduler needs Dask. In mlpcls\'s folder, run: pip install ".[dask]"'
         ) from None
-    logging.getLogger("distributed").setLevel(
-        logging.CRITICAL
-    )  # its failures reach us as exceptions
-    with (
-        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
-        contextlib.ExitStack() as stack,
-    ):
+    # Dask's failures reach us as exceptions, and tasks are large because they hold the data.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
         try:
-            client = stack.enter_context(
-                distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-            )
+            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"--scheduler {address}: no Dask scheduler answers there ({error})."
             ) from None
-        yield client
+        with client:
+            yield client
 
 
 def build_for_cluster(
@@ -61,12 +56,11 @@ def build_for_cluster(
     n_runs: int = 1,
     builder: Builder | None = None,
 ) -> Experiment:
-    """With a cluster, this machine plans for a CPU, and each worker decides whether to use its GPU."""
+    """Build an experiment. With a cluster, plan for a CPU, and let each worker choose its GPU."""
     if cluster is None:
         return build_experiment(config, encoded, n_runs, builder)
-    experiment = build_experiment(
-        config.model_copy(update={"device": "cpu"}), encoded, n_runs, builder
-    )
+    on_cpu = config.model_copy(update={"device": "cpu"})
+    experiment = build_experiment(on_cpu, encoded, n_runs, builder)
     return replace(experiment, asked=config)
 
 
@@ -76,20 +70,22 @@ def run_tasks(
     tasks: Sequence[tuple[Any, ...]],
     shared: Sequence[object],
 ) -> Generator[tuple[int, Value], None, None]:
-    """Each task's place and result, as it finishes. Earlier tasks start first.
+    """Yield each task's index and result as it finishes. Earlier tasks start first.
 
-    A task is the arguments of `function`, of which the first is the experiments to train. `shared` ones are sent once.
+    A task is the arguments of `function`, of which the first is the experiments to train. Arguments
+    that are among `shared` are sent only once.
     """
     import distributed
 
-    # As tasks, not scattered: the scheduler then has the data to give out again when the worker that held it dies.
+    # These are submitted as tasks, not scattered. The scheduler then has the data to give out
+    # again when the worker that held it dies.
     sent = {id(value): client.submit(copy.copy, value, pure=False) for value in shared}
     waiting = {}
-    for position, task in enumerate(tasks):
-        arguments = [sent.get(id(each), each) for each in task]
-        waiting[client.submit(_on_worker, function, *arguments, pure=False, priority=-position)] = (
-            position
-        )
+    for index, task in enumerate(tasks):
+        arguments = [sent.get(id(argument), argument) for argument in task]
+        future = client.submit(_on_worker, function, *arguments, pure=False, priority=-index)
+        waiting[future] = index
+
     try:
         while waiting:
             for future in _next_finished(client, list(waiting)):
@@ -101,22 +97,27 @@ def run_tasks(
 
 
 def _next_finished(client: Any, futures: list[Any]) -> list[Any]:
-    """Dask waits in silence for workers that can't work, so the user is told what it waits for."""
+    """Wait until some of the futures are done, and return those.
+
+    Dask waits in silence for workers that can't work, so the user is told what it waits for.
+    """
     import distributed
 
-    told = None
-    while not (finished := [future for future in futures if future.done()]):
+    last_obstacle = None
+    while not any(future.done() for future in futures):
         try:
             with client.as_current():
                 distributed.wait(futures, QUIET_SECONDS, "FIRST_COMPLETED")
         except TimeoutError:
-            if (obstacle := _obstacle(client)) and obstacle != told:
+            obstacle = _obstacle(client)
+            if obstacle is not None and obstacle != last_obstacle:
                 log.warning(obstacle)
-            told = obstacle
-    return finished
+            last_obstacle = obstacle
+    return [future for future in futures if future.done()]
 
 
 def _obstacle(client: Any) -> str | None:
+    """Say what keeps the cluster from working and how to mend it, if anything does."""
     workers = client.scheduler_info(n_workers=-1)["workers"]
     # Dask would give a worker with one thread only one core's share of the memory.
     command = f"dask worker {shell_word(client.scheduler.address)} --nthreads 1 --memory-limit 0"
@@ -124,9 +125,10 @@ def _obstacle(client: Any) -> str | None:
         return f"Waiting for a worker, since the cluster has none. Start one with: {command}"
     for address, worker in workers.items():
         if worker["status"] == "paused":
+            gigabytes = worker["memory_limit"] / 1e9
             return (
-                f"Waiting for the worker at {address}, which Dask has paused near its memory limit of "
-                f"{worker['memory_limit'] / 1e9:.2g} GB. Start it again without one: {command}"
+                f"Waiting for the worker at {address}, which Dask has paused near its memory "
+                f"limit of {gigabytes:.2g} GB. Start it again without one: {command}"
             )
     return None
 
@@ -134,22 +136,20 @@ def _obstacle(client: Any) -> str | None:
 def _on_worker(
     function: Callable[..., Value], experiments: Sequence[Experiment], *others: Any
 ) -> Value:
-    return function([_on_own_device(each, len(experiments)) for each in experiments], *others)
+    """Run one task, on the device that suits this worker."""
+    placed = [_on_own_device(experiment, len(experiments)) for experiment in experiments]
+    return function(placed, *others)
 
 
 def _on_own_device(experiment: Experiment, n_runs: int) -> Experiment:
-    """On a CPU it stays as planned, so that a worker there gives what this machine would."""
-    if experiment.asked is None:
+    """Move an experiment to this worker's GPU, if the user's config would choose that."""
+    asked = experiment.asked
+    if asked is None:
         return experiment
-    wishes = {"device": experiment.asked.device, "engine": experiment.asked.engine}
+    config = experiment.config.model_copy(update={"device": asked.device, "engine": asked.engine})
     device, _ = choose_device_and_engine(
-        experiment.config.model_copy(update=wishes),
-        experiment.architecture,
-        experiment.n_train,
-        n_runs,
+        config, experiment.architecture, experiment.n_train, n_runs
     )
-    return (
-        experiment
-        if device == "cpu"
-        else experiment.with_settings(device=device, engine="autograd")
-    )
+    if device == "cpu":  # it stays as planned, and so gives what the user's machine would
+        return experiment
+    return experiment.with_settings(device=device, engine="autograd")

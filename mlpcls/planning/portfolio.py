@@ -1,4 +1,4 @@
-"""The portfolio: networks that err in different ways, in the order in which they are worth their time."""
+"""The portfolio: networks that err in different ways, listed with the most useful first."""
 
 import math
 from typing import Any, NamedTuple, TypeVar
@@ -11,32 +11,41 @@ MAX_ADAMW_BATCH = 128  # AdamW needs more steps than Muon, so it gets half of a 
 
 
 class Variation(NamedTuple):
-    """It keeps the run's optimizer and rate, or else replaces both: a rate suits only the optimizer it was set for."""
+    """How a recipe differs from the run's own config.
+
+    It keeps the optimizer and the learning rate, or replaces both: a rate suits only one optimizer.
+    """
 
     name: str
     reason: str
-    changes: dict[str, Any]  # config keys, over the run's own
-    length: float = 1.0  # times the run's epochs
+    changes: dict[str, Any]  # config keys, which replace the run's own
+    epochs_factor: float = 1.0
 
     def applied_to(self, config: AnyConfig) -> AnyConfig:
-        changes = self.changes | {"epochs": max(1, round(self.length * config.epochs))}
+        """Return this recipe's config, given the run's."""
+        changes = dict(self.changes)
+        changes["epochs"] = max(1, round(self.epochs_factor * config.epochs))
         replaces_muon = config.optimizer == "muon" and "optimizer" in changes
-        if (
-            replaces_muon
-            and isinstance(config.batch_size, int)
-            and config.batch_size > MAX_ADAMW_BATCH
-        ):
-            changes["batch_size"] = math.ceil(config.batch_size / 2)
+        batch_size = config.batch_size
+        if replaces_muon and isinstance(batch_size, int) and batch_size > MAX_ADAMW_BATCH:
+            changes["batch_size"] = math.ceil(batch_size / 2)
         return config.model_copy(update=changes)
 
 
-ADAMW: dict[str, Any] = {"optimizer": "adamw", "lr": 0.009, "momentum": 0.9, "beta2": 0.95}
-ADAMW |= {"weight_decay": 0.1, "layer_rates": True}
+ADAMW: dict[str, Any] = {
+    "optimizer": "adamw",
+    "lr": 0.009,
+    "momentum": 0.9,
+    "beta2": 0.95,
+    "weight_decay": 0.1,
+    "layer_rates": True,
+}
 SELU_NETWORK: dict[str, Any] = {
     "hidden_size": (128, 128, 128),
     "activation": "selu",
     "bias_init": None,
 }
+LINEAR: dict[str, Any] = {"hidden_size": (), "embedding": 0, "steps": 0, "input_scale": False}
 NARROW: dict[str, Any] = {"hidden_size": (64, 64)}
 ONE_RELU_LAYER: dict[str, Any] = {"hidden_size": (64,), "activation": "relu", "bias_init": 0.0}
 UNSMOOTHED: dict[str, Any] = {"label_smoothing": 0.0}
@@ -47,9 +56,7 @@ PORTFOLIO = (
     Variation(
         "linear",
         "Logistic regression, which is hard to beat on few rows and many columns.",
-        ADAMW
-        | ALL_TOKENS
-        | {"hidden_size": (), "embedding": 0, "steps": 0, "input_scale": False, "monitor": "loss"},
+        ADAMW | LINEAR | ALL_TOKENS | {"monitor": "loss"},
     ),
     Variation(
         "periodic",
@@ -72,7 +79,10 @@ PORTFOLIO = (
         NARROW | {"steps": 8, "step_kind": "ramps", "embedding": 0},
     ),
     Variation(
-        "selu", "A wider SELU network, trained with AdamW.", ADAMW | SELU_NETWORK, length=4 / 3
+        "selu",
+        "A wider SELU network, trained with AdamW.",
+        ADAMW | SELU_NETWORK,
+        epochs_factor=4 / 3,
     ),
     Variation(
         "high frequencies",
@@ -83,7 +93,9 @@ PORTFOLIO = (
 
 
 def variation(index: int) -> Variation:
-    """Past its end the list starts again, with other seeds."""
-    turn, place = divmod(index, len(PORTFOLIO))
-    chosen = PORTFOLIO[place]
-    return chosen._replace(name=f"{chosen.name} {turn + 1}") if turn else chosen
+    """Return the recipe at this index. Past its end, the list starts again with other seeds."""
+    n_repeats, position = divmod(index, len(PORTFOLIO))
+    chosen = PORTFOLIO[position]
+    if n_repeats == 0:
+        return chosen
+    return chosen._replace(name=f"{chosen.name} {n_repeats + 1}")
