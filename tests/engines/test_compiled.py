@@ -4,96 +4,120 @@ import hashlib
 import os
 import subprocess
 import sys
+import threading
 
 import networks
 import numpy as np
 import pytest
 
-from mlpcls.engines.compiled import engine, jit
+from mlpcls.engines.compiled import engine, jit, sharing
 from mlpcls.engines.trainer import EpochPlan
 from mlpcls.model.architecture import Architecture
 
-SHAPE = Architecture(8, (), (96, 96), 3, "selu", n_frequencies=4, input_scale=True)
+ARCHITECTURE = Architecture(8, (), (96, 96), 3, "selu", n_frequencies=4, input_scale=True)
 N_ROWS = 4_100
 
 
 def make_engine(n_train, batch_size, n_threads):
-    settings = {
-        "optimizer": "adamw",
-        "dropout": 0.1,
-        "label_smoothing": 0.1,
-        "batch_size": batch_size,
-    }
-    job = networks.make_job(SHAPE, (*n_train, N_ROWS), n_threads=n_threads, **settings)
+    """Return the members' weights, and the engine that trains them."""
+    job = networks.make_job(
+        ARCHITECTURE,
+        (*n_train, N_ROWS),
+        n_threads=n_threads,
+        optimizer="adamw",
+        dropout=0.1,
+        label_smoothing=0.1,
+        batch_size=batch_size,
+    )
     trainer = networks.make_trainer("compiled", job, networks.start_of(job))
     return trainer.flat, trainer.engine
 
 
 def make_epoch(weights, running):
     n_members = len(weights)
-    rows = np.tile(np.arange(N_ROWS, dtype=np.int32), (n_members, 1))
-    rates = np.full((n_members, N_ROWS), 1e-3, np.float32)
     return EpochPlan(
-        np.array(running), rows, rates, np.zeros(n_members, np.int64), np.arange(n_members)
+        running=np.array(running),
+        rows=np.tile(np.arange(N_ROWS, dtype=np.int32), (n_members, 1)),
+        rates=np.full((n_members, N_ROWS), 1e-3, np.float32),
+        first_step=np.zeros(n_members, np.int64),
+        dropout_keys=np.arange(n_members),
     )
 
 
-def hash_of_training(batch_size=128, n_threads=1):
-    """Five members of unequal rows, of which ever fewer train, so that the threads are grouped anew."""
+def hash_of_training(batch_size=128, n_threads=1, at_end=None):
+    """Train members of unequal size. Ever fewer go on, so the threads are grouped anew."""
     weights, compiled = make_engine([4_100, 4_100, 2_100, 4_099, 300], batch_size, n_threads)
     results = hashlib.sha256()
     with compiled.running():
         for running in ([0, 1, 2, 3, 4], [0, 2, 4], [3]):
             before = weights.clone()
             totals, dev_logits = compiled.run_epoch(make_epoch(weights, running))
-            assert (weights != before).any(dim=1).nonzero().flatten().tolist() == running
+            has_changed = (weights != before).any(dim=1)
+            assert has_changed.nonzero().flatten().tolist() == running
             assert np.isfinite(totals).all()
             results.update(totals.tobytes() + dev_logits.tobytes() + weights.numpy().tobytes())
+        if at_end is not None:
+            at_end()
     return results.hexdigest()
 
 
 @pytest.mark.parametrize("batch_size", [16, 128, 2_048])
 def test_the_number_of_threads_changes_no_bit(batch_size):
-    assert len({hash_of_training(batch_size, n_threads) for n_threads in (1, 2, 3, 16)}) == 1
+    hashes = {hash_of_training(batch_size, n_threads) for n_threads in (1, 2, 3, 16)}
+    assert len(hashes) == 1
 
 
 @pytest.mark.parametrize(
     ("n_threads", "n_members", "batch_size", "group_sizes"),
     [
-        (16, 2, 2_048, [8] * 16),
-        (16, 4, 2_048, [4] * 16),
-        (2, 5, 128, [1, 1, 2, 2]),  # two members for each thread, and then both share the fifth
-        (8, 3, 16, [1] * 3),  # too little work to share
+        (16, 2, 2_048, [8, 8]),
+        (16, 4, 2_048, [4, 4, 4, 4]),
+        (2, 5, 128, [1, 1, 1, 1, 2]),  # two members for each thread, and then both share the fifth
+        (8, 3, 16, [1, 1, 1]),  # too little work to share
     ],
 )
 def test_threads_share_a_batch_only_where_cores_would_idle(
     n_threads, n_members, batch_size, group_sizes
 ):
-    weights, compiled = make_engine([100] * n_members, batch_size, n_threads)
-    workers = []
-    compiled._work = lambda schedule, members, worker: workers.append(worker)
-    with compiled.running():
-        compiled.run_epoch(make_epoch(weights, range(n_members)))
-    assert [worker.group_size for worker in workers] == group_sizes
+    _, compiled = make_engine([100] * n_members, batch_size, n_threads)
+    queue = sharing.make_queue(list(range(n_members)), n_threads, compiled.n_shards)
+    assert np.bincount(queue.assignments[:, sharing.MEMBER]).tolist() == group_sizes
 
 
-def test_a_thread_that_fails_does_not_leave_its_group_waiting(monkeypatch):
-    engine.ensure_compiled()
-    train_epoch = engine._train_epoch()
+def test_no_epoch_waits_for_a_paused_thread(monkeypatch):
+    """Of three threads, only one gets a core. The others wake when all epochs are over."""
+    wanted = hash_of_training(batch_size=2_048)
+    train_epoch = engine._compiled_train_epoch()
+    first_thread = threading.Lock()
+    awake = set()
+    epochs_are_over = threading.Event()
+    was_waited_for = []
 
-    def fail_in_one_thread(task, schedule, members, worker):
-        if worker.rank == 1:
-            raise MemoryError
-        train_epoch(task, schedule, members, worker)
+    def pause_all_but_one(task, schedule, queue, worker):
+        if first_thread.acquire(blocking=False):
+            awake.add(threading.get_ident())
+        if threading.get_ident() not in awake:
+            was_waited_for.append(not epochs_are_over.wait(60))
+        train_epoch(task, schedule, queue, worker)
 
-    monkeypatch.setattr(engine, "_train_epoch", lambda: fail_in_one_thread)
+    monkeypatch.setattr(engine, "_compiled_train_epoch", lambda: pause_all_but_one)
+    monkeypatch.setattr(engine, "MAX_UNINTERRUPTIBLE_SECONDS", 0)
+    assert hash_of_training(2_048, n_threads=3, at_end=epochs_are_over.set) == wanted
+    assert not any(was_waited_for)
+
+
+def test_an_error_in_the_threads_reaches_the_caller(monkeypatch):
+    def fail(task, schedule, queue, worker):
+        raise MemoryError
+
+    monkeypatch.setattr(engine, "_compiled_train_epoch", lambda: fail)
     weights, compiled = make_engine([1_000], 128, 2)
     with pytest.raises(MemoryError), compiled.running():
         compiled.run_epoch(make_epoch(weights, [0]))
 
 
 def test_code_is_compiled_where_it_cannot_be_cached(monkeypatch):
-    """Numba refuses to cache a function without a source file just as it does where no folder is writable."""
+    """Numba treats a function without a source file as it does where no folder is writable."""
     namespace = {}
     exec("def double(x: int) -> int: return 2 * x", namespace)
     monkeypatch.setattr(jit, "_functions", [])
@@ -101,7 +125,11 @@ def test_code_is_compiled_where_it_cannot_be_cached(monkeypatch):
 
 
 def test_fresh_cached_and_repaired_code_give_the_same_bits(tmp_path):
-    program = "import logging, test_compiled; logging.basicConfig(level='INFO'); print(test_compiled.hash_of_training())"
+    program = (
+        "import logging, test_compiled\n"
+        "logging.basicConfig(level='INFO')\n"
+        "print(test_compiled.hash_of_training())"
+    )
     environment = os.environ | {
         "NUMBA_CACHE_DIR": str(tmp_path),
         "PYTHONPATH": os.pathsep.join(sys.path),

@@ -35,9 +35,8 @@ def test_a_linear_layer_can_be_worked_by_hand():
     z = np.empty((1, 2), np.float32)
     dw, db, dx = map(np.empty_like, (w, b, x))
     derivatives.linear_forward(w, b, x, z)
-    derivatives.linear_backward(
-        w, x, np.float32([[1, -2]]), dw, db, dx, spare=np.empty(2, np.float32)
-    )
+    dz = np.float32([[1, -2]])
+    derivatives.linear_backward(w, x, dz, dw, db, dx, spare=np.empty(2, np.float32))
     assert z.tolist() == [[17, 20]]
     assert dw.tolist() == [[-3], [-5]]
     assert db.tolist() == [-1]

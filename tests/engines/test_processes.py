@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
+import numpy as np
 import pytest
 import threadpoolctl
 import torch
@@ -113,15 +114,12 @@ def test_a_forked_worker_trains_after_its_parent_has_used_threads(engine, two_th
 
 def test_fits_in_threads_draw_the_dropout_masks_that_they_would_draw_alone():
     def fit(seed):
-        return torch.from_numpy(
-            last_weights(trained("plain", FULL, seeds=[seed], dropout=0.3, batch_size=10))
-        )
+        return last_weights(trained("plain", FULL, seeds=[seed], dropout=0.3, batch_size=10))
 
     with ThreadPoolExecutor(3) as pool:
-        assert all(
-            torch.equal(weights, fit(seed))
-            for seed, weights in enumerate(list(pool.map(fit, range(3))))
-        )
+        in_threads = list(pool.map(fit, range(3)))
+    for seed, weights in enumerate(in_threads):
+        np.testing.assert_array_equal(weights, fit(seed))
 
 
 def test_another_thread_may_be_the_last_to_let_go_of_blas():

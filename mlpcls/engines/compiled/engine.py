@@ -1,4 +1,4 @@
-"""The compiled engine: hands the members' weights to the compiled kernel, and the members to threads."""
+"""The compiled engine: hands a job's arrays to the compiled kernel, and runs it on threads."""
 
 import contextlib
 import functools
@@ -6,16 +6,17 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mlpcls.background import result_of
+from mlpcls.background import POLL_SECONDS
 from mlpcls.config.support import SupportedSettings
 from mlpcls.cores import thread_pool
-from mlpcls.engines.compiled import jit, kernel
+from mlpcls.engines.compiled import jit, kernel, sharing
 from mlpcls.engines.compiled.derivatives import ACTIVATIONS
 from mlpcls.engines.compiled.matmul import MIN_BLOCK_WIDTH
 from mlpcls.engines.compiled.network import aligned_floats, make_network, make_scratch
@@ -26,51 +27,66 @@ from mlpcls.model.torch_state import torch_threads
 from mlpcls.training.job import Job
 from mlpcls.training.update_settings import EPSILON
 
-MAX_MICRO_BATCH = 256
+MAX_MICRO_BATCH_SIZE = 256  # so that its activations stay in the cache
+
+# Each shard costs a pass over the parameters and a handover between threads, so it needs enough
+# rows and enough work.
 MAX_SHARDS = 8
-MIN_SHARD_FLOPS = 4e6  # less work than this isn't worth a barrier
-SHORT_SECONDS = 0.2
-PADDED = (
-    32  # values in an array of which one or two are used: the rest keeps threads off one cache line
-)
+MIN_SHARD_ROWS = 128
+MIN_ROWS_FOR_TWO_SHARDS = 64  # a second shard pays sooner, since it can double the speed
+MIN_SHARD_FLOPS = 4e6
+
+MAX_UNINTERRUPTIBLE_SECONDS = 0.2  # compiled code can't hear Ctrl-C
+TOTALS_ROW_SIZE = 32  # two values, and padding that keeps threads off each other's cache lines
 
 _compiling = threading.Lock()
 
 
 def ensure_compiled() -> None:
-    """Loads the kernel from its cache, or compiles it."""
+    """Load the kernel from its cache, or compile it."""
     with _compiling:
-        _train_epoch()
+        _compiled_train_epoch()
 
 
 @functools.cache
-def _train_epoch() -> Callable[..., None]:
+def _compiled_train_epoch() -> Callable[..., None]:
     return jit.load(kernel.train_epoch)
 
 
 class CompiledEngine:
+    """Trains a job's members on the CPU. `engines.trainer.Engine` describes the methods."""
+
+    # The keys that it implements, each with its values, or with None for any value.
     SETTINGS: ClassVar[SupportedSettings] = {
-        **dict.fromkeys(("hidden_size", "bias", "dropout")),
-        **dict.fromkeys(("embedding", "steps", "input_scale", "loss", "label_smoothing")),
-        **dict.fromkeys(("momentum", "beta2", "weight_decay", "l1", "layer_rates")),
+        "hidden_size": None,
         "activation": ACTIVATIONS,
+        "bias": None,
+        "dropout": None,
+        "embedding": None,
+        "steps": None,
+        "input_scale": None,
+        "loss": None,
+        "label_smoothing": None,
         "optimizer": OPTIMIZERS,
+        "momentum": None,
+        "beta2": None,
+        "weight_decay": None,
+        "l1": None,
+        "layer_rates": None,
     }
 
     def __init__(self, job: Job, weights: Tensor, moments: Tensor) -> None:
         self.n_threads = job.n_threads
-        self.n_shards, micro_batch_size = _shards_and_micro_batch_size(job)
-        self.task = _task(job, weights, moments, self.n_shards, micro_batch_size)
-        n_groups = min(job.n_threads, len(job.members))
-        n_workers = min(job.n_threads, n_groups * self.n_shards)
-        self.shards = [
-            aligned_floats(self.n_shards, job.architecture.n_parameters) for _ in range(n_groups)
-        ]
-        self.scratches = [
-            make_scratch(job.architecture, max(micro_batch_size, kernel.DEV_BATCH))
-            for _ in range(n_workers)
-        ]
+        self.n_shards = _n_shards(job)
+        self.task = _make_task(job, weights, moments, self.n_shards)
         self.epochs_are_short = False
+
+        n_rows = max(self.task.micro_batch_size, kernel.DEV_BATCH_SIZE)
+        n_workers = min(job.n_threads, len(job.members) * self.n_shards)
+        self.workers = []
+        for _ in range(n_workers):
+            shards = aligned_floats(self.n_shards, job.architecture.n_parameters)
+            self.workers.append(kernel.Worker(shards, make_scratch(job.architecture, n_rows)))
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -84,98 +100,105 @@ class CompiledEngine:
                 self.task.stop[0] = 1  # or the pool would wait for the rest of an interrupted epoch
 
     def run_epoch(self, plan: EpochPlan) -> tuple[np.ndarray, np.ndarray]:
-        started = time.perf_counter()
-        self.task.totals.fill(0)
         schedule = kernel.Schedule(
             rows=_typed(plan.rows, np.int32),
             rates=_typed(plan.rates, np.float32),
             first_step=_typed(plan.first_step, np.int64),
             dropout_keys=_typed(plan.dropout_keys, np.int64),
         )
-        # Each thread trains as many members as the others. Those that are left over get several threads each.
-        n_even = len(plan.running) - len(plan.running) % self.n_threads
-        for members in (plan.running[:n_even], plan.running[n_even:]):
-            if len(members):
-                self._train(schedule, members)
-        self.epochs_are_short = time.perf_counter() - started < SHORT_SECONDS
-        totals = self.task.totals.reshape(-1, self.n_shards, PADDED)[..., :2].sum(axis=1)
+        self.task.totals.fill(0)
+        started = time.perf_counter()
+        self._train(schedule, plan.running.tolist())
+        self.epochs_are_short = time.perf_counter() - started < MAX_UNINTERRUPTIBLE_SECONDS
+
+        by_shard = self.task.totals.reshape(-1, self.n_shards, TOTALS_ROW_SIZE)
+        totals = by_shard[..., :2].sum(axis=1)  # [members, 2]
         return totals, self.task.dev_logits
 
-    def _train(self, schedule: kernel.Schedule, members: np.ndarray) -> None:
-        n_groups = min(self.n_threads, len(members))
-        group_size = min(self.n_threads // n_groups, self.n_shards)
-        calls: list[Callable[[], None]] = []
-        for group in range(n_groups):
-            own_members = _typed(members[group::n_groups], np.int64)
-            arrivals = np.zeros(PADDED, np.int64)
-            for rank in range(group_size):
-                worker = kernel.Worker(
-                    rank, group_size, self.shards[group], arrivals, self.scratches[len(calls)]
-                )
-                calls.append(functools.partial(self._work, schedule, own_members, worker))
-        # Compiled code can't hear Ctrl-C, so this thread joins in only when it will soon be back.
-        n_here = 1 if self.epochs_are_short else 0
-        futures = [self.pool.submit(call) for call in calls[n_here:]]
-        if n_here:
-            calls[0]()
-        for future in futures:
-            result_of(future)
+    def _train(self, schedule: kernel.Schedule, members: list[int]) -> None:
+        """Train these members for one epoch, on as many threads as there is work for."""
+        queue = sharing.make_queue(members, self.n_threads, max_group_size=self.n_shards)
+        workers = self.workers[: len(queue.assignments)]
+        work = functools.partial(self._work, schedule, queue)
+        if self.epochs_are_short:  # then this thread joins in, since it will soon be back
+            pending = {self.pool.submit(work, worker) for worker in workers[1:]}
+            work(workers[0])
+        else:
+            pending = {self.pool.submit(work, worker) for worker in workers}
 
-    def _work(self, schedule: kernel.Schedule, members: np.ndarray, worker: kernel.Worker) -> None:
-        torch.set_flush_denormal(
-            True
-        )  # per thread; moments that decay towards 0 would slow every step
+        # Once all members are trained, threads that are late will find nothing left to claim. So
+        # they needn't be waited for.
+        while queue.n_trained[0] < len(members):
+            done, pending = futures.wait(pending, POLL_SECONDS, futures.FIRST_COMPLETED)
+            for future in done:
+                future.result()  # raises what the thread raised
+        for future in pending:
+            future.cancel()
+
+    def _work(self, schedule: kernel.Schedule, queue: sharing.Queue, worker: kernel.Worker) -> None:
+        """Run the kernel on this thread until the queue is empty."""
+        # Moments that decay towards 0 would slow every step. The setting is per thread.
+        torch.set_flush_denormal(True)
         try:
-            _train_epoch()(self.task, schedule, members, worker)
-        except Exception:
-            self.task.stop[0] = 1  # or its group would wait for this thread for ever
-            raise
+            _compiled_train_epoch()(self.task, schedule, queue, worker)
         finally:
             torch.set_flush_denormal(False)
 
 
-def _shards_and_micro_batch_size(job: Job) -> tuple[int, int]:
-    batch = job.batch_size
-    # Each shard costs a pass over the parameters, so it needs enough rows to be worth that.
-    by_rows = max(2, batch // 128) if batch >= 64 else 1
-    by_work = max(1, int(batch * job.architecture.flops_per_row / MIN_SHARD_FLOPS))
-    n_shards = 2 ** int(math.log2(min(MAX_SHARDS, by_rows, by_work)))
-    n_micro_batches = n_shards * math.ceil(batch / n_shards / MAX_MICRO_BATCH)
-    return n_shards, MIN_BLOCK_WIDTH * math.ceil(batch / n_micro_batches / MIN_BLOCK_WIDTH)
+def _n_shards(job: Job) -> int:
+    """Return the number of shards in a batch: a power of two, so that threads share them evenly."""
+    if job.batch_size < MIN_ROWS_FOR_TWO_SHARDS:
+        return 1
+    limit_by_rows = max(2, job.batch_size // MIN_SHARD_ROWS)
+    batch_flops = job.batch_size * job.architecture.flops_per_row
+    limit_by_work = max(1, int(batch_flops / MIN_SHARD_FLOPS))
+    limit = min(MAX_SHARDS, limit_by_rows, limit_by_work)
+    return 2 ** int(math.log2(limit))
 
 
-def _task(
-    job: Job, weights: Tensor, moments: Tensor, n_shards: int, micro_batch_size: int
-) -> kernel.Task:
+def _micro_batch_size(batch_size: int, n_shards: int) -> int:
+    """Return a size that gives each shard as many micro-batches, and fills the matmul's blocks."""
+    n_per_shard = math.ceil(batch_size / n_shards / MAX_MICRO_BATCH_SIZE)
+    n_rows = batch_size / (n_shards * n_per_shard)
+    return MIN_BLOCK_WIDTH * math.ceil(n_rows / MIN_BLOCK_WIDTH)
+
+
+def _make_task(job: Job, weights: Tensor, moments: Tensor, n_shards: int) -> kernel.Task:
+    """Gather the job's arrays and settings, in the types that the kernel was compiled for."""
+    architecture = job.architecture
     dev_rows = padded([member.dev_rows for member in job.members])
     n_members, n_dev_rows = dev_rows.shape
+    max_groups_with_helpers = min(n_members, job.n_threads // 2)
     return kernel.Task(
-        net=make_network(job.architecture),
-        optimizer=_optimizer(job),
+        net=make_network(architecture),
+        optimizer=_make_optimizer(job),
         inputs=_typed(job.inputs, np.float32),
         labels=_typed(job.labels, np.int32),
         loss_weights=_typed(job.loss_weights, np.float32),
         row_weights=_typed(job.row_weights, np.float32),
         batch_size=int(job.batch_size),
-        micro_batch_size=micro_batch_size,
+        micro_batch_size=_micro_batch_size(job.batch_size, n_shards),
         dropout=float(job.config.dropout),
         smoothing=float(job.config.label_smoothing),
         weights=weights.numpy(),
         moments=moments.numpy(),
+        group_shards=aligned_floats(max_groups_with_helpers, n_shards, architecture.n_parameters),
         n_train=_typed(job.n_train, np.int64),
         dev_rows=dev_rows,
-        dev_logits=np.zeros((n_members, job.architecture.n_outputs, n_dev_rows), np.float32),
-        totals=np.zeros((n_members * n_shards, PADDED)),
-        stop=np.zeros(PADDED, np.int64),
+        dev_logits=np.zeros((n_members, architecture.n_outputs, n_dev_rows), np.float32),
+        totals=np.zeros((n_members * n_shards, TOTALS_ROW_SIZE)),
+        stop=sharing.new_counter(),
     )
 
 
-def _optimizer(job: Job) -> Optimizer:
+def _make_optimizer(job: Job) -> Optimizer:
+    """Describe the job's optimizer for compiled code."""
     layout = Layout(job.architecture)
     spans = []
     for name in layout.trained:
+        span = layout.spans[name]
         n_columns = layout.stored_shape(name)[-1]
-        spans.append((layout.spans[name].start, layout.spans[name].stop, n_columns))
+        spans.append((span.start, span.stop, n_columns))
     settings = job.update_settings(layout.trained)
     return Optimizer(
         kind=OPTIMIZERS.index(job.config.optimizer),
@@ -188,5 +211,5 @@ def _optimizer(job: Job) -> Optimizer:
 
 
 def _typed(array: np.ndarray, dtype: type) -> np.ndarray:
-    """As the kernel was compiled for: contiguous and writable. It is copied only if it isn't."""
+    """Return the array in this type, contiguous and writable. It is copied only if it isn't."""
     return np.require(array, dtype, ["C", "W"])

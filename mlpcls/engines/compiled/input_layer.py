@@ -8,7 +8,7 @@ and returns that of the next kind's. `x` and `dx` are the whole layer, as `[unit
 from mlpcls.data.categories import MAX_ONE_HOT
 from mlpcls.engines.compiled import derivatives as op
 from mlpcls.engines.compiled.fastmath import f32
-from mlpcls.engines.compiled.jit import Indices, Matrix, Vector, compiled, inlined, matrix, vector
+from mlpcls.engines.compiled.jit import Indices, Matrix, Vector, compiled, matrix, vector
 from mlpcls.engines.compiled.matmul import transpose
 from mlpcls.engines.compiled.network import (
     ABSENT,
@@ -166,7 +166,7 @@ def texts_backward(
         unit += net.d_text
 
 
-@inlined
+@compiled
 def forward(net: Network, w: Vector, scratch: Scratch, inputs: Matrix, rows: Indices) -> None:
     """Fill the input layer, which is the start of `scratch.a`, from these encoded rows."""
     n_rows = len(rows)

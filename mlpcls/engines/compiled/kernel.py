@@ -1,21 +1,23 @@
 """An epoch in compiled code. Each step finds a batch's gradient, and then updates the weights.
 
-A batch is cut into micro-batches, whose gradients are accumulated in a few shards, and the shards are added in order.
-Both follow from the network and the batch size alone, so sharing the shards among threads changes no bit of the result.
+A batch is cut into micro-batches, whose gradients are accumulated in a few shards, and the shards
+are added in order. Both follow from the network and the batch size alone, so it changes no bit of
+the result which thread computes a shard.
 """
 
-import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
 from mlpcls.engines.compiled import derivatives as op
-from mlpcls.engines.compiled import jit
+from mlpcls.engines.compiled import passes, sharing
 from mlpcls.engines.compiled.fastmath import f32, random_bits
 from mlpcls.engines.compiled.jit import (
+    DoubleMatrix,
+    IndexMatrix,
     Indices,
     Integers,
+    Matrices,
     Matrix,
     Vector,
     compiled,
@@ -24,14 +26,19 @@ from mlpcls.engines.compiled.jit import (
     vector,
 )
 from mlpcls.engines.compiled.network import Network, Scratch
-from mlpcls.engines.compiled.optimizers import Optimizer, Step, update
-from mlpcls.engines.compiled.passes import backward, forward
-
-DEV_BATCH = 128
-CHUNK = (
-    2048  # parameters updated at a time, while their summed gradient is still in the nearest cache
+from mlpcls.engines.compiled.optimizers import (
+    IS_ORTHOGONALIZED,
+    START,
+    STOP,
+    Optimizer,
+    Step,
+    update,
 )
-SPINS_BEFORE_YIELDING = 2000
+from mlpcls.engines.compiled.sharing import GROUP, GROUP_SIZE, MEMBER, RANK, Group, Queue
+
+DEV_BATCH_SIZE = 128
+CHUNK_SIZE = 2048  # weights updated at a time, while their summed gradient is still in the L1 cache
+STEP_KEY_STRIDE = 0x9E3779B1  # large and odd, so that each step gets its own dropout masks
 
 
 class Task(NamedTuple):
@@ -47,183 +54,201 @@ class Task(NamedTuple):
     micro_batch_size: int
     dropout: float
     smoothing: float
-    weights: Matrix  # [K, P]
-    moments: jit.Matrices  # [2, K, P]
-    n_train: Integers  # [K]
-    dev_rows: jit.IndexMatrix  # [K, n]
-    dev_logits: jit.Matrices  # [K, outputs, n]
-    totals: (
-        jit.DoubleMatrix
-    )  # [K × shards, 2 or more]: the epoch's summed loss, and its correct predictions
-    stop: Integers  # [1], set from outside to cut the epoch short
+    weights: Matrix  # [members, parameters]
+    moments: Matrices  # [2, members, parameters]
+    group_shards: Matrices  # [groups with helpers, shards, parameters]
+    n_train: Integers  # [members]
+    dev_rows: IndexMatrix  # [members, dev rows]
+    dev_logits: Matrices  # [members, outputs, dev rows]
+    totals: DoubleMatrix  # [members × shards, 2 and padding]: summed loss, and correct predictions
+    stop: Integers  # a counter, which is set from outside to cut the epoch short
 
 
 class Schedule(NamedTuple):
-    """The arrays of an Epoch."""
+    """The arrays of an EpochPlan."""
 
-    rows: jit.IndexMatrix
+    rows: IndexMatrix
     rates: Matrix
     first_step: Integers
     dropout_keys: Integers
 
 
 class Worker(NamedTuple):
-    """One thread of a group that trains the same members. Most groups have just one."""
+    """One thread's own memory."""
 
-    rank: int
-    group_size: int
-    shards: Matrix  # the group's, [shards, P]: the batch's gradient is their sum
-    arrivals: Integers  # the group's, [1]: how often its threads have reached a barrier
+    shards: Matrix  # [shards, parameters], for the members that it trains alone
     scratch: Scratch
 
 
-@jit.intrinsic
-def _atomic_add(_: Any, counter: Any) -> Any:
-    """Adds one, and returns the old count. All that the thread wrote before is then visible to the others."""
+class Batch(NamedTuple):
+    """What one step of one member trains on."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", args[0], args[0].type.pointee(1), "seq_cst")
-
-    return types.int64(types.CPointer(types.int64)), generate
-
-
-@jit.intrinsic
-def _atomic_read(_: Any, counter: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load_atomic(args[0], "acquire", 8)
-
-    return types.int64(types.CPointer(types.int64)), generate
-
-
-_yield_core = types.ExternalFunction(
-    "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
-)
+    member: int
+    rows: Indices
+    shards: Matrix  # [shards, parameters]: the batch's gradient is their sum
+    n_shards: int  # that are used, since the last batch may be too short for all
+    dropout_key: int
+    rate: float
+    n_steps_before: int
 
 
 @compiled
-def barrier(arrivals: Integers, group_size: int, stop: Integers) -> None:
-    """Waits for the rest of the group. A step is too short to sleep through, so this spins."""
-    everyone = (_atomic_add(arrivals.ctypes) // group_size + 1) * group_size
-    spins = 0
-    while _atomic_read(arrivals.ctypes) < everyone and not _atomic_read(stop.ctypes):
-        spins += 1
-        if (
-            spins > SPINS_BEFORE_YIELDING
-        ):  # another thread of the group may be waiting for this very core
-            _yield_core()
-
-
-@compiled
-def add(total: Vector, part: Vector) -> None:
+def add(total: Vector, term: Vector) -> None:
     for i in range(len(total)):
-        total[i] += part[i]
+        total[i] += term[i]
 
 
 @inlined
-def compute_gradient(
-    task: Task, worker: Worker, k: int, batch: Indices, n_shards: int, key: int
-) -> None:
-    """Forward, loss and backward, for each micro-batch of this thread's shards."""
-    net, w, s, size = task.net, task.weights[k], worker.scratch, task.micro_batch_size
-    for shard in range(worker.rank, n_shards, worker.group_size):
-        for start in range(shard * size, len(batch), n_shards * size):
-            if _atomic_read(task.stop.ctypes):
-                return
-            rows = vector(batch, start, size)
-            n = len(rows)
-            forward(net, w, s, task.inputs, rows, task.dropout, key + start)
+def get_batch(task: Task, schedule: Schedule, member: int, index: int, shards: Matrix) -> Batch:
+    """Return a member's batch at this index of the epoch."""
+    start = index * task.batch_size
+    train_rows = vector(schedule.rows[member], 0, task.n_train[member])
+    rows = vector(train_rows, start, task.batch_size)
+    n_micro_batches = (len(rows) - 1) // task.micro_batch_size + 1
+    n_shards = min(len(shards), n_micro_batches)
+    n_steps_before = schedule.first_step[member] + index
+    step_key = random_bits(schedule.dropout_keys[member] + n_steps_before * STEP_KEY_STRIDE)
+    rate = np.float64(schedule.rates[member, index])
+    return Batch(member, rows, shards, n_shards, int(step_key) + start, rate, n_steps_before)
 
-            y, weight = vector(s.labels, 0, n), vector(s.per_row, 0, n)
-            counts = vector(s.per_row, n, n)
-            for row in range(n):
-                counts[row] = task.row_weights[rows[row]]
-                y[row] = task.labels[rows[row]]
-                weight[row] = task.loss_weights[rows[row]] / f32(len(batch))
-            z = matrix(s.a, net.unit_at[-1] * n, net.widths[-1], n)
-            dz = matrix(s.d, net.unit_at[-1] * n, len(z), n)
-            if len(z) == 1:
-                loss, n_correct = op.binary_cross_entropy(
-                    z[0], y, weight, counts, task.smoothing, dz[0]
-                )
-            else:
-                spare = matrix(s.per_row, 2 * n, 3, n)
-                loss, n_correct = op.cross_entropy(z, y, weight, counts, task.smoothing, dz, spare)
-            totals = task.totals[k * len(worker.shards) + shard]
+
+@inlined
+def compute_loss(task: Task, scratch: Scratch, rows: Indices, batch_size: int) -> tuple[f32, f32]:
+    """Set the gradient at the logits. Return the rows' summed loss and correct predictions."""
+    n_rows = len(rows)
+    y = vector(scratch.labels, 0, n_rows)
+    weight = vector(scratch.per_row, 0, n_rows)
+    counts = vector(scratch.per_row, n_rows, n_rows)
+    spare = matrix(scratch.per_row, 2 * n_rows, 3, n_rows)
+    for row in range(n_rows):
+        counts[row] = task.row_weights[rows[row]]
+        y[row] = task.labels[rows[row]]
+        weight[row] = task.loss_weights[rows[row]] / f32(batch_size)
+
+    n_outputs = task.net.widths[-1]
+    logits_at = task.net.unit_at[-1] * n_rows
+    z = matrix(scratch.a, logits_at, n_outputs, n_rows)
+    dz = matrix(scratch.d, logits_at, n_outputs, n_rows)
+    if n_outputs == 1:
+        return op.binary_cross_entropy(z[0], y, weight, counts, task.smoothing, dz[0])
+    return op.cross_entropy(z, y, weight, counts, task.smoothing, dz, spare)
+
+
+@inlined
+def compute_gradient(task: Task, scratch: Scratch, batch: Batch, part: int, n_parts: int) -> None:
+    """Run forward, loss and backward on each micro-batch of this part's shards."""
+    w = task.weights[batch.member]
+    size = task.micro_batch_size
+    for shard in range(part, batch.n_shards, n_parts):
+        totals = task.totals[batch.member * len(batch.shards) + shard]
+        first_start = shard * size
+        for start in range(first_start, len(batch.rows), batch.n_shards * size):
+            if sharing.read(task.stop.ctypes):
+                return
+            rows = vector(batch.rows, start, size)
+            dropout_key = batch.dropout_key + start
+            passes.forward(task.net, w, scratch, task.inputs, rows, task.dropout, dropout_key)
+
+            loss, n_correct = compute_loss(task, scratch, rows, len(batch.rows))
             totals[0] += loss
             totals[1] += n_correct
 
-            is_first = (
-                start == shard * size
-            )  # a shard's first micro-batch writes its gradient, and later ones add
-            backward(net, w, s, task.inputs, rows, worker.shards[shard] if is_first else s.gradient)
+            # A shard's first micro-batch writes its gradient, and later ones add to it.
+            is_first = start == first_start
+            dw = batch.shards[shard] if is_first else scratch.gradient
+            passes.backward(task.net, w, scratch, task.inputs, rows, dw)
             if not is_first:
-                add(worker.shards[shard], s.gradient)
+                add(batch.shards[shard], dw)
 
 
 @inlined
-def update_weights(
-    task: Task, worker: Worker, k: int, n_shards: int, rate: float, n_steps: float
-) -> None:
-    """One optimizer step, on the chunks that start within this thread's part of the weights."""
+def update_weights(task: Task, scratch: Scratch, batch: Batch, part: int, n_parts: int) -> None:
+    """Take the optimizer's step, on the chunks that start within this part of the weights."""
     optimizer = task.optimizer
-    step = Step(rate, 1 - optimizer.beta1**n_steps, np.sqrt(1 - optimizer.beta2**n_steps))
-    low = optimizer.spans[-1, 1] * worker.rank // worker.group_size
-    high = optimizer.spans[-1, 1] * (worker.rank + 1) // worker.group_size
+    n_steps = batch.n_steps_before + 1.0
+    step = Step(batch.rate, 1 - optimizer.beta1**n_steps, np.sqrt(1 - optimizer.beta2**n_steps))
+    n_trained = optimizer.spans[-1, STOP]
+    part_start = n_trained * part // n_parts
+    part_stop = n_trained * (part + 1) // n_parts
+
     for parameter in range(len(optimizer.spans)):
-        end = optimizer.spans[parameter, 1]
-        chunk = end if optimizer.settings[parameter, 3] else CHUNK  # Muon needs the whole matrix
-        for at in range(optimizer.spans[parameter, 0], end, chunk):
-            if low <= at < high:
-                n = min(chunk, end - at)
-                dw = vector(worker.shards[0], at, n)
-                for shard in range(1, n_shards):
-                    add(dw, vector(worker.shards[shard], at, n))
-                m, v = vector(task.moments[0, k], at, n), vector(task.moments[1, k], at, n)
-                update(
-                    optimizer,
-                    parameter,
-                    step,
-                    vector(task.weights[k], at, n),
-                    dw,
-                    m,
-                    v,
-                    worker.scratch.spare,
-                )
+        start = optimizer.spans[parameter, START]
+        stop = optimizer.spans[parameter, STOP]
+        chunk_size = CHUNK_SIZE
+        if optimizer.settings[parameter, IS_ORTHOGONALIZED]:  # Muon needs the whole matrix
+            chunk_size = stop - start
+        for at in range(start, stop, chunk_size):
+            if not part_start <= at < part_stop:
+                continue
+            length = min(chunk_size, stop - at)
+            dw = vector(batch.shards[0], at, length)
+            for shard in range(1, batch.n_shards):
+                add(dw, vector(batch.shards[shard], at, length))
+            w = vector(task.weights[batch.member], at, length)
+            m = vector(task.moments[0, batch.member], at, length)
+            v = vector(task.moments[1, batch.member], at, length)
+            update(optimizer, parameter, step, w, dw, m, v, scratch.spare)
 
 
 @compiled
-def predict_dev_rows(task: Task, worker: Worker, k: int) -> None:
-    for start in range(
-        worker.rank * DEV_BATCH, task.dev_rows.shape[1], worker.group_size * DEV_BATCH
-    ):
-        if _atomic_read(task.stop.ctypes):
+def predict_dev_rows(task: Task, scratch: Scratch, member: int, part: int, n_parts: int) -> None:
+    """Store the logits of this part of a member's dev rows."""
+    net = task.net
+    dev_rows = task.dev_rows[member]
+    for start in range(part * DEV_BATCH_SIZE, len(dev_rows), n_parts * DEV_BATCH_SIZE):
+        if sharing.read(task.stop.ctypes):
             return
-        rows = vector(task.dev_rows[k], start, DEV_BATCH)
-        forward(task.net, task.weights[k], worker.scratch, task.inputs, rows, 0.0, 0)
-        z = matrix(
-            worker.scratch.a, task.net.unit_at[-1] * len(rows), task.net.widths[-1], len(rows)
-        )
+        rows = vector(dev_rows, start, DEV_BATCH_SIZE)
+        passes.forward(net, task.weights[member], scratch, task.inputs, rows, 0.0, 0)
+        z = matrix(scratch.a, net.unit_at[-1] * len(rows), net.widths[-1], len(rows))
         for output in range(len(z)):
             for row in range(len(rows)):
-                task.dev_logits[k, output, start + row] = z[output, row]
+                task.dev_logits[member, output, start + row] = z[output, row]
 
 
-def train_epoch(task: Task, schedule: Schedule, members: Integers, worker: Worker) -> None:
-    """This thread's part in an epoch of each of these members. Python calls it, once `jit.load` has compiled it."""
-    for k in members:
-        rows = vector(schedule.rows[k], 0, task.n_train[k])
-        for i, start in enumerate(range(0, len(rows), task.batch_size)):
-            batch = vector(rows, start, task.batch_size)
-            n_shards = min(len(worker.shards), (len(batch) - 1) // task.micro_batch_size + 1)
-            n_taken = schedule.first_step[k] + i
-            key = int(random_bits(schedule.dropout_keys[k] + n_taken * 0x9E3779B1)) + start
+@compiled
+def train_member(
+    task: Task, schedule: Schedule, member: int, group: Group, shards: Matrix, scratch: Scratch
+) -> None:
+    """Take part in a member's epoch, which has two stages for each batch and one for dev rows."""
+    n_batches = (task.n_train[member] - 1) // task.batch_size + 1
+    dev_stage = 2 * n_batches
+    for stage in range(dev_stage + 1):
+        # A thread begins with its own part, and then takes those that nobody else has claimed.
+        for turn in range(group.size):
+            part = (group.rank + turn) % group.size
+            if not sharing.claim_part(group, stage, part):
+                continue
+            if stage == dev_stage:
+                predict_dev_rows(task, scratch, member, part, group.size)
+            else:
+                batch = get_batch(task, schedule, member, stage // 2, shards)
+                if stage % 2 == 0:
+                    compute_gradient(task, scratch, batch, part, group.size)
+                else:
+                    update_weights(task, scratch, batch, part, group.size)
+            sharing.finish_part(group)
 
-            compute_gradient(task, worker, k, batch, n_shards, key)
-            barrier(worker.arrivals, worker.group_size, task.stop)
-            if _atomic_read(task.stop.ctypes):
-                return
-            update_weights(
-                task, worker, k, n_shards, np.float64(schedule.rates[k, i]), n_taken + 1.0
-            )
-            barrier(worker.arrivals, worker.group_size, task.stop)
-        predict_dev_rows(task, worker, k)
+        sharing.wait_for_stage(group, stage)
+        if sharing.read(task.stop.ctypes):
+            return
+
+
+def train_epoch(task: Task, schedule: Schedule, queue: Queue, worker: Worker) -> None:
+    """Take assignments until the queue is empty. Each thread calls this, through `jit.load`."""
+    while True:
+        index = sharing.increment(queue.n_taken.ctypes)
+        if index >= len(queue.assignments):
+            return
+        assignment = queue.assignments[index]
+        rank = assignment[RANK]
+        size = assignment[GROUP_SIZE]
+        first = index - rank
+        group = Group(rank, size, first, queue.n_claimed, queue.n_finished[first], task.stop)
+        shards = worker.shards
+        if size > 1:
+            shards = task.group_shards[assignment[GROUP]]
+
+        train_member(task, schedule, assignment[MEMBER], group, shards, worker.scratch)
+        if rank == 0:
+            sharing.increment(queue.n_trained.ctypes)
