@@ -58,12 +58,13 @@ def test_in_a_pipeline_and_a_grid_search():
 
 def test_it_trains_what_the_command_line_trains_and_they_share_the_model_file():
     table = pets()
-    table["a"][3], table["colour"][5] = None, None
-    run = train(
-        write_table("t.csv", table), "dataset.split=[0.8,0.2,0]", "epochs=5", "seed=3", target="y"
-    )
+    table["a"][3] = None
+    table["colour"][5] = None
+    settings = ["dataset.split=[0.8,0.2,0]", "hidden_size=128", "epochs=5", "seed=3"]
+    run = train(write_table("t.csv", table), *settings, target="y")
     frame = pd.DataFrame(table).astype({"a": "Float64", "colour": "category"})
-    fitted = MLPClassifier(epochs=5, random_state=3).fit(frame.drop(columns="y"), frame["y"])
+    fitted = MLPClassifier(hidden_size=128, epochs=5, random_state=3)
+    fitted.fit(frame.drop(columns="y"), frame["y"])
     Path("saved").mkdir()
     fitted.save("saved/model.safetensors")
     np.testing.assert_array_equal(weights(Path("saved")), weights(run))
@@ -81,15 +82,13 @@ def test_it_trains_what_the_command_line_trains_and_they_share_the_model_file():
         np.testing.assert_allclose(model.predict_proba(rows)[:, 1], wanted, atol=1e-6)
     for record in (frame.iloc[3], frame.iloc[3].to_dict()):
         assert fitted.predict_proba(record)[:, 1] == pytest.approx(wanted[3:4], abs=1e-6)
-    logits = (
-        fitted.module_(torch.tensor(fitted.encode(frame))).detach()
-        / fitted.classifier_.ensembles[0].temperature
-    )
-    mixed = (
-        np.log(np.exp(metrics.log_softmax(logits.numpy())).mean(0)) / fitted.classifier_.temperature
-    )
+
+    classifier = fitted.classifier_
+    logits = fitted.module_(torch.tensor(fitted.encode(frame))).detach().numpy()
+    member_probabilities = np.exp(metrics.log_softmax(logits / classifier.ensembles[0].temperature))
+    mixed = np.log(member_probabilities.mean(axis=0)) / classifier.temperature
     np.testing.assert_allclose(np.exp(metrics.log_softmax(mixed))[:, 1], wanted, atol=1e-6)
-    assert "Linear(in_features=128, out_features=128" in str(fitted.module_)
+    assert "out_features=128" in str(fitted.module_)
 
     assert len(pickle.dumps(fitted)) < 1.05 * Path("saved/model.safetensors").stat().st_size
 
@@ -161,10 +160,8 @@ def test_a_frames_types_are_evidence_and_dropped_columns_are_told(caplog):
     X["one"] = 1
     model = cheap().fit(X, y)
     assert [category.name for category in model.classifier_.encoder.categories] == ["colour", "zip"]
-    assert all(
-        each in caplog.text
-        for each in ("customer_id (identifier)", "tags (lists or records)", "one (constant)")
-    )
+    for note in ("customer_id (identifier)", "tags (lists or records)", "one (constant)"):
+        assert note in caplog.text
     np.testing.assert_array_equal(model.encode(pl.DataFrame(X.to_dict("list"))), model.encode(X))
 
 
@@ -174,9 +171,9 @@ def test_drift_is_told(caplog):
     model.predict(pet_frame(seed=1)[0])
     assert not caplog.records
     model.predict(X.assign(a=X["a"] * 30))
-    assert (
-        "unlike training's" in caplog.text and "  a: " in caplog.text and "  b: " not in caplog.text
-    )
+    assert "unlike training's" in caplog.text
+    assert "  a: " in caplog.text
+    assert "  b: " not in caplog.text
 
 
 @pytest.mark.parametrize("costs", [{1: 9}, "balanced"], ids=str)
@@ -255,19 +252,25 @@ def test_a_row_of_weight_zero_leaves_no_trace():
 
 
 def test_copies_of_a_row_share_a_fold_but_rows_that_are_equal_by_chance_stay_apart(monkeypatch):
-    encoded_datasets, fit = [], fitting.fit
-    monkeypatch.setattr(
-        fitting,
-        "fit",
-        lambda designs, encoded: encoded_datasets.append(encoded) or fit(designs, encoded),
-    )
-    X, y = np.random.default_rng(0).normal(size=(40, 4)), np.arange(40) % 2
+    encoded_datasets = []
+    fit = fitting.fit
+
+    def record_and_fit(experiments, encoded):
+        encoded_datasets.append(encoded)
+        return fit(experiments, encoded)
+
+    monkeypatch.setattr(fitting, "fit", record_and_fit)
+    X = np.random.default_rng(0).normal(size=(40, 4))
+    y = np.arange(40) % 2
+
     cheap().fit(np.vstack([X, X[:10]]), np.append(y, y[:10]))
-    train_rows, dev_rows = (
-        set(map(tuple, encoded_datasets[0].inputs[rows]))
-        for rows in encoded_datasets[0].member_rows(0)
-    )
-    assert len(encoded_datasets[0].rows["train"]) == 50 and not train_rows & dev_rows
+    encoded = encoded_datasets[0]
+    train_rows, dev_rows = encoded.member_rows(0)
+    train_inputs = {tuple(row) for row in encoded.inputs[train_rows]}
+    dev_inputs = {tuple(row) for row in encoded.inputs[dev_rows]}
+    assert len(encoded.rows["train"]) == 50
+    assert not train_inputs & dev_inputs
+
     cheap().fit(np.tile(X[:4], (25, 1)), np.tile(y[:4], 25))
     assert len(encoded_datasets[1].inputs) == 100
 
@@ -282,21 +285,25 @@ def test_an_aggregated_table_gives_its_shares_as_probabilities():
 def test_no_row_is_lost_beside_a_huge_weight():
     X, y = pet_frame()
     model = cheap().fit(X, y, sample_weight=np.where(y == "dog", 10_000, 1))
-    assert model.classifier_.class_sizes[1] / model.classifier_.class_sizes[0] == pytest.approx(
-        10_000, rel=0.5
-    )
+    cats, dogs = model.classifier_.class_sizes
+    assert dogs / cats == pytest.approx(10_000, rel=0.5)
 
 
 def test_n_jobs_holds_for_fitting_and_predicting(monkeypatch):
     X, y = pet_frame()
     model = cheap(n_jobs=1).fit(X, y)
-    asked, logits = [], numpy_forward.NumpyNetworks.logits
-    monkeypatch.setattr(
-        numpy_forward.NumpyNetworks, "logits", lambda *args: asked.append(args[2]) or logits(*args)
-    )
+    threads_asked_for = []
+    logits = numpy_forward.NumpyNetworks.logits
+
+    def record_threads(networks, inputs, threads):
+        threads_asked_for.append(threads)
+        return logits(networks, inputs, threads)
+
+    monkeypatch.setattr(numpy_forward.NumpyNetworks, "logits", record_threads)
     model.predict(X)
     model.set_params(n_jobs=-1).predict(X)
-    assert (model.config_.threads, asked) == (1, [1, None])
+    assert model.config_.threads == 1
+    assert threads_asked_for == [1, None]
 
 
 INHERITED = {}
@@ -307,9 +314,9 @@ def work_in_a_fork(model, X, y):
         mlpcls.train("moons")
     with pytest.raises(ValueError, match="missing 1 column"):
         model.predict(X.drop(columns="a"))
-    return model.predict_proba(INHERITED["frame"]), cheap().fit(X, y).predict_proba(
-        X.to_dict("records")
-    )
+    inherited = model.predict_proba(INHERITED["frame"])
+    fitted_here = cheap().fit(X, y).predict_proba(X.to_dict("records"))
+    return inherited, fitted_here
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

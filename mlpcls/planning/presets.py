@@ -21,6 +21,10 @@ from mlpcls.planning.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
 
 Defaults: TypeAlias = dict[str, Any]  # values for the keys that the user has not set
 
+# Whoever sets one of these describes a network, and gets just that one. Keys of length, batch and
+# schedule suit every recipe, so they leave the portfolio as it is.
+ONE_NETWORK_KEYS = RECIPE_KEYS - {"epochs", "batch_size", "schedule", "warmup"}
+
 # The `textbook` preset.
 TEXTBOOK_LR = {"sgd": 0.2, "muon": 0.04}
 TEXTBOOK_ADAPTIVE_LR = 0.01  # for the other optimizers, which scale their own steps
@@ -121,9 +125,23 @@ def for_own_module(config: Config) -> Config:
     return config.model_copy(update={"recipes": 1, "engine": "autograd", "layer_rates": False})
 
 
+def one_network_key(config: Config) -> str | None:
+    """Return a key that makes one network train in place of the preset's own choice, if any does.
+
+    `config` is as the user gave it, since a resolved config sets every key.
+    """
+    if config.preset != "tabular" or config.recipes is not None or config.minutes is not None:
+        return None
+    # A stored config sets every key too, so those that `--set` has changed come first.
+    for key in (*config.module_keys, *Config.model_fields):
+        if key in ONE_NETWORK_KEYS and key in config.model_fields_set:
+            return key
+    return None
+
+
 def _describes_a_network(config: Config) -> bool:
-    """Whether the user has set any key of the network or its training."""
-    return bool(config.model_fields_set & RECIPE_KEYS)
+    """Whether the user has set any key of the network, its optimizer or its regularization."""
+    return bool(config.model_fields_set & ONE_NETWORK_KEYS)
 
 
 def _asks_for_portfolio(config: Config) -> bool:

@@ -190,16 +190,47 @@ def test_a_portfolio_is_told_stored_and_repeated():
 
 
 @pytest.mark.parametrize(
-    ("assignments", "is_portfolio"),
+    ("assignments", "n_recipes", "key"),
     [
-        ([], True),
-        (["seed=1", "costs=balanced"], True),
-        (["lr=0.01"], False),
-        (["preset=textbook"], False),
+        ([], 7, None),
+        (["seed=1", "costs=balanced"], 7, None),
+        (["epochs=3", "lr=0.01"], 1, "lr"),
+        (["lr=0.01", "recipes=3"], 3, None),
+        (["preset=textbook", "lr=0.01"], 1, None),
     ],
 )
-def test_whoever_describes_a_network_gets_just_that(assignments, is_portfolio):
-    assert (len(lay_out(pets(), *assignments)[0].recipes) > 1) == is_portfolio
+def test_whoever_describes_a_network_gets_just_that(assignments, n_recipes, key):
+    experiment, _ = lay_out(pets(), *assignments)
+    assert len(experiment.recipes) == n_recipes
+    assert presets.one_network_key(make_config("t.csv", *assignments, target="y")) == key
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_key_of_length_batch_schedule_or_checkpoint_changes_no_other(is_large, monkeypatch):
+    if is_large:
+        monkeypatch.setattr(presets, "LARGE_TABLE", 100)
+    default, _ = lay_out(pets(300), "engine=backprop")
+    changes = {
+        "epochs": 50,
+        "batch_size": 20,
+        "schedule": "constant",
+        "warmup": 0.3,
+        "patience": 5,
+        "monitor": "roc_auc",
+    }
+    for key, value in changes.items():
+        changed, _ = lay_out(pets(300), "engine=backprop", f"{key}={value}")
+        assert changed.config.to_dict() == default.config.to_dict() | {key: value}
+        architectures = [recipe.architecture for recipe in changed.recipes]
+        assert architectures == [recipe.architecture for recipe in default.recipes]
+
+
+def test_setting_the_default_epochs_changes_no_bit():
+    table = write_table("t.csv", pets())
+    default = train(table, target="y")
+    explicit = train(table, "epochs=24", target="y")
+    for name in ("model.safetensors", "rows.csv"):
+        assert (explicit / name).read_bytes() == (default / name).read_bytes()
 
 
 @pytest.fixture
