@@ -1,4 +1,4 @@
-"""Time and peak memory of the features around the main job, on a usual table and on one ten times as long."""
+"""Time and peak memory of the other commands, on a usual table and on one ten times as long."""
 
 import tempfile
 from pathlib import Path
@@ -22,27 +22,28 @@ JOBS = {
 }
 
 
-def with_sentences(table: pl.DataFrame) -> pl.DataFrame:
-    """Twelve made-up words a row, with a language's frequencies. In every other row, one of them tells the class."""
+def with_sentences(table):
+    """Add a column of twelve made-up words, with a language's frequencies.
+
+    In every other row, the first word tells the class.
+    """
     rng = np.random.default_rng(0)
-    vocabulary = np.array(
-        ["".join(rng.choice(list("etaoinshrdlucm"), rng.integers(2, 9))) for _ in range(5_000)]
-    )
+    letters = list("etaoinshrdlucm")
+    vocabulary = np.array(["".join(rng.choice(letters, rng.integers(2, 9))) for _ in range(5_000)])
     words = vocabulary[rng.zipf(1.3, (len(table), 12)) % len(vocabulary)]
-    words[::2, 0] = vocabulary[-table["y"].rank("dense").to_numpy().astype(int)[::2]]
+    class_numbers = table["y"].rank("dense").to_numpy().astype(int)
+    words[::2, 0] = vocabulary[-class_numbers[::2]]  # from the end, where words are rare
     return table.with_columns(remark=pl.Series([" ".join(row) for row in words]))
 
 
-def measure_all(n_rows: int) -> dict[str, tuple[float, float]]:
+def measure_all(n_rows):
+    """Return each job's Usage on a table of so many rows."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        table = scale.write_table(folder, **scale.USUAL | {"rows": n_rows})
+        table = scale.write_table(folder, scale.Table(n_rows=n_rows))
         with_sentences(pl.read_csv(table)).write_csv(folder / "text.csv")
-        for command in (
-            "init net",
-            "train blobs --no-plots",
-        ):  # the second compiles the engine, if it must
-            common.measure([*common.MLPCLS, *command.split()], folder)
+        common.measure([*common.MLPCLS, "init", "net"], folder)
+        common.compile_engine(folder)
         return {
             title: common.measure([*common.MLPCLS, *command.split()], folder)
             for title, command in JOBS.items()
@@ -53,9 +54,9 @@ def main():
     results = [measure_all(n_rows) for n_rows in SIZES]
     print(f"{'rows':28}" + "".join(f"{n_rows:18,}" for n_rows in SIZES))
     for title in JOBS:
-        print(
-            f"{title:28}" + "".join("{:8.1f} s{:5.2f} GB".format(*each[title]) for each in results)
-        )
+        usages = [result[title] for result in results]
+        figures = "".join(f"{usage.seconds:8.1f} s{usage.gigabytes:5.2f} GB" for usage in usages)
+        print(f"{title:28}{figures}")
 
 
 if __name__ == "__main__":

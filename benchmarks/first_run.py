@@ -1,4 +1,4 @@
-"""Seconds for the first table after installing, when the engine must be compiled, and for the same command again."""
+"""Seconds for the first table after installing, which compiles the engine, and for the second."""
 
 import argparse
 import os
@@ -8,24 +8,27 @@ from pathlib import Path
 import common
 import numpy as np
 
-SETTINGS = ["--set=engine=backprop", "--set=epochs=8", "--set=folds=4", "--no-plots"]
+SETTINGS = ["engine=backprop", "recipes=1", "epochs=8", "folds=4"]
 
 
 def write_table(path):
     x = np.random.default_rng(0).normal(size=(1_000, 8))
-    np.savetxt(
-        path, np.c_[x, x[:, 0] > x[:, 1]], "%.4g", ",", header="a,b,c,d,e,f,g,h,y", comments=""
-    )
+    rows = np.column_stack([x, x[:, 0] > x[:, 1]])
+    np.savetxt(path, rows, fmt="%.4g", delimiter=",", header="a,b,c,d,e,f,g,h,y", comments="")
 
 
-def cold_and_warm(command, folder):
+def cold_and_warm(mlpcls, folder):
+    """Return the seconds of a run with an empty cache, and of the same run again."""
     write_table(folder / "table.csv")
-    common.measure(
-        [*command, "train", "blobs", "--no-plots"], folder
-    )  # so that both runs find the imports in memory
+    # After this, both runs find the imported files in memory.
+    common.measure([*mlpcls, "train", "blobs", "--no-plots"], folder)
+
     os.environ["NUMBA_CACHE_DIR"] = str(folder / "cache")
-    train = [*command, "train", "table.csv", "--target=y", *SETTINGS]
-    return [common.measure([*train, "--out", name], folder)[0] for name in ("cold", "warm")]
+    train = [*mlpcls, "train", "table.csv", "--target=y", "--no-plots"]
+    train += [f"--set={setting}" for setting in SETTINGS]
+    cold = common.measure([*train, "--out=cold"], folder)
+    warm = common.measure([*train, "--out=warm"], folder)
+    return cold.seconds, warm.seconds
 
 
 def main():

@@ -1,6 +1,7 @@
-"""Seconds for a default fit, mlpcls beside one RealMLP, on three quarters of each table in a folder.
+"""Seconds for a default fit, mlpcls beside one RealMLP, on each table in a folder.
 
-The label is the last column. Both get the same data frame and all cores; imports and compilation are not counted.
+The label is the last column. Both get the same data frame, of three quarters of the rows, and all
+cores. Imports and compilation are not counted.
 """
 
 import argparse
@@ -22,31 +23,38 @@ def seconds_to_fit(model, frame):
     return time.perf_counter() - started
 
 
+def training_rows(path):
+    frame = pd.read_csv(path)
+    frame = frame[frame.index % 4 > 0].dropna(axis=1, how="all")
+    return frame.fillna(frame.median(numeric_only=True))  # RealMLP takes no missing numbers
+
+
+def format_times(name, ours, theirs):
+    return f"{name:18}{ours:7.1f} s{theirs:7.1f} s{theirs / ours:6.1f}x"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path)
-    paths = sorted(
-        path for path in parser.parse_args().tables.glob("*.csv") if path.stem != "peers"
-    )
-    times = []
+    paths = common.table_paths(parser.parse_args().tables)
+
+    warm_up_rows = training_rows(paths[0])
+    seconds_to_fit(MLPClassifier(epochs=1, settings={"engine": "backprop"}), warm_up_rows)
+    seconds_to_fit(RealMLP_TD_Classifier(n_epochs=1, verbosity=0), warm_up_rows)
+
+    our_total = 0
+    their_total = 0
+    ratios = []
     for path in paths:
-        frame = pd.read_csv(path)
-        frame = frame[frame.index % 4 > 0].dropna(axis=1, how="all")
-        frame = frame.fillna(frame.median(numeric_only=True))  # RealMLP takes no gaps among numbers
-        if not times:
-            seconds_to_fit(MLPClassifier(epochs=1, settings={"engine": "backprop"}), frame)
-            seconds_to_fit(RealMLP_TD_Classifier(n_epochs=1, verbosity=0), frame)
-        ours, theirs = (
-            seconds_to_fit(MLPClassifier(), frame),
-            seconds_to_fit(RealMLP_TD_Classifier(verbosity=0), frame),
-        )
-        times.append((ours, theirs))
-        print(f"{path.stem:18}{ours:7.1f} s{theirs:7.1f} s{theirs / ours:6.1f}x", flush=True)
-    ours, theirs = map(sum, zip(*times, strict=True))
-    mean = common.geometric_mean([theirs / ours for ours, theirs in times])
-    print(
-        f"{'all':18}{ours:7.1f} s{theirs:7.1f} s{theirs / ours:6.1f}x; geometric mean {mean:.1f}x"
-    )
+        frame = training_rows(path)
+        ours = seconds_to_fit(MLPClassifier(), frame)
+        theirs = seconds_to_fit(RealMLP_TD_Classifier(verbosity=0), frame)
+        print(format_times(path.stem, ours, theirs), flush=True)
+        our_total += ours
+        their_total += theirs
+        ratios.append(theirs / ours)
+    mean_ratio = common.geometric_mean(ratios)
+    print(f"{format_times('all', our_total, their_total)}; geometric mean {mean_ratio:.1f}x")
 
 
 if __name__ == "__main__":

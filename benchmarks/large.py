@@ -1,14 +1,15 @@
-"""Default `train` and `predict` on a large table, file to file, beside scripts with pandas and LightGBM.
+"""Default `train` and `predict` on a large table, file to file, beside pandas and LightGBM.
 
-Without a table, one of 300,000 rows and 37 columns is made up, with numbers, categories, a date and quoted cells.
-LightGBM trains with its defaults, and again with early stopping. It gets the test rows that mlpcls drew.
+Without a table, one of 300,000 rows and 37 columns is made up, with numbers, categories, a date and
+quoted cells. LightGBM trains with its defaults, and again with early stopping. It gets the test
+rows that mlpcls drew.
 """
 
 import argparse
-import json
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import common
 import numpy as np
@@ -19,8 +20,10 @@ import pickle, sys, lightgbm, numpy as np, pandas as pd
 table = pd.read_csv(sys.argv[1])
 y = table.pop("y")
 for name in table.select_dtypes(exclude="number"):
-    is_date = name in ("day", "date")
-    table[name] = pd.to_datetime(table[name]).astype("int64") if is_date else table[name].astype("category")
+    if name in ("day", "date"):
+        table[name] = pd.to_datetime(table[name]).astype("int64")
+    else:
+        table[name] = table[name].astype("category")
 """
 PEER_TRAIN = f"""{READ}
 is_test = np.load("is_test.npy")
@@ -31,7 +34,8 @@ else:
     is_train = ~is_test & ~is_dev
     model = lightgbm.LGBMClassifier(num_leaves=63, n_estimators=2000, verbose=-1)
     stopping = [lightgbm.early_stopping(20, verbose=False)]
-    model.fit(table[is_train], y[is_train], eval_set=[(table[is_dev], y[is_dev])], callbacks=stopping)
+    dev = (table[is_dev], y[is_dev])
+    model.fit(table[is_train], y[is_train], eval_set=[dev], callbacks=stopping)
 pickle.dump(model, open("peer.pickle", "wb"))
 print(model.score(table[is_test], y[is_test]), file=open("peer.txt", "w"))
 """
@@ -42,19 +46,62 @@ result.assign(prediction=result.idxmax(axis=1)).to_csv("peer.csv", index=False)
 """
 
 
+class Result(NamedTuple):
+    train: common.Usage
+    predict: common.Usage
+    predict_few: common.Usage
+    accuracy: float
+
+
 def make_table(path, n_rows=300_000):
+    """Write a table whose three classes follow from twelve of its numbers and both categories."""
     rng = np.random.default_rng(1)
     x = rng.normal(size=(n_rows, 33)).astype(np.float32)
-    shop, city = rng.integers(12, size=n_rows), rng.integers(200, size=n_rows)
-    scores = np.tanh(x[:, :12] @ rng.normal(size=(12, 24)) / 2) @ rng.normal(size=(24, 3))
-    scores += rng.normal(size=(12, 3))[shop] + rng.normal(size=(200, 3))[city]
-    pl.DataFrame(x.round(4)).with_columns(
+    shop = rng.integers(12, size=n_rows)
+    city = rng.integers(200, size=n_rows)
+    hidden = np.tanh(x[:, :12] @ rng.normal(size=(12, 24)) / 2)
+    logits = hidden @ rng.normal(size=(24, 3))
+    logits += rng.normal(size=(12, 3))[shop] + rng.normal(size=(200, 3))[city]
+    days = rng.integers(18_000, 19_000, n_rows)
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+
+    table = pl.DataFrame(x.round(4)).with_columns(
         shop="shop " + pl.Series(shop).cast(str),
         city="Town, no. " + pl.Series(city).cast(str),
-        day=pl.Series(rng.integers(18_000, 19_000, n_rows)).cast(pl.Date),
-        y="c" + pl.Series((scores + rng.gumbel(size=scores.shape)).argmax(1)).cast(str),
-    ).write_csv(path)
+        day=pl.Series(days).cast(pl.Date),
+        y="c" + pl.Series(labels).cast(str),
+    )
+    table.write_csv(path)
     return path
+
+
+def measure_mlpcls(mlpcls, run, table, folder):
+    common.compile_engine(folder, mlpcls)
+    predict = [*mlpcls, "predict", run]
+    return Result(
+        train=common.measure([*mlpcls, "train", table, "--target=y", "--out", run], folder),
+        predict=common.measure([*predict, "--data", table, f"--out={run}.csv"], folder),
+        predict_few=common.best_of(3, [*predict, "--data=few.csv"], folder),
+        accuracy=common.read_metrics(folder / run)["test"]["accuracy"],
+    )
+
+
+def measure_lightgbm(variant, table, folder):
+    python = [sys.executable, "-c"]
+    return Result(
+        train=common.measure([*python, PEER_TRAIN, table, variant], folder),
+        predict=common.measure([*python, PEER_PREDICT, table], folder),
+        predict_few=common.measure([*python, PEER_PREDICT, "few.csv"], folder),
+        accuracy=float((folder / "peer.txt").read_text()),
+    )
+
+
+def print_results(results):
+    print(f"{'':18}{'train':>18}{'predict':>18}{'20 rows':>18}  accuracy")
+    for label, result in results.items():
+        usages = (result.train, result.predict, result.predict_few)
+        figures = "".join(f"{usage.seconds:8.2f} s{usage.gigabytes:5.2f} GB" for usage in usages)
+        print(f"{label:18}{figures}{result.accuracy:10.4f}")
 
 
 def main():
@@ -68,48 +115,23 @@ def main():
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        table = args.table.resolve() if args.table else make_table(folder / "table.csv")
+        if args.table:
+            table = args.table.resolve()
+        else:
+            table = make_table(folder / "table.csv")
         pl.read_csv(table, n_rows=20, infer_schema=False).write_csv(folder / "few.csv")
-        rows = {}
-        for label, command in {"mlpcls": common.MLPCLS, "other": args.other}.items():
-            if command:
-                common.measure(
-                    [*command, "train", "blobs", "--no-plots", "--set=engine=backprop"], folder
-                )  # compiles, if it must
-                train = common.measure(
-                    [*command, "train", table, "--target=y", "--out", label], folder
-                )
-                predict = common.measure(
-                    [*command, "predict", label, "--data", table, f"--out={label}.csv"], folder
-                )
-                few = min(
-                    common.measure([*command, "predict", label, "--data=few.csv"], folder)
-                    for _ in range(3)
-                )
-                accuracy = json.loads((folder / label / "metrics.json").read_text())["test"][
-                    "accuracy"
-                ]
-                rows[label] = (train, predict, few, accuracy)
-        np.save(
-            folder / "is_test.npy",
-            pl.read_csv(folder / "mlpcls/rows.csv", columns="split")["split"] == "test",
-        )
-        for label in ("LightGBM", "LightGBM, stopped"):
-            train = common.measure([sys.executable, "-c", PEER_TRAIN, table, label], folder)
-            predict = common.measure([sys.executable, "-c", PEER_PREDICT, table], folder)
-            few = common.measure([sys.executable, "-c", PEER_PREDICT, "few.csv"], folder)
-            rows[label] = (train, predict, few, float((folder / "peer.txt").read_text()))
-        import_torch = min(
-            common.measure([sys.executable, "-c", "import torch"], folder) for _ in range(3)
-        )
-    print(f"{'':18}{'train':>18}{'predict':>18}{'20 rows':>18}  accuracy")
-    for label, (*timings, accuracy) in rows.items():
-        print(
-            f"{label:18}"
-            + "".join(f"{seconds:8.2f} s{peak:5.2f} GB" for seconds, peak in timings)
-            + f"{accuracy:10.4f}"
-        )
-    print(f"import torch takes {import_torch[0]:.2f} s.")
+
+        results = {"mlpcls": measure_mlpcls(common.MLPCLS, "mlpcls", table, folder)}
+        if args.other:
+            results["other"] = measure_mlpcls(args.other, "other", table, folder)
+
+        splits = pl.read_csv(folder / "mlpcls/rows.csv", columns="split")["split"]
+        np.save(folder / "is_test.npy", splits == "test")
+        for variant in ("LightGBM", "LightGBM, stopped"):
+            results[variant] = measure_lightgbm(variant, table, folder)
+        import_torch = common.best_of(3, [sys.executable, "-c", "import torch"], folder)
+    print_results(results)
+    print(f"import torch takes {import_torch.seconds:.2f} s.")
 
 
 if __name__ == "__main__":

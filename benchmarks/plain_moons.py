@@ -1,4 +1,4 @@
-"""The yardstick for `mlpcls train moons`: the same lab as a student would write it, with five figures.
+"""The yardstick for `mlpcls train moons`: the lab as a student would write it, with five figures.
 
 Usage: python plain_moons.py FOLDER
 """
@@ -17,7 +17,9 @@ folder = Path(sys.argv[1])
 points, labels = make_moons(1000, noise=0.1, random_state=0)
 inputs = torch.from_numpy(points).float()
 targets = torch.from_numpy(labels).float()
-TRAIN, DEV, TEST = slice(0, 640), slice(640, 800), slice(800, None)
+TRAIN = slice(0, 640)
+DEV = slice(640, 800)
+TEST = slice(800, None)
 
 network = nn.Sequential(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 1), nn.Flatten(0))
 criterion = nn.BCEWithLogitsLoss()
@@ -27,7 +29,8 @@ curves = {"loss": [], "accuracy": []}
 
 def loss_and_accuracy(rows):
     logits = network(inputs[rows])
-    return criterion(logits, targets[rows]), ((logits > 0) == targets[rows]).float().mean().item()
+    is_correct = (logits > 0) == targets[rows]
+    return criterion(logits, targets[rows]), is_correct.float().mean().item()
 
 
 def finish_figure(name):
@@ -58,9 +61,8 @@ for name, curve in curves.items():
 plt.scatter(points[:, 0], points[:, 1], c=labels)
 finish_figure("data")
 ticks = torch.linspace(-3, 3, 200)
-plt.contourf(
-    ticks, ticks, network(torch.cartesian_prod(ticks, ticks)).sigmoid().reshape(200, 200).T
-)
+probabilities = network(torch.cartesian_prod(ticks, ticks)).sigmoid()
+plt.contourf(ticks, ticks, probabilities.reshape(200, 200).T)
 plt.scatter(points[:, 0], points[:, 1], c=labels)
 finish_figure("boundary")
 ConfusionMatrixDisplay.from_predictions(labels[TEST], (network(inputs[TEST]) > 0).int())

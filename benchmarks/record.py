@@ -1,6 +1,7 @@
-"""Milliseconds to predict one record: a default MLPClassifier beside a scikit-learn pipeline with an MLP.
+"""Milliseconds to predict one record: a default MLPClassifier beside a scikit-learn pipeline.
 
-Both are fitted on the same made-up table of numbers and categories, and are then called in turn on the same records.
+Both are fitted on the same made-up table of numbers and categories, and are then called in turn on
+the same records.
 """
 
 import argparse
@@ -23,22 +24,21 @@ N_RECORDS = 300
 RECORDS_PER_TURN = 20
 
 
-def customers(n_rows, n_numbers, n_categories):
+def make_table(n_rows, n_numbers, n_categories):
+    """Return a frame with a few missing numbers, and its labels."""
     rng = np.random.default_rng(0)
-    numbers = pd.DataFrame(rng.normal(size=(n_rows, n_numbers)).round(2)).add_prefix("number_")
-    categories = pd.DataFrame(rng.choice(list("abcde"), (n_rows, n_categories))).add_prefix(
-        "category_"
-    )
-    signal = (
-        numbers.iloc[:, 0] * numbers.iloc[:, 1]
-        + (numbers.iloc[:, 2] > 0.5)
-        - (categories.iloc[:, 0] == "a")
-    )
+    x = rng.normal(size=(n_rows, n_numbers)).round(2)
+    kinds = rng.choice(list("abcde"), (n_rows, n_categories))
+    signal = x[:, 0] * x[:, 1] + (x[:, 2] > 0.5) - (kinds[:, 0] == "a")
     labels = (signal + rng.normal(0, 0.5, n_rows) > 0).astype(int)
-    return numbers.mask(rng.random(numbers.shape) < 0.02).join(categories), labels
+    x[rng.random(x.shape) < 0.02] = np.nan
+
+    numbers = pd.DataFrame(x).add_prefix("number_")
+    categories = pd.DataFrame(kinds).add_prefix("category_")
+    return numbers.join(categories), labels
 
 
-def peer(frame):
+def make_scikit_learn_pipeline(frame):
     numbers = list(frame.select_dtypes("number"))
     categories = list(frame.columns.drop(numbers))
     columns = ColumnTransformer(
@@ -51,7 +51,10 @@ def peer(frame):
 
 
 def median_milliseconds(calls, clock):
-    """`calls` maps a name to a model and its records. They take turns, so that all meet the same machine."""
+    """Time `calls`, which maps each name to a model and its records.
+
+    They take turns, so that all meet the same load on the machine.
+    """
     times = {name: [] for name in calls}
     for start in range(0, N_RECORDS, RECORDS_PER_TURN):
         for name, (model, records) in calls.items():
@@ -59,7 +62,7 @@ def median_milliseconds(calls, clock):
                 started = clock()
                 model.predict(record)
                 times[name].append(clock() - started)
-    return {name: 1000 * statistics.median(own) for name, own in times.items()}
+    return {name: 1000 * statistics.median(seconds) for name, seconds in times.items()}
 
 
 def main():
@@ -69,21 +72,22 @@ def main():
     )
     clock = time.thread_time if parser.parse_args().cpu_time else time.perf_counter
     for n_numbers, n_categories in ((5, 3), (12, 8)):
-        frame, labels = customers(1000, n_numbers, n_categories)
+        frame, labels = make_table(1000, n_numbers, n_categories)
         ours = MLPClassifier().fit(frame, labels)
         with warnings.catch_warnings(action="ignore"):  # that its few epochs didn't converge
-            theirs = peer(frame).fit(frame, labels)
-        rows = [frame.iloc[[place]] for place in range(N_RECORDS)]
+            theirs = make_scikit_learn_pipeline(frame).fit(frame, labels)
+        rows = [frame.iloc[[row]] for row in range(N_RECORDS)]
         calls = {
             "scikit-learn, frame": (theirs, rows),
             "mlpcls, frame": (ours, rows),
             "mlpcls, dict": (ours, frame.to_dict("records")),
         }
         times = median_milliseconds(calls, clock)
-        n_members = sum(len(part.members) for part in ours.classifier_.ensembles)
+        n_members = sum(len(ensemble.members) for ensemble in ours.classifier_.ensembles)
         print(f"{n_numbers} numbers and {n_categories} categories; mlpcls has {n_members} members")
-        for name, own in times.items():
-            print(f"  {name:22}{own:6.2f} ms{own / times['scikit-learn, frame']:6.2f}", flush=True)
+        for name, milliseconds in times.items():
+            ratio = milliseconds / times["scikit-learn, frame"]
+            print(f"  {name:22}{milliseconds:6.2f} ms{ratio:6.2f}", flush=True)
 
 
 if __name__ == "__main__":
