@@ -10,6 +10,7 @@ import yaml
 from scipy import optimize
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from support import (
@@ -44,7 +45,16 @@ from mlpcls.runs import checkpoint
 QUICK = ("dataset.target=y", "epochs=8", "folds=3", "hidden_size=16", "engine=backprop")
 
 
-def lay_out(table, *assignments):
+def model_bytes(run):
+    return Path(run, "model.safetensors").read_bytes()
+
+
+def file_names(folder):
+    return sorted(path.name for path in Path(folder).iterdir())
+
+
+def plan(table, *assignments):
+    """Return the experiment and the encoded data set of a table with these settings."""
     config = make_config(write_table("t.csv", table), *assignments, target="y")
     encoded = encode_dataset(config, load_file(config.dataset))
     return build_experiment(config, encoded), encoded
@@ -52,31 +62,24 @@ def lay_out(table, *assignments):
 
 @pytest.mark.parametrize("more", [["recipes=3"], ["patience=4"]], ids=str)
 def test_on_random_labels_the_dev_score_is_chance(more):
-    honest, optimistic = [], []
+    settings = ["dataset.split=[1,0,0]", "folds=10", "hidden_size=32", "epochs=30", "lr=0.05"]
+    honest = []
+    optimistic = []
     for seed in range(16):
         rng = np.random.default_rng(seed)
-        table = {f"x{j}": rng.normal(size=300) for j in range(5)} | {"y": rng.permutation(300) % 2}
-        experiment, encoded = lay_out(
-            table,
-            "dataset.split=[1,0,0]",
-            "folds=10",
-            "hidden_size=32",
-            "epochs=30",
-            "lr=0.05",
-            "engine=backprop",
-            *more,
-        )
+        table = {f"x{j}": rng.normal(size=300) for j in range(5)}
+        table["y"] = rng.permutation(300) % 2
+        experiment, encoded = plan(table, *settings, "engine=backprop", *more)
         (fitted,) = fit([experiment], encoded)
-        honest.append((fitted.held_out.argmax(1) == encoded.labels).mean())
-        optimistic.append(
-            (encoded.log_probabilities(fitted.classifier, "dev").argmax(1) == encoded.labels).mean()
-        )
+        by_saved_model = encoded.log_probabilities(fitted.classifier, "dev")
+        honest.append(np.mean(fitted.held_out.argmax(1) == encoded.labels))
+        optimistic.append(np.mean(by_saved_model.argmax(1) == encoded.labels))
     assert np.mean(honest) < 0.52 < 0.55 < np.mean(optimistic)
 
 
 def test_a_folds_labels_choose_nothing_for_that_fold():
-    """With the other folds' members held fixed, turning a fold's labels over must not move its predictions."""
-    experiment, encoded = lay_out(pets(150), *QUICK)
+    """With other members held fixed, flipping a fold's labels must not move its predictions."""
+    experiment, encoded = plan(pets(150), *QUICK)
     job = make_job([experiment.with_settings(engine="autograd")], encoded)
     logits = []
     for turns_labels in (False, True):
@@ -93,13 +96,15 @@ def test_a_folds_labels_choose_nothing_for_that_fold():
         for _ in range(3)
     ]
     trained = [dataclasses.replace(result, at_best=each, held_out=each) for each in noisy]
-    folds, labels = encoded.fold_of_dev_row, encoded.labels[encoded.rows["dev"]]
-    one, other = (
-        selection.held_out(
-            trained, selection.DevRows(each, folds, np.ones(len(labels))), calibrates=True
-        )
-        for each in (labels, labels ^ (folds == 0))
-    )
+    folds = encoded.fold_of_dev_row
+    labels = encoded.labels[encoded.rows["dev"]]
+
+    def held_out_given(labels):
+        dev = selection.DevRows(labels, folds, np.ones(len(labels)))
+        return selection.held_out(trained, dev, calibrates=True)
+
+    one = held_out_given(labels)
+    other = held_out_given(labels ^ (folds == 0))
     np.testing.assert_array_equal(one[folds == 0], other[folds == 0])
     assert not np.allclose(one[folds == 1], other[folds == 1])
 
@@ -108,9 +113,8 @@ def test_shares_come_near_the_best_that_scipy_finds():
     rng = np.random.default_rng(0)
     truth, labels = rng.normal(size=(2_000, 3)), rng.integers(3, size=2_000)
     truth[np.arange(2_000), labels] += 1
-    probabilities = np.exp(
-        metrics.log_softmax(np.stack([truth + rng.normal(0, s, truth.shape) for s in (1, 1.5, 9)]))
-    )
+    logits = np.stack([truth + rng.normal(0, noise, truth.shape) for noise in (1, 1.5, 9)])
+    probabilities = np.exp(metrics.log_softmax(logits))
 
     def brier(shares):
         return ((np.tensordot(shares, probabilities, 1) - np.eye(3)[labels]) ** 2).mean()
@@ -129,16 +133,14 @@ def test_cuts_are_those_of_scikit_learns_tree():
     rng = np.random.default_rng(0)
     x = rng.integers(200, size=3_000)
     labels = (x // 37 + (rng.random(3_000) < 0.2)) % 3
-    tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=5, min_samples_leaf=10).fit(
-        x[:, None], labels
-    )
-    assert tree_cuts(x, labels, 4, SURE_GAIN).tolist() == sorted(
-        np.ceil(tree.tree_.threshold[tree.tree_.feature == 0])
-    )
+    model = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=5, min_samples_leaf=10)
+    tree = model.fit(x[:, None], labels).tree_
+    wanted = sorted(np.ceil(tree.threshold[tree.feature == 0]))
+    assert tree_cuts(x, labels, 4, SURE_GAIN).tolist() == wanted
     assert not len(tree_cuts(x, rng.permutation(labels) % 2, 4, SURE_GAIN))
 
 
-def test_among_many_classes_a_step_still_lies_at_the_threshold():
+def test_among_many_classes_a_bins_edge_still_lies_at_the_threshold():
     column = np.linspace(0, 1, 4_000, dtype=np.float32)
     labels = np.random.default_rng(0).integers(100, size=4_000) + 100 * (column > 0.3)
     architecture = Architecture(1, (), (), 200, "relu", n_bins=1)
@@ -146,18 +148,20 @@ def test_among_many_classes_a_step_still_lies_at_the_threshold():
     assert edges.item() == pytest.approx(0.3, abs=0.003)
 
 
-def test_steps_come_from_a_members_own_training_rows():
-    experiment, encoded = lay_out(pets(300), *QUICK, "steps=3")
+def test_bins_come_from_a_members_own_training_rows():
+    experiment, encoded = plan(pets(300), *QUICK, "steps=3")
     labels = encoded.labels.copy()
     labels[encoded.member_rows(0)[1]] ^= 1
-    one, other = (
-        [
-            start.weights["embedding.edge"]
-            for start in initial_state(make_job([experiment], each)).checkpoints
-        ]
-        for each in (encoded, dataclasses.replace(encoded, labels=labels))
-    )
-    assert one[0].any() and (one[0] == other[0]).all() and (one[1] != other[1]).any()
+
+    def edges_of_each_member(encoded):
+        checkpoints = initial_state(make_job([experiment], encoded)).checkpoints
+        return [checkpoint.weights["embedding.edge"] for checkpoint in checkpoints]
+
+    one = edges_of_each_member(encoded)
+    other = edges_of_each_member(dataclasses.replace(encoded, labels=labels))
+    assert one[0].any()
+    assert (one[0] == other[0]).all()
+    assert (one[1] != other[1]).any()
 
 
 def test_a_portfolio_is_told_stored_and_repeated():
@@ -167,10 +171,10 @@ def test_a_portfolio_is_told_stored_and_repeated():
     tried = summary(run)["recipes"]
     assert len(tried) == 5 and sum(each["share"] for each in tried) == pytest.approx(1)
     assert "that network and 4 more recipes" in result.stderr
-    kept = {part.name: part.share for part in load_classifier(run / "model.safetensors").ensembles}
-    assert (
-        kept == {each["name"]: each["share"] for each in tried if each["share"]} and len(kept) > 1
-    )
+    ensembles = load_classifier(run / "model.safetensors").ensembles
+    kept = {ensemble.name: ensemble.share for ensemble in ensembles}
+    assert kept == {each["name"]: each["share"] for each in tried if each["share"]}
+    assert len(kept) > 1
     assert summary(run)["history_of"] == max(kept, key=kept.get)
 
     rows = read_csv(run / "rows.csv")
@@ -179,13 +183,9 @@ def test_a_portfolio_is_told_stored_and_repeated():
         column(predict(run, "t.csv"), "p_dog")[is_test], column(rows, "p_dog")[is_test], atol=1e-6
     )
     is_right = [row["label"] == row["prediction"] for row in rows if row["split"] == "dev"]
-    assert (
-        np.mean(is_right)
-        == json.loads(cli("evaluate", run, "--split=dev", "--json").stdout)["accuracy"]
-    )
-    assert (train(run / "config.yaml") / "model.safetensors").read_bytes() == (
-        run / "model.safetensors"
-    ).read_bytes()
+    evaluated = json.loads(cli("evaluate", run, "--split=dev", "--json").stdout)
+    assert evaluated["accuracy"] == np.mean(is_right)
+    assert model_bytes(train(run / "config.yaml")) == model_bytes(run)
     assert len(summary(train(run / "config.yaml", "hidden_size=4"))["recipes"]) == 1
 
 
@@ -200,7 +200,7 @@ def test_a_portfolio_is_told_stored_and_repeated():
     ],
 )
 def test_whoever_describes_a_network_gets_just_that(assignments, n_recipes, key):
-    experiment, _ = lay_out(pets(), *assignments)
+    experiment, _ = plan(pets(), *assignments)
     assert len(experiment.recipes) == n_recipes
     assert presets.one_network_key(make_config("t.csv", *assignments, target="y")) == key
 
@@ -209,7 +209,7 @@ def test_whoever_describes_a_network_gets_just_that(assignments, n_recipes, key)
 def test_a_key_of_length_batch_schedule_or_checkpoint_changes_no_other(is_large, monkeypatch):
     if is_large:
         monkeypatch.setattr(presets, "LARGE_TABLE", 100)
-    default, _ = lay_out(pets(300), "engine=backprop")
+    default, _ = plan(pets(300), "engine=backprop")
     changes = {
         "epochs": 50,
         "batch_size": 20,
@@ -219,7 +219,7 @@ def test_a_key_of_length_batch_schedule_or_checkpoint_changes_no_other(is_large,
         "monitor": "roc_auc",
     }
     for key, value in changes.items():
-        changed, _ = lay_out(pets(300), "engine=backprop", f"{key}={value}")
+        changed, _ = plan(pets(300), "engine=backprop", f"{key}={value}")
         assert changed.config.to_dict() == default.config.to_dict() | {key: value}
         architectures = [recipe.architecture for recipe in changed.recipes]
         assert architectures == [recipe.architecture for recipe in default.recipes]
@@ -242,14 +242,14 @@ def large(monkeypatch):
 
 
 def test_on_a_large_table_two_members_see_nearly_all_rows_and_none_of_their_dev_rows(large):
-    experiment, encoded = lay_out(large)
+    experiment, encoded = plan(large)
     assert len(experiment.recipes) == 1 and encoded.n_members == 2
     (train, dev), (_, other_dev) = encoded.member_rows(0), encoded.member_rows(1)
     assert (len(train), len(dev)) == (11_400, 600)
     assert not set(dev) & {*train, *encoded.rows["test"]} and set(other_dev) <= set(train)
-    assert len(lay_out(large, "folds=3")[1].rows["dev"]) == 12_000
+    assert len(plan(large, "folds=3")[1].rows["dev"]) == 12_000
     with_rare_class = large | {"y": (large["a"] > 2) * 1}
-    assert len(lay_out(with_rare_class)[1].rows["dev"]) == 6_000
+    assert len(plan(with_rare_class)[1].rows["dev"]) == 6_000
 
 
 def test_a_large_run_counts_each_row_once_and_repeats_from_its_config(large):
@@ -257,9 +257,7 @@ def test_a_large_run_counts_each_row_once_and_repeats_from_its_config(large):
     splits = [row["split"] for row in read_csv(run / "rows.csv")]
     assert [splits.count(split) for split in ("train", "dev", "test")] == [10_800, 1_200, 3_000]
     assert json.loads(cli("evaluate", run, "--split=dev", "--json").stdout)["accuracy"] > 0.7
-    assert (train(run / "config.yaml") / "model.safetensors").read_bytes() == (
-        run / "model.safetensors"
-    ).read_bytes()
+    assert model_bytes(train(run / "config.yaml")) == model_bytes(run)
 
 
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
@@ -273,7 +271,7 @@ def test_plateau_trains_twice_as_long_as_the_dev_loss_takes_to_level_off(engine)
 
 
 def test_plateau_keeps_the_rate_and_then_lowers_it_to_zero():
-    experiment, encoded = lay_out(pets(), "schedule=plateau", "warmup=0", "lr=1", "batch_size=full")
+    experiment, encoded = plan(pets(), "schedule=plateau", "warmup=0", "lr=1", "batch_size=full")
     job = make_job([experiment], encoded)
     rates = [job.learning_rates(job.members[0], epoch, n_epochs=8)[0] for epoch in range(8)]
     assert rates == [1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
@@ -294,23 +292,20 @@ def test_on_few_texts_with_rare_words_the_default_keeps_up_with_tf_idf():
     rng = np.random.default_rng(3)
     words = ["".join(rng.choice(list("abcdefghiklmnoprstu"), 6)) for _ in range(400)]
     y = rng.integers(0, 2, 900)
-    texts = [
-        " ".join([*rng.choice(words[100:], 5), *rng.choice(words[50 * k : 50 * k + 50], 2)])
-        for k in y
-    ]
-    run = train(
-        write_table("t.csv", {"text": texts[:150], "y": y[:150]}),
-        "dataset.split=[1,0,0]",
-        target="y",
-    )
+    texts = []
+    for label in y:
+        neutral = rng.choice(words[100:], 5)
+        telling = rng.choice(words[50 * label : 50 * label + 50], 2)
+        texts.append(" ".join([*neutral, *telling]))
+
+    table = write_table("t.csv", {"text": texts[:150], "y": y[:150]})
+    run = train(table, "dataset.split=[1,0,0]", target="y")
     predicted = column(predict(run, write_table("new.csv", {"text": texts[150:]})), "prediction")
     reference = make_pipeline(
         TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4)), LogisticRegression(C=10)
     )
-    assert (
-        np.mean(predicted == y[150:])
-        > reference.fit(texts[:150], y[:150]).score(texts[150:], y[150:]) - 0.02
-    )
+    reference.fit(texts[:150], y[:150])
+    assert np.mean(predicted == y[150:]) > reference.score(texts[150:], y[150:]) - 0.02
 
 
 def test_an_interruption_loses_no_finished_recipe(monkeypatch):
@@ -329,9 +324,7 @@ def test_an_interruption_loses_no_finished_recipe(monkeypatch):
     assert "Resuming after 2 recipes" in cli("train", "--resume=stopped", "--no-plots").stderr
     for name in ("model.safetensors", "rows.csv", "history.csv"):
         assert Path("stopped", name).read_bytes() == Path("whole", name).read_bytes()
-    assert sorted(path.name for path in Path("stopped").iterdir()) == sorted(
-        path.name for path in Path("whole").iterdir()
-    )
+    assert file_names("stopped") == file_names("whole")
 
 
 @pytest.fixture
@@ -361,28 +354,18 @@ def slow_epochs(monkeypatch):
 
 
 def test_minutes_settle_the_recipes_and_the_stored_config_repeats_them(slow_epochs):
-    cli(
-        "train",
-        "t.csv",
-        *sets(*QUICK, "hidden_size=[96,96]"),
-        "--minutes=8",
-        "--no-plots",
-        "--out=run",
-    )
+    settings = sets(*QUICK, "hidden_size=[96,96]")
+    cli("train", "t.csv", *settings, "--minutes=8", "--no-plots", "--out=run")
     assert 0.5 * 480 < slow_epochs.seconds <= 1.1 * 480
     stored = yaml.safe_load(Path("run/config.yaml").read_text())
-    assert (
-        stored["recipes"] == len(summary(Path("run"))["recipes"]) > 2 and stored["minutes"] is None
-    )
-    assert (train("run/config.yaml") / "model.safetensors").read_bytes() == Path(
-        "run/model.safetensors"
-    ).read_bytes()
+    assert stored["recipes"] == len(summary(Path("run"))["recipes"]) > 2
+    assert stored["minutes"] is None
+    assert model_bytes(train("run/config.yaml")) == model_bytes("run")
 
 
 def test_too_few_minutes_are_refused_at_once(slow_epochs, monkeypatch):
-    monkeypatch.setattr(
-        checkpoint, "FIRST_SAVE_SECONDS", 0
-    )  # as when the first epoch has to compile
+    # A checkpoint is saved at once, as it is when the first epoch has to compile.
+    monkeypatch.setattr(checkpoint, "FIRST_SAVE_SECONDS", 0)
     Path("outputs").mkdir()
     assert "even one recipe needs" in refusal("train", "t.csv", *sets(*QUICK), "--minutes=0.5")
     assert slow_epochs.seconds == 20
@@ -400,11 +383,11 @@ def test_the_number_of_cores_changes_no_bit_of_a_portfolio():
         train("t.csv", *QUICK, "recipes=5", "engine=backprop", *more)
         for more in (["threads=1"], ["threads=8"], [])
     ]
-    assert len({(run / "model.safetensors").read_bytes() for run in runs}) == 1
+    assert len({model_bytes(run) for run in runs}) == 1
 
 
 def test_an_interrupt_loses_no_finished_recipe_however_many_cores_there_are():
-    experiment, encoded = lay_out(pets(), *QUICK, "recipes=5", "threads=8", "engine=backprop")
+    experiment, encoded = plan(pets(), *QUICK, "recipes=5", "threads=8", "engine=backprop")
     progress = FitProgress()
 
     def interrupt(state):
@@ -424,19 +407,14 @@ def test_without_dev_rows_xor_is_learnt_and_the_last_epoch_is_kept():
         )
         assert [row["prediction"] for row in predict(run, "xor.csv")] == list("0110")
         assert (summary(run)["best_epoch"], summary(run)["dev"]) == (200, None)
-    assert (
-        summary(train("moons", "dataset.split=[800,0,200]", "epochs=400"))["test"]["accuracy"]
-        > 0.97
-    )
+    run = train("moons", "dataset.split=[800,0,200]", "epochs=400")
+    assert summary(run)["test"]["accuracy"] > 0.97
 
 
 def test_roc_auc_picks_the_checkpoint():
-    from sklearn.metrics import roc_auc_score
-
-    experiment, encoded = lay_out(
-        pets(200), "preset=textbook", "monitor=roc_auc", "epochs=30", "lr=3"
-    )
-    dev, areas = encoded.rows["dev"], []
+    experiment, encoded = plan(pets(200), "preset=textbook", "monitor=roc_auc", "epochs=30", "lr=3")
+    dev = encoded.rows["dev"]
+    areas = []
 
     def measure(training):
         network = Ensemble(experiment.architecture, [training.trainer.weights(0)])
@@ -444,7 +422,6 @@ def test_roc_auc_picks_the_checkpoint():
         areas.append(roc_auc_score(encoded.labels[dev], logits[0, :, 0]))
 
     (fitted,) = fit([experiment], encoded, measure)
-    assert (
-        areas[fitted.main_result.best_epochs[0] - 1] == pytest.approx(max(areas))
-        and max(areas) > areas[0]
-    )
+    best_epoch = fitted.main_result.best_epochs[0]
+    assert areas[best_epoch - 1] == pytest.approx(max(areas))
+    assert max(areas) > areas[0]

@@ -39,24 +39,16 @@ def job_and_twin(engine, **settings):
         batch_size="full",
         **settings,
     )
-    job = Job(
-        config,
-        ARCHITECTURE,
-        [Member(np.arange(40), np.arange(5), (0, 0), 0.002)],
-        INPUTS,
-        LABELS,
-        np.ones(40),
-        np.ones(3),
-    )
+    member = Member(np.arange(40), np.arange(5), (0, 0), 0.002)
+    job = Job(config, ARCHITECTURE, [member], INPUTS, LABELS, np.ones(40), np.ones(3))
     return job, restore_module(ARCHITECTURE, initial_state(job).checkpoints[0].weights)
 
 
 def assert_trains_alike(job, twin, optimizer, schedule=None):
     for _ in range(20):
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(
-            twin(torch.tensor(INPUTS)), torch.tensor(LABELS).long()
-        ).backward()
+        logits = twin(torch.tensor(INPUTS))
+        torch.nn.functional.cross_entropy(logits, torch.tensor(LABELS).long()).backward()
         optimizer.step()
         if schedule:
             schedule.step()
@@ -69,14 +61,10 @@ def assert_trains_alike(job, twin, optimizer, schedule=None):
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
 def test_warmup_is_a_linear_rise_before_the_cosine(engine):
     job, twin = job_and_twin(engine, warmup=0.25, schedule="cosine")
-    optimizer, schedulers = (
-        torch.optim.AdamW(twin.parameters(), lr=0.002, weight_decay=0),
-        torch.optim.lr_scheduler,
-    )
-    rise, fall = (
-        schedulers.LinearLR(optimizer, 1 / 5, total_iters=4),
-        schedulers.CosineAnnealingLR(optimizer, 15),
-    )
+    optimizer = torch.optim.AdamW(twin.parameters(), lr=0.002, weight_decay=0)
+    schedulers = torch.optim.lr_scheduler
+    rise = schedulers.LinearLR(optimizer, 1 / 5, total_iters=4)
+    fall = schedulers.CosineAnnealingLR(optimizer, 15)
     assert_trains_alike(job, twin, optimizer, schedulers.SequentialLR(optimizer, [rise, fall], [5]))
 
 
@@ -88,10 +76,12 @@ def test_layer_rates_are_those_that_the_docs_state(engine):
         "linears.1.weight": (4, 1),
         "linears.0.bias": (1, 0),
         "linears.1.bias": (1, 0),
+        "embedding.scale": (64, 6),
+        "embedding.lookup": (4, 1),
+        "embedding.frequency": (1, 0.1),
+        "embedding.phase": (1, 0.1),
+        "embedding.mix": (1, 0.1),
     }
-    stated |= {"embedding.scale": (64, 6), "embedding.lookup": (4, 1)} | dict.fromkeys(
-        ("embedding.frequency", "embedding.phase", "embedding.mix"), (1, 0.1)
-    )
     groups = [  # PyTorch's decay grows with a group's rate, and ours doesn't
         {
             "params": [twin.get_parameter(name)],
@@ -121,21 +111,15 @@ def test_ranked_scaling_is_the_mean_of_the_robust_value_and_the_rank():
 def test_the_temperature_is_the_one_that_scipy_finds():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 6, (5_000, 3))
-    labels, class_weights = (
-        (logits / 3 + rng.gumbel(size=logits.shape)).argmax(1),
-        np.array([1, 1, 4.0]),
-    )
+    labels = (logits / 3 + rng.gumbel(size=logits.shape)).argmax(1)
+    weights = np.array([1, 1, 4.0])[labels]
 
     def loss(temperature):
-        return (
-            -class_weights[labels]
-            @ special.log_softmax(logits / temperature, axis=1)[np.arange(5_000), labels]
-        )
+        log_probabilities = special.log_softmax(logits / temperature, axis=1)
+        return -weights @ log_probabilities[np.arange(5_000), labels]
 
     wanted = optimize.minimize_scalar(loss, bounds=(0.1, 10)).x
-    assert fit_temperature(logits, labels, class_weights[labels]) == pytest.approx(
-        wanted, rel=0.005
-    )
+    assert fit_temperature(logits, labels, weights) == pytest.approx(wanted, rel=0.005)
 
 
 def test_calibration_undoes_label_smoothing_in_the_saved_model():
@@ -143,19 +127,18 @@ def test_calibration_undoes_label_smoothing_in_the_saved_model():
     x = rng.normal(size=3_000)
     truth = special.expit(3 * x)
     write_table("t.csv", {"x": x, "y": (rng.random(3_000) < truth) * 1})
-    errors = [
-        np.abs(
-            column(predict(train_table("t.csv", "label_smoothing=0.4", setting), "t.csv"), "p_1")
-            - truth
-        ).mean()
-        for setting in ("calibrate=true", "calibrate=false")
-    ]
-    assert errors[0] < 0.04 < 0.1 < errors[1]
+
+    def mean_error(setting):
+        run = train_table("t.csv", "label_smoothing=0.4", setting)
+        return np.abs(column(predict(run, "t.csv"), "p_1") - truth).mean()
+
+    assert mean_error("calibrate=true") < 0.04
+    assert mean_error("calibrate=false") > 0.1
 
 
 @pytest.mark.parametrize("grouped", [True, False])
 def test_a_group_stays_within_one_fold(grouped):
-    """A patient's visits are alike and share a random label, so only a parted group lets dev rows be told."""
+    """A patient's visits are alike and share a random label, so only a leak can predict it."""
     rng = np.random.default_rng(0)
     patient = np.arange(600) // 6
     visits = rng.normal(size=(100, 8))[patient] + rng.normal(0, 0.01, (600, 8))
@@ -167,17 +150,13 @@ def test_a_group_stays_within_one_fold(grouped):
         "dataset.repeats=apart",
         "dataset.group=patient" if grouped else "dataset.drop=patient",
     ]
-    run = train(
-        write_table("t.csv", table),
-        *settings,
-        "folds=4",
-        "hidden_size=64",
-        "epochs=40",
-        "lr=0.03",
-        target="y",
-    )
+    settings += ["folds=4", "hidden_size=64", "epochs=40", "lr=0.03"]
+    run = train(write_table("t.csv", table), *settings, target="y")
     accuracy = summary(run)["dev"]["accuracy"]
-    assert accuracy < 0.7 if grouped else accuracy > 0.9
+    if grouped:
+        assert accuracy < 0.7
+    else:
+        assert accuracy > 0.9
 
 
 @pytest.mark.parametrize(
@@ -206,7 +185,5 @@ def test_auto_takes_a_gpu_for_large_jobs_only(monkeypatch):
 @pytest.mark.parametrize("name", shipped_configs())
 def test_each_lab_runs_the_plain_loop(name):
     config = make_config(name)
-    assert (
-        build_experiment(config, encode_dataset(config, load_builtin(config.dataset))).config.engine
-        == "autograd"
-    )
+    encoded = encode_dataset(config, load_builtin(config.dataset))
+    assert build_experiment(config, encoded).config.engine == "autograd"
