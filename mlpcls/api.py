@@ -29,7 +29,8 @@ from mlpcls.model.custom.loading import Builder, ReadyMade, import_builder
 from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.notes import notes
 from mlpcls.prediction.model_file import load_classifier, save_classifier
-from mlpcls.report import render, tables
+from mlpcls.report import render
+from mlpcls.report.key_metrics import key_metrics
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders
 from mlpcls.runs.records import PlotInputs, read_summary
@@ -90,7 +91,7 @@ class Run:
 
     def __repr__(self) -> str:
         split = self._summary.main_split
-        figures = tables.leading_figures(self._summary.scores[split], self.config.is_lab)
+        figures = key_metrics(self._summary.scores[split], self.config.is_lab)
         scores = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
         lines = [f"The run in {self.folder}", f"On its {split} rows: {scores}"]
         lines += [f"[{finding['code']}] {finding['message']}" for finding in self.findings]

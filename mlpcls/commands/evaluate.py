@@ -16,6 +16,8 @@ from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.labelled_table import predict_labelled
 from mlpcls.report import tables, terminal
+from mlpcls.report.formatting import quoted
+from mlpcls.report.sentences import split_note
 from mlpcls.runs import folders, moved_tables, stored_splits, trained_rows
 from mlpcls.runs.records import Summary, read_summary
 from mlpcls.runs.rows_file import read_rows
@@ -135,7 +137,7 @@ def _split_caveat(request: ModelRequest, summary: Summary | None, split: str) ->
         return "The threshold was chosen on these rows, so their score is optimistic."
     if split == "test" or (summary is not None and summary.is_held_out(split)):
         return ""
-    return tables.split_note(split)
+    return split_note(split)
 
 
 def _predict_split(
@@ -224,7 +226,7 @@ def _show_thresholds(
     if not thresholds:
         return
 
-    positive_class = tables.quoted(thresholds[0]["class"])
+    positive_class = quoted(thresholds[0]["class"])
     terminal.say(
         f"\nThresholds, on the {description}. "
         f"A row is flagged if its probability of {positive_class} is above the threshold.\n"

@@ -12,7 +12,8 @@ from mlpcls.errors import InputError
 from mlpcls.explain.explanation import MAX_RANKED_COLUMNS, Explanation
 from mlpcls.explain.explanation import explain as explain_sample
 from mlpcls.messages import shorten
-from mlpcls.report import tables, terminal
+from mlpcls.report import terminal
+from mlpcls.report.column_effect import describe_effect
 from mlpcls.runs import folders
 from mlpcls.runs.records import PlotInputs
 
@@ -50,7 +51,7 @@ def _show(explanation: Explanation) -> None:
     for name, importance in explanation.importances.items():
         increase = f"{importance.increase:z.3f}"
         margin = f"{importance.margin:.3f}"
-        rows.append([shorten(name), increase, margin, tables.direction(explanation, name)])
+        rows.append([shorten(name), increase, margin, describe_effect(explanation, name)])
     header = ["column", "importance", "±", "direction"]
     terminal.show_table(header, rows[:MAX_PRINTED_COLUMNS], ends_in_text=True)
     if len(rows) > MAX_PRINTED_COLUMNS:
@@ -106,5 +107,5 @@ def _effect_as_json(explanation: Explanation, column: str) -> dict[str, Any]:
         "values": values,
         "probabilities": by_class(curve.probabilities),
         "gap": if_missing,
-        "direction": tables.direction(explanation, column),
+        "direction": describe_effect(explanation, column),
     }

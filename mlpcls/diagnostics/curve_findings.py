@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from mlpcls.config.schema import RECIPE_KEYS
 from mlpcls.diagnostics.advice import (
     USUAL_WIDTH,
     Advice,
@@ -51,7 +52,7 @@ def diverged(run: Evidence) -> Finding:
     sentences.append(_loss_growth(run.history.train_loss))
     sentences.append(_gradient_growth(run.gradient_sizes.max(axis=1)))
     sentences.append(cause)
-    if run.is_portfolio and changes.keys() - {"scaling"}:
+    if run.is_portfolio and changes.keys() & RECIPE_KEYS:
         sentences.append("With such a setting, one network trains in place of the portfolio.")
     return Finding("diverged", " ".join(filter(None, sentences)), changes)
 

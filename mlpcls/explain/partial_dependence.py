@@ -49,8 +49,6 @@ class PartialDependence:
     numbers: np.ndarray | None = None  # a number's values, rising, or dates in days since 1970
     if_missing: np.ndarray | None = None  # [classes]: for a missing value, if training had any
 
-    places = property(lambda self: self.indices)  # ALIAS
-
     @property
     def swings(self) -> np.ndarray:
         """How far each class's probability moves."""

@@ -11,7 +11,7 @@ from mlpcls.data.reading.parsing import read_values
 from mlpcls.errors import InputError
 from mlpcls.explain.value_names import holds_dates, value_names
 from mlpcls.prediction.classifier import Classifier
-from mlpcls.prediction.inference import Predicted
+from mlpcls.prediction.labelled_rows import Predicted
 
 MISSING = "(missing)"
 OTHERS = "(all others)"

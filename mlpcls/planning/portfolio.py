@@ -25,6 +25,8 @@ class Variation(NamedTuple):
         """Return this recipe's config, given the run's."""
         changes = dict(self.changes)
         changes["epochs"] = max(1, round(self.epochs_factor * config.epochs))
+        if "optimizer" in changes:
+            changes["nesterov"] = False  # which only the run's SGD has
         replaces_muon = config.optimizer == "muon" and "optimizer" in changes
         batch_size = config.batch_size
         if replaces_muon and isinstance(batch_size, int) and batch_size > MAX_ADAMW_BATCH:

@@ -21,12 +21,8 @@ from mlpcls.planning.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
 
 Defaults: TypeAlias = dict[str, Any]  # values for the keys that the user has not set
 
-# Whoever sets one of these describes a network, and gets just that one. Keys of length, batch and
-# schedule suit every recipe, so they leave the portfolio as it is.
-ONE_NETWORK_KEYS = RECIPE_KEYS - {"epochs", "batch_size", "schedule", "warmup"}
-
 # The `textbook` preset.
-TEXTBOOK_LR = {"sgd": 0.2, "muon": 0.04}
+TEXTBOOK_LR = {"sgd": 0.2, "muon": 0.04, "adagrad": 0.1}
 TEXTBOOK_ADAPTIVE_LR = 0.01  # for the other optimizers, which scale their own steps
 MAX_FULL_BATCH = 5_000  # more training rows are divided into minibatches
 TEXTBOOK_BATCH_SIZE = 256
@@ -134,14 +130,14 @@ def one_network_key(config: Config) -> str | None:
         return None
     # A stored config sets every key too, so those that `--set` has changed come first.
     for key in (*config.module_keys, *Config.model_fields):
-        if key in ONE_NETWORK_KEYS and key in config.model_fields_set:
+        if key in RECIPE_KEYS and key in config.model_fields_set:
             return key
     return None
 
 
 def _describes_a_network(config: Config) -> bool:
     """Whether the user has set any key of the network, its optimizer or its regularization."""
-    return bool(config.model_fields_set & ONE_NETWORK_KEYS)
+    return bool(config.model_fields_set & RECIPE_KEYS)
 
 
 def _asks_for_portfolio(config: Config) -> bool:
@@ -310,6 +306,8 @@ def _optimizer_defaults(optimizer: str, muon_lr: float) -> Defaults:
         return ADAMW | {"optimizer": "muon", "lr": muon_lr}
     if optimizer == "sgd":
         return {"lr": 0.03, "weight_decay": 1e-4}
+    if optimizer == "adagrad":  # whose steps shrink as it goes, so they must start larger
+        return {"lr": 0.03, "weight_decay": 1e-5}
     # Adam's and RMSprop's decay adds to the gradient, where AdamW's 0.1 would swamp it.
     return {"lr": 0.003, "weight_decay": 1e-5}
 

@@ -18,7 +18,7 @@ from mlpcls.playground.labs import LABS, current_task
 from mlpcls.playground.settings import BLANK, CONFIG_KEYS, TABLE
 from mlpcls.playground.setup import Setup
 from mlpcls.playground.sources import Start
-from mlpcls.report.plots.grid import class_colours
+from mlpcls.report.plots.colours import class_colours
 
 MAX_SAMPLED_POINTS = 3_000  # more would only cover each other
 N_LAST_POINTS = 500  # are shown besides the sample, since the user's own points come last

@@ -13,7 +13,7 @@ from mlpcls.data.splits import DEV, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.playground.points import Points
 from mlpcls.playground.settings import DRAWING_PREFIX, Settings, drawings_in
-from mlpcls.report.plots.grid import MAX_NAMED
+from mlpcls.report.plots.colours import MAX_COLOURED_CLASSES
 
 DEV_EVERY = 5  # one in so many of a class's visible points is a dev point
 ERASER_RADIUS = 0.04  # as a share of the plot, and as in page/plane.js
@@ -29,7 +29,9 @@ class Dot(NamedTuple):
 
     x: Coordinate
     y: Coordinate
-    label: Annotated[int, Field(ge=0, lt=MAX_NAMED)]  # an index into the drawing's classes
+    label: Annotated[
+        int, Field(ge=0, lt=MAX_COLOURED_CLASSES)
+    ]  # an index into the drawing's classes
 
 
 class Erasure(NamedTuple):
@@ -51,7 +53,7 @@ class Drawing(BaseModel):
     own list of class names, since a table may gain or lose a class after it was drawn on.
     """
 
-    classes: Annotated[list[str], Field(max_length=MAX_NAMED)] = []
+    classes: Annotated[list[str], Field(max_length=MAX_COLOURED_CLASSES)] = []
     marks: list[Dot | Erasure] = []
 
 

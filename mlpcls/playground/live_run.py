@@ -135,7 +135,8 @@ class LiveRun:
 
     def _finish(self, training: "RecipeTraining") -> None:
         """Note how the run has ended, and look for findings."""
-        from mlpcls.diagnostics.diagnosis import BackgroundChecks, final_findings
+        from mlpcls.diagnostics.background_checks import BackgroundChecks
+        from mlpcls.diagnostics.diagnosis import final_findings
 
         self.ending = "diverged" if training.logs[0].diverged else "finished"
         history = metrics.History.from_array(self.scores[1 : self.latest + 1])

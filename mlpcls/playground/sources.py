@@ -13,7 +13,7 @@ from mlpcls.data.encoding import fit_encoder
 from mlpcls.data.splits import TRAIN
 from mlpcls.errors import InputError
 from mlpcls.playground.imports import import_lock
-from mlpcls.report.plots.grid import MAX_NAMED
+from mlpcls.report.plots.colours import MAX_COLOURED_CLASSES
 
 MAX_ROWS = 100_000
 
@@ -71,7 +71,7 @@ def builtin_source(spec: DataSpec) -> Source:
 def _as_source(spec: DataSpec, data: Data) -> Source:
     """Find the data's axis columns, or raise if the playground can't show it."""
     limits.require_at_most(len(data.labels), MAX_ROWS, "Points in the playground")
-    limits.require_at_most(len(data.classes), MAX_NAMED, "Classes in the playground")
+    limits.require_at_most(len(data.classes), MAX_COLOURED_CLASSES, "Classes in the playground")
     names = _axis_columns(data)
     if len(names) < 2:
         found = f"only {names[0]!r}" if names else "none"

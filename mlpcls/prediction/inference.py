@@ -15,7 +15,6 @@ from mlpcls.data.reading.parsing import as_cells
 from mlpcls.data.reading.table import Table
 from mlpcls.prediction import drift
 from mlpcls.prediction.classifier import Classifier
-from mlpcls.prediction.labelled_rows import Predicted as Predicted  # ALIAS
 
 CHUNK_VALUES = 1_000_000  # probabilities held at a time
 

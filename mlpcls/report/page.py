@@ -67,7 +67,7 @@ def _lab_variables(run: FigureData) -> dict[str, Any]:
         "network_settings": settings.describe_network(run),
         "training_settings": settings.describe_training(run),
         "baseline_sentences": lab_against_baselines(run.summary, run.config, run.plot_inputs),
-        "config_yaml": settings.lab_yaml(run.config),
+        "config_yaml": settings.lab_yaml(run),
     }
 
 
@@ -89,7 +89,7 @@ def _table_variables(run: FigureData) -> dict[str, Any]:
         "rare_sentence": sentences.rare_classes(score, f"{split} rows", summary.is_held_out(split)),
         "class_weight_note": sentences.CLASS_WEIGHT_NOTE if run.config.class_weight else "",
         "column_table": _column_table(run.encoder),
-        "config_yaml": to_yaml(run.config),
+        "config_yaml": to_yaml(run.config, folders.replaced_keys(run.folder)),
     }
 
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
-import yaml
-
 from mlpcls.config.schema import Config
-from mlpcls.config.yaml_text import as_typed
+from mlpcls.config.yaml_text import as_typed, to_yaml
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders
 
@@ -58,17 +56,13 @@ def describe_training(run: FigureData) -> str:
     return _list_keys(run.config, OPTIMIZER_KEYS + LOOP_KEYS + OTHER_KEYS)
 
 
-def lab_yaml(config: Config) -> str:
+def lab_yaml(run: FigureData) -> str:
     """Return the config as YAML, without the keys for tables that it doesn't use."""
     unused_values = {key: Config.model_fields[key].default for key in TABLE_KEYS}
     unused_values["recipes"] = 1  # which is what a lab's default comes to
-    values = config.to_dict()
-    for key, unused in unused_values.items():
-        if values[key] == unused:
-            del values[key]
-    return yaml.safe_dump(
-        values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
-    )
+    values = run.config.to_dict()
+    unused_keys = {key for key, unused in unused_values.items() if values[key] == unused}
+    return to_yaml(run.config, unused_keys | folders.replaced_keys(run.folder))
 
 
 def _list_keys(config: Config, keys: Iterable[str]) -> str:

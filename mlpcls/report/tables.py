@@ -7,7 +7,6 @@ import numpy as np
 
 from mlpcls.messages import shorten
 from mlpcls.metrics import Score
-from mlpcls.report import column_effect, key_metrics, model_comparison, sentences  # ALIAS
 from mlpcls.report.formatting import costs_setting, interval, quoted
 from mlpcls.report.key_metrics import class_counts, shows_majority
 from mlpcls.report.model_comparison import LINEAR, TREES
@@ -15,11 +14,6 @@ from mlpcls.runs.records import Summary
 
 TextTable = tuple[list[str], list[list[str]]]  # a header and rows
 
-CLASS_WEIGHT_NOTE = sentences.CLASS_WEIGHT_NOTE  # ALIAS
-split_note = sentences.split_note  # ALIAS
-comparison = model_comparison.compare_scores  # ALIAS
-direction = column_effect.describe_effect  # ALIAS
-leading_figures = key_metrics.key_metrics  # ALIAS
 
 SCORE_COLUMNS = (
     "",  # the split

@@ -17,7 +17,7 @@ from mlpcls.config.schema import Config
 from mlpcls.data import pretrained
 from mlpcls.data.dataset import Data
 from mlpcls.data.load import submit_loading
-from mlpcls.diagnostics.diagnosis import BackgroundChecks
+from mlpcls.diagnostics.background_checks import BackgroundChecks
 from mlpcls.ensemble.cluster import build_for_cluster
 from mlpcls.ensemble.fit import fit
 from mlpcls.ensemble.fit_result import FitResult
@@ -28,6 +28,7 @@ from mlpcls.model.custom.loading import Builder, missing_module
 from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.planning.experiment import build_experiment
+from mlpcls.planning.presets import one_network_key
 from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
@@ -59,7 +60,7 @@ def train(config: Config, data: Data, out: Path | None, context: RunContext) -> 
         )
     else:
         experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
-    log_plan(experiment, encoded, data.repeats)
+    log_plan(experiment, encoded, data.repeats, one_network_key(config))
     with folders.new_folder(experiment.config.name, out) as folder, _tidied_on_failure(folder):
         if context.table is not None:
             shutil.copyfile(context.table, folder / folders.TABLE)

@@ -41,10 +41,16 @@ OPTIMIZER_NAMES = {
 log = logging.getLogger(__name__)
 
 
-def log_plan(experiment: Experiment, encoded: EncodedDataset, repeats: str) -> None:
+def log_plan(
+    experiment: Experiment,
+    encoded: EncodedDataset,
+    repeats: str,
+    one_network_key: str | None = None,
+) -> None:
     """Tell the user how the data was understood and what will train, and warn of weak points.
 
-    `repeats` describes the dependent rows, if any were found.
+    `repeats` describes the dependent rows, if any were found. `one_network_key` is a key of the
+    user's that made one network train in place of the portfolio.
     """
     spec = experiment.config.dataset
     source = spec.name or Path(str(spec.path)).name
@@ -56,7 +62,7 @@ def log_plan(experiment: Experiment, encoded: EncodedDataset, repeats: str) -> N
         **_describe_columns(encoded.encoder),
         "Network": _describe_network(experiment),
         "Training": _describe_training(experiment),
-        "Portfolio": _describe_portfolio(experiment),
+        "Portfolio": _describe_portfolio(experiment, one_network_key),
     }
     log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
 
@@ -200,9 +206,11 @@ def _describe_optimizer(experiment: Experiment) -> str:
     return f"{text}, momentum {config.momentum:g}"
 
 
-def _describe_portfolio(experiment: Experiment) -> str:
+def _describe_portfolio(experiment: Experiment, one_network_key: str | None) -> str:
     """Say how many further recipes will train. It is empty for a single recipe."""
     config = experiment.config
+    if one_network_key is not None:
+        return f"none, since setting {one_network_key} asks for one network"
     if config.recipes is None:
         return f"that network, then as many other recipes as fit in {config.minutes:g} minutes"
     n_more = len(experiment.recipes) - 1
@@ -214,6 +222,9 @@ def _describe_portfolio(experiment: Experiment) -> str:
 def _warn_of_small_classes(encoded: EncodedDataset) -> None:
     """Warn of the classes that have too few rows, in all splits together."""
     sizes = np.bincount(encoded.labels, minlength=len(encoded.classes))
+    is_scored = len(encoded.rows["dev"]) > 0 or len(encoded.rows["test"]) > 0
+    if not is_scored and sizes.max() < MIN_CLASS_ROWS:
+        return  # a truth table such as XOR's, whose few rows are all that there is to learn
     small = [
         f"{shorten(name, MAX_NAME_LENGTH)!r} ({size})"
         for name, size in zip(encoded.classes, sizes, strict=True)

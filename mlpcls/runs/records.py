@@ -9,7 +9,7 @@ import numpy as np
 
 from mlpcls import storage
 from mlpcls.data.splits import DEV, SPLITS, TRAIN
-from mlpcls.explain.partial_dependence import Sample
+from mlpcls.explain.sample import Sample
 from mlpcls.metrics import History, Score
 from mlpcls.migrations import flat_weights
 from mlpcls.model.architecture import Weights

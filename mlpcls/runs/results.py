@@ -11,7 +11,8 @@ from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV, SPLITS, TEST, TRAIN, UNUSED, subsample
 from mlpcls.diagnostics import layer_statistics
-from mlpcls.diagnostics.diagnosis import BackgroundChecks, training_findings
+from mlpcls.diagnostics.background_checks import BackgroundChecks
+from mlpcls.diagnostics.diagnosis import training_findings
 from mlpcls.ensemble.fit_result import FitResult
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.runs import folders

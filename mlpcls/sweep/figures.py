@@ -8,7 +8,8 @@ import numpy as np
 
 from mlpcls.data.splits import TRAIN, subsample
 from mlpcls.metrics import History
-from mlpcls.report.plots.grid import FeatureGrid, Panel
+from mlpcls.report.plots.grid import FeatureGrid
+from mlpcls.report.plots.panel import Panel
 from mlpcls.report.render import write_comparison
 from mlpcls.sweep.grid import Grid
 from mlpcls.sweep.leaderboard import Entry

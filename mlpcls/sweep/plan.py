@@ -14,8 +14,8 @@ from mlpcls.model.custom.arguments import ignored_keys
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.planning.experiment import Experiment
 from mlpcls.planning.presets import Preprocessing, resolve_preprocessing
+from mlpcls.runs.fingerprints import rows_fingerprint
 from mlpcls.runs.lifecycle import RunContext
-from mlpcls.runs.stored_splits import rows_fingerprint
 from mlpcls.sweep.grid import Grid
 from mlpcls.sweep.objective import Objective, common_objective
 

@@ -13,7 +13,7 @@ from mlpcls.metrics import History
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import Experiment, memory_needed
 from mlpcls.prediction.classifier import Classifier
-from mlpcls.report import tables
+from mlpcls.report.key_metrics import key_metrics
 from mlpcls.sweep.objective import Objective, jackknife
 from mlpcls.sweep.plan import Sweep, Trial
 
@@ -119,7 +119,7 @@ def _evaluate(
     score, pseudo_values = jackknife(fitted, encoded, objective)
     dev = encoded.score(fitted.held_out, "dev", fitted.classifier.costs)
     is_lab = fitted.experiment.config.is_lab
-    dev_metrics = tables.leading_figures(dev, is_lab) | {"loss": dev["loss"]}
+    dev_metrics = key_metrics(dev, is_lab) | {"loss": dev["loss"]}
     if objective.name not in dev_metrics:
         dev_metrics = {objective.name: objective.sign * score} | dev_metrics
     classifier = fitted.classifier if trial.keeps_model else None

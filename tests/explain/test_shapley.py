@@ -9,7 +9,7 @@ from mlpcls.data import load
 from mlpcls.data.encoding import fit_encoder
 from mlpcls.engines.layout import Layout
 from mlpcls.explain import shapley
-from mlpcls.explain.shapley import background_rows
+from mlpcls.explain.background_rows import background_rows
 from mlpcls.model.architecture import Architecture
 from mlpcls.prediction.classifier import Classifier
 from mlpcls.prediction.ensemble import Ensemble

@@ -15,7 +15,7 @@ from mlpcls.ensemble.members import initial_state, make_job
 from mlpcls.playground import frames, live_run, saving, session, settings
 from mlpcls.playground.labs import LABS
 from mlpcls.prediction.model_file import load_classifier
-from mlpcls.report.plots.grid import class_colours
+from mlpcls.report.plots.colours import class_colours
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ from mlpcls.commands.compare.runs import Entries, Runs, scorable_runs, settings_
 from mlpcls.commands.compare.scoring import Comparison, Scores
 from mlpcls.messages import shorten
 from mlpcls.report import tables, terminal
+from mlpcls.report.formatting import interval
+from mlpcls.report.key_metrics import key_metrics
 from mlpcls.report.plots.figure_data import FigureData
 
 MAX_SIDE_BY_SIDE = 4
@@ -53,11 +55,11 @@ def _score_cells(run: FigureData, scores: Scores) -> dict[str, str]:
     """Return a run's figures as text, in the order of printing. Those that it lacks are blank."""
     texts = {}
     for split, score in scores.items():
-        figures = tables.leading_figures(score, run.config.is_lab) | {"loss": score["loss"]}
+        figures = key_metrics(score, run.config.is_lab) | {"loss": score["loss"]}
         for figure, value in figures.items():
             if value is not None:
                 texts[split, figure] = f"{value:.4f}"
-        texts[split, "95% interval"] = tables.interval(score["accuracy_interval"])
+        texts[split, "95% interval"] = interval(score["accuracy_interval"])
 
     cells = {}
     for splits, figures_of_block in SCORE_BLOCKS:

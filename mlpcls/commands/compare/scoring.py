@@ -14,7 +14,7 @@ from mlpcls.errors import InputError
 from mlpcls.messages import brief, count
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.labelled_table import predict_labelled
-from mlpcls.report import tables
+from mlpcls.report.model_comparison import compare_scores
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders, trained_rows
 from mlpcls.runs.rows_file import read_rows
@@ -113,7 +113,7 @@ def _score_table(
         scores[name] = {"data": score}
         if name != first_name:
             rivals = {first_name: scores[first_name]["data"], name: score}
-            notes.append(tables.comparison(rivals, count(len(rows), "row")))
+            notes.append(compare_scores(rivals, count(len(rows), "row")))
     notes.append(f"Left out {count(n_left_out, 'row')} of {table} that a run was trained on.")
     return scores, notes
 

@@ -20,9 +20,6 @@ MAX_RINGS = 200  # more would hide the points
 MAX_SNAPSHOT_ROWS = 1_000
 PCA_QUANTILES = (0.005, 0.995)  # values are clipped to these, so that no outlier sets a direction
 
-class_handles = scatter.class_handles  # ALIAS
-draw_panel = lambda axes, panel, most: scatter.draw_panel(axes, panel, most)  # noqa: E731  # ALIAS
-
 
 def data(run: FigureData, names: DisplayNames) -> StyledFigure:
     """Draw the rows on two columns or, of more numbers, on two principal components."""

@@ -8,19 +8,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from mlpcls.metrics import History
-from mlpcls.report.plots import boundary
+from mlpcls.report.plots.colours import DEV_COLOUR, PALETTE, TRAIN_COLOUR
 from mlpcls.report.plots.curves import DOTS, finite, scale_losses, set_epoch_axis
-from mlpcls.report.plots.grid import PALETTE, Panel
-from mlpcls.report.plots.style import (
-    BESIDE,
-    DEV_COLOUR,
-    TRAIN_COLOUR,
-    StyledFigure,
-    heat_map,
-    set_x_ticks,
-    styled,
-    text_width,
-)
+from mlpcls.report.plots.heat_map import heat_map
+from mlpcls.report.plots.layout import set_x_ticks, text_width
+from mlpcls.report.plots.panel import Panel
+from mlpcls.report.plots.scatter import class_handles, draw_panel
+from mlpcls.report.plots.style import BESIDE, StyledFigure, styled
 
 MAX_LOSS = 50  # far above that of any guess
 MAX_PANEL_POINTS = 300
@@ -84,12 +78,12 @@ def boundaries(rows: list[list[Panel]]) -> StyledFigure:
         for i, row in enumerate(rows):
             for j, panel in enumerate(row):
                 axes = figure.add_subplot(cells[i, j], xticks=[], yticks=[])
-                boundary.draw_panel(axes, panel, MAX_PANEL_POINTS)
+                draw_panel(axes, panel, MAX_PANEL_POINTS)
                 title_lines = [names(line, "run", 36) for line in panel.title.splitlines()]
                 axes.set_title("\n".join(title_lines), fontsize=9)
         share_classes = all(panel.classes == classes for panel in panels)
         if share_classes and len(classes) <= len(PALETTE):
-            handles = boundary.class_handles(classes, names)
+            handles = class_handles(classes, names)
             labels = names.of_classes(classes)
             figure.legend(handles, labels, loc="outside lower center", ncols=2 * n_columns)
     return figure

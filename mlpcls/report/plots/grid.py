@@ -10,17 +10,10 @@ import numpy as np
 from mlpcls.data.categories import UNKNOWN, CategoricalFeature
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.prediction.classifier import Classifier
-from mlpcls.report.plots import colours  # ALIAS
 from mlpcls.report.plots.own_values import Unclipped, own_values
 from mlpcls.report.plots.panel import MAX_DAYS, Axis, Panel, Regions, grid_over, strip_axis
 
 MAX_CATEGORIES = 12  # on an axis: the most frequent
-
-PALETTE = colours.PALETTE  # ALIAS
-INK = colours.INK  # ALIAS
-GREY = colours.GREY  # ALIAS
-MAX_NAMED = colours.MAX_COLOURED_CLASSES  # ALIAS
-class_colours = colours.class_colours  # ALIAS
 
 
 class GridColumn(NamedTuple):

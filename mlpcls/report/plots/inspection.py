@@ -10,11 +10,8 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
 from mlpcls.explain.explanation import Explanation
-from mlpcls.explain.partial_dependence import (
-    PartialDependence,
-    partial_dependences,
-    rows_within_budget,
-)
+from mlpcls.explain.partial_dependence import PartialDependence, partial_dependences
+from mlpcls.explain.sample import rows_within_budget
 from mlpcls.report.plots.colours import DEV_COLOUR, GREY, INK, class_colours
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.heat_map import heat_map
@@ -132,7 +129,7 @@ def _joint_dependence(
     encoded = np.array([np.concatenate(pair) for pair in pairs])
     n_rows = min(rows_within_budget(run.classifier.member(0), len(encoded)), len(sample.labels))
     log_probabilities = sample.log_probabilities(
-        run.classifier, n_rows, first.places + second.places, encoded[:, None]
+        run.classifier, n_rows, first.indices + second.indices, encoded[:, None]
     )  # [pairs, rows, classes]
     means = np.exp(log_probabilities).mean(axis=1)
     return means.reshape(len(first.names), len(second.names), -1)

@@ -13,8 +13,6 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from mlpcls.messages import printable
-from mlpcls.report.plots.colours import DEV_COLOUR, TRAIN_COLOUR  # noqa: F401  # ALIAS
-from mlpcls.report.plots.layout import set_x_ticks, text_width  # noqa: F401  # ALIAS
 from mlpcls.report.plots.names import DisplayNames
 
 # Puts a legend beside its axes, where it covers nothing.
@@ -104,10 +102,3 @@ class StyledFigure(Figure):
 def _style_with_fonts(families: list[str]) -> list[Any]:
     """Return our settings on top of matplotlib's defaults, as `style.context` takes them."""
     return ["default", SETTINGS | {"font.family": families}]
-
-
-def heat_map(*args: Any, **options: Any) -> Any:  # ALIAS
-    import importlib  # ALIAS
-
-    module = importlib.import_module("mlpcls.report.plots.heat_map")  # ALIAS
-    return module.heat_map(*args, **options)  # ALIAS
