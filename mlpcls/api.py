@@ -20,9 +20,10 @@ from mlpcls.config import loading
 from mlpcls.config.overrides import as_changes, override
 from mlpcls.config.schema import Config
 from mlpcls.config.sources import read_source
-from mlpcls.data import arrays
 from mlpcls.data.load import load_file, submit_loading
 from mlpcls.data.reading.frames import frame_table
+from mlpcls.data.reading.listing import LABEL
+from mlpcls.data.reading.torch_datasets import labelled_frame
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, printable
 from mlpcls.model.custom.loading import Builder, ReadyMade, import_builder
@@ -233,10 +234,10 @@ def _train_on_frame(
     """Train on a data frame or on arrays, which the run keeps as a Parquet file."""
     from mlpcls.runs import lifecycle
 
-    labelled = arrays.labelled_frame(source)
+    labelled = labelled_frame(source)
     if labelled is not None:
         source = labelled
-        target = arrays.LABEL
+        target = LABEL
     if target is None:
         raise InputError(
             'Name the column of labels, as in mlpcls.train(frame, target="churn"), or pass (X, y).'

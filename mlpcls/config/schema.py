@@ -25,8 +25,11 @@ NETWORK_KEYS = frozenset(
 )
 # What a recipe of the portfolio is made of. Whoever sets one of these describes a network, and
 # gets just that. Keys of length, batch and schedule suit every recipe, so they are not among them.
-OPTIMIZER_KEYS = frozenset({"optimizer", "lr", "momentum", "nesterov", "beta2", "clip"})
-RECIPE_KEYS = NETWORK_KEYS | OPTIMIZER_KEYS | {"weight_decay", "l1", "label_smoothing"}
+RECIPE_KEYS = (
+    NETWORK_KEYS
+    | {"optimizer", "lr", "momentum", "nesterov", "beta2", "clip"}
+    | {"weight_decay", "l1", "label_smoothing"}
+)
 
 DEFAULT_SPLIT = (0.64, 0.16, 0.2)
 DEFAULT_SPLIT_WITH_TEST_PATH = (0.8, 0.2, 0.0)

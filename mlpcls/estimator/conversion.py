@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from mlpcls.config.schema import DataSpec, ReadOptions
-from mlpcls.data import arrays, load
+from mlpcls.data import load
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
+from mlpcls.data.reading.arrays import as_frame
 from mlpcls.data.reading.frames import frame_table
 from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
@@ -55,7 +56,7 @@ def encoded_rows(X: Any, classifier: Classifier) -> tuple[np.ndarray, list[str]]
     encoder = classifier.encoder
     X = with_durations_as_trained(X, classifier)
     if _is_array_of_vectors(X, encoder):
-        X = arrays.as_frame(X, None, encoder.target, list(encoder.formats))
+        X = as_frame(X, None, encoder.target, list(encoder.formats))
     table = _with_training_names(frame_table(X), encoder)
     chunks = [inputs for _, inputs in encode_chunks(classifier, table, ReadOptions())]
 

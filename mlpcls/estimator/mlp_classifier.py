@@ -23,7 +23,7 @@ from mlpcls.config.overrides import as_changes, by_label_name, override
 from mlpcls.config.schema import Config, CostSettings, ResolvedConfig
 from mlpcls.config.validation import validate
 from mlpcls.cores import usable_cores
-from mlpcls.data import arrays
+from mlpcls.data.reading.torch_datasets import examples_of
 from mlpcls.errors import InputError
 from mlpcls.estimator import conversion
 from mlpcls.estimator.polars_process import call_with_polars
@@ -249,7 +249,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     def _read(self, X: Any) -> tuple[np.ndarray, list[str]]:
         """Return the encoded rows, and the names of X's columns."""
         check_is_fitted(self)
-        examples = arrays.examples_of(X)
+        examples = examples_of(X)
         if examples:
             X = examples[0]
         if not self.classifier_.encoder.vectors:  # the checks would refuse a stack of images
