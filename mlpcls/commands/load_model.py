@@ -22,7 +22,8 @@ from mlpcls.prediction.classifier import Classifier, per_class
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.model_file import load_classifier
 from mlpcls.prediction.thresholds import choose_log_odds
-from mlpcls.report.sentences import CLASS_WEIGHT_NOTE, costs_setting
+from mlpcls.report.formatting import costs_setting
+from mlpcls.report.sentences import CLASS_WEIGHT_NOTE
 from mlpcls.runs import folders, moved_tables
 from mlpcls.runs.records import read_summary
 from mlpcls.runs.rows_file import read_rows
