@@ -25,7 +25,8 @@ def train(request: Request, out: Path | None, options: Options, timeout: float |
     with _supervised(timeout, out, "sklearn.linear_model") as background:
         from mlpcls.data.load import submit_loading
 
-        # The future is popped from a list, so that nothing here keeps a large table alive.
+        # A variable that held the data or its future would keep a large table in memory during
+        # training. So the future waits in a list while PyTorch loads, and is popped when needed.
         loading_data = [submit_loading(config.dataset, background)]
         with run_context(options, background) as context:
             from mlpcls.report.present import present

@@ -5,10 +5,12 @@ sets it goes to the Runner.
 """
 
 from collections.abc import Collection, Mapping
+from typing import Final
 
 from mlpcls.config.schema import Config
 
-SupportedSettings = Mapping[str, Collection[object] | None]  # each key's values, or None for any
+ANY_VALUE: Final = None
+SupportedSettings = Mapping[str, Collection[object] | None]  # each key's values, or ANY_VALUE
 
 # What is decided before the first step or after the last, or that all trainers get ready-made.
 KEYS_OUTSIDE_THE_STEP = frozenset(
@@ -20,14 +22,19 @@ KEYS_OUTSIDE_THE_STEP = frozenset(
 
 
 def unsupported_key(config: Config, supported: SupportedSettings) -> str | None:
-    """The first key whose value is neither its default nor one of those that are supported."""
+    """The first key that the config changes from its default, to a value that isn't supported."""
     for key, field in Config.model_fields.items():
         value = getattr(config, key)
-        if value == field.default:
-            continue
-        if key not in supported and key in KEYS_OUTSIDE_THE_STEP:
-            continue
-        values = supported.get(key, ())
-        if values is not None and value not in values:
+        is_changed = value != field.default
+        if is_changed and not _is_supported(key, value, supported):
             return key
     return None
+
+
+def _is_supported(key: str, value: object, supported: SupportedSettings) -> bool:
+    if key not in supported:
+        return key in KEYS_OUTSIDE_THE_STEP  # these need no implementation
+    values = supported[key]
+    if values is None:  # ANY_VALUE
+        return True
+    return value in values

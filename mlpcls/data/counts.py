@@ -16,15 +16,20 @@ MIN_PARTS_PER_ROW = 5
 
 
 def is_aggregated(data: Data, spec: DataSpec) -> bool:
-    """Whether the weights are counts: combinations of values recur, but only with other labels."""
+    """Whether the weights are counts, as in a table with a row "adult, crew, survived, 212".
+
+    In such a table, a combination of values recurs once for each label, and no row is repeated.
+    """
     if data.weights is None or not data.columns:
         return False
-    if spec.group or spec.order or spec.repeats == "together":
+    if spec.group or spec.order or spec.repeats == "together":  # the user has said how to split
         return False
-    combinations = equal_rows(data.columns.values())
-    last_row = len(combinations) - 1
-    are_rows_distinct = equal_rows([combinations, data.labels]).max() == last_row
-    return bool(are_rows_distinct and combinations.max() < MAX_DISTINCT_FRACTION * last_row)
+    n_rows = len(data.labels)
+    combination_ids = equal_rows(data.columns.values())
+    n_combinations = combination_ids.max() + 1
+    n_distinct_rows = equal_rows([combination_ids, data.labels]).max() + 1
+    combinations_recur = n_combinations < MAX_DISTINCT_FRACTION * n_rows
+    return bool(combinations_recur and n_distinct_rows == n_rows)
 
 
 def divide_counts(data: Data, spec: DataSpec) -> Data:

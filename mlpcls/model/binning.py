@@ -1,6 +1,7 @@
 """Where each number's bins lie: at the cuts of a small decision tree on that one column."""
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,42 +50,72 @@ def _bin_ranges(
 
 
 def tree_cuts(ranks: np.ndarray, labels: np.ndarray, max_cuts: int, min_gain: float) -> np.ndarray:
-    """Grow a tree on one column, always splitting the leaf that gains most entropy.
+    """Grow a tree on one column, always splitting the leaf that gains most, and return its cuts.
 
-    `ranks` has each row's rank among the column's distinct values. A cut is the first rank above
-    it. scikit-learn's tree gives the same cuts, but takes a second to import.
+    `ranks` has each row's rank among the column's distinct values. A cut at 3 separates the ranks
+    below 3 from the others. scikit-learn's tree gives the same cuts, but takes a second to import.
     """
-    n_ranks = int(ranks.max()) + 1
-    n_classes = int(labels.max()) + 1
-    counts = np.bincount(labels * n_ranks + ranks, minlength=n_classes * n_ranks)
-    cumulative = counts.reshape(n_classes, n_ranks).cumsum(axis=1)
-    counts_below = np.pad(cumulative, ((0, 0), (1, 0)))  # [classes, ranks + 1]
-    n_below = counts_below.sum(axis=0)
-    sizes = np.arange(len(labels) + 1)
-    n_log_n = sizes * np.log(sizes.clip(min=1))
-    candidates: list[tuple[float, int, int, int]] = []  # a heap, with the largest gain first
-
-    def summed_entropy(class_counts: np.ndarray) -> np.ndarray:
-        return n_log_n[class_counts.sum(axis=0)] - n_log_n[class_counts].sum(axis=0)
-
-    def add_best_cut(low: int, high: int) -> None:
-        first = np.searchsorted(n_below, n_below[low] + MIN_LEAF_ROWS)
-        stop = np.searchsorted(n_below, n_below[high] - MIN_LEAF_ROWS, "right")
-        if first >= stop:
-            return
-        left = counts_below[:, first:stop] - counts_below[:, [low]]
-        right = counts_below[:, [high]] - counts_below[:, first:stop]
-        before = summed_entropy(counts_below[:, high] - counts_below[:, low])
-        after = summed_entropy(left) + summed_entropy(right)
-        gain = float(before - after.min())
-        if gain > min_gain + ROUNDING:
-            heapq.heappush(candidates, (-gain, int(first + after.argmin()), low, high))
-
+    counts = _RankCounts(ranks, labels)
+    candidates: list[_Cut] = []  # a heap with the best cut of each leaf
+    new_leaves = [(0, counts.n_ranks)]
     cuts: list[int] = []
-    add_best_cut(0, n_ranks)
-    while candidates and len(cuts) < max_cuts:
-        _, cut, low, high = heapq.heappop(candidates)
-        cuts.append(cut)
-        add_best_cut(low, cut)
-        add_best_cut(cut, high)
+    while len(cuts) < max_cuts:
+        for start, stop in new_leaves:
+            candidate = _best_cut(counts, start, stop)
+            if candidate is not None and -candidate.entropy_change > min_gain + ROUNDING:
+                heapq.heappush(candidates, candidate)
+        if not candidates:
+            break
+        best = heapq.heappop(candidates)
+        cuts.append(best.rank)
+        new_leaves = [(best.start, best.rank), (best.rank, best.stop)]
     return np.array(sorted(cuts), np.intp)
+
+
+class _Cut(NamedTuple):
+    """A cut of the leaf that holds the ranks from `start` up to `stop`."""
+
+    entropy_change: float  # comes first, so that a heap gives the largest fall
+    rank: int
+    start: int
+    stop: int
+
+
+class _RankCounts:
+    """Cumulative counts, so that the rows between two ranks are counted by one subtraction."""
+
+    def __init__(self, ranks: np.ndarray, labels: np.ndarray) -> None:
+        self.n_ranks = int(ranks.max()) + 1
+        n_classes = int(labels.max()) + 1
+        counts = np.bincount(labels * self.n_ranks + ranks, minlength=n_classes * self.n_ranks)
+        cumulative = counts.reshape(n_classes, self.n_ranks).cumsum(axis=1)
+        self.classes_below = np.pad(cumulative, ((0, 0), (1, 0)))  # [classes, ranks + 1]
+        self.rows_below = self.classes_below.sum(axis=0)
+
+        sizes = np.arange(len(labels) + 1)
+        self._n_log_n = sizes * np.log(sizes.clip(min=1))  # looked up, as logarithms are slow
+
+    def summed_entropy(self, class_counts: np.ndarray) -> np.ndarray:
+        """A leaf's entropy times its n rows: n log n, less the sum of c log c over its classes."""
+        n_rows = class_counts.sum(axis=0)
+        return self._n_log_n[n_rows] - self._n_log_n[class_counts].sum(axis=0)
+
+
+def _best_cut(counts: _RankCounts, start: int, stop: int) -> _Cut | None:
+    """The cut of a leaf that lowers the entropy most, or None if the leaf is too small to cut."""
+    # These are the cuts that leave enough rows on both sides.
+    rows_below = counts.rows_below
+    first_cut = np.searchsorted(rows_below, rows_below[start] + MIN_LEAF_ROWS)
+    stop_cut = np.searchsorted(rows_below, rows_below[stop] - MIN_LEAF_ROWS, "right")
+    if first_cut >= stop_cut:
+        return None
+
+    below_start = counts.classes_below[:, [start]]
+    below_stop = counts.classes_below[:, [stop]]
+    below_cuts = counts.classes_below[:, first_cut:stop_cut]  # [classes, cuts]
+    before = counts.summed_entropy(below_stop - below_start)[0]
+    left = counts.summed_entropy(below_cuts - below_start)
+    right = counts.summed_entropy(below_stop - below_cuts)
+    after = left + right
+    best = int(after.argmin())
+    return _Cut(float(after[best] - before), int(first_cut) + best, start, stop)

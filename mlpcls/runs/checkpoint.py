@@ -54,7 +54,7 @@ class Checkpointer(FitProgress):
         started = time.monotonic()
         if started < self.due:
             return
-        self.save_model()
+        self.save_interim_model()
         details = {"recipe": self.experiment.recipes[training.recipe].name}
         with UNLESS_IN_USE:
             storage.save(
@@ -69,13 +69,13 @@ class Checkpointer(FitProgress):
         if len(self.experiment.recipes) == 1:  # the run is about to be written whole
             return
         if index == 0 or not (self.folder / folders.MODEL).exists():
-            self.save_model()
+            self.save_interim_model()
         path = self.folder / RECIPE_FILES.replace("*", str(index))
         details = {"index": index, "recipe": self.experiment.recipes[index].name}
         storage.save(path, "recipe", results[0].to_arrays(), details)
 
-    def save_model(self) -> None:
-        """Save the earliest recipe at its best epochs, not yet calibrated.
+    def save_interim_model(self) -> None:
+        """Save a model to use if the run is interrupted: the first recipe, not yet calibrated.
 
         This is safe in the middle of an epoch, which doesn't touch the best weights.
         """

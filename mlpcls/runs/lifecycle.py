@@ -141,23 +141,23 @@ def _train_into(checkpointer: Checkpointer, data: Data, context: RunContext) -> 
                 [experiment],
                 encoded,
                 after_epoch,
-                fit_progress=checkpointer,
+                fit_progress=checkpointer,  # which saves every few seconds, for a resume
                 budget=budget,
                 cluster=context.cluster,
             )
-        _save_model(folder, fitted)
+        _save_final_model(folder, fitted)
         stored_splits.store_outcome(folder, fitted.experiment.config, fitted.held_out)
         results.write(folder, fitted, encoded, data, checks, can_hold_out)
     except (KeyboardInterrupt, OSError) as error:
         if isinstance(error, KeyboardInterrupt):
-            checkpointer.save_model()
+            checkpointer.save_interim_model()
         options = map(shell_word, experiment.architecture.command_options)
         error.add_note(" ".join([folders.resume_hint(folder), *options]))
         raise
     checkpointer.tidy()
 
 
-def _save_model(folder: Path, fitted: FitResult) -> None:
+def _save_final_model(folder: Path, fitted: FitResult) -> None:
     """Save the classifier with its mean prediction on the dev rows, by which drift is noticed."""
     if not np.isfinite(fitted.held_out).all():  # not even the first weights give numbers to show
         fitted.raise_if_diverged()

@@ -22,7 +22,7 @@ from mlpcls.training.scoring import DevScorer, score_rows
 
 SMALL_STEP_FLOPS = 2e7  # below this, waking a second thread costs more than it gives
 
-AfterEpoch = Callable[[np.ndarray], None]
+DevLogitsCallback = Callable[[np.ndarray], None]  # see `Trainer.train`
 
 
 class RunnerTrainer:
@@ -36,14 +36,14 @@ class RunnerTrainer:
             for member, log, start in zip(job.members, logs, starts, strict=True)
         ]
 
-    def train(self, after_epoch: AfterEpoch) -> None:
+    def train(self, after_epoch: DevLogitsCallback) -> None:
         with torch_settings(self.job, n_members=1):
             if len(self.runners) == 1:
                 self.runners[0].train_to_the_end(after_epoch)
             else:
                 self._train_in_turns(after_epoch)
 
-    def _train_in_turns(self, after_epoch: AfterEpoch) -> None:
+    def _train_in_turns(self, after_epoch: DevLogitsCallback) -> None:
         """Each member takes an epoch in turn, since folds are compared epoch by epoch."""
         n_dev_rows = max(len(member.dev_rows) for member in self.job.members)
         shape = (len(self.runners), self.job.architecture.n_outputs, n_dev_rows)
@@ -110,13 +110,13 @@ class MemberRunner(Runner):
         self.dev_rows = member.dev_rows if len(member.dev_rows) else None
         self.dev_scorer = DevScorer(job, [member])
         self.dev_logits = np.zeros((job.architecture.n_outputs, 0), np.float32)
-        self.after_epoch: AfterEpoch | None = None
+        self.after_epoch: DevLogitsCallback | None = None
 
     @property
     def is_running(self) -> bool:
         return self.log.is_running(self.job.config.patience)
 
-    def train_to_the_end(self, after_epoch: AfterEpoch) -> None:
+    def train_to_the_end(self, after_epoch: DevLogitsCallback) -> None:
         """Train for the epochs that are left."""
         if self.is_running:
             self.after_epoch = after_epoch

@@ -89,12 +89,16 @@ def _find_problem(
 
 
 def _all_columns(files: list[str], columns: Mapping[str, list[str]]) -> list[str]:
-    """Return the columns that any of the files has, in the order of their first appearance."""
-    names: list[str] = []
+    """Return the columns that any of the files has, in the order of their first appearance.
+
+    A column that the files spell differently, such as `Total Fee` and `total_fee`, counts once.
+    """
+    all_names: list[str] = []
     for file in files:
-        known = set(_header(columns[file]).lookup_all(names).values())
-        names += [name for name in columns[file] if name not in known]
-    return names
+        spellings_in_file = _header(columns[file]).lookup_all(all_names)
+        already_listed = set(spellings_in_file.values())
+        all_names += [name for name in columns[file] if name not in already_listed]
+    return all_names
 
 
 def open_tables(listing: Listing, files: list[str], open_file: OpenFile) -> Table:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mlpcls.config.support import SupportedSettings
+from mlpcls.config.support import ANY_VALUE, SupportedSettings
 from mlpcls.engines.batched.dropout import HashedDropout
 from mlpcls.engines.batched.optimizer import OPTIMIZERS, BatchedOptimizer
 from mlpcls.engines.layout import Layout
@@ -39,9 +39,20 @@ class BatchedEngine:
     """
 
     SETTINGS: ClassVar[SupportedSettings] = {
-        **dict.fromkeys(("hidden_size", "activation", "bias", "dropout")),
-        **dict.fromkeys(("embedding", "steps", "input_scale", "loss", "label_smoothing")),
-        **dict.fromkeys(("momentum", "beta2", "weight_decay", "l1", "layer_rates")),
+        "hidden_size": ANY_VALUE,
+        "activation": ANY_VALUE,
+        "bias": ANY_VALUE,
+        "dropout": ANY_VALUE,
+        "embedding": ANY_VALUE,
+        "steps": ANY_VALUE,
+        "input_scale": ANY_VALUE,
+        "loss": ANY_VALUE,
+        "label_smoothing": ANY_VALUE,
+        "momentum": ANY_VALUE,
+        "beta2": ANY_VALUE,
+        "weight_decay": ANY_VALUE,
+        "l1": ANY_VALUE,
+        "layer_rates": ANY_VALUE,
         "optimizer": OPTIMIZERS,
     }
 

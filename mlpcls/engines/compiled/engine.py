@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from mlpcls.background import POLL_SECONDS
-from mlpcls.config.support import SupportedSettings
+from mlpcls.config.support import ANY_VALUE, SupportedSettings
 from mlpcls.cores import thread_pool
 from mlpcls.engines.compiled import jit, kernel, sharing
 from mlpcls.engines.compiled.derivatives import ACTIVATIONS
@@ -56,23 +56,23 @@ def _compiled_train_epoch() -> Callable[..., None]:
 class CompiledEngine:
     """Trains a job's members on the CPU. `engines.trainer.Engine` describes the methods."""
 
-    # The keys that it implements, each with its values, or with None for any value.
+    # The keys that it implements, each with its values.
     SETTINGS: ClassVar[SupportedSettings] = {
-        "hidden_size": None,
+        "hidden_size": ANY_VALUE,
         "activation": ACTIVATIONS,
-        "bias": None,
-        "dropout": None,
-        "embedding": None,
-        "steps": None,
-        "input_scale": None,
-        "loss": None,
-        "label_smoothing": None,
+        "bias": ANY_VALUE,
+        "dropout": ANY_VALUE,
+        "embedding": ANY_VALUE,
+        "steps": ANY_VALUE,
+        "input_scale": ANY_VALUE,
+        "loss": ANY_VALUE,
+        "label_smoothing": ANY_VALUE,
         "optimizer": OPTIMIZERS,
-        "momentum": None,
-        "beta2": None,
-        "weight_decay": None,
-        "l1": None,
-        "layer_rates": None,
+        "momentum": ANY_VALUE,
+        "beta2": ANY_VALUE,
+        "weight_decay": ANY_VALUE,
+        "l1": ANY_VALUE,
+        "layer_rates": ANY_VALUE,
     }
 
     def __init__(self, job: Job, weights: Tensor, moments: Tensor) -> None:

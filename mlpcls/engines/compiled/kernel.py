@@ -40,6 +40,10 @@ DEV_BATCH_SIZE = 128
 CHUNK_SIZE = 2048  # weights updated at a time, while their summed gradient is still in the L1 cache
 STEP_KEY_STRIDE = 0x9E3779B1  # large and odd, so that each step gets its own dropout masks
 
+# The columns of `Task.totals`.
+SUMMED_LOSS = 0
+N_CORRECT = 1
+
 
 class Task(NamedTuple):
     """All that stays the same from epoch to epoch."""
@@ -60,7 +64,7 @@ class Task(NamedTuple):
     n_train: Integers  # [members]
     dev_rows: IndexMatrix  # [members, dev rows]
     dev_logits: Matrices  # [members, outputs, dev rows]
-    totals: DoubleMatrix  # [members × shards, 2 and padding]: summed loss, and correct predictions
+    totals: DoubleMatrix  # [members × shards, 2 and padding]
     stop: Integers  # a counter, which is set from outside to cut the epoch short
 
 
@@ -86,7 +90,7 @@ class Batch(NamedTuple):
     member: int
     rows: Indices
     shards: Matrix  # [shards, parameters]: the batch's gradient is their sum
-    n_shards: int  # that are used, since the last batch may be too short for all
+    n_used_shards: int  # since the last batch may be too short for all
     dropout_key: int
     rate: float
     n_steps_before: int
@@ -99,17 +103,23 @@ def add(total: Vector, term: Vector) -> None:
 
 
 @inlined
+def is_stopped(task: Task) -> bool:
+    """Whether the epoch has been cut short, as by Ctrl+C."""
+    return sharing.read(task.stop.ctypes) != 0
+
+
+@inlined
 def get_batch(task: Task, schedule: Schedule, member: int, index: int, shards: Matrix) -> Batch:
     """Return a member's batch at this index of the epoch."""
     start = index * task.batch_size
     train_rows = vector(schedule.rows[member], 0, task.n_train[member])
     rows = vector(train_rows, start, task.batch_size)
     n_micro_batches = (len(rows) - 1) // task.micro_batch_size + 1
-    n_shards = min(len(shards), n_micro_batches)
+    n_used_shards = min(len(shards), n_micro_batches)
     n_steps_before = schedule.first_step[member] + index
     step_key = random_bits(schedule.dropout_keys[member] + n_steps_before * STEP_KEY_STRIDE)
     rate = np.float64(schedule.rates[member, index])
-    return Batch(member, rows, shards, n_shards, int(step_key) + start, rate, n_steps_before)
+    return Batch(member, rows, shards, n_used_shards, int(step_key) + start, rate, n_steps_before)
 
 
 @inlined
@@ -136,22 +146,27 @@ def compute_loss(task: Task, scratch: Scratch, rows: Indices, batch_size: int) -
 
 @inlined
 def compute_gradient(task: Task, scratch: Scratch, batch: Batch, part: int, n_parts: int) -> None:
-    """Run forward, loss and backward on each micro-batch of this part's shards."""
+    """Sum the gradient of each shard that belongs to this part, by forward, loss and backward.
+
+    Micro-batches are dealt to the shards in turn, and shards to the parts. With 4 shards and 2
+    parts, part 0 computes the shards 0 and 2, and shard 0 has the micro-batches 0, 4, 8 and so on.
+    """
     w = task.weights[batch.member]
     size = task.micro_batch_size
-    for shard in range(part, batch.n_shards, n_parts):
-        totals = task.totals[batch.member * len(batch.shards) + shard]
+    shards_per_member = len(batch.shards)
+    for shard in range(part, batch.n_used_shards, n_parts):
+        totals = task.totals[batch.member * shards_per_member + shard]
         first_start = shard * size
-        for start in range(first_start, len(batch.rows), batch.n_shards * size):
-            if sharing.read(task.stop.ctypes):
+        for start in range(first_start, len(batch.rows), batch.n_used_shards * size):
+            if is_stopped(task):
                 return
             rows = vector(batch.rows, start, size)
             dropout_key = batch.dropout_key + start
             passes.forward(task.net, w, scratch, task.inputs, rows, task.dropout, dropout_key)
 
             loss, n_correct = compute_loss(task, scratch, rows, len(batch.rows))
-            totals[0] += loss
-            totals[1] += n_correct
+            totals[SUMMED_LOSS] += loss
+            totals[N_CORRECT] += n_correct
 
             # A shard's first micro-batch writes its gradient, and later ones add to it.
             is_first = start == first_start
@@ -182,7 +197,7 @@ def update_weights(task: Task, scratch: Scratch, batch: Batch, part: int, n_part
                 continue
             length = min(chunk_size, stop - at)
             dw = vector(batch.shards[0], at, length)
-            for shard in range(1, batch.n_shards):
+            for shard in range(1, batch.n_used_shards):
                 add(dw, vector(batch.shards[shard], at, length))
             w = vector(task.weights[batch.member], at, length)
             m = vector(task.moments[0, batch.member], at, length)
@@ -196,7 +211,7 @@ def predict_dev_rows(task: Task, scratch: Scratch, member: int, part: int, n_par
     net = task.net
     dev_rows = task.dev_rows[member]
     for start in range(part * DEV_BATCH_SIZE, len(dev_rows), n_parts * DEV_BATCH_SIZE):
-        if sharing.read(task.stop.ctypes):
+        if is_stopped(task):
             return
         rows = vector(dev_rows, start, DEV_BATCH_SIZE)
         passes.forward(net, task.weights[member], scratch, task.inputs, rows, 0.0, 0)
@@ -230,7 +245,7 @@ def train_member(
             sharing.finish_part(group)
 
         sharing.wait_for_stage(group, stage)
-        if sharing.read(task.stop.ctypes):
+        if is_stopped(task):
             return
 
 
