@@ -13,6 +13,7 @@ MIN_VALUES = 15  # a network learns fewer values one by one, even if they are gi
 MIN_KNOWN_FRACTION = 0.8  # of new rows, that would have a category that training has learnt
 MIN_VALUE_Z_SCORE = 5  # for the effect of a value. It is high, since a table has many columns.
 MAX_ORDER_Z_SCORE = 2.5  # for the effect of their order
+MAX_TREND_Z_SCORE = 3.2  # higher, since each class is tested, in both directions
 
 
 def find_numeric_codes(data: Data, rows: np.ndarray, groups: np.ndarray | None) -> list[str]:
@@ -59,7 +60,20 @@ def is_unordered(values: np.ndarray, labels: np.ndarray) -> bool:
     order_effects = (deviations[1:] * deviations[:-1]).sum(axis=1)
 
     value_matters = _is_above_zero(value_effects, MIN_VALUE_Z_SCORE)
-    return value_matters and not _is_above_zero(order_effects, MAX_ORDER_Z_SCORE)
+    order_matters = _is_above_zero(order_effects, MAX_ORDER_Z_SCORE) or _has_trend(deviations)
+    return value_matters and not order_matters
+
+
+def _has_trend(deviations: np.ndarray) -> bool:
+    """Whether a class grows more or less frequent with the values' rank.
+
+    This finds a weak trend that is lost in the differences between adjacent values.
+    """
+    n_values = len(deviations)
+    centred_ranks = np.arange(n_values) - (n_values - 1) / 2
+    trends = centred_ranks @ deviations  # [classes]
+    standard_errors = np.linalg.norm(centred_ranks) * deviations.std(axis=0)
+    return bool((np.abs(trends) > MAX_TREND_Z_SCORE * standard_errors).any())
 
 
 def _is_above_zero(effects: np.ndarray, z_score: float) -> bool:

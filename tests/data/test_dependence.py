@@ -279,6 +279,14 @@ def test_whole_numbers_are_categories_only_if_their_order_means_nothing(is_order
     assert loaded(table, "dataset.numeric=n").formats["n"].kind == "number"
 
 
+def test_an_amount_with_a_weak_trend_stays_a_number_though_its_values_differ_widely():
+    rng = np.random.default_rng(1)
+    effects = rng.normal(0, 3, 300) + np.linspace(-1.5, 1.5, 300)
+    price = rng.integers(300, size=6_000)
+    table = people(rng, 6_000, 2).assign(n=price, y=effects[price] > rng.logistic(size=6_000))
+    assert loaded(table).formats["n"].kind == "number"
+
+
 @pytest.mark.parametrize("lifetime", [10, 1_000])
 def test_with_groups_and_order_no_group_is_split_and_the_test_rows_are_the_newest(lifetime, caplog):
     rng = np.random.default_rng(0)
