@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -473,6 +474,9 @@ def _refuse_with_resume(*arguments: object) -> None:
 
 def main() -> None:
     """Run the command that `sys.argv` names."""
+    # By default, PyTorch's threads spin while they wait for one another, which makes training ten
+    # times slower on a busy machine. OpenMP reads this once, as PyTorch is imported.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     open_streams()
     try:
         app(prog_name="mlpcls")
