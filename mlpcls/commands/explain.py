@@ -17,7 +17,6 @@ from mlpcls.report.column_effect import describe_effect
 from mlpcls.runs import folders
 from mlpcls.runs.records import PlotInputs
 
-EFFORT = 5  # times what the report spends
 MAX_PRINTED_COLUMNS = 30
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ def explain(request: ModelRequest, *, as_json: bool, plots: bool) -> None:
         )
     sample = PlotInputs.load(folder).sample()
     max_curves = None if as_json else MAX_PRINTED_COLUMNS
-    explanation = explain_sample(classifier, sample, max_curves, EFFORT)
+    explanation = explain_sample(classifier, sample, max_curves)
 
     if as_json:
         print(json.dumps(_as_json(explanation), ensure_ascii=False))
@@ -57,11 +56,12 @@ def _show(explanation: Explanation) -> None:
     if len(rows) > MAX_PRINTED_COLUMNS:
         terminal.say(f"--json has {len(rows) - MAX_PRINTED_COLUMNS:,} more columns.")
     terminal.say(
-        f"\nImportance is the rise in {explanation.split} loss when a column is shuffled, "
+        "\nImportance is how much worse the model predicts when a column is shuffled, "
         "with its 95% interval.\n"
         "The direction is partial dependence: the mean probability if every row had that value. "
         "It proves no cause.\n"
-        "The observed rate is that of the rows that do have the value, whatever else they have."
+        f"An observed rate is of the {explanation.split} rows that do have the named values, "
+        "whatever else they have."
     )
 
 

@@ -32,7 +32,7 @@ def train(request: Request, out: Path | None, options: Options, timeout: float |
             from mlpcls.runs import lifecycle
 
             folder = lifecycle.train(config, loading_data.pop().result(), out, context)
-        present(folder, context, options.plots)
+        present(folder, context, options.plots, request)
 
 
 def resume_run(run: Path, device: str | None, options: Options, timeout: float | None) -> None:

@@ -37,6 +37,7 @@ class Data:
     weights: np.ndarray | None = None  # each row's sample weight
     # Some columns' cells as the file has them, to show in outputs.
     written: dict[str, Text] = field(default_factory=dict)
+    has_test_file: bool = False  # whether the test rows came apart from the training rows
 
     def rows_of(self, *splits: int) -> np.ndarray:
         """Return the indices of the rows in these splits, as in `data.rows_of(TRAIN, DEV)`."""

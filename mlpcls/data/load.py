@@ -219,4 +219,5 @@ def _append_rows(data: Data, test: Data) -> Data:
         groups=groups,
         weights=weights,
         written=written,
+        has_test_file=True,
     )

@@ -30,8 +30,10 @@ ROUNDING_TOLERANCE = 1e-4  # relative to the range of the scaled values
 # For each cycle, the phases that are tried: a name, and a date in days since 1970.
 FIRST_MONDAY = 4
 DAYS_PER_MONTH = 30.4
+HOURS = range(0, 24, 2)
+HOUR_SPANS = [f"{(hour - 1) % 24:02}:00 to {hour + 1:02}:00" for hour in HOURS]  # nearest to each
 PHASES: dict[str, dict[str, float]] = {
-    "day": {f"{hour:02}:00": hour / 24 for hour in range(0, 24, 2)},
+    "day": {f"{hour:02}:00": hour / 24 for hour in HOURS},
     "week": {name: FIRST_MONDAY + i for i, name in enumerate(calendar.day_abbr)},
     "year": {name: 15 + DAYS_PER_MONTH * i for i, name in enumerate(calendar.month_abbr[1:])},
 }
@@ -42,8 +44,9 @@ class PartialDependence:
     kind: Kind
     names: list[str]  # of the values that were tried, as people write them
     probabilities: np.ndarray  # [values, classes]
-    # [values, classes]: the classes' rates among the rows that have each value, or NaN if too few.
+    # [values, classes]: the classes' rates among the rows nearest each value, or NaN if too few.
     observed: np.ndarray
+    observed_names: list[str]  # the values that those rows have, such as "0 to 6"
     indices: list[int]  # in an encoded row, that were set
     encoded: np.ndarray  # [values, indices]: what they were set to
     numbers: np.ndarray | None = None  # a number's values, rising, or dates in days since 1970
@@ -56,11 +59,11 @@ class PartialDependence:
 
 
 def partial_dependences(
-    classifier: Classifier, sample: Sample, names: list[str], effort: int = 1
+    classifier: Classifier, sample: Sample, names: list[str]
 ) -> dict[str, PartialDependence]:
     """Return the partial dependence on each named column. Vectors have none."""
     n_passes = max(1, len(names)) * MAX_VALUES
-    n_affordable = rows_within_budget(classifier.member(0), n_passes, effort)
+    n_affordable = rows_within_budget(classifier.member(0), n_passes)
     evaluator = _Evaluator(classifier, sample, min(n_affordable, len(sample.labels)))
 
     encoder = classifier.encoder
@@ -116,7 +119,7 @@ class _Evaluator:
         """Try the values. `value_of_row` says which of them each row of the sample really has."""
         probabilities = self.mean_probabilities(indices, values)
         observed = self.observed_rates(value_of_row == np.arange(len(names))[:, None])
-        return PartialDependence(kind, names, probabilities, observed, indices, values)
+        return PartialDependence(kind, names, probabilities, observed, names, indices, values)
 
 
 def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependence:
@@ -140,12 +143,13 @@ def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependen
         nearest_value = np.abs(scaled[:, None] - encoded[:, 0]).argmin(axis=1)
     else:  # several values may give the same input
         nearest_value = np.abs(unclipped[:, None] - values).argmin(axis=1)
+    value_of_row = np.where(is_present, nearest_value, -1)
     curve = evaluator.curve(
         kind="date" if holds_dates(number.format) else "number",
         names=value_names(values, number.format),
         indices=[all_indices[0], *indicator],
         values=encoded,
-        value_of_row=np.where(is_present, nearest_value, -1),
+        value_of_row=value_of_row,
     )
 
     if_missing = None
@@ -153,7 +157,20 @@ def _of_number(evaluator: _Evaluator, number: NumericFeature) -> PartialDependen
         missing = np.zeros((1, len(all_indices)))  # its cyclical features and indicator are 0
         missing[0, 0] = number.scale(np.array([np.nan]))[0]
         if_missing = evaluator.mean_probabilities(all_indices, missing)[0]
-    return dataclasses.replace(curve, numbers=values, if_missing=if_missing)
+
+    own_values = _unscale_and_round(number, scaled) if unclipped is None else unclipped
+    ranges = []
+    for index, name in enumerate(curve.names):
+        ranges.append(_name_range(own_values[value_of_row == index], values[index], name, number))
+    return dataclasses.replace(curve, observed_names=ranges, numbers=values, if_missing=if_missing)
+
+
+def _name_range(own_values: np.ndarray, tried: float, name: str, number: NumericFeature) -> str:
+    """Name the range of some rows' values. If all have the value that was tried, that is `name`."""
+    if np.all(own_values == tried):
+        return name
+    ends = np.unique([own_values.min(), own_values.max()])
+    return " to ".join(dict.fromkeys(value_names(ends, number.format)))
 
 
 def _usual_values(column: np.ndarray) -> np.ndarray:
@@ -196,10 +213,19 @@ def _of_cycles(evaluator: _Evaluator, number: NumericFeature) -> list[PartialDep
         features = cyclical_features(np.array(list(PHASES[cycle].values()), float), [cycle])
 
         # Only phases that some row has are tried: a shop has no sales at night.
-        nearest_phase = (evaluator.sample.inputs[:, indices] @ features.T).argmax(axis=1)
-        phases, value_of_row = np.unique(nearest_phase, return_inverse=True)
+        own_features = evaluator.sample.inputs[:, indices]
+        has_date = own_features.any(axis=1)  # a missing date's features are 0
+        if not has_date.any():
+            continue
+        nearest_phase = (own_features @ features.T).argmax(axis=1)
+        phases = np.unique(nearest_phase[has_date])
+        value_of_row = np.where(has_date, np.searchsorted(phases, nearest_phase), -1)
         names = [phase_names[phase] for phase in phases]
-        curves.append(evaluator.curve("cycle", names, indices, features[phases], value_of_row))
+        curve = evaluator.curve("cycle", names, indices, features[phases], value_of_row)
+        if cycle == "day":
+            spans = [HOUR_SPANS[phase] for phase in phases]
+            curve = dataclasses.replace(curve, observed_names=spans)
+        curves.append(curve)
     return curves
 
 
@@ -230,11 +256,13 @@ def _of_text(evaluator: _Evaluator, text: TextFeature) -> PartialDependence | No
 
     own_bag = bag_of_ngrams(sample.inputs[:, indices[-text.run_length :]], len(text.tokens))
     has_word = own_bag[:, [word.token for word in words]].toarray().T > 0
+    names = [word.text for word in words]
     return PartialDependence(
         kind="text",
-        names=[word.text for word in words],
+        names=names,
         probabilities=np.array([word.mean_probabilities for word in words]),
         observed=evaluator.observed_rates(has_word),
+        observed_names=names,
         indices=[],
         encoded=np.empty(0),
     )

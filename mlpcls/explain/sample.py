@@ -37,10 +37,7 @@ class Sample:
         return flat.reshape(n_versions, n_rows, -1)
 
 
-def rows_within_budget(model: Classifier, n_passes: int, effort: int = 1) -> int:
-    """Return how many rows the model can afford to predict `n_passes` times.
-
-    `effort` multiplies the budget, for a command that does nothing else.
-    """
-    n_affordable = effort * MAX_FLOPS / n_passes / model.cost_per_row
-    return int(np.clip(n_affordable, MIN_ROWS, effort * MAX_ROWS))
+def rows_within_budget(model: Classifier, n_passes: int, max_rows: int = MAX_ROWS) -> int:
+    """Return how many rows the model can afford to predict `n_passes` times."""
+    n_affordable = MAX_FLOPS / n_passes / model.cost_per_row
+    return int(np.clip(n_affordable, MIN_ROWS, max_rows))

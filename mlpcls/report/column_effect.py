@@ -22,22 +22,21 @@ def describe_effect(explanation: Explanation, column: str, subject: str = "p({})
 
     For example: "p(yes) falls from 0.412 at 3 to 0.051 at 68". The class's name fills `subject`.
     """
+    if not explanation.importances[column].is_clear:
+        return "no clear effect"
     dependence = explanation.partial_dependence.get(column)
     if dependence is None:
         return ""
     label = explanation.class_to_show(column)
     probabilities = dependence.probabilities[:, label]
-    is_flat = _is_flat(probabilities)
 
     sentence = subject.format(shorten(explanation.classes[label], 24))
-    if is_flat:
+    if _is_flat(probabilities):
         sentence += f" stays near {probabilities.mean():.3f}"
     else:
         sentence += f" {_describe_change(dependence, label)}"
     if dependence.if_missing is not None:
         sentence += f"; {dependence.if_missing[label]:.3f} if it is missing"
-    if not is_flat and not explanation.importances[column].is_clear:
-        sentence += ", which may be chance"
     return sentence
 
 
@@ -61,11 +60,14 @@ def _describe_change(dependence: PartialDependence, label: int) -> str:
 
 
 def _describe_point(dependence: PartialDependence, index: int, label: int) -> str:
-    """Describe one of the values that were tried, as in "0.412 at 3 (observed 0.450)"."""
+    """Describe a value that was tried, as in "0.412 at 3 (observed 0.450 for 0 to 6)"."""
     probability = dependence.probabilities[index, label]
     preposition = PREPOSITIONS.get(dependence.kind, "at")
     phrase = f"{probability:.3f} {preposition} {shorten(dependence.names[index], 40)}"
     observed = dependence.observed[index, label]
     if np.isnan(observed):
         return phrase
-    return f"{phrase} (observed {observed:.3f})"
+    observed_values = dependence.observed_names[index]
+    if observed_values == dependence.names[index]:
+        return f"{phrase} (observed {observed:.3f})"
+    return f"{phrase} (observed {observed:.3f} for {observed_values})"

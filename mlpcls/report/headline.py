@@ -16,7 +16,14 @@ def headline(run: FigureData) -> list[str]:
             "Training diverged. The scores below are from before that, "
             "and the model should not be used."
         ]
-    lines = [_quality(run), _errors(run), _important_columns(run)]
+    split = run.scored.split
+    lines = [
+        sentences.later_rows(run.summary),
+        _quality(run),
+        _errors(run),
+        sentences.total_weight(run.summary.scores[split], f"{split} rows"),
+        _important_columns(run),
+    ]
     return [line for line in lines if line]
 
 

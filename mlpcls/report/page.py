@@ -8,7 +8,11 @@ from mlpcls.data.encoding import Encoder
 from mlpcls.messages import brief, shell_word
 from mlpcls.report import sentences, settings, tables
 from mlpcls.report.headline import headline
-from mlpcls.report.model_comparison import against_baselines, lab_against_baselines
+from mlpcls.report.model_comparison import (
+    against_baselines,
+    describe_p_values,
+    lab_against_baselines,
+)
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.templating import PageFigure, render_page
 from mlpcls.runs import folders
@@ -76,6 +80,7 @@ def _table_variables(run: FigureData) -> dict[str, Any]:
     summary = run.summary
     split = summary.main_split
     score = summary.scores[split]
+    has_own_module = run.classifier.needs_users_code
     return {
         "headline": headline(run),
         "split": split,
@@ -84,7 +89,10 @@ def _table_variables(run: FigureData) -> dict[str, Any]:
         "predict_command": _predict_command(run, "--reasons", "3", "--out", "predictions.csv"),
         "thresholds": _thresholds(run),
         "baseline_table": tables.baseline_table(summary),
-        "baseline_sentences": against_baselines(summary),
+        "baseline_sentences": against_baselines(summary, has_own_module),
+        "p_values": describe_p_values(summary),
+        "kept_networks": settings.describe_kept_networks(run),
+        "base_settings": f"{settings.describe_training(run)}, {settings.describe_engine(run)}",
         "class_table": tables.class_table(score),
         "rare_sentence": sentences.rare_classes(score, f"{split} rows", summary.is_held_out(split)),
         "class_weight_note": sentences.CLASS_WEIGHT_NOTE if run.config.class_weight else "",

@@ -8,7 +8,7 @@ import numpy as np
 from mlpcls.messages import brief, count
 from mlpcls.metrics import Score
 from mlpcls.report.formatting import amount, interval, quoted
-from mlpcls.report.key_metrics import class_counts, rare_class_metrics
+from mlpcls.report.key_metrics import class_counts, key_metrics, rare_class_metrics
 from mlpcls.runs.records import Summary
 
 CLASS_WEIGHT_NOTE = (
@@ -16,9 +16,36 @@ CLASS_WEIGHT_NOTE = (
     "classes and don't match how often they occur. To catch more of a class and keep true "
     "probabilities, use costs instead."
 )
+# Of the key metrics, those that tell a layperson what the model will do.
+EXPECTED_METRICS = ("recall", "precision", "cost per row", "accuracy")
 
 
-def result(summary: Summary) -> str:
+def later_rows(summary: Summary) -> str:
+    """Say what to expect on later rows, or return "" unless the split follows time."""
+    if summary.test and summary.test_period:
+        values = key_metrics(summary.test)
+        expected = [f"{name} {values[name]:.2f}" for name in EXPECTED_METRICS if name in values]
+        return (
+            f"On later rows, expect about what the newest rows gave ({summary.test_period}): "
+            f"{', '.join(expected)}."
+        )
+    if summary.periods and not summary.test:
+        return "Later rows may score lower than this, since the newest were not kept for a test."
+    return ""
+
+
+def total_weight(score: Score, rows: str) -> str:
+    """Say that counts are sums of weights, or return "" if the rows have no weights."""
+    weight = score.get("total_weight")  # which older runs lack
+    if not weight:
+        return ""
+    return (
+        f"The {score['rows']:,} {rows} have a total weight of {weight:,.0f}. "
+        "The scores are weighted, and counts by class are sums of weights."
+    )
+
+
+def result(summary: Summary, with_interval: bool = False) -> str:
     """State the accuracy on the main split, and for two classes the ROC AUC."""
     split = summary.main_split
     score = summary.scores[split]
@@ -26,6 +53,8 @@ def result(summary: Summary) -> str:
     if split == "dev" and summary.dev_is_held_out:
         name = "Cross-validated"
     sentence = f"{name} accuracy is {score['accuracy']:.4f}"
+    if with_interval and summary.is_held_out(split):
+        sentence += f" (95% interval {interval(score['accuracy_interval'])})"
     if len(summary.classes) == 2 and score["roc_auc"] is not None:
         sentence += f" and ROC AUC is {score['roc_auc']:.4f},"
     return f"{sentence} on {count(score['rows'], 'row')}."

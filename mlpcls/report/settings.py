@@ -1,9 +1,10 @@
-"""A lab's settings, as its report lists them."""
+"""A run's settings, as its report lists them."""
 
 from collections.abc import Iterable
 
 from mlpcls.config.schema import Config
 from mlpcls.config.yaml_text import as_typed, to_yaml
+from mlpcls.messages import count
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders
 
@@ -46,6 +47,21 @@ def describe_network(run: FigureData) -> str:
     if run.classifier.needs_users_code:
         return layers
     return f"{layers}, {_list_keys(run.config, NETWORK_KEYS)}"
+
+
+def describe_kept_networks(run: FigureData) -> str:
+    """Describe each recipe in the model, as in "base, 5 members of 75-64-64-64-1 silu"."""
+    phrases = []
+    for ensemble in run.classifier.ensembles:
+        members = count(len(ensemble.members), "member")
+        phrases.append(f"{ensemble.name}, {members} of {ensemble.architecture.describe()}")
+    return "; ".join(phrases)
+
+
+def describe_engine(run: FigureData) -> str:
+    """Say what computed the gradients, as in "backprop on cpu"."""
+    engine = run.classifier.architecture.engine_name(run.summary.engine)
+    return f"{engine} on {run.summary.device}"
 
 
 def describe_training(run: FigureData) -> str:

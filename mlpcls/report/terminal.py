@@ -1,10 +1,12 @@
 """What people read in the terminal: results, on standard output."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich.cells import cell_len
 
+from mlpcls.config.schema import Config
 from mlpcls.messages import printable, shorten
 from mlpcls.metrics import Score
 from mlpcls.report import model_comparison, sentences, tables
@@ -14,6 +16,7 @@ from mlpcls.runs import folders
 from mlpcls.runs.records import PlotInputs, Summary
 
 MAX_PRINTED_CLASSES = 30  # in a confusion matrix
+NO_ROWS_HELD_BACK = f"No rows were held back. {sentences.split_note('train')}"
 
 
 def say(text: str = "") -> None:
@@ -46,25 +49,21 @@ def show_table(
 
 
 def show_run(folder: Path, summary: Summary) -> None:
-    """Print a finished run's result, scores, baselines and findings."""
+    """Print a finished run's result, how it compares with the baselines, and its findings."""
     config = folders.read_config(folder)
-    _show_result(summary, config.is_lab)
-    say()
-    _show_scores(summary, config.is_lab)
+    if summary.divergence is not None:
+        epoch = summary.best_epoch
+        say(f"Training diverged. These scores are of the checkpoint from epoch {epoch:,}.")
     if config.is_lab:
-        comparisons = model_comparison.lab_against_baselines(
-            summary, config, PlotInputs.load(folder)
-        )
+        _show_lab_result(folder, summary, config)
     else:
-        comparisons = model_comparison.against_baselines(summary)
-    for sentence in comparisons:
-        say(sentence)
+        _show_table_result(folder, summary)
     if config.class_weight:
         say(f"\n{sentences.CLASS_WEIGHT_NOTE}")
-    # A run that diverged ends in an error, which has that finding and the folder.
+    # A leak was told first. A run that diverged ends in an error, with that finding and the folder.
     for finding in summary.findings:
-        if finding["code"] != "diverged":
-            say(f"\n[{finding['code']}] {finding['message']}")
+        if finding["code"] not in ("leak", "diverged"):
+            say(f"\n{_finding_line(finding)}")
     if summary.divergence is None:
         say(f"\nFiles are in {folder}")
 
@@ -103,33 +102,56 @@ def show_score(score: Score, rows: str, caveat: str = "", is_lab: bool = False) 
     _show_confusion_matrix(score)
 
 
-def _show_result(summary: Summary, is_lab: bool) -> None:
-    """Print the sentences that come before a run's tables."""
-    has_diverged = summary.divergence is not None
-    if has_diverged:
-        epoch = summary.best_epoch
-        say(f"Training diverged. These scores are of the checkpoint from epoch {epoch:,}.")
-    elif is_lab:
+def _show_lab_result(folder: Path, summary: Summary, config: Config) -> None:
+    """Print a lab's checkpoint, each split's scores, and the baselines that do as well."""
+    if summary.divergence is None:
         say(sentences.training(summary))
+    _show_opening(summary)
+    say()
+    show_table(*tables.score_table(summary, is_lab=True))
+    if summary.main_split == "train":
+        say(NO_ROWS_HELD_BACK)
+    plot_inputs = PlotInputs.load(folder)
+    for sentence in model_comparison.lab_against_baselines(summary, config, plot_inputs):
+        say(sentence)
 
+
+def _show_table_result(folder: Path, summary: Summary) -> None:
+    """Print how good a table's model is, and against what. The report has the other scores."""
+    _show_opening(summary)
+    result = sentences.result(summary, with_interval=True)
+    say(f"{result} Training took {summary.train_seconds:.1f} s.")
+    if summary.main_split == "train":
+        say(NO_ROWS_HELD_BACK)
+        return
+
+    say()
+    show_table(*tables.baseline_table(summary))
+    if summary.dev and not summary.dev_is_held_out:
+        say(sentences.split_note("dev"))
+    has_own_module = bool(folders.read_record(folder).get("own_module"))
+    for sentence in model_comparison.against_baselines(summary, has_own_module):
+        say(sentence)
+
+
+def _show_opening(summary: Summary) -> None:
+    """Print what must be known before the accuracy: time, leaks, weights, costs, rare classes."""
     split = summary.main_split
     score = summary.scores[split]
-    for sentence in sentences.before_accuracy(score, f"{split} rows", summary.is_held_out(split)):
-        say(sentence)
-    if not is_lab and not has_diverged:
-        say(f"{sentences.result(summary)} Training took {summary.train_seconds:.1f} s.")
+    rows = f"{split} rows"
+    lines = [
+        "" if summary.divergence else sentences.later_rows(summary),
+        *(_finding_line(finding) for finding in summary.findings if finding["code"] == "leak"),
+        sentences.total_weight(score, rows),
+        *sentences.before_accuracy(score, rows, summary.is_held_out(split)),
+    ]
+    for line in lines:
+        if line:
+            say(line)
 
 
-def _show_scores(summary: Summary, is_lab: bool) -> None:
-    """Print each split's scores, and for a table those of the baselines."""
-    show_table(*tables.score_table(summary, is_lab))
-    if summary.main_split == "train":
-        say(f"No rows were held back. {sentences.split_note('train')}")
-    elif not is_lab:
-        if summary.dev and not summary.dev_is_held_out:
-            say(sentences.split_note("dev"))
-        say()
-        show_table(*tables.baseline_table(summary))
+def _finding_line(finding: Mapping[str, Any]) -> str:
+    return f"[{finding['code']}] {finding['message']}"
 
 
 def _show_confusion_matrix(score: Score) -> None:

@@ -28,7 +28,6 @@ from mlpcls.model.custom.loading import Builder, missing_module
 from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.planning.experiment import build_experiment
-from mlpcls.planning.presets import one_network_key
 from mlpcls.prediction.model_file import load_classifier, save_classifier
 from mlpcls.runs import folders, results, stored_splits
 from mlpcls.runs.checkpoint import Checkpointer
@@ -60,7 +59,7 @@ def train(config: Config, data: Data, out: Path | None, context: RunContext) -> 
         )
     else:
         experiment = build_for_cluster(context.cluster, config, encoded, builder=context.builder)
-    log_plan(experiment, encoded, data.repeats, one_network_key(config))
+    log_plan(experiment, encoded, data.repeats, asked=config)
     with folders.new_folder(experiment.config.name, out) as folder, _tidied_on_failure(folder):
         if context.table is not None:
             shutil.copyfile(context.table, folder / folders.TABLE)

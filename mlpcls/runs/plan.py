@@ -10,12 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mlpcls.config.schema import RECIPE_KEYS, Config
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.ensemble.members import RecipeTraining
 from mlpcls.messages import brief, count, shorten
 from mlpcls.model.modules import build_module, trained_parameters
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import Experiment
+from mlpcls.planning.presets import one_network_key
 from mlpcls.progress import progress
 
 MIN_CLASS_ROWS = 5  # with fewer, some of five folds have no row of the class
@@ -26,6 +28,9 @@ MIN_TEXTS_PER_CLASS = 50
 MAX_LISTED_CLASSES = 10
 MAX_LISTED_DROPPED = 12
 MAX_NAME_LENGTH = 24
+
+# A table's plan names the layers, the optimizer and the engine only to a user who set one of these.
+TECHNICAL_KEYS = RECIPE_KEYS | {"engine"}
 
 CYCLE_NAMES = {"day": "time of day", "week": "weekday", "year": "season"}
 LOSS_NAMES = {"bce": "BCEWithLogits", "cross_entropy": "CrossEntropy"}
@@ -45,12 +50,12 @@ def log_plan(
     experiment: Experiment,
     encoded: EncodedDataset,
     repeats: str,
-    one_network_key: str | None = None,
+    asked: Config | None = None,
 ) -> None:
     """Tell the user how the data was understood and what will train, and warn of weak points.
 
-    `repeats` describes the dependent rows, if any were found. `one_network_key` is a key of the
-    user's that made one network train in place of the portfolio.
+    `repeats` describes the dependent rows, if any were found. `asked` is the config as the user
+    gave it, which a resumed run no longer has.
     """
     spec = experiment.config.dataset
     source = spec.name or Path(str(spec.path)).name
@@ -60,9 +65,7 @@ def log_plan(
         "Split": repeats,
         "Target": f"{shorten(encoded.encoder.target)}, {len(encoded.classes)} classes: {classes}",
         **_describe_columns(encoded.encoder),
-        "Network": _describe_network(experiment),
-        "Training": _describe_training(experiment),
-        "Portfolio": _describe_portfolio(experiment, one_network_key),
+        **_describe_model(experiment, asked),
     }
     log.info("\n".join(f"{title:12}{text}" for title, text in lines.items() if text))
 
@@ -158,6 +161,35 @@ def _describe_number(number: NumericFeature) -> str:
     return f"{number.name} (date)"
 
 
+def _describe_model(experiment: Experiment, asked: Config | None) -> dict[str, str]:
+    """Say what will train: in detail for a lab or a user who chose it, and else in one line."""
+    has_own_code = bool(experiment.architecture.name or experiment.functions.names)
+    has_technical_keys = asked is not None and bool(asked.model_fields_set & TECHNICAL_KEYS)
+    if not (experiment.config.is_lab or has_own_code or has_technical_keys):
+        return {"Training": _describe_briefly(experiment)}
+
+    key = None
+    if asked is not None and not has_own_code:  # which gets one network, whatever the keys
+        key = one_network_key(asked)
+    return {
+        "Network": _describe_network(experiment),
+        "Training": _describe_training(experiment),
+        "Portfolio": _describe_portfolio(experiment, key),
+    }
+
+
+def _describe_briefly(experiment: Experiment) -> str:
+    """Say how many networks will train, and on which device."""
+    config = experiment.config
+    n_recipes = len(experiment.recipes)
+    networks = count(n_recipes * config.folds, "network")
+    if config.recipes is None:
+        networks = f"as many networks as fit in {config.minutes:g} minutes"
+    elif n_recipes > 1:
+        networks += f" from {n_recipes} recipes"
+    return f"{networks}, on {config.device}"
+
+
 def _describe_network(experiment: Experiment) -> str:
     """Give the first recipe's layers, number of parameters and loss."""
     config = experiment.config
@@ -206,11 +238,11 @@ def _describe_optimizer(experiment: Experiment) -> str:
     return f"{text}, momentum {config.momentum:g}"
 
 
-def _describe_portfolio(experiment: Experiment, one_network_key: str | None) -> str:
-    """Say how many further recipes will train. It is empty for a single recipe."""
+def _describe_portfolio(experiment: Experiment, key: str | None) -> str:
+    """Say how many further recipes will train, or which key of the user's has ruled them out."""
     config = experiment.config
-    if one_network_key is not None:
-        return f"none, since setting {one_network_key} asks for one network"
+    if key is not None:
+        return f"none, since setting {key} asks for one network"
     if config.recipes is None:
         return f"that network, then as many other recipes as fit in {config.minutes:g} minutes"
     n_more = len(experiment.recipes) - 1

@@ -38,6 +38,8 @@ class Summary:
     baseline: dict[str, Score | None]  # the linear model's, on dev and on test
     trees: dict[str, Score | None]  # the gradient-boosted trees', likewise
     cutoffs: list[dict[str, Any]]  # decision thresholds for two classes
+    periods: list[dict[str, Any]]  # the dev and test scores by period, where the split follows time
+    test_period: str | None  # the time that the test rows span, if they are the newest rows
 
     @property
     def scores(self) -> dict[str, Score]:
@@ -122,7 +124,12 @@ class PlotInputs:
 
 def read_summary(folder: Path) -> Summary:
     """Read a run's `metrics.json`. Raise an InputError if the run is unfinished."""
-    stored: dict[str, Any] = {"trees": {"dev": None, "test": None}} | folders.read_metrics(folder)
+    absent_in_older_runs: dict[str, Any] = {
+        "trees": {"dev": None, "test": None},
+        "periods": [],
+        "test_period": None,
+    }
+    stored = absent_in_older_runs | folders.read_metrics(folder)
     if "cutoffs" not in stored:
         from mlpcls.migrations.format_1_runs import migrate_metrics
 

@@ -16,6 +16,7 @@ from mlpcls.diagnostics.diagnosis import training_findings
 from mlpcls.ensemble.fit_result import FitResult
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.runs import folders
+from mlpcls.runs.period_scores import describe_test_period, score_periods
 from mlpcls.runs.records import PlotInputs, Summary
 from mlpcls.runs.rows_file import write_rows
 from mlpcls.spreadsheet import csv_text
@@ -69,6 +70,8 @@ def write(
         baseline=_baseline_scores(linear, predicted, encoded, classifier.costs),
         trees=_baseline_scores(checks.trees(), predicted, encoded, classifier.costs),
         cutoffs=_dev_thresholds(fitted, encoded),
+        periods=score_periods(encoded, predicted, classifier.costs),
+        test_period=describe_test_period(encoded),
     )
     files.write_json(folder / folders.METRICS, vars(summary))
 

@@ -47,7 +47,7 @@ def store(folder: Path, experiment: Experiment, data: Data, encoded: EncodedData
     if data.timeline is not None:
         record["time_kind"] = data.timeline.kind
         record["time_column"] = data.timeline.column or ""
-    folders.write_record(folder, experiment.config, record)
+    folders.write_record(folder, experiment.config, record | {"has_test_file": data.has_test_file})
 
 
 def store_outcome(folder: Path, config: Config, held_out: np.ndarray) -> None:

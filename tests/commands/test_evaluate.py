@@ -64,10 +64,9 @@ def test_each_split_scores_as_it_did_in_training_and_says_how_far_to_trust_it(fo
     stored = summary(Path("run"))
     for split in ("dev", "test"):
         assert score("run", "--split", split) == stored[split]
-    assert " to " in line_of("test", shown)
+    assert "95% interval" in line_of("Test accuracy", shown)
     for output in (shown, cli("evaluate", "run", "--split=dev").stdout):
         assert ("picked the checkpoint" in output) == (folds == 1)
-    assert (" to " in line_of("dev", shown)) == ("cross-validated" in shown) == (folds == 2)
     assert ("95% interval" in cli("evaluate", "run", "--split=dev").stdout) == (folds == 2)
 
 
@@ -106,9 +105,9 @@ def test_a_run_without_test_rows_is_scored_on_dev():
 def test_a_table_leads_with_its_result_and_a_lab_prints_no_more_than_it_needs():
     shown = trained("folds=2", "recipes=2", "epochs=2", "dataset.split=[1,0,0]").stdout
     dev = summary(Path("run"))["dev"]
-    scores = f"accuracy is {dev['accuracy']:.4f} and ROC AUC is {dev['roc_auc']:.4f}"
-    assert f"Cross-validated {scores}, on 300 " in shown
-    assert "recipe" not in shown.partition("[")[0]
+    assert f"Cross-validated accuracy is {dev['accuracy']:.4f} (95% interval " in shown
+    assert f"and ROC AUC is {dev['roc_auc']:.4f}, on 300 " in shown
+    assert "recipe" not in shown.splitlines()[0]
     shown = cli("train", "moons", "--no-plots", "--set=epochs=5").stdout
     assert not re.search("majority|trees|picked|ROC", shown.partition("[")[0])
 

@@ -44,13 +44,8 @@ def test_trees_use_categories_and_missing_values_and_a_sentence_says_that_they_l
         assert stored["trees"][split].keys() == stored["baseline"][split].keys()
         assert stored["trees"][split]["rows"] == stored[split]["rows"]
         assert stored["trees"][split]["accuracy"] > 0.9 > stored["baseline"][split]["accuracy"]
-    trees = stored["trees"]["dev"]["accuracy"]
-    network = stored["dev"]["accuracy"]
-    assert (
-        f"On 320 dev rows, the gradient-boosted trees baseline leads the network, "
-        f"with accuracy {trees:.4f} to {network:.4f}. "
-        "That is more than noise (paired test, p < 0.001)."
-    ) in shown
+    assert "320 dev rows, which outnumber the test rows, the network is behind gradient" in shown
+    assert "Try --minutes 2" in shown
 
 
 def test_trees_learn_a_column_of_many_categories():

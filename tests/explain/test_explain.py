@@ -1,16 +1,19 @@
 import dataclasses
 import json
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, cli, pets, predict, refusal, sets, train_table, write_table
+from support import ROOT, cli, pets, predict, read_csv, refusal, sets, train_table, write_table
 
 from mlpcls import files
 from mlpcls.data.splits import TEST
 from mlpcls.explain.explanation import explain
 from mlpcls.prediction.model_file import load_classifier
+from mlpcls.report.headline import headline
+from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs.records import PlotInputs
 
 
@@ -142,3 +145,35 @@ def test_a_users_own_module_is_explained_and_gives_reasons():
     assert "--model net.py:Net" in refusal("explain", "run")
     first = predict("run", "t.csv", "--reasons=4", "--model=net.py:Net")[0]
     assert sum(cell.startswith("note = box 0 came late, order 0 (") for cell in first.values()) == 1
+
+
+def test_the_report_and_explain_agree_and_give_noise_no_part():
+    rng = np.random.default_rng(0)
+    table = {f"noise_{j}": rng.normal(size=3_000).round(2) for j in range(20)}
+    table["cause"] = rng.normal(size=3_000).round(2)
+    table["y"] = table["cause"] + rng.normal(size=3_000) / 2 > 0
+    run = train_table(write_table("t.csv", table), "epochs=4")
+    found = explained(run)
+    report = FigureData(run)
+
+    in_report = [(name, each.increase) for name, each in report.explanation.importances.items()]
+    assert in_report == list(found["importance"].items())
+    assert headline(report)[-1] == "It relies most on 'cause'."
+    directions = {name: effect["direction"] for name, effect in found["effects"].items()}
+    assert directions.pop("cause").startswith("p(")
+    assert set(directions.values()) == {"no clear effect"}
+
+
+def test_an_observed_rate_is_of_the_rows_that_it_names():
+    rng = np.random.default_rng(0)
+    tenure = rng.integers(0, 72, 600)
+    stays = tenure / 12 + rng.logistic(size=600) > 2
+    table = {"tenure": tenure, "b": rng.normal(size=600), "y": np.where(stays, "stays", "gone")}
+    run = train_table(write_table("t.csv", table))
+    dev = [int(row["row"]) - 1 for row in read_csv(run / "rows.csv") if row["split"] == "dev"]
+    direction = explained(run)["effects"]["tenure"]["direction"]
+
+    first, last = re.findall(r"observed ([\d.]+) for (\d+) to (\d+)", direction)
+    for rate, low, high in (first, last):
+        is_named = (tenure[dev] >= int(low)) & (tenure[dev] <= int(high))
+        assert rate == f"{1 - stays[dev][is_named].mean():.3f}"

@@ -245,7 +245,7 @@ def test_partial_dependence_stands_beside_the_observed_rate():
     assert np.ptp(curve.probabilities[:, 1]) < np.ptp(rates) / 2
     of_age = data.explanation.partial_dependence["age"]
     assert (of_age.observed[of_age.numbers < 0, 1] == 0).all() and of_age.observed[-1, 1] == 1
-    assert "(observed 1.000)" in describe_effect(data.explanation, "age")
+    assert "(observed 1.000 for " in describe_effect(data.explanation, "age")
     axes = mlpcls.load(run).plot("effects").axes[1]
     assert sorted(axes.lines[0].get_xdata()) == pytest.approx(sorted(rates))
     assert "Bank transfer\n(automatic)" in [label.get_text() for label in axes.get_yticklabels()]

@@ -20,6 +20,7 @@ from mlpcls.report.plots import (
     curves,
     image_grids,
     inspection,
+    periods,
 )
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.report.plots.names import DisplayNames
@@ -46,7 +47,10 @@ FIGURES: dict[str, Callable[[FigureData, DisplayNames], StyledFigure]] = {
     "precision_recall": classification.precision_recall,
     "roc": classification.roc,
     "calibration": classification.calibration,
+    "periods": periods.periods,
 }
+
+NO_EFFECT_CAPTION = "This column has no clear effect, so any pattern here may be chance."
 
 # What is drawn without being asked for.
 SHARED_FIGURES = ("boundary", "loss", "accuracy", "confusion")
@@ -60,7 +64,15 @@ LAB_FIGURES = (
     "activations",
     "learning_rate",
 )
-TABLE_FIGURES = (*SHARED_FIGURES, "importance", "effects", "precision_recall", "roc", "calibration")
+TABLE_FIGURES = (
+    *SHARED_FIGURES,
+    "importance",
+    "effects",
+    "precision_recall",
+    "roc",
+    "calibration",
+    "periods",
+)
 
 
 def available(run: FigureData) -> list[str]:
@@ -83,6 +95,7 @@ def available(run: FigureData) -> list[str]:
         "two_columns": run.can_explain and not run.grid.is_exact and n_plottable_columns > 1,
         "precision_recall": has_several_classes,
         "roc": has_several_classes,
+        "periods": len(run.summary.periods) > 1,
     }
     return [name for name in FIGURES if is_possible.get(name, True)]
 
@@ -176,6 +189,8 @@ def _effect_of_each_column(explanation: Explanation, names: DisplayNames) -> dic
     for number, column in enumerate(explanation.partial_dependence, start=1):
         name = f"effects_{number}"
         figure = inspection.partial_dependence(explanation, names, only=column)
-        caption = describe_effect(explanation, column, "The probability of “{}”") + "."
+        caption = NO_EFFECT_CAPTION
+        if explanation.importances[column].is_clear:
+            caption = describe_effect(explanation, column, "The probability of “{}”") + "."
         page_figures[name] = PageFigure(name, figure.to_bytes(), figure.get_figwidth(), caption)
     return page_figures

@@ -43,7 +43,7 @@ def importance(explanation: Explanation, names: DisplayNames) -> StyledFigure:
     columns = list(explanation.importances)[:MAX_BARS]
     importances = [explanation.importances[column] for column in columns]
     caption = (
-        f"How much the loss on {explanation.split} rows rises when a column is shuffled. "
+        "The longer a bar, the worse the model predicts when that column is shuffled. "
         "Lines are 95% intervals, and a pale bar may be chance. "
         "Correlated columns share their importance."
     )
@@ -54,7 +54,7 @@ def importance(explanation: Explanation, names: DisplayNames) -> StyledFigure:
     labels = [names(column) for column in columns]
     figure = StyledFigure(3.8 + text_width(labels), 1 + max(0.7, labels_height(labels)), caption)
     axes = figure.add_subplot()
-    axes.set(title="Permutation importance", xlabel=f"rise in {explanation.split} loss")
+    axes.set(title="How much each column matters", xlabel="importance")
     axes.barh(
         range(len(columns)),
         [each.increase for each in importances],
