@@ -30,7 +30,7 @@ from mlpcls.model.custom.loading import Builder, ReadyMade, import_builder
 from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.notes import notes
 from mlpcls.prediction.model_file import load_classifier, save_classifier
-from mlpcls.report import render
+from mlpcls.report import render, sentences
 from mlpcls.report.key_metrics import key_metrics
 from mlpcls.report.plots.figure_data import FigureData
 from mlpcls.runs import folders
@@ -95,6 +95,9 @@ class Run:
         figures = key_metrics(self._summary.scores[split], self.config.is_lab)
         scores = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
         lines = [f"The run in {self.folder}", f"On its {split} rows: {scores}"]
+        later_rows = sentences.later_rows(self._summary)
+        if later_rows:
+            lines.append(later_rows)
         lines += [f"[{finding['code']}] {finding['message']}" for finding in self.findings]
         return printable("\n".join(lines))
 

@@ -40,7 +40,7 @@ def all_rows_advice(
     if own_module:
         words += ["--model", own_module]
     words += ["--set", f"{SPLIT_KEY}={split}"]
-    purpose = f"Once you are content with this score, train on {rows}:"
+    purpose = f"To train the final model on {rows}:"
     return Advice(purpose, " ".join(map(shell_word, words)))
 
 

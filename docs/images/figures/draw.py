@@ -21,6 +21,7 @@ COMMANDS = (
     "train moons --set dataset.n_samples=150 --set dataset.split=[50,50,50] --set dataset.noise=0.3"
     " --set activation=relu --set hidden_size=[64,64] --set optimizer=adamw --set lr=0.02"
     " --no-plots --out overfit",
+    "train pumps.csv --target state --out pumps",
     "plot overfit --last",
     "plot churn --all",
     "sweep moons --vary optimizer=sgd,adam,rmsprop --set lr=0.01 --set epochs=300 --seeds 2"
@@ -41,6 +42,7 @@ SOURCES = {
         "roc",
         "calibration",
     ),
+    "pumps": ("periods",),
     "overfit": ("last_epoch",),
     "sweep": ("curves",),
 }
@@ -60,6 +62,22 @@ def write_churn(path: Path, n: int = 3_000) -> None:
     risk = 2 * (columns["contract"] == "monthly") - 1.5 * (columns["contract"] == "two years")
     risk += 0.03 * columns["fee"] - 0.06 * columns["tenure"] + 0.4 * columns["complaints"]
     columns["churn"] = np.where(risk + rng.logistic(size=n) > 3, "yes", "no")
+    write_csv(path, columns)
+
+
+def write_pumps(path: Path, n: int = 3_000) -> None:
+    """Write a made-up log of a pump, whose readings change slowly from one day to the next."""
+    rng = np.random.default_rng(0)
+    readings = np.zeros((n, 6))
+    for day in range(1, n):
+        readings[day] = 0.98 * readings[day - 1] + rng.normal(0, 0.2, 6)
+    columns = {"day": np.datetime64("2016-01-01") + np.arange(n)}
+    columns |= {f"sensor_{j}": readings[:, j].round(3) for j in range(1, 6)}
+    columns["state"] = np.where(readings[:, 0] + readings[:, 1] > 0, "fault", "ok")
+    write_csv(path, columns)
+
+
+def write_csv(path: Path, columns: dict[str, np.ndarray]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
 
@@ -77,6 +95,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         write_churn(folder / "churn.csv")
+        write_pumps(folder / "pumps.csv")
         for command in COMMANDS:
             subprocess.run(
                 [sys.executable, "-m", "mlpcls", *shlex.split(command)], cwd=folder, check=True
