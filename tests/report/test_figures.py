@@ -364,7 +364,7 @@ def test_dates_of_any_span_get_ticks():
     axis = Figure().add_subplot().xaxis
     half = np.full((2, 1), 0.5)
     dates = PartialDependence(
-        "date", ["", ""], half, half, [0], half, numbers=np.array([19_000.0, 19_001.0])
+        "date", ["", ""], half, half, ["", ""], [0], half, numbers=np.array([19_000.0, 19_001.0])
     )
     inspection._draw_line(axis.axes, dates, 0, class_colours(1)[0])
     for days in np.geomspace(0.01, 50_000, 300):
