@@ -42,6 +42,7 @@ ADAM_LR = 0.01
 ADAPTIVE_LR = {"muon": 0.04, "adagrad": 0.1}  # the optimizers that want more than Adam
 USUAL_MOMENTUM = 0.9
 LOW_MOMENTUM = 0.8  # from here, the usual momentum makes steps at least twice as large
+SPENT_LR_FRACTION = 1e-3  # of the highest rate: a thousand such epochs do as much as one before
 MIN_SUGGESTED_EPOCHS = 100
 MAX_SUGGESTED_EPOCHS = 100_000
 
@@ -85,9 +86,41 @@ def with_other_repairs(run: Evidence, finding: Finding) -> Finding:
     return Finding(finding.code, text, changes)
 
 
+def without_ignored_keys(run: Evidence, finding: Finding) -> Finding:
+    """Drop the keys that would have no effect, and say in words what to do in their place."""
+    changes = {key: value for key, value in finding.changes.items() if run.can_set(key)}
+    dropped = finding.changes.keys() - changes.keys()
+    sentences = [finding.evidence]
+    if "lr" in dropped:
+        verb = "Lower" if finding.changes["lr"] < run.config.lr else "Raise"
+        sentences.append(f"{verb} your optimizer's learning rate{_own_rates(run)}.")
+    if "weight_decay" in dropped:
+        sentences.append("Try more weight decay in your optimizer.")
+    return Finding(finding.code, " ".join(sentences), changes)
+
+
+def _own_rates(run: Evidence) -> str:
+    """Return a clause on the learning rates that the user's optimizer showed, if it showed any."""
+    if not run.history.has("lr"):
+        return ""
+    rates = run.history.lr
+    start = f", which was {rates[0]:.3g}"
+    if rates[-1] == rates[0]:
+        return start
+    last_useful_epoch = np.flatnonzero(rates > SPENT_LR_FRACTION * rates.max()).max(initial=0) + 1
+    if last_useful_epoch < len(rates):
+        return f"{start} at first, and next to nothing after epoch {last_useful_epoch:,}"
+    return f"{start} at first, and {rates[-1]:.3g} at the end"
+
+
 def why_it_underfits(run: Evidence) -> Advice:
     """Name the first cause that applies: an extreme setting, or else what the units do."""
-    return _fault_in_config(run) or _constant_units(run) or _linear_units(run)
+    return (
+        _fault_in_config(run)
+        or _unknown_settings(run)
+        or _constant_units(run)
+        or _linear_units(run)
+    )
 
 
 def why_it_levelled_off(run: Evidence) -> Advice | None:
@@ -172,12 +205,7 @@ def _fault_in_config(run: Evidence) -> Advice | None:
         in_the_network = _weak_network(run.config)
     else:
         in_the_network = _weak_module(run)
-    return (
-        in_the_network
-        or _strong_regularisation(run.config)
-        or unscaled_inputs(run)
-        or large_init(run)
-    )
+    return in_the_network or _strong_regularisation(run) or unscaled_inputs(run) or large_init(run)
 
 
 def _weak_network(config: Config) -> Advice | None:
@@ -222,9 +250,10 @@ def _weak_module(run: Evidence) -> Advice | None:
     return None
 
 
-def _strong_regularisation(config: Config) -> Advice | None:
+def _strong_regularisation(run: Evidence) -> Advice | None:
     """Blame dropout or a penalty on the weights."""
-    if config.dropout >= STRONG_DROPOUT:
+    config = run.config
+    if config.dropout >= STRONG_DROPOUT and run.can_set("dropout"):
         cause = "Dropout this strong leaves too few units in a step to bend the boundary."
         return Advice(cause, {"dropout": 0})
     strong_decay = STRONG_WEIGHT_DECAY
@@ -236,6 +265,18 @@ def _strong_regularisation(config: Config) -> Advice | None:
     if config.l1 >= STRONG_L1:
         return Advice("An L1 penalty this strong keeps the weights too small.", {"l1": 0})
     return None
+
+
+def _unknown_settings(run: Evidence) -> Advice | None:
+    """Say where to look if the user's optimizer trained, since its settings can't be ruled out."""
+    if not run.has_own_optimizer:
+        return None
+    cause = (
+        f"Check your optimizer's learning rate{_own_rates(run)}. Steps that are too small or too "
+        "large can cause this, and so can strong weight decay, poor initial weights or too few "
+        "epochs."
+    )
+    return Advice(cause, {})
 
 
 def _constant_units(run: Evidence) -> Advice | None:

@@ -32,6 +32,7 @@ JUMP_FACTOR = 1.5  # after a jump of this size, a fall is only a recovery
 SPIKE_FACTOR = 2  # times the loss at the start, or that of guessing
 ABOVE_CHANCE_FACTOR = 1.05
 
+MIN_CALM_EPOCHS = 5  # after so many without a rise, a sudden overflow is not due to large steps
 EXTREME_LR_FACTOR = 50  # times the usual rate. Such steps can saturate units with no visible spike.
 
 # Overfitting: the dev loss ends well above its lowest, though the train loss went on falling.
@@ -45,9 +46,12 @@ USUAL_WEIGHT_DECAY = 0.003
 DECOUPLED_WEIGHT_DECAY = 0.5
 
 
-def diverged(run: Evidence) -> Finding:
+def diverged(run: Evidence, faults_in_code: str) -> Finding:
     """Describe how the loss and the gradient grew, and name the likely cause."""
-    cause, changes = unscaled_inputs(run) or large_init(run) or _overshooting(run)
+    if faults_in_code:  # which no setting mends
+        cause, changes = Advice(faults_in_code, {})
+    else:
+        cause, changes = unscaled_inputs(run) or large_init(run) or _overshooting(run)
     sentences = [f"Training diverged in epoch {len(run.history):,}."]
     sentences.append(_loss_growth(run.history.train_loss))
     sentences.append(_gradient_growth(run.gradient_sizes.max(axis=1)))
@@ -61,7 +65,7 @@ def unstable(run: Evidence) -> Finding | None:
     """Find a learning rate that is too high. A suitable one lowers the loss, and keeps it low."""
     lr = run.config.lr
     usual = usual_lr(run.config)
-    if run.is_portfolio or not run.can_set("lr") or lr <= usual:
+    if run.is_portfolio or (lr <= usual and not run.has_own_optimizer):
         return None
 
     losses = run.history.train_loss
@@ -70,6 +74,8 @@ def unstable(run: Evidence) -> Finding | None:
     has_risen = late_loss > NOISE_FACTOR * losses[: middle + 1].min()
     has_spiked = losses.max() > SPIKE_FACTOR * max(run.chance_loss, losses[0])
     overshoots = has_risen or has_spiked or lr > EXTREME_LR_FACTOR * usual
+    if run.has_own_optimizer:  # whose usual rate is unknown, so it takes a sudden spike to be sure
+        overshoots = has_spiked and (losses[1:] > SPIKE_FACTOR * losses[:-1]).any()
 
     is_worse_than_chance = late_loss > ABOVE_CHANCE_FACTOR * run.chance_loss
     is_stuck = run.underfits and not _is_falling(run, STEEP_FALL)
@@ -95,7 +101,7 @@ def undertrained(run: Evidence, dev: DevEvidence, min_fall: float) -> Finding | 
         f"{losses[-1]:.4f} in the last {n_late:,} of {len(losses):,} epochs. "
         f"Its dev {dev.score}, and {dev.better_baseline}."
     )
-    if config.lr < usual_lr(config) / 4:
+    if config.lr < usual_lr(config) / 4 and not run.has_own_optimizer:
         return Finding("undertrained", text, faster(run))
     return Finding("undertrained", text, more_epochs(config))
 
@@ -143,10 +149,12 @@ def _loss_growth(losses: np.ndarray) -> str:
     if len(losses) < 2:
         return ""
     lowest = int(losses[:-1].argmin())
-    start = f"The train loss grew from {losses[lowest]:.3g} in epoch {lowest + 1:,}"
+    at_lowest = f"{losses[lowest]:.3g} in epoch {lowest + 1:,}"
+    if losses[-1] <= NOISE_FACTOR * losses[lowest]:  # only the weights or the dev loss overflowed
+        return ""
     if np.isfinite(losses[-1]):
-        return f"{start} to {losses[-1]:.3g}."
-    return f"{start} until it overflowed."
+        return f"The train loss grew from {at_lowest} to {losses[-1]:.3g}."
+    return f"The train loss grew from {at_lowest} until it overflowed."
 
 
 def _gradient_growth(sizes: np.ndarray) -> str:
@@ -163,14 +171,21 @@ def _gradient_growth(sizes: np.ndarray) -> str:
 def _overshooting(run: Evidence) -> Advice:
     """Advise smaller steps, which is what is left when divergence has no other cause."""
     changes = {"lr": min(run.config.lr / 10, usual_lr(run.config) / 2)}
-    if run.module_problems:
-        return Advice(" ".join(run.module_problems), changes)
-    cause = "Each step overshoots, and so makes the next one larger."
-    if not run.can_set("init"):
-        cause += (
-            " If a smaller lr doesn't help, check the module's initial weights and any "
-            "hand-written backward."
+    if not run.runs_users_code:
+        return Advice("Each step overshoots, and so makes the next one larger.", changes)
+
+    losses = run.history.train_loss
+    earlier = losses[np.isfinite(losses)]
+    if len(earlier) >= MIN_CALM_EPOCHS and earlier[-1] <= NOISE_FACTOR * earlier.min():
+        cause = (
+            "The loss was not growing before that, so look in your code for a log(0), a division "
+            "by 0 or an exp that overflows. A probability rounds to 0 or 1 once the model is sure."
         )
+        return Advice(cause, {})
+    cause = (
+        "Most often the steps overshoot. If smaller ones don't help, check the initial weights, "
+        "and any formula that you wrote for the loss or the update."
+    )
     return Advice(cause, changes)
 
 

@@ -10,7 +10,7 @@ from mlpcls.diagnostics.background_checks import BackgroundChecks
 from mlpcls.diagnostics.dev_comparison import compare_on_dev
 from mlpcls.diagnostics.evidence import Evidence
 from mlpcls.diagnostics.findings import Finding
-from mlpcls.diagnostics.rules import diagnose, diverged
+from mlpcls.diagnostics.rules import diagnose, diagnose_diverged
 from mlpcls.ensemble.fit_result import FitResult, combine
 from mlpcls.ensemble.members import RecipeTraining
 from mlpcls.ensemble.recipe_result import recipe_result
@@ -32,6 +32,7 @@ def training_findings(
         classes=encoded.classes,
         ignored_keys=fitted.experiment.ignored_keys,
         module_problems=fitted.recipe.architecture.problems,
+        runs_users_code=bool(fitted.recipe.architecture.name or fitted.experiment.functions.names),
         is_portfolio=is_portfolio,
         history=fitted.main_result.history,
         chance_loss=_chance_loss(encoded.class_sizes),
@@ -40,8 +41,11 @@ def training_findings(
         layers=[],
         dev=None,
     )
+    step_records = fitted.experiment.functions.step_records
+    if step_records:
+        evidence = dataclasses.replace(evidence, steps=step_records[0])
     if fitted.main_result.diverged:
-        return [diverged(evidence)]
+        return diagnose_diverged(evidence)
 
     if not is_portfolio:
         layers = layer_statistics.hidden_layers(fitted, encoded)

@@ -1,6 +1,6 @@
 """All that findings are decided from. It comes from train and dev rows, never from test rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from mlpcls.diagnostics.dev_comparison import DevEvidence
 from mlpcls.diagnostics.findings import Changes
 from mlpcls.diagnostics.layer_statistics import Layer
 from mlpcls.metrics import History
+from mlpcls.model.custom.step_record import StepRecord
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,27 @@ class Evidence:
     dev: DevEvidence | None
     logit_range: tuple[float, float] = (-np.inf, np.inf)  # that the module can give at all
     module_problems: tuple[str, ...] = ()  # found in a user's module before training
+    runs_users_code: bool = False  # a model, a loss or an optimizer
+    steps: StepRecord = field(default_factory=StepRecord)  # of a user's optimizer
 
     def can_set(self, key: str) -> bool:
         """Whether this config key has any effect on the run."""
+        if key == "epochs":
+            return not self._has_run_out_of_patience
         return key not in self.ignored_keys
+
+    @property
+    def has_own_optimizer(self) -> bool:
+        """Whether the user's optimizer trained. The config's `lr` then says nothing of the run."""
+        return not self.can_set("lr")
+
+    @property
+    def _has_run_out_of_patience(self) -> bool:
+        """Whether the run would stop at the same epoch, however many more it were given."""
+        config = self.config
+        follows_epochs = config.schedule != "constant" or config.warmup > 0
+        has_stopped_early = config.patience is not None and len(self.history) < config.epochs
+        return has_stopped_early and not follows_epochs
 
     def with_changes(self, changes: Changes) -> "Evidence":
         """Return the same measurements beside a changed config."""

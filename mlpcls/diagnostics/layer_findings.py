@@ -78,7 +78,8 @@ def dead(run: Evidence) -> Finding | None:
         return Finding("dead", text, {"lr": usual_lr(config) / 4})
     text += " A leaky ReLU keeps a small slope below 0."
     if not run.can_set("activation"):
-        return Finding("dead", f"{text} Check the module's initial biases too.")
+        text += " Check the module's initial biases too, and whether the learning rate is too high."
+        return Finding("dead", text)
     return Finding("dead", text, only_changed(config, activation="leaky_relu", init="he"))
 
 

@@ -7,12 +7,14 @@ import numpy as np
 import torch
 
 from mlpcls.ensemble.fit_result import FitResult
+from mlpcls.model.architecture import Architecture, Weights
 from mlpcls.model.layers import layer_passes, layer_weights
 from mlpcls.model.mlp import mean_loss
 from mlpcls.model.modules import (
     build_module,
     load_weights,
     logits_of,
+    restore_module,
     to_tensor,
     trained_parameters,
 )
@@ -91,6 +93,8 @@ def logit_range(fitted: FitResult, encoded: EncodedDataset) -> tuple[float, floa
     if architecture.runs_in_numpy:  # it was verified to be a plain MLP
         return unbounded
     inputs = encoded.inputs[_training_rows(encoded, MIN_ROWS)[:N_RANGE_ROWS]]
+    if _has_relu_before_softmax(architecture, fitted.main_result.snapshots[-1], inputs):
+        return (0.0, np.inf)
     module = build_module(architecture)
     draws = []
     with torch_threads(1), seeded(0):
@@ -103,6 +107,24 @@ def logit_range(fitted: FitResult, encoded: EncodedDataset) -> tuple[float, floa
     if len(logits) == 0:
         return unbounded
     return float(logits.min()), float(logits.max())
+
+
+def _has_relu_before_softmax(
+    architecture: Architecture, weights: Weights, inputs: np.ndarray
+) -> bool:
+    """Whether the logits come from the last layer's outputs through a ReLU.
+
+    A softmax hides their range, since it shifts each row's logits by a constant.
+    """
+    passes = layer_passes(architecture, weights, inputs)
+    logits = logits_of(restore_module(architecture, weights), architecture, inputs)
+    if not passes or passes[-1].outputs.shape != logits.shape:
+        return False
+    last_outputs = torch.tensor(passes[-1].outputs)
+    probabilities = torch.tensor(logits).double().softmax(dim=1)
+    fits_with_relu = torch.allclose(last_outputs.relu().softmax(dim=1), probabilities, atol=1e-4)
+    fits_without = torch.allclose(last_outputs.softmax(dim=1), probabilities, atol=1e-4)
+    return fits_with_relu and not fits_without
 
 
 def _root_mean_square(tensor: torch.Tensor) -> float:

@@ -3,10 +3,8 @@
 Causes come before symptoms: a broken network is slow and linear too, and saying so would distract.
 """
 
-from dataclasses import replace
-
-from mlpcls.diagnostics import curve_findings, layer_findings, score_findings
-from mlpcls.diagnostics.advice import with_other_repairs
+from mlpcls.diagnostics import curve_findings, layer_findings, optimizer_findings, score_findings
+from mlpcls.diagnostics.advice import with_other_repairs, without_ignored_keys
 from mlpcls.diagnostics.curve_findings import SLOW_FALL, STEEP_FALL
 from mlpcls.diagnostics.dev_comparison import DevEvidence
 from mlpcls.diagnostics.evidence import Evidence
@@ -15,8 +13,28 @@ from mlpcls.diagnostics.findings import Finding
 
 def diagnose(run: Evidence) -> list[Finding]:
     """Return the findings of a run that has trained to its end."""
+    return _completed(run, _faults_in_code(run) or _faults_in_training(run))
+
+
+def diagnose_diverged(run: Evidence) -> list[Finding]:
+    """Return the findings of a run that has diverged. A fault in the user's code explains that."""
+    faults = " ".join(finding.evidence for finding in _faults_in_code(run))
+    return _completed(run, [curve_findings.diverged(run, faults)])
+
+
+def _faults_in_code(run: Evidence) -> list[Finding]:
+    """Return what was measured to be wrong in the user's model, loss and optimizer."""
+    findings = []
     if run.module_problems:
-        return [Finding("module", " ".join(run.module_problems))]
+        findings.append(Finding("module", " ".join(run.module_problems)))
+    wrong_update = optimizer_findings.wrong_update(run)
+    if wrong_update:
+        findings.append(wrong_update)
+    return findings
+
+
+def _faults_in_training(run: Evidence) -> list[Finding]:
+    """Return the first cause that the layers or the curves show, or else the symptoms."""
     cause = (
         layer_findings.bounded(run)
         or layer_findings.symmetric(run)
@@ -25,15 +43,10 @@ def diagnose(run: Evidence) -> list[Finding]:
         or curve_findings.unstable(run)
     )
     if cause:
-        return [_completed(run, cause)]
+        return [cause]
     if run.dev is None:
         return []
-    return [_completed(run, finding) for finding in _symptoms(run, run.dev) if finding]
-
-
-def diverged(run: Evidence) -> Finding:
-    """Return the finding of a run that has diverged."""
-    return _completed(run, curve_findings.diverged(run))
+    return [finding for finding in _symptoms(run, run.dev) if finding]
 
 
 def _symptoms(run: Evidence, dev: DevEvidence) -> list[Finding | None]:
@@ -60,8 +73,10 @@ def _symptoms(run: Evidence, dev: DevEvidence) -> list[Finding | None]:
     return [overfit, score_findings.imbalance(run, dev)]
 
 
-def _completed(run: Evidence, finding: Finding) -> Finding:
-    """Add other repairs to a suggestion, and drop any key that the user's own code ignores."""
-    finding = with_other_repairs(run, finding)
-    changes = {key: value for key, value in finding.changes.items() if run.can_set(key)}
-    return replace(finding, changes=changes)
+def _completed(run: Evidence, findings: list[Finding]) -> list[Finding]:
+    """Finish each suggestion. Every finding passes here, so none advises a key without effect."""
+    findings = [with_other_repairs(run, finding) for finding in findings]
+    kept_gradients = optimizer_findings.kept_gradients(run)
+    if kept_gradients:  # which did this run no harm, and so explains nothing else
+        findings.append(kept_gradients)
+    return [without_ignored_keys(run, finding) for finding in findings]

@@ -20,6 +20,11 @@ from mlpcls.model.custom.own_functions import is_made
 from mlpcls.model.custom.wrapper import CustomModule
 from mlpcls.model.modules import trained_parameters
 from mlpcls.training.job import Job, OptimizerState
+from mlpcls.training.step_watcher import (
+    StepWatcher,
+    keeps_layer_gradients,
+    keeps_parameter_gradients,
+)
 
 LR_ATTRIBUTES = ("lr", "learning_rate", "init_lr")  # of an optimizer that is written by hand
 
@@ -50,11 +55,15 @@ class OwnOptimizer:
             if self.scheduler is not None and not is_made(self.scheduler):
                 self.scheduler = self.scheduler(self.optimizer)
         reads_parameters = isinstance(self.optimizer, torch.optim.Optimizer)
-        if job.config.clip is not None and self.updates_layers and not reads_parameters:
+        self.reads_layers = self.updates_layers and not reads_parameters
+        if job.config.clip is not None and self.reads_layers:
             raise InputError(
                 "clip would have no effect, since your optimizer reads the gradients from your "
                 "layers. Leave it out, and clip them in your optimizer."
             )
+        self.has_stepped = False
+        self.watcher = StepWatcher(model)
+        job.functions.step_records.append(self.watcher.record)
 
     @property
     def lr(self) -> float:
@@ -75,8 +84,17 @@ class OwnOptimizer:
 
     def step(self) -> None:
         context = weights_in_layers(self.model) if self.updates_layers else contextlib.nullcontext()
-        with context:
+        with self.watcher.watching(self.lr), context:
             self.optimizer.step()
+        if not self.has_stepped:
+            self.watcher.record.keeps_gradients = self._keeps_gradients()
+        self.has_stepped = True
+
+    def _keeps_gradients(self) -> bool:
+        """Whether the gradients would add up from step to step, if we didn't clear them."""
+        if self.reads_layers:
+            return keeps_layer_gradients(self.model, self.optimizer)
+        return keeps_parameter_gradients(self.model, self.optimizer)
 
     def stored_state(self) -> OptimizerState:
         """Nothing is stored, so such a run can't be resumed."""

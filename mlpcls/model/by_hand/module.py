@@ -1,6 +1,7 @@
 """Layers written by hand as an `nn.Module`, so that their own backward passes train the network."""
 
 import contextlib
+import copy
 import operator
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -18,6 +19,9 @@ from mlpcls.model.by_hand.layer_weights import (
     find_weights,
     trials_on_random_rows,
 )
+from mlpcls.model.torch_state import seeded
+
+MIN_ACCUMULATION = 1.01  # by which a second, equal pass must raise the gradients
 
 
 class ByHand(nn.Sequential):
@@ -57,6 +61,7 @@ class HandLayer(nn.Module):
         self.weights = find_weights(layer, trials_on_random_rows(layer))
         self.statistics = find_running_statistics(layer)  # which are saved with the weights
         self.convert: Converter | None = None  # chosen in the first pass
+        self.input_shape: tuple[int, ...] = ()  # in the latest pass
 
         self.paths: dict[str, str] = {}  # each weight's and statistic's name in this module
         for name, weight in self.weights.items():
@@ -73,6 +78,7 @@ class HandLayer(nn.Module):
                 layer.training = self.training
         if self.convert is None:
             self.convert = self._choose_converter(x)
+        self.input_shape = tuple(x.shape)
 
         statistics = list(self.statistics.values())
         buffers = self._tensors_of(self.statistics)
@@ -86,6 +92,30 @@ class HandLayer(nn.Module):
         """Return each of the layer's weights and statistics, with this module's tensor for it."""
         arrays = self.weights | self.statistics
         return list(zip(arrays.values(), self._tensors_of(arrays), strict=True))
+
+    def holds_gradients(self) -> bool:
+        """Return whether the layer has stored any gradient that is not zero."""
+        return bool(_gradient_size(self.weights))
+
+    def accumulates_gradients(self) -> bool:
+        """Return whether `backward` adds to the stored gradients. A copy of the layer is tried."""
+        if self.convert is None:  # it was never used
+            return False
+        rows = torch.tensor(np.random.default_rng(0).normal(size=self.input_shape))
+        sizes = []
+        try:
+            layer, weights = copy.deepcopy((self.layer, self.weights))
+            for weight in weights.values():
+                weight.set(self.convert(_as_float32(weight.get())))
+                weight.zero_gradient()
+            for _ in range(2):
+                with seeded(0), np.errstate(all="ignore"):
+                    layer.backward(layer.forward(self.convert(rows.float())))
+                sizes.append(_gradient_size(weights))
+        except Exception:  # not every layer can be copied, or takes any numbers
+            return False
+        first, second = sizes
+        return second > MIN_ACCUMULATION * first
 
     def _tensors_of(self, names: Iterable[str]) -> list[Tensor]:
         """Return the parameters or buffers for these of the layer's arrays."""
@@ -219,6 +249,12 @@ def _lending(
     finally:
         for weight, values in zip(weights, initial_values, strict=True):
             weight.set(values)
+
+
+def _gradient_size(weights: dict[str, Weight]) -> float:
+    """Return the sum of the absolute values in all gradients that a layer has stored."""
+    gradients = [weight.gradient() for weight in weights.values()]
+    return float(sum(np.abs(gradient).sum() for gradient in gradients if gradient is not None))
 
 
 def _as_float32(values: Any) -> Tensor:

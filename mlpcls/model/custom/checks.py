@@ -63,6 +63,12 @@ def find_problems(module: nn.Module, rows: Tensor, architecture: CustomArchitect
             "partly random. Pass training=self.training to F.dropout, or make an nn.Dropout in "
             "__init__."
         )
+    elif _mixes_rows(module, rows, architecture):
+        problems.append(
+            f"In {name}, a row's output depends on the other rows in its batch, even in eval mode. "
+            "Look for a softmax, a sum or a mean along the wrong axis: the rows are axis 0, and "
+            "the units axis 1."
+        )
 
     unreached = _parameters_without_gradient(module, rows, architecture)
     if unreached:
@@ -71,6 +77,16 @@ def find_problems(module: nn.Module, rows: Tensor, architecture: CustomArchitect
             f"Look for {GRADIENT_STOPPERS} in forward, or for a layer that it doesn't use."
         )
     return problems
+
+
+def _mixes_rows(module: nn.Module, rows: Tensor, architecture: CustomArchitecture) -> bool:
+    """Whether the outputs for the first half of the rows change with the second half."""
+    half = len(rows) // 2
+    other_rows = rows.clone()
+    other_rows[half:] += 1
+    before = call_module(module.eval(), rows.clone(), architecture)
+    after = call_module(module, other_rows, architecture)
+    return not torch.allclose(before[:half], after[:half], rtol=1e-4, atol=1e-6, equal_nan=True)
 
 
 def _parameters_without_gradient(

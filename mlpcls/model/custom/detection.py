@@ -24,7 +24,13 @@ from mlpcls.model.custom.arguments import (
 from mlpcls.model.custom.gradients import check_model_gradients
 from mlpcls.model.custom.images import ImageLayout, image_layouts
 from mlpcls.model.custom.loading import Builder, ReadyMade, builder_name
-from mlpcls.model.custom.loss import OwnLoss, adapt_loss, describe_mismatch, require_right_sign
+from mlpcls.model.custom.loss import (
+    OwnLoss,
+    adapt_loss,
+    describe_mismatch,
+    describe_unscored_class,
+    require_right_sign,
+)
 from mlpcls.model.custom.outputs import last_activation_of
 from mlpcls.model.custom.wrapper import TwoOutputsNeeded, call_module
 from mlpcls.model.torch_state import seeded, torch_threads
@@ -65,10 +71,11 @@ def check_loss(
         return None, []
     loss = adapt_loss(loss_fn, n_outputs, last_activation, device="cpu")
     require_right_sign(loss, n_outputs, last_activation)
-    mismatch = describe_mismatch(loss, n_outputs, last_activation)
-    if mismatch is None:
-        return loss, []
-    return loss, [mismatch]
+    for describe in (describe_mismatch, describe_unscored_class):
+        problem = describe(loss, n_outputs, last_activation)
+        if problem is not None:
+            return loss, [problem]
+    return loss, []
 
 
 def _first_layout_that_runs(

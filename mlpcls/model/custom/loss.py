@@ -104,6 +104,21 @@ def describe_mismatch(loss: OwnLoss, n_outputs: int, last_activation: str) -> st
     return None
 
 
+def describe_unscored_class(loss: OwnLoss, n_outputs: int, last_activation: str) -> str | None:
+    """A message if errors in one of two classes cost nothing, as when half the BCE is missing."""
+    if n_outputs > 1:  # there, weights of 0 and `ignore_index` leave classes out on purpose
+        return None
+    right = _loss_of_answers(loss, 1, MODERATE_LOGIT, last_activation)
+    for label in (0, 1):
+        partly_wrong = _loss_of_answers(loss, 1, MODERATE_LOGIT, last_activation, wrong_class=label)
+        if partly_wrong <= right:
+            return (
+                f"loss_fn doesn't rise when the rows with the label {label} are predicted wrongly. "
+                "Check that it has a term for each of the two labels, and the signs of both."
+            )
+    return None
+
+
 def _needs_probabilities(n_outputs: int) -> str:
     activation = "softmax"
     logits_loss = "nn.CrossEntropyLoss"
@@ -199,11 +214,22 @@ def _wanted_outputs(loss: OwnLoss, n_outputs: int) -> str | None:
     return None
 
 
-def _loss_of_answers(loss: OwnLoss, n_outputs: int, logit: float, last_activation: str) -> float:
-    """The loss where each row's class has this logit, and the others its negative. NaN if none."""
+def _loss_of_answers(
+    loss: OwnLoss,
+    n_outputs: int,
+    logit: float,
+    last_activation: str,
+    wrong_class: int | None = None,
+) -> float:
+    """The loss where each row's class has this logit, and the others its negative. NaN if none.
+
+    The rows of `wrong_class` get the opposite logits.
+    """
     labels = _trial_labels(n_outputs)
     is_labelled = functional.one_hot(labels)[:, -n_outputs:]  # a lone output is that of class 1
     logits = logit * (2.0 * is_labelled - 1)
+    if wrong_class is not None:
+        logits[labels == wrong_class] *= -1
     try:
         with warnings.catch_warnings(action="ignore"):
             return loss(from_logits(logits, last_activation), labels).item()

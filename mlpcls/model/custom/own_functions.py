@@ -2,11 +2,12 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mlpcls.config.schema import Config
 from mlpcls.errors import InputError
+from mlpcls.model.custom.step_record import StepRecord
 
 SCHEDULE_KEYS = frozenset({"schedule", "warmup"})
 BASIC_OPTIMIZER_KEYS = frozenset({"optimizer", "lr", "momentum"})  # which most configs have
@@ -32,6 +33,8 @@ class OwnFunctions:
     optimizer: Any = None
     scheduler: Any = None
     model: Any = None  # a ready-made one, which trains in place
+    # Training adds one for each member's optimizer, and the findings read the first.
+    step_records: list[StepRecord] = field(default_factory=list, compare=False)
 
     @property
     def names(self) -> dict[str, str]:
