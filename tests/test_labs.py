@@ -71,6 +71,12 @@ QUOTED = {  # each lab's bold numbers, in order
     11: lambda: [mean_dev_accuracy("lab11", optimizer) for optimizer in ("sgd", "rmsprop", "adam")],
     12: lambda: [accuracy("mine")],
     13: lambda: [curve("xor-line", "train_loss")[-1], accuracy("xor-mlp", "train")],
+    14: lambda: [first_gradients("clipped").max(), accuracy("clipped")],
+    15: lambda: [
+        *map(last_to_first, ("normalised", "plain")),
+        *map(accuracy, ("plain", "normalised")),
+    ],
+    16: list,  # its runs are too noisy to quote, so its claims have a test of their own
 }
 
 
@@ -99,6 +105,19 @@ def test_a_lab_runs_and_its_files_hold_its_numbers(number):
     for quoted, found in zip(re.findall(r"\*\*([\d.]+)\*\*", text), QUOTED[number](), strict=True):
         last_digit = 10.0 ** -len(quoted.partition(".")[2])
         assert found == pytest.approx(float(quoted), rel=0.005, abs=1.5 * last_digit)
+
+
+def test_each_schedule_settles_where_a_constant_rate_does_not():
+    settings = re.findall(r"--set (\S+)", LABS[15])
+    late_losses = {}
+    dev_accuracies = []
+    for schedule in ("constant", "step", "exponential", "cosine"):
+        runs = [train("moons", *settings, f"{schedule=!s}", f"{seed=}") for seed in range(3)]
+        late_losses[schedule] = np.mean([curve(run, "train_loss")[-5:] for run in runs])
+        dev_accuracies.append(np.mean([accuracy(run, "dev") for run in runs]))
+    constant = late_losses.pop("constant")
+    assert max(late_losses.values()) < constant / 2
+    assert np.ptp(dev_accuracies) < 0.04
 
 
 def test_the_page_on_own_code_shows_what_its_examples_print(capsys):

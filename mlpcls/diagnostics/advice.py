@@ -10,6 +10,7 @@ import numpy as np
 from mlpcls.config.schema import Config
 from mlpcls.diagnostics.evidence import Evidence
 from mlpcls.diagnostics.findings import Changes, Finding
+from mlpcls.diagnostics.layer_statistics import Layer
 from mlpcls.messages import count
 from mlpcls.training.update_settings import DECOUPLED
 
@@ -36,6 +37,7 @@ STRONG_L1 = 0.002
 NEGATIVE_BIAS = -1  # about as large as the standard deviation of a unit's input
 LARGE_INPUT = 20
 MOSTLY_CONSTANT = 0.8  # of a layer's units
+MIN_TRAIN_MODE_GAP = 0.1  # in accuracy. Usual dropout costs a few points.
 MAX_VARIANCE_GAIN = 4  # of a layer's initial weights. He's initialisation has 2.
 
 ADAM_LR = 0.01
@@ -104,13 +106,13 @@ def _own_rates(run: Evidence) -> str:
     if not run.history.has("lr"):
         return ""
     rates = run.history.lr
-    start = f", which was {rates[0]:.3g}"
+    start = f", which was {rates[0]:.4g}"
     if rates[-1] == rates[0]:
         return start
     last_useful_epoch = np.flatnonzero(rates > SPENT_LR_FRACTION * rates.max()).max(initial=0) + 1
     if last_useful_epoch < len(rates):
         return f"{start} at first, and next to nothing after epoch {last_useful_epoch:,}"
-    return f"{start} at first, and {rates[-1]:.3g} at the end"
+    return f"{start} at first, and {rates[-1]:.4g} at the end"
 
 
 def why_it_underfits(run: Evidence) -> Advice:
@@ -125,7 +127,7 @@ def why_it_underfits(run: Evidence) -> Advice:
 
 def why_it_levelled_off(run: Evidence) -> Advice | None:
     """Name what keeps a trained network from fitting better, if anything can be named."""
-    return _fault_in_config(run) or _narrow_layers(run)
+    return _fault_in_config(run) or _unknown_settings(run) or _narrow_layers(run)
 
 
 def unscaled_inputs(run: Evidence) -> Advice | None:
@@ -238,8 +240,7 @@ def _weak_module(run: Evidence) -> Advice | None:
     if not run.has_hidden_layers:
         cause = "Only one of the module's layers has weights that train. Add a hidden layer."
         return Advice(cause, {})
-    is_linear = [layer.r_squared.min() > EXACTLY_LINEAR and not layer.dead for layer in run.layers]
-    if run.layers and all(is_linear):
+    if run.layers and all(map(_lacks_activation, run.layers)):
         cause = (
             "Without activations, layers multiply into one linear map. "
             "Put one after each hidden layer."
@@ -247,7 +248,27 @@ def _weak_module(run: Evidence) -> Advice | None:
         return Advice(cause, {})
     if any(layer.width < MIN_WIDTH for layer in run.layers):
         return Advice("A layer this narrow can hardly bend the boundary. Give it more units.", {})
+    if _is_worse_in_train_mode(run):
+        cause = "It scores far worse in train mode than in eval mode, as with too much dropout."
+        return Advice(cause, {})
     return None
+
+
+def _lacks_activation(layer: Layer) -> bool:
+    """Whether each unit's output is a line in its input, and not just because it hardly varies."""
+    is_linear = layer.r_squared.min() > EXACTLY_LINEAR
+    return bool(is_linear and not layer.dead and layer.constant < MOSTLY_CONSTANT)
+
+
+def _is_worse_in_train_mode(run: Evidence) -> bool:
+    """Whether the train accuracy, which is measured during the steps, stays far below dev's."""
+    if run.dev is None:
+        return False
+    train, dev = run.history.curves("accuracy")
+    middle = len(train) // 2
+    gap = np.median(dev[middle:] - train[middle:])
+    largest_standard_error = 0.5 / np.sqrt(len(run.dev.labels))
+    return bool(gap > max(MIN_TRAIN_MODE_GAP, 3 * largest_standard_error))
 
 
 def _strong_regularisation(run: Evidence) -> Advice | None:
@@ -273,8 +294,8 @@ def _unknown_settings(run: Evidence) -> Advice | None:
         return None
     cause = (
         f"Check your optimizer's learning rate{_own_rates(run)}. Steps that are too small or too "
-        "large can cause this, and so can strong weight decay, poor initial weights or too few "
-        "epochs."
+        "large can cause this, and so can strong weight decay, poor initial weights, too few "
+        "units or too few epochs."
     )
     return Advice(cause, {})
 

@@ -183,8 +183,8 @@ def _overshooting(run: Evidence) -> Advice:
         )
         return Advice(cause, {})
     cause = (
-        "Most often the steps overshoot. If smaller ones don't help, check the initial weights, "
-        "and any formula that you wrote for the loss or the update."
+        "Most often the steps overshoot. If smaller ones don't help, check the momentum, the "
+        "initial weights, and any formula that you wrote for the loss or the update."
     )
     return Advice(cause, changes)
 

@@ -40,7 +40,7 @@ class Layer:
 
     width: int
     copied: float  # the share of units with another's incoming weights, at the start and the end
-    dead: float  # the share whose output is 0 on every training row
+    dead: float  # the share whose activation turns their input into 0 on every training row
     constant: float  # the share whose output hardly differs from row to row
     r_squared: np.ndarray  # of a line from each unit's input to its output; 1 for a constant
     rotation: float  # the sine of the angle between first and last weights; decay leaves it at 0
@@ -140,10 +140,11 @@ def _describe(z: np.ndarray, a: np.ndarray, first: np.ndarray, last: np.ndarray)
     variances = z.var(axis=0) * a.var(axis=0)
     r_squared = np.ones(len(variances))
     np.divide(covariances**2, variances, out=r_squared, where=variances > 0)
+    is_dead = (a == 0).all(axis=0) & z.any(axis=0)  # an input of 0 gives 0 through a tanh too
     return Layer(
         width=z.shape[1],
         copied=min(_share_of_copies(first), _share_of_copies(last)),
-        dead=float((a == 0).all(axis=0).mean()),
+        dead=float(is_dead.mean()),
         constant=float((a.std(axis=0) < MAX_CONSTANT_DEVIATION).mean()),
         r_squared=r_squared,
         rotation=_rotation(first, last),

@@ -18,7 +18,8 @@ def wrong_update(run: Evidence) -> Finding | None:
 
 def kept_gradients(run: Evidence) -> Finding | None:
     """Find gradients that would add up from step to step in the user's own loop."""
-    if not run.steps.keeps_gradients:
+    # An optimizer that has lost hold of the weights can't clear their gradients either.
+    if not run.steps.keeps_gradients or _missed_steps(run.steps):
         return None
     text = (
         "Each backward pass adds to the gradients of the one before, and neither your optimizer's "

@@ -89,6 +89,17 @@ LABS = {
         OPTIMIZER_KEYS,
         keeps_rate=True,
     ),
+    "Gradient clipping": Lab(
+        "moons-deep init=normal clip=1",
+        "The gradients that exploded are now scaled down to a norm of 1. How high can the rate go?",
+        ("lr",),
+    ),
+    "Batch normalisation": Lab(
+        "moons-deep activation=sigmoid norm=batch",
+        "With each unit's input normalised, the sigmoids whose gradients vanished now learn. "
+        "Compare the layers' heat maps in the two labs.",
+        ("seed",),
+    ),
 }
 
 

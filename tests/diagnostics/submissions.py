@@ -158,7 +158,38 @@ def weights_start_at_zero():
     return {"model": model}
 
 
+def dropout_takes_the_share_to_keep():
+    hidden = [nn.Linear(2, 16), nn.ReLU(), nn.Dropout(0.95)]
+    return {"model": nn.Sequential(*hidden, nn.Linear(16, 1))}
+
+
+def relu_before_the_softmax():
+    return {"model": nn.Sequential(Net(2), nn.ReLU(), nn.Softmax(dim=1))}
+
+
 # Optimizers, losses and schedulers
+
+
+def update_replaces_the_weights():
+    class Replacing(GradientDescent):
+        def step(self):
+            for p in self.parameters:
+                p.data = -self.lr * p.grad
+
+    return with_optimizer(Replacing)
+
+
+def parameters_kept_as_a_generator():
+    class Exhausted(GradientDescent):
+        def __init__(self, parameters):
+            self.parameters = parameters
+            self.lr = 1.0
+
+    return with_optimizer(Exhausted)
+
+
+def weight_decay_far_too_strong():
+    return with_optimizer(torch.optim.SGD, lr=0.5, weight_decay=0.9)
 
 
 def update_rebinds_the_name():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from support import (
+    ROOT,
     cli,
     column,
     pets,
@@ -135,6 +136,44 @@ def test_the_script_imports_a_users_own_module(file, script, settings, check_scr
     cli("export", run, f"--model={file}:Net", f"--out={script}")
     sys.path.insert(0, str(script.parent.resolve()))  # as `python train.py` does
     check_script(run, script)
+
+
+SMALL_CNN = """
+from torch import nn
+
+def net(num_classes):
+    features = [nn.Conv2d(1, 4, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()]
+    return nn.Sequential(*features, nn.Linear(64, num_classes), nn.LogSoftmax(dim=1))
+"""
+
+
+def train_own(source, model, *settings):
+    options = sets("epochs=3", "calibrate=false", *settings)
+    cli("train", source, f"--model={model}", "--no-plots", "--out=run", *options)
+    return Path("run")
+
+
+def test_the_script_gives_a_cnn_its_images(check_script):
+    Path("small_cnn.py").write_text(SMALL_CNN)
+    run = train_own("digits", "small_cnn.py:net")
+    cli("export", run, "--model=small_cnn.py:net", "--out=train.py")
+    sys.path.insert(0, str(Path.cwd()))
+    check_script(run)
+
+
+def test_the_script_trains_layers_by_hand(check_script):
+    cli("init", "layers")
+    Path("layers.py").rename("hand_layers.py")  # a name that no other test imports
+    run = train_own("moons-scratch", "hand_layers.py:network")
+    cli("export", run, "--model=hand_layers.py:network", "--out=train.py")
+    sys.path.insert(0, str(Path.cwd()))
+    check_script(run)
+
+
+def test_a_model_by_hand_that_is_no_module_is_refused():
+    model = f"{ROOT}/tests/diagnostics/submissions.py:Chain"
+    run = train_own("moons", model)
+    assert "is no nn.Module" in refusal("export", run, f"--model={model}", "--out=train.py")
 
 
 def test_the_script_lists_only_real_keys():

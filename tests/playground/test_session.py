@@ -395,13 +395,16 @@ TASKS = [
     ("Comparing optimizers", {}, False, ["undertrained"]),
     ("Comparing optimizers", {"optimizer": "rmsprop"}, True, []),
     ("Comparing optimizers", {"optimizer": "adam"}, True, []),
+    ("Gradient clipping", {}, True, []),
+    ("Batch normalisation", {}, True, []),
     (None, {"lr": "100"}, False, ["unstable"]),
 ]
 
 
 @pytest.mark.parametrize(("lab", "changes", "fits", "codes"), TASKS, ids=str)
 def test_each_task_holds_and_each_apply_helps(open_tab, monkeypatch, lab, changes, fits, codes):
-    monkeypatch.setitem(settings.FIXED, "engine", "backprop")  # the same steps, in less time
+    if lab not in ("Gradient clipping", "Batch normalisation"):  # which that engine lacks
+        monkeypatch.setitem(settings.FIXED, "engine", "backprop")  # the same steps, in less time
     tab = open_tab()
     tab.ask("change", settings={"lab": lab} | changes)
     assert tab.setup["task"] == (lab and LABS[lab].task)

@@ -66,8 +66,8 @@ def find_problems(module: nn.Module, rows: Tensor, architecture: CustomArchitect
     elif _mixes_rows(module, rows, architecture):
         problems.append(
             f"In {name}, a row's output depends on the other rows in its batch, even in eval mode. "
-            "Look for a softmax, a sum or a mean along the wrong axis: the rows are axis 0, and "
-            "the units axis 1."
+            "Look for batch norm without running statistics, or for a softmax, a sum or a mean "
+            "along the wrong axis: the rows are axis 0, and the units axis 1."
         )
 
     unreached = _parameters_without_gradient(module, rows, architecture)
