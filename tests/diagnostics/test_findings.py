@@ -23,8 +23,9 @@ from support import (
     write_table,
 )
 
-from mlpcls.playground import settings as playground
 from mlpcls.playground.live_run import LiveRun
+from mlpcls.playground.settings import settings_of
+from mlpcls.playground.setup import build_setup
 from mlpcls.runs import folders
 
 NOISY = ["dataset.noise=0.35", "dataset.split=[60,400,40]", "dataset.n_samples=500"]
@@ -99,7 +100,7 @@ def message(run):
 def play(config, *settings):
     """Train as the playground does, whose findings are on the last weights."""
     start = make_config(config, *settings)
-    setup = playground.build_setup(playground.settings_of(start), start)
+    setup = build_setup(settings_of(start), start)
     run = LiveRun(setup.experiment.with_settings(engine="backprop"), setup.encoded)
     run.advance(setup.config.epochs)
     return run
