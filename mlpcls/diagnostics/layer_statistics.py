@@ -7,12 +7,14 @@ import numpy as np
 import torch
 
 from mlpcls.ensemble.fit_result import FitResult
+from mlpcls.model.architecture import Architecture, Weights
 from mlpcls.model.layers import layer_passes, layer_weights
 from mlpcls.model.mlp import mean_loss
 from mlpcls.model.modules import (
     build_module,
     load_weights,
     logits_of,
+    restore_module,
     to_tensor,
     trained_parameters,
 )
@@ -38,7 +40,7 @@ class Layer:
 
     width: int
     copied: float  # the share of units with another's incoming weights, at the start and the end
-    dead: float  # the share whose output is 0 on every training row
+    dead: float  # the share whose activation turns their input into 0 on every training row
     constant: float  # the share whose output hardly differs from row to row
     r_squared: np.ndarray  # of a line from each unit's input to its output; 1 for a constant
     rotation: float  # the sine of the angle between first and last weights; decay leaves it at 0
@@ -91,6 +93,8 @@ def logit_range(fitted: FitResult, encoded: EncodedDataset) -> tuple[float, floa
     if architecture.runs_in_numpy:  # it was verified to be a plain MLP
         return unbounded
     inputs = encoded.inputs[_training_rows(encoded, MIN_ROWS)[:N_RANGE_ROWS]]
+    if _has_relu_before_softmax(architecture, fitted.main_result.snapshots[-1], inputs):
+        return (0.0, np.inf)
     module = build_module(architecture)
     draws = []
     with torch_threads(1), seeded(0):
@@ -103,6 +107,24 @@ def logit_range(fitted: FitResult, encoded: EncodedDataset) -> tuple[float, floa
     if len(logits) == 0:
         return unbounded
     return float(logits.min()), float(logits.max())
+
+
+def _has_relu_before_softmax(
+    architecture: Architecture, weights: Weights, inputs: np.ndarray
+) -> bool:
+    """Whether the logits come from the last layer's outputs through a ReLU.
+
+    A softmax hides their range, since it shifts each row's logits by a constant.
+    """
+    passes = layer_passes(architecture, weights, inputs)
+    logits = logits_of(restore_module(architecture, weights), architecture, inputs)
+    if not passes or passes[-1].outputs.shape != logits.shape:
+        return False
+    last_outputs = torch.tensor(passes[-1].outputs)
+    probabilities = torch.tensor(logits).double().softmax(dim=1)
+    fits_with_relu = torch.allclose(last_outputs.relu().softmax(dim=1), probabilities, atol=1e-4)
+    fits_without = torch.allclose(last_outputs.softmax(dim=1), probabilities, atol=1e-4)
+    return fits_with_relu and not fits_without
 
 
 def _root_mean_square(tensor: torch.Tensor) -> float:
@@ -118,10 +140,11 @@ def _describe(z: np.ndarray, a: np.ndarray, first: np.ndarray, last: np.ndarray)
     variances = z.var(axis=0) * a.var(axis=0)
     r_squared = np.ones(len(variances))
     np.divide(covariances**2, variances, out=r_squared, where=variances > 0)
+    is_dead = (a == 0).all(axis=0) & z.any(axis=0)  # an input of 0 gives 0 through a tanh too
     return Layer(
         width=z.shape[1],
         copied=min(_share_of_copies(first), _share_of_copies(last)),
-        dead=float((a == 0).all(axis=0).mean()),
+        dead=float(is_dead.mean()),
         constant=float((a.std(axis=0) < MAX_CONSTANT_DEVIATION).mean()),
         r_squared=r_squared,
         rotation=_rotation(first, last),
