@@ -135,7 +135,10 @@ def evaluate(
         Path | None, typer.Option(metavar="TABLE", help="Score this labelled table instead.")
     ] = None,
     by: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Also score each value of this column.")
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN", help="Also score each value of this column. Repeat to cross."
+        ),
     ] = None,
     threshold: Threshold = None,
     precision: Precision = None,
@@ -156,7 +159,7 @@ def evaluate(
     from mlpcls.commands.evaluate import ModelRequest, evaluate
 
     request = ModelRequest(run, module, sets or [], threshold, precision, recall, positive)
-    evaluate(request, split, data, by, as_json)
+    evaluate(request, split, data, by or [], as_json)
 
 
 @command
@@ -212,6 +215,12 @@ def predict(
     top: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Only the N likeliest rows, in order.")
     ] = None,
+    flagged: Annotated[
+        bool, typer.Option("--flagged", help="Only the rows predicted as positive, in order.")
+    ] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail and write nothing if the rows have drifted.")
+    ] = False,
     reasons: Annotated[
         int, typer.Option(metavar="N", min=0, help="Add each row's N largest Shapley values.")
     ] = 0,
@@ -233,12 +242,13 @@ def predict(
     \b
     Examples:
       mlpcls predict --data new.csv
+      mlpcls predict --data new.csv --precision 0.6 --flagged --strict
       mlpcls predict outputs/customers --data new.xlsx --keep email --reasons 3 --out calls.csv
     """
     from mlpcls.commands.predict import ModelRequest, Output, predict
 
     request = ModelRequest(run, module, sets or [], threshold, precision, recall, positive)
-    output = Output(keep or [], reasons, top, submission, probabilities)
+    output = Output(keep or [], reasons, top, submission, probabilities, flagged, strict)
     predict(request, data, out, output)
 
 
@@ -260,7 +270,7 @@ def review(
 
     \b
     Examples:
-      mlpcls review outputs/customers --top 20
+      mlpcls review outputs/customers --top 20 --keep tenure
       mlpcls review --data unlabelled.csv --keep email --out to_label.csv
     """
     from mlpcls.commands.review import ModelRequest, review

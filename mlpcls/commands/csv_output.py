@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -29,6 +30,14 @@ def write_output(texts: Iterable[str], out: Path | None, for_excel: bool = True)
     require_new_csv(out)
     files.write_csv(out, texts, for_excel)
     log.info(f"Wrote {out}")
+
+
+def held_back(texts: Iterable[str]) -> Iterator[str]:
+    """Yield the text only once all of it is made, so that a late error leaves no output."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as file:
+        file.writelines(texts)
+        file.seek(0)
+        yield from file
 
 
 def require_new_csv(out: Path) -> None:

@@ -2,17 +2,20 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mlpcls import metrics
-from mlpcls.commands.load_model import ModelRequest, load_model
+from mlpcls.commands.load_model import ModelRequest, find_training_columns, load_model
 from mlpcls.data.reading.columns import Text
-from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
-from mlpcls.explain.segments import score_segments
+from mlpcls.explain.segments import score_segments, segment_name
 from mlpcls.messages import count
 from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.drift.monitor import DriftMonitor
+from mlpcls.prediction.drift.notes import DriftNote
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.labelled_table import predict_labelled
 from mlpcls.report import tables, terminal
@@ -38,21 +41,23 @@ class Evaluation:
     description: str  # such as "test rows"
     caveat: str  # why the score is optimistic, if it is
     predicted: Predicted | None  # the rows, unless the score is a stored one
+    drift: list[DriftNote] | None = None  # only of a table
 
 
 def evaluate(
-    request: ModelRequest, split: str | None, table: Path | None, by: str | None, as_json: bool
+    request: ModelRequest, split: str | None, table: Path | None, by: Sequence[str], as_json: bool
 ) -> None:
-    """Print a model's score on a split or on a table, and on each segment of the column `by`."""
+    """Print a model's score on a split or on a table, and on each segment of the columns `by`."""
     if table is not None and split is not None:
         raise InputError("--data scores a whole table, so it takes no --split.")
     run = request.run
     classifier = load_model(request)
     encoder = classifier.encoder
-    if by in encoder.formats and encoder.formats[by].shape:
-        raise InputError(
-            f"--by: column {by!r} holds vectors, which can't divide the rows into segments."
-        )
+    for name in by:
+        if name in encoder.formats and encoder.formats[name].shape:
+            raise InputError(
+                f"--by: column {name!r} holds vectors, which can't divide the rows into segments."
+            )
     summary = None
     if (run / folders.METRICS).exists():
         summary = read_summary(run)
@@ -60,14 +65,18 @@ def evaluate(
     if table is not None:
         evaluation = _evaluate_table(request, classifier, table, by)
     else:
-        if by:  # as the training table spells it
-            by = Table(str(run), encoder.layout, iter([])).find(by, "--by")
+        by = find_training_columns(run, classifier, by, "--by")
         evaluation = _evaluate_split(request, classifier, summary, split, by)
 
     score = dict(evaluation.score)
+    segments = {}
     if by:
         assert evaluation.predicted is not None
-        score["by"] = score_segments(classifier, evaluation.predicted, by)
+        by = list(evaluation.predicted.by)  # each once, as the table spells it
+        segments = score_segments(classifier, evaluation.predicted)
+        score["by"] = {segment_name(values): each for values, each in segments.items()}
+    if evaluation.drift is not None:
+        score["drift"] = [note._asdict() for note in evaluation.drift]
     if as_json:
         print(json.dumps(score, ensure_ascii=False))
         return
@@ -79,16 +88,21 @@ def evaluate(
     terminal.show_score(score, evaluation.description, evaluation.caveat, is_lab)
     if by:
         terminal.say()
-        terminal.show_table(*tables.segment_table(by, score["by"], not evaluation.caveat))
+        segment_table = tables.segment_table(
+            by, segments, with_intervals=not evaluation.caveat, with_cost=not request.goals
+        )
+        terminal.show_table(*segment_table, n_left=len(by))
     elif not request.goals and _needs_thresholds(run, score):
-        _show_thresholds(classifier, summary, evaluation)
+        dev_thresholds = summary.cutoffs if summary and table is None else []
+        _show_thresholds(classifier, dev_thresholds, evaluation)
 
 
 def _evaluate_table(
-    request: ModelRequest, classifier: Classifier, table: Path, by: str | None
+    request: ModelRequest, classifier: Classifier, table: Path, by: Sequence[str]
 ) -> Evaluation:
     """Score a labelled table. Rows that trained the model are left out, unless all did."""
-    predicted = predict_labelled(classifier, table, request.reading_for(table), by)
+    monitor = DriftMonitor(classifier)
+    predicted = predict_labelled(classifier, table, request.reading_for(table), by, monitor)
     is_trained = trained_rows.find(request.run, classifier, predicted)
     caveat = ""
     if is_trained.all():
@@ -100,7 +114,7 @@ def _evaluate_table(
     elif trained_rows.is_training_file(request.run, table):
         caveat = OWN_TABLE_CAVEAT
     score = predicted.score(classifier.costs, classifier.class_sizes)
-    return Evaluation(score, f"rows of {table}", caveat, predicted)
+    return Evaluation(score, f"rows of {table}", caveat, predicted, monitor.notes)
 
 
 def _evaluate_split(
@@ -108,7 +122,7 @@ def _evaluate_split(
     classifier: Classifier,
     summary: Summary | None,
     split: str | None,
-    by: str | None,
+    by: Sequence[str],
 ) -> Evaluation:
     """Score one of the run's own splits: from its table, or from its records if that is gone."""
     folder = request.run
@@ -141,10 +155,10 @@ def _split_caveat(request: ModelRequest, summary: Summary | None, split: str) ->
 
 
 def _predict_split(
-    folder: Path, classifier: Classifier, split: str | None, by: str | None
+    folder: Path, classifier: Classifier, split: str | None, by: Sequence[str]
 ) -> tuple[str, Predicted]:
     """Read the run's data again, and return the name and the predictions of a split."""
-    data, encoded = stored_splits.restore(folder, classifier, also=[by] if by else [])
+    data, encoded = stored_splits.restore(folder, classifier, also=by)
     with_rows = [name for name, rows in encoded.rows.items() if len(rows) > 0]
     split = _choose_split(folder, split, with_rows)
     rows = encoded.rows[split]
@@ -153,7 +167,7 @@ def _predict_split(
         log_probabilities=stored_splits.log_probabilities(folder, classifier, encoded, split),
         labels=data.labels[rows],
         classes=data.classes,
-        by=columns[by][rows] if by else None,
+        by={name: columns[name][rows] for name in by},
         weights=None if data.weights is None else data.weights[rows],
         groups=None if data.groups is None else data.groups[rows],
     )
@@ -204,13 +218,13 @@ def _needs_thresholds(run: Path, score: metrics.Score) -> bool:
 
 
 def _show_thresholds(
-    classifier: Classifier, summary: Summary | None, evaluation: Evaluation
+    classifier: Classifier, dev_thresholds: list[dict[str, Any]], evaluation: Evaluation
 ) -> None:
     """Print the precision and recall at several thresholds, for a model of two classes.
 
-    They are of the run's dev rows if it has any, so that the test rows don't steer the choice.
+    A split shows those of the dev rows, if there are any, so that the test rows don't steer the
+    choice. Otherwise they are counted on the rows that were scored.
     """
-    dev_thresholds = summary.cutoffs if summary else []
     thresholds = dev_thresholds
     description = "dev rows"
     predicted = evaluation.predicted

@@ -16,13 +16,14 @@ from mlpcls.config.overrides import override, parse_overrides, split_assignment
 from mlpcls.config.schema import CostSettings, ReadOptions
 from mlpcls.config.validation import validate
 from mlpcls.data.load import with_text_encoder
+from mlpcls.data.reading.table import Table
 from mlpcls.errors import InputError
 from mlpcls.model.custom.loading import import_builder
 from mlpcls.prediction.classifier import Classifier, per_class
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.model_file import load_classifier
-from mlpcls.prediction.thresholds import choose_log_odds
-from mlpcls.report.formatting import costs_setting
+from mlpcls.prediction.thresholds import choose_log_odds, precision_and_recall
+from mlpcls.report.formatting import quoted
 from mlpcls.report.sentences import CLASS_WEIGHT_NOTE
 from mlpcls.runs import folders, moved_tables
 from mlpcls.runs.records import read_summary
@@ -137,6 +138,21 @@ def load_model(request: ModelRequest) -> Classifier:
     return classifier
 
 
+def find_training_columns(
+    run: Path, classifier: Classifier, names: Sequence[str], option: str
+) -> list[str]:
+    """Return the columns that an option names, each once, as the training table spells them."""
+    header = Table(str(run), classifier.encoder.layout, iter([]))
+    return list(dict.fromkeys(header.find(name, option) for name in names))
+
+
+def has_class_weights(run: Path) -> bool:
+    """Return whether a run is known to have been trained with `class_weight`."""
+    if not (run / folders.RECORD).exists():
+        return False
+    return bool(folders.read_record(run)["config"].get("class_weight"))
+
+
 def _sets_costs(assignment: str) -> bool:
     """Return whether an assignment is like `costs=balanced` or `costs.yes=5`."""
     key, _ = split_assignment(assignment, "--set")
@@ -157,7 +173,7 @@ def _log_caveats(run: Path) -> None:
             f"{folder} is unfinished, so its model is only the best so far. "
             f"{folders.resume_hint(folder)}"
         )
-    if (run / folders.RECORD).exists() and folders.read_record(run)["config"].get("class_weight"):
+    if has_class_weights(run):
         log.info(CLASS_WEIGHT_NOTE)
 
 
@@ -179,14 +195,37 @@ def _at_operating_point(classifier: Classifier, request: ModelRequest) -> Classi
     if not 0 < value < 1:
         raise InputError(f"--{goal} {value:g}: must be above 0 and below 1.")
     positive_class = request.positive_class(classifier, f"--{goal}")
+    name = classifier.classes[positive_class]
     if goal == "threshold":
-        cost = (1 - value) / value
+        log.info(_threshold_sentence(classifier, name, value))
+        return classifier.with_costs({name: (1 - value) / value})
+
+    dev = _dev_rows(request.run, f"--{goal}")
+    log_odds = choose_log_odds(dev, positive_class, goal, value)
+    cost = float(np.exp(-log_odds))
+    precision, recall = precision_and_recall(dev, positive_class, log_odds)
+    if goal == "precision":
+        outlook = (
+            f"a recall of about {recall:.2f}: it finds {recall:.0%} of the {quoted(name)} rows"
+        )
     else:
-        dev = _dev_rows(request.run, f"--{goal}")
-        cost = float(np.exp(-choose_log_odds(dev, positive_class, goal, value)))
-    costs = {classifier.classes[positive_class]: cost}
-    log.info(f"The threshold is {1 / (1 + cost):.4g}, as with the costs {costs_setting(costs)}.")
-    return classifier.with_costs(costs)
+        outlook = (
+            f"a precision of about {precision:.2f}: "
+            f"{precision:.0%} of the flagged rows are {quoted(name)}"
+        )
+    log.info(
+        f"{_threshold_sentence(classifier, name, 1 / (1 + cost))}\n"
+        f"That gives a {goal} of at least {value:g}. Expect {outlook}."
+    )
+    return classifier.with_costs({name: cost})
+
+
+def _threshold_sentence(classifier: Classifier, name: str, threshold: float) -> str:
+    """Say which rows are flagged as the class of this name."""
+    probability = f"its probability of {quoted(name)}"
+    if len(classifier.classes) > 2:
+        probability += ", against the likeliest other class alone,"
+    return f"A row is flagged if {probability} is above the threshold {threshold:.4g}."
 
 
 def _dev_rows(run: Path, needed_by: str) -> Predicted:

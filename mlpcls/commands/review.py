@@ -10,13 +10,16 @@ import polars as pl
 
 from mlpcls import metrics
 from mlpcls.commands.csv_output import with_inputs, write_output
-from mlpcls.commands.load_model import ModelRequest, load_model
+from mlpcls.commands.load_model import ModelRequest, find_training_columns, load_model
 from mlpcls.config.schema import ReadOptions
+from mlpcls.data.identifiers import IDENTIFIER
+from mlpcls.data.reading.columns import Text
+from mlpcls.data.splits import TEST
 from mlpcls.errors import InputError
 from mlpcls.messages import count
 from mlpcls.prediction import inference
 from mlpcls.prediction.classifier import Classifier
-from mlpcls.prediction.drift import columns_outside_range
+from mlpcls.prediction.drift.ranges import columns_outside_range
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.output_columns import (
     N_DIGITS,
@@ -24,7 +27,7 @@ from mlpcls.prediction.output_columns import (
     probability_column,
     without_name_clashes,
 )
-from mlpcls.runs import folders
+from mlpcls.runs import folders, stored_splits
 from mlpcls.runs.records import read_summary
 from mlpcls.runs.rows_file import read_rows
 from mlpcls.spreadsheet import csv_text
@@ -44,11 +47,11 @@ def review(
 ) -> None:
     """List a table's least certain rows or, without a table, the run's likely label errors."""
     if table is None:
-        if keep or request.sets or not request.run.is_dir():
-            raise InputError(
-                "Without --data, review needs a run's folder, and takes no --keep and no --set."
-            )
-        write_output(_likely_label_errors(request.run, top), out)
+        if not request.run.is_dir():
+            raise InputError("Without --data, review needs a run's folder.")
+        if request.cost_sets or request.reading_sets:
+            raise InputError("Without --data, review reads the stored rows, so it takes no --set.")
+        write_output(_likely_label_errors(request, top, keep), out)
         return
 
     classifier = load_model(request)
@@ -58,9 +61,14 @@ def review(
         _log_selective_accuracy(classifier, request.run)
 
 
-def _likely_label_errors(folder: Path, top: int | None) -> Iterator[str]:
+def _likely_label_errors(
+    request: ModelRequest, top: int | None, keep: Sequence[str]
+) -> Iterator[str]:
     """Yield, as CSV, the held-out rows whose labels the model finds least probable."""
-    cells, rows = _held_out_rows(folder)
+    cells, rows = _held_out_rows(request.run)
+    own_columns = cells.get_columns()
+    if keep:
+        own_columns += _kept_columns(request, cells, keep)
     probabilities = np.exp(rows.log_probabilities)
     is_label = rows.labels[:, None] == np.arange(len(rows.classes))
     label_probabilities = probabilities[is_label]
@@ -77,10 +85,41 @@ def _likely_label_errors(folder: Path, top: int | None) -> Iterator[str]:
     ]
     if rows.weights is not None:
         outputs.append(pl.Series("weight", rows.weights).round_sig_figs(N_DIGITS))
-    columns = [*without_name_clashes(cells.get_columns(), outputs), *outputs]
+    columns = [*without_name_clashes(own_columns, outputs), *outputs]
     order = np.lexsort((label_probabilities, ~is_doubted))  # the last key sorts first
     listed = order[: top or n_doubted]
     yield csv_text([column[listed] for column in columns], header=True)
+
+
+def _kept_columns(
+    request: ModelRequest, cells: pl.DataFrame, keep: Sequence[str]
+) -> list[pl.Series]:
+    """Read these columns from the run's table again, for the rows of `rows.csv` in `cells`."""
+    classifier = load_model(request)
+    names = find_training_columns(request.run, classifier, keep, "--keep")
+    data, _ = stored_splits.restore(request.run, classifier, also=names)
+
+    # Test rows may come from a second table, whose numbers start again.
+    keys = zip(data.row_numbers.tolist(), (data.splits == TEST).tolist(), strict=True)
+    index_of = {key: index for index, key in enumerate(keys)}
+    wanted_keys = zip(cells["row"].cast(pl.Int64), cells["split"] == "test", strict=True)
+    indices = [index_of.get(key, -1) for key in wanted_keys]
+    if -1 in indices:
+        raise InputError(f"{request.run / folders.ROWS} has been edited since training.")
+
+    available = {data.target: Text(data.labels, data.classes)} | data.columns | data.written
+    kept = []
+    for name in names:
+        if classifier.encoder.dropped.get(name) == IDENTIFIER:  # which is listed anyway
+            continue
+        column = available[name][np.array(indices)]
+        if isinstance(column, Text):
+            kept.append(pl.Series(name, column.values, pl.String).gather(column.codes))
+        elif column.ndim == 1:  # a built-in data set has only numbers
+            kept.append(pl.Series(name, column))
+        else:
+            raise InputError(f"--keep: column {name!r} holds vectors, which don't fit in a cell.")
+    return without_name_clashes(kept, cells.get_columns())
 
 
 def _held_out_rows(folder: Path) -> tuple[pl.DataFrame, Predicted]:

@@ -1,4 +1,6 @@
-"""A score for each value of a column, to show where a model fails."""
+"""A score for each value of a column, or of several together, to show where a model fails."""
+
+import json
 
 import numpy as np
 import polars as pl
@@ -15,26 +17,58 @@ from mlpcls.prediction.labelled_rows import Predicted
 
 MISSING = "(missing)"
 OTHERS = "(all others)"
+SEPARATOR = " & "  # between the values in the name of a crossed segment
 N_BINS = 5
 MAX_UNBINNED = 10  # with no more distinct numbers than this, each is a segment
 MAX_SEGMENTS = 200  # the smaller ones beyond these count as one
 
 
-def score_segments(
-    classifier: Classifier, predicted: Predicted, name: str
-) -> dict[str, metrics.Score]:
-    """Score the rows of each segment of the column `predicted.by`, which has this name."""
-    assert predicted.by is not None
-    segments = segments_of(predicted.by, classifier.encoder.formats.get(name), name)
+Segment = tuple[str, ...]  # a value of each column
+
+
+def score_segments(classifier: Classifier, predicted: Predicted) -> dict[Segment, metrics.Score]:
+    """Score the rows of each combination of values in the columns `predicted.by`."""
+    formats = classifier.encoder.formats
+    columns = [
+        segments_of(column, formats.get(name), name) for name, column in predicted.by.items()
+    ]
+    codes = np.column_stack([column.codes for column in columns])
+    combinations, combination_of_row, sizes = np.unique(
+        codes, axis=0, return_inverse=True, return_counts=True
+    )
+    largest = np.arange(len(combinations))
+    if len(columns) > 1:  # one column has been cut down already
+        largest = np.sort(np.argsort(-sizes, kind="stable")[:MAX_SEGMENTS])
+
+    rows_by_segment = {}
+    for index in largest:
+        pairs = zip(columns, combinations[index], strict=True)
+        segment = tuple(column.values[code] for column, code in pairs)
+        rows_by_segment[segment] = combination_of_row == index
+    is_other = ~np.isin(combination_of_row, largest)
+    if is_other.any():
+        others = (OTHERS,) * len(columns)
+        rows_by_segment[others] = rows_by_segment.get(others, False) | is_other
+
     class_sizes = classifier.class_sizes
     if class_sizes is None:
         class_sizes = np.bincount(predicted.labels, minlength=len(classifier.classes))
-    scores = {}
-    for code, value in enumerate(segments.values):
-        rows = np.flatnonzero(segments.codes == code)
-        if len(rows) > 0:
-            scores[value] = predicted[rows].score(classifier.costs, class_sizes)
-    return scores
+    return {
+        segment: predicted[np.flatnonzero(rows)].score(classifier.costs, class_sizes)
+        for segment, rows in rows_by_segment.items()
+    }
+
+
+def segment_name(segment: Segment) -> str:
+    """Join a segment's values, as in "monthly & north". One that has an & itself is quoted."""
+    if len(segment) == 1:
+        return segment[0]
+    values = []
+    for value in segment:
+        if SEPARATOR.strip() in value:
+            value = json.dumps(value, ensure_ascii=False)
+        values.append(value)
+    return SEPARATOR.join(values)
 
 
 def segments_of(column: Column, fmt: Format | None, name: str) -> Text:

@@ -1,17 +1,15 @@
 """Model files of formats 1 to 3, as today's format has them."""
 
-import math
 import re
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
+from mlpcls.migrations.format_1_drift import estimated_quantiles
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom.architecture import CustomArchitecture
 
 MAX_WEIGHT = 1e30  # in a file from before checksums, only a larger weight shows damage
-IQR_IN_DEVIATIONS = 1.349  # of a normal distribution
 LAYER_ARRAY = re.compile(r"(weight|bias)(\d+)")
 
 Arrays = dict[str, np.ndarray]
@@ -38,7 +36,7 @@ def add_quantiles(encoder: Details) -> None:
     """Fill in what a stored encoder of format 1 lacks, also if it was saved again in format 2."""
     for number in encoder["numbers"]:
         number["format"].setdefault("version", 1)
-        number["quantiles"] = number.get("quantiles") or _estimated_quantiles(number)
+        number["quantiles"] = number.get("quantiles") or estimated_quantiles(number)
 
 
 def warn_if_edited(architecture: Architecture, details: Details) -> None:
@@ -76,20 +74,3 @@ def _require_ordinary_weights(arrays: Arrays) -> None:
     for array in arrays.values():
         if not np.abs(array).max(initial=0) < MAX_WEIGHT:
             raise ValueError("its weights are not ordinary numbers")
-
-
-def _estimated_quantiles(number: Details) -> list[float]:
-    """A column's quantiles as its scaling implies them. Its extremes are unknown, so infinite."""
-    levels = np.linspace(0.05, 0.95, 19)
-    if number["knots"]:
-        ranks = number["ranks"][0] + levels * np.ptp(number["ranks"])
-        inner = np.interp(ranks, number["ranks"], number["knots"]).tolist()
-    elif (number["center"], number["spread"]) == (0, 1):  # it wasn't scaled
-        return []
-    else:
-        deviation = number["spread"]
-        if number["squeezes"]:  # robust scaling divides by the interquartile range
-            deviation /= IQR_IN_DEVIATIONS
-        distribution = NormalDist(number["center"], deviation)
-        inner = [distribution.inv_cdf(level) for level in levels]
-    return [-math.inf, *inner, math.inf]

@@ -13,8 +13,8 @@ from mlpcls.data.known_formats import read_with_formats
 from mlpcls.data.open_tables import open_new_table
 from mlpcls.data.reading.parsing import as_cells
 from mlpcls.data.reading.table import Table
-from mlpcls.prediction import drift
 from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.drift.monitor import DriftMonitor
 
 CHUNK_VALUES = 1_000_000  # probabilities held at a time
 
@@ -64,11 +64,11 @@ def identifier_columns(classifier: Classifier, table: Table) -> list[str]:
 
 
 def encode_chunks(
-    classifier: Classifier, table: Table, reading: ReadOptions
+    classifier: Classifier, table: Table, reading: ReadOptions, monitor: DriftMonitor | None = None
 ) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
     """Yield some rows at a time, as the file has them and encoded. Then log notes on drift."""
     encoder = classifier.encoder
-    monitor = drift.DriftMonitor(encoder, classifier.class_sizes)
+    monitor = monitor or DriftMonitor(classifier)
     chunk_size = max(1, CHUNK_VALUES // len(classifier.classes))
     parsed_chunks = read_with_formats(table, encoder.formats, reading, _categories(classifier))
     for cells, columns in parsed_chunks:
@@ -80,38 +80,43 @@ def encode_chunks(
 
 
 def predict_chunks(
-    classifier: Classifier, table: Table, reading: ReadOptions
+    classifier: Classifier, table: Table, reading: ReadOptions, monitor: DriftMonitor | None = None
 ) -> Iterator[PredictedChunk]:
-    """Yield the table's predictions, some rows at a time. Then log notes on drift."""
+    """Yield the table's predictions, some rows at a time. Then log notes on drift.
+
+    A caller that wants those notes gives its own `monitor`, which has them after the last chunk.
+    """
+    monitor = monitor or DriftMonitor(classifier)
     n_rows = 0
-    probability_sums = np.zeros(len(classifier.classes))
-    for cells, inputs in encode_chunks(classifier, table, reading):
+    for cells, inputs in encode_chunks(classifier, table, reading, monitor):
         log_probabilities = classifier.log_probabilities(inputs)
+        monitor.add_predictions(log_probabilities)
         row_numbers = n_rows + 1 + np.arange(len(inputs))
         yield PredictedChunk(cells, inputs, log_probabilities, row_numbers)
         n_rows += len(inputs)
-        probability_sums += np.exp(log_probabilities).sum(axis=0)
-    drift.report_mean_prediction(classifier, probability_sums / n_rows, n_rows)
 
 
 def top_rows(
-    chunks: Iterable[PredictedChunk], n_rows: int, key: Callable[[np.ndarray], np.ndarray]
+    chunks: Iterable[PredictedChunk], n_rows: int | None, key: Callable[[np.ndarray], np.ndarray]
 ) -> PredictedChunk:
-    """Return the rows whose log-probabilities have the largest `key`, in order.
+    """Return the rows whose log-probabilities have the largest `key`, in order. None takes all.
 
     Only `n_rows` are kept from one chunk to the next, so the table may be of any length.
     """
-    best = None
+
+    def best_of(candidates: list[PredictedChunk]) -> PredictedChunk:
+        joined = PredictedChunk.concat(candidates)
+        order = np.argsort(-key(joined.log_probabilities), kind="stable")
+        return joined.take(order[:n_rows])
+
+    kept = []
     for chunk in chunks:
         # A column may have another type in each chunk, so they are joined as text.
         texts = [as_cells(column).alias(column.name) for column in chunk.cells]
-        candidates = replace(chunk, cells=pl.DataFrame(texts))
-        if best is not None:
-            candidates = PredictedChunk.concat([best, candidates])
-        order = np.argsort(-key(candidates.log_probabilities), kind="stable")
-        best = candidates.take(order[:n_rows])
-    assert best is not None  # a table without rows is refused as it is read
-    return best
+        kept.append(replace(chunk, cells=pl.DataFrame(texts)))
+        if n_rows is not None:
+            kept = [best_of(kept)]
+    return best_of(kept)
 
 
 def _categories(classifier: Classifier) -> dict[str, dict[str, int]]:

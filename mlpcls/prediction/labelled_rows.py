@@ -1,6 +1,6 @@
 """Rows that have both a label and a prediction, and so can be scored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ class Predicted:
     log_probabilities: np.ndarray
     labels: np.ndarray
     classes: list[str]  # the model's, then any labels that it never saw
-    by: Column | None = None  # the column that divides them into segments
+    by: dict[str, Column] = field(default_factory=dict)  # the columns that make their segments
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     hashes: np.ndarray | None = None  # of the encoded rows
@@ -29,6 +29,7 @@ class Predicted:
     def __getitem__(self, rows: np.ndarray) -> "Predicted":
         """Select rows, by their indices or by a mask."""
         selected: dict[str, Any] = {}
+        selected["by"] = {name: column[rows] for name, column in self.by.items()}
         for name, column in vars(self).items():
             if isinstance(column, Column):
                 selected[name] = column[rows]

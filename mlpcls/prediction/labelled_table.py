@@ -1,6 +1,7 @@
 """Predicts a table that has labels, and reads what its score needs: weights, groups, segments."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from mlpcls.data.row_weights import labelled_rows, read_weights
 from mlpcls.errors import InputError
 from mlpcls.messages import brief, count
 from mlpcls.prediction.classifier import Classifier
+from mlpcls.prediction.drift.monitor import DriftMonitor
 from mlpcls.prediction.inference import open_for, predict_chunks
 from mlpcls.prediction.labelled_rows import Predicted
 from mlpcls.prediction.overlap import identifier_hashes, identifier_names
@@ -25,21 +27,27 @@ log = logging.getLogger(__name__)
 
 
 def predict_labelled(
-    classifier: Classifier, path: Path, reading: ReadOptions, by: str | None = None
+    classifier: Classifier,
+    path: Path,
+    reading: ReadOptions,
+    by: Sequence[str] = (),
+    monitor: DriftMonitor | None = None,
 ) -> Predicted:
-    """Predict the rows of a table that have a label. `by` names a column to divide them by."""
+    """Predict the rows of a table that have a label. `by` names columns to divide them by."""
     table = open_for(classifier, path, reading)
     target_column = _target_column(classifier, table, path)
-    by_column = None if by is None else table.find(by, "--by")
+    by_columns = [table.find(name, "--by") for name in by]
     weight_column = _weight_column(classifier, table, path)
     id_columns = table.lookup_all(identifier_names(classifier.encoder))
     group_column = _column_with_role(classifier, table, "group")
     if group_column is None:
         group_column = _column_with_role(classifier, table, IDENTIFIER)
 
-    wanted = [target_column, by_column, weight_column, group_column, *id_columns.values()]
+    wanted = [target_column, *by_columns, weight_column, group_column, *id_columns.values()]
     names = [name for name in wanted if name is not None]
-    log_probabilities, hashes, written = _predict_and_keep(classifier, table, reading, names)
+    log_probabilities, hashes, written = _predict_and_keep(
+        classifier, table, reading, names, monitor
+    )
     classes, labels = _match_labels(classifier, written[target_column], reading, path)
     weights = None
     if weight_column is not None:
@@ -53,7 +61,7 @@ def predict_labelled(
         log_probabilities,
         labels,
         classes,
-        by=None if by_column is None else written[by_column],
+        by={name: written[name] for name in by_columns},
         weights=weights,
         groups=groups,
         hashes=hashes,
@@ -97,13 +105,17 @@ def _column_with_role(classifier: Classifier, table: Table, role: str) -> str | 
 
 
 def _predict_and_keep(
-    classifier: Classifier, table: Table, reading: ReadOptions, names: list[str]
+    classifier: Classifier,
+    table: Table,
+    reading: ReadOptions,
+    names: list[str],
+    monitor: DriftMonitor | None,
 ) -> tuple[np.ndarray, np.ndarray, dict[str, Text]]:
     """Return all rows' log-probabilities and hashes, and the named columns as they are written."""
     log_probabilities = []
     hashes = []
     texts: dict[str, list[Text]] = {name: [] for name in names}
-    for chunk in predict_chunks(classifier, table, reading):
+    for chunk in predict_chunks(classifier, table, reading, monitor):
         log_probabilities.append(chunk.log_probabilities)
         hashes.append(row_hashes(chunk.inputs, classifier.encoder.inexact_indices))
         for name, pieces in texts.items():

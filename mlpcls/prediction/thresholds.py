@@ -50,6 +50,17 @@ def choose_log_odds(dev: Predicted, positive_class: int, goal: str, value: float
     )
 
 
+def precision_and_recall(
+    dev: Predicted, positive_class: int, log_odds: float
+) -> tuple[float, float]:
+    """Return the precision and the recall of a threshold on the log-odds, which flags some rows."""
+    is_flagged = _log_odds(dev.log_probabilities, positive_class) > log_odds
+    is_positive = dev.labels == positive_class
+    weights = np.ones(len(dev)) if dev.weights is None else dev.weights
+    hits = weights[is_flagged & is_positive].sum()
+    return float(hits / weights[is_flagged].sum()), float(hits / weights[is_positive].sum())
+
+
 def _log_odds(log_probabilities: np.ndarray, positive_class: int) -> np.ndarray:
     """Return each row's log-odds of the positive class against the likeliest other class."""
     other_classes = np.delete(log_probabilities, positive_class, axis=1)

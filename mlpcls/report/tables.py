@@ -102,17 +102,22 @@ def class_table(score: Score) -> TextTable:
     return ["class", "precision", "recall", "F1", "rows"], rows
 
 
-def segment_table(column: str, segments: Mapping[str, Score], with_intervals: bool) -> TextTable:
-    """Return a row for each value of a column. `segments` has the score of each value's rows."""
+def segment_table(
+    columns: Sequence[str],
+    segments: Mapping[tuple[str, ...], Score],
+    with_intervals: bool,
+    with_cost: bool,
+) -> TextTable:
+    """Return a row for each segment, which is named by a value of each of the columns."""
     positive = _positive_classes(next(iter(segments.values())))
     found_title = "rare classes found"
     if len(positive) == 1:
         found_title = f"{quoted(positive[0])} found"
     titles = ["rows", "accuracy", "95% interval", "majority accuracy"]
-    titles += [found_title, "recall", "its interval"]
+    titles += [found_title, "recall", "its interval", "precision", "cost per row"]
 
     rows = []
-    for value, score in segments.items():
+    for values, score in segments.items():
         counts = class_counts(score, positive)
         cells = {
             "rows": f"{score['rows']:,}",
@@ -127,8 +132,12 @@ def segment_table(column: str, segments: Mapping[str, Score], with_intervals: bo
             cells["recall"] = f"{counts.n_found / counts.n_rows:.3f}"
             if with_intervals:
                 cells["its interval"] = interval(score["recall_interval"])
-        rows.append([shorten(value), *(cells.get(title, "") for title in titles)])
-    return without_empty_columns(([column, *titles], rows))
+        if score["costs"] and counts.n_flagged > 0:
+            cells["precision"] = f"{counts.n_found / counts.n_flagged:.3f}"
+        if score["costs"] and with_cost:
+            cells["cost per row"] = f"{score['cost']:.3f}"
+        rows.append([*map(shorten, values), *(cells.get(title, "") for title in titles)])
+    return without_empty_columns(([*columns, *titles], rows))
 
 
 def _positive_classes(score: Score) -> list[str]:

@@ -1,6 +1,7 @@
 """The pretrained text encoder: long texts, other copies of it, and a network that refuses."""
 
 import dataclasses
+import json
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from sentence_transformers import SentenceTransformer
+from support import cli, column, predict, refusal, train_table, write_table
 
 from mlpcls.data import pretrained
 from mlpcls.data.encoding import Encoder
@@ -66,6 +68,34 @@ def test_a_copy_is_accepted_and_a_changed_model_is_not(encoder, model):
     pretrained._open.cache_clear()  # as in a new process
     with pytest.raises(InputError, match=r"is not here.*dataset\.text_encoder=FOLDER"):
         moved.encode(["a"])
+
+
+def test_the_commands_take_the_encoders_new_folder(model):
+    model.save("first")
+    animals = ["dog", "cat", "horse", "car", "bus", "train"] * 10
+    table = {
+        "note": [f"I saw a {animal} on day {day}" for day, animal in enumerate(animals)],
+        "y": ["animal"] * 3 + ["vehicle"] * 3,
+    }
+    table["y"] *= 10
+    run = train_table(
+        write_table("t.csv", table), "dataset.text=note", "dataset.text_encoder=first"
+    )
+    probabilities = column(predict(run, "t.csv"), "p_animal")
+    sources = ([], ["--data=t.csv"])
+    scores = [json.loads(cli("evaluate", run, *source, "--json").stdout) for source in sources]
+
+    shutil.move("first", "second")
+    pretrained._open.cache_clear()  # as in a new process
+    assert "dataset.text_encoder=FOLDER" in refusal("predict", run, "--data=t.csv")
+    moved = "--set=dataset.text_encoder=second"
+    np.testing.assert_allclose(
+        column(predict(run, "t.csv", moved), "p_animal"), probabilities, 1e-4
+    )
+    for source, before in zip(sources, scores, strict=True):
+        after = json.loads(cli("evaluate", run, *source, moved, "--json").stdout)
+        assert after["confusion"] == before["confusion"]
+        assert after["loss"] == pytest.approx(before["loss"], abs=1e-5)
 
 
 def test_without_a_fingerprint_the_files_must_be_the_same():

@@ -20,6 +20,7 @@ LEADING_INDEX_NAME = re.compile(r"|index|level_\d|Unnamed: [\d.]+")
 INDEX_PREFIXES = ("Unnamed: 0", "__index_level_")
 WEIGHT = "(row weight)"  # the column that is added if a file gives its rows weights, as ARFF may
 MAX_LISTED_COLUMNS = 12  # in a message
+REPEATED_OPTIONS = ("--by", "--keep")  # which name one column each time
 MAX_LISTED_LINES = 20
 
 log = logging.getLogger(__name__)
@@ -134,7 +135,11 @@ class Table:
             hints += " If that is wrong, set dataset.separator."
         if isinstance(column, str):
             listed_names = [name.strip() for name in column.split(",")]
-            if len(self.lookup_all(listed_names)) > 1:
+            is_list = len(self.lookup_all(listed_names)) > 1
+            if is_list and key in REPEATED_OPTIONS:
+                options = " ".join(f'{key} "{name}"' for name in listed_names)
+                hints += f" For several columns, repeat the option: {options}"
+            elif is_list:
                 hints += brackets_hint(column)
         return InputError(
             f"{self.origin}: {key}: no column {column!r}.{suggest(str(column), self.names)} "
