@@ -110,7 +110,8 @@ def _kept_columns(
     available = {data.target: Text(data.labels, data.classes)} | data.columns | data.written
     kept = []
     for name in names:
-        if classifier.encoder.dropped.get(name) == IDENTIFIER:  # which is listed anyway
+        is_identifier = classifier.encoder.dropped.get(name) == IDENTIFIER
+        if is_identifier and name in cells.columns:  # it is listed anyway
             continue
         column = available[name][np.array(indices)]
         if isinstance(column, Text):

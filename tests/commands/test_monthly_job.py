@@ -116,7 +116,7 @@ def test_a_suspect_label_stands_beside_its_own_columns():
     tables["dev"]["y"][3] = ""  # so that later rows' numbers are not their positions
     settings = [
         f"dataset.test_path={write_table('u.csv', tables['test'])}",
-        "dataset.ignore=[remark]",
+        "dataset.drop=[remark]",
     ]
     run = train_table(write_table("t.csv", tables["dev"]), *settings)
     cli("review", run, "--top=279", "--keep=A", "--keep=remark", "--keep=y", "--out=r.csv")

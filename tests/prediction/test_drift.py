@@ -167,6 +167,21 @@ def test_one_negative_tenure_is_noted(run, n_rows):
     assert "tenure: 1 value far outside training's range, 0 to 72, such as -5." in shown
 
 
+def test_one_far_value_in_a_long_file_is_noted_unless_the_tail_is_heavy():
+    def table(seed):
+        return customers(1_000, seed) | {
+            "spend": np.random.default_rng(seed).lognormal(0, 2, 1_000)
+        }
+
+    run = train_table(write_table("t.csv", table(seed=0)))
+    new = table(seed=1)
+    for name in ("height", "spend"):
+        new[name][0] = 10 * table(seed=0)[name].max()
+    drift = drift_of(run, new)
+    assert list(drift) == ["height"]
+    assert drift["height"]["new"] == new["height"][0]
+
+
 def test_unchanged_files_are_quiet_19_times_in_20(run):
     classifier = load_classifier(run / "model.safetensors")
     for n_rows in (1, 10, 100, 2_000):

@@ -115,7 +115,7 @@ class DriftMonitor:
     def _count_numbers(self, columns: Mapping[str, Column]) -> None:
         """Count each numeric column's missing values, and those outside its range."""
         for name, counts in self.range_counts.items():
-            values = np.asarray(columns[name])
+            values = np.asarray(columns[name], float)
             present = values[~np.isnan(values)]
             self.n_missing[name] += len(values) - len(present)
             counts.add(present)

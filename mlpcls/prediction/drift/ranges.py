@@ -21,8 +21,9 @@ MAX_EARLY_DATES = 0.6  # a file may well reach further back than training's did
 # the outer 5% on its side, and by a part of the whole range.
 TAIL_WIDTHS = 6
 MIN_RANGE_WIDTHS = 0.5
-# Even so, each column may have this many far values in a file as long as training's.
-FAR_VALUES_BY_CHANCE = 3
+# A tail that takes up much of the range is heavy, and has far values by chance.
+MIN_HEAVY_TAIL = 0.4  # as a fraction of the range
+FAR_VALUES_BY_CHANCE = 3  # in a file as long as training's
 COUNT_MINIMA = (0, 1)  # a column that starts at one of these is a count or an amount
 
 # Numbers that stand for dates, and so are expected to leave training's range.
@@ -52,6 +53,7 @@ class RangeCounts:
         self.name = number.name
         self.expected = expected_range(number)
         self.far_low, self.far_high = _far_limits(number, self.expected)
+        self.has_heavy_tail = _has_heavy_tail(number)
         self.floor = _floor(number, self.expected)
         self.n_values = 0  # that are not missing
         self.n_outside = 0
@@ -79,11 +81,10 @@ class RangeCounts:
             sentence = f"{fraction:.0%} of the values are {expected.description}."
             return DriftNote(self.name, "outside_range", 0.0, fraction, sentence)
 
-        n_far_by_chance = min(FAR_VALUES_BY_CHANCE / n_trained, noise.MAX_TOLERANCE) * self.n_values
         if self.n_below_floor > 0:
             n_values = self.n_below_floor
             is_too_low = True
-        elif self.n_far_outside > n_far_by_chance:
+        elif self._has_too_many_far_values(n_trained):
             n_values = self.n_far_outside
             is_too_low = self.minimum < self.far_low
         else:
@@ -94,6 +95,16 @@ class RangeCounts:
             bound, extreme = expected.low, self.minimum
         sentence = f"{count(n_values, 'value')} far {expected.description}, such as {extreme:g}."
         return DriftNote(self.name, "extreme_value", bound, extreme, sentence)
+
+    def _has_too_many_far_values(self, n_trained: int) -> bool:
+        """Whether the far values are more than the column's tails can account for."""
+        if not self.has_heavy_tail:
+            return self.n_far_outside > 0
+        if self.n_far_outside > (MAX_OUTSIDE_RANGE + noise.tolerance(n_trained)) * self.n_values:
+            return True
+        n_by_chance = FAR_VALUES_BY_CHANCE * self.n_values / n_trained
+        chance = noise.poisson_tail(self.n_far_outside, n_by_chance)
+        return self.n_far_outside > 0 and chance < noise.FALSE_ALARM_RATE
 
 
 def columns_outside_range(encoder: Encoder, inputs: np.ndarray) -> list[str]:
@@ -139,6 +150,15 @@ def _far_limits(number: NumericFeature, expected: ExpectedRange) -> tuple[float,
     low_margin = max(TAIL_WIDTHS * (quantiles[1] - quantiles[0]), MIN_RANGE_WIDTHS * width)
     high_margin = max(TAIL_WIDTHS * (quantiles[-1] - quantiles[-2]), MIN_RANGE_WIDTHS * width)
     return expected.low - low_margin, expected.high + high_margin
+
+
+def _has_heavy_tail(number: NumericFeature) -> bool:
+    """Whether the outer 5% of training's values, on either side, take up much of their range."""
+    quantiles = number.quantiles
+    if not quantiles:
+        return False
+    tail_width = max(quantiles[1] - quantiles[0], quantiles[-1] - quantiles[-2])
+    return tail_width >= MIN_HEAVY_TAIL * (quantiles[-1] - quantiles[0])
 
 
 def _floor(number: NumericFeature, expected: ExpectedRange) -> float:
