@@ -52,7 +52,7 @@ class Renderer:
         findings = [vars(each) | {"changes": _applicable(each.changes)} for each in run.findings]
         return {
             "epoch": run.shown,
-            "latest": run.latest,
+            "epochsTrained": run.epochs_trained,
             "best": run.best,
             "ending": run.ending,
             "canExtend": run.can_extend(MAX_EPOCHS),
@@ -136,8 +136,8 @@ def _heat_map_stride(n_units: int) -> int:
 
 def _loss_curves(run: LiveRun) -> dict[str, list[float]]:
     """Return the train and dev loss at evenly spaced epochs."""
-    n_points = min(run.latest + 1, MAX_CURVE_POINTS)
-    epochs = np.linspace(0, run.latest, n_points).round().astype(int)
+    n_points = min(run.epochs_trained + 1, MAX_CURVE_POINTS)
+    epochs = np.linspace(0, run.epochs_trained, n_points).round().astype(int)
     train, dev = metrics.History.from_array(run.scores[epochs]).curves("loss")
     return {"epochs": epochs.tolist(), "train": train.tolist(), "dev": dev.tolist()}
 

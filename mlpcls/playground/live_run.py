@@ -38,7 +38,7 @@ class LiveRun:
         self.encoded = encoded
         self.costs = experiment.costs
         self.shown = 0  # the epoch on the page
-        self.latest = 0  # the last epoch that has trained
+        self.epochs_trained = 0
         self.best = 0  # the epoch whose weights a saved run keeps
         self.training: RecipeTraining | None = None
         self.architecture = experiment.architecture
@@ -59,9 +59,9 @@ class LiveRun:
     def can_extend(self, n_epochs: int) -> bool:
         """Return whether the run can go on as if it had been given so many epochs at its start."""
         config = self.experiment.config
-        is_complete = self.ending == "finished" and self.latest == config.epochs
+        is_complete = self.ending == "finished" and self.epochs_trained == config.epochs
         can_go_on = self.ending is None or is_complete  # it has neither diverged nor stopped early
-        return can_go_on and has_constant_lr(config) and n_epochs > self.latest
+        return can_go_on and has_constant_lr(config) and n_epochs > self.epochs_trained
 
     def extended(self, experiment: Experiment) -> "LiveRun":
         """Return a copy that goes on with an experiment that differs only in its epochs."""
@@ -76,10 +76,10 @@ class LiveRun:
 
     def advance(self, n_epochs: int, seconds: float = math.inf) -> None:
         """Move on from the shown epoch: through those that are kept, or else by training."""
-        if self.shown < self.latest:
+        if self.shown < self.epochs_trained:
             self.seek(self.shown + n_epochs)
         elif not self.ending:
-            self._train(self.latest + n_epochs, seconds)
+            self._train(self.epochs_trained + n_epochs, seconds)
 
     def seek(self, epoch: int) -> None:
         """Show this epoch, or the next one in that direction that a long run has kept."""
@@ -91,12 +91,12 @@ class LiveRun:
         self.shown = kept[min(index, len(kept) - 1)]
 
     def _set_experiment(self, experiment: Experiment) -> None:
-        """Get ready to train from the latest epoch to the end of this experiment."""
+        """Get ready to train from the last trained epoch to the end of this experiment."""
         n_epochs = experiment.config.epochs
         self.experiment = experiment
         snapshots = snapshot_epochs(n_epochs, self.architecture, n_epochs)
         self.kept_epochs = {0, *self.weights, *snapshots}
-        self.shown = self.latest
+        self.shown = self.epochs_trained
         self.ending: str | None = None
         self.findings: list[Finding] = []  # only once it has ended, as it may outgrow them
 
@@ -125,7 +125,7 @@ class LiveRun:
             self._record(training)
             is_late = time.monotonic() > deadline
             # It also pauses at the end, where the Runner would go back to its best weights.
-            if self.latest >= last_epoch or is_late or not training.is_running:
+            if self.epochs_trained >= last_epoch or is_late or not training.is_running:
                 raise _Paused
 
         with contextlib.suppress(_Paused):
@@ -139,20 +139,20 @@ class LiveRun:
         from mlpcls.diagnostics.diagnosis import final_findings
 
         self.ending = "diverged" if training.logs[0].diverged else "finished"
-        history = metrics.History.from_array(self.scores[1 : self.latest + 1])
+        history = metrics.History.from_array(self.scores[1 : self.epochs_trained + 1])
         checks = BackgroundChecks(self.experiment, self.encoded, SameProcess())
         self.findings = final_findings(training, history, checks)
 
     def _record(self, training: "RecipeTraining") -> None:
         """Keep the new epoch's weights and scores, and drop the weights that it outdates."""
         best = training.logs[0].best_epoch
-        for outdated in {self.latest, self.best} - {best} - self.kept_epochs:
+        for outdated in {self.epochs_trained, self.best} - {best} - self.kept_epochs:
             del self.weights[outdated]
-        self.latest = training.epoch
+        self.epochs_trained = training.epoch
         self.shown = training.epoch
         self.best = best
-        self.weights[self.latest] = training.trainer.weights(0)
-        self.scores[self.latest] = self._score(self.weights[self.latest])
+        self.weights[self.epochs_trained] = training.trainer.weights(0)
+        self.scores[self.epochs_trained] = self._score(self.weights[self.epochs_trained])
 
     @np.errstate(all="ignore")
     def _score(self, weights: Weights) -> list[float]:

@@ -35,13 +35,13 @@ def save_run(setup: Setup, run: LiveRun | None) -> dict[str, Any]:
         raise InputError(
             "There is nothing to save yet. Draw points of two classes or more, and train."
         )
-    if not run.latest:
+    if not run.epochs_trained:
         raise InputError("Train for an epoch or more before you save.")
     config = setup.config
     if has_constant_lr(config):
-        config = config.model_copy(update={"epochs": run.latest})
+        config = config.model_copy(update={"epochs": run.epochs_trained})
     else:  # fewer epochs would give other learning rates, so the run goes on to its end
-        run.seek(run.latest)
+        run.seek(run.epochs_trained)
         run.advance(config.epochs)
 
     data: Data | None = setup.data

@@ -4,7 +4,7 @@ A change of data or settings starts the run afresh, so the page always follows f
 """
 
 import threading
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationError
 
@@ -21,9 +21,9 @@ from mlpcls.playground.settings import Changes, Settings, settings_of
 from mlpcls.playground.setup import Setup, build_setup
 from mlpcls.playground.sources import Start
 
-# For undo, a tab keeps its last run and a few before that. Short ones don't count, since a run
-# may only have trained between two points of a stroke.
-MAX_EARLIER_RUNS = 4
+MAX_EARLIER_RUNS = 5  # that a tab keeps for undo, besides the run that it shows
+# A shorter run is kept only while it is the newest of those. Otherwise the runs that train between
+# the points of one stroke would push all others out.
 MIN_EARLIER_EPOCHS = 10
 
 FRAME_SECONDS = 0.02  # of training for a frame, at the normal speed
@@ -51,13 +51,20 @@ class Request(BaseModel, extra="forbid"):
     unit: tuple[NonNegativeInt, NonNegativeInt] | None = None  # to enlarge
 
 
+class EarlierRun(NamedTuple):
+    """A run that an undo can bring back."""
+
+    settings: Settings
+    run: LiveRun
+
+
 class Session:
     def __init__(self, start: Start) -> None:
         self.start = start
         self.lock = threading.Lock()  # a tab that reconnects may still have a request under way
         self.setup: Setup
         self.run: LiveRun | None = None
-        self.earlier_runs: list[tuple[Settings, LiveRun]] = []
+        self.earlier_runs: list[EarlierRun] = []  # the oldest first
         self.renderer: Renderer | None = None
         self.enlarged_unit: Unit | None = None
         self.updates: dict[str, Any] = {}  # what the next answer holds besides its frame
@@ -101,7 +108,7 @@ class Session:
                 self._draw(request)
             case "add class":
                 self._set_drawing(with_new_class(self.setup.drawing, self.setup.points))
-            case "reset" if self.run and self.run.latest:
+            case "reset" if self.run and self.run.epochs_trained:
                 self._show(self.setup)
             case "advance" if self.run:
                 n_epochs = request.speed * (1 + self.run.shown // SPEED_UP_EPOCHS)
@@ -180,12 +187,21 @@ class Session:
         self.updates["setup"] = describe(setup, self.start)
 
     def _keep_for_undo(self, next_run: LiveRun | None) -> None:
-        """Put the current run among the earlier ones, and take the next one out of them."""
-        kept = [(settings, run) for settings, run in self.earlier_runs if run is not next_run]
-        if self.run and self.run.latest and self.run is not next_run:
-            long = [(settings, run) for settings, run in kept if run.latest >= MIN_EARLIER_EPOCHS]
-            kept = [*long[-MAX_EARLIER_RUNS:], (self.setup.settings, self.run)]
-        self.earlier_runs = kept
+        """Update the earlier runs, as `next_run` takes the current run's place."""
+        if next_run is self.run:
+            return
+        # After an undo, the next run is one of the earlier ones.
+        self.earlier_runs = [each for each in self.earlier_runs if each.run is not next_run]
+        if self.run is None or self.run.epochs_trained == 0:  # its settings alone restore it
+            return
+        self.earlier_runs = _prune(self.earlier_runs, max_runs=MAX_EARLIER_RUNS - 1)
+        self.earlier_runs.append(EarlierRun(self.setup.settings, self.run))
+
+
+def _prune(earlier_runs: list[EarlierRun], max_runs: int) -> list[EarlierRun]:
+    """Return the newest `max_runs` of the runs that have trained long enough to keep."""
+    long_runs = [each for each in earlier_runs if each.run.epochs_trained >= MIN_EARLIER_EPOCHS]
+    return long_runs[-max_runs:]
 
 
 def _without_epochs(settings: Settings) -> Settings:

@@ -168,7 +168,7 @@ def test_stepping_and_going_back(open_tab):
         seen.append(tab.frame["images"])
     assert seen[1] != seen[2]
     assert [tab.ask("seek", epoch=epoch)["frame"]["images"] for epoch in range(4)] == seen
-    assert tab.ask("reset")["frame"]["latest"] == 0
+    assert tab.ask("reset")["frame"]["epochsTrained"] == 0
     assert tab.frame["images"] == seen[0]
 
 
@@ -570,9 +570,9 @@ def test_undo_brings_back_a_run_that_was_trained_on_or_reset(open_tab):
     long_address = tab.address
     assert tab.ask("open", **short_address)["frame"] == short_frame
 
-    assert tab.ask("open", **long_address)["frame"]["latest"] == 12
-    assert tab.ask("reset")["frame"]["latest"] == 0
-    assert tab.ask("open", **long_address)["frame"]["latest"] == 12
+    assert tab.ask("open", **long_address)["frame"]["epochsTrained"] == 12
+    assert tab.ask("reset")["frame"]["epochsTrained"] == 0
+    assert tab.ask("open", **long_address)["frame"]["epochsTrained"] == 12
     assert tab.train() == open_tab("moons", "epochs=20", "dropout=0.1").train()
 
 

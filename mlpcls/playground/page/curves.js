@@ -12,7 +12,7 @@ export function drawCurves(frame) {
   const { context, width, height } = clearCanvas(byId("curves"));
   const { epochs, train, dev } = frame?.curves ?? { epochs: [], train: [], dev: [] };
   const maxLoss = 1.05 * Math.max(0, ...train, ...dev) || 1;
-  const maxEpoch = Math.max(frame?.latest ?? 0, MIN_EPOCHS);
+  const maxEpoch = Math.max(frame?.epochsTrained ?? 0, MIN_EPOCHS);
   const bottom = height - MARGIN.bottom;
   const xOf = (epoch) => MARGIN.left + (epoch / maxEpoch) * (width - MARGIN.left - MARGIN.right);
   const yOf = (loss) => bottom - (loss / maxLoss) * (bottom - MARGIN.top);
@@ -27,7 +27,7 @@ export function drawCurves(frame) {
     drawLabel(context, withCommas(epoch), xOf(epoch), height - 7, "center");
   }
   drawLabel(context, "epoch", width, height - 7, "right");
-  if (!frame?.latest) return;
+  if (!frame?.epochsTrained) return;
 
   function markEpoch(epoch, colour, thickness) {
     drawLine(context, [xOf(epoch), xOf(epoch)], [4, bottom], colour, thickness);
@@ -39,7 +39,7 @@ export function drawCurves(frame) {
     drawLine(context, xs, ys, colour, 2, dashes);
   }
   if (frame.best) markEpoch(frame.best, BEST_COLOUR, 2);
-  if (frame.epoch < frame.latest && frame.epoch !== frame.best) {
+  if (frame.epoch < frame.epochsTrained && frame.epoch !== frame.best) {
     markEpoch(frame.epoch, colourOf("quiet"), 1);
   }
   drawCurve(train, colourOf("quiet"), [4, 3]);

@@ -69,13 +69,13 @@ function playOrPause() {
 /** A finished run goes on to the next of the usual numbers of epochs, or else is replayed. */
 function playPastEnd() {
   const { steps } = setup.controls.find(({ key }) => key === "epochs");
-  const epochs = steps.find((step) => step > frame.latest);
+  const epochs = steps.find((step) => step > frame.epochsTrained);
   if (frame.canExtend && epochs) sendAndPlay({ do: "change", settings: { epochs } });
   else sendAndPlay({ do: "seek", epoch: 0 });
 }
 
 function stepOneEpoch() {
-  if (isAtEnd() && frame.canExtend) change({ epochs: String(frame.latest + 1) });
+  if (isAtEnd() && frame.canExtend) change({ epochs: String(frame.epochsTrained + 1) });
   sendAndPause({ do: "step" });
 }
 
@@ -94,7 +94,7 @@ function save() {
 function receive(answer, request) {
   byId("ended").hidden = true;
   frame = answer.frame;
-  if (frame?.latest) hasTrained = true;
+  if (frame?.epochsTrained) hasTrained = true;
   if (answer.setup) {
     setup = answer.setup;
     // While another address is opening, this one is already out of date.
@@ -161,7 +161,7 @@ function showClosed(hasAnswered) {
 // Playing
 
 function isAtEnd() {
-  return Boolean(frame?.ending) && frame.epoch === frame.latest;
+  return Boolean(frame?.ending) && frame.epoch === frame.epochsTrained;
 }
 
 /** A run that has ended looks paused, but the next change of a control plays at once. */

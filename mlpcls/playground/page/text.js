@@ -5,7 +5,13 @@ import { byId, counted, element, refill, showText, threeDigits, withCommas } fro
 const ENDINGS = { finished: "Finished at", diverged: "Diverged at" };
 const AFTER_CLAUSE = /(?<=, {2})/; // formulas.py ends a clause with a comma and two spaces
 // What is shown while there is too little to train on.
-const NO_FRAME = { epoch: 0, latest: 0, best: 0, scores: [null, null, null, null], findings: [] };
+const NO_FRAME = {
+  epoch: 0,
+  epochsTrained: 0,
+  best: 0,
+  scores: [null, null, null, null],
+  findings: [],
+};
 
 export function describeSetup(setup) {
   const [nTrain, nDev, nTest] = setup.splitSizes;
@@ -23,9 +29,9 @@ function formula([title, text]) {
 }
 
 export function showSlider(frame) {
-  const { epoch, latest } = frame ?? NO_FRAME;
+  const { epoch, epochsTrained } = frame ?? NO_FRAME;
   const slider = byId("slider");
-  slider.max = latest;
+  slider.max = epochsTrained;
   if (!slider.matches(":active")) slider.value = epoch; // it stays under a pointer that drags it
 }
 
@@ -37,15 +43,15 @@ export function describeFrame(setup, frame, onApply) {
   showText("caption", planeCaption(setup, frame));
 }
 
-function showEpoch({ epoch, latest, best, ending }) {
+function showEpoch({ epoch, epochsTrained, best, ending }) {
   byId("epoch").textContent = withCommas(epoch);
-  byId("state").textContent = ending && epoch === latest ? ENDINGS[ending] : "Epoch";
+  byId("state").textContent = ending && epoch === epochsTrained ? ENDINGS[ending] : "Epoch";
   const bestMark = byId("best");
   bestMark.hidden = !best;
   if (best) {
     bestMark.textContent = "▲ best";
     bestMark.ariaLabel = `Go to the best epoch, ${best}`;
-    bestMark.style.left = `${(100 * best) / latest}%`;
+    bestMark.style.left = `${(100 * best) / epochsTrained}%`;
   }
 }
 
@@ -66,11 +72,11 @@ function percent(share) {
   return `${(100 * share).toFixed(1)}%`;
 }
 
-function showFindings({ epoch, latest, findings }, onApply) {
+function showFindings({ epoch, epochsTrained, findings }, onApply) {
   let shown = findings;
-  if (epoch < latest) {
+  if (epoch < epochsTrained) {
     // The evidence is about the last weights, so it doesn't stand beside an earlier epoch's.
-    const evidence = `Slide to epoch ${withCommas(latest)} to see why.`;
+    const evidence = `Slide to epoch ${withCommas(epochsTrained)} to see why.`;
     shown = findings.map((finding) => ({ ...finding, evidence }));
   }
   refill(byId("findings"), shown, () => shown.map((finding) => findingBox(finding, onApply)));
