@@ -53,6 +53,8 @@ def _shared_variables(
         "recipe_table": tables.recipe_table(summary),
         "effect_names": [name for name in figures if name.startswith("effects_")],
         "placeholder_table": (["in the figures", "name"], placeholder_rows),
+        "sweep": folders.read_record(run.folder).get("sweep"),  # that this run has won
+        "has_sweep_report": (run.folder.resolve().parent / folders.REPORT).exists(),
     }
     if variables["effect_names"]:  # otherwise the explanation need not be worked out
         variables["explained_split"] = run.explanation.split

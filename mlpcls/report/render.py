@@ -10,6 +10,7 @@ from typing import Any
 from mlpcls import files
 from mlpcls.background import SameProcess, result_of
 from mlpcls.model.custom.loading import Builder
+from mlpcls.report.templating import PageFigure
 
 
 def draw_run(
@@ -21,12 +22,15 @@ def draw_run(
     return result_of(background.submit(_write_run, folder, builder, **options))
 
 
-def write_comparison(folder: Path, name: str, *data: Any) -> None:
+def write_comparison(folder: Path, name: str, *data: Any) -> PageFigure:
     """Draw `data` with the function of that name in `plots.comparison`, into `<name>.png`."""
     from mlpcls.report.plots import comparison
 
     draw = getattr(comparison, name)
-    files.write_bytes(folder / f"{name}.png", draw(*data).to_bytes())
+    figure = draw(*data)
+    png = figure.to_bytes()
+    files.write_bytes(folder / f"{name}.png", png)
+    return PageFigure(name, png, figure.get_figwidth(), figure.caption)
 
 
 def _write_run(folder: Path, builder: Builder | None, **options: Any) -> list[Path]:

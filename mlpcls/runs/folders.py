@@ -28,6 +28,7 @@ SPLITS = "splits.safetensors"  # each row's split and fold
 STATE = "state.safetensors"  # only while unfinished
 VIEW = "view.safetensors"  # what figures need
 TABLE = "data.parquet"  # only where the run was trained on a data frame
+REPORT = "report.html"  # of a run or a sweep
 SWEEP = "sweep.json"  # only in the folder of an unfinished sweep
 LOCK = ".lock"
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlpcls.messages import brief, count
 from mlpcls.report import terminal
+from mlpcls.report.tables import TextTable
 from mlpcls.sweep.plan import Sweep, Trial
 from mlpcls.sweep.trials import Results, TrialResult, metric_names
 
 N_DECIMALS = 10  # mean scores that agree this far differ only by rounding
 TIE_STANDARD_ERRORS = 2  # about a 95% interval
-MAX_NAMED_TIES = 3
 MAJORITY = "majority accuracy"  # the one metric that is the same for every seed
 
 
@@ -37,6 +36,15 @@ class Entry:
     @property
     def scores(self) -> np.ndarray:
         return np.array([result.score for result in self.converged])
+
+    @property
+    def mean_score(self) -> float:
+        """The mean over the seeds that converged, rounded so that equal scores compare equal."""
+        return round(float(self.scores.mean()), N_DECIMALS)
+
+    @property
+    def mean_loss(self) -> float:
+        return float(self.values("loss").mean())
 
     @property
     def pseudo_values(self) -> np.ndarray:
@@ -64,8 +72,14 @@ def _rank(entry: Entry) -> tuple[float, ...]:
     """Fewer diverged seeds come first, then the higher score, and then the lower dev loss."""
     if not entry.converged:
         return (math.inf,)
-    score = round(entry.scores.mean(), N_DECIMALS)
-    return entry.n_failed, -score, entry.values("loss").mean()
+    return entry.n_failed, -entry.mean_score, entry.mean_loss
+
+
+def find_winner(sweep: Sweep, entries: Sequence[Entry]) -> Entry | None:
+    """Return the first of the ranked entries, or None if they don't compare or all diverged."""
+    if sweep.has_same_dev_rows and entries[0].converged:
+        return entries[0]
+    return None
 
 
 def is_tied(best: Entry, other: Entry) -> bool:
@@ -89,8 +103,15 @@ def _variance_of_mean(values: np.ndarray) -> float:
 
 def show_table(sweep: Sweep, entries: Sequence[Entry]) -> None:
     """Print a line for each variant, with its dev metrics."""
+    header, rows = make_table(sweep, entries)
+    terminal.show_table(header, rows, n_left=len(sweep.grid.axes))
+    terminal.say(table_notes(sweep, entries))
+
+
+def make_table(sweep: Sweep, entries: Sequence[Entry]) -> TextTable:
+    """Return a row for each variant: its values, its dev metrics, and how many seeds failed."""
     grid = sweep.grid
-    names = metric_names(itertools.chain.from_iterable(entry.results for entry in entries))
+    names = _metric_names(entries)
     costs_vary = len({repr(config.costs) for config in grid.variants}) > 1
     if costs_vary and "cost per row" in names:
         names.remove("cost per row")  # under different costs, it doesn't compare
@@ -101,8 +122,11 @@ def show_table(sweep: Sweep, entries: Sequence[Entry]) -> None:
         failures = f"{entry.n_failed} failed" if entry.n_failed else ""
         rows.append([*grid.values[entry.variant], *cells, failures])
     titles = [name if name == MAJORITY else f"dev {name}" for name in names]
-    terminal.show_table([*grid.axes, *titles, ""], rows, n_left=len(grid.axes))
-    terminal.say(_table_notes(sweep, names))
+    return [*grid.axes, *titles, ""], rows
+
+
+def _metric_names(entries: Sequence[Entry]) -> list[str]:
+    return metric_names(itertools.chain.from_iterable(entry.results for entry in entries))
 
 
 def _cell(entry: Entry, metric: str) -> str:
@@ -115,30 +139,17 @@ def _cell(entry: Entry, metric: str) -> str:
     return f"{values.mean():.4f} ± {values.std(ddof=1):.4f}"
 
 
-def _table_notes(sweep: Sweep, shown_metrics: list[str]) -> str:
+def table_notes(sweep: Sweep, entries: Sequence[Entry]) -> str:
     """Return the sentences that say how to read the table."""
     n_seeds = len(sweep.grid.seeds)
     if n_seeds > 1:
         notes = [f"Means and standard deviations over {n_seeds:,} seeds."]
     else:
         notes = ["One seed each."]
-    if "recall" in shown_metrics:
+    if "recall" in _metric_names(entries):
         notes.append("Recall and precision are those of the minority class.")
     if any(encoded.fold_of_dev_row is None for encoded in sweep.datasets):
         notes.append(
             "The dev rows also selected each checkpoint, so their scores are slightly optimistic."
         )
     return " ".join(notes)
-
-
-def show_winner(sweep: Sweep, entries: Sequence[Entry]) -> None:
-    """Print the first of the ranked variants, and those that tie with it."""
-    best, *others = entries
-    terminal.say(f"\nWinner on dev {sweep.objective.name}: {sweep.grid.describe(best.variant)}")
-    tied = [f"({sweep.grid.describe(other.variant)})" for other in others if is_tied(best, other)]
-    if tied:
-        terminal.say(
-            f"It can't be told apart from {count(len(tied), 'other')} statistically: "
-            f"{brief(tied, MAX_NAMED_TIES)}."
-        )
-    terminal.say()

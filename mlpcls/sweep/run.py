@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +16,10 @@ from mlpcls.report import terminal
 from mlpcls.report.present import present
 from mlpcls.runs import folders, lifecycle
 from mlpcls.runs.lifecycle import RunContext
-from mlpcls.sweep import figures, leaderboard, trial_files
+from mlpcls.sweep import figures, leaderboard, trial_files, verdict
 from mlpcls.sweep.grid import Grid
 from mlpcls.sweep.leaderboard import Entry
+from mlpcls.sweep.page import sweep_page
 from mlpcls.sweep.plan import Sweep, plan_sweep
 from mlpcls.sweep.trials import Results, make_groups, train_groups
 
@@ -86,26 +87,26 @@ def _run(
         if options.plots:
             pending_figures = figures.start_drawing(sweep, entries, folder, context.background)
 
-        any_converged = any(entry.converged for entry in entries)
-        if not sweep.has_same_dev_rows:
-            terminal.say(
-                "\nThese variants were scored on different dev rows, so none is named the winner."
-            )
-        elif any_converged:
-            leaderboard.show_winner(sweep, entries)
-            _train_winner(sweep, entries[0], folder / BEST, context)
-            present(folder / BEST, context, options.plots)
+        winner = leaderboard.find_winner(sweep, entries)
+        if winner is not None:
+            _show_winner(sweep, entries)
+            _train_winner(sweep, winner, folder / BEST, context)
+            _record_win(sweep, winner, folder / BEST)
+        elif not sweep.has_same_dev_rows:
+            terminal.say(f"\n{verdict.DIFFERENT_DEV_ROWS}")
 
-        for figure in pending_figures:
-            figure.result()
+        if options.plots:  # before the winner's report, which links to this one if it exists
+            drawn = [figure.result() for figure in pending_figures]
+            html = sweep_page(sweep, entries, drawn, folder / BEST)
+            files.write_bytes(folder / folders.REPORT, html.encode())
+        if winner is not None:
+            present(folder / BEST, context, options.plots)
         _write_all_trials(folder, sweep.grid, results)
 
     (folder / folders.SWEEP).unlink()
     shutil.rmtree(folder / FINISHED, ignore_errors=True)
-    if not any_converged:
-        raise TrainingError(
-            f"Every trial diverged. Try a lower lr. The sweep's files are in {folder}"
-        )
+    if not any(entry.converged for entry in entries):
+        raise TrainingError(f"{verdict.ALL_DIVERGED} The sweep's files are in {folder}")
     terminal.say(f"The sweep's files are in {folder}")
 
 
@@ -157,6 +158,15 @@ def _write_all_trials(folder: Path, grid: Grid, results: Results) -> None:
         )
 
 
+def _show_winner(sweep: Sweep, entries: Sequence[Entry]) -> None:
+    """Print the first of the ranked variants, and those that tie with it."""
+    terminal.say(f"\n{verdict.announcement(sweep, entries)}")
+    ties = verdict.statistical_ties(sweep, entries)
+    if ties:
+        terminal.say(ties)
+    terminal.say()
+
+
 def _train_winner(sweep: Sweep, winner: Entry, folder: Path, context: RunContext) -> None:
     """Train the winner on this machine, with its first seed that didn't diverge.
 
@@ -171,3 +181,9 @@ def _train_winner(sweep: Sweep, winner: Entry, folder: Path, context: RunContext
         lifecycle.train(config, sweep.data[winner.variant], folder, local_context)
     elif not (folder / folders.METRICS).exists():
         lifecycle.resume(folder, config, local_context)
+
+
+def _record_win(sweep: Sweep, winner: Entry, folder: Path) -> None:
+    """Add the sweep to the record of the winner's run, for its report whenever that is drawn."""
+    win = {"metric": sweep.objective.name, "winner": sweep.grid.describe(winner.variant)}
+    files.write_json(folder / folders.RECORD, folders.read_record(folder) | {"sweep": win})

@@ -6,6 +6,7 @@ import math
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
 
 from mlpcls.metrics import History
 from mlpcls.report.plots.colours import DEV_COLOUR, PALETTE, TRAIN_COLOUR
@@ -20,6 +21,8 @@ MAX_LOSS = 50  # far above that of any guess
 MAX_PANEL_POINTS = 300
 SEEDS_WIDTH = 0.3  # of a variant's dots, as a share of the distance to the next variant
 MAX_LABELLED_VALUES = 25  # of a varied key. Of more, only every few get a label.
+WINNER_COLOUR = "#D55E00"  # which is not in the heat map's colours
+WINNER_LINE_WIDTH = 3
 
 
 def curves(histories: dict[str, History]) -> StyledFigure:
@@ -67,8 +70,11 @@ def _scale_loss_axis(axes: Axes, histories: list[History]) -> None:
     scale_losses(axes, losses)
 
 
-def boundaries(rows: list[list[Panel]]) -> StyledFigure:
-    """Draw these rows of panels, with one legend if they all have the same classes."""
+def boundaries(rows: list[list[Panel]], winner: tuple[int, int] | None = None) -> StyledFigure:
+    """Draw these rows of panels, with one legend if they all have the same classes.
+
+    `winner` is the row and the column of a panel to frame.
+    """
     panels = list(itertools.chain.from_iterable(rows))
     classes = panels[0].classes
     n_columns = max(len(row) for row in rows)
@@ -81,6 +87,9 @@ def boundaries(rows: list[list[Panel]]) -> StyledFigure:
                 draw_panel(axes, panel, MAX_PANEL_POINTS)
                 title_lines = [names(line, "run", 36) for line in panel.title.splitlines()]
                 axes.set_title("\n".join(title_lines), fontsize=9)
+                if (i, j) == winner:
+                    axes.spines[:].set(color=WINNER_COLOUR, linewidth=WINNER_LINE_WIDTH)
+                    axes.spines[:].set_visible(True)
         share_classes = all(panel.classes == classes for panel in panels)
         if share_classes and len(classes) <= len(PALETTE):
             handles = class_handles(classes, names)
@@ -89,18 +98,23 @@ def boundaries(rows: list[list[Panel]]) -> StyledFigure:
     return figure
 
 
-def scores(varied: dict[str, list[str]], values: np.ndarray, metric: str) -> StyledFigure:
+def scores(
+    varied: dict[str, list[str]], values: np.ndarray, metric: str, winner: int | None = None
+) -> StyledFigure:
     """Draw a sweep's metric against the keys that vary.
 
     `values` has a dimension for each key and then one for the seeds, with NaN for a failed trial.
+    `winner` is the index of the variant to mark, where the last key changes fastest.
     """
     if len(varied) > 1:
-        return _mean_scores(varied, values, metric)
+        return _mean_scores(varied, values, metric, winner)
     (key,) = varied
-    return _scores_by_seed(key, varied[key], values, metric)
+    return _scores_by_seed(key, varied[key], values, metric, winner)
 
 
-def _scores_by_seed(key: str, settings: list[str], values: np.ndarray, metric: str) -> StyledFigure:
+def _scores_by_seed(
+    key: str, settings: list[str], values: np.ndarray, metric: str, winner: int | None
+) -> StyledFigure:
     """For one varied key: a dot for each seed, and a line through their means."""
     positions = np.arange(len(settings))
     with styled([key, *settings]) as names:
@@ -117,6 +131,11 @@ def _scores_by_seed(key: str, settings: list[str], values: np.ndarray, metric: s
         dot_positions = positions[:, None] + offsets
         axes.scatter(dot_positions.ravel(), values.ravel(), s=18, color=TRAIN_COLOUR)
         axes.plot(positions, values.mean(axis=1), "_-", color=DEV_COLOUR, markersize=16)
+        if winner is not None:
+            # If every variant diverged with some seed, the winner's other seeds decided.
+            mean = np.nanmean(values[winner])
+            axes.plot(winner, mean, "*", color=WINNER_COLOUR, markersize=14, label="winner")
+            axes.legend()
         step = math.ceil(len(settings) / MAX_LABELLED_VALUES)
         set_x_ticks(axes, positions[::step], labels[::step], width)
         axes.set_title(f"Dev {metric}: each seed, and their mean")
@@ -125,7 +144,9 @@ def _scores_by_seed(key: str, settings: list[str], values: np.ndarray, metric: s
     return figure
 
 
-def _mean_scores(varied: dict[str, list[str]], values: np.ndarray, metric: str) -> StyledFigure:
+def _mean_scores(
+    varied: dict[str, list[str]], values: np.ndarray, metric: str, winner: int | None
+) -> StyledFigure:
     """For several varied keys: a heat map of the means over the seeds."""
     *row_keys, last_key = varied  # the last key runs across, and all the others share the rows
     row_values = itertools.product(*(varied[key] for key in row_keys))
@@ -137,6 +158,18 @@ def _mean_scores(varied: dict[str, list[str]], values: np.ndarray, metric: str) 
         rows = [names(", ".join(row), "value") for row in row_values]
         columns = [names(value, "value", 20) for value in varied[last_key]]
         figure, axes = heat_map(means, rows, columns, texts, cmap=colour_map)
-        axes.set_title(f"Mean dev {metric}")
+        title = f"Mean dev {metric}"
+        if winner is not None:
+            _frame_cell(axes, *divmod(winner, len(columns)))
+            title += " (winner framed)"
+        axes.set_title(title)
         axes.set(xlabel=names(last_key), ylabel=names(", ".join(row_keys)))
     return figure
+
+
+def _frame_cell(axes: Axes, row: int, column: int) -> None:
+    """Draw the winner's frame around one cell of a heat map."""
+    corner = (column - 0.5, row - 0.5)
+    frame = Rectangle(corner, 1, 1, fill=False, clip_on=False)
+    frame.set(edgecolor=WINNER_COLOUR, linewidth=WINNER_LINE_WIDTH)
+    axes.add_patch(frame)
