@@ -43,7 +43,7 @@ def resume_sweep(folder: Path, device: str | None, options: Options) -> None:
         raise InputError(
             f"{folder}: there is no unfinished sweep here, so there is nothing to resume."
         )
-    record = folders.read_json(path, {"request", "data", "own_module"})
+    record = folders.read_json(path, {"format_version", "request", "data", "own_module"})
     request = validate(GridRequest, record["request"], str(path))
     if device is not None:
         request = request.model_copy(update={"settings": request.settings | {"device": device}})

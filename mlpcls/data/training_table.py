@@ -240,7 +240,8 @@ def _split_and_read(first_pass: FirstPass) -> Data:
     if rows.group_cells is not None:
         groups = group_codes(rows.group_cells)
     if first_pass.rules.has_current_splits:
-        assignment = Assignment(_split_as_asked(rows, spec, groups), groups, rows.timeline)
+        timeline = rows.timeline if first_pass.rules.keeps_timeline else None
+        assignment = Assignment(_split_as_asked(rows, spec, groups), groups, timeline)
     else:
         times = None if rows.timeline is None else rows.timeline.times
         assignment = Assignment(
@@ -255,7 +256,9 @@ def _split_and_read(first_pass: FirstPass) -> Data:
         if dependence is not None:
             assignment = _assign_dependent_rows(data, rows, spec, dependence)
         training_rows = np.flatnonzero(assignment.splits == splits.TRAIN)
-        codes = find_numeric_codes(data, training_rows, assignment.groups)
+        codes: Collection[str] = ()
+        if first_pass.rules.finds_numeric_codes:
+            codes = find_numeric_codes(data, training_rows, assignment.groups)
         if dependence is not None or codes:
             del data  # so that the table is not held twice
             data, parser = _read(first_pass, assignment, codes)

@@ -129,7 +129,7 @@ def _more_weight_decay(run: Evidence) -> float:
     """Return the weight decay to try next."""
     if run.config.optimizer in DECOUPLED:
         first = DECOUPLED_WEIGHT_DECAY
-    elif len(run.layers) == 1 and not run.trails_a_baseline:
+    elif len(run.layers) == 1 and not (run.dev and run.dev.prefers_a_line):
         relative_width = max(1, run.layers[0].width / USUAL_WIDTH)  # more units memorise more
         first = MILD_WEIGHT_DECAY * math.sqrt(relative_width)
     else:

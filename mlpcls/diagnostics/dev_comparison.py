@@ -40,6 +40,7 @@ class DevEvidence:
     better_baseline: str | None  # in words: the one that is clearly better, and by how much
     # A lower confidence bound on the best baseline's accuracy. None where errors are weighted.
     baseline_accuracy: float | None
+    prefers_a_line: bool  # the linear model is clearly better, by more than the neighbours are
 
 
 class _Criterion:
@@ -118,6 +119,7 @@ def compare_on_dev(fitted: FitResult, encoded: EncodedDataset, baselines: Baseli
         is_linear=agreement >= MIN_AGREEMENT and by_neighbours > 0 and not has_lower_loss,
         better_baseline=_describe_better_baseline(criterion, by_neighbours, by_linear),
         baseline_accuracy=baseline_accuracy,
+        prefers_a_line=by_linear > by_neighbours,
     )
 
 

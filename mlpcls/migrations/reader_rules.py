@@ -52,6 +52,8 @@ class ReaderRules:
     keeps_depth_of_images: bool = True  # without it, `older_images` reads their pixels
     reads_images_named_in_tables: bool = True
     reads_arff_weights: bool = True
+    finds_numeric_codes: bool = True
+    keeps_timeline: bool = True  # without it, `dataset.order` gives neither folds nor a feature
 
 
 CURRENT_RULES = ReaderRules()
@@ -61,6 +63,8 @@ _VERSION_3 = replace(
     keeps_depth_of_images=False,
     reads_images_named_in_tables=False,
     reads_arff_weights=False,
+    finds_numeric_codes=False,
+    keeps_timeline=False,
 )
 _VERSION_2 = replace(
     _VERSION_3,

@@ -152,6 +152,8 @@ def make_folds(
     """
     if n_members == 1:
         return None
+    if config.dataset.order is not None and data.timeline is None:  # as earlier readers give it
+        return None
     n_folds = n_members
     if fold_size:
         n_folds = max(n_members, round(1 / fold_size))

@@ -7,9 +7,10 @@ import numpy as np
 
 from mlpcls.config.schema import Config
 from mlpcls.data.dataset import Data
-from mlpcls.data.load import submit_loading
+from mlpcls.data.load import load_file, submit_loading
 from mlpcls.ensemble.cluster import build_for_cluster
 from mlpcls.errors import InputError
+from mlpcls.migrations.reader_rules import READER_VERSION
 from mlpcls.model.custom.arguments import ignored_keys
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.planning.experiment import Experiment
@@ -53,10 +54,10 @@ class Sweep:
         return digest.hexdigest()
 
 
-def plan_sweep(grid: Grid, context: RunContext) -> Sweep:
+def plan_sweep(grid: Grid, context: RunContext, reader_version: int = READER_VERSION) -> Sweep:
     """Prepare every trial, so that a bad variant is refused before any folder is made."""
     _require_varied_keys_matter(grid, context)
-    data = _load_each_variant(grid, context)
+    data = _load_each_variant(grid, context, reader_version)
     datasets: list[EncodedDataset] = []
     # The data is encoded once for each way to preprocess it.
     dataset_indices: dict[tuple[str, Preprocessing], int] = {}
@@ -92,13 +93,17 @@ def _require_varied_keys_matter(grid: Grid, context: RunContext) -> None:
         )
 
 
-def _load_each_variant(grid: Grid, context: RunContext) -> list[Data]:
+def _load_each_variant(grid: Grid, context: RunContext, reader_version: int) -> list[Data]:
     """Return each variant's data. A table is read once for all variants that read it alike."""
     loaded: dict[str, Data] = {}
     for config in grid.variants:
         key = _data_key(config)
-        if key not in loaded:
+        if key in loaded:
+            continue
+        if config.dataset.path is None:
             loaded[key] = submit_loading(config.dataset, context.background).result()
+        else:
+            loaded[key] = load_file(config.dataset, reader_version)
     return [loaded[_data_key(config)] for config in grid.variants]
 
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from mlpcls import files
 from mlpcls.errors import InputError, TrainingError
 from mlpcls.messages import count
+from mlpcls.migrations import older_sweeps
+from mlpcls.migrations.reader_rules import READER_VERSION
 from mlpcls.progress import progress
 from mlpcls.report import terminal
 from mlpcls.report.present import present
@@ -41,6 +43,7 @@ def start(grid: Grid, out: Path | None, context: RunContext, options: Options) -
     sweep = plan_sweep(grid, context)
     record = {
         "format_version": files.FORMAT_VERSION,
+        "reader_version": READER_VERSION,
         "request": grid.request.model_dump(mode="json"),
         "data": sweep.fingerprint(),
         "own_module": _module_name(context),
@@ -59,15 +62,33 @@ def resume(
         flag = f"--model {own_module}" if own_module else "no --model"
         raise InputError(f"Resume as this sweep began, with {flag}.")
     with folders.locked(folder):
-        sweep = plan_sweep(grid, context)
-        if sweep.fingerprint() != record["data"]:
-            raise InputError(
-                f"{folder}: the data has changed since this sweep began, so new trials wouldn't "
-                "compare with the finished ones. Put the old table back, or start a new sweep."
-            )
+        sweep = _plan_as_it_began(grid, folder, record, context)
         results = trial_files.load_groups(folder / FINISHED, context.builder)
         log.info(f"Resuming after {count(len(results), 'trial')}.")
         _run(sweep, folder, results, context, options)
+
+
+def _plan_as_it_began(
+    grid: Grid, folder: Path, record: Mapping[str, Any], context: RunContext
+) -> Sweep:
+    """Plan the sweep with the rows and the splits of its finished trials, or raise."""
+    reader_version = older_sweeps.reader_version(record)
+    for variants in older_sweeps.possible_variants(record, grid.variants):
+        sweep = plan_sweep(dataclasses.replace(grid, variants=variants), context, reader_version)
+        if sweep.fingerprint() == record["data"]:
+            return sweep
+
+    if older_sweeps.is_older(record):
+        raise InputError(
+            f"{folder}: an earlier version of mlpcls began this sweep, and this one doesn't get "
+            "the same splits from its table, so new trials wouldn't compare with the finished "
+            "ones. If the table has changed, put the old one back. Otherwise finish the sweep "
+            "with that version, or start a new one."
+        )
+    raise InputError(
+        f"{folder}: the data has changed since this sweep began, so new trials wouldn't "
+        "compare with the finished ones. Put the old table back, or start a new sweep."
+    )
 
 
 def _module_name(context: RunContext) -> str | None:

@@ -328,6 +328,17 @@ def test_undoing_a_stroke_brings_the_trained_run_back(open_tab):
     assert tab.ask("open", **before[0])["frame"] == before[1]
 
 
+def test_undo_keeps_the_newest_runs_up_to_the_limit(open_tab):
+    tab = open_tab("moons", f"epochs={session.MIN_EARLIER_EPOCHS}")
+    addresses = []
+    for seed in range(1, session.MAX_EARLIER_RUNS + 2):
+        tab.train()
+        addresses.append(tab.address)
+        tab.set("seed", str(seed))
+    undone = [tab.ask("open", **address)["frame"] for address in (addresses[0], addresses[1])]
+    assert [frame["epochsTrained"] for frame in undone] == [0, session.MIN_EARLIER_EPOCHS]
+
+
 def test_a_finished_run_goes_on_from_the_slider_and_past_its_end(open_tab):
     tab = open_tab("moons", "epochs=12", "dropout=0.1", "batch_size=200")
     tab.train()
@@ -411,6 +422,41 @@ def test_each_task_holds_and_each_apply_helps(open_tab, monkeypatch, lab, change
         tab.apply()
         assert tab.train()["scores"][2] < 0.7 * (loss or np.inf)
         assert not tab.codes
+
+
+@pytest.fixture
+def quick_tab(open_tab, monkeypatch):
+    monkeypatch.setitem(settings.FIXED, "engine", "backprop")  # the same steps, in less time
+    return open_tab()
+
+
+@pytest.mark.parametrize("dataset", ["spirals", "xor", "circles"])
+def test_too_narrow_a_network_gets_a_finding_that_widens_it(quick_tab, dataset):
+    quick_tab.ask("change", settings={"dataset": dataset, "hidden_size": "2"})
+    assert quick_tab.train()["scores"][3] < 0.8
+    assert quick_tab.codes == ["underfit"]
+    quick_tab.apply()
+    assert quick_tab.train()["scores"][3] > 0.9
+
+
+def test_with_much_noise_apply_helps_and_ends_the_advice(quick_tab):
+    quick_tab.set("dataset.noise", "3")
+    *_, loss, accuracy = quick_tab.train()["scores"]
+    quick_tab.apply()
+    *_, new_loss, new_accuracy = quick_tab.train()["scores"]
+    assert new_loss < loss and new_accuracy > accuracy
+    assert not quick_tab.codes
+
+
+@pytest.mark.parametrize("seed", ["0", "1", "2"])
+def test_the_remedy_for_overfitting_leaves_the_boundary_bent(quick_tab, seed):
+    quick_tab.ask("change", settings={"lab": "Overfitting", "seed": seed})
+    quick_tab.train()
+    assert quick_tab.codes == ["overfit"]
+    quick_tab.apply()
+    points = np.concatenate(quick_tab.train()["images"]["boundaries"]).reshape(-1, 2)
+    spread_across_best_line = np.sqrt(np.linalg.eigvalsh(np.cov(points.T))[0])
+    assert spread_across_best_line > 0.01  # of the plane's width
 
 
 def test_a_task_goes_once_it_no_longer_applies(open_tab):

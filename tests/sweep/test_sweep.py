@@ -1,5 +1,8 @@
 import contextlib
+import html
 import logging
+import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -34,8 +37,9 @@ from mlpcls.ensemble import cluster
 from mlpcls.planning.encoded_dataset import EncodedDataset, encode_dataset
 from mlpcls.report import render
 from mlpcls.report.plots import comparison
+from mlpcls.report.templating import PageFigure
 from mlpcls.runs import results
-from mlpcls.sweep import figures
+from mlpcls.sweep import figures, leaderboard, verdict
 from mlpcls.sweep import trials as sweep_trials
 from mlpcls.sweep.objective import Objective, jackknife
 
@@ -43,6 +47,12 @@ from mlpcls.sweep.objective import Objective, jackknife
 def sweep(source, *varied, more=(), out="sweep"):
     result = cli("sweep", source, *(f"--vary={each}" for each in varied), *more, "--out", out)
     return result, read_csv(f"{out}/trials.csv")
+
+
+def page_text(folder):
+    """What a folder's report.html says, without its markup."""
+    body = Path(folder, "report.html").read_text(encoding="utf-8").partition("<body>")[2]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
 @pytest.mark.parametrize("engine", ["autograd", "backprop"])
@@ -84,6 +94,85 @@ def test_the_winner_is_an_ordinary_run_and_the_only_one_to_meet_the_test_rows(mo
     assert f"{test_accuracy:.4f}" in cli("evaluate", "sweep").stdout
 
 
+def test_the_page_explains_a_tie_and_the_two_reports_link_to_each_other():
+    x = np.r_[-40:-10, 10:40]
+    write_table("t.csv", {"a": x, "b": x % 7, "y": x > 0})
+    fixed = sets("dataset.target=y", "preset=textbook", "epochs=20", "name=<i>t")
+    _, trials = sweep("t.csv", "lr=0.1,0.5,0.2", more=[*fixed, "--seeds=2"])
+    assert set(column(trials, "dev_accuracy")) == {1}
+    _, lowest, second = column(trials, "dev_loss").reshape(3, 2).mean(axis=1)
+
+    page = page_text("sweep")
+    assert page.startswith("Sweep of <i>t Winner on dev accuracy: lr=0.5 It shares")
+    assert f"lower dev loss: {lowest:.4f}, against {second:.4f} for (lr=0.2)" in page
+    assert re.search(r"1 \(winner\) 0.5 .* 2 \(close\) 0.2 .* 3 \(close\) 0.1 ", page)
+    assert f"Test accuracy is {summary(Path('sweep/best'))['test']['accuracy']:.4f}" in page
+    source = Path("sweep/report.html").read_text(encoding="utf-8")
+    assert re.findall('<img id="(.*?)"', source) == ["scores", "curves", "boundaries"]
+    assert re.findall('href="(.*?)"', source) == ["best/report.html"]
+    assert 'href="../report.html"' in Path("sweep/best/report.html").read_text(encoding="utf-8")
+
+    shutil.move("sweep/best", "moved")
+    cli("plot", "moved")
+    assert "winner of a sweep, on dev accuracy: lr=0.5" in page_text("moved")
+    assert "sweep's report" not in page_text("moved")
+
+
+@pytest.mark.parametrize(
+    ("scores_and_losses", "expected"),
+    [
+        ([[(0.8, 1)], [(0.9, 2)]], "accuracy is 0.9000, against 0.8000 for the runner-up (0)"),
+        ([[(0.9, 1)], [(0.90001, 2)]], "0.90001, against 0.90000"),
+        ([[(0.9, 1)], [(0.9, 1)]], "(1) has the same dev loss too"),
+        ([[(0.9, 1), None], [(0.8, 1), (0.8, 1)]], "Every other variant diverged"),
+        ([[(0.9, 1), None], [(0.8, 1)] * 2, [(0.7, 1)] * 2], "diverged with more seeds: (0)"),
+    ],
+)
+def test_the_reason_is_the_rule_that_decided(scores_and_losses, expected):
+    def result(score_and_loss):
+        if score_and_loss is None:
+            return sweep_trials.TrialResult({}, np.nan, None, None, None)
+        score, loss = score_and_loss
+        return sweep_trials.TrialResult({"loss": loss}, score, None, None, None)
+
+    planned = SimpleNamespace(
+        grid=SimpleNamespace(describe=str, seeds=range(len(scores_and_losses[0]))),
+        trials=[SimpleNamespace(variant=variant) for variant in range(len(scores_and_losses))],
+        objective=Objective("accuracy"),
+        has_same_dev_rows=True,
+    )
+    finished = {}
+    for variant, by_seed in enumerate(scores_and_losses):
+        for seed, each in enumerate(by_seed):
+            finished[variant, seed] = result(each)
+    entries = leaderboard.make_entries(planned, finished)
+    assert expected in " ".join(verdict.reasons(planned, entries))
+
+
+def test_the_figures_mark_the_winner(monkeypatch):
+    drawn = {}
+
+    def keep_figure(folder, name, *data):
+        drawn[name] = getattr(comparison, name)(*data)
+        return PageFigure(name, b"", 1)
+
+    monkeypatch.setattr(figures, "write_comparison", keep_figure)
+    monkeypatch.setattr(render, "draw_run", lambda *args, **keywords: [])
+    more = [*sets("epochs=30"), "--seeds=1"]
+    result, _ = sweep("moons", "hidden_size=4", "momentum=0,0.5", "lr=1e-6,1e-5,0.1", more=more)
+    assert "Winner on dev accuracy: hidden_size=4, momentum=0.5, lr=0.1" in result.stdout
+    (frame,) = drawn["scores"].axes[0].patches
+    assert tuple(frame.get_center()) == (2, 1)
+    panels = drawn["boundaries"].axes
+    assert ["winner" in axes.get_title() for axes in panels] == [False] * 5 + [True]
+    widths = [axes.spines["left"].get_linewidth() for axes in panels]
+    assert widths[-1] > max(widths[:-1])
+
+    scores = np.array([[0.5, 0.7], [0.8, 0.9]])
+    star = comparison.scores({"lr": ["1", "2"]}, scores, "accuracy", 1).axes[0].lines[-1]
+    np.testing.assert_allclose(star.get_xydata(), [[1, 0.85]])
+
+
 def test_a_clear_winner_is_not_called_a_tie():
     result, _ = sweep("moons", "activation=identity,tanh", more=["--no-plots"])
     assert "activation=tanh" in result.stdout and "told apart" not in result.stdout
@@ -95,6 +184,8 @@ def test_different_dev_rows_have_no_winner():
     assert len(trials) == 6
     assert Path("sweep/scores.png").exists()
     assert not Path("sweep/best").exists()
+    page = page_text("sweep")
+    assert "different dev rows" in page and "rank" not in page.lower()
 
 
 def test_bad_grids_are_refused():
@@ -242,7 +333,36 @@ def test_a_resumed_sweep_trains_only_what_is_left_and_ends_as_if_it_had_never_st
     for name in ("trials.csv", "best/model.safetensors"):
         assert Path("parts", name).read_bytes() == Path("whole", name).read_bytes()
     left = {path.name for path in Path("parts").iterdir()}
-    assert left == {"best", "trials.csv", "scores.png", "curves.png", "boundaries.png"}
+    assert left == {
+        "best",
+        "trials.csv",
+        "scores.png",
+        "curves.png",
+        "boundaries.png",
+        "report.html",
+    }
+
+
+# Sweeps that 0.3.0 left after their first trial. Each `whole.csv` is its result without a stop.
+RELEASED = Path(__file__).parent / "unfinished-0.3.0"
+
+
+@pytest.mark.parametrize("name", ["adjacent-rows", "copies", "order", "only-epochs"])
+def test_a_sweep_of_the_last_release_goes_on_with_its_splits_and_its_network(name):
+    shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
+    assert "Resuming after 1 trial" in cli("sweep", "--resume", name, "--no-plots").stderr
+    expected = column(read_csv(f"{name}/whole.csv"), "dev_loss")
+    losses = column(read_csv(f"{name}/trials.csv"), "dev_loss")
+    assert losses == pytest.approx(expected, abs=1e-5)
+    assert np.abs(losses - summary(Path(name, "best"))["dev"]["loss"]).min() < 1e-5
+    test_accuracy = summary(Path(name, "best"))["test"]["accuracy"]
+    assert f"{test_accuracy:.4f}" in cli("evaluate", name).stdout
+
+
+def test_a_sweep_of_the_last_release_is_refused_if_its_splits_cannot_be_found():
+    shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
+    Path("log.csv").write_text(Path("log.csv").read_text().replace(",up", ",down", 1))
+    assert "an earlier version of mlpcls began" in refusal("sweep", "--resume=adjacent-rows")
 
 
 def test_a_trials_file_that_excel_holds_open_does_not_end_the_sweep(monkeypatch):
@@ -265,12 +385,13 @@ def test_each_variant_has_a_curve_which_ends_where_it_stopped(monkeypatch):
     def keep_curves(folder, name, *data):
         if name == "curves":
             drawn.update(data[0])
+        return PageFigure(name, b"", 1)
 
     monkeypatch.setattr(figures, "write_comparison", keep_curves)
     monkeypatch.setattr(render, "draw_run", lambda *args, **keywords: [])
     sweep("iris", "lr=1e9,0.1", more=[*sets("epochs=20", "batch_size=full"), "--seeds=1"])
-    assert list(drawn) == ["lr=0.1", "lr=1e9 (diverged)"]
-    assert drawn["lr=0.1"].dev_loss == pytest.approx(
+    assert list(drawn) == ["winner: lr=0.1", "lr=1e9 (diverged)"]
+    assert drawn["winner: lr=0.1"].dev_loss == pytest.approx(
         column(read_csv("sweep/best/history.csv"), "dev_loss"), abs=1e-5
     )
     assert len(drawn["lr=1e9 (diverged)"]) == 2
@@ -288,7 +409,12 @@ def test_the_figure_of_one_key_has_a_dot_for_each_seed():
 
 def test_a_sweep_that_only_diverges_keeps_its_curves():
     cli("sweep", "moons", "--vary=lr=1e20,1e30", "--out=sweep", status=1)
-    assert {path.name for path in Path("sweep").iterdir()} == {"trials.csv", "curves.png"}
+    assert {path.name for path in Path("sweep").iterdir()} == {
+        "trials.csv",
+        "curves.png",
+        "report.html",
+    }
+    assert "Every trial diverged" in page_text("sweep")
 
 
 def test_finished_trials_survive_an_interruption():
@@ -380,7 +506,7 @@ def test_dask_workers_give_the_same_trials_even_when_one_is_killed():
         "--seeds=2",
         "--no-plots",
     ]
-    args += sets("epochs=30", "folds=2", "engine=autograd")
+    args += sets("epochs=30", "folds=2", "recipes=1", "engine=autograd")
     cli(*args, "--out=here")
     address = free_address()
     with contextlib.ExitStack() as stack:
