@@ -43,10 +43,6 @@ class Entry:
         return round(float(self.scores.mean()), N_DECIMALS)
 
     @property
-    def mean_loss(self) -> float:
-        return float(self.values("loss").mean())
-
-    @property
     def pseudo_values(self) -> np.ndarray:
         """The jackknife's pseudo-values of the mean score."""
         return np.mean([result.pseudo_values for result in self.converged], axis=0)
@@ -55,6 +51,10 @@ class Entry:
         """Return a metric's value with each seed that has it."""
         values = [result.metrics[metric] for result in self.results if metric in result.metrics]
         return np.array(values)
+
+    def mean(self, metric: str) -> float:
+        """Return a metric's mean over the seeds that have it."""
+        return float(self.values(metric).mean())
 
 
 def make_entries(sweep: Sweep, results: Results) -> list[Entry]:
@@ -72,7 +72,7 @@ def _rank(entry: Entry) -> tuple[float, ...]:
     """Fewer diverged seeds come first, then the higher score, and then the lower dev loss."""
     if not entry.converged:
         return (math.inf,)
-    return entry.n_failed, -entry.mean_score, entry.mean_loss
+    return entry.n_failed, -entry.mean_score, entry.mean("loss")
 
 
 def find_winner(sweep: Sweep, entries: Sequence[Entry]) -> Entry | None:

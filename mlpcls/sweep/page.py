@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mlpcls.messages import count
 from mlpcls.report import sentences
 from mlpcls.report.tables import TextTable
 from mlpcls.report.templating import PageFigure, render_page
@@ -19,11 +18,9 @@ def sweep_page(
     sweep: Sweep, entries: Sequence[Entry], figures: Sequence[PageFigure], best_run: Path
 ) -> str:
     """Return the page's HTML. If there is a winner, `best_run` is the folder of its run."""
-    grid = sweep.grid
     winner = leaderboard.find_winner(sweep, entries)
     variables: dict[str, Any] = {
-        "title": f"Sweep of {grid.variants[0].name}",
-        "size": f"{count(len(grid.variants), 'variant')} with {count(len(grid.seeds), 'seed')}",
+        "title": f"Sweep of {sweep.grid.variants[0].name}",
         "metric": sweep.objective.name,
         "has_winner": winner is not None,
         "table_notes": leaderboard.table_notes(sweep, entries),

@@ -63,26 +63,23 @@ def statistical_ties(sweep: Sweep, entries: Sequence[Entry]) -> str:
 
 def _lead(sweep: Sweep, winner: Entry, runner_up: Entry) -> str:
     """Compare the winner's score with the next best."""
-    sign = sweep.objective.sign
-    comparison = _against(sign * winner.mean_score, sign * runner_up.mean_score)
-    return (
-        f"Its mean dev {sweep.objective.name} is {comparison} for the runner-up "
-        f"{_names(sweep, [runner_up])}."
-    )
+    metric = sweep.objective.name
+    comparison = _against(winner.mean(metric), runner_up.mean(metric))
+    return f"Its mean dev {metric} is {comparison} for the runner-up {_names(sweep, [runner_up])}."
 
 
 def _tie_break(sweep: Sweep, winner: Entry, equals: Sequence[Entry]) -> list[str]:
     """Say that other variants have the winner's score, and what decided among them."""
-    score = sweep.objective.sign * winner.mean_score
+    metric = sweep.objective.name
     tie = (
-        f"It shares its mean dev {sweep.objective.name} of {score:.{MIN_DECIMALS}f} with "
+        f"It shares its mean dev {metric} of {winner.mean(metric):.{MIN_DECIMALS}f} with "
         f"{count(len(equals), 'other variant')}."
     )
     runner_up = equals[0]
     name = _names(sweep, [runner_up])
-    if runner_up.mean_loss == winner.mean_loss:
+    if runner_up.mean("loss") == winner.mean("loss"):
         return [tie, f"{name} has the same dev loss too, so the tie goes to the one listed first."]
-    comparison = _against(winner.mean_loss, runner_up.mean_loss)
+    comparison = _against(winner.mean("loss"), runner_up.mean("loss"))
     return [tie, f"The tie goes to its lower dev loss: {comparison} for {name}."]
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.collections import PathCollection
 from playing import Tab, pixels
 from scipy.special import expit
 from sklearn.metrics import accuracy_score, log_loss
@@ -15,7 +16,9 @@ from mlpcls.ensemble.members import initial_state, make_job
 from mlpcls.playground import frames, live_run, saving, session, settings
 from mlpcls.playground.labs import LABS
 from mlpcls.prediction.model_file import load_classifier
+from mlpcls.report.plots import figures
 from mlpcls.report.plots.colours import class_colours
+from mlpcls.report.plots.figure_data import FigureData
 
 
 @pytest.fixture
@@ -674,6 +677,24 @@ def test_an_outlier_flattens_neither_the_plane_nor_the_inputs(open_tab):
     tab = open_tab(write_table("far.csv", {"a": a, "b": b, "y": a > 0}), "epochs=50", target="y")
     assert tab.setup["nOutside"] and np.abs(tab.setup["bounds"]).max() < 5
     assert tab.train()["scores"][1] > 0.95
+
+
+@pytest.mark.parametrize("draws", [False, True])
+def test_a_saved_report_draws_rows_where_they_are_though_scaling_clips_them(open_tab, draws):
+    age, fee = np.random.default_rng(0).normal([40, 20], [10, 2], size=(200, 2)).T
+    fee[:15] = 50
+    columns = {"age": age, "fee": fee, "y": np.where(fee == 50, "premium", "basic")}
+    tab = open_tab(write_table("fees.csv", columns), "scaling=robust", target="y")
+    if draws:
+        tab.ask("draw", positions=[[0.5, 0.1]], label=0)
+    tab.train(3)
+    run = FigureData(Path(tab.ask("save")["saved"]["folder"]), None)
+    for name in ("boundary", "data"):
+        axes = figures.draw(run, name).axes[0]
+        dots = [each.get_offsets() for each in axes.collections if type(each) is PathCollection]
+        heights = np.concatenate(dots)[:, 1]
+        assert set(heights[heights > 30]) == {50}
+        assert axes.get_ylim()[1] > 50
 
 
 def test_saving_one_class_says_why_it_cannot(open_tab):

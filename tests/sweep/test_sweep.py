@@ -133,7 +133,7 @@ def test_the_reason_is_the_rule_that_decided(scores_and_losses, expected):
         if score_and_loss is None:
             return sweep_trials.TrialResult({}, np.nan, None, None, None)
         score, loss = score_and_loss
-        return sweep_trials.TrialResult({"loss": loss}, score, None, None, None)
+        return sweep_trials.TrialResult({"accuracy": score, "loss": loss}, score, None, None, None)
 
     planned = SimpleNamespace(
         grid=SimpleNamespace(describe=str, seeds=range(len(scores_and_losses[0]))),
@@ -164,7 +164,7 @@ def test_the_figures_mark_the_winner(monkeypatch):
     (frame,) = drawn["scores"].axes[0].patches
     assert tuple(frame.get_center()) == (2, 1)
     panels = drawn["boundaries"].axes
-    assert ["winner" in axes.get_title() for axes in panels] == [False] * 5 + [True]
+    assert ["winner" in axes.get_title("left") for axes in panels] == [False] * 5 + [True]
     widths = [axes.spines["left"].get_linewidth() for axes in panels]
     assert widths[-1] > max(widths[:-1])
 

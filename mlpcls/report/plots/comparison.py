@@ -131,14 +131,15 @@ def _scores_by_seed(
         dot_positions = positions[:, None] + offsets
         axes.scatter(dot_positions.ravel(), values.ravel(), s=18, color=TRAIN_COLOUR)
         axes.plot(positions, values.mean(axis=1), "_-", color=DEV_COLOUR, markersize=16)
+        title = f"Dev {metric}: each seed, and their mean"
         if winner is not None:
             # If every variant diverged with some seed, the winner's other seeds decided.
             mean = np.nanmean(values[winner])
-            axes.plot(winner, mean, "*", color=WINNER_COLOUR, markersize=14, label="winner")
-            axes.legend()
+            axes.plot(winner, mean, "*", color=WINNER_COLOUR, markersize=14)
+            title += " (★ winner)"
         step = math.ceil(len(settings) / MAX_LABELLED_VALUES)
         set_x_ticks(axes, positions[::step], labels[::step], width)
-        axes.set_title(f"Dev {metric}: each seed, and their mean")
+        axes.set_title(title)
         axes.set(xlabel=names(key), ylabel=metric, xlim=(-0.5, len(settings) - 0.5))
         axes.grid(axis="y")
     return figure
