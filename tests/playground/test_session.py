@@ -680,11 +680,12 @@ def test_an_outlier_flattens_neither_the_plane_nor_the_inputs(open_tab):
 
 
 @pytest.mark.parametrize("draws", [False, True])
-def test_a_saved_report_draws_rows_where_they_are_though_scaling_clips_them(open_tab, draws):
-    age, fee = np.random.default_rng(0).normal([40, 20], [10, 2], size=(200, 2)).T
-    fee[:15] = 50
+@pytest.mark.parametrize("scaling", ["standard", "robust"])
+def test_a_saved_report_draws_rows_at_their_own_values(open_tab, scaling, draws):
+    age, fee = np.random.default_rng(0).normal([40, 20], [10, 2], size=(400, 2)).T
+    fee[:15] = 50  # so far off that scaling clips it
     columns = {"age": age, "fee": fee, "y": np.where(fee == 50, "premium", "basic")}
-    tab = open_tab(write_table("fees.csv", columns), "scaling=robust", target="y")
+    tab = open_tab(write_table("fees.csv", columns), f"scaling={scaling}", target="y")
     if draws:
         tab.ask("draw", positions=[[0.5, 0.1]], label=0)
     tab.train(3)
@@ -693,7 +694,7 @@ def test_a_saved_report_draws_rows_where_they_are_though_scaling_clips_them(open
         axes = figures.draw(run, name).axes[0]
         dots = [each.get_offsets() for each in axes.collections if type(each) is PathCollection]
         heights = np.concatenate(dots)[:, 1]
-        assert set(heights[heights > 30]) == {50}
+        assert heights[heights > 30] == pytest.approx([50] * 15, abs=0.05)
         assert axes.get_ylim()[1] > 50
 
 
