@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.collections import PathCollection
 from playing import Tab, pixels
 from scipy.special import expit
 from sklearn.metrics import accuracy_score, log_loss
@@ -15,7 +16,9 @@ from mlpcls.ensemble.members import initial_state, make_job
 from mlpcls.playground import frames, live_run, saving, session, settings
 from mlpcls.playground.labs import LABS
 from mlpcls.prediction.model_file import load_classifier
+from mlpcls.report.plots import figures
 from mlpcls.report.plots.colours import class_colours
+from mlpcls.report.plots.figure_data import FigureData
 
 
 @pytest.fixture
@@ -168,7 +171,7 @@ def test_stepping_and_going_back(open_tab):
         seen.append(tab.frame["images"])
     assert seen[1] != seen[2]
     assert [tab.ask("seek", epoch=epoch)["frame"]["images"] for epoch in range(4)] == seen
-    assert tab.ask("reset")["frame"]["latest"] == 0
+    assert tab.ask("reset")["frame"]["epochsTrained"] == 0
     assert tab.frame["images"] == seen[0]
 
 
@@ -328,6 +331,17 @@ def test_undoing_a_stroke_brings_the_trained_run_back(open_tab):
     assert tab.ask("open", **before[0])["frame"] == before[1]
 
 
+def test_undo_keeps_the_newest_runs_up_to_the_limit(open_tab):
+    tab = open_tab("moons", f"epochs={session.MIN_EARLIER_EPOCHS}")
+    addresses = []
+    for seed in range(1, session.MAX_EARLIER_RUNS + 2):
+        tab.train()
+        addresses.append(tab.address)
+        tab.set("seed", str(seed))
+    undone = [tab.ask("open", **address)["frame"] for address in (addresses[0], addresses[1])]
+    assert [frame["epochsTrained"] for frame in undone] == [0, session.MIN_EARLIER_EPOCHS]
+
+
 def test_a_finished_run_goes_on_from_the_slider_and_past_its_end(open_tab):
     tab = open_tab("moons", "epochs=12", "dropout=0.1", "batch_size=200")
     tab.train()
@@ -414,6 +428,41 @@ def test_each_task_holds_and_each_apply_helps(open_tab, monkeypatch, lab, change
         tab.apply()
         assert tab.train()["scores"][2] < 0.7 * (loss or np.inf)
         assert not tab.codes
+
+
+@pytest.fixture
+def quick_tab(open_tab, monkeypatch):
+    monkeypatch.setitem(settings.FIXED, "engine", "backprop")  # the same steps, in less time
+    return open_tab()
+
+
+@pytest.mark.parametrize("dataset", ["spirals", "xor", "circles"])
+def test_too_narrow_a_network_gets_a_finding_that_widens_it(quick_tab, dataset):
+    quick_tab.ask("change", settings={"dataset": dataset, "hidden_size": "2"})
+    assert quick_tab.train()["scores"][3] < 0.8
+    assert quick_tab.codes == ["underfit"]
+    quick_tab.apply()
+    assert quick_tab.train()["scores"][3] > 0.9
+
+
+def test_with_much_noise_apply_helps_and_ends_the_advice(quick_tab):
+    quick_tab.set("dataset.noise", "3")
+    *_, loss, accuracy = quick_tab.train()["scores"]
+    quick_tab.apply()
+    *_, new_loss, new_accuracy = quick_tab.train()["scores"]
+    assert new_loss < loss and new_accuracy > accuracy
+    assert not quick_tab.codes
+
+
+@pytest.mark.parametrize("seed", ["0", "1", "2"])
+def test_the_remedy_for_overfitting_leaves_the_boundary_bent(quick_tab, seed):
+    quick_tab.ask("change", settings={"lab": "Overfitting", "seed": seed})
+    quick_tab.train()
+    assert quick_tab.codes == ["overfit"]
+    quick_tab.apply()
+    points = np.concatenate(quick_tab.train()["images"]["boundaries"]).reshape(-1, 2)
+    spread_across_best_line = np.sqrt(np.linalg.eigvalsh(np.cov(points.T))[0])
+    assert spread_across_best_line > 0.01  # of the plane's width
 
 
 def test_a_task_goes_once_it_no_longer_applies(open_tab):
@@ -573,9 +622,9 @@ def test_undo_brings_back_a_run_that_was_trained_on_or_reset(open_tab):
     long_address = tab.address
     assert tab.ask("open", **short_address)["frame"] == short_frame
 
-    assert tab.ask("open", **long_address)["frame"]["latest"] == 12
-    assert tab.ask("reset")["frame"]["latest"] == 0
-    assert tab.ask("open", **long_address)["frame"]["latest"] == 12
+    assert tab.ask("open", **long_address)["frame"]["epochsTrained"] == 12
+    assert tab.ask("reset")["frame"]["epochsTrained"] == 0
+    assert tab.ask("open", **long_address)["frame"]["epochsTrained"] == 12
     assert tab.train() == open_tab("moons", "epochs=20", "dropout=0.1").train()
 
 
@@ -631,6 +680,25 @@ def test_an_outlier_flattens_neither_the_plane_nor_the_inputs(open_tab):
     tab = open_tab(write_table("far.csv", {"a": a, "b": b, "y": a > 0}), "epochs=50", target="y")
     assert tab.setup["nOutside"] and np.abs(tab.setup["bounds"]).max() < 5
     assert tab.train()["scores"][1] > 0.95
+
+
+@pytest.mark.parametrize("draws", [False, True])
+@pytest.mark.parametrize("scaling", ["standard", "robust"])
+def test_a_saved_report_draws_rows_at_their_own_values(open_tab, scaling, draws):
+    age, fee = np.random.default_rng(0).normal([40, 20], [10, 2], size=(400, 2)).T
+    fee[:15] = 50  # so far off that scaling clips it
+    columns = {"age": age, "fee": fee, "y": np.where(fee == 50, "premium", "basic")}
+    tab = open_tab(write_table("fees.csv", columns), f"scaling={scaling}", target="y")
+    if draws:
+        tab.ask("draw", positions=[[0.5, 0.1]], label=0)
+    tab.train(3)
+    run = FigureData(Path(tab.ask("save")["saved"]["folder"]), None)
+    for name in ("boundary", "data"):
+        axes = figures.draw(run, name).axes[0]
+        dots = [each.get_offsets() for each in axes.collections if type(each) is PathCollection]
+        heights = np.concatenate(dots)[:, 1]
+        assert heights[heights > 30] == pytest.approx([50] * 15, abs=0.05)
+        assert axes.get_ylim()[1] > 50
 
 
 def test_saving_one_class_says_why_it_cannot(open_tab):
