@@ -26,6 +26,7 @@ from support import (
 from mlpcls.playground.live_run import LiveRun
 from mlpcls.playground.settings import settings_of
 from mlpcls.playground.setup import build_setup
+from mlpcls.playground.sources import read_start
 from mlpcls.runs import folders
 
 NOISY = ["dataset.noise=0.35", "dataset.split=[60,400,40]", "dataset.n_samples=500"]
@@ -100,14 +101,14 @@ def message(run):
 def play(config, *settings):
     """Train as the playground does, whose findings are on the last weights."""
     start = make_config(config, *settings)
-    setup = build_setup(settings_of(start), start)
+    setup = build_setup(settings_of(start), read_start(start))
     run = LiveRun(setup.experiment.with_settings(engine="backprop"), setup.encoded)
     run.advance(setup.config.epochs)
     return run
 
 
 def last_dev_loss(run):
-    _, _, dev_loss, _ = run.scores[run.latest]
+    _, _, dev_loss, _ = run.scores[run.epochs_trained]
     return dev_loss
 
 
@@ -133,7 +134,7 @@ def test_the_decay_against_overfitting_leaves_the_boundary_bent():
 
     x1, x2 = np.meshgrid(np.linspace(-1.5, 2.5, 40), np.linspace(-1, 1.5, 40))
     points = np.column_stack([x1.ravel(), x2.ravel()]).astype(np.float32)
-    regions = mended.network(mended.latest).logits(points)[0, :, 0] > 0
+    regions = mended.network(mended.epochs_trained).logits(points)[0, :, 0] > 0
     best_line = LogisticRegression(C=1e4).fit(points, regions)
     assert best_line.score(points, regions) < 0.96
 

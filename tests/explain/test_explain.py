@@ -144,7 +144,8 @@ def test_a_users_own_module_is_explained_and_gives_reasons():
     assert "p(" in cli("explain", "run", "--no-plots", "--model=net.py:Net").stdout
     assert "--model net.py:Net" in refusal("explain", "run")
     first = predict("run", "t.csv", "--reasons=4", "--model=net.py:Net")[0]
-    assert sum(cell.startswith("note = box 0 came late, order 0 (") for cell in first.values()) == 1
+    reason = 'note = "box 0 came late, order 0" ('
+    assert sum(cell.startswith(reason) for cell in first.values()) == 1
 
 
 def test_the_report_and_explain_agree_and_give_noise_no_part():

@@ -697,7 +697,7 @@ def test_a_saved_report_draws_rows_at_their_own_values(open_tab, scaling, draws)
         axes = figures.draw(run, name).axes[0]
         dots = [each.get_offsets() for each in axes.collections if type(each) is PathCollection]
         heights = np.concatenate(dots)[:, 1]
-        assert heights[heights > 30] == pytest.approx([50] * 15, abs=0.05)
+        assert heights[heights > 30].tolist() == pytest.approx([50] * 15, abs=0.05)
         assert axes.get_ylim()[1] > 50
 
 

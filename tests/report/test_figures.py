@@ -202,11 +202,10 @@ def test_a_diverged_run_keeps_its_curves_and_flattens_no_other():
     axes = mlpcls.load(Path("run")).plot("loss").axes[0]
     assert axes.get_ylabel() == "loss (log scale)" and axes.get_ylim()[1] > 1e6
     assert any(text.get_text().startswith("diverged") for text in axes.get_legend().get_texts())
+    curves = data.plot_inputs.history.to_array()[:, :4]
     histories = {
         "_fine": metrics.History.from_array(np.full((9, 4), 0.5)),
-        "blown": metrics.History.from_array(
-            np.append(data.plot_inputs.history.to_array(), [[np.inf, np.nan] * 2], 0)
-        ),
+        "blown": metrics.History.from_array(np.append(curves, [[np.inf, np.nan] * 2], 0)),
     }
     figure = comparison.curves(histories)
     assert figure.to_bytes() and 0.5 < figure.axes[0].get_ylim()[1] <= 100

@@ -29,8 +29,8 @@ def periods(run: FigureData, names: DisplayNames) -> StyledFigure:
 
     if not has_costs:
         majority = [score["majority_accuracy"] for score in scores]
-        style = {"color": INK, "markerfacecolor": "white", "label": "majority class"}
-        axes.plot(majority, range(len(scores)), "o", clip_on=False, **style)
+        (rings,) = axes.plot(majority, range(len(scores)), "o", label="majority class")
+        rings.set(color=INK, markerfacecolor="white", clip_on=False)
         axes.set_xlim(0, 1)
 
     axes.set_yticks(range(len(scores)), labels)
