@@ -1,5 +1,6 @@
 """What the benchmarks share. Import it first: it clears the environment before any BLAS loads."""
 
+import compileall
 import contextlib
 import json
 import math
@@ -19,6 +20,9 @@ import psutil
 for name in list(os.environ):
     if name.startswith("OPENBLAS_"):
         del os.environ[name]
+
+# An installed package has its bytecode, as the peers do. A checkout may have none.
+compileall.compile_dir(Path(__file__).resolve().parents[1] / "mlpcls", quiet=1)
 
 MLPCLS = [sys.executable, "-m", "mlpcls"]
 MEMORY_POLL_SECONDS = 0.2
