@@ -104,15 +104,21 @@ def _set_of_flags(encoded: EncodedDataset, rows: np.ndarray, spec: DataSpec) -> 
     if sum(map(bool, covers)) < len(classes) - 1:  # one class may be the one that is left
         return None
     names = [name for name in flags if any(name in cover for cover in covers)]
-    if len(names) < 2 or not _other_columns_do_far_worse(encoded, dict.fromkeys(names, 0.0)):
+    if len(names) < 2:
+        return None
+
+    # A column for each class is a copy of the label, however well the other columns do.
+    n_set = sum((flags[name] for name in names), start=labels)  # counting the target
+    is_column_per_class = np.all(n_set == 1)
+    impurities = dict.fromkeys(names, 0.0)
+    if not is_column_per_class and not _other_columns_do_far_worse(encoded, impurities):
         return None
 
     message = (
         f"The label can be read off {brief(map(repr, names), MAX_NAMED_FLAGS)} together. They were "
         "kept. If they won't be known when you predict, these scores are optimistic."
     )
-    n_set = sum((flags[name] for name in names), start=labels)
-    if np.all(n_set == 1):  # counting the target, each row has exactly one
+    if is_column_per_class:
         target = shell_word(",".join([encoded.encoder.target, *names]))
         message += f" If each is a class, use --target {target}."
     return Finding("leak", message, {"dataset.drop": [*spec.drop, *names]})

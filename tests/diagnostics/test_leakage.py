@@ -76,6 +76,12 @@ def test_the_columns_of_the_other_classes_are_a_leak_together():
     assert advice(table, "dataset.drop=dent") is None
 
 
+def test_the_columns_of_the_other_classes_are_a_leak_even_where_the_task_is_easy():
+    table, classes = plates()
+    table["a"] += 10 * classes
+    assert advice(table) == ['dataset.drop=["stain", "dent"]']
+
+
 def test_flags_of_which_any_sets_the_target_are_a_leak_together():
     rng = np.random.default_rng(0)
     table = {name: rng.choice(["no", "yes"], 600, p=[0.95, 0.05]) for name in "pqrs"}
