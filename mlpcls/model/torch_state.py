@@ -40,12 +40,13 @@ def torch_threads(max_threads: int) -> Iterator[None]:
     """Limits the threads that PyTorch computes on during the block."""
     thread = threading.get_ident()
     with _counts_lock:
+        # Always ask first. On its first use of PyTorch, a thread adopts the count that any thread
+        # set last, which would replace our limit if that use came later.
+        original_count = torch.get_num_threads()
         is_nested = thread in _original_counts
         if _original_counts and not is_nested:
             # A fit in another thread has changed the setting, and knows what it was before.
             original_count = next(iter(_original_counts.values()))
-        else:
-            original_count = torch.get_num_threads()
         _original_counts.setdefault(thread, original_count)
         torch.set_num_threads(min(max_threads, original_count))
     try:

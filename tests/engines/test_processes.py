@@ -122,6 +122,15 @@ def test_fits_in_threads_draw_the_dropout_masks_that_they_would_draw_alone():
         np.testing.assert_array_equal(weights, fit(seed))
 
 
+def test_a_thread_keeps_its_limit_when_a_fit_in_another_thread_ends(two_threads):
+    with contextlib.ExitStack() as second, ThreadPoolExecutor(1) as second_thread:
+        with torch_threads(1):
+            second_thread.submit(second.enter_context, torch_threads(1)).result()
+        n_threads = second_thread.submit(torch.get_num_threads).result()
+        second_thread.submit(second.close).result()
+    assert n_threads == 1
+
+
 def test_another_thread_may_be_the_last_to_let_go_of_blas():
     before = threadpoolctl.threadpool_info()
     with contextlib.ExitStack() as second, ThreadPoolExecutor(1) as first_thread:
