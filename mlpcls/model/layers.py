@@ -34,6 +34,8 @@ def layer_passes(
     Whatever lies between two such layers counts as the activation.
     """
     module = restore_module(architecture, weights).eval()
+    if len(inputs) > 1:
+        _use_batch_statistics_if_untrained(module)
     matrices = set(layer_weights(architecture, module))
     matrix_of_layer = {}
     for layer in module.modules():
@@ -51,6 +53,13 @@ def layer_passes(
     with torch_threads(1), seeded(0):
         module(to_tensor(inputs).float())
     return passes if _is_chain(passes) else []
+
+
+def _use_batch_statistics_if_untrained(module: nn.Module) -> None:
+    """Before its first step, batch norm has no running statistics, and would not normalise."""
+    for layer in module.modules():
+        if isinstance(layer, nn.BatchNorm1d) and layer.num_batches_tracked == 0:
+            layer.train()
 
 
 def _layer_pass(layer: nn.Module, inputs: Tensor, matrix: Tensor, outputs: Tensor) -> LayerPass:

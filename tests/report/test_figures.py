@@ -275,6 +275,15 @@ def test_activations_are_the_histograms_of_a_users_own_layers():
         np.testing.assert_allclose((lengths / lengths.max()) ** 2, counts / counts.max(), atol=0.01)
 
 
+def test_batch_norm_normalises_the_activations_at_the_start_as_it_does_in_training():
+    run = FigureData(train("moons-deep", "norm=batch", "activation=sigmoid", "epochs=1"))
+    at_start = run.hidden_layers(run.plot_inputs.inputs, run.plot_inputs.snapshots[0])
+    assert len(at_start) == 6
+    for layer in at_start:
+        before_sigmoid = np.log(layer.activations / (1 - layer.activations))
+        np.testing.assert_allclose(before_sigmoid.std(axis=0), 1, atol=0.05)
+
+
 def test_dead_units_show_at_zero_and_a_linear_model_has_no_activations():
     dead = train("moons", "activation=relu", "bias_init=-30", "epochs=1")
     for histograms in mlpcls.load(dead).plot("activations").axes[0].collections:
