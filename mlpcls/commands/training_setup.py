@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from mlpcls.background import importing, preload
+from mlpcls.background import importing
 
 if TYPE_CHECKING:
     from mlpcls.runs.lifecycle import RunContext
@@ -27,7 +27,9 @@ class Options:
 def run_context(options: Options, background: Executor) -> Iterator["RunContext"]:
     """Imports PyTorch and the user's module, and connects to the cluster if there is one."""
     if options.plots:
-        background.submit(preload, "mlpcls.report.plots.figures")
+        from mlpcls.report import render
+
+        background.submit(render.warm_up)
     with importing():
         from mlpcls.ensemble.cluster import connect
         from mlpcls.model.custom.loading import import_builder

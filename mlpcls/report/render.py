@@ -8,9 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from mlpcls import files
-from mlpcls.background import SameProcess, result_of
+from mlpcls.background import SameProcess, importing, result_of
 from mlpcls.model.custom.loading import Builder
-from mlpcls.report.templating import PageFigure
+from mlpcls.report.templating import PageFigure, compile_templates
+
+
+def warm_up() -> None:
+    """Load matplotlib, its fonts and the templates, which can be done while a run trains."""
+    with importing():
+        from mlpcls.report.plots import figures
+
+        figures.draw_blank()
+        compile_templates()
 
 
 def draw_run(

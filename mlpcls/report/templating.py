@@ -32,6 +32,12 @@ def render_page(template: str, **variables: Any) -> str:
     return _environment().get_template(template).render(variables)
 
 
+def compile_templates() -> None:
+    """Compile all templates now, so that `render_page` need not."""
+    for template in _environment().list_templates(extensions=["html"]):
+        _environment().get_template(template)
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
     return jinja2.Environment(

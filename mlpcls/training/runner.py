@@ -46,7 +46,7 @@ class Runner:
         self.scheduler = scheduler
         self.clip = clip
         self.log = EpochLog()
-        self.best_state = copy.deepcopy(model.state_dict())
+        self.best_state = copy_state_dict(model)
         self.threshold: float | None = None
 
     def train(
@@ -71,7 +71,7 @@ class Runner:
         dev_score = NO_SCORE if dev_data is None else self.evaluate(dev_data, batch_size)
         self.log.record(train_score, dev_score)
         if self.log.best_epoch == self.log.epoch:
-            self.best_state = copy.deepcopy(self.model.state_dict())
+            self.best_state = copy_state_dict(self.model)
         if self.scheduler is not None:
             self.step_scheduler(train_score if dev_data is None else dev_score)
 
@@ -201,6 +201,17 @@ class EpochLog:
             "dev_loss": [score.loss for score in self.dev_scores],
             "dev_accuracy": [score.accuracy for score in self.dev_scores],
         }
+
+
+def copy_state_dict(model: nn.Module) -> dict[str, Any]:
+    """A checkpoint. The tensors in `state_dict()` are the model's own, which each step changes."""
+    state = model.state_dict()
+    for name, value in state.items():
+        if isinstance(value, Tensor):
+            state[name] = value.clone()  # several times as fast as deepcopy
+        else:
+            state[name] = copy.deepcopy(value)
+    return state
 
 
 def split_into_batches(tensors: Data, batch_size: int | None, shuffle: bool) -> Iterator[Data]:

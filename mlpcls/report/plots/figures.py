@@ -111,6 +111,14 @@ def draw(run: FigureData, name: str) -> StyledFigure:
         return FIGURES[name](run, names)
 
 
+def draw_blank() -> None:
+    """Draw a figure and discard it. The first one is slow, as it loads the fonts and the codecs."""
+    with styled([]):
+        figure = StyledFigure(2, 2)
+        figure.add_subplot(title="title")
+        figure.to_bytes()
+
+
 def write_run(
     folder: Path,
     builder: Builder | None,
