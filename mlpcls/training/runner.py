@@ -207,9 +207,9 @@ def copy_state_dict(model: nn.Module) -> dict[str, Any]:
     """A checkpoint. The tensors in `state_dict()` are the model's own, which each step changes."""
     state = model.state_dict()
     for name, value in state.items():
-        if isinstance(value, Tensor):
+        if type(value) is Tensor:
             state[name] = value.clone()  # several times as fast as deepcopy
-        else:
+        else:  # such as a lazy layer's weight, which has no values yet
             state[name] = copy.deepcopy(value)
     return state
 

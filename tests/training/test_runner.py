@@ -217,3 +217,13 @@ def test_the_file_can_be_copied_since_it_imports_nothing_of_mlpcls():
     tree = ast.parse(Path(runner_module.__file__).read_text(encoding="utf-8"))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
     assert imports and not any("mlpcls" in ast.unparse(node) for node in imports)
+
+
+def test_a_lazy_layer_gets_its_size_from_the_first_batch():
+    x = torch.linspace(-1, 1, 20)[:, None]
+    y = (x[:, 0] > 0).long()
+    model = nn.LazyLinear(2)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1.0)
+    runner = mlpcls.Runner(model, optimizer, nn.CrossEntropyLoss())
+    runner.train((x, y), (x, y), epochs=100)
+    assert runner.predict(x).tolist() == y.tolist()
