@@ -222,6 +222,7 @@ def test_the_file_can_be_copied_since_it_imports_nothing_of_mlpcls():
 def test_a_lazy_layer_gets_its_size_from_the_first_batch():
     x = torch.linspace(-1, 1, 20)[:, None]
     y = (x[:, 0] > 0).long()
+    torch.manual_seed(0)
     model = nn.LazyLinear(2)
     optimizer = torch.optim.SGD(model.parameters(), lr=1.0)
     runner = mlpcls.Runner(model, optimizer, nn.CrossEntropyLoss())
