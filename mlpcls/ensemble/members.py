@@ -11,6 +11,7 @@ from mlpcls.ensemble.held_out import HeldOut
 from mlpcls.ensemble.observer import TestObserver
 from mlpcls.ensemble.state import RecipeState, histories
 from mlpcls.model.architecture import Weights
+from mlpcls.model.whitening import fit_whitening
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.engine_choice import make_trainer
 from mlpcls.planning.experiment import Experiment, snapshot_epochs
@@ -60,7 +61,7 @@ class RecipeTraining:
                 self.held_out.update(self.job, self.logs, dev_logits)
             test_observer.record(self.logs, self.trainer)
             if self.epoch in wanted_snapshots or not self.is_running:
-                self.snapshots.append(self.trainer.weights(0))
+                self.snapshots.append(self.job.for_encoded_rows(self.trainer.weights(0)))
                 self.snapshot_epochs.append(self.epoch)
             self.seconds = time.perf_counter() - started
             if after_epoch is not None:
@@ -82,8 +83,11 @@ class RecipeTraining:
             seconds=self.seconds,
         )
 
-    def best_weights(self) -> list[Weights]:
-        return [self.trainer.best_weights(index) for index in range(len(self.logs))]
+    def best_weights(self, members: slice = slice(None)) -> list[Weights]:
+        """These members' weights from their best epochs so far, ready for a classifier."""
+        indices = range(len(self.logs))[members]
+        as_trained = [self.trainer.best_weights(index) for index in indices]
+        return [self.job.for_encoded_rows(weights) for weights in as_trained]
 
     def _decide_when_to_stop(self) -> None:
         """The folds of a run share one length, and all of them stop if one diverges."""
@@ -110,12 +114,20 @@ def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: 
             if index > 0:  # each recipe draws other weights
                 seed += (index,)
             members.append(Member(train_rows, dev_rows, seed, recipe.config.lr))
+
+    inputs = encoded.inputs
+    whitening = None
+    # An edited module may not begin with a linear layer, into which a whitening could be folded.
+    if recipes[0].whitens and recipes[0].architecture.runs_in_numpy and encoded.encoder.n_numbers:
+        whitening = fit_whitening(inputs, encoded.encoder.n_numbers, encoded.rows["train"])
+        inputs = whitening.transform(inputs)
+
     has_dev_rows = len(encoded.rows["dev"]) > 0
     return Job(
         config=recipes[0].config,
         architecture=recipes[0].architecture,
         members=members,
-        inputs=encoded.inputs,
+        inputs=inputs,
         labels=encoded.labels,
         row_weights=encoded.weights,
         class_weights=experiments[0].class_weights,
@@ -124,6 +136,7 @@ def make_job(experiments: Sequence[Experiment], encoded: EncodedDataset, index: 
         has_dev_folds=encoded.fold_of_dev_row is not None,
         functions=experiments[0].functions,
         test_rows=None if has_dev_rows else encoded.rows.get("test"),
+        whitening=whitening,
     )
 
 
@@ -137,7 +150,8 @@ def initial_state(job: Job, recipe: int = 0) -> RecipeState:
         logs.append(MemberLog(max_loss=max_loss, last_epoch=job.config.epochs))
         checkpoints.append(Checkpoint(weights, best_weights=weights))
     held_out = HeldOut.before_training(job) if job.has_dev_folds else None
-    return RecipeState(recipe, logs, checkpoints, held_out, [checkpoints[0].weights], [0])
+    first_snapshot = job.for_encoded_rows(checkpoints[0].weights)
+    return RecipeState(recipe, logs, checkpoints, held_out, [first_snapshot], [0])
 
 
 @np.errstate(all="ignore")  # even the initial weights may overflow

@@ -61,7 +61,7 @@ def recipe_result(training: RecipeTraining, encoded: EncodedDataset, run: int = 
     """The result of one of the runs that trained together."""
     indices = slice(run * encoded.n_members, (run + 1) * encoded.n_members)
     logs = training.logs[indices]
-    members = [training.trainer.best_weights(k) for k in range(indices.start, indices.stop)]
+    members = training.best_weights(indices)
     ensemble = Ensemble(training.job.architecture, members)
     classifier = Classifier([ensemble], encoded.encoder, encoded.classes)
     at_best = encoded.log_probabilities(classifier, "dev")

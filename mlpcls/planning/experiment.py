@@ -43,6 +43,7 @@ class Recipe:
     reason: str
     config: ResolvedConfig
     architecture: Architecture
+    whitens: bool = False  # whether it trains on whitened numbers
 
 
 @dataclass(frozen=True)
@@ -182,11 +183,11 @@ def _with_settings(recipes: Sequence[Recipe], changes: Mapping[str, Any]) -> tup
 def _portfolio_recipes(resolved: ResolvedConfig, size: presets.Size) -> tuple[Recipe, ...]:
     resolved = resolved.model_copy(update={"module_keys": ()})
     recipes = []
-    for index in range(resolved.recipes or limits.RECIPES):
-        variation = portfolio.variation(index)
+    for variation in portfolio.first_variations(resolved.recipes or limits.RECIPES, size.shape):
         config = variation.applied_to(resolved)
         architecture = Architecture.from_config(config, size.encoder, size.n_classes)
-        recipes.append(Recipe(variation.name, variation.reason, config, architecture))
+        recipe = Recipe(variation.name, variation.reason, config, architecture, variation.whitens)
+        recipes.append(recipe)
     return tuple(recipes)
 
 

@@ -16,8 +16,9 @@ from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV, TRAIN
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
+from mlpcls.planning import portfolio
 from mlpcls.planning.engine_choice import choose_device_and_engine
-from mlpcls.planning.portfolio import ADAMW, PORTFOLIO, SELU_NETWORK
+from mlpcls.planning.portfolio import ADAMW, MEDIUM_TABLE, PORTFOLIO, SELU_NETWORK, TableShape
 
 Defaults: TypeAlias = dict[str, Any]  # values for the keys that the user has not set
 
@@ -29,11 +30,7 @@ TEXTBOOK_BATCH_SIZE = 256
 
 # Sizes of tables, in train and dev rows.
 SMALL_TABLE = 2_000
-MEDIUM_TABLE = 10_000
 LARGE_TABLE = 50_000
-N_RECIPES = {4_000: 7, MEDIUM_TABLE: 6, LARGE_TABLE: 4}  # by default, up to so many rows
-WIDE_TABLE = 200  # numeric columns, past which periodic embeddings and bins cost too much
-N_WIDE_TABLE_RECIPES = 3
 
 PORTFOLIO_FOLDS = 5
 MIN_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
@@ -69,6 +66,10 @@ class Size:
     n_train: int  # the most rows that one member trains on
     n_classes: int
     encoder: Encoder
+
+    @property
+    def shape(self) -> TableShape:
+        return TableShape(self.n_rows, len(self.encoder.numbers), self.encoder.n_numbers)
 
 
 def resolve_preprocessing(config: Config, data: Data) -> Preprocessing:
@@ -229,10 +230,7 @@ def _n_recipes(config: Config, draft: Config, size: Size) -> int | None:
         return config.recipes
     if draft.folds == 1 or size.n_rows > LARGE_TABLE:
         return 1
-    if len(size.encoder.numbers) > WIDE_TABLE:
-        return N_WIDE_TABLE_RECIPES
-    size_limit = min(max_rows for max_rows in N_RECIPES if size.n_rows <= max_rows)
-    return N_RECIPES[size_limit]
+    return portfolio.n_default_recipes(size.shape)
 
 
 def _tabular_defaults(config: Config, size: Size) -> Defaults:
@@ -254,7 +252,7 @@ def _tabular_defaults(config: Config, size: Size) -> Defaults:
     else:
         defaults |= _base_network(size)
 
-    if len(size.encoder.numbers) > WIDE_TABLE:
+    if not portfolio.is_narrow(size.shape):
         defaults["embedding"] = 0
     optimizer = _fill_unset(config, defaults).optimizer
     return defaults | _optimizer_defaults(optimizer, muon_lr)

@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mlpcls.config.schema import ResolvedConfig
-from mlpcls.model.architecture import Architecture, Shapes
+from mlpcls.model.architecture import Architecture, Shapes, Weights
 from mlpcls.model.custom.own_functions import OwnFunctions
+from mlpcls.model.whitening import Whitening
 from mlpcls.training.schedules import lr_factors
 from mlpcls.training.update_settings import UpdateSettings, update_settings
 
@@ -51,6 +52,7 @@ class Job:
     has_dev_folds: bool = False  # whether each of those has its own fold of the rows as dev rows
     functions: OwnFunctions = field(default_factory=OwnFunctions)
     test_rows: np.ndarray | None = None  # whose curve is recorded in place of a dev curve
+    whitening: Whitening | None = None  # which `inputs` have been through
 
     @property
     def runs_users_code(self) -> bool:
@@ -76,6 +78,12 @@ class Job:
     def loss_weights(self) -> np.ndarray:
         """Each row's weight in the training loss."""
         return (self.row_weights * self.class_weights[self.labels]).astype(np.float32)
+
+    def for_encoded_rows(self, weights: Weights) -> Weights:
+        """A member's weights as a classifier holds them: with any whitening folded in."""
+        if self.whitening is None:
+            return weights
+        return self.whitening.fold_into(weights)
 
     def n_batches(self, member: Member) -> int:
         return math.ceil(len(member.train_rows) / self.batch_size)
