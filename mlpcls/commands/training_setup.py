@@ -25,7 +25,7 @@ class Options:
 
 @contextlib.contextmanager
 def run_context(options: Options, background: Executor) -> Iterator["RunContext"]:
-    """Imports PyTorch and the user's module, and connects to the cluster if there is one."""
+    """Import the training code and the user's module, and connect to any cluster."""
     if options.plots:
         from mlpcls.report import render
 

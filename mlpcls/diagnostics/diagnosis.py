@@ -10,6 +10,7 @@ from mlpcls.diagnostics.background_checks import BackgroundChecks
 from mlpcls.diagnostics.dev_comparison import compare_on_dev
 from mlpcls.diagnostics.evidence import Evidence
 from mlpcls.diagnostics.findings import Finding
+from mlpcls.diagnostics.gradient_sizes import measure_gradient_sizes
 from mlpcls.diagnostics.rules import diagnose, diagnose_diverged
 from mlpcls.ensemble.fit_result import FitResult, combine
 from mlpcls.ensemble.members import RecipeTraining
@@ -49,8 +50,11 @@ def training_findings(
 
     if not is_portfolio:
         layers = layer_statistics.hidden_layers(fitted, encoded)
-        logit_range = layer_statistics.logit_range(fitted, encoded)
-        evidence = dataclasses.replace(evidence, layers=layers, logit_range=logit_range)
+        evidence = dataclasses.replace(evidence, layers=layers)
+    if not is_portfolio and not fitted.recipe.architecture.runs_in_numpy:  # else it is a plain MLP
+        from mlpcls.diagnostics.logit_range import logit_range
+
+        evidence = dataclasses.replace(evidence, logit_range=logit_range(fitted, encoded))
     if baselines is not None and len(fitted.held_out) > 0:
         evidence = dataclasses.replace(evidence, dev=compare_on_dev(fitted, encoded, baselines))
     return diagnose(evidence)
@@ -70,7 +74,7 @@ def final_findings(
         snapshots=[first_weights, last_weights],
     )
     fitted = combine(checks.experiment, encoded, [result])
-    return training_findings(fitted, checks, layer_statistics.gradient_sizes(fitted, encoded))
+    return training_findings(fitted, checks, measure_gradient_sizes(fitted, encoded))
 
 
 def _chance_loss(class_sizes: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from mlpcls.data.categories import MAX_ONE_HOT
 from mlpcls.data.text import bag_of_ngrams
 from mlpcls.engines.constants import LEAK, SELU_ALPHA, SELU_SCALE
 from mlpcls.engines.layout import Layout
-from mlpcls.model.architecture import D_LOOKUP, D_PERIODIC, Architecture, Weights
+from mlpcls.model.architecture import D_LOOKUP, D_PERIODIC, Architecture, LayerPass, Weights
 
 CHUNK_VALUES = 2**20  # that all layers hold for a chunk of rows. With fewer, threads wait more.
 MIN_CHUNK_ROWS = 128
@@ -109,6 +109,21 @@ class NumpyNetworks:
         """Each hidden layer's activations, and then the logits, as `[members, rows, units]`."""
         x = self._embed(inputs.astype(self.first_weight.dtype, copy=False))
         return self._outputs_from_sums(_matmul(x, self.first_weight))
+
+    @np.errstate(all="ignore")
+    def layer_passes(self, inputs: np.ndarray) -> list[LayerPass]:
+        """The first member's pass through each layer."""
+        member = self._member(0)
+        embedded = member._embed(inputs.astype(self.first_weight.dtype, copy=False))
+        *activations, _ = member.layer_outputs(inputs)
+        passes = []
+        for layer, (x,) in enumerate([embedded, *activations]):
+            weights = member.parameters[f"linears.{layer}.weight"][0].T.astype(float)
+            sums = x @ weights
+            if self.architecture.bias:
+                sums += member.parameters[f"linears.{layer}.bias"]
+            passes.append(LayerPass(x.astype(float), weights, sums))
+        return passes
 
     def logits_along_permutation(
         self, inputs: np.ndarray, start: np.ndarray, columns: Sequence[list[int]]

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
-from torch import Tensor
 
 from mlpcls.config.support import SupportedSettings
 from mlpcls.engines.layout import Layout
 from mlpcls.model.architecture import Weights
-from mlpcls.model.modules import to_tensor
+from mlpcls.training.epoch_log import Score
 from mlpcls.training.job import Job, OptimizerState
 from mlpcls.training.member_state import Checkpoint, MemberLog
-from mlpcls.training.runner import Score
 from mlpcls.training.schedules import lr_factors
 from mlpcls.training.scoring import DevScorer
+
+Array = Any  # an engine's own kind: a NumPy array, or a tensor on its device
 
 # An engine keeps two running averages of each weight. These are torch.optim's names for them.
 MOMENT_NAMES = {
@@ -39,8 +39,16 @@ class Engine(Protocol):
     # The keys of a config that it implements. Any other config goes to the Runner.
     SETTINGS: ClassVar[SupportedSettings]
 
-    def __init__(self, job: Job, weights: Tensor, moments: Tensor) -> None:
+    def __init__(self, job: Job, weights: Array, moments: Array) -> None:
         """It updates `weights` `[members, size]` and `moments` `[2, members, size]` in place."""
+
+    @staticmethod
+    def from_numpy(values: np.ndarray, device: str) -> Array:
+        """A copy of the values, as the engine holds them."""
+
+    @staticmethod
+    def to_numpy(values: Array) -> np.ndarray:
+        """The inverse of `from_numpy`. It may share their memory."""
 
     def running(self) -> AbstractContextManager[object]:
         """Holds the threads and settings that epochs need."""
@@ -63,11 +71,16 @@ class EngineTrainer:
         self.logs = logs
         self.layout = Layout(job.architecture)
         self.moment_names = MOMENT_NAMES[job.config.optimizer]
-        self.flat = self._stacked([start.weights for start in starts])
-        self.best_flat = self._stacked([start.best_weights for start in starts])
-        self.moments = self.flat.new_zeros(2, *self.flat.shape)
+        weights = self._stacked([start.weights for start in starts])
+        best_weights = self._stacked([start.best_weights for start in starts])
+        moments = np.zeros((2, *weights.shape), weights.dtype)
         for index, name in enumerate(self.moment_names):
-            self.moments[index] = self._stacked([_moment(start, name) for start in starts])
+            moments[index] = self._stacked([_moment(start, name) for start in starts])
+
+        device = job.config.device
+        self.flat = engine_class.from_numpy(weights, device)
+        self.best_flat = engine_class.from_numpy(best_weights, device)
+        self.moments = engine_class.from_numpy(moments, device)
         self.engine = engine_class(job, self.flat, self.moments)
 
     def train(self, after_epoch: Callable[[np.ndarray], None]) -> None:
@@ -108,13 +121,11 @@ class EngineTrainer:
         patience = self.job.config.patience
         return [index for index, log in enumerate(self.logs) if log.is_running(patience)]
 
-    def _stacked(self, members: Sequence[Weights]) -> Tensor:
-        flat = np.stack([self.layout.flatten(weights) for weights in members])
-        # The clone is aligned to cache lines, which NumPy's memory isn't.
-        return to_tensor(flat, self.job.config.device).clone()
+    def _stacked(self, members: Sequence[Weights]) -> np.ndarray:
+        return np.stack([self.layout.flatten(weights) for weights in members])
 
-    def _unflatten(self, flat: Tensor) -> Weights:
-        return self.layout.unflatten(flat.cpu().numpy())
+    def _unflatten(self, flat: Array) -> Weights:
+        return self.layout.unflatten(self.engine.to_numpy(flat))
 
 
 class _EpochPlanner:

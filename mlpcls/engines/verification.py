@@ -12,17 +12,13 @@ import numpy as np
 from mlpcls.config.schema import ResolvedConfig
 from mlpcls.config.support import unsupported_key
 from mlpcls.engines import numpy_forward
+from mlpcls.engines.single_step import take_single_step
 from mlpcls.engines.trainer import Engine, EngineTrainer
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.modules import shapes_of
 from mlpcls.model.probe import Probe, probe_module
-from mlpcls.training.job import Job, Member
 from mlpcls.training.member_runner import RunnerTrainer
-from mlpcls.training.member_state import Checkpoint, MemberLog
 
-# One step of plain SGD shows the forward pass, the loss and the gradients, and is quick to set up.
-TRIAL_STEP = {"optimizer": "sgd", "lr": 1.0, "weight_decay": 0.0, "l1": 0.0, "layer_rates": False}
-TRIAL_RUN = {"epochs": 1, "batch_size": "full", "schedule": "constant", "warmup": 0.0}
 # Differences in float32's rounding are far smaller, relative to the norm of what is compared.
 LOGITS_TOLERANCE = 1e-4
 STEP_TOLERANCE = 1e-3
@@ -65,25 +61,13 @@ def _step_agrees(
     engine: type[Engine], config: ResolvedConfig, architecture: Architecture, probe: Probe
 ) -> bool:
     """Whether one step on the probe's rows moves the weights as the Runner's does."""
-    config = config.model_copy(update=TRIAL_STEP | TRIAL_RUN | {"device": "cpu", "dropout": 0.0})
-    n_classes = max(2, architecture.n_outputs)
-    rows = np.arange(len(probe.inputs))
-    job = Job(
-        config=config,
-        architecture=dataclasses.replace(architecture, dropout=0.0),  # whose masks would differ
-        members=[Member(train_rows=rows, dev_rows=rows[:0], seed=(0,), lr=config.lr)],
-        inputs=probe.inputs,
-        labels=(rows % n_classes).astype(np.int32),
-        row_weights=np.ones(len(rows)),
-        class_weights=np.ones(n_classes),
-    )
+    n_rows = len(probe.inputs)
+    labels = np.arange(n_rows) % max(2, architecture.n_outputs)
+    rows = (probe.inputs, labels, np.ones(n_rows))
     moves = []
     for make_trainer in (functools.partial(EngineTrainer, engine), RunnerTrainer):
-        start = Checkpoint(probe.weights, probe.weights)
-        trainer = make_trainer(job, [MemberLog(last_epoch=1)], [start])
-        trainer.train(after_epoch=lambda dev_logits: None)
-        end = trainer.weights(0)
-        changes = [(end[name] - values).ravel() for name, values in probe.weights.items()]
+        (end,) = take_single_step(make_trainer, config, architecture, [probe.weights], *rows)
+        changes = [(end.weights[name] - start).ravel() for name, start in probe.weights.items()]
         moves.append(np.concatenate(changes))
     return _are_close(moves[0], moves[1], STEP_TOLERANCE)
 

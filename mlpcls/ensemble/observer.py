@@ -2,16 +2,18 @@
 
 import functools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from torch import nn
 
 from mlpcls.model.architecture import Weights
-from mlpcls.model.modules import build_module, load_weights, logits_of
 from mlpcls.prediction.ensemble import Ensemble
 from mlpcls.training.job import Job
 from mlpcls.training.member_state import MemberLog, Trainer
 from mlpcls.training.scoring import score_rows
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 class TestObserver:
@@ -36,9 +38,13 @@ class TestObserver:
         architecture = self.job.architecture
         if architecture.runs_in_numpy:
             return Ensemble(architecture, [weights]).logits(inputs, self.job.n_threads)[0]
+        from mlpcls.model.modules import load_weights, logits_of
+
         load_weights(self._module, weights)
         return logits_of(self._module, architecture, inputs)
 
     @functools.cached_property
-    def _module(self) -> nn.Module:
+    def _module(self) -> "nn.Module":
+        from mlpcls.model.modules import build_module
+
         return build_module(self.job.architecture)

@@ -12,9 +12,9 @@ import numpy as np
 from mlpcls import storage
 from mlpcls.ensemble.held_out import HeldOut
 from mlpcls.model.architecture import Weights
+from mlpcls.training.epoch_log import Score
 from mlpcls.training.job import OptimizerState
 from mlpcls.training.member_state import Checkpoint, MemberLog
-from mlpcls.training.runner import Score
 
 RANK_TO_STORED = np.array([1, -1])  # a rank holds minus the loss, and files hold the loss
 

@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +31,14 @@ STORED_NAMES = {"n_frequencies": "n_waves", "n_bins": "n_steps"}
 
 Weights = dict[str, np.ndarray]  # a module's parameters and buffers, as in its `state_dict`
 Shapes = dict[str, tuple[int, ...]]  # by the same names
+
+
+class LayerPass(NamedTuple):
+    """What a dense layer takes and gives on some rows."""
+
+    inputs: np.ndarray  # [rows, inputs]
+    weights: np.ndarray  # [inputs, units]
+    outputs: np.ndarray  # [rows, units], before the activation
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,14 @@
 """What each layer of a module takes and gives, which hooks record during a forward pass."""
 
 import itertools
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpcls.model.architecture import Architecture, Weights
+from mlpcls.model.architecture import Architecture, LayerPass, Weights
 from mlpcls.model.modules import restore_module, shapes_of, to_array, to_tensor, trained_parameters
 from mlpcls.model.torch_state import seeded, torch_threads
-
-
-class LayerPass(NamedTuple):
-    inputs: np.ndarray  # [rows, inputs]
-    weights: np.ndarray  # [inputs, units]
-    outputs: np.ndarray  # [rows, units], before the activation
 
 
 def layer_weights(architecture: Architecture, module: nn.Module) -> list[Tensor]:

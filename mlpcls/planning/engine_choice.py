@@ -50,8 +50,6 @@ def make_trainer(
     job: "Job", logs: "Sequence[MemberLog]", starts: "Sequence[Checkpoint]"
 ) -> "Trainer":
     """The Runner for a lab, and for whatever the engines can't take."""
-    from mlpcls.training.member_runner import RunnerTrainer
-
     if job.config.engine == "backprop":
         from mlpcls.engines.compiled.engine import CompiledEngine
         from mlpcls.engines.trainer import EngineTrainer
@@ -64,6 +62,8 @@ def make_trainer(
 
         if obstacle(BatchedEngine, job.config, job.architecture) is None:
             return EngineTrainer(BatchedEngine, job, logs, starts)
+    from mlpcls.training.member_runner import RunnerTrainer
+
     return RunnerTrainer(job, logs, starts)
 
 

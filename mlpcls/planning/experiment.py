@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +20,7 @@ from mlpcls.model.custom.loading import Builder
 from mlpcls.model.custom.own_functions import OwnFunctions
 from mlpcls.planning import portfolio, presets
 from mlpcls.planning.encoded_dataset import EncodedDataset
-from mlpcls.planning.engine_choice import require_backprop
+from mlpcls.planning.engine_choice import compiler_problem, require_backprop
 from mlpcls.prediction.classifier import per_class
 
 MAX_SNAPSHOT_VALUES = 4_000_000
@@ -124,6 +125,22 @@ def plan_experiment(
 
 
 def verify_stand_ins(experiment: Experiment, may_change_engine: bool = False) -> Experiment:
+    """Check NumPy and the engine against the module, unless an earlier run has done so."""
+    # With PyTorch loaded, the check is quick, and the module in memory may differ from its file.
+    if "torch" in sys.modules or experiment.config.engine != "backprop" or compiler_problem():
+        return _probe_recipes(experiment, may_change_engine)
+    from mlpcls.engines.compiled import verified
+
+    if all(verified.has_agreed(each.config, each.architecture) for each in experiment.recipes):
+        return experiment
+    experiment = _probe_recipes(experiment, may_change_engine)
+    if experiment.config.engine == "backprop":
+        for recipe in experiment.recipes:
+            verified.remember_agreement(recipe.config, recipe.architecture)
+    return experiment
+
+
+def _probe_recipes(experiment: Experiment, may_change_engine: bool) -> Experiment:
     """Try each recipe's module on a few rows. Where NumPy or the engine differs, it isn't used."""
     from mlpcls.engines.verification import verify_forward_pass
     from mlpcls.model.probe import probe_module

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from mlpcls.engines.numpy_forward import NumpyNetworks
-from mlpcls.model.architecture import Architecture, Weights
+from mlpcls.model.architecture import Architecture, LayerPass, Weights
 
 if TYPE_CHECKING:
     from torch import nn
@@ -56,6 +56,14 @@ class Ensemble:
                 yield self.logits(rows)[0]
                 rows[:, indices] = source[..., indices]
 
+    def layer_passes(self, inputs: np.ndarray) -> list[LayerPass]:
+        """The first member's pass through each layer, or none if they form no plain chain."""
+        if self.architecture.runs_in_numpy:
+            return self._networks.layer_passes(inputs)
+        from mlpcls.model.layers import layer_passes
+
+        return layer_passes(self.architecture, self.members[0], inputs)
+
     def forward_pass(self, inputs: np.ndarray) -> tuple[list[HiddenLayer], np.ndarray]:
         """The first member's hidden layers on these rows, and its logits.
 
@@ -69,9 +77,7 @@ class Ensemble:
                 for layer, activations in enumerate(outputs)
             ]
             return hidden, logits[0]
-        from mlpcls.model.layers import layer_passes
-
-        passes = layer_passes(self.architecture, weights, inputs)
+        passes = self.layer_passes(inputs)
         hidden = [HiddenLayer(layer.inputs, layer.weights) for layer in passes[1:]]
         return hidden, self.logits(inputs)[0]
 

@@ -14,7 +14,6 @@ from mlpcls.config.schema import RECIPE_KEYS, Config
 from mlpcls.data.encoding import Encoder, NumericFeature
 from mlpcls.ensemble.members import RecipeTraining
 from mlpcls.messages import brief, count, shorten
-from mlpcls.model.modules import build_module, trained_parameters
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.planning.experiment import Experiment
 from mlpcls.planning.presets import one_network_key
@@ -192,6 +191,8 @@ def _describe_briefly(experiment: Experiment) -> str:
 
 def _describe_network(experiment: Experiment) -> str:
     """Give the first recipe's layers, number of parameters and loss."""
+    from mlpcls.model.modules import build_module, trained_parameters
+
     config = experiment.config
     architecture = experiment.architecture
     network = architecture.describe()

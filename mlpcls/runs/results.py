@@ -10,9 +10,9 @@ from mlpcls import files, metrics
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
 from mlpcls.data.splits import DEV, SPLITS, TEST, TRAIN, UNUSED, subsample
-from mlpcls.diagnostics import layer_statistics
 from mlpcls.diagnostics.background_checks import BackgroundChecks
 from mlpcls.diagnostics.diagnosis import training_findings
+from mlpcls.diagnostics.gradient_sizes import measure_gradient_sizes
 from mlpcls.ensemble.fit_result import FitResult
 from mlpcls.planning.encoded_dataset import EncodedDataset
 from mlpcls.runs import folders
@@ -41,7 +41,7 @@ def write(
     classifier = fitted.classifier
     predicted = _predict_splits(fitted, encoded)
     splits, log_probabilities = _by_row(fitted, encoded, predicted)
-    gradient_sizes = layer_statistics.gradient_sizes(fitted, encoded)
+    gradient_sizes = measure_gradient_sizes(fitted, encoded)
     _plot_inputs(fitted, encoded, splits, log_probabilities, gradient_sizes).save(folder)
     _write_history(folder, fitted.main_result.history)
     write_rows(folder, classifier, data, splits, log_probabilities)

@@ -13,11 +13,12 @@ from mlpcls.model.custom.loading import users_code
 from mlpcls.model.mlp import mean_loss
 from mlpcls.model.modules import CHUNK_VALUES, load_weights, restore_module, to_tensor, weights_of
 from mlpcls.model.torch_state import seeded, torch_threads
+from mlpcls.training.epoch_log import Score
 from mlpcls.training.job import Job, Member
 from mlpcls.training.member_state import Checkpoint, MemberLog
 from mlpcls.training.optimizers import ConfiguredOptimizer
 from mlpcls.training.own_code import BatchLoss, OwnOptimizer, architecture_to_train, own_loss
-from mlpcls.training.runner import Data, Runner, Score
+from mlpcls.training.runner import Data, Runner
 from mlpcls.training.scoring import DevScorer, score_rows
 
 SMALL_STEP_FLOPS = 2e7  # below this, waking a second thread costs more than it gives

@@ -9,10 +9,9 @@ import numpy as np
 from mlpcls.model.architecture import Weights
 from mlpcls.model.binning import fit_bins
 from mlpcls.model.initialization import draw_weights
-from mlpcls.model.modules import build_module, weights_of
 from mlpcls.model.token_weights import fit_token_weights
+from mlpcls.training.epoch_log import EpochLog, Score
 from mlpcls.training.job import Job, Member, OptimizerState
-from mlpcls.training.runner import EpochLog, Score
 
 
 @dataclass
@@ -65,6 +64,8 @@ def initial_weights(job: Job, member: Member) -> Weights:
     config = job.config
     weights = {}
     if not architecture.runs_in_numpy:  # it may have layers that only its constructor knows of
+        from mlpcls.model.modules import build_module, weights_of
+
         weights = weights_of(build_module(architecture, member.torch_seed))
     if "init" in architecture.replaced_keys:
         return weights

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # a polynomial that moves each singular value towards 1
-N_ITERATIONS = 5
+from mlpcls.training.update_settings import N_ITERATIONS, NEWTON_SCHULZ
+
 MIN_NORM = 1e-7
 
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mlpcls import metrics
+from mlpcls.training.epoch_log import NO_SCORE, Score
 from mlpcls.training.job import Job, Member
-from mlpcls.training.runner import NO_SCORE, Score
 
 N_DECIMALS = 12  # so that equal counts of hits tie, whatever the order of the sum
 

@@ -11,6 +11,10 @@ ADAGRAD_EPSILON = 1e-10  # likewise, and as in torch.optim
 DECOUPLED = ("adamw", "muon")  # their weight decay shrinks the weights, and isn't in the gradient
 ADAMW_SHARE = 0.25  # under Muon, AdamW updates all but the hidden matrices, at this share of `lr`
 
+# Muon orthogonalizes a step by applying this polynomial so many times.
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # it moves each singular value towards 1
+N_ITERATIONS = 5
+
 # Under `layer_rates`. docs/recipe.md gives the reasons.
 USUAL_FAN_IN = 128  # a layer with so many inputs takes `lr` as it is
 LAYER_FACTORS = {"scale": (64.0, 6.0), "lookup": (4.0, 1.0), "bias": (1.0, 0.0)}

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 import subprocess
 import sys
 import threading
@@ -50,12 +51,12 @@ def hash_of_training(batch_size=128, n_threads=1, at_end=None):
     results = hashlib.sha256()
     with compiled.running():
         for running in ([0, 1, 2, 3, 4], [0, 2, 4], [3]):
-            before = weights.clone()
+            before = weights.copy()
             totals, dev_logits = compiled.run_epoch(make_epoch(weights, running))
-            has_changed = (weights != before).any(dim=1)
-            assert has_changed.nonzero().flatten().tolist() == running
+            has_changed = (weights != before).any(axis=1)
+            assert np.flatnonzero(has_changed).tolist() == running
             assert np.isfinite(totals).all()
-            results.update(totals.tobytes() + dev_logits.tobytes() + weights.numpy().tobytes())
+            results.update(totals.tobytes() + dev_logits.tobytes() + weights.tobytes())
         if at_end is not None:
             at_end()
     return results.hexdigest()
@@ -87,7 +88,7 @@ def test_threads_share_a_batch_only_where_cores_would_idle(
 def test_no_epoch_waits_for_a_paused_thread(monkeypatch):
     """Of three threads, only one gets a core. The others wake when all epochs are over."""
     wanted = hash_of_training(batch_size=2_048)
-    train_epoch = engine._compiled_train_epoch()
+    train_epoch = engine.ensure_compiled().entry_point
     first_thread = threading.Lock()
     awake = set()
     epochs_are_over = threading.Event()
@@ -100,7 +101,7 @@ def test_no_epoch_waits_for_a_paused_thread(monkeypatch):
             was_waited_for.append(not epochs_are_over.wait(60))
         train_epoch(task, schedule, queue, worker)
 
-    monkeypatch.setattr(engine, "_compiled_train_epoch", lambda: pause_all_but_one)
+    monkeypatch.setattr(engine, "_loaded_kernel", lambda: jit.Loaded(pause_all_but_one, None))
     monkeypatch.setattr(engine, "MAX_UNINTERRUPTIBLE_SECONDS", 0)
     assert hash_of_training(2_048, n_threads=3, at_end=epochs_are_over.set) == wanted
     assert not any(was_waited_for)
@@ -110,7 +111,7 @@ def test_an_error_in_the_threads_reaches_the_caller(monkeypatch):
     def fail(task, schedule, queue, worker):
         raise MemoryError
 
-    monkeypatch.setattr(engine, "_compiled_train_epoch", lambda: fail)
+    monkeypatch.setattr(engine, "_loaded_kernel", lambda: jit.Loaded(fail, None))
     weights, compiled = make_engine([1_000], 128, 2)
     with pytest.raises(MemoryError), compiled.running():
         compiled.run_epoch(make_epoch(weights, [0]))
@@ -121,7 +122,24 @@ def test_code_is_compiled_where_it_cannot_be_cached(monkeypatch):
     namespace = {}
     exec("def double(x: int) -> int: return 2 * x", namespace)
     monkeypatch.setattr(jit, "_functions", [])
-    assert jit.load(namespace["double"])(21) == 42
+    loaded = jit.load(namespace["double"])
+    assert loaded.entry_point(21) == 42
+    assert loaded.cache_folder is None
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="only x86 flushes them")
+def test_denormals_are_flushed_in_the_kernel_and_nowhere_else():
+    denormal = np.float32(1e-40)
+    architecture = Architecture(2, (), (4,), 1, "relu")
+    job = networks.make_job(architecture, (20, N_ROWS), optimizer="sgd", batch_size=8)
+    job.inputs[:] = 0  # so the first layer's weights get no gradient
+    trainer = networks.make_trainer("compiled", job, networks.start_of(job))
+    trainer.moments[0] = denormal
+    trainer.engine.epochs_are_short = True  # so this very thread runs the kernel
+    with trainer.engine.running():
+        trainer.engine.run_epoch(make_epoch(trainer.flat, [0]))
+    assert not trainer.checkpoint(0).optimizer_state["linears.0.weight"]["momentum_buffer"].any()
+    assert denormal / np.float32(2) > 0
 
 
 def test_fresh_cached_and_repaired_code_give_the_same_bits(tmp_path):

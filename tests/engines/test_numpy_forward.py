@@ -13,6 +13,7 @@ from networks import architectures, random_weights, rows_for
 from mlpcls.engines import numpy_forward
 from mlpcls.engines.numpy_forward import NumpyNetworks
 from mlpcls.model.architecture import Architecture
+from mlpcls.model.layers import layer_passes
 from mlpcls.model.modules import build_module, load_weights
 
 
@@ -39,6 +40,16 @@ def test_every_layer_matches_the_module(architecture, n_rows, dtype):
         np.testing.assert_allclose(
             ours, theirs[:, :n_rows], atol=1e-4 if dtype == np.float32 else 1e-12
         )
+
+
+@given(architectures)
+def test_layer_passes_match_those_that_hooks_record(architecture):
+    weights = random_weights(architecture, 0)
+    inputs = rows_for(architecture, 9)[0]
+    ours = NumpyNetworks.from_members(architecture, [weights]).layer_passes(inputs)
+    for our_pass, recorded in zip(ours, layer_passes(architecture, weights, inputs), strict=True):
+        for values, wanted in zip(our_pass, recorded, strict=True):
+            np.testing.assert_allclose(values, wanted, atol=1e-4)
 
 
 @given(architectures, st.sampled_from([0, numpy_forward.THREADED_VALUES]))

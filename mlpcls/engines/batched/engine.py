@@ -18,7 +18,7 @@ from mlpcls.engines.batched.optimizer import OPTIMIZERS, BatchedOptimizer
 from mlpcls.engines.layout import Layout
 from mlpcls.engines.trainer import EpochPlan, padded
 from mlpcls.model.mlp import row_losses
-from mlpcls.model.modules import build_module
+from mlpcls.model.modules import build_module, to_tensor
 from mlpcls.training.job import Job
 from mlpcls.training.member_runner import torch_settings
 
@@ -95,6 +95,14 @@ class BatchedEngine:
         self.dropout_keys = torch.zeros_like(self.steps_taken)
         self.next_step = torch.zeros(1, dtype=torch.int64, device=self.device)  # of the epoch
         self.totals = torch.zeros(n_members, 2, dtype=torch.float64, device=self.device)
+
+    @staticmethod
+    def from_numpy(values: np.ndarray, device: str) -> Tensor:
+        return to_tensor(values, device).clone()
+
+    @staticmethod
+    def to_numpy(values: Tensor) -> np.ndarray:
+        return values.cpu().numpy()
 
     def running(self) -> AbstractContextManager[None]:
         return torch_settings(self.job, len(self.job.members))

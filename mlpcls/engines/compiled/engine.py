@@ -5,13 +5,11 @@ import functools
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent import futures
 from typing import ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from mlpcls.background import POLL_SECONDS
 from mlpcls.config.support import ANY_VALUE, SupportedSettings
@@ -23,7 +21,6 @@ from mlpcls.engines.compiled.network import aligned_floats, make_network, make_s
 from mlpcls.engines.compiled.optimizers import OPTIMIZERS, Optimizer
 from mlpcls.engines.layout import Layout
 from mlpcls.engines.trainer import EpochPlan, padded
-from mlpcls.model.torch_state import torch_threads
 from mlpcls.training.job import Job
 from mlpcls.training.update_settings import EPSILON
 
@@ -42,14 +39,14 @@ TOTALS_ROW_SIZE = 32  # two values, and padding that keeps threads off each othe
 _compiling = threading.Lock()
 
 
-def ensure_compiled() -> None:
+def ensure_compiled() -> jit.Loaded:
     """Load the kernel from its cache, or compile it."""
     with _compiling:
-        _compiled_train_epoch()
+        return _loaded_kernel()
 
 
 @functools.cache
-def _compiled_train_epoch() -> Callable[..., None]:
+def _loaded_kernel() -> jit.Loaded:
     return jit.load(kernel.train_epoch)
 
 
@@ -75,7 +72,7 @@ class CompiledEngine:
         "layer_rates": ANY_VALUE,
     }
 
-    def __init__(self, job: Job, weights: Tensor, moments: Tensor) -> None:
+    def __init__(self, job: Job, weights: np.ndarray, moments: np.ndarray) -> None:
         self.n_threads = job.n_threads
         self.n_shards = _n_shards(job)
         self.task = _make_task(job, weights, moments, self.n_shards)
@@ -88,12 +85,21 @@ class CompiledEngine:
             shards = aligned_floats(self.n_shards, job.architecture.n_parameters)
             self.workers.append(kernel.Worker(shards, make_scratch(job.architecture, n_rows)))
 
+    @staticmethod
+    def from_numpy(values: np.ndarray, device: str) -> np.ndarray:
+        aligned = aligned_floats(*values.shape)
+        aligned[...] = values
+        return aligned
+
+    @staticmethod
+    def to_numpy(values: np.ndarray) -> np.ndarray:
+        return values
+
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         ensure_compiled()
         self.task.stop[0] = 0
-        # After copying a checkpoint, PyTorch's idle threads would spin on the kernel's cores.
-        with thread_pool(self.n_threads) as self.pool, torch_threads(1):
+        with thread_pool(self.n_threads) as self.pool:
             try:
                 yield
             finally:
@@ -119,7 +125,7 @@ class CompiledEngine:
         """Train these members for one epoch, on as many threads as there is work for."""
         queue = sharing.make_queue(members, self.n_threads, max_group_size=self.n_shards)
         workers = self.workers[: len(queue.assignments)]
-        work = functools.partial(self._work, schedule, queue)
+        work = functools.partial(_loaded_kernel().entry_point, self.task, schedule, queue)
         if self.epochs_are_short:  # then this thread joins in, since it will soon be back
             pending = {self.pool.submit(work, worker) for worker in workers[1:]}
             work(workers[0])
@@ -134,15 +140,6 @@ class CompiledEngine:
                 future.result()  # raises what the thread raised
         for future in pending:
             future.cancel()
-
-    def _work(self, schedule: kernel.Schedule, queue: sharing.Queue, worker: kernel.Worker) -> None:
-        """Run the kernel on this thread until the queue is empty."""
-        # Moments that decay towards 0 would slow every step. The setting is per thread.
-        torch.set_flush_denormal(True)
-        try:
-            _compiled_train_epoch()(self.task, schedule, queue, worker)
-        finally:
-            torch.set_flush_denormal(False)
 
 
 def _n_shards(job: Job) -> int:
@@ -163,7 +160,7 @@ def _micro_batch_size(batch_size: int, n_shards: int) -> int:
     return MIN_BLOCK_WIDTH * math.ceil(n_rows / MIN_BLOCK_WIDTH)
 
 
-def _make_task(job: Job, weights: Tensor, moments: Tensor, n_shards: int) -> kernel.Task:
+def _make_task(job: Job, weights: np.ndarray, moments: np.ndarray, n_shards: int) -> kernel.Task:
     """Gather the job's arrays and settings, in the types that the kernel was compiled for."""
     architecture = job.architecture
     dev_rows = padded([member.dev_rows for member in job.members])
@@ -180,8 +177,8 @@ def _make_task(job: Job, weights: Tensor, moments: Tensor, n_shards: int) -> ker
         micro_batch_size=_micro_batch_size(job.batch_size, n_shards),
         dropout=float(job.config.dropout),
         smoothing=float(job.config.label_smoothing),
-        weights=weights.numpy(),
-        moments=moments.numpy(),
+        weights=weights,
+        moments=moments,
         group_shards=aligned_floats(max_groups_with_helpers, n_shards, architecture.n_parameters),
         n_train=_typed(job.n_train, np.int64),
         dev_rows=dev_rows,

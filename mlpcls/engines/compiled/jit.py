@@ -12,7 +12,7 @@ import pickle
 import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numba
 import numpy as np
@@ -23,7 +23,7 @@ from numpy import ndarray
 from mlpcls.data.categories import MAX_ONE_HOT
 from mlpcls.engines.constants import LEAK, SELU_ALPHA, SELU_SCALE
 from mlpcls.model.architecture import D_LOOKUP, D_PERIODIC
-from mlpcls.training.muon import N_ITERATIONS, NEWTON_SCHULZ
+from mlpcls.training.update_settings import N_ITERATIONS, NEWTON_SCHULZ
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,12 @@ def compiled(function: Any, replaces: Any = None) -> Any:
     return function
 
 
-def load(entry_point: Any) -> Callable[..., None]:
+class Loaded(NamedTuple):
+    entry_point: Callable[..., None]
+    cache_folder: Path | None  # where Numba keeps the machine code, if it can write anywhere
+
+
+def load(entry_point: Any) -> Loaded:
     """Load or compile every `compiled` function, and then return the one that Python calls."""
     for function in _functions:
         code = _compile(numba.cfunc, function)
@@ -101,7 +106,9 @@ def load(entry_point: Any) -> Callable[..., None]:
 
     dispatcher = _compile(functools.partial(numba.njit, nogil=True), entry_point)
     # Calling the overload directly spares each call the time to find its arguments' types.
-    return dispatcher.get_overload(dispatcher.signatures[0])
+    overload = dispatcher.get_overload(dispatcher.signatures[0])
+    cache_path = dispatcher.stats.cache_path
+    return Loaded(overload, Path(cache_path) if cache_path else None)
 
 
 def _compile(decorator: Any, function: Any) -> Any:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlpcls.engines.compiled import denormals, passes, sharing
 from mlpcls.engines.compiled import derivatives as op
-from mlpcls.engines.compiled import passes, sharing
 from mlpcls.engines.compiled.fastmath import f32, random_bits
 from mlpcls.engines.compiled.jit import (
     DoubleMatrix,
@@ -251,9 +251,11 @@ def train_member(
 
 def train_epoch(task: Task, schedule: Schedule, queue: Queue, worker: Worker) -> None:
     """Take assignments until the queue is empty. Each thread calls this, through `jit.load`."""
+    float_mode = denormals.start_flushing()
     while True:
         index = sharing.increment(queue.n_taken.ctypes)
         if index >= len(queue.assignments):
+            denormals.restore(float_mode)
             return
         assignment = queue.assignments[index]
         rank = assignment[RANK]

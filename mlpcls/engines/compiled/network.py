@@ -4,10 +4,10 @@ Sizes and settings are data, not types, so one compilation serves every config.
 """
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from mlpcls.engines.compiled.derivatives import ACTIVATIONS
 from mlpcls.engines.compiled.jit import Indices, IntegerMatrix, Integers, Vector
@@ -15,6 +15,7 @@ from mlpcls.engines.layout import Layout
 from mlpcls.model.architecture import Architecture
 
 ABSENT = -1
+CACHE_LINE_BYTES = 64
 
 # The columns of `Network.texts`: where a text's tokens start in an encoded row, how many fit there,
 # and where its vocabulary starts among the tokens of all texts.
@@ -125,4 +126,7 @@ def make_scratch(architecture: Architecture, n_rows: int) -> Scratch:
 
 def aligned_floats(*shape: int) -> np.ndarray:
     """Return uninitialized memory that is aligned to cache lines, which NumPy's own isn't."""
-    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()
+    n_bytes = math.prod(shape) * np.float32().itemsize
+    memory = np.empty(n_bytes + CACHE_LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE_BYTES
+    return memory[start : start + n_bytes].view(np.float32).reshape(shape)

@@ -14,7 +14,7 @@ from mlpcls.engines.compiled.jit import (
     vector,
 )
 from mlpcls.engines.compiled.matmul import matmul, transpose
-from mlpcls.training.muon import N_ITERATIONS, NEWTON_SCHULZ
+from mlpcls.training.update_settings import N_ITERATIONS, NEWTON_SCHULZ
 
 OPTIMIZERS = ("sgd", "adam", "adamw", "rmsprop", "muon")
 SGD, ADAM, ADAMW, RMSPROP, MUON = range(len(OPTIMIZERS))
