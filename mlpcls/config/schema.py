@@ -370,7 +370,7 @@ class Config(Settings):
     """A share of those rows for each fold, if less than 1 / `folds`. All members train on the
     rest."""
     recipes: Annotated[int, Field(ge=1, le=limits.RECIPES)] | None = None
-    """How many of the portfolio's recipes train. Default: up to 7, or 1 if you describe the
+    """How many of the portfolio's recipes train. Default: up to 9, or 1 if you describe the
     network."""
     minutes: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """A time budget, which decides `recipes` where that is not set."""

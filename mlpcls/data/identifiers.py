@@ -131,9 +131,9 @@ def _count_amounts(texts: list[str]) -> int:
     from mlpcls.data.reading import numbers  # it loads polars, which built-in data sets do without
 
     numeric = [text for text in texts if numbers.parse(text)]
-    n_zero_padded = sum(text.isdigit() and text.startswith("0") for text in numeric)
-    n_serial = sum(text.isdigit() and len(text) >= MIN_SERIAL_DIGITS for text in numeric)
-    return len(numeric) - n_zero_padded - n_serial
+    whole = [text for text in numeric if text.isdigit()]
+    n_codes = sum(text.startswith("0") or len(text) >= MIN_SERIAL_DIGITS for text in whole)
+    return len(numeric) - n_codes
 
 
 def _count_dates(texts: list[str]) -> int:

@@ -13,7 +13,9 @@ import numpy as np
 from mlpcls.config.schema import GENERATED, RECIPE_KEYS, Config, ResolvedConfig
 from mlpcls.data.dataset import Data
 from mlpcls.data.encoding import Encoder
+from mlpcls.data.reading.columns import Text
 from mlpcls.data.splits import DEV, TRAIN
+from mlpcls.data.text import looks_like_text
 from mlpcls.errors import InputError
 from mlpcls.model.architecture import Architecture
 from mlpcls.planning import portfolio
@@ -32,7 +34,13 @@ TEXTBOOK_BATCH_SIZE = 256
 SMALL_TABLE = 2_000
 LARGE_TABLE = 50_000
 
+# A portfolio gets five folds, and twice as many where that lowers the error and takes little time.
 PORTFOLIO_FOLDS = 5
+MIN_ROWS_FOR_MORE_FOLDS = 500  # smaller folds are too noisy to pick a checkpoint
+MAX_ROWS_FOR_MORE_FOLDS = 4_000
+MAX_VALUES_FOR_MORE_FOLDS = 120_000  # rows × numeric columns, or what takes as long to train on
+COLUMNS_PER_TEXT = 200
+CLASSES_PER_COLUMN = 4
 MIN_FOLDED_ROWS = 10  # in a table as small as XOR's, no row can be spared
 
 # A large table trains few members, each of which leaves out a small fraction of the rows.
@@ -178,7 +186,7 @@ def _tabular_preprocessing(config: Config, data: Data) -> Defaults:
     elif n_rows < MIN_FOLDED_ROWS and len(data.rows_of(DEV)) == 0:
         defaults["folds"] = 1
     else:
-        defaults["folds"] = min(_default_folds(config, n_rows), n_units)
+        defaults["folds"] = min(_default_folds(config, data, rows), n_units)
     return defaults
 
 
@@ -195,17 +203,34 @@ def _large_fold_size(labels: np.ndarray, n_units: int) -> float:
     return round(min(fraction, MAX_FOLD_SIZE), 3)
 
 
-def _default_folds(config: Config, n_rows: int) -> int:
-    """Return the number of folds, which is lower for a portfolio than for a network alone.
+def _default_folds(config: Config, data: Data, rows: np.ndarray) -> int:
+    """Return the number of folds for these train and dev rows.
 
-    Further recipes are worth more than further folds, until there are no recipes left. Small
-    tables gain from no more folds even then.
+    Further recipes are worth more than further folds. So a portfolio gets as many as a network
+    alone only if they are cheap, or if it has all the recipes already.
     """
+    n_rows = len(rows)
+    if not _wants_portfolio(config):
+        return _max_folds(n_rows)
     has_all_recipes = config.recipes is not None and config.recipes >= len(PORTFOLIO)
-    gains_from_more_folds = has_all_recipes and n_rows >= SMALL_TABLE
-    if _wants_portfolio(config) and not gains_from_more_folds:
-        return min(PORTFOLIO_FOLDS, _max_folds(n_rows))
-    return _max_folds(n_rows)
+    if n_rows >= MIN_ROWS_FOR_MORE_FOLDS and (has_all_recipes or _trains_quickly(data, rows)):
+        return _max_folds(n_rows)
+    return min(PORTFOLIO_FOLDS, _max_folds(n_rows))
+
+
+def _trains_quickly(data: Data, rows: np.ndarray) -> bool:
+    """Whether a portfolio in five folds takes only a second or two on these rows."""
+    if len(rows) > MAX_ROWS_FOR_MORE_FOLDS:
+        return False
+    n_columns = len(data.classes) // CLASSES_PER_COLUMN
+    for name, column in data.columns.items():
+        if not isinstance(column, Text):
+            n_columns += math.prod(column.shape[1:])  # a vector counts once for each entry
+        elif looks_like_text(name, column[rows].counts()):
+            n_columns += COLUMNS_PER_TEXT
+        else:
+            n_columns += 1
+    return len(rows) * n_columns <= MAX_VALUES_FOR_MORE_FOLDS
 
 
 def _max_folds(n_rows: int) -> int:

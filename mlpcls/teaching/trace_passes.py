@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from mlpcls.engines.constants import LEAK, SELU_ALPHA, SELU_SCALE
+from mlpcls.model import mlp
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.custom.wrapper import CustomModule
-from mlpcls.model.mlp import MLP
 from mlpcls.model.modules import to_array, trained_parameters
 
 SELU_FLOOR = SELU_SCALE * SELU_ALPHA
@@ -49,7 +49,7 @@ class TextbookPasses:
     """
 
     def __init__(self, model: nn.Module, architecture: Architecture) -> None:
-        assert isinstance(model, MLP)
+        assert isinstance(model, mlp.MLP)
         self.model = model
         self.architecture = architecture
         self.layer_inputs: list[Tensor] = []

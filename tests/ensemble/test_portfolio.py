@@ -35,9 +35,10 @@ from mlpcls.ensemble.held_out import HeldOut
 from mlpcls.ensemble.members import RecipeTraining, initial_state, make_job
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.binning import SURE_GAIN, fit_bins, tree_cuts
-from mlpcls.planning import presets
+from mlpcls.planning import portfolio, presets
 from mlpcls.planning.encoded_dataset import encode_dataset
 from mlpcls.planning.experiment import build_experiment
+from mlpcls.planning.portfolio import TableShape
 from mlpcls.prediction.ensemble import Ensemble
 from mlpcls.prediction.model_file import load_classifier
 from mlpcls.runs import checkpoint
@@ -205,6 +206,49 @@ def test_whoever_describes_a_network_gets_just_that(assignments, n_recipes, key)
     assert presets.one_network_key(make_config("t.csv", *assignments, target="y")) == key
 
 
+FIRST_THREE = ["base", "linear", "periodic"]
+FIRST_SEVEN = [*FIRST_THREE, "bins", "one layer", "piecewise linear", "selu"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "names"),
+    [
+        (TableShape(1_000, 5, 5), FIRST_SEVEN),
+        (TableShape(10_000, 20, 20), [*FIRST_SEVEN, "whitened"]),
+        (TableShape(2_000, 64, 64), [*FIRST_SEVEN, "whitened", "wide"]),
+        (TableShape(2_000, 240, 240), [*FIRST_THREE, "whitened", "wide"]),
+        (TableShape(9_000, 784, 784), [*FIRST_THREE, "whitened"]),
+        (TableShape(200, 20_000, 20_000), FIRST_THREE),
+        (TableShape(30_000, 20, 20), [*FIRST_THREE, "bins", "whitened"]),
+    ],
+)
+def test_the_recipes_that_suit_a_table_come_first_and_then_all_others(shape, names):
+    assert portfolio.n_default_recipes(shape) == len(names)
+    ordered = [variation.name for variation in portfolio.first_variations(11, shape)]
+    assert ordered[: len(names)] == names
+    assert sorted(ordered[:10]) == sorted(variation.name for variation in portfolio.PORTFOLIO)
+    assert ordered[10] == "base 2"
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "has_text", "assignments", "n_folds"),
+    [
+        (300, False, [], 5),
+        (1_000, False, [], 10),
+        (1_000, True, [], 5),
+        (6_000, False, [], 5),
+        (6_000, False, ["recipes=10"], 10),
+    ],
+)
+def test_a_portfolio_gets_ten_folds_where_they_are_cheap(n_rows, has_text, assignments, n_folds):
+    table = pets(n_rows)
+    if has_text:
+        words = np.random.default_rng(0).choice(list("abcdefgh"), (n_rows, 8))
+        table["note"] = [" ".join(3 * letter for letter in row) for row in words]
+    config = make_config(write_table("t.csv", table), *assignments, target="y")
+    assert presets.resolve_preprocessing(config, load_file(config.dataset)).folds == n_folds
+
+
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_key_of_length_batch_schedule_or_checkpoint_changes_no_other(is_large, monkeypatch):
     if is_large:
@@ -283,7 +327,7 @@ def test_every_recipe_learns_whatever_the_optimizer(optimizer):
     a, b = rng.normal(size=(2, 300))
     table = write_table("t.csv", {"a": a, "b": b, "y": (a > b) * 1})
     run = train(
-        table, f"optimizer={optimizer}", "recipes=8", "folds=2", "engine=backprop", target="y"
+        table, f"optimizer={optimizer}", "recipes=10", "folds=2", "engine=backprop", target="y"
     )
     assert not [each for each in summary(run)["recipes"][1:] if each["dev_accuracy"] < 0.9]
 
