@@ -2,7 +2,7 @@
 
 Without a table, one of 300,000 rows and 37 columns is made up, with numbers, categories, a date and
 quoted cells. LightGBM trains with its defaults, and again with early stopping. It gets the test
-rows that mlpcls drew.
+rows that mlpcls drew. Like LightGBM, `train` draws no report here. Its time is the best of two.
 """
 
 import argparse
@@ -77,9 +77,10 @@ def make_table(path, n_rows=300_000):
 
 def measure_mlpcls(mlpcls, run, table, folder):
     common.compile_engine(folder, mlpcls)
+    train = [*mlpcls, "train", table, "--target=y", "--no-plots", "--out"]
     predict = [*mlpcls, "predict", run]
     return Result(
-        train=common.measure([*mlpcls, "train", table, "--target=y", "--out", run], folder),
+        train=min(common.measure([*train, out], folder) for out in (f"{run}-first", run)),
         predict=common.measure([*predict, "--data", table, f"--out={run}.csv"], folder),
         predict_few=common.best_of(3, [*predict, "--data=few.csv"], folder),
         accuracy=common.read_metrics(folder / run)["test"]["accuracy"],
@@ -89,7 +90,7 @@ def measure_mlpcls(mlpcls, run, table, folder):
 def measure_lightgbm(variant, table, folder):
     python = [sys.executable, "-c"]
     return Result(
-        train=common.measure([*python, PEER_TRAIN, table, variant], folder),
+        train=common.best_of(2, [*python, PEER_TRAIN, table, variant], folder),
         predict=common.measure([*python, PEER_PREDICT, table], folder),
         predict_few=common.measure([*python, PEER_PREDICT, "few.csv"], folder),
         accuracy=float((folder / "peer.txt").read_text()),

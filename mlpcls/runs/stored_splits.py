@@ -119,7 +119,10 @@ def restore(
 
 def trained_keys(data: Data, encoded: EncodedDataset) -> RowKeys:
     """Return what the train and dev rows can be recognised by in another table."""
-    rows = np.union1d(encoded.rows["train"], encoded.rows["dev"])
+    is_trained_on = np.zeros(len(encoded.labels), bool)
+    is_trained_on[encoded.rows["train"]] = True
+    is_trained_on[encoded.rows["dev"]] = True
+    rows = np.flatnonzero(is_trained_on)
     # A table of counts lists the same rows every time, so an equal row there is not an old one.
     if data.weights is not None and _n_parts(data).max() > 1:
         rows = rows[:0]
