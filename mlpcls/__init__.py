@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from mlpcls.teaching.gradient_check import check_gradients
     from mlpcls.training.runner import Runner
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "ByHand",
     "InputError",
