@@ -1,4 +1,7 @@
-"""The training loop, which keeps the checkpoint of the epoch that its `EpochLog` finds best."""
+"""The training loop, which keeps the best epoch's checkpoint.
+
+`mlpcls init runner` writes it and its `EpochLog` as one file, which needs only PyTorch.
+"""
 
 import copy
 import warnings

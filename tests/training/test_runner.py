@@ -3,13 +3,14 @@
 import ast
 import copy
 import math
+import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from sklearn.datasets import make_blobs, make_moons
-from support import column, read_csv, summary, train
+from support import cli, column, read_csv, summary, train
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -17,7 +18,6 @@ import mlpcls
 from mlpcls.config.loading import Request
 from mlpcls.model.architecture import Architecture
 from mlpcls.model.initialization import draw_weights
-from mlpcls.training import runner as runner_module
 from mlpcls.training.sgd import SGD
 
 
@@ -213,10 +213,19 @@ def test_our_sgd_takes_the_steps_of_pytorchs():
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
-def test_the_file_can_be_copied_since_it_imports_nothing_of_mlpcls():
-    tree = ast.parse(Path(runner_module.__file__).read_text(encoding="utf-8"))
+def test_init_writes_the_runner_as_one_file_that_imports_nothing_of_mlpcls():
+    cli("init", "runner")
+    tree = ast.parse(Path("runner.py").read_text(encoding="utf-8"))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
     assert imports and not any("mlpcls" in ast.unparse(node) for node in imports)
+
+    histories = []
+    for runner_class in (runpy.run_path("runner.py")["Runner"], mlpcls.Runner):
+        model = network()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+        runner = runner_class(model, optimizer, nn.CrossEntropyLoss())
+        histories.append(runner.train(*blobs(), epochs=5))
+    assert histories[0] == histories[1]
 
 
 def test_a_lazy_layer_gets_its_size_from_the_first_batch():
