@@ -11,8 +11,8 @@ from mlpcls.model.modules import build_module, logits_of, restore_module, traine
 from mlpcls.model.torch_state import seeded, torch_threads
 from mlpcls.planning.encoded_dataset import EncodedDataset
 
-# With large weights, all rows may get the same sign, so
-# it takes many draws until a module that has no bound is sure to show both.
+# With large weights, all rows may get the same sign. So it takes many draws until a module that has
+# no bound is sure to show both.
 N_WEIGHT_DRAWS = 24
 LARGE_WEIGHT_STD = 3.0
 N_RANGE_ROWS = 16

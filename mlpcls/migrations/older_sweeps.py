@@ -1,4 +1,4 @@
-"""How to plan a sweep that 0.2.0 or 0.3.0 left unfinished, so that its trials stay comparable.
+"""How to plan a sweep that an earlier release left unfinished, so that its trials compare.
 
 A sweep stores its request and a fingerprint of its split and encoded rows, but not the splits. So
 they are made again, and the fingerprint tells whether they are the same.
@@ -26,6 +26,11 @@ def reader_version(record: Mapping[str, Any]) -> int:
     """Return the version of the reader that read the sweep's table."""
     # The releases that didn't store it had the same number for their reader as for their format.
     return int(record.get("reader_version", record["format_version"]))
+
+
+def portfolio_version(record: Mapping[str, Any]) -> int:
+    """Return the version of the default recipes and folds that the finished trials had."""
+    return int(record.get("portfolio_version", 1))
 
 
 def possible_variants(record: Mapping[str, Any], variants: list[Config]) -> list[list[Config]]:

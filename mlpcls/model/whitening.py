@@ -15,6 +15,7 @@ from mlpcls.data.splits import subsample
 from mlpcls.model.architecture import Weights
 
 MAX_ROWS = 10_000  # more would hardly change the components
+CHUNK_ROWS = 10_000  # transformed at a time, which keeps the arrays of float64 small
 MAX_NUMBERS = 2_000  # further ones stay as they are, since the time grows with the cube of this
 # A component is divided by this power of its standard deviation. At 1, which is full whitening,
 # noise becomes as large as the signal.
@@ -36,7 +37,9 @@ class Whitening:
         n_numbers = len(self.center)
         whitened = inputs.copy()
         with one_blas_thread():  # so that the number of cores changes no bit
-            whitened[:, :n_numbers] = (inputs[:, :n_numbers] - self.center) @ self.matrix
+            for start in range(0, len(inputs), CHUNK_ROWS):
+                numbers = whitened[start : start + CHUNK_ROWS, :n_numbers]
+                numbers[...] = (numbers - self.center) @ self.matrix
         return whitened
 
     def fold_into(self, weights: Weights) -> Weights:

@@ -1,4 +1,4 @@
-"""The portfolio: networks that err in different ways, listed with the most useful first."""
+"""The portfolio: networks that err in different ways, and the tables that each one suits."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 from mlpcls.config.schema import Config
 
 AnyConfig = TypeVar("AnyConfig", bound=Config)
+
+# Raise this when the default recipes or folds change. An unfinished sweep's trials then start anew.
+PORTFOLIO_VERSION = 2
 
 MAX_ADAMW_BATCH = 128  # AdamW needs more steps than Muon, so it gets half of a larger batch
 

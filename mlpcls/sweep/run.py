@@ -13,6 +13,7 @@ from mlpcls.errors import InputError, TrainingError
 from mlpcls.messages import count
 from mlpcls.migrations import older_sweeps
 from mlpcls.migrations.reader_rules import READER_VERSION
+from mlpcls.planning.portfolio import PORTFOLIO_VERSION
 from mlpcls.progress import progress
 from mlpcls.report import terminal
 from mlpcls.report.present import present
@@ -44,6 +45,7 @@ def start(grid: Grid, out: Path | None, context: RunContext, options: Options) -
     record = {
         "format_version": files.FORMAT_VERSION,
         "reader_version": READER_VERSION,
+        "portfolio_version": PORTFOLIO_VERSION,
         "request": grid.request.model_dump(mode="json"),
         "data": sweep.fingerprint(),
         "own_module": _module_name(context),
@@ -64,8 +66,22 @@ def resume(
     with folders.locked(folder):
         sweep = _plan_as_it_began(grid, folder, record, context)
         results = trial_files.load_groups(folder / FINISHED, context.builder)
+        if _would_mix_portfolios(sweep, results, record):
+            log.warning("The default recipes have changed since, so all trials train again.")
+            results = {}
+            shutil.rmtree(folder / FINISHED, ignore_errors=True)
+            files.write_json(
+                folder / folders.SWEEP, {**record, "portfolio_version": PORTFOLIO_VERSION}
+            )
         log.info(f"Resuming after {count(len(results), 'trial')}.")
         _run(sweep, folder, results, context, options)
+
+
+def _would_mix_portfolios(sweep: Sweep, results: Results, record: Mapping[str, Any]) -> bool:
+    """Whether the missing trials would get other default recipes than the finished ones had."""
+    is_outdated = older_sweeps.portfolio_version(record) != PORTFOLIO_VERSION
+    has_portfolio = any(len(trial.experiment.recipes) > 1 for trial in sweep.trials)
+    return is_outdated and has_portfolio and len(results) < len(sweep.trials)
 
 
 def _plan_as_it_began(

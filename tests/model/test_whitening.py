@@ -32,7 +32,8 @@ def spectra(n_rows, seed):
     return {f"band{index}": values for index, values in enumerate(curves.T)} | {"y": labels}
 
 
-def test_each_component_is_divided_by_the_root_of_its_deviation():
+def test_each_component_is_divided_by_the_root_of_its_deviation(monkeypatch):
+    monkeypatch.setattr(whitening, "CHUNK_ROWS", 64)
     numbers = correlated_numbers(500, 6)
     whitened = fit_whitening(numbers, 6, np.arange(500)).transform(numbers)
     components = PCA().fit_transform(numbers.astype(float))

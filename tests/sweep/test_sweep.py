@@ -1,5 +1,6 @@
 import contextlib
 import html
+import json
 import logging
 import re
 import shutil
@@ -357,6 +358,22 @@ def test_a_sweep_of_the_last_release_goes_on_with_its_splits_and_its_network(nam
     assert np.abs(losses - summary(Path(name, "best"))["dev"]["loss"]).min() < 1e-5
     test_accuracy = summary(Path(name, "best"))["test"]["accuracy"]
     assert f"{test_accuracy:.4f}" in cli("evaluate", name).stdout
+
+
+@pytest.mark.parametrize(("is_older", "n_kept"), [(False, "1 trial"), (True, "0 trials")])
+def test_trials_of_an_earlier_portfolio_are_not_ranked_with_todays(is_older, n_kept, monkeypatch):
+    write_table("t.csv", pets())
+    options = ["--target=y", "--vary=scaling=robust,standard", "--seeds=1", "--no-plots"]
+    with monkeypatch.context() as patch:
+        interrupt_once(patch, sweep_trials, "fit", at_call=2)
+        cli("sweep", "t.csv", *options, *sets("recipes=2", "folds=2"), "--out=sweep", status=130)
+    if is_older:
+        path = Path("sweep/sweep.json")
+        record = json.loads(path.read_text())
+        del record["portfolio_version"]
+        path.write_text(json.dumps(record))
+    assert f"Resuming after {n_kept}" in cli("sweep", "--resume=sweep", "--no-plots").stderr
+    assert len(read_csv("sweep/trials.csv")) == 2
 
 
 def test_a_sweep_of_the_last_release_is_refused_if_its_splits_cannot_be_found():
