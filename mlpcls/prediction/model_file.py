@@ -1,6 +1,5 @@
 """`model.safetensors`: a classifier's weights as arrays, and all the rest as JSON beside them."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,7 @@ def to_stored(classifier: Classifier) -> tuple[Arrays, Details]:
     for key in PER_CLASS:
         values = getattr(classifier, key)
         details[key] = None if values is None else values.tolist()
-    details["preprocessing"] = dataclasses.asdict(classifier.encoder)
+    details["preprocessing"] = classifier.encoder.to_dict()
     return arrays, details
 
 

@@ -55,6 +55,11 @@ class Encoder:
         """Rebuild an encoder from its fields, as a model file holds them."""
         return TypeAdapter(cls).validate_python(migrate_encoder(stored))
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields, as a model file holds them."""
+        # `dataclasses.asdict` gives the same, but takes seconds on a table of many columns.
+        return TypeAdapter(Encoder).dump_python(self, warnings=False)
+
     @property
     def formats(self) -> dict[str, Format]:
         """The format by which each feature's column is read from a file."""
