@@ -2,7 +2,7 @@
 
 Imports are most of a small run's time, so their order is planned. A config's errors come before
 any heavy import. A second process then loads scikit-learn while this one reads the table, whose
-faults also show before PyTorch loads.
+faults also show before Numba or PyTorch loads.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 
-from mlpcls.background import SameProcess, second_process
+from mlpcls.background import SameProcess, preload, second_process
 from mlpcls.commands.training_setup import Options, run_context
 from mlpcls.config import loading
 from mlpcls.config.loading import Request
@@ -26,12 +26,14 @@ def train(request: Request, out: Path | None, options: Options, timeout: float |
         from mlpcls.data.load import submit_loading
 
         # A variable that held the data or its future would keep a large table in memory during
-        # training. So the future waits in a list while PyTorch loads, and is popped when needed.
+        # training. So the future waits in a list during the imports, and is popped when needed.
         loading_data = [submit_loading(config.dataset, background)]
         with run_context(options, background) as context:
             from mlpcls.report.present import present
             from mlpcls.runs import lifecycle
 
+            if config.is_lab and config.engine != "backprop":  # it mostly trains in PyTorch
+                preload("mlpcls.training.member_runner")
             folder = lifecycle.train(config, loading_data.pop().result(), out, context)
         present(folder, context, options.plots, request)
 
